@@ -1,0 +1,54 @@
+// What both compilers need before anything else. NVRTC has no standard headers.
+#pragma once
+
+using u8 = unsigned char;
+using i32 = int;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+
+// Each source is compiled once for each dtype.
+#if GPUSR_BITS == 32
+using Real = float;
+using Word = u32;
+#else
+using Real = double;
+using Word = u64;
+#endif
+
+#ifdef __CUDACC__
+#define GPUSR_FN __device__ __forceinline__
+#define GPUSR_OUT_OF_LINE __device__ __noinline__
+#define GPUSR_UNROLL _Pragma("unroll")
+#else
+#include <math.h>
+#define GPUSR_FN inline __attribute__((always_inline))
+#define GPUSR_OUT_OF_LINE __attribute__((noinline))
+#define GPUSR_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+#include "generated.h"
+
+template <class To, class From>
+GPUSR_FN To bit_cast(From from) {
+  union {
+    From from;
+    To to;
+  } both = {from};
+  return both.to;
+}
+
+GPUSR_FN double infinity() { return bit_cast<double>(0x7ff0000000000000ull); }
+GPUSR_FN double not_a_number() { return bit_cast<double>(0x7ff8000000000000ull); }
+
+template <class T>
+GPUSR_FN T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+GPUSR_FN T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+GPUSR_FN int arity(int opcode) { return (opcode >= FIRST_UNARY) + (opcode >= FIRST_BINARY); }

@@ -1,0 +1,107 @@
+// Runs lowered code on a tile of rows.
+//
+// The table is [tiles, columns, TILE_ROWS]. Its first two columns are the standardised target and
+// the weight. Consecutive tiles form a segment, and one task is one program on one segment.
+#pragma once
+
+#include "core/lower.h"
+#include "core/operators.h"
+
+constexpr u32 TARGET_OFFSET = 0, WEIGHT_OFFSET = TILE_BYTES;
+
+GPUSR_FN Tile literal_tile(Word bits) {
+  Tile tile;
+  GPUSR_EACH(j) tile.part[j] = splat(bit_cast<Real>(bits));
+  return tile;
+}
+
+template <class Operator>
+GPUSR_FN void apply_swapped(Tile& accumulator, Tile operand) {
+  Operator::apply(operand, accumulator);
+  accumulator = operand;
+}
+
+#define GPUSR_ENUMERATE(name) name##_index,
+enum UnaryIndex { GPUSR_UNARY(GPUSR_ENUMERATE) };
+enum BinaryIndex { GPUSR_BINARY(GPUSR_ENUMERATE) };
+
+#define GPUSR_UNARY_CASE(name)                  \
+  case int(UNARY_STEPS) + name##_index:         \
+    op::name::apply(accumulator, accumulator);  \
+    break;
+
+#define GPUSR_FORM_CASES(name, form, operand)                         \
+  case int(BINARY_STEPS) + name##_index * int(FORMS) + form:          \
+    op::name::apply(accumulator, operand);                            \
+    break;                                                            \
+  case int(BINARY_STEPS) + name##_index * int(FORMS) + form + SWAPPED: \
+    apply_swapped<op::name>(accumulator, operand);                    \
+    break;
+
+#define GPUSR_BINARY_CASES(name)                                \
+  GPUSR_FORM_CASES(name, COLUMN, load_tile(columns + operand))  \
+  GPUSR_FORM_CASES(name, LITERAL, literal_tile(operand))        \
+  GPUSR_FORM_CASES(name, STACK, load_tile(stack + operand))
+
+GPUSR_FN Tile run(const Instruction* code, const char* columns, char* stack) {
+  Tile accumulator = {};
+  for (;;) {
+    const Instruction instruction = *code++;
+    const Word operand = instruction.operand;
+    switch (u8(instruction.step)) {
+      case FINISH:
+        return accumulator;
+      case int(PUSH_AND_LOAD) + COLUMN:
+        store_tile(stack + (instruction.step >> 8), accumulator);
+        [[fallthrough]];
+      case int(LOAD) + COLUMN:
+        accumulator = load_tile(columns + operand);
+        break;
+      case int(PUSH_AND_LOAD) + LITERAL:
+        store_tile(stack + (instruction.step >> 8), accumulator);
+        [[fallthrough]];
+      case int(LOAD) + LITERAL:
+        accumulator = literal_tile(operand);
+        break;
+        GPUSR_UNARY(GPUSR_UNARY_CASE)
+        GPUSR_BINARY(GPUSR_BINARY_CASES)
+      default:
+        __builtin_unreachable();
+    }
+  }
+}
+
+// What a thread brings to every task: its stack, and where its rows start within a tile.
+struct Worker {
+  char* stack;
+  u32 lane_offset;
+};
+
+struct Task {
+  const Instruction* code;
+  const char* columns;
+  u32 tile_bytes;
+  int tiles;
+
+  template <class Args>
+  GPUSR_FN Task(const Args& args, i64 program, i64 segment, const Worker& worker)
+      : code(reinterpret_cast<const Instruction*>(args.code) + program * (args.width + 1)),
+        tile_bytes(u32(args.table_columns) * TILE_BYTES) {
+    const i64 first = segment * args.segment_tiles;
+    columns = reinterpret_cast<const char*>(args.table) + first * tile_bytes + worker.lane_offset;
+    tiles = int(lesser(args.segment_tiles, args.tiles - first));
+  }
+};
+
+GPUSR_FN void predict_task(const PredictArgs& args, u32 index, const Worker& worker) {
+  const i64 segment = index / u32(args.programs), program = index % u32(args.programs);
+  Task task(args, program, segment, worker);
+  for (int tile = 0; tile < task.tiles; ++tile, task.columns += task.tile_bytes) {
+    const i64 first = (segment * args.segment_tiles + tile) * TILE_ROWS;
+    Real* outputs = args.outputs + program * args.rows + first;
+    const int rows = int(lesser<i64>(TILE_ROWS, args.rows - first));
+    for_each_row(run(task.code, task.columns, worker.stack), [&](int row, Real value) {
+      if (row < rows) outputs[row] = value;
+    });
+  }
+}

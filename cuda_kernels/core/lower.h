@@ -1,0 +1,104 @@
+// Turns a postfix program into code for an accumulator machine: acc = op(acc, operand).
+// A leaf becomes its parent's operand and costs no dispatch. Where both children are subtrees, the
+// one that needs more stack runs first (Sethi and Ullman), so s slots serve 3 * 2^(s+1) - 2 nodes.
+#pragma once
+
+// Where a binary step finds its operand. A SWAPPED form computes op(operand, acc).
+enum Form { COLUMN, LITERAL, STACK, SWAPPED, FORMS = 2 * SWAPPED };
+
+enum Step {
+  FINISH,
+  LOAD,                     // + COLUMN or LITERAL
+  PUSH_AND_LOAD = LOAD + 2,  // likewise
+  UNARY_STEPS = PUSH_AND_LOAD + 2,
+  BINARY_STEPS = UNARY_STEPS + FIRST_BINARY - FIRST_UNARY,
+};
+
+constexpr int STACK_SLOTS = 6;
+static_assert(3 * (2 << STACK_SLOTS) - 2 >= MAX_SIZE, "the stack must hold any program");
+constexpr u32 TILE_BYTES = TILE_ROWS * sizeof(Real);
+
+struct alignas(2 * sizeof(Word)) Instruction {
+  Word step;     // above its low byte, the byte offset of the slot to push to
+  Word operand;  // the byte offset of a column or slot, or a literal's bits
+};
+
+GPUSR_FN Word literal_bits(double value) {
+  const Real rounded = Real(value);
+  const bool subnormal = GPUSR_BITS == 32 && fabs(value) < 0x1p-126;
+  return bit_cast<Word>(subnormal ? rounded * 0 : rounded);
+}
+
+GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
+  const u8* opcodes = args.opcodes + program * args.width;
+  const double* operands = args.operands + program * args.width;
+  Instruction* code = reinterpret_cast<Instruction*>(args.code) + program * (args.width + 1);
+  const int length = args.lengths[program];
+
+  // Upwards: each subtree's nodes, instructions and stack slots.
+  struct alignas(4) Subtree {
+    u8 size, steps, slots, opcode;
+  };
+  Subtree subtrees[MAX_SIZE];
+  Subtree last = {};
+  for (int node = 0; node < length; ++node) {
+    const u8 opcode = opcodes[node];
+    if (opcode < FIRST_UNARY) {
+      last = {1, 1, 0, opcode};
+    } else if (opcode < FIRST_BINARY) {
+      last = {u8(last.size + 1), u8(last.steps + 1), last.slots, opcode};
+    } else {
+      const Subtree left = subtrees[node - 1 - last.size];
+      const bool pushes = left.size > 1 && last.size > 1;
+      const int slots = greater(left.slots, last.slots) + (pushes && left.slots == last.slots);
+      last = {u8(left.size + last.size + 1), u8(left.steps + last.steps + pushes), u8(slots), opcode};
+    }
+    subtrees[node] = last;
+  }
+
+  // Downwards, writing the code from its end. Each byte of `waiting` is a subtree that runs
+  // earlier and whose value is on the stack meanwhile.
+  Instruction* next = code + last.steps;
+  *next = {FINISH, 0};
+  u64 waiting = 0;
+  int depth = 0;
+  const auto leaf = [&](int node, int step) {
+    const double operand = operands[node];
+    if (subtrees[node].opcode == CONSTANT) {
+      return Instruction{Word(step + LITERAL), literal_bits(operand)};
+    }
+    return Instruction{Word(step + COLUMN), Word(args.offsets[int(operand)])};
+  };
+  for (int node = length - 1;;) {
+    const int opcode = subtrees[node].opcode;
+    if (opcode < FIRST_UNARY) {
+      if (depth == 0) {
+        *--next = leaf(node, LOAD);
+        return;
+      }
+      --depth;
+      *--next = leaf(node, PUSH_AND_LOAD + (depth * TILE_BYTES << 8));
+      node = waiting & 0xff;
+      waiting >>= 8;
+    } else if (opcode < FIRST_BINARY) {
+      *--next = {Word(UNARY_STEPS + opcode - FIRST_UNARY), 0};
+      --node;
+    } else {
+      const int step = BINARY_STEPS + (opcode - FIRST_BINARY) * FORMS;
+      const int right = node - 1, left = right - subtrees[right].size;
+      if (subtrees[right].size == 1) {
+        *--next = leaf(right, step);
+        node = left;
+      } else if (subtrees[left].size == 1) {
+        *--next = leaf(left, step + SWAPPED);
+        node = right;
+      } else {
+        const bool left_first = subtrees[left].slots >= subtrees[right].slots;
+        *--next = {Word(step + STACK + (left_first ? SWAPPED : 0)), depth * TILE_BYTES};
+        waiting = waiting << 8 | u8(left_first ? left : right);
+        ++depth;
+        node = left_first ? right : left;
+      }
+    }
+  }
+}

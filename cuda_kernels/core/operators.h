@@ -1,0 +1,86 @@
+// The value of each operator, on a whole tile. gpusr/expression/operators.py lists them.
+#pragma once
+
+#if GPUSR_BITS == 32
+#include "core/approximations.h"
+#endif
+
+namespace op {
+
+// Each operator is a struct with apply(a, b), which leaves its result in a. A unary one ignores b.
+
+// A few instructions, repeated for each register of the tile.
+#define GPUSR_INLINE(name, expression)                                     \
+  struct name {                                                            \
+    static GPUSR_FN Lanes value(Lanes a, [[maybe_unused]] Lanes b) {       \
+      return expression;                                                   \
+    }                                                                      \
+    static GPUSR_FN void apply(Tile& a, const Tile& b) {                   \
+      GPUSR_EACH(j) a.part[j] = value(a.part[j], b.part[j]);               \
+    }                                                                      \
+  };
+
+// One shared copy of a longer function.
+#define GPUSR_CALLED(name, expression)                                                        \
+  struct name {                                                                               \
+    static GPUSR_FN Lanes slow(Lanes a, [[maybe_unused]] Lanes b) { return expression; }      \
+    static GPUSR_FN void apply(Tile& a, const Tile& b) { map_out_of_line<name>(a, b); }       \
+  };
+
+// The platform's maths library, a row at a time.
+#define GPUSR_LIBRARY(name, expression) \
+  GPUSR_CALLED(name, map_lanes(a, b, [](Real a, [[maybe_unused]] Real b) { return expression; }))
+
+GPUSR_INLINE(add, a + b)
+GPUSR_INLINE(sub, a - b)
+GPUSR_INLINE(mul, (a * b))
+GPUSR_INLINE(div, divide(a, b))
+GPUSR_INLINE(neg, -a)
+GPUSR_INLINE(inv, divide(splat(1), a))
+GPUSR_INLINE(square, (a * a))
+GPUSR_INLINE(cube, (a * a * a))
+GPUSR_INLINE(sqrt, square_root(a))
+GPUSR_INLINE(abs, absolute(a))
+GPUSR_INLINE(min, a != a ? a : a < b ? a : b)
+GPUSR_INLINE(max, a != a ? a : a > b ? a : b)
+
+#if GPUSR_BITS == 32
+// Inline while every angle in the tile is small. A row's value is the same on both paths.
+template <Lanes (*function)(approximate::Angle)>
+struct Periodic {
+  static GPUSR_FN Lanes slow(Lanes a, Lanes) { return function(approximate::any_angle(a)); }
+  static GPUSR_FN void apply(Tile& a, const Tile&) {
+    LaneMask far = approximate::is_far(a.part[0]);
+    GPUSR_EACH(j) far = far | approximate::is_far(a.part[j]);
+    if (__builtin_expect(any_lane(far), false)) {
+      map_out_of_line<Periodic>(a, a);
+    } else {
+      GPUSR_EACH(j) a.part[j] = function(approximate::near_angle(a.part[j]));
+    }
+  }
+};
+
+using sin = Periodic<approximate::sin>;
+using cos = Periodic<approximate::cos>;
+GPUSR_INLINE(exp, approximate::exp(a))
+GPUSR_INLINE(log, approximate::log(a))
+GPUSR_CALLED(tan, approximate::tan(approximate::any_angle(a)))
+GPUSR_CALLED(tanh, approximate::tanh(a))
+GPUSR_CALLED(asin, approximate::asin(a))
+GPUSR_CALLED(acos, approximate::acos(a))
+GPUSR_CALLED(atan, approximate::atan(a))
+GPUSR_LIBRARY(pow, ::powf(a, b))
+#else
+GPUSR_LIBRARY(sin, ::sin(a))
+GPUSR_LIBRARY(cos, ::cos(a))
+GPUSR_LIBRARY(exp, ::exp(a))
+GPUSR_LIBRARY(log, ::log(a))
+GPUSR_LIBRARY(tan, ::tan(a))
+GPUSR_LIBRARY(tanh, ::tanh(a))
+GPUSR_LIBRARY(asin, ::asin(a))
+GPUSR_LIBRARY(acos, ::acos(a))
+GPUSR_LIBRARY(atan, ::atan(a))
+GPUSR_LIBRARY(pow, ::pow(a, b))
+#endif
+
+}  // namespace op

@@ -1,0 +1,166 @@
+// Merges a program's segments in float64, and either writes its statistics or asks for a careful
+// pass in a better frame. docs/numerics.md explains the thresholds.
+#pragma once
+
+#include "core/moments.h"
+
+#if GPUSR_BITS == 32
+constexpr double EPSILON = 0x1p-23;
+constexpr double TINY_SQUARES = 1e-24;  // below this, squares may have underflowed
+constexpr double RESCALE = 0x1p88;      // brings any overflowed or underflowed square into range
+constexpr double MAX_LOSS_OF_DIGITS = 0x1p9;
+#else
+constexpr double EPSILON = 0x1p-52;
+constexpr double TINY_SQUARES = 1e-280;
+constexpr double RESCALE = 0x1p760;
+constexpr double MAX_LOSS_OF_DIGITS = 0x1p16;
+#endif
+constexpr double MAX_CANCELLATION = 16;
+constexpr double CONSTANT_ULPS = 16;
+
+struct Totals {
+  double d, dd, de, e, ee;
+  double summed_squares;  // what dd would be if nothing cancelled; it sets the rounding error
+  double poison;          // NaN if any output is not finite
+};
+
+struct Settling {
+  i64 program;
+  Frame frame;
+};
+
+GPUSR_FN const Sums& sums_of(const SettleArgs& args, i64 program, i64 segment) {
+  return reinterpret_cast<const Sums*>(args.sums)[segment * args.programs + program];
+}
+
+GPUSR_FN i64 settle_count(const SettleArgs& args) {
+  return args.careful ? *args.pending_count : args.programs;
+}
+
+GPUSR_FN Settling start_settling(const SettleArgs& args, i64 item) {
+  if (!args.careful) return {item, {sums_of(args, item, 0).shift, FAST_SCALE, 0}};
+  const i64 program = args.pending[item];
+  return {program, reinterpret_cast<const Frame*>(args.frames)[program]};
+}
+
+// Adds every `step`-th segment from `first` on, moved to the first segment's shift.
+GPUSR_FN Totals merge_segments(const SettleArgs& args, const Settling& settling, int first,
+                               int step) {
+  Totals totals = {};
+  const double scale = settling.frame.scale;
+  for (i64 segment = first; segment < args.segments; segment += step) {
+    const Sums sums = sums_of(args, settling.program, segment);
+    const double weight = args.segment_totals[2 * segment];
+    const double target = args.segment_totals[2 * segment + 1];
+    const double moved = sums.shift * scale - settling.frame.shift * scale;
+    const double d = args.careful ? double(sums.d) : sums.d / double(DAMPING);
+    totals.d += d + moved * weight;
+    totals.dd += sums.dd + moved * (2 * d + moved * weight);
+    totals.de += sums.de + moved * target;
+    totals.e += args.careful ? double(sums.e) : target;
+    totals.ee += args.careful ? double(sums.ee) : weight;
+    totals.summed_squares += sums.dd + moved * moved * weight;
+    totals.poison += sums.d - sums.d;
+  }
+  return totals;
+}
+
+// A program's outputs and their least-squares line, in the data's units. No field is a square,
+// so none overflows.
+struct Fit {
+  double mean, deviation;
+  double fitted;    // slope * deviation
+  double residual;  // root of the scaled error
+  bool constant;
+};
+
+GPUSR_FN double squared(double x) { return x * x; }
+
+GPUSR_FN void write_statistics(const SettleArgs& args, i64 program, const Fit& fit) {
+  const double target_mean = args.target_mean;
+  const bool flat = fit.constant || args.target_deviation == 0;
+  double slope = flat ? 0 : fit.fitted / fit.deviation;
+  double intercept = target_mean - slope * fit.mean;
+  double scaled_error = flat ? args.target_deviation : fit.residual;
+  if (!args.fit_intercept) {
+    const double rms = hypot(fit.mean, fit.deviation);
+    const double along = rms > 0 ? fit.mean / rms : 0, across = rms > 0 ? fit.deviation / rms : 1;
+    slope = rms > 0 ? (target_mean * along + fit.fitted * across) / rms : 0;
+    intercept = 0;
+    scaled_error = hypot(fit.residual, target_mean * across - fit.fitted * along);
+  }
+  const double error =
+      hypot(hypot(fit.mean - target_mean, fit.fitted - fit.deviation), fit.residual);
+
+  double* out = args.statistics + args.first + program;
+  out[MEAN * args.stride] = fit.mean;
+  out[VARIANCE * args.stride] = squared(fit.deviation);
+  out[CORRELATION * args.stride] = flat ? 0 : fit.fitted / hypot(fit.fitted, fit.residual);
+  out[SLOPE * args.stride] = slope;
+  out[INTERCEPT * args.stride] = intercept;
+  out[SCALED_MSE * args.stride] = squared(scaled_error);
+  out[MSE * args.stride] = squared(error);
+  out[LOSS * args.stride] = squared((args.scaled_loss ? scaled_error : error) / args.loss_unit);
+  args.valid[args.first + program] = true;
+}
+
+GPUSR_FN void write_invalid(const SettleArgs& args, i64 program) {
+  for (int statistic = MEAN; statistic <= LOSS; ++statistic) {
+    args.statistics[statistic * args.stride + args.first + program] =
+        statistic < SCALED_MSE ? not_a_number() : infinity();
+  }
+  args.valid[args.first + program] = false;
+}
+
+GPUSR_FN void request_pass(const SettleArgs& args, i64 program, double shift, double scale,
+                           double slope) {
+  reinterpret_cast<Frame*>(args.frames)[program] = {Real(shift), Real(scale), Real(slope)};
+  // The list's order varies from run to run, and no result depends on it.
+  args.retry[next_index(args.retry_count)] = i32(program);
+}
+
+GPUSR_FN void settle_program(const SettleArgs& args, const Settling& settling,
+                             const Totals& totals) {
+  const i64 program = settling.program;
+  const double shift = settling.frame.shift, scale = settling.frame.scale;
+  if (!args.careful) {
+    if (totals.poison != 0) return write_invalid(args, program);
+    // The margin leaves room to move the shift without overflowing.
+    if (!(totals.summed_squares < (GPUSR_BITS == 32 ? 1e36 : 1e300))) {
+      return request_pass(args, program, shift, 1 / RESCALE, 0);
+    }
+    // Beside a larger shift, no difference is small enough to underflow.
+    if (totals.summed_squares < TINY_SQUARES && fabs(shift) < 0x1p-10) {
+      return request_pass(args, program, shift, RESCALE, 0);
+    }
+  }
+
+  const double share = 1 / args.total_weight;
+  const double d = totals.d * share, e = totals.e * share;
+  const double summed = totals.summed_squares * share, ee = totals.ee * share;
+  const double variance = greater(totals.dd * share - d * d, 0.0);
+  const double covariance = totals.de * share - d * e;
+  const double correction = variance > 0 ? covariance / variance : 0;
+  const double slope = settling.frame.slope + correction;
+  const double residual = greater(ee - e * e - correction * covariance, 0.0);
+  const double centre = shift * scale + d, noise = CONSTANT_ULPS * EPSILON * fabs(centre);
+
+  if (args.may_retry && sqrt(summed) > noise) {
+    if (summed > MAX_CANCELLATION * variance) {
+      return request_pass(args, program, centre / scale, scale, 0);
+    }
+    // The residual is a difference of terms of this size. Rounding t leaves a floor anyway.
+    const double terms = ee * (summed / variance);
+    if (args.target_deviation > 0 && terms > MAX_LOSS_OF_DIGITS * (residual + squared(EPSILON))) {
+      return request_pass(args, program, centre / scale, scale, slope);
+    }
+  }
+
+  // Normalising makes the two shares add up to var(t), whatever the rounding.
+  const double deviation = sqrt(variance), fitted = slope * deviation;
+  const double total = fitted * fitted + residual;
+  const double unexplained = total > 0 ? residual / total : 1;
+  write_statistics(args, program,
+                   {centre / scale, deviation / scale, fitted * args.target_deviation,
+                    sqrt(unexplained) * args.target_deviation, deviation <= noise});
+}

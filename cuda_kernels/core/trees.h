@@ -1,0 +1,109 @@
+// Random postfix trees, and the pieces that edits are made of.
+#pragma once
+
+#include "core/random.h"
+
+constexpr double CONSTANT_SHARE = 0.25, CONSTANT_DEVIATION = 2;
+
+struct Grammar {
+  const u8* operators;  // the unary ones, then the binary ones
+  int unary, binary, variables;
+
+  template <class Args>
+  GPUSR_FN explicit Grammar(const Args& args)
+      : operators(args.operators),
+        unary(int(args.unary)),
+        binary(int(args.binary)),
+        variables(int(args.variables)) {}
+
+  // The largest size up to `size` that a tree can have.
+  GPUSR_FN int feasible(int size) const { return unary ? size : binary ? (size - 1) | 1 : 1; }
+};
+
+// The nodes from `start` up to, but without, `end`. A subtree's root is its last node.
+struct Span {
+  int start, end;
+  GPUSR_FN int size() const { return end - start; }
+};
+
+struct Tree {
+  const u8* opcodes;
+  const double* operands;
+  int length;
+
+  GPUSR_FN Span subtree(int root) const {
+    int start = root;
+    for (int open = arity(opcodes[root]); open > 0;) open += arity(opcodes[--start]) - 1;
+    return {start, root + 1};
+  }
+};
+
+// Appends to one row of the output tensors.
+struct TreeWriter {
+  u8* opcodes;
+  double* operands;
+  int length;
+
+  template <class Args>
+  GPUSR_FN TreeWriter(const Args& args, i64 program)
+      : opcodes(args.opcodes + program * args.width),
+        operands(args.operands + program * args.width),
+        length(0) {}
+
+  GPUSR_FN void copy(const Tree& from, Span span) {
+    for (int node = span.start; node < span.end; ++node, ++length) {
+      opcodes[length] = from.opcodes[node];
+      operands[length] = from.operands[node];
+    }
+  }
+
+  GPUSR_FN void set_leaf(int node, const Grammar& grammar, Random& random) {
+    const bool constant = random.chance(CONSTANT_SHARE);
+    opcodes[node] = constant ? CONSTANT : VARIABLE;
+    operands[node] = constant ? CONSTANT_DEVIATION * random.bell() : random.below(grammar.variables);
+  }
+
+  // Appends a random tree of a feasible size, from its root down. Until a node is drawn, its
+  // opcode holds the size that its parent gave it.
+  GPUSR_FN void grow(int size, const Grammar& grammar, Random& random) {
+    const int start = length;
+    length += size;
+    opcodes[length - 1] = u8(size);
+    for (int node = length - 1; node >= start; --node) {
+      const int below = opcodes[node] - 1;
+      if (below == 0) {
+        set_leaf(node, grammar, random);
+        continue;
+      }
+      const int choice = random.below(grammar.unary + (below > 1 ? grammar.binary : 0));
+      opcodes[node] = grammar.operators[choice];
+      operands[node] = 0;
+      int right = below;
+      if (choice >= grammar.unary) {
+        right = grammar.unary ? 1 + random.below(below - 1) : 1 + 2 * random.below(below / 2);
+        opcodes[node - 1 - right] = u8(below - right);
+      }
+      opcodes[node - 1] = u8(right);
+    }
+  }
+
+  template <class Args>
+  GPUSR_FN void finish(const Args& args, i64 program) {
+    args.lengths[program] = length;
+    for (int node = length; node < args.width; ++node) {
+      opcodes[node] = PADDING;
+      operands[node] = 0;
+    }
+  }
+};
+
+// Sizes are uniform over the feasible ones. The caller makes both bounds feasible.
+GPUSR_FN void generate_program(const GenerateArgs& args, i64 program) {
+  Random random(args.seed, 0, program);
+  const Grammar grammar(args);
+  const int step = grammar.unary ? 1 : 2;
+  const int choices = int(args.max_size - args.min_size) / step + 1;
+  TreeWriter writer(args, program);
+  writer.grow(int(args.min_size) + step * random.below(choices), grammar, random);
+  writer.finish(args, program);
+}

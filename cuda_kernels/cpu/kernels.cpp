@@ -1,0 +1,88 @@
+// CPU entry points of the same kernels, with a plain C interface.
+// Every thread of a launch calls the same function, and takes batches of items from one counter.
+#include "cpu/lanes.h"
+// The platform comes first.
+#include "core/breed.h"
+#include "core/settle.h"
+
+#define GPUSR_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace {
+
+struct Queue {
+  i64 next, batch;
+};
+
+template <class F>
+GPUSR_FN void for_each_item(Queue* queue, i64 count, F f) {
+  const i64 batch = queue->batch;
+  for (i64 first; (first = __atomic_fetch_add(&queue->next, batch, __ATOMIC_RELAXED)) < count;) {
+    for (i64 item = first; item < lesser(first + batch, count); ++item) f(item);
+  }
+}
+
+// Tasks run segment by segment, so that a segment stays in cache across programs.
+template <class F>
+GPUSR_FN void for_each_task(Queue* queue, i64 count, F f) {
+  const FlushSubnormals flush;
+  Tile stack[STACK_SLOTS];
+  const Worker worker = {reinterpret_cast<char*>(stack), 0};
+  for_each_item(queue, count, [&](i64 task) { f(u32(task), worker); });
+}
+
+}  // namespace
+
+// 0 for the baseline, 1 for AVX2, 2 for AVX-512.
+GPUSR_EXPORT int widest_simd() {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") ? 2 : 1;
+#else
+  return 0;
+#endif
+}
+
+GPUSR_EXPORT int tile_rows() { return TILE_ROWS; }
+
+GPUSR_EXPORT void lower(const LowerArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 program) { lower_program(args, program); });
+}
+
+GPUSR_EXPORT void sum_fast(const SumFastArgs& args, Queue* queue) {
+  for_each_task(queue, args.count, [&](u32 task, const Worker& worker) {
+    reinterpret_cast<Sums*>(args.sums)[task] = sum_fast_task(args, task, worker);
+  });
+}
+
+GPUSR_EXPORT void sum_careful(const SumCarefulArgs& args, Queue* queue) {
+  const u32 pending = *args.pending_count;
+  for_each_task(queue, pending * args.segments, [&](u32 task, const Worker& worker) {
+    const i64 program = args.pending[task % pending], segment = task / pending;
+    reinterpret_cast<Sums*>(args.sums)[segment * args.programs + program] =
+        sum_careful_task(args, program, segment, worker);
+  });
+}
+
+GPUSR_EXPORT void settle(const SettleArgs& args, Queue* queue) {
+  for_each_item(queue, settle_count(args), [&](i64 item) {
+    const Settling settling = start_settling(args, item);
+    settle_program(args, settling, merge_segments(args, settling, 0, 1));
+  });
+}
+
+GPUSR_EXPORT void predict(const PredictArgs& args, Queue* queue) {
+  for_each_task(queue, args.count,
+                [&](u32 task, const Worker& worker) { predict_task(args, task, worker); });
+}
+
+GPUSR_EXPORT void generate(const GenerateArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 program) { generate_program(args, program); });
+}
+
+GPUSR_EXPORT void breed(const BreedArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 program) { breed_program(args, program); });
+}
+
+GPUSR_EXPORT void find_champions(const FindChampionsArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 program) { offer_champion(args, program); });
+}

@@ -1,0 +1,3 @@
+from gpusr.cli import main
+
+main()

@@ -1,0 +1,103 @@
+"""The protocol of a back end, and the checks on every launch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.backends.signatures import SIGNATURES
+from gpusr.errors import BackendError
+from gpusr.expression.tensors import Array
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How a table's rows are grouped. It fixes the order of summation."""
+
+    dtype: np.dtype[Any]
+    tile_rows: int
+    segment_tiles: int
+
+
+def kernel_folder() -> Path:
+    try:
+        return Path(str(files("gpusr_kernels") / "score.cu")).parent
+    except ModuleNotFoundError:
+        raise BackendError("gpusr's kernels are not built: run `pip install .`") from None
+
+
+@cache
+def _struct(kernel: str) -> np.dtype[Any]:
+    fields = {"count": "int", **SIGNATURES[kernel].fields}
+    return np.dtype([(name, "f8" if kind == "float" else "i8") for name, kind in fields.items()])
+
+
+class Backend(ABC):
+    name: str
+    xp: Any
+    scratch_bytes: int
+    """The most working memory that one chunk of programs may take."""
+    nominal_rate: float
+    """Rough node evaluations a second. It sizes defaults and slices, and is never reported."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def upload(self, array: NDArray[Any]) -> Array: ...
+
+    @abstractmethod
+    def download(self, array: Array) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def tiling(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Tiling: ...
+
+    @abstractmethod
+    def bound_on(self, counter: Array, limit: int) -> int:
+        """The counter's value where reading it is free, and otherwise its known limit."""
+
+    @abstractmethod
+    def _address(self, array: Array) -> int: ...
+
+    @abstractmethod
+    def _run(self, kernel: str, struct: NDArray[Any], tiling: Tiling | None, cost: float) -> None:
+        """Start the kernel. The arrays may be released as soon as this returns."""
+
+    def launch(
+        self, kernel: str, count: int, tiling: Tiling | None, item_cost: float, /, **arguments: Any
+    ) -> None:
+        """Run `count` items, each worth about `item_cost` node evaluations."""
+        fields = SIGNATURES[kernel].fields
+        if arguments.keys() != fields.keys():
+            raise TypeError(f"{kernel}: wrong arguments {sorted(arguments.keys() ^ fields.keys())}")
+        values = [count]
+        for name, kind in fields.items():
+            value = arguments[name]
+            if dtype := kind.partition(" ")[2]:
+                expected = tiling.dtype if tiling and dtype == "real" else dtype
+                on_backend = isinstance(value, self.xp.ndarray)
+                if not (on_backend and value.dtype == expected and value.flags.c_contiguous):
+                    raise TypeError(f"{kernel}: {name} must be contiguous {self.name} {expected}")
+                value = self._address(value)
+            values.append(value)
+        if count:
+            self._run(kernel, np.array([tuple(values)], _struct(kernel)), tiling, item_cost)
+
+
+def in_chunks(count: int, chunk: int, work: Callable[[slice], None]) -> None:
+    """Cover range(count) with slices, and halve them whenever memory runs out."""
+    first, chunk = 0, max(1, min(chunk, count))
+    while first < count:
+        try:
+            work(slice(first, min(first + chunk, count)))
+            first += chunk
+        except MemoryError:
+            if chunk == 1:
+                raise
+            chunk //= 2

@@ -1,0 +1,99 @@
+"""The kernels on an NVIDIA GPU, compiled by NVRTC through CuPy at first use."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.backends import cuda_source
+from gpusr.backends.base import Backend, Tiling
+from gpusr.backends.cuda_source import LANE_ROWS, WARP, compile_options, joined_source
+from gpusr.backends.signatures import SIGNATURES
+from gpusr.errors import BackendError
+from gpusr.expression.tensors import Array
+
+_PROBE = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
+# What a tile costs besides its rows, mostly dispatch, in rows of one thread.
+_TILE_OVERHEAD = 8
+SEGMENT_ROWS = 2048
+BLOCKS_PER_MULTIPROCESSOR = 64
+CARVEOUT = -1
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    scratch_bytes = 1 << 30
+
+    def __init__(self, cupy: Any) -> None:
+        """Bind to CuPy's current device, and prove that kernels compile and run there."""
+        self.xp = cupy
+        self._device = cupy.cuda.runtime.getDevice()
+        self._properties = cupy.cuda.runtime.getDeviceProperties(self._device)
+        self._multiprocessors = int(self._properties["multiProcessorCount"])
+        self.nominal_rate = 1e10 * self._multiprocessors
+        self._modules: dict[tuple[str, int, int], Any] = {}
+        self._kernels: dict[tuple[str, int, int], Any] = {}
+        flag = cupy.zeros(1, np.int32)
+        cupy.RawModule(code=_PROBE).get_function("probe")((1,), (1,), (flag,))
+        if self.download(flag)[0] != 1:
+            raise BackendError("a test kernel ran but wrote nothing")
+
+    def describe(self) -> str:
+        device = self._properties
+        return (
+            f"{device['name'].decode()}, sm_{device['major']}{device['minor']}, "
+            f"{device['totalGlobalMem'] / 2**30:.0f} GiB"
+        )
+
+    def upload(self, array: NDArray[Any]) -> Array:
+        return self.xp.asarray(array)
+
+    def download(self, array: Array) -> NDArray[Any]:
+        return self.xp.asnumpy(array)
+
+    def tiling(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Tiling:
+        lane_rows = min(
+            LANE_ROWS[8 * dtype.itemsize],
+            key=lambda held: -(-rows // (held * WARP)) * (held + _TILE_OVERHEAD),
+        )
+        return Tiling(dtype, lane_rows * WARP, SEGMENT_ROWS // (lane_rows * WARP))
+
+    def bound_on(self, counter: Array, limit: int) -> int:
+        return limit
+
+    def _address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def _kernel(self, name: str, tiling: Tiling | None) -> Any:
+        variant = (8 * tiling.dtype.itemsize, tiling.tile_rows // WARP) if tiling else (32, 4)
+        if (name, *variant) not in self._kernels:
+            source = SIGNATURES[name].source
+            if (source, *variant) not in self._modules:
+                self._modules[source, *variant] = self.xp.RawModule(
+                    code=joined_source(source), options=compile_options(*variant)
+                )
+            kernel = self._modules[source, *variant].get_function(name)
+            if "stack_slots" in SIGNATURES[name].fields:
+                kernel.max_dynamic_shared_size_bytes = self._properties["sharedMemPerBlockOptin"]
+                kernel.preferred_shared_memory_carveout = CARVEOUT
+            self._kernels[name, *variant] = kernel
+        return self._kernels[name, *variant]
+
+    def _run(self, kernel: str, struct: NDArray[Any], tiling: Tiling | None, cost: float) -> None:
+        if (current := self.xp.cuda.runtime.getDevice()) != self._device:
+            raise BackendError(
+                f"this data is on GPU {self._device}, but GPU {current} is current: "
+                f"call it inside `with cupy.cuda.Device({self._device}):`"
+            )
+        block = cuda_source.BLOCK_THREADS
+        threads, shared = int(struct["count"][0]), 0
+        fields = SIGNATURES[kernel].fields
+        if tiling and "stack_slots" in fields:
+            threads *= WARP
+            slot_bytes = tiling.tile_rows * tiling.dtype.itemsize
+            shared = block // WARP * int(struct["stack_slots"][0]) * slot_bytes
+        elif kernel == "settle" and struct["segments"][0] > WARP:
+            threads *= WARP
+        # Every kernel strides over its items, so any grid is correct.
+        blocks = min(-(-threads // block), self._multiprocessors * BLOCKS_PER_MULTIPROCESSOR)
+        self._kernel(kernel, tiling)((blocks,), (block,), (struct,), shared_mem=shared)

@@ -1,0 +1,47 @@
+"""The text and options that NVRTC compiles. Nothing here needs CuPy or a driver."""
+
+import re
+from functools import cache
+
+from gpusr.backends.base import kernel_folder
+from gpusr.backends.signatures import generated_header
+
+WARP = 32
+BLOCK_THREADS = 128
+MIN_BLOCKS = 4
+LANE_ROWS = {32: (4, 8, 16), 64: (4,)}
+"""The rows that a thread may hold in registers, by the bits of the dtype."""
+EXTRA: tuple[str, ...] = ()
+
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+@cache
+def joined_source(name: str) -> str:
+    """A source with its headers inlined, because CuPy's disk cache does not see their edits."""
+    seen = set()
+
+    def read(path: str) -> str:
+        if path in seen:
+            return ""
+        seen.add(path)
+        if path == "generated.h":
+            return generated_header()
+        text = (kernel_folder() / path).read_text().replace("#pragma once", "")
+        return _INCLUDE.sub(lambda include: read(include[1]), text)
+
+    return read(name)
+
+
+def compile_options(bits: int, lane_rows: int) -> tuple[str, ...]:
+    return (
+        "--std=c++17",
+        "--ftz=true",
+        # Only the fused operations that the source spells out, so that a*b + c rounds as in NumPy.
+        "--fmad=false",
+        f"-DGPUSR_BITS={bits}",
+        f"-DGPUSR_LANE_ROWS={lane_rows}",
+        f"-DGPUSR_BLOCK_THREADS={BLOCK_THREADS}",
+        f"-DGPUSR_MIN_BLOCKS={MIN_BLOCKS}",
+        *EXTRA,
+    )

@@ -1,0 +1,146 @@
+"""The one table of kernel arguments.
+
+Each kernel takes a single struct. Its C++ declaration is generated from this table, and every
+launch is checked against it. The build reads this file before NumPy is installed.
+
+A field is `int`, `float`, or an array: `in` or `out`, then a dtype, where `real` is the
+evaluator's. Every struct also starts with `count`, the number of work items.
+"""
+
+from dataclasses import dataclass
+
+from gpusr.expression.operators import MAX_SIZE, OPCODES, OPERATORS
+
+
+@dataclass(frozen=True)
+class Signature:
+    source: str
+    fields: dict[str, str]
+
+
+_PROGRAMS_IN = {"opcodes": "in uint8", "operands": "in float64", "lengths": "in int32"}
+_PROGRAMS_OUT = {"opcodes": "out uint8", "operands": "out float64", "lengths": "out int32"}
+_GRAMMAR = {"operators": "in uint8", "unary": "int", "binary": "int", "variables": "int"}
+_INTERPRETER = {
+    "code": "in real",
+    "width": "int",
+    "programs": "int",
+    "table": "in real",
+    "table_columns": "int",
+    "tiles": "int",
+    "segment_tiles": "int",
+    "segments": "int",
+    "stack_slots": "int",
+}
+
+SIGNATURES = {
+    "lower": Signature(
+        "score.cu", {**_PROGRAMS_IN, "width": "int", "offsets": "in int32", "code": "out real"}
+    ),
+    "sum_fast": Signature("score.cu", {**_INTERPRETER, "weighted": "int", "sums": "out real"}),
+    "sum_careful": Signature(
+        "score.cu",
+        {
+            **_INTERPRETER,
+            "pending": "in int32",
+            "pending_count": "in int32",
+            "frames": "in real",
+            "sums": "out real",
+        },
+    ),
+    "settle": Signature(
+        "score.cu",
+        {
+            "sums": "in real",
+            "programs": "int",
+            "segments": "int",
+            "segment_totals": "in float64",
+            "total_weight": "float",
+            "target_mean": "float",
+            "target_deviation": "float",
+            "loss_unit": "float",
+            "fit_intercept": "int",
+            "scaled_loss": "int",
+            "careful": "int",
+            "may_retry": "int",
+            "pending": "in int32",
+            "pending_count": "in int32",
+            "retry": "out int32",
+            "retry_count": "out int32",
+            "frames": "out real",
+            "statistics": "out float64",
+            "valid": "out bool",
+            "first": "int",
+            "stride": "int",
+        },
+    ),
+    "predict": Signature("predict.cu", {**_INTERPRETER, "rows": "int", "outputs": "out real"}),
+    "generate": Signature(
+        "evolve.cu", {**_PROGRAMS_OUT, "width": "int", **_GRAMMAR, "min_size": "int",
+                      "max_size": "int", "seed": "int"}
+    ),
+    "breed": Signature(
+        "evolve.cu",
+        {
+            **_PROGRAMS_OUT,
+            "width": "int",
+            **_GRAMMAR,
+            **{f"parent_{name}": kind for name, kind in _PROGRAMS_IN.items()},
+            "parents": "int",
+            "losses": "in float64",
+            "elites": "in int64",
+            "elite_count": "int",
+            "tournament_size": "int",
+            "crossover_probability": "float",
+            "seed": "int",
+            "generation": "int",
+        },
+    ),
+    "find_champions": Signature(
+        "evolve.cu", {"lengths": "in int32", "losses": "in float64", "champions": "out uint64"}
+    ),
+}
+
+# The rows of the `statistics` array that `settle` fills.
+STATISTICS = ("mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse", "loss")
+# The low bits of a champion hold the program's index; see `find_champions`.
+INDEX_BITS = 31
+
+_C_TYPES = {
+    "int": "i64",
+    "float": "double",
+    "bool": "u8",
+    "uint8": "u8",
+    "int32": "i32",
+    "int64": "i64",
+    "uint64": "u64",
+    "float64": "double",
+    "real": "Real",
+}
+
+
+def _declare(field: str, kind: str) -> str:
+    direction, _, dtype = kind.rpartition(" ")
+    qualifier = "const " if direction == "in" else ""
+    return f"{qualifier}{_C_TYPES[dtype]}{'*' if direction else ''} {field};"
+
+
+def generated_header() -> str:
+    """The text of `generated.h`: all that Python and the kernels must agree on."""
+    unary, binary = ([op.name for op in OPERATORS if op.arity == n] for n in (1, 2))
+    lines = [
+        f"#define GPUSR_UNARY(X) {' '.join(f'X({name})' for name in unary)}",
+        f"#define GPUSR_BINARY(X) {' '.join(f'X({name})' for name in binary)}",
+        f"constexpr int PADDING = {OPCODES['padding']};",
+        f"constexpr int CONSTANT = {OPCODES['constant']};",
+        f"constexpr int VARIABLE = {OPCODES['variable']};",
+        f"constexpr int FIRST_UNARY = {OPCODES[unary[0]]};",
+        f"constexpr int FIRST_BINARY = {OPCODES[binary[0]]};",
+        f"constexpr int MAX_SIZE = {MAX_SIZE};",
+        f"constexpr int INDEX_BITS = {INDEX_BITS};",
+        f"enum Statistic {{ {', '.join(name.upper() for name in STATISTICS)} }};",
+    ]
+    for name, signature in SIGNATURES.items():
+        fields = " ".join(_declare(*field) for field in signature.fields.items())
+        lines.append(f"struct {name.title().replace('_', '')}Args {{ i64 count; {fields} }};")
+    return "\n".join(lines) + "\n"

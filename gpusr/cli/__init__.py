@@ -1,0 +1,34 @@
+"""The `gpusr` command. Results go to stdout, and progress and errors to stderr."""
+
+import sys
+import warnings
+
+import typer
+
+from gpusr.cli.doctor import doctor
+from gpusr.cli.fit import fit
+from gpusr.errors import BackendError, InputError
+
+app = typer.Typer(
+    help="Find a short formula that fits a table.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(fit)
+app.command()(doctor)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    try:
+        app(prog_name="gpusr")
+    except (InputError, BackendError) as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except MemoryError:
+        problem = "out of memory: lower --population-size or --max-size"
+    print(f"error: {problem}", file=sys.stderr)
+    sys.exit(2)

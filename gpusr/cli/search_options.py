@@ -1,0 +1,46 @@
+"""A command-line flag for each field of `Options`."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import Field, fields
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from gpusr.options import Options, validated
+
+_ALIASES = {"random_state": ["--seed", "--random-state"]}
+_DEFAULTS = {"verbose": 1}
+
+
+def _plain_type(annotation: Any) -> Any:
+    """The type without None or bounds, which `validated` checks."""
+    if get_origin(annotation) is Literal or not get_args(annotation):
+        return annotation
+    return _plain_type(get_args(annotation)[0])
+
+
+def _parameter(option: Field[Any]) -> inspect.Parameter:
+    default, help_text = _DEFAULTS.get(option.name, option.default), option.metadata["help"]
+    if isinstance(default, tuple):
+        default, help_text = ",".join(default), f"{help_text} Separate them with commas."
+    flag = typer.Option(*_ALIASES.get(option.name, []), help=help_text)
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=default,
+        annotation=Annotated[_plain_type(option.type), flag],
+    )
+
+
+def with_search_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the search's options in place of the command's **flags."""
+    signature = inspect.signature(command)
+    own = list(signature.parameters.values())[:-1]
+    parameters = [*own, *map(_parameter, fields(Options))]
+    vars(command)["__signature__"] = signature.replace(parameters=parameters)
+    return command
+
+
+def read_options(flags: dict[str, Any]) -> Options:
+    return validated(Options(**flags), operators=flags["operators"].replace(",", " ").split())

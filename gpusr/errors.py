@@ -1,0 +1,22 @@
+"""The errors that gpusr raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A table, formula, option or file that gpusr cannot accept."""
+
+
+class BackendError(RuntimeError):
+    """A back end that cannot run here. The message names the fix."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """An error for a misspelt name, with the nearest valid spelling or the choices."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    if nearest:
+        return InputError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
+    listing = ", ".join(choices[:25]) + (", ..." if len(choices) > 25 else "")
+    return InputError(f"unknown {kind} {name!r}; choose from: {listing}")

@@ -1,0 +1,1 @@
+"""Scoring programs against a table."""

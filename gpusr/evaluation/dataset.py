@@ -1,0 +1,141 @@
+"""A user's X, y and weights, checked and in float64."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpusr.arrays import to_host
+from gpusr.errors import InputError, unknown_name
+from gpusr.expression.reference import Floats
+from gpusr.expression.tensors import checked_names
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """A DataFrame's names. Labels that are all numbers count as no names."""
+    labels = list(getattr(X, "columns", ()))
+    if not any(isinstance(label, str) for label in labels):
+        return None
+    return checked_names([str(label) for label in labels])
+
+
+def _place(what: str, index: Sequence[Any], names: Sequence[str] | None) -> str:
+    column = f", column {repr(names[index[1]]) if names else index[1]}" if len(index) > 1 else ""
+    return f"{what} at row {index[0]}{column}"
+
+
+def _finite_floats(array: Any, what: str, names: Sequence[str] | None = None) -> Floats:
+    if array.dtype.kind in "cmMV":
+        raise InputError(f"{what} must hold real numbers, not {array.dtype}")
+    try:
+        floats = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        for index, cell in np.ndenumerate(array.astype(object)):
+            try:
+                float(cell)
+            except (TypeError, ValueError, OverflowError):
+                raise InputError(f"{_place(what, index, names)} is {cell!r}, not a number") from None
+        raise
+    finite = np.isfinite(floats)
+    if not finite.all():
+        index = np.unravel_index(finite.argmin(), finite.shape)
+        fault = "NaN" if np.isnan(floats[index]) else "infinity"
+        raise InputError(f"{_place(what, index, names)} is {fault} (counting from 0)")
+    return floats
+
+
+def feature_matrix(X: Any) -> Floats:
+    if hasattr(X, "toarray"):
+        raise InputError("X is sparse, which is not supported: pass X.toarray()")
+    array = to_host(X, "X")
+    if array.ndim != 2:
+        raise InputError(
+            f"X must be 2-D, [rows, columns], not of shape {array.shape}. "
+            "Reshape your data with X.reshape(-1, 1) if it is one column"
+        )
+    return _finite_floats(array, "X", column_names(X))
+
+
+def _vector(values: Any, what: str, rows: int) -> Floats:
+    array = to_host(values, what)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.ndim != 1:
+        raise InputError(f"{what} must be one value for each row, not of shape {array.shape}")
+    if len(array) != rows:
+        raise InputError(f"lengths differ: X has {rows} rows, but {what} has {len(array)}")
+    return _finite_floats(array, what)
+
+
+def bind_columns(variables: Sequence[str], names: Sequence[str] | None, columns: int) -> list[int]:
+    """The column of each variable: by name where columns have names, and otherwise by position."""
+    if names is None:
+        if len(variables) > columns:
+            raise InputError(
+                f"X has {columns} column(s), so variable {variables[columns]!r} has none"
+            )
+        return list(range(len(variables)))
+    positions = {name: column for column, name in enumerate(names)}
+    for variable in variables:
+        if variable not in positions:
+            raise InputError(f"X lacks a column: {unknown_name('variable', variable, names)}")
+    return [positions[variable] for variable in variables]
+
+
+def root_mean_square(values: Floats, shares: Floats) -> float:
+    """With weights that add up to 1, and no square that could overflow or underflow."""
+    terms = values * np.sqrt(shares)
+    largest = float(np.abs(terms).max())
+    if largest == 0 or not math.isfinite(largest):
+        return largest
+    return largest * math.sqrt(np.square(terms / largest).sum())
+
+
+def centre(values: Floats, shares: Floats) -> tuple[float, Floats]:
+    """The weighted mean and the deviations from it. Equal values give exact zeros."""
+    pivot = values[shares.argmax()]
+    moved = values - pivot
+    mean = (moved * shares).sum()
+    return float(pivot + mean), moved - mean
+
+
+@dataclass(frozen=True)
+class Dataset:
+    X: Floats
+    y: Floats
+    weights: Floats
+    """The largest is 1."""
+    names: tuple[str, ...] | None
+
+    @classmethod
+    def read(cls, X: Any, y: Any, sample_weight: Any = None) -> "Dataset":
+        features = feature_matrix(X)
+        rows, columns = features.shape
+        if not rows or not columns:
+            raise InputError(f"X is empty: it has {rows} rows and {columns} columns")
+        if y is None:
+            raise InputError("fitting requires y to be passed, but the target y is None")
+        target, weights = _vector(y, "y", rows), np.ones(rows)
+        if np.abs(target).max() > 1e307:
+            raise InputError("y holds values beyond 1e307, whose differences overflow: rescale it")
+        if sample_weight is not None:
+            weights = _vector(sample_weight, "sample_weight", rows)
+            if weights.min() < 0:
+                row = int((weights < 0).argmax())
+                raise InputError(f"sample_weight at row {row} is negative: {weights[row]}")
+            if weights.max() == 0:
+                raise InputError("every sample_weight is zero, so no row counts")
+            weights = weights / weights.max()
+        return cls(features, target, weights, column_names(X))
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.names or tuple(f"x{column}" for column in range(self.X.shape[1]))
+
+    def weighted_rows(self) -> "Dataset":
+        """Without the rows of zero weight, on which a program may be undefined."""
+        kept = self.weights > 0
+        if kept.all():
+            return self
+        return Dataset(self.X[kept], self.y[kept], self.weights[kept], self.names)

@@ -1,0 +1,144 @@
+"""`Evaluator`: the statistics and outputs of whole populations on one table."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpusr.backends.base import in_chunks
+from gpusr.backends.choice import choose_backend
+from gpusr.errors import InputError
+from gpusr.evaluation.dataset import Dataset, bind_columns
+from gpusr.evaluation.scorer import Results, Scorer
+from gpusr.evaluation.tiled_table import TiledTable, cast_features
+from gpusr.expression.tensors import Array, Tensors
+from gpusr.population import Population
+
+_TRANSFER_NODES = 1 << 25
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One entry for each program, in float64 and the data's units, on the population's device.
+
+    A program that is not `valid` has infinite errors, and NaN for the other statistics.
+    """
+
+    mean: Array
+    variance: Array
+    correlation: Array
+    slope: Array
+    intercept: Array
+    scaled_mse: Array
+    mse: Array
+    valid: Array
+
+
+def checked_dtype(dtype: Any) -> np.dtype[Any]:
+    if dtype not in ("float32", "float64", np.float32, np.float64):
+        raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
+    return np.dtype(dtype)
+
+
+class Evaluator:
+    """Holds a table on a back end, and scores populations against its target.
+
+    `backend` is "auto", "cpu" or "cuda", and `dtype` "float32" or "float64". `n_jobs` is the number
+    of CPU threads; None means every allowed core. docs/numerics.md defines each statistic.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        fit_intercept: bool = True,
+        backend: str = "auto",
+        dtype: Any = "float32",
+        n_jobs: int | None = None,
+    ) -> None:
+        if not isinstance(fit_intercept, bool | np.bool_):
+            raise InputError(f"fit_intercept must be True or False, not {fit_intercept!r}")
+        data = Dataset.read(X, y, sample_weight)
+        self._names = data.names
+        self._features = cast_features(data, checked_dtype(dtype))
+        self._backend = choose_backend(backend, n_jobs)
+        self._scorer = Scorer(self._backend, data, self._features, fit_intercept=fit_intercept)
+
+    @property
+    def backend(self) -> str:
+        """The back end in use: "cpu" or "cuda"."""
+        return self._backend.name
+
+    def score(self, population: Population) -> Scores:
+        """Mean, variance, correlation with y, and errors with and without linear scaling."""
+        offsets = self._offsets(population, self._scorer.table)
+        results = Results.empty(population._backend.xp, len(population))
+
+        def score_moved(chunk: slice) -> None:
+            moved = Results.empty(self._backend.xp, chunk.stop - chunk.start)
+            self._scorer.score(self._fetch(population, chunk), offsets, moved)
+            results.statistics[:, chunk] = self._deliver(population, moved.statistics)
+            results.valid[chunk] = self._deliver(population, moved.valid)
+
+        if self._is_resident(population):
+            self._scorer.score(population._tensors, offsets, results)
+        else:
+            in_chunks(len(population), _TRANSFER_NODES // population._tensors.width, score_moved)
+        names = [field.name for field in fields(Scores) if field.name != "valid"]
+        return Scores(**{name: results[name] for name in names}, valid=results.valid)
+
+    def predict(self, population: Population) -> Array:
+        """Raw outputs [programs, rows] in the evaluator's dtype, on the population's device."""
+        table, rows = self._all_rows, len(self._features)
+        offsets, width = self._offsets(population, table), population._tensors.width
+        outputs = population._backend.xp.empty((len(population), rows), table.tiling.dtype)
+
+        def predict_chunk(chunk: slice) -> None:
+            programs = self._fetch(population, chunk)
+            block = self._backend.xp.empty((len(programs), rows), table.tiling.dtype)
+            self._backend.launch(
+                "predict",
+                len(programs) * table.segments,
+                table.tiling,
+                width * table.segment_rows,
+                **table.lower(programs, offsets),
+                rows=rows,
+                outputs=block,
+            )
+            outputs[chunk] = self._deliver(population, block)
+
+        in_chunks(len(population), table.chunk_size(width, rows), predict_chunk)
+        return outputs
+
+    @cached_property
+    def _all_rows(self) -> TiledTable:
+        """Unlike the scorer's table, this keeps the order of the rows and those without weight."""
+        rows, columns = self._features.shape
+        tiling = self._backend.tiling(rows, columns, self._features.dtype)
+        order = np.pad(np.arange(rows), (0, -rows % tiling.tile_rows))
+        return TiledTable(self._backend, tiling, self._features, order)
+
+    def _offsets(self, population: Population, table: TiledTable) -> Array:
+        if not isinstance(population, Population):
+            raise InputError(
+                f"expected a Population, not {type(population).__name__}: see Population.parse"
+            )
+        columns = self._features.shape[1]
+        return table.offsets(bind_columns(population.variables, self._names, columns))
+
+    def _is_resident(self, population: Population) -> bool:
+        return population._backend is self._backend or population.device == "cpu" == self.backend
+
+    def _fetch(self, population: Population, chunk: slice) -> Tensors:
+        programs = population._tensors[chunk]
+        if self._is_resident(population):
+            return programs
+        return programs.map(population._backend.download).map(self._backend.upload)
+
+    def _deliver(self, population: Population, array: Array) -> Array:
+        if self._is_resident(population):
+            return array
+        return population._backend.upload(self._backend.download(array))

@@ -1,0 +1,142 @@
+"""The sequence of launches that scores programs, the same on every back end."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.backends.base import Backend, Tiling, in_chunks
+from gpusr.backends.signatures import STATISTICS
+from gpusr.evaluation.dataset import Dataset, centre, root_mean_square
+from gpusr.evaluation.tiled_table import TiledTable
+from gpusr.expression.reference import Floats
+from gpusr.expression.tensors import Array, Tensors
+
+# Enough to rescale, then to centre, then to take residuals.
+_CAREFUL_PASSES = 3
+# The lengths of the kernels' Sums and Frame records.
+_SUMS, _FRAME = 6, 3
+_SETTLE_COST = 2000
+
+
+@dataclass(frozen=True)
+class Results:
+    statistics: Array
+    """float64 [STATISTICS, programs]"""
+    valid: Array
+
+    @classmethod
+    def empty(cls, xp: Any, count: int) -> "Results":
+        return cls(xp.empty((len(STATISTICS), count), np.float64), xp.empty(count, np.bool_))
+
+    def __getitem__(self, statistic: str) -> Array:
+        return self.statistics[STATISTICS.index(statistic)]
+
+
+def _row_order(target: Floats, weights: Floats, tiling: Tiling) -> NDArray[np.intp]:
+    """Rows in order, but for a typical one moved to the front of each segment, then padding.
+
+    The output on that row is the shift of the segment's sums. An outlier there would cost a
+    second pass, and a sorted table starts with one.
+    """
+    rows, segment_rows = len(target), tiling.tile_rows * tiling.segment_tiles
+    with np.errstate(divide="ignore", over="ignore"):
+        oddness = np.pad((1 + target**2) / weights, (0, -rows % segment_rows), constant_values=np.inf)
+    starts = np.arange(0, rows, segment_rows)
+    pivots = starts + oddness.reshape(-1, segment_rows).argmin(axis=1)
+    order = np.arange(rows)
+    order[starts], order[pivots] = pivots, starts
+    return np.pad(order, (0, -rows % tiling.tile_rows), constant_values=pivots[-1])
+
+
+class Scorer:
+    def __init__(
+        self,
+        backend: Backend,
+        data: Dataset,
+        features: NDArray[Any],
+        *,
+        fit_intercept: bool,
+        scaled_loss: bool = True,
+    ) -> None:
+        """`features` is the data's X in the dtype to evaluate in."""
+        self.backend = backend
+        dtype = features.dtype
+        kept = np.flatnonzero(data.weights)
+        self.rows = len(kept)
+        weights = data.weights[kept].astype(dtype).astype(np.float64)
+        weights[weights < np.finfo(dtype).tiny] = 0
+        shares = weights / weights.sum()
+        mean, deviations = centre(data.y[kept], shares)
+        deviation = root_mean_square(deviations, shares)
+        target = np.where(weights > 0, deviations, 0) / (deviation or 1)
+
+        tiling = backend.tiling(self.rows, features.shape[1], dtype)
+        order = _row_order(target, weights, tiling)
+        self._weighted = bool(weights.min() < 1)
+        target, weights = target[order].astype(dtype).astype(np.float64), weights[order]
+        weights[self.rows :] = 0
+        self.table = TiledTable(backend, tiling, features, kept[order], (target, weights))
+
+        starts = np.arange(0, len(order), self.table.segment_rows)
+        totals = [np.add.reduceat(terms, starts) for terms in (weights, weights * target)]
+        self.loss_unit = (deviation if fit_intercept else math.hypot(mean, deviation)) or 1.0
+        self._target = {
+            "segment_totals": backend.upload(np.column_stack(totals)),
+            "total_weight": weights.sum(),
+            "target_mean": mean,
+            "target_deviation": deviation,
+            "loss_unit": self.loss_unit,
+            "fit_intercept": fit_intercept,
+            "scaled_loss": scaled_loss,
+        }
+
+    def score(self, programs: Tensors, offsets: Array, results: Results, first: int = 0) -> None:
+        """Fill the results from `first` on. All arrays are on the back end, and nothing waits."""
+        scratch = self.table.segments * _SUMS + _FRAME + _CAREFUL_PASSES + 1
+        in_chunks(
+            len(programs),
+            self.table.chunk_size(programs.width, scratch),
+            lambda chunk: self._score_chunk(programs[chunk], offsets, results, first + chunk.start),
+        )
+
+    def _score_chunk(self, programs: Tensors, offsets: Array, results: Results, first: int) -> None:
+        backend, xp, tiling = self.backend, self.backend.xp, self.table.tiling
+        count, segments = len(programs), self.table.segments
+        sums = xp.empty((segments, count, _SUMS), tiling.dtype)
+        frames = xp.empty((count, _FRAME), tiling.dtype)
+        # Pass n reads list n - 1 and appends to list n.
+        lists = xp.empty((_CAREFUL_PASSES + 1, count), np.int32)
+        counters = xp.zeros((_CAREFUL_PASSES + 1, 1), np.int32)
+        code = self.table.lower(programs, offsets)
+        task_cost = programs.width * self.table.segment_rows
+
+        for done in range(_CAREFUL_PASSES + 1):
+            pending = {"pending": lists[done - 1], "pending_count": counters[done - 1]}
+            unsettled = backend.bound_on(counters[done - 1], count) if done else count
+            if not unsettled:
+                break
+            kernel = "sum_careful" if done else "sum_fast"
+            extra = {**pending, "frames": frames} if done else {"weighted": self._weighted}
+            backend.launch(kernel, unsettled * segments, tiling, task_cost, **code, **extra, sums=sums)
+            backend.launch(
+                "settle",
+                unsettled,
+                tiling,
+                _SETTLE_COST + 100 * segments,
+                **self._target,
+                **pending,
+                **vars(results),
+                sums=sums,
+                programs=count,
+                segments=segments,
+                careful=done > 0,
+                may_retry=done < _CAREFUL_PASSES,
+                retry=lists[done],
+                retry_count=counters[done],
+                frames=frames,
+                first=first,
+                stride=results.valid.shape[0],
+            )

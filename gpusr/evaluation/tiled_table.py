@@ -1,0 +1,110 @@
+"""Lays a table out as the kernels read it: [tiles, target + weight + features, rows of a tile]."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.backends.base import Backend, Tiling
+from gpusr.errors import InputError
+from gpusr.evaluation.dataset import Dataset
+from gpusr.expression.reference import Floats
+from gpusr.expression.tensors import Array, Tensors
+from gpusr.grammar import EDIT_COST
+
+_LEADING_COLUMNS = 2
+_CACHE_LINE = 64
+_BLOCK_CELLS = 1 << 16
+# Tasks are numbered with 32 bits, with room for a grid's stride on top.
+_MAX_TASKS = 1 << 30
+
+
+def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A copy of X in the evaluator's dtype, with float32 subnormals as zero."""
+    with np.errstate(over="ignore", under="ignore"):
+        features = data.X.astype(dtype)
+    if dtype == np.float32:
+        sizes = np.abs(features)
+        overflowed = np.isinf(sizes) & (data.weights > 0)[:, None]
+        if overflowed.any():
+            row, column = np.argwhere(overflowed)[0]
+            raise InputError(
+                f"X at row {row}, column {data.variables[column]!r} is {data.X[row, column]:g}, "
+                "beyond the range of float32: rescale it, or set dtype to float64"
+            )
+        features[sizes < np.finfo(dtype).tiny] *= 0
+    return features
+
+
+def stack_slots(width: int) -> int:
+    """The most that a program of this many nodes can need; see core/lower.h."""
+    return max(((width + 1) // 3).bit_length() - 1, 0)
+
+
+class TiledTable:
+    """A table on a back end. `order` lists the row of the inputs at each place, padding included."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        tiling: Tiling,
+        features: NDArray[Any],
+        order: NDArray[np.intp],
+        leading: Sequence[Floats] = (),
+    ) -> None:
+        self.backend, self.tiling = backend, tiling
+        self.tiles = len(order) // tiling.tile_rows
+        self.segments = -(-self.tiles // tiling.segment_tiles)
+        self.segment_rows = min(self.tiles, tiling.segment_tiles) * tiling.tile_rows
+        self._columns = _LEADING_COLUMNS + features.shape[1]
+
+        size = len(order) * self._columns * tiling.dtype.itemsize
+        buffer = np.zeros(size + _CACHE_LINE, np.uint8)
+        aligned = buffer[-buffer.ctypes.data % _CACHE_LINE :][:size]
+        table = aligned.view(tiling.dtype).reshape(self.tiles, self._columns, tiling.tile_rows)
+        by_tile = order.reshape(self.tiles, tiling.tile_rows)
+        for column, values in enumerate(leading):
+            table[:, column] = values.reshape(by_tile.shape)
+        step = max(1, _BLOCK_CELLS // table[0].size)
+        for first in range(0, self.tiles, step):
+            block = slice(first, first + step)
+            table[block, _LEADING_COLUMNS:] = features[by_tile[block]].transpose(0, 2, 1)
+        self._table = backend.upload(table)
+
+    def offsets(self, columns: Sequence[int]) -> Array:
+        """Where each variable's column starts within a tile, in bytes."""
+        column_bytes = self.tiling.tile_rows * self.tiling.dtype.itemsize
+        starts = [(_LEADING_COLUMNS + column) * column_bytes for column in columns]
+        return self.backend.upload(np.array(starts, np.int32))
+
+    def chunk_size(self, width: int, reals_per_program: int) -> int:
+        """How many programs fit in the back end's working memory, with their code."""
+        program_bytes = (2 * (width + 1) + reals_per_program) * self.tiling.dtype.itemsize
+        return min(self.backend.scratch_bytes // program_bytes, _MAX_TASKS // self.segments)
+
+    def lower(self, programs: Tensors, offsets: Array) -> dict[str, Any]:
+        """Compile the programs, and return the arguments that run them on this table."""
+        count, width = len(programs), programs.width
+        code = self.backend.xp.empty((count, width + 1, 2), self.tiling.dtype)
+        self.backend.launch(
+            "lower",
+            count,
+            self.tiling,
+            EDIT_COST * width,
+            **vars(programs),
+            width=width,
+            offsets=offsets,
+            code=code,
+        )
+        return {
+            "code": code,
+            "width": width,
+            "programs": count,
+            "table": self._table,
+            "table_columns": self._columns,
+            "tiles": self.tiles,
+            "segment_tiles": self.tiling.segment_tiles,
+            "segments": self.segments,
+            "stack_slots": stack_slots(width),
+        }

@@ -1,0 +1,70 @@
+"""The one table of operators. Opcodes, parsing, printing and the kernels' switch follow from it.
+
+The build reads this file before NumPy is installed, so each function takes its module.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    arity: int
+    numpy: Callable[..., Any]
+    sympy: Callable[..., Any]
+
+
+def _arithmetic(name: str, arity: int, function: Callable[..., Any]) -> Operator:
+    """An operator that Python's own syntax expresses for arrays and symbols alike."""
+    return Operator(name, arity, lambda _, *xs: function(*xs), lambda _, *xs: function(*xs))
+
+
+def _function(name: str, arity: int = 1, *, numpy: str = "", sympy: str = "") -> Operator:
+    return Operator(
+        name,
+        arity,
+        lambda module, *xs: getattr(module, numpy or name)(*xs),
+        lambda module, *xs: getattr(module, sympy or name)(*xs),
+    )
+
+
+OPERATORS = (
+    _arithmetic("add", 2, lambda a, b: a + b),
+    _arithmetic("sub", 2, lambda a, b: a - b),
+    _arithmetic("mul", 2, lambda a, b: a * b),
+    _arithmetic("div", 2, lambda a, b: a / b),
+    _arithmetic("neg", 1, lambda a: -a),
+    _arithmetic("inv", 1, lambda a: 1 / a),
+    _arithmetic("square", 1, lambda a: a * a),
+    _arithmetic("cube", 1, lambda a: a * a * a),
+    _function("sqrt"),
+    _function("exp"),
+    _function("log"),
+    _arithmetic("pow", 2, lambda a, b: a**b),
+    _function("sin"),
+    _function("cos"),
+    _function("tan"),
+    _function("tanh"),
+    _function("asin"),
+    _function("acos"),
+    _function("atan"),
+    _function("abs", sympy="Abs"),
+    _function("min", 2, numpy="minimum", sympy="Min"),
+    _function("max", 2, numpy="maximum", sympy="Max"),
+)
+BY_NAME = {operator.name: operator for operator in OPERATORS}
+DEFAULT_OPERATORS = ("add", "sub", "mul", "div", "square", "sqrt", "exp", "log", "sin", "cos")
+
+# Opcodes are ordered by arity, so that kernels find a node's arity with two comparisons.
+NODE_NAMES = (
+    "padding",
+    "constant",
+    "variable",
+    *(operator.name for operator in sorted(OPERATORS, key=lambda operator: operator.arity)),
+)
+OPCODES = {name: opcode for opcode, name in enumerate(NODE_NAMES)}
+
+# The kernels index a program's nodes with one byte.
+MAX_SIZE = 255

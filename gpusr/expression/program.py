@@ -1,0 +1,47 @@
+"""One formula, as a tuple of nodes in postfix order."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from gpusr.expression.operators import BY_NAME, Operator
+
+T = TypeVar("T")
+
+
+class Node(NamedTuple):
+    name: str
+    operand: float = 0.0
+    """A constant's value, or a variable's index."""
+
+
+Program = tuple[Node, ...]
+
+
+def constant(value: float) -> Node:
+    return Node("constant", float(value))
+
+
+def fold(
+    program: Program,
+    on_constant: Callable[[float], T],
+    on_variable: Callable[[int], T],
+    on_operator: Callable[[Operator, list[T]], T],
+) -> T:
+    """Combine values from the leaves up to the root."""
+    stack: list[T] = []
+    for name, operand in program:
+        if name == "constant":
+            stack.append(on_constant(operand))
+        elif name == "variable":
+            stack.append(on_variable(int(operand)))
+        else:
+            operator = BY_NAME[name]
+            stack[-operator.arity :] = [on_operator(operator, stack[-operator.arity :])]
+    return stack[0]
+
+
+def round_constants(program: Program, digits: int) -> Program:
+    return tuple(
+        constant(float(f"{node.operand:.{digits}g}")) if node.name == "constant" else node
+        for node in program
+    )

@@ -1,0 +1,50 @@
+"""One fit from start to finish, for the estimator and the command line."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from gpusr.evaluation.dataset import Dataset
+from gpusr.model.model import Model
+from gpusr.options import Options
+from gpusr.progress import shown
+from gpusr.search.run import Search
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    front: list[Model]
+    history: list[dict[str, Any]]
+    backend: str
+    names: tuple[str, ...] | None
+    interrupted: bool
+
+
+def fit(X: Any, y: Any, sample_weight: Any, options: Options) -> Outcome:
+    """Ctrl-C ends the search, and the models found so far are the outcome."""
+    started = time.monotonic()
+    data = Dataset.read(X, y, sample_weight)
+    search = Search(data, options, started)
+    generations = search.generations()
+    if options.verbose:
+        rows, columns = data.X.shape
+        heading = f"Fitting {rows:,} rows of {columns} feature(s) on {search.backend.name}"
+        generations = shown(generations, f"{heading} ({search.backend.describe()})")
+    history, interrupted = [], False
+    try:
+        for progress in generations:
+            history.append(
+                {
+                    "generation": progress.generation,
+                    "evaluations": progress.evaluations,
+                    "seconds": progress.seconds,
+                    "mse": progress.best.mse,
+                    "r2": progress.best.r2,
+                    "size": progress.best.size,
+                }
+            )
+    except KeyboardInterrupt:
+        interrupted = True
+    front, model = search.results()
+    return Outcome(model, front, history, search.backend.name, data.names, interrupted)

@@ -1,0 +1,1 @@
+"""A fitted formula, and its file format."""

@@ -1,0 +1,62 @@
+"""The options of a search, declared once for the estimator and the command line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Gt, Interval, Lt
+
+from gpusr.errors import InputError
+from gpusr.expression.operators import DEFAULT_OPERATORS, MAX_SIZE
+
+# Scaling adds two coefficients and two operators, and the result must still fit a Population.
+SCALING_NODES = 4
+
+
+def _option(default: Any, help_text: str) -> Any:
+    return field(default=default, metadata={"help": help_text})
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Options:
+    strategy: Literal["auto", "gp"] = _option(
+        "auto", "gp is plain genetic programming. auto is the best search available."
+    )
+    operators: Sequence[str] = _option(DEFAULT_OPERATORS, "The operators that formulas may use.")
+    max_size: Annotated[int, Interval(ge=1, le=MAX_SIZE - SCALING_NODES)] = _option(
+        31, "The most nodes in an evolved expression. Scaling may add four."
+    )
+    population_size: Annotated[int, Interval(ge=2, le=2**31 - 1)] | None = _option(
+        None, "Programs in a generation. By default it follows the back end, table and time."
+    )
+    generations: Annotated[int, Ge(1)] | None = _option(
+        None, "Stop after this many generations, the random first one included."
+    )
+    max_evaluations: Annotated[int, Ge(1)] | None = _option(
+        None, "Stop after scoring this many programs."
+    )
+    max_time: Annotated[float, Gt(0), Lt(float("inf"))] | None = _option(
+        None, "Stop after this many seconds."
+    )
+    scaling: Literal["linear", "none"] = _option(
+        "linear", "linear gives each program its best slope and intercept."
+    )
+    fit_intercept: bool = _option(True, "Whether linear scaling adds an intercept.")
+    backend: Literal["auto", "cpu", "cuda"] = _option("auto", "auto takes a GPU when one works.")
+    dtype: Literal["float32", "float64"] = _option(
+        "float32", "The precision of the search. Results are always checked in float64."
+    )
+    n_jobs: int | None = _option(None, "CPU threads. By default, every allowed core.")
+    random_state: int | None = _option(None, "The seed. With a work budget, it fixes the result.")
+    verbose: int = _option(0, "1 shows progress on stderr, and 0 is silent.")
+
+
+def validated(options: Options, **overrides: Any) -> Options:
+    from pydantic import TypeAdapter, ValidationError
+
+    values = {option.name: getattr(options, option.name) for option in fields(Options)}
+    try:
+        return TypeAdapter(Options).validate_python(values | overrides)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{first['loc'][0]}={first['input']!r}: {first['msg']}") from None

@@ -1,0 +1,46 @@
+"""The best verified model of each size, for all time, and the choice among them."""
+
+import math
+
+from gpusr.expression.program import Program
+from gpusr.model.storage import Record
+from gpusr.search.verification import Verifier
+
+# A larger model must beat a smaller one by more than rounding.
+_MARGIN = 1 - 1e-9
+
+
+class Archive:
+    def __init__(self, verifier: Verifier) -> None:
+        self._verifier = verifier
+        self._by_size = {1: verifier.constant_model()}
+
+    def offer(self, program: Program) -> float:
+        """Keep the program if it is the best of its size. Returns its true RMS error."""
+        record = self._verifier.verify(program)
+        if record is None:
+            return math.inf
+        holder = self._by_size.get(len(record.program))
+        if holder is None or record.rmse < holder.rmse:
+            self._by_size[len(record.program)] = record
+        return record.rmse
+
+    def front(self) -> list[Record]:
+        """From the smallest model up, each more accurate than the one before."""
+        front = [self._by_size[1]]
+        for _, record in sorted(self._by_size.items()):
+            if front[-1].rmse > self._verifier.exact_rmse and record.rmse < _MARGIN * front[-1].rmse:
+                front.append(record)
+        return front
+
+    def shortest_description(self, symbols: int) -> Record:
+        """The member of the front that, with its residuals, describes the target most briefly."""
+        rows = self._verifier.effective_rows
+
+        def nats(record: Record) -> float:
+            constants = sum(node.name == "constant" for node in record.program)
+            error = max(record.rmse, self._verifier.exact_rmse, math.ulp(0))
+            formula = len(record.program) * math.log(symbols) + constants * math.log(rows) / 2
+            return formula + rows * math.log(error)
+
+        return min(self.front(), key=nats)
