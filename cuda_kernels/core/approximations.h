@@ -28,7 +28,8 @@ GPUSR_FN Lanes polynomial(Lanes x, float lowest, Higher... higher) {
 template <class... Coefficients>
 GPUSR_FN Lanes odd_series(Lanes x, Coefficients... coefficients) {
   const Lanes square = x * x;
-  return multiply_add(polynomial(square, coefficients...) * square, x, x);
+  // Adding +0 costs nothing, and lets -0 keep its sign.
+  return multiply_add(polynomial(square, 0.0f, coefficients...), x, x);
 }
 
 // log(2) in two parts. The first is short enough for its multiples to be exact.
@@ -62,8 +63,9 @@ GPUSR_FN Lanes log(Lanes x) {
                                 -0.16609092f, 0.14181906f, -0.13242996f, 0.12903872f, -0.0762103f);
   const Lanes near = multiply_add(tail * f, f, f);
   const Lanes inf = splat(float(infinity()));
-  const Lanes positive = x < inf ? multiply_add(k, splat(0.6931472f), near) : x;
-  return x > 0.0f ? positive : x == 0.0f ? -inf : splat(float(not_a_number()));
+  const Lanes nan = splat(float(not_a_number())), regular = multiply_add(k, splat(0.6931472f), near);
+  const Lanes positive = x < inf ? regular : x, other = x == 0.0f ? -inf : nan;
+  return x > 0.0f ? positive : other;
 }
 
 // x = quadrant * pi/2 + rest, where only the quadrant's two low bits count.
@@ -72,15 +74,15 @@ struct Angle {
   LaneBits quadrant;
 };
 
-// Up to here, three parts of pi/2 leave an accurate rest.
+// Up to here, three parts of pi/2 leave an accurate rest. All are positive, so -0 stays -0.
 constexpr float NEAR_ANGLE = 100000.0f;
 
 GPUSR_FN Angle near_angle(Lanes x) {
   const Lanes rounded = multiply_add(x, splat(0.63661975f), splat(ROUNDER));
   const Lanes k = rounded - ROUNDER;
-  Lanes rest = fused_multiply_add(k, splat(-HALF_PI), x);
-  rest = fused_multiply_add(k, splat(4.371139e-08f), rest);
-  return {multiply_add(k, splat(1.7151245e-15f), rest), bits_of(rounded)};
+  Lanes rest = fused_multiply_add(k, splat(-1.5707963f), x);
+  rest = fused_multiply_add(k, splat(-7.5497894e-08f), rest);
+  return {multiply_add(k, splat(-5.390303e-15f), rest), bits_of(rounded)};
 }
 
 // x * 2/pi modulo 4, for finite x beyond NEAR_ANGLE, with 62 bits after the point (Payne and

@@ -45,23 +45,28 @@ enum BinaryIndex { GPUSR_BINARY(GPUSR_ENUMERATE) };
 
 GPUSR_FN Tile run(const Instruction* code, const char* columns, char* stack) {
   Tile accumulator = {};
-  for (;;) {
-    const Instruction instruction = *code++;
+  for (Instruction next = *code;;) {
+    const Instruction instruction = next;
+    next = *++code;
+    const auto push = [&] {
+      if (instruction.step >> 8) store_tile(stack + (instruction.step >> 8) - TILE_BYTES, accumulator);
+    };
     const Word operand = instruction.operand;
-    switch (u8(instruction.step)) {
+    switch (u32(instruction.step) & 0xff) {
       case FINISH:
         return accumulator;
-      case int(PUSH_AND_LOAD) + COLUMN:
-        store_tile(stack + (instruction.step >> 8), accumulator);
-        [[fallthrough]];
       case int(LOAD) + COLUMN:
+        push();
         accumulator = load_tile(columns + operand);
         break;
-      case int(PUSH_AND_LOAD) + LITERAL:
-        store_tile(stack + (instruction.step >> 8), accumulator);
-        [[fallthrough]];
       case int(LOAD) + LITERAL:
-        accumulator = literal_tile(operand);
+        push();
+        // The mask is always zero. Plain copies here would make the CUDA assembler keep two
+        // accumulators, and copy one to the other at every dispatch.
+        GPUSR_EACH(j) {
+          const LaneBits nothing = bit_cast<LaneBits>(accumulator.part[j]) & (instruction.step >> 31);
+          accumulator.part[j] = bit_cast<Lanes>(nothing | operand);
+        }
         break;
         GPUSR_UNARY(GPUSR_UNARY_CASE)
         GPUSR_BINARY(GPUSR_BINARY_CASES)
@@ -85,7 +90,7 @@ struct Task {
 
   template <class Args>
   GPUSR_FN Task(const Args& args, i64 program, i64 segment, const Worker& worker)
-      : code(reinterpret_cast<const Instruction*>(args.code) + program * (args.width + 1)),
+      : code(reinterpret_cast<const Instruction*>(args.code) + program * code_length(args.width)),
         tile_bytes(u32(args.table_columns) * TILE_BYTES) {
     const i64 first = segment * args.segment_tiles;
     columns = reinterpret_cast<const char*>(args.table) + first * tile_bytes + worker.lane_offset;

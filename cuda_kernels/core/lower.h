@@ -7,10 +7,9 @@
 enum Form { COLUMN, LITERAL, STACK, SWAPPED, FORMS = 2 * SWAPPED };
 
 enum Step {
-  FINISH,
-  LOAD,                     // + COLUMN or LITERAL
-  PUSH_AND_LOAD = LOAD + 2,  // likewise
-  UNARY_STEPS = PUSH_AND_LOAD + 2,
+  LOAD,  // + COLUMN or LITERAL
+  FINISH = LOAD + 2,
+  UNARY_STEPS,
   BINARY_STEPS = UNARY_STEPS + FIRST_BINARY - FIRST_UNARY,
 };
 
@@ -19,9 +18,12 @@ static_assert(3 * (2 << STACK_SLOTS) - 2 >= MAX_SIZE, "the stack must hold any p
 constexpr u32 TILE_BYTES = TILE_ROWS * sizeof(Real);
 
 struct alignas(2 * sizeof(Word)) Instruction {
-  Word step;     // above its low byte, the byte offset of the slot to push to
+  Word step;     // for a load that pushes first, the end of its slot in bytes, above the low byte
   Word operand;  // the byte offset of a column or slot, or a literal's bits
 };
+
+// A program ends with FINISH, and the interpreter fetches one instruction ahead.
+GPUSR_FN i64 code_length(i64 width) { return width + 2; }
 
 GPUSR_FN Word literal_bits(double value) {
   const Real rounded = Real(value);
@@ -32,7 +34,7 @@ GPUSR_FN Word literal_bits(double value) {
 GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
   const u8* opcodes = args.opcodes + program * args.width;
   const double* operands = args.operands + program * args.width;
-  Instruction* code = reinterpret_cast<Instruction*>(args.code) + program * (args.width + 1);
+  Instruction* code = reinterpret_cast<Instruction*>(args.code) + program * code_length(args.width);
   const int length = args.lengths[program];
 
   // Upwards: each subtree's nodes, instructions and stack slots.
@@ -59,7 +61,7 @@ GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
   // Downwards, writing the code from its end. Each byte of `waiting` is a subtree that runs
   // earlier and whose value is on the stack meanwhile.
   Instruction* next = code + last.steps;
-  *next = {FINISH, 0};
+  next[0] = next[1] = {FINISH, 0};
   u64 waiting = 0;
   int depth = 0;
   const auto leaf = [&](int node, int step) {
@@ -72,12 +74,8 @@ GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
   for (int node = length - 1;;) {
     const int opcode = subtrees[node].opcode;
     if (opcode < FIRST_UNARY) {
-      if (depth == 0) {
-        *--next = leaf(node, LOAD);
-        return;
-      }
-      --depth;
-      *--next = leaf(node, PUSH_AND_LOAD + (depth * TILE_BYTES << 8));
+      *--next = leaf(node, LOAD + (depth * TILE_BYTES << 8));
+      if (depth-- == 0) return;
       node = waiting & 0xff;
       waiting >>= 8;
     } else if (opcode < FIRST_BINARY) {
@@ -86,7 +84,8 @@ GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
     } else {
       const int step = BINARY_STEPS + (opcode - FIRST_BINARY) * FORMS;
       const int right = node - 1, left = right - subtrees[right].size;
-      if (subtrees[right].size == 1) {
+      // Of two leaves, a literal is the cheaper operand.
+      if (subtrees[right].size == 1 && subtrees[left].opcode != CONSTANT) {
         *--next = leaf(right, step);
         node = left;
       } else if (subtrees[left].size == 1) {

@@ -52,7 +52,7 @@ struct Periodic {
   static GPUSR_FN void apply(Tile& a, const Tile&) {
     LaneMask far = approximate::is_far(a.part[0]);
     GPUSR_EACH(j) far = far | approximate::is_far(a.part[j]);
-    if (__builtin_expect(any_lane(far), false)) {
+    if (__builtin_expect(any_row(far), false)) {
       map_out_of_line<Periodic>(a, a);
     } else {
       GPUSR_EACH(j) a.part[j] = function(approximate::near_angle(a.part[j]));

@@ -80,7 +80,7 @@ GPUSR_FN void write_statistics(const SettleArgs& args, i64 program, const Fit& f
   const double target_mean = args.target_mean;
   const bool flat = fit.constant || args.target_deviation == 0;
   double slope = flat ? 0 : fit.fitted / fit.deviation;
-  double intercept = target_mean - slope * fit.mean;
+  double intercept = flat ? target_mean : target_mean - fit.fitted * (fit.mean / fit.deviation);
   double scaled_error = flat ? args.target_deviation : fit.residual;
   if (!args.fit_intercept) {
     const double rms = hypot(fit.mean, fit.deviation);

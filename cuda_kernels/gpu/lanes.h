@@ -28,6 +28,13 @@ struct alignas(16) Packet {
 };
 
 GPUSR_FN int lane_index() { return threadIdx.x % WARP; }
+// The shuffle tells the compiler that the value is uniform, and with it every branch on the code.
+GPUSR_FN u32 warp_index() { return __shfl_sync(FULL_WARP, threadIdx.x / WARP, 0); }
+// The same shared address, which the compiler would otherwise compute again at every dispatch.
+GPUSR_FN char* held_in_register(char* shared) {
+  const u32 address = __shfl_sync(FULL_WARP, u32(__cvta_generic_to_shared(shared)), 0);
+  return static_cast<char*>(__cvta_shared_to_generic(address));
+}
 GPUSR_FN i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 GPUSR_FN i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
 

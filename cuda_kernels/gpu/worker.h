@@ -15,11 +15,11 @@ constexpr int BLOCK_WARPS = GPUSR_BLOCK_THREADS / WARP;
   extern "C" __global__ __launch_bounds__(GPUSR_BLOCK_THREADS, GPUSR_MIN_BLOCKS)
 
 #define GPUSR_EACH_TASK(task, count)                                  \
-  for (u32 task = blockIdx.x * BLOCK_WARPS + threadIdx.x / WARP; task < u32(count); \
+  for (u32 task = blockIdx.x * BLOCK_WARPS + warp_index(); task < u32(count); \
        task += gridDim.x * BLOCK_WARPS)
 
 GPUSR_FN Worker this_worker(u32 slots) {
   const u32 lane_offset = lane_index() * sizeof(Packet);
-  char* stacks = reinterpret_cast<char*>(shared_stacks);
-  return {stacks + threadIdx.x / WARP * slots * TILE_BYTES + lane_offset, lane_offset};
+  char* stack = reinterpret_cast<char*>(shared_stacks) + threadIdx.x / WARP * slots * TILE_BYTES;
+  return {held_in_register(stack) + lane_offset, lane_offset};
 }

@@ -12,7 +12,7 @@ from gpusr.backends.signatures import SIGNATURES
 from gpusr.errors import BackendError
 from gpusr.expression.tensors import Array
 
-_PROBE = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
+_PROBE = 'extern "C" __global__ void probe(int* flag) { if (!threadIdx.x) *flag = 1; }'
 # What a tile costs besides its rows, mostly dispatch, in rows of one thread.
 _TILE_OVERHEAD = 8
 SEGMENT_ROWS = 2048
@@ -31,10 +31,11 @@ class CudaBackend(Backend):
         self._properties = cupy.cuda.runtime.getDeviceProperties(self._device)
         self._multiprocessors = int(self._properties["multiProcessorCount"])
         self.nominal_rate = 1e10 * self._multiprocessors
+        self._nvrtc = cupy.cuda.nvrtc.getVersion()
         self._modules: dict[tuple[str, int, int], Any] = {}
         self._kernels: dict[tuple[str, int, int], Any] = {}
         flag = cupy.zeros(1, np.int32)
-        cupy.RawModule(code=_PROBE).get_function("probe")((1,), (1,), (flag,))
+        cupy.RawModule(code=_PROBE).get_function("probe")((1,), (WARP,), (flag,))
         if self.download(flag)[0] != 1:
             raise BackendError("a test kernel ran but wrote nothing")
 
@@ -70,7 +71,7 @@ class CudaBackend(Backend):
             source = SIGNATURES[name].source
             if (source, *variant) not in self._modules:
                 self._modules[source, *variant] = self.xp.RawModule(
-                    code=joined_source(source), options=compile_options(*variant)
+                    code=joined_source(source), options=compile_options(*variant, self._nvrtc)
                 )
             kernel = self._modules[source, *variant].get_function(name)
             if "stack_slots" in SIGNATURES[name].fields:

@@ -33,15 +33,18 @@ def joined_source(name: str) -> str:
     return read(name)
 
 
-def compile_options(bits: int, lane_rows: int) -> tuple[str, ...]:
+def compile_options(bits: int, lane_rows: int, nvrtc: tuple[int, int]) -> tuple[str, ...]:
     return (
         "--std=c++17",
         "--ftz=true",
         # Only the fused operations that the source spells out, so that a*b + c rounds as in NumPy.
         "--fmad=false",
+        "--diag-suppress=177",  # no source uses every constant of the shared headers
         f"-DGPUSR_BITS={bits}",
         f"-DGPUSR_LANE_ROWS={lane_rows}",
         f"-DGPUSR_BLOCK_THREADS={BLOCK_THREADS}",
         f"-DGPUSR_MIN_BLOCKS={MIN_BLOCKS}",
+        # Without a jump table, each dispatch is a tree of comparisons.
+        *(["--jump-table-density=50"] if nvrtc >= (12, 3) else []),
         *EXTRA,
     )

@@ -1,0 +1,76 @@
+import sys
+
+import numpy as np
+
+from gpusr import Evaluator, Population
+from gpusr.expression.operators import BY_NAME
+from gpusr.expression.reference import evaluate
+
+ALL_OPERATORS = list(BY_NAME)
+STATISTICS = ["mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse"]
+STEPS = np.linspace(1, 5, 50)
+
+
+def columns(*values):
+    return np.column_stack(values).astype(float)
+
+
+def names(X):
+    return [f"x{i}" for i in range(X.shape[1])]
+
+
+def score(formulas, X, y, **options):
+    return Evaluator(X, y, **options).score(Population.parse(formulas, names(X)))
+
+
+def predict(formulas, X, **options):
+    return Evaluator(X, np.zeros(len(X)), **options).predict(Population.parse(formulas, names(X)))
+
+
+def reference(population, X):
+    return np.array([evaluate(program, X) for program in population._tensors.programs()])
+
+
+def is_emulated(backend):
+    """The emulated device is slow, so some tests give it less to do."""
+    return backend == "cuda" and sys.modules["cupy"].__version__ == "emulated"
+
+
+def assert_same_scores(one, other):
+    for name in [*STATISTICS, "valid"]:
+        np.testing.assert_array_equal(getattr(one, name), getattr(other, name), err_msg=name)
+
+
+def assert_statistics(scores, index, outputs, y, weights=None, fit_intercept=True, tolerance=2e-5):
+    """Compare one program's scores with their definitions, computed from its outputs."""
+    outputs, y = outputs.astype(np.longdouble), y.astype(np.longdouble)
+
+    def mean(values):
+        return np.average(values, weights=weights)
+
+    def centred(values):
+        moved = values - np.median(values)
+        return moved - mean(moved)
+
+    d, t = centred(outputs), centred(y)
+    spread, target_spread = np.sqrt(mean(d * d)), np.sqrt(mean(t * t))
+    slope = mean(d * t) / spread**2 if fit_intercept else mean(outputs * y) / mean(outputs**2)
+    intercept = mean(y) - slope * mean(outputs) if fit_intercept else 0
+    slope_unit = target_spread / spread if fit_intercept else np.sqrt(mean(y**2) / mean(outputs**2))
+    residuals = t - slope * d if fit_intercept else y - slope * outputs
+    scaled_mse, mse = mean(residuals**2), mean((y - outputs) ** 2)
+    floor = tolerance**2 * 1e-3 * target_spread**2
+    expected = {
+        "mean": (mean(outputs), spread + 1e-4 * abs(mean(outputs))),
+        "variance": (spread**2, spread**2),
+        "correlation": (mean(d * t) / spread / target_spread, 1),
+        "slope": (slope, slope_unit),
+        "intercept": (intercept, abs(mean(y)) + slope_unit * (spread + abs(mean(outputs)))),
+        "scaled_mse": (scaled_mse, 30 * scaled_mse + floor / tolerance),
+        "mse": (mse, 30 * mse + floor / tolerance),
+    }
+    assert scores.valid[index]
+    for name, (value, unit) in expected.items():
+        if 1e-300 < unit < 1e300:
+            found = getattr(scores, name)[index]
+            assert abs(found - value) <= tolerance * unit, (index, name, found, value)

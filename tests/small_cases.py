@@ -1,0 +1,34 @@
+"""Launches every CUDA kernel on small, awkward shapes. Memory checkers run this file."""
+
+import cupy
+import numpy as np
+
+from gpusr import Evaluator, Population, SymbolicRegressor
+from gpusr.expression.operators import BY_NAME
+
+# A pool would hide an overrun inside one of its own blocks.
+cupy.cuda.set_allocator(None)
+
+DEEPEST = "sin(x0)"
+for _ in range(6):
+    DEEPEST = f"({DEEPEST} - {DEEPEST.replace('x0', 'x1')})"
+# Between them, these take every kind of careful pass and every stack slot.
+FORMULAS = ["1e-30*x0", "1e30*(x0 + 1000)", "x0", "log(x0 - 2)", "sin(1e20*x0)", DEEPEST]
+
+for dtype, rows in [("float32", 1), ("float32", 200), ("float32", 500), ("float64", 129), ("float32", 70_000)]:
+    X = np.random.default_rng(0).uniform(1, 5, (rows, 2))
+    evaluator = Evaluator(X, X[:, 0], sample_weight=X[:, 1], backend="cuda", dtype=dtype)
+    populations = [Population.parse(FORMULAS[:3], ["x0", "x1"])]
+    if rows < 1000:
+        populations += [
+            Population.parse(FORMULAS, ["x0", "x1"]),
+            Population.random(21, ["x0", "x1"], operators=BY_NAME, seed=0, device="cuda"),
+        ]
+    for population in populations:
+        evaluator.score(population)
+        evaluator.predict(population)
+
+options = {"population_size": 70, "generations": 4, "max_size": 9, "random_state": 0}
+SymbolicRegressor(backend="cuda", **options).fit(X[:50], np.sin(X[:50, 0]))
+cupy.cuda.runtime.deviceSynchronize()
+print("small cases done")

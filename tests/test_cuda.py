@@ -1,0 +1,129 @@
+"""What is particular to the CUDA back end: residence, memory, and the choice of back end."""
+
+import gc
+import pickle
+import sys
+import warnings
+
+import numpy as np
+import pytest
+from helpers import STATISTICS, STEPS, assert_same_scores, columns, names
+
+from gpusr import BackendError, Evaluator, InputError, Population, SymbolicRegressor
+from gpusr.backends import choice
+
+X = columns(STEPS, np.cos(STEPS))
+Y = X[:, 0] * X[:, 1]
+
+
+def test_a_resident_population_keeps_its_scores_on_the_device(cuda):
+    population = Population.random(40, names(X), seed=0)
+    resident = population.to("cuda")
+    assert resident.device == "cuda"
+    assert resident.formulas() == population.formulas()
+    assert list(resident[[3, 1]]) == [population[3], population[1]]
+    for backend in ("cuda", "cpu"):
+        evaluator = Evaluator(X, Y, backend=backend)
+        there, here = evaluator.score(resident), evaluator.score(population)
+        for name in [*STATISTICS, "valid"]:
+            assert isinstance(getattr(there, name), cuda.ndarray)
+            np.testing.assert_array_equal(cuda.asnumpy(getattr(there, name)), getattr(here, name))
+        outputs = cuda.asnumpy(evaluator.predict(resident))
+        np.testing.assert_array_equal(outputs, evaluator.predict(population))
+
+
+def test_a_seed_gives_the_same_programs_on_any_device(cuda):
+    there, here = (Population.random(300, names(X), seed=1, device=d) for d in ("cuda", "cpu"))
+    assert there.formulas() == here.formulas()
+
+
+def test_inputs_may_be_on_the_device(cuda):
+    population = Population.parse(["x0*x1", "x0"], names(X))
+    there = Evaluator(cuda.asarray(X), cuda.asarray(Y), sample_weight=cuda.asarray(STEPS))
+    assert there.backend == "cuda"
+    assert_same_scores(there.score(population), Evaluator(X, Y, sample_weight=STEPS).score(population))
+
+
+@pytest.mark.parametrize("cuda", ["real"], indirect=True)
+def test_inputs_may_be_torch_tensors(cuda):
+    torch = pytest.importorskip("torch")
+    features = torch.tensor(X, device="cuda", requires_grad=True)
+    scores = Evaluator(features, torch.tensor(Y, device="cuda")).score(Population.parse(["x0*x1"], names(X)))
+    assert scores.correlation[0] == pytest.approx(1)
+
+
+def test_device_tensors_are_checked_and_cannot_be_edited(cuda):
+    resident = Population.parse(["x0 + x1"], names(X)).to("cuda")
+    opcodes = resident.opcodes
+    opcodes[0, 0] = 200
+    assert resident[0] == "x0 + x1"
+    with pytest.raises(InputError, match="unknown opcode"):
+        Population(opcodes, resident.operands, resident.lengths, variables=names(X))
+    assert pickle.loads(pickle.dumps(resident)).device == "cpu"
+
+
+def test_scoring_works_in_chunks_when_memory_is_short(cuda, monkeypatch):
+    emulated = cuda.__version__ == "emulated"
+    population = Population.random(200 if emulated else 200_000, names(X), seed=2)
+    evaluator = Evaluator(X, Y, backend="cuda")
+    plenty = evaluator.score(population)
+    gc.collect()
+    # The programs alone take 280 bytes each.
+    allowance = 100 * len(population)
+    if emulated:
+        monkeypatch.setattr(cuda.memory, "limit", cuda.memory.used + allowance)
+        assert_same_scores(evaluator.score(population), plenty)
+        return
+    pool = cuda.get_default_memory_pool()
+    pool.free_all_blocks()
+    pool.set_limit(size=pool.total_bytes() + allowance)
+    try:
+        assert_same_scores(evaluator.score(population), plenty)
+    finally:
+        pool.set_limit(size=0)
+
+
+def test_a_population_never_returns_to_the_host_between_generations(emulator):
+    emulator.traffic.clear()
+    options = {"population_size": 400, "generations": 4, "max_size": 15, "random_state": 0}
+    SymbolicRegressor(backend="cuda", **options).fit(X, np.exp(Y))
+    one_population = 400 * 15 * 9
+    assert emulator.traffic["downloaded"] + emulator.traffic["uploaded"] < one_population / 5
+
+
+def test_a_launch_refuses_the_wrong_arrays(cuda):
+    backend = choice.choose_backend("cuda")
+    good = {"lengths": cuda.zeros(4, np.int32), "losses": cuda.zeros(4, np.float64)}
+    for champions in (np.zeros(4, np.uint64), cuda.zeros(4, np.int32), cuda.zeros(8, np.uint64)[::2]):
+        with pytest.raises(TypeError, match="champions must be contiguous cuda uint64"):
+            backend.launch("find_champions", 4, None, 1, **good, champions=champions)
+
+
+@pytest.mark.parametrize(
+    ("driver", "warns", "words"),
+    [
+        (None, False, "no NVIDIA driver"),
+        (choice.Driver(13, 100), False, "CUDA_VISIBLE_DEVICES"),
+        (choice.Driver(13, 0), True, r"CuPy is not installed.*\[cuda13\]"),
+        (choice.Driver(12, 0), True, r"CuPy is not installed.*\[cuda12\]"),
+        (choice.Driver(11, 0), True, "predates CUDA 12"),
+        (choice.Driver(13, 804), True, "CUDA error 804"),
+    ],
+)
+def test_without_a_usable_gpu_auto_falls_back_and_cuda_raises(monkeypatch, driver, warns, words):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(choice, "nvidia_driver", lambda: driver)
+    with pytest.raises(BackendError, match=words):
+        Evaluator(X, Y, backend="cuda")
+    with pytest.warns(match=words) if warns else warnings.catch_warnings(action="error"):
+        assert Evaluator(X, Y).backend == "cpu"
+
+
+def test_a_gpu_that_cannot_compile_is_reported(emulator, monkeypatch):
+    def broken(**_):
+        raise RuntimeError("libnvrtc.so.13: cannot open shared object file")
+
+    monkeypatch.setattr(emulator, "RawModule", broken)
+    choice._cuda_backend.cache_clear()
+    with pytest.warns(match=r"libnvrtc.*pip install"):
+        assert Evaluator(X, Y).backend == "cpu"
