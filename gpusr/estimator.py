@@ -7,8 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gpusr.evaluation.evaluator import checked_dtype
 from gpusr.expression.reference import Floats
 from gpusr.fitting import fit
+from gpusr.grammar import checked_operators
 from gpusr.options import Options, validated
 
 
@@ -27,7 +29,13 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
         seed: Any = self.random_state
         if isinstance(seed, np.random.RandomState | np.random.Generator):
             seed = int.from_bytes(seed.bytes(7))
-        outcome = fit(X, y, sample_weight, validated(self, random_state=seed))
+        options = validated(
+            self,
+            random_state=seed,
+            operators=checked_operators(self.operators),
+            dtype=checked_dtype(self.dtype).name,
+        )
+        outcome = fit(X, y, sample_weight, options)
         self.model_, self.front_ = outcome.model, outcome.front
         self.history_, self.backend_ = outcome.history, outcome.backend
         self.n_features_in_ = len(outcome.model.variables)

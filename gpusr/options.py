@@ -1,6 +1,6 @@
 """The options of a search, declared once for the estimator and the command line."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal
 
@@ -51,7 +51,8 @@ class Options:
     verbose: int = _option(0, "1 shows progress on stderr, and 0 is silent.")
 
 
-def validated(options: Options, **overrides: Any) -> Options:
+def validated(options: Options, spelling: Callable[[str], str] = str, **overrides: Any) -> Options:
+    """A checked copy. `spelling` gives an option's name as the user typed it."""
     from pydantic import TypeAdapter, ValidationError
 
     values = {option.name: getattr(options, option.name) for option in fields(Options)}
@@ -59,4 +60,5 @@ def validated(options: Options, **overrides: Any) -> Options:
         return TypeAdapter(Options).validate_python(values | overrides)
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"{first['loc'][0]}={first['input']!r}: {first['msg']}") from None
+        name = spelling(str(first["loc"][0]))
+        raise InputError(f"{name} cannot be {first['input']!r}. {first['msg']}") from None

@@ -17,22 +17,22 @@ def library():
     return None
 
 
-def compile_cubin(source, options, architecture):
-    """The machine code, and the assembler's report on each function."""
-    nvrtc, program = library(), ctypes.c_void_p()
+def version():
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    library().nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    return major.value, minor.value
+
+
+def compile_log(source, options, architecture):
+    """Compile to machine code, and return the log with the assembler's report on each function."""
+    nvrtc, program, size = library(), ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"gpusr.cu", 0, None, None)
-    flags = [*options, f"-arch=sm_{architecture}", "--ptxas-options=-v"]
+    flags = [*options, f"-arch=sm_{architecture}", "--ptxas-options=-v", "--no-cache"]
     encoded = (ctypes.c_char_p * len(flags))(*(flag.encode() for flag in flags))
     status = nvrtc.nvrtcCompileProgram(program, len(flags), encoded)
-
-    def fetch(what):
-        size = ctypes.c_size_t()
-        getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
-        buffer = ctypes.create_string_buffer(size.value)
-        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
-        return buffer
-
-    log, cubin = fetch("ProgramLog").value.decode(), fetch("CUBIN").raw
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    assert status == 0, log
-    return cubin, log
+    assert status == 0, log.value.decode()
+    return log.value.decode()

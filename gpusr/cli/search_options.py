@@ -43,4 +43,8 @@ def with_search_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_options(flags: dict[str, Any]) -> Options:
-    return validated(Options(**flags), operators=flags["operators"].replace(",", " ").split())
+    return validated(
+        Options(**flags),
+        lambda name: "--" + name.replace("_", "-"),
+        operators=flags["operators"].replace(",", " ").split(),
+    )

@@ -91,6 +91,9 @@ def from_document(document: Any) -> Record:
         } if 1 <= digits <= ALL_DIGITS:
             variables = checked_names(names)
             program = _program(nodes, variables)
+            text = to_text(program, variables)
+            if document.get("formula", text) != text:
+                raise InputError("its formula differs from its nodes, so one of them was edited")
             return Record(program, variables, named, float(rmse), float(r2), digits)
         case {"format": "gpusr-model"}:
             raise InputError("it is damaged: a field is missing or has the wrong type")

@@ -1,0 +1,58 @@
+"""The checks that stand in for a GPU, besides running the suite on the emulated device."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nvrtc
+import pytest
+
+from gpusr.backends.cuda_source import LANE_ROWS, compile_options, joined_source
+from gpusr.backends.signatures import SIGNATURES
+
+TESTS = Path(__file__).parent
+ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
+VARIANTS = [(bits, rows) for bits, choices in LANE_ROWS.items() for rows in choices]
+
+
+def builds():
+    """The widest float32 kernels for every architecture, and the other variants for both ends."""
+    for architecture in ARCHITECTURES:
+        yield "evolve.cu", *VARIANTS[0], architecture
+        for bits, rows in VARIANTS:
+            if (bits, rows) == (32, max(LANE_ROWS[32])) or architecture in (75, 120):
+                yield "score.cu", bits, rows, architecture
+                yield "predict.cu", bits, rows, architecture
+
+
+@pytest.mark.skipif(nvrtc.library() is None, reason="needs the dev extra's NVRTC")
+@pytest.mark.parametrize(("source", "bits", "lane_rows", "architecture"), list(builds()))
+def test_nvrtc_compiles_every_kernel_without_spills(source, bits, lane_rows, architecture):
+    options = compile_options(bits, lane_rows, nvrtc.version())
+    log = nvrtc.compile_log(joined_source(source), options, architecture)
+    assert "warning" not in log
+    reports = re.findall(r"properties for (\w+)\n.* (\d+) bytes stack frame, (\d+) bytes spill", log)
+    frames = {name: int(frame) for name, frame, _ in reports}
+    assert {name for name, kernel in SIGNATURES.items() if kernel.source == source} <= frames.keys()
+    assert not any(int(spilled) for *_, spilled in reports)
+    if bits == 32:
+        # The lowering keeps notes on each node. No interpreter may touch local memory.
+        assert {name for name, frame in frames.items() if frame} <= {"lower"}
+
+
+def test_the_kernels_are_clean_under_address_sanitizer(emulator):
+    compiler = os.environ.get("CXX", "c++")
+    runtime = subprocess.check_output([compiler, "-print-file-name=libasan.so"], text=True).strip()
+    if not Path(runtime).is_absolute():
+        pytest.skip("needs GCC's libasan")
+    environment = os.environ | {
+        "GPUSR_EMULATOR_ASAN": "1",
+        "LD_PRELOAD": f"{runtime} libstdc++.so.6",
+        "ASAN_OPTIONS": "detect_leaks=0",
+        "PYTHONPATH": str(TESTS / "emulation"),
+    }
+    command = [sys.executable, TESTS / "small_cases.py"]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (0, "small cases done\n"), run.stderr[-4000:]
