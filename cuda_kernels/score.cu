@@ -22,7 +22,8 @@ GPUSR_INTERPRETER_KERNEL void sum_careful(const SumCarefulArgs args) {
   GPUSR_EACH_TASK(task, pending * args.segments) {
     const i64 program = args.pending[task % pending], segment = task / pending;
     const Sums sums = sum_careful_task(args, program, segment, worker);
-    if (lane_index() == 0) reinterpret_cast<Sums*>(args.sums)[segment * args.programs + program] = sums;
+    const i64 place = segment * args.programs + program;
+    if (lane_index() == 0) reinterpret_cast<Sums*>(args.sums)[place] = sums;
   }
 }
 
@@ -35,8 +36,9 @@ extern "C" __global__ void settle(const SettleArgs args) {
     const int rank = team == 1 ? 0 : lane_index();
     Totals t = merge_segments(args, settling, rank, team);
     if (team == WARP) {
-      t = {sum_rows(t.d),  sum_rows(t.dd), sum_rows(t.de), sum_rows(t.e),
-           sum_rows(t.ee), sum_rows(t.summed_squares), sum_rows(t.poison)};
+      t = {sum_rows(t.d),     sum_rows(t.dd), sum_rows(t.de),
+           sum_rows(t.e),     sum_rows(t.ee), sum_rows(t.summed_squares),
+           sum_rows(t.poison)};
     }
     if (rank == 0) settle_program(args, settling, t);
   }

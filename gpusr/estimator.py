@@ -39,7 +39,7 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
         self.model_, self.front_ = outcome.model, outcome.front
         self.history_, self.backend_ = outcome.history, outcome.backend
         self.n_features_in_ = len(outcome.model.variables)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if outcome.names:
             self.feature_names_in_ = np.array(outcome.names, object)
         if outcome.interrupted:

@@ -30,7 +30,11 @@ def checked_operators(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def checked_seed(seed: int | None) -> int:
-    return secrets.randbits(63) if seed is None else whole_number(seed, "the seed (random_state)", 0, 2**63 - 1)
+    return (
+        secrets.randbits(63)
+        if seed is None
+        else whole_number(seed, "the seed (random_state)", 0, 2**63 - 1)
+    )
 
 
 class Grammar:

@@ -12,10 +12,16 @@ from rich.text import Text
 from gpusr.search.run import Progress
 
 
+def r2_text(r2: float) -> str:
+    """With enough digits to tell a near fit from an exact one."""
+    nines = int(-math.log10(1 - r2)) if 0 < r2 < 1 else 0
+    return f"{r2:.{min(max(6, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
+
+
 def _summary(progress: Progress) -> str:
     return (
         f"{progress.seconds:.1f} s  generation {progress.generation:,}  "
-        f"{progress.evaluations:,} programs  best R² {progress.best.r2:.6f} "
+        f"{progress.evaluations:,} programs  best R² {r2_text(progress.best.r2)} "
         f"at size {progress.best.size}"
     )
 
@@ -26,7 +32,9 @@ def shown(generations: Iterator[Progress], heading: str) -> Iterator[Progress]:
     if console.is_terminal:
         with Live(console=console, redirect_stdout=False) as live:
             for progress in generations:
-                live.update(Group(ProgressBar(1, progress.share_used, 60), Text(_summary(progress))))
+                live.update(
+                    Group(ProgressBar(1, progress.share_used, 60), Text(_summary(progress)))
+                )
                 yield progress
         return
     printed_at = -math.inf

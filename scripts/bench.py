@@ -23,7 +23,8 @@ import resource, sys
 import numpy as np
 from gpusr import Evaluator, Population
 X = np.random.default_rng(0).uniform(1, 5, (10_000, 8))
-population = Population.random(100_000, [f"x{i}" for i in range(8)], min_size=15, max_size=47, seed=0)
+names = [f"x{i}" for i in range(8)]
+population = Population.random(100_000, names, min_size=15, max_size=47, seed=0)
 Evaluator(X, X.sum(axis=1), backend="cpu").score(population)
 if sys.platform == "linux":  # ru_maxrss would include the parent's peak
     print(next(int(s.split()[1]) * 1024 for s in open("/proc/self/status") if "VmHWM" in s))
@@ -86,7 +87,9 @@ def compare(name: str, rows: int, count: int, repeats: int) -> str:
     times = [[seconds(tool) for tool in tools] for _ in range(repeats)]
     work = int(population.lengths.sum()) * rows
     ours, theirs = (work / statistics.median(column) for column in zip(*times, strict=True))
-    return f"| {name} | {rows:,} | {ours:.2e} | {theirs:.2e} | {ours / theirs:.1f} | {agreeing:.1%} |"
+    return (
+        f"| {name} | {rows:,} | {ours:.2e} | {theirs:.2e} | {ours / theirs:.1f} | {agreeing:.1%} |"
+    )
 
 
 def main() -> None:
@@ -95,12 +98,14 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     print(f"CPU back end: {CpuBackend(1).describe()}\n")
-    print("| operators | rows | gpusr | pyoperon | ratio | same answer |\n|---|---|---|---|---|---|")
+    print(
+        "| operators | rows | gpusr | pyoperon | ratio | same answer |\n|---|---|---|---|---|---|"
+    )
     for name in OPERATOR_SETS:
         for rows in (1024, 16384):
             print(compare(name, rows, options.programs, options.repeats), flush=True)
     peak = int(subprocess.check_output([sys.executable, "-c", MEMORY_PROBE]))
-    print(f"\nPeak memory of a process that scores 100,000 programs on 10,000 rows: {peak / 1e6:.0f} MB")
+    print(f"\nPeak memory to score 100,000 programs on 10,000 rows: {peak / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

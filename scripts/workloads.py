@@ -35,11 +35,18 @@ def finite_programs(evaluator: Evaluator, operators: list[str], count: int) -> P
         missing, seed = len(range(position, count, len(sizes))), 1000 * size
         while missing:
             drawn = Population.random(
-                2 * missing + 20, VARIABLES, operators=operators, min_size=size, max_size=size, seed=seed
+                2 * missing + 20,
+                VARIABLES,
+                operators=operators,
+                min_size=size,
+                max_size=size,
+                seed=seed,
             )
             kept = drawn[evaluator.score(drawn).valid][:missing]
             padding = ((0, 0), (0, sizes[-1] - size))
-            parts.append((np.pad(kept.opcodes, padding), np.pad(kept.operands, padding), kept.lengths))
+            parts.append(
+                (np.pad(kept.opcodes, padding), np.pad(kept.operands, padding), kept.lengths)
+            )
             missing, seed = missing - len(kept), seed + 1
     shuffled = np.random.default_rng(0).permutation(count)
     tensors = [np.concatenate(arrays)[shuffled] for arrays in zip(*parts, strict=True)]

@@ -15,7 +15,13 @@ for _ in range(6):
 # Between them, these take every kind of careful pass and every stack slot.
 FORMULAS = ["1e-30*x0", "1e30*(x0 + 1000)", "x0", "log(x0 - 2)", "sin(1e20*x0)", DEEPEST]
 
-for dtype, rows in [("float32", 1), ("float32", 200), ("float32", 500), ("float64", 129), ("float32", 70_000)]:
+for dtype, rows in [
+    ("float32", 1),
+    ("float32", 200),
+    ("float32", 500),
+    ("float64", 129),
+    ("float32", 70_000),
+]:
     X = np.random.default_rng(0).uniform(1, 5, (rows, 2))
     evaluator = Evaluator(X, X[:, 0], sample_weight=X[:, 1], backend="cuda", dtype=dtype)
     populations = [Population.parse(FORMULAS[:3], ["x0", "x1"])]

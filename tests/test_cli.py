@@ -44,7 +44,9 @@ def test_the_planets_give_keplers_law(gpusr, tmp_path):
     options = ["--generations", "20", "--seed", "0", "--output", tmp_path / "model.json"]
     status, out, err = gpusr("fit", PLANETS, "--target", "period_days", *options)
     assert status == 0
-    assert re.search(r"^\* +\d+ .*\n(.*\n)*period_days = 365\..*\nR² = 0\.999999", out, re.MULTILINE)
+    assert re.search(
+        r"^\* +\d+ .*\n(.*\n)*period_days = 365\..*\nR² = 0\.999999", out, re.MULTILINE
+    )
     assert "'planet'" in err
     assert "generation 1 " in err
     assert "\x1b" not in out + err
@@ -53,7 +55,9 @@ def test_the_planets_give_keplers_law(gpusr, tmp_path):
 
 
 def test_json_is_one_object(fit_text):
-    status, out, err = fit_text(CLEAN, "--json", "--verbose", "0", "--operators", "add, mul", "--no-fit-intercept")
+    status, out, err = fit_text(
+        CLEAN, "--json", "--verbose", "0", "--operators", "add, mul", "--no-fit-intercept"
+    )
     result = json.loads(out)
     assert (status, err) == (0, "")
     assert (result["size"], result["r2"], result["evaluations"]) == (3, 1, 600)

@@ -41,14 +41,18 @@ def test_inputs_may_be_on_the_device(cuda):
     population = Population.parse(["x0*x1", "x0"], names(X))
     there = Evaluator(cuda.asarray(X), cuda.asarray(Y), sample_weight=cuda.asarray(STEPS))
     assert there.backend == "cuda"
-    assert_same_scores(there.score(population), Evaluator(X, Y, sample_weight=STEPS).score(population))
+    assert_same_scores(
+        there.score(population), Evaluator(X, Y, sample_weight=STEPS).score(population)
+    )
 
 
 @pytest.mark.parametrize("cuda", ["real"], indirect=True)
 def test_inputs_may_be_torch_tensors(cuda):
     torch = pytest.importorskip("torch")
     features = torch.tensor(X, device="cuda", requires_grad=True)
-    scores = Evaluator(features, torch.tensor(Y, device="cuda")).score(Population.parse(["x0*x1"], names(X)))
+    scores = Evaluator(features, torch.tensor(Y, device="cuda")).score(
+        Population.parse(["x0*x1"], names(X))
+    )
     assert scores.correlation[0] == pytest.approx(1)
 
 
@@ -94,7 +98,11 @@ def test_a_population_never_returns_to_the_host_between_generations(emulator):
 def test_a_launch_refuses_the_wrong_arrays(cuda):
     backend = choice.choose_backend("cuda")
     good = {"lengths": cuda.zeros(4, np.int32), "losses": cuda.zeros(4, np.float64)}
-    for champions in (np.zeros(4, np.uint64), cuda.zeros(4, np.int32), cuda.zeros(8, np.uint64)[::2]):
+    for champions in (
+        np.zeros(4, np.uint64),
+        cuda.zeros(4, np.int32),
+        cuda.zeros(8, np.uint64)[::2],
+    ):
         with pytest.raises(TypeError, match="champions must be contiguous cuda uint64"):
             backend.launch("find_champions", 4, None, 1, **good, champions=champions)
 

@@ -27,13 +27,15 @@ def builds():
                 yield "predict.cu", bits, rows, architecture
 
 
-@pytest.mark.skipif(nvrtc.library() is None, reason="needs the dev extra's NVRTC")
+@pytest.mark.skipif(nvrtc.library() is None, reason="needs the test extra's NVRTC")
 @pytest.mark.parametrize(("source", "bits", "lane_rows", "architecture"), list(builds()))
 def test_nvrtc_compiles_every_kernel_without_spills(source, bits, lane_rows, architecture):
     options = compile_options(bits, lane_rows, nvrtc.version())
     log = nvrtc.compile_log(joined_source(source), options, architecture)
     assert "warning" not in log
-    reports = re.findall(r"properties for (\w+)\n.* (\d+) bytes stack frame, (\d+) bytes spill", log)
+    reports = re.findall(
+        r"properties for (\w+)\n.* (\d+) bytes stack frame, (\d+) bytes spill", log
+    )
     frames = {name: int(frame) for name, frame, _ in reports}
     assert {name for name, kernel in SIGNATURES.items() if kernel.source == source} <= frames.keys()
     assert not any(int(spilled) for *_, spilled in reports)

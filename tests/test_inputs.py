@@ -28,10 +28,25 @@ def spoilt(array, index, value):
     ("X", "y", "weights", "words"),
     [
         (spoilt(X, (7, 1), np.nan), Y, None, "X at row 7, column 1 is NaN"),
-        (pd.DataFrame(spoilt(X, (3, 1), -np.inf), columns=["a", "b"]), Y, None, "row 3, column 'b' is infinity"),
-        (pd.DataFrame({"a": pd.array([1, None], "Int64"), "b": [1.5, 2]}), [1, 2], None, "row 1, column 'a'"),
+        (
+            pd.DataFrame(spoilt(X, (3, 1), -np.inf), columns=["a", "b"]),
+            Y,
+            None,
+            "row 3, column 'b' is infinity",
+        ),
+        (
+            pd.DataFrame({"a": pd.array([1, None], "Int64"), "b": [1.5, 2]}),
+            [1, 2],
+            None,
+            "row 1, column 'a'",
+        ),
         (spoilt(X, (2, 0), "high"), Y, None, "row 2, column 0 is 'high', not a number"),
-        (spoilt(X, (2, 0), 1e40), Y, None, "row 2, column 'x0' is 1e\\+40, beyond the range of float32"),
+        (
+            spoilt(X, (2, 0), 1e40),
+            Y,
+            None,
+            "row 2, column 'x0' is 1e\\+40, beyond the range of float32",
+        ),
         (X, spoilt(Y, 49, np.inf), None, "y at row 49 is infinity"),
         (X, Y[1:], None, "X has 50 rows, but y has 49"),
         (X, X, None, "y must be one value for each row"),
@@ -103,8 +118,17 @@ def test_the_layout_and_type_of_the_inputs_do_not_matter(backend):
     X, y = np.arange(40).reshape(20, 2), np.arange(20) ** 2
     population = Population.parse(["x0*x1"], ["x0", "x1"])
     expected = Evaluator(X.astype(float), y.astype(float), backend=backend).score(population)
-    for features in (X, X.tolist(), np.asfortranarray(X), X.repeat(2, 1)[:, ::2], X.astype(">f4"), pd.DataFrame(X)):
-        assert_same_scores(Evaluator(features, y[:, None], backend=backend).score(population), expected)
+    for features in (
+        X,
+        X.tolist(),
+        np.asfortranarray(X),
+        X.repeat(2, 1)[:, ::2],
+        X.astype(">f4"),
+        pd.DataFrame(X),
+    ):
+        assert_same_scores(
+            Evaluator(features, y[:, None], backend=backend).score(population), expected
+        )
 
 
 def test_an_evaluator_keeps_its_own_copy():
@@ -132,7 +156,7 @@ def test_predict_matches_columns_by_name():
     assert estimator.feature_names_in_.tolist() == ["a", "flow rate"]
     for table in (X, FRAME, FRAME[["flow rate", "a"]].assign(note="text")):
         np.testing.assert_allclose(estimator.predict(table), Y)
-    with pytest.raises(InputError, match="lacks a column.*'a'"):
+    with pytest.raises(InputError, match=r"lacks a column.*'a'"):
         estimator.predict(FRAME[["flow rate"]])
     with pytest.raises(InputError, match="X has 3 features"):
         estimator.predict(columns(Y, Y, Y))
@@ -153,7 +177,15 @@ def test_the_estimator_clones_pickles_and_is_silent(capsys):
 
 @pytest.mark.parametrize(
     ("n_jobs", "limit", "threads"),
-    [(None, "", 8), (None, "3", 3), (None, "2,1", 2), (None, "99", 8), (5, "1", 5), (-1, "", 8), (-3, "", 6)],
+    [
+        (None, "", 8),
+        (None, "3", 3),
+        (None, "2,1", 2),
+        (None, "99", 8),
+        (5, "1", 5),
+        (-1, "", 8),
+        (-3, "", 6),
+    ],
 )
 def test_the_number_of_threads(monkeypatch, n_jobs, limit, threads):
     monkeypatch.setattr(cpu, "cpu_count", lambda: 8)

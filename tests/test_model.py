@@ -69,7 +69,9 @@ def test_a_damaged_or_newer_file_is_explained(tmp_path, change, words):
         load(tmp_path / "model.json")
 
 
-@pytest.mark.parametrize("content", [b"", VERSION_1.read_bytes()[:90], b"\x80\x04junk", b"[" * 10**5], ids=len)
+@pytest.mark.parametrize(
+    "content", [b"", VERSION_1.read_bytes()[:90], b"\x80\x04junk", b"[" * 10**5], ids=len
+)
 def test_a_file_that_is_not_json_is_explained(tmp_path, content):
     (tmp_path / "model.json").write_bytes(content)
     with pytest.raises(InputError, match="not JSON"):
@@ -78,7 +80,7 @@ def test_a_file_that_is_not_json_is_explained(tmp_path, content):
 
 def test_a_failed_save_names_the_file_and_leaves_nothing(tmp_path):
     (tmp_path / "folder").mkdir()
-    with pytest.raises(OSError, match="folder'$"):
+    with pytest.raises(OSError, match=r"folder'$"):
         load(VERSION_1).save(tmp_path / "folder")
     assert [path.name for path in tmp_path.iterdir()] == ["folder"]
 
@@ -91,7 +93,16 @@ def test_sympy_agrees_with_predict(name):
     assert float(value) == pytest.approx(model.predict(np.array([[0.2, 1.7]]))[0], rel=1e-14)
 
 
-@pytest.mark.parametrize("formula", ["x + 1/(1.0/0.0)", "x + exp(-1.0/(x - x)**2)", "min(x, 1/(x - x))", "x + atan(1/(x - x))*0", "x + 1/exp(exp(exp(exp(exp(9.0)))))"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "x + 1/(1.0/0.0)",
+        "x + exp(-1.0/(x - x)**2)",
+        "min(x, 1/(x - x))",
+        "x + atan(1/(x - x))*0",
+        "x + 1/exp(exp(exp(exp(exp(9.0)))))",
+    ],
+)
 def test_sympy_keeps_the_meaning_of_a_formula_that_passes_through_infinity(formula):
     model = model_of(formula, ["x"])
     assert model.predict([[3.0]]) == 3
@@ -99,5 +110,7 @@ def test_sympy_keeps_the_meaning_of_a_formula_that_passes_through_infinity(formu
 
 
 def test_names_stay_text_in_latex():
-    latex = model_of("x1*theta + `cost_$ \\input{f} 5%`", ["x1", "theta", "cost_$ \\input{f} 5%"]).latex()
+    latex = model_of(
+        "x1*theta + `cost_$ \\input{f} 5%`", ["x1", "theta", "cost_$ \\input{f} 5%"]
+    ).latex()
     assert latex == r"\text{cost\_\$ \textbackslash{}input\{f\} 5\%} + \theta x_{1}"

@@ -61,7 +61,14 @@ def test_division_and_roots_round_correctly_away_from_underflow(every_build):
 
 def test_special_values_in_every_form_of_every_operator(every_build, dtype):
     # Tables are finite, so the special values are made as quotients.
-    quotients = [(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), *((v, 1) for v in (-2, -1, 0.5, 1, 2, 3e38))]
+    quotients = [
+        (0, 0),
+        (1, 0),
+        (-1, 0),
+        (0, 1),
+        (0, -1),
+        *((v, 1) for v in (-2, -1, 0.5, 1, 2, 3e38)),
+    ]
     X = np.array([(*a, *b) for a in quotients for b in quotients], dtype)
     a, b = "x0/x1", "x2/x3"
     pairs = [(a, b), (a, f"{b}*(x1/x1)*(x3/x3)"), (f"{a}", f"({b} + {b})")]

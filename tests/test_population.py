@@ -64,7 +64,18 @@ def test_syntax(typed, printed, size):
 
 
 def test_any_column_name_is_a_variable():
-    variables = ["pi", "sin", "lambda", "flow rate", "T (K)", "a`b[0]", "\u00b5", "\u03bc", "Δt", "_"]
+    variables = [
+        "pi",
+        "sin",
+        "lambda",
+        "flow rate",
+        "T (K)",
+        "a`b[0]",
+        "\u00b5",
+        "\u03bc",
+        "Δt",
+        "_",
+    ]
     text = "pi*sin(sin) + `lambda` + `flow rate`/`T (K)` + `a``b[0]` + `\u00b5` - \u03bc + Δt*_"
     population = Population.parse([text], variables)
     assert population[0] == text
@@ -114,9 +125,15 @@ def test_parsing_executes_nothing(tmp_path):
     assert not marker.exists()
 
 
-@given(seed=SEEDS, operators=st.sets(st.sampled_from(ALL_OPERATORS), min_size=1), low=st.integers(1, 250))
+@given(
+    seed=SEEDS,
+    operators=st.sets(st.sampled_from(ALL_OPERATORS), min_size=1),
+    low=st.integers(1, 250),
+)
 def test_random_trees_are_valid_and_within_bounds(seed, operators, low):
-    population = Population.random(30, XY, operators=operators, min_size=low, max_size=low + 5, seed=seed)
+    population = Population.random(
+        30, XY, operators=operators, min_size=low, max_size=low + 5, seed=seed
+    )
     assert population.opcodes.shape == (30, low + 5)
     assert low <= population.lengths.min()
     copied = Population(population.opcodes, population.operands, population.lengths, variables=XY)
@@ -124,7 +141,9 @@ def test_random_trees_are_valid_and_within_bounds(seed, operators, low):
 
 
 def test_random_trees_cover_every_size_and_follow_the_seed():
-    first, longer, other = (Population.random(n, XY, seed=s) for n, s in [(999, 1), (2000, 1), (999, 2)])
+    first, longer, other = (
+        Population.random(n, XY, seed=s) for n, s in [(999, 1), (2000, 1), (999, 2)]
+    )
     assert set(first.lengths) == set(range(1, 32))
     assert first.formulas() == longer[:999].formulas() != other.formulas()
 
@@ -190,7 +209,12 @@ def test_a_callers_tensors_are_copied_and_cleaned():
 
 def test_tensors_are_read_only():
     population = Population.random(5, XY, seed=0)
-    for made in (population, population[1:3], copy.deepcopy(population), pickle.loads(pickle.dumps(population))):
+    for made in (
+        population,
+        population[1:3],
+        copy.deepcopy(population),
+        pickle.loads(pickle.dumps(population)),
+    ):
         assert made[-1] in population.formulas()
         for array in (made.opcodes, made.operands, made.lengths):
             with pytest.raises(ValueError, match="WRITEABLE"):

@@ -38,7 +38,9 @@ def check_against_outputs(formulas, X, y, dtype="float32", weights=None, **optio
     return scores
 
 
-@pytest.mark.parametrize("operators", [ALL_OPERATORS, ["add", "sub", "mul", "div"]], ids=["all", "basic"])
+@pytest.mark.parametrize(
+    "operators", [ALL_OPERATORS, ["add", "sub", "mul", "div"]], ids=["all", "basic"]
+)
 def test_random_programs_match_the_reference(every_build, dtype, operators):
     X, y = table(100)
     count = 250 if is_emulated(every_build) else 1500
@@ -104,7 +106,9 @@ def test_keijzers_theorems(backend, dtype, seed, rows, weighted, fit_intercept, 
     scores = Evaluator(
         X, y, sample_weight=weights, fit_intercept=fit_intercept, backend=backend, dtype=dtype
     ).score(population)
-    scaled, plain, r = (a[scores.valid] for a in (scores.scaled_mse, scores.mse, scores.correlation))
+    scaled, plain, r = (
+        a[scores.valid] for a in (scores.scaled_mse, scores.mse, scores.correlation)
+    )
     variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
     rounding = 1e-28 * np.mean(y**2)
     bound = variance if fit_intercept else np.average(y**2, weights=weights)
@@ -162,7 +166,15 @@ def test_near_perfect_fits_are_told_apart(every_build, dtype, rows):
 
 def test_p10_constant_outputs_have_no_slope(every_build, dtype):
     y = np.random.default_rng(0).normal(5, 1, 50)
-    formulas = ["(x0 + 1e8) - x0", "x0/x0", "sin(x0)**2 + cos(x0)**2", "2.5", "x0 - x0", "1e-30", "1e30"]
+    formulas = [
+        "(x0 + 1e8) - x0",
+        "x0/x0",
+        "sin(x0)**2 + cos(x0)**2",
+        "2.5",
+        "x0 - x0",
+        "1e-30",
+        "1e30",
+    ]
     scores = score(formulas, columns(STEPS), y, backend=every_build, dtype=dtype)
     assert scores.valid.all()
     assert not scores.slope.any()
@@ -184,7 +196,9 @@ def test_constant_outputs_without_an_intercept(backend):
 def test_a_constant_target_has_no_error(backend, rows, value):
     X = columns(STEPS[:rows])
     scores = score(["x0", "2.0"], X, np.full(rows, value), backend=backend, sample_weight=X[:, 0])
-    assert scores.slope.tolist() == scores.correlation.tolist() == scores.scaled_mse.tolist() == [0, 0]
+    assert (
+        scores.slope.tolist() == scores.correlation.tolist() == scores.scaled_mse.tolist() == [0, 0]
+    )
     assert scores.intercept.tolist() == [value, value]
     assert scores.mse[1] == pytest.approx((value - 2) ** 2)
 

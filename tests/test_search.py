@@ -24,7 +24,9 @@ NOISE = np.random.default_rng(0).normal(size=50)
 def fit(X, y, backend="cpu", sample_weight=None, **options):
     small = is_emulated(backend)
     options = {"population_size": 60 if small else 300, "generations": 5 if small else 15} | options
-    return SymbolicRegressor(backend=backend, **{"random_state": 0} | options).fit(X, y, sample_weight)
+    return SymbolicRegressor(backend=backend, **{"random_state": 0} | options).fit(
+        X, y, sample_weight
+    )
 
 
 def error(model, X, y, weights=None):
@@ -139,7 +141,9 @@ def test_p1_reported_errors_are_those_of_predict(backend, scaling):
     fitted = fit(X, y, backend, scaling=scaling)
     errors = [error(model, X, y) for model in fitted.front_]
     np.testing.assert_allclose([model.mse for model in fitted.front_], errors, rtol=1e-12)
-    np.testing.assert_allclose([m.r2 for m in fitted.front_], 1 - np.array(errors) / y.var(), atol=1e-12)
+    np.testing.assert_allclose(
+        [m.r2 for m in fitted.front_], 1 - np.array(errors) / y.var(), atol=1e-12
+    )
     assert (np.diff(errors) < 0).all()
     assert (np.diff([model.size for model in fitted.front_]) > 0).all()
     assert fitted.score(X, y) == pytest.approx(fitted.model_.r2, abs=1e-12)
@@ -167,7 +171,15 @@ def test_p3_printing_keeps_the_model(noise):
         (columns([1, 2]), np.array([5.0, 6]), 3),
         (X, STEPS, 1),
     ],
-    ids=["constant target", "zeros", "only a constant column", "a constant column", "one row", "two rows", "identity"],
+    ids=[
+        "constant target",
+        "zeros",
+        "only a constant column",
+        "a constant column",
+        "one row",
+        "two rows",
+        "identity",
+    ],
 )
 @pytest.mark.parametrize("strategy", ["auto", "gp"])
 def test_p7_degenerate_tables_get_the_simplest_fit(backend, strategy, X, y, size):
@@ -185,7 +197,12 @@ def test_the_scale_of_the_target_does_not_matter(backend, scale):
 @pytest.mark.parametrize("scaling", ["linear", "none"])
 def test_p9_only_finite_models_come_back(backend, scaling):
     X, y = columns([-1, 0, 1, 2]), np.array([1.0, 0.5, 3, 2])
-    options = {"operators": ["div", "log"], "population_size": 10, "generations": 3, "scaling": scaling}
+    options = {
+        "operators": ["div", "log"],
+        "population_size": 10,
+        "generations": 3,
+        "scaling": scaling,
+    }
     for seed in range(10 if is_emulated(backend) else 100):
         for model in fit(X, y, backend, random_state=seed, **options).front_:
             assert np.isfinite([*model.predict(X), model.mse, model.r2]).all()
@@ -201,13 +218,22 @@ def test_p9_invalid_programs_rank_last(backend):
 
 @pytest.mark.parametrize(
     "formula",
-    ["(x0 + 1e8) - x0", "x0/x0", "sin(x0)**2 + cos(x0)**2", "sin(x0)**2 + cos(x0)**2 - 1", "exp(log(x0)) - x0", "sin(1e20*x0)"],
+    [
+        "(x0 + 1e8) - x0",
+        "x0/x0",
+        "sin(x0)**2 + cos(x0)**2",
+        "sin(x0)**2 + cos(x0)**2 - 1",
+        "exp(log(x0)) - x0",
+        "sin(1e20*x0)",
+    ],
 )
 def test_p10_rounding_noise_never_becomes_a_model(formula):
     assert Verifier(Dataset.read(X, NOISE), Options()).verify(parse(formula, ["x0"])) is None
 
 
-@pytest.mark.parametrize("formula", ["1e9 + x0", "x0 + sqrt(sin(x0) - sin(x0))", "x0 + acos(x0/x0)", "1e-200*x0"])
+@pytest.mark.parametrize(
+    "formula", ["1e9 + x0", "x0 + sqrt(sin(x0) - sin(x0))", "x0 + acos(x0/x0)", "1e-200*x0"]
+)
 def test_honest_programs_are_not_taken_for_noise(formula):
     record = Verifier(Dataset.read(X, STEPS), Options()).verify(parse(formula, ["x0"]))
     assert record.r2 > 1 - 1e-12

@@ -45,8 +45,8 @@ GPUSR_FN Lanes exp(Lanes x) {
   const Lanes rounded = multiply_add(x, splat(1.442695f), splat(ROUNDER));
   const Lanes k = rounded - ROUNDER;
   const Lanes r = multiply_add(k, splat(-LOG2_LOW), multiply_add(k, splat(-LOG2_HIGH), x));
-  const Lanes near = polynomial(r, 1.0f, 1.0f, 0.49999994f, 0.16666521f, 0.04166839f, 0.008368734f,
-                                0.0013814726f);
+  const Lanes near =
+      polynomial(r, 1.0f, 1.0f, 0.49999994f, 0.16666521f, 0.04166839f, 0.008368734f, 0.0013814726f);
   // 2^k as two factors, because k can lie just outside the range of exponents.
   const LaneBits biased = bits_of(rounded) + 254u, half = biased >> 1;
   return near * from_bits(half << 23) * from_bits((biased - half) << 23);
@@ -63,7 +63,8 @@ GPUSR_FN Lanes log(Lanes x) {
                                 -0.16609092f, 0.14181906f, -0.13242996f, 0.12903872f, -0.0762103f);
   const Lanes near = multiply_add(tail * f, f, f);
   const Lanes inf = splat(float(infinity()));
-  const Lanes nan = splat(float(not_a_number())), regular = multiply_add(k, splat(0.6931472f), near);
+  const Lanes nan = splat(float(not_a_number()));
+  const Lanes regular = multiply_add(k, splat(0.6931472f), near);
   const Lanes positive = x < inf ? regular : x, other = x == 0.0f ? -inf : nan;
   return x > 0.0f ? positive : other;
 }
@@ -152,16 +153,16 @@ GPUSR_FN Lanes tanh(Lanes x) {
 GPUSR_FN Lanes atan(Lanes x) {
   const Lanes size = absolute(x), inverse = divide(splat(1.0f), size);
   const Lanes angle =
-      odd_series(size > 1.0f ? inverse : size, -0.33333153f, 0.19993773f, -0.14211056f,
-                 0.10666004f, -0.075522125f, 0.043211836f, -0.016367912f, 0.002920688f);
+      odd_series(size > 1.0f ? inverse : size, -0.33333153f, 0.19993773f, -0.14211056f, 0.10666004f,
+                 -0.075522125f, 0.043211836f, -0.016367912f, 0.002920688f);
   return with_sign_of(x, size > 1.0f ? HALF_PI - angle : angle);
 }
 
 // asin(size) up to 1/2, and half of acos(size) above.
 GPUSR_FN Lanes folded_asin(Lanes size) {
   const Lanes root = square_root(0.5f - 0.5f * size);
-  return odd_series(size > 0.5f ? root : size, 0.16666752f, 0.074952975f, 0.04547038f,
-                    0.024179501f, 0.042166334f);
+  return odd_series(size > 0.5f ? root : size, 0.16666752f, 0.074952975f, 0.04547038f, 0.024179501f,
+                    0.042166334f);
 }
 
 GPUSR_FN Lanes asin(Lanes x) {

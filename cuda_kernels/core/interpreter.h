@@ -25,22 +25,22 @@ GPUSR_FN void apply_swapped(Tile& accumulator, Tile operand) {
 enum UnaryIndex { GPUSR_UNARY(GPUSR_ENUMERATE) };
 enum BinaryIndex { GPUSR_BINARY(GPUSR_ENUMERATE) };
 
-#define GPUSR_UNARY_CASE(name)                  \
-  case int(UNARY_STEPS) + name##_index:         \
-    op::name::apply(accumulator, accumulator);  \
+#define GPUSR_UNARY_CASE(name)                 \
+  case int(UNARY_STEPS) + name##_index:        \
+    op::name::apply(accumulator, accumulator); \
     break;
 
-#define GPUSR_FORM_CASES(name, form, operand)                         \
-  case int(BINARY_STEPS) + name##_index * int(FORMS) + form:          \
-    op::name::apply(accumulator, operand);                            \
-    break;                                                            \
-  case int(BINARY_STEPS) + name##_index * int(FORMS) + form + SWAPPED: \
-    apply_swapped<op::name>(accumulator, operand);                    \
+#define GPUSR_FORM_CASES(name, form, operand)                          \
+  case int(BINARY_STEPS) + int(FORMS) * name##_index + form:           \
+    op::name::apply(accumulator, operand);                             \
+    break;                                                             \
+  case int(BINARY_STEPS) + int(FORMS) * name##_index + form + SWAPPED: \
+    apply_swapped<op::name>(accumulator, operand);                     \
     break;
 
-#define GPUSR_BINARY_CASES(name)                                \
-  GPUSR_FORM_CASES(name, COLUMN, load_tile(columns + operand))  \
-  GPUSR_FORM_CASES(name, LITERAL, literal_tile(operand))        \
+#define GPUSR_BINARY_CASES(name)                               \
+  GPUSR_FORM_CASES(name, COLUMN, load_tile(columns + operand)) \
+  GPUSR_FORM_CASES(name, LITERAL, literal_tile(operand))       \
   GPUSR_FORM_CASES(name, STACK, load_tile(stack + operand))
 
 GPUSR_FN Tile run(const Instruction* code, const char* columns, char* stack) {
@@ -49,7 +49,8 @@ GPUSR_FN Tile run(const Instruction* code, const char* columns, char* stack) {
     const Instruction instruction = next;
     next = *++code;
     const auto push = [&] {
-      if (instruction.step >> 8) store_tile(stack + (instruction.step >> 8) - TILE_BYTES, accumulator);
+      const Word slot_end = instruction.step >> 8;
+      if (slot_end) store_tile(stack + slot_end - TILE_BYTES, accumulator);
     };
     const Word operand = instruction.operand;
     switch (u32(instruction.step) & 0xff) {
@@ -64,7 +65,8 @@ GPUSR_FN Tile run(const Instruction* code, const char* columns, char* stack) {
         // The mask is always zero. Plain copies here would make the CUDA assembler keep two
         // accumulators, and copy one to the other at every dispatch.
         GPUSR_EACH(j) {
-          const LaneBits nothing = bit_cast<LaneBits>(accumulator.part[j]) & (instruction.step >> 31);
+          const LaneBits nothing =
+              bit_cast<LaneBits>(accumulator.part[j]) & (instruction.step >> 31);
           accumulator.part[j] = bit_cast<Lanes>(nothing | operand);
         }
         break;

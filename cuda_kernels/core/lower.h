@@ -53,7 +53,8 @@ GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
       const Subtree left = subtrees[node - 1 - last.size];
       const bool pushes = left.size > 1 && last.size > 1;
       const int slots = greater(left.slots, last.slots) + (pushes && left.slots == last.slots);
-      last = {u8(left.size + last.size + 1), u8(left.steps + last.steps + pushes), u8(slots), opcode};
+      last = {u8(left.size + last.size + 1), u8(left.steps + last.steps + pushes), u8(slots),
+              opcode};
     }
     subtrees[node] = last;
   }

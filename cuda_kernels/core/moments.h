@@ -25,7 +25,8 @@ GPUSR_FN Sums sum_fast_task(const SumFastArgs& args, u32 index, const Worker& wo
   for (int tile = 0; tile < task.tiles; ++tile, task.columns += task.tile_bytes) {
     Tile d = run(task.code, task.columns, worker.stack);
     if (tile == 0) shift = first_row(d);
-    GPUSR_EACH(j) d.part[j] = multiply_add(d.part[j], splat(FAST_SCALE), splat(-FAST_SCALE * shift));
+    GPUSR_EACH(j)
+      d.part[j] = multiply_add(d.part[j], splat(FAST_SCALE), splat(-FAST_SCALE * shift));
     // Each tile is summed apart, so that rounding errors grow with neither count alone.
     Lanes d_tile = {}, dd_tile = {}, de_tile = {};
     const Tile target = load_tile(task.columns + TARGET_OFFSET);

@@ -10,21 +10,19 @@ namespace op {
 // Each operator is a struct with apply(a, b), which leaves its result in a. A unary one ignores b.
 
 // A few instructions, repeated for each register of the tile.
-#define GPUSR_INLINE(name, expression)                                     \
-  struct name {                                                            \
-    static GPUSR_FN Lanes value(Lanes a, [[maybe_unused]] Lanes b) {       \
-      return expression;                                                   \
-    }                                                                      \
-    static GPUSR_FN void apply(Tile& a, const Tile& b) {                   \
-      GPUSR_EACH(j) a.part[j] = value(a.part[j], b.part[j]);               \
-    }                                                                      \
+#define GPUSR_INLINE(name, expression)                                                    \
+  struct name {                                                                           \
+    static GPUSR_FN Lanes value(Lanes a, [[maybe_unused]] Lanes b) { return expression; } \
+    static GPUSR_FN void apply(Tile& a, const Tile& b) {                                  \
+      GPUSR_EACH(j) a.part[j] = value(a.part[j], b.part[j]);                              \
+    }                                                                                     \
   };
 
 // One shared copy of a longer function.
-#define GPUSR_CALLED(name, expression)                                                        \
-  struct name {                                                                               \
-    static GPUSR_FN Lanes slow(Lanes a, [[maybe_unused]] Lanes b) { return expression; }      \
-    static GPUSR_FN void apply(Tile& a, const Tile& b) { map_out_of_line<name>(a, b); }       \
+#define GPUSR_CALLED(name, expression)                                                   \
+  struct name {                                                                          \
+    static GPUSR_FN Lanes slow(Lanes a, [[maybe_unused]] Lanes b) { return expression; } \
+    static GPUSR_FN void apply(Tile& a, const Tile& b) { map_out_of_line<name>(a, b); }  \
   };
 
 // The platform's maths library, a row at a time.

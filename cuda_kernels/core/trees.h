@@ -60,7 +60,8 @@ struct TreeWriter {
   GPUSR_FN void set_leaf(int node, const Grammar& grammar, Random& random) {
     const bool constant = random.chance(CONSTANT_SHARE);
     opcodes[node] = constant ? CONSTANT : VARIABLE;
-    operands[node] = constant ? CONSTANT_DEVIATION * random.bell() : random.below(grammar.variables);
+    operands[node] =
+        constant ? CONSTANT_DEVIATION * random.bell() : random.below(grammar.variables);
   }
 
   // Appends a random tree of a feasible size, from its root down. Until a node is drawn, its

@@ -14,7 +14,7 @@ constexpr int BLOCK_WARPS = GPUSR_BLOCK_THREADS / WARP;
 #define GPUSR_INTERPRETER_KERNEL \
   extern "C" __global__ __launch_bounds__(GPUSR_BLOCK_THREADS, GPUSR_MIN_BLOCKS)
 
-#define GPUSR_EACH_TASK(task, count)                                  \
+#define GPUSR_EACH_TASK(task, count)                                          \
   for (u32 task = blockIdx.x * BLOCK_WARPS + warp_index(); task < u32(count); \
        task += gridDim.x * BLOCK_WARPS)
 

@@ -76,8 +76,15 @@ SIGNATURES = {
     ),
     "predict": Signature("predict.cu", {**_INTERPRETER, "rows": "int", "outputs": "out real"}),
     "generate": Signature(
-        "evolve.cu", {**_PROGRAMS_OUT, "width": "int", **_GRAMMAR, "min_size": "int",
-                      "max_size": "int", "seed": "int"}
+        "evolve.cu",
+        {
+            **_PROGRAMS_OUT,
+            "width": "int",
+            **_GRAMMAR,
+            "min_size": "int",
+            "max_size": "int",
+            "seed": "int",
+        },
     ),
     "breed": Signature(
         "evolve.cu",

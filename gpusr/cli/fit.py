@@ -22,26 +22,29 @@ _INTERRUPTED = 130
 def _check_output(output: Path, table: Path) -> None:
     """Before the search, so that a mistake costs no time and no data."""
     if output.is_dir() or not output.parent.is_dir() or not os.access(output.parent, os.W_OK):
-        raise InputError(f"cannot write {output}: name a file in a folder that exists and is writable")
+        raise InputError(
+            f"cannot write {output}: name a file in a folder that exists and is writable"
+        )
     if output.exists() and output.samefile(table):
         raise InputError(f"--output {output} would overwrite the table")
 
 
-def _r2_text(r2: float) -> str:
-    """With enough digits to tell a near fit from an exact one."""
-    nines = int(-math.log10(1 - r2)) if 0 < r2 < 1 else 0
-    return f"{r2:.{min(max(6, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
-
-
 def _as_text(outcome: "Outcome", target: str) -> str:
+    from gpusr.progress import r2_text
+
     rows = [("  size", "MSE", "R²", "formula")] + [
-        (f"{'*' if model is outcome.model else ' '}{model.size:5}", f"{model.mse:.4g}", _r2_text(model.r2), str(model))
+        (
+            f"{'*' if model is outcome.model else ' '}{model.size:5}",
+            f"{model.mse:.4g}",
+            r2_text(model.r2),
+            str(model),
+        )
         for model in outcome.front
     ]
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     lines = ["  ".join([*map(str.ljust, row, widths), row[-1]]) for row in rows]
     chosen = outcome.model
-    summary = f"R² = {_r2_text(chosen.r2)} on the training rows, size {chosen.size}"
+    summary = f"R² = {r2_text(chosen.r2)} on the training rows, size {chosen.size}"
     return "\n".join([*lines, "", f"{target} = {chosen}", summary])
 
 
@@ -81,7 +84,9 @@ def fit(
     data = tables.read_table(table, target)
     if data.text_columns:
         names = ", ".join(map(repr, data.text_columns))
-        print(f"Left out {len(data.text_columns)} column(s) without numbers: {names}", file=sys.stderr)
+        print(
+            f"Left out {len(data.text_columns)} column(s) without numbers: {names}", file=sys.stderr
+        )
     outcome = fitting.fit(data.X, data.y, None, options)
     print((_as_json if as_json else _as_text)(outcome, data.y.name), flush=True)
     if output:

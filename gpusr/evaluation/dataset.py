@@ -36,7 +36,9 @@ def _finite_floats(array: Any, what: str, names: Sequence[str] | None = None) ->
             try:
                 float(cell)
             except (TypeError, ValueError, OverflowError):
-                raise InputError(f"{_place(what, index, names)} is {cell!r}, not a number") from None
+                raise InputError(
+                    f"{_place(what, index, names)} is {cell!r}, not a number"
+                ) from None
         raise
     finite = np.isfinite(floats)
     if not finite.all():

@@ -43,7 +43,9 @@ def _row_order(target: Floats, weights: Floats, tiling: Tiling) -> NDArray[np.in
     """
     rows, segment_rows = len(target), tiling.tile_rows * tiling.segment_tiles
     with np.errstate(divide="ignore", over="ignore"):
-        oddness = np.pad((1 + target**2) / weights, (0, -rows % segment_rows), constant_values=np.inf)
+        oddness = np.pad(
+            (1 + target**2) / weights, (0, -rows % segment_rows), constant_values=np.inf
+        )
     starts = np.arange(0, rows, segment_rows)
     pivots = starts + oddness.reshape(-1, segment_rows).argmin(axis=1)
     order = np.arange(rows)
@@ -120,7 +122,9 @@ class Scorer:
                 break
             kernel = "sum_careful" if done else "sum_fast"
             extra = {**pending, "frames": frames} if done else {"weighted": self._weighted}
-            backend.launch(kernel, unsettled * segments, tiling, task_cost, **code, **extra, sums=sums)
+            backend.launch(
+                kernel, unsettled * segments, tiling, task_cost, **code, **extra, sums=sums
+            )
             backend.launch(
                 "settle",
                 unsettled,

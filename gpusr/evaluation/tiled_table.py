@@ -45,7 +45,7 @@ def stack_slots(width: int) -> int:
 
 
 class TiledTable:
-    """A table on a back end. `order` lists the row of the inputs at each place, padding included."""
+    """A table on a back end. `order` lists the input row at each place, padding included."""
 
     def __init__(
         self,
@@ -82,7 +82,9 @@ class TiledTable:
 
     def chunk_size(self, width: int, reals_per_program: int) -> int:
         """How many programs fit in the back end's working memory, with their code."""
-        program_bytes = (2 * (width + _EXTRA_STEPS) + reals_per_program) * self.tiling.dtype.itemsize
+        program_bytes = (
+            2 * (width + _EXTRA_STEPS) + reals_per_program
+        ) * self.tiling.dtype.itemsize
         return min(self.backend.scratch_bytes // program_bytes, _MAX_TASKS // self.segments)
 
     def lower(self, programs: Tensors, offsets: Array) -> dict[str, Any]:

@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from gpusr.expression.operators import Operator
 from gpusr.expression.program import Program, fold
 
 _LATEX_ESCAPES = str.maketrans(
@@ -15,13 +18,18 @@ _LATEX_ESCAPES = str.maketrans(
 def to_sympy(program: Program, variables: Sequence[str]) -> Any:
     import sympy
 
-    return fold(
-        program,
+    def number(value: float) -> Any:
         # From text, SymPy keeps every digit that the value needs, and prints them all.
-        lambda value: sympy.Float(repr(value)),
-        lambda index: sympy.Symbol(variables[index]),
-        lambda operator, arguments: operator.sympy(sympy, *arguments),
-    )
+        return sympy.Float(repr(value))
+
+    def apply(operator: Operator, arguments: list[Any]) -> Any:
+        if all(argument.is_Number for argument in arguments):
+            # SymPy's own arithmetic never overflows, and cannot divide by zero.
+            with np.errstate(all="ignore"):
+                return number(float(operator.numpy(np, *np.array(arguments, float))))
+        return operator.sympy(sympy, *arguments).xreplace({sympy.zoo: sympy.oo})
+
+    return fold(program, number, lambda index: sympy.Symbol(variables[index]), apply)
 
 
 def to_latex(program: Program, variables: Sequence[str]) -> str:

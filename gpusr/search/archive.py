@@ -29,7 +29,10 @@ class Archive:
         """From the smallest model up, each more accurate than the one before."""
         front = [self._by_size[1]]
         for _, record in sorted(self._by_size.items()):
-            if front[-1].rmse > self._verifier.exact_rmse and record.rmse < _MARGIN * front[-1].rmse:
+            if (
+                front[-1].rmse > self._verifier.exact_rmse
+                and record.rmse < _MARGIN * front[-1].rmse
+            ):
                 front.append(record)
         return front
 

@@ -28,7 +28,9 @@ class Champion:
 
 
 class Evolution:
-    def __init__(self, scorer: Scorer, options: Options, variables: int, size: int, seed: int):
+    def __init__(
+        self, scorer: Scorer, options: Options, variables: int, size: int, seed: int
+    ) -> None:
         self._scorer, self._seed = scorer, seed
         self._backend = backend = scorer.backend
         self._grammar = Grammar(backend, options.operators, variables)

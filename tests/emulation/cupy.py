@@ -114,7 +114,9 @@ class RawKernel:
         (blocks,), (threads,), (argument,) = grid, block, args
         assert 0 < blocks < 2**31
         assert 0 < threads <= 1024 and threads % 32 == 0
-        assert shared_mem <= self.max_dynamic_shared_size_bytes <= PROPERTIES["sharedMemPerBlockOptin"]
+        assert (
+            shared_mem <= self.max_dynamic_shared_size_bytes <= PROPERTIES["sharedMemPerBlockOptin"]
+        )
         if isinstance(argument, ndarray):
             argument = np.array([argument.data.ptr])
         assert argument.size == 1, "CuPy passes only host arrays of one element, by value"
@@ -128,7 +130,14 @@ class RawModule:
     def __init__(self, *, code, options=()):
         kernels = re.findall(r"(?:__global__|_KERNEL) void (\w+)\(", code)
         source = SHIM.read_text() + code + "".join(f"\nEMULATE({name})" for name in kernels)
-        flags = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC"]
+        flags = [
+            "-std=c++17",
+            "-O1",
+            "-ffp-contract=off",
+            "-fno-strict-aliasing",
+            "-shared",
+            "-fPIC",
+        ]
         flags += ["-Wl,-Bsymbolic", *(option for option in options if option.startswith("-D"))]
         if os.environ.get("GPUSR_EMULATOR_ASAN"):
             flags += ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

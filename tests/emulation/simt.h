@@ -140,8 +140,8 @@ inline float __fdividef(float a, float b) { return a * simt::estimate(1 / b); }
 // glibc declares a function of this name.
 #define rsqrtf(a) simt::estimate(float(1 / sqrt(double(a))))
 
-#define EMULATE(kernel)                                                                       \
+#define EMULATE(kernel)                                                                           \
   extern "C" int launch_##kernel(unsigned grid, unsigned block, size_t shared, const void* bytes, \
-                                 size_t size) {                                               \
-    return simt::launch(kernel, grid, block, shared, bytes, size);                            \
+                                 size_t size) {                                                   \
+    return simt::launch(kernel, grid, block, shared, bytes, size);                                \
   }

@@ -1,0 +1,73 @@
+"""Bring the checkout's .venv up to date. The arguments are extras to install."""
+
+import ctypes
+import fcntl
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+# The install is editable, so only what goes into the compiled kernels calls for another.
+BUILD_INPUTS = [
+    "pyproject.toml",
+    "cuda_kernels/**/*.*",
+    "gpusr/backends/signatures.py",
+    "gpusr/expression/operators.py",
+]
+
+
+def cupy_extras() -> list[str]:
+    """The extra that suits the NVIDIA driver, if there is one."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return []
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    major = version.value // 1000
+    return [f"cuda{min(major, 13)}"] if major >= 12 else []
+
+
+def fingerprint() -> str:
+    digest = hashlib.sha256(f"{ROOT} {os.environ.get('SKBUILD_CMAKE_DEFINE')}".encode())
+    for pattern in BUILD_INPUTS:
+        for path in sorted(ROOT.glob(pattern)):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def update(extras: list[str]) -> None:
+    stamp, python = VENV / "installed.txt", VENV / "bin" / "python"
+    installed = set(stamp.read_text().split()) if stamp.exists() and python.exists() else set()
+    cupy, build = cupy_extras(), fingerprint()
+    wanted = {build, *extras, *cupy}
+    if wanted <= installed:
+        return
+    print(f"Setting up {VENV}, which takes a minute or two.", file=sys.stderr, flush=True)
+    # Two builds of CuPy cannot share an environment.
+    other_cupy = cupy and {"cuda12", "cuda13"}.difference(cupy) & installed
+    if other_cupy or not installed:
+        installed = set()
+        subprocess.run([sys.executable, "-m", "venv", "--clear", VENV], check=True, stdout=2)
+    package = f"{ROOT}[{','.join(extras + cupy)}]" if extras + cupy else ROOT
+    pip = [python, "-P", "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, "install", "--editable", package], check=True, stdout=2)
+    stamp.write_text(" ".join(wanted | installed if build in installed else wanted))
+
+
+def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 (this file runs before pip can check)
+        sys.exit("error: gpusr needs Python 3.11 or later. Set PYTHON to such an interpreter.")
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            update(sys.argv[1:])
+        except subprocess.CalledProcessError:
+            sys.exit("error: the set-up failed, as shown above. It needs venv and a C++ compiler.")
+
+
+if __name__ == "__main__":
+    main()
