@@ -15,6 +15,7 @@ from gpusr.expression.tensors import checked_names
 _DELIMITERS = ",;\t|"
 # Digits without letters, such as 1,5 or 12%: meant as a number, so never dropped as text.
 _NUMBER_LIKE = r"[\W\d]*\d[\W\d]*(?:[eE][-+]?\d+)?"
+_SUMMARY_LABEL = r"(?i)(?:grand |sub-?)?totals?:?|(?:sum|average|mean):?"
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,13 @@ def _read(path: Path, target: str) -> Table:
         for name in names
         if name != target and not body[name].str.fullmatch(_NUMBER_LIKE).any()
     ]
+    labels = body.iloc[-1][text_columns]
+    for name in labels.index[labels.str.fullmatch(_SUMMARY_LABEL)]:
+        if (body[name] == labels[name]).sum() == 1:
+            raise InputError(
+                f"row {labels.name} is labelled {labels[name]!r}: "
+                "delete it if it sums up the others, or change the label if it is data"
+            )
     X = pd.DataFrame({n: _numbers(n, body[n]) for n in names if n not in text_columns})
     y = X.pop(target)
     if X.columns.empty:

@@ -1,10 +1,12 @@
 """The command line, and the tables that it reads."""
 
+import io
 import json
 import re
 import sys
 import warnings
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -85,6 +87,7 @@ def test_progress_is_live_in_a_terminal(fit_text, monkeypatch):
         CLEAN.replace("\n", ",,\n") + ",,,\n",
         '"x","y"\n"1","2.5"\n2.0,+5\n4e0,1E1',
         'name,x,y\n"a, b",1,2.5\nc3,2,5\n,4,10\n',
+        "kind,x,y\nmean,1,2.5\npeak,2,5\nmean,4,10\n",
     ],
 )
 def test_tables_as_people_save_them(fit_text, content):
@@ -108,6 +111,7 @@ def test_tables_as_people_save_them(fit_text, content):
         ("x,Y\n1,2\n", "unknown target column 'y'"),
         ("name,y\na,2\n", "no column of numbers"),
         ("x,y\n", "no rows"),
+        ("name,x,y\na,1,2\nb,2,4\nTotal,3,6\n", "row 4 is labelled 'Total'"),
         ("", "first line"),
         ("é,y\n1,2\n".encode("cp1252"), "not UTF-8"),
     ],
@@ -125,13 +129,25 @@ def test_a_bad_table_is_explained(fit_text, content, words):
         (["--max-size", "0"], "--max-size"),
         (["--scaling", "affine"], "affine"),
         (["--output", "no/such/folder/model.json"], "cannot write"),
-        (["--population-size", "2000000000", "--max-size", "250"], "out of memory"),
     ],
 )
 def test_a_bad_option_is_explained(fit_text, arguments, words):
     status, out, err = fit_text(CLEAN, *arguments)
     assert (status, out) == (2, "")
     assert words in err
+
+
+def test_running_out_of_memory_is_explained(fit_text, monkeypatch):
+    monkeypatch.setattr(Evolution, "__init__", Mock(side_effect=MemoryError))
+    status, _, err = fit_text(CLEAN)
+    assert (status, err) == (2, "error: out of memory: lower --population-size or --max-size\n")
+
+
+def test_an_ascii_terminal_still_gets_the_result(fit_text, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii")
+    monkeypatch.setattr(sys, "stdout", terminal)
+    assert fit_text(CLEAN.replace("x", "Δ"))[0] == 0
+    assert rb"y = 2.5*\u0394" in terminal.buffer.getvalue()
 
 
 def test_a_missing_file_is_named(gpusr):

@@ -21,6 +21,8 @@ app.command()(doctor)
 
 
 def main() -> None:
+    # A terminal's encoding may lack a character of a column's name.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     try:
         app(prog_name="gpusr")
