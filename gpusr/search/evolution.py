@@ -11,9 +11,9 @@ from gpusr.expression.tensors import Tensors
 from gpusr.grammar import EDIT_COST, Grammar
 from gpusr.options import Options
 
-TOURNAMENT_SIZE = 5
-CROSSOVER_PROBABILITY = 0.5
-INITIAL_SIZE = 15
+_TOURNAMENT_SIZE = 5
+_CROSSOVER_PROBABILITY = 0.5
+_INITIAL_SIZE = 15
 _ELITE_SHARE = 0.1
 _NO_CHAMPION = 2**64 - 1
 
@@ -38,7 +38,7 @@ class Evolution:
         self._results = Results.empty(backend.xp, size)
         self._programs = Tensors.empty(backend.xp, size, options.max_size)
         self._children = Tensors.empty(backend.xp, size, options.max_size)
-        self._grammar.generate(self._programs, 1, min(options.max_size, INITIAL_SIZE), seed)
+        self._grammar.generate(self._programs, 1, min(options.max_size, _INITIAL_SIZE), seed)
 
     def score(self, first: int, stop: int) -> None:
         self._scorer.score(self._programs[first:stop], self._offsets, self._results, first)
@@ -86,8 +86,8 @@ class Evolution:
             losses=self._results["loss"],
             elites=self._backend.upload(np.array(elites, np.int64)),
             elite_count=len(elites),
-            tournament_size=TOURNAMENT_SIZE,
-            crossover_probability=CROSSOVER_PROBABILITY,
+            tournament_size=_TOURNAMENT_SIZE,
+            crossover_probability=_CROSSOVER_PROBABILITY,
             seed=self._seed,
             generation=generation,
         )
