@@ -239,6 +239,17 @@ def test_honest_programs_are_not_taken_for_noise(formula):
     assert record.r2 > 1 - 1e-12
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_noisy_rows_get_the_law_and_no_fit_of_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(1, 10, (8, 1))
+    y = 3 * X[:, 0] ** 2 + 5 + rng.normal(0, 0.01, 8)
+    options = {"population_size": 3000, "generations": 100, "backend": "cpu"}
+    estimator = SymbolicRegressor(random_state=seed, **options).fit(X, y)
+    assert estimator.model_.size == 6 < estimator.front_[-1].size
+    assert estimator.predict([[100]]) == pytest.approx([30_005], rel=1e-3)
+
+
 def test_pure_noise_gives_a_constant(backend):
     assert fit(X, NOISE, backend).model_.size == 1
 

@@ -38,12 +38,17 @@ class Archive:
 
     def shortest_description(self, symbols: int) -> Record:
         """The member of the front that, with its residuals, describes the target most briefly."""
-        rows = self._verifier.effective_rows
+        rows, front = self._verifier.effective_rows, self.front()
+
+        def log_error(record: Record) -> float:
+            return math.log(max(record.rmse, self._verifier.exact_rmse, math.ulp(0)))
 
         def nats(record: Record) -> float:
+            saved_per_row = log_error(front[0]) - log_error(record)
+            # A closer fit needs more digits in each constant, so none can explain a row for free.
+            per_constant = saved_per_row + math.log(rows) / 2
             constants = sum(node.name == "constant" for node in record.program)
-            error = max(record.rmse, self._verifier.exact_rmse, math.ulp(0))
-            formula = len(record.program) * math.log(symbols) + constants * math.log(rows) / 2
-            return formula + rows * math.log(error)
+            formula = len(record.program) * math.log(symbols) + constants * per_constant
+            return formula - rows * saved_per_row
 
-        return min(self.front(), key=nats)
+        return min(front, key=nats)
