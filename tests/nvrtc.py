@@ -5,6 +5,8 @@ import importlib.util
 from functools import cache
 from pathlib import Path
 
+CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
+
 
 @cache
 def library():
@@ -27,7 +29,13 @@ def compile_log(source, options, architecture):
     """Compile to machine code, and return the log with the assembler's report on each function."""
     nvrtc, program, size = library(), ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"gpusr.cu", 0, None, None)
-    flags = [*options, f"-arch=sm_{architecture}", "--ptxas-options=-v", "--no-cache"]
+    flags = [
+        *options,
+        *CUPY_OPTIONS,
+        f"-arch=sm_{architecture}",
+        "--ptxas-options=-v",
+        "--no-cache",
+    ]
     encoded = (ctypes.c_char_p * len(flags))(*(flag.encode() for flag in flags))
     status = nvrtc.nvrtcCompileProgram(program, len(flags), encoded)
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))

@@ -44,6 +44,12 @@ def test_nvrtc_compiles_every_kernel_without_spills(source, bits, lane_rows, arc
         assert {name for name, frame in frames.items() if frame} <= {"lower"}
 
 
+def test_no_option_repeats_one_that_cupy_adds():
+    options = [*compile_options(32, 4, (12, 6)), *nvrtc.CUPY_OPTIONS]
+    names = [option.lstrip("-").partition("=")[0] for option in options]
+    assert len(set(names)) == len(names)
+
+
 def test_the_kernels_are_clean_under_address_sanitizer(emulator):
     compiler = os.environ.get("CXX", "c++")
     runtime = subprocess.check_output([compiler, "-print-file-name=libasan.so"], text=True).strip()

@@ -164,6 +164,14 @@ def test_near_perfect_fits_are_told_apart(every_build, dtype, rows):
     assert score(["x0"], X, X[:, 0], backend=every_build, dtype=dtype).mse[0] < 1e-13
 
 
+def test_an_exact_fit_never_has_a_correlation_beyond_one(backend, dtype):
+    X, _ = table(100)
+    formulas = [f"{slope}*x0 + 1" for slope in np.linspace(-3, 3, 100)]
+    evaluator = Evaluator(X, 3 * X[:, 0] + 7, backend=backend, dtype=dtype)
+    sizes = np.abs(evaluator.score(Population.parse(formulas, names(X))).correlation)
+    assert 1 - 1e-9 < sizes.min() <= sizes.max() <= 1
+
+
 def test_p10_constant_outputs_have_no_slope(every_build, dtype):
     y = np.random.default_rng(0).normal(5, 1, 50)
     formulas = [

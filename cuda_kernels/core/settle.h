@@ -76,6 +76,11 @@ struct Fit {
 
 GPUSR_FN double squared(double x) { return x * x; }
 
+// CUDA's hypot can fall an ulp short of its larger argument, which would put r above 1.
+GPUSR_FN double hypotenuse(double a, double b) {
+  return greater(hypot(a, b), greater(fabs(a), fabs(b)));
+}
+
 GPUSR_FN void write_statistics(const SettleArgs& args, i64 program, const Fit& fit) {
   const double target_mean = args.target_mean;
   const bool flat = fit.constant || args.target_deviation == 0;
@@ -83,19 +88,19 @@ GPUSR_FN void write_statistics(const SettleArgs& args, i64 program, const Fit& f
   double intercept = flat ? target_mean : target_mean - fit.fitted * (fit.mean / fit.deviation);
   double scaled_error = flat ? args.target_deviation : fit.residual;
   if (!args.fit_intercept) {
-    const double rms = hypot(fit.mean, fit.deviation);
+    const double rms = hypotenuse(fit.mean, fit.deviation);
     const double along = rms > 0 ? fit.mean / rms : 0, across = rms > 0 ? fit.deviation / rms : 1;
     slope = rms > 0 ? (target_mean * along + fit.fitted * across) / rms : 0;
     intercept = 0;
-    scaled_error = hypot(fit.residual, target_mean * across - fit.fitted * along);
+    scaled_error = hypotenuse(fit.residual, target_mean * across - fit.fitted * along);
   }
   const double error =
-      hypot(hypot(fit.mean - target_mean, fit.fitted - fit.deviation), fit.residual);
+      hypotenuse(hypotenuse(fit.mean - target_mean, fit.fitted - fit.deviation), fit.residual);
 
   double* out = args.statistics + args.first + program;
   out[MEAN * args.stride] = fit.mean;
   out[VARIANCE * args.stride] = squared(fit.deviation);
-  out[CORRELATION * args.stride] = flat ? 0 : fit.fitted / hypot(fit.fitted, fit.residual);
+  out[CORRELATION * args.stride] = flat ? 0 : fit.fitted / hypotenuse(fit.fitted, fit.residual);
   out[SLOPE * args.stride] = slope;
   out[INTERCEPT * args.stride] = intercept;
   out[SCALED_MSE * args.stride] = squared(scaled_error);

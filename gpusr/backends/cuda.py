@@ -13,6 +13,7 @@ from gpusr.errors import BackendError
 from gpusr.expression.tensors import Array
 
 _PROBE = 'extern "C" __global__ void probe(int* flag) { if (!threadIdx.x) *flag = 1; }'
+_ANY_VARIANT = (32, 4)
 # What a tile costs besides its rows, mostly dispatch, in rows of one thread.
 _TILE_OVERHEAD = 8
 SEGMENT_ROWS = 2048
@@ -35,7 +36,8 @@ class CudaBackend(Backend):
         self._modules: dict[tuple[str, int, int], Any] = {}
         self._kernels: dict[tuple[str, int, int], Any] = {}
         flag = cupy.zeros(1, np.int32)
-        cupy.RawModule(code=_PROBE).get_function("probe")((1,), (WARP,), (flag,))
+        probe = cupy.RawModule(code=_PROBE, options=compile_options(*_ANY_VARIANT, self._nvrtc))
+        probe.get_function("probe")((1,), (WARP,), (flag,))
         if self.download(flag)[0] != 1:
             raise BackendError("a test kernel ran but wrote nothing")
 
@@ -66,7 +68,7 @@ class CudaBackend(Backend):
         return int(array.data.ptr)
 
     def _kernel(self, name: str, tiling: Tiling | None) -> Any:
-        variant = (8 * tiling.dtype.itemsize, tiling.tile_rows // WARP) if tiling else (32, 4)
+        variant = (8 * tiling.dtype.itemsize, tiling.tile_rows // WARP) if tiling else _ANY_VARIANT
         if (name, *variant) not in self._kernels:
             source = SIGNATURES[name].source
             if (source, *variant) not in self._modules:

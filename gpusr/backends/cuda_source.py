@@ -34,9 +34,9 @@ def joined_source(name: str) -> str:
 
 
 def compile_options(bits: int, lane_rows: int, nvrtc: tuple[int, int]) -> tuple[str, ...]:
+    """CuPy adds -ftz=true, and NVRTC before 12.9 refuses an option that is given twice."""
     return (
         "--std=c++17",
-        "--ftz=true",
         # Only the fused operations that the source spells out, so that a*b + c rounds as in NumPy.
         "--fmad=false",
         "--diag-suppress=177",  # no source uses every constant of the shared headers
