@@ -5,9 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends import cuda_source
 from gpusr.backends.base import Backend, Tiling
-from gpusr.backends.cuda_source import LANE_ROWS, WARP, compile_options, joined_source
+from gpusr.backends.cuda_source import (
+    BLOCK_THREADS,
+    LANE_ROWS,
+    WARP,
+    compile_options,
+    joined_source,
+)
 from gpusr.backends.signatures import SIGNATURES
 from gpusr.errors import BackendError
 from gpusr.expression.tensors import Array
@@ -16,9 +21,9 @@ _PROBE = 'extern "C" __global__ void probe(int* flag) { if (!threadIdx.x) *flag 
 _ANY_VARIANT = (32, 4)
 # What a tile costs besides its rows, mostly dispatch, in rows of one thread.
 _TILE_OVERHEAD = 8
-SEGMENT_ROWS = 2048
-BLOCKS_PER_MULTIPROCESSOR = 64
-CARVEOUT = -1
+_SEGMENT_ROWS = 2048
+# Many more than can be resident, so that long and short programs even out.
+_BLOCKS_PER_MULTIPROCESSOR = 64
 
 
 class CudaBackend(Backend):
@@ -59,7 +64,7 @@ class CudaBackend(Backend):
             LANE_ROWS[8 * dtype.itemsize],
             key=lambda held: -(-rows // (held * WARP)) * (held + _TILE_OVERHEAD),
         )
-        return Tiling(dtype, lane_rows * WARP, SEGMENT_ROWS // (lane_rows * WARP))
+        return Tiling(dtype, lane_rows * WARP, _SEGMENT_ROWS // (lane_rows * WARP))
 
     def bound_on(self, counter: Array, limit: int) -> int:
         return limit
@@ -75,11 +80,7 @@ class CudaBackend(Backend):
                 self._modules[source, *variant] = self.xp.RawModule(
                     code=joined_source(source), options=compile_options(*variant, self._nvrtc)
                 )
-            kernel = self._modules[source, *variant].get_function(name)
-            if "stack_slots" in SIGNATURES[name].fields:
-                kernel.max_dynamic_shared_size_bytes = self._properties["sharedMemPerBlockOptin"]
-                kernel.preferred_shared_memory_carveout = CARVEOUT
-            self._kernels[name, *variant] = kernel
+            self._kernels[name, *variant] = self._modules[source, *variant].get_function(name)
         return self._kernels[name, *variant]
 
     def _run(self, kernel: str, struct: NDArray[Any], tiling: Tiling | None, cost: float) -> None:
@@ -88,15 +89,16 @@ class CudaBackend(Backend):
                 f"this data is on GPU {self._device}, but GPU {current} is current: "
                 f"call it inside `with cupy.cuda.Device({self._device}):`"
             )
-        block = cuda_source.BLOCK_THREADS
         threads, shared = int(struct["count"][0]), 0
         fields = SIGNATURES[kernel].fields
         if tiling and "stack_slots" in fields:
             threads *= WARP
             slot_bytes = tiling.tile_rows * tiling.dtype.itemsize
-            shared = block // WARP * int(struct["stack_slots"][0]) * slot_bytes
+            shared = BLOCK_THREADS // WARP * int(struct["stack_slots"][0]) * slot_bytes
         elif kernel == "settle" and struct["segments"][0] > WARP:
             threads *= WARP
         # Every kernel strides over its items, so any grid is correct.
-        blocks = min(-(-threads // block), self._multiprocessors * BLOCKS_PER_MULTIPROCESSOR)
-        self._kernel(kernel, tiling)((blocks,), (block,), (struct,), shared_mem=shared)
+        blocks = min(
+            -(-threads // BLOCK_THREADS), self._multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
+        )
+        self._kernel(kernel, tiling)((blocks,), (BLOCK_THREADS,), (struct,), shared_mem=shared)

@@ -7,11 +7,12 @@ from gpusr.backends.base import kernel_folder
 from gpusr.backends.signatures import generated_header
 
 WARP = 32
+# Four warps with the deepest stacks take 48 KiB, the shared memory that any kernel may have.
 BLOCK_THREADS = 128
-MIN_BLOCKS = 4
+# Resident blocks to leave registers for.
+_MIN_BLOCKS = 4
 LANE_ROWS = {32: (4, 8, 16), 64: (4,)}
 """The rows that a thread may hold in registers, by the bits of the dtype."""
-EXTRA: tuple[str, ...] = ()
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
@@ -43,8 +44,7 @@ def compile_options(bits: int, lane_rows: int, nvrtc: tuple[int, int]) -> tuple[
         f"-DGPUSR_BITS={bits}",
         f"-DGPUSR_LANE_ROWS={lane_rows}",
         f"-DGPUSR_BLOCK_THREADS={BLOCK_THREADS}",
-        f"-DGPUSR_MIN_BLOCKS={MIN_BLOCKS}",
+        f"-DGPUSR_MIN_BLOCKS={_MIN_BLOCKS}",
         # Without a jump table, each dispatch is a tree of comparisons.
         *(["--jump-table-density=50"] if nvrtc >= (12, 3) else []),
-        *EXTRA,
     )

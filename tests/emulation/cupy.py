@@ -26,7 +26,6 @@ PROPERTIES = {
     "minor": 5,
     "multiProcessorCount": 1,
     "totalGlobalMem": 1 << 32,
-    "sharedMemPerBlockOptin": 64 << 10,
 }
 
 memory = SimpleNamespace(used=0, limit=1 << 32, refusals=0)
@@ -105,8 +104,6 @@ def asnumpy(array):
 
 
 class RawKernel:
-    max_dynamic_shared_size_bytes = 48 << 10
-
     def __init__(self, launcher):
         self._launcher = launcher
 
@@ -114,9 +111,7 @@ class RawKernel:
         (blocks,), (threads,), (argument,) = grid, block, args
         assert 0 < blocks < 2**31
         assert 0 < threads <= 1024 and threads % 32 == 0
-        assert (
-            shared_mem <= self.max_dynamic_shared_size_bytes <= PROPERTIES["sharedMemPerBlockOptin"]
-        )
+        assert shared_mem <= 48 << 10, "more needs max_dynamic_shared_size_bytes"
         if isinstance(argument, ndarray):
             argument = np.array([argument.data.ptr])
         assert argument.size == 1, "CuPy passes only host arrays of one element, by value"
