@@ -18,6 +18,9 @@ def to_host(array: Any, what: str) -> NDArray[Any]:
         import cupy
 
         return cupy.asnumpy(array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array))
+    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
+        row = np.argwhere(np.atleast_1d(array.mask))[0, 0]
+        raise InputError(f"{what} is masked at row {row}: drop or fill the masked rows")
     try:
         return np.asarray(array)
     except ValueError as error:

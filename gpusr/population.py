@@ -148,11 +148,16 @@ class Population:
     def __getitem__(self, index: Any) -> "str | Population":
         """One formula as text, or the population that a slice, indices or a mask select."""
         if isinstance(index, int | np.integer):
-            row = range(len(self))[index]
+            if not -len(self) <= int(index) < len(self):
+                raise IndexError(f"there is no program {index} in a population of {len(self)}")
+            row = int(index) % len(self)
             return self[row : row + 1].formulas()[0]
         if not isinstance(index, slice):
             # NumPy checks the bounds. CuPy would wrap around.
-            index = self._backend.upload(np.arange(len(self))[to_host(index, "index")].ravel())
+            chosen = to_host(index, "index")
+            index = self._backend.upload(
+                np.arange(len(self))[chosen if chosen.size else []].ravel()
+            )
         selected = self._tensors[index].map(lambda array: array.copy())
         return self._trusted(selected, self._variables, self._backend)
 

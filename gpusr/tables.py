@@ -3,6 +3,7 @@
 import csv
 import io
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +34,14 @@ def _cells(path: Path) -> Any:
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text: save it as CSV UTF-8") from None
     lines = text.lstrip("\n")
+    # The first row of data tells a separator from a comma within a name.
+    opening = "\n".join(islice(filter(str.strip, io.StringIO(lines)), 2))
     try:
-        delimiter = csv.Sniffer().sniff(lines.partition("\n")[0], _DELIMITERS).delimiter
+        delimiter = csv.Sniffer().sniff(opening, _DELIMITERS).delimiter
     except csv.Error:
         raise InputError(
-            "its first line must name the columns, separated by commas, semicolons or tabs"
+            "its first line must name the columns, separated by commas, semicolons or tabs, "
+            "and each row must have as many cells"
         ) from None
     try:
         cells = pd.read_csv(
@@ -51,7 +55,8 @@ def _cells(path: Path) -> Any:
             skipinitialspace=True,
         )
     except pd.errors.ParserError as error:
-        raise InputError(f"its rows do not match its header. {str(error).strip()}") from None
+        detail = str(error).rpartition("error: ")[2].strip()
+        raise InputError(f"its rows do not match its header. {detail}") from None
     cells.index += 1 + len(text) - len(lines)
     cells = cells.apply(lambda column: column.str.strip())
     filled = cells != ""
@@ -77,8 +82,11 @@ def _read(path: Path, target: str) -> Table:
     if pd.to_numeric(header, errors="coerce").notna().all():
         raise InputError(f"row {header.name} holds numbers, but must name the columns")
     if (header == "").any():
-        column = (header == "").idxmax() + 1
-        raise InputError(f"column {column} has no name in row {header.name}, which is the header")
+        column = int((header == "").idxmax()) + 1
+        hint = ". If it is a pandas index, save with index=False" * (column == 1)
+        raise InputError(
+            f"column {column} has no name in row {header.name}, which is the header{hint}"
+        )
     body.columns = names = checked_names(header)
     if target not in names:
         raise unknown_name("target column", target, names)

@@ -65,6 +65,8 @@ def main() -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             update(sys.argv[1:])
+        except KeyboardInterrupt:
+            sys.exit(130)
         except subprocess.CalledProcessError:
             sys.exit("error: the set-up failed, as shown above. It needs venv and a C++ compiler.")
 

@@ -48,6 +48,8 @@ def spoilt(array, index, value):
             "row 2, column 'x0' is 1e\\+40, beyond the range of float32",
         ),
         (X, spoilt(Y, 49, np.inf), None, "y at row 49 is infinity"),
+        (X, np.ma.masked_equal(Y, Y[3]), None, "y is masked at row 3"),
+        (np.ma.masked_equal(X, X[5, 1]), Y, None, "X is masked at row 5"),
         (X, Y[1:], None, "X has 50 rows, but y has 49"),
         (X, X, None, "y must be one value for each row"),
         (X, None, None, "y is None"),

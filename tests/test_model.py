@@ -78,6 +78,12 @@ def test_a_file_that_is_not_json_is_explained(tmp_path, content):
         load(tmp_path / "model.json")
 
 
+def test_saving_keeps_a_private_file_private(tmp_path):
+    (tmp_path / "model.json").touch(0o600)
+    load(VERSION_1).save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_failed_save_names_the_file_and_leaves_nothing(tmp_path):
     (tmp_path / "folder").mkdir()
     with pytest.raises(OSError, match=r"folder'$"):

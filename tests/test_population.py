@@ -219,3 +219,15 @@ def test_tensors_are_read_only():
         for array in (made.opcodes, made.operands, made.lengths):
             with pytest.raises(ValueError, match="WRITEABLE"):
                 array.setflags(write=True)
+
+
+def test_selections_at_the_edges():
+    population = Population.parse(["x", "2.0*x"], ["x"])
+    assert (population[-1], len(population[[]])) == ("2.0*x", 0)
+    with pytest.raises(IndexError, match="no program 2 in a population of 2"):
+        population[2]
+
+
+def test_a_different_function_is_not_offered_as_a_spelling():
+    with pytest.raises(InputError, match="'log10'; choose from"):
+        Population.parse(["log10(x)"], ["x"])

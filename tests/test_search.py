@@ -11,6 +11,7 @@ from gpusr.backends.choice import choose_backend
 from gpusr.evaluation.dataset import Dataset
 from gpusr.evaluation.scorer import Scorer
 from gpusr.expression.parsing import parse
+from gpusr.expression.reference import evaluate
 from gpusr.options import Options
 from gpusr.search import budget
 from gpusr.search.evolution import Evolution
@@ -248,6 +249,35 @@ def test_a_few_noisy_rows_get_the_law_and_no_fit_of_the_noise(seed):
     estimator = SymbolicRegressor(random_state=seed, **options).fit(X, y)
     assert estimator.model_.size == 6 < estimator.front_[-1].size
     assert estimator.predict([[100]]) == pytest.approx([30_005], rel=1e-3)
+
+
+def test_five_points_near_a_line_give_the_line():
+    model = fit(columns(np.arange(1.0, 6)), [3.1, 4.9, 7.2, 8.9, 11.1]).model_
+    assert str(model) == "2.0*x0 + 1.04"
+
+
+@pytest.mark.parametrize("weights", [STEPS**-12, np.where(STEPS == 1, 1e4, 1)])
+def test_uneven_weights_do_not_hide_a_law(weights):
+    model = fit(X, 3 * STEPS**2 + 1, sample_weight=weights).model_
+    assert model.predict([[10]]) == pytest.approx([301])
+
+
+def test_p3_the_display_keeps_the_error_of_rows_with_leverage():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 5, (10_000, 1))
+    x[1] = 1e6
+    y = 1.23456789 * x[:, 0] + rng.normal(0, 0.1, len(x))
+    model = fit(x, y, generations=2).model_
+    shown = evaluate(parse(str(model), ["x0"]), x)
+    assert np.mean((shown - y) ** 2) == pytest.approx(model.mse, rel=2.1e-4)
+
+
+@pytest.mark.parametrize("feature", [1.7e9 + STEPS, -1.7e9 - STEPS, 1e-40 * STEPS])
+def test_a_feature_that_float32_blurs_gets_a_warning(feature):
+    table = columns(np.cos(STEPS), feature, 0 * STEPS)
+    with pytest.warns(UserWarning, match="variation in 'x1': .*float64"):
+        fit(table, STEPS, generations=1)
+    assert fit(table, STEPS, dtype="float64").model_.r2 > 0.999
 
 
 def test_pure_noise_gives_a_constant(backend):

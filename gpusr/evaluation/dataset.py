@@ -55,7 +55,7 @@ def feature_matrix(X: Any) -> Floats:
     if array.ndim != 2:
         raise InputError(
             f"X must be 2-D, [rows, columns], not of shape {array.shape}. "
-            "Reshape your data with X.reshape(-1, 1) if it is one column"
+            "Reshape your data: for one column, use X.reshape(-1, 1) or frame[[name]]"
         )
     return _finite_floats(array, "X", column_names(X))
 

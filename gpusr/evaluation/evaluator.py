@@ -36,7 +36,7 @@ class Scores:
 
 
 def checked_dtype(dtype: Any) -> np.dtype[Any]:
-    if dtype not in ("float32", "float64", np.float32, np.float64):
+    if dtype not in ("float32", "float64", np.float32, np.float64, float):
         raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
     return np.dtype(dtype)
 

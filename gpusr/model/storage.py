@@ -4,6 +4,7 @@ import json
 import math
 import os
 import secrets
+import shutil
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -106,6 +107,8 @@ def write_record(record: Record, path: str | os.PathLike[str]) -> None:
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         draft.write_text(json.dumps(to_document(record), indent=1, allow_nan=False) + "\n")
+        if target.is_file():
+            shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
         draft.unlink(missing_ok=True)

@@ -38,7 +38,7 @@ class Archive:
 
     def shortest_description(self, symbols: int) -> Record:
         """The member of the front that, with its residuals, describes the target most briefly."""
-        rows, front = self._verifier.effective_rows, self.front()
+        rows, front = self._verifier.rows, self.front()
 
         def log_error(record: Record) -> float:
             return math.log(max(record.rmse, self._verifier.exact_rmse, math.ulp(0)))
@@ -48,7 +48,8 @@ class Archive:
             # A closer fit needs more digits in each constant, so none can explain a row for free.
             per_constant = saved_per_row + math.log(rows) / 2
             constants = sum(node.name == "constant" for node in record.program)
-            formula = len(record.program) * math.log(symbols) + constants * per_constant
-            return formula - rows * saved_per_row
+            # A constant and the operator that attaches it are one choice.
+            choices = max(len(record.program) - constants, 1)
+            return choices * math.log(symbols) + constants * per_constant - rows * saved_per_row
 
         return min(front, key=nats)

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ from gpusr.search.verification import Verifier
 
 # After an exact fit, the generations that may pass without finding a shorter one.
 _PATIENCE = 20
+# The float32 values that a feature's range should span.
+_MIN_FEATURE_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,31 @@ class Progress:
     """The most accurate model so far."""
 
 
+def _warn_of_lost_detail(data: Dataset) -> None:
+    low, high, limits = data.X.min(axis=0), data.X.max(axis=0), np.finfo(np.float32)
+    step = np.maximum(np.maximum(-low, high) * float(limits.eps), float(limits.tiny))
+    blurred = np.flatnonzero((high > low) & (high - low < _MIN_FEATURE_STEPS * step))
+    if blurred.size:
+        names = ", ".join(repr(data.variables[column]) for column in blurred[:5])
+        warnings.warn(
+            f"float32 is too coarse for the variation in {names}: "
+            "subtract an offset, rescale, or set dtype to float64",
+            stacklevel=5,
+        )
+
+
 class Search:
     def __init__(self, data: Dataset, options: Options, started: float) -> None:
         self._options = options
         self._symbols = len(checked_operators(options.operators)) + len(data.variables) + 1
         self.backend = choose_backend(options.backend, options.n_jobs)
+        features = cast_features(data, np.dtype(options.dtype))
+        if options.dtype == "float32":
+            _warn_of_lost_detail(data.weighted_rows())
         scorer = Scorer(
             self.backend,
             data,
-            cast_features(data, np.dtype(options.dtype)),
+            features,
             fit_intercept=options.fit_intercept,
             scaled_loss=options.scaling == "linear",
         )

@@ -44,7 +44,7 @@ class Verifier:
         self._sample = slice(None, None, -(-len(data.y) // _SAMPLE_ROWS))
         self.exact_rmse = _EXACT_ULPS * _EPSILON * math.hypot(self._mean, self._deviation)
         """An error that rounding alone explains."""
-        self.effective_rows = float(1 / np.square(self._shares).sum())
+        self.rows = len(data.y)
 
     def constant_model(self) -> Record:
         return self._record((constant(self._mean),), self._rmse(self._mean))
@@ -66,17 +66,22 @@ class Verifier:
 
     def with_display_digits(self, record: Record) -> Record:
         """Find the fewest digits that leave the error as it is."""
-        X, y, shares = (a[self._sample] for a in (self._data.X, self._data.y, self._shares))
+        # A sample gives a cheap start, but may miss the few rows that need more digits.
+        start = self._enough_digits(record.program, self._sample, _MIN_DIGITS)
+        return replace(record, digits=self._enough_digits(record.program, slice(None), start))
+
+    def _enough_digits(self, program: Program, rows: slice, start: int) -> int:
+        X, y, shares = (a[rows] for a in (self._data.X, self._data.y, self._shares))
 
         def error(digits: int) -> float:
             with np.errstate(all="ignore"):
-                outputs = evaluate(round_constants(record.program, digits), X)
+                outputs = evaluate(round_constants(program, digits), X)
                 return root_mean_square(y - outputs, shares)
 
         exact = error(ALL_DIGITS)
         tolerance = _DISPLAY_TOLERANCE * exact + self.exact_rmse * math.sqrt(shares.sum())
-        enough = (n for n in range(_MIN_DIGITS, ALL_DIGITS) if abs(error(n) - exact) <= tolerance)
-        return replace(record, digits=next(enough, ALL_DIGITS))
+        enough = (n for n in range(start, ALL_DIGITS) if abs(error(n) - exact) <= tolerance)
+        return next(enough, ALL_DIGITS)
 
     def _lines(self, program: Program, outputs: Floats) -> list[tuple[float, float]]:
         """Least-squares slopes and intercepts, from the fewest coefficients to the most."""
