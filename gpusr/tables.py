@@ -3,7 +3,6 @@
 import csv
 import io
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ import pandas as pd
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.tensors import checked_names
 
-_DELIMITERS = ",;\t|"
+# In order of preference: a name may hold a comma or a bar.
+_DELIMITERS = "\t;,|"
 # Digits without letters, such as 1,5 or 12%: meant as a number, so never dropped as text.
 _NUMBER_LIKE = r"[\W\d]*\d[\W\d]*(?:[eE][-+]?\d+)?"
 _SUMMARY_LABEL = r"(?i)(?:grand |sub-?)?totals?:?|(?:sum|average|mean):?"
@@ -34,14 +34,13 @@ def _cells(path: Path) -> Any:
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text: save it as CSV UTF-8") from None
     lines = text.lstrip("\n")
-    # The first row of data tells a separator from a comma within a name.
-    opening = "\n".join(islice(filter(str.strip, io.StringIO(lines)), 2))
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
     try:
-        delimiter = csv.Sniffer().sniff(opening, _DELIMITERS).delimiter
+        delimiter = sniffer.sniff(lines.partition("\n")[0], _DELIMITERS).delimiter
     except csv.Error:
         raise InputError(
-            "its first line must name the columns, separated by commas, semicolons or tabs, "
-            "and each row must have as many cells"
+            "its first line must name the columns, separated by commas, semicolons or tabs"
         ) from None
     try:
         cells = pd.read_csv(

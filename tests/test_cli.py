@@ -83,6 +83,7 @@ def test_progress_is_live_in_a_terminal(fit_text, monkeypatch):
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
+        'note,x,y\n"two\nlines",1,2.5\nb,2,5\nc,4,10\n',
         "kind, in words\tx\ty\na\t1\t2.5\nb\t2\t5\nc\t4\t10\n",
         "\n\n" + CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n", ",,\n") + ",,,\n",
