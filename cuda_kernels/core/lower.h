@@ -22,8 +22,7 @@ struct alignas(2 * sizeof(Word)) Instruction {
   Word operand;  // the byte offset of a column or slot, or a literal's bits
 };
 
-// A program ends with FINISH, and the interpreter fetches one instruction ahead.
-GPUSR_FN i64 code_length(i64 width) { return width + 2; }
+GPUSR_FN i64 code_length(i64 width) { return width + EXTRA_STEPS; }
 
 GPUSR_FN Word literal_bits(double value) {
   const Real rounded = Real(value);

@@ -112,6 +112,8 @@ SIGNATURES = {
 STATISTICS = ("mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse", "loss")
 # The low bits of a champion hold the program's index; see `find_champions`.
 INDEX_BITS = 31
+# Code has room for two more instructions than nodes: FINISH, and the one fetched after it.
+EXTRA_STEPS = 2
 
 _C_TYPES = {
     "int": "i64",
@@ -145,6 +147,7 @@ def generated_header() -> str:
         f"constexpr int FIRST_BINARY = {OPCODES[binary[0]]};",
         f"constexpr int MAX_SIZE = {MAX_SIZE};",
         f"constexpr int INDEX_BITS = {INDEX_BITS};",
+        f"constexpr int EXTRA_STEPS = {EXTRA_STEPS};",
         f"enum Statistic {{ {', '.join(name.upper() for name in STATISTICS)} }};",
     ]
     for name, signature in SIGNATURES.items():

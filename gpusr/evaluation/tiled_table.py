@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend, Tiling
+from gpusr.backends.signatures import EXTRA_STEPS
 from gpusr.errors import InputError
 from gpusr.evaluation.dataset import Dataset
 from gpusr.expression.reference import Floats
@@ -14,8 +15,6 @@ from gpusr.expression.tensors import Array, Tensors
 from gpusr.grammar import EDIT_COST
 
 _LEADING_COLUMNS = 2
-# See code_length in core/lower.h.
-_EXTRA_STEPS = 2
 _CACHE_LINE = 64
 _BLOCK_CELLS = 1 << 16
 # Tasks are numbered with 32 bits, with room for a grid's stride on top.
@@ -82,15 +81,13 @@ class TiledTable:
 
     def chunk_size(self, width: int, reals_per_program: int) -> int:
         """How many programs fit in the back end's working memory, with their code."""
-        program_bytes = (
-            2 * (width + _EXTRA_STEPS) + reals_per_program
-        ) * self.tiling.dtype.itemsize
+        program_bytes = (2 * (width + EXTRA_STEPS) + reals_per_program) * self.tiling.dtype.itemsize
         return min(self.backend.scratch_bytes // program_bytes, _MAX_TASKS // self.segments)
 
     def lower(self, programs: Tensors, offsets: Array) -> dict[str, Any]:
         """Compile the programs, and return the arguments that run them on this table."""
         count, width = len(programs), programs.width
-        code = self.backend.xp.empty((count, width + _EXTRA_STEPS, 2), self.tiling.dtype)
+        code = self.backend.xp.empty((count, width + EXTRA_STEPS, 2), self.tiling.dtype)
         self.backend.launch(
             "lower",
             count,
