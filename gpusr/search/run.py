@@ -56,8 +56,9 @@ class Search:
         self._symbols = len(checked_operators(options.operators)) + len(data.variables) + 1
         self.backend = choose_backend(options.backend, options.n_jobs)
         features = cast_features(data, np.dtype(options.dtype))
+        weighted = data.weighted_rows()
         if options.dtype == "float32":
-            _warn_of_lost_detail(data.weighted_rows())
+            _warn_of_lost_detail(weighted)
         scorer = Scorer(
             self.backend,
             data,
@@ -67,7 +68,7 @@ class Search:
         )
         self._loss_unit = scorer.loss_unit
         self._budget = Budget(options, self.backend, scorer.rows, started)
-        self._verifier = Verifier(data, options)
+        self._verifier = Verifier(weighted, options)
         self._archive = Archive(self._verifier)
         self._evolution = Evolution(
             scorer,
