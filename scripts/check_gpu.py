@@ -60,7 +60,7 @@ class Checker:
         return self.run("build", *pip, "--target", self.site, ROOT)
 
     def test(self) -> None:
-        # The tests that use the real device, and the operators on this CPU's own instruction sets.
+        # The tests that use the real device, and the AVX-512 ones, which many CPUs must skip.
         chosen = "real and a_seed_gives" if self.emulated else "real or avx512"
         workers = 0 if self.emulated else min(8, os.cpu_count() or 1)
         options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-n", str(workers), "-k", chosen]

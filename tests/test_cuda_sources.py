@@ -27,7 +27,7 @@ def builds():
                 yield "predict.cu", bits, rows, architecture
 
 
-@pytest.mark.skipif(nvrtc.library() is None, reason="needs the test extra's NVRTC")
+@pytest.mark.skipif(nvrtc.library() is None, reason="nvidia-cuda-nvrtc is not installed")
 @pytest.mark.parametrize(("source", "bits", "lane_rows", "architecture"), list(builds()))
 def test_nvrtc_compiles_every_kernel_without_spills(source, bits, lane_rows, architecture):
     options = compile_options(bits, lane_rows, nvrtc.version())

@@ -167,8 +167,7 @@ def test_near_perfect_fits_are_told_apart(every_build, dtype, rows):
 def test_an_exact_fit_never_has_a_correlation_beyond_one(backend, dtype):
     X, _ = table(100)
     formulas = [f"{slope}*x0 + 1" for slope in np.linspace(-3, 3, 100)]
-    evaluator = Evaluator(X, 3 * X[:, 0] + 7, backend=backend, dtype=dtype)
-    sizes = np.abs(evaluator.score(Population.parse(formulas, names(X))).correlation)
+    sizes = np.abs(score(formulas, X, 3 * X[:, 0] + 7, backend=backend, dtype=dtype).correlation)
     assert 1 - 1e-9 < sizes.min() <= sizes.max() <= 1
 
 

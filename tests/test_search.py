@@ -30,6 +30,11 @@ def fit(X, y, backend="cpu", sample_weight=None, **options):
     )
 
 
+def evolution_on(device, data, options, count, seed):
+    scorer = Scorer(device, data, data.X.astype(np.float32), fit_intercept=True)
+    return Evolution(scorer, options, len(data.variables), count, seed)
+
+
 def error(model, X, y, weights=None):
     return np.average((model.predict(X) - y) ** 2, weights=weights)
 
@@ -41,10 +46,9 @@ def error(model, X, y, weights=None):
 )
 def test_every_edit_leaves_a_valid_tree(backend, operators, max_size, seed):
     data, device = Dataset.read(columns(STEPS, NOISE), np.sin(STEPS)), choose_backend(backend)
-    scorer = Scorer(device, data, data.X.astype(np.float32), fit_intercept=True)
     options = Options(operators=list(operators), max_size=max_size)
     count = 200
-    evolution = Evolution(scorer, options, 2, count, seed)
+    evolution = evolution_on(device, data, options, count, seed)
     allowed = {Population.opcode(name) for name in [*operators, "constant", "variable", "padding"]}
     for generation in range(1, 9):
         tensors = evolution._programs.map(device.download)
@@ -60,8 +64,7 @@ def test_every_edit_leaves_a_valid_tree(backend, operators, max_size, seed):
 def test_back_ends_breed_the_same_children_from_the_same_losses(cuda):
     data, broods = Dataset.read(X, NOISE), []
     for device in map(choose_backend, ["cpu", "cuda"]):
-        scorer = Scorer(device, data, data.X.astype(np.float32), fit_intercept=True)
-        evolution = Evolution(scorer, Options(), 1, 500, 7)
+        evolution = evolution_on(device, data, Options(), 500, 7)
         evolution._results["loss"][:] = device.upload(np.random.default_rng(0).uniform(size=500))
         champions = evolution.champions(500)
         evolution.breed(champions, 1)
@@ -211,8 +214,7 @@ def test_p9_only_finite_models_come_back(backend, scaling):
 
 def test_p9_invalid_programs_rank_last(backend):
     data, device = Dataset.read(X, NOISE), choose_backend(backend)
-    scorer = Scorer(device, data, data.X.astype(np.float32), fit_intercept=True)
-    evolution = Evolution(scorer, Options(), 1, 10, 0)
+    evolution = evolution_on(device, data, Options(), 10, 0)
     evolution._results["loss"][:] = device.upload(np.where(np.arange(10) == 6, 1e308, np.inf))
     assert [champion.index for champion in evolution.champions(10)] == [6]
 

@@ -28,7 +28,7 @@ PROPERTIES = {
     "totalGlobalMem": 1 << 32,
 }
 
-memory = SimpleNamespace(used=0, limit=1 << 32, refusals=0)
+memory = SimpleNamespace(used=0, limit=1 << 32)
 traffic = Counter()
 
 
@@ -42,7 +42,6 @@ def _release(size):
 
 def _allocate(host):
     if memory.used + host.nbytes > memory.limit:
-        memory.refusals += 1
         raise OutOfMemoryError(f"Out of memory allocating {host.nbytes} bytes")
     owner = np.array(host, order="C")
     memory.used += owner.nbytes
@@ -115,7 +114,6 @@ class RawKernel:
         if isinstance(argument, ndarray):
             argument = np.array([argument.data.ptr])
         assert argument.size == 1, "CuPy passes only host arrays of one element, by value"
-        traffic["launches"] += 1
         sizes = ctypes.c_size_t(shared_mem), ctypes.c_size_t(argument.nbytes)
         status = self._launcher(blocks, threads, sizes[0], argument.ctypes, sizes[1])
         assert status == 0, ["", "wrong argument size", "divergent shuffle or vote"][status]
