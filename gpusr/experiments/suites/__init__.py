@@ -12,7 +12,7 @@ from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import YamlFile
 from gpusr.expression.reference import Floats
 
-SUITES = ("keijzer", "feynman")
+SUITES = ("keijzer", "feynman", "laws")
 
 
 def _harmonic(X: Floats) -> Floats:
