@@ -33,7 +33,7 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
         options = validated(
             self,
             random_state=seed,
-            operators=checked_operators(self.operators),
+            operators=None if self.operators is None else checked_operators(self.operators),
             dtype=checked_dtype(self.dtype).name,
         )
         outcome = fit(X, y, sample_weight, options)

@@ -48,6 +48,8 @@ class Grammar:
             "binary": len(names) - self._unary,
             "variables": variables,
         }
+        self.allowed = sum(1 << OPCODES[name] for name in (*names, "constant", "variable"))
+        """A bit for each opcode."""
 
     def generate(self, programs: Tensors, min_size: int, max_size: int, seed: int) -> None:
         """Fill the tensors with random trees, whose sizes are uniform over the possible ones."""

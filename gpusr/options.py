@@ -8,9 +8,12 @@ from annotated_types import Ge, Gt, Interval, Lt
 
 from gpusr.errors import InputError
 from gpusr.expression.operators import DEFAULT_OPERATORS, MAX_SIZE
+from gpusr.grammar import checked_operators
 
 # Scaling adds two coefficients and two operators, and the result must still fit a Population.
 SCALING_NODES = 4
+_SIZES = {"auto": 63, "gp": 31}
+_OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow"), "gp": DEFAULT_OPERATORS}
 
 
 def _option(default: Any, help_text: str) -> Any:
@@ -22,9 +25,15 @@ class Options:
     strategy: Literal["auto", "gp"] = _option(
         "auto", "gp is plain genetic programming. auto is the best search available."
     )
-    operators: Sequence[str] = _option(DEFAULT_OPERATORS, "The operators that formulas may use.")
-    max_size: Annotated[int, Interval(ge=1, le=MAX_SIZE - SCALING_NODES)] = _option(
-        31, "The most nodes in an evolved expression. Scaling may add four."
+    operators: Sequence[str] | None = _option(
+        None,
+        f"The operators that formulas may use: by default {' '.join(DEFAULT_OPERATORS)}, "
+        "and pow unless strategy is gp.",
+    )
+    max_size: Annotated[int, Interval(ge=1, le=MAX_SIZE - SCALING_NODES)] | None = _option(
+        None,
+        f"The most nodes in a formula, scaling aside: by default {_SIZES['auto']}, "
+        f"or {_SIZES['gp']} if strategy is gp.",
     )
     population_size: Annotated[int, Interval(ge=2, le=2**31 - 1)] | None = _option(
         None, "Programs in a generation. By default it follows the back end, table and time."
@@ -38,8 +47,9 @@ class Options:
     max_time: Annotated[float, Gt(0), Lt(float("inf"))] | None = _option(
         None, "Stop after this many seconds."
     )
-    scaling: Literal["linear", "none"] = _option(
-        "linear", "linear gives each program its best slope and intercept."
+    scaling: Literal["linear", "multiple", "none"] = _option(
+        "linear",
+        "linear gives each program its best slope and intercept, and multiple each of its terms.",
     )
     fit_intercept: bool = _option(True, "Whether linear scaling adds an intercept.")
     feature_scaling: Literal["auto", "none", "scale", "standard", "minmax"] = _option(
@@ -61,6 +71,15 @@ class Options:
     n_jobs: int | None = _option(None, "CPU threads. By default, every allowed core.")
     random_state: int | None = _option(None, "The seed. With a work budget, it fixes the result.")
     verbose: int = _option(0, "1 shows progress on stderr, and 0 is silent.")
+
+
+def size_limit(options: Options) -> int:
+    return options.max_size or _SIZES[options.strategy]
+
+
+def operators_of(options: Options) -> tuple[str, ...]:
+    given = options.operators
+    return checked_operators(_OPERATORS[options.strategy] if given is None else given)
 
 
 def validated(options: Options, spelling: Callable[[str], str] = str, **overrides: Any) -> Options:

@@ -140,7 +140,8 @@ GPUSR_FN Interval pow(Interval a, Interval b) {
     top = interval::name(stack[--depth], top); \
     break;
 
-GPUSR_FN Interval enclosure(const EncloseArgs& args, i64 program) {
+template <class Args>
+GPUSR_FN Interval enclosure(const Args& args, i64 program) {
   const u8* opcodes = args.opcodes + program * args.width;
   const double* operands = args.operands + program * args.width;
   Interval stack[(MAX_SIZE + 1) / 2], top = {};

@@ -3,16 +3,18 @@
 #include "cpu/lanes.h"
 // The platform comes first.
 #include "core/breed.h"
+#include "core/fitting.h"
 #include "core/intervals.h"
 #include "core/recipe.h"
 #include "core/settle.h"
+#include "core/vary.h"
 
 #define GPUSR_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace {
 
 struct Queue {
-  i64 next, batch;
+  i64 next, batch, threads_arrived;
 };
 
 template <class F>
@@ -96,4 +98,28 @@ GPUSR_EXPORT void breed(const BreedArgs& args, Queue* queue) {
 
 GPUSR_EXPORT void find_champions(const FindChampionsArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 program) { offer_champion(args, program); });
+}
+
+GPUSR_EXPORT void fit(const FitArgs& args, Queue* queue) {
+  const i64 index = __atomic_fetch_add(&queue->threads_arrived, 1, __ATOMIC_RELAXED);
+  if (index >= args.workers) return;
+  const FlushSubnormals flush;
+  const FitWorker worker(args, index, 0);
+  for_each_item(queue, args.count, [&](i64 program) { fit_program(args, program, worker); });
+}
+
+GPUSR_EXPORT void vary(const VaryArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 child) { vary_child(args, child); });
+}
+
+GPUSR_EXPORT void claim(const ClaimArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 member) { claim_outputs(args, member); });
+}
+
+GPUSR_EXPORT void compete(const CompeteArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 member) { compete_for_niche(args, member); });
+}
+
+GPUSR_EXPORT void admit(const AdmitArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 niche) { admit_winner(args, niche); });
 }

@@ -69,6 +69,9 @@ GPUSR_FN void store_rows(Real* to, const Tile& tile, int rows) {
 
 GPUSR_FN Real first_row(const Tile& tile) { return tile.part[0][0]; }
 
+// Whether this is the one lane that writes a task's results.
+GPUSR_FN bool is_first_lane() { return true; }
+
 GPUSR_FN bool any_lane(LaneMask mask) {
 #if defined(__AVX512F__)
   return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;

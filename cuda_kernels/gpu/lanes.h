@@ -28,6 +28,7 @@ struct alignas(16) Packet {
 };
 
 GPUSR_FN int lane_index() { return threadIdx.x % WARP; }
+GPUSR_FN bool is_first_lane() { return lane_index() == 0; }
 // The shuffle tells the compiler that the value is uniform, and with it every branch on the code.
 GPUSR_FN u32 warp_index() { return __shfl_sync(FULL_WARP, threadIdx.x / WARP, 0); }
 // The same shared address, which the compiler would otherwise compute again at every dispatch.

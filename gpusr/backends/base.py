@@ -15,6 +15,8 @@ from gpusr.backends.signatures import SIGNATURES
 from gpusr.errors import BackendError
 from gpusr.expression.tensors import Array
 
+_CACHE_LINE = 64
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -32,6 +34,13 @@ def kernel_folder() -> Path:
         raise BackendError("gpusr's kernels are not built: run `pip install .`") from None
 
 
+def aligned_zeros(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """On the host, starting at a cache line."""
+    size = count * dtype.itemsize
+    buffer = np.zeros(size + _CACHE_LINE, np.uint8)
+    return buffer[-buffer.ctypes.data % _CACHE_LINE :][:size].view(dtype)
+
+
 @cache
 def _struct(kernel: str) -> np.dtype[Any]:
     fields = {"count": "int", **SIGNATURES[kernel].fields}
@@ -45,6 +54,8 @@ class Backend(ABC):
     """The most working memory that one chunk of programs may take."""
     nominal_rate: float
     """Rough node evaluations a second. It sizes defaults and slices, and is never reported."""
+    workers: int
+    """How many tasks can run at once, each with working memory of its own."""
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -54,6 +65,10 @@ class Backend(ABC):
 
     @abstractmethod
     def download(self, array: Array) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def scratch(self, count: int, dtype: np.dtype[Any]) -> Array:
+        """Memory that is aligned for whole tiles."""
 
     @abstractmethod
     def tiling(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Tiling: ...

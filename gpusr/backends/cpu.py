@@ -10,7 +10,7 @@ import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, Tiling, kernel_folder
+from gpusr.backends.base import Backend, Tiling, aligned_zeros, kernel_folder
 from gpusr.errors import BackendError, InputError
 from gpusr.expression.tensors import Array
 
@@ -54,7 +54,7 @@ class CpuBackend(Backend):
     nominal_rate = 5e9
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        self.threads = thread_count(n_jobs)
+        self.threads = self.workers = thread_count(n_jobs)
         supported = supported_simd()
         self.simd = os.environ.get("GPUSR_SIMD") or supported[-1]
         if self.simd not in supported:
@@ -68,6 +68,9 @@ class CpuBackend(Backend):
 
     def download(self, array: Array) -> NDArray[Any]:
         return array
+
+    def scratch(self, count: int, dtype: np.dtype[Any]) -> Array:
+        return aligned_zeros(count, dtype)
 
     def tiling(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Tiling:
         tile_rows = _library(self.simd, dtype.name).tile_rows()
@@ -84,7 +87,7 @@ class CpuBackend(Backend):
     def _run(self, kernel: str, struct: NDArray[Any], tiling: Tiling | None, cost: float) -> None:
         function = getattr(_library(self.simd, tiling.dtype.name if tiling else "float32"), kernel)
         count = int(struct["count"][0])
-        queue = (ctypes.c_int64 * 2)(0, max(1, int(_BATCH_WORK / cost)))
+        queue = (ctypes.c_int64 * 3)(0, max(1, int(_BATCH_WORK / cost)), 0)
         threads = min(self.threads, count, int(count * cost / _THREAD_WORK))
         helpers: list[Future[int]] = []
         try:

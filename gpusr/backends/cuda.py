@@ -24,6 +24,7 @@ _TILE_OVERHEAD = 8
 _SEGMENT_ROWS = 2048
 # Many more than can be resident, so that long and short programs even out.
 _BLOCKS_PER_MULTIPROCESSOR = 64
+_WARPS_PER_MULTIPROCESSOR = 32
 
 
 class CudaBackend(Backend):
@@ -37,6 +38,7 @@ class CudaBackend(Backend):
         self._properties = cupy.cuda.runtime.getDeviceProperties(self._device)
         self._multiprocessors = int(self._properties["multiProcessorCount"])
         self.nominal_rate = 1e10 * self._multiprocessors
+        self.workers = _WARPS_PER_MULTIPROCESSOR * self._multiprocessors
         self._nvrtc = cupy.cuda.nvrtc.getVersion()
         self._modules: dict[tuple[str, int, int], Any] = {}
         self._kernels: dict[tuple[str, int, int], Any] = {}
@@ -58,6 +60,9 @@ class CudaBackend(Backend):
 
     def download(self, array: Array) -> NDArray[Any]:
         return self.xp.asnumpy(array)
+
+    def scratch(self, count: int, dtype: np.dtype[Any]) -> Array:
+        return self.xp.empty(count, dtype)
 
     def tiling(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Tiling:
         lane_rows = min(
@@ -89,14 +94,14 @@ class CudaBackend(Backend):
                 f"this data is on GPU {self._device}, but GPU {current} is current: "
                 f"call it inside `with cupy.cuda.Device({self._device}):`"
             )
-        threads, shared = int(struct["count"][0]), 0
         signature = SIGNATURES[kernel]
+        threads, shared = int(struct["workers" if "workers" in signature.fields else "count"][0]), 0
         if signature.tiled or (kernel == "settle" and struct["segments"][0] > WARP):
             threads *= WARP
         if tiling and "stack_slots" in signature.fields:
             slot_bytes = tiling.tile_rows * tiling.dtype.itemsize
             shared = BLOCK_THREADS // WARP * int(struct["stack_slots"][0]) * slot_bytes
-        # Every kernel strides over its items, so any grid is correct.
+        # A kernel strides over its items. The limit leaves room for all workers.
         blocks = min(
             -(-threads // BLOCK_THREADS), self._multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
         )

@@ -43,6 +43,15 @@ _TARGET = {
     "scaled_loss": "int",
 }
 _RESULTS = {"statistics": "out float64", "valid": "out bool", "first": "int", "stride": "int"}
+_TERMS = {"model": "int", "term_cost": "int", "size_limit": "int"}
+_CONTEST = {
+    "size_limit": "int",
+    "kinds": "int",
+    "homes": "in int32",
+    "fingerprints": "in uint64",
+    "losses": "out float64",
+    "claims": "out uint64",
+}
 
 SIGNATURES = {
     "enclose": Signature(
@@ -130,6 +139,77 @@ SIGNATURES = {
     "find_champions": Signature(
         "evolve.cu", {"lengths": "in int32", "losses": "in float64", "champions": "out uint64"}
     ),
+    "fit": Signature(
+        "fit.cu",
+        {
+            **_PROGRAMS_IN,
+            "operands": "out float64",
+            "width": "int",
+            "frozen": "optional bool",
+            "bars": "optional float64",
+            "bounds": "optional float64",
+            **_TABLE,
+            "basis": "int",
+            **_TERMS,
+            "iterations": "int",
+            "tolerance": "float",
+            "least_loss": "float",
+            "scratch": "out real",
+            "slots": "int",
+            "workers": "int",
+            "losses": "out float64",
+            "fingerprints": "out uint64",
+        },
+        tiled=True,
+    ),
+    "vary": Signature(
+        "islands.cu",
+        {
+            **_PROGRAMS_OUT,
+            "width": "int",
+            **_GRAMMAR,
+            "allowed": "int",
+            **_TERMS,
+            "islands": "int",
+            "kinds": "int",
+            "niches": "int",
+            "losses": "in float64",
+            "given": "int",
+            "tournament_size": "int",
+            "repeat_probability": "float",
+            "seed": "int",
+            "generation": "int",
+            "sizes": "out int32",
+            "homes": "out int32",
+            "bars": "out float64",
+        },
+    ),
+    "claim": Signature(
+        "islands.cu",
+        {
+            **_PROGRAMS_IN,
+            "width": "int",
+            **_CONTEST,
+            "niches": "int",
+            "sizes": "in int32",
+            "bars": "in float64",
+            "ranges": "optional float64",
+        },
+    ),
+    "compete": Signature(
+        "islands.cu", {**_CONTEST, "drop_duplicates": "int", "winners": "out uint64"}
+    ),
+    "admit": Signature(
+        "islands.cu",
+        {
+            **_PROGRAMS_OUT,
+            "width": "int",
+            "losses": "out float64",
+            "fingerprints": "out uint64",
+            "claims": "out uint64",
+            "winners": "out uint64",
+        },
+    ),
 }
 
 # The rows of the `statistics` array that `settle` fills.
@@ -138,6 +218,14 @@ STATISTICS = ("mean", "variance", "correlation", "slope", "intercept", "scaled_m
 INDEX_BITS = 31
 # Code has room for two more instructions than nodes: FINISH, and the one fetched after it.
 EXTRA_STEPS = 2
+# A table's columns before its features.
+LEADING_COLUMNS = 2
+# What `fit` solves in closed form: nothing, a coefficient for each term, or a power for each factor.
+MODELS = ("whole_program", "sum_of_terms", "product_of_powers")
+# The most terms, fitted constants and free columns in one fit. They size arrays in local memory.
+MAX_TERMS, MAX_FITTED, MAX_BASIS = 24, 32, 16
+# The size of the hash table that finds duplicates.
+CLAIMS_PER_NICHE = 4
 
 _C_TYPES = {
     "int": "i64",
@@ -172,6 +260,12 @@ def generated_header() -> str:
         f"constexpr int MAX_SIZE = {MAX_SIZE};",
         f"constexpr int INDEX_BITS = {INDEX_BITS};",
         f"constexpr int EXTRA_STEPS = {EXTRA_STEPS};",
+        f"constexpr int LEADING_COLUMNS = {LEADING_COLUMNS};",
+        f"constexpr int MAX_TERMS = {MAX_TERMS};",
+        f"constexpr int MAX_FITTED = {MAX_FITTED};",
+        f"constexpr int MAX_BASIS = {MAX_BASIS};",
+        f"constexpr int CLAIMS_PER_NICHE = {CLAIMS_PER_NICHE};",
+        f"enum Model {{ {', '.join(name.upper() for name in MODELS)} }};",
         f"enum Statistic {{ {', '.join(name.upper() for name in STATISTICS)} }};",
     ]
     for name, signature in SIGNATURES.items():

@@ -23,9 +23,9 @@ def _plain_type(annotation: Any) -> Any:
 
 def _parameter(option: Field[Any]) -> inspect.Parameter:
     default, help_text = _DEFAULTS.get(option.name, option.default), option.metadata["help"]
-    if isinstance(default, tuple):
-        default, help_text = ",".join(default), f"{help_text} Separate them with commas."
     kind = _plain_type(option.type)
+    if option.name == "operators":
+        help_text = f"{help_text} Separate them with commas."
     if option.name == "feature_ranges":
         kind, help_text = list[str], f"{help_text} Give NAME=LOW:HIGH once for each feature."
     flag = typer.Option(*_ALIASES.get(option.name, []), help=help_text)
@@ -63,9 +63,10 @@ def _ranges(texts: list[str]) -> dict[str, tuple[float, float]]:
 
 
 def read_options(flags: dict[str, Any]) -> Options:
+    operators = flags["operators"]
     return validated(
         Options(**flags),
         lambda name: "--" + name.replace("_", "-"),
-        operators=flags["operators"].replace(",", " ").split(),
+        operators=None if operators is None else operators.replace(",", " ").split(),
         feature_ranges=_ranges(flags["feature_ranges"] or []) or None,
     )

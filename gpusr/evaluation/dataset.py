@@ -158,6 +158,11 @@ class Dataset:
     def weighted_rows(self) -> "Dataset":
         """Without the rows of zero weight, on which a program may be undefined."""
         kept = self.weights > 0
-        if kept.all():
-            return self
-        return Dataset(self.X[kept], self.y[kept], self.weights[kept], self.names)
+        return self if kept.all() else self[kept]
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Any) -> "Dataset":
+        weights = self.weights[rows]
+        return Dataset(self.X[rows], self.y[rows], weights / weights.max(), self.names)

@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, Tiling
-from gpusr.backends.signatures import EXTRA_STEPS
+from gpusr.backends.base import Backend, Tiling, aligned_zeros
+from gpusr.backends.signatures import EXTRA_STEPS, LEADING_COLUMNS
 from gpusr.errors import InputError
 from gpusr.evaluation.dataset import Dataset
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
 from gpusr.grammar import EDIT_COST
 
-_LEADING_COLUMNS = 2
-_CACHE_LINE = 64
 _BLOCK_CELLS = 1 << 16
 # Tasks are numbered with 32 bits, with room for a grid's stride on top.
 _MAX_TASKS = 1 << 30
@@ -53,24 +51,24 @@ class TiledTable:
         features: NDArray[Any],
         order: NDArray[np.intp],
         leading: Sequence[Floats] = (),
+        trailing: Sequence[Floats] = (),
     ) -> None:
         self.backend, self.tiling = backend, tiling
         self.tiles = len(order) // tiling.tile_rows
         self.segments = -(-self.tiles // tiling.segment_tiles)
         self.segment_rows = min(self.tiles, tiling.segment_tiles) * tiling.tile_rows
-        self._columns = _LEADING_COLUMNS + features.shape[1]
+        features_end = LEADING_COLUMNS + features.shape[1]
+        self._columns = features_end + len(trailing)
 
-        size = len(order) * self._columns * tiling.dtype.itemsize
-        buffer = np.zeros(size + _CACHE_LINE, np.uint8)
-        aligned = buffer[-buffer.ctypes.data % _CACHE_LINE :][:size]
-        table = aligned.view(tiling.dtype).reshape(self.tiles, self._columns, tiling.tile_rows)
+        table = aligned_zeros(len(order) * self._columns, tiling.dtype)
+        table = table.reshape(self.tiles, self._columns, tiling.tile_rows)
         by_tile = order.reshape(self.tiles, tiling.tile_rows)
-        for column, values in enumerate(leading):
+        for column, values in [*enumerate(leading), *enumerate(trailing, features_end)]:
             table[:, column] = values.reshape(by_tile.shape)
         step = max(1, _BLOCK_CELLS // table[0].size)
         for first in range(0, self.tiles, step):
             block = slice(first, first + step)
-            table[block, _LEADING_COLUMNS:] = features[by_tile[block]].transpose(0, 2, 1)
+            table[block, LEADING_COLUMNS:features_end] = features[by_tile[block]].transpose(0, 2, 1)
         self.arguments: dict[str, Any] = {
             "table": backend.upload(table),
             "table_columns": self._columns,
@@ -80,7 +78,7 @@ class TiledTable:
     def offsets(self, columns: Sequence[int]) -> Array:
         """Where each variable's column starts within a tile, in bytes."""
         column_bytes = self.tiling.tile_rows * self.tiling.dtype.itemsize
-        starts = [(_LEADING_COLUMNS + column) * column_bytes for column in columns]
+        starts = [(LEADING_COLUMNS + column) * column_bytes for column in columns]
         return self.backend.upload(np.array(starts, np.int32))
 
     def chunk_size(self, width: int, reals_per_program: int) -> int:

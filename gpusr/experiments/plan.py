@@ -91,7 +91,7 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     with blamed("feature_scaling"):
         check_shift_allowed(settings["feature_scaling"], settings["fit_intercept"])
     with blamed("recipe"):
-        scorer_for(settings["recipe"], settings["fit_intercept"])
+        scorer_for(settings["recipe"], settings["fit_intercept"], settings["scaling"])
     if settings["n_jobs"] is not None:
         with blamed("n_jobs"):
             thread_count(settings["n_jobs"])
@@ -99,6 +99,10 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
         features = list({name: 0 for p in plan.problems.values() for name in p.variables})
         with blamed("feature_ranges"):
             widened(np.zeros((len(features), 2)), features, ranges)
+
+
+def _in_order(operators: list[str] | None) -> list[str] | None:
+    return operators and list(checked_operators(operators))
 
 
 def manifest_of(plan: Plan) -> Manifest:
@@ -116,9 +120,9 @@ def manifest_of(plan: Plan) -> Manifest:
     if "verbose" in grid:
         raise file.error(["grid", "verbose"], "it changes no result, so it belongs in 'search'")
     common = study.search.model_dump(mode="json")
-    common["operators"] = list(checked_operators(common["operators"]))
+    common["operators"] = _in_order(common["operators"])
     if "operators" in grid:
-        grid["operators"] = [list(checked_operators(names)) for names in grid["operators"]]
+        grid["operators"] = list(map(_in_order, grid["operators"]))
     for key, values in grid.items():
         _refuse_repeats(file, ["grid", key], values)
     settings = [

@@ -56,7 +56,7 @@ def comparable(settings: Settings) -> Settings:
     """As JSON, without what cannot change a result. Options that it predates get their defaults."""
     complete: Settings = {option.name: option.default for option in fields(Options)} | settings
     del complete["random_state"], complete["verbose"]
-    complete["operators"] = sorted(complete["operators"])
+    complete["operators"] = complete["operators"] and sorted(complete["operators"])
     return dict(json.loads(json.dumps(complete)))
 
 

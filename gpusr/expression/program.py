@@ -1,7 +1,7 @@
 """One formula, as a tuple of nodes in postfix order."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, TypeVar
 
 from gpusr.expression.operators import BY_NAME, Operator
 
@@ -38,6 +38,20 @@ def fold(
             operator = BY_NAME[name]
             stack[-operator.arity :] = [on_operator(operator, stack[-operator.arity :])]
     return stack[0]
+
+
+def top_level_parts(program: Program, joins: Collection[str]) -> list[Program]:
+    """The subtrees that only operators among `joins` lie above, from left to right."""
+
+    def apply(operator: Operator, arguments: list[tuple[Program, list[Program]]]) -> Any:
+        whole = (*(node for argument, _ in arguments for node in argument), Node(operator.name))
+        joined = [part for _, parts in arguments for part in parts]
+        return whole, joined if operator.name in joins else [whole]
+
+    def leaf(node: Node) -> tuple[Program, list[Program]]:
+        return (node,), [(node,)]
+
+    return fold(program, lambda c: leaf(constant(c)), lambda i: leaf(Node("variable", i)), apply)[1]
 
 
 def scaled(program: Program, slope: float, intercept: float) -> Program:

@@ -2,47 +2,114 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from gpusr.backends.base import Backend
-from gpusr.options import Options
+from gpusr.options import Options, size_limit
+from gpusr.search.ingredients import knob
 
 _DEFAULT_SECONDS = 10
+_SLICE_SECONDS = 0.2
+_HURRIED_SECONDS = 0.6
+
 _AIMED_GENERATIONS = 300
 # What breeding and lowering a program cost, in rows.
 _OVERHEAD_ROWS = 400
 _MIN_POPULATION = 100
 _MAX_POPULATION = {"cpu": 100_000, "cuda": 1_000_000}
-_SLICE_SECONDS = 0.2
+
+# What making and fitting a child of the default search costs, in node evaluations.
+_CHILD_COST = 20_000
+_EXPLORING_GENERATIONS = {"cpu": 5000, "cuda": 1000}
+_MIN_CHILDREN = knob("POP", 512)
+# The rows on which formulas are compared, for a search of the default length on a CPU.
+_WORKING_ROWS, _MAX_WORKING_ROWS = 2048, 16_384
+# The share of a time limit that is kept for polishing, and what settling takes for each row.
+_POLISH_SHARE, _MAX_POLISH_SECONDS = 0.05, 2.0
+_SETTLE_SECONDS, _MAX_SETTLE_SHARE = 2e-6, 0.5
+
+
+def _planned_seconds(options: Options) -> float:
+    has_work_limit = options.generations or options.max_evaluations
+    return _DEFAULT_SECONDS if has_work_limit else options.max_time or _DEFAULT_SECONDS
 
 
 class Budget:
     """Defaults rest on the back end's nominal rate, never on a clock, so that runs repeat."""
 
-    def __init__(self, options: Options, backend: Backend, rows: int, started: float) -> None:
+    def __init__(
+        self, options: Options, started: float, programs_per_second: float, population: float
+    ) -> None:
         self.started = started
         self._deadline = started + (options.max_time or math.inf)
+        self._polish_until = self._search_until = self._deadline
         self.is_open_ended = options.generations is None and options.max_evaluations is None
         """Whether the user set no amount of work, so that an exact fit may end the search."""
 
-        programs_per_second = backend.nominal_rate / (options.max_size * (rows + _OVERHEAD_ROWS))
-        seconds = options.max_time if options.max_time and self.is_open_ended else _DEFAULT_SECONDS
-        affordable = programs_per_second * seconds
-        fitting = int(min(affordable / _AIMED_GENERATIONS, _MAX_POPULATION[backend.name]))
         if options.max_evaluations:
-            fitting = min(fitting, options.max_evaluations // 30)
-        self.population_size = options.population_size or max(fitting, _MIN_POPULATION)
-        self.slice_size = max(1, int(programs_per_second * _SLICE_SECONDS))
-        """How many programs to score between looks at the clock."""
-
-        generations: float = options.generations or math.inf
-        if self.is_open_ended and options.max_time is None:
-            generations = min(max(affordable // self.population_size, 20), 1000)
+            population = min(population, options.max_evaluations // 30)
+        self.population_size = options.population_size or max(int(population), _MIN_POPULATION)
+        self._slice_size = max(1, int(programs_per_second * _SLICE_SECONDS))
         self.evaluations = min(
-            generations * self.population_size, options.max_evaluations or math.inf
+            (options.generations or math.inf) * self.population_size,
+            options.max_evaluations or math.inf,
         )
+        self.working_rows = _WORKING_ROWS
+
+    @classmethod
+    def for_evolution(cls, options: Options, backend: Backend, rows: int, started: float) -> "Budget":
+        rate = backend.nominal_rate / (size_limit(options) * (rows + _OVERHEAD_ROWS))
+        affordable = rate * _planned_seconds(options)
+        population = min(affordable / _AIMED_GENERATIONS, _MAX_POPULATION[backend.name])
+        budget = cls(options, started, rate, population)
+        budget._limit_by_default(options, affordable, 1000)
+        return budget
+
+    @classmethod
+    def for_exploration(cls, options: Options, backend: Backend, rows: int, started: float) -> "Budget":
+        rate = backend.nominal_rate / _CHILD_COST
+        affordable = rate * _planned_seconds(options)
+        population = max(affordable / _EXPLORING_GENERATIONS[backend.name], _MIN_CHILDREN)
+        budget = cls(options, started, rate / 10, min(population, _MAX_POPULATION[backend.name]))
+        budget._limit_by_default(options, affordable, math.inf)
+        growth = math.sqrt(max(budget.population_size / _MIN_CHILDREN, 1))
+        budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
+        if seconds := options.max_time:
+            budget._polish_until -= min(0.02 + _SETTLE_SECONDS * rows, _MAX_SETTLE_SHARE * seconds)
+            polishing = min(_POLISH_SHARE * seconds, _MAX_POLISH_SECONDS)
+            budget._search_until = budget._polish_until - polishing
+        return budget
+
+    def _limit_by_default(self, options: Options, affordable: float, generations: float) -> None:
+        if self.is_open_ended and options.max_time is None:
+            generations = min(max(affordable // self.population_size, 20), generations)
+            self.evaluations = generations * self.population_size
+
+    def hurry(self) -> None:
+        """After Ctrl-C, what is left to do gets a moment."""
+        self._deadline = min(self._deadline, time.monotonic() + _HURRIED_SECONDS)
+        self._polish_until = min(self._polish_until, self._deadline - _HURRIED_SECONDS / 2)
 
     def out_of_time(self) -> bool:
+        return time.monotonic() >= self._search_until
+
+    def is_overdue(self) -> bool:
+        return time.monotonic() >= self._polish_until
+
+    def is_past_deadline(self) -> bool:
         return time.monotonic() >= self._deadline
+
+    def in_slices(
+        self, count: int, score: Callable[[int, int], None], wait: Callable[[], None]
+    ) -> int:
+        """Score up to `count` programs with looks at the clock, and return how many it allowed."""
+        for first in range(0, count, self._slice_size):
+            if first:
+                wait()
+                if self.out_of_time():
+                    return first
+            score(first, min(first + self._slice_size, count))
+        return count
 
     def share_used(self, evaluations: int) -> float:
         elapsed = (time.monotonic() - self.started) / (self._deadline - self.started)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,35 @@ from gpusr.evaluation.dataset import Dataset
 from gpusr.evaluation.feature_scaling import choose_units, in_units, is_blurred
 from gpusr.evaluation.intervals import enclose, widened
 from gpusr.evaluation.tiled_table import cast_features
+from gpusr.expression.algebra import Sum, number, times, total, variable
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import pack
-from gpusr.expression.units import in_user_units, substituted
+from gpusr.expression.units import Unit, in_user_units, substituted
 from gpusr.options import SCALING_NODES, Options
+
+
+def _converted(unit: Unit, sources: list[Unit], forms: list[Sum]) -> Sum:
+    """The unit's variable in terms of the source on its column that has the nearest shift."""
+    same = [index for index, source in enumerate(sources) if source.column == unit.column]
+    index = min(same, key=lambda index: abs(sources[index].shift - unit.shift))
+    source = sources[index]
+    offset = number((source.shift - unit.shift) / unit.scale)
+    return total((times(forms[index], source.scale / unit.scale), offset))
 
 
 class Variables:
     def __init__(self, weighted: Dataset, options: Options) -> None:
-        self._options, self._free_slope = options, options.scaling == "linear"
+        self._options, self._free_slope = options, options.scaling != "none"
         self._units = choose_units(
             weighted, options.feature_scaling, options.fit_intercept, self._free_slope
         )
         self._spans = weighted.spans()
         self._box = widened(self._spans, weighted.variables, options.feature_ranges)
+        # A finished formula is in the user's units, but keeps the offset of a far feature whole.
+        self._finished = [Unit(column) for column in range(len(self._spans))]
+        self._finished += [replace(unit, scale=1.0) for unit in self._units if unit.far and unit.shift]
 
     def __len__(self) -> int:
         return len(self._units)
@@ -36,6 +50,36 @@ class Variables:
     def ranges(self) -> Floats | None:
         """Where programs must be defined, if interval arithmetic is on."""
         return in_units(self._box.T, self._units).T if self._options.interval_arithmetic else None
+
+    @property
+    def finished_ranges(self) -> Floats:
+        return np.ascontiguousarray(in_units(self._box.T, self._finished).T)
+
+    def values(self, X: Floats) -> Floats:
+        return in_units(X, self._units)
+
+    def finished_values(self, X: Floats) -> Floats:
+        return in_units(X, self._finished)
+
+    @cached_property
+    def finished_forms(self) -> list[Sum]:
+        """The variables of a finished formula."""
+        return [variable(i, low >= 0) for i, low in enumerate(self.finished_ranges[:, 0].tolist())]
+
+    @cached_property
+    def to_finished(self) -> list[Sum]:
+        """Each variable of the search, in terms of those of a finished formula."""
+        return [_converted(unit, self._finished, self.finished_forms) for unit in self._units]
+
+    @cached_property
+    def from_finished(self) -> list[Sum]:
+        lows = self.values(self._box.T)[0].tolist()
+        forms = [variable(index, low >= 0) for index, low in enumerate(lows)]
+        return [_converted(unit, self._units, forms) for unit in self._finished]
+
+    def in_columns(self, finished: Program) -> Program:
+        """A finished formula over the user's columns."""
+        return substituted(finished, self._finished)
 
     def features(self, data: Dataset) -> NDArray[Any]:
         """Their values on each row, in the search's dtype."""
@@ -52,18 +96,19 @@ class Variables:
             )
         return features
 
-    def formula(self, evolved: Program) -> Program | None:
+    def formula(self, evolved: Program, *, is_scaled: bool = False) -> Program | None:
         """In the user's units. None if the conversions make it too long to be parsed again."""
         literal = substituted(evolved, self._units)
+        limit = MAX_SIZE - SCALING_NODES * (not is_scaled)
         if len(literal) == len(evolved):
-            return literal
+            return literal if len(literal) <= limit else None
+        free_slope = self._free_slope and not is_scaled
         merged = in_user_units(
             evolved,
             self._units,
-            free_slope=self._free_slope,
-            free_intercept=self._free_slope and self._options.fit_intercept,
+            free_slope=free_slope,
+            free_intercept=free_slope and self._options.fit_intercept,
         )
-        limit = MAX_SIZE - SCALING_NODES
         # Merging changes the rounding, which at the end of a range may leave a function's domain.
         if len(merged) <= limit and self._is_defined(merged):
             return merged

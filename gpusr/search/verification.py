@@ -32,14 +32,14 @@ class Verifier:
         self._options = options
         self._shares = data.weights / data.weights.sum()
         self._mean, self._centred = centre(data.y, self._shares)
-        self._deviation = root_mean_square(self._centred, self._shares)
+        self.deviation = root_mean_square(self._centred, self._shares)
         self._sample = slice(None, None, -(-len(data.y) // _SAMPLE_ROWS))
-        self.exact_rmse = _EXACT_ULPS * _EPSILON * math.hypot(self._mean, self._deviation)
+        self.exact_rmse = _EXACT_ULPS * _EPSILON * math.hypot(self._mean, self.deviation)
         """An error that rounding alone explains."""
         self.rows = len(data.y)
 
     def constant_model(self) -> Record:
-        return self._record((constant(self._mean),), self._rmse(self._mean))
+        return self.record((constant(self._mean),), self._rmse(self._mean))
 
     def verify(self, program: Program) -> Record | None:
         """None if the program is not finite, or holds nothing but rounding noise."""
@@ -47,14 +47,24 @@ class Verifier:
             outputs = evaluate(program, self._data.X)
             if not np.isfinite(outputs).all():
                 return None
-            lines = self._lines(program, outputs) if self._options.scaling == "linear" else [(1, 0)]
+            lines = self._lines(program, outputs) if self._options.scaling != "none" else [(1, 0)]
             errors = [self._rmse(slope * outputs + intercept) for slope, intercept in lines]
         for line, rmse in zip(lines, errors, strict=True):
             # The last line is the best. An earlier one is shorter, and wins if it is as good.
             if rmse <= max(errors[-1], self.exact_rmse):
-                record = self._record(scaled(program, *line), rmse)
+                record = self.record(scaled(program, *line), rmse)
                 return record if math.isfinite(record.rmse + record.r2) else None
         return None
+
+    def measure(self, program: Program) -> Record | None:
+        """Like `verify`, for a program that has its coefficients."""
+        with np.errstate(all="ignore"):
+            outputs = evaluate(program, self._data.X)
+            spread = self._rms(centre(outputs, self._shares)[1])
+            if not self._rounding_noise(program, outputs) <= _NOISE_SHARE * spread + self.exact_rmse:
+                return None
+            record = self.record(program, self._rmse(outputs))
+        return record if math.isfinite(record.rmse + record.r2) else None
 
     def with_display_digits(self, record: Record) -> Record:
         """Find the fewest digits that leave the error as it is."""
@@ -103,7 +113,7 @@ class Verifier:
     def _rmse(self, predictions: Floats | float) -> float:
         return self._rms(self._data.y - predictions)
 
-    def _record(self, program: Program, rmse: float) -> Record:
+    def record(self, program: Program, rmse: float) -> Record:
         named = self._data.names is not None
-        r2 = explained_share(rmse, self._deviation)
+        r2 = explained_share(rmse, self.deviation)
         return Record(program, self._data.variables, named, rmse, r2)

@@ -1,0 +1,271 @@
+// Children for islands of niches. Their constants will be fitted, so many edits add a constant at a
+// value that changes little, and leave it to the fit to find a use for it.
+#pragma once
+
+#include "core/niches.h"
+#include "core/terms.h"
+
+constexpr int MAX_BLOCK = 32, FIRST_SIZE = 7, EDIT_ATTEMPTS = 6, SIZE_WINDOW = 3;
+
+// A few nodes on their way into a child.
+struct Block {
+  u8 opcodes[MAX_BLOCK];
+  double operands[MAX_BLOCK];
+  int length = 0;
+
+  GPUSR_FN Block& then(int opcode, double operand = 0) {
+    opcodes[length] = u8(opcode);
+    operands[length++] = operand;
+    return *this;
+  }
+};
+
+class Variation {
+  static constexpr int ADD = FIRST_BINARY + add_index, SUB = FIRST_BINARY + sub_index,
+                       MUL = FIRST_BINARY + mul_index, DIV = FIRST_BINARY + div_index,
+                       POW = FIRST_BINARY + pow_index;
+  // What an edit may add to a borrowed subtree.
+  static constexpr int MAX_BORROWED = MAX_BLOCK - 8;
+
+  const VaryArgs& args_;
+  const Grammar grammar_;
+  const i64 first_niche_;
+  Random random_;
+  TreeWriter child_;
+
+  GPUSR_FN Tree tree() const { return {child_.opcodes, child_.operands, child_.length}; }
+  GPUSR_FN bool has(int opcode) const { return args_.allowed >> opcode & 1; }
+  GPUSR_FN int either(int one, int other) {
+    return has(one) && (!has(other) || random_.chance(0.5)) ? one : other;
+  }
+  GPUSR_FN int any_variable() { return random_.below(grammar_.variables); }
+  GPUSR_FN int any_operator(int arguments) {
+    if (arguments == 1) return grammar_.unary ? grammar_.operators[random_.below(grammar_.unary)] : 0;
+    const int drawn = grammar_.binary ? random_.below(grammar_.binary) : -1;
+    return drawn < 0 ? 0 : grammar_.operators[grammar_.unary + drawn];
+  }
+  // From 1/8 to 8, of either sign.
+  GPUSR_FN double any_factor() {
+    const double size = (1 + random_.uniform()) * double(1 << random_.below(6)) / 8;
+    return random_.chance(0.5) ? size : -size;
+  }
+  GPUSR_FN double small_number() { return 0.02 * any_factor(); }
+
+  // The best of a few niches near a random size. Returns -1 if it finds none occupied.
+  GPUSR_FN i64 select() {
+    for (int attempt = 0, top = int(args_.size_limit); attempt < 4; ++attempt) {
+      top = 1 + random_.below(top);
+      const int window = lesser(top, SIZE_WINDOW) * int(args_.kinds);
+      const i64 first = first_niche_ + top * args_.kinds - window;
+      i64 winner = -1;
+      double least = infinity();
+      for (int round = 0; round < args_.tournament_size; ++round) {
+        const i64 rival = first + random_.below(window);
+        winner = args_.losses[rival] < least ? rival : winner;
+        least = lesser(least, args_.losses[rival]);
+      }
+      if (winner >= 0) return winner;
+    }
+    return -1;
+  }
+
+  GPUSR_FN Span any_subtree(const Tree& from) { return from.subtree(random_.below(from.length)); }
+
+  GPUSR_FN Span any_term(const Tree& from) {
+    Span chosen = {};
+    int seen = 0;
+    const Model model = args_.model == PRODUCT_OF_POWERS ? PRODUCT_OF_POWERS : SUM_OF_TERMS;
+    each_term(from, model, MAX_TERMS, [&](Span span) {
+      if (random_.below(++seen) == 0) chosen = span;
+    });
+    return chosen;
+  }
+
+  GPUSR_FN void borrow(Block& block, const Tree& from) {
+    Span span = random_.chance(0.4) ? any_term(from) : any_subtree(from);
+    if (span.size() == 1) span = any_subtree(from);
+    if (span.size() > MAX_BORROWED) span = {span.start, span.start + 1};
+    for (int node = span.start; node < span.end; ++node) {
+      block.then(from.opcodes[node], from.operands[node]);
+    }
+  }
+
+  // Appends a subtree: a variable, a small new one, or one from the child or another parent.
+  GPUSR_FN void add_subtree(Block& block) {
+    const int start = block.length, source = random_.below(100);
+    const i64 donor = source < 20 ? select() : -1;
+    if (donor >= 0) return borrow(block, member_tree(args_, donor));
+    if (source < 40) {
+      borrow(block, tree());
+      // Laws repeat their parts with other variables.
+      const double change = random_.chance(0.5) ? 0 : random_.uniform();
+      for (int node = start; node < block.length; ++node) {
+        if (block.opcodes[node] == VARIABLE && random_.chance(change)) {
+          block.operands[node] = any_variable();
+        }
+      }
+    } else {
+      block.then(VARIABLE, any_variable());
+    }
+    if (source >= 70) return;
+    for (int growth = random_.below(3) + (source >= 40); growth > 0 && block.length + 6 < MAX_BLOCK; --growth) {
+      const int kind = random_.below(10);
+      if (kind < 3) {
+        block.then(any_operator(1));
+      } else {
+        block.then(VARIABLE, any_variable());
+        block.then(kind < 8 ? either(MUL, DIV) : either(ADD, SUB));
+      }
+    }
+  }
+
+  // Puts the block in place of the nodes of `cut`, if there is room and its operators are allowed.
+  GPUSR_FN bool splice(Span cut, const Block& block) {
+    const int growth = block.length - cut.size();
+    if (child_.length + growth > args_.size_limit) return false;
+    for (int node = 0; node < block.length; ++node) {
+      if (!has(block.opcodes[node])) return false;
+    }
+    const int tail = child_.length - cut.end;
+    for (int i = 0; i < tail; ++i) {
+      const int node = growth > 0 ? child_.length - 1 - i : cut.end + i;
+      child_.opcodes[node + growth] = child_.opcodes[node];
+      child_.operands[node + growth] = child_.operands[node];
+    }
+    for (int node = 0; node < block.length; ++node) {
+      child_.opcodes[cut.start + node] = block.opcodes[node];
+      child_.operands[cut.start + node] = block.operands[node];
+    }
+    child_.length += growth;
+    return true;
+  }
+
+  // Replaces the subtree's root by one of its arguments.
+  GPUSR_FN bool remove_root(Span cut) {
+    if (cut.size() == 1) return false;
+    const Span last = tree().subtree(cut.end - 2);
+    Block nothing;
+    if (last.start > cut.start && random_.chance(0.5)) return splice({last.start, cut.end}, nothing);
+    splice({cut.end - 1, cut.end}, nothing);
+    return splice({cut.start, last.start}, nothing);
+  }
+
+  GPUSR_FN bool replace_root(Span cut) {
+    const int node = cut.end - 1, arguments = arity(child_.opcodes[node]);
+    const bool to_constant = !arguments && random_.chance(child_.opcodes[node] == CONSTANT ? 0.7 : 0.1);
+    const int opcode = arguments ? any_operator(arguments) : to_constant ? CONSTANT : VARIABLE;
+    const double operand = arguments ? 0 : to_constant ? any_factor() : any_variable();
+    if (!opcode || (opcode == child_.opcodes[node] && operand == child_.operands[node])) return false;
+    child_.opcodes[node] = u8(opcode);
+    child_.operands[node] = operand;
+    return true;
+  }
+
+  // What follows the subtree s in postfix order, for each edit that keeps s as an argument.
+  GPUSR_FN void extend(Block& after) {
+    const int kind = random_.below(100);
+    if (kind < 35) {  // s * b
+      add_subtree(after);
+      after.then(either(MUL, DIV));
+    } else if (kind < 47) {  // s + b
+      add_subtree(after);
+      after.then(random_.chance(0.9) ? either(ADD, SUB) : any_operator(2));
+    } else if (kind < 57) {  // s + c b
+      add_subtree(after);
+      after.then(CONSTANT, small_number()).then(MUL).then(ADD);
+    } else if (kind < 65) {  // s * (b + c)
+      add_subtree(after);
+      after.then(CONSTANT, 4 * any_factor()).then(either(ADD, SUB)).then(either(MUL, DIV));
+    } else if (kind < 73) {  // s + c
+      after.then(CONSTANT, random_.chance(0.5) ? small_number() : any_factor());
+      after.then(either(ADD, SUB));
+    } else if (kind < 78) {  // s * c
+      after.then(CONSTANT, random_.chance(0.5) ? 1 : any_factor()).then(has(MUL) ? MUL : DIV);
+    } else if (kind < 82) {  // s ** c
+      after.then(CONSTANT, 1.01).then(POW);
+    } else if (kind < 90) {  // f(s)
+      after.then(any_operator(1));
+    } else {  // f(s * c), or with a constant added to it
+      const double factor = any_factor() / double(1 << 2 * random_.below(4));
+      after.then(CONSTANT, factor).then(MUL).then(any_operator(1));
+      if (random_.chance(0.3)) after.then(CONSTANT, any_factor()).then(ADD);
+    }
+  }
+
+  GPUSR_FN bool edit() {
+    const int kind = random_.below(100);
+    const Span cut = random_.chance(0.2) ? any_term(tree()) : any_subtree(tree());
+    Block block;
+    if (kind < 14) return remove_root(cut);
+    if (kind < 28) return replace_root(cut);
+    if (kind < 42) {
+      add_subtree(block);
+      return splice(cut, block);
+    }
+    if (kind < 54) {  // a new term
+      add_subtree(block);
+      block.then(args_.model == PRODUCT_OF_POWERS ? MUL : either(ADD, SUB));
+      return splice({child_.length, child_.length}, block);
+    }
+    if (kind < 58) {  // b / s
+      add_subtree(block);
+      if (!has(DIV) || child_.length + block.length >= args_.size_limit) return false;
+      return splice({cut.start, cut.start}, block) &&
+             splice({cut.end + block.length, cut.end + block.length}, Block().then(DIV));
+    }
+    extend(block);
+    return splice({cut.end, cut.end}, block);
+  }
+
+ public:
+  GPUSR_FN Variation(const VaryArgs& args, i64 child)
+      : args_(args),
+        grammar_(args),
+        first_niche_(child * args.islands / args.count * island_niches(args)),
+        random_(args.seed, args.generation, child),
+        child_(args, args.niches + child) {}
+
+  GPUSR_FN void make() {
+    const i64 parent = select();
+    if (parent < 0) {
+      const int size = 1 + random_.below(lesser<i64>(args_.size_limit, FIRST_SIZE));
+      return child_.grow(grammar_.feasible(size), grammar_, random_);
+    }
+    const Tree from = member_tree(args_, parent);
+    child_.copy(from, {0, from.length});
+    do {
+      for (int attempt = 0; attempt < EDIT_ATTEMPTS && !edit(); ++attempt) {
+      }
+    } while (random_.chance(args_.repeat_probability));
+  }
+
+  GPUSR_FN void keep(int length) { child_.length = length; }
+
+  // Finds the child's niche, and the loss that it must beat there.
+  GPUSR_FN void place(i64 child) {
+    u64 used = 0;
+    for (int node = 0; node < child_.length; ++node) {
+      const int opcode = child_.opcodes[node];
+      const int bit = opcode == VARIABLE ? 32 + int(child_.operands[node]) % 32 : opcode;
+      used |= u64(opcode < FIRST_BINARY) << bit;
+    }
+    const int size = child_.length + int(args_.term_cost) * (count_terms(args_, tree()) - 1);
+    const int kind = Random(args_.seed, 0, used).below(args_.kinds);
+    const i64 member = args_.niches + child, home = first_niche_ + (size - 1) * args_.kinds + kind;
+    args_.lengths[member] = child_.length;
+    args_.sizes[member] = size;
+    args_.homes[member] = i32(home);
+    args_.bars[child] = args_.losses[home];
+  }
+};
+
+// The first `given` children are immigrants, which the host has written.
+GPUSR_FN void vary_child(const VaryArgs& args, i64 child) {
+  Variation variation(args, child);
+  if (child < args.given) {
+    variation.keep(args.lengths[args.niches + child]);
+  } else {
+    variation.make();
+  }
+  variation.place(child);
+}

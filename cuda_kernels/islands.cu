@@ -1,0 +1,20 @@
+// GPU entry points for islands of niches: a thread for each child, member or niche.
+#include "gpu/lanes.h"
+// The platform comes first.
+#include "core/vary.h"
+
+extern "C" __global__ void vary(const VaryArgs args) {
+  GPUSR_EACH_ITEM(child, args.count) vary_child(args, child);
+}
+
+extern "C" __global__ void claim(const ClaimArgs args) {
+  GPUSR_EACH_ITEM(member, args.count) claim_outputs(args, member);
+}
+
+extern "C" __global__ void compete(const CompeteArgs args) {
+  GPUSR_EACH_ITEM(member, args.count) compete_for_niche(args, member);
+}
+
+extern "C" __global__ void admit(const AdmitArgs args) {
+  GPUSR_EACH_ITEM(niche, args.count) admit_winner(args, niche);
+}

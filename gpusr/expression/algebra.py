@@ -1,0 +1,268 @@
+"""Formulas in a normal form: a constant plus terms, each a coefficient times powers of atoms.
+
+Building one collects like terms and factors, and merges constants. Products of sums stay
+unexpanded. The result equals the original wherever that is defined, but rounds differently.
+An operation with no real, finite result raises ArithmeticError.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.expression.operators import BY_NAME
+from gpusr.expression.program import Program, fold
+from gpusr.expression.simple_numbers import tidied
+
+_POWERS = {"inv": -1.0, "square": 2.0, "cube": 3.0, "sqrt": 0.5}
+_ODD = ("sin", "tan", "tanh", "asin", "atan")
+# A sum within this share of its parts is what rounding left of zero.
+_CANCELLED = 1e-15
+# A larger constant stays inside exp, whose other terms must be large enough to balance it.
+_MAX_EXPONENT = 200
+
+
+class Atom(NamedTuple):
+    name: str
+    """An operator's name, "variable", or "group" for a sum in brackets."""
+    column: int
+    arguments: tuple["Sum", ...]
+    positive: bool
+    """Whether it is known not to be negative."""
+
+
+Factors = tuple[tuple[Atom, float], ...]
+
+
+class Term(NamedTuple):
+    factors: Factors
+    coefficient: float
+
+
+class Sum(NamedTuple):
+    terms: tuple[Term, ...]
+    constant: float = 0.0
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise ArithmeticError
+    return tidied(value) + 0.0
+
+
+def _plus(a: float, b: float) -> float:
+    return 0.0 if abs(a + b) < _CANCELLED * abs(a) else a + b
+
+
+def number(value: float) -> Sum:
+    return Sum((), _finite(value))
+
+
+def _single(atom: Atom) -> Sum:
+    return Sum((Term(((atom, 1.0),), 1.0),))
+
+
+def variable(column: int, positive: bool) -> Sum:
+    return _single(Atom("variable", column, (), positive))
+
+
+def _is_positive_power(atom: Atom, exponent: float) -> bool:
+    return atom.positive or exponent % 2 != 1
+
+
+def _is_positive(value: Sum) -> bool:
+    return value.constant >= 0 and all(
+        term.coefficient > 0 and all(_is_positive_power(*factor) for factor in term.factors)
+        for term in value.terms
+    )
+
+
+def total(parts: Iterable[Sum]) -> Sum:
+    coefficients: dict[Factors, float] = {}
+    constant = 0.0
+    for part in parts:
+        constant = _plus(constant, part.constant)
+        for factors, coefficient in part.terms:
+            coefficients[factors] = _plus(coefficients.get(factors, 0.0), coefficient)
+    terms = [Term(factors, _finite(value)) for factors, value in coefficients.items() if value]
+    return Sum(tuple(sorted(terms)), _finite(constant))
+
+
+def times(value: Sum, factor: float) -> Sum:
+    if factor == 1:
+        return value
+    terms = (Term(factors, _finite(coefficient * factor)) for factors, coefficient in value.terms)
+    return Sum(tuple(term for term in terms if term.coefficient), _finite(value.constant * factor))
+
+
+def monomial(coefficient: float, factors: Iterable[tuple[Atom, float]]) -> Sum:
+    exponents: dict[Atom, float] = {}
+    exponentials = []
+    for atom, exponent in factors:
+        if atom.name == "exp":
+            exponentials.append(times(atom.arguments[0], exponent))
+        else:
+            exponents[atom] = _plus(exponents.get(atom, 0.0), exponent)
+    if exponentials:
+        argument = total(exponentials)
+        if argument.terms:
+            exponents[Atom("exp", 0, (argument,), True)] = 1.0
+        else:
+            coefficient *= math.exp(argument.constant)
+    kept = sorted((atom, _finite(exponent)) for atom, exponent in exponents.items() if exponent)
+    if not kept or not coefficient:
+        return number(coefficient)
+    if len(kept) == 1 and kept[0][0].name == "group" and kept[0][1] == 1:
+        return times(kept[0][0].arguments[0], coefficient)
+    return Sum((Term(tuple(kept), _finite(coefficient)),))
+
+
+def _divided(value: Sum, divisor: float) -> Sum:
+    """Unlike `times`, this leaves exactly 1 where a coefficient equals the divisor."""
+    terms = (Term(factors, _finite(coefficient / divisor)) for factors, coefficient in value.terms)
+    return Sum(tuple(terms), _finite(value.constant / divisor))
+
+
+def as_term(value: Sum, keep_sign: bool = False) -> Term:
+    """A sum becomes a group, with what all of its terms share taken outside."""
+    if not value.terms:
+        return Term((), value.constant)
+    if len(value.terms) == 1 and not value.constant:
+        return value.terms[0]
+    shared = [] if value.constant else shared_factors(value.terms)
+    shared = [(atom, exponent) for atom, exponent in shared if atom.positive or not keep_sign]
+    if shared:
+        value = without_factors(value.terms, shared)
+    size = Counter(abs(term.coefficient) for term in value.terms).most_common(1)[0][0]
+    pivot = size if keep_sign else math.copysign(size, value.terms[0].coefficient)
+    inner = _divided(value, pivot)
+    return Term((*shared, (Atom("group", 0, (inner,), _is_positive(inner)), 1.0)), pivot)
+
+
+def shared_factors(terms: Sequence[Term]) -> list[tuple[Atom, float]]:
+    """The powers that divide every term."""
+    shared = dict(terms[0].factors)
+    for term in terms[1:]:
+        shared = {
+            atom: min(shared[atom], exponent, key=abs)
+            for atom, exponent in term.factors
+            if shared.get(atom, 0) * exponent > 0 and (2 * (shared[atom] - exponent)) % 1 == 0
+        }
+    return list(shared.items())
+
+
+def without_factors(terms: Iterable[Term], factors: Iterable[tuple[Atom, float]]) -> Sum:
+    inverse = [(atom, -exponent) for atom, exponent in factors]
+    return total(monomial(term.coefficient, (*term.factors, *inverse)) for term in terms)
+
+
+def product(*parts: Sum) -> Sum:
+    varying = [part for part in parts if part.terms]
+    factor = math.prod(part.constant for part in parts if not part.terms)
+    if len(varying) == 1:
+        return times(varying[0], factor)
+    terms = [as_term(part) for part in varying]
+    coefficient = factor * math.prod(term.coefficient for term in terms)
+    return monomial(coefficient, (factor for term in terms for factor in term.factors))
+
+
+def power(base: Sum, exponent: float) -> Sum:
+    if exponent == 1:
+        return base
+    is_whole = exponent % 1 == 0
+    factors, coefficient = as_term(base, keep_sign=not is_whole)
+    signed = [each for atom, each in factors if not atom.positive and each % 1 == 0]
+    if not is_whole and factors and (coefficient < 0 or signed not in ([], [1], [-1])):
+        # sqrt(x**2) is not x, and sqrt(x*y) is not sqrt(x)*sqrt(y), where they may be negative.
+        inner = Sum((Term(factors, math.copysign(1, coefficient)),))
+        factors, coefficient = ((Atom("group", 0, (inner,), True), 1.0),), abs(coefficient)
+    if coefficient < 0 and not is_whole:
+        raise ArithmeticError
+    scale = coefficient**exponent
+    if coefficient and not scale:
+        raise ArithmeticError
+    return monomial(scale, ((atom, each * exponent) for atom, each in factors))
+
+
+def base_of(atom: Atom) -> Sum:
+    return atom.arguments[0] if atom.name == "group" else _single(atom)
+
+
+def _call(name: str, *arguments: Sum, positive: bool = False) -> Sum:
+    return _single(Atom(name, 0, arguments, positive))
+
+
+def _exp(argument: Sum) -> Sum:
+    powers, rest = [], []
+    for term in argument.terms:
+        (atom, exponent), *others = term.factors
+        if atom.name == "log" and exponent == 1 and not others:
+            powers.append(power(atom.arguments[0], term.coefficient))
+        else:
+            rest.append(term)
+    inside = argument.constant if rest and abs(argument.constant) > _MAX_EXPONENT else 0.0
+    if rest:
+        powers.append(_call("exp", Sum(tuple(rest), inside), positive=True))
+    return product(number(math.exp(argument.constant - inside)), *powers)
+
+
+def _log(argument: Sum) -> Sum:
+    factors, coefficient = as_term(argument, keep_sign=True)
+    outside = [number(math.log(abs(coefficient)))]
+    outside += [times(atom.arguments[0], each) for atom, each in factors if atom.name == "exp"]
+    factors = tuple((atom, each) for atom, each in factors if atom.name != "exp")
+    if factors:
+        # The first exponent comes outside, where no sign is lost with it.
+        lead = factors[0][1] if coefficient > 0 and all(a.positive for a, _ in factors) else 1.0
+        inner = monomial(math.copysign(1, coefficient), ((a, each / lead) for a, each in factors))
+        outside.append(times(_call("log", inner), lead))
+    return total(outside)
+
+
+def _wave(name: str, argument: Sum) -> Sum:
+    """With a rising argument, whose phase is within an eighth of a turn."""
+    sign = math.copysign(1, argument.terms[0].coefficient)
+    terms, phase = times(argument, sign)
+    turns = round(phase / (math.pi / 2))
+    quadrant = (turns + (name == "cos")) % 4
+    wave = _call(("sin", "cos")[quadrant % 2], Sum(terms, _plus(phase, -turns * math.pi / 2)))
+    return times(wave, (1 if quadrant < 2 else -1) * (sign if name == "sin" else 1))
+
+
+def apply(name: str, *arguments: Sum) -> Sum:
+    first, last = arguments[0], arguments[-1]
+    if not first.terms and not last.terms:
+        with np.errstate(all="ignore"):
+            values = np.array([argument.constant for argument in arguments])
+            return number(float(BY_NAME[name].numpy(np, *values)))
+    if name in _POWERS or (name == "pow" and not last.terms):
+        return power(first, _POWERS.get(name, last.constant))
+    match name:
+        case "add":
+            return total(arguments)
+        case "sub":
+            return total((first, times(last, -1)))
+        case "neg":
+            return times(first, -1)
+        case "mul":
+            return product(first, last)
+        case "div":
+            return product(first, power(last, -1))
+        case "exp":
+            return _exp(first)
+        case "log":
+            return _log(first)
+        case "sin" | "cos":
+            return _wave(name, first)
+        case "abs" if _is_positive(first):
+            return first
+    if name in _ODD and first.terms[0].coefficient < 0:
+        return times(_call(name, times(first, -1)), -1)
+    return _call(name, *arguments, positive=name in ("abs", "acos"))
+
+
+def normal_form(program: Program, variables: Sequence[Sum]) -> Sum:
+    """`variables` gives what stands for each variable of the program."""
+    return fold(program, number, variables.__getitem__, lambda op, xs: apply(op.name, *xs))

@@ -1,0 +1,57 @@
+"""The numbers that a law may hold exactly: integers, simple fractions and multiples of π.
+
+Each has a cost, the length in nats of a code that spends more on longer numerators and denominators.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from functools import cache
+
+_MAX_COST = 8.6
+_MAX_DENOMINATOR = 12
+_PI_COSTS = {0: 0.0, 1: 2.0, -1: 2.0, 2: 3.5, -2: 3.5}
+_ROOT_COST = 3.0
+# Arithmetic on simple numbers moves them by a few ulps.
+_ROUNDING = 1e-15
+
+
+@cache
+def _table(rational: bool) -> tuple[list[float], list[float]]:
+    costs: dict[float, float] = {}
+    for q in range(1, _MAX_DENOMINATOR + 1):
+        for p in (p for p in range(1, 160 // q) if math.gcd(p, q) == 1):
+            cost = 1 + 1.5 * math.log(p * q)
+            costs[p / q] = cost
+            for power, extra in () if rational else _PI_COSTS.items():
+                value = p * math.pi**power / q if power >= 0 else p / (q * math.pi**-power)
+                costs.setdefault(value, cost + extra)
+                if abs(power) == 1 or (power == 0 and math.isqrt(p * q) ** 2 != p * q):
+                    costs[math.sqrt(value)] = cost + extra + _ROOT_COST
+    values = sorted(value for value, cost in costs.items() if cost <= _MAX_COST)
+    return values, [costs[value] for value in values]
+
+
+def simplest_near(
+    value: float, tolerance: float, *, rational: bool = False
+) -> tuple[float, float] | None:
+    """The cheapest simple number within a relative tolerance, and its cost."""
+    values, costs = _table(rational)
+    size = abs(value)
+    first = bisect_left(values, size * (1 - tolerance))
+    stop = bisect_right(values, size * (1 + tolerance), first)
+    if first == stop:
+        return None
+    best = min(range(first, stop), key=costs.__getitem__)
+    return math.copysign(values[best], value), costs[best]
+
+
+def simple_cost(value: float) -> float | None:
+    """None for a number that is not simple."""
+    found = simplest_near(value, _ROUNDING)
+    return found[1] if found else None
+
+
+def tidied(value: float) -> float:
+    """Without the rounding that may have moved it off a simple number."""
+    found = simplest_near(value, _ROUNDING)
+    return found[0] if found else value

@@ -1,0 +1,126 @@
+"""Formulas in the user's units, fitted in float64 on one set of rows: the best of each size."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusr.backends.cpu import CpuBackend
+from gpusr.evaluation.dataset import Dataset
+from gpusr.evaluation.intervals import enclose
+from gpusr.evaluation.regression import WHOLE, Regression
+from gpusr.expression.algebra import Sum, normal_form
+from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.program import Program
+from gpusr.expression.simple_numbers import simple_cost
+from gpusr.expression.spelling import Speller
+from gpusr.expression.tensors import pack
+from gpusr.options import Options, operators_of, size_limit
+from gpusr.search.description import Description
+from gpusr.search.ingredients import uses
+from gpusr.search.variables import Variables
+
+_ITERATIONS = 12
+# A fit ends once a step promises less than this, in nats.
+_NEGLIGIBLE_GAIN = 1e-3
+_FREE_COEFFICIENTS = {"none": 0, "linear": 1, "multiple": math.inf}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    program: Program
+    """Over the variables of a finished formula."""
+    size: int
+    rmse: float
+    nats: float
+
+
+class Candidates:
+    def __init__(
+        self, data: Dataset, options: Options, variables: Variables, description: Description
+    ) -> None:
+        self._options, self._variables, self.description = options, variables, description
+        self._backend = CpuBackend(options.n_jobs)
+        features = variables.finished_values(data.X)
+        self._regression = Regression(self._backend, features, data.y, data.weights)
+        self._speller = Speller(operators_of(options))
+        self._ranges = variables.finished_ranges if options.interval_arithmetic else None
+        self._iterations = _ITERATIONS * uses("constants")
+        self.by_size: dict[int, Candidate] = {}
+
+    def best(self) -> Candidate:
+        return min(self.by_size.values(), key=lambda candidate: (candidate.nats, candidate.size))
+
+    def front(self) -> list[Candidate]:
+        """From the smallest up, each more accurate than the one before, and the best among them."""
+        best, front = self.best(), []
+        least = math.inf
+        for size, candidate in sorted(self.by_size.items()):
+            hides_the_best = size < best.size and candidate.rmse <= best.rmse
+            if self.description.exact_rmse < least > candidate.rmse and not hides_the_best:
+                front.append(candidate)
+                least = candidate.rmse
+        return front if best in front else [*front[:-1], best]
+
+    def rmse_at(self, size: int) -> float:
+        """The least error of any candidate up to that size."""
+        return min(c.rmse for c in self.by_size.values() if c.size <= size)
+
+    def form_of(self, candidate: Candidate) -> Sum:
+        return normal_form(candidate.program, self._variables.finished_forms)
+
+    def spelled(self, form: Sum) -> Program | None:
+        """None unless the user's operators can express it, within the size limit."""
+        options = self._options
+        has_intercept = options.fit_intercept and options.scaling != "none"
+        with suppress(ArithmeticError):
+            program, size = self._speller.spell(
+                form, _FREE_COEFFICIENTS[options.scaling], has_intercept
+            )
+            if size <= size_limit(options) and len(self._variables.in_columns(program)) <= MAX_SIZE:
+                return program
+        return None
+
+    def add(self, program: Program, rmse: float) -> Candidate:
+        written = self._variables.in_columns(program)
+        candidate = Candidate(program, len(written), rmse, self.description.nats(written, rmse))
+        holder = self.by_size.get(candidate.size)
+        if holder is None or (candidate.nats, rmse) < (holder.nats, holder.rmse):
+            self.by_size[candidate.size] = candidate
+        return candidate
+
+    def fit(
+        self, programs: Sequence[Program], bars: Iterable[float]
+    ) -> list[tuple[Program, float] | None]:
+        """Each with its RMS error, or None if it is undefined somewhere.
+
+        Simple numbers stay as they are. A fit that cannot bring the error to its bar ends early.
+        """
+        if not programs:
+            return []
+        tensors, unit = pack(programs), self._regression.unit
+        frozen = np.zeros(tensors.opcodes.shape, np.bool_)
+        for row, program in zip(frozen, programs, strict=True):
+            row[: len(program)] = [
+                name == "constant" and simple_cost(value) is not None for name, value in program
+            ]
+        losses = np.empty(len(programs))
+        with np.errstate(over="ignore"):
+            limits = np.square(np.fromiter(bars, np.float64) / unit)
+        self._regression.fit(
+            tensors,
+            WHOLE,
+            losses,
+            np.empty(len(programs), np.uint64),
+            iterations=self._iterations,
+            tolerance=2 * _NEGLIGIBLE_GAIN / self._regression.rows,
+            bars=limits,
+            frozen=frozen,
+        )
+        if self._ranges is not None:
+            losses[np.isnan(enclose(self._backend, tensors, self._ranges)[:, 0])] = np.inf
+        errors = [unit * math.sqrt(loss) for loss in losses.tolist()]
+        pairs = zip(tensors.programs(), errors, strict=True)
+        return [pair if math.isfinite(pair[1]) else None for pair in pairs]

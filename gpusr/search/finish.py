@@ -1,0 +1,159 @@
+"""The float64 end of the default search: from the islands' champions to the models handed over."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from gpusr.evaluation.dataset import Dataset
+from gpusr.expression.algebra import Sum, Term, normal_form
+from gpusr.expression.program import Program, round_constants
+from gpusr.expression.spelling import Speller
+from gpusr.model.storage import Record
+from gpusr.options import Options, operators_of
+from gpusr.search.candidates import Candidate, Candidates
+from gpusr.search.description import Description
+from gpusr.search.ingredients import uses
+from gpusr.search.polish import Polisher
+from gpusr.search.variables import Variables
+from gpusr.search.verification import Verifier
+
+# A formula is fitted to the end only if its error may come within this factor of the front's.
+_SLACK = 1.2
+# The share of a formula's own description that polishing may be hoped to save.
+_HOPED_SAVING = 0.6
+# An exact model's constants are rounded if they then have no more digits than this.
+_SHORT_DIGITS = 12
+
+
+class Finish:
+    def __init__(
+        self, data: Dataset, working: Dataset, options: Options, variables: Variables
+    ) -> None:
+        """Candidates are compared on the `working` rows, and settled on all of the data."""
+        self._data, self._options, self._variables = data, options, variables
+        self._symbols = len(operators_of(options)) + len(data.variables) + 1
+        self._is_sampled = working is not data
+        self._verifier = Verifier(working, options)
+        self._candidates = self._started(working, self._verifier)
+        self._polisher = Polisher(self._candidates)
+        self._speller = Speller(operators_of(options))
+        self._promising: list[Candidate] = []
+        self._polishes = uses("polish")
+        self.fitted = 0
+        """How many formulas it has taken in."""
+
+    def _started(self, data: Dataset, verifier: Verifier) -> Candidates:
+        description = Description.of(verifier, self._symbols)
+        candidates = Candidates(data, self._options, self._variables, description)
+        mean = verifier.constant_model()
+        candidates.add(mean.program, mean.rmse)
+        return candidates
+
+    @property
+    def trials(self) -> int:
+        return self._polisher.trials
+
+    def best(self) -> Candidate:
+        return self._candidates.best()
+
+    def relative_error(self) -> float:
+        """Of the best candidate, and zero if it is exact."""
+        rmse, description = self.best().rmse, self._candidates.description
+        return rmse / description.deviation if rmse > description.exact_rmse else 0.0
+
+    def most_accurate(self) -> Record:
+        last = self._candidates.front()[-1]
+        return self._verifier.record(self._variables.in_columns(last.program), last.rmse)
+
+    def take(self, formulas: Sequence[Program], originals: Sequence[Program | None]) -> None:
+        """Formulas over the search's variables. An original stands in for one that cannot."""
+        candidates = self._candidates
+        programs = [self._normalised(formula) for formula in formulas]
+        unique = [program for program in dict.fromkeys(programs) if program]
+        bars = (_SLACK * candidates.rmse_at(len(program)) for program in unique)
+        results = dict(zip(unique, candidates.fit(unique, bars), strict=True))
+        found = [candidates.add(*result) for result in results.values() if result]
+        for program, original in zip(programs, originals, strict=True):
+            if original and not (program and results[program]):
+                formula = self._variables.formula(original)
+                if record := formula and self._verifier.verify(formula):
+                    found.append(candidates.add(record.program, record.rmse))
+        self.fitted += len(formulas)
+        self._promising += found
+
+    def _normalised(self, formula: Program) -> Program | None:
+        with suppress(ArithmeticError):
+            form = normal_form(formula, self._variables.to_finished)
+            return self._candidates.spelled(form) if form.terms else None
+        return None
+
+    def _hope(self, candidate: Candidate) -> float:
+        """The description length that polishing may bring it to."""
+        description = self._candidates.description
+        misfit = -description.rows * description.saved_per_row(candidate.rmse)
+        return misfit + (1 - _HOPED_SAVING) * (candidate.nats - misfit)
+
+    def polish(self, must_stop: Callable[[], bool]) -> None:
+        """Work on the best candidate, then on those that may yet overtake it."""
+        while self._polishes and not must_stop():
+            best = self.best()
+            rivals = [each for each in self._promising if self._hope(each) < best.nats]
+            self._promising = sorted(rivals, key=lambda each: each.nats, reverse=True)[-8:]
+            if not self._polisher.is_finished(best):
+                self._polisher.polish(best, must_stop)
+            elif self._promising:
+                self._polisher.polish(self._promising.pop(), must_stop)
+            else:
+                return
+
+    def polish_front(self, must_stop: Callable[[], bool]) -> None:
+        self.polish(must_stop)
+        for candidate in self._candidates.front() if self._polishes else ():
+            self._polisher.polish(candidate, must_stop)
+        self.polish(must_stop)
+
+    def immigrants(self, sent: set[Program]) -> list[Program]:
+        """The front in the search's variables, without its coefficients and what was `sent`."""
+        programs = []
+        for candidate in self._candidates.front():
+            if candidate.program not in sent:
+                sent.add(candidate.program)
+                with suppress(ArithmeticError):
+                    form = normal_form(candidate.program, self._variables.from_finished)
+                    if self._options.scaling != "none":
+                        form = Sum(tuple(Term(term.factors, 1.0) for term in form.terms))
+                    programs.append(self._speller.spell(form, 0, False)[0])
+        return programs
+
+    def holds_on_all_rows(self) -> bool:
+        """Whether the best candidate is about as accurate there as on the working rows."""
+        if not self._is_sampled:
+            return True
+        best = self.best()
+        record = Verifier(self._data, self._options).measure(self._variables.in_columns(best.program))
+        return bool(record and record.rmse <= 2 * max(best.rmse, self._candidates.description.exact_rmse))
+
+    def settle(self, out_of_time: Callable[[], bool]) -> tuple[list[Record], Record]:
+        """The front and the answer, on all rows. The best candidates come first, while time lasts."""
+        verifier = Verifier(self._data, self._options) if self._is_sampled else self._verifier
+        settled = self._started(self._data, verifier)
+        records = {settled.best(): verifier.constant_model()}
+        for candidate in sorted(self._candidates.front(), key=lambda each: each.nats):
+            program = candidate.program
+            if self._is_sampled and len(records) > 1 and out_of_time():
+                break
+            if self._is_sampled and (refitted := settled.fit([program], [math.inf])[0]):
+                program = refitted[0]
+            if record := verifier.measure(self._variables.in_columns(program)):
+                record = self._shortened(verifier, record)
+                records[settled.add(program, record.rmse)] = record
+        return [records[each] for each in settled.front()], records[settled.best()]
+
+    @staticmethod
+    def _shortened(verifier: Verifier, record: Record) -> Record:
+        record = verifier.with_display_digits(record)
+        if record.rmse <= verifier.exact_rmse and record.digits <= _SHORT_DIGITS:
+            rounded = verifier.measure(round_constants(record.program, record.digits))
+            if rounded and rounded.rmse <= verifier.exact_rmse:
+                return verifier.with_display_digits(rounded)
+        return record

@@ -1,0 +1,120 @@
+"""Islands of niches that stay on their back end: see cuda_kernels/core/niches.h."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpusr.backends.signatures import CLAIMS_PER_NICHE
+from gpusr.evaluation.regression import Regression, Terms
+from gpusr.expression.program import Program
+from gpusr.expression.tensors import Array, Tensors, pack
+from gpusr.grammar import EDIT_COST, Grammar
+from gpusr.search.champions import VACANT, Champion, find_champions
+from gpusr.search.ingredients import knob, uses
+
+ISLAND_CHILDREN = knob("ISLAND", 512)
+_KINDS = knob("KINDS", 8)
+_TOURNAMENT_SIZE = knob("TOUR", 4)
+_REPEAT_PROBABILITY = knob("REPEAT", 0.25)
+_ITERATIONS = knob("ITER", 5)
+_TOLERANCE = knob("TOL", 1e-3)
+
+
+class Islands:
+    def __init__(
+        self,
+        regression: Regression,
+        grammar: Grammar,
+        terms: Terms,
+        children: int,
+        seed: int,
+        ranges: Array,
+    ) -> None:
+        """Programs must be defined throughout the variables' `ranges`, if there are any."""
+        self._regression, self._grammar, self._terms = regression, grammar, terms
+        self._seed, self._ranges, self._generation = seed, ranges, 0
+        self._backend = backend = regression.backend
+        self._islands = max(children // ISLAND_CHILDREN, 1)
+        self._kinds = _KINDS if uses("niches") else 1
+        self._iterations = _ITERATIONS * uses("constants")
+        self._drop_duplicates = uses("deduplication")
+        self._niches = niches = self._islands * terms.size_limit * self._kinds
+        homes = np.arange(niches + children, dtype=np.int32)
+        self._programs = Tensors.empty(backend.xp, len(homes), terms.size_limit)
+        self._homes = backend.upload(homes)
+        self._sizes = backend.upload(homes // self._kinds % terms.size_limit + 1)
+        self._losses = backend.upload(np.full(len(homes), np.inf))
+        self._fingerprints = backend.xp.zeros(len(homes), np.uint64)
+        self._bars = backend.xp.empty(children, np.float64)
+        self._winners = backend.upload(np.full(niches, VACANT, np.uint64))
+        self._claims = backend.upload(np.full(niches * CLAIMS_PER_NICHE, VACANT, np.uint64))
+
+    def vary(self, count: int, immigrants: Sequence[Program]) -> None:
+        """Make `count` children, of which the first are the immigrants."""
+        width, given = self._programs.width, immigrants[:count]
+        if given:
+            for name, array in vars(pack(given, width).map(self._backend.upload)).items():
+                getattr(self._programs, name)[self._niches : self._niches + len(given)] = array
+        self._generation += 1
+        self._backend.launch(
+            "vary",
+            count,
+            None,
+            EDIT_COST * width,
+            **vars(self._programs),
+            **self._grammar.arguments,
+            **self._terms.arguments,
+            width=width,
+            allowed=self._grammar.allowed,
+            islands=self._islands,
+            kinds=self._kinds,
+            niches=self._niches,
+            losses=self._losses,
+            given=len(given),
+            tournament_size=_TOURNAMENT_SIZE,
+            repeat_probability=_REPEAT_PROBABILITY,
+            seed=self._seed,
+            generation=self._generation,
+            sizes=self._sizes,
+            homes=self._homes,
+            bars=self._bars,
+        )
+
+    def fit(self, first: int, stop: int) -> None:
+        members = slice(self._niches + first, self._niches + stop)
+        self._regression.fit(
+            self._programs[members],
+            self._terms,
+            self._losses[members],
+            self._fingerprints[members],
+            iterations=self._iterations,
+            tolerance=_TOLERANCE,
+            bars=self._bars[first:stop],
+        )
+
+    def wait(self) -> None:
+        self._backend.download(self._losses[:1])
+
+    def admit(self, fitted: int) -> list[Champion]:
+        """Let the first `fitted` children compete for niches, and return the champions."""
+        launch, members = self._backend.launch, self._niches + fitted
+        programs = {**vars(self._programs), "width": self._programs.width}
+        state = {"losses": self._losses, "fingerprints": self._fingerprints, "claims": self._claims}
+        contest: dict[str, Any] = {
+            **state,
+            "size_limit": self._terms.size_limit,
+            "kinds": self._kinds,
+            "homes": self._homes,
+        }
+        entry = {"niches": self._niches, "sizes": self._sizes, "bars": self._bars}
+        launch("claim", members, None, EDIT_COST, **programs, **contest, **entry, ranges=self._ranges)
+        winners, drop = self._winners, self._drop_duplicates
+        launch("compete", members, None, EDIT_COST, **contest, drop_duplicates=drop, winners=winners)
+        launch("admit", self._niches, None, EDIT_COST, **programs, **state, winners=winners)
+        return find_champions(
+            self._backend, self._sizes, self._losses, self._niches, self._terms.size_limit
+        )
+
+    def program(self, index: int) -> Program:
+        return self._programs[index : index + 1].map(self._backend.download).programs()[0]

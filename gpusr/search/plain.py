@@ -1,0 +1,118 @@
+"""Genetic programming as in Keijzer's paper: one population, and no fitting of constants."""
+
+import math
+
+import numpy as np
+
+from gpusr.backends.base import Backend
+from gpusr.evaluation.dataset import Dataset
+from gpusr.evaluation.recipe import scorer_for
+from gpusr.evaluation.scorer import Scorer
+from gpusr.expression.program import Program
+from gpusr.grammar import checked_seed
+from gpusr.model.storage import Record
+from gpusr.options import Options, operators_of, size_limit
+from gpusr.search.archive import Archive
+from gpusr.search.budget import Budget
+from gpusr.search.champions import Champion
+from gpusr.search.description import Description
+from gpusr.search.evolution import Evolution
+from gpusr.search.multiple import MultipleScorer
+from gpusr.search.variables import Variables
+from gpusr.search.verification import Verifier
+
+# After an exact fit, the generations that may pass without finding a shorter one.
+_PATIENCE = 20
+
+
+class PlainSearch:
+    def __init__(self, data: Dataset, options: Options, backend: Backend, started: float) -> None:
+        self._options = options
+        self._symbols = len(operators_of(options)) + len(data.variables) + 1
+        weighted = data.weighted_rows()
+        self._variables = variables = Variables(weighted, options)
+        kind = scorer_for(options.recipe, options.fit_intercept, options.scaling)
+        features = variables.features(data)
+        self._scorer: Scorer | MultipleScorer = (
+            MultipleScorer(backend, weighted, variables, options)
+            if options.scaling == "multiple"
+            else kind(
+                backend,
+                data,
+                features,
+                fit_intercept=options.fit_intercept,
+                scaled_loss=options.scaling == "linear",
+            )
+        )
+        self.budget = Budget.for_evolution(options, backend, len(weighted), started)
+        self._verifier = Verifier(weighted, options)
+        self._archive = Archive(self._verifier)
+        self._evolution = Evolution(
+            self._scorer,
+            options,
+            len(variables),
+            self.budget.population_size,
+            checked_seed(options.random_state),
+            variables.ranges,
+        )
+        # By evolved size: the loss that is worth a check in float64, and the last one checked.
+        self._loss_to_beat = [math.inf] * (size_limit(options) + 1)
+        self._last_checked = [math.inf] * (size_limit(options) + 1)
+        # The search cannot see an error below its own dtype's rounding.
+        resolution = 4 * float(np.finfo(options.dtype).eps) * self._scorer.loss_unit
+        self._solved_rmse = max(resolution, self._verifier.exact_rmse)
+        self._champions: list[Champion] = []
+        self._generation = 0
+        self._solved_size, self._solved_at = math.inf, math.inf
+
+    def generation(self, count: int) -> int:
+        evolution = self._evolution
+        if self._generation:
+            evolution.breed(self._champions, self._generation)
+        scored = self.budget.in_slices(count, evolution.score, evolution.wait)
+        self._champions = evolution.champions(scored)
+        self._check()
+        self._generation += 1
+        sizes = [len(r.program) for r in self._archive.front() if r.rmse <= self._solved_rmse]
+        if sizes and sizes[0] < self._solved_size:
+            self._solved_size, self._solved_at = sizes[0], self._generation
+        return scored
+
+    def best(self) -> Record:
+        return self._archive.front()[-1]
+
+    def is_settled(self) -> bool:
+        return self._solved_size == 1 or self._generation >= self._solved_at + _PATIENCE
+
+    def conclude(self) -> None:
+        """Every champion has been checked as it came."""
+
+    def results(self) -> tuple[list[Record], Record]:
+        front = [self._verifier.with_display_digits(record) for record in self._archive.front()]
+        if self._options.strategy == "gp":
+            return front, front[-1]
+        description = Description.of(self._verifier, self._symbols)
+        return front, min(front, key=lambda record: description.nats(record.program, record.rmse))
+
+    def _check(self) -> None:
+        """Offer the archive each champion that may improve on it."""
+        for position, champion in enumerate(self._champions):
+            size, loss = champion.size, champion.loss
+            if loss >= self._loss_to_beat[size] or loss == self._last_checked[size]:
+                continue
+            if position and self.budget.out_of_time():
+                return
+            error = math.inf
+            if record := self._verified(self._evolution.program(champion.index)):
+                self._archive.offer(record)
+                error = record.rmse / self._scorer.loss_unit
+            self._last_checked[size] = loss
+            # A program that only float32's rounding flatters must not bar honest ones.
+            self._loss_to_beat[size] = min(self._loss_to_beat[size], max(loss, error * error))
+
+    def _verified(self, evolved: Program) -> Record | None:
+        if isinstance(self._scorer, MultipleScorer):
+            formula = self._scorer.with_coefficients(evolved)
+            return self._verifier.measure(formula) if formula else None
+        formula = self._variables.formula(evolved)
+        return self._verifier.verify(formula) if formula else None
