@@ -4,12 +4,16 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from threadpoolctl import ThreadpoolController
+
 from gpusr.backends.base import Backend
 from gpusr.evaluation.dataset import Dataset
 from gpusr.model.model import Model
 from gpusr.options import Options
 from gpusr.progress import shown
 from gpusr.search.run import Search
+
+_THREAD_POOLS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,12 @@ class Outcome:
 def fit(X: Any, y: Any, sample_weight: Any, options: Options) -> Outcome:
     """Ctrl-C ends the search, and the models found so far are the outcome."""
     started = time.monotonic()
-    data = Dataset.read(X, y, sample_weight)
+    # BLAS's threads would compete with the kernels', and change the order of its sums.
+    with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+        return _searched(Dataset.read(X, y, sample_weight), options, started)
+
+
+def _searched(data: Dataset, options: Options, started: float) -> Outcome:
     search = Search(data, options, started)
     generations = search.generations()
     if options.verbose:

@@ -29,7 +29,8 @@ class Variation {
 
   const VaryArgs& args_;
   const Grammar grammar_;
-  const i64 first_niche_;
+  const i64 island_;
+  i64 source_;  // the island that parents come from
   Random random_;
   TreeWriter child_;
 
@@ -56,7 +57,7 @@ class Variation {
     for (int attempt = 0, top = int(args_.size_limit); attempt < 4; ++attempt) {
       top = 1 + random_.below(top);
       const int window = lesser(top, SIZE_WINDOW) * int(args_.kinds);
-      const i64 first = first_niche_ + top * args_.kinds - window;
+      const i64 first = source_ * island_niches(args_) + top * args_.kinds - window;
       i64 winner = -1;
       double least = infinity();
       for (int round = 0; round < args_.tournament_size; ++round) {
@@ -221,11 +222,13 @@ class Variation {
   GPUSR_FN Variation(const VaryArgs& args, i64 child)
       : args_(args),
         grammar_(args),
-        first_niche_(child * args.islands / args.count * island_niches(args)),
+        island_(child * args.islands / args.count),
+        source_(island_),
         random_(args.seed, args.generation, child),
         child_(args, args.niches + child) {}
 
   GPUSR_FN void make() {
+    if (random_.chance(args_.migration)) source_ = (island_ + 1) % args_.islands;
     const i64 parent = select();
     if (parent < 0) {
       const int size = 1 + random_.below(lesser<i64>(args_.size_limit, FIRST_SIZE));
@@ -251,7 +254,8 @@ class Variation {
     }
     const int size = child_.length + int(args_.term_cost) * (count_terms(args_, tree()) - 1);
     const int kind = Random(args_.seed, 0, used).below(args_.kinds);
-    const i64 member = args_.niches + child, home = first_niche_ + (size - 1) * args_.kinds + kind;
+    const i64 member = args_.niches + child;
+    const i64 home = island_ * island_niches(args_) + (size - 1) * args_.kinds + kind;
     args_.lengths[member] = child_.length;
     args_.sizes[member] = size;
     args_.homes[member] = i32(home);

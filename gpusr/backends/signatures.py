@@ -177,6 +177,7 @@ SIGNATURES = {
             "given": "int",
             "tournament_size": "int",
             "repeat_probability": "float",
+            "migration": "float",
             "seed": "int",
             "generation": "int",
             "sizes": "out int32",

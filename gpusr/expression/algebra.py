@@ -168,6 +168,12 @@ def product(*parts: Sum) -> Sum:
     return monomial(coefficient, (factor for term in terms for factor in term.factors))
 
 
+def multiplied_out(first: Sum, second: Sum) -> Sum:
+    """Their product, as each term of one times each term of the other."""
+    ones, others = ((*each.terms, Term((), each.constant)) for each in (first, second))
+    return total(monomial(a * b, (*one, *other)) for one, a in ones for other, b in others)
+
+
 def power(base: Sum, exponent: float) -> Sum:
     if exponent == 1:
         return base

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from gpusr.backends.base import Backend
 from gpusr.options import Options, size_limit
-from gpusr.search.ingredients import knob
 
 _DEFAULT_SECONDS = 10
 _SLICE_SECONDS = 0.2
@@ -18,20 +17,25 @@ _OVERHEAD_ROWS = 400
 _MIN_POPULATION = 100
 _MAX_POPULATION = {"cpu": 100_000, "cuda": 1_000_000}
 
-# What making and fitting a child of the default search costs, in node evaluations.
-_CHILD_COST = 20_000
-_EXPLORING_GENERATIONS = {"cpu": 5000, "cuda": 1000}
-_MIN_CHILDREN = knob("POP", 512)
+# What making and fitting a child of the default search costs, in node evaluations of the scorer.
+_CHILD_COST = {"cpu": 20_000, "cuda": 200_000}
+_EXPLORING_GENERATIONS = {"cpu": 5000, "cuda": 2000}
+# A slice is sized for the dearest children: the largest, on the most rows.
+_DEAREST_CHILD = 10
+_MIN_CHILDREN = 512
 # The rows on which formulas are compared, for a search of the default length on a CPU.
 _WORKING_ROWS, _MAX_WORKING_ROWS = 2048, 16_384
-# The share of a time limit that is kept for polishing, and what settling takes for each row.
+# The share of a time limit that is kept for polishing, and what settling takes.
 _POLISH_SHARE, _MAX_POLISH_SECONDS = 0.05, 2.0
-_SETTLE_SECONDS, _MAX_SETTLE_SHARE = 2e-6, 0.5
+_SETTLE_SECONDS, _SETTLE_SECONDS_PER_ROW, _MAX_SETTLE_SHARE = 0.08, 2e-6, 0.3
+
+
+def _has_work_limit(options: Options) -> bool:
+    return bool(options.generations or options.max_evaluations)
 
 
 def _planned_seconds(options: Options) -> float:
-    has_work_limit = options.generations or options.max_evaluations
-    return _DEFAULT_SECONDS if has_work_limit else options.max_time or _DEFAULT_SECONDS
+    return _DEFAULT_SECONDS if _has_work_limit(options) else options.max_time or _DEFAULT_SECONDS
 
 
 class Budget:
@@ -43,7 +47,7 @@ class Budget:
         self.started = started
         self._deadline = started + (options.max_time or math.inf)
         self._polish_until = self._search_until = self._deadline
-        self.is_open_ended = options.generations is None and options.max_evaluations is None
+        self.is_open_ended = not _has_work_limit(options)
         """Whether the user set no amount of work, so that an exact fit may end the search."""
 
         if options.max_evaluations:
@@ -67,15 +71,19 @@ class Budget:
 
     @classmethod
     def for_exploration(cls, options: Options, backend: Backend, rows: int, started: float) -> "Budget":
-        rate = backend.nominal_rate / _CHILD_COST
+        rate = backend.nominal_rate / _CHILD_COST[backend.name]
+        # Only a search that the clock ends may depend on the threads.
+        if backend.name == "cpu" and options.max_time and not _has_work_limit(options):
+            rate *= backend.workers
         affordable = rate * _planned_seconds(options)
         population = max(affordable / _EXPLORING_GENERATIONS[backend.name], _MIN_CHILDREN)
-        budget = cls(options, started, rate / 10, min(population, _MAX_POPULATION[backend.name]))
+        population = min(population, _MAX_POPULATION[backend.name])
+        budget = cls(options, started, rate / _DEAREST_CHILD, population)
         budget._limit_by_default(options, affordable, math.inf)
         growth = math.sqrt(max(budget.population_size / _MIN_CHILDREN, 1))
         budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
         if seconds := options.max_time:
-            budget._polish_until -= min(0.02 + _SETTLE_SECONDS * rows, _MAX_SETTLE_SHARE * seconds)
+            budget._polish_until -= min(_SETTLE_SECONDS + _SETTLE_SECONDS_PER_ROW * rows, _MAX_SETTLE_SHARE * seconds)
             polishing = min(_POLISH_SHARE * seconds, _MAX_POLISH_SECONDS)
             budget._search_until = budget._polish_until - polishing
         return budget

@@ -1,7 +1,7 @@
 """Formulas in the user's units, fitted in float64 on one set of rows: the best of each size."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from gpusr.evaluation.intervals import enclose
 from gpusr.evaluation.regression import WHOLE, Regression
 from gpusr.expression.algebra import Sum, normal_form
 from gpusr.expression.operators import MAX_SIZE
-from gpusr.expression.program import Program
+from gpusr.expression.program import Program, round_constants
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.spelling import Speller
 from gpusr.expression.tensors import pack
@@ -26,6 +26,13 @@ _ITERATIONS = 12
 # A fit ends once a step promises less than this, in nats.
 _NEGLIGIBLE_GAIN = 1e-3
 _FREE_COEFFICIENTS = {"none": 0, "linear": 1, "multiple": math.inf}
+# An exact fit's constant is a short decimal if it reads as one to so many digits, at no loss.
+_TRUSTED_DIGITS, _SHORT_DIGITS = (13, 11), 9
+_ROUNDING = 1 + 1e-9
+
+
+def _is_short(value: float) -> bool:
+    return float(f"{value:.{_SHORT_DIGITS}g}") == value
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,26 @@ class Candidates:
                 return program
         return None
 
+    def tidied(self, candidate: Candidate) -> Program:
+        """Spelled afresh, as a fit may have changed signs. If it is exact, with short decimals."""
+        program = candidate.program
+        with suppress(ArithmeticError):
+            respelled = self.spelled(self.form_of(candidate)) or program
+            if len(respelled) <= len(program) and self._keeps_error(respelled, candidate):
+                program = respelled
+        if candidate.rmse <= self.description.exact_rmse:
+            for digits in _TRUSTED_DIGITS:
+                pairs = zip(round_constants(program, digits), program, strict=True)
+                rounded = tuple(short if _is_short(short.operand) and simple_cost(node.operand) is None else node for short, node in pairs)
+                for found, rmse in filter(None, self.fit([rounded], [math.inf], _is_short)):
+                    if rmse <= max(candidate.rmse, self.description.rounding_rmse):
+                        return found
+        return program
+
+    def _keeps_error(self, program: Program, candidate: Candidate) -> bool:
+        found = self.fit([program], [math.inf], lambda _: True)[0]
+        return bool(found and found[1] <= max(_ROUNDING * candidate.rmse, self.description.rounding_rmse))
+
     def add(self, program: Program, rmse: float) -> Candidate:
         written = self._variables.in_columns(program)
         candidate = Candidate(program, len(written), rmse, self.description.nats(written, rmse))
@@ -92,11 +119,14 @@ class Candidates:
         return candidate
 
     def fit(
-        self, programs: Sequence[Program], bars: Iterable[float]
+        self,
+        programs: Sequence[Program],
+        bars: Iterable[float],
+        is_fixed: Callable[[float], bool] = lambda _: False,
     ) -> list[tuple[Program, float] | None]:
         """Each with its RMS error, or None if it is undefined somewhere.
 
-        Simple numbers stay as they are. A fit that cannot bring the error to its bar ends early.
+        Simple and fixed numbers stay. A fit that cannot bring the error to its bar ends early.
         """
         if not programs:
             return []
@@ -104,7 +134,7 @@ class Candidates:
         frozen = np.zeros(tensors.opcodes.shape, np.bool_)
         for row, program in zip(frozen, programs, strict=True):
             row[: len(program)] = [
-                name == "constant" and simple_cost(value) is not None for name, value in program
+                name == "constant" and (is_fixed(value) or simple_cost(value) is not None) for name, value in program
             ]
         losses = np.empty(len(programs))
         with np.errstate(over="ignore"):

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import simple_cost
-from gpusr.search.ingredients import knob
 from gpusr.search.verification import Verifier
 
 # What rounding may leave of an exact formula that is badly conditioned, as a share of the spread.
 _EXACT_SHARE = 1e-12
-_W = knob("NODE", 1.0)
 
 
 @dataclass(frozen=True)
@@ -18,13 +16,15 @@ class Description:
     rows: int
     symbols: int
     deviation: float
+    rounding_rmse: float
+    """What rounding leaves of an exact formula that is well conditioned."""
     exact_rmse: float
     """Errors up to this count as none."""
 
     @classmethod
     def of(cls, verifier: Verifier, symbols: int) -> "Description":
         exact = max(verifier.exact_rmse, _EXACT_SHARE * verifier.deviation, math.ulp(0))
-        return cls(verifier.rows, symbols, max(verifier.deviation, exact), exact)
+        return cls(verifier.rows, symbols, max(verifier.deviation, exact), verifier.exact_rmse, exact)
 
     def saved_per_row(self, rmse: float) -> float:
         return math.log(self.deviation) - math.log(max(rmse, self.exact_rmse))
@@ -37,4 +37,4 @@ class Description:
         numbers = sum(fitted if cost is None else min(cost, fitted) for cost in costs)
         # A constant and the operator that attaches it are one choice.
         choices = max(len(program) - len(costs), 1)
-        return _W * (choices * math.log(self.symbols) + numbers) - self.rows * saved
+        return choices * math.log(self.symbols) + numbers - self.rows * saved

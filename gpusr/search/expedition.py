@@ -7,12 +7,11 @@ from gpusr.evaluation.regression import Terms
 from gpusr.expression.program import Program, round_constants
 from gpusr.search.budget import Budget
 from gpusr.search.champions import Champion
-from gpusr.search.ingredients import knob
 from gpusr.search.islands import Islands
 from gpusr.search.views import View
 
 # A loss must fall to this share of the last one for the search to count as moving.
-_PROGRESS = knob("PROGRESS", 0.8)
+_PROGRESS = 0.8
 # A loss this low may be an exact law, and is looked at without delay.
 _NEAR_EXACT, _SUDDEN_FALL = 1e-7, 0.01
 # What a champion must save for each node more than the one before, in nats.

@@ -1,6 +1,7 @@
 """The default search. Scouts start afresh in each view on a few rows, and feed one long run."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,33 +9,50 @@ import numpy as np
 from gpusr.backends.base import Backend
 from gpusr.evaluation.dataset import Dataset
 from gpusr.evaluation.regression import Terms
+from gpusr.expression.algebra import power, times
 from gpusr.expression.program import Program
 from gpusr.grammar import Grammar, checked_seed
 from gpusr.model.storage import Record
 from gpusr.options import Options, operators_of, size_limit
+from gpusr.search import rationals
 from gpusr.search.budget import Budget
 from gpusr.search.expedition import Expedition
 from gpusr.search.finish import Finish
-from gpusr.search.ingredients import knob, uses
+from gpusr.search.ingredients import uses
 from gpusr.search.islands import ISLAND_CHILDREN, Islands
 from gpusr.search.sampling import representative, uniform
 from gpusr.search.variables import Variables
 from gpusr.search.views import InverseView, ProductView, SquareView, View
 
-# Each scout's share of the work, beside 1 for the long run.
+# Each kind of scout's ingredient, and its share of the work beside the long run's.
 _SCOUTS = {
-    ProductView: ("products", knob("PRODUCT", 0.8)),
-    View: ("restarts", knob("DIRECT", 0.6)),
-    InverseView: ("transforms", knob("INVERSE", 0.2)),
-    SquareView: ("transforms", knob("SQUARE", 0.2)),
+    ProductView: ("products", 0.8),
+    View: ("restarts", 0.6),
+    InverseView: ("transforms", 0.2),
+    SquareView: ("transforms", 0.2),
 }
-_SCOUT_ROWS = knob("ROWS", 64)
-_SCOUT_SIZES = (knob("LOW", 16), knob("HIGH", 36))
-_PATIENCE = knob("PATIENCE", 15)
+_LONG_RUN_SHARE = 0.67
+# Above this relative error a scout's few rows tell little, so the long run counts for more.
+_ROUGH_ERROR, _ROUGH_SHARE = 0.1, 1.5
+# Each scout draws its rows, its size limit, and the size of target from which errors are relative.
+_SCOUT_ROWS = (64, 64, 128)
+_SCOUT_SIZES = (16, 36)
+_RELATIVE_ABOVE = (1, 4, math.inf)
+_PATIENCE = 15
+_MIGRATION = 1 / ISLAND_CHILDREN
 # What a child costs besides its rows, in rows.
 _OVERHEAD_ROWS = 64
+# A track's first expedition reports at these ages, so that easy laws are found at once.
+_FIRST_REPORTS, _LONG_RUN_REPORTS = (1, 4), 32
+_RATIONALS_AT = 16
+# Polishing is rationed in fitted formulas, not in time, so that runs repeat.
+_FIRST_TRIALS, _TRIALS_PER_GENERATION = 100, 2
+_NEAR_EXACT, _NEAR_EXACT_TRIALS = 1e-6, 1000
+_LAST_TRIALS = (200, 3000)
 # After an exact fit, the generations that may pass without finding a shorter one.
 _SETTLING = 16
+# The same for a fit that is as close as float32 can tell, as one to rounded data is.
+_BLURRED_ERROR, _BLURRED_SETTLING = 2.0**-21, 30 * _SETTLING
 
 
 @dataclass
@@ -49,15 +67,13 @@ class _Track:
 
 
 class Exploration:
-    def __init__(
-        self, data: Dataset, options: Options, backend: Backend, started: float
-    ) -> None:
+    def __init__(self, data: Dataset, options: Options, backend: Backend, started: float) -> None:
         self._options, self._backend = options, backend
         self._operators = operators = operators_of(options)
         self._rng = np.random.default_rng(checked_seed(options.random_state))
         weighted = data.weighted_rows()
-        variables = Variables(weighted, options)
-        variables.features(data)
+        self._variables = variables = Variables(weighted, options)
+        variables.features(data)  # For its checks.
         self.budget = Budget.for_exploration(options, backend, len(weighted), started)
         working = representative(weighted, self.budget.working_rows, self._rng)
         self._finish = Finish(weighted, working, options, variables)
@@ -65,7 +81,7 @@ class Exploration:
         self._grammar = Grammar(backend, operators, len(variables))
         ranges = variables.ranges
         self._ranges = None if ranges is None else backend.upload(np.ascontiguousarray(ranges))
-        self._long_run = _Track(View, 1.0)
+        self._long_run = _Track(View, _LONG_RUN_SHARE)
         self._tracks = [self._long_run] + [
             _Track(view, share)
             for view, (ingredient, share) in _SCOUTS.items()
@@ -75,7 +91,7 @@ class Exploration:
         ]
         self._sent: set[Program] = set()
         self._immigrants: list[Program] = []
-        self._generation, self._work = 0, 0.0
+        self._generation = 0
         self._best_nats, self._best_since = math.inf, 0
         self._best = self._finish.most_accurate()
 
@@ -85,37 +101,38 @@ class Exploration:
     def generation(self, count: int) -> int:
         track = min(self._tracks, key=lambda track: track.work)
         expedition = track.expedition = track.expedition or self._start(track)
-        is_long_run = track is self._long_run
-        fitted = expedition.advance(count, self.budget, self._immigrants if is_long_run else ())
-        work = fitted * (expedition.rows + _OVERHEAD_ROWS) * (1.5 if is_long_run else 1)
-        track.work += work / track.share
-        self._work += work
-        self._generation += 1
+        is_long_run, immigrants = track is self._long_run, []
         if is_long_run:
-            self._immigrants = []
+            immigrants, self._immigrants = self._immigrants, []
+        fitted = expedition.advance(count, self.budget, immigrants)
+        track.work += fitted * (expedition.rows + _OVERHEAD_ROWS) / track.share
+        self._generation += 1
         is_over = expedition.is_over and not is_long_run
-        is_due = track.starts == 1 and expedition.age in (1, 4) or (is_long_run and expedition.age % 32 == 0)
+        is_due = track.starts == 1 and expedition.age in _FIRST_REPORTS
+        is_due |= is_long_run and expedition.age % _LONG_RUN_REPORTS == 0
         if is_over or is_due or expedition.has_news:
-            self._harvest(expedition)
-            self._polish()
+            self._finish.take(*expedition.harvest())
+            self._review(send=not is_long_run)
         if is_over:
             track.expedition = None
+        if self._generation == _RATIONALS_AT and uses("rationals"):
+            self._try_rationals()
         return fitted
 
     def _start(self, track: _Track) -> Expedition:
         options, rng = self._options, self._rng
-        limit, sample, relative_below = size_limit(options), self._rows, math.inf
+        limit, sample, relative_above = size_limit(options), self._rows, math.inf
         if track is not self._long_run:
             limit = min(limit, int(rng.integers(*_SCOUT_SIZES)))
-            rows = _SCOUT_ROWS * int(rng.choice([1, 1, 2]))
+            rows = int(rng.choice(_SCOUT_ROWS))
             sample = uniform(sample, rows, rng) if uses("subsamples") else sample
-            relative_below = float(rng.choice([1, 4, math.inf]))
-        is_direct = track.view is View
-        view = track.view(sample, options.fit_intercept or not is_direct, relative_below)
+            relative_above = float(rng.choice(_RELATIVE_ABOVE))
+        view = track.view(sample, options.fit_intercept or track.view is not View, relative_above)
         terms = self._terms(view.model, limit)
         regression = view.regression(self._backend, options.dtype, terms)
         children, seed = self.budget.population_size, int(rng.integers(2**63))
-        islands = Islands(regression, self._grammar, terms, children, seed, self._ranges)
+        migration = _MIGRATION * (track is self._long_run)
+        islands = Islands(regression, self._grammar, terms, children, seed, self._ranges, migration)
         track.starts += 1
         patience = _PATIENCE * max(ISLAND_CHILDREN / children, 1)
         return Expedition(view, terms, islands, len(sample), patience)
@@ -127,37 +144,52 @@ class Exploration:
         if model == "product_of_powers" or scaling == "multiple":
             return Terms(model, 0, limit)
         can_weigh_terms = uses("terms") and any(name in self._operators for name in ("mul", "div"))
+        # A coefficient and its operator are two nodes.
         return Terms(model, 2 if can_weigh_terms else limit, limit)
 
-    def _harvest(self, expedition: Expedition) -> None:
-        self._finish.take(*expedition.harvest())
-        if expedition is not self._long_run.expedition:
-            self._immigrants += self._finish.immigrants(self._sent)
+    def _try_rationals(self) -> None:
+        """For y, and for its square."""
+        sample = uniform(self._rows, rationals.ROWS, self._rng)
+        unit = float(sample.y[np.abs(sample.y).argmax()])
+        for degree in (1, 2) if SquareView.suits(sample.y, self._operators) else (1,):
+            if self._finish.relative_error() and not self.budget.out_of_time():
+                with suppress(ArithmeticError), np.errstate(all="ignore"):
+                    target, forms = (sample.y / unit) ** degree, self._variables.to_finished
+                    if ratio := rationals.ratio_of_polynomials(sample.X, target, forms):
+                        self._finish.take_form(times(power(ratio, 1 / degree), unit))
+                        self._review(send=True)
 
-    def _polish(self) -> None:
+    def _review(self, send: bool) -> None:
+        """After the finish has taken in formulas. The long run is sent those that it lacks."""
         finish = self._finish
-        allowance = 100 + self._work * knob("POLISH", 1e-5)
-        if finish.relative_error() < 1e-6:
-            allowance += 1000
+        allowance = _FIRST_TRIALS + _TRIALS_PER_GENERATION * self._generation
+        allowance += _NEAR_EXACT_TRIALS * (finish.relative_error() < _NEAR_EXACT)
         finish.polish(lambda: finish.trials > allowance or self.budget.out_of_time())
+        if send:
+            self._immigrants += finish.immigrants(self._sent)
         self._best = finish.most_accurate()
         if finish.best().nats < self._best_nats - 1:
             self._best_nats, self._best_since = finish.best().nats, self._generation
+        is_rough = finish.relative_error() > _ROUGH_ERROR and self._generation > _BLURRED_SETTLING
+        self._long_run.share = _ROUGH_SHARE if is_rough else _LONG_RUN_SHARE
 
     def is_settled(self) -> bool:
         waited = self._generation - self._best_since
         if waited < _SETTLING + self._best_since // 4 or waited % _SETTLING:
             return False
         error = self._finish.relative_error()
-        blurred = error < 4 * np.finfo(np.float32).eps and waited > 30 * _SETTLING + 2 * self._best_since
-        return bool(error == 0 or blurred) and self._finish.holds_on_all_rows()
+        blurred = error < _BLURRED_ERROR and waited > _BLURRED_SETTLING + 2 * self._best_since
+        return (error == 0 or blurred) and self._finish.holds_on_all_rows()
 
     def conclude(self) -> None:
         finish, budget = self._finish, self.budget
         for track in self._tracks:
             if track.expedition and (track is self._long_run or not budget.is_overdue()):
                 finish.take(*track.expedition.harvest())
-        allowance = finish.trials + 200 + min(self._work * 1e-5, 3000)
+        if self._generation < _RATIONALS_AT and uses("rationals"):
+            self._try_rationals()
+        least, most = _LAST_TRIALS
+        allowance = finish.trials + min(least + _TRIALS_PER_GENERATION * self._generation, most)
         finish.polish_front(lambda: finish.trials > allowance or budget.is_overdue())
         self._best = finish.most_accurate()
 

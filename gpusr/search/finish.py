@@ -6,13 +6,14 @@ from contextlib import suppress
 
 from gpusr.evaluation.dataset import Dataset
 from gpusr.expression.algebra import Sum, Term, normal_form
-from gpusr.expression.program import Program, round_constants
+from gpusr.expression.program import Program
 from gpusr.expression.spelling import Speller
 from gpusr.model.storage import Record
 from gpusr.options import Options, operators_of
 from gpusr.search.candidates import Candidate, Candidates
 from gpusr.search.description import Description
 from gpusr.search.ingredients import uses
+from gpusr.search.neighbours import all_snapped, compacted
 from gpusr.search.polish import Polisher
 from gpusr.search.variables import Variables
 from gpusr.search.verification import Verifier
@@ -21,8 +22,9 @@ from gpusr.search.verification import Verifier
 _SLACK = 1.2
 # The share of a formula's own description that polishing may be hoped to save.
 _HOPED_SAVING = 0.6
-# An exact model's constants are rounded if they then have no more digits than this.
-_SHORT_DIGITS = 12
+# How far rounding may have moved the coefficients of a solved formula.
+_SOLVED_TOLERANCE = 1e-8
+_MAX_RIVALS = 8
 
 
 class Finish:
@@ -39,8 +41,6 @@ class Finish:
         self._speller = Speller(operators_of(options))
         self._promising: list[Candidate] = []
         self._polishes = uses("polish")
-        self.fitted = 0
-        """How many formulas it has taken in."""
 
     def _started(self, data: Dataset, verifier: Verifier) -> Candidates:
         description = Description.of(verifier, self._symbols)
@@ -78,8 +78,15 @@ class Finish:
                 formula = self._variables.formula(original)
                 if record := formula and self._verifier.verify(formula):
                     found.append(candidates.add(record.program, record.rmse))
-        self.fitted += len(formulas)
         self._promising += found
+
+    def take_form(self, form: Sum) -> None:
+        """An expanded formula, which is often too long and has too loose bounds as it stands."""
+        form = all_snapped(form, _SOLVED_TOLERANCE)
+        forms = (form, compacted(form, lambda each: len(self._speller.spell(each, 0, False)[0])))
+        programs = list(filter(None, map(self._candidates.spelled, forms)))
+        results = self._candidates.fit(programs, [math.inf] * len(programs))
+        self._promising += [self._candidates.add(*result) for result in results if result]
 
     def _normalised(self, formula: Program) -> Program | None:
         with suppress(ArithmeticError):
@@ -98,7 +105,7 @@ class Finish:
         while self._polishes and not must_stop():
             best = self.best()
             rivals = [each for each in self._promising if self._hope(each) < best.nats]
-            self._promising = sorted(rivals, key=lambda each: each.nats, reverse=True)[-8:]
+            self._promising = sorted(rivals, key=lambda each: each.nats, reverse=True)[-_MAX_RIVALS:]
             if not self._polisher.is_finished(best):
                 self._polisher.polish(best, must_stop)
             elif self._promising:
@@ -139,21 +146,12 @@ class Finish:
         settled = self._started(self._data, verifier)
         records = {settled.best(): verifier.constant_model()}
         for candidate in sorted(self._candidates.front(), key=lambda each: each.nats):
-            program = candidate.program
+            program = self._candidates.tidied(candidate)
             if self._is_sampled and len(records) > 1 and out_of_time():
                 break
             if self._is_sampled and (refitted := settled.fit([program], [math.inf])[0]):
                 program = refitted[0]
             if record := verifier.measure(self._variables.in_columns(program)):
-                record = self._shortened(verifier, record)
+                record = verifier.with_display_digits(record)
                 records[settled.add(program, record.rmse)] = record
         return [records[each] for each in settled.front()], records[settled.best()]
-
-    @staticmethod
-    def _shortened(verifier: Verifier, record: Record) -> Record:
-        record = verifier.with_display_digits(record)
-        if record.rmse <= verifier.exact_rmse and record.digits <= _SHORT_DIGITS:
-            rounded = verifier.measure(round_constants(record.program, record.digits))
-            if rounded and rounded.rmse <= verifier.exact_rmse:
-                return verifier.with_display_digits(rounded)
-        return record

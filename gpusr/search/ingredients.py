@@ -9,6 +9,7 @@ INGREDIENTS = (
     "terms",
     "products",
     "transforms",
+    "rationals",
     "niches",
     "deduplication",
     "restarts",
@@ -23,7 +24,3 @@ def uses(ingredient: str) -> bool:
         if name not in INGREDIENTS:
             raise unknown_name("ingredient in GPUSR_WITHOUT", name, INGREDIENTS)
     return ingredient not in left_out
-
-
-def knob(name: str, default: float) -> float:
-    return type(default)(os.environ.get("K_" + name, default))

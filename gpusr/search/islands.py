@@ -11,14 +11,14 @@ from gpusr.expression.program import Program
 from gpusr.expression.tensors import Array, Tensors, pack
 from gpusr.grammar import EDIT_COST, Grammar
 from gpusr.search.champions import VACANT, Champion, find_champions
-from gpusr.search.ingredients import knob, uses
+from gpusr.search.ingredients import uses
 
-ISLAND_CHILDREN = knob("ISLAND", 512)
-_KINDS = knob("KINDS", 8)
-_TOURNAMENT_SIZE = knob("TOUR", 4)
-_REPEAT_PROBABILITY = knob("REPEAT", 0.25)
-_ITERATIONS = knob("ITER", 5)
-_TOLERANCE = knob("TOL", 1e-3)
+ISLAND_CHILDREN = 512
+_KINDS = 8
+_TOURNAMENT_SIZE = 4
+_REPEAT_PROBABILITY = 0.25
+_ITERATIONS = 5
+_TOLERANCE = 1e-3
 
 
 class Islands:
@@ -30,10 +30,15 @@ class Islands:
         children: int,
         seed: int,
         ranges: Array,
+        migration: float,
     ) -> None:
-        """Programs must be defined throughout the variables' `ranges`, if there are any."""
+        """Programs must be defined throughout the variables' `ranges`, if there are any.
+
+        `migration` is the share of children whose parents come from the next island.
+        """
         self._regression, self._grammar, self._terms = regression, grammar, terms
-        self._seed, self._ranges, self._generation = seed, ranges, 0
+        self._seed, self._ranges, self._migration = seed, ranges, migration
+        self._generation = 0
         self._backend = backend = regression.backend
         self._islands = max(children // ISLAND_CHILDREN, 1)
         self._kinds = _KINDS if uses("niches") else 1
@@ -74,6 +79,7 @@ class Islands:
             given=len(given),
             tournament_size=_TOURNAMENT_SIZE,
             repeat_probability=_REPEAT_PROBABILITY,
+            migration=self._migration,
             seed=self._seed,
             generation=self._generation,
             sizes=self._sizes,

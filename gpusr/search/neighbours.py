@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 from math import copysign
 
 from gpusr.expression.algebra import (
     Atom,
+    Factors,
     Sum,
     Term,
     apply,
     base_of,
     monomial,
+    multiplied_out,
     number,
     power,
     product,
     shared_factors,
+    times,
     total,
     without_factors,
 )
@@ -35,7 +38,7 @@ def _replace_terms(form: Sum, old: Sequence[Term], *new: Sum) -> Sum:
 
 
 def _replace_factor(form: Sum, term: Term, index: int, base: Sum, exponent: float) -> Sum:
-    others = monomial(term.coefficient, term.factors[:index] + term.factors[index + 1 :])
+    others = monomial(term.coefficient, _others(term, index))
     return _replace_terms(form, [term], product(others, power(base, exponent)))
 
 
@@ -77,13 +80,40 @@ def _factored(form: Sum, terms: Sequence[Term]) -> Sum:
     return _replace_terms(form, terms, product(monomial(1, shared), inner))
 
 
+def _others(term: Term, index: int) -> Factors:
+    return term.factors[:index] + term.factors[index + 1 :]
+
+
 def _expanded(form: Sum, term: Term, index: int) -> Sum:
     atom, exponent = term.factors[index]
-    others = (*term.factors[:index], *term.factors[index + 1 :], (atom, exponent - 1))
-    terms, constant = atom.arguments[0]
-    parts = (*terms, Term((), constant))
-    products = (monomial(term.coefficient * c, (*others, *factors)) for factors, c in parts)
-    return _replace_terms(form, [term], *products)
+    others = monomial(term.coefficient, _others(term, index))
+    # A lone bracket among the others has become a sum, and is multiplied out too.
+    return _replace_terms(form, [term], reduce(multiplied_out, atom.arguments * int(exponent), others))
+
+
+def _absorbed(form: Sum, term: Term, index: int, factor: Atom, exponent: float) -> Sum:
+    """With a power of the factor moved into the brackets at `index`."""
+    atom, outer = term.factors[index]
+    inner = multiplied_out(atom.arguments[0], monomial(1, [(factor, exponent)]))
+    rest = monomial(term.coefficient, (*_others(term, index), (factor, -exponent * outer)))
+    return _replace_terms(form, [term], product(rest, power(inner, outer)))
+
+
+def _completed_square(form: Sum, square: Term, linear: Sequence[Term]) -> Sum:
+    atom, size = square.factors[0][0], square.coefficient
+    half = times(without_factors(linear, [(atom, 1)]), 0.5 / size)
+    whole = times(power(total((base_of(atom), half)), 2), size)
+    return _replace_terms(form, [square, *linear], whole, times(multiplied_out(half, half), -size))
+
+
+def _bracket_moves(form: Sum, term: Term, index: int) -> Iterator[Callable[[], Sum]]:
+    atom, outer = term.factors[index]
+    if outer in (1, 2, 3):
+        yield partial(_expanded, form, term, index)
+    inside = {factor for each in atom.arguments[0].terms for factor in each.factors}
+    for factor, exponent in sorted(inside):
+        if factor in dict(term.factors) and (factor.positive or outer % 1 == 0):
+            yield partial(_absorbed, form, term, index, factor, -exponent)
 
 
 def _one_logarithm(form: Sum, first: Term, second: Term) -> Sum:
@@ -95,19 +125,30 @@ def _one_logarithm(form: Sum, first: Term, second: Term) -> Sum:
 
 
 def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
-    """The same function: with a factor taken out, a product expanded, or logarithms merged."""
+    """The same function: with brackets moved, a square completed, or logarithms merged."""
     sharing: dict[tuple[Atom, bool], list[Term]] = {}
     for term in form.terms:
         for index, (atom, exponent) in enumerate(term.factors):
             sharing.setdefault((atom, exponent > 0), []).append(term)
-            if atom.name == "group" and exponent in (1, 2):
-                yield partial(_expanded, form, term, index)
+            if atom.name == "group":
+                yield from _bracket_moves(form, term, index)
+        if [exponent for _, exponent in term.factors] == [2]:
+            linear = [each for each in form.terms if (term.factors[0][0], 1) in each.factors]
+            if linear:
+                yield partial(_completed_square, form, term, linear)
     for terms in dict.fromkeys(map(tuple, sharing.values())):
         if len(terms) > 1:
             yield partial(_factored, form, terms)
     logarithms = [t for t in form.terms if [(a.name, e) for a, e in t.factors] == [("log", 1)]]
     for first, second in combinations(logarithms, 2):
         yield partial(_one_logarithm, form, first, second)
+
+
+def compacted(form: Sum, size: Callable[[Sum], float]) -> Sum:
+    """Rewritten, one step at a time, while that lowers its size."""
+    while (shorter := min((form, *everywhere(rewritings, form)), key=size)) is not form:
+        form = shorter
+    return form
 
 
 def _rounder(

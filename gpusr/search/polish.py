@@ -13,7 +13,7 @@ from gpusr.search.candidates import Candidate, Candidates
 from gpusr.search.neighbours import all_snapped, everywhere, prunings, rewritings, snaps
 
 # How far to look for simple numbers, in units of the candidate's relative error.
-_REACHES = (0.1, 3, 100)
+_REACHES = (0.1, 3, 100, 1e5)
 _LEAST_ERROR, _WIDEST_TOLERANCE = 1e-9, 0.25
 # What fixing a number may cost the fit, in nats: three standard errors for one, and a nat for more.
 _SNAP_LOSS, _LOSS_PER_NUMBER = 3.5, 1.0

@@ -59,15 +59,15 @@ class View:
 
     model = "sum_of_terms"
 
-    def __init__(self, sample: Dataset, intercept: bool, relative_below: float = math.inf) -> None:
-        """Errors count relative to targets that are more than `relative_below` typical ones."""
+    def __init__(self, sample: Dataset, intercept: bool, relative_above: float = math.inf) -> None:
+        """Errors count relative to targets that are more than `relative_above` typical ones."""
         self._sample, self._intercept = sample, intercept
         sizes = np.abs(sample.y)
         self._typical = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
         with np.errstate(all="ignore"):
             relative = sizes / self._typical
             self._target, weights = self._transformed(relative)
-            weights = sample.weights * weights / (1 + np.square(relative / relative_below))
+            weights = sample.weights * weights / (1 + np.square(relative / relative_above))
         usable = np.isfinite(self._target) & np.isfinite(weights)
         self._target = np.where(usable, self._target, 0)
         self._weights = np.where(usable, weights, 0)
