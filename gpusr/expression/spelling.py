@@ -17,8 +17,10 @@ class Unspellable(ArithmeticError):
 
 
 class Speller:
-    def __init__(self, operators: Collection[str]) -> None:
+    def __init__(self, operators: Collection[str], *, for_search: bool = False) -> None:
+        """A search fits every exponent, which fails on a negative base, so it is given products."""
         self._allowed = frozenset(operators)
+        self._prefers_products = for_search and {"mul", "square"} <= self._allowed
         self._atoms: dict[Atom, Program] = {}
 
     def spell(self, form: Sum, free_coefficients: float, free_intercept: bool) -> tuple[Program, int]:
@@ -136,9 +138,8 @@ class Speller:
             if exponent == degree and name in allowed:
                 return self._node(name, base)
         is_small = 0 < exponent <= _MAX_REPEATED_POWER
-        # A fit cannot vary the exponent of a negative number, so a short product is better.
-        by_product = is_small and exponent % 1 == 0 and len(base) == 1 and exponent < 5
-        if "pow" in allowed and not (by_product and not positive and {"mul", "square"} <= allowed):
+        by_product = self._prefers_products and not positive and len(base) == 1
+        if "pow" in allowed and not (by_product and exponent in (3, 4)):
             return self._node("pow", base, (constant(exponent),))
         if is_small and exponent % 2 == 0 and "square" in allowed:
             return self._node("square", self._power(base, exponent / 2, positive))

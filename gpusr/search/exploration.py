@@ -44,7 +44,8 @@ _MIGRATION = 1 / ISLAND_CHILDREN
 _OVERHEAD_ROWS = 64
 # A track's first expedition reports at these ages, so that easy laws are found at once.
 _FIRST_REPORTS, _LONG_RUN_REPORTS = (1, 4), 32
-_RATIONALS_AT = 16
+# Solving gives expanded formulas, so the scouts first get their chance to find a shorter one.
+_RATIONALS_AT = 256
 # Polishing is rationed in fitted formulas, not in time, so that runs repeat.
 _FIRST_TRIALS, _TRIALS_PER_GENERATION = 100, 2
 _NEAR_EXACT, _NEAR_EXACT_TRIALS = 1e-6, 1000
@@ -152,7 +153,7 @@ class Exploration:
         sample = uniform(self._rows, rationals.ROWS, self._rng)
         unit = float(sample.y[np.abs(sample.y).argmax()])
         for degree in (1, 2) if SquareView.suits(sample.y, self._operators) else (1,):
-            if self._finish.relative_error() and not self.budget.out_of_time():
+            if self._finish.relative_error() and not self.budget.is_overdue():
                 with suppress(ArithmeticError), np.errstate(all="ignore"):
                     target, forms = (sample.y / unit) ** degree, self._variables.to_finished
                     if ratio := rationals.ratio_of_polynomials(sample.X, target, forms):

@@ -38,7 +38,7 @@ class Finish:
         self._verifier = Verifier(working, options)
         self._candidates = self._started(working, self._verifier)
         self._polisher = Polisher(self._candidates)
-        self._speller = Speller(operators_of(options))
+        self._speller = Speller(operators_of(options), for_search=True)
         self._promising: list[Candidate] = []
         self._polishes = uses("polish")
 
