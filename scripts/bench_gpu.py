@@ -16,6 +16,7 @@ from gpusr import Evaluator, SymbolicRegressor
 from gpusr.backends.choice import choose_backend
 
 SHAPES = [(100_000, 16_384), (1_000_000, 128), (100, 10_000_000)]
+STRATEGIES = ("gp", "auto")
 Figure = tuple[str, float, str]
 
 
@@ -44,12 +45,12 @@ def time_scoring(count: int, rows: int, dtype: str, repeats: int) -> Iterator[Fi
             yield f"{label}, from the host", work / taken, "nodes/s"
 
 
-def time_fit(population_size: int, rows: int, generations: int) -> Iterator[Figure]:
+def time_fit(strategy: str, population_size: int, rows: int, generations: int) -> Iterator[Figure]:
     X, y = random_table(rows)
     options = {"population_size": population_size, "generations": generations, "random_state": 0}
-    estimator = SymbolicRegressor(strategy="gp", backend="cuda", **options)
+    estimator = SymbolicRegressor(strategy=strategy, backend="cuda", **options)
     estimator.fit(X, y)
-    label = f"fit of {population_size:,} programs, {rows:,} rows"
+    label = f"{strategy} fit of {population_size:,} programs, {rows:,} rows"
     yield f"{label}, {generations} generations", seconds(lambda: estimator.fit(X, y)), "s"
     steps = np.diff([row["seconds"] for row in estimator.history_])
     yield f"{label}, median generation", 1000 * float(np.median(steps)), "ms"
@@ -62,10 +63,11 @@ def main() -> None:
     parser.add_argument("--tiny", action="store_true", help="sizes for the emulated device")
     options = parser.parse_args()
     if options.tiny:
-        runs = [time_scoring(17, 100, "float32", 1), time_fit(50, 100, 3)]
+        runs = [time_scoring(17, 100, "float32", 1), *(time_fit(s, 50, 100, 3) for s in STRATEGIES)]
     else:
         runs = [time_scoring(*shape, "float32", 11) for shape in SHAPES]
-        runs += [time_scoring(*SHAPES[0], "float64", 5), time_fit(1_000_000, 1000, 50)]
+        runs += [time_scoring(*SHAPES[0], "float64", 5)]
+        runs += [time_fit("gp", 1_000_000, 1000, 50), time_fit("auto", 1_000_000, 1000, 10)]
     device = f"{choose_backend('cuda').describe()}, CuPy {cupy.__version__}"
     figures = {}
     for run in runs:

@@ -37,7 +37,14 @@ for dtype, rows in [
     Evaluator(X, X[:, 0], backend="cuda", dtype=dtype, recipe="keijzer").score(populations[0])
 
 options = {"population_size": 70, "generations": 4, "max_size": 9, "random_state": 0}
-for extra in [{"interval_arithmetic": True}, {"recipe": "keijzer", "scaling": "none"}]:
-    SymbolicRegressor(backend="cuda", **options, **extra).fit(X[:50], np.sin(X[:50, 0]))
+for extra in [
+    {"strategy": "gp"},
+    {"strategy": "gp", "scaling": "multiple", "dtype": "float64"},
+    {"recipe": "keijzer", "scaling": "none"},
+    {"scaling": "none"},
+    {"generations": 8, "max_size": 40, "operators": list(BY_NAME)},
+    {"generations": 2, "population_size": 1030, "max_size": 3},
+]:
+    SymbolicRegressor(backend="cuda", **options | extra).fit(X[:130], np.sin(X[:130, 0]) + 2)
 cupy.cuda.runtime.deviceSynchronize()
 print("small cases done")

@@ -22,10 +22,14 @@ def builds():
     for architecture in ARCHITECTURES:
         yield "evolve.cu", *VARIANTS[0], architecture
         yield "intervals.cu", *VARIANTS[0], architecture
+        if architecture in (75, 90, 120):
+            yield "islands.cu", *VARIANTS[0], architecture
+            yield "fit.cu", *VARIANTS[0], architecture
         for bits, rows in VARIANTS:
             if (bits, rows) == (32, max(LANE_ROWS[32])) or architecture in (75, 120):
                 yield "score.cu", bits, rows, architecture
                 yield "predict.cu", bits, rows, architecture
+    yield "fit.cu", *VARIANTS[-1], 90
 
 
 @pytest.mark.skipif(nvrtc.library() is None, reason="nvidia-cuda-nvrtc is not installed")
@@ -40,8 +44,8 @@ def test_nvrtc_compiles_every_kernel_without_spills(source, bits, lane_rows, arc
     frames = {name: int(frame) for name, frame, _ in reports}
     assert {name for name, kernel in SIGNATURES.items() if kernel.source == source} <= frames.keys()
     assert not any(int(spilled) for *_, spilled in reports)
-    if bits == 32 and source != "intervals.cu":
-        # The lowering keeps notes on each node. No interpreter may touch local memory.
+    if bits == 32 and source not in ("intervals.cu", "islands.cu", "fit.cu"):
+        # The lowering keeps notes on each node. No scoring interpreter may touch local memory.
         assert {name for name, frame in frames.items() if frame} <= {"lower"}
 
 

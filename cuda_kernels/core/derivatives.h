@@ -15,17 +15,17 @@ namespace by_first {}
 namespace by_second {}
 
 // f is the value of the operator `helper` at a.
-#define GPUSR_HELPED_RULE(argument, name, helper, expression)                             \
-  namespace argument {                                                                    \
+#define GPUSR_HELPED_RULE(argument, name, helper, expression)                                \
+  namespace argument {                                                                       \
   GPUSR_FN Tile name(Tile chain, const Tile& first, const Tile& second, const Tile& value) { \
-    const Tile helped = applied<op::helper>(first, first);                                \
-    GPUSR_EACH(j) {                                                                       \
+    const Tile helped = applied<op::helper>(first, first);                                   \
+    GPUSR_EACH(j) {                                                                          \
       [[maybe_unused]] const Lanes g = chain.part[j], a = first.part[j], b = second.part[j], \
-                                   v = value.part[j], f = helped.part[j];                 \
-      chain.part[j] = expression;                                                         \
-    }                                                                                     \
-    return chain;                                                                         \
-  }                                                                                       \
+                                   v = value.part[j], f = helped.part[j];                    \
+      chain.part[j] = expression;                                                            \
+    }                                                                                        \
+    return chain;                                                                            \
+  }                                                                                          \
   }
 
 #define GPUSR_RULE(name, expression) GPUSR_HELPED_RULE(by_first, name, neg, expression)

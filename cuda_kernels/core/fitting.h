@@ -145,8 +145,8 @@ class Regression {
     const Tile residuals = load_tile(columns_.at(0, residual_));
     const Real skew = sum_rows(lane_products(residuals, applied<op::abs>(residuals, residuals)));
     const Real first = first_row(residuals) / Real(sqrt(loss));
-    const u64 digits = u64(u8(int(64 * skew / loss + Real(64.5)))) << 8 |
-                       u8(int(64 * first + Real(64.5)));
+    const u64 digits =
+        u64(u8(int(64 * skew / loss + Real(64.5)))) << 8 | u8(int(64 * first + Real(64.5)));
     return bit_cast<u64>(double(loss)) >> 43 << 16 | digits;
   }
 };

@@ -1,5 +1,6 @@
 // Islands of niches. A niche holds the best program yet of one size and one kind, where the kind is
-// a hash of its variables and functions. Members are the niches, island by island, then the children.
+// a hash of its variables and functions. Members are the niches, island by island, then the
+// children.
 //
 // A generation's children enter in three steps, a thread for each member. Every contest is a
 // minimum of integers, so no order of threads changes its result.
@@ -46,7 +47,8 @@ GPUSR_FN void compete_for_niche(const CompeteArgs& args, i64 member) {
   const double loss = args.losses[member];
   if (!(loss < infinity())) return;
   const i64 claimant = *claim_slot(args, member) & INDEX_MASK;
-  const bool repeats = claimant != member && args.fingerprints[claimant] == args.fingerprints[member];
+  const bool repeats =
+      claimant != member && args.fingerprints[claimant] == args.fingerprints[member];
   if (repeats && args.drop_duplicates) return;
   keep_least(args.winners + args.homes[member], loss_rank(loss) << INDEX_BITS | u64(member));
 }

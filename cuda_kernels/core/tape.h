@@ -26,14 +26,15 @@ GPUSR_FN Tile taped(const Tile& a, const Tile& b, op::pow) {
 }
 #endif
 
-#define GPUSR_VALUE_CASE(first, name)                                         \
-  case first + name##_index:                                                  \
+#define GPUSR_VALUE_CASE(first, name)                                 \
+  case first + name##_index:                                          \
     store_tile(value, taped(load_tile(a), load_tile(b), op::name())); \
     break;
 
-#define GPUSR_CHAIN_CASE(first, argument, name)                                                    \
-  case first + name##_index:                                                                       \
-    store_tile(to, argument::name(load_tile(chain), load_tile(a), load_tile(b), load_tile(value))); \
+#define GPUSR_CHAIN_CASE(first, argument, name)                                                 \
+  case first + name##_index:                                                                    \
+    store_tile(to,                                                                              \
+               argument::name(load_tile(chain), load_tile(a), load_tile(b), load_tile(value))); \
     break;
 
 #define GPUSR_UNARY_VALUE(name) GPUSR_VALUE_CASE(FIRST_UNARY, name)

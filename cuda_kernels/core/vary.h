@@ -41,7 +41,8 @@ class Variation {
   }
   GPUSR_FN int any_variable() { return random_.below(grammar_.variables); }
   GPUSR_FN int any_operator(int arguments) {
-    if (arguments == 1) return grammar_.unary ? grammar_.operators[random_.below(grammar_.unary)] : 0;
+    if (arguments == 1)
+      return grammar_.unary ? grammar_.operators[random_.below(grammar_.unary)] : 0;
     const int drawn = grammar_.binary ? random_.below(grammar_.binary) : -1;
     return drawn < 0 ? 0 : grammar_.operators[grammar_.unary + drawn];
   }
@@ -109,7 +110,8 @@ class Variation {
       block.then(VARIABLE, any_variable());
     }
     if (source >= 70) return;
-    for (int growth = random_.below(3) + (source >= 40); growth > 0 && block.length + 6 < MAX_BLOCK; --growth) {
+    for (int growth = random_.below(3) + (source >= 40); growth > 0 && block.length + 6 < MAX_BLOCK;
+         --growth) {
       const int kind = random_.below(10);
       if (kind < 3) {
         block.then(any_operator(1));
@@ -146,17 +148,20 @@ class Variation {
     if (cut.size() == 1) return false;
     const Span last = tree().subtree(cut.end - 2);
     Block nothing;
-    if (last.start > cut.start && random_.chance(0.5)) return splice({last.start, cut.end}, nothing);
+    if (last.start > cut.start && random_.chance(0.5))
+      return splice({last.start, cut.end}, nothing);
     splice({cut.end - 1, cut.end}, nothing);
     return splice({cut.start, last.start}, nothing);
   }
 
   GPUSR_FN bool replace_root(Span cut) {
     const int node = cut.end - 1, arguments = arity(child_.opcodes[node]);
-    const bool to_constant = !arguments && random_.chance(child_.opcodes[node] == CONSTANT ? 0.7 : 0.1);
+    const bool to_constant =
+        !arguments && random_.chance(child_.opcodes[node] == CONSTANT ? 0.7 : 0.1);
     const int opcode = arguments ? any_operator(arguments) : to_constant ? CONSTANT : VARIABLE;
     const double operand = arguments ? 0 : to_constant ? any_factor() : any_variable();
-    if (!opcode || (opcode == child_.opcodes[node] && operand == child_.operands[node])) return false;
+    if (!opcode || (opcode == child_.opcodes[node] && operand == child_.operands[node]))
+      return false;
     child_.opcodes[node] = u8(opcode);
     child_.operands[node] = operand;
     return true;

@@ -221,7 +221,7 @@ INDEX_BITS = 31
 EXTRA_STEPS = 2
 # A table's columns before its features.
 LEADING_COLUMNS = 2
-# What `fit` solves in closed form: nothing, a coefficient for each term, or a power for each factor.
+# What `fit` solves in closed form: nothing, a coefficient for each term, or each factor's power.
 MODELS = ("whole_program", "sum_of_terms", "product_of_powers")
 # The most terms, fitted constants and free columns in one fit. They size arrays in local memory.
 MAX_TERMS, MAX_FITTED, MAX_BASIS = 24, 32, 16

@@ -171,7 +171,9 @@ def _option_fields(as_lists: bool) -> dict[str, Any]:
     declared: dict[str, Any] = {}
     for option in fields(Options):
         kind: Any = (
-            Operators | None if option.name == "operators" else Annotated[option.type, ALLOW_EXPONENT]
+            Operators | None
+            if option.name == "operators"
+            else Annotated[option.type, ALLOW_EXPONENT]
         )
         about = option.metadata["help"]
         declared[option.name] = (

@@ -1,6 +1,6 @@
 """The numbers that a law may hold exactly: integers, simple fractions and multiples of π.
 
-Each has a cost, the length in nats of a code that spends more on longer numerators and denominators.
+Each has a cost, its length in nats in a code that spends more on longer fractions.
 """
 
 import math

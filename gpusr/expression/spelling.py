@@ -23,7 +23,9 @@ class Speller:
         self._prefers_products = for_search and {"mul", "square"} <= self._allowed
         self._atoms: dict[Atom, Program] = {}
 
-    def spell(self, form: Sum, free_coefficients: float, free_intercept: bool) -> tuple[Program, int]:
+    def spell(
+        self, form: Sum, free_coefficients: float, free_intercept: bool
+    ) -> tuple[Program, int]:
         """The program, and its size without the coefficients that scaling provides for free."""
         exempt = 2 * bool(free_intercept and form.constant and form.terms)
         parts = []
@@ -41,7 +43,11 @@ class Speller:
     def _node(self, name: str, *arguments: Program) -> Program:
         if name not in self._allowed:
             raise Unspellable
-        return (*arguments[0], *arguments[1], Node(name)) if arguments[1:] else (*arguments[0], Node(name))
+        return (
+            (*arguments[0], *arguments[1], Node(name))
+            if arguments[1:]
+            else (*arguments[0], Node(name))
+        )
 
     @staticmethod
     def _groups(terms: Sequence[Term]) -> list[tuple[float, float, list[Term]]]:
@@ -143,9 +149,9 @@ class Speller:
             return self._node("pow", base, (constant(exponent),))
         if is_small and exponent % 2 == 0 and "square" in allowed:
             return self._node("square", self._power(base, exponent / 2, positive))
-        if is_small and exponent > 1 and (2 * exponent) % 1 == 0 and "mul" in allowed:
-            if exponent % 1 == 0 or "sqrt" in allowed:
-                return self._node("mul", base, self._power(base, exponent - 1, positive))
+        step = 0.5 if "sqrt" in allowed else 1
+        if is_small and exponent > 1 and exponent % step == 0 and "mul" in allowed:
+            return self._node("mul", base, self._power(base, exponent - 1, positive))
         if exponent in (0.25, 0.125) and "sqrt" in allowed:
             return self._node("sqrt", self._power(base, 2 * exponent, positive))
         logarithm = self._node("log", base)

@@ -61,7 +61,9 @@ class Budget:
         self.working_rows = _WORKING_ROWS
 
     @classmethod
-    def for_evolution(cls, options: Options, backend: Backend, rows: int, started: float) -> "Budget":
+    def for_evolution(
+        cls, options: Options, backend: Backend, rows: int, started: float
+    ) -> "Budget":
         rate = backend.nominal_rate / (size_limit(options) * (rows + _OVERHEAD_ROWS))
         affordable = rate * _planned_seconds(options)
         population = min(affordable / _AIMED_GENERATIONS, _MAX_POPULATION[backend.name])
@@ -70,7 +72,9 @@ class Budget:
         return budget
 
     @classmethod
-    def for_exploration(cls, options: Options, backend: Backend, rows: int, started: float) -> "Budget":
+    def for_exploration(
+        cls, options: Options, backend: Backend, rows: int, started: float
+    ) -> "Budget":
         rate = backend.nominal_rate / _CHILD_COST[backend.name]
         # Only a search that the clock ends may depend on the threads.
         if backend.name == "cpu" and options.max_time and not _has_work_limit(options):
@@ -83,7 +87,9 @@ class Budget:
         growth = math.sqrt(max(budget.population_size / _MIN_CHILDREN, 1))
         budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
         if seconds := options.max_time:
-            budget._polish_until -= min(_SETTLE_SECONDS + _SETTLE_SECONDS_PER_ROW * rows, _MAX_SETTLE_SHARE * seconds)
+            budget._polish_until -= min(
+                _SETTLE_SECONDS + _SETTLE_SECONDS_PER_ROW * rows, _MAX_SETTLE_SHARE * seconds
+            )
             polishing = min(_POLISH_SHARE * seconds, _MAX_POLISH_SECONDS)
             budget._search_until = budget._polish_until - polishing
         return budget

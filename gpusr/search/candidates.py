@@ -100,7 +100,12 @@ class Candidates:
         if candidate.rmse <= self.description.exact_rmse:
             for digits in _TRUSTED_DIGITS:
                 pairs = zip(round_constants(program, digits), program, strict=True)
-                rounded = tuple(short if _is_short(short.operand) and simple_cost(node.operand) is None else node for short, node in pairs)
+                rounded = tuple(
+                    short
+                    if _is_short(short.operand) and simple_cost(node.operand) is None
+                    else node
+                    for short, node in pairs
+                )
                 for found, rmse in filter(None, self.fit([rounded], [math.inf], _is_short)):
                     if rmse <= max(candidate.rmse, self.description.rounding_rmse):
                         return found
@@ -108,7 +113,9 @@ class Candidates:
 
     def _keeps_error(self, program: Program, candidate: Candidate) -> bool:
         found = self.fit([program], [math.inf], lambda _: True)[0]
-        return bool(found and found[1] <= max(_ROUNDING * candidate.rmse, self.description.rounding_rmse))
+        return bool(
+            found and found[1] <= max(_ROUNDING * candidate.rmse, self.description.rounding_rmse)
+        )
 
     def add(self, program: Program, rmse: float) -> Candidate:
         written = self._variables.in_columns(program)
@@ -134,7 +141,8 @@ class Candidates:
         frozen = np.zeros(tensors.opcodes.shape, np.bool_)
         for row, program in zip(frozen, programs, strict=True):
             row[: len(program)] = [
-                name == "constant" and (is_fixed(value) or simple_cost(value) is not None) for name, value in program
+                name == "constant" and (is_fixed(value) or simple_cost(value) is not None)
+                for name, value in program
             ]
         losses = np.empty(len(programs))
         with np.errstate(over="ignore"):

@@ -24,7 +24,9 @@ class Description:
     @classmethod
     def of(cls, verifier: Verifier, symbols: int) -> "Description":
         exact = max(verifier.exact_rmse, _EXACT_SHARE * verifier.deviation, math.ulp(0))
-        return cls(verifier.rows, symbols, max(verifier.deviation, exact), verifier.exact_rmse, exact)
+        return cls(
+            verifier.rows, symbols, max(verifier.deviation, exact), verifier.exact_rmse, exact
+        )
 
     def saved_per_row(self, rmse: float) -> float:
         return math.log(self.deviation) - math.log(max(rmse, self.exact_rmse))

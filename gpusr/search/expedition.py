@@ -1,4 +1,4 @@
-"""One start of the search: a view of the target, some of the rows, and islands that evolve on them."""
+"""One start of the search: a view of the target, some rows, and islands that evolve on them."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,9 @@ _NATS_PER_NODE = 1.0
 
 
 class Expedition:
-    def __init__(self, view: View, terms: Terms, islands: Islands, rows: int, patience: float) -> None:
+    def __init__(
+        self, view: View, terms: Terms, islands: Islands, rows: int, patience: float
+    ) -> None:
         """It is over once `patience` generations, or half of its age, pass without progress."""
         self._view, self._terms, self._islands = view, terms, islands
         self.rows, self._patience = rows, patience

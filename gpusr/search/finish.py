@@ -105,7 +105,9 @@ class Finish:
         while self._polishes and not must_stop():
             best = self.best()
             rivals = [each for each in self._promising if self._hope(each) < best.nats]
-            self._promising = sorted(rivals, key=lambda each: each.nats, reverse=True)[-_MAX_RIVALS:]
+            self._promising = sorted(rivals, key=lambda each: each.nats, reverse=True)[
+                -_MAX_RIVALS:
+            ]
             if not self._polisher.is_finished(best):
                 self._polisher.polish(best, must_stop)
             elif self._promising:
@@ -137,11 +139,15 @@ class Finish:
         if not self._is_sampled:
             return True
         best = self.best()
-        record = Verifier(self._data, self._options).measure(self._variables.in_columns(best.program))
-        return bool(record and record.rmse <= 2 * max(best.rmse, self._candidates.description.exact_rmse))
+        record = Verifier(self._data, self._options).measure(
+            self._variables.in_columns(best.program)
+        )
+        return bool(
+            record and record.rmse <= 2 * max(best.rmse, self._candidates.description.exact_rmse)
+        )
 
     def settle(self, out_of_time: Callable[[], bool]) -> tuple[list[Record], Record]:
-        """The front and the answer, on all rows. The best candidates come first, while time lasts."""
+        """The front and the answer, on all rows. The best come first, while time lasts."""
         verifier = Verifier(self._data, self._options) if self._is_sampled else self._verifier
         settled = self._started(self._data, verifier)
         records = {settled.best(): verifier.constant_model()}

@@ -114,9 +114,13 @@ class Islands:
             "homes": self._homes,
         }
         entry = {"niches": self._niches, "sizes": self._sizes, "bars": self._bars}
-        launch("claim", members, None, EDIT_COST, **programs, **contest, **entry, ranges=self._ranges)
+        launch(
+            "claim", members, None, EDIT_COST, **programs, **contest, **entry, ranges=self._ranges
+        )
         winners, drop = self._winners, self._drop_duplicates
-        launch("compete", members, None, EDIT_COST, **contest, drop_duplicates=drop, winners=winners)
+        launch(
+            "compete", members, None, EDIT_COST, **contest, drop_duplicates=drop, winners=winners
+        )
         launch("admit", self._niches, None, EDIT_COST, **programs, **state, winners=winners)
         return find_champions(
             self._backend, self._sizes, self._losses, self._niches, self._terms.size_limit

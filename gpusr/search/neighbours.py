@@ -69,7 +69,9 @@ def prunings(form: Sum) -> Iterator[Callable[[], Sum]]:
             if len(term.factors) > 1:
                 yield partial(_replace_factor, form, term, index, number(1), 1)
             if abs(exponent) != 1:
-                yield partial(_replace_factor, form, term, index, base_of(atom), copysign(1, exponent))
+                yield partial(
+                    _replace_factor, form, term, index, base_of(atom), copysign(1, exponent)
+                )
             for argument in atom.arguments if atom.name != "group" else ():
                 yield partial(_replace_factor, form, term, index, argument, exponent)
 
@@ -88,7 +90,9 @@ def _expanded(form: Sum, term: Term, index: int) -> Sum:
     atom, exponent = term.factors[index]
     others = monomial(term.coefficient, _others(term, index))
     # A lone bracket among the others has become a sum, and is multiplied out too.
-    return _replace_terms(form, [term], reduce(multiplied_out, atom.arguments * int(exponent), others))
+    return _replace_terms(
+        form, [term], reduce(multiplied_out, atom.arguments * int(exponent), others)
+    )
 
 
 def _absorbed(form: Sum, term: Term, index: int, factor: Atom, exponent: float) -> Sum:
@@ -152,7 +156,7 @@ def compacted(form: Sum, size: Callable[[Sum], float]) -> Sum:
 
 
 def _rounder(
-    value: float, peers: Sequence[float], tolerances: Sequence[float], rational: bool = False
+    value: float, peers: Sequence[float], tolerances: Sequence[float], rational: bool
 ) -> list[float]:
     """Simple numbers near the value, and the nearest size among its peers."""
     found = [simplest_near(value, tolerance, rational=rational) for tolerance in tolerances]
@@ -164,13 +168,13 @@ def _rounder(
     return list(dict.fromkeys(values))
 
 
-def snaps(tolerances: Sequence[float], form: Sum) -> Iterator[Callable[[], Sum]]:
+def snaps(tolerances: Sequence[float], rational: bool, form: Sum) -> Iterator[Callable[[], Sum]]:
     """Move one number to a simple one, or to the size of another."""
-    for value in _rounder(form.constant, (), tolerances) if form.constant else ():
+    for value in _rounder(form.constant, (), tolerances, rational) if form.constant else ():
         yield partial(Sum, form.terms, value)
     for term in form.terms:
         peers = [other.coefficient for other in form.terms if other is not term]
-        for value in _rounder(term.coefficient, peers, tolerances):
+        for value in _rounder(term.coefficient, peers, tolerances, rational):
             yield partial(_replace_terms, form, [term], Sum((Term(term.factors, value),)))
         for index, (atom, exponent) in enumerate(term.factors):
             peers = [each for other, each in term.factors if other is not atom]
@@ -178,15 +182,15 @@ def snaps(tolerances: Sequence[float], form: Sum) -> Iterator[Callable[[], Sum]]
                 yield partial(_replace_factor, form, term, index, base_of(atom), value)
 
 
-def all_snapped(form: Sum, tolerance: float) -> Sum:
+def all_snapped(form: Sum, tolerance: float, rational: bool = False) -> Sum:
     """With every number that is near a simple one moved to it."""
 
-    def snapped(value: float, rational: bool = False) -> float:
+    def snapped(value: float, rational: bool = rational) -> float:
         simple = simplest_near(value, tolerance, rational=rational)
         return simple[0] if simple else value
 
     def factor(atom: Atom, exponent: float) -> Sum:
-        arguments = [all_snapped(argument, tolerance) for argument in atom.arguments]
+        arguments = [all_snapped(argument, tolerance, rational) for argument in atom.arguments]
         base = _rebuilt(atom, arguments) if arguments else base_of(atom)
         return power(base, snapped(exponent, rational=True))
 

@@ -19,6 +19,8 @@ _LEAST_ERROR, _WIDEST_TOLERANCE = 1e-9, 0.25
 _SNAP_LOSS, _LOSS_PER_NUMBER = 3.5, 1.0
 # No single step saves more than this on the formula, besides what its numbers cost.
 _SAVING = 40
+# In a fit rougher than this, π or a root could only be a coincidence.
+_ROUGH_ERROR = 0.2
 _BATCH = 16
 _LEAST_GAIN = 1e-3
 
@@ -42,7 +44,9 @@ class Polisher:
             better = self._step(candidate, must_stop)
             if must_stop() and better is candidate:
                 return
-            if better is candidate or round_constants(better.program, 2) != round_constants(candidate.program, 2):
+            if better is candidate or round_constants(better.program, 2) != round_constants(
+                candidate.program, 2
+            ):
                 self._finished.add(round_constants(candidate.program, 2))
             candidate = better
 
@@ -54,12 +58,13 @@ class Polisher:
             return candidate
         error = max(candidate.rmse / self._candidates.description.deviation, _LEAST_ERROR)
         tolerances = sorted({min(reach * error, _WIDEST_TOLERANCE) for reach in _REACHES})
+        rational = error > _ROUGH_ERROR
         best, seen = candidate, {candidate.program}
         for forms, is_snap in [
-            (self._wholesale(form, tolerances), True),
+            (self._wholesale(form, tolerances, rational), True),
             (everywhere(rewritings, form), False),
             (everywhere(prunings, form), False),
-            (everywhere(partial(snaps, tolerances), form), True),
+            (everywhere(partial(snaps, tolerances, rational), form), True),
         ]:
             while not must_stop() and (batch := list(islice(forms, _BATCH))):
                 spelled = dict.fromkeys(map(self._candidates.spelled, batch))
@@ -72,19 +77,23 @@ class Polisher:
         return candidate
 
     @staticmethod
-    def _wholesale(form: Sum, tolerances: list[float]) -> Iterator[Sum]:
+    def _wholesale(form: Sum, tolerances: list[float], rational: bool) -> Iterator[Sum]:
         yield form
         for tolerance in tolerances:
             with suppress(ArithmeticError):
-                yield all_snapped(form, tolerance)
+                yield all_snapped(form, tolerance, rational)
 
-    def _fitted(self, programs: list[Program], parent: Candidate, is_snap: bool) -> Iterator[Candidate]:
+    def _fitted(
+        self, programs: list[Program], parent: Candidate, is_snap: bool
+    ) -> Iterator[Candidate]:
         description = self._candidates.description
         self.trials += len(programs)
         reference = max(parent.rmse, description.exact_rmse)
         savings = [parent.nats - description.nats(program, parent.rmse) for program in programs]
         hopeful = [(p, saving) for p, saving in zip(programs, savings, strict=True) if saving > 0]
-        bars = [reference * math.exp(min(saving / description.rows, _SAVING)) for _, saving in hopeful]
+        bars = [
+            reference * math.exp(min(saving / description.rows, _SAVING)) for _, saving in hopeful
+        ]
         for program, rmse in filter(None, self._candidates.fit([p for p, _ in hopeful], bars)):
             lost = description.rows * math.log(max(rmse / reference, 1))
             fixed = _fitted_numbers(parent.program) - _fitted_numbers(program)

@@ -60,7 +60,9 @@ def ratio_of_polynomials(X: Floats, target: Floats, variables: Sequence[Sum]) ->
     if found is None or np.count_nonzero(found) > _MAX_TERMS:
         return None
     sides: tuple[list[Sum], list[Sum]] = ([], [])
-    for (below, factors), value in zip(columns, (found / lengths[: len(found)]).tolist(), strict=False):
+    for (below, factors), value in zip(
+        columns, (found / lengths[: len(found)]).tolist(), strict=False
+    ):
         if value:
             coefficient = number(-value if below else value)
             sides[below].append(product(coefficient, *(variables[each] for each in factors)))

@@ -41,7 +41,9 @@ class Variables:
         self._box = widened(self._spans, weighted.variables, options.feature_ranges)
         # A finished formula is in the user's units, but keeps the offset of a far feature whole.
         self._finished = [Unit(column) for column in range(len(self._spans))]
-        self._finished += [replace(unit, scale=1.0) for unit in self._units if unit.far and unit.shift]
+        self._finished += [
+            replace(unit, scale=1.0) for unit in self._units if unit.far and unit.shift
+        ]
 
     def __len__(self) -> int:
         return len(self._units)
@@ -92,7 +94,7 @@ class Variables:
             warnings.warn(
                 f"float32 is too coarse for the variation in {', '.join(blurred[:5])}: "
                 "set feature_scaling to auto, or dtype to float64",
-                stacklevel=5,
+                stacklevel=7,
             )
         return features
 

@@ -61,7 +61,10 @@ class Verifier:
         with np.errstate(all="ignore"):
             outputs = evaluate(program, self._data.X)
             spread = self._rms(centre(outputs, self._shares)[1])
-            if not self._rounding_noise(program, outputs) <= _NOISE_SHARE * spread + self.exact_rmse:
+            if (
+                not self._rounding_noise(program, outputs)
+                <= _NOISE_SHARE * spread + self.exact_rmse
+            ):
                 return None
             record = self.record(program, self._rmse(outputs))
         return record if math.isfinite(record.rmse + record.r2) else None

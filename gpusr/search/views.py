@@ -1,7 +1,7 @@
 """Views of the target, in each of which other formulas are linear in their parts.
 
-A view fits sums of terms to y, 1/y or y², or products of powers to y through its logarithm. Rows are
-weighted so that an error in the view stands, to first order, for an error in y.
+A view fits sums of terms to y, 1/y or y², or products of powers to y through its logarithm. Rows
+are weighted so that an error in the view stands, to first order, for an error in y.
 """
 
 import math
@@ -184,10 +184,16 @@ class ProductView(View):
         columns = [np.ones(len(self._target)), *(np.log(np.abs(value)) for value in values)]
         powers = least_squares(columns, self._target, self._weights)[1:]
         halves = np.round(2 * powers) / 2
-        choices = (np.where(abs(powers - halves) < gap, halves, powers) for gap in _POWER_TOLERANCES)
+        choices = (
+            np.where(abs(powers - halves) < gap, halves, powers) for gap in _POWER_TOLERANCES
+        )
         formulas = []
         for chosen in dict.fromkeys(tuple(choice.tolist()) for choice in choices):
-            parts = [part for each in zip(factors, values, chosen, strict=True) if (part := _raised(*each))]
+            parts = [
+                part
+                for each in zip(factors, values, chosen, strict=True)
+                if (part := _raised(*each))
+            ]
             if parts:
                 formula = _joined(parts, "mul")
                 outputs = evaluate(formula, self._sample.X)

@@ -1,0 +1,182 @@
+"""The default search from end to end: the laws that it finds, and the limits that it keeps."""
+
+import numpy as np
+import pytest
+from helpers import ALL_OPERATORS, STEPS, columns, fit, is_emulated
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpusr import InputError
+from gpusr.backends.choice import choose_backend
+from gpusr.evaluation.dataset import Dataset
+from gpusr.expression.parsing import parse
+from gpusr.expression.reference import evaluate
+from gpusr.options import Options
+from gpusr.search import budget
+from gpusr.search.budget import Budget
+from gpusr.search.ingredients import INGREDIENTS
+from gpusr.search.sampling import representative
+
+RNG = np.random.default_rng(0)
+X, NOISE = RNG.uniform(1, 5, (200, 3)), RNG.normal(size=200)
+NAMES = ["x0", "x1", "x2"]
+# Enough for any build of the kernels. An exact fit ends the search long before.
+UNTIL_FOUND = {"population_size": None, "generations": None, "n_jobs": 1}
+
+
+def values(formula, X=X):
+    return evaluate(parse(formula, NAMES), X)
+
+
+def operators_in(model):
+    return [
+        node.name for node in model._record.program if node.name not in ("constant", "variable")
+    ]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "0.37*x0**1.83/x1**0.41",
+        "2.5*exp(-0.731*x0) + 0.2*x1",
+        "x2*sin(2.317*x0 + 0.4)",
+        "x0/(x1 + 0.137)",
+        "sqrt(x0**2 + 3.0*x1)",
+        "3.141592653589793*x0*x1**2",
+        "6.02e+23*x0/x2",
+    ],
+)
+def test_a_law_comes_back_exact_and_as_short(formula):
+    model = fit(X, values(formula), **UNTIL_FOUND).model_
+    np.testing.assert_allclose(model.predict(2 * X), values(formula, 2 * X), rtol=1e-10)
+    assert model.size <= len(parse(formula, NAMES))
+
+
+def test_inner_constants_are_fitted_on_every_back_end(backend, dtype):
+    y = values("3*exp(-0.731*x0) + 1")[:60]
+    options = {"operators": ["add", "mul", "exp"], "generations": 40, "population_size": 60}
+    model = fit(X[:60, :1], y, backend, dtype=dtype, **options).model_
+    assert model.formula == "3.0*exp(-0.731*x0) + 1.0"
+
+
+@pytest.mark.parametrize("strategy", ["auto", "gp"])
+def test_multiple_scaling_weighs_each_term(backend, strategy):
+    y = values("1.7*x0 - 0.3*x1 + 4.1*x2 + 9")
+    # A repeated column makes terms collinear.
+    table, options = columns(*X.T, X[:, 0]), {"operators": ["add"], "max_size": 5}
+    options |= {"population_size": 100, "generations": 8, "strategy": strategy}
+    model = fit(table, y, backend, scaling="multiple", **options).model_
+    np.testing.assert_allclose(
+        model.predict(2 * table), values("1.7*x0 - 0.3*x1 + 4.1*x2 + 9", 2 * X)
+    )
+    assert model.size == 13
+    assert fit(table, y, backend, scaling="linear", **options).model_.r2 < 0.999
+
+
+def test_keijzers_recipe_refuses_multiple_scaling():
+    with pytest.raises(InputError, match="multiple"):
+        fit(X, NOISE, scaling="multiple", recipe="keijzer")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_p20_noise_leaves_no_intercept(seed):
+    y = values("2*x0*x1")
+    y = y + 0.01 * np.sqrt(np.mean(y**2)) * np.random.default_rng(seed).normal(size=len(y))
+    assert fit(X, y, generations=100, random_state=seed).model_.formula == "2.0*x0*x1"
+
+
+def test_a_constant_near_a_simple_one_is_kept_where_the_data_tell_them_apart():
+    assert fit(X, values("2.00001*x0")).model_.formula == "2.00001*x0"
+    slope = fit(X, values("2.01*x0") + 0.005 * NOISE).model_.predict([[1, 1, 1]])
+    assert slope == pytest.approx([2.01], abs=1e-3)
+
+
+@pytest.mark.parametrize("rows", [10, 30, 200])
+def test_a_long_search_of_pure_noise_gives_a_constant(rows):
+    fitted = fit(X[:rows], NOISE[:rows] + 5, generations=200)
+    assert fitted.model_.size == 1 < fitted.front_[-1].size
+
+
+def test_ten_noisy_rows_give_a_power_law():
+    x = np.geomspace(0.4, 30, 10)
+    y = 365 * x**1.5 * (1 + 1e-4 * NOISE[:10])
+    model = fit(columns(x), y, generations=200).model_
+    assert model.predict([[1000]]) == pytest.approx([365 * 1000**1.5], rel=2e-3)
+    assert model.size == 5
+
+
+@settings(max_examples=25)
+@given(
+    operators=st.sets(st.sampled_from(ALL_OPERATORS), min_size=1, max_size=6),
+    max_size=st.integers(1, 14),
+    scaling=st.sampled_from(["linear", "none"]),
+    formula=st.sampled_from(
+        ["x0**1.5/x1", "1/(x0 + x1**2)", "sqrt(x0 + x2)", "sin(x0) - 3*x1 + x2"]
+    ),
+)
+def test_operators_and_max_size_always_hold(operators, max_size, scaling, formula):
+    options = {"operators": list(operators), "max_size": max_size, "scaling": scaling}
+    for model in fit(X, values(formula), population_size=100, **options).front_:
+        foreign = [name for name in operators_in(model) if name not in operators]
+        assert model.size <= max_size + 4 * (scaling == "linear")
+        # All that scaling may add is a product, and a sum or a difference.
+        allowed = [[], ["mul"], ["add"], ["sub"], ["mul", "add"], ["mul", "sub"]]
+        assert foreign in (allowed if scaling == "linear" else [[]])
+
+
+def test_p14_a_lucky_sample_does_not_win(backend):
+    x = np.linspace(0, 1, 20_000)
+    y = np.where(x > 0.95, 10 * x, 0)
+    fitted = fit(columns(x), y, backend, generations=5 if is_emulated(backend) else 40)
+    assert fitted.model_.r2 > 0.1
+    for model in fitted.front_:
+        assert model.mse == pytest.approx(np.mean((model.predict(columns(x)) - y) ** 2))
+
+
+def test_a_big_table_is_settled_on_all_rows():
+    rng = np.random.default_rng(1)
+    x = rng.uniform(1, 5, 50_000)
+    y = 1.2345 * x + 6.789 + rng.normal(0, 0.1, len(x))
+    model = fit(columns(x), y).model_
+    line = np.polyfit(x, y, 1)
+    np.testing.assert_allclose(model.predict([[0], [1]]), np.polyval(line, [0, 1]), rtol=1e-6)
+
+
+def test_a_sample_holds_rare_targets_and_estimates_the_whole():
+    y = np.random.default_rng(0).normal(size=100_000)
+    y[777] = 1000
+    sample = representative(Dataset.read(columns(y), y), 1000, np.random.default_rng(0))
+    assert len(sample) <= 1000
+    assert 1000 in sample.y
+    assert np.average(sample.y**2, weights=sample.weights) == pytest.approx(np.mean(y**2), rel=0.05)
+
+
+def test_defaults_follow_the_back_end_and_the_time(emulator, monkeypatch):
+    def population(backend, **options):
+        return Budget.for_exploration(Options(**options), backend, 1000, 0).population_size
+
+    cpu, gpu = choose_backend("cpu", 1), choose_backend("cuda")
+    monkeypatch.setattr(gpu, "nominal_rate", 1e12)
+    assert population(cpu) < population(cpu, max_time=3600) <= 100_000
+    assert population(cpu) < population(gpu) < population(gpu, max_time=3600) == 1_000_000
+
+
+def test_the_finish_keeps_to_the_time_limit(monkeypatch):
+    # Each look at this clock takes a millisecond, so only work that never looks can overrun.
+    ticks = iter(range(10**7))
+    monkeypatch.setattr(budget.time, "monotonic", lambda: next(ticks) / 1000)
+    y = np.sin(STEPS**2) + NOISE[:50]
+    fitted = fit(columns(STEPS), y, generations=None, max_time=0.5)
+    assert 0.3 < fitted.history_[-1]["seconds"] <= next(ticks) / 1000 < 0.55
+
+
+@pytest.mark.parametrize("ingredient", INGREDIENTS)
+def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
+    y = values("x0/(1 + x1*x2) + 3*sin(x0)/x1")
+    if ingredient == "rationals":
+        y = values("(x0**3 + x1*x2 - 2)/(x0*x1 + x2**2 + x1 + 1)")
+    whole = fit(X, y)
+    monkeypatch.setenv("GPUSR_WITHOUT", ingredient)
+    without = fit(X, y)
+    assert without.model_.r2 > 0.5
+    assert [m.formula for m in without.front_] != [m.formula for m in whole.front_]

@@ -1,0 +1,193 @@
+"""The fitting kernel, against NumPy's and SciPy's least squares."""
+
+import numpy as np
+import pytest
+from helpers import ALL_OPERATORS, is_emulated, reference
+from scipy.optimize import least_squares
+
+from gpusr import Population
+from gpusr.backends.choice import choose_backend
+from gpusr.evaluation.regression import WHOLE, Regression, Terms
+from gpusr.expression.operators import BY_NAME
+from gpusr.expression.parsing import parse
+from gpusr.expression.program import top_level_parts
+from gpusr.expression.reference import evaluate
+from gpusr.expression.tensors import pack
+
+RNG = np.random.default_rng(0)
+X = RNG.uniform(0.2, 0.9, (150, 2))
+NOISE, WEIGHTS = RNG.normal(size=150), RNG.uniform(0.1, 2, 150)
+SUM, PRODUCT = Terms("sum_of_terms"), Terms("product_of_powers")
+
+
+def parsed(formula):
+    return parse(formula, ["a", "b"])
+
+
+def values(formula):
+    return evaluate(parsed(formula), X)
+
+
+def fitted(backend, dtype, formulas, y, terms, intercept=True, **options):
+    """The programs after the fit, their weighted mean squared errors, and their fingerprints."""
+    device = choose_backend(backend)
+    free = None if terms == WHOLE else np.ones((len(y), int(intercept)))
+    regression = Regression(device, X[: len(y)].astype(dtype), y, WEIGHTS[: len(y)], free)
+    programs = pack([parsed(each) for each in formulas]).map(device.upload)
+    losses, prints = (device.xp.empty(len(programs), kind) for kind in (np.float64, np.uint64))
+    for name in options.keys() & {"frozen", "bars"}:
+        options[name] = device.upload(np.array(options[name]))
+    regression.fit(programs, terms, losses, prints, **options)
+    errors = device.download(losses) * regression.unit**2
+    return programs.map(device.download).programs(), errors, device.download(prints)
+
+
+def least_error(columns, y):
+    roots = np.sqrt(WEIGHTS[: len(y)] / WEIGHTS[: len(y)].sum())
+    design = np.column_stack(columns)[: len(y)] * roots[:, None]
+    design /= np.abs(design).max(axis=0)
+    return np.sum((y * roots - design @ np.linalg.lstsq(design, y * roots)[0]) ** 2)
+
+
+def constants(program):
+    return [node.operand for node in program if node.name == "constant"]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("rows", [9, 128, 150])
+def test_terms_get_jointly_optimal_coefficients(every_build, dtype, intercept, rows):
+    y = (3 * X[:, 0] - np.sin(5 * X[:, 1]) + 2 + 0.1 * NOISE)[:rows]
+    formulas = ["a", "a + b", "a - (sin(5*b) + a*b) + exp(a + b)", "1e30*a + 1e-30*b", "(a + b)*a"]
+    errors = fitted(every_build, dtype, formulas, y, SUM, intercept)[1]
+    for formula, error in zip(formulas, errors, strict=True):
+        parts = [evaluate(part, X) for part in top_level_parts(parsed(formula), ("add", "sub"))]
+        expected = least_error([np.ones(len(X))] * intercept + parts, y)
+        assert error == pytest.approx(expected, rel=1e-4 if dtype == "float32" else 1e-11)
+
+
+def test_collinear_terms_change_nothing(every_build, dtype):
+    y = X[:, 0] + X[:, 1] + NOISE
+    formulas = [
+        "a + b",
+        "a + b + a",
+        "a + 3*a + b + 7",
+        "a + b + 0.3*(a - 2*b)",
+        "a + 0*a + b + a/a",
+        "a + b + (sin(a)**2 + cos(a)**2)*2",
+        " + ".join(["a", "b"] * 20),
+    ]
+    errors = fitted(every_build, dtype, formulas, y, SUM)[1]
+    np.testing.assert_allclose(errors, least_error([np.ones(len(X)), *X.T], y), rtol=1e-5)
+
+
+def test_a_program_without_room_for_coefficients_stays_whole(backend):
+    y = X[:, 0] - 2 * X[:, 1]
+    roomy, tight = (
+        fitted(backend, "float64", ["a + b"], y, Terms("sum_of_terms", 2, limit))[1][0]
+        for limit in (5, 4)
+    )
+    assert roomy < 1e-25
+    assert tight == pytest.approx(least_error([np.ones(len(X)), X.sum(axis=1)], y))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *(f"{name}({{}}*a)" for name in ALL_OPERATORS if BY_NAME[name].arity == 1),
+        *(f"{name}({{}}*a, b)" for name in ALL_OPERATORS if BY_NAME[name].arity == 2),
+        *(f"{name}(b, {{}}*a)" for name in ALL_OPERATORS if BY_NAME[name].arity == 2),
+        "abs(b - {}*a)",
+        "(-{}*a)**3.0",
+    ],
+)
+def test_one_step_squares_the_error_so_the_derivative_is_right(every_build, dtype, template):
+    start = parsed(template.format(0.801))
+    is_fitted = np.isclose([abs(node.operand) for node in start], 0.801)
+    y, options = values(template.format(0.8)), {"iterations": 1, "frozen": [~is_fitted]}
+    (program,), _, _ = fitted(every_build, dtype, [template.format(0.801)], y, WHOLE, **options)
+    assert abs(program[is_fitted.argmax()].operand) == pytest.approx(0.8, abs=5e-6)
+
+
+@pytest.mark.parametrize(
+    ("template", "start", "truth"),
+    [
+        ("exp({}*a) + sin({}*b + {})", (-1, 4.5, 0.1), (-3, 5, 0.4)),
+        ("a/({} + a) + b**{}", (1, 1.5), (0.3, 3.7)),
+        ("exp(-((a - {})/{})**2)", (0.4, 0.4), (0.55, 0.2)),
+    ],
+)
+def test_it_reaches_the_optimum_that_scipy_does(every_build, dtype, template, start, truth):
+    y = 40 * values(template.format(*truth)) - 7 + 0.3 * NOISE
+
+    def residuals(numbers):
+        parts = top_level_parts(parsed(template.format(*numbers)), ("add", "sub"))
+        roots = np.sqrt(WEIGHTS / WEIGHTS.sum())
+        design = np.column_stack([roots, *(roots * evaluate(part, X) for part in parts)])
+        return y * roots - design @ np.linalg.lstsq(design, y * roots)[0]
+
+    optimum = least_squares(residuals, truth, xtol=1e-14)
+    formulas = [template.format(*start)]
+    (program,), (error,), _ = fitted(every_build, dtype, formulas, y, SUM, iterations=30)
+    assert error == pytest.approx(2 * optimum.cost, rel=1e-4)
+    np.testing.assert_allclose(constants(program), optimum.x, rtol=2e-3)
+
+
+def test_factors_get_their_powers(every_build):
+    logarithm = np.log(values("5*a**1.7/(b + 0.25)**3"))
+    formulas = ["a*(b + 1)"]
+    (program,), (error,), _ = fitted(
+        every_build, "float64", formulas, logarithm, PRODUCT, iterations=20
+    )
+    assert constants(program) == pytest.approx([0.25], rel=1e-9)
+    assert error < 1e-20
+
+
+def test_frozen_and_redundant_constants_stay(backend):
+    y = np.exp(2 * X[:, 0]) + np.sin(3 * X[:, 1])
+    formula = "exp(1.5*a) + 7*sin(2.5*b)"
+    frozen = [[node.operand == 2.5 for node in parsed(formula)]]
+    (program,), _, _ = fitted(backend, "float64", [formula], y, SUM, iterations=9, frozen=frozen)
+    assert constants(program)[0] != 1.5
+    assert constants(program)[1:] == [7, 2.5]
+
+
+def test_an_undefined_program_is_invalid_and_leaves_its_neighbours_alone(every_build, dtype):
+    pole = f"1/(a - {float(X[-1, 0].astype(dtype))!r})"
+    formulas = ["a", "log(a - 0.5)", "a", f"b + {pole}", "a", "exp(1e4*a)", "a"]
+    for terms in (WHOLE, SUM, PRODUCT):
+        errors = fitted(every_build, dtype, formulas, NOISE, terms, iterations=3)[1]
+        assert (errors[1::2] == np.inf).all()
+        assert (errors[::2] == errors[0]).all()
+        assert np.isfinite(errors[0])
+
+
+def test_the_loss_is_that_of_the_fitted_program_and_never_rises(every_build):
+    count = 40 if is_emulated(every_build) else 400
+    population = Population.random(count, ["a", "b"], operators=ALL_OPERATORS, max_size=15, seed=1)
+    y = np.sin(4 * X[:, 0]) / X[:, 1]
+    before, after = (
+        fitted(every_build, "float64", population.formulas(), y, WHOLE, iterations=iterations)
+        for iterations in (0, 5)
+    )
+    assert (after[1] <= before[1]).all()
+    assert np.mean(after[1] < 0.9 * before[1]) > 0.2
+    with np.errstate(all="ignore"):
+        assert (np.isfinite(reference(population, X)).all(axis=1) >= np.isfinite(before[1])).all()
+        errors = np.array(
+            [np.average((evaluate(p, X) - y) ** 2, weights=WEIGHTS) for p in after[0]]
+        )
+    finite = np.isfinite(after[1])
+    np.testing.assert_allclose(after[1][finite], errors[finite], rtol=1e-6)
+
+
+def test_a_hopeless_fit_ends_early(backend):
+    y, formulas = np.exp(3 * X[:, 0]) + NOISE, ["exp(2.9*a)"] * 2
+    programs = fitted(backend, "float32", formulas, y, SUM, iterations=5, bars=[1e-9, 1])[0]
+    assert constants(programs[0]) == [2.9] != constants(programs[1])
+
+
+def test_equal_outputs_have_one_fingerprint(every_build):
+    formulas = ["a*b", "b*a", "-3*(a*b) + 1", "a/(1/b)", "a*b*b", "a + b"]
+    prints = fitted(every_build, "float32", formulas, X[:, 0] + NOISE, SUM)[2]
+    assert len(set(prints[:4])) == 1
+    assert len(set(prints)) == 3
