@@ -119,7 +119,8 @@ class Regression:
         # An odd number of slots spreads a column's tiles over the cache.
         slots = (self._basis + linear + min(leaves, MAX_FITTED) * (iterations > 0) + 1) | 1
         reals = (2 * width + self.table.tiles * slots) * tiling.tile_rows
-        affordable = max(_SCRATCH_BYTES // (reals * tiling.dtype.itemsize), 1)
+        memory = max(_SCRATCH_BYTES, backend.scratch_bytes)
+        affordable = max(memory // (reals * tiling.dtype.itemsize), 1)
         workers = min(backend.workers, len(programs), affordable)
         if self._scratch is None or len(self._scratch) < workers * reals:
             self._scratch = backend.scratch(workers * reals, tiling.dtype)

@@ -87,6 +87,7 @@ class Speller:
         return self._node("sub" if offset > 0 else "add", program, (constant(-abs(offset)),))
 
     def _scaled(self, coefficient: float, terms: list[Term], is_free: bool) -> Program:
+        below: list[Program]
         if len(terms) > 1:
             above, below = [self._sum(Sum(tuple(terms)))], []
         else:

@@ -35,7 +35,7 @@ def _columns(variables: int) -> Iterator[_Column]:
 
 def _relation(design: Floats) -> Floats | None:
     """Coefficients with which the first columns, of unit length, sum to zero."""
-    triangle = np.linalg.qr(design, mode="r")
+    triangle = np.asarray(np.linalg.qr(design, mode="r"))
     left = np.abs(np.diag(triangle))
     least = np.minimum.accumulate(left)[:-1]
     falls = np.flatnonzero((left[1:] < _SUDDEN_FALL * least) & (least > _ROUNDING))

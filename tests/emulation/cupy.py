@@ -121,7 +121,7 @@ class RawKernel:
 
 class RawModule:
     def __init__(self, *, code, options=()):
-        kernels = re.findall(r"(?:__global__|_KERNEL) void (\w+)\(", code)
+        kernels = re.findall(r"(?:__global__|_KERNEL|_THREADS\)) void (\w+)\(", code)
         source = SHIM.read_text() + code + "".join(f"\nEMULATE({name})" for name in kernels)
         flags = [
             "-std=c++17",
