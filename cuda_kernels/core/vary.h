@@ -93,7 +93,7 @@ class Variation {
   }
 
   // Appends a subtree: a variable, a small new one, or one from the child or another parent.
-  GPUSR_FN void add_subtree(Block& block) {
+  GPUSR_OUT_OF_LINE void add_subtree(Block& block) {
     const int start = block.length, source = random_.below(100);
     const i64 donor = source < 20 ? select() : -1;
     if (donor >= 0) return borrow(block, member_tree(args_, donor));
@@ -123,7 +123,7 @@ class Variation {
   }
 
   // Puts the block in place of the nodes of `cut`, if there is room and its operators are allowed.
-  GPUSR_FN bool splice(Span cut, const Block& block) {
+  GPUSR_OUT_OF_LINE bool splice(Span cut, const Block& block) {
     const int growth = block.length - cut.size();
     if (child_.length + growth > args_.size_limit) return false;
     for (int node = 0; node < block.length; ++node) {

@@ -27,7 +27,7 @@ _MIN_CHILDREN = 512
 _WORKING_ROWS, _MAX_WORKING_ROWS = 2048, 16_384
 # The share of a time limit that is kept for polishing, and what settling takes.
 _POLISH_SHARE, _MAX_POLISH_SECONDS = 0.05, 2.0
-_SETTLE_SECONDS, _SETTLE_SECONDS_PER_ROW, _MAX_SETTLE_SHARE = 0.08, 2e-6, 0.3
+_SETTLE_SECONDS, _SETTLE_SECONDS_PER_ROW, _MAX_SETTLE_SHARE = 0.15, 2e-6, 0.3
 
 
 def _has_work_limit(options: Options) -> bool:

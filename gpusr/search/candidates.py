@@ -27,7 +27,7 @@ _ITERATIONS = 12
 _NEGLIGIBLE_GAIN = 1e-3
 _FREE_COEFFICIENTS = {"none": 0, "linear": 1, "multiple": math.inf}
 # An exact fit's constant is a short decimal if it reads as one to so many digits, at no loss.
-_TRUSTED_DIGITS, _SHORT_DIGITS = (13, 11), 9
+_TRUSTED_DIGITS, _SHORT_DIGITS = (13, 11, 9), 9
 _ROUNDING = 1 + 1e-9
 
 

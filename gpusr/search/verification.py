@@ -36,7 +36,7 @@ class Verifier:
         self._sample = slice(None, None, -(-len(data.y) // _SAMPLE_ROWS))
         self.exact_rmse = _EXACT_ULPS * _EPSILON * math.hypot(self._mean, self.deviation)
         """An error that rounding alone explains."""
-        self.rows = len(data.y)
+        self.rows, self.target = len(data.y), data.y
 
     def constant_model(self) -> Record:
         return self.record((constant(self._mean),), self._rmse(self._mean))
