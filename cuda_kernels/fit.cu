@@ -4,7 +4,7 @@
 // The platform comes first.
 #include "core/fitting.h"
 
-extern "C" __global__ __launch_bounds__(GPUSR_BLOCK_THREADS, 1) void fit(const FitArgs args) {
+extern "C" __global__ __launch_bounds__(GPUSR_BLOCK_THREADS) void fit(const FitArgs args) {
   const i64 index = i64(blockIdx.x) * (blockDim.x / WARP) + warp_index();
   if (index >= args.workers) return;
   const FitWorker worker(args, index, lane_index() * sizeof(Packet));

@@ -1,11 +1,15 @@
 import csv
+import itertools
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 
 from gpusr import Evaluator, Population, SymbolicRegressor
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.reference import evaluate
+from gpusr.search.evolution import Evolution
+from gpusr.search.islands import Islands
 
 ALL_OPERATORS = list(BY_NAME)
 STATISTICS = ["mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse"]
@@ -88,3 +92,16 @@ def fit(X, y, backend="cpu", sample_weight=None, **options):
 def results(folder, without=()):
     with (folder / "results.csv").open(encoding="utf-8", newline="") as file:
         return [{k: v for k, v in row.items() if k not in without} for row in csv.DictReader(file)]
+
+
+def interrupt_second_generation(monkeypatch):
+    """Ctrl-C comes while a search of either strategy makes its second lot of programs."""
+    monkeypatch.setattr(Evolution, "breed", Mock(side_effect=KeyboardInterrupt))
+    vary, calls = Islands.vary, itertools.count()
+
+    def interrupted(*arguments):
+        if next(calls):
+            raise KeyboardInterrupt
+        return vary(*arguments)
+
+    monkeypatch.setattr(Islands, "vary", interrupted)

@@ -100,7 +100,7 @@ def test_the_table_holds_what_the_estimator_and_the_saved_models_give(gpusr, stu
         assert (int(row["size"]), row["evaluations"]) == (fitted.model_.size, "500")
         history, run = (json.loads((folder / n).read_text()) for n in ("history.json", "run.json"))
         assert history["mse"] == [generation["mse"] for generation in fitted.history_]
-        assert run["settings"]["max_size"] == 31 and run["result"]["resolved"]["backend"] == "cpu"
+        assert run["settings"]["max_size"] == 63 and run["result"]["resolved"]["backend"] == "cpu"
         assert run["result"]["versions"]["numpy"] == np.__version__
         assert run["result"]["hardware"]["cpu"]
     assert all(json.loads(file.read_text())["version"] == 1 for file in out.rglob("*.json"))
@@ -202,7 +202,7 @@ def test_a_study_may_grow_but_is_never_mixed_with_another(gpusr, study, tmp_path
     assert before == {path: path.read_bytes() for path in before}
 
     table.write_text(clean.replace(",", ";"))
-    grown = SMALL.replace("seeds: 2", "seeds: 3").replace("none]", "none], max_size: [31, 9]")
+    grown = SMALL.replace("seeds: 2", "seeds: 3").replace("none]", "none], max_size: [63, 9]")
     status, _, err = gpusr("run", study(grown), "--output", out)
     assert status == 0 and "16 of 24 runs to do" in err and len(results(out)) == 24
 

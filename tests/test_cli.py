@@ -9,9 +9,11 @@ from unittest.mock import Mock
 
 import pandas as pd
 import pytest
+from helpers import interrupt_second_generation
 
 from gpusr import load
 from gpusr.search.evolution import Evolution
+from gpusr.search.islands import Islands
 
 ROOT = Path(__file__).parent.parent
 PLANETS = ROOT / "configs" / "planets.csv"
@@ -126,9 +128,10 @@ def test_a_bad_option_is_explained(fit_text, arguments, words):
     assert words in err
 
 
-def test_running_out_of_memory_is_explained(fit_text, monkeypatch):
-    monkeypatch.setattr(Evolution, "__init__", Mock(side_effect=MemoryError))
-    status, _, err = fit_text(CLEAN)
+@pytest.mark.parametrize(("strategy", "programs"), [("auto", Islands), ("gp", Evolution)])
+def test_running_out_of_memory_is_explained(fit_text, monkeypatch, strategy, programs):
+    monkeypatch.setattr(programs, "__init__", Mock(side_effect=MemoryError))
+    status, _, err = fit_text(CLEAN, "--strategy", strategy)
     assert (status, err) == (2, "error: out of memory: lower --population-size or --max-size\n")
 
 
@@ -149,12 +152,10 @@ def test_the_table_is_never_overwritten(fit_text, tmp_path):
     assert (tmp_path / "table.csv").read_text() == CLEAN
 
 
-def test_ctrl_c_prints_and_saves_the_best_model(fit_text, tmp_path, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(Evolution, "breed", interrupt)
-    status, out, _ = fit_text(CLEAN, "--output", tmp_path / "model.json")
+@pytest.mark.parametrize("strategy", ["auto", "gp"])
+def test_ctrl_c_prints_and_saves_the_best_model(fit_text, tmp_path, monkeypatch, strategy):
+    interrupt_second_generation(monkeypatch)
+    status, out, _ = fit_text(CLEAN, "--strategy", strategy, "--output", tmp_path / "model.json")
     assert status == 130
     assert f"y = {load(tmp_path / 'model.json')}" in out
 

@@ -87,12 +87,17 @@ def test_scoring_works_in_chunks_when_memory_is_short(cuda, monkeypatch):
         pool.set_limit(size=0)
 
 
-def test_a_population_never_returns_to_the_host_between_generations(emulator):
-    emulator.traffic.clear()
-    options = {"population_size": 400, "generations": 4, "max_size": 15, "random_state": 0}
-    SymbolicRegressor(backend="cuda", **options).fit(X, np.exp(Y))
-    one_population = 400 * 15 * 9
-    assert emulator.traffic["downloaded"] + emulator.traffic["uploaded"] < one_population / 5
+@pytest.mark.parametrize("strategy", ["auto", "gp"])
+def test_a_population_never_returns_to_the_host_between_generations(emulator, strategy):
+    def traffic(population_size):
+        emulator.traffic.clear()
+        options = {"generations": 6, "max_size": 15, "random_state": 0, "strategy": strategy}
+        search = SymbolicRegressor(backend="cuda", population_size=population_size, **options)
+        search.fit(X[:50], np.exp(Y[:50]))
+        return emulator.traffic["downloaded"] + emulator.traffic["uploaded"]
+
+    added_programs = 300 * 15 * 9
+    assert traffic(400) - traffic(100) < added_programs / 5
 
 
 def test_a_launch_refuses_the_wrong_arrays(cuda):

@@ -166,7 +166,7 @@ def test_p8_the_structure_is_the_same_at_every_scale(backend, scale):
 
 
 def test_p8_a_factor_stays_inside_a_function():
-    assert str(fit(columns(1e40 * STEPS), np.sin(STEPS)).model_) == "sin(x0/1e+40)"
+    assert str(fit(columns(1e40 * STEPS), np.sin(STEPS)).model_) == "sin(1e-40*x0)"
     assert fit(columns(1e200 * STEPS), STEPS**2).model_.predict([[1e201]]) == pytest.approx([100])
 
 

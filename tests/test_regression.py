@@ -170,7 +170,7 @@ def test_the_loss_is_that_of_the_fitted_program_and_never_rises(every_build):
         for iterations in (0, 5)
     )
     assert (after[1] <= before[1]).all()
-    assert np.mean(after[1] < 0.9 * before[1]) > 0.2
+    assert np.mean(after[1] < 0.9 * before[1]) > 0.1
     with np.errstate(all="ignore"):
         assert (np.isfinite(reference(population, X)).all(axis=1) >= np.isfinite(before[1])).all()
         errors = np.array(

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import ALL_OPERATORS, STEPS, columns, fit, is_emulated, names
+from helpers import (
+    ALL_OPERATORS,
+    STEPS,
+    columns,
+    fit,
+    interrupt_second_generation,
+    is_emulated,
+    names,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import r2_score
@@ -69,7 +77,7 @@ def test_it_finds_a_law(backend, dtype):
     X = np.random.default_rng(0).uniform(1, 5, (100, 2))
     model = fit(X, 2.5 * X[:, 0] * X[:, 1] - 4, backend, dtype=dtype, population_size=300).model_
     assert model.size == 7
-    assert str(model) in ("2.5*(x0*x1) - 4.0", "2.5*(x1*x0) - 4.0")
+    assert str(model) == "2.5*x0*x1 - 4.0"
 
 
 def test_scaling_beats_the_baseline():
@@ -123,13 +131,11 @@ def test_the_time_limit_cuts_a_generation_short(monkeypatch):
     assert fitted.model_.r2 > 0
 
 
-def test_ctrl_c_keeps_the_best_model_so_far(monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(Evolution, "breed", interrupt)
+@pytest.mark.parametrize("strategy", ["auto", "gp"])
+def test_ctrl_c_keeps_the_best_model_so_far(monkeypatch, strategy):
+    interrupt_second_generation(monkeypatch)
     with pytest.warns(match="interrupted"):
-        assert str(fit(X, 2 * STEPS).model_) == "2.0*x0"
+        assert str(fit(X, 2 * STEPS, strategy=strategy).model_) == "2.0*x0"
 
 
 @pytest.mark.parametrize("scaling", ["linear", "none"])
@@ -299,9 +305,11 @@ def test_p12_the_best_model_is_never_lost(backend, scaling):
 
 
 def test_the_best_program_stays_in_the_population():
-    options = Options(population_size=20, generations=30, backend="cpu", random_state=0)
+    options = Options(
+        population_size=20, generations=30, strategy="gp", backend="cpu", random_state=0
+    )
     search = Search(Dataset.read(X, np.sin(3 * STEPS)), options, 0)
-    losses = [search._evolution.champions(20)[0].loss for _ in search.generations()]
+    losses = [search._strategy._evolution.champions(20)[0].loss for _ in search.generations()]
     assert (np.diff(losses) <= 0).all()
 
 

@@ -69,6 +69,7 @@ def test_names_stay_as_they_are_typed(problem, tmp_path, name):
         (ONE + "grid: {scalling: [none]}", "did you mean 'scaling'?"),
         (ONE + "grid: {scaling: [linear, non]}", "grid.scaling[1]: unknown value 'non'; did you"),
         (ONE + "grid: {scaling: linear}", "grid.scaling: it cannot be 'linear'. expected a list"),
+        (ONE + "grid: {max_size: [null, 63]}", "null stands for a default that is listed"),
         (ONE + "grid: {scaling: []}", "grid.scaling: List should have at least 1"),
         (ONE + "grid: {max_size: [7, 7.0]}", "grid.max_size: 7 is listed 2 times"),
         (ONE + "grid: {operators: [[add, mul], [mul, add]]}", "is listed 2 times"),

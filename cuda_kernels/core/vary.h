@@ -198,7 +198,8 @@ class Variation {
     }
   }
 
-  GPUSR_FN bool edit() {
+  // Inlined, this takes NVRTC ten times as long to compile for Blackwell.
+  GPUSR_OUT_OF_LINE bool edit() {
     const int kind = random_.below(100);
     const Span cut = random_.chance(0.2) ? any_term(tree()) : any_subtree(tree());
     Block block;

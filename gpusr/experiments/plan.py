@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import json
 import math
 import warnings
 from collections import Counter
@@ -24,6 +25,7 @@ from gpusr.experiments.suites import builtin_problems
 from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import Place, YamlFile
 from gpusr.grammar import checked_operators
+from gpusr.options import Options, operators_of, size_limit
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,12 @@ def _in_order(operators: list[str] | None) -> list[str] | None:
     return operators and list(checked_operators(operators))
 
 
+def _spelled_out(settings: Settings) -> Settings:
+    """With the defaults that depend on the strategy, so that a result tells what it was given."""
+    options = Options(**settings)
+    return settings | {"operators": list(operators_of(options)), "max_size": size_limit(options)}
+
+
 def manifest_of(plan: Plan) -> Manifest:
     file, study = plan.file, plan.study
     if not plan.problems:
@@ -120,14 +128,16 @@ def manifest_of(plan: Plan) -> Manifest:
     if "verbose" in grid:
         raise file.error(["grid", "verbose"], "it changes no result, so it belongs in 'search'")
     common = study.search.model_dump(mode="json")
-    common["operators"] = _in_order(common["operators"])
     if "operators" in grid:
         grid["operators"] = list(map(_in_order, grid["operators"]))
     for key, values in grid.items():
         _refuse_repeats(file, ["grid", key], values)
     settings = [
-        common | dict(zip(grid, cell, strict=True)) for cell in itertools.product(*grid.values())
+        _spelled_out(common | dict(zip(grid, cell, strict=True)))
+        for cell in itertools.product(*grid.values())
     ]
+    if len({json.dumps(setting) for setting in settings}) < len(settings):
+        raise file.error(["grid"], "null stands for a default that is listed too")
     for setting in settings:
         _check_settings(plan, setting)
     return Manifest(
