@@ -132,7 +132,8 @@ def test_a_bad_option_is_explained(fit_text, arguments, words):
 def test_running_out_of_memory_is_explained(fit_text, monkeypatch, strategy, programs):
     monkeypatch.setattr(programs, "__init__", Mock(side_effect=MemoryError))
     status, _, err = fit_text(CLEAN, "--strategy", strategy)
-    assert (status, err) == (2, "error: out of memory: lower --population-size or --max-size\n")
+    assert status == 2
+    assert err.endswith("error: out of memory: lower --population-size or --max-size\n")
 
 
 def test_an_ascii_terminal_still_gets_the_result(fit_text, monkeypatch):

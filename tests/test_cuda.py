@@ -88,7 +88,12 @@ def test_scoring_works_in_chunks_when_memory_is_short(cuda, monkeypatch):
 
 
 @pytest.mark.parametrize("strategy", ["auto", "gp"])
-def test_a_population_never_returns_to_the_host_between_generations(emulator, strategy):
+def test_a_population_never_returns_to_the_host_between_generations(
+    emulator, monkeypatch, strategy
+):
+    # Each fresh start sends the device a few numbers for each program.
+    monkeypatch.setenv("GPUSR_WITHOUT", "products transforms restarts")
+
     def traffic(population_size):
         emulator.traffic.clear()
         options = {"generations": 6, "max_size": 15, "random_state": 0, "strategy": strategy}

@@ -78,7 +78,7 @@ def test_names_stay_as_they_are_typed(problem, tmp_path, name):
         (ONE + "search: {generations: true}", "search.generations: it cannot be 'true'"),
         (ONE + "search: {generations: 1e-3}", "search.generations: it cannot be 0.001"),
         (ONE + "search: {generations:5}", "Put a space after the colon"),
-        (ONE + "search: {max_size: }", "search.max_size: it has no value"),
+        (ONE + "search: {scaling: }", "search.scaling: it has no value"),
         (ONE + "search: {n_jobs: 0}", "search.n_jobs"),
         (ONE + "search: {random_state: 1}", "'seeds'"),
         (ONE + "search: {feature_ranges: {z: [0, 1]}}", "unknown feature 'z'"),

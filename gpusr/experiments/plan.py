@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import json
 import math
 import warnings
 from collections import Counter

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -26,13 +27,13 @@ _ITERATIONS = 12
 # A fit ends once a step promises less than this, in nats.
 _NEGLIGIBLE_GAIN = 1e-3
 _FREE_COEFFICIENTS = {"none": 0, "linear": 1, "multiple": math.inf}
-# An exact fit's constant is a short decimal if it reads as one to so many digits, at no loss.
-_TRUSTED_DIGITS, _SHORT_DIGITS = (13, 11, 9), 9
+# An exact fit's constant is a short decimal if it reads as one to more digits, at no loss.
+_SHORT_AND_TRUSTED_DIGITS = ((4, 7), (9, 13), (9, 11))
 _ROUNDING = 1 + 1e-9
 
 
-def _is_short(value: float) -> bool:
-    return float(f"{value:.{_SHORT_DIGITS}g}") == value
+def _is_short(digits: int, value: float) -> bool:
+    return float(f"{value:.{digits}g}") == value
 
 
 @dataclass(frozen=True)
@@ -98,17 +99,18 @@ class Candidates:
             if len(respelled) <= len(program) and self._keeps_error(respelled, candidate):
                 program = respelled
         if candidate.rmse <= self.description.exact_rmse:
-            for digits in _TRUSTED_DIGITS:
-                pairs = zip(round_constants(program, digits), program, strict=True)
+            for digits, trusted in _SHORT_AND_TRUSTED_DIGITS:
+                is_short = partial(_is_short, digits)
+                pairs = zip(round_constants(program, trusted), program, strict=True)
                 rounded = tuple(
-                    short
-                    if _is_short(short.operand) and simple_cost(node.operand) is None
-                    else node
+                    short if is_short(short.operand) and simple_cost(node.operand) is None else node
                     for short, node in pairs
                 )
-                for found, rmse in filter(None, self.fit([rounded], [math.inf], _is_short)):
+                if rounded == program:
+                    continue
+                for found, rmse in filter(None, self.fit([rounded], [math.inf], is_short)):
                     if rmse <= max(candidate.rmse, self.description.rounding_rmse):
-                        return found
+                        program = found
         return program
 
     def _keeps_error(self, program: Program, candidate: Candidate) -> bool:
