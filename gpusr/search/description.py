@@ -10,13 +10,22 @@ from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
 from gpusr.search.verification import Verifier
 
+# Minus the log of how often a law's symbol is of each kind. For the default set they sum to one.
+_VARIABLE_NATS, _OTHER_FUNCTION_NATS = 1.2, 5.5
+_OPERATOR_NATS = {
+    **dict.fromkeys(("add", "sub", "mul", "div", "neg"), 2.0),
+    **dict.fromkeys(("inv", "square", "cube", "sqrt", "pow"), 3.0),
+    **dict.fromkeys(("exp", "log"), 4.5),
+}
+# What any number costs before its digits.
+_NUMBER_NATS = 1.0
 # What rounding may leave of an exact formula that is badly conditioned, as a share of the spread.
 _EXACT_SHARE = 1e-12
 # With fewer rows for each constant, some formula passes through all of them by chance.
 _ROWS_PER_CONSTANT = 3
 _PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
-# A longer formula must be better by this much: odds of 20 to 1, Kass and Raftery's strong evidence.
-_EVIDENCE = 3.0
+# A longer formula must win by odds of 150 to 1, or by a fair share of all that it saves.
+_DECISIVE_NATS, _DECISIVE_SHARE = 5.0, 0.25
 
 
 def _is_plain(value: float) -> bool:
@@ -27,21 +36,22 @@ def _is_plain(value: float) -> bool:
 
 def _last_place(values: Sequence[float]) -> float:
     """The finest decimal place that any of them uses, and at most one."""
-    return float(
-        10.0 ** min(0, *(int(Decimal(repr(v)).normalize().as_tuple().exponent) for v in values))
-    )
+    exponents = (int(Decimal(repr(value)).normalize().as_tuple().exponent) for value in values)
+    return float(10.0 ** min(0, *exponents))
 
 
-def shortest_supported(sizes_and_nats: Sequence[tuple[int, float]]) -> int:
-    """The position of the smallest formula that no other is clearly better than."""
-    bar = min(nats for _, nats in sizes_and_nats) + _EVIDENCE
-    return sizes_and_nats.index(min(pair for pair in sizes_and_nats if pair[1] <= bar))
+def shortest_supported(front_nats: Sequence[float]) -> int:
+    """The position of the first member of a front that no other beats decisively."""
+    least = min(front_nats)
+    bar = least + min(_DECISIVE_NATS, _DECISIVE_SHARE * (front_nats[0] - least))
+    return next(position for position, nats in enumerate(front_nats) if nats <= bar)
 
 
 @dataclass(frozen=True)
 class Description:
     rows: int
-    symbols: int
+    columns: int
+    mean: float
     deviation: float
     rounding_rmse: float
     """What rounding leaves of an exact formula that is well conditioned."""
@@ -51,17 +61,13 @@ class Description:
     """What writing the target down has added to it."""
 
     @classmethod
-    def of(cls, verifier: Verifier, symbols: int) -> "Description":
+    def of(cls, verifier: Verifier, columns: int) -> "Description":
         exact = max(verifier.exact_rmse, _EXACT_SHARE * verifier.deviation, math.ulp(0))
-        written = _last_place(verifier.target[: _ROWS_PER_CONSTANT * MAX_SIZE].tolist())
         deviation = max(verifier.deviation, exact)
+        step = _last_place(verifier.target[: _ROWS_PER_CONSTANT * MAX_SIZE].tolist())
+        written = min(step / math.sqrt(12), deviation)
         return cls(
-            verifier.rows,
-            symbols,
-            deviation,
-            verifier.exact_rmse,
-            exact,
-            min(written / math.sqrt(12), deviation),
+            verifier.rows, columns, verifier.mean, deviation, verifier.exact_rmse, exact, written
         )
 
     def saved_per_row(self, rmse: float) -> float:
@@ -73,9 +79,17 @@ class Description:
             rmse = max(rmse, self.written_rmse)
         saved = self.saved_per_row(rmse)
         # A closer fit needs more digits in each constant, so none can explain a row for free.
-        fitted = max(saved, 0) + math.log(self.rows) / 2
-        costs = list(map(simple_cost, constants))
+        fitted = _NUMBER_NATS + max(saved, 0) + math.log(self.rows) / 2
+        if len(program) == 1 and constants:
+            # A mean that is about zero need not be stated.
+            unstated = self.rows * math.log(math.hypot(self.mean / self.deviation, 1))
+            return _VARIABLE_NATS + min(fitted, unstated) - self.rows * saved
+        costs = map(simple_cost, constants)
         numbers = sum(fitted if cost is None else min(cost, fitted) for cost in costs)
-        # A constant and the operator that attaches it are one choice.
-        choices = max(len(program) - len(costs), 1)
-        return choices * math.log(self.symbols) + numbers - self.rows * saved
+        variable = _VARIABLE_NATS + math.log(self.columns)
+        symbols = sum(
+            variable if name == "variable" else _OPERATOR_NATS.get(name, _OTHER_FUNCTION_NATS)
+            for name, _ in program
+            if name != "constant"
+        )
+        return symbols + numbers - self.rows * saved

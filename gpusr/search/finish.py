@@ -33,7 +33,6 @@ class Finish:
     ) -> None:
         """Candidates are compared on the `working` rows, and settled on all of the data."""
         self._data, self._options, self._variables = data, options, variables
-        self._symbols = len(operators_of(options)) + len(data.variables) + 1
         self._is_sampled = working is not data
         self._verifier = Verifier(working, options)
         self._candidates = self._started(working, self._verifier)
@@ -43,7 +42,7 @@ class Finish:
         self._polishes = uses("polish")
 
     def _started(self, data: Dataset, verifier: Verifier) -> Candidates:
-        description = Description.of(verifier, self._symbols)
+        description = Description.of(verifier, len(data.variables))
         candidates = Candidates(data, self._options, self._variables, description)
         mean = verifier.constant_model()
         candidates.add(mean.program, mean.rmse)
@@ -161,5 +160,5 @@ class Finish:
                 record = verifier.with_display_digits(record)
                 records[settled.add(program, record.rmse)] = record
         front = settled.front()
-        answer = front[shortest_supported([(each.size, each.nats) for each in front])]
+        answer = front[shortest_supported([each.nats for each in front])]
         return [records[each] for each in front], records[answer]

@@ -11,7 +11,7 @@ from gpusr.evaluation.scorer import Scorer
 from gpusr.expression.program import Program
 from gpusr.grammar import checked_seed
 from gpusr.model.storage import Record
-from gpusr.options import Options, operators_of, size_limit
+from gpusr.options import Options, size_limit
 from gpusr.search.archive import Archive
 from gpusr.search.budget import Budget
 from gpusr.search.champions import Champion
@@ -28,7 +28,7 @@ _PATIENCE = 20
 class PlainSearch:
     def __init__(self, data: Dataset, options: Options, backend: Backend, started: float) -> None:
         self._options = options
-        self._symbols = len(operators_of(options)) + len(data.variables) + 1
+        self._columns = len(data.variables)
         weighted = data.weighted_rows()
         self._variables = variables = Variables(weighted, options)
         kind = scorer_for(options.recipe, options.fit_intercept, options.scaling)
@@ -91,8 +91,8 @@ class PlainSearch:
         front = [self._verifier.with_display_digits(record) for record in self._archive.front()]
         if self._options.strategy == "gp":
             return front, front[-1]
-        description = Description.of(self._verifier, self._symbols)
-        lengths = [(len(each.program), description.nats(each.program, each.rmse)) for each in front]
+        description = Description.of(self._verifier, self._columns)
+        lengths = [description.nats(each.program, each.rmse) for each in front]
         return front, front[shortest_supported(lengths)]
 
     def _check(self) -> None:

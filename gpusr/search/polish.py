@@ -89,13 +89,13 @@ class Polisher:
         description = self._candidates.description
         self.trials += len(programs)
         reference = max(parent.rmse, description.exact_rmse)
+        # A fitted number takes up a row's worth of evidence, which matters in a small table.
+        free_rows = max(description.rows - _fitted_numbers(parent.program), 1)
         savings = [parent.nats - description.nats(program, parent.rmse) for program in programs]
         hopeful = [(p, saving) for p, saving in zip(programs, savings, strict=True) if saving > 0]
-        bars = [
-            reference * math.exp(min(saving / description.rows, _SAVING)) for _, saving in hopeful
-        ]
+        bars = [reference * math.exp(min(saving / free_rows, _SAVING)) for _, saving in hopeful]
         for program, rmse in filter(None, self._candidates.fit([p for p, _ in hopeful], bars)):
-            lost = description.rows * math.log(max(rmse / reference, 1))
+            lost = free_rows * math.log(max(rmse / reference, 1))
             fixed = _fitted_numbers(parent.program) - _fitted_numbers(program)
             if not is_snap or lost <= _SNAP_LOSS + _LOSS_PER_NUMBER * fixed:
                 yield self._candidates.add(program, rmse)

@@ -31,15 +31,15 @@ class Verifier:
         self._data = data = data.weighted_rows()
         self._options = options
         self._shares = data.weights / data.weights.sum()
-        self._mean, self._centred = centre(data.y, self._shares)
+        self.mean, self._centred = centre(data.y, self._shares)
         self.deviation = root_mean_square(self._centred, self._shares)
         self._sample = slice(None, None, -(-len(data.y) // _SAMPLE_ROWS))
-        self.exact_rmse = _EXACT_ULPS * _EPSILON * math.hypot(self._mean, self.deviation)
+        self.exact_rmse = _EXACT_ULPS * _EPSILON * math.hypot(self.mean, self.deviation)
         """An error that rounding alone explains."""
         self.rows, self.target = len(data.y), data.y
 
     def constant_model(self) -> Record:
-        return self.record((constant(self._mean),), self._rmse(self._mean))
+        return self.record((constant(self.mean),), self._rmse(self.mean))
 
     def verify(self, program: Program) -> Record | None:
         """None if the program is not finite, or holds nothing but rounding noise."""
@@ -97,7 +97,7 @@ class Verifier:
         lines = [(1.0, 0.0), (self._slope(outputs, self._data.y), 0.0)]
         if self._options.fit_intercept:
             slope = self._slope(centred, self._centred)
-            lines += [(1.0, self._mean - mean), (slope, self._mean - slope * mean)]
+            lines += [(1.0, self.mean - mean), (slope, self.mean - slope * mean)]
         return lines
 
     def _rounding_noise(self, program: Program, outputs: Floats) -> float:
