@@ -182,3 +182,25 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
     without = fit(X, y)
     assert without.model_.r2 > 0.5
     assert [m.formula for m in without.front_] != [m.formula for m in whole.front_]
+
+
+def test_keplers_six_planets_give_the_power_three_halves():
+    distances = [[0.389], [0.724], [1], [1.524], [5.2], [9.51]]
+    days = [87.77, 224.7, 365.25, 686.95, 4332.62, 10759.2]
+    assert str(fit(np.array(distances), days, generations=100).model_) == "366.65*x0**1.5"
+
+
+def test_a_slight_bend_in_a_small_table_is_no_evidence_of_a_wave():
+    x = np.linspace(0.1, 2.1, 25)
+    y = 12 + 2.6 * np.cos(x) + 0.17 * NOISE[:25]
+    fitted = fit(x[:, None], y, generations=100)
+    assert fitted.sympy().is_polynomial() and fitted.model_.size == 5
+    assert any("cos" in model.formula for model in fitted.front_)
+    wider = fit(3 * x[:, None], 12 + 2.6 * np.cos(3 * x) + 0.17 * NOISE[:25], generations=100)
+    assert "cos(x0)" in wider.model_.formula
+
+
+def test_ten_rows_of_a_rough_trend_give_a_line():
+    x = np.arange(10.0)
+    model = fit(x[:, None], 20 + 0.73 * x + 1.3 * NOISE[:10], generations=100).model_
+    assert model.size == 5 and model.r2 < 0.9

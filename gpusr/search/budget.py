@@ -20,6 +20,7 @@ _MAX_POPULATION = {"cpu": 100_000, "cuda": 1_000_000}
 # What making and fitting a child of the default search costs, in node evaluations of the scorer.
 _CHILD_COST = {"cpu": 20_000, "cuda": 200_000}
 _EXPLORING_GENERATIONS = {"cpu": 5000, "cuda": 2000}
+_DEFAULT_GENERATIONS = 1500
 # A slice is sized for the dearest children: the largest, on the most rows.
 _DEAREST_CHILD = 10
 _MIN_CHILDREN = 512
@@ -83,7 +84,7 @@ class Budget:
         population = max(affordable / _EXPLORING_GENERATIONS[backend.name], _MIN_CHILDREN)
         population = min(population, _MAX_POPULATION[backend.name])
         budget = cls(options, started, rate / _DEAREST_CHILD, population)
-        budget._limit_by_default(options, affordable, math.inf)
+        budget._limit_by_default(options, affordable, _DEFAULT_GENERATIONS)
         growth = math.sqrt(max(budget.population_size / _MIN_CHILDREN, 1))
         budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
         if seconds := options.max_time:

@@ -10,10 +10,11 @@ from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
 from gpusr.search.verification import Verifier
 
-# Minus the log of how often a law's symbol is of each kind. For the default set they sum to one.
+# Minus the log of how often a law's symbol is of each kind.
+# Arithmetic comes cheaper by log 2, as a + b and b + a are one formula.
 _VARIABLE_NATS, _OTHER_FUNCTION_NATS = 1.2, 5.5
 _OPERATOR_NATS = {
-    **dict.fromkeys(("add", "sub", "mul", "div", "neg"), 2.0),
+    **dict.fromkeys(("add", "sub", "mul", "div", "neg"), 1.3),
     **dict.fromkeys(("inv", "square", "cube", "sqrt", "pow"), 3.0),
     **dict.fromkeys(("exp", "log"), 4.5),
 }
@@ -24,8 +25,9 @@ _EXACT_SHARE = 1e-12
 # With fewer rows for each constant, some formula passes through all of them by chance.
 _ROWS_PER_CONSTANT = 3
 _PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
-# A longer formula must win by odds of 150 to 1, or by a fair share of all that it saves.
-_DECISIVE_NATS, _DECISIVE_SHARE = 5.0, 0.25
+# In a small table, a longer formula must win by odds of 150 to 1, or by a fair share of all that
+# it saves. With more rows, the growing cost of constants takes over that guard.
+_DECISIVE_NATS, _DECISIVE_SHARE, _SMALL_ROWS = 5.0, 0.25, 50
 
 
 def _is_plain(value: float) -> bool:
@@ -38,13 +40,6 @@ def _last_place(values: Sequence[float]) -> float:
     """The finest decimal place that any of them uses, and at most one."""
     exponents = (int(Decimal(repr(value)).normalize().as_tuple().exponent) for value in values)
     return float(10.0 ** min(0, *exponents))
-
-
-def shortest_supported(front_nats: Sequence[float]) -> int:
-    """The position of the first member of a front that no other beats decisively."""
-    least = min(front_nats)
-    bar = least + min(_DECISIVE_NATS, _DECISIVE_SHARE * (front_nats[0] - least))
-    return next(position for position, nats in enumerate(front_nats) if nats <= bar)
 
 
 @dataclass(frozen=True)
@@ -93,3 +88,10 @@ class Description:
             if name != "constant"
         )
         return symbols + numbers - self.rows * saved
+
+    def answer(self, front_nats: Sequence[float]) -> int:
+        """The position of the first member of a front that no other beats decisively."""
+        least = min(front_nats)
+        margin = _DECISIVE_NATS * min(1, _SMALL_ROWS / self.rows)
+        bar = least + min(margin, _DECISIVE_SHARE * (front_nats[0] - least))
+        return next(position for position, nats in enumerate(front_nats) if nats <= bar)

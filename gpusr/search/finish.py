@@ -11,7 +11,7 @@ from gpusr.expression.spelling import Speller
 from gpusr.model.storage import Record
 from gpusr.options import Options, operators_of
 from gpusr.search.candidates import Candidate, Candidates
-from gpusr.search.description import Description, shortest_supported
+from gpusr.search.description import Description
 from gpusr.search.ingredients import uses
 from gpusr.search.neighbours import all_snapped, compacted
 from gpusr.search.polish import Polisher
@@ -160,5 +160,5 @@ class Finish:
                 record = verifier.with_display_digits(record)
                 records[settled.add(program, record.rmse)] = record
         front = settled.front()
-        answer = front[shortest_supported([each.nats for each in front])]
+        answer = front[settled.description.answer([each.nats for each in front])]
         return [records[each] for each in front], records[answer]

@@ -15,7 +15,7 @@ from gpusr.options import Options, size_limit
 from gpusr.search.archive import Archive
 from gpusr.search.budget import Budget
 from gpusr.search.champions import Champion
-from gpusr.search.description import Description, shortest_supported
+from gpusr.search.description import Description
 from gpusr.search.evolution import Evolution
 from gpusr.search.multiple import MultipleScorer
 from gpusr.search.variables import Variables
@@ -93,7 +93,7 @@ class PlainSearch:
             return front, front[-1]
         description = Description.of(self._verifier, self._columns)
         lengths = [description.nats(each.program, each.rmse) for each in front]
-        return front, front[shortest_supported(lengths)]
+        return front, front[description.answer(lengths)]
 
     def _check(self) -> None:
         """Offer the archive each champion that may improve on it."""
