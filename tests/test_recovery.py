@@ -195,7 +195,7 @@ def test_a_slight_bend_in_a_small_table_is_no_evidence_of_a_wave():
     y = 12 + 2.6 * np.cos(x) + 0.17 * NOISE[:25]
     fitted = fit(x[:, None], y, generations=100)
     assert fitted.sympy().is_polynomial() and fitted.model_.size == 5
-    assert any("cos" in model.formula for model in fitted.front_)
+    assert fitted.front_[fitted.front_.index(fitted.model_) + 1].mse < 0.7 * fitted.model_.mse
     wider = fit(3 * x[:, None], 12 + 2.6 * np.cos(3 * x) + 0.17 * NOISE[:25], generations=100)
     assert "cos(x0)" in wider.model_.formula
 
