@@ -72,6 +72,8 @@ def main() -> None:
     options = parser.parse_args()
     if "tables" in options.parts and not options.tables:
         parser.error("give --tables, or leave tables out of --parts")
+    if set(options.tools) != {"gpusr"} and any(seconds % 1 for seconds in options.seconds):
+        parser.error("pyoperon takes whole seconds: round --seconds, or give --tools gpusr")
     os.environ["OMP_NUM_THREADS"] = "1"
     for seconds in options.seconds:
         for part in options.parts:
