@@ -44,6 +44,8 @@ ENDLESS_FIRST = (
 def start():
     """Starts a Python module as a process group, which does not outlive the test."""
     started = []
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def popen(*arguments):
         command = [sys.executable, "-P", "-m", *map(str, arguments)]
@@ -52,6 +54,7 @@ def start():
         return started[-1]
 
     yield popen
+    signal.signal(signal.SIGINT, handler)
     for process in started:
         process.kill()
         process.wait()
