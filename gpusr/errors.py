@@ -15,10 +15,13 @@ class BackendError(RuntimeError):
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """An error for a misspelt name, with the nearest valid spelling or the choices."""
     choices = list(known)
-    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    typed, folded = str(name).casefold(), {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(typed, folded, n=1)
+    # A name is often typed without the unit that follows it.
+    nearest = nearest or [choice for choice in folded if choice.startswith(f"{typed} ")]
     # log10 is no misspelling of log, nor x10 of x1.
-    if nearest and not str(name).removeprefix(nearest[0]).isdigit():
-        return InputError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
+    if nearest and not typed.removeprefix(nearest[0]).isdigit():
+        return InputError(f"unknown {kind} {name!r}; did you mean {folded[nearest[0]]!r}?")
     listing = ", ".join(choices[:25]) + (", ..." if len(choices) > 25 else "")
     return InputError(f"unknown {kind} {name!r}; choose from: {listing}")
 

@@ -1,32 +1,20 @@
 """The operators and variables that random programs are drawn from."""
 
 import secrets
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from gpusr.arrays import whole_number
 from gpusr.backends.base import Backend
-from gpusr.errors import InputError, unknown_name
-from gpusr.expression.operators import BY_NAME, OPCODES
+from gpusr.errors import InputError
+from gpusr.expression.operators import operator_named
 from gpusr.expression.tensors import Tensors
+from gpusr.rules import Rules
 
 MAX_PROGRAMS = 2**31 - 1
 # The time that a tree edit takes for each node, in node evaluations.
 EDIT_COST = 200
-
-
-def checked_operators(names: Iterable[str]) -> tuple[str, ...]:
-    """In the table's order, so that a seed's result does not depend on how they were listed."""
-    iterable = isinstance(names, Iterable) and not isinstance(names, str)
-    chosen = list(names) if iterable else []
-    if not chosen:
-        raise InputError(f"operators must be a list of one or more names, not {names!r}")
-    for name in chosen:
-        if not isinstance(name, str) or name not in BY_NAME:
-            raise unknown_name("operator", name, BY_NAME)
-    return tuple(name for name in OPCODES if name in chosen)
 
 
 def checked_seed(seed: int | None) -> int:
@@ -38,17 +26,19 @@ def checked_seed(seed: int | None) -> int:
 
 
 class Grammar:
-    def __init__(self, backend: Backend, operators: Iterable[str], variables: int) -> None:
-        names = checked_operators(operators)
-        self._backend = backend
-        self._unary = sum(BY_NAME[name].arity == 1 for name in names)
+    def __init__(self, backend: Backend, rules: Rules, variables: int) -> None:
+        self._backend, self.alphabet = backend, rules.alphabet
+        names = sorted(rules.operators, key=lambda name: operator_named(name).arity)
+        opcodes, table = self.alphabet.opcodes, rules.table()
+        self._unary = sum(operator_named(name).arity == 1 for name in names)
         self.arguments: dict[str, Any] = {
-            "operators": backend.upload(np.array([OPCODES[name] for name in names], np.uint8)),
+            "operators": backend.upload(np.array([opcodes[name] for name in names], np.uint8)),
             "unary": self._unary,
             "binary": len(names) - self._unary,
             "variables": variables,
+            "rules": None if table is None else backend.upload(table),
         }
-        self.allowed = sum(1 << OPCODES[name] for name in (*names, "constant", "variable"))
+        self.allowed = sum(1 << opcodes[name] for name in (*names, "constant", "variable"))
         """A bit for each opcode."""
 
     def generate(self, programs: Tensors, min_size: int, max_size: int, seed: int) -> None:

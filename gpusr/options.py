@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt, Interval, Lt
 
 from gpusr.errors import InputError
+from gpusr.expression.definitions import checked_operators
 from gpusr.expression.operators import DEFAULT_OPERATORS, MAX_SIZE
-from gpusr.grammar import checked_operators
 
 # Scaling adds two coefficients and two operators, and the result must still fit a Population.
 SCALING_NODES = 4
+MAX_POPULATION = 500_000_000
 _SIZES = {"auto": 63, "gp": 31}
 _OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow"), "gp": DEFAULT_OPERATORS}
 
@@ -28,14 +29,25 @@ class Options:
     operators: Sequence[str] | None = _option(
         None,
         f"The operators that formulas may use: by default {' '.join(DEFAULT_OPERATORS)}, "
-        "and pow unless strategy is gp.",
+        "and pow unless strategy is gp. The word default stands for those, and a definition such "
+        "as gauss(u) = exp(-u**2) adds one of your own.",
     )
     max_size: Annotated[int, Interval(ge=1, le=MAX_SIZE - SCALING_NODES)] | None = _option(
         None,
         f"The most nodes in a formula, scaling aside: by default {_SIZES['auto']}, "
         f"or {_SIZES['gp']} if strategy is gp.",
     )
-    population_size: Annotated[int, Interval(ge=2, le=2**31 - 1)] | None = _option(
+    operator_costs: Mapping[str, Annotated[int, Interval(ge=1, le=MAX_SIZE)]] | None = _option(
+        None, "What operators count for in max_size and on the front, in place of 1."
+    )
+    max_nesting: Mapping[str, Mapping[str, Annotated[int, Interval(ge=0, le=MAX_SIZE)]]] | None = (
+        _option(
+            None, "For an outer operator, how deep each inner one may nest within it. 0 forbids it."
+        )
+    )
+    constant_exponents: bool = _option(False, "Allow only a number as the exponent of pow.")
+    guesses: Sequence[str] | None = _option(None, "Formulas to start from.")
+    population_size: Annotated[int, Interval(ge=2, le=MAX_POPULATION)] | None = _option(
         None, "Programs in a generation. By default it follows the back end, table and time."
     )
     generations: Annotated[int, Ge(1)] | None = _option(
@@ -78,8 +90,8 @@ def size_limit(options: Options) -> int:
 
 
 def operators_of(options: Options) -> tuple[str, ...]:
-    given = options.operators
-    return checked_operators(_OPERATORS[options.strategy] if given is None else given)
+    given, default = options.operators, _OPERATORS[options.strategy]
+    return checked_operators(default if given is None else given, default)
 
 
 def validated(options: Options, spelling: Callable[[str], str] = str, **overrides: Any) -> Options:

@@ -8,12 +8,21 @@ import numpy as np
 from gpusr.arrays import to_host, whole_number
 from gpusr.backends.base import Backend
 from gpusr.backends.choice import choose_backend
-from gpusr.errors import unknown_name
+from gpusr.errors import InputError, unknown_name
+from gpusr.expression.definitions import checked_operators
 from gpusr.expression.operators import DEFAULT_OPERATORS, MAX_SIZE, OPCODES
 from gpusr.expression.parsing import parse
 from gpusr.expression.printing import to_text
-from gpusr.expression.tensors import Array, Tensors, checked_names, checked_tensors, pack
+from gpusr.expression.tensors import (
+    Array,
+    Tensors,
+    checked_names,
+    checked_tensors,
+    pack,
+    program_bytes,
+)
 from gpusr.grammar import MAX_PROGRAMS, Grammar, checked_seed
+from gpusr.rules import Rules
 
 _DEVICES = ("cpu", "cuda")
 
@@ -85,8 +94,11 @@ class Population:
         count = whole_number(count, "the number of programs", 0, MAX_PROGRAMS)
         max_size = whole_number(max_size, "max_size", 1, MAX_SIZE)
         min_size = whole_number(min_size, "min_size", 1, max_size)
-        backend = _backend_of(device)
-        grammar = Grammar(backend, operators, len(names))
+        backend, rules = _backend_of(device), Rules(checked_operators(operators))
+        if rules.alphabet.defined:
+            raise InputError("a Population holds only built-in operators, and no definitions")
+        backend.require(count * program_bytes(max_size), "lower the count or max_size")
+        grammar = Grammar(backend, rules, len(names))
         tensors = Tensors.empty(backend.xp, count, max_size)
         grammar.generate(tensors, min_size, max_size, checked_seed(seed))
         return cls._trusted(tensors, names, backend)

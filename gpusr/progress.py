@@ -9,20 +9,15 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from gpusr.model.front import r2_text
 from gpusr.search.run import Progress
-
-
-def r2_text(r2: float, least_digits: int = 6) -> str:
-    """With enough digits to tell a near fit from an exact one."""
-    nines = int(-math.log10(1 - r2)) if 0 < r2 < 1 else 0
-    return f"{r2:z.{min(max(least_digits, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
 
 
 def _summary(progress: Progress) -> str:
     return (
         f"{progress.seconds:.1f} s  generation {progress.generation:,}  "
         f"{progress.evaluations:,} programs  best R² {r2_text(progress.best.r2)} "
-        f"at size {progress.best.size}"
+        f"at size {len(progress.best.program)}"
     )
 
 

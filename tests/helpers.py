@@ -5,9 +5,11 @@ from unittest.mock import Mock
 
 import numpy as np
 
-from gpusr import Evaluator, Population, SymbolicRegressor
+from gpusr import Evaluator, Model, Population, SymbolicRegressor
 from gpusr.expression.operators import BY_NAME
+from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
+from gpusr.model.storage import Record
 from gpusr.search.evolution import Evolution
 from gpusr.search.islands import Islands
 
@@ -22,6 +24,11 @@ def columns(*values):
 
 def names(X):
     return [f"x{i}" for i in range(X.shape[1])]
+
+
+def model_of(formula, variables, operators=()):
+    program = parse(formula, variables, operators=operators)
+    return Model(Record(program, tuple(variables), True, 0.5, 0.75))
 
 
 def score(formulas, X, y, **options):

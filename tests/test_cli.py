@@ -1,4 +1,4 @@
-"""The command line, and the tables that it reads."""
+"""`gpusr fit`, and what all commands share."""
 
 import io
 import json
@@ -62,55 +62,6 @@ def test_progress_is_live_in_a_terminal(fit_text, monkeypatch):
     assert "\x1b" in err
     assert "generation 3 " in err
     assert "\x1b" not in out
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
-        CLEAN.replace(",", ";"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", " , "),
-        'note,x,y\n"two\nlines",1,2.5\nb,2,5\nc,4,10\n',
-        "kind, in words\tx\ty\na\t1\t2.5\nb\t2\t5\nc\t4\t10\n",
-        "\n\n" + CLEAN.replace("\n", "\n\n"),
-        CLEAN.replace("\n", ",,\n") + ",,,\n",
-        '"x","y"\n"1","2.5"\n2.0,+5\n4e0,1E1',
-        'name,x,y\n"a, b",1,2.5\nc3,2,5\n,4,10\n',
-        "kind,x,y\nmean,1,2.5\npeak,2,5\nmean,4,10\n",
-    ],
-)
-def test_tables_as_people_save_them(fit_text, content):
-    assert fit_text(content)[:2] == fit_text(CLEAN)[:2]
-    assert "y = 2.5*x\n" in fit_text(content)[1]
-
-
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [
-        ("x,y\n1,2\n\n3,\n", "row 4, column 'y' is empty"),
-        ("\nx,y\n1,2\nNaN,4\n", "row 4, column 'x' is 'NaN'"),
-        ("x,y\n1,inf\n", "row 2, column 'y' is 'inf'"),
-        ("x,y\n1,2\noops,4\n", "row 3, column 'x' is 'oops'"),
-        ("x;z;y\n1,5;1;2\n2,5;2;4\n", "'1,5', not a finite number. Use a decimal point"),
-        ("x,y\n1,2\n3,4,5\n", "line 3"),
-        ("x,x,y\n1,2,3\n", "'x' is used 2 times"),
-        (",x,y\n0,1,2\n", "index=False"),
-        ("1,2\n3,4\n", "must name the columns"),
-        ("Results\nx,y\n1,2\n", "first line must name the columns"),
-        ("x,Y\n1,2\n", "unknown target column 'y'"),
-        ("name,y\na,2\n", "no column of numbers"),
-        ("x,y\n", "no rows"),
-        ("name,x,y\na,1,2\nb,2,4\nTotal,3,6\n", "row 4 is labelled 'Total'"),
-        ("", "first line"),
-        ("é,y\n1,2\n".encode("cp1252"), "not UTF-8"),
-    ],
-)
-def test_a_bad_table_is_explained(fit_text, content, words):
-    status, out, err = fit_text(content)
-    assert (status, out) == (2, "")
-    assert words in err
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from gpusr import Population
 from gpusr.backends.choice import choose_backend
 from gpusr.evaluation.regression import Regression, Terms
+from gpusr.expression.definitions import checked_operators
 from gpusr.expression.parsing import parse
 from gpusr.expression.program import top_level_parts
-from gpusr.grammar import Grammar, checked_operators
+from gpusr.grammar import Grammar
+from gpusr.rules import Rules
 from gpusr.search import islands as module
 from gpusr.search.islands import Islands
 
@@ -24,7 +26,7 @@ def islands_on(
 ):
     device = choose_backend(backend)
     regression = Regression(device, X.astype(np.float32), Y, np.ones(50), np.ones((50, 1)))
-    grammar = Grammar(device, checked_operators(operators), 2)
+    grammar = Grammar(device, Rules(checked_operators(operators)), 2)
     ranges = ranges and device.upload(np.array(ranges, float))
     return Islands(regression, grammar, terms, children, seed, ranges, migration)
 

@@ -8,18 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from helpers import ALL_OPERATORS
+from helpers import ALL_OPERATORS, model_of
 
-from gpusr import InputError, Model, Population, load
+from gpusr import InputError, Population, load
 from gpusr.expression.operators import BY_NAME
-from gpusr.expression.parsing import parse
-from gpusr.model.storage import Record
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1.json"
-
-
-def model_of(formula, variables):
-    return Model(Record(parse(formula, variables), tuple(variables), True, 0.5, 0.75))
 
 
 def test_format_version_1_loads_whole():

@@ -55,4 +55,7 @@ GPUSR_FN T greater(T a, T b) {
   return a < b ? b : a;
 }
 
-GPUSR_FN int arity(int opcode) { return (opcode >= FIRST_UNARY) + (opcode >= FIRST_BINARY); }
+// After the built-in operators come the user's: the binary ones, then the unary ones.
+GPUSR_FN int arity(int opcode) {
+  return (opcode >= FIRST_UNARY) + (opcode >= FIRST_BINARY) - (opcode >= FIRST_DEFINED_UNARY);
+}

@@ -2,7 +2,7 @@
 // and never exceeds the tensors' width.
 #pragma once
 
-#include "core/trees.h"
+#include "core/rules.h"
 
 constexpr int MAX_GROWN_SIZE = 7, CUT_ATTEMPTS = 4;
 
@@ -15,6 +15,23 @@ GPUSR_FN void offer_champion(const FindChampionsArgs& args, i64 program) {
   const double loss = args.losses[program];
   if (!(loss < infinity())) return;
   keep_least(args.champions + args.lengths[program], loss_rank(loss) << INDEX_BITS | u64(program));
+}
+
+// Sizes are uniform over the feasible ones. The caller makes both bounds feasible.
+GPUSR_FN void generate_program(const GenerateArgs& args, i64 program) {
+  Random random(args.seed, 0, program);
+  const Grammar grammar(args);
+  const int step = grammar.unary ? 1 : 2;
+  const int choices = int(args.max_size - args.min_size) / step + 1;
+  TreeWriter writer(args, program);
+  for (int attempt = 0;; ++attempt) {
+    const int size = int(args.min_size) + step * random.below(choices);
+    writer.length = 0;
+    // A leaf keeps every rule.
+    writer.grow(attempt < RULE_ATTEMPTS ? size : 1, grammar, random);
+    if (!args.rules || keeps_rules(args.rules, writer.tree(), int(args.width))) break;
+  }
+  writer.finish(args, program);
 }
 
 struct Breeder {
@@ -132,11 +149,15 @@ struct Breeder {
 
 GPUSR_FN void breed_program(const BreedArgs& args, i64 program) {
   Breeder breeder(args, program);
-  if (program < args.elite_count) {
-    const Tree elite = breeder.parent(args.elites[program]);
-    breeder.child.copy(elite, {0, elite.length});
-  } else {
+  TreeWriter& child = breeder.child;
+  const bool is_elite = program < args.elite_count;
+  for (int attempt = 0; !is_elite && !child.length && attempt < RULE_ATTEMPTS; ++attempt) {
     breeder.vary();
+    if (args.rules && !keeps_rules(args.rules, child.tree(), int(args.width))) child.length = 0;
   }
-  breeder.child.finish(args, program);
+  if (!child.length) {
+    const Tree kept = is_elite ? breeder.parent(args.elites[program]) : breeder.tournament();
+    child.copy(kept, {0, kept.length});
+  }
+  child.finish(args, program);
 }

@@ -159,9 +159,9 @@ struct FitWorker {
 
   GPUSR_FN FitWorker(const FitArgs& args, i64 index, u32 lane_offset)
       : tape(reinterpret_cast<char*>(args.scratch) + lane_offset +
-             index * (2 * args.width + args.tiles * args.slots) * TILE_BYTES),
+             index * (2 * args.tape_width + args.tiles * args.slots) * TILE_BYTES),
         table(reinterpret_cast<const char*>(args.table) + lane_offset),
-        columns{tape + 2 * args.width * TILE_BYTES, int(args.tiles), int(args.slots)} {
+        columns{tape + 2 * args.tape_width * TILE_BYTES, int(args.tiles), int(args.slots)} {
     for (int tile = 0; tile < columns.tiles; ++tile) {
       const char* basis = table + ((tile + 1) * args.table_columns - args.basis) * TILE_BYTES;
       for (int k = 0; k < args.basis; ++k) {
@@ -185,7 +185,7 @@ GPUSR_FN void fit_program(const FitArgs& args, i64 program, const FitWorker& wor
   for (int k = 0; k < tape.constants; ++k) trial[k] = Real(operands[tape.constant_nodes[k]]);
   u64 fingerprint = 0;
   bool moved = false;
-  const bool is_defined = !args.bounds || args.bounds[2 * program] < infinity();
+  const bool is_defined = tape.is_whole && (!args.bounds || args.bounds[2 * program] < infinity());
   for (int round = 0, counted = 0; is_defined; ++round) {
     const Real found = regression.loss();
     const bool better = found < loss;

@@ -5,6 +5,8 @@
 // computes. The other functions are widened, because maths libraries differ.
 #pragma once
 
+#include "core/trees.h"
+
 struct Interval {
   double low, high;
 
@@ -140,25 +142,43 @@ GPUSR_FN Interval pow(Interval a, Interval b) {
     top = interval::name(stack[--depth], top); \
     break;
 
+// For one of the user's operators, the walk turns to its body, and comes back.
 template <class Args>
 GPUSR_FN Interval enclosure(const Args& args, i64 program) {
-  const u8* opcodes = args.opcodes + program * args.width;
-  const double* operands = args.operands + program * args.width;
-  Interval stack[(MAX_SIZE + 1) / 2], top = {};
-  for (int node = 0, depth = 0; node < args.lengths[program]; ++node) {
-    switch (opcodes[node]) {
+  const Tree whole = {args.opcodes + program * args.width, args.operands + program * args.width,
+                      args.lengths[program]};
+  const Interval* ranges = reinterpret_cast<const Interval*>(args.ranges);
+  Interval stack[(MAX_SIZE + MAX_BODY) / 2 + 1], arguments[2] = {}, top = {};
+  Tree tree = whole;
+  for (int node = 0, depth = 0, caller = -1; node < tree.length; ++node) {
+    const int opcode = tree.opcodes[node];
+    const double operand = tree.operands[node];
+    switch (opcode) {
       case CONSTANT:
         stack[depth++] = top;
-        top = {operands[node], operands[node]};
+        top = {operand, operand};
         break;
       case VARIABLE:
         stack[depth++] = top;
-        top = reinterpret_cast<const Interval*>(args.ranges)[int(operands[node])];
+        top = caller < 0 ? ranges[int(operand)] : arguments[int(operand)];
         break;
         GPUSR_UNARY(GPUSR_UNARY_RULE)
         GPUSR_BINARY(GPUSR_BINARY_RULE)
+      default:
+        for (int i = arity(opcode) - 1; i >= 0; --i) {
+          arguments[i] = top;
+          top = stack[--depth];
+        }
+        tree = body_of(args.bodies, opcode);
+        caller = node;
+        node = -1;
     }
     if (!top.is_finite()) return interval::undefined();
+    if (caller >= 0 && node == tree.length - 1) {
+      tree = whole;
+      node = caller;
+      caller = -1;
+    }
   }
   return top;
 }

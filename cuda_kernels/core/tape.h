@@ -44,15 +44,18 @@ GPUSR_FN Tile taped(const Tile& a, const Tile& b, op::pow) {
 #define GPUSR_RIGHT_CHAIN(name) GPUSR_CHAIN_CASE(FIRST_BINARY, by_second, name)
 
 class Tape {
+  // A body may use an argument many times. Each use has a note, which hands its chain down.
+  enum { FIRST_USE = OPCODE_COUNT, FURTHER_USE };
+
   struct Note {
-    u8 opcode, start, left;
-    bool is_fitted;  // whether a fitted constant lies below
-    u32 offset;      // of its value: in the table's tile for a variable, and otherwise on the tape
+    u8 opcode, start, left, right;
+    u32 offset : 31;    // of its value: in the table's tile for a variable, and else on the tape
+    u32 is_fitted : 1;  // whether a fitted constant lies below
   };
 
-  Note notes_[MAX_SIZE];
+  Note notes_[MAX_SIZE];    // the tree's nodes, then those of the bodies of the user's operators
   u8 operators_[MAX_SIZE];  // within terms, from the leaves up
-  int operator_count_ = 0;
+  int operator_count_ = 0, note_count_;
   char* memory_;  // two tiles for each node: its value, and its term's derivative by that
 
   GPUSR_FN const char* value_of(int node, const char* columns) const {
@@ -60,33 +63,80 @@ class Tape {
   }
   GPUSR_FN char* chain_of(int node) const { return memory_ + (2 * node + 1) * TILE_BYTES; }
 
+  GPUSR_FN void note_constant(int node, double value, bool is_fitted) {
+    notes_[node] = {CONSTANT, u8(node), 0, 0, 2 * node * TILE_BYTES, is_fitted};
+    set_constant(node, Real(value));
+  }
+
+  GPUSR_FN void note_operator(int node, int opcode, int left, int right) {
+    const bool is_fitted = notes_[left].is_fitted || notes_[right].is_fitted;
+    notes_[node] = {u8(opcode), 0, u8(left), u8(right), 2 * node * TILE_BYTES, is_fitted};
+    operators_[operator_count_++] = u8(node);
+  }
+
+  // The body's root takes the node's own place.
+  GPUSR_FN void note_body(int node, const Tree& body, int left, int right) {
+    u8 stack[MAX_BODY / 2 + 1];
+    int depth = 0, last_uses[2] = {-1, -1};
+    for (int part = 0; part < body.length; ++part) {
+      const int opcode = body.opcodes[part];
+      int place = part == body.length - 1 ? node : note_count_++;
+      if (opcode == CONSTANT) {
+        note_constant(place, body.operands[part], false);
+      } else if (opcode == VARIABLE) {
+        const int index = int(body.operands[part]), argument = index ? right : left;
+        if (notes_[argument].is_fitted) {
+          note_operator(place, FURTHER_USE, argument, argument);
+          notes_[place].offset = notes_[argument].offset;
+          last_uses[index] = place;
+        } else {
+          place = argument;
+        }
+      } else {
+        const int second = stack[--depth];
+        note_operator(place, opcode, arity(opcode) == 2 ? stack[--depth] : second, second);
+      }
+      stack[depth++] = u8(place);
+    }
+    // The sweep down meets them in reverse.
+    for (int use : last_uses) {
+      if (use >= 0) notes_[use].opcode = FIRST_USE;
+    }
+  }
+
  public:
   int terms = 0, constants = 0;
+  bool is_whole = true;  // whether it had room for the bodies
   u8 roots[MAX_TERMS];
   u8 constant_nodes[MAX_FITTED], constant_terms[MAX_FITTED];
 
   // `frozen` marks the constants to leave alone, and may be null.
   GPUSR_FN Tape(const FitArgs& args, const Tree& tree, const u8* frozen, char* memory)
-      : memory_(memory) {
+      : note_count_(tree.length), memory_(memory) {
     each_term(tree, args.model, count_terms(args, tree), [&](Span span) {
       for (int node = span.start; node < span.end; ++node) {
-        Note note = {tree.opcodes[node], u8(node), 0, false, 2 * node * TILE_BYTES};
-        if (note.opcode == VARIABLE) {
-          note.offset = (LEADING_COLUMNS + u32(tree.operands[node])) * TILE_BYTES;
-        } else if (note.opcode == CONSTANT) {
-          set_constant(node, Real(tree.operands[node]));
-          note.is_fitted = args.iterations && constants < MAX_FITTED && !(frozen && frozen[node]);
-          if (note.is_fitted) {
+        const int opcode = tree.opcodes[node];
+        if (opcode == VARIABLE) {
+          const u32 offset = (LEADING_COLUMNS + u32(tree.operands[node])) * TILE_BYTES;
+          notes_[node] = {VARIABLE, u8(node), 0, 0, offset, false};
+        } else if (opcode == CONSTANT) {
+          const bool fits = args.iterations && constants < MAX_FITTED && !(frozen && frozen[node]);
+          note_constant(node, tree.operands[node], fits);
+          if (fits) {
             constant_nodes[constants] = u8(node);
             constant_terms[constants++] = u8(terms);
           }
         } else {
-          note.left = u8(note.opcode < FIRST_BINARY ? node - 1 : notes_[node - 1].start - 1);
-          note.start = notes_[note.left].start;
-          note.is_fitted = notes_[note.left].is_fitted || notes_[node - 1].is_fitted;
-          operators_[operator_count_++] = u8(node);
+          const int left = arity(opcode) == 1 ? node - 1 : notes_[node - 1].start - 1;
+          const Tree body = opcode < FIRST_DEFINED ? Tree{} : body_of(args.bodies, opcode);
+          if (body.length && note_count_ + body.length - 1 <= args.tape_width) {
+            note_body(node, body, left, node - 1);
+          } else {
+            is_whole = is_whole && !body.length;
+            note_operator(node, opcode, left, node - 1);
+          }
+          notes_[node].start = notes_[left].start;
         }
-        notes_[node] = note;
       }
       roots[terms++] = u8(span.end - 1);
     });
@@ -98,10 +148,10 @@ class Tape {
 
   GPUSR_FN void sweep_up(const char* columns) {
     for (int i = 0; i < operator_count_; ++i) {
-      const int node = operators_[i];
-      const char *a = value_of(notes_[node].left, columns), *b = value_of(node - 1, columns);
-      char* value = memory_ + notes_[node].offset;
-      switch (notes_[node].opcode) {
+      const Note note = notes_[operators_[i]];
+      const char *a = value_of(note.left, columns), *b = value_of(note.right, columns);
+      char* value = memory_ + note.offset;
+      switch (note.opcode) {
         GPUSR_UNARY(GPUSR_UNARY_VALUE)
         GPUSR_BINARY(GPUSR_BINARY_VALUE)
       }
@@ -122,17 +172,22 @@ class Tape {
       const int node = operators_[i];
       const Note note = notes_[node];
       if (!note.is_fitted) continue;
-      const char *a = value_of(note.left, columns), *b = value_of(node - 1, columns);
+      const char *a = value_of(note.left, columns), *b = value_of(note.right, columns);
       const char *value = memory_ + note.offset, *chain = chain_of(node);
       if (notes_[note.left].is_fitted) {
         char* to = chain_of(note.left);
         switch (note.opcode) {
           GPUSR_UNARY(GPUSR_UNARY_CHAIN)
           GPUSR_BINARY(GPUSR_LEFT_CHAIN)
+          case FIRST_USE:
+            store_tile(to, load_tile(chain));
+            break;
+          case FURTHER_USE:
+            store_tile(to, applied<op::add>(load_tile(to), load_tile(chain)));
         }
       }
-      if (notes_[node - 1].is_fitted) {
-        char* to = chain_of(node - 1);
+      if (notes_[note.right].is_fitted) {
+        char* to = chain_of(note.right);
         switch (note.opcode) { GPUSR_BINARY(GPUSR_RIGHT_CHAIN) }
       }
     }

@@ -38,6 +38,18 @@ struct Tree {
   }
 };
 
+// The formula of one of the user's operators, whose arguments are its variables.
+struct Body {
+  double operands[MAX_BODY];
+  i32 length;
+  u8 opcodes[MAX_BODY];
+};
+
+GPUSR_FN Tree body_of(const u8* bodies, int opcode) {
+  const Body& body = reinterpret_cast<const Body*>(bodies)[opcode - FIRST_DEFINED];
+  return {body.opcodes, body.operands, body.length};
+}
+
 // Appends to one row of the output tensors.
 struct TreeWriter {
   u8* opcodes;
@@ -49,6 +61,8 @@ struct TreeWriter {
       : opcodes(args.opcodes + program * args.width),
         operands(args.operands + program * args.width),
         length(0) {}
+
+  GPUSR_FN Tree tree() const { return {opcodes, operands, length}; }
 
   GPUSR_FN void copy(const Tree& from, Span span) {
     for (int node = span.start; node < span.end; ++node, ++length) {
@@ -97,14 +111,3 @@ struct TreeWriter {
     }
   }
 };
-
-// Sizes are uniform over the feasible ones. The caller makes both bounds feasible.
-GPUSR_FN void generate_program(const GenerateArgs& args, i64 program) {
-  Random random(args.seed, 0, program);
-  const Grammar grammar(args);
-  const int step = grammar.unary ? 1 : 2;
-  const int choices = int(args.max_size - args.min_size) / step + 1;
-  TreeWriter writer(args, program);
-  writer.grow(int(args.min_size) + step * random.below(choices), grammar, random);
-  writer.finish(args, program);
-}

@@ -34,7 +34,7 @@ class Variation {
   Random random_;
   TreeWriter child_;
 
-  GPUSR_FN Tree tree() const { return {child_.opcodes, child_.operands, child_.length}; }
+  GPUSR_FN Tree tree() const { return child_.tree(); }
   GPUSR_FN bool has(int opcode) const { return args_.allowed >> opcode & 1; }
   GPUSR_FN int either(int one, int other) {
     return has(one) && (!has(other) || random_.chance(0.5)) ? one : other;
@@ -233,11 +233,12 @@ class Variation {
         random_(args.seed, args.generation, child),
         child_(args, args.niches + child) {}
 
-  GPUSR_FN void make() {
+  GPUSR_FN void make(bool as_leaf) {
+    child_.length = 0;
     if (random_.chance(args_.migration)) source_ = (island_ + 1) % args_.islands;
-    const i64 parent = select();
+    const i64 parent = as_leaf ? -1 : select();
     if (parent < 0) {
-      const int size = 1 + random_.below(lesser<i64>(args_.size_limit, FIRST_SIZE));
+      const int size = 1 + random_.below(as_leaf ? 1 : lesser<i64>(args_.size_limit, FIRST_SIZE));
       return child_.grow(grammar_.feasible(size), grammar_, random_);
     }
     const Tree from = member_tree(args_, parent);
@@ -250,15 +251,24 @@ class Variation {
 
   GPUSR_FN void keep(int length) { child_.length = length; }
 
+  GPUSR_FN int coefficients_size() const {
+    return int(args_.term_cost) * (count_terms(args_, tree()) - 1);
+  }
+
+  GPUSR_FN bool is_usable() const {
+    if (!child_.length || !args_.rules) return child_.length;
+    return keeps_rules(args_.rules, tree(), int(args_.size_limit) - coefficients_size());
+  }
+
   // Finds the child's niche, and the loss that it must beat there.
   GPUSR_FN void place(i64 child) {
     u64 used = 0;
     for (int node = 0; node < child_.length; ++node) {
       const int opcode = child_.opcodes[node];
       const int bit = opcode == VARIABLE ? 32 + int(child_.operands[node]) % 32 : opcode;
-      used |= u64(opcode < FIRST_BINARY) << bit;
+      used |= u64(opcode < FIRST_BINARY || opcode >= FIRST_DEFINED) << bit;
     }
-    const int size = child_.length + int(args_.term_cost) * (count_terms(args_, tree()) - 1);
+    const int size = complexity(args_.rules, tree()) + coefficients_size();
     const int kind = Random(args_.seed, 0, used).below(args_.kinds);
     const i64 member = args_.niches + child;
     const i64 home = island_ * island_niches(args_) + (size - 1) * args_.kinds + kind;
@@ -272,10 +282,8 @@ class Variation {
 // The first `given` children are immigrants, which the host has written.
 GPUSR_FN void vary_child(const VaryArgs& args, i64 child) {
   Variation variation(args, child);
-  if (child < args.given) {
-    variation.keep(args.lengths[args.niches + child]);
-  } else {
-    variation.make();
-  }
+  if (child < args.given) variation.keep(args.lengths[args.niches + child]);
+  // A leaf keeps every rule.
+  for (int attempt = 0; !variation.is_usable(); ++attempt) variation.make(attempt >= RULE_ATTEMPTS);
   variation.place(child);
 }

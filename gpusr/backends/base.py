@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.signatures import SIGNATURES
-from gpusr.errors import BackendError
+from gpusr.errors import BackendError, InputError
 from gpusr.expression.tensors import Array
 
 _CACHE_LINE = 64
+_SURELY_FREE = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,18 @@ class Backend(ABC):
 
     @abstractmethod
     def describe(self) -> str: ...
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    def require(self, size: int, remedy: str) -> None:
+        """Refuse work that cannot fit, before the system kills the process for it."""
+        if size > _SURELY_FREE and size > (free := self.free_bytes()):
+            where = "memory" if self.name == "cpu" else "GPU memory"
+            raise InputError(
+                f"this needs about {size / 1e9:,.1f} GB of {where}, "
+                f"and {free / 1e9:,.1f} GB is free: {remedy}"
+            )
 
     @abstractmethod
     def upload(self, array: NDArray[Any]) -> Array: ...

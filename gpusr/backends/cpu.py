@@ -4,9 +4,11 @@ import ctypes
 import os
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from joblib import cpu_count
 from numpy.typing import NDArray
 
@@ -20,6 +22,10 @@ _THREAD_WORK = 3e6
 _BATCH_WORK = 3e5
 _SEGMENT_ROWS = 4096
 _SEGMENT_BYTES = 256 << 10
+_CGROUP_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
 
 
 @cache
@@ -62,6 +68,13 @@ class CpuBackend(Backend):
 
     def describe(self) -> str:
         return f"{self.simd}, {self.threads} thread{'s' * (self.threads > 1)}"
+
+    def free_bytes(self) -> int:
+        # psutil sees the machine's memory, and not the limit of a container.
+        limits = [path.read_text().strip() for path in _CGROUP_LIMITS if path.exists()]
+        used = psutil.Process().memory_info().rss
+        left = [max(int(limit) - used, 0) for limit in limits if limit.isdigit()]
+        return min([psutil.virtual_memory().available, *left])
 
     def upload(self, array: NDArray[Any]) -> Array:
         return array

@@ -55,6 +55,10 @@ class CudaBackend(Backend):
             f"{device['totalGlobalMem'] / 2**30:.0f} GiB"
         )
 
+    def free_bytes(self) -> int:
+        pooled = self.xp.get_default_memory_pool().free_bytes()
+        return int(self.xp.cuda.runtime.memGetInfo()[0] + pooled)
+
     def upload(self, array: NDArray[Any]) -> Array:
         return self.xp.asarray(array)
 

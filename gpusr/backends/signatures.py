@@ -10,7 +10,7 @@ evaluator's. An `optional` array is an input that may be None. Every struct also
 
 from dataclasses import dataclass
 
-from gpusr.expression.operators import MAX_SIZE, OPCODES, OPERATORS
+from gpusr.expression.operators import MAX_BODY, MAX_DEFINED, MAX_SIZE, OPCODES, OPERATORS
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,14 @@ class Signature:
 
 _PROGRAMS_IN = {"opcodes": "in uint8", "operands": "in float64", "lengths": "in int32"}
 _PROGRAMS_OUT = {"opcodes": "out uint8", "operands": "out float64", "lengths": "out int32"}
-_GRAMMAR = {"operators": "in uint8", "unary": "int", "binary": "int", "variables": "int"}
+_GRAMMAR = {
+    "operators": "in uint8",
+    "unary": "int",
+    "binary": "int",
+    "variables": "int",
+    "rules": "optional int32",
+}
+_BODIES = {"bodies": "optional uint8"}
 _TABLE = {"table": "in real", "table_columns": "int", "tiles": "int"}
 _INTERPRETER = {
     "code": "in real",
@@ -56,7 +63,13 @@ _CONTEST = {
 SIGNATURES = {
     "enclose": Signature(
         "intervals.cu",
-        {**_PROGRAMS_IN, "width": "int", "ranges": "in float64", "bounds": "out float64"},
+        {
+            **_PROGRAMS_IN,
+            "width": "int",
+            **_BODIES,
+            "ranges": "in float64",
+            "bounds": "out float64",
+        },
     ),
     "lower": Signature(
         "score.cu",
@@ -145,6 +158,8 @@ SIGNATURES = {
             **_PROGRAMS_IN,
             "operands": "out float64",
             "width": "int",
+            **_BODIES,
+            "tape_width": "int",
             "frozen": "optional bool",
             "bars": "optional float64",
             "bounds": "optional float64",
@@ -194,6 +209,7 @@ SIGNATURES = {
             "niches": "int",
             "sizes": "in int32",
             "bars": "in float64",
+            **_BODIES,
             "ranges": "optional float64",
         },
     ),
@@ -258,6 +274,10 @@ def generated_header() -> str:
         f"constexpr int VARIABLE = {OPCODES['variable']};",
         f"constexpr int FIRST_UNARY = {OPCODES[unary[0]]};",
         f"constexpr int FIRST_BINARY = {OPCODES[binary[0]]};",
+        f"constexpr int FIRST_DEFINED = {len(OPCODES)};",
+        f"constexpr int FIRST_DEFINED_UNARY = {len(OPCODES) + MAX_DEFINED};",
+        f"constexpr int OPCODE_COUNT = {len(OPCODES) + 2 * MAX_DEFINED};",
+        f"constexpr int MAX_BODY = {MAX_BODY};",
         f"constexpr int MAX_SIZE = {MAX_SIZE};",
         f"constexpr int INDEX_BITS = {INDEX_BITS};",
         f"constexpr int EXTRA_STEPS = {EXTRA_STEPS};",

@@ -1,25 +1,23 @@
-"""The `gpusr` command. Results go to stdout, and progress and errors to stderr."""
+"""The `gpusr` command. Results go to stdout, and progress and errors to stderr.
 
+Each command imports what it needs when it runs, so that --help answers at once.
+"""
+
+import os
 import sys
 import warnings
 
-import typer
-
-from gpusr.cli.batches import report, run, schema
-from gpusr.cli.doctor import doctor
-from gpusr.cli.fit import fit
-from gpusr.cli.statuses import BAD_INPUT
+from gpusr.cli.statuses import BAD_INPUT, BROKEN_PIPE, INTERRUPTED
 from gpusr.errors import BackendError, InputError
 
-app = typer.Typer(
-    help="Find a short formula that fits a table.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (fit, run, report, schema, doctor):
-    app.command()(command)
+
+def _run() -> None:
+    from gpusr.cli.app import app
+
+    try:
+        app(prog_name="gpusr")
+    finally:
+        sys.stdout.flush()
 
 
 def main() -> None:
@@ -27,7 +25,13 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     try:
-        app(prog_name="gpusr")
+        return _run()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(BROKEN_PIPE)
     except (InputError, BackendError) as error:
         problem = str(error)
     except OSError as error:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import Field, fields
+from itertools import accumulate
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
@@ -10,8 +11,20 @@ import typer
 from gpusr.errors import InputError
 from gpusr.options import Options, validated
 
-_ALIASES = {"random_state": ["--seed", "--random-state"]}
+_ALIASES = {"random_state": ["--seed", "--random-state"], "guesses": ["--guess", "--guesses"]}
 _DEFAULTS = {"verbose": 1}
+# The flags that may be given many times, and what each takes.
+_REPEATED = {
+    "operators": "Separate them with commas.",
+    "guesses": "Give the flag once for each.",
+    "feature_ranges": "Give NAME=LOW:HIGH once for each feature.",
+    "operator_costs": "Give NAME=COST once for each operator, as in exp=3.",
+    "max_nesting": "Give OUTER:INNER=DEPTH once for each pair, as in sin:sin=0.",
+}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _plain_type(annotation: Any) -> Any:
@@ -24,10 +37,8 @@ def _plain_type(annotation: Any) -> Any:
 def _parameter(option: Field[Any]) -> inspect.Parameter:
     default, help_text = _DEFAULTS.get(option.name, option.default), option.metadata["help"]
     kind = _plain_type(option.type)
-    if option.name == "operators":
-        help_text = f"{help_text} Separate them with commas."
-    if option.name == "feature_ranges":
-        kind, help_text = list[str], f"{help_text} Give NAME=LOW:HIGH once for each feature."
+    if option.name in _REPEATED:
+        kind, help_text = list[str], f"{help_text} {_REPEATED[option.name]}"
     flag = typer.Option(*_ALIASES.get(option.name, []), help=help_text)
     return inspect.Parameter(
         option.name,
@@ -46,27 +57,54 @@ def with_search_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _ranges(texts: list[str]) -> dict[str, tuple[float, float]]:
-    ranges = {}
+def split_operators(texts: list[str]) -> list[str]:
+    """At commas, but for those within a definition's brackets."""
+    text = ",".join(texts)
+    depths = accumulate((each == "(") - (each == ")") for each in text)
+    marked = ("\0" if (c, depth) == (",", 0) else c for c, depth in zip(text, depths, strict=True))
+    parts = "".join(marked).split("\0")
+    return [name for part in parts for name in ([part.strip()] if "(" in part else part.split())]
+
+
+def _pairs(option: str, texts: list[str], read: Callable[[str, str], Any]) -> dict[Any, Any]:
+    """`read` makes a key and a value of the two sides of the equals sign."""
+    pairs: dict[Any, Any] = {}
     for text in texts:
-        name, _, ends = text.rpartition("=")
+        name, _, given = text.rpartition("=")
         try:
-            low, high = map(float, ends.split(":"))
+            key, value = read(name.strip(), given)
         except ValueError:
-            name = ""
-        if not name or name.strip() in ranges:
-            raise InputError(
-                f"--feature-ranges cannot be {text!r}. Give NAME=LOW:HIGH once for each feature"
-            )
-        ranges[name.strip()] = low, high
-    return ranges
+            key = None
+        if not key or key in pairs:
+            raise InputError(f"{_flag(option)} cannot be {text!r}. {_REPEATED[option]}")
+        pairs[key] = value
+    return pairs
+
+
+def _range(name: str, ends: str) -> Any:
+    low, high = map(float, ends.split(":"))
+    return name, (low, high)
+
+
+def _nesting(names: str, depth: str) -> Any:
+    outer, inner = map(str.strip, names.split(":"))
+    return (outer, inner), int(depth)
 
 
 def read_options(flags: dict[str, Any]) -> Options:
-    operators = flags["operators"]
+    def listed(option: str) -> list[str]:
+        return [part for text in flags[option] or () for part in text.split(",")]
+
+    nesting: dict[str, dict[str, int]] = {}
+    for (outer, inner), depth in _pairs("max_nesting", listed("max_nesting"), _nesting).items():
+        nesting.setdefault(outer, {})[inner] = depth
+    costs = _pairs("operator_costs", listed("operator_costs"), lambda name, n: (name, int(n)))
     return validated(
         Options(**flags),
-        lambda name: "--" + name.replace("_", "-"),
-        operators=None if operators is None else operators.replace(",", " ").split(),
-        feature_ranges=_ranges(flags["feature_ranges"] or []) or None,
+        _flag,
+        operators=split_operators(flags["operators"]) if flags["operators"] else None,
+        guesses=flags["guesses"] or None,
+        feature_ranges=_pairs("feature_ranges", flags["feature_ranges"] or [], _range) or None,
+        operator_costs=costs or None,
+        max_nesting=nesting or None,
     )

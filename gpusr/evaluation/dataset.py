@@ -1,8 +1,10 @@
 """A user's X, y and weights, checked and in float64."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -140,6 +142,13 @@ class Dataset:
     @property
     def variables(self) -> tuple[str, ...]:
         return self.names or tuple(f"x{column}" for column in range(self.X.shape[1]))
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(ascii((self.X.shape, self.variables)).encode())
+        for array in (self.X, self.y, self.weights):
+            digest.update(np.ascontiguousarray(array, "<f8").data)
+        return digest.hexdigest()
 
     def errors_of(self, predictions: Floats) -> tuple[float, float]:
         """The weighted RMS error and R². Predictions that are not finite have the worst of both."""

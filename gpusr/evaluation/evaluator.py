@@ -101,6 +101,8 @@ class Evaluator:
         """Raw outputs [programs, rows] in the evaluator's dtype, on the population's device."""
         table, rows = self._all_rows, len(self._features)
         offsets, width = table.offsets(self._columns(population)), population._tensors.width
+        size = len(population) * rows * table.tiling.dtype.itemsize
+        population._backend.require(size, "predict fewer programs or rows at a time")
         outputs = population._backend.xp.empty((len(population), rows), table.tiling.dtype)
 
         def predict_chunk(chunk: slice) -> None:

@@ -32,7 +32,7 @@ def widened(spans: Floats, variables: Sequence[str], feature_ranges: Any) -> Flo
     return ranges
 
 
-def enclose(backend: Backend, programs: Tensors, ranges: Array) -> Array:
+def enclose(backend: Backend, programs: Tensors, ranges: Array, bodies: Array = None) -> Array:
     """Bounds [programs, 2] on the outputs, or NaN. All arrays are on the back end."""
     bounds = backend.xp.empty((len(programs), 2), np.float64)
     backend.launch(
@@ -42,6 +42,7 @@ def enclose(backend: Backend, programs: Tensors, ranges: Array) -> Array:
         EDIT_COST * programs.width,
         **vars(programs),
         width=programs.width,
+        bodies=bodies,
         ranges=ranges,
         bounds=bounds,
     )

@@ -10,6 +10,7 @@ from gpusr.backends.base import Backend
 from gpusr.backends.signatures import MAX_FITTED, MAX_TERMS, MODELS
 from gpusr.evaluation.dataset import root_mean_square
 from gpusr.evaluation.tiled_table import TiledTable
+from gpusr.expression.alphabet import BUILT_IN, Alphabet
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
@@ -61,9 +62,11 @@ class Regression:
         target: Floats,
         weights: Floats,
         free: Floats | None = None,
+        alphabet: Alphabet = BUILT_IN,
     ) -> None:
         """`free` holds columns that are part of every model, as an intercept is."""
         self.backend, self.rows = backend, len(target)
+        self.bodies = None if alphabet.bodies is None else backend.upload(alphabet.bodies)
         roots = np.sqrt(weights / weights.sum())
         basis = orthonormal(np.empty((self.rows, 0)) if free is None else free * roots[:, None])
         target = target * roots
@@ -118,7 +121,8 @@ class Regression:
         linear = min(leaves, MAX_TERMS) if terms != WHOLE else 0
         # An odd number of slots spreads a column's tiles over the cache.
         slots = (self._basis + linear + min(leaves, MAX_FITTED) * (iterations > 0) + 1) | 1
-        reals = (2 * width + self.table.tiles * slots) * tiling.tile_rows
+        tape_width = width if self.bodies is None else MAX_SIZE
+        reals = (2 * tape_width + self.table.tiles * slots) * tiling.tile_rows
         memory = max(_SCRATCH_BYTES, backend.scratch_bytes)
         affordable = max(memory // (reals * tiling.dtype.itemsize), 1)
         workers = min(backend.workers, len(programs), affordable)
@@ -133,6 +137,8 @@ class Regression:
             **self.table.arguments,
             **terms.arguments,
             width=width,
+            bodies=self.bodies,
+            tape_width=tape_width,
             frozen=frozen,
             bars=bars,
             bounds=bounds,

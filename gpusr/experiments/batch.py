@@ -22,7 +22,7 @@ from gpusr.experiments.records import Manifest, Run, RunRecord
 from gpusr.experiments.report import report_batch
 from gpusr.experiments.results_table import write_results
 from gpusr.experiments.trial import Finished
-from gpusr.progress import r2_text
+from gpusr.model.front import r2_text
 
 # The table is rewritten as runs end, in at most this share of the time.
 _TABLE_TIME_SHARE = 0.02

@@ -23,8 +23,10 @@ from gpusr.experiments.schema import MAX_RUNS, BuiltinProblem, FormulaProblem, S
 from gpusr.experiments.suites import builtin_problems
 from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import Place, YamlFile
-from gpusr.grammar import checked_operators
+from gpusr.expression.definitions import checked_operators
+from gpusr.expression.parsing import parse
 from gpusr.options import Options, operators_of, size_limit
+from gpusr.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,8 @@ def _problems_of(entry: object, folder: Path) -> list[Problem]:
         return [Formula(entry)]
     if isinstance(entry, TableProblem):
         table = Table(entry, folder)
-        if table.notice:
-            warnings.warn(f"{entry.table}: {table.notice}", stacklevel=1)
+        for notice in table.notices:
+            warnings.warn(f"{entry.table}: {notice}", stacklevel=1)
         return [table]
     given = entry if isinstance(entry, BuiltinProblem) else BuiltinProblem(builtin=str(entry))
     return [*builtin_problems(given)]
@@ -75,6 +77,8 @@ def read_plan(path: Path) -> Plan:
     problems: dict[str, Problem] = {}
     for index, entry in enumerate(study.problems):
         with blamed_on(file, "problems", index):
+            if study.analysis and isinstance(entry, TableProblem) and entry.weights:
+                raise InputError("an analysis takes no weights")
             for problem in _problems_of(entry, path.parent):
                 if problems.setdefault(problem.name, problem) is not problem:
                     raise InputError(f"two problems are called {problem.name!r}: give one a 'name'")
@@ -93,6 +97,12 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
         check_shift_allowed(settings["feature_scaling"], settings["fit_intercept"])
     with blamed("recipe"):
         scorer_for(settings["recipe"], settings["fit_intercept"], settings["scaling"])
+    for option in ("operator_costs", "max_nesting"):
+        with blamed(option):
+            Rules.of(Options(operators=settings["operators"], **{option: settings[option]}))
+    with blamed("guesses"):
+        for guess, problem in itertools.product(settings["guesses"] or (), plan.problems.values()):
+            parse(guess, problem.variables, operators=settings["operators"])
     if settings["n_jobs"] is not None:
         with blamed("n_jobs"):
             thread_count(settings["n_jobs"])
@@ -103,7 +113,8 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
 
 
 def _in_order(operators: list[str] | None) -> list[str] | None:
-    return operators and list(checked_operators(operators))
+    is_listed = operators and "default" not in operators
+    return list(checked_operators(operators or ())) if is_listed else operators
 
 
 def _spelled_out(settings: Settings) -> Settings:

@@ -20,10 +20,11 @@ from gpusr.evaluation.dataset import root_mean_square
 from gpusr.experiments.schema import MAX_ROWS, FormulaProblem, Normal, Steps, TableProblem
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import Floats, evaluate
-from gpusr.tables import read_table
+from gpusr.tables.reading import Reading
+from gpusr.tables.splitting import Split
+from gpusr.tables.table import Selection, read_table
 
 _DEFAULT_ROWS = 1000
-_MIN_ROWS = 2
 _TRAIN, _TEST, _NOISE = range(3)
 
 
@@ -32,6 +33,7 @@ class Rows:
     X: Any
     """A DataFrame."""
     y: Floats
+    weights: Floats | None = None
 
 
 class Problem(ABC):
@@ -49,16 +51,19 @@ class Problem(ABC):
     @abstractmethod
     def _test_rows(self, seed: int) -> tuple[Floats, Floats]: ...
 
+    def _weights(self, seed: int, held_out: bool) -> Floats | None:
+        return None
+
     def train(self, seed: int) -> Rows:
         X, y = self._clean_training_rows(seed)
         if noise := self.definition["noise"]:
             deviation = noise * root_mean_square(y, np.full(len(y), 1 / len(y)))
             y = y + np.random.default_rng([seed, _NOISE]).normal(0, deviation, len(y))
-        return Rows(pd.DataFrame(X, columns=self.variables), y)
+        return Rows(pd.DataFrame(X, columns=self.variables), y, self._weights(seed, False))
 
     def test(self, seed: int) -> Rows:
         X, y = self._test_rows(seed)
-        return Rows(pd.DataFrame(X, columns=self.variables), y)
+        return Rows(pd.DataFrame(X, columns=self.variables), y, self._weights(seed, True))
 
 
 def _step_count(steps: Steps) -> int:
@@ -139,43 +144,41 @@ class Formula(Problem):
         return X[finite], y[finite]
 
 
+def _as_key(setting: str) -> str:
+    return f"the key {setting}"
+
+
 class Table(Problem):
     def __init__(self, given: TableProblem, folder: Path) -> None:
         path = folder / Path(given.table).expanduser()
+        selection = Selection(given.target, given.features, given.exclude, given.weights)
+        settings = given.model_dump(include={"decimal", "encoding", "header_row", "sheet"})
         try:
-            table = read_table(path, given.target)
+            table = read_table(path, selection, Reading(**settings, spelling=_as_key))
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
-        self.variables, self.notice = tuple(table.X.columns), table.notice
-        self._X, self._y = table.X.to_numpy(), table.y.to_numpy()
-        # Copies of a row stay on one side of a split, or the test would hold training rows.
-        cells = pd.DataFrame(np.column_stack([self._X, self._y]))
-        self._groups = cells.groupby(list(cells), sort=False).ngroup().to_numpy()
-        self._distinct = int(self._groups.max()) + 1
-        share = given.test_fraction
-        self._held_out = max(round(share * self._distinct), _MIN_ROWS) if share else 0
-        if share and self._distinct - self._held_out < _MIN_ROWS:
-            raise InputError(
-                f"{path} has {self._distinct} distinct row(s), too few for this split: "
-                "lower test_fraction, or set it to 0"
-            )
+        self.variables, self.notices = tuple(table.X.columns), table.notices
+        self._X, self._y, self._row_weights = table.X.to_numpy(), table.y.to_numpy(), table.weights
+        self._split = Split(table, given.test_fraction, "test_fraction")
+        weights = [] if table.weights is None else [table.weights]
+        cells = np.column_stack([self._X, self._y, *weights])
         self.definition = {
             "name": given.name or path.stem,
             "target": table.y.name,
             "features": list(self.variables),
-            "data": hashlib.sha256(cells.to_numpy().astype("<f8").tobytes()).hexdigest(),
-            "test_fraction": float(share),
+            "data": hashlib.sha256(cells.astype("<f8").tobytes()).hexdigest(),
+            "test_fraction": float(given.test_fraction),
             "noise": float(given.noise),
         }
 
-    def _is_held_out(self, seed: int) -> Any:
-        order = np.random.default_rng([seed, _TEST]).permutation(self._distinct)
-        return order[self._groups] < self._held_out
-
     def _clean_training_rows(self, seed: int) -> tuple[Floats, Floats]:
-        kept = ~self._is_held_out(seed)
+        kept = ~self._split.is_held_out(seed)
         return self._X[kept], self._y[kept]
 
     def _test_rows(self, seed: int) -> tuple[Floats, Floats]:
-        kept = self._is_held_out(seed)
+        kept = self._split.is_held_out(seed)
         return self._X[kept], self._y[kept]
+
+    def _weights(self, seed: int, held_out: bool) -> Floats | None:
+        weights = self._row_weights
+        return None if weights is None else weights[self._split.is_held_out(seed) == held_out]

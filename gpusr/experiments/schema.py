@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, create_model, model_validator
 
-from gpusr.errors import unknown_name
+from gpusr.errors import InputError, unknown_name
 from gpusr.experiments.validation import ALLOW_EXPONENT, Section, fault, one_of
+from gpusr.expression.definitions import SIGNS, checked_operators
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
 from gpusr.options import Options
 
@@ -19,6 +20,24 @@ Programs = Annotated[int, Field(ge=1, le=10_000_000), ALLOW_EXPONENT]
 Noise = Annotated[float, Field(ge=0)]
 OperatorName: Any = Literal[tuple(BY_NAME)]
 Operators = Annotated[list[OperatorName], Field(min_length=1)]
+
+
+def _definable(operators: list[str]) -> list[str]:
+    try:
+        checked_operators(operators)
+    except InputError as error:
+        raise fault(error) from None
+    return operators
+
+
+_SearchOperator: Any = one_of(
+    {
+        "name": Literal[(*BY_NAME, "default", *SIGNS)],
+        "definition": Annotated[str, Field(pattern="=")],
+    },
+    lambda given: "definition" if isinstance(given, str) and "=" in given else "name",
+)
+SearchOperators = Annotated[list[_SearchOperator], Field(min_length=1), AfterValidator(_definable)]
 
 
 def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
@@ -84,6 +103,17 @@ class TableProblem(Section):
     table: Name
     """A path, relative to this file."""
     target: Name
+    """A column's name, or its position from 1."""
+    features: list[Name] = Field([])
+    """By default, every other column of numbers."""
+    exclude: list[Name] = Field([])
+    weights: Name | None = None
+    """The column that holds each row's weight."""
+    decimal: Literal[".", ","] | None = None
+    encoding: Name | None = None
+    header_row: int | None = Field(None, ge=0)
+    """The row of names, from 1, or 0 if there is none."""
+    sheet: Name | None = None
     test_fraction: float = Field(0.25, ge=0, lt=1)
     noise: Noise = 0
     """Gaussian, on training rows, as a share of the target's RMS."""
@@ -171,7 +201,7 @@ def _option_fields(as_lists: bool) -> dict[str, Any]:
     declared: dict[str, Any] = {}
     for option in fields(Options):
         kind: Any = (
-            Operators | None
+            SearchOperators | None
             if option.name == "operators"
             else Annotated[option.type, ALLOW_EXPONENT]
         )

@@ -32,7 +32,7 @@ def failure(run: Run, status: str, error: str) -> Finished:
 
 
 def _members(models: list[Model], test: Rows) -> list[Member]:
-    held_out = Dataset.read(test.X, test.y) if len(test.y) else None
+    held_out = Dataset.read(test.X, test.y, test.weights) if len(test.y) else None
 
     def member(model: Model) -> Member:
         rmse, r2 = held_out.errors_of(model.predict(test.X)) if held_out else (None, None)
@@ -57,7 +57,7 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
         Options(**run.settings), random_state=run.seed, n_jobs=threads, feature_ranges=ranges
     )
     train, started = problem.train(run.seed), time.monotonic()
-    outcome = fit(train.X, train.y, None, options)
+    outcome = fit(train.X, train.y, train.weights, options)
     seconds = time.monotonic() - started
     if outcome.interrupted:
         return failure(run, "failed", "it was interrupted")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusr.expression.operators import BY_NAME
+from gpusr.expression.operators import operator_named
 from gpusr.expression.program import Program, fold
 from gpusr.expression.simple_numbers import tidied
 
@@ -242,7 +242,7 @@ def apply(name: str, *arguments: Sum) -> Sum:
     if not first.terms and not last.terms:
         with np.errstate(all="ignore"):
             values = np.array([argument.constant for argument in arguments])
-            return number(float(BY_NAME[name].numpy(np, *values)))
+            return number(float(operator_named(name).numpy(np, *values)))
     if name in _POWERS or (name == "pow" and not last.terms):
         return power(first, _POWERS.get(name, last.constant))
     match name:

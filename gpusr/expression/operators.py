@@ -14,6 +14,12 @@ class Operator:
     arity: int
     numpy: Callable[..., Any]
     sympy: Callable[..., Any]
+    body: tuple[Any, ...] = ()
+    """For one of the user's operators, its program. Its name is then its whole definition."""
+
+    @property
+    def symbol(self) -> str:
+        return self.name.partition("(")[0]
 
 
 def _arithmetic(name: str, arity: int, function: Callable[..., Any]) -> Operator:
@@ -68,3 +74,14 @@ OPCODES = {name: opcode for opcode, name in enumerate(NODE_NAMES)}
 
 # The kernels index a program's nodes with one byte.
 MAX_SIZE = 255
+# How many operators of each arity a user may define, and the nodes of each.
+MAX_DEFINED, MAX_BODY = 8, 60
+
+
+def operator_named(name: str) -> Operator:
+    """A node carries the whole definition of a user's operator, so no registry is needed."""
+    if name in BY_NAME:
+        return BY_NAME[name]
+    from gpusr.expression.definitions import definition
+
+    return definition(name)

@@ -5,10 +5,10 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gpusr.errors import InputError, unknown_name
-from gpusr.expression.operators import BY_NAME, MAX_SIZE
+from gpusr.expression.operators import BY_NAME, MAX_SIZE, operator_named
 from gpusr.expression.printing import INTEGER_POWERS
 from gpusr.expression.program import Node, Program, constant
 
@@ -18,11 +18,14 @@ _QUOTED_NAME = re.compile(r"`((?:[^`]|``)*)`")
 _TOO_DEEP = "it is too long or too deep: brackets nest at most 200 levels"
 
 
-def parse(text: str, variables: Sequence[str], max_size: int = MAX_SIZE) -> Program:
+def parse(
+    text: str, variables: Sequence[str], max_size: int = MAX_SIZE, operators: Iterable[str] = ()
+) -> Program:
+    """The formula may call the built-in operators, and any definitions among `operators`."""
     if not isinstance(text, str):
         raise InputError(f"a formula must be text, not {type(text).__name__}")
     try:
-        return _Parser(variables, max_size).parse(text)
+        return _Parser(variables, max_size, operators).parse(text)
     except InputError as error:
         shown = text if len(text) <= 60 else text[:57] + "..."
         raise InputError(f"in formula {shown!r}: {error}") from None
@@ -33,7 +36,8 @@ def _integer(node: ast.expr) -> int | None:
 
 
 class _Parser:
-    def __init__(self, variables: Sequence[str], max_size: int) -> None:
+    def __init__(self, variables: Sequence[str], max_size: int, operators: Iterable[str]) -> None:
+        self.operators = BY_NAME | {each.symbol: each for each in map(operator_named, operators)}
         self.variables = variables
         self.max_size = max_size
         # Python normalises identifiers, so the micro sign arrives as a Greek mu.
@@ -102,11 +106,11 @@ class _Parser:
             case ast.BinOp(op=op) | ast.UnaryOp(op=op):
                 raise unknown_name("operator", type(op).__name__, BY_NAME)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
-                if name not in BY_NAME:
-                    raise unknown_name("operator", name, BY_NAME)
-                if len(arguments) != (arity := BY_NAME[name].arity):
+                if name not in self.operators:
+                    raise unknown_name("operator", name, self.operators)
+                if len(arguments) != (arity := self.operators[name].arity):
                     raise InputError(f"{name} takes {arity} argument(s), not {len(arguments)}")
-                return Node(name), arguments
+                return Node(self.operators[name].name), arguments
         raise InputError(
             "only numbers, variables, + - * / ** and calls of operators such as sin(x) are allowed"
         )

@@ -1,9 +1,8 @@
 """Programs as Python text that parses back to the same program."""
 
 import keyword
-import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 
 from gpusr.expression.operators import Operator
@@ -27,6 +26,7 @@ _INFIX = {
     "div": ("/", _Level.PRODUCT),
 }
 INTEGER_POWERS = {"square": 2, "cube": 3}
+WRITTEN_WITH_SIGNS = (*_INFIX, *INTEGER_POWERS, "neg", "inv", "pow")
 
 
 def quote_name(name: str) -> str:
@@ -41,8 +41,8 @@ def _at_least(level: int, text: _Text) -> str:
     return text[0] if text[1] >= level else f"({text[0]})"
 
 
-def _number(value: float) -> _Text:
-    return repr(value), _Level.SIGN if math.copysign(1, value) < 0 else _Level.NUMBER
+def _number(text: str) -> _Text:
+    return text, _Level.SIGN if text.startswith("-") else _Level.NUMBER
 
 
 def _apply(operator: Operator, arguments: list[_Text]) -> _Text:
@@ -60,8 +60,26 @@ def _apply(operator: Operator, arguments: list[_Text]) -> _Text:
     if name == "pow" or name in INTEGER_POWERS:
         exponent = INTEGER_POWERS.get(name) or _at_least(_Level.NUMBER, last)
         return f"{_at_least(_Level.NUMBER, first)}**{exponent}", _Level.POWER
-    return f"{name}({', '.join(text for text, _ in arguments)})", _Level.ATOM
+    return f"{operator.symbol}({', '.join(text for text, _ in arguments)})", _Level.ATOM
+
+
+def printed(
+    program: Program,
+    number: Callable[[float], str],
+    variable: Callable[[int], str],
+    calls: Mapping[str, str],
+) -> str:
+    """In a language like Python, but for the operators that `calls` has a template for."""
+
+    def apply(operator: Operator, arguments: list[_Text]) -> _Text:
+        if operator.name not in calls:
+            return _apply(operator, arguments)
+        return calls[operator.name].format(*(text for text, _ in arguments)), _Level.ATOM
+
+    return fold(program, lambda c: _number(number(c)), lambda i: (variable(i), _Level.ATOM), apply)[
+        0
+    ]
 
 
 def to_text(program: Program, variables: Sequence[str]) -> str:
-    return fold(program, _number, lambda i: (quote_name(variables[i]), _Level.ATOM), _apply)[0]
+    return printed(program, repr, lambda index: quote_name(variables[index]), {})

@@ -1,9 +1,9 @@
 """One formula, as a tuple of nodes in postfix order."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from gpusr.expression.operators import BY_NAME, Operator
+from gpusr.expression.operators import BY_NAME, Operator, operator_named
 
 T = TypeVar("T")
 
@@ -35,9 +35,27 @@ def fold(
         elif name == "variable":
             stack.append(on_variable(int(operand)))
         else:
-            operator = BY_NAME[name]
+            operator = operator_named(name)
             stack[-operator.arity :] = [on_operator(operator, stack[-operator.arity :])]
     return stack[0]
+
+
+def definitions_in(program: Program) -> tuple[str, ...]:
+    """Those of the user's operators that it calls."""
+    names = (name for name, _ in program if name not in ("constant", "variable", *BY_NAME))
+    return tuple(dict.fromkeys(names))
+
+
+def expanded(program: Program) -> Program:
+    """With each of the user's operators replaced by its formula."""
+
+    def apply(operator: Operator, arguments: list[Program]) -> Program:
+        if not operator.body:
+            return (*(node for argument in arguments for node in argument), Node(operator.name))
+        parts = (arguments[int(n.operand)] if n.name == "variable" else (n,) for n in operator.body)
+        return tuple(node for part in parts for node in part)
+
+    return fold(program, lambda c: (constant(c),), lambda i: (Node("variable", i),), apply)
 
 
 def top_level_parts(program: Program, joins: Collection[str]) -> list[Program]:
@@ -52,6 +70,14 @@ def top_level_parts(program: Program, joins: Collection[str]) -> list[Program]:
         return (node,), [(node,)]
 
     return fold(program, lambda c: leaf(constant(c)), lambda i: leaf(Node("variable", i)), apply)[1]
+
+
+def renumbered(program: Program, places: Mapping[int, int]) -> Program:
+    """With each variable's index replaced."""
+    return tuple(
+        Node("variable", places[int(node.operand)]) if node.name == "variable" else node
+        for node in program
+    )
 
 
 def scaled(program: Program, slope: float, intercept: float) -> Program:

@@ -6,9 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.expression.operators import Operator
-from gpusr.expression.program import Program, fold
+from gpusr.expression.program import Node, Program, constant, fold
 
 Floats = NDArray[np.float64]
+
+
+def folded(program: Program) -> Program:
+    """With each part that holds no variable as one number, which may be infinite or NaN."""
+
+    def apply(operator: Operator, arguments: list[Program]) -> Program:
+        whole = (*(node for argument in arguments for node in argument), Node(operator.name))
+        if any(node.name == "variable" for node in whole):
+            return whole
+        return (constant(evaluate(whole, np.empty((1, 0)))[0]),)
+
+    return fold(program, lambda c: (constant(c),), lambda i: (Node("variable", i),), apply)
 
 
 def evaluate(

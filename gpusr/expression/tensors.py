@@ -1,7 +1,7 @@
 """Many programs as padded tensors, and the checks that make them safe for a kernel to read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,20 +51,26 @@ class Tensors:
     def __getitem__(self, rows: Any) -> "Tensors":
         return self.map(lambda array: array[rows])
 
-    def programs(self) -> list[Program]:
+    def programs(self, names: Sequence[str] = NODE_NAMES) -> list[Program]:
         """For tensors on the host."""
         rows = zip(self.opcodes.tolist(), self.operands.tolist(), self.lengths, strict=True)
         return [
-            tuple(Node(NODE_NAMES[opcodes[i]], operands[i]) for i in range(length))
+            tuple(Node(names[opcodes[i]], operands[i]) for i in range(length))
             for opcodes, operands, length in rows
         ]
 
 
-def pack(programs: Sequence[Program], width: int | None = None) -> Tensors:
+def program_bytes(width: int) -> int:
+    return 9 * width + 4
+
+
+def pack(
+    programs: Sequence[Program], width: int | None = None, opcodes: Mapping[str, int] = OPCODES
+) -> Tensors:
     width = width or max(map(len, programs), default=1)
     tensors = Tensors.empty(np, len(programs), width).map(np.zeros_like)
     for row, program in enumerate(programs):
-        tensors.opcodes[row, : len(program)] = [OPCODES[node.name] for node in program]
+        tensors.opcodes[row, : len(program)] = [opcodes[node.name] for node in program]
         tensors.operands[row, : len(program)] = [node.operand for node in program]
         tensors.lengths[row] = len(program)
     return tensors

@@ -1,16 +1,43 @@
 """`Model`: one formula in the user's units and column names."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from gpusr.errors import InputError
-from gpusr.evaluation.dataset import bind_columns, column_names, feature_matrix
+from gpusr.arrays import whole_number
+from gpusr.errors import InputError, unknown_name
+from gpusr.evaluation.dataset import Dataset, bind_columns, column_names, feature_matrix
 from gpusr.expression.printing import to_text
-from gpusr.expression.program import Program, round_constants
-from gpusr.expression.reference import Floats, evaluate
-from gpusr.expression.symbolic import to_latex, to_sympy
-from gpusr.model.storage import Record, read_record, write_record
+from gpusr.expression.program import definitions_in, expanded, round_constants
+from gpusr.expression.reference import Floats, evaluate, folded
+from gpusr.expression.symbolic import to_latex, to_sympy, to_sympy_text
+from gpusr.model.exports import FORMATS, c, excel, python
+from gpusr.model.storage import Record, as_json, read_records, write_record
+
+_SOURCES = {
+    "python": python.to_numpy,
+    "numpy": python.to_numpy,
+    "torch": python.to_torch,
+    "jax": python.to_jax,
+    "c": c.to_c,
+    "excel": excel.to_excel,
+    "excel-cells": excel.to_cells,
+}
+
+
+def predictions(record: Record, X: Any, who: str) -> Floats:
+    names, variables = column_names(X), record.variables
+    if names and (record.named or set(variables) <= set(names)):
+        labels = list(X.columns)
+        X = X[[labels[i] for i in bind_columns(variables, names, len(names))]]
+    features = feature_matrix(X)
+    if features.shape[1] != len(variables):
+        raise InputError(
+            f"X has {features.shape[1]} features, but {who} is expecting "
+            f"{len(variables)} features as input"
+        )
+    return evaluate(record.program, features)
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +60,16 @@ class Model:
         return len(self._record.program)
 
     @property
+    def complexity(self) -> int:
+        """The size, with each operator at its cost in `operator_costs`."""
+        return self._record.complexity
+
+    @property
+    def definitions(self) -> tuple[str, ...]:
+        """Those of the user's own operators that the formula calls."""
+        return definitions_in(self._record.program)
+
+    @property
     def variables(self) -> tuple[str, ...]:
         """The columns that it was fitted on."""
         return self._record.variables
@@ -49,39 +86,65 @@ class Model:
 
     def predict(self, X: Any) -> Floats:
         """Evaluate in float64. Where both fit and X have column names, they are matched."""
-        names = column_names(X)
-        if names and (self._record.named or set(self.variables) <= set(names)):
-            labels = list(X.columns)
-            X = X[[labels[i] for i in bind_columns(self.variables, names, len(names))]]
-        features = feature_matrix(X)
-        if features.shape[1] != len(self.variables):
-            raise InputError(
-                f"X has {features.shape[1]} features, but the model is expecting "
-                f"{len(self.variables)} features as input"
-            )
-        return evaluate(self._record.program, features)
+        return predictions(self._record, X, "the model")
 
     def sympy(self) -> Any:
         return to_sympy(self._record.program, self.variables)
 
     def latex(self) -> str:
         """The formula with the digits of `str(model)`."""
-        return to_latex(self._displayed(), self.variables)
+        return to_latex(self._record.program, self.variables, self._record.digits)
+
+    def export(self, to: str) -> str:
+        """The formula as text for another tool: sympy, latex, numpy, c, excel, torch, jax, ..."""
+        record = self._record
+        if to not in FORMATS:
+            raise unknown_name("format", to, FORMATS)
+        if to == "sympy":
+            return to_sympy_text(record.program, self.variables)
+        if to in _SOURCES:
+            return _SOURCES[to](record, folded(expanded(record.program)))
+        return self.latex() if to == "latex" else as_json(record)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, which `gpusr.load` reads."""
         write_record(self._record, path)
 
-    def _displayed(self) -> Program:
-        return round_constants(self._record.program, self._record.digits)
-
     def __str__(self) -> str:
-        return to_text(self._displayed(), self.variables)
+        return to_text(round_constants(self._record.program, self._record.digits), self.variables)
 
     def __repr__(self) -> str:
         return f"<Model {self} (size {self.size}, R² {self.r2:.6g})>"
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a saved model. Nothing in the file is executed."""
-    return Model(read_record(path))
+def described(records: Sequence[Record], data: Dataset, target: str | None) -> list[Model]:
+    """With what they were trained on."""
+    used = {column for record in records for column in record.used_columns}
+    values = ((column, data.X[data.weights > 0, column]) for column in used)
+    ranges = {i: (data.variables[i], float(x.min()), float(x.max())) for i, x in values}
+    return [
+        Model(
+            replace(
+                record, target=target, ranges=tuple(map(ranges.__getitem__, record.used_columns))
+            )
+        )
+        for record in records
+    ]
+
+
+def best_within(models: Sequence[Model], size: int) -> Model:
+    size = whole_number(size, "the size", 1, 2**31)
+    within = [model for model in models if model.size <= size]
+    if not within:
+        sizes = ", ".join(str(model.size) for model in models)
+        raise InputError(f"no model has a size up to {size}: there is only {sizes}")
+    return min(within, key=lambda model: model._record.rmse)
+
+
+def load(path: str | os.PathLike[str], *, size: int | None = None) -> Model:
+    """Read a saved model. Nothing in the file is executed.
+
+    `size` takes the most accurate model up to that size, from the front that `gpusr fit` saves.
+    """
+    record, front = read_records(path)
+    return Model(record) if size is None else best_within(list(map(Model, front)), size)

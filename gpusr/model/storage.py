@@ -3,13 +3,15 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from gpusr.errors import InputError, too_new
-from gpusr.expression.operators import BY_NAME
+from gpusr.expression.definitions import definition
+from gpusr.expression.operators import BY_NAME, MAX_SIZE, operator_named
 from gpusr.expression.printing import to_text
 from gpusr.expression.program import Node, Program, constant
 from gpusr.expression.tensors import checked_names
@@ -17,6 +19,9 @@ from gpusr.files import write_atomically
 
 FORMAT, VERSION = "gpusr-model", 1
 ALL_DIGITS = 17
+# The members of a stored front take these from the model that holds them.
+_SHARED = ("format", "version", "variables", "named", "target", "unnamed_width")
+_DAMAGED = "it is damaged: a field is missing or has the wrong type"
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,21 @@ class Record:
     r2: float
     digits: int = ALL_DIGITS
     """The significant digits to display."""
+    surcharge: int = 0
+    """What its operators cost beyond a node each."""
+    target: str | None = None
+    ranges: tuple[tuple[str, float, float], ...] = ()
+    """For each variable in the formula, its least and greatest value in training."""
+    unnamed_width: int | None = None
+    """The columns of the training file, if that had no header."""
+
+    @property
+    def complexity(self) -> int:
+        return len(self.program) + self.surcharge
+
+    @property
+    def used_columns(self) -> list[int]:
+        return sorted({int(node.operand) for node in self.program if node.name == "variable"})
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickles hold the versioned document too, so that they outlive changes to this class.
@@ -41,6 +61,12 @@ def to_document(record: Record) -> dict[str, Any]:
             return {"variable": record.variables[int(node.operand)]}
         return {"constant": node.operand} if node.name == "constant" else {"operator": node.name}
 
+    optional = {
+        "target": record.target,
+        "ranges": {name: [low, high] for name, low, high in record.ranges},
+        "surcharge": record.surcharge,
+        "unnamed_width": record.unnamed_width,
+    }
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -50,6 +76,7 @@ def to_document(record: Record) -> dict[str, Any]:
         "rmse": record.rmse,
         "r2": record.r2,
         "digits": record.digits,
+        **{key: value for key, value in optional.items() if value},
         "nodes": [stored(node) for node in record.program],
     }
 
@@ -63,13 +90,42 @@ def _program(nodes: list[Any], variables: tuple[str, ...]) -> Program:
                 return Node("variable", variables.index(name))
             case {"operator": str(name)} if name in BY_NAME:
                 return Node(name)
-        raise InputError(f"it has an unknown node, {stored!r}")
+            case {"operator": str(text)} if "=" in text:
+                return Node(definition(text).name)
+        raise InputError(f"it has an unknown node, {stored!r:.80}")
+
+    def growth(name: str) -> int:
+        return 1 if name in ("constant", "variable") else 1 - operator_named(name).arity
 
     program = tuple(map(read, nodes))
-    depths = list(accumulate(1 - BY_NAME[n].arity if n in BY_NAME else 1 for n, _ in program))
-    if depths[-1:] != [1] or min(depths) < 1:
-        raise InputError("its nodes do not form one tree")
+    depths = list(accumulate(growth(name) for name, _ in program))
+    if depths[-1:] != [1] or min(depths) < 1 or len(program) > MAX_SIZE:
+        raise InputError(f"its nodes do not form one tree of up to {MAX_SIZE}")
     return program
+
+
+def _optional_fields(document: dict[str, Any], variables: tuple[str, ...]) -> dict[str, Any]:
+    def checked_range(name: str, ends: Any) -> tuple[str, float, float]:
+        match ends:
+            case [float() | int() as low, float() | int() as high] if name in variables:
+                return name, float(low), float(high)
+        raise InputError(_DAMAGED)
+
+    match {"target": None, "ranges": {}, "surcharge": 0, "unnamed_width": None} | document:
+        case {
+            "target": str() | None as target,
+            "ranges": dict(ranges),
+            "surcharge": int(surcharge),
+            "unnamed_width": int() | None as width,
+        }:
+            spans = tuple(checked_range(*each) for each in ranges.items())
+            return {
+                "target": target,
+                "ranges": spans,
+                "surcharge": surcharge,
+                "unnamed_width": width,
+            }
+    raise InputError(_DAMAGED)
 
 
 def from_document(document: Any) -> Record:
@@ -91,19 +147,36 @@ def from_document(document: Any) -> Record:
             text = to_text(program, variables)
             if document.get("formula", text) != text:
                 raise InputError("its formula differs from its nodes, so one of them was edited")
-            return Record(program, variables, named, float(rmse), float(r2), digits)
+            rest = _optional_fields(document, variables)
+            return Record(program, variables, named, float(rmse), float(r2), digits, **rest)
         case {"format": "gpusr-model"}:
-            raise InputError("it is damaged: a field is missing or has the wrong type")
+            raise InputError(_DAMAGED)
     raise InputError("it is not a gpusr model")
 
 
-def write_record(record: Record, path: str | os.PathLike[str]) -> None:
-    write_atomically(path, json.dumps(to_document(record), indent=1, allow_nan=False) + "\n")
+def as_json(record: Record, front: Sequence[Record] = ()) -> str:
+    document = to_document(record)
+    if front:
+        members = map(to_document, front)
+        document["front"] = [{k: v for k, v in m.items() if k not in _SHARED} for m in members]
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
-def read_record(path: str | os.PathLike[str]) -> Record:
+def write_record(
+    record: Record, path: str | os.PathLike[str], front: Sequence[Record] = ()
+) -> None:
+    write_atomically(path, as_json(record, front))
+
+
+def read_records(path: str | os.PathLike[str]) -> tuple[Record, list[Record]]:
+    """The model, and the front that it was chosen from, which may be the model alone."""
     try:
-        return from_document(json.loads(Path(path).read_bytes()))
+        document = json.loads(Path(path).read_bytes())
+        record, members = from_document(document), document.get("front", [])
+        if not isinstance(members, list) or not all(isinstance(each, dict) for each in members):
+            raise InputError(_DAMAGED)
+        shared = {key: document[key] for key in _SHARED if key in document}
+        return record, [from_document(member | shared) for member in members] or [record]
     except InputError as error:
         raise InputError(f"cannot load {path}: {error}") from None
     except (ValueError, OverflowError, RecursionError) as error:

@@ -10,17 +10,17 @@ _MARGIN = 1 - 1e-9
 class Archive:
     def __init__(self, verifier: Verifier) -> None:
         self._verifier = verifier
-        self._by_size = {1: verifier.constant_model()}
+        self.by_size = {1: verifier.constant_model()}
 
     def offer(self, record: Record) -> None:
-        holder = self._by_size.get(len(record.program))
+        holder = self.by_size.get(record.complexity)
         if holder is None or record.rmse < holder.rmse:
-            self._by_size[len(record.program)] = record
+            self.by_size[record.complexity] = record
 
     def front(self) -> list[Record]:
         """From the smallest model up, each more accurate than the one before."""
-        front = [self._by_size[1]]
-        for _, record in sorted(self._by_size.items()):
+        front = [self.by_size[1]]
+        for _, record in sorted(self.by_size.items()):
             if (
                 front[-1].rmse > self._verifier.exact_rmse
                 and record.rmse < _MARGIN * front[-1].rmse

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,10 @@ from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import Program, round_constants
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.spelling import Speller
-from gpusr.expression.tensors import pack
-from gpusr.options import Options, operators_of, size_limit
+from gpusr.options import Options, size_limit
 from gpusr.search.description import Description
 from gpusr.search.ingredients import uses
+from gpusr.search.snapshot import restored_programs, stored_programs
 from gpusr.search.variables import Variables
 
 _ITERATIONS = 12
@@ -41,8 +42,16 @@ class Candidate:
     program: Program
     """Over the variables of a finished formula."""
     size: int
+    """With the costs of its operators."""
     rmse: float
     nats: float
+
+    def stored(self) -> list[Any]:
+        return [*stored_programs([self.program]), self.size, self.rmse, self.nats]
+
+    @classmethod
+    def restored(cls, stored: list[Any]) -> "Candidate":
+        return cls(restored_programs(stored[:1])[0], *stored[1:])
 
 
 class Candidates:
@@ -52,8 +61,11 @@ class Candidates:
         self._options, self._variables, self.description = options, variables, description
         self._backend = CpuBackend(options.n_jobs)
         features = variables.finished_values(data.X)
-        self._regression = Regression(self._backend, features, data.y, data.weights)
-        self._speller = Speller(operators_of(options))
+        self._rules = rules = description.rules
+        self._regression = Regression(
+            self._backend, features, data.y, data.weights, alphabet=rules.alphabet
+        )
+        self._speller = Speller(rules.operators)
         self._ranges = variables.finished_ranges if options.interval_arithmetic else None
         self._iterations = _ITERATIONS * uses("constants")
         self.by_size: dict[int, Candidate] = {}
@@ -87,7 +99,9 @@ class Candidates:
             program, size = self._speller.spell(
                 form, _FREE_COEFFICIENTS[options.scaling], has_intercept
             )
-            if size <= size_limit(options) and len(self._variables.in_columns(program)) <= MAX_SIZE:
+            fits = size + self._rules.surcharge(program) <= size_limit(options)
+            fits = fits and len(self._variables.in_columns(program)) <= MAX_SIZE
+            if fits and not self._rules.breach(program):
                 return program
         return None
 
@@ -121,7 +135,8 @@ class Candidates:
 
     def add(self, program: Program, rmse: float) -> Candidate:
         written = self._variables.in_columns(program)
-        candidate = Candidate(program, len(written), rmse, self.description.nats(written, rmse))
+        size, nats = self._rules.complexity(written), self.description.nats(written, rmse)
+        candidate = Candidate(program, size, rmse, nats)
         holder = self.by_size.get(candidate.size)
         if holder is None or (candidate.nats, rmse) < (holder.nats, holder.rmse):
             self.by_size[candidate.size] = candidate
@@ -139,7 +154,8 @@ class Candidates:
         """
         if not programs:
             return []
-        tensors, unit = pack(programs), self._regression.unit
+        alphabet, unit = self._rules.alphabet, self._regression.unit
+        tensors = alphabet.pack(programs)
         frozen = np.zeros(tensors.opcodes.shape, np.bool_)
         for row, program in zip(frozen, programs, strict=True):
             row[: len(program)] = [
@@ -160,7 +176,8 @@ class Candidates:
             frozen=frozen,
         )
         if self._ranges is not None:
-            losses[np.isnan(enclose(self._backend, tensors, self._ranges)[:, 0])] = np.inf
+            bounds = enclose(self._backend, tensors, self._ranges, alphabet.bodies)
+            losses[np.isnan(bounds[:, 0])] = np.inf
         errors = [unit * math.sqrt(loss) for loss in losses.tolist()]
-        pairs = zip(tensors.programs(), errors, strict=True)
+        pairs = zip(alphabet.programs(tensors), errors, strict=True)
         return [pair if math.isfinite(pair[1]) else None for pair in pairs]

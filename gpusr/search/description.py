@@ -5,19 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.operators import BY_NAME, MAX_SIZE
 from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
+from gpusr.rules import Rules
 from gpusr.search.verification import Verifier
 
 # Minus the log of how often a law's symbol is of each kind.
 # Arithmetic comes cheaper by log 2, as a + b and b + a are one formula.
 _VARIABLE_NATS, _OTHER_FUNCTION_NATS = 1.2, 5.5
 _OPERATOR_NATS = {
+    **dict.fromkeys(BY_NAME, _OTHER_FUNCTION_NATS),
     **dict.fromkeys(("add", "sub", "mul", "div", "neg"), 1.3),
     **dict.fromkeys(("inv", "square", "cube", "sqrt", "pow"), 3.0),
     **dict.fromkeys(("exp", "log"), 4.5),
 }
+# Users define the operators that they expect, and each unit of a cost counts as a typical node.
+_DEFINED_NATS, _NATS_PER_COST = 3.0, 2.5
 # What any number costs before its digits.
 _NUMBER_NATS = 1.0
 # What rounding may leave of an exact formula that is badly conditioned, as a share of the spread.
@@ -54,6 +58,7 @@ class Description:
     """Errors up to this count as none."""
     written_rmse: float
     """What writing the target down has added to it."""
+    rules: Rules
 
     @classmethod
     def of(cls, verifier: Verifier, columns: int) -> "Description":
@@ -61,9 +66,8 @@ class Description:
         deviation = max(verifier.deviation, exact)
         step = _last_place(verifier.target[: _ROWS_PER_CONSTANT * MAX_SIZE].tolist())
         written = min(step / math.sqrt(12), deviation)
-        return cls(
-            verifier.rows, columns, verifier.mean, deviation, verifier.exact_rmse, exact, written
-        )
+        errors = verifier.exact_rmse, exact, written
+        return cls(verifier.rows, columns, verifier.mean, deviation, *errors, verifier.rules)
 
     def saved_per_row(self, rmse: float) -> float:
         return math.log(self.deviation) - math.log(max(rmse, self.exact_rmse))
@@ -82,8 +86,8 @@ class Description:
         costs = map(simple_cost, constants)
         numbers = sum(fitted if cost is None else min(cost, fitted) for cost in costs)
         variable = _VARIABLE_NATS + math.log(self.columns)
-        symbols = sum(
-            variable if name == "variable" else _OPERATOR_NATS.get(name, _OTHER_FUNCTION_NATS)
+        symbols = _NATS_PER_COST * self.rules.surcharge(program) + sum(
+            variable if name == "variable" else _OPERATOR_NATS.get(name, _DEFINED_NATS)
             for name, _ in program
             if name != "constant"
         )

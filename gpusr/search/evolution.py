@@ -1,15 +1,20 @@
 """A population that stays on its back end from generation to generation."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from gpusr.backends.signatures import STATISTICS
 from gpusr.evaluation.scorer import Results, Scorer
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
-from gpusr.expression.tensors import Tensors
+from gpusr.expression.tensors import Tensors, program_bytes
 from gpusr.grammar import EDIT_COST, Grammar
-from gpusr.options import Options, operators_of, size_limit
+from gpusr.options import Options, size_limit
+from gpusr.rules import Rules
 from gpusr.search.champions import Champion, find_champions
 from gpusr.search.multiple import MultipleScorer
+from gpusr.search.snapshot import State
 
 _TOURNAMENT_SIZE = 5
 _CROSSOVER_PROBABILITY = 0.5
@@ -30,13 +35,36 @@ class Evolution:
         """Programs must be defined throughout the variables' `ranges`, if there are any."""
         self._scorer, self._seed = scorer, seed
         self._backend = backend = scorer.backend
-        self._grammar = Grammar(backend, operators_of(options), variables)
+        self._grammar = Grammar(backend, Rules.of(options), variables)
         self._offsets = scorer.table.offsets(range(variables))
         self._ranges = None if ranges is None else backend.upload(np.ascontiguousarray(ranges))
+        each = 2 * program_bytes(size_limit(options)) + 8 * len(STATISTICS) + 1
+        backend.require(size * each, "lower population_size or max_size")
         self._results = Results.empty(backend.xp, size)
         self._programs = Tensors.empty(backend.xp, size, size_limit(options))
         self._children = Tensors.empty(backend.xp, size, size_limit(options))
         self._grammar.generate(self._programs, 1, min(size_limit(options), _INITIAL_SIZE), seed)
+
+    def plant(self, programs: Sequence[Program]) -> None:
+        """In place of the first programs."""
+        planted = programs[: len(self._programs)]
+        self._write(self._grammar.alphabet.pack(planted, self._programs.width))
+
+    def _write(self, tensors: Tensors) -> None:
+        for name, array in vars(tensors).items() if len(tensors) else ():
+            getattr(self._programs, name)[: len(tensors)] = self._backend.upload(array)
+
+    def state(self, scored: int) -> State:
+        losses = self._backend.download(self._results["loss"]).copy()
+        losses[scored:] = np.inf
+        programs = self._programs.map(self._backend.download)
+        return {"losses": losses, "programs": self._grammar.alphabet.stored(programs)}
+
+    def restore(self, state: State) -> None:
+        grammar, width = self._grammar, self._programs.width
+        variables = grammar.arguments["variables"]
+        self._write(grammar.alphabet.restored(state["programs"], width, variables))
+        self._results["loss"][:] = self._backend.upload(state["losses"])
 
     def score(self, first: int, stop: int) -> None:
         programs = self._programs[first:stop]
@@ -51,7 +79,8 @@ class Evolution:
         return find_champions(self._backend, lengths, losses, scored, self._programs.width)
 
     def program(self, index: int) -> Program:
-        return self._programs[index : index + 1].map(self._backend.download).programs()[0]
+        member = self._programs[index : index + 1].map(self._backend.download)
+        return self._grammar.alphabet.programs(member)[0]
 
     def breed(self, champions: list[Champion], generation: int) -> None:
         """Replace the population. The best champions pass unchanged."""

@@ -8,6 +8,7 @@ from gpusr.expression.program import Program, round_constants
 from gpusr.search.budget import Budget
 from gpusr.search.champions import Champion
 from gpusr.search.islands import Islands
+from gpusr.search.snapshot import State, restored_programs, stored_programs
 from gpusr.search.views import View
 
 # A loss must fall to this share of the last one for the search to count as moving.
@@ -40,6 +41,21 @@ class Expedition:
         if self._loss < _PROGRESS * self._loss_at_progress:
             self._loss_at_progress, self._age_at_progress = self._loss, self.age
         return fitted
+
+    def state(self) -> State:
+        return {
+            "ages": [self.age, self._age_at_progress],
+            "losses": [self._loss, self._loss_at_progress, self._loss_at_harvest],
+            "harvested": stored_programs(self._harvested),
+            "islands": self._islands.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        self.age, self._age_at_progress = state["ages"]
+        self._loss, self._loss_at_progress, self._loss_at_harvest = state["losses"]
+        self._harvested = set(restored_programs(state["harvested"]))
+        self._islands.restore(state["islands"])
+        self._champions = self._islands.champions()
 
     @property
     def is_over(self) -> bool:

@@ -1,8 +1,10 @@
 """The default search. Scouts start afresh in each view on a few rows, and feed one long run."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +15,17 @@ from gpusr.expression.algebra import power, times
 from gpusr.expression.program import Program
 from gpusr.grammar import Grammar, checked_seed
 from gpusr.model.storage import Record
-from gpusr.options import Options, operators_of, size_limit
+from gpusr.options import Options, size_limit
+from gpusr.rules import Rules
 from gpusr.search import rationals
 from gpusr.search.budget import Budget
 from gpusr.search.expedition import Expedition
 from gpusr.search.finish import Finish
+from gpusr.search.guesses import Guesses
 from gpusr.search.ingredients import uses
-from gpusr.search.islands import ISLAND_CHILDREN, Islands
-from gpusr.search.sampling import representative, uniform
+from gpusr.search.islands import ISLAND_CHILDREN, Islands, island_bytes
+from gpusr.search.sampling import representative, uniform, without_copies
+from gpusr.search.snapshot import State, restored_programs, stored_programs
 from gpusr.search.variables import Variables
 from gpusr.search.views import InverseView, ProductView, SquareView, View
 
@@ -65,21 +70,24 @@ class _Track:
     expedition: Expedition | None = None
     starts: int = 0
     work: float = 0.0
+    origin: Any = None
+    """The state of the random numbers from which its expedition was set up."""
 
 
 class Exploration:
     def __init__(self, data: Dataset, options: Options, backend: Backend, started: float) -> None:
         self._options, self._backend = options, backend
-        self._operators = operators = operators_of(options)
+        rules = Rules.of(options)
+        self._operators = operators = rules.operators
         self._rng = np.random.default_rng(checked_seed(options.random_state))
-        weighted = data.weighted_rows()
+        weighted = without_copies(data.weighted_rows())
         self._variables = variables = Variables(weighted, options)
         variables.features(data)  # For its checks.
         self.budget = Budget.for_exploration(options, backend, len(weighted), started)
         working = representative(weighted, self.budget.working_rows, self._rng)
         self._finish = Finish(weighted, working, options, variables)
         self._rows = replace(working, X=variables.values(working.X))
-        self._grammar = Grammar(backend, operators, len(variables))
+        self._grammar = Grammar(backend, rules, len(variables))
         ranges = variables.ranges
         self._ranges = None if ranges is None else backend.upload(np.ascontiguousarray(ranges))
         self._long_run = _Track(View, _LONG_RUN_SHARE)
@@ -90,21 +98,65 @@ class Exploration:
             and view.suits(working.y, operators)
             and (view is View or options.scaling != "none")
         ]
+        children, limit = self.budget.population_size, size_limit(options)
+        scouts = (len(self._tracks) - 1) * island_bytes(children, min(limit, _SCOUT_SIZES[1]))
+        backend.require(island_bytes(children, limit) + scouts, "lower population_size or max_size")
+        self._guesses = Guesses(options, data.variables, variables)
         self._sent: set[Program] = set()
         self._immigrants: list[Program] = []
         self._generation = 0
         self._best_nats, self._best_since = math.inf, 0
         self._best = self._finish.most_accurate()
 
+    def start_from(self, earlier: Sequence[str]) -> None:
+        for guess in self._guesses.read(earlier):
+            self._finish.take_guess(guess.formula)
+            self._immigrants.append(guess.seed)
+        self._best = self._finish.most_accurate()
+
     def best(self) -> Record:
         return self._best
+
+    def finds(self) -> list[Program]:
+        return self._finish.finds()
+
+    def state(self) -> State:
+        return {
+            "random": self._rng.bit_generator.state,
+            "progress": [self._generation, self._best_nats, self._best_since],
+            "sent": stored_programs(self._sent),
+            "immigrants": stored_programs(self._immigrants),
+            "finish": self._finish.state(),
+            "tracks": [
+                {
+                    "counts": [track.share, track.starts, track.work],
+                    "origin": track.origin,
+                    "expedition": track.expedition and track.expedition.state(),
+                }
+                for track in self._tracks
+            ],
+        }
+
+    def restore(self, state: State) -> None:
+        for track, stored in zip(self._tracks, state["tracks"], strict=True):
+            if stored["expedition"]:
+                self._rng.bit_generator.state = stored["origin"]
+                track.expedition = self._start(track)
+                track.expedition.restore(stored["expedition"])
+            track.share, track.starts, track.work = stored["counts"]
+        self._rng.bit_generator.state = state["random"]
+        self._generation, self._best_nats, self._best_since = state["progress"]
+        self._sent = set(restored_programs(state["sent"]))
+        self._immigrants = restored_programs(state["immigrants"])
+        self._finish.restore(state["finish"])
+        self._best = self._finish.most_accurate()
 
     def generation(self, count: int) -> int:
         track = min(self._tracks, key=lambda track: track.work)
         expedition = track.expedition = track.expedition or self._start(track)
         is_long_run, immigrants = track is self._long_run, []
         if is_long_run:
-            immigrants, self._immigrants = self._immigrants, []
+            immigrants, self._immigrants = self._immigrants[:count], self._immigrants[count:]
         fitted = expedition.advance(count, self.budget, immigrants)
         track.work += fitted * (expedition.rows + _OVERHEAD_ROWS) / track.share
         self._generation += 1
@@ -122,6 +174,7 @@ class Exploration:
 
     def _start(self, track: _Track) -> Expedition:
         options, rng = self._options, self._rng
+        track.origin = rng.bit_generator.state
         limit, sample, relative_above = size_limit(options), self._rows, math.inf
         if track is not self._long_run:
             limit = min(limit, int(rng.integers(*_SCOUT_SIZES)))
@@ -130,7 +183,7 @@ class Exploration:
             relative_above = float(rng.choice(_RELATIVE_ABOVE))
         view = track.view(sample, options.fit_intercept or track.view is not View, relative_above)
         terms = self._terms(view.model, limit)
-        regression = view.regression(self._backend, options.dtype, terms)
+        regression = view.regression(self._backend, options.dtype, terms, self._grammar.alphabet)
         children, seed = self.budget.population_size, int(rng.integers(2**63))
         migration = _MIGRATION * (track is self._long_run)
         islands = Islands(regression, self._grammar, terms, children, seed, self._ranges, migration)

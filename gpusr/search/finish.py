@@ -1,7 +1,7 @@
 """The float64 end of the default search: from the islands' champions to the models handed over."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from gpusr.evaluation.dataset import Dataset
@@ -15,6 +15,7 @@ from gpusr.search.description import Description
 from gpusr.search.ingredients import uses
 from gpusr.search.neighbours import all_snapped, compacted
 from gpusr.search.polish import Polisher
+from gpusr.search.snapshot import State, restored_programs, stored_programs
 from gpusr.search.variables import Variables
 from gpusr.search.verification import Verifier
 
@@ -64,6 +65,30 @@ class Finish:
         last = self._candidates.front()[-1]
         return self._verifier.record(self._variables.in_columns(last.program), last.rmse)
 
+    def finds(self) -> list[Program]:
+        return [self._variables.in_columns(each.program) for each in self._candidates.front()]
+
+    def state(self) -> State:
+        return {
+            "candidates": [each.stored() for each in self._candidates.by_size.values()],
+            "promising": [each.stored() for each in self._promising],
+            "finished": stored_programs(self._polisher.finished),
+            "trials": self._polisher.trials,
+        }
+
+    def restore(self, state: State) -> None:
+        candidates = map(Candidate.restored, state["candidates"])
+        self._candidates.by_size = {each.size: each for each in candidates}
+        self._promising = [Candidate.restored(each) for each in state["promising"]]
+        self._polisher.finished = set(restored_programs(state["finished"]))
+        self._polisher.trials = state["trials"]
+
+    def take_guess(self, formula: Program) -> None:
+        """Over the user's columns. Its simple numbers are held here, and freed on the islands."""
+        with suppress(ArithmeticError):
+            form = normal_form(formula, self._variables.finished_forms)
+            self._take_forms([form] if form.terms else [])
+
     def take(self, formulas: Sequence[Program], originals: Sequence[Program | None]) -> None:
         """Formulas over the search's variables. An original stands in for one that cannot."""
         candidates = self._candidates
@@ -83,6 +108,9 @@ class Finish:
         """An expanded formula, which is often too long and has too loose bounds as it stands."""
         form = all_snapped(form, _SOLVED_TOLERANCE)
         forms = (form, compacted(form, lambda each: len(self._speller.spell(each, 0, False)[0])))
+        self._take_forms(forms)
+
+    def _take_forms(self, forms: Iterable[Sum]) -> None:
         programs = list(filter(None, map(self._candidates.spelled, forms)))
         results = self._candidates.fit(programs, [math.inf] * len(programs))
         self._promising += [self._candidates.add(*result) for result in results if result]

@@ -8,10 +8,11 @@ import numpy as np
 from gpusr.backends.signatures import CLAIMS_PER_NICHE
 from gpusr.evaluation.regression import Regression, Terms
 from gpusr.expression.program import Program
-from gpusr.expression.tensors import Array, Tensors, pack
+from gpusr.expression.tensors import Array, Tensors, program_bytes
 from gpusr.grammar import EDIT_COST, Grammar
 from gpusr.search.champions import VACANT, Champion, find_champions
 from gpusr.search.ingredients import uses
+from gpusr.search.snapshot import State
 
 ISLAND_CHILDREN = 512
 _KINDS = 8
@@ -19,6 +20,11 @@ _TOURNAMENT_SIZE = 4
 _REPEAT_PROBABILITY = 0.25
 _ITERATIONS = 5
 _TOLERANCE = 1e-3
+
+
+def island_bytes(children: int, size_limit: int) -> int:
+    niches = max(children // ISLAND_CHILDREN, 1) * size_limit * _KINDS
+    return (niches + children) * (program_bytes(size_limit) + 32) + niches * 8 * CLAIMS_PER_NICHE
 
 
 class Islands:
@@ -59,7 +65,9 @@ class Islands:
         """Make `count` children, of which the first are the immigrants."""
         width, given = self._programs.width, immigrants[:count]
         if given:
-            for name, array in vars(pack(given, width).map(self._backend.upload)).items():
+            for name, array in vars(
+                self._grammar.alphabet.pack(given, width).map(self._backend.upload)
+            ).items():
                 getattr(self._programs, name)[self._niches : self._niches + len(given)] = array
         self._generation += 1
         self._backend.launch(
@@ -114,17 +122,43 @@ class Islands:
             "homes": self._homes,
         }
         entry = {"niches": self._niches, "sizes": self._sizes, "bars": self._bars}
-        launch(
-            "claim", members, None, EDIT_COST, **programs, **contest, **entry, ranges=self._ranges
-        )
+        domain = {"ranges": self._ranges, "bodies": self._regression.bodies}
+        launch("claim", members, None, EDIT_COST, **programs, **contest, **entry, **domain)
         winners, drop = self._winners, self._drop_duplicates
         launch(
             "compete", members, None, EDIT_COST, **contest, drop_duplicates=drop, winners=winners
         )
         launch("admit", self._niches, None, EDIT_COST, **programs, **state, winners=winners)
+        return self.champions()
+
+    def champions(self) -> list[Champion]:
         return find_champions(
             self._backend, self._sizes, self._losses, self._niches, self._terms.size_limit
         )
 
     def program(self, index: int) -> Program:
-        return self._programs[index : index + 1].map(self._backend.download).programs()[0]
+        member = self._programs[index : index + 1].map(self._backend.download)
+        return self._grammar.alphabet.programs(member)[0]
+
+    def state(self) -> State:
+        """The occupied niches."""
+        download, niches = self._backend.download, slice(self._niches)
+        losses = download(self._losses[niches]).copy()
+        programs = self._programs[niches].map(download)[losses < np.inf]
+        return {
+            "generation": self._generation,
+            "losses": losses,
+            "fingerprints": download(self._fingerprints[niches]).copy(),
+            "programs": self._grammar.alphabet.stored(programs),
+        }
+
+    def restore(self, state: State) -> None:
+        grammar, width = self._grammar, self._programs.width
+        stored = grammar.alphabet.restored(state["programs"], width, grammar.arguments["variables"])
+        for name, array in vars(stored).items():
+            whole = np.zeros((self._niches, *array.shape[1:]), array.dtype)
+            whole[state["losses"] < np.inf] = array
+            getattr(self._programs, name)[: self._niches] = self._backend.upload(whole)
+        self._losses[: self._niches] = self._backend.upload(state["losses"])
+        self._fingerprints[: self._niches] = self._backend.upload(state["fingerprints"])
+        self._generation = state["generation"]

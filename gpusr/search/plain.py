@@ -1,10 +1,12 @@
 """Genetic programming as in Keijzer's paper: one population, and no fitting of constants."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from gpusr.backends.base import Backend
+from gpusr.errors import InputError
 from gpusr.evaluation.dataset import Dataset
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.evaluation.scorer import Scorer
@@ -12,12 +14,15 @@ from gpusr.expression.program import Program
 from gpusr.grammar import checked_seed
 from gpusr.model.storage import Record
 from gpusr.options import Options, size_limit
+from gpusr.rules import Rules
 from gpusr.search.archive import Archive
 from gpusr.search.budget import Budget
 from gpusr.search.champions import Champion
 from gpusr.search.description import Description
 from gpusr.search.evolution import Evolution
+from gpusr.search.guesses import Guesses
 from gpusr.search.multiple import MultipleScorer
+from gpusr.search.snapshot import State, restored_programs, stored_programs
 from gpusr.search.variables import Variables
 from gpusr.search.verification import Verifier
 
@@ -29,13 +34,16 @@ class PlainSearch:
     def __init__(self, data: Dataset, options: Options, backend: Backend, started: float) -> None:
         self._options = options
         self._columns = len(data.variables)
+        has_definitions = bool(Rules.of(options).alphabet.defined)
+        if has_definitions and options.recipe == "keijzer":
+            raise InputError("recipe 'keijzer' has only the built-in operators: define none")
         weighted = data.weighted_rows()
         self._variables = variables = Variables(weighted, options)
         kind = scorer_for(options.recipe, options.fit_intercept, options.scaling)
         features = variables.features(data)
         self._scorer: Scorer | MultipleScorer = (
             MultipleScorer(backend, weighted, variables, options)
-            if options.scaling == "multiple"
+            if options.scaling == "multiple" or has_definitions
             else kind(
                 backend,
                 data,
@@ -62,14 +70,39 @@ class PlainSearch:
         resolution = 4 * float(np.finfo(options.dtype).eps) * self._scorer.loss_unit
         self._solved_rmse = max(resolution, self._verifier.exact_rmse)
         self._champions: list[Champion] = []
-        self._generation = 0
+        self._guesses = Guesses(options, data.variables, variables)
+        self._generation = self._scored = 0
         self._solved_size, self._solved_at = math.inf, math.inf
+
+    def start_from(self, earlier: Sequence[str]) -> None:
+        self._evolution.plant([guess.seed for guess in self._guesses.read(earlier)])
+
+    def finds(self) -> list[Program]:
+        return [record.program for record in self._archive.front()]
+
+    def state(self) -> State:
+        records = self._archive.by_size.values()
+        return {
+            "progress": [self._generation, self._scored, self._solved_size, self._solved_at],
+            "losses": [[*self._loss_to_beat], [*self._last_checked]],
+            "archive": stored_programs(record.program for record in records),
+            "errors": [record.rmse for record in records],
+            "evolution": self._evolution.state(self._scored),
+        }
+
+    def restore(self, state: State) -> None:
+        self._generation, self._scored, self._solved_size, self._solved_at = state["progress"]
+        self._loss_to_beat, self._last_checked = map(list, state["losses"])
+        for pair in zip(restored_programs(state["archive"]), state["errors"], strict=True):
+            self._archive.offer(self._verifier.record(*pair))
+        self._evolution.restore(state["evolution"])
+        self._champions = self._evolution.champions(self.budget.population_size)
 
     def generation(self, count: int) -> int:
         evolution = self._evolution
         if self._generation:
             evolution.breed(self._champions, self._generation)
-        scored = self.budget.in_slices(count, evolution.score, evolution.wait)
+        self._scored = scored = self.budget.in_slices(count, evolution.score, evolution.wait)
         self._champions = evolution.champions(scored)
         self._check()
         self._generation += 1
@@ -112,7 +145,7 @@ class PlainSearch:
             self._loss_to_beat[size] = min(self._loss_to_beat[size], max(loss, error * error))
 
     def _verified(self, evolved: Program) -> Record | None:
-        if isinstance(self._scorer, MultipleScorer):
+        if isinstance(self._scorer, MultipleScorer) and self._options.scaling == "multiple":
             formula = self._scorer.with_coefficients(evolved)
             return self._verifier.measure(formula) if formula else None
         formula = self._variables.formula(evolved)

@@ -32,12 +32,12 @@ def _fitted_numbers(program: Program) -> int:
 class Polisher:
     def __init__(self, candidates: Candidates) -> None:
         self._candidates = candidates
-        self._finished: set[Program] = set()
+        self.finished: set[Program] = set()
         self.trials = 0
         """How many formulas it has fitted."""
 
     def is_finished(self, candidate: Candidate) -> bool:
-        return round_constants(candidate.program, 2) in self._finished
+        return round_constants(candidate.program, 2) in self.finished
 
     def polish(self, candidate: Candidate, must_stop: Callable[[], bool]) -> None:
         while not self.is_finished(candidate):
@@ -47,7 +47,7 @@ class Polisher:
             if better is candidate or round_constants(better.program, 2) != round_constants(
                 candidate.program, 2
             ):
-                self._finished.add(round_constants(candidate.program, 2))
+                self.finished.add(round_constants(candidate.program, 2))
             candidate = better
 
     def _step(self, candidate: Candidate, must_stop: Callable[[], bool]) -> Candidate:

@@ -1,18 +1,24 @@
 """The generation loop, for either strategy."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 from gpusr.backends.choice import choose_backend
+from gpusr.errors import InputError
 from gpusr.evaluation.dataset import Dataset
-from gpusr.model.model import Model
+from gpusr.expression.printing import to_text
+from gpusr.expression.program import Program
+from gpusr.grammar import checked_seed
 from gpusr.model.storage import Record
 from gpusr.options import Options
 from gpusr.search.budget import Budget
 from gpusr.search.exploration import Exploration
 from gpusr.search.plain import PlainSearch
+from gpusr.search.snapshot import SEARCH_VERSION, Snapshot, State, identity_of
+
+MAX_COLUMNS = 100_000
 
 
 @dataclass(frozen=True)
@@ -21,20 +27,36 @@ class Progress:
     evaluations: int
     seconds: float
     share_used: float
-    best: Model
+    best: Record
     """The most accurate model so far."""
+
+    def row(self) -> dict[str, Any]:
+        work = {"generation": self.generation, "evaluations": self.evaluations}
+        errors = {"mse": self.best.rmse * self.best.rmse, "r2": self.best.r2}
+        return {**work, "seconds": self.seconds, **errors, "size": len(self.best.program)}
 
 
 class Strategy(Protocol):
     budget: Budget
+
+    def start_from(self, earlier: Sequence[str]) -> None:
+        """Take in the user's guesses, and these formulas."""
 
     def generation(self, count: int) -> int:
         """Score up to `count` new programs, and return how many the time allowed."""
 
     def best(self) -> Record: ...
 
+    def finds(self) -> list[Program]:
+        """The front so far, over the user's columns."""
+
     def is_settled(self) -> bool:
         """Whether it has an exact fit, and little hope of a shorter one."""
+
+    def state(self) -> State:
+        """All that the next generation depends on."""
+
+    def restore(self, state: State) -> None: ...
 
     def conclude(self) -> None:
         """Make the most of what it has found. No generation follows."""
@@ -44,13 +66,53 @@ class Strategy(Protocol):
 
 
 class Search:
-    def __init__(self, data: Dataset, options: Options, started: float) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        options: Options,
+        started: float,
+        earlier: Snapshot | None = None,
+        *,
+        is_additional: bool = False,
+    ) -> None:
+        """The limits count the `earlier` work too, unless this search `is_additional`."""
+        if data.X.shape[1] > MAX_COLUMNS:
+            raise InputError(
+                f"there are {data.X.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}: "
+                "choose fewer columns"
+            )
         self.backend = choose_backend(options.backend, options.n_jobs)
+        self._data, self._options = data, options
+        if earlier and is_additional and earlier.differences(data, options, any_seed=True):
+            earlier = replace(earlier, history=[], state=None)
+        self.history: list[dict[str, Any]] = [*earlier.history] if earlier else []
+        done = self.history[-1] if self.history else {}
+        self._generation, self._evaluations = done.get("generation", 0), done.get("evaluations", 0)
+        self._origin = started - done.get("seconds", 0)
+
+        self._seed = checked_seed(options.random_state)
+        if earlier and earlier.history:
+            self._seed = earlier.seed
+            options = replace(options, population_size=earlier.population_size)
         # Keijzer's recipe is a way to score whole programs, and fits no constants.
         is_plain = options.strategy == "gp" or options.recipe == "keijzer"
-        kind = PlainSearch if is_plain else Exploration
-        self._strategy: Strategy = kind(data, options, self.backend, started)
+        self._strategy: Strategy = (PlainSearch if is_plain else Exploration)(
+            data,
+            replace(options, random_state=self._seed),
+            self.backend,
+            started if is_additional else self._origin,
+        )
+        self._strategy.budget.evaluations += self._evaluations * is_additional
+        self._may_be_over = bool(self.history) and not is_additional
         self._is_concluded = False
+        if earlier and earlier.state and earlier.search_version == SEARCH_VERSION:
+            try:
+                self._strategy.restore(earlier.state)
+            except (LookupError, TypeError, ValueError, AttributeError) as error:
+                raise InputError(f"the stored search is damaged ({error})") from None
+        else:
+            self._strategy.start_from(earlier.formulas if earlier else [])
+            self._may_be_over = False
 
     @property
     def population_size(self) -> int:
@@ -58,26 +120,45 @@ class Search:
 
     def generations(self) -> Iterator[Progress]:
         """Run to the end of the budget. The results are usable at any moment."""
-        strategy, generation, evaluations = self._strategy, 0, 0
-        budget = strategy.budget
-        while not self._is_concluded:
-            count = int(min(budget.population_size, budget.evaluations - evaluations))
-            generation, evaluations = generation + 1, evaluations + strategy.generation(count)
-            is_spent = evaluations >= budget.evaluations or budget.out_of_time()
-            if is_spent or (budget.is_open_ended and strategy.is_settled()):
-                self._conclude()
-            seconds, share = time.monotonic() - budget.started, budget.share_used(evaluations)
-            yield Progress(generation, evaluations, seconds, share, Model(strategy.best()))
+        budget = self._strategy.budget
+        while not (self._may_be_over and self._is_over()):
+            left = budget.evaluations - self._evaluations
+            count = int(min(budget.population_size, left)) if left > 0 else budget.population_size
+            self._evaluations += self._strategy.generation(count)
+            self._generation, self._may_be_over = self._generation + 1, True
+            progress = self._progress()
+            self.history.append(progress.row())
+            yield progress
 
-    def results(self) -> tuple[list[Model], Model]:
-        """The front, and the member of it that is the answer."""
+    def _is_over(self) -> bool:
+        budget = self._strategy.budget
+        is_spent = self._evaluations >= budget.evaluations or budget.out_of_time()
+        return is_spent or (budget.is_open_ended and self._strategy.is_settled())
+
+    def _progress(self) -> Progress:
+        share = self._strategy.budget.share_used(self._evaluations)
+        seconds, best = time.monotonic() - self._origin, self._strategy.best()
+        return Progress(self._generation, self._evaluations, seconds, share, best)
+
+    def snapshot(self, *, whole: bool) -> Snapshot:
+        """A `whole` one can be taken only between generations. Another has just the formulas."""
+        return Snapshot(
+            identity=identity_of(self._data, self._options),
+            seed=self._seed,
+            population_size=self.population_size,
+            history=[*self.history],
+            formulas=[to_text(each, self._data.variables) for each in self._strategy.finds()],
+            state=self._strategy.state() if whole else None,
+        )
+
+    def hurry(self) -> None:
+        self._strategy.budget.hurry()
+
+    def results(self) -> tuple[list[Record], Record]:
+        """The front, and the member of it that is the answer. No generation may follow."""
         if not self._is_concluded:
-            self._strategy.budget.hurry()
-            self._conclude()
-        front, chosen = self._strategy.results()
-        models = [Model(record) for record in front]
-        return models, models[front.index(chosen)]
-
-    def _conclude(self) -> None:
-        self._is_concluded = True
-        self._strategy.conclude()
+            self._is_concluded = True
+            self._strategy.conclude()
+            if self.history:
+                self.history[-1] = self._progress().row()
+        return self._strategy.results()

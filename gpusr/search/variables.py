@@ -14,21 +14,28 @@ from gpusr.evaluation.feature_scaling import choose_units, in_units, is_blurred
 from gpusr.evaluation.intervals import enclose, widened
 from gpusr.evaluation.tiled_table import cast_features
 from gpusr.expression.algebra import Sum, number, times, total, variable
+from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.operators import MAX_SIZE
-from gpusr.expression.program import Program
+from gpusr.expression.program import Program, definitions_in
 from gpusr.expression.reference import Floats
-from gpusr.expression.tensors import pack
 from gpusr.expression.units import Unit, in_user_units, substituted
 from gpusr.options import SCALING_NODES, Options
 
 
-def _converted(unit: Unit, sources: list[Unit], forms: list[Sum]) -> Sum:
-    """The unit's variable in terms of the source on its column that has the nearest shift."""
-    same = [index for index, source in enumerate(sources) if source.column == unit.column]
-    index = min(same, key=lambda index: abs(sources[index].shift - unit.shift))
-    source = sources[index]
-    offset = number((source.shift - unit.shift) / unit.scale)
-    return total((times(forms[index], source.scale / unit.scale), offset))
+def _converted(units: list[Unit], sources: list[Unit], forms: list[Sum]) -> list[Sum]:
+    """Each unit's variable in terms of the source on its column that has the nearest shift."""
+    by_column: dict[int, list[tuple[Unit, Sum]]] = {}
+    for source, form in zip(sources, forms, strict=True):
+        by_column.setdefault(source.column, []).append((source, form))
+
+    def converted(unit: Unit) -> Sum:
+        source, form = min(by_column[unit.column], key=lambda pair: abs(pair[0].shift - unit.shift))
+        if source == unit:
+            return form
+        offset = number((source.shift - unit.shift) / unit.scale)
+        return total((times(form, source.scale / unit.scale), offset))
+
+    return [converted(unit) for unit in units]
 
 
 class Variables:
@@ -44,6 +51,11 @@ class Variables:
         self._finished += [
             replace(unit, scale=1.0) for unit in self._units if unit.far and unit.shift
         ]
+
+    @property
+    def are_columns(self) -> bool:
+        """Whether the search sees the user's columns as they are."""
+        return len(self._units) == len(self._spans) and all(unit.is_plain for unit in self._units)
 
     def __len__(self) -> int:
         return len(self._units)
@@ -71,13 +83,13 @@ class Variables:
     @cached_property
     def to_finished(self) -> list[Sum]:
         """Each variable of the search, in terms of those of a finished formula."""
-        return [_converted(unit, self._finished, self.finished_forms) for unit in self._units]
+        return _converted(self._units, self._finished, self.finished_forms)
 
     @cached_property
     def from_finished(self) -> list[Sum]:
         lows = self.values(self._box.T)[0].tolist()
         forms = [variable(index, low >= 0) for index, low in enumerate(lows)]
-        return [_converted(unit, self._units, forms) for unit in self._finished]
+        return _converted(self._finished, self._units, forms)
 
     def in_columns(self, finished: Program) -> Program:
         """A finished formula over the user's columns."""
@@ -112,11 +124,14 @@ class Variables:
             free_intercept=free_slope and self._options.fit_intercept,
         )
         # Merging changes the rounding, which at the end of a range may leave a function's domain.
-        if len(merged) <= limit and self._is_defined(merged):
+        if len(merged) <= limit and self.is_defined(merged):
             return merged
         return literal if len(literal) <= limit else None
 
-    def _is_defined(self, program: Program) -> bool:
+    def is_defined(self, program: Program) -> bool:
+        """For a formula over the user's columns."""
         if not self._options.interval_arithmetic:
             return True
-        return bool(np.isfinite(enclose(CpuBackend(1), pack([program]), self._box)).all())
+        alphabet = Alphabet(definitions_in(program))
+        bounds = enclose(CpuBackend(1), alphabet.pack([program]), self._box, alphabet.bodies)
+        return bool(np.isfinite(bounds).all())

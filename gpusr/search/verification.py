@@ -10,6 +10,7 @@ from gpusr.expression.program import Program, constant, round_constants, scaled
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.model.storage import ALL_DIGITS, Record
 from gpusr.options import Options
+from gpusr.rules import Rules
 
 _EPSILON = 2.0**-52
 _EXACT_ULPS = 8
@@ -29,7 +30,7 @@ def _disturb(values: Floats) -> Floats:
 class Verifier:
     def __init__(self, data: Dataset, options: Options) -> None:
         self._data = data = data.weighted_rows()
-        self._options = options
+        self._options, self.rules = options, Rules.of(options)
         self._shares = data.weights / data.weights.sum()
         self.mean, self._centred = centre(data.y, self._shares)
         self.deviation = root_mean_square(self._centred, self._shares)
@@ -119,4 +120,5 @@ class Verifier:
     def record(self, program: Program, rmse: float) -> Record:
         named = self._data.names is not None
         r2 = explained_share(rmse, self.deviation)
-        return Record(program, self._data.variables, named, rmse, r2)
+        surcharge = self.rules.surcharge(program)
+        return Record(program, self._data.variables, named, rmse, r2, surcharge=surcharge)

@@ -149,6 +149,10 @@ class RawModule:
         return RawKernel(getattr(self._library, f"launch_{name}"))
 
 
+def get_default_memory_pool():
+    return SimpleNamespace(free_bytes=lambda: 0)
+
+
 cuda = SimpleNamespace(
     set_allocator=lambda allocator: None,
     nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
@@ -156,6 +160,7 @@ cuda = SimpleNamespace(
         getDevice=lambda: 0,
         getDeviceCount=lambda: 1,
         getDeviceProperties=lambda device: PROPERTIES,
+        memGetInfo=lambda: (PROPERTIES["totalGlobalMem"],) * 2,
         deviceSynchronize=lambda: None,
     ),
 )

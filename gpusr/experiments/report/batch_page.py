@@ -16,7 +16,7 @@ from gpusr.experiments.report.curves import charted_settings, convergence, front
 from gpusr.experiments.report.markup import Content, table, tag
 from gpusr.experiments.report.statistics import ENOUGH_SEEDS, MAX_ERROR, MIN_ERROR, median_interval
 from gpusr.experiments.report.svg import draw
-from gpusr.progress import r2_text
+from gpusr.model.front import r2_text
 
 
 def _r2(value: float | None) -> str:

@@ -1,0 +1,40 @@
+"""`gpusr predict`."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpusr.cli import table_options as flag
+from gpusr.files import replacing
+
+
+def predict(
+    model: flag.ModelPath,
+    table: flag.TablePath,
+    size: flag.Size = None,
+    output: Annotated[Path | None, typer.Option(help="Write this file, not stdout.")] = None,
+    decimal: flag.Decimal = None,
+    encoding: flag.Encoding = None,
+    header_row: flag.HeaderRow = None,
+    sheet: flag.Sheet = None,
+) -> None:
+    """Print a saved model's prediction for each row of a table, as one column of CSV."""
+    from gpusr.model.model import load
+    from gpusr.tables.predicting import Predictor
+    from gpusr.tables.source import opened
+
+    flag.check_outputs({"the table": table, "the model": model}, {"--output": output})
+    record = load(model, size=size)._record
+    with (
+        opened(table, flag.reading_of(decimal, encoding, header_row, sheet)) as source,
+        replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
+    ):
+        predictor, heading = Predictor(record, source), "prediction\n"
+        for values in predictor.blocks():
+            file.write((heading + "".join(map("{!r}\n".format, values.tolist()))).encode())
+            heading = ""
+    flag.tell(source.notices)
+    flag.tell(f"warning: {text}" for text in predictor.warnings())

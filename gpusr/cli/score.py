@@ -1,0 +1,113 @@
+"""`gpusr score`."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gpusr.cli import table_options as flag
+from gpusr.cli.fit import finite, summary_of
+from gpusr.cli.search_options import split_operators
+from gpusr.errors import InputError
+
+if TYPE_CHECKING:
+    from gpusr.expression.program import Program
+    from gpusr.model.model import Model
+    from gpusr.scoring import Verdict
+    from gpusr.tables.source import Source
+
+_Scored = list[tuple["Model", "Verdict"]]
+
+
+def _program(text: str, source: "Source", operators: tuple[str, ...]) -> "Program":
+    """Over all of the table's columns."""
+    from gpusr.expression.parsing import parse
+    from gpusr.expression.program import renumbered
+    from gpusr.model.model import load
+    from gpusr.tables.predicting import columns_for
+
+    if text.startswith("--"):
+        raise InputError(f"there is no option {text}: see gpusr score --help")
+    if not text.lower().endswith(".json"):
+        return parse(text, source.names, operators=operators)
+    record = load(text)._record
+    return renumbered(record.program, columns_for(record, source))
+
+
+def _as_text(scored: _Scored, refit: bool) -> str:
+    from gpusr.model.front import aligned, definitions_of, r2_text
+
+    rows = [["size", "MSE", "R²", "scaled R²", "formula"]]
+    for model, verdict in scored:
+        errors = [f"{model.mse:.4g}", r2_text(model.r2)] if verdict.scaled else ["inf", "-inf"]
+        scaled = r2_text(verdict.scaled.r2) if verdict.scaled else "-inf"
+        note = f"  (not finite on {verdict.undefined_rows:,} row(s))" * bool(verdict.undefined_rows)
+        rows.append(
+            [str(model.size), *errors, scaled, f"{model if refit else model.formula}{note}"]
+        )
+    return "\n".join([aligned(rows), *definitions_of([model for model, _ in scored])])
+
+
+def _as_json(scored: _Scored, target: str) -> str:
+    entries = [
+        {
+            **summary_of(model),
+            "scaled_r2": verdict.scaled and verdict.scaled.r2,
+            "scaled_mse": verdict.scaled and finite(verdict.scaled.rmse * verdict.scaled.rmse),
+            "undefined_rows": verdict.undefined_rows,
+        }
+        for model, verdict in scored
+    ]
+    return json.dumps({"target": target, "formulas": entries})
+
+
+def score(
+    table: flag.TablePath,
+    formulas: Annotated[
+        list[str], typer.Argument(help="Formulas in Python's syntax, or saved models (.json).")
+    ],
+    target: flag.Target,
+    refit: Annotated[bool, typer.Option("--refit", help="Fit every constant first.")] = False,
+    operators: Annotated[
+        list[str] | None, typer.Option(help="Your own operators, as gauss(u) = exp(-u**2).")
+    ] = None,
+    weights: flag.Weights = None,
+    output: Annotated[Path | None, typer.Option(help="Save the most accurate one here.")] = None,
+    as_json: flag.AsJson = False,
+    decimal: flag.Decimal = None,
+    encoding: flag.Encoding = None,
+    header_row: flag.HeaderRow = None,
+    sheet: flag.Sheet = None,
+) -> None:
+    """Show how well your own formulas, or saved models, explain a column of a table."""
+    from gpusr.evaluation.dataset import Dataset
+    from gpusr.expression.definitions import checked_operators
+    from gpusr.expression.program import renumbered
+    from gpusr.model.model import described
+    from gpusr.model.storage import write_record
+    from gpusr.scoring import Judge
+    from gpusr.tables.source import opened
+    from gpusr.tables.table import Selection, table_of
+
+    flag.check_outputs({"the table": table}, {"--output": output})
+    defined = checked_operators(split_operators(operators)) if operators else ()
+    with opened(table, flag.reading_of(decimal, encoding, header_row, sheet)) as source:
+        programs = [_program(text, source, defined) for text in formulas]
+        used = sorted({int(n.operand) for p in programs for n in p if n.name == "variable"})
+        features = [source.names[column] for column in used]
+        data = table_of(source, Selection(target, features, weights=weights))
+    flag.tell(data.notices)
+    rows = Dataset.read(data.X, data.y, data.weights)
+    judge, places = Judge(rows), {column: place for place, column in enumerate(used)}
+    programs = [renumbered(program, places) for program in programs]
+    verdicts = [judge.verdict(judge.refitted(each) if refit else each) for each in programs]
+    models = described([verdict.record for verdict in verdicts], rows, data.y.name)
+    scored = list(zip(models, verdicts, strict=True))
+    print(_as_json(scored, data.y.name) if as_json else _as_text(scored, refit))
+    if output:
+        best = min(models, key=lambda model: model._record.rmse)._record
+        if finite(best.rmse + best.r2) is None:
+            raise InputError("no formula has a finite error, so none is saved")
+        write_record(replace(best, unnamed_width=data.unnamed_width), output)

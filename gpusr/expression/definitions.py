@@ -1,0 +1,99 @@
+"""The user's own operators, each written as a formula: gauss(u) = exp(-u**2)."""
+
+import keyword
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from gpusr.errors import InputError, unknown_name
+from gpusr.expression.operators import (
+    BY_NAME,
+    DEFAULT_OPERATORS,
+    MAX_BODY,
+    MAX_DEFINED,
+    OPCODES,
+    Operator,
+)
+from gpusr.expression.parsing import parse
+from gpusr.expression.printing import to_text
+from gpusr.expression.program import Node, Program, expanded, fold
+
+SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow"}
+_HEAD = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*=(.*)", re.DOTALL)
+_RESERVED = (*OPCODES, "default", "pi")
+
+
+def _is_name(text: str) -> bool:
+    return text.isidentifier() and not keyword.iskeyword(text)
+
+
+def _read(text: str, earlier: tuple[str, ...]) -> tuple[str, Program]:
+    """Its text in a standard form, which calls only built-in operators, and its body."""
+    parts = _HEAD.fullmatch(unicodedata.normalize("NFKC", text))
+    if not parts:
+        raise InputError("write it as in gauss(u) = exp(-u**2)")
+    name, parameters = parts[1], [each.strip() for each in parts[2].split(",")]
+    if not _is_name(name) or name in _RESERVED:
+        raise InputError(f"{name!r} cannot be its name")
+    if not all(map(_is_name, parameters)) or not len(set(parameters)) == len(parameters) <= 2:
+        raise InputError("it must have one or two arguments, each with a name of its own")
+    body = expanded(parse(parts[3].strip(), parameters, MAX_BODY, earlier))
+    for index, parameter in enumerate(parameters):
+        if Node("variable", index) not in body:
+            raise InputError(f"it does not use {parameter!r}")
+    if not 1 < len(body) <= MAX_BODY:
+        raise InputError(f"it must have 2 to {MAX_BODY} nodes, not {len(body)}")
+    return f"{name}({', '.join(parameters)}) = {to_text(body, parameters)}", body
+
+
+@lru_cache(maxsize=256)
+def definition(text: str, earlier: tuple[str, ...] = ()) -> Operator:
+    """It may call the `earlier` definitions."""
+    try:
+        name, body = _read(text, earlier)
+    except InputError as error:
+        raise InputError(f"in the operator {text!r}: {error}") from None
+
+    def value(numpy: Any, *arguments: Any) -> Any:
+        return fold(
+            body,
+            lambda number: numpy.full_like(arguments[0], number),
+            arguments.__getitem__,
+            lambda operator, values: operator.numpy(numpy, *values),
+        )
+
+    def symbolic(sympy: Any, *arguments: Any) -> Any:
+        return fold(body, sympy.Float, arguments.__getitem__, lambda op, xs: op.sympy(sympy, *xs))
+
+    return Operator(name, name.partition(")")[0].count(",") + 1, value, symbolic, body)
+
+
+def checked_operators(
+    names: Iterable[str], default: Sequence[str] = DEFAULT_OPERATORS
+) -> tuple[str, ...]:
+    """In a standard order, so that a seed's result does not depend on how they were listed."""
+    iterable = isinstance(names, Iterable) and not isinstance(names, str)
+    chosen = list(names) if iterable else []
+    if not chosen:
+        raise InputError(f"operators must be a list of one or more names, not {names!r}")
+    built_in: set[str] = set()
+    defined: dict[str, Operator] = {}
+    for name in chosen:
+        if isinstance(name, str) and "(" in name:
+            operator = definition(name, tuple(each.name for each in defined.values()))
+            if defined.setdefault(operator.symbol, operator).name != operator.name:
+                raise InputError(f"the operator {operator.symbol!r} has two definitions")
+        elif not isinstance(name, str) or name not in (*BY_NAME, *SIGNS, "default"):
+            raise unknown_name("operator", name, BY_NAME)
+        else:
+            built_in.update(default if name == "default" else [SIGNS.get(name, name)])
+    for arity, count in Counter(operator.arity for operator in defined.values()).items():
+        if count > MAX_DEFINED:
+            raise InputError(
+                f"at most {MAX_DEFINED} operators of {arity} argument(s) may be defined"
+            )
+    own = sorted(operator.name for operator in defined.values())
+    return (*(name for name in OPCODES if name in built_in), *own)

@@ -1,0 +1,59 @@
+"""Spreadsheet formulas."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+from string import ascii_uppercase
+
+from gpusr.errors import InputError
+from gpusr.expression.operators import BY_NAME
+from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed
+from gpusr.expression.program import Program
+from gpusr.model.storage import Record
+
+_MAX_CHARACTERS, _MAX_COLUMNS = 8192, 16_384
+# POWER, because Excel reads -x^2 as (-x)^2.
+_CALLS = {
+    name: f"{name.upper()}({','.join(['{}'] * operator.arity)})"
+    for name, operator in BY_NAME.items()
+    if name not in WRITTEN_WITH_SIGNS
+} | {"log": "LN({})", "square": "POWER({},2)", "cube": "POWER({},3)", "pow": "POWER({},{})"}
+
+
+def _literal(value: float) -> str:
+    return repr(value).upper().removesuffix(".0") if math.isfinite(value) else "NA()"
+
+
+def _formula(program: Program, reference: Callable[[int], str]) -> str:
+    text = "=" + printed(program, _literal, reference, _CALLS)
+    if len(text) > _MAX_CHARACTERS:
+        raise InputError(f"the formula is longer than Excel's {_MAX_CHARACTERS:,} characters")
+    return text
+
+
+def _letters(column: int) -> str:
+    before, last = divmod(column, len(ascii_uppercase))
+    return (_letters(before - 1) if before else "") + ascii_uppercase[last]
+
+
+def to_cells(record: Record, program: Program) -> str:
+    """For row 2, with the variables in order from column A."""
+    if max(record.used_columns, default=0) >= _MAX_COLUMNS:
+        raise InputError(f"the formula reads beyond Excel's {_MAX_COLUMNS:,} columns")
+    return _formula(program, lambda column: f"{_letters(column)}2")
+
+
+def to_excel(record: Record, program: Program) -> str:
+    """For a column of an Excel table, whose other columns it reads by name."""
+    uses = Counter(name.casefold() for name in record.variables)
+
+    def reference(column: int) -> str:
+        name = record.variables[column]
+        if uses[name.casefold()] > 1:
+            raise InputError(
+                f"Excel cannot tell {name!r} from a name in another case: export to excel-cells"
+            )
+        return "[@[" + re.sub(r"([\[\]#'@])", r"'\1", name) + "]]"
+
+    return _formula(program, reference)

@@ -1,0 +1,73 @@
+"""`Front`: the models that trade size against error, and their table."""
+
+import html
+import math
+from collections.abc import Sequence
+
+from gpusr.model.model import Model, best_within
+
+
+def r2_text(r2: float, least_digits: int = 6) -> str:
+    """With enough digits to tell a near fit from an exact one."""
+    nines = int(-math.log10(1 - r2)) if 0 < r2 < 1 else 0
+    return f"{r2:z.{min(max(least_digits, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """The last column runs on, however long it is."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
+    return "\n".join("  ".join([*map(str.ljust, row, widths), row[-1]]) for row in rows)
+
+
+def definitions_of(models: Sequence[Model]) -> list[str]:
+    used = dict.fromkeys(text for model in models for text in model.definitions)
+    return [f"where {text}" for text in used]
+
+
+def _cells(
+    models: Sequence[Model], chosen: Model | None, tests: Sequence[tuple[float, float]] = ()
+) -> list[list[str]]:
+    sizes = [f"{'*' if model is chosen else ' '}{model.size:5}" for model in models]
+    columns = {"  size": sizes}
+    if any(model.complexity != model.size for model in models):
+        columns["complexity"] = [str(model.complexity) for model in models]
+    columns["MSE"] = [f"{model.mse:.4g}" for model in models]
+    columns["R²"] = [r2_text(model.r2) for model in models]
+    if tests:
+        columns["test MSE"] = [f"{rmse * rmse:.4g}" for rmse, _ in tests]
+        columns["test R²"] = [r2_text(r2) for _, r2 in tests]
+    columns["formula"] = list(map(str, models))
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+
+def as_text(
+    models: Sequence[Model], chosen: Model | None, tests: Sequence[tuple[float, float]] = ()
+) -> str:
+    """`tests` has the held-out RMS error and R² of each."""
+    return "\n".join([aligned(_cells(models, chosen, tests)), *definitions_of(models)])
+
+
+def as_html(models: Sequence[Model], chosen: Model | None) -> str:
+    def row(cells: list[str], tag: str) -> str:
+        # Within <code>, a notebook does not take a name's dollar signs for mathematics.
+        texts = (f"<code>{html.escape(cell.strip())}</code>" for cell in cells)
+        return "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts)
+
+    header, *body = _cells(models, chosen)
+    rows = [row(header, "th"), *(row(cells, "td") for cells in body)]
+    notes = "".join(f"<p><code>{html.escape(text)}</code></p>" for text in definitions_of(models))
+    return f"<table>{''.join(f'<tr>{cells}</tr>' for cells in rows)}</table>{notes}"
+
+
+class Front(list[Model]):
+    """Models from the simplest up, each more accurate than the one before."""
+
+    def up_to(self, size: int) -> Model:
+        """The most accurate model of at most that size."""
+        return best_within(self, size)
+
+    def __repr__(self) -> str:
+        return as_text(self, None)
+
+    def _repr_html_(self) -> str:
+        return as_html(self, None)

@@ -1,0 +1,164 @@
+"""Finds the names above a table's data, and checks that the rows below fit them."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from gpusr.errors import InputError
+from gpusr.tables.cells import is_blank, is_word, looks_numeric
+from gpusr.tables.reading import BLOCK_CELLS, Block, Cell, Grid, Reading, Row, listing
+
+_HEAD_ROWS = 200
+# So many columns that start 0, 1, 2 are more likely pandas' default names than data.
+_COUNTED_COLUMNS = 3
+
+
+def clean_name(cell: Cell) -> str:
+    text = cell if isinstance(cell, str) else f"{cell:.15g}"
+    return unicodedata.normalize("NFC", " ".join(text.strip().splitlines()))
+
+
+class _Head:
+    """The first rows that hold anything."""
+
+    def __init__(self, rows: list[Row], reading: Reading) -> None:
+        self._rows, self._flag = rows, reading.spelling("header_row")
+        data = [cells for _, cells in rows if any(map(looks_numeric, cells))]
+        if not data:
+            raise InputError("it has no rows of numbers")
+        # The later half lies below any title.
+        data = data[len(data) // 2 :]
+        self._width = Counter(map(len, data)).most_common(1)[0][0]
+        columns = zip(*(cells for cells in data if len(cells) == self._width), strict=True)
+        self._numeric = [
+            index
+            for index, cells in enumerate(columns)
+            if sum(map(looks_numeric, cells)) >= max(sum(map(is_word, cells)), 1)
+        ]
+
+    def _cells(self, row: Row) -> list[Cell]:
+        """Those in the columns of numbers."""
+        return [row[1][index] for index in self._numeric if index < len(row[1])]
+
+    def _is_textual(self, row: Row) -> bool:
+        return not any(map(looks_numeric, self._cells(row)))
+
+    def _is_full(self, row: Row) -> bool:
+        """But for the first column, which pandas leaves without a name."""
+        cells = row[1]
+        needed = [index for index in self._numeric if index or self._width == 1]
+        return all(index < len(cells) and not is_blank(cells[index]) for index in needed)
+
+    def _is_data(self, row: Row) -> bool:
+        return not self._is_textual(row) and not any(map(is_word, self._cells(row)))
+
+    def _ambiguity(self, problem: str, *choices: int) -> InputError:
+        flags = (f"{self._flag} {n}" + " for a table without names" * (n == 0) for n in choices)
+        return InputError(f"{problem}: give {', or '.join(flags)}")
+
+    def header(self) -> int:
+        """The number of the header's row, or 0."""
+        rows = self._rows
+        starts = (i for i, row in enumerate(rows) if self._is_data(row) and self._is_full(row))
+        above = rows[: next(starts, len(rows))]
+        worded = [row for row in above if any(map(is_word, row[1])) and not self._is_data(row)]
+        if not worded:
+            first = [clean_name(cell) for cell in rows[0][1]]
+            if len(first) >= _COUNTED_COLUMNS and first == list(map(str, range(len(first)))):
+                raise self._ambiguity(f"row {rows[0][0]} may hold names or data", rows[0][0], 0)
+            return 0
+        # A word in a number's place does not make a row of data a header.
+        named = [row for row in worded if self._is_textual(row) and self._is_full(row)]
+        if not named:
+            number = worded[-1][0]
+            raise self._ambiguity(f"row {number} may or may not name the columns", number, 0)
+        last = named[-1]
+        for row in worded:
+            if row[0] == last[0] - 1 and self._is_full(row):
+                problem = f"rows {row[0]} and {last[0]} may each be the header"
+                raise self._ambiguity(problem, row[0], last[0])
+        for row in rows:
+            if row[0] < last[0] and self._is_data(row) and self._width == len(row[1]) > 2:
+                raise self._ambiguity(f"row {row[0]} has numbers, above the names", last[0], 0)
+        return last[0]
+
+    def first_data(self, header: int) -> int:
+        """Below any units, or any title of a table without names."""
+        below = [row for row in self._rows if row[0] > header]
+        return next((row[0] for row in below if not self._is_textual(row)), header + 1)
+
+    def as_names(self, comment: Row) -> bool:
+        cells = comment[1]
+        return len(cells) == self._width and self._is_textual(comment) and self._is_full(comment)
+
+    @property
+    def width(self) -> int:
+        return self._width
+
+
+def _has_content(row: Row) -> bool:
+    cells = row[1]
+    return bool(cells) and not (is_blank(cells[0]) and all(map(is_blank, cells)))
+
+
+def _blocks(rows: Iterator[Row], width: int, notices: list[str]) -> Iterator[Block]:
+    notes = []
+    while chunk := list(islice(rows, max(BLOCK_CELLS // width, 1))):
+        kept = []
+        for row in chunk:
+            number, cells = row
+            if len(cells) == width:
+                kept.append(row)
+            elif len(cells) > width and all(map(is_blank, cells[width:])):
+                kept.append((number, cells[:width]))
+            elif not any(map(looks_numeric, cells)) and len(cells) < width:
+                notes.append(number)
+            else:
+                raise InputError(
+                    f"row {number} has {len(cells)} cell(s), but the table has {width} column(s). "
+                    "A cell that holds the separator needs quotes, and a gap needs a cell"
+                )
+        if kept:
+            numbers, by_row = zip(*kept, strict=True)
+            yield Block(numbers, list(zip(*by_row, strict=True)))
+    if notes:
+        notices.append(f"Skipped {len(notes):,} line(s) of text: row {listing(notes)}")
+
+
+def grid_of(rows: Iterator[Row], comments: list[Row], reading: Reading) -> Grid:
+    """`comments` fills up as the rows are read."""
+    filled = filter(_has_content, rows)
+    first = list(islice(filled, _HEAD_ROWS + (reading.header_row or 0)))
+    head, notices = _Head(first, reading), []
+    header = head.header() if reading.header_row is None else reading.header_row
+    if reading.header_row is None and not header:
+        for comment in [each for each in comments if each[0] < first[0][0] and each[1]][-1:]:
+            if head.as_names(comment):
+                header = comment[0]
+                notices.append(f"Took the names from the comment in row {header}")
+    start = header + 1 if reading.header_row is None else head.first_data(header)
+    if skipped := [number for number, _ in first if number < start and number != header]:
+        notices.append(f"Skipped {len(skipped):,} row(s) above the data: row {listing(skipped)}")
+
+    names = [f"x{index}" for index in range(head.width)]
+    if header:
+        cells = next((cells for number, cells in chain(first, comments) if number == header), None)
+        if not cells:
+            raise InputError(f"row {header} is empty, so it cannot be the header")
+        names = [clean_name(cell) for cell in cells]
+        while len(names) > head.width and not names[-1]:
+            names.pop()
+    elif reading.header_row is None:
+        notices.append(
+            f"Row {first[0][0]} holds numbers, so the columns are called x0 to {names[-1]}. "
+            f"If it holds their names, give {reading.spelling('header_row')} {first[0][0]}"
+        )
+    body = chain((row for row in first if row[0] >= start), filled)
+
+    def blocks() -> Iterator[Block]:
+        yield from _blocks(body, len(names), notices)
+        if late := [number for number, _ in comments if number > max(start, first[0][0])]:
+            notices.append(f"Skipped {len(late):,} comment(s) among the data: row {listing(late)}")
+
+    return Grid(names, bool(header), blocks(), notices)

@@ -1,0 +1,47 @@
+"""What a user says about a file, and what a reader hands on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Cell = str | float
+Row = tuple[int, list[Cell]]
+"""Its number from 1, as an editor or a spreadsheet shows it, and its cells."""
+
+BLOCK_CELLS = 1 << 18
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """None leaves a choice to the file."""
+
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    """0 for a table without names."""
+    sheet: str | None = None
+    spelling: Callable[[str], str] = lambda name: "--" + name.replace("_", "-")
+    """A setting's name, as the user would type it."""
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: Sequence[int]
+    columns: Sequence[Any]
+    """For each, a sequence of cells or an array of numbers."""
+
+
+@dataclass
+class Grid:
+    """A table's cells below its header."""
+
+    names: list[str]
+    """Empty for a column that the header leaves without one."""
+    has_header: bool
+    blocks: Iterator[Block]
+    notices: list[str] = field(default_factory=list)
+    """Complete once the blocks have been read."""
+
+
+def listing(items: Sequence[object], most: int = 8) -> str:
+    return ", ".join(map(repr, items[:most])) + (", ..." if len(items) > most else "")

@@ -1,0 +1,223 @@
+"""`gpusr score`, `predict` and `export`, and what `fit` hands on to them."""
+
+import json
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import STEPS, model_of, results
+
+from gpusr import load
+from gpusr.tables import header
+
+QUICK = ["--generations", "8", "--seed", "0", "--backend", "cpu", "--verbose", "0"]
+FRAME = pd.DataFrame({"a": STEPS, "flow rate": np.cos(7 * STEPS) + 2, "unused": np.sin(STEPS * 9)})
+FRAME["y"] = 2.5 * FRAME["a"] * FRAME["flow rate"] + 1
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("t.csv", index=False)
+
+
+@pytest.fixture
+def saved(gpusr):
+    assert gpusr("fit", "t.csv", "--target", "y", "--output", "m.json", *QUICK)[0] == 0
+
+
+@pytest.fixture
+def predict(gpusr, tmp_path):
+    def run(content, *flags):
+        (tmp_path / "new.csv").write_text(content)
+        return gpusr("predict", "m.json", "new.csv", *flags)
+
+    return run
+
+
+def test_p6_predict_matches_columns_by_name_or_refuses(predict, saved):
+    assert predict("note,flow rate,a\nx,2,3\ny,2,4\n") == (0, "prediction\n16.0\n21.0\n", "")
+    status, out, err = predict("flowrate,a\n2,3\n")
+    assert (status, out) == (2, "")
+    assert "'flow rate'; did you mean 'flowrate'" in err
+
+
+def test_predict_keeps_its_rows_in_line_and_warns(predict, saved):
+    status, out, err = predict("a,flow rate\n3,2\n?,2\n\n6,2\n0,2\n")
+    assert (status, out) == (0, "prediction\n16.0\nnan\n31.0\n1.0\n")
+    assert "2 of 4 row(s) lie outside the training ranges ('a', 1 to 5)" in err
+    assert "far off: row 5, 6" in err
+    assert "1 of 4 row(s) lack a value, and get nan: row 3" in err
+
+
+def test_predict_tells_of_values_that_are_not_finite(predict):
+    model_of("log(a)", ["a"]).save("m.json")
+    status, out, err = predict("a\n1\n-1\n")
+    assert (status, out) == (0, "prediction\n0.0\nnan\n")
+    assert "1 of 2 row(s) have no finite prediction: row 3" in err
+
+
+def test_a_table_without_names_must_have_a_known_layout(gpusr, predict):
+    FRAME[["y", "unused", "a", "flow rate"]].to_csv("t.txt", sep=" ", index=False, header=False)
+    gpusr("fit", "t.txt", "--target", "1", "--exclude", "2", "--output", "m.json", *QUICK)
+    assert predict("0 0 3 2\n")[1] == predict("3 2\n")[1] == "prediction\n16.0\n"
+    status, _, err = predict("0 3 2\n")
+    assert status == 2
+    assert "the model's 2 in order, or the training file's 4" in err
+
+
+def test_a_failed_prediction_leaves_the_old_file(predict, saved, tmp_path):
+    assert predict("a,flow rate\n3,2\n", "--output", "p.csv")[:2] == (0, "")
+    status, _, err = predict("a,flow rate\n3,2\n4,2\noops,2\n", "--output", "p.csv")
+    assert status == 2 and "row 4, column 'a' is 'oops'" in err
+    assert (tmp_path / "p.csv").read_text() == "prediction\n16.0\n"
+    assert "would overwrite the model" in predict("a\n1\n", "--output", "m.json")[2]
+
+
+def test_predict_holds_one_block_at_a_time(gpusr, saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(header, "BLOCK_CELLS", 1000)
+    monkeypatch.setattr("gpusr.tables.text._SAMPLE_BYTES", 10_000)
+    peaks = []
+    for rows in (5000, 5000, 50_000):
+        (tmp_path / "new.csv").write_text("a,flow rate\n" + "3.0,2.0\n" * rows)
+        tracemalloc.start()
+        gpusr("predict", "m.json", "new.csv", "--output", "p.csv")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert (tmp_path / "p.csv").read_text() == "prediction\n" + "16.0\n" * 50_000
+    assert peaks[2] < peaks[1] + 100_000
+
+
+def test_predict_works_in_a_pipe_that_closes_early(saved):
+    command = f"'{sys.executable}' -m gpusr predict m.json - | head -2"
+    table = "a;flow rate\n" + "3,0;2\n" * 100_000
+    done = subprocess.run(command, shell=True, input=table, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("prediction\n16.0\n", "")
+
+
+def test_any_member_of_a_saved_front_can_be_taken(gpusr, predict, saved):
+    front = json.loads(gpusr("fit", "t.csv", "--target", "y", "--json", *QUICK)[1])["front"]
+    assert len(front) > 2
+    for member in front:
+        size = member["size"]
+        assert load("m.json", size=size).formula == member["formula"]
+        gpusr("export", "m.json", "--to", "json", "--size", size, "--output", "one.json")
+        assert load("one.json") == load("m.json", size=size)
+    assert float(predict("a\n1\n", "--size", "2")[1].split()[1]) == pytest.approx(FRAME.y.mean())
+    chosen = json.loads(gpusr("fit", "t.csv", "--target", "y", "--json", "--size", 6, *QUICK)[1])
+    assert chosen["formula"] == load("m.json", size=6).formula != front[-1]["formula"]
+
+
+def test_export_prints_each_format(gpusr, saved):
+    assert gpusr("export", "m.json", "--to", "LaTeX")[1] == load("m.json").latex() + "\n"
+    assert gpusr("export", "m.json", "--to", "c")[1] == load("m.json").export("c")
+    _, out, err = gpusr("export", "m.json", "--to", "excel-cells")
+    assert out == "=2.5*A2*B2 + 1\n" and "'a', 'flow rate', 'unused' from column A" in err
+    assert gpusr("export", "m.json", "--to", "fortran")[0] == 2
+    assert "not JSON" in gpusr("export", "t.csv", "--to", "c")[2]
+
+
+def test_fit_shows_errors_on_rows_that_it_never_saw(gpusr):
+    noisy = FRAME.assign(y=FRAME.y + np.random.default_rng(0).normal(size=50), w=STEPS)
+    noisy.to_csv("t.csv", index=False)
+    flags = ["--target", "y", "--weights", "w", "--test-fraction", "0.2", *QUICK]
+    _, out, err = gpusr("fit", "t.csv", *flags)
+    assert "Holding out 10 of 50 rows" in err
+    assert "test R²" in out and "on the test rows" in out
+    result = json.loads(gpusr("fit", "t.csv", "--json", "--output", "m.json", *flags)[1])
+    squares = (load("m.json").predict(noisy) - noisy.y) ** 2
+    held_out = np.random.default_rng([0, 1]).permutation(50) < 10
+    for key, rows in [("mse", ~held_out), ("test_mse", held_out)]:
+        assert result[key] == pytest.approx(np.average(squares[rows], weights=STEPS[rows]))
+
+
+@pytest.mark.parametrize("ending", ["png", "svg", "PDF"])
+def test_fit_draws_a_plot(gpusr, tmp_path, ending):
+    FRAME.rename(columns={"a": r"$\cost$ <b>"}).to_csv("t.csv", index=False)
+    flags = ["--target", "y", "--test-fraction", "0.2", "--plot", f"fit.{ending}", *QUICK]
+    assert gpusr("fit", "t.csv", *flags)[0] == 0
+    picture = (tmp_path / f"fit.{ending}").read_bytes()
+    assert ending.lower().encode() in picture[:200].lower()
+    assert ending != "svg" or all(t in picture for t in (b"The front", b"Residuals", b"observed"))
+
+
+def test_fit_takes_every_way_of_steering(gpusr):
+    FRAME.assign(y=3 * np.exp(-((STEPS - 2.5) ** 2))).to_csv("t.csv", index=False)
+    flags = ["--operators", "+,-,*,gauss(u) = exp(-u**2), mid(u, v) = (u + v)/2"]
+    flags += ["--guess", "gauss(a - 2)", "--max-nesting", "gauss:gauss=0,gauss:mid=1"]
+    flags += ["--operator-costs", "gauss=2", "--constant-exponents", "--features", "a"]
+    _, out, _ = gpusr("fit", "t.csv", "--target", "-1", *flags, *QUICK)
+    assert "complexity" in out and "where gauss(u) = exp(-u**2)\n" in out
+    assert "y = 3.0*gauss(a - 2.5)\n" in out
+
+
+def test_score_gives_the_errors_of_formulas_as_typed_and_scaled(gpusr, saved):
+    texts = ["-a*`flow rate`", "log(a - 2)", "3", "m.json"]
+    _, out, _ = gpusr("score", "t.csv", "--target", "y", "--json", *texts)
+    product, undefined, number, model = json.loads(out)["formulas"]
+    assert product["mse"] == pytest.approx(np.mean((FRAME.y + FRAME.a * FRAME["flow rate"]) ** 2))
+    assert (product["scaled_r2"], model["r2"], number["scaled_r2"]) == (1, 1, 0)
+    assert (undefined["undefined_rows"], undefined["mse"]) == (13, None)
+    assert "not finite on 13 row(s)" in gpusr("score", "t.csv", "--target", "y", *texts)[1]
+
+
+@pytest.mark.parametrize("start", ["2*decay(a/3)*cos(2*a) + 1", "1*decay(a/1)*cos(1*a) + 0"])
+def test_score_refits_constants_and_saves(gpusr, start):
+    y = 40 * np.exp(-STEPS / 1.7) * np.cos(2.3 * STEPS) + 0.25
+    FRAME.assign(y=y, unused="?").to_csv("t.csv", index=False)
+    flags = ["--refit", "--operators", "decay(u) = exp(-u)", "--output", "m.json"]
+    _, out, _ = gpusr("score", "t.csv", "--target", "y", start, *flags)
+    assert "40.0*decay(a/1.7)*cos(2.3*a) + 0.25\n" in out.replace("(-2.3", "(2.3")
+    np.testing.assert_allclose(load("m.json").predict(FRAME), y, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["score", "t.csv", "--target", "y", "2*flow_rate"], "did you mean 'flow rate'"),
+        (["score", "t.csv", "--target", "y", "y"], "'y' is the target"),
+        (["score", "t.csv", "--target", "y", "a", "--refti"], "no option --refti"),
+        (["score", "t.csv", "--target", "y", "1/(a - 1)", "--output", "m.json"], "none is saved"),
+        (["fit", "t.csv", "--target", "y", "--plot", "fit.bmp"], "must end in .png"),
+        (["fit", "t.csv", "--target", "y", "--test-fraction", "20"], "below 1"),
+        (["fit", "t.csv", "--target", "y", "--checkpoint", "t.csv"], "overwrite the table"),
+        (["fit", "t.csv", "--target", "y", "--checkpoint", "f", "--output", "f"], "overwrite the"),
+        (["fit", "t.csv", "--target", "y", "--max-nesting", "sin=0"], "OUTER:INNER=DEPTH"),
+        (["fit", "t.csv", "--target", "y", "--encoding", "latin-99"], "--encoding cannot be"),
+    ],
+)
+def test_a_mistake_is_explained(gpusr, arguments, words):
+    status, _, err = gpusr(*arguments)
+    assert status == 2 and words in err
+
+
+def test_a_batch_reads_tables_and_steers_as_fit_does(gpusr, study, tmp_path):
+    rows = "".join(f"{i};{i},5;{i % 3};{2 * i + 1 if i % 3 else 0}\n" for i in range(1, 30))
+    (tmp_path / "t.csv").write_bytes(f"№;ж;w;y\n;m;;s\n{rows}".encode("cp1251"))
+    text = """
+        problems: [{table: t.csv, target: -1, exclude: [1], weights: w, encoding: cp1251%s}]
+        search:
+          operators: [add, "twice(u) = 2*u"]
+          scaling: none
+          guesses: [twice(ж)]
+          max_size: 2
+          max_nesting: {twice: {twice: 0}}
+          generations: 1
+    """
+    assert "the key header_row 1" in gpusr("run", study(text % ""), "--dry-run")[2]
+    assert gpusr("run", study(text % ", header_row: 1"), "--output", "out", "--workers", 1)[0] == 0
+    (row,) = results(tmp_path / "out")
+    assert (row["formula"], row["train_r2"], row["test_r2"]) == ("twice(ж)", "1.0", "1.0")
+    misspelt = study((text % ", header_row: 1").replace("twice(ж)", "twice(q)"))
+    assert "line 6: search.guesses" in gpusr("run", misspelt, "--dry-run")[2]
+
+
+def test_help_needs_no_heavy_import():
+    command = [sys.executable, "-X", "importtime", "-m", "gpusr", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--max-time" in done.stdout and "typer" in imported
+    assert not imported & {"numpy", "pandas", "pydantic", "sklearn", "sympy", "rich.console"}

@@ -1,0 +1,262 @@
+"""Tables as people save them give the numbers of a clean one, or a message with the cause."""
+
+import csv
+import datetime
+import gzip
+import io
+import sys
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpusr import InputError
+from gpusr.tables import header
+from gpusr.tables.reading import Reading
+from gpusr.tables.table import Selection, read_table
+
+CLEAN = "x,y\n1,2.5\n2,5\n4,10\n"
+ALIGNED = "  x      y\n  1    2.5\n  2      5\n  4     10\n"
+NUMBERS = {"x": [1, 2, 4], "y": [2.5, 5, 10]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(content, target="y", features=(), exclude=(), weights=None, name="t.csv", **reading):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, Selection(target, features, exclude, weights), Reading(**reading))
+
+    return run
+
+
+def cells(table):
+    return table.X.to_dict("list") | {table.y.name: table.y.tolist()}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace(",", "\t").encode("utf-16-le"),
+        *(CLEAN.replace(",", mark) for mark in [";", "\t", "|", " ", " , ", ", ", "  \t"]),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        'x,y\n1,"2,5"\n2,5\n4,10\n',
+        ALIGNED,
+        '# How it was measured, and by "whom\n#\n#' + ALIGNED,
+        "# x,y\n" + CLEAN[4:],
+        "# a remark\n" + CLEAN + "# the end\n",
+        "Results of the second trial\n" + CLEAN,
+        "Results,\n,\n" + CLEAN,
+        "Operator,Ada\nSamples,3\n\n" + CLEAN,
+        "Results of the trial\n\n" + ALIGNED,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN + "\nSource: the trial\n",
+        'note,x,y\n"two\n# lines",1,2.5\nb,2,5\nc,4,10\n',
+        "kind, in words\tx\ty\na\t1\t2.5\nb\t2\t5\nc\t4\t10\n",
+        "\n\n" + CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", ",,\n") + ",,,\n",
+        ",x,y\n0,1,2.5\n1,2,5\n2,4,10\n",
+        '"x","y"\n"1","2.5"\n2.0,+5\n4e0,1E1',
+        'name,x,y\n"a, b",1,2.5\n500,2,5\nc3,4,10\n',
+        "kind,x,y\nmean,1,2.5\npeak,2,5\nmean,4,10\n",
+        "day,x,y\n2024-01-31 10:00,1,2.5\n2024-02-01 10:00,2,5\n2024-02-02 10:00,4,10\n",
+        "day;x;y\n31.01.2024;1;2,5\n01.02.2024;2;5\n02.02.2024;4;10\n",
+        "run,x,y\n2024_01,1,2.5\n2024_02,2,5\n2024_03,4,10\n",
+        'x  y  car\n1   2.5\t"ford pinto"\n2   5.\t"buick skylark 320"\n4   10.\t"amc"\n',
+    ],
+)
+def test_tables_as_people_save_them(read, content):
+    assert cells(read(content)) == NUMBERS
+
+
+@settings(max_examples=150)
+@given(
+    delimiter=st.sampled_from([",", ";", "\t", "|", " ", "aligned"]),
+    comma=st.booleans(),
+    named=st.booleans(),
+    labelled=st.booleans(),
+    shape=st.tuples(st.integers(2, 40), st.integers(2, 6)),
+    digits=st.sampled_from([0, 1, 2, 6]),
+    seed=st.integers(0, 1000),
+)
+def test_any_dialect_gives_the_same_numbers(
+    read, delimiter, comma, named, labelled, shape, digits, seed
+):
+    rng = np.random.default_rng(seed)
+    values = np.round(rng.normal(0, 10.0 ** rng.integers(4, size=shape[1]), shape), digits)
+    mark = "," if comma and delimiter != "," else "."
+    rows = [[f"{value:.{digits}f}".replace(".", mark) for value in row] for row in values]
+    rows = [[f"column {i}" for i in range(shape[1])]] * named + rows
+    rows = [[rng.choice(["a b", "it's", "c, d", "e"])] * labelled + row for row in rows]
+    text = io.StringIO()
+    if delimiter == "aligned":
+        quoted = ([f'"{c}"' if " " in c else c for c in row] for row in rows)
+        text.writelines("".join(cell.rjust(15) for cell in row) + "\n" for row in quoted)
+    else:
+        csv.writer(text, delimiter=delimiter).writerows(rows)
+    table = read(text.getvalue(), "-1")
+    np.testing.assert_array_equal(np.column_stack([table.X, table.y]), values)
+
+
+def test_every_digit_is_kept(read):
+    values = np.random.default_rng(0).normal(size=(500, 2)) * [1e-200, 1e200]
+    table = read("x,y\n" + "".join(f"{x!r},{y!r}\n" for x, y in values.tolist()))
+    np.testing.assert_array_equal(np.column_stack([table.X, table.y]), values)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["é", "T (°C)", "µm", "Größe in m²"])
+def test_names_survive_the_common_encodings(read, encoding, name):
+    table = read(CLEAN.replace("x", name).encode(encoding))
+    assert list(table.X) == [name]
+    assert any("--encoding" in notice for notice in table.notices) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "setting", "expected"),
+    [
+        ("x;y\n1,250;2\n2,500;5\n", "--decimal", {"decimal": ","}, [1.25, 2.5]),
+        ("x;y\n1,250;2\n2,500;5\n", "--decimal", {"decimal": "."}, [1250, 2500]),
+        ("x;y\n1.250;2\n900;5\n", "--decimal", {"decimal": ","}, [1250, 900]),
+        ("x;y\n1.250;2,5\n1.000,5;5\n", "--decimal", {"decimal": ","}, [1250, 1000.5]),
+        ("x,y\nm,s\n1,2\n3,4\n", "--header-row 1, or --header-row 2", {"header_row": 1}, [1, 3]),
+        ("a,b\nx,y\n1,2\n3,4\n", "--header-row 1, or --header-row 2", {"header_row": 2}, [1, 3]),
+        ("x,2020,y\n1,7,2\n3,7,4\n", "--header-row 1", {"header_row": 1}, [1, 3]),
+        ("x,y,ѓ\n1,2,0\n3,4,0\n".encode("cp1251"), None, {"encoding": "cp1251"}, [1, 3]),
+    ],
+)
+def test_an_ambiguity_names_the_flag_that_settles_it(read, content, words, setting, expected):
+    if words:
+        with pytest.raises(InputError, match=words):
+            read(content)
+    assert read(content, **setting).X["x"].tolist() == expected
+
+
+def test_a_table_without_names(read):
+    table = read("1 2.5 7\n2 5 7\n\n", "2")
+    assert (cells(table), table.unnamed_width) == ({"x0": [1, 2], "x2": [7, 7], "x1": [2.5, 5]}, 3)
+    assert "x0 to x2" in table.notices[0]
+    assert cells(read("A title\n1,2\n3,4\n", "-1", header_row=0)) == {"x0": [1, 3], "x1": [2, 4]}
+    assert cells(read("0,1,2\n5,6,7\n", "2", header_row=1)) == {"0": [5], "1": [6], "2": [7]}
+
+
+@pytest.mark.parametrize("gap", ["", " ", "NA", "NaN", "nan", "?", "#N/A", "n/a"])
+def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
+    table = read(f"x,y,kind\n{gap},7,a\n1,2.5,{gap}\n\n2,5,b\n3,{gap},c\n4,10,d\n")
+    assert cells(table) == NUMBERS
+    assert table.notices == [
+        "Left out 1 column(s) of text: 'kind'",
+        "Left out 2 incomplete row(s) of 5 (gaps: 1 in 'y', 1 in 'x'): row 2, 6",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("x,y\n1,inf\n", "row 2, column 'y' is 'inf'"),
+        ("\nx,y\n1,2\n\noops,4\n", "row 5, column 'x' is 'oops'"),
+        ("x,y\noops,2\n3,4\n5,6\n", "row 2, column 'x' is 'oops'"),
+        ("x,y\n1,2\n#DIV/0!,4\n", "row 3, column 'x' is '#DIV/0!'"),
+        ("x,y\n12%,2\n15%,4\n", "'12%', not a finite number. Save the column as plain"),
+        ("x;y\n1,5;2.25\n2,5;4.5\n", "'1,5'.*--decimal"),
+        ("x,y\n1,2\n3,4,5\n6,7\n", "row 3 has 3 cell"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "may or may not name the columns"),
+        ("x y z\n1 2 3\n4   6\n7 8 9\n", "row 3 has 2 cell"),
+        ('x,y,note\n1,2,"a\n3,4,b\n5,6,c\n', "quote in row 2 is not closed"),
+        ("x,x,y\n1,2,3\n", "'x' is used 2 times"),
+        ("0,1,2\n5,6,7\n", "names or data"),
+        ("x,Y\n1,2\n", "unknown target column 'y'; did you mean 'Y'"),
+        ("x,y (m/s)\n1,2\n", r"did you mean 'y \(m/s\)'"),
+        ("name,y\na,2\n", "no column of numbers"),
+        ("x,y\n1,a\n2,b\n", "'y' holds text"),
+        ("x,z,y\n1,,2\n,2,4\n3,,4\n", "every row has a gap.*--exclude"),
+        ("x,y\n", "no rows"),
+        ("name,x,y\na,1,2\nb,2,4\nTotal,3,6\n", "row 4 is labelled 'Total'"),
+        ("", "empty"),
+        (bytes(range(256)) * 20, "--encoding"),
+    ],
+)
+def test_a_bad_table_is_explained(read, content, words):
+    with pytest.raises(InputError, match=f"t.csv: .*{words}"):
+        read(content)
+
+
+def test_columns_are_chosen_by_name_or_position(read):
+    table = 'id,"a, b",3,w,y\n9,1,2,1,5\n8,,4,0.5,6\n'
+    assert list(read(table, features=["a, b", "id,w"]).X) == ["a, b", "id", "w"]
+    assert cells(read(table, "3", exclude=["1,2", "-1"])) == {"w": [1, 0.5], "3": [2, 4]}
+    weighted = read(table, exclude=["2"], weights="w")
+    assert (list(weighted.X), weighted.weights.tolist()) == (["id", "3"], [1, 0.5])
+    for words, choice in [
+        ("positions run from 1 to 5", {"target": "0"}),
+        ("did you mean 'id'", {"exclude": ["idd"]}),
+        ("'y' is the target", {"features": ["y"]}),
+    ]:
+        with pytest.raises(InputError, match=words):
+            read(table, **choice)
+    with pytest.raises(InputError, match="weight in row 3 is negative"):
+        read("x,w,y\n1,1,1\n2,-1,2\n", weights="w")
+
+
+def test_a_column_is_judged_on_all_of_its_blocks(read, monkeypatch):
+    monkeypatch.setattr(header, "BLOCK_CELLS", 30)
+    rows = [f"{i},{i if i > 300 else ''},{i}\n" for i in range(400)]
+    assert read("x,late,y\n" + "".join(rows)).X["late"].tolist() == list(range(301, 400))
+    with pytest.raises(InputError, match="row 402, column 'x' is 'oops'"):
+        read("x,late,y\n" + "".join(rows) + "oops,1,1\n")
+
+
+def test_stdin_and_gzip(read, monkeypatch):
+    assert cells(read(gzip.compress(CLEAN.encode()), name="t.csv.gz")) == NUMBERS
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode("utf-16"))))
+    assert cells(read_table(Path("-"), Selection("y"), Reading())) == NUMBERS
+
+
+def test_a_workbook(read, tmp_path):
+    book = openpyxl.Workbook()
+    sheet, day = book.create_sheet("Data"), datetime.date(2024, 1, 31)
+    rows = [[day, 1, 2.5], [day, "2", 5], [], [day, "#N/A", 7], [day, 4, 10]]
+    for row in [["Results"], [], [" day ", "x", "y"], *rows]:
+        sheet.append([None, *row])
+    book.save(tmp_path / "t.XLSX")
+    table = read(None, name="t.XLSX")
+    assert cells(table) == NUMBERS
+    assert table.notices[-1].endswith("row 7")
+    book.create_sheet("Notes").append(["measured by hand"])
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="'Data', 'Notes': choose one with --sheet"):
+        read(None, name="t.xlsx")
+    for sheet in ("Data", "2"):
+        assert cells(read(None, name="t.xlsx", sheet=sheet, decimal=",")) == NUMBERS
+    with pytest.raises(InputError, match="did you mean 'Data'"):
+        read(None, name="t.xlsx", sheet="data")
+
+
+def test_parquet(read, tmp_path):
+    frame = pd.DataFrame(
+        {
+            "x": pd.array([1, 2, None, 4], "Int64"),
+            "kind": pd.Categorical(list("abcd")),
+            "day": pd.date_range("2024-01-31", periods=4),
+            "y": [Decimal("2.5"), Decimal(5), Decimal(7), Decimal(10)],
+        },
+        index=[7, 3, 9, 1],
+    )
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert cells(read(None, name="t.parquet")) == NUMBERS
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz"])
+def test_a_damaged_file_is_named(read, name):
+    with pytest.raises(InputError, match=f"{name}: .*(damaged|gzip)"):
+        read(CLEAN, name=name)
