@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A table, formula, option or file that gpusr cannot accept."""
 
 
+class CellTypeError(InputError, TypeError):
+    """For a cell that is no number and no text, scikit-learn's users expect a TypeError."""
+
+
 class BackendError(RuntimeError):
     """A back end that cannot run here. The message names the fix."""
 

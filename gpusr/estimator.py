@@ -4,7 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -59,9 +59,11 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
         seed: Any = self.random_state
         if isinstance(seed, np.random.RandomState | np.random.Generator):
             seed = int.from_bytes(seed.bytes(7))
-        given = Options(**{option.name: getattr(self, option.name) for option in fields(Options)})
-        dtype = checked_dtype(self.dtype).name
-        return validated(given, random_state=seed, operators=operators_of(given), dtype=dtype)
+        # pydantic takes no set or array for a sequence, and would hide the better message.
+        options = validated(
+            self, random_state=seed, operators=None, dtype=checked_dtype(self.dtype).name
+        )
+        return replace(options, operators=operators_of(replace(options, operators=self.operators)))
 
     def _control(self) -> Control:
         if not isinstance(self.warm_start, bool | np.bool_):

@@ -1,7 +1,6 @@
 """Writing files so that no failure leaves half of one."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +22,7 @@ def check_writable(path: Path) -> None:
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Replace the file in one step, so that a failure leaves the old one whole."""
     target = Path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("wb") as file:
             yield file

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt, Interval, Lt
 
 from gpusr.errors import InputError
-from gpusr.expression.definitions import checked_operators
 from gpusr.expression.operators import DEFAULT_OPERATORS, MAX_SIZE
 
 # Scaling adds two coefficients and two operators, and the result must still fit a Population.
@@ -90,6 +89,8 @@ def size_limit(options: Options) -> int:
 
 
 def operators_of(options: Options) -> tuple[str, ...]:
+    from gpusr.expression.definitions import checked_operators
+
     given, default = options.operators, _OPERATORS[options.strategy]
     return checked_operators(default if given is None else given, default)
 

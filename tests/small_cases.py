@@ -36,6 +36,12 @@ for dtype, rows in [
         evaluator.intervals(population)
     Evaluator(X, X[:, 0], backend="cuda", dtype=dtype, recipe="keijzer").score(populations[0])
 
+STEERED = {
+    "operators": ["add", "mul", "pow", "wave(u) = sin(u)*u", "mix(u, v) = sin(u + v)*cos(u) - 0.5"],
+    "max_nesting": {"wave": {"wave": 0, "mix": 1}},
+    "operator_costs": {"wave": 2},
+    "constant_exponents": True,
+}
 options = {"population_size": 70, "generations": 4, "max_size": 9, "random_state": 0}
 for extra in [
     {"strategy": "gp"},
@@ -43,6 +49,8 @@ for extra in [
     {"recipe": "keijzer", "scaling": "none"},
     {"scaling": "none"},
     {"generations": 8, "max_size": 40, "operators": list(BY_NAME)},
+    {**STEERED, "max_size": 251, "guesses": ["mix(" * 30 + "0.5*x0" + ", x1)" * 30]},
+    {**STEERED, "strategy": "gp"},
     {"generations": 2, "population_size": 1030, "max_size": 3},
 ]:
     SymbolicRegressor(backend="cuda", **options | extra).fit(X[:130], np.sin(X[:130, 0]) + 2)

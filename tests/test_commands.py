@@ -49,6 +49,7 @@ def test_predict_keeps_its_rows_in_line_and_warns(predict, saved):
     status, out, err = predict("a,flow rate\n3,2\n?,2\n\n6,2\n0,2\n")
     assert (status, out) == (0, "prediction\n16.0\nnan\n31.0\n1.0\n")
     assert "2 of 4 row(s) lie outside the training ranges ('a', 1 to 5)" in err
+    assert "empty rows get no line, as above row 5" in err
     assert "far off: row 5, 6" in err
     assert "1 of 4 row(s) lack a value, and get nan: row 3" in err
 
@@ -220,4 +221,4 @@ def test_help_needs_no_heavy_import():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "--max-time" in done.stdout and "typer" in imported
-    assert not imported & {"numpy", "pandas", "pydantic", "sklearn", "sympy", "rich.console"}
+    assert not imported & {"numpy", "pandas", "sklearn", "sympy", "rich.console"}

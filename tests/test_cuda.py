@@ -93,6 +93,8 @@ def test_a_population_never_returns_to_the_host_between_generations(
 ):
     # Each fresh start sends the device a few numbers for each program.
     monkeypatch.setenv("GPUSR_WITHOUT", "products transforms restarts")
+    # A small population comes back once, at the end, for a later warm start.
+    monkeypatch.setattr("gpusr.estimator._KEPT_POPULATION", 1)
 
     def traffic(population_size):
         emulator.traffic.clear()

@@ -46,8 +46,9 @@ def test_nvrtc_compiles_every_kernel_without_spills(source, bits, lane_rows, arc
     # The fit keeps its small matrices in local memory, beside which a few registers do not count.
     assert max(int(spilled) for *_, spilled in reports) <= (256 if source == "fit.cu" else 0)
     if bits == 32 and source not in ("intervals.cu", "islands.cu", "fit.cu"):
-        # The lowering keeps notes on each node. No scoring interpreter may touch local memory.
-        assert {name for name, frame in frames.items() if frame} <= {"lower"}
+        # Lowering and the check of nesting keep notes on each node. No scoring interpreter may
+        # touch local memory.
+        assert {name for name, frame in frames.items() if frame} <= {"lower", "generate", "breed"}
 
 
 def test_no_option_repeats_one_that_cupy_adds():

@@ -125,7 +125,7 @@ def test_what_cannot_fit_in_memory_is_refused_at_once(backend, strategy):
 def test_other_requests_past_a_limit_are_refused(monkeypatch):
     with pytest.raises(InputError, match="100,001 features, and the limit is 100,000"):
         fit(np.ones((2, 100_001)), [1, 2])
-    with pytest.raises(InputError, match="population_size .* 500000000"):
+    with pytest.raises(InputError, match=r"population_size .* 500000000"):
         fit(FRAME, A, population_size=10**9)
     population = Population.random(100_000, ["x0"], max_size=1)
     monkeypatch.setattr(CpuBackend, "free_bytes", lambda _: 10**8)

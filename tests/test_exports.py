@@ -78,8 +78,11 @@ def run_sympy(model, X, _):
     symbols = list(map(sympy.Symbol, model.variables))
     from_text = sympy.sympify(model.export("sympy"))
     assert from_text.free_symbols == model.sympy().free_symbols
+    # lambdify itself would take a symbol called sin for the function.
+    dummies = {symbol: sympy.Dummy() for symbol in symbols}
     results = [
-        np.broadcast_to(sympy.lambdify(symbols, each, "numpy", dummify=True)(*X.T), len(X))
+        sympy.lambdify([*dummies.values()], each.xreplace(dummies), "numpy")(*X.T)
+        + np.zeros(len(X))
         for each in (model.sympy(), from_text)
     ]
     np.testing.assert_allclose(*results, rtol=1e-13)
@@ -190,7 +193,9 @@ def test_latex_is_set_and_reads_back(name):
     # The parser wants a product's sign, and has no braces around an argument.
     plain = re.sub(r"\{\\left\((.*?) ?\\right\)\}", r"(\1)", latex).replace("e^", r"\exp")
     plain = re.sub(r"\\(left|right)", "", plain)
-    value = parse_latex(plain, backend="lark").subs({"a": 0.7, "b": 1.3})
+    # It reads \tanh as \tan h too, and lists those readings first.
+    parsed = parse_latex(plain, backend="lark")
+    value = getattr(parsed, "children", [parsed])[-1].subs({"a": 0.7, "b": 1.3})
     assert float(value) == pytest.approx(model.predict([[0.7, 1.3]])[0], rel=1e-12)
 
 

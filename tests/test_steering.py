@@ -61,7 +61,7 @@ def test_constants_are_fitted_through_a_definition(backend, dtype, formula, cons
 
 
 def test_a_formula_too_long_for_the_tape_is_invalid(backend):
-    X, formula = columns(STEPS, STEPS), "soft(" * 50 + "0.5*a" + ")" * 50
+    X, formula = columns(STEPS, STEPS), "soft(" * 42 + "0.5*a" + ")" * 42
     assert fitted(backend, "float32", formula, X, STEPS, 1)[1] < np.inf
     assert fitted(backend, "float32", f"soft({formula})", X, STEPS, 1)[1] == np.inf
 

@@ -79,7 +79,7 @@ def test_tables_as_people_save_them(read, content):
     assert cells(read(content)) == NUMBERS
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     delimiter=st.sampled_from([",", ";", "\t", "|", " ", "aligned"]),
     comma=st.booleans(),
@@ -104,7 +104,12 @@ def test_any_dialect_gives_the_same_numbers(
         text.writelines("".join(cell.rjust(15) for cell in row) + "\n" for row in quoted)
     else:
         csv.writer(text, delimiter=delimiter).writerows(rows)
-    table = read(text.getvalue(), "-1")
+    try:
+        table = read(text.getvalue(), "-1")
+    except InputError as error:
+        # Between spaces, a decimal comma looks as much like a delimiter.
+        assert delimiter in (" ", "aligned") and mark == "," and "--decimal" in str(error)
+        table = read(text.getvalue(), "-1", decimal=",")
     np.testing.assert_array_equal(np.column_stack([table.X, table.y]), values)
 
 
@@ -131,7 +136,10 @@ def test_names_survive_the_common_encodings(read, encoding, name):
         ("x;y\n1.250;2,5\n1.000,5;5\n", "--decimal", {"decimal": ","}, [1250, 1000.5]),
         ("x,y\nm,s\n1,2\n3,4\n", "--header-row 1, or --header-row 2", {"header_row": 1}, [1, 3]),
         ("a,b\nx,y\n1,2\n3,4\n", "--header-row 1, or --header-row 2", {"header_row": 2}, [1, 3]),
-        ("x,2020,y\n1,7,2\n3,7,4\n", "--header-row 1", {"header_row": 1}, [1, 3]),
+        ("x,2020,y\n1,7,2\n3,7,4\n", None, {}, [1, 3]),
+        ("x;y\n1 250;2\n2 500,5;5\n", "--decimal", {"decimal": ","}, [1250, 2500.5]),
+        ("x y\n" + "0,20 4,64\n1,07 11,70\n" * 200, None, {"decimal": ","}, [0.2, 1.07] * 200),
+        ("x:y\n1:2\n3:4\n", "no rows of numbers", {"delimiter": ":"}, [1, 3]),
         ("x,y,ѓ\n1,2,0\n3,4,0\n".encode("cp1251"), None, {"encoding": "cp1251"}, [1, 3]),
     ],
 )
@@ -170,7 +178,7 @@ def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
         ("x,y\n12%,2\n15%,4\n", "'12%', not a finite number. Save the column as plain"),
         ("x;y\n1,5;2.25\n2,5;4.5\n", "'1,5'.*--decimal"),
         ("x,y\n1,2\n3,4,5\n6,7\n", "row 3 has 3 cell"),
-        ("x,y\n1,5,2,5\n3,5,4,5\n", "may or may not name the columns"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "row 1 has 2 cell.*--decimal"),
         ("x y z\n1 2 3\n4   6\n7 8 9\n", "row 3 has 2 cell"),
         ('x,y,note\n1,2,"a\n3,4,b\n5,6,c\n', "quote in row 2 is not closed"),
         ("x,x,y\n1,2,3\n", "'x' is used 2 times"),

@@ -97,6 +97,7 @@ def fit(
     ] = None,
     as_json: flag.AsJson = False,
     decimal: flag.Decimal = None,
+    delimiter: flag.Delimiter = None,
     encoding: flag.Encoding = None,
     header_row: flag.HeaderRow = None,
     sheet: flag.Sheet = None,
@@ -116,7 +117,9 @@ def fit(
     if plot:
         plotting.check_plot(plot)
     selection = Selection(target, features or (), exclude or (), weights)
-    data = read_table(table, selection, flag.reading_of(decimal, encoding, header_row, sheet))
+    data = read_table(
+        table, selection, flag.reading_of(decimal, delimiter, encoding, header_row, sheet)
+    )
     flag.tell(data.notices)
     parts = _split(data, test_fraction, options.random_state)
 

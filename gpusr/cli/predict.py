@@ -17,6 +17,7 @@ def predict(
     size: flag.Size = None,
     output: Annotated[Path | None, typer.Option(help="Write this file, not stdout.")] = None,
     decimal: flag.Decimal = None,
+    delimiter: flag.Delimiter = None,
     encoding: flag.Encoding = None,
     header_row: flag.HeaderRow = None,
     sheet: flag.Sheet = None,
@@ -29,7 +30,7 @@ def predict(
     flag.check_outputs({"the table": table, "the model": model}, {"--output": output})
     record = load(model, size=size)._record
     with (
-        opened(table, flag.reading_of(decimal, encoding, header_row, sheet)) as source,
+        opened(table, flag.reading_of(decimal, delimiter, encoding, header_row, sheet)) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
         predictor, heading = Predictor(record, source), "prediction\n"

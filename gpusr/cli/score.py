@@ -77,6 +77,7 @@ def score(
     output: Annotated[Path | None, typer.Option(help="Save the most accurate one here.")] = None,
     as_json: flag.AsJson = False,
     decimal: flag.Decimal = None,
+    delimiter: flag.Delimiter = None,
     encoding: flag.Encoding = None,
     header_row: flag.HeaderRow = None,
     sheet: flag.Sheet = None,
@@ -93,7 +94,7 @@ def score(
 
     flag.check_outputs({"the table": table}, {"--output": output})
     defined = checked_operators(split_operators(operators)) if operators else ()
-    with opened(table, flag.reading_of(decimal, encoding, header_row, sheet)) as source:
+    with opened(table, flag.reading_of(decimal, delimiter, encoding, header_row, sheet)) as source:
         programs = [_program(text, source, defined) for text in formulas]
         used = sorted({int(n.operand) for p in programs for n in p if n.name == "variable"})
         features = [source.names[column] for column in used]

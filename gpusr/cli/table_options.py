@@ -30,6 +30,9 @@ Features = Annotated[list[str] | None, typer.Option(help=f"Use only these column
 Exclude = Annotated[list[str] | None, typer.Option(help=f"Leave these columns out. {_COLUMNS}")]
 Weights = Annotated[str | None, typer.Option(help="The column that holds each row's weight.")]
 Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The table's decimal mark.")]
+Delimiter = Annotated[
+    str | None, typer.Option(help="The character between its columns, or tab or space.")
+]
 Encoding = Annotated[str | None, typer.Option(help="The table's encoding, such as cp1251.")]
 HeaderRow = Annotated[
     int | None, typer.Option(min=0, help="The row of names, from 1, or 0 if there is none.")
@@ -38,11 +41,13 @@ Sheet = Annotated[str | None, typer.Option(help="A workbook's sheet, by name or 
 
 
 def reading_of(
-    decimal: Decimal, encoding: Encoding, header_row: HeaderRow, sheet: Sheet
+    decimal: Decimal, delimiter: Delimiter, encoding: Encoding, header_row: HeaderRow, sheet: Sheet
 ) -> "Reading":
     from gpusr.tables.reading import Reading
 
-    return Reading(decimal=decimal, encoding=encoding, header_row=header_row, sheet=sheet)
+    return Reading(
+        decimal=decimal, delimiter=delimiter, encoding=encoding, header_row=header_row, sheet=sheet
+    )
 
 
 def tell(notices: Iterable[str]) -> None:

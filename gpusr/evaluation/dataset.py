@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpusr.arrays import to_host
-from gpusr.errors import InputError, unknown_name
+from gpusr.errors import CellTypeError, InputError, unknown_name
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 
@@ -30,14 +30,18 @@ def _place(what: str, index: Sequence[Any], names: Sequence[str] | None) -> str:
 
 def _finite_floats(array: Any, what: str, names: Sequence[str] | None = None) -> Floats:
     if array.dtype.kind in "cmMV":
-        raise InputError(f"{what} must hold real numbers, not {array.dtype}")
+        kind = ". Complex data not supported" * (array.dtype.kind == "c")
+        raise InputError(f"{what} must hold real numbers, not {array.dtype}{kind}")
     try:
         floats = array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError):
         for index, cell in np.ndenumerate(array.astype(object)):
             try:
                 float(cell)
-            except (TypeError, ValueError, OverflowError):
+            except TypeError as error:
+                place = _place(what, index, names)
+                raise CellTypeError(f"{place} is {cell!r}, not a number: {error}") from None
+            except (ValueError, OverflowError):
                 raise InputError(
                     f"{_place(what, index, names)} is {cell!r}, not a number"
                 ) from None
@@ -123,7 +127,10 @@ class Dataset:
         features = feature_matrix(X)
         rows, columns = features.shape
         if not rows or not columns:
-            raise InputError(f"X is empty: it has {rows} rows and {columns} columns")
+            raise InputError(
+                f"X is empty: it has 0 {'feature' if rows else 'sample'}(s) "
+                f"(shape={features.shape}) while a minimum of 1 is required."
+            )
         if y is None:
             raise InputError("fitting requires y to be passed, but the target y is None")
         target, weights = _vector(y, "y", rows), np.ones(rows)

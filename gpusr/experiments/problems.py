@@ -152,7 +152,9 @@ class Table(Problem):
     def __init__(self, given: TableProblem, folder: Path) -> None:
         path = folder / Path(given.table).expanduser()
         selection = Selection(given.target, given.features, given.exclude, given.weights)
-        settings = given.model_dump(include={"decimal", "encoding", "header_row", "sheet"})
+        settings = given.model_dump(
+            include={"decimal", "delimiter", "encoding", "header_row", "sheet"}
+        )
         try:
             table = read_table(path, selection, Reading(**settings, spelling=_as_key))
         except OSError as error:

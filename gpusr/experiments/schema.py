@@ -110,6 +110,7 @@ class TableProblem(Section):
     weights: Name | None = None
     """The column that holds each row's weight."""
     decimal: Literal[".", ","] | None = None
+    delimiter: Name | None = None
     encoding: Name | None = None
     header_row: int | None = Field(None, ge=0)
     """The row of names, from 1, or 0 if there is none."""

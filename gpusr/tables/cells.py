@@ -16,8 +16,9 @@ from gpusr.tables.reading import Cell, Reading
 _MISSING = frozenset(["", "na", "nan", "?", "#n/a", "n/a", "<na>", "null"])
 _SPACES = "[ '\u00a0\u2009\u202f\u2019]"
 _DIGITS = rf"(?:\d+(?:{_SPACES}\d{{3}})*|\d{{1,3}}(?:[.,]\d{{3}})+)?(?:[.,]\d*)?(?:[eE][-+]?\d+)?"
-# Such as 1,5 or (3) or $12: meant as a number, so never left out as text.
+# Such as 1,5 or (3) or $12, or several unsplit: meant as numbers, so never left out as text.
 _NUMBER_LIKE = re.compile(
+    r"[-+]?\d[\d.,]*(?:[ \t;|]+[-+]?\d[\d.,]*)+|"
     rf"(?=.*\d)[-+−(<>$€£¥ ]*{_DIGITS}[-)%$€£¥ \u00a0]*|(?i:[-+]?inf(inity)?)"
 )
 _GROUPED = {
@@ -88,10 +89,9 @@ class Notation:
         if not isinstance(cell, str):
             return cell
         text, other = cell.strip().replace("−", "-"), ",."[self.decimal == ","]
-        # 1,234.5 speaks for itself, and 1,234 does not.
-        if _GROUPED[self.decimal].fullmatch(text) and (
-            self.is_certain or self.decimal in text or other not in text
-        ):
+        # 1,234.5 speaks for itself, and 1,234 or 1 234 does not.
+        speaks = " " not in text and (self.decimal in text or other not in text)
+        if (speaks or self.is_certain) and _GROUPED[self.decimal].fullmatch(text):
             text = re.sub(rf"[{other}]|{_SPACES}", "", text)
         if other not in text and "_" not in text:
             with suppress(ValueError):

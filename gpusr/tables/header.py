@@ -24,12 +24,15 @@ class _Head:
 
     def __init__(self, rows: list[Row], reading: Reading) -> None:
         self._rows, self._flag = rows, reading.spelling("header_row")
+        self._marks = f"{reading.spelling('delimiter')} and {reading.spelling('decimal')}"
+        self.notices: list[str] = []
         data = [cells for _, cells in rows if any(map(looks_numeric, cells))]
         if not data:
             raise InputError("it has no rows of numbers")
         # The later half lies below any title.
         data = data[len(data) // 2 :]
-        self._width = Counter(map(len, data)).most_common(1)[0][0]
+        widths = Counter(len(cells) for cells in reversed(data))
+        self._width = widths.most_common(1)[0][0]
         columns = zip(*(cells for cells in data if len(cells) == self._width), strict=True)
         self._numeric = [
             index
@@ -53,6 +56,11 @@ class _Head:
     def _is_data(self, row: Row) -> bool:
         return not self._is_textual(row) and not any(map(is_word, self._cells(row)))
 
+    def _holds_units(self, row: Row) -> bool:
+        """Or a title, which may be too short to reach the numbers."""
+        has_words = any(map(is_word, self._cells(row))) or len(row[1]) < self._width
+        return self._is_textual(row) and has_words
+
     def _ambiguity(self, problem: str, *choices: int) -> InputError:
         flags = (f"{self._flag} {n}" + " for a table without names" * (n == 0) for n in choices)
         return InputError(f"{problem}: give {', or '.join(flags)}")
@@ -70,14 +78,30 @@ class _Head:
             return 0
         # A word in a number's place does not make a row of data a header.
         named = [row for row in worded if self._is_textual(row) and self._is_full(row)]
+        if not named and self._is_full(worded[-1]):
+            number = worded[-1][0]
+            self.notices.append(
+                f"Took row {number} for the header, although it holds numbers. "
+                f"If it is data, give {self._flag} 0"
+            )
+            return number
         if not named:
             number = worded[-1][0]
+            if len(worded[-1][1]) < self._width:
+                raise InputError(
+                    f"row {number} has {len(worded[-1][1])} cell(s), and those below have "
+                    f"{self._width}. If it is the header, check {self._marks}. "
+                    f"If it is a title, give {self._flag} 0"
+                )
             raise self._ambiguity(f"row {number} may or may not name the columns", number, 0)
         last = named[-1]
         for row in worded:
             if row[0] == last[0] - 1 and self._is_full(row):
                 problem = f"rows {row[0]} and {last[0]} may each be the header"
                 raise self._ambiguity(problem, row[0], last[0])
+            if row[0] == last[0] + 1 and self._holds_units(row):
+                problem = f"row {row[0]} has words below the names. If they are units"
+                raise self._ambiguity(problem, last[0])
         for row in rows:
             if row[0] < last[0] and self._is_data(row) and self._width == len(row[1]) > 2:
                 raise self._ambiguity(f"row {row[0]} has numbers, above the names", last[0], 0)
@@ -86,7 +110,7 @@ class _Head:
     def first_data(self, header: int) -> int:
         """Below any units, or any title of a table without names."""
         below = [row for row in self._rows if row[0] > header]
-        return next((row[0] for row in below if not self._is_textual(row)), header + 1)
+        return next((row[0] for row in below if not self._holds_units(row)), header + 1)
 
     def as_names(self, comment: Row) -> bool:
         cells = comment[1]
@@ -97,9 +121,18 @@ class _Head:
         return self._width
 
 
-def _has_content(row: Row) -> bool:
-    cells = row[1]
-    return bool(cells) and not (is_blank(cells[0]) and all(map(is_blank, cells)))
+def _filled(rows: Iterator[Row], gaps: list[int]) -> Iterator[Row]:
+    """`gaps` gets the first rows that follow empty ones."""
+    follows_gap = False
+    for row in rows:
+        number, cells = row
+        if not cells or (is_blank(cells[0]) and all(map(is_blank, cells))):
+            follows_gap = True
+            continue
+        if follows_gap and len(gaps) < _HEAD_ROWS:
+            gaps.append(number)
+        follows_gap = False
+        yield row
 
 
 def _blocks(rows: Iterator[Row], width: int, notices: list[str]) -> Iterator[Block]:
@@ -128,9 +161,11 @@ def _blocks(rows: Iterator[Row], width: int, notices: list[str]) -> Iterator[Blo
 
 def grid_of(rows: Iterator[Row], comments: list[Row], reading: Reading) -> Grid:
     """`comments` fills up as the rows are read."""
-    filled = filter(_has_content, rows)
+    gaps: list[int] = []
+    filled = _filled(rows, gaps)
     first = list(islice(filled, _HEAD_ROWS + (reading.header_row or 0)))
-    head, notices = _Head(first, reading), []
+    head = _Head(first, reading)
+    notices = head.notices
     header = head.header() if reading.header_row is None else reading.header_row
     if reading.header_row is None and not header:
         for comment in [each for each in comments if each[0] < first[0][0] and each[1]][-1:]:
@@ -161,4 +196,5 @@ def grid_of(rows: Iterator[Row], comments: list[Row], reading: Reading) -> Grid:
         if late := [number for number, _ in comments if number > max(start, first[0][0])]:
             notices.append(f"Skipped {len(late):,} comment(s) among the data: row {listing(late)}")
 
-    return Grid(names, bool(header), blocks(), notices)
+    first_row = next((number for number, _ in first if number >= start), start)
+    return Grid(names, bool(header), blocks(), notices, lambda: [n for n in gaps if n > first_row])

@@ -98,7 +98,9 @@ class Predictor:
             (self._incomplete, "lack a value, and get nan"),
             (self._undefined, "have no finite prediction"),
         )
-        return [
+        gaps = self._source.gaps()
+        lost = [f"empty rows get no line, as above row {listing(gaps)}"] * bool(gaps)
+        return lost + [
             f"{tally.count:,} of {self._rows:,} row(s) {problem}: row {listing(tally.first_rows)}"
             for tally, problem in problems
             if tally.count

@@ -16,6 +16,7 @@ class Reading:
     """None leaves a choice to the file."""
 
     decimal: Literal[".", ","] | None = None
+    delimiter: str | None = None
     encoding: str | None = None
     header_row: int | None = None
     """0 for a table without names."""
@@ -41,6 +42,8 @@ class Grid:
     blocks: Iterator[Block]
     notices: list[str] = field(default_factory=list)
     """Complete once the blocks have been read."""
+    gaps: Callable[[], list[int]] = list
+    """The first rows of data that follow empty ones."""
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:

@@ -22,13 +22,14 @@ from gpusr.tables.workbooks import parquet_grid, sheet_grid
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _NOTATION_CELLS = 50_000
-_ONLY_MARKS = re.compile(r"[-+−]?[\d\s]*[.,][\d\s.,]*(?:[eE][-+]?\d+)?")
+_ONLY_MARKS = re.compile(r"[-+−]?\d*[.,][\d.,]*(?:[eE][-+]?\d+)?")
+_SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 
 
 class Source:
     def __init__(self, grid: Grid, reading: Reading, is_continental: bool) -> None:
         self.names, self.has_header, self.notices = grid.names, grid.has_header, grid.notices
-        self.spelling = reading.spelling
+        self.spelling, self.gaps = reading.spelling, grid.gaps
         first = next(grid.blocks, None)
         if first is None:
             raise InputError("it has no rows of data")
@@ -77,6 +78,9 @@ class Source:
         if looks_numeric(text) and _ONLY_MARKS.fullmatch(text):
             flag = self.spelling("decimal")
             hint = f"If the table has thousands separators or decimal commas, give {flag}"
+        elif looks_numeric(text) and _SEVERAL.search(text):
+            delimiter, decimal = self.spelling("delimiter"), self.spelling("decimal")
+            hint = f"If it is several, give {delimiter}, and if spaces group its digits, {decimal}"
         elif looks_numeric(text):
             hint = "Save the column as plain numbers"
         shown = text if len(text) <= 40 else text[:37] + "..."

@@ -16,22 +16,29 @@ from gpusr.tables.reading import Grid, Reading, Row
 
 # A table has too few letters to tell one code page from another, so only the commonest is a guess.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1 << 20, 300, 20_000
+_SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1 << 20, 300, 4000
 _DELIMITERS = ",;\t| "
+_DELIMITER_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
 _PADDED = re.compile(r"\S {2,}\S")
 
 
-def _delimiter(lines: list[str]) -> str:
+def _delimiter(lines: list[str], reading: Reading) -> str:
     """The sniffer sees the last lines, which lie below any title, without their padding."""
+    if given := reading.delimiter:
+        if len(given := _DELIMITER_NAMES.get(given, given)) != 1 or given in '"\r\n':
+            raise InputError(f"{reading.spelling('delimiter')} must be one character, tab or space")
+        return given
     sample: list[str] = []
     for line in reversed(lines):
         if line.strip() and not _COMMENT.match(line) and sum(map(len, sample)) < _SAMPLE_CHARACTERS:
             sample.append(" ".join(line.split()) if _PADDED.search(line) else line.strip(" \n"))
     text = "\n".join(reversed(sample)).replace("\0", "")
-    dialect = clevercsv.Sniffer().sniff(text, delimiters=list(_DELIMITERS))
+    # Between unquoted numbers, a comma cannot be both marks.
+    ruled_out = "," if reading.decimal == "," and '"' not in text else ""
+    dialect = clevercsv.Sniffer().sniff(text, delimiters=list(_DELIMITERS.strip(ruled_out)))
     if dialect is None:
-        raise InputError("its columns cannot be told apart: separate them all by commas or by tabs")
+        raise InputError(f"its columns cannot be told apart: give {reading.spelling('delimiter')}")
     # A single column has no delimiter.
     return str(dialect.delimiter or "\t")
 
@@ -97,7 +104,7 @@ def text_grid(file: IO[bytes], reading: Reading) -> tuple[Grid, str]:
     except LookupError:
         raise InputError(f"{flag} cannot be {encoding!r}: try utf-8, cp1252 or cp932") from None
     head = list(islice(lines, _SAMPLE_LINES + (reading.header_row or 0)))
-    delimiter, comments = _delimiter(head), list[Row]()
+    delimiter, comments = _delimiter(head, reading), list[Row]()
     grid = grid_of(_rows(chain(head, lines), delimiter, comments), comments, reading)
     if not reading.encoding and "1252" in encoding and not sample.isascii():
         grid.notices.insert(0, f"Read it as {encoding}. If the names look wrong, give {flag}")

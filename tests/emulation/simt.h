@@ -28,7 +28,7 @@ static Index threadIdx, blockIdx, blockDim, gridDim;
 
 namespace simt {
 
-constexpr int LANES = 32, STACK_BYTES = 1 << 16, SHARED_BYTES = 1 << 18;
+constexpr int LANES = 32, STACK_BYTES = 1 << 18, SHARED_BYTES = 1 << 18;
 enum Status { OK, WRONG_ARGUMENT_SIZE, DIVERGENT_COLLECTIVE };
 enum Meeting { EXITED, SHUFFLE, VOTE };
 
