@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tracemalloc
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,6 @@ import pytest
 from helpers import STEPS, model_of, results
 
 from gpusr import load
-from gpusr.tables import header
 
 QUICK = ["--generations", "8", "--seed", "0", "--backend", "cpu", "--verbose", "0"]
 FRAME = pd.DataFrame({"a": STEPS, "flow rate": np.cos(7 * STEPS) + 2, "unused": np.sin(STEPS * 9)})
@@ -79,10 +79,9 @@ def test_a_failed_prediction_leaves_the_old_file(predict, saved, tmp_path):
 
 
 def test_predict_holds_one_block_at_a_time(gpusr, saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(header, "BLOCK_CELLS", 1000)
     monkeypatch.setattr("gpusr.tables.text._SAMPLE_BYTES", 10_000)
     peaks = []
-    for rows in (5000, 5000, 50_000):
+    for rows in (15_000, 15_000, 50_000):
         (tmp_path / "new.csv").write_text("a,flow rate\n" + "3.0,2.0\n" * rows)
         tracemalloc.start()
         gpusr("predict", "m.json", "new.csv", "--output", "p.csv")
@@ -214,6 +213,10 @@ def test_a_batch_reads_tables_and_steers_as_fit_does(gpusr, study, tmp_path):
     assert (row["formula"], row["train_r2"], row["test_r2"]) == ("twice(ж)", "1.0", "1.0")
     misspelt = study((text % ", header_row: 1").replace("twice(ж)", "twice(q)"))
     assert "line 6: search.guesses" in gpusr("run", misspelt, "--dry-run")[2]
+
+
+def test_the_version_is_shown(gpusr):
+    assert gpusr("--version") == (0, f"gpusr {version('gpusr')}\n", "")
 
 
 def test_help_needs_no_heavy_import():

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 from dataclasses import fields
 from pathlib import Path
@@ -16,11 +17,35 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_readmes_python_runs(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("page", "shown"),
+    [
+        ("README.md", ["period_days = 365.034*distance_au**1.5", "2.5*x0*sin(x1) + "]),
+        ("docs/tutorial.md", ["on the test rows", "outside the training ranges"]),
+        ("docs/steering.md", ["3.0*gauss(", "\n30\n"]),
+        ("docs/exports.md", ["[@[distance_au]]"]),
+        ("docs/switching.md", ["2.5*x0*sin(x1)"]),
+        ("docs/tables.md", ["period_days = 365"]),
+    ],
+)
+def test_the_examples_run(gpusr, tmp_path, monkeypatch, capsys, page, shown):
     monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL)
-    exec(example, {})
-    assert "2.5*x0*sin(x1) + " in capsys.readouterr().out
+    monkeypatch.syspath_prepend(tmp_path)
+    shutil.copytree(ROOT / "configs", "configs")
+    output, names = "", {}
+    text = (ROOT / page).read_text("utf-8").replace("\\\n", "")
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(code, names)
+            output += capsys.readouterr().out
+            continue
+        for line in re.findall(r"^(?:scripts/)?gpusr (?!run)(.*)", code, re.MULTILINE):
+            # A work budget gives the same result on a loaded machine.
+            line = re.sub(r"--max-time \d+", "--generations 60 --seed 0", line)
+            status, out, err = gpusr(*shlex.split(line, comments=True))
+            assert status == 0, (line, err)
+            output += out + err
+    assert [words for words in shown if words not in output] == []
 
 
 def test_the_reference_names_every_option_operator_and_class():

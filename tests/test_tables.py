@@ -217,7 +217,7 @@ def test_columns_are_chosen_by_name_or_position(read):
 
 
 def test_a_column_is_judged_on_all_of_its_blocks(read, monkeypatch):
-    monkeypatch.setattr(header, "BLOCK_CELLS", 30)
+    monkeypatch.setattr(header, "block_rows", lambda width: 10)
     rows = [f"{i},{i if i > 300 else ''},{i}\n" for i in range(400)]
     assert read("x,late,y\n" + "".join(rows)).X["late"].tolist() == list(range(301, 400))
     with pytest.raises(InputError, match="row 402, column 'x' is 'oops'"):

@@ -7,11 +7,16 @@ import os
 import sys
 import warnings
 
+import gpusr
 from gpusr.cli.statuses import BAD_INPUT, BROKEN_PIPE, INTERRUPTED
 from gpusr.errors import BackendError, InputError
 
 
 def _run() -> None:
+    # As an option of Typer's, this would make every command's --help import pydantic.
+    if sys.argv[1:] == ["--version"]:
+        print(f"gpusr {gpusr.__version__}")
+        sys.exit(0)
     from gpusr.cli.app import app
 
     try:

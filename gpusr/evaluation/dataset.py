@@ -146,7 +146,7 @@ class Dataset:
             weights = weights / weights.max()
         return cls(features, target, weights, column_names(X))
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         return self.names or tuple(f"x{column}" for column in range(self.X.shape[1]))
 

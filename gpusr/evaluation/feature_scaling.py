@@ -53,7 +53,9 @@ def _decades(values: Floats) -> tuple[float, float]:
     """The logarithms of a typical size and of the largest."""
     sizes = np.abs(values)
     largest, sample = sizes.max() or 1.0, sizes[:: -(-len(values) // _SAMPLE_ROWS)]
-    median = np.quantile(sample[sample > 0], 0.5) if sample.any() else largest
+    # Sorting is many times as fast as np.quantile on each of a wide table's short columns.
+    ordered = np.sort(sample[sample > 0]).tolist() or [largest]
+    median = ordered[len(ordered) // 2] / 2 + ordered[(len(ordered) - 1) // 2] / 2 or ordered[0]
     # A tail of tiny values does not make a feature small, nor do outliers make it large.
     return math.log10(min(max(median, 1), largest)), math.log10(largest)
 

@@ -104,6 +104,8 @@ class Notation:
             known = {cell: self.number(cell) for cell in set(cells)}
             values = np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
         finite = np.isfinite(values)
+        if finite.all():
+            return Column(values, len(values))
         odd = [(i, cells[i]) for i in np.flatnonzero(~finite).tolist() if not is_missing(cells[i])]
         words = sum(not looks_numeric(cell) for _, cell in odd)
         fault = (odd[0][0], str(odd[0][1]).strip()) if odd else None

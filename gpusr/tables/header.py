@@ -7,9 +7,9 @@ from itertools import chain, islice
 
 from gpusr.errors import InputError
 from gpusr.tables.cells import is_blank, is_word, looks_numeric
-from gpusr.tables.reading import BLOCK_CELLS, Block, Cell, Grid, Reading, Row, listing
+from gpusr.tables.reading import Block, Cell, Grid, Reading, Row, block_rows, listing
 
-_HEAD_ROWS = 200
+_HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 200, 20_000, 3
 # So many columns that start 0, 1, 2 are more likely pandas' default names than data.
 _COUNTED_COLUMNS = 3
 
@@ -30,7 +30,7 @@ class _Head:
         if not data:
             raise InputError("it has no rows of numbers")
         # The later half lies below any title.
-        data = data[len(data) // 2 :]
+        data = data[len(data) // 2 :][-max(_HEAD_CELLS // len(data[-1]), _LEAST_HEAD_ROWS) :]
         widths = Counter(len(cells) for cells in reversed(data))
         self._width = widths.most_common(1)[0][0]
         columns = zip(*(cells for cells in data if len(cells) == self._width), strict=True)
@@ -137,7 +137,7 @@ def _filled(rows: Iterator[Row], gaps: list[int]) -> Iterator[Row]:
 
 def _blocks(rows: Iterator[Row], width: int, notices: list[str]) -> Iterator[Block]:
     notes = []
-    while chunk := list(islice(rows, max(BLOCK_CELLS // width, 1))):
+    while chunk := list(islice(rows, block_rows(width))):
         kept = []
         for row in chunk:
             number, cells = row

@@ -8,7 +8,12 @@ Cell = str | float
 Row = tuple[int, list[Cell]]
 """Its number from 1, as an editor or a spreadsheet shows it, and its cells."""
 
-BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 13, 256
+
+
+def block_rows(width: int) -> int:
+    """Few, because each pass of Python's garbage collector goes through a whole block."""
+    return max(_BLOCK_CELLS // width, _LEAST_BLOCK_ROWS)
 
 
 @dataclass(frozen=True, kw_only=True)

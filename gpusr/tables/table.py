@@ -82,7 +82,7 @@ def _refuse_totals(last: Block, gathered: dict[int, _Gathered]) -> None:
 
 
 def _left_out(names: list[str], gathered: dict[int, _Gathered], used: list[int]) -> list[str]:
-    rest = [index for index in gathered if index not in used]
+    rest = sorted(gathered.keys() - set(used))
     kinds: dict[str, list[Any]] = {
         "of text": [names[i] for i in rest if names[i] and gathered[i].words],
         "without values": [names[i] for i in rest if names[i] and not gathered[i].words],
@@ -103,7 +103,8 @@ def table_of(source: Source, selection: Selection) -> Table:
     special = [target]
     if selection.weights is not None:
         special.append(source.choose(selection.weights, "column of weights"))
-    listed, excluded = source.choose_all(selection.features), source.choose_all(selection.exclude)
+    listed = source.choose_all(selection.features)
+    excluded = set(source.choose_all(selection.exclude))
     for index in {*special[1:], *listed} & {target}:
         raise InputError(f"{names[index]!r} is the target, so it can be no feature or weight")
     offered = listed or [index for index in range(len(names)) if index not in special]

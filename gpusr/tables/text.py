@@ -33,7 +33,7 @@ def _delimiter(lines: list[str], reading: Reading) -> str:
     for line in reversed(lines):
         if line.strip() and not _COMMENT.match(line) and sum(map(len, sample)) < _SAMPLE_CHARACTERS:
             sample.append(" ".join(line.split()) if _PADDED.search(line) else line.strip(" \n"))
-    text = "\n".join(reversed(sample)).replace("\0", "")
+    text = "\n".join(line[:_SAMPLE_CHARACTERS] for line in reversed(sample)).replace("\0", "")
     # Between unquoted numbers, a comma cannot be both marks.
     ruled_out = "," if reading.decimal == "," and '"' not in text else ""
     dialect = clevercsv.Sniffer().sniff(text, delimiters=list(_DELIMITERS.strip(ruled_out)))

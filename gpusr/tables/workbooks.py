@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from gpusr.errors import InputError, unknown_name
 from gpusr.tables.header import clean_name, grid_of
-from gpusr.tables.reading import BLOCK_CELLS, Block, Cell, Grid, Reading, listing
+from gpusr.tables.reading import Block, Cell, Grid, Reading, block_rows, listing
 
 
 def _cell(value: Any) -> Cell:
@@ -52,7 +52,7 @@ def parquet_grid(file: IO[bytes]) -> Grid:
     def blocks() -> Iterator[Block]:
         first = 1
         try:
-            for batch in table.iter_batches(max(BLOCK_CELLS // len(names), 1)):
+            for batch in table.iter_batches(block_rows(len(names))):
                 yield Block(range(first, first + len(batch)), [*map(cells, batch.columns)])
                 first += len(batch)
         except (pyarrow.ArrowException, OSError) as error:
