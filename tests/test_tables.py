@@ -183,7 +183,7 @@ def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
         ('x,y,note\n1,2,"a\n3,4,b\n5,6,c\n', "quote in row 2 is not closed"),
         ("x,x,y\n1,2,3\n", "'x' is used 2 times"),
         ("0,1,2\n5,6,7\n", "names or data"),
-        ("x,Y\n1,2\n", "unknown target column 'y'; did you mean 'Y'"),
+        ("x,yy\n1,2\n", "unknown target column 'y'; did you mean 'yy'"),
         ("x,y (m/s)\n1,2\n", r"did you mean 'y \(m/s\)'"),
         ("name,y\na,2\n", "no column of numbers"),
         ("x,y\n1,a\n2,b\n", "'y' holds text"),
@@ -216,6 +216,13 @@ def test_columns_are_chosen_by_name_or_position(read):
         read("x,w,y\n1,1,1\n2,-1,2\n", weights="w")
 
 
+def test_a_typed_name_may_differ_in_case_unless_that_tells_columns_apart(read):
+    assert read("x,Y\n1,2\n").notices == ["Took 'y' for the column 'Y'"]
+    assert read("Y,y\n1,2\n").y.tolist() == [2]
+    with pytest.raises(InputError, match="unknown target column 'ab'"):
+        read("Ab,aB\n1,2\n", "ab")
+
+
 def test_a_column_is_judged_on_all_of_its_blocks(read, monkeypatch):
     monkeypatch.setattr(header, "block_rows", lambda width: 10)
     rows = [f"{i},{i if i > 300 else ''},{i}\n" for i in range(400)]
@@ -236,11 +243,12 @@ def test_a_workbook(read, tmp_path):
     rows = [[day, 1, 2.5], [day, "2", 5], [], [day, "#N/A", 7], [day, 4, 10]]
     for row in [["Results"], [], [" day ", "x", "y"], *rows]:
         sheet.append([None, *row])
+    book.create_sheet("Read me").append(["How it was measured"])
     book.save(tmp_path / "t.XLSX")
     table = read(None, name="t.XLSX")
     assert cells(table) == NUMBERS
     assert table.notices[-1].endswith("row 7")
-    book.create_sheet("Notes").append(["measured by hand"])
+    book.create_sheet("Notes").append(["samples", 4])
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(InputError, match="'Data', 'Notes': choose one with --sheet"):
         read(None, name="t.xlsx")

@@ -57,6 +57,10 @@ class Source:
     def choose(self, given: str, kind: str = "column") -> int:
         """By name, or else by position: from 1, or from -1 for the last."""
         given = clean_name(given)
+        alike = [name for name in self.names if name.casefold() == given.casefold()]
+        if len(alike) == 1 and given and given not in alike:
+            self.notices.append(f"Took {given!r} for the column {alike[0]!r}")
+            given = alike[0]
         if given in self.names or not given.removeprefix("-").isdecimal():
             return self.find(given, kind)
         position, width = int(given), len(self.names)

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import IO, Any
 
 from gpusr.errors import InputError, unknown_name
+from gpusr.tables.cells import looks_numeric
 from gpusr.tables.header import clean_name, grid_of
 from gpusr.tables.reading import Block, Cell, Grid, Reading, block_rows, listing
 
@@ -15,6 +16,11 @@ def _cell(value: Any) -> Cell:
     return "" if value is None else str(value)
 
 
+def _has_numbers(sheet: Any) -> bool:
+    rows = sheet.iter_rows() if sheet.start else ()
+    return any(looks_numeric(_cell(value)) for row in rows for value in row)
+
+
 def sheet_grid(file: IO[bytes], reading: Reading) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -22,7 +28,7 @@ def sheet_grid(file: IO[bytes], reading: Reading) -> Grid:
         book = CalamineWorkbook.from_filelike(file)
         names, chosen = book.sheet_names, reading.sheet
         if chosen is None:
-            filled = [name for name in names if book.get_sheet_by_name(name).start]
+            filled = [name for name in names if _has_numbers(book.get_sheet_by_name(name))]
             if len(filled) > 1:
                 flag = reading.spelling("sheet")
                 raise InputError(f"it has the sheets {listing(filled)}: choose one with {flag}")
