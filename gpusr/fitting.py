@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -71,7 +71,8 @@ class _Fit:
         self._data, self._target, self._options, self._control = data, target, options, control
         self._checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
         self._snapshot: Snapshot | None = None
-        earlier = control.earlier or self._stored()
+        stored = self._stored()
+        earlier = control.earlier or stored
         is_additional = control.earlier is not None
         self._search = Search(data, options, started, earlier, is_additional=is_additional)
 
@@ -79,12 +80,15 @@ class _Fit:
         if not self._checkpoint or not (stored := self._checkpoint.read()):
             return None
         path = self._checkpoint.path
+        earlier = self._control.earlier
+        if earlier and (earlier.identity, earlier.seed) == (stored.identity, stored.seed):
+            return None
         if differences := stored.differences(self._data, self._options):
             raise InputError(
                 f"{path} is the checkpoint of another fit, which differs in its "
                 f"{', '.join(differences)}: undo that change, or name another file"
             )
-        if self._options.verbose:
+        if self._options.verbose and not earlier:
             print(f"Resuming from generation {len(stored.history):,} of {path}", file=sys.stderr)
         return stored
 
@@ -127,8 +131,12 @@ class _Fit:
             search.hurry()
         records, chosen = search.results()
         front = Front(described(records, data, self._target))
-        if self._control.kept_population and not self._snapshot:
-            self._snapshot = search.snapshot(whole=False)
+        if self._control.kept_population:
+            # The state dates from before the last polish, and another search should start after it.
+            formulas = [model.formula for model in front]
+            self._snapshot = replace(
+                self._snapshot or search.snapshot(whole=False), formulas=formulas
+            )
         return Outcome(
             front[records.index(chosen)],
             front,

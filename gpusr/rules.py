@@ -1,6 +1,7 @@
 """What a formula may hold: its operators, their costs, and how they nest."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,11 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.errors import InputError, unknown_name
+from gpusr.expression.algebra import Sum
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.definitions import SIGNS
 from gpusr.expression.operators import BY_NAME, Operator, operator_named
 from gpusr.expression.program import Program, fold
+from gpusr.expression.spelling import Speller, Unspellable
 from gpusr.options import Options, operators_of
+
+# Others can express what these do.
+_AVOIDABLE = {"neg", "inv", "square", "cube", "sqrt", "pow"}
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,31 @@ class Rules:
         for outer, inner, depth in self.nestings:
             words += [opcodes[outer], opcodes[inner], depth]
         return np.array(words, np.int32)
+
+
+class RuledSpeller:
+    """Like a `Speller`, but x**2 becomes x*x where that is cheaper or keeps the rules."""
+
+    def __init__(self, rules: Rules, *, for_search: bool = False) -> None:
+        self._rules, allowed = rules, set(rules.operators)
+        limited = {name for nesting in rules.nestings for name in nesting[:2]}
+        limited |= {name for name, cost in rules.costs.items() if cost > 1}
+        avoidable = sorted(limited & allowed & _AVOIDABLE)
+        choices = dict.fromkeys([(), *((name,) for name in avoidable), tuple(avoidable)])
+        self._spellers = [Speller(allowed - {*each}, for_search=for_search) for each in choices]
+
+    def spell(
+        self, form: Sum, free_coefficients: float, free_intercept: bool
+    ) -> tuple[Program, int]:
+        found, rules = [], self._rules
+        for speller in self._spellers:
+            with suppress(Unspellable):
+                found.append(speller.spell(form, free_coefficients, free_intercept))
+        if not found:
+            raise Unspellable
+        if len(found) == 1:
+            return found[0]
+        return min(found, key=lambda f: (bool(rules.breach(f[0])), f[1] + rules.surcharge(f[0])))
 
 
 def _keeps(program: Program, outer: str, inner: str, limit: int) -> bool:

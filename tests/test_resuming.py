@@ -88,6 +88,30 @@ def test_p16_a_warm_start_on_other_data_scores_everything_again(strategy):
     assert estimator.fit(X[:, :1], 2 * STEPS).model_.formula == "2.0*x0"
 
 
+def test_a_new_search_starts_from_the_front_that_the_user_saw():
+    estimator = fit(X, Y, generations=60, warm_start=True)
+    before = estimator.front_[-1].mse
+    estimator.set_params(generations=1).fit(X, Y + 1e-9)
+    assert estimator.front_[-1].mse <= before * 1.0001
+
+
+def test_a_constant_beyond_float32_does_not_spoil_a_snapshot():
+    options = {"guesses": ["sin(2.1*x0)*x1 + x1*exp(-1e40*x0)"], "interval_arithmetic": False}
+    assert len(fit(X, Y, generations=3, warm_start=True, **options).fit(X, Y).history_) == 6
+
+
+def test_a_warm_start_overwrites_only_its_own_checkpoint(tmp_path):
+    estimator = fit(X, Y, generations=2, warm_start=True, checkpoint=tmp_path / "own")
+    assert len(estimator.fit(X, Y + 1).fit(X, Y + 1).history_) == 4
+    fit(X, -Y, generations=2, checkpoint=tmp_path / "other")
+    (tmp_path / "table").write_text("x,y\n")
+    for path in (tmp_path / "other", tmp_path / "table"):
+        before = path.read_bytes()
+        with pytest.raises(InputError, match="checkpoint"):
+            estimator.set_params(checkpoint=path).fit(X, Y + 1)
+        assert path.read_bytes() == before
+
+
 def test_without_warm_start_a_fit_starts_afresh():
     assert outcome(fit(X, Y).fit(X, Y)) == outcome(fit(X, Y))
 

@@ -111,6 +111,7 @@ def test_the_default_search_fits_constants_within_a_definition():
         (["f(u, v, w) = u + v + w"], "one or two arguments"),
         (["f(u, v) = u + 1"], "does not use 'v'"),
         (["f(u) = u"], "2 to 60 nodes"),
+        (["f(u) = u*u*u*u", "g(u) = " + "f(" * 30 + "u" + ")" * 30], "2 to 60 nodes"),
         (["f(u) = f(u) + 1"], "unknown operator 'f'"),
         (["f(u) = u + x0"], "unknown variable 'x0'"),
         (["f(u) = __import__('os')"], "unknown operator"),
@@ -176,6 +177,17 @@ def test_every_program_and_every_model_keeps_the_limits(backend, strategy):
     assert {rules.breach(record.program) for record in front} == {None}
     assert (np.diff([record.complexity for record in front]) > 0).all()
     assert front[-1].complexity == rules.complexity(front[-1].program) <= 12 + 4
+
+
+@each_strategy
+@pytest.mark.parametrize("scale", [1, 1e5])
+def test_a_costly_operator_gives_way_to_a_cheaper_spelling(backend, strategy, scale):
+    options = {"operators": ["mul", "cube"], "operator_costs": {"cube": 10}, "max_size": 12}
+    x = STEPS * scale
+    model = fit(
+        columns(x), 2 * x**3, backend, strategy=strategy, guesses=["x0*x0*x0"], **options
+    ).model_
+    assert (model.complexity, model.size, model.r2) == (7, 7, 1)
 
 
 def test_a_cost_turns_the_choice():

@@ -14,7 +14,9 @@ GPUSR_FN u64 loss_rank(double loss) { return bit_cast<u64>(loss) >> (INDEX_BITS 
 GPUSR_FN void offer_champion(const FindChampionsArgs& args, i64 program) {
   const double loss = args.losses[program];
   if (!(loss < infinity())) return;
-  keep_least(args.champions + args.lengths[program], loss_rank(loss) << INDEX_BITS | u64(program));
+  const u8* opcodes = args.rules ? args.opcodes + program * args.width : nullptr;
+  const int size = complexity(args.rules, {opcodes, nullptr, args.lengths[program]});
+  keep_least(args.champions + size, loss_rank(loss) << INDEX_BITS | u64(program));
 }
 
 // Sizes are uniform over the feasible ones. The caller makes both bounds feasible.

@@ -214,5 +214,8 @@ GPUSR_FN void fit_program(const FitArgs& args, i64 program, const FitWorker& wor
   if (!is_first_lane()) return;
   args.losses[program] = loss;
   args.fingerprints[program] = fingerprint;
-  for (int k = 0; moved && k < tape.constants; ++k) operands[tape.constant_nodes[k]] = best[k];
+  for (int k = 0; moved && k < tape.constants; ++k) {
+    // A constant beyond the dtype's range keeps its float64 value.
+    if (fabs(best[k]) < infinity()) operands[tape.constant_nodes[k]] = best[k];
+  }
 }

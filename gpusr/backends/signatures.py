@@ -150,7 +150,15 @@ SIGNATURES = {
         },
     ),
     "find_champions": Signature(
-        "evolve.cu", {"lengths": "in int32", "losses": "in float64", "champions": "out uint64"}
+        "evolve.cu",
+        {
+            "lengths": "in int32",
+            "losses": "in float64",
+            "champions": "out uint64",
+            "rules": "optional int32",
+            "opcodes": "optional uint8",
+            "width": "int",
+        },
     ),
     "fit": Signature(
         "fit.cu",

@@ -30,6 +30,14 @@ def _is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
 
 
+def _expanded_size(program: Program) -> int:
+    def apply(operator: Operator, sizes: list[int]) -> int:
+        parts = (sizes[int(n.operand)] if n.name == "variable" else 1 for n in operator.body)
+        return sum(parts) or 1 + sum(sizes)
+
+    return fold(program, lambda _: 1, lambda _: 1, apply)
+
+
 def _read(text: str, earlier: tuple[str, ...]) -> tuple[str, Program]:
     """Its text in a standard form, which calls only built-in operators, and its body."""
     parts = _HEAD.fullmatch(unicodedata.normalize("NFKC", text))
@@ -40,12 +48,13 @@ def _read(text: str, earlier: tuple[str, ...]) -> tuple[str, Program]:
         raise InputError(f"{name!r} cannot be its name")
     if not all(map(_is_name, parameters)) or not len(set(parameters)) == len(parameters) <= 2:
         raise InputError("it must have one or two arguments, each with a name of its own")
-    body = expanded(parse(parts[3].strip(), parameters, MAX_BODY, earlier))
+    typed = parse(parts[3].strip(), parameters, MAX_BODY, earlier)
+    if not 1 < (size := _expanded_size(typed)) <= MAX_BODY:
+        raise InputError(f"it must have 2 to {MAX_BODY} nodes, not {size:,}")
+    body = expanded(typed)
     for index, parameter in enumerate(parameters):
         if Node("variable", index) not in body:
             raise InputError(f"it does not use {parameter!r}")
-    if not 1 < len(body) <= MAX_BODY:
-        raise InputError(f"it must have 2 to {MAX_BODY} nodes, not {len(body)}")
     return f"{name}({', '.join(parameters)}) = {to_text(body, parameters)}", body
 
 

@@ -17,8 +17,8 @@ from gpusr.expression.algebra import Sum, normal_form
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import Program, round_constants
 from gpusr.expression.simple_numbers import simple_cost
-from gpusr.expression.spelling import Speller
 from gpusr.options import Options, size_limit
+from gpusr.rules import RuledSpeller
 from gpusr.search.description import Description
 from gpusr.search.ingredients import uses
 from gpusr.search.snapshot import restored_programs, stored_programs
@@ -65,7 +65,7 @@ class Candidates:
         self._regression = Regression(
             self._backend, features, data.y, data.weights, alphabet=rules.alphabet
         )
-        self._speller = Speller(rules.operators)
+        self._speller = RuledSpeller(rules)
         self._ranges = variables.finished_ranges if options.interval_arithmetic else None
         self._iterations = _ITERATIONS * uses("constants")
         self.by_size: dict[int, Candidate] = {}

@@ -20,12 +20,30 @@ class Champion:
 
 
 def find_champions(
-    backend: Backend, sizes: Array, losses: Array, count: int, largest: int
+    backend: Backend,
+    sizes: Array,
+    losses: Array,
+    count: int,
+    largest: int,
+    rules: Array = None,
+    opcodes: Array = None,
 ) -> list[Champion]:
-    """Among the first `count` programs, those that beat all smaller ones, best first."""
+    """Among the first `count` programs, those that beat all smaller ones, best first.
+
+    With `rules`, the sizes are lengths, to which the costs of the `opcodes` are added.
+    """
     keys = backend.upload(np.full(largest + 1, VACANT, np.uint64))
     backend.launch(
-        "find_champions", count, None, EDIT_COST, lengths=sizes, losses=losses, champions=keys
+        "find_champions",
+        count,
+        None,
+        EDIT_COST,
+        lengths=sizes,
+        losses=losses,
+        champions=keys,
+        rules=rules,
+        opcodes=opcodes,
+        width=largest,
     )
     keys = backend.download(keys)
     least = (keys >> INDEX_BITS << (INDEX_BITS - 1)).view(np.float64).tolist()

@@ -75,8 +75,11 @@ class Evolution:
 
     def champions(self, scored: int) -> list[Champion]:
         """Among the first `scored` programs, those that beat all smaller ones, best first."""
-        lengths, losses = self._programs.lengths, self._results["loss"]
-        return find_champions(self._backend, lengths, losses, scored, self._programs.width)
+        programs, losses = self._programs, self._results["loss"]
+        costs = self._grammar.arguments["rules"], programs.opcodes
+        return find_champions(
+            self._backend, programs.lengths, losses, scored, programs.width, *costs
+        )
 
     def program(self, index: int) -> Program:
         member = self._programs[index : index + 1].map(self._backend.download)

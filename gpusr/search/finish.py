@@ -7,9 +7,9 @@ from contextlib import suppress
 from gpusr.evaluation.dataset import Dataset
 from gpusr.expression.algebra import Sum, Term, normal_form
 from gpusr.expression.program import Program
-from gpusr.expression.spelling import Speller
 from gpusr.model.storage import Record
-from gpusr.options import Options, operators_of
+from gpusr.options import Options
+from gpusr.rules import RuledSpeller
 from gpusr.search.candidates import Candidate, Candidates
 from gpusr.search.description import Description
 from gpusr.search.ingredients import uses
@@ -38,7 +38,7 @@ class Finish:
         self._verifier = Verifier(working, options)
         self._candidates = self._started(working, self._verifier)
         self._polisher = Polisher(self._candidates)
-        self._speller = Speller(operators_of(options), for_search=True)
+        self._speller = RuledSpeller(self._verifier.rules, for_search=True)
         self._promising: list[Candidate] = []
         self._polishes = uses("polish")
 

@@ -10,9 +10,8 @@ from gpusr.expression.algebra import Sum, Term, normal_form, times
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.expression.program import Program
-from gpusr.expression.spelling import Speller
 from gpusr.options import Options, size_limit
-from gpusr.rules import Rules
+from gpusr.rules import RuledSpeller, Rules
 from gpusr.search.variables import Variables
 
 # These are written with products and quotients, if they are not allowed themselves.
@@ -31,7 +30,7 @@ class Guesses:
     def __init__(self, options: Options, columns: Sequence[str], variables: Variables) -> None:
         self._options, self._columns, self._variables = options, columns, variables
         self._rules = Rules.of(options)
-        self._speller = Speller(self._rules.operators, for_search=True)
+        self._speller = RuledSpeller(self._rules, for_search=True)
 
     def read(self, earlier: Sequence[str]) -> list[Guess]:
         """The user's must all be usable. Earlier finds that no longer are, are dropped."""
