@@ -46,7 +46,7 @@ def update(extras: list[str]) -> None:
     wanted = {build, *extras, *cupy}
     if wanted <= installed:
         return
-    print(f"Setting up {VENV}, which takes a minute or two.", file=sys.stderr, flush=True)
+    print(f"Setting up {VENV}, which takes a few minutes.", file=sys.stderr, flush=True)
     # Two builds of CuPy cannot share an environment.
     other_cupy = cupy and {"cuda12", "cuda13"}.difference(cupy) & installed
     if other_cupy or not installed:

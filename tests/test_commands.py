@@ -54,6 +54,14 @@ def test_predict_keeps_its_rows_in_line_and_warns(predict, saved):
     assert "1 of 4 row(s) lack a value, and get nan: row 3" in err
 
 
+def test_a_row_of_empty_cells_gets_nan_wherever_it_is(predict, saved):
+    for flags in ([], ["--header-row", "1"]):
+        out = predict("a,flow rate\n,\n3,2\n,\n4,2\n,\n", *flags)[1]
+        assert out.split() == ["prediction", "nan", "16.0", "nan", "21.0", "nan"]
+    assert "as above row 3" in predict("a,flow rate\n\n3,2\n")[2]
+    assert "end its name in .csv" in predict("a\n1\n", "--output", "p.xlsx")[2]
+
+
 def test_predict_tells_of_values_that_are_not_finite(predict):
     model_of("log(a)", ["a"]).save("m.json")
     status, out, err = predict("a\n1\n-1\n")
@@ -105,6 +113,8 @@ def test_any_member_of_a_saved_front_can_be_taken(gpusr, predict, saved):
         size = member["size"]
         assert load("m.json", size=size).formula == member["formula"]
         gpusr("export", "m.json", "--to", "json", "--size", size, "--output", "one.json")
+        scored = gpusr("score", "t.csv", "--target", "y", "--json", "--size", size, "m.json")[1]
+        assert json.loads(scored)["formulas"][0]["r2"] == pytest.approx(member["r2"], abs=1e-12)
         assert load("one.json") == load("m.json", size=size)
     assert float(predict("a\n1\n", "--size", "2")[1].split()[1]) == pytest.approx(FRAME.y.mean())
     chosen = json.loads(gpusr("fit", "t.csv", "--target", "y", "--json", "--size", 6, *QUICK)[1])

@@ -91,6 +91,7 @@ def test_a_notebook_shows_the_front_with_names_as_text():
 def test_any_member_of_the_front_can_be_chosen():
     estimator = quick(generations=20).fit(FRAME, 2 * A * B + A + 5)
     estimator.model_ = smaller = estimator.front_.up_to(estimator.model_.size - 1)
+    assert estimator.front_.to_frame().iloc[-2]["formula"] == smaller.formula
     assert smaller is estimator.front_[-2]
     assert estimator.score(FRAME, 2 * A * B + A + 5) == pytest.approx(smaller.r2)
 

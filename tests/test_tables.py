@@ -71,6 +71,7 @@ def cells(table):
         "kind,x,y\nmean,1,2.5\npeak,2,5\nmean,4,10\n",
         "day,x,y\n2024-01-31 10:00,1,2.5\n2024-02-01 10:00,2,5\n2024-02-02 10:00,4,10\n",
         "day;x;y\n31.01.2024;1;2,5\n01.02.2024;2;5\n02.02.2024;4;10\n",
+        "id,x,y\n#1,1,2.5\n#2,2,5\n#3,4,10\n",
         "run,x,y\n2024_01,1,2.5\n2024_02,2,5\n2024_03,4,10\n",
         'x  y  car\n1   2.5\t"ford pinto"\n2   5.\t"buick skylark 320"\n4   10.\t"amc"\n',
     ],
@@ -190,6 +191,8 @@ def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
         ("x,z,y\n1,,2\n,2,4\n3,,4\n", "every row has a gap.*--exclude"),
         ("x,y\n", "no rows"),
         ("name,x,y\na,1,2\nb,2,4\nTotal,3,6\n", "row 4 is labelled 'Total'"),
+        ("n,x,y\na,1,2\nb,2,4\nMean,1.5,3\nSD,1,2\nCount,2,2\n", "row 4 is labelled 'Mean'"),
+        ('"x" "y"\n"1" 1 2\n"2" 2 4\n', "add a name for the labels"),
         ("", "empty"),
         (bytes(range(256)) * 20, "--encoding"),
     ],
@@ -214,6 +217,12 @@ def test_columns_are_chosen_by_name_or_position(read):
             read(table, **choice)
     with pytest.raises(InputError, match="weight in row 3 is negative"):
         read("x,w,y\n1,1,1\n2,-1,2\n", weights="w")
+
+
+def test_every_comment_among_the_data_is_counted(read):
+    assert read("x,y\n#a,1\n1,2\n# b\n3,4\n").notices == [
+        "Skipped 2 comment(s) among the data: row 2, 4"
+    ]
 
 
 def test_a_typed_name_may_differ_in_case_unless_that_tells_columns_apart(read):

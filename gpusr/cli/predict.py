@@ -2,12 +2,14 @@
 
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gpusr.cli import table_options as flag
+from gpusr.errors import InputError
 from gpusr.files import replacing
 
 
@@ -25,12 +27,15 @@ def predict(
     """Print a saved model's prediction for each row of a table, as one column of CSV."""
     from gpusr.model.model import load
     from gpusr.tables.predicting import Predictor
-    from gpusr.tables.source import opened
+    from gpusr.tables.source import PARQUET, WORKBOOKS, opened
 
     flag.check_outputs({"the table": table, "the model": model}, {"--output": output})
+    if output and output.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz"):
+        raise InputError(f"--output {output} would hold plain CSV: end its name in .csv")
+    reading = flag.reading_of(decimal, delimiter, encoding, header_row, sheet)
     record = load(model, size=size)._record
     with (
-        opened(table, flag.reading_of(decimal, delimiter, encoding, header_row, sheet)) as source,
+        opened(table, replace(reading, keeps_empty_cells=True)) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
         predictor, heading = Predictor(record, source), "prediction\n"

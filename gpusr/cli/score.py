@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 _Scored = list[tuple["Model", "Verdict"]]
 
 
-def _program(text: str, source: "Source", operators: tuple[str, ...]) -> "Program":
+def _program(
+    text: str, source: "Source", operators: tuple[str, ...], size: int | None
+) -> "Program":
     """Over all of the table's columns."""
     from gpusr.expression.parsing import parse
     from gpusr.expression.program import renumbered
@@ -31,8 +33,12 @@ def _program(text: str, source: "Source", operators: tuple[str, ...]) -> "Progra
     if text.startswith("--"):
         raise InputError(f"there is no option {text}: see gpusr score --help")
     if not text.lower().endswith(".json"):
-        return parse(text, source.names, operators=operators)
-    record = load(text)._record
+        try:
+            return parse(text, source.names, operators=operators)
+        except InputError as error:
+            hint = " (for a constant, write a number to start from)" * ("variable" in str(error))
+            raise InputError(f"{error}{hint}") from None
+    record = load(text, size=size)._record
     return renumbered(record.program, columns_for(record, source))
 
 
@@ -73,6 +79,7 @@ def score(
     operators: Annotated[
         list[str] | None, typer.Option(help="Your own operators, as gauss(u) = exp(-u**2).")
     ] = None,
+    size: flag.Size = None,
     weights: flag.Weights = None,
     output: Annotated[Path | None, typer.Option(help="Save the most accurate one here.")] = None,
     as_json: flag.AsJson = False,
@@ -95,7 +102,7 @@ def score(
     flag.check_outputs({"the table": table}, {"--output": output})
     defined = checked_operators(split_operators(operators)) if operators else ()
     with opened(table, flag.reading_of(decimal, delimiter, encoding, header_row, sheet)) as source:
-        programs = [_program(text, source, defined) for text in formulas]
+        programs = [_program(text, source, defined, size) for text in formulas]
         used = sorted({int(n.operand) for p in programs for n in p if n.name == "variable"})
         features = [source.names[column] for column in used]
         data = table_of(source, Selection(target, features, weights=weights))

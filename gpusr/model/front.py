@@ -3,6 +3,7 @@
 import html
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from gpusr.model.model import Model, best_within
 
@@ -65,6 +66,13 @@ class Front(list[Model]):
     def up_to(self, size: int) -> Model:
         """The most accurate model of at most that size."""
         return best_within(self, size)
+
+    def to_frame(self) -> Any:
+        """A DataFrame with a row for each model."""
+        import pandas as pd
+
+        keys = ("size", "complexity", "mse", "r2", "formula")
+        return pd.DataFrame({key: [getattr(model, key) for model in self] for key in keys})
 
     def __repr__(self) -> str:
         return as_text(self, None)

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from gpusr.errors import InputError
 from gpusr.tables.cells import is_blank, is_word, looks_numeric
@@ -90,7 +90,8 @@ class _Head:
             if len(worded[-1][1]) < self._width:
                 raise InputError(
                     f"row {number} has {len(worded[-1][1])} cell(s), and those below have "
-                    f"{self._width}. If it is the header, check {self._marks}. "
+                    f"{self._width}. If it is the header, check {self._marks}, "
+                    "or add a name for the labels of the rows. "
                     f"If it is a title, give {self._flag} 0"
                 )
             raise self._ambiguity(f"row {number} may or may not name the columns", number, 0)
@@ -109,8 +110,8 @@ class _Head:
 
     def first_data(self, header: int) -> int:
         """Below any units, or any title of a table without names."""
-        below = [row for row in self._rows if row[0] > header]
-        return next((row[0] for row in below if not self._holds_units(row)), header + 1)
+        below = (row for row in self._rows if row[0] > header)
+        return max([header, *(number for number, _ in takewhile(self._holds_units, below))]) + 1
 
     def as_names(self, comment: Row) -> bool:
         cells = comment[1]
@@ -121,16 +122,20 @@ class _Head:
         return self._width
 
 
-def _filled(rows: Iterator[Row], gaps: list[int]) -> Iterator[Row]:
-    """`gaps` gets the first rows that follow empty ones."""
+def _is_filled(row: Row) -> bool:
+    cells = row[1]
+    return bool(cells) and not (is_blank(cells[0]) and all(map(is_blank, cells)))
+
+
+def _without_empty(rows: Iterator[Row], gaps: list[int], reading: Reading) -> Iterator[Row]:
+    """`gaps` gets the first rows that follow those left out."""
     follows_gap = False
     for row in rows:
-        number, cells = row
-        if not cells or (is_blank(cells[0]) and all(map(is_blank, cells))):
+        if not (row[1] if reading.keeps_empty_cells else _is_filled(row)):
             follows_gap = True
             continue
         if follows_gap and len(gaps) < _HEAD_ROWS:
-            gaps.append(number)
+            gaps.append(row[0])
         follows_gap = False
         yield row
 
@@ -162,8 +167,9 @@ def _blocks(rows: Iterator[Row], width: int, notices: list[str]) -> Iterator[Blo
 def grid_of(rows: Iterator[Row], comments: list[Row], reading: Reading) -> Grid:
     """`comments` fills up as the rows are read."""
     gaps: list[int] = []
-    filled = _filled(rows, gaps)
-    first = list(islice(filled, _HEAD_ROWS + (reading.header_row or 0)))
+    rest = _without_empty(rows, gaps, reading)
+    leading = list(islice(rest, _HEAD_ROWS + (reading.header_row or 0)))
+    first = list(filter(_is_filled, leading))
     head = _Head(first, reading)
     notices = head.notices
     header = head.header() if reading.header_row is None else reading.header_row
@@ -189,12 +195,12 @@ def grid_of(rows: Iterator[Row], comments: list[Row], reading: Reading) -> Grid:
             f"Row {first[0][0]} holds numbers, so the columns are called x0 to {names[-1]}. "
             f"If it holds their names, give {reading.spelling('header_row')} {first[0][0]}"
         )
-    body = chain((row for row in first if row[0] >= start), filled)
+    body = chain((row for row in leading if row[0] >= start), rest)
+    above = start - 1 if header else first[0][0]
 
     def blocks() -> Iterator[Block]:
         yield from _blocks(body, len(names), notices)
-        if late := [number for number, _ in comments if number > max(start, first[0][0])]:
+        if late := [number for number, _ in comments if number > above]:
             notices.append(f"Skipped {len(late):,} comment(s) among the data: row {listing(late)}")
 
-    first_row = next((number for number, _ in first if number >= start), start)
-    return Grid(names, bool(header), blocks(), notices, lambda: [n for n in gaps if n > first_row])
+    return Grid(names, bool(header), blocks(), notices, lambda: [n for n in gaps if n > above])

@@ -26,6 +26,8 @@ class Reading:
     header_row: int | None = None
     """0 for a table without names."""
     sheet: str | None = None
+    keeps_empty_cells: bool = False
+    """Whether a row of nothing but empty cells is a row of gaps."""
     spelling: Callable[[str], str] = lambda name: "--" + name.replace("_", "-")
     """A setting's name, as the user would type it."""
 

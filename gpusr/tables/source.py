@@ -19,8 +19,8 @@ from gpusr.tables.reading import Block, Grid, Reading, listing
 from gpusr.tables.text import text_grid
 from gpusr.tables.workbooks import parquet_grid, sheet_grid
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
 _NOTATION_CELLS = 50_000
 _ONLY_MARKS = re.compile(r"[-+−]?\d*[.,][\d.,]*(?:[eE][-+]?\d+)?")
 _SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
@@ -114,11 +114,11 @@ def opened(path: Path, reading: Reading) -> Iterator[Source]:
     try:
         with ExitStack() as stack:
             file = _seekable(path, stack)
-            if ending in _WORKBOOKS:
+            if ending in WORKBOOKS:
                 grid = sheet_grid(file, reading)
             elif reading.sheet is not None:
                 raise InputError(f"it is no workbook, so leave out {reading.spelling('sheet')}")
-            elif ending in _PARQUET:
+            elif ending in PARQUET:
                 grid = parquet_grid(file)
             else:
                 grid, delimiter = text_grid(file, reading)

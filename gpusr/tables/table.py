@@ -1,7 +1,7 @@
 """A whole table in memory, as features, a target and weights."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +16,8 @@ from gpusr.expression.tensors import checked_names
 from gpusr.tables.reading import Block, Reading, listing
 from gpusr.tables.source import Source, opened
 
-_SUMMARY_LABEL = re.compile(r"(?i)\s*(?:(?:grand |sub-?)?totals?|sum|average|mean):?\s*")
+_SUMMARY_LABEL = re.compile(r"(?i)\s*(?:(?:grand |sub-?)?totals?|sum|average|avg|mean|median):?\s*")
+_SUMMARY_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -70,15 +71,21 @@ class _Gathered:
         return self.numeric >= max(self.words, 1)
 
 
-def _refuse_totals(last: Block, gathered: dict[int, _Gathered]) -> None:
-    for index, cells in enumerate(last.columns):
-        label = str(cells[-1])
-        is_alone = index not in gathered or gathered[index].labels[label] == 1
-        if _SUMMARY_LABEL.fullmatch(label) and is_alone and list(cells).count(label) == 1:
-            raise InputError(
-                f"row {last.rows[-1]} is labelled {label.strip()!r}: "
-                "delete it if it sums up the others, or change the label if it is data"
-            )
+def _refuse_totals(last: Sequence[Block], gathered: dict[int, _Gathered]) -> None:
+    """A label that occurs once, near the end."""
+    rows = [row for block in last for row in block.rows][-_SUMMARY_ROWS:]
+    for index, parts in enumerate(zip(*(block.columns for block in last), strict=True)):
+        if index in gathered and not gathered[index].labels:
+            continue
+        cells = [cell for part in parts for cell in part]
+        for row, label in zip(rows, cells[-len(rows) :], strict=True):
+            if isinstance(label, str) and _SUMMARY_LABEL.fullmatch(label):
+                uses = gathered[index].labels[label] if index in gathered else cells.count(label)
+                if uses == 1:
+                    raise InputError(
+                        f"row {row} is labelled {label.strip()!r}: delete it and any like it if "
+                        "they sum up the others, or change the label if it is data"
+                    )
 
 
 def _left_out(names: list[str], gathered: dict[int, _Gathered], used: list[int]) -> list[str]:
@@ -111,12 +118,13 @@ def table_of(source: Source, selection: Selection) -> Table:
     offered = [index for index in offered if index not in excluded]
 
     gathered = {index: _Gathered() for index in (*special, *offered)}
-    numbers = []
+    numbers, last = [], deque[Block](maxlen=2)
     for block in source.blocks:
         numbers.append(np.asarray(block.rows))
+        last.append(block)
         for index, column in gathered.items():
             column.take(source, block, index)
-    _refuse_totals(block, gathered)
+    _refuse_totals(last, gathered)
     features = [i for i in offered if listed or (names[i] and gathered[i].is_numeric)]
     used = [*special, *features]
     for index in used:

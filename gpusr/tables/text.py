@@ -19,7 +19,8 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1 << 20, 300, 4000
 _DELIMITERS = ",;\t| "
 _DELIMITER_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
-_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
+# A row may start with a label such as #12, or with a spreadsheet's error.
+_COMMENT = re.compile(r"\s*#(?!\d|N/A|[A-Z/0]+[!?])")
 _PADDED = re.compile(r"\S {2,}\S")
 
 
