@@ -71,6 +71,9 @@ class _Fit:
         self._data, self._target, self._options, self._control = data, target, options, control
         self._checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
         self._snapshot: Snapshot | None = None
+        if control.kept_population or self._checkpoint:
+            # A snapshot needs it, and now it comes out of the time limit rather than after it.
+            _ = data.digest
         stored = self._stored()
         earlier = control.earlier or stored
         is_additional = control.earlier is not None

@@ -64,7 +64,9 @@ class Checker:
         chosen = "real and a_seed_gives" if self.emulated else "real or avx512"
         workers = 0 if self.emulated else min(8, os.cpu_count() or 1)
         options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-n", str(workers), "-k", chosen]
-        options.append(f"--ignore={ROOT / 'tests' / 'test_studies.py'}")  # It needs jsonschema.
+        # These need more packages, and no GPU.
+        for name in ("test_studies.py", "test_tables.py", "test_exports.py"):
+            options.append(f"--ignore={ROOT / 'tests' / name}")
         self.run("tests", sys.executable, "-m", "pytest", *options, ROOT / "tests")
 
     def sanitise(self) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from helpers import ALL_OPERATORS, fit, model_of, predict
+from helpers import ALL_OPERATORS, fit, model_of
 from matplotlib.mathtext import MathTextParser
 from sympy.parsing.latex import parse_latex
 
@@ -132,14 +132,6 @@ def test_p2_no_operator_changes_its_meaning_on_export(run, tmp_path):
         # Excel alone has no value for 0**0.
         X = EDGES[EDGES.any(axis=1)] if (run, name) == (run_excel, "pow") else EDGES
         assert_agrees(run, model_of(call(name), ["a", "b"]), X, tmp_path)
-
-
-@pytest.mark.parametrize("name", ALL_OPERATORS)
-def test_p2_back_ends_and_text_agree_with_predict(backend, name):
-    model = model_of(call(name), ["a", "b"])
-    text = re.sub(r"\bb\b", "x1", re.sub(r"\ba\b", "x0", model.formula))
-    found = predict([text], EDGES, backend=backend)[0]
-    np.testing.assert_allclose(found, model.predict(EDGES), rtol=1e-5, atol=1e-6)
 
 
 @each_export

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from helpers import ALL_OPERATORS, model_of
+from helpers import ALL_OPERATORS, model_of, predict
 
 from gpusr import InputError, Population, load
 from gpusr.expression.operators import BY_NAME
@@ -114,3 +114,11 @@ def test_names_stay_text_in_latex():
         "x1*theta + `cost_$ \\input{f} 5%`", ["x1", "theta", "cost_$ \\input{f} 5%"]
     ).latex()
     assert latex == r"\text{cost\_\$ \textbackslash{}input\{f\} 5\%} + \theta x_{1}"
+
+
+@pytest.mark.parametrize("name", ALL_OPERATORS)
+def test_p2_back_ends_and_text_agree_with_predict(backend, name):
+    X = np.array([[a, b] for a in (-2, 0, 2) for b in (-2, 0, 2)], float)
+    model = model_of(f"{name}({', '.join(['x0', 'x1'][: BY_NAME[name].arity])})", ["x0", "x1"])
+    found = predict([model.formula], X, backend=backend)[0]
+    np.testing.assert_allclose(found, model.predict(X), rtol=1e-5, atol=1e-6)

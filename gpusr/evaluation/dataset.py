@@ -169,6 +169,10 @@ class Dataset:
 
     def spans(self) -> Floats:
         """The least and the greatest value of each feature, [columns, 2]."""
+        return self._spans.copy()
+
+    @cached_property
+    def _spans(self) -> Floats:
         return np.column_stack([self.X.min(axis=0), self.X.max(axis=0)])
 
     def weighted_rows(self) -> "Dataset":

@@ -88,9 +88,8 @@ class Budget:
         growth = math.sqrt(max(budget.population_size / _MIN_CHILDREN, 1))
         budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
         if seconds := options.max_time:
-            budget._polish_until -= min(
-                _SETTLE_SECONDS + _SETTLE_SECONDS_PER_ROW * rows, _MAX_SETTLE_SHARE * seconds
-            )
+            for settling in (_SETTLE_SECONDS, _SETTLE_SECONDS_PER_ROW * rows):
+                budget._polish_until -= min(settling, _MAX_SETTLE_SHARE * seconds)
             polishing = min(_POLISH_SHARE * seconds, _MAX_POLISH_SECONDS)
             budget._search_until = budget._polish_until - polishing
         return budget

@@ -7,9 +7,6 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
-import chardet
-import clevercsv
-
 from gpusr.errors import InputError
 from gpusr.tables.header import grid_of
 from gpusr.tables.reading import Grid, Reading, Row
@@ -26,6 +23,8 @@ _PADDED = re.compile(r"\S {2,}\S")
 
 def _delimiter(lines: list[str], reading: Reading) -> str:
     """The sniffer sees the last lines, which lie below any title, without their padding."""
+    import clevercsv
+
     if given := reading.delimiter:
         if len(given := _DELIMITER_NAMES.get(given, given)) != 1 or given in '"\r\n':
             raise InputError(f"{reading.spelling('delimiter')} must be one character, tab or space")
@@ -86,6 +85,8 @@ def _decoded(text: IO[str], encoding: str, flag: str) -> Iterator[str]:
 
 def text_grid(file: IO[bytes], reading: Reading) -> tuple[Grid, str]:
     """And the delimiter."""
+    import chardet
+
     flag = reading.spelling("encoding")
     sample = file.read(_SAMPLE_BYTES)
     file.seek(0)
