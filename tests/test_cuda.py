@@ -110,6 +110,7 @@ def test_a_population_never_returns_to_the_host_between_generations(
 def test_a_launch_refuses_the_wrong_arrays(cuda):
     backend = choice.choose_backend("cuda")
     good = {"lengths": cuda.zeros(4, np.int32), "losses": cuda.zeros(4, np.float64)}
+    good |= {"rules": None, "opcodes": None, "width": 3}
     for champions in (
         np.zeros(4, np.uint64),
         cuda.zeros(4, np.int32),
