@@ -10,7 +10,3 @@ extern "C" __global__ void generate(const GenerateArgs args) {
 extern "C" __global__ void breed(const BreedArgs args) {
   GPUSR_EACH_ITEM(program, args.count) breed_program(args, program);
 }
-
-extern "C" __global__ void find_champions(const FindChampionsArgs args) {
-  GPUSR_EACH_ITEM(program, args.count) offer_champion(args, program);
-}

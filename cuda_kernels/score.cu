@@ -39,6 +39,7 @@ extern "C" __global__ void settle(const SettleArgs args) {
       t = {sum_rows(t.d),     sum_rows(t.dd), sum_rows(t.de),
            sum_rows(t.e),     sum_rows(t.ee), sum_rows(t.summed_squares),
            sum_rows(t.poison)};
+      sync_lanes();  // each has read the frame, which a retry replaces
     }
     if (rank == 0) settle_program(args, pass, t);
   }

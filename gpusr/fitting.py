@@ -35,6 +35,7 @@ class Outcome:
     names: tuple[str, ...] | None
     interrupted: bool
     snapshot: Snapshot | None
+    compile_seconds: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,9 @@ def fit(
         data = Dataset.read(X, y, sample_weight)
         target = getattr(y, "name", None)
         target = target if isinstance(target, str) else None
-        return _Fit(data, target, options, control or Control(), started).run()
+        outcome = _Fit(data, target, options, control or Control(), started).run()
+    outcome.backend.release_memory()
+    return outcome
 
 
 def _after_polish(snapshot: Snapshot, front: Front) -> Snapshot:
@@ -156,4 +159,5 @@ class _Fit:
             data.names,
             interrupted,
             snapshot,
+            search.compile_seconds,
         )

@@ -112,7 +112,7 @@ class Population:
 
     def _exposed(self, array: Array) -> Array:
         # CuPy has no read-only arrays, and an edit could send a kernel out of bounds.
-        return array.view() if self.device == "cpu" else array.copy()
+        return array.view() if self.device == "cpu" else self._backend.xp.copy(array)
 
     @property
     def opcodes(self) -> Array:
@@ -164,13 +164,14 @@ class Population:
                 raise IndexError(f"there is no program {index} in a population of {len(self)}")
             row = int(index) % len(self)
             return self[row : row + 1].formulas()[0]
+        xp = self._backend.xp
         if not isinstance(index, slice):
             # NumPy checks the bounds. CuPy would wrap around.
             chosen = to_host(index, "index")
             index = self._backend.upload(
                 np.arange(len(self))[chosen if chosen.size else []].ravel()
             )
-        selected = self._tensors[index].map(lambda array: array.copy())
+        selected = self._tensors[index].map(xp.copy)
         return self._trusted(selected, self._variables, self._backend)
 
     def __getstate__(self) -> dict[str, Any]:

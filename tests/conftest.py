@@ -1,14 +1,20 @@
 """One suite for every back end: "cpu", "emulated" CUDA, and "real" CUDA where there is a GPU."""
 
 import os
+import signal
+import subprocess
 import sys
 import textwrap
+import time
 import warnings
+from contextlib import ExitStack, suppress
+from types import SimpleNamespace
 
 import pytest
 from emulation import cupy as emulated_cupy
 from hypothesis import HealthCheck, settings
 
+from gpusr.backends import choice
 from gpusr.backends.choice import NoGpu, find_gpu
 from gpusr.backends.cpu import SIMD_LEVELS, supported_simd
 from gpusr.cli import main
@@ -32,6 +38,46 @@ def emulator(monkeypatch):
         pytest.skip("the emulated device needs Linux")
     monkeypatch.setitem(sys.modules, "cupy", emulated_cupy)
     return emulated_cupy
+
+
+@pytest.fixture
+def card(emulator, monkeypatch):
+    """Makes the emulated device a fresh card of this size, which no process has used."""
+
+    def install(multiprocessors=1, gib=4, threads=1024):
+        properties = emulator.device.PROPERTIES
+        monkeypatch.setitem(properties, "multiProcessorCount", multiprocessors)
+        monkeypatch.setitem(properties, "maxThreadsPerMultiProcessor", threads)
+        monkeypatch.setitem(properties, "totalGlobalMem", gib << 30)
+        monkeypatch.setattr(emulator.memory, "limit", gib << 30)
+        monkeypatch.setattr(emulator.memory, "local", 0)
+        monkeypatch.setattr(choice, "_gpus", {})
+        return choice.choose_backend("cuda")
+
+    return install
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that only the test moves."""
+    stopped = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(time, "monotonic", lambda: stopped.now)
+    return stopped
+
+
+@pytest.fixture
+def skip_fitting(emulator, monkeypatch):
+    """Has a function get each launch of `fit` in place of the device, which would take hours."""
+
+    def replace_by(function):
+        run = emulator.RawKernel.run
+
+        def run_others(kernel, *launch):
+            return function(launch[-1][0]) if kernel.name == "fit" else run(kernel, *launch)
+
+        monkeypatch.setattr(emulator.RawKernel, "run", run_others)
+
+    return replace_by
 
 
 def use(target, request, monkeypatch):
@@ -95,3 +141,45 @@ def study(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def start():
+    """Starts a Python module as a process group, which does not outlive the test."""
+    started = []
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def popen(*arguments):
+        command = [sys.executable, "-P", "-m", *map(str, arguments)]
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen(command, start_new_session=True, **pipes))
+        return started[-1]
+
+    yield popen
+    signal.signal(signal.SIGINT, handler)
+    for process in started:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        process.stderr.close()
+
+
+@pytest.fixture
+def start_cluster(start, tmp_path):
+    """Starts a Dask scheduler and workers on loopback."""
+    from distributed import Client
+
+    def started(workers, threads=1, options=("--no-nanny",)):
+        file = tmp_path / "scheduler.json"
+        loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        scheduler = start("dask", "scheduler", *loopback, "--port", 0, "--scheduler-file", file)
+        each = ["--nthreads", threads, *options, "--local-directory", tmp_path / "dask"]
+        for _ in range(workers):
+            start("dask", "worker", *loopback, *each, "--scheduler-file", file)
+        client = clients.enter_context(Client(scheduler_file=str(file), set_as_default=False))
+        client.wait_for_workers(workers, timeout=120)
+        return SimpleNamespace(client=client, address=client.scheduler.address, scheduler=scheduler)
+
+    with ExitStack() as clients:
+        yield started

@@ -1,6 +1,7 @@
 import csv
 import itertools
 import sys
+import time
 from unittest.mock import Mock
 
 import numpy as np
@@ -112,3 +113,11 @@ def interrupt_second_generation(monkeypatch):
         return vary(*arguments)
 
     monkeypatch.setattr(Islands, "vary", interrupted)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value

@@ -54,5 +54,11 @@ for extra in [
     {"generations": 2, "population_size": 1030, "max_size": 3},
 ]:
     SymbolicRegressor(backend="cuda", **options | extra).fit(X[:130], np.sin(X[:130, 0]) + 2)
+# A generation that ends early leaves scores unwritten, and a warm start copies what there is.
+for strategy in ("auto", "gp"):
+    cut_short = options | {"generations": None, "max_evaluations": 40, "strategy": strategy}
+    resumed = SymbolicRegressor(backend="cuda", warm_start=True, **cut_short)
+    for _ in range(2):
+        resumed.fit(X[:130], np.sin(X[:130, 0]))
 cupy.cuda.runtime.deviceSynchronize()
 print("small cases done")

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -14,7 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from helpers import results
+from helpers import eventually, results
 
 from gpusr import SymbolicRegressor, load
 from gpusr.experiments import local, trial
@@ -38,35 +37,6 @@ ENDLESS_FIRST = (
     .replace("seeds: 2", "seeds: 1")
     .replace("  - {table: table.csv, target: y}\n", "")
 )
-
-
-@pytest.fixture
-def start():
-    """Starts a Python module as a process group, which does not outlive the test."""
-    started = []
-    # A shell's background job ignores Ctrl-C, and its children would inherit that.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    def popen(*arguments):
-        command = [sys.executable, "-P", "-m", *map(str, arguments)]
-        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-        started.append(subprocess.Popen(command, start_new_session=True, **pipes))
-        return started[-1]
-
-    yield popen
-    signal.signal(signal.SIGINT, handler)
-    for process in started:
-        process.kill()
-        process.wait()
-        process.stderr.close()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return value
 
 
 def stamps(folder):
@@ -286,7 +256,7 @@ def test_a_worker_sees_only_its_own_gpu_and_threads():
 
 def test_a_batch_runs_on_the_gpu(cuda, gpusr, study, tmp_path, monkeypatch):
     if cuda.__version__ == "emulated":
-        monkeypatch.setenv("PYTHONPATH", str(Path(cuda.__file__).parent), prepend=os.pathsep)
+        monkeypatch.setenv("PYTHONPATH", str(Path(cuda.__file__).parents[1]), prepend=os.pathsep)
     text = SMALL.replace("backend: cpu", "backend: cuda").replace("seeds: 2", "seeds: 1")
     status, _, err = gpusr("run", study(text), "--output", tmp_path / "out")
     assert status == 0 and "and a GPU" in err
@@ -295,18 +265,8 @@ def test_a_batch_runs_on_the_gpu(cuda, gpusr, study, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cluster(start, tmp_path):
-    from distributed import Client
-
-    file = tmp_path / "scheduler.json"
-    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    scheduler = start("dask", "scheduler", *loopback, "--port", 0, "--scheduler-file", file)
-    single = ["--nthreads", 1, "--no-nanny", "--local-directory", tmp_path / "dask"]
-    for _ in range(2):
-        start("dask", "worker", *loopback, *single, "--scheduler-file", file)
-    with Client(scheduler_file=str(file), set_as_default=False) as client:
-        client.wait_for_workers(2, timeout=120)
-        yield SimpleNamespace(client=client, address=client.scheduler.address, scheduler=scheduler)
+def cluster(start_cluster):
+    return start_cluster(workers=2)
 
 
 def test_dask_gives_the_same_table_though_a_worker_is_killed(

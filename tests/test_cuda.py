@@ -13,6 +13,8 @@ from gpusr import BackendError, Evaluator, InputError, Population, SymbolicRegre
 from gpusr.backends import choice
 from gpusr.evaluation.dataset import Dataset
 from gpusr.options import Options
+from gpusr.search.evolution import Evolution
+from gpusr.search.islands import Islands
 from gpusr.search.run import Search
 
 X = columns(STEPS, np.cos(STEPS))
@@ -94,9 +96,10 @@ def test_a_launch_takes_back_pooled_memory_or_else_says_that_it_ran_out(emulator
     evaluator, population = Evaluator(X, Y, backend="cuda"), Population.parse(["x0*x1"], names(X))
     monkeypatch.setattr(emulator.memory, "pooled", emulator.memory.limit)
     assert evaluator.score(population).correlation[0] == pytest.approx(1)
-    monkeypatch.setattr(emulator.memory, "for_a_launch", emulator.memory.limit)
+    monkeypatch.setattr(emulator.memory, "local", 0)
+    monkeypatch.setattr(emulator.memory, "limit", emulator.memory.used + 10_000)
     with pytest.raises(MemoryError, match="too little free memory"):
-        evaluator.score(population)
+        evaluator.intervals(population)
 
 
 @pytest.mark.parametrize("strategy", ["auto", "gp"])
@@ -124,10 +127,15 @@ def test_a_population_never_returns_to_the_host_between_generations(
     ("strategy", "launches", "most"),
     [
         ("gp", 12, {"waits": 4, "allocations": 12, "uploads": 3, "copies": 4}),
-        ("auto", 6, {"waits": 4, "allocations": 17, "uploads": 8, "copies": 6}),
+        ("auto", 6, {"waits": 4, "allocations": 17, "uploads": 8, "copies": 9}),
     ],
 )
-def test_what_a_generation_asks_of_the_device(emulator, population_size, strategy, launches, most):
+def test_what_a_generation_asks_of_the_device(
+    emulator, monkeypatch, population_size, strategy, launches, most
+):
+    # On a device this fast and wide, a generation is one slice.
+    monkeypatch.setattr(Islands, "programs_at_once", lambda self: population_size)
+    monkeypatch.setattr(Evolution, "programs_at_once", lambda self: population_size)
     effort = {"population_size": population_size, "generations": 9, "max_size": 15}
     options = Options(strategy=strategy, backend="cuda", random_state=0, **effort)
     noisy = np.exp(Y) + np.random.default_rng(0).normal(size=len(Y))
@@ -204,6 +212,6 @@ def test_a_gpu_that_cannot_compile_is_reported(emulator, monkeypatch):
         raise RuntimeError("libnvrtc.so.13: cannot open shared object file")
 
     monkeypatch.setattr(emulator, "RawModule", broken)
-    choice._cuda_backend.cache_clear()
+    monkeypatch.setattr(choice, "_gpus", {})
     with pytest.warns(match=r"libnvrtc.*pip install"):
         assert Evaluator(X, Y).backend == "cpu"

@@ -21,6 +21,7 @@ def builds():
     """The widest float32 kernels for every architecture, and the other variants for both ends."""
     for architecture in ARCHITECTURES:
         yield "evolve.cu", *VARIANTS[0], architecture
+        yield "champions.cu", *VARIANTS[0], architecture
         yield "intervals.cu", *VARIANTS[0], architecture
         if architecture in (75, 90, 120):
             yield "islands.cu", *VARIANTS[0], architecture
@@ -57,17 +58,21 @@ def test_no_option_repeats_one_that_cupy_adds():
     assert len(set(names)) == len(names)
 
 
+def run_small_cases(**environment):
+    environment = os.environ | environment | {"PYTHONPATH": str(TESTS / "emulation")}
+    command = [sys.executable, TESTS / "small_cases.py"]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (0, "small cases done\n"), run.stderr[-4000:]
+
+
+def test_no_kernel_reads_unwritten_memory_or_races_within_a_warp(emulator):
+    run_small_cases()
+
+
 def test_the_kernels_are_clean_under_address_sanitizer(emulator):
     compiler = os.environ.get("CXX", "c++")
     runtime = subprocess.check_output([compiler, "-print-file-name=libasan.so"], text=True).strip()
     if not Path(runtime).is_absolute():
         pytest.skip("needs GCC's libasan")
-    environment = os.environ | {
-        "GPUSR_EMULATOR_ASAN": "1",
-        "LD_PRELOAD": f"{runtime} libstdc++.so.6",
-        "ASAN_OPTIONS": "detect_leaks=0",
-        "PYTHONPATH": str(TESTS / "emulation"),
-    }
-    command = [sys.executable, TESTS / "small_cases.py"]
-    run = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert (run.returncode, run.stdout) == (0, "small cases done\n"), run.stderr[-4000:]
+    preloaded = f"{runtime} libstdc++.so.6"
+    run_small_cases(GPUSR_EMULATOR_ASAN="1", LD_PRELOAD=preloaded, ASAN_OPTIONS="detect_leaks=0")

@@ -19,6 +19,7 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info
 
 from gpusr import Evaluator, InputError, Population, SymbolicRegressor
 from gpusr.backends.cpu import CpuBackend
@@ -86,6 +87,14 @@ def test_a_notebook_shows_the_front_with_names_as_text():
     for page in (*pages, estimator.front_._repr_html_()):
         assert "<code>a*`b &lt;i&gt;`</code>" in page
     assert repr(estimator.front_).splitlines()[-1].endswith("  a*`b <i>`")
+
+
+def test_a_fit_holds_numpys_blas_to_one_thread():
+    seen = []
+    quick(callback=lambda _: seen.extend(threadpool_info())).fit(FRAME, A * B)
+    # Older versions of threadpoolctl do not find it.
+    own = [each for each in seen if each["user_api"] == "blas" and "numpy" in each["filepath"]]
+    assert {each["num_threads"] for each in own} == {1}
 
 
 def test_any_member_of_the_front_can_be_chosen():

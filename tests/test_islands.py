@@ -33,7 +33,7 @@ def islands_on(
 
 def advance(islands, count, formulas=()):
     islands.vary(count, [parse(formula, ["a", "b"]) for formula in formulas])
-    islands.fit(0, count)
+    islands.score(0, count)
     return islands.admit(count)
 
 
@@ -131,7 +131,7 @@ def test_parents_cross_to_another_island_only_by_migration(backend, monkeypatch)
         islands = islands_on(backend, 100, migration=migration)
         monkeypatch.setattr(islands, "_iterations", 0)
         islands.vary(100, list(parsed(*(f"{name}(a + 1.2345)" for name in ("sin", "log", "exp")))))
-        islands.fit(0, 3)
+        islands.score(0, 3)
         islands.admit(3)
         marks = 0
         for _ in range(5):

@@ -157,6 +157,7 @@ def test_defaults_follow_the_back_end_and_the_time(emulator, monkeypatch):
 
     cpu, gpu = choose_backend("cpu", 1), choose_backend("cuda")
     monkeypatch.setattr(gpu, "nominal_rate", 1e12)
+    monkeypatch.setattr(gpu, "total_bytes", 80 << 30)
     assert population(cpu) < population(cpu, max_time=3600) <= 100_000
     assert population(cpu) < population(gpu) < population(gpu, max_time=3600) == 1_000_000
 

@@ -125,7 +125,6 @@ def test_an_exact_fit_ends_an_open_ended_search():
 def test_the_time_limit_cuts_a_generation_short(monkeypatch):
     clock = iter(range(10**6))
     monkeypatch.setattr(budget.time, "monotonic", lambda: next(clock))
-    monkeypatch.setattr(budget, "_SLICE_SECONDS", 1e-5)
     fitted = fit(X, STEPS**2 + NOISE, generations=None, max_time=10)
     assert 0 < fitted.history_[-1]["evaluations"] < 300
     assert fitted.model_.r2 > 0

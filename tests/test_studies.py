@@ -196,6 +196,11 @@ def test_the_shipped_configs_are_valid_for_gpusr_and_for_editors(gpusr, config):
     jsonschema.validate(content, json.loads((CONFIGS / "schema.json").read_text()))
 
 
+def test_the_gpu_example_takes_minutes_on_any_card():
+    runs = manifest_of(read_plan(CONFIGS / "gpu.yaml")).runs
+    assert sum(run.settings["max_time"] for run in runs) < 300
+
+
 def _numbers(value):
     if isinstance(value, dict):
         return {key: _numbers(item) for key, item in value.items()}

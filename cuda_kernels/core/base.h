@@ -19,11 +19,14 @@ using Word = u64;
 #ifdef __CUDACC__
 #define GPUSR_FN __device__ __forceinline__
 #define GPUSR_OUT_OF_LINE __device__ __noinline__
+// A long part of `fit`. With these inlined, NVRTC takes up to four times as long.
+#define GPUSR_LONG_FN GPUSR_OUT_OF_LINE
 #define GPUSR_UNROLL _Pragma("unroll")
 #else
 #include <math.h>
 #define GPUSR_FN inline __attribute__((always_inline))
 #define GPUSR_OUT_OF_LINE __attribute__((noinline))
+#define GPUSR_LONG_FN GPUSR_FN
 #define GPUSR_UNROLL _Pragma("GCC unroll 16")
 #endif
 

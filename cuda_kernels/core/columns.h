@@ -42,7 +42,7 @@ struct Columns {
   }
 
   // Brings the column to a moderate size. Returns its squared length, and the factor it took.
-  GPUSR_FN Real moderate(int column, Real& factor) const {
+  GPUSR_LONG_FN Real moderate(int column, Real& factor) const {
     factor = 1;
     const Real found = square(column);
     if (!(found > LARGE_SQUARE || found < 1 / LARGE_SQUARE)) return found;
@@ -63,7 +63,7 @@ struct Columns {
   }
 
   // The products of a column with `count` others, from `first` on.
-  GPUSR_FN void products(int column, int first, int count, Real* results) const {
+  GPUSR_LONG_FN void products(int column, int first, int count, Real* results) const {
     Lanes sums[MAX_PRODUCTS];
     for (int tile = 0; tile < tiles; ++tile) {
       const Tile values = load_tile(at(tile, column));
@@ -78,8 +78,8 @@ struct Columns {
 
   // Takes from a column its parts along the first `count`, which are orthogonal and have the
   // given inverse squared lengths. Returns the squared length that is left.
-  GPUSR_FN Real project(int column, Real square, int count, const Real* inverses,
-                        Real* parts) const {
+  GPUSR_LONG_FN Real project(int column, Real square, int count, const Real* inverses,
+                             Real* parts) const {
     for (int k = 0; k < count; ++k) parts[k] = 0;
     for (int pass = 0; pass < 2 && count; ++pass) {
       Real shares[MAX_PRODUCTS];

@@ -24,7 +24,7 @@ struct NormalEquations {
   Real units[MAX_FITTED];  // the change in a constant for a unit of the solution
 
   // Solves with Cholesky's factors, and returns the fall in the loss that the step should bring.
-  GPUSR_FN Real solve(int size, Real damping, Real* step) const {
+  GPUSR_LONG_FN Real solve(int size, Real damping, Real* step) const {
     Real lower[MAX_FITTED * (MAX_FITTED + 1) / 2], gain = 0;
     for (int i = 0; i < size; ++i) {
       Real* row = lower + packed(i, 0);
@@ -60,7 +60,7 @@ class Regression {
 
   GPUSR_FN bool is_linear() const { return args_.model != WHOLE_PROGRAM; }
 
-  GPUSR_FN void fill_columns() {
+  GPUSR_LONG_FN void fill_columns() {
     for (int tile = 0; tile < columns_.tiles; ++tile) {
       const char* row = table_ + i64(tile) * args_.table_columns * TILE_BYTES;
       tape.sweep_up(row);
@@ -211,6 +211,7 @@ GPUSR_FN void fit_program(const FitArgs& args, i64 program, const FitWorker& wor
       tape.set_constant(tape.constant_nodes[k], trial[k]);
     }
   }
+  sync_lanes();  // each has read the operands
   if (!is_first_lane()) return;
   args.losses[program] = loss;
   args.fingerprints[program] = fingerprint;

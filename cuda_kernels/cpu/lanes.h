@@ -75,6 +75,7 @@ GPUSR_FN Real first_row(const Tile& tile) { return tile.part[0][0]; }
 
 // Whether this is the one lane that writes a task's results.
 GPUSR_FN bool is_first_lane() { return true; }
+GPUSR_FN void sync_lanes() {}
 
 GPUSR_FN bool any_lane(LaneMask mask) {
 #if defined(__AVX512F__)

@@ -29,6 +29,9 @@ struct alignas(16) Packet {
 
 GPUSR_FN int lane_index() { return threadIdx.x % WARP; }
 GPUSR_FN bool is_first_lane() { return lane_index() == 0; }
+// Lanes need not stay together, and a shuffle orders no memory accesses. This must part the reads
+// of all lanes from one lane's write to the same place.
+GPUSR_FN void sync_lanes() { __syncwarp(FULL_WARP); }
 // The shuffle tells the compiler that the value is uniform, and with it every branch on the code.
 GPUSR_FN u32 warp_index() { return __shfl_sync(FULL_WARP, threadIdx.x / WARP, 0); }
 // The same shared address, which the compiler would otherwise compute again at every dispatch.

@@ -1,5 +1,6 @@
 """The protocol of a back end, and the checks on every launch."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,10 @@ class Tiling:
     dtype: np.dtype[Any]
     tile_rows: int
     segment_tiles: int
+
+
+Kernel = tuple[str, Tiling | None]
+"""A kernel's name, and the tiling that it is launched with."""
 
 
 def kernel_folder() -> Path:
@@ -62,13 +67,21 @@ def _arrays(kernel: str, real: np.dtype[Any] | None) -> list[tuple[int, str, np.
 
 class Backend(ABC):
     name: str
-    xp: Any
     scratch_bytes: int
     """The most working memory that one chunk of programs may take."""
     nominal_rate: float
-    """Rough node evaluations a second. It sizes defaults and slices, and is never reported."""
+    """Rough node evaluations a second. It sizes defaults, and is never reported."""
     workers: int
     """How many tasks can run at once, each with working memory of its own."""
+    total_bytes = math.inf
+    """The memory that bounds a default population."""
+    sharers = 1
+    """How many searches may be using that memory at once."""
+
+    @property
+    @abstractmethod
+    def xp(self) -> Any:
+        """NumPy or CuPy."""
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -76,8 +89,31 @@ class Backend(ABC):
     @abstractmethod
     def free_bytes(self) -> int: ...
 
-    def require(self, size: int, remedy: str) -> None:
-        """Refuse work that cannot fit, before the system kills the process for it."""
+    def compile(  # noqa: B027
+        self, kernels: Sequence[Kernel], threads: int, on_delay: Callable[[], None] = lambda: None
+    ) -> None:
+        """Make the kernels ready to launch, and call `on_delay` if that takes a while."""
+
+    def launch_bytes(self, kernels: Sequence[Kernel]) -> int:
+        """The memory that launching these will take, besides their arrays."""
+        return 0
+
+    @abstractmethod
+    def fitting_bytes(self, planned: int) -> int:
+        """The most working memory for fitting constants, where `planned` bytes are yet to come."""
+
+    def fitting_workers(self, tiling: Tiling) -> int:
+        """How many programs can be fitted at once, given the memory."""
+        return self.workers
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Let other processes have the memory that is no longer in use."""
+
+    def require(self, size: int, remedy: str, kernels: Sequence[Kernel] = ()) -> None:
+        """Refuse work that cannot fit, before the system kills the process for it.
+
+        `kernels` are those that it will launch.
+        """
         if size > _SURELY_FREE and size > (free := self.free_bytes()):
             where = "memory" if self.name == "cpu" else "GPU memory"
             raise InputError(

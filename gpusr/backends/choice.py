@@ -9,10 +9,12 @@ from typing import Any
 
 from gpusr.backends.base import Backend
 from gpusr.backends.cpu import CpuBackend, thread_count
-from gpusr.backends.cuda import CudaBackend
+from gpusr.backends.cuda import AVOID_FORK, FORKED, CudaBackend
 from gpusr.errors import BackendError, unknown_name
 
 BACKENDS = ("auto", "cpu", "cuda")
+# By CuPy's module and the device's number.
+_gpus: dict[tuple[Any, int], CudaBackend] = {}
 
 
 @dataclass(frozen=True)
@@ -65,17 +67,20 @@ def _explain(failure: str, gpu_seen: bool) -> NoGpu:
     return NoGpu(failure, install, True)
 
 
-@cache
-def _cuda_backend(cupy: Any, device: int) -> CudaBackend:
-    return CudaBackend(cupy)
+def gpu_has_failed() -> bool:
+    """Whether this process has used a GPU that it can use no more."""
+    return any(gpu.has_failed() for gpu in [*_gpus.values()] if not gpu.is_forked())
 
 
 def find_gpu() -> CudaBackend | NoGpu:
+    if any(gpu.is_forked() for gpu in [*_gpus.values()]):
+        return NoGpu(FORKED, AVOID_FORK, True)
     gpu_seen = False
     try:
         cupy = import_module("cupy")
         gpu_seen = cupy.cuda.runtime.getDeviceCount() > 0
-        return _cuda_backend(cupy, cupy.cuda.runtime.getDevice())
+        key = cupy, cupy.cuda.runtime.getDevice()
+        return _gpus.get(key) or _gpus.setdefault(key, CudaBackend(cupy))
     except Exception as error:  # A broken CUDA installation raises errors of many types.
         missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         detail = " ".join(str(error).split())[:300]

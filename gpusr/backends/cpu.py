@@ -22,6 +22,7 @@ _THREAD_WORK = 3e6
 _BATCH_WORK = 3e5
 _SEGMENT_ROWS = 4096
 _SEGMENT_BYTES = 256 << 10
+_FITTING_BYTES = 256 << 20
 _CGROUP_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
@@ -75,6 +76,9 @@ class CpuBackend(Backend):
         used = psutil.Process().memory_info().rss
         left = [max(int(limit) - used, 0) for limit in limits if limit.isdigit()]
         return min([psutil.virtual_memory().available, *left])
+
+    def fitting_bytes(self, planned: int) -> int:
+        return _FITTING_BYTES
 
     def upload(self, array: NDArray[Any]) -> Array:
         return array

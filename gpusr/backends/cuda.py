@@ -1,51 +1,83 @@
-"""The kernels on an NVIDIA GPU, compiled by NVRTC through CuPy at first use."""
+"""The kernels on an NVIDIA GPU, through CuPy."""
 
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import wait
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, Tiling
+from gpusr.backends.base import Backend, Kernel, Tiling
+from gpusr.backends.cuda_compiler import Compiler
 from gpusr.backends.cuda_source import (
+    ANY_VARIANT,
     DEFAULT_SETTINGS,
     LANE_ROWS,
     WARP,
     LaunchSettings,
     compile_options,
-    joined_source,
 )
 from gpusr.backends.signatures import SIGNATURES
 from gpusr.errors import BackendError
-from gpusr.expression.tensors import Array
+from gpusr.expression.tensors import Array, Tensors
+
+FORKED = "this process is a fork of one that uses the GPU, and CUDA does not survive a fork"
+AVOID_FORK = 'start processes by spawn, as with multiprocessing.get_context("spawn")'
 
 _PROBE = 'extern "C" __global__ void probe(int* flag) { if (!threadIdx.x) *flag = 1; }'
-_ANY_VARIANT = (32, 4)
 _OUT_OF_MEMORY = 2
-_SHARED_BYTES = "sharedMemPerMultiprocessor"
 # What a tile costs besides its rows, mostly dispatch, in rows of one thread.
 _TILE_OVERHEAD = 8
+# Kernels from the disk cache are ready sooner.
+_NOTICEABLE_SECONDS = 0.5
+# Working memory: the least that a search counts on, and the most for a chunk of scoring.
+_LEAST_SCRATCH_BYTES, _MOST_CHUNK_BYTES = 128 << 20, 1 << 30
+# Of the free memory. The rest is for processes that gpusr cannot see coming.
+_FITTING_SHARE = 0.25
+# What a process takes by using CUDA at all, roughly.
+_CONTEXT_BYTES = 512 << 20
 
 
 class CudaBackend(Backend):
     name = "cuda"
-    scratch_bytes = 1 << 30
 
     def __init__(self, cupy: Any, settings: LaunchSettings = DEFAULT_SETTINGS) -> None:
         """Bind to CuPy's current device, and prove that kernels compile and run there."""
-        self.xp, self._settings = cupy, settings
+        self._cupy, self._settings, self._process = cupy, settings, os.getpid()
         self._device = cupy.cuda.runtime.getDevice()
-        self._properties = cupy.cuda.runtime.getDeviceProperties(self._device)
-        self._multiprocessors = int(self._properties["multiProcessorCount"])
+        self._properties = card = cupy.cuda.runtime.getDeviceProperties(self._device)
+        self._multiprocessors = int(card["multiProcessorCount"])
         self.nominal_rate = 1e10 * self._multiprocessors
         self.workers = settings.fitting_warps * self._multiprocessors
-        self._nvrtc = cupy.cuda.nvrtc.getVersion()
-        self._modules: dict[tuple[str, int, int], Any] = {}
-        self._kernels: dict[tuple[str, int, int], Any] = {}
+        self.total_bytes = card["totalGlobalMem"]
+        self.share(processes=1, threads=1)
+        self._resident_threads = card["maxThreadsPerMultiProcessor"] * self._multiprocessors
+        self._launched: set[Any] = set()
+        self._compiler = Compiler(cupy, self._device, settings, card["sharedMemPerMultiprocessor"])
         flag = cupy.zeros(1, np.int32)
-        probe = cupy.RawModule(code=_PROBE, options=compile_options(*_ANY_VARIANT, self._nvrtc))
-        probe.get_function("probe")((1,), (WARP,), (flag,))
+        options = compile_options(*ANY_VARIANT, cupy.cuda.nvrtc.getVersion())
+        cupy.RawModule(code=_PROBE, options=options).get_function("probe")((1,), (WARP,), (flag,))
         if self.download(flag)[0] != 1:
             raise BackendError("a test kernel ran but wrote nothing")
+
+    @property
+    def xp(self) -> Any:
+        """Each use of the GPU starts here, so none can hang in a forked child."""
+        if self.is_forked():
+            raise BackendError(f"{FORKED}: {AVOID_FORK}")
+        return self._cupy
+
+    def is_forked(self) -> bool:
+        return os.getpid() != self._process
+
+    def has_failed(self) -> bool:
+        """After some faults, CUDA refuses every call until the process ends."""
+        try:
+            self.xp.cuda.runtime.deviceSynchronize()
+        except self.xp.cuda.runtime.CUDARuntimeError:
+            return True
+        return False
 
     def describe(self) -> str:
         device = self._properties
@@ -57,6 +89,64 @@ class CudaBackend(Backend):
     def free_bytes(self) -> int:
         pooled = self.xp.get_default_memory_pool().free_bytes()
         return int(self.xp.cuda.runtime.memGetInfo()[0] + pooled)
+
+    def compile(
+        self, kernels: Sequence[Kernel], threads: int, on_delay: Callable[[], None] = lambda: None
+    ) -> None:
+        any_program = Tensors.zeros(self.xp, 2, 2)
+        if not (futures := self._compiler.start(kernels, threads)):
+            return
+        try:
+            if wait(futures, _NOTICEABLE_SECONDS).not_done:
+                on_delay()
+            # CuPy compiles kernels of its own for this.
+            self.fetch(any_program, [0, 1])
+            for future in futures:
+                future.result()
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def _local_bytes(self, functions: Iterable[Any]) -> int:
+        """The driver reserves the largest stack for every thread that the GPU can hold."""
+        largest = max((function.local_size_bytes for function in functions), default=0)
+        return int(largest * self._resident_threads)
+
+    def launch_bytes(self, kernels: Sequence[Kernel]) -> int:
+        needed = self._local_bytes(self._compiler.function(*kernel) for kernel in kernels)
+        return max(needed - self._local_bytes([*self._launched]), 0)
+
+    def require(self, size: int, remedy: str, kernels: Sequence[Kernel] = ()) -> None:
+        if kernels:
+            fixed = self.launch_bytes(kernels) + _LEAST_SCRATCH_BYTES
+            size += fixed
+            remedy += (
+                ", or run fewer processes on this GPU. "
+                f"The kernels take {fixed / 1e9:.1f} GB of that for any population"
+            )
+        super().require(size, remedy)
+
+    def share(self, *, processes: int, threads: int) -> None:
+        """Leave room for as many processes in all, and as many searches at once in this one."""
+        self._processes, self._threads, self.sharers = processes, threads, processes * threads
+        self.scratch_bytes = int(min(self.total_bytes / 8 / self.sharers, _MOST_CHUNK_BYTES))
+
+    def fitting_bytes(self, planned: int) -> int:
+        taken = _CONTEXT_BYTES + self._local_bytes([*self._launched])
+        own = (self.total_bytes / self._processes - taken - planned) / self._threads
+        return int(
+            max(min(_FITTING_SHARE * (self.free_bytes() - planned), own / 2), _LEAST_SCRATCH_BYTES)
+        )
+
+    def fitting_workers(self, tiling: Tiling) -> int:
+        """A worker that was not resident would start its programs only when another had ended."""
+        block, function = self._settings.block_threads, self._compiler.function("fit", tiling)
+        occupancy = self.xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
+        warps = occupancy(function.kernel.ptr, block, 0) * block // WARP
+        return int(min(warps * self._multiprocessors, self.workers))
+
+    def release_memory(self) -> None:
+        self.xp.get_default_memory_pool().free_all_blocks()
 
     def upload(self, array: NDArray[Any]) -> Array:
         return self.xp.asarray(array)
@@ -81,22 +171,6 @@ class CudaBackend(Backend):
     def _address(self, array: Array) -> int:
         return int(array.data.ptr)
 
-    def _kernel(self, name: str, tiling: Tiling | None) -> Any:
-        variant = (8 * tiling.dtype.itemsize, tiling.tile_rows // WARP) if tiling else _ANY_VARIANT
-        if (name, *variant) not in self._kernels:
-            source = SIGNATURES[name].source
-            if (source, *variant) not in self._modules:
-                options = compile_options(*variant, self._nvrtc, self._settings)
-                self._modules[source, *variant] = self.xp.RawModule(
-                    code=joined_source(source), options=options
-                )
-            kernel = self._modules[source, *variant].get_function(name)
-            if "stack_slots" in SIGNATURES[name].fields:
-                share = 1024 * self._settings.shared_kib / self._properties[_SHARED_BYTES]
-                kernel.preferred_shared_memory_carveout = min(int(100 * share), 100)
-            self._kernels[name, *variant] = kernel
-        return self._kernels[name, *variant]
-
     def _run(self, kernel: str, struct: NDArray[Any], tiling: Tiling | None, cost: float) -> None:
         if (current := self.xp.cuda.runtime.getDevice()) != self._device:
             raise BackendError(
@@ -114,13 +188,15 @@ class CudaBackend(Backend):
         # A kernel strides over its items, but each of its workers needs a warp.
         if "workers" not in signature.fields:
             blocks = min(blocks, self._multiprocessors * self._settings.grid_blocks)
+        function = self._compiler.function(kernel, tiling)
         # The driver reserves local memory at a launch, and cannot use what CuPy's pool holds.
         for _ in range(2):
             try:
-                self._kernel(kernel, tiling)((blocks,), (block,), (struct,), shared_mem=shared)
+                function((blocks,), (block,), (struct,), shared_mem=shared)
+                self._launched.add(function)
                 return
             except self.xp.cuda.driver.CUDADriverError as error:
                 if error.status != _OUT_OF_MEMORY:
                     raise
-                self.xp.get_default_memory_pool().free_all_blocks()
+                self.release_memory()
         raise MemoryError(f"the GPU has too little free memory to start the kernel {kernel!r}")

@@ -12,6 +12,8 @@ WARP = 32
 _MIN_BLOCKS = 4
 LANE_ROWS = {32: (4, 8, 16), 64: (4,)}
 """The rows that a thread may hold in registers, by the bits of the dtype."""
+ANY_VARIANT = (32, 4)
+"""The bits and rows to compile a kernel with that depends on neither."""
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
@@ -29,7 +31,7 @@ class LaunchSettings:
     grid_blocks: int = 64
     """For each multiprocessor. Many more than are resident, so that program sizes even out."""
     fitting_warps: int = 32
-    """For each multiprocessor. Each has working memory of its own."""
+    """The most for each multiprocessor. Each has working memory of its own."""
 
 
 DEFAULT_SETTINGS = LaunchSettings()

@@ -164,7 +164,7 @@ SIGNATURES = {
         },
     ),
     "find_champions": Signature(
-        "evolve.cu",
+        "champions.cu",
         {
             "lengths": "in int32",
             "losses": "in float64",

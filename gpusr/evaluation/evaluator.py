@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.backends.base import in_chunks
+from gpusr.backends.base import Backend, in_chunks
 from gpusr.backends.choice import choose_backend
 from gpusr.errors import InputError
 from gpusr.evaluation.dataset import Dataset, bind_columns
 from gpusr.evaluation.intervals import enclose, widened
 from gpusr.evaluation.recipe import scorer_for
-from gpusr.evaluation.scorer import Results
+from gpusr.evaluation.scorer import Results, Scorer
 from gpusr.evaluation.tiled_table import TiledTable, cast_features
 from gpusr.expression.tensors import Array, Tensors
 from gpusr.population import Population
 
 _TRANSFER_NODES = 1 << 25
+_ON_BACKEND = ("_backend", "_scorer", "_all_rows")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +70,26 @@ class Evaluator:
         data = Dataset.read(X, y, sample_weight)
         self._names, self._spans = data.names, data.weighted_rows().spans()
         self._features = cast_features(data, checked_dtype(dtype))
-        self._backend = choose_backend(backend, n_jobs)
-        self._scorer = scorer_for(recipe, fit_intercept)(
-            self._backend, data, self._features, fit_intercept=fit_intercept
-        )
+        self._target = data.y.copy(), data.weights
+        self._choice, self._scoring = (backend, n_jobs), (recipe, fit_intercept)
+        _ = self._scorer
+
+    @cached_property
+    def _backend(self) -> Backend:
+        return choose_backend(*self._choice)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        recipe, fit_intercept = self._scoring
+        data = Dataset(self._features, *self._target, self._names)
+        kind = scorer_for(recipe, fit_intercept)
+        return kind(self._backend, data, self._features, fit_intercept=fit_intercept)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Host data alone. A copy takes its back end at first use, so it loads on any machine."""
+        if "_target" not in vars(self):  # From a pickle that holds its CPU back end instead.
+            return vars(self)
+        return {name: value for name, value in vars(self).items() if name not in _ON_BACKEND}
 
     @property
     def backend(self) -> str:

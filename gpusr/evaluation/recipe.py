@@ -16,6 +16,7 @@ _ROW_COST = 20
 
 class KeijzerScorer(Scorer):
     always_lowers = True
+    _kernel_names = ("lower", "predict", "recipe")
 
     @staticmethod
     def _row_order(target: Floats, weights: Floats, tiling: Tiling) -> NDArray[np.intp]:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend
+from gpusr.backends.base import Backend, Kernel, Tiling
 from gpusr.backends.signatures import MAX_FITTED, MAX_TERMS, MODELS
 from gpusr.evaluation.dataset import root_mean_square
+from gpusr.evaluation.scratch import Scratch
 from gpusr.evaluation.tiled_table import TiledTable
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
 from gpusr.expression.operators import MAX_SIZE
@@ -17,7 +18,6 @@ from gpusr.expression.tensors import Array, Tensors
 
 # A node's value, derivative and share of the algebra, in node evaluations of the scoring kernel.
 FIT_COST = 12
-_SCRATCH_BYTES = 256 << 20
 _EXACT_ULPS = 4
 _RANK_TOLERANCE = 1e-10
 
@@ -52,6 +52,11 @@ def orthonormal(columns: Floats) -> Floats:
     return vectors[:, sizes > _RANK_TOLERANCE * sizes[0]]
 
 
+def _tiling(backend: Backend, columns: int, dtype: np.dtype[Any]) -> Tiling:
+    """The narrowest tiles, because a fit holds several in registers."""
+    return backend.tiling(1, columns, dtype)
+
+
 class Regression:
     """A loss is the weighted sum of squared residuals, over the square of `unit`."""
 
@@ -63,6 +68,7 @@ class Regression:
         weights: Floats,
         free: Floats | None = None,
         alphabet: Alphabet = BUILT_IN,
+        scratch: Scratch | None = None,
     ) -> None:
         """`free` holds columns that are part of every model, as an intercept is."""
         self.backend, self.rows = backend, len(target)
@@ -81,8 +87,7 @@ class Regression:
         self._output_scale = 1 / self.unit if free is None else 1.0
         self.least_loss = (_EXACT_ULPS * float(np.finfo(features.dtype).eps)) ** 2
 
-        # The narrowest tiles, because a fit holds several in registers.
-        tiling = backend.tiling(1, features.shape[1], features.dtype)
+        tiling = _tiling(backend, features.shape[1], features.dtype)
         padding = -self.rows % tiling.tile_rows
         leading = [target / share, roots * self._output_scale]
         order = np.pad(np.arange(self.rows), (0, padding), constant_values=roots.argmax())
@@ -96,7 +101,26 @@ class Regression:
                 [np.pad(column, (0, padding)) for column in basis.T],
             )
         self._basis = basis.shape[1]
-        self._scratch: Array = None
+        self._scratch = scratch or Scratch(backend, tiling.dtype)
+        self._most_workers = backend.fitting_workers(tiling)
+
+    @staticmethod
+    def kernels(backend: Backend, columns: int, dtype: np.dtype[Any]) -> list[Kernel]:
+        return [("fit", _tiling(backend, columns, dtype))]
+
+    def _layout(self, width: int, terms: Terms, iterations: int) -> tuple[dict[str, int], int]:
+        """The arguments that shape a worker's memory, and how many numbers that holds."""
+        leaves = (width + 1) // 2
+        linear = min(leaves, MAX_TERMS) if terms != WHOLE else 0
+        # An odd number of slots spreads a column's tiles over the cache.
+        slots = (self._basis + linear + min(leaves, MAX_FITTED) * (iterations > 0) + 1) | 1
+        tape_width = width if self.bodies is None else MAX_SIZE
+        reals = (2 * tape_width + self.table.tiles * slots) * self.table.tiling.tile_rows
+        return {"slots": slots, "tape_width": tape_width}, reals
+
+    def programs_at_once(self, width: int, terms: Terms, iterations: int = 0) -> int:
+        _, reals = self._layout(width, terms, iterations)
+        return min(self._most_workers, self._scratch.affordable(reals))
 
     def fit(
         self,
@@ -116,39 +140,33 @@ class Regression:
         A fit ends once a step promises less than `tolerance` of the loss, or once the loss seems
         unable to fall below its program's bar. A program whose `bounds` are NaN is invalid.
         """
-        backend, tiling, width = self.backend, self.table.tiling, programs.width
-        leaves = (width + 1) // 2
-        linear = min(leaves, MAX_TERMS) if terms != WHOLE else 0
-        # An odd number of slots spreads a column's tiles over the cache.
-        slots = (self._basis + linear + min(leaves, MAX_FITTED) * (iterations > 0) + 1) | 1
-        tape_width = width if self.bodies is None else MAX_SIZE
-        reals = (2 * tape_width + self.table.tiles * slots) * tiling.tile_rows
-        memory = max(_SCRATCH_BYTES, backend.scratch_bytes)
-        affordable = max(memory // (reals * tiling.dtype.itemsize), 1)
-        workers = min(backend.workers, len(programs), affordable)
-        if self._scratch is None or len(self._scratch) < workers * reals:
-            self._scratch = backend.scratch(workers * reals, tiling.dtype)
-        backend.launch(
-            "fit",
-            len(programs),
-            tiling,
-            FIT_COST * width * self.table.tiles * tiling.tile_rows,
-            **vars(programs),
-            **self.table.arguments,
-            **terms.arguments,
-            width=width,
-            bodies=self.bodies,
-            tape_width=tape_width,
-            frozen=frozen,
-            bars=bars,
-            bounds=bounds,
-            basis=self._basis,
-            iterations=iterations,
-            tolerance=tolerance,
-            least_loss=self.least_loss,
-            scratch=self._scratch,
-            slots=slots,
-            workers=workers,
-            losses=losses,
-            fingerprints=fingerprints,
-        )
+        tiling, width = self.table.tiling, programs.width
+        layout, reals = self._layout(width, terms, iterations)
+
+        def launch(workers: int, scratch: Array) -> None:
+            self.backend.launch(
+                "fit",
+                len(programs),
+                tiling,
+                FIT_COST * width * self.table.tiles * tiling.tile_rows,
+                **vars(programs),
+                **self.table.arguments,
+                **terms.arguments,
+                **layout,
+                width=width,
+                bodies=self.bodies,
+                frozen=frozen,
+                bars=bars,
+                bounds=bounds,
+                basis=self._basis,
+                iterations=iterations,
+                tolerance=tolerance,
+                least_loss=self.least_loss,
+                scratch=scratch,
+                workers=workers,
+                losses=losses,
+                fingerprints=fingerprints,
+            )
+
+        workers = min(len(programs), self.programs_at_once(width, terms, iterations))
+        self._scratch.lend(workers, reals, launch)

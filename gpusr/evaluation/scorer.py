@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, Tiling, in_chunks
+from gpusr.backends.base import Backend, Kernel, Tiling, in_chunks
 from gpusr.backends.signatures import CAREFUL_PASSES, SHORT_BYTES, SHORT_WIDTH, STATISTICS
 from gpusr.evaluation.dataset import Dataset, centre, root_mean_square
 from gpusr.evaluation.intervals import enclose
@@ -37,6 +37,7 @@ class Results:
 class Scorer:
     always_lowers = False
     """Whether it runs the interpreter on a short table too."""
+    _kernel_names: tuple[str, ...] = ("lower", "sum_fast", "sum_careful", "settle")
 
     def __init__(
         self,
@@ -78,6 +79,15 @@ class Scorer:
             "fit_intercept": fit_intercept,
             "scaled_loss": scaled_loss,
         }
+
+    @classmethod
+    def kernels(cls, backend: Backend, data: Dataset, dtype: np.dtype[Any]) -> list[Kernel]:
+        """Those that a GPU launches."""
+        tiling = backend.tiling(int(np.count_nonzero(data.weights)), data.X.shape[1], dtype)
+        return [(name, tiling) for name in cls._kernel_names]
+
+    def programs_at_once(self, width: int) -> int:
+        return -(-self.backend.workers // self.table.segments)
 
     def score(
         self,

@@ -10,24 +10,14 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
-from gpusr.backends.cpu import thread_count
 from gpusr.errors import BackendError
+from gpusr.experiments.cluster_worker import attempt_on_worker
 from gpusr.experiments.problems import Problem
 from gpusr.experiments.records import Run
-from gpusr.experiments.trial import Finished, attempt, failure
+from gpusr.experiments.trial import Finished, failure
 
 # Runs that the scheduler holds at once: enough to show an adaptive cluster the demand.
 _WINDOW = 2000
-
-
-def _attempt(run: bytes, problem: bytes) -> bytes:
-    """Bytes, so that Dask does not look for tasks inside. It gives each task one thread."""
-    from distributed import get_worker
-
-    alone = get_worker().state.nthreads == 1
-    unpacked: Run = pickle.loads(run)
-    threads = thread_count(unpacked.settings["n_jobs"] or 1)
-    return pickle.dumps(attempt(unpacked, pickle.loads(problem), threads, alone=alone))
 
 
 def _connect(address: str) -> Any:
@@ -68,7 +58,7 @@ def run_on_cluster(
                 key = f"gpusr-{batch}-{index}"
                 submitted[key] = run
                 problem = held(run.problem["name"])
-                futures.add(client.submit(_attempt, pickle.dumps(run), problem, key=key))
+                futures.add(client.submit(attempt_on_worker, pickle.dumps(run), problem, key=key))
 
         client.subscribe_topic("all", note_death)
         if not client.nthreads():

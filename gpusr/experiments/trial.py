@@ -58,7 +58,7 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
     )
     train, started = problem.train(run.seed), time.monotonic()
     outcome = fit(train.X, train.y, train.weights, options)
-    seconds = time.monotonic() - started
+    seconds = time.monotonic() - started - outcome.compile_seconds
     if outcome.interrupted:
         return failure(run, "failed", "it was interrupted")
     front, last = _members(outcome.front, problem.test(run.seed)), outcome.history[-1]

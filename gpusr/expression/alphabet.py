@@ -53,7 +53,7 @@ class Alphabet:
     def restored(self, stored: dict[str, Any], width: int, variables: int) -> Tensors:
         """Checked, because a kernel trusts what it is given."""
         lengths = stored["lengths"]
-        tensors = Tensors.empty(np, len(lengths), width).map(np.zeros_like)
+        tensors = Tensors.zeros(np, len(lengths), width)
         live = np.arange(width) < lengths[:, None]
         renumbered = np.array([self.opcodes.get(name, 0) for name in stored["names"]])
         tensors.opcodes[live] = renumbered[stored["opcodes"]]

@@ -32,11 +32,17 @@ class Tensors:
 
     @classmethod
     def empty(cls, xp: Any, count: int, width: int) -> "Tensors":
-        return cls(
-            xp.empty((count, width), np.uint8),
-            xp.empty((count, width), np.float64),
-            xp.empty(count, np.int32),
-        )
+        """For a kernel that writes the padding too."""
+        return cls._made(xp.empty, count, width)
+
+    @classmethod
+    def zeros(cls, xp: Any, count: int, width: int) -> "Tensors":
+        return cls._made(xp.zeros, count, width)
+
+    @classmethod
+    def _made(cls, make: Callable[..., Array], count: int, width: int) -> "Tensors":
+        nodes = count, width
+        return cls(make(nodes, np.uint8), make(nodes, np.float64), make(count, np.int32))
 
     def __len__(self) -> int:
         return int(self.opcodes.shape[0])
@@ -68,7 +74,7 @@ def pack(
     programs: Sequence[Program], width: int | None = None, opcodes: Mapping[str, int] = OPCODES
 ) -> Tensors:
     width = width or max(map(len, programs), default=1)
-    tensors = Tensors.empty(np, len(programs), width).map(np.zeros_like)
+    tensors = Tensors.zeros(np, len(programs), width)
     for row, program in enumerate(programs):
         tensors.opcodes[row, : len(program)] = [opcodes[node.name] for node in program]
         tensors.operands[row, : len(program)] = [node.operand for node in program]

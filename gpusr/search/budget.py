@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable
 
 from gpusr.backends.base import Backend
 from gpusr.options import Options, size_limit
+from gpusr.search.evolution import member_bytes
+from gpusr.search.islands import ISLAND_CHILDREN, island_bytes
 
 _DEFAULT_SECONDS = 10
-_SLICE_SECONDS = 0.2
 _HURRIED_SECONDS = 0.6
 
 _AIMED_GENERATIONS = 300
@@ -16,13 +16,14 @@ _AIMED_GENERATIONS = 300
 _OVERHEAD_ROWS = 400
 _MIN_POPULATION = 100
 _MAX_POPULATION = {"cpu": 100_000, "cuda": 1_000_000}
+_POPULATION_MEMORY_SHARE = 0.25
 
 # What making and fitting a child of the default search costs, in node evaluations of the scorer.
 _CHILD_COST = {"cpu": 20_000, "cuda": 200_000}
 _EXPLORING_GENERATIONS = {"cpu": 5000, "cuda": 2000}
 _DEFAULT_GENERATIONS = 1500
-# A slice is sized for the dearest children: the largest, on the most rows.
-_DEAREST_CHILD = 10
+# The long run and four scouts each have a population.
+_MOST_POPULATIONS = 5
 _MIN_CHILDREN = 512
 # The rows on which formulas are compared, for a search of the default length on a CPU.
 _WORKING_ROWS, _MAX_WORKING_ROWS = 2048, 16_384
@@ -35,16 +36,26 @@ def _has_work_limit(options: Options) -> bool:
     return bool(options.generations or options.max_evaluations)
 
 
+def _ends_by_clock(options: Options) -> bool:
+    """Only such a search may depend on its threads, or on what else uses the machine."""
+    return bool(options.max_time) and not _has_work_limit(options)
+
+
 def _planned_seconds(options: Options) -> float:
     return _DEFAULT_SECONDS if _has_work_limit(options) else options.max_time or _DEFAULT_SECONDS
+
+
+def _largest_population(options: Options, backend: Backend, bytes_each: float) -> float:
+    memory = _POPULATION_MEMORY_SHARE * backend.total_bytes
+    if _ends_by_clock(options):
+        memory /= backend.sharers
+    return min(memory / bytes_each, _MAX_POPULATION[backend.name])
 
 
 class Budget:
     """Defaults rest on the back end's nominal rate, never on a clock, so that runs repeat."""
 
-    def __init__(
-        self, options: Options, started: float, programs_per_second: float, population: float
-    ) -> None:
+    def __init__(self, options: Options, started: float, population: float) -> None:
         self.started = started
         self._deadline = started + (options.max_time or math.inf)
         self._polish_until = self._search_until = self._deadline
@@ -54,7 +65,6 @@ class Budget:
         if options.max_evaluations:
             population = min(population, options.max_evaluations // 30)
         self.population_size = options.population_size or max(int(population), _MIN_POPULATION)
-        self._slice_size = max(1, int(programs_per_second * _SLICE_SECONDS))
         self.evaluations = min(
             (options.generations or math.inf) * self.population_size,
             options.max_evaluations or math.inf,
@@ -67,8 +77,8 @@ class Budget:
     ) -> "Budget":
         rate = backend.nominal_rate / (size_limit(options) * (rows + _OVERHEAD_ROWS))
         affordable = rate * _planned_seconds(options)
-        population = min(affordable / _AIMED_GENERATIONS, _MAX_POPULATION[backend.name])
-        budget = cls(options, started, rate, population)
+        largest = _largest_population(options, backend, member_bytes(size_limit(options)))
+        budget = cls(options, started, min(affordable / _AIMED_GENERATIONS, largest))
         budget._limit_by_default(options, affordable, 1000)
         return budget
 
@@ -77,13 +87,13 @@ class Budget:
         cls, options: Options, backend: Backend, rows: int, started: float
     ) -> "Budget":
         rate = backend.nominal_rate / _CHILD_COST[backend.name]
-        # Only a search that the clock ends may depend on the threads.
-        if backend.name == "cpu" and options.max_time and not _has_work_limit(options):
+        if backend.name == "cpu" and _ends_by_clock(options):
             rate *= backend.workers
         affordable = rate * _planned_seconds(options)
         population = max(affordable / _EXPLORING_GENERATIONS[backend.name], _MIN_CHILDREN)
-        population = min(population, _MAX_POPULATION[backend.name])
-        budget = cls(options, started, rate / _DEAREST_CHILD, population)
+        child_bytes = island_bytes(ISLAND_CHILDREN, size_limit(options)) / ISLAND_CHILDREN
+        largest = _largest_population(options, backend, _MOST_POPULATIONS * child_bytes)
+        budget = cls(options, started, min(population, largest))
         budget._limit_by_default(options, affordable, _DEFAULT_GENERATIONS)
         growth = math.sqrt(max(budget.population_size / _MIN_CHILDREN, 1))
         budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
@@ -112,18 +122,6 @@ class Budget:
 
     def is_past_deadline(self) -> bool:
         return time.monotonic() >= self._deadline
-
-    def in_slices(
-        self, count: int, score: Callable[[int, int], None], wait: Callable[[], None]
-    ) -> int:
-        """Score up to `count` programs with looks at the clock, and return how many it allowed."""
-        for first in range(0, count, self._slice_size):
-            if first:
-                wait()
-                if self.out_of_time():
-                    return first
-            score(first, min(first + self._slice_size, count))
-        return count
 
     def share_used(self, evaluations: int) -> float:
         elapsed = (time.monotonic() - self.started) / (self._deadline - self.started)

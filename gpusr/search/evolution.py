@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpusr.backends.base import Kernel
 from gpusr.backends.signatures import STATISTICS
 from gpusr.evaluation.scorer import Results, Scorer
 from gpusr.expression.program import Program
@@ -22,6 +23,11 @@ _INITIAL_SIZE = 15
 _ELITE_SHARE = 0.1
 
 
+def member_bytes(width: int) -> int:
+    """A program, its child and its scores."""
+    return 2 * program_bytes(width) + 8 * len(STATISTICS) + 1
+
+
 class Evolution:
     def __init__(
         self,
@@ -31,15 +37,19 @@ class Evolution:
         size: int,
         seed: int,
         ranges: Floats | None = None,
+        kernels: Sequence[Kernel] = (),
     ) -> None:
-        """Programs must be defined throughout the variables' `ranges`, if there are any."""
+        """Programs must be defined throughout the variables' `ranges`, if there are any.
+
+        The check of memory counts the search's `kernels` too.
+        """
         self._scorer, self._seed = scorer, seed
         self._backend = backend = scorer.backend
         self._grammar = Grammar(backend, Rules.of(options), variables)
         self._offsets = scorer.table.offsets(range(variables))
         self._ranges = None if ranges is None else backend.upload(np.ascontiguousarray(ranges))
-        each = 2 * program_bytes(size_limit(options)) + 8 * len(STATISTICS) + 1
-        backend.require(size * each, "lower population_size or max_size")
+        needed = size * member_bytes(size_limit(options))
+        backend.require(needed, "lower population_size or max_size", kernels)
         self._results = Results.empty(backend.xp, size)
         self._programs = Tensors.empty(backend.xp, size, size_limit(options))
         self._children = Tensors.empty(backend.xp, size, size_limit(options))
@@ -52,8 +62,8 @@ class Evolution:
         self._backend.write(self._programs, tensors)
 
     def state(self, scored: int) -> State:
-        losses = self._backend.download(self._results["loss"]).copy()
-        losses[scored:] = np.inf
+        losses = np.full(len(self._programs), np.inf)
+        losses[:scored] = self._backend.download(self._results["loss"][:scored])
         programs = self._programs.map(self._backend.download)
         return {"losses": losses, "programs": self._grammar.alphabet.stored(programs)}
 
@@ -63,6 +73,9 @@ class Evolution:
         stored = grammar.alphabet.restored(state["programs"], width, variables)
         self._backend.write(self._programs, stored)
         self._results["loss"][:] = self._backend.upload(state["losses"])
+
+    def programs_at_once(self) -> int:
+        return self._scorer.programs_at_once(self._programs.width)
 
     def score(self, first: int, stop: int) -> None:
         programs = self._programs[first:stop]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from gpusr.evaluation.regression import Terms
 from gpusr.expression.program import Program, round_constants
-from gpusr.search.budget import Budget
 from gpusr.search.champions import Champion
 from gpusr.search.islands import Islands
+from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State, restored_programs, stored_programs
 from gpusr.search.views import View
 
@@ -31,11 +31,10 @@ class Expedition:
         self._champions: list[Champion] = []
         self._harvested: set[Program] = set()
 
-    def advance(self, count: int, budget: Budget, immigrants: Sequence[Program] = ()) -> int:
+    def advance(self, count: int, slices: Slices, immigrants: Sequence[Program] = ()) -> int:
         """One generation of up to `count` children. Returns how many the time allowed."""
         self._islands.vary(count, [p for p in immigrants if len(p) <= self._terms.size_limit])
-        fitted = budget.in_slices(count, self._islands.fit, self._islands.wait)
-        self._champions = self._islands.admit(fitted)
+        fitted, self._champions = slices.run(self._islands, count, self._islands.admit)
         self._loss = self._champions[0].loss if self._champions else math.inf
         self.age += 1
         if self._loss < _PROGRESS * self._loss_at_progress:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.backends.base import Backend
+from gpusr.backends.base import Backend, Kernel
 from gpusr.evaluation.dataset import Dataset
-from gpusr.evaluation.regression import Terms
+from gpusr.evaluation.regression import Regression, Terms
+from gpusr.evaluation.scratch import Scratch
 from gpusr.expression.algebra import power, times
 from gpusr.expression.program import Program
 from gpusr.grammar import Grammar, checked_seed
@@ -25,6 +26,7 @@ from gpusr.search.guesses import Guesses
 from gpusr.search.ingredients import uses
 from gpusr.search.islands import ISLAND_CHILDREN, Islands, island_bytes
 from gpusr.search.sampling import representative, uniform, without_copies
+from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State, restored_programs, stored_programs
 from gpusr.search.variables import Variables
 from gpusr.search.views import InverseView, ProductView, SquareView, View
@@ -67,6 +69,7 @@ class _Track:
 
     view: type[View]
     share: float
+    slices: Slices
     expedition: Expedition | None = None
     starts: int = 0
     work: float = 0.0
@@ -90,23 +93,36 @@ class Exploration:
         self._grammar = Grammar(backend, rules, len(variables))
         ranges = variables.ranges
         self._ranges = None if ranges is None else backend.upload(np.ascontiguousarray(ranges))
-        self._long_run = _Track(View, _LONG_RUN_SHARE)
+        self._long_run = _Track(View, _LONG_RUN_SHARE, Slices(self.budget.out_of_time))
         self._tracks = [self._long_run] + [
-            _Track(view, share)
+            _Track(view, share, Slices(self.budget.out_of_time))
             for view, (ingredient, share) in _SCOUTS.items()
             if uses(ingredient)
             and view.suits(working.y, operators)
             and (view is View or options.scaling != "none")
         ]
-        children, limit = self.budget.population_size, size_limit(options)
-        scouts = (len(self._tracks) - 1) * island_bytes(children, min(limit, _SCOUT_SIZES[1]))
-        backend.require(island_bytes(children, limit) + scouts, "lower population_size or max_size")
+        self._scratch = self._plan_memory(self.kernels(data, options, backend))
         self._guesses = Guesses(options, data.variables, variables)
         self._sent: set[Program] = set()
         self._immigrants: list[Program] = []
         self._generation = 0
         self._best_nats, self._best_since = math.inf, 0
         self._best = self._finish.most_accurate()
+
+    @staticmethod
+    def kernels(data: Dataset, options: Options, backend: Backend) -> list[Kernel]:
+        fitting = Regression.kernels(backend, data.X.shape[1], np.dtype(options.dtype))
+        others = ("vary", "claim", "compete", "admit", "find_champions")
+        return [*fitting, *((name, None) for name in others)]
+
+    def _plan_memory(self, kernels: Sequence[Kernel]) -> Scratch:
+        """Refuse a search that cannot fit, and size its working memory from what is left."""
+        backend, dtype = self._backend, np.dtype(self._options.dtype)
+        children, limit = self.budget.population_size, size_limit(self._options)
+        scouts = (len(self._tracks) - 1) * island_bytes(children, min(limit, _SCOUT_SIZES[1]))
+        planned = island_bytes(children, limit) + scouts + self._rows.X.size * dtype.itemsize
+        backend.require(planned, "lower population_size or max_size", kernels)
+        return Scratch(backend, dtype, planned + backend.launch_bytes(kernels))
 
     def start_from(self, earlier: Sequence[str]) -> None:
         for guess in self._guesses.read(earlier):
@@ -157,7 +173,7 @@ class Exploration:
         is_long_run, immigrants = track is self._long_run, []
         if is_long_run:
             immigrants, self._immigrants = self._immigrants[:count], self._immigrants[count:]
-        fitted = expedition.advance(count, self.budget, immigrants)
+        fitted = expedition.advance(count, track.slices, immigrants)
         track.work += fitted * (expedition.rows + _OVERHEAD_ROWS) / track.share
         self._generation += 1
         is_over = expedition.is_over and not is_long_run
@@ -183,7 +199,8 @@ class Exploration:
             relative_above = float(rng.choice(_RELATIVE_ABOVE))
         view = track.view(sample, options.fit_intercept or track.view is not View, relative_above)
         terms = self._terms(view.model, limit)
-        regression = view.regression(self._backend, options.dtype, terms, self._grammar.alphabet)
+        alphabet = self._grammar.alphabet
+        regression = view.regression(self._backend, options.dtype, terms, alphabet, self._scratch)
         children, seed = self.budget.population_size, int(rng.integers(2**63))
         migration = _MIGRATION * (track is self._long_run)
         islands = Islands(regression, self._grammar, terms, children, seed, self._ranges, migration)

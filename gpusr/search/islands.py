@@ -52,7 +52,7 @@ class Islands:
         self._drop_duplicates = uses("deduplication")
         self._niches = niches = self._islands * terms.size_limit * self._kinds
         homes = np.arange(niches + children, dtype=np.int32)
-        self._programs = Tensors.empty(backend.xp, len(homes), terms.size_limit)
+        self._programs = Tensors.zeros(backend.xp, len(homes), terms.size_limit)
         self._homes = backend.upload(homes)
         self._sizes = backend.upload(homes // self._kinds % terms.size_limit + 1)
         self._losses = backend.upload(np.full(len(homes), np.inf))
@@ -93,7 +93,12 @@ class Islands:
             bars=self._bars,
         )
 
-    def fit(self, first: int, stop: int) -> None:
+    def programs_at_once(self) -> int:
+        width = self._programs.width
+        return self._regression.programs_at_once(width, self._terms, self._iterations)
+
+    def score(self, first: int, stop: int) -> None:
+        """Fit the constants of these children."""
         members = slice(self._niches + first, self._niches + stop)
         self._regression.fit(
             self._programs[members],
@@ -152,7 +157,7 @@ class Islands:
     def restore(self, state: State) -> None:
         grammar, width = self._grammar, self._programs.width
         stored = grammar.alphabet.restored(state["programs"], width, grammar.arguments["variables"])
-        whole = Tensors.empty(np, self._niches, width).map(np.zeros_like)
+        whole = Tensors.zeros(np, self._niches, width)
         for name, array in vars(stored).items():
             getattr(whole, name)[state["losses"] < np.inf] = array
         self._backend.write(self._programs, whole)

@@ -40,6 +40,9 @@ class MultipleScorer:
         self._regression = self._view.regression(backend, options.dtype, self._terms, alphabet)
         self.table, self.loss_unit = self._regression.table, self._regression.unit
 
+    def programs_at_once(self, width: int) -> int:
+        return self._regression.programs_at_once(width, self._terms)
+
     def score(
         self, programs: Tensors, offsets: Array, results: Results, first: int, ranges: Array
     ) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpusr.backends.base import Backend
+from gpusr.backends.base import Backend, Kernel
 from gpusr.errors import InputError
 from gpusr.evaluation.dataset import Dataset
 from gpusr.evaluation.recipe import scorer_for
+from gpusr.evaluation.regression import Regression
 from gpusr.evaluation.scorer import Scorer
 from gpusr.expression.program import Program
 from gpusr.grammar import checked_seed
@@ -22,6 +23,7 @@ from gpusr.search.description import Description
 from gpusr.search.evolution import Evolution
 from gpusr.search.guesses import Guesses
 from gpusr.search.multiple import MultipleScorer
+from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State, restored_programs, stored_programs
 from gpusr.search.variables import Variables
 from gpusr.search.verification import Verifier
@@ -30,20 +32,25 @@ from gpusr.search.verification import Verifier
 _PATIENCE = 20
 
 
+def _scorer_kind(options: Options) -> type[Scorer] | None:
+    """None where the fitting kernel must do the scoring."""
+    has_definitions = bool(Rules.of(options).alphabet.defined)
+    if has_definitions and options.recipe == "keijzer":
+        raise InputError("recipe 'keijzer' has only the built-in operators: define none")
+    kind = scorer_for(options.recipe, options.fit_intercept, options.scaling)
+    return None if options.scaling == "multiple" or has_definitions else kind
+
+
 class PlainSearch:
     def __init__(self, data: Dataset, options: Options, backend: Backend, started: float) -> None:
         self._options = options
         self._columns = len(data.variables)
-        has_definitions = bool(Rules.of(options).alphabet.defined)
-        if has_definitions and options.recipe == "keijzer":
-            raise InputError("recipe 'keijzer' has only the built-in operators: define none")
-        weighted = data.weighted_rows()
+        kind, weighted = _scorer_kind(options), data.weighted_rows()
         self._variables = variables = Variables(weighted, options)
-        kind = scorer_for(options.recipe, options.fit_intercept, options.scaling)
         features = variables.features(data)
         self._scorer: Scorer | MultipleScorer = (
             MultipleScorer(backend, weighted, variables, options)
-            if options.scaling == "multiple" or has_definitions
+            if kind is None
             else kind(
                 backend,
                 data,
@@ -62,7 +69,9 @@ class PlainSearch:
             self.budget.population_size,
             checked_seed(options.random_state),
             variables.ranges,
+            self.kernels(data, options, backend),
         )
+        self._slices = Slices(self.budget.out_of_time)
         # By evolved size: the loss that is worth a check in float64, and the last one checked.
         self._loss_to_beat = [math.inf] * (size_limit(options) + 1)
         self._last_checked = [math.inf] * (size_limit(options) + 1)
@@ -73,6 +82,18 @@ class PlainSearch:
         self._guesses = Guesses(options, data.variables, variables)
         self._generation = self._scored = 0
         self._solved_size, self._solved_at = math.inf, math.inf
+
+    @staticmethod
+    def kernels(data: Dataset, options: Options, backend: Backend) -> list[Kernel]:
+        dtype = np.dtype(options.dtype)
+        if kind := _scorer_kind(options):
+            scoring = kind.kernels(backend, data, dtype)
+        else:
+            scoring = Regression.kernels(backend, data.X.shape[1], dtype)
+        others = ["generate", "breed", "find_champions"]
+        if options.interval_arithmetic:
+            others.append("enclose")
+        return [*scoring, *((name, None) for name in others)]
 
     def start_from(self, earlier: Sequence[str]) -> None:
         self._evolution.plant([guess.seed for guess in self._guesses.read(earlier)])
@@ -102,14 +123,13 @@ class PlainSearch:
         evolution = self._evolution
         if self._generation:
             evolution.breed(self._champions, self._generation)
-        self._scored = scored = self.budget.in_slices(count, evolution.score, evolution.wait)
-        self._champions = evolution.champions(scored)
+        self._scored, self._champions = self._slices.run(evolution, count, evolution.champions)
         self._check()
         self._generation += 1
         sizes = [len(r.program) for r in self._archive.front() if r.rmse <= self._solved_rmse]
         if sizes and sizes[0] < self._solved_size:
             self._solved_size, self._solved_at = sizes[0], self._generation
-        return scored
+        return self._scored
 
     def best(self) -> Record:
         return self._archive.front()[-1]

@@ -1,11 +1,14 @@
 """The generation loop, for either strategy."""
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from gpusr.backends.base import Backend, Kernel
 from gpusr.backends.choice import choose_backend
+from gpusr.backends.cpu import thread_count
 from gpusr.errors import InputError
 from gpusr.evaluation.dataset import Dataset
 from gpusr.expression.printing import to_text
@@ -38,6 +41,10 @@ class Progress:
 
 class Strategy(Protocol):
     budget: Budget
+
+    @staticmethod
+    def kernels(data: Dataset, options: Options, backend: Backend) -> list[Kernel]:
+        """All that it will launch, with the slowest to compile first."""
 
     def start_from(self, earlier: Sequence[str]) -> None:
         """Take in the user's guesses, and these formulas."""
@@ -81,8 +88,17 @@ class Search:
                 f"there are {data.X.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}: "
                 "choose fewer columns"
             )
-        self.backend = choose_backend(options.backend, options.n_jobs)
         self._data, self._options = data, options
+        # Keijzer's recipe is a way to score whole programs, and fits no constants.
+        is_plain = options.strategy == "gp" or options.recipe == "keijzer"
+        kind = PlainSearch if is_plain else Exploration
+        waiting_since = time.monotonic()
+        self.backend = choose_backend(options.backend, options.n_jobs)
+        kernels = kind.kernels(data, options, self.backend)
+        self.backend.compile(kernels, thread_count(options.n_jobs), self._announce_compiling)
+        self.compile_seconds = time.monotonic() - waiting_since
+        """With starting the back end. It counts towards no limit and no reported time."""
+        started += self.compile_seconds
         if earlier and is_additional and earlier.differences(data, options, any_seed=True):
             earlier = replace(earlier, history=[], state=None)
         self.history: list[dict[str, Any]] = [*earlier.history] if earlier else []
@@ -94,9 +110,7 @@ class Search:
         if earlier and earlier.history:
             self._seed = earlier.seed
             options = replace(options, population_size=earlier.population_size)
-        # Keijzer's recipe is a way to score whole programs, and fits no constants.
-        is_plain = options.strategy == "gp" or options.recipe == "keijzer"
-        self._strategy: Strategy = (PlainSearch if is_plain else Exploration)(
+        self._strategy: Strategy = kind(
             data,
             replace(options, random_state=self._seed),
             self.backend,
@@ -105,6 +119,11 @@ class Search:
         self._strategy.budget.evaluations += self._evaluations * is_additional
         self._may_be_over = self._take_up(earlier) and bool(self.history) and not is_additional
         self._is_concluded = False
+
+    def _announce_compiling(self) -> None:
+        if self._options.verbose:
+            notice = "Compiling the GPU's kernels, which later fits reuse. The clock starts after."
+            print(notice, file=sys.stderr, flush=True)
 
     def _take_up(self, earlier: Snapshot | None) -> bool:
         """Whether it could restore the state, rather than start from the formulas."""

@@ -16,6 +16,7 @@ from gpusr.backends.base import Backend
 from gpusr.backends.signatures import MAX_BASIS
 from gpusr.evaluation.dataset import Dataset, root_mean_square
 from gpusr.evaluation.regression import Regression, Terms
+from gpusr.evaluation.scratch import Scratch
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
 from gpusr.expression.program import Node, Program, constant, scaled, top_level_parts
 from gpusr.expression.reference import Floats, evaluate
@@ -92,7 +93,12 @@ class View:
         return [np.ones(len(self._target))] * self._intercept
 
     def regression(
-        self, backend: Backend, dtype: str, terms: Terms, alphabet: Alphabet = BUILT_IN
+        self,
+        backend: Backend,
+        dtype: str,
+        terms: Terms,
+        alphabet: Alphabet = BUILT_IN,
+        scratch: Scratch | None = None,
     ) -> Regression:
         free = np.array(self._free_columns()).reshape(-1, len(self._target)).T
         return Regression(
@@ -102,6 +108,7 @@ class View:
             self._weights,
             None if terms.model == "whole_program" else free,
             alphabet,
+            scratch,
         )
 
     def formulas(self, program: Program, terms: Terms) -> list[Program]:

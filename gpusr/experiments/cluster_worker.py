@@ -1,0 +1,96 @@
+"""One run on a Dask worker, whose GPU may be shared with other workers, or may have failed."""
+
+import asyncio
+import pickle
+import threading
+from functools import cache
+from typing import Any, NoReturn
+
+from gpusr.backends.choice import find_gpu, gpu_has_failed
+from gpusr.backends.cpu import thread_count
+from gpusr.backends.cuda import CudaBackend
+from gpusr.experiments.records import Run
+from gpusr.experiments.trial import attempt
+
+_FAULT = "the GPU failed, so its worker restarts, or without a nanny leaves the cluster"
+_leaving, _has_left = threading.Lock(), threading.Event()
+
+
+def _own_gpu() -> bytes:
+    """Its UUID. Asking takes no memory on it."""
+    import cupy
+
+    # CuPy reads it as a C string, and so may read past its end.
+    return bytes(cupy.cuda.runtime.getDeviceProperties(0)["uuid"][:16])
+
+
+@cache
+def _gpu_of(client: Any, address: str) -> bytes | None:
+    return client.run(_own_gpu, workers=[address], on_error="ignore").get(address)
+
+
+def _share(gpu: CudaBackend, worker: Any) -> None:
+    """Workers that start together all see an empty GPU, so its free memory is no guide."""
+    from distributed import get_client
+    from distributed.comm.addressing import get_address_host
+
+    client, host, own = get_client(), get_address_host(worker.address), _own_gpu()
+    others = [
+        address
+        for address in client.nthreads()  # type: ignore[no-untyped-call]
+        if address != worker.address
+        and get_address_host(address) == host
+        and _gpu_of(client, address) == own
+    ]
+    gpu.share(processes=1 + len(others), threads=worker.state.nthreads)
+
+
+async def _leave(worker: Any, last_task: object) -> None:
+    """Only a new process can have a working CUDA context again. A nanny starts one."""
+    try:
+        # Its result lives here until the batch has fetched it.
+        while last_task in worker.state.tasks:
+            await asyncio.sleep(0.05)
+        # Dask holds an unexpected loss against each queued run, and gives a run up after a few.
+        await worker.scheduler.unregister(
+            address=worker.address, expected=True, close=False, stimulus_id="gpusr-gpu-failed"
+        )
+    finally:
+        _has_left.set()
+        await worker.close(nanny=False, reason="gpusr-gpu-failed")
+
+
+def _start_leaving(worker: Any, last_task: object) -> bool:
+    """Whether this call is the first."""
+    if is_first := _leaving.acquire(blocking=False):
+        worker.loop.add_callback(_leave, worker, last_task)
+    return is_first
+
+
+def _hand_back() -> NoReturn:
+    from distributed import Reschedule
+
+    _has_left.wait()
+    raise Reschedule
+
+
+def attempt_on_worker(run: bytes, problem: bytes) -> bytes:
+    """Bytes, so that Dask does not look for tasks inside. It gives each task one thread."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    unpacked: Run = pickle.loads(run)
+    may_use_gpu = unpacked.settings["backend"] != "cpu"
+    if may_use_gpu and gpu_has_failed():
+        _start_leaving(worker, None)
+        _hand_back()
+    if may_use_gpu and isinstance(gpu := find_gpu(), CudaBackend):
+        _share(gpu, worker)
+    threads, alone = thread_count(unpacked.settings["n_jobs"] or 1), worker.state.nthreads == 1
+    finished = attempt(unpacked, pickle.loads(problem), threads, alone=alone)
+    if may_use_gpu and not finished.model and gpu_has_failed():
+        # One run bears the fault, since it may have caused it. Those beside it start again.
+        if not _start_leaving(worker, worker.get_current_task()):
+            _hand_back()
+        finished.record.error = f"{_FAULT}: {finished.record.error}"
+    return pickle.dumps(finished)

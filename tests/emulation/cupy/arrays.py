@@ -1,0 +1,108 @@
+"""Device arrays. Each byte has a note of whether it has been written."""
+
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+
+from .builds import watches_accesses
+from .device import OutOfMemoryError, calls, enter_context, free_bytes, memory, traffic
+
+allocations = {}
+"""For the address of each live allocation, the notes on its bytes."""
+
+
+def _release(address, size):
+    del allocations[address]
+    memory.used -= size
+
+
+def _allocate(host, is_written=True):
+    enter_context()
+    if host.nbytes > free_bytes() + memory.pooled:
+        raise OutOfMemoryError(f"Out of memory allocating {host.nbytes} bytes")
+    calls["allocations"] += 1
+    written = np.zeros(host.shape, f"u{host.itemsize}")
+    if is_written:
+        written[...] = np.iinfo(written.dtype).max
+    allocations[host.ctypes.data] = written
+    memory.used += host.nbytes
+    weakref.finalize(host, _release, host.ctypes.data, host.nbytes)
+    return ndarray(host, written)
+
+
+def _read(host, written):
+    enter_context()
+    assert (written == np.iinfo(written.dtype).max).all(), "a copy read unwritten device memory"
+    return np.array(host, order="C")
+
+
+def _unwrapped(value):
+    if isinstance(value, np.ndarray):
+        raise TypeError("a host array was mixed with a device array")
+    return _read(value._host, value._written) if isinstance(value, ndarray) else value
+
+
+class ndarray:
+    __array_ufunc__ = None
+
+    def __init__(self, host, written):
+        self._host, self._written = host, written
+        self.shape, self.dtype, self.flags = host.shape, host.dtype, host.flags
+        self.data = SimpleNamespace(ptr=host.ctypes.data)
+
+    def __array__(self, *_, **__):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed")
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __reduce__(self):
+        return asarray, (asnumpy(self),)
+
+    def __len__(self):
+        return len(self._host)
+
+    def __getitem__(self, index):
+        parts = [np.asarray(each[_unwrapped(index)]) for each in (self._host, self._written)]
+        if isinstance(index, ndarray | list):
+            calls["copies"] += 1
+            return _allocate(_read(*parts))
+        return ndarray(*parts)
+
+    def __setitem__(self, index, value):
+        calls["copies"] += 1
+        self._host[index] = _unwrapped(value)
+        self._written[index] = np.iinfo(self._written.dtype).max
+
+    def copy(self):
+        calls["copies"] += 1
+        return _allocate(_unwrapped(self))
+
+
+def copy(array):
+    return array.copy()
+
+
+def empty(shape, dtype):
+    host = np.zeros(shape, dtype)
+    # Junk shows a read that the notes miss. Further pages stay unmapped until they are used.
+    host.reshape(-1).view(np.uint8)[: 64 << 20] = 0xA5
+    return _allocate(host, is_written=not watches_accesses())
+
+
+def zeros(shape, dtype):
+    calls["copies"] += 1
+    return _allocate(np.zeros(shape, dtype))
+
+
+def asarray(host):
+    calls["uploads"] += 1
+    traffic["uploaded"] += host.nbytes
+    return _allocate(np.array(host, order="C"))
+
+
+def asnumpy(array):
+    calls["waits"] += 1
+    traffic["downloaded"] += array._host.nbytes
+    return _unwrapped(array)
