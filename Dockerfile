@@ -8,9 +8,11 @@ RUN /opt/gpusr/bin/pip install --no-cache-dir "/source${EXTRA:+[$EXTRA]}"
 
 FROM python:3.12-slim-bookworm
 COPY --from=build /opt/gpusr /opt/gpusr
-# Any user can write to this cache, so that `docker run --user` works.
+# Compiled kernels outlast a container if a named volume is mounted here. A new volume takes the
+# folder's mode, which lets any `docker run --user` write to it.
+RUN mkdir --mode=1777 /cache
 ENV PATH=/opt/gpusr/bin:$PATH \
-    CUPY_CACHE_DIR=/tmp/cupy \
+    CUPY_CACHE_DIR=/cache \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 WORKDIR /data
 USER 1000:1000
