@@ -1,47 +1,58 @@
-"""Check, then time, gpusr on the GPU. scripts/check-gpu runs this."""
+"""Check, then time, gpusr on the GPU. scripts/check-gpu runs each step of this."""
 
 import argparse
 import json
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 import cupy
-from speed import gpu_figures, gpu_sweep
-from speed.gpu_timing import REAL, TINY
+from speed import gpu_compiling, gpu_figures, gpu_headline, gpu_sweep
+from speed.gpu_timing import REAL, TINY, Figure, Sizes
 
 from gpusr.backends.choice import choose_backend
+from gpusr.files import replacing
+
+
+def parts_of(step: str, sizes: Sizes, peer: Path | None) -> list[Iterator[Figure]]:
+    parts = {
+        "compile": [gpu_compiling.every_variant],
+        "headline": [
+            gpu_headline.scoring,
+            gpu_headline.default_fits,
+            gpu_headline.laws,
+            gpu_compiling.cold_start,
+        ],
+        "rates": [gpu_figures.scoring, gpu_figures.generations, gpu_figures.fitting],
+        "sweep": [gpu_sweep.scoring, gpu_sweep.fitting],
+    }
+    against_peer = [gpu_figures.peer(sizes, peer)] if peer and step == "rates" else []
+    return [*(part(sizes) for part in parts[step]), *against_peer]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("step", choices=["compile", "headline", "rates", "sweep"])
     parser.add_argument("output", type=Path, help="the JSON file to write")
     parser.add_argument("--tiny", action="store_true", help="sizes for the emulated device")
     parser.add_argument("--gplearn-cuda", type=Path, help="the folder that it is installed in")
     options = parser.parse_args()
-    sizes = TINY if options.tiny else REAL
-    parts = [
-        gpu_figures.scoring(sizes),
-        gpu_figures.generations(sizes),
-        gpu_figures.fitting(sizes),
-        gpu_figures.default_fit(sizes),
-        *([gpu_figures.peer(sizes, options.gplearn_cuda)] if options.gplearn_cuda else []),
-        gpu_sweep.scoring(sizes),
-        gpu_sweep.fitting(sizes),
-    ]
     device = f"{choose_backend('cuda').describe()}, CuPy {cupy.__version__}"
     figures, failures = {}, 0
-    for part in parts:
+    for part in parts_of(options.step, TINY if options.tiny else REAL, options.gplearn_cuda):
         # Time on a GPU is dear, so one failure must not cost the other figures.
         try:
             for name, value, unit in part:
                 figures[name] = {"value": value, "unit": unit}
-                options.output.write_text(json.dumps({"device": device, "figures": figures}))
+                with replacing(options.output) as file:
+                    file.write(json.dumps({"device": device, "figures": figures}).encode())
         except (Exception, SystemExit):
             traceback.print_exc()
             failures += 1
-    without = "" if options.gplearn_cuda else "; no --gplearn-cuda given"
-    print(f"{len(figures)} figures, {failures} parts failed{without}")
+    lacks_peer = options.step == "rates" and not options.gplearn_cuda
+    remark = "; no --gplearn-cuda given" if lacks_peer else ""
+    print(f"{len(figures)} figure(s), {failures} part(s) failed{remark}")
     return failures
 
 

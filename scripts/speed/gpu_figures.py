@@ -1,4 +1,4 @@
-"""The GPU figures of docs/benchmarks.md."""
+"""The rates of the kernels on a GPU."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpusr import Evaluator, Population, SymbolicRegressor
+from gpusr import Evaluator, SymbolicRegressor
 from gpusr.backends.choice import choose_backend
 from gpusr.backends.cpu import CpuBackend
 from speed import gplearn_cuda_peer, workloads
@@ -18,8 +18,8 @@ from speed.gpu_timing import (
     median_seconds,
     programs_to_fit,
     random_programs,
+    scoring_rate,
 )
-from speed.timing import seconds
 from speed.workloads import OPERATOR_SETS
 
 _COMPARED_FITS = 1000
@@ -29,14 +29,9 @@ def _label(shape: Shape) -> str:
     return "{:,} programs, {:,} rows".format(*shape)
 
 
-def _rate(scorer: Evaluator, population: Population, rows: int, repeats: int) -> float:
-    call, work = workloads.scoring_job(scorer, population, *workloads.random_table(rows))
-    return work / median_seconds(call, repeats)
-
-
 def scoring(sizes: Sizes) -> Iterator[Figure]:
     count, rows = sizes.usual
-    rate = partial(_rate, rows=rows, repeats=sizes.repeats)
+    rate = partial(scoring_rate, rows=rows, repeats=sizes.repeats)
     wide = Evaluator(*workloads.random_table(rows), backend="cuda", dtype="float64")
     for name, operators in OPERATOR_SETS.items():
         label, population = f"{name}, {_label(sizes.usual)}", random_programs(name, sizes.usual)
@@ -59,7 +54,7 @@ def peer(sizes: Sizes, folder: Path) -> Iterator[Figure]:
         population = random_programs(name, sizes.usual)
         call = gplearn_cuda_peer.kernel_calls(folder, population, workloads.random_table(rows)[0])
         theirs = workloads.work(population, rows) / median_seconds(call, 3)
-        ours = _rate(evaluator(rows), population.to("cuda"), rows, sizes.repeats)
+        ours = scoring_rate(evaluator(rows), population.to("cuda"), rows, sizes.repeats)
         yield f"{name}, against gplearn-cuda's kernel", ours / theirs, "times as fast"
 
 
@@ -86,17 +81,3 @@ def fitting(sizes: Sizes) -> Iterator[Figure]:
         gpu, cpu = (workloads.errors(each.programs(_COMPARED_FITS), X, y) for each in (there, here))
         for word, share in (("above", gpu > 1.01 * cpu), ("below", cpu > 1.01 * gpu)):
             yield f"{name}, errors 1% {word} the CPU's", float(share.mean()), "of the programs"
-
-
-def default_fit(sizes: Sizes) -> Iterator[Figure]:
-    rows = sizes.evolved[1]
-    runs = {"cpu": sizes.cpu_seconds, "cuda": sizes.cpu_seconds / 10}
-    for name, table in (("exact law", workloads.random_table), ("noisy law", workloads.hard_table)):
-        X, y = table(2 * rows)
-        SymbolicRegressor(backend="cuda", generations=1, population_size=50).fit(X[:rows], y[:rows])
-        for backend, limit in runs.items():
-            estimator = SymbolicRegressor(backend=backend, max_time=limit, n_jobs=1, random_state=0)
-            label = f"{name}, {backend} with {limit:g} s"
-            yield f"{label}, time", seconds(partial(estimator.fit, X[:rows], y[:rows])), "s"
-            yield f"{label}, test error", 1 - estimator.score(X[rows:], y[rows:]), "1 - R2"
-            yield f"{label}, size", estimator.model_.size, "nodes"

@@ -9,24 +9,36 @@ import cupy
 import numpy as np
 
 from gpusr import Population
+from gpusr.backends.base import Kernel
 from gpusr.backends.cuda import CudaBackend
 from gpusr.backends.cuda_source import DEFAULT_SETTINGS
 from gpusr.evaluation.dataset import Dataset
+from gpusr.evaluation.regression import Regression
 from gpusr.evaluation.scorer import Results, Scorer
 from speed import workloads
 from speed.gpu_timing import Figure, Sizes, median_seconds, programs_to_fit, random_programs
 
+_BLOCK_THREADS = (64,)
 _SCORING = {
     "shared_kib": (64, 100, 164, 228),
     "segment_rows": (512, 1024, 4096, 8192),
     "grid_blocks": (4, 16, 256),
     "most_lane_rows": (4, 8),
-    "block_threads": (64,),
+    "block_threads": _BLOCK_THREADS,
 }
-_FITTING = {"fitting_warps": (4, 8, 16, 64), "block_threads": (64,)}
+_FITTING = {"fitting_warps": (4, 8, 16, 24), "block_threads": _BLOCK_THREADS}
 _COMPILED_IN = ("most_lane_rows", "block_threads")
 
 Prepare = Callable[[CudaBackend], Callable[[], Any]]
+
+
+def other_builds(sizes: Sizes) -> Iterator[tuple[CudaBackend, list[Kernel]]]:
+    """The kernels that the sweep compiles with other options than the default ones."""
+    for threads in _BLOCK_THREADS if sizes.may_recompile else ():
+        backend = CudaBackend(cupy, replace(DEFAULT_SETTINGS, block_threads=threads))
+        dtype = np.dtype(np.float32)
+        scoring = "sum_fast", backend.tiling(sizes.usual[1], len(workloads.VARIABLES), dtype)
+        yield backend, [*Regression.kernels(backend, 1, dtype), scoring]
 
 
 def _sweep(

@@ -25,7 +25,10 @@ class Sizes:
     evolved: Shape
     fitted: Shape
     generations: int
-    cpu_seconds: float
+    fit_rows: tuple[int, ...]
+    fit_options: dict[str, int]
+    """In place of the defaults, which would take the emulated device hours."""
+    laws: int
     repeats: int
     may_recompile: bool
 
@@ -36,11 +39,24 @@ REAL = Sizes(
     evolved=(1_000_000, 1000),
     fitted=(100_000, 1000),
     generations=30,
-    cpu_seconds=10,
+    fit_rows=(1000, 1_000_000),
+    fit_options={},
+    laws=20,
     repeats=11,
     may_recompile=True,
 )
-TINY = Sizes((17, 100), ((34, 60),), (50, 100), (5, 100), 3, 0.5, 1, may_recompile=False)
+TINY = Sizes(
+    usual=(17, 100),
+    extremes=((34, 60),),
+    evolved=(50, 100),
+    fitted=(5, 100),
+    generations=3,
+    fit_rows=(100,),
+    fit_options={"population_size": 50, "generations": 3},
+    laws=1,
+    repeats=1,
+    may_recompile=False,
+)
 
 
 def median_seconds(call: Callable[[], Any], repeats: int) -> float:
@@ -52,6 +68,11 @@ def median_seconds(call: Callable[[], Any], repeats: int) -> float:
 
     finished()
     return statistics.median(seconds(finished) for _ in range(repeats))
+
+
+def scoring_rate(scorer: Evaluator, population: Population, rows: int, repeats: int) -> float:
+    call, work = workloads.scoring_job(scorer, population, *workloads.random_table(rows))
+    return work / median_seconds(call, repeats)
 
 
 @cache

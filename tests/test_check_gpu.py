@@ -1,0 +1,91 @@
+"""scripts/check-gpu, with stand-ins for its steps. .ci/run rehearses the steps themselves."""
+
+import json
+import runpy
+import sys
+from importlib import import_module, metadata
+from pathlib import Path
+
+import pytest
+
+SCRIPT = Path(__file__).parents[1] / "scripts" / "check_gpu"
+FIGURE = '{"device": "a card", "figures": {"a rate": {"value": 2.5, "unit": "nodes/s"}}}'
+
+
+@pytest.fixture
+def check(monkeypatch, tmp_path, capsys):
+    """Runs it with Python code in place of some steps. The others pass at once."""
+    monkeypatch.syspath_prepend(SCRIPT)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setitem(sys.modules, "cupy", import_module("emulation.cupy"))
+    sanitizer = tmp_path / "compute-sanitizer"
+    sanitizer.write_text('#!/bin/sh\necho "$1 $2 $6"\n')
+    sanitizer.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    steps = import_module("steps").Steps
+    commands = steps.commands
+
+    def run(*arguments, **code):
+        def stand_ins(self, step):
+            words = [sys.executable, "-c", code.get(step, "print('fine')")]
+            return commands(self, step) if step == "sanitizers" else {step: words}
+
+        monkeypatch.setattr(steps, "commands", stand_ins)
+        monkeypatch.setattr(sys, "argv", ["check-gpu", str(tmp_path / "out"), *arguments])
+        status = runpy.run_path(str(SCRIPT / "__main__.py"))["main"]()
+        report = json.loads((tmp_path / "out" / "check-gpu.json").read_text())
+        return status, capsys.readouterr().out, report
+
+    return run
+
+
+@pytest.fixture
+def complete(check, monkeypatch):
+    monkeypatch.setattr("packages.missing", lambda *_, **__: [])
+
+
+def test_steps_run_in_order_of_worth(check, complete):
+    status, _, report = check()
+    sanitizers = ["memcheck", "racecheck", "initcheck", "synccheck"]
+    first = ["build", "doctor", "compile", "small-cases", "headline", "tests"]
+    assert not status and [*report["steps"]] == [*first, *sanitizers, "rates", "sweep"]
+    assert report["steps"]["initcheck"]["summary"] == "--report-api-errors no initcheck"
+
+
+def test_only_the_chosen_steps_run_with_what_they_need(check, complete):
+    assert [*check("--only", "doctor")[2]["steps"]] == ["build", "doctor"]
+    chosen = check("--only", "sweep", "headline")[2]["steps"]
+    assert [*chosen] == ["build", "compile", "headline", "sweep"]
+
+
+def test_a_failure_shows_its_cause_and_costs_no_other_step(check, complete, monkeypatch, tmp_path):
+    monkeypatch.setitem(import_module("steps").SECONDS, "tests", 0.2)
+    status, out, report = check(
+        doctor="import os; os.abort()",
+        compile="print(*range(50), sep='\\n'); raise ImportError('no NVRTC')",
+        headline=f"open('headline.json', 'w').write({FIGURE!r}); exit(1)",
+        tests="import time; time.sleep(600)",
+    )
+    failed = [name for name, step in report["steps"].items() if step["status"] != "passed"]
+    assert status and failed == ["doctor", "compile", "headline", "tests"]
+    last_table = out.partition("4 failed")[2]
+    for cause in ("Aborted", "ImportError: no NVRTC", "stopped at its limit of 0.2 s"):
+        assert cause in last_table
+    assert "a rate" in out and report["figures"]["a rate"]["value"] == 2.5
+    assert "48\n49\n" in (tmp_path / "out" / "check-gpu.log").read_text()
+
+
+def test_every_missing_package_is_named_at_the_start(check, monkeypatch):
+    installed = metadata.distribution
+
+    def some_missing(name):
+        if name in ("chardet", "clevercsv", "pydantic-core", "pytest-xdist"):
+            raise metadata.PackageNotFoundError(name)
+        return installed("annotated-types" if name == "threadpoolctl" else name)
+
+    monkeypatch.setattr(metadata, "distribution", some_missing)
+    status, out, report = check()
+    start = out.partition("\nbuild ")[0]
+    for name in ("chardet", "clevercsv", "pydantic-core", "pytest-xdist", "threadpoolctl>=3.5"):
+        assert name in start
+    assert status and "numpy" not in start and report["steps"]["sweep"]["status"] == "passed"
