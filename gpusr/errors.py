@@ -12,6 +12,10 @@ class CellTypeError(InputError, TypeError):
     """For a cell that is no number and no text, scikit-learn's users expect a TypeError."""
 
 
+class NoRoomError(InputError):
+    """Work that is refused because too little memory is free."""
+
+
 class BackendError(RuntimeError):
     """A back end that cannot run here. The message names the fix."""
 

@@ -20,9 +20,9 @@ def parts_of(step: str, sizes: Sizes, peer: Path | None) -> list[Iterator[Figure
         "compile": [gpu_compiling.every_variant],
         "headline": [
             gpu_headline.scoring,
-            gpu_headline.default_fits,
-            gpu_headline.laws,
             gpu_compiling.cold_start,
+            gpu_headline.laws,
+            gpu_headline.default_fits,
         ],
         "rates": [gpu_figures.scoring, gpu_figures.generations, gpu_figures.fitting],
         "sweep": [gpu_sweep.scoring, gpu_sweep.fitting],

@@ -32,6 +32,13 @@ settings.load_profile("seeded")
 DEVICES = ["emulated", "real"]
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Each process keeps up to 5 GB of a real GPU, and some tests need more."""
+    gpu = find_gpu()
+    return None if isinstance(gpu, NoGpu) else max(min(gpu.total_bytes >> 33, os.cpu_count()), 1)
+
+
 @pytest.fixture
 def emulator(monkeypatch):
     if sys.platform != "linux":

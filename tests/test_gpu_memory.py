@@ -8,6 +8,7 @@ from helpers import STEPS, columns, fit
 
 from gpusr import InputError, SymbolicRegressor
 from gpusr.evaluation.dataset import Dataset
+from gpusr.evaluation.scratch import Scratch
 from gpusr.options import Options
 from gpusr.search.run import Search
 
@@ -99,6 +100,25 @@ def test_memory_that_another_process_takes_costs_speed_and_not_the_result(emulat
     emulator.memory.limit = emulator.memory.used + emulator.memory.local + 1_200_000
     assert [each.best.r2 for each in search.generations()][:1] == [alone.history_[0]["r2"]]
     assert search.results()[1].rmse == alone.model_._record.rmse
+
+
+@pytest.mark.parametrize("work", ["fitting", "scoring"])
+def test_a_retry_first_gives_back_the_memory_of_the_launch_that_failed(emulator, card, work):
+    gpu, tried, held = card(), [], []
+    gpu.release_memory = lambda: held.append(emulator.memory.used - before)
+
+    def launch(size, array):
+        tried.append(size)
+        if size > 2:
+            raise MemoryError
+
+    gc.collect()
+    before = emulator.memory.used
+    if work == "fitting":
+        Scratch(gpu, np.dtype("float32")).lend(8, 100, launch)
+    else:
+        gpu.in_chunks(8, 8, lambda part: launch(part.stop - part.start, gpu.xp.empty(9, int)))
+    assert tried[:3] == [8, 4, 2] and held == [0, 0]
 
 
 @pytest.mark.parametrize("strategy", ["auto", "gp"])

@@ -149,6 +149,32 @@ def test_a_context_that_broke_between_runs_costs_none(gpusr, study, gpu_cluster,
     assert gpusr(*command)[0] == 0
 
 
+@pytest.mark.parametrize(
+    ("lack", "words"), [("context", "healthy and not full"), ("memory", "GB of GPU memory")]
+)
+def test_a_run_that_one_worker_refuses_goes_to_the_others(
+    gpusr, study, gpu_cluster, tmp_path, lack, words
+):
+    cluster = gpu_cluster(workers=2)
+
+    def spoil_gpu():
+        device = sys.modules["cupy"].device
+        if lack == "context":
+            device.context.fault = device.ILLEGAL_ADDRESS
+        else:
+            device.memory.limit = 50_000_000
+
+    for spoilt, address in enumerate(cluster.client.nthreads(), 1):
+        cluster.client.run(spoil_gpu, workers=[address])
+        out = tmp_path / f"out{spoilt}"
+        status = gpusr("run", study(STUDY), "--output", out, "--scheduler", cluster.address)[0]
+        assert status == spoilt - 1 and len(results(out)) == 8
+        if lack == "context":
+            # The other worker's context is still to be made, as the first one's was.
+            cluster.client.run(lambda: sys.modules["gpusr.backends.choice"]._gpus.clear())
+    assert all(words in row["error"] for row in results(out))
+
+
 @pytest.mark.parametrize(("gpus", "sharers"), [("ab", [2, 2]), ("aa", [4, 4])])
 def test_workers_count_those_that_share_their_gpu(
     gpusr, study, gpu_cluster, tmp_path, gpus, sharers

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.signatures import SIGNATURES
-from gpusr.errors import BackendError, InputError
+from gpusr.errors import BackendError, NoRoomError
 from gpusr.expression.tensors import Array, Tensors
 
 _CACHE_LINE = 64
@@ -116,7 +116,7 @@ class Backend(ABC):
         """
         if size > _SURELY_FREE and size > (free := self.free_bytes()):
             where = "memory" if self.name == "cpu" else "GPU memory"
-            raise InputError(
+            raise NoRoomError(
                 f"this needs about {size / 1e9:,.1f} GB of {where}, "
                 f"and {free / 1e9:,.1f} GB is free: {remedy}"
             )
@@ -175,15 +175,18 @@ class Backend(ABC):
         if count:
             self._run(kernel, np.array([(count, *values)], _struct(kernel)), tiling, item_cost)
 
-
-def in_chunks(count: int, chunk: int, work: Callable[[slice], None]) -> None:
-    """Cover range(count) with slices, and halve them whenever memory runs out."""
-    first, chunk = 0, max(1, min(chunk, count))
-    while first < count:
-        try:
-            work(slice(first, min(first + chunk, count)))
-            first += chunk
-        except MemoryError:
-            if chunk == 1:
-                raise
+    def in_chunks(self, count: int, chunk: int, work: Callable[[slice], None]) -> None:
+        """Cover range(count) with slices, and halve them whenever memory runs out."""
+        first, chunk = 0, max(1, min(chunk, count))
+        while first < count:
+            try:
+                work(slice(first, min(first + chunk, count)))
+            except MemoryError:
+                if chunk == 1:
+                    raise
+            else:
+                first += chunk
+                continue
             chunk //= 2
+            # Only now has the exception let go of the chunk's arrays.
+            self.release_memory()

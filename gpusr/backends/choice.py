@@ -35,6 +35,8 @@ class Driver:
 
 
 _NO_DEVICE = 100
+# CUDA's errors for no memory, a busy device, an ECC fault, and faults of a kernel.
+_FULL_OR_FAULTY = (2, 46, 214, *range(700, 720))
 
 
 @cache
@@ -67,11 +69,6 @@ def _explain(failure: str, gpu_seen: bool) -> NoGpu:
     return NoGpu(failure, install, True)
 
 
-def gpu_has_failed() -> bool:
-    """Whether this process has used a GPU that it can use no more."""
-    return any(gpu.has_failed() for gpu in [*_gpus.values()] if not gpu.is_forked())
-
-
 def find_gpu() -> CudaBackend | NoGpu:
     if any(gpu.is_forked() for gpu in [*_gpus.values()]):
         return NoGpu(FORKED, AVOID_FORK, True)
@@ -85,6 +82,11 @@ def find_gpu() -> CudaBackend | NoGpu:
         missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         detail = " ".join(str(error).split())[:300]
         failure = "CuPy is not installed" if missing else f"CuPy cannot run a kernel ({detail})"
+        if isinstance(error, MemoryError) or getattr(error, "status", 0) in _FULL_OR_FAULTY:
+            fix = (
+                "check with `nvidia-smi` that it is healthy and not full, then start a new process"
+            )
+            return NoGpu(failure, fix, True)
         return _explain(failure, gpu_seen)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.backends.base import Backend, in_chunks
+from gpusr.backends.base import Backend
 from gpusr.backends.choice import choose_backend
 from gpusr.errors import InputError
 from gpusr.evaluation.dataset import Dataset, bind_columns
@@ -110,7 +110,9 @@ class Evaluator:
         if self._is_resident(population):
             self._scorer.score(population._tensors, offsets, results)
         else:
-            in_chunks(len(population), _TRANSFER_NODES // population._tensors.width, score_moved)
+            self._backend.in_chunks(
+                len(population), _TRANSFER_NODES // population._tensors.width, score_moved
+            )
         names = [field.name for field in fields(Scores) if field.name != "valid"]
         return Scores(**{name: results[name] for name in names}, valid=results.valid)
 
@@ -126,7 +128,7 @@ class Evaluator:
             code = table.lower(self._fetch(population, chunk), offsets)
             outputs[chunk] = self._deliver(population, table.predict(code, rows))
 
-        in_chunks(len(population), table.chunk_size(width, rows), predict_chunk)
+        self._backend.in_chunks(len(population), table.chunk_size(width, rows), predict_chunk)
         return outputs
 
     def intervals(
@@ -147,7 +149,9 @@ class Evaluator:
             found = enclose(self._backend, self._fetch(population, chunk), ranges)
             bounds[chunk] = self._deliver(population, found)
 
-        in_chunks(len(population), _TRANSFER_NODES // population._tensors.width, enclose_chunk)
+        self._backend.in_chunks(
+            len(population), _TRANSFER_NODES // population._tensors.width, enclose_chunk
+        )
         return bounds
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, Kernel, Tiling, in_chunks
+from gpusr.backends.base import Backend, Kernel, Tiling
 from gpusr.backends.signatures import CAREFUL_PASSES, SHORT_BYTES, SHORT_WIDTH, STATISTICS
 from gpusr.evaluation.dataset import Dataset, centre, root_mean_square
 from gpusr.evaluation.intervals import enclose
@@ -116,7 +116,8 @@ class Scorer:
 
         is_short = not self.always_lowers and self._is_short() and programs.width <= SHORT_WIDTH
         reals = self._scratch_reals() + _BOUNDS
-        in_chunks(len(programs), self.table.chunk_size(programs.width, reals), score_chunk)
+        chunk = self.table.chunk_size(programs.width, reals)
+        self.backend.in_chunks(len(programs), chunk, score_chunk)
 
     def _is_short(self) -> bool:
         """Whether the table is for `score_short`, which takes it as one segment."""

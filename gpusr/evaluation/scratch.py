@@ -33,5 +33,7 @@ class Scratch:
             except MemoryError:
                 if workers == 1:
                     raise
-                workers //= 2
-                self._array, self._most_reals = None, workers * reals
+            workers //= 2
+            self._array, self._most_reals = None, workers * reals
+            # A pool would split the old block and keep it all, and a launch may need the rest.
+            self._backend.release_memory()

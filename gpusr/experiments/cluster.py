@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Generator, Mapping
 from concurrent.futures import CancelledError
 from functools import cache
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from gpusr.errors import BackendError
@@ -33,6 +33,27 @@ def _connect(address: str) -> Any:
         raise BackendError(f"cannot reach a Dask scheduler at {address}: {error}") from None
 
 
+class _Refusals:
+    """A worker that lacks a GPU or memory fails a run at once, and would so take all the runs."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._without_backend: set[str] = set()
+        self._without_memory: dict[str, set[str]] = defaultdict(set)
+
+    def others_to_try(self, finished: Finished, worker: str) -> list[str]:
+        if not finished.lacked:
+            return []
+        key = finished.record.run.key
+        if finished.lacked == "memory":
+            self._without_memory[key].add(worker)
+        elif worker not in self._without_backend:
+            self._without_backend.add(worker)
+            warnings.warn(f"on worker {worker}, {finished.record.error}", stacklevel=1)
+        refused = self._without_backend | self._without_memory[key]
+        return sorted(self._client.nthreads().keys() - refused)
+
+
 def run_on_cluster(
     runs: list[Run], problems: Mapping[str, Problem], address: str
 ) -> Generator[Finished, None, None]:
@@ -40,7 +61,8 @@ def run_on_cluster(
         from distributed import KilledWorker, as_completed
 
         lost_workers: dict[str, list[str]] = defaultdict(list)
-        batch, waiting, submitted = secrets.token_hex(4), iter(enumerate(runs)), {}
+        batch, waiting, numbers, submitted = secrets.token_hex(4), iter(runs), count(), {}
+        refusals = _Refusals(client)
 
         def note_death(event: tuple[float, Any]) -> None:
             match event[1]:
@@ -53,22 +75,24 @@ def run_on_cluster(
             # A task, unlike scattered data, is made again when the worker that holds it dies.
             return client.submit(bytes, pickle.dumps(problems[name]), pure=False)
 
-        def submit(count: int) -> None:
-            for index, run in islice(waiting, count):
-                key = f"gpusr-{batch}-{index}"
-                submitted[key] = run
-                problem = held(run.problem["name"])
-                futures.add(client.submit(attempt_on_worker, pickle.dumps(run), problem, key=key))
+        def submit(run: Run, **placement: Any) -> None:
+            key = f"gpusr-{batch}-{next(numbers)}"
+            submitted[key] = run
+            task = attempt_on_worker, pickle.dumps(run), held(run.problem["name"])
+            futures.add(client.submit(*task, key=key, **placement))
 
         client.subscribe_topic("all", note_death)
         if not client.nthreads():
             warnings.warn(f"the scheduler at {address} has no workers yet: waiting", stacklevel=1)
         futures: Any = as_completed(loop=client.loop)  # type: ignore[no-untyped-call]
-        submit(_WINDOW)
+        for run in islice(waiting, _WINDOW):
+            submit(run)
         for future in futures:
-            run = submitted.pop(future.key)
+            run, others = submitted.pop(future.key), []
             try:
-                finished = pickle.loads(future.result())
+                outcome, worker = future.result()
+                finished = pickle.loads(outcome)
+                others = refusals.others_to_try(finished, worker)
             except KilledWorker:
                 finished = failure(run, "crashed", "every worker that tried it died")
             except Exception as error:
@@ -77,7 +101,12 @@ def run_on_cluster(
                         f"lost the Dask scheduler at {address}: the same command resumes the batch"
                     ) from None
                 finished = failure(run, "failed", f"its worker could not start it: {error!r}")
-            finished.record.lost_workers = lost_workers.pop(future.key, [])
             future.release()
+            if others:
+                # They may all have left by the time that it starts.
+                submit(run, workers=others, allow_other_workers=True)
+                continue
+            finished.record.lost_workers = lost_workers.pop(future.key, [])
             yield finished
-            submit(1)
+            if following := next(waiting, None):
+                submit(following)

@@ -6,7 +6,7 @@ import threading
 from functools import cache
 from typing import Any, NoReturn
 
-from gpusr.backends.choice import find_gpu, gpu_has_failed
+from gpusr.backends.choice import find_gpu
 from gpusr.backends.cpu import thread_count
 from gpusr.backends.cuda import CudaBackend
 from gpusr.experiments.records import Run
@@ -74,23 +74,29 @@ def _hand_back() -> NoReturn:
     raise Reschedule
 
 
-def attempt_on_worker(run: bytes, problem: bytes) -> bytes:
-    """Bytes, so that Dask does not look for tasks inside. It gives each task one thread."""
+def attempt_on_worker(run: bytes, problem: bytes) -> tuple[bytes, str]:
+    """Returns the outcome and the worker's address. Dask gives each task one thread.
+
+    It takes bytes, so that Dask does not look for tasks inside.
+    """
     from distributed import get_worker
 
     worker = get_worker()
     unpacked: Run = pickle.loads(run)
-    may_use_gpu = unpacked.settings["backend"] != "cpu"
-    if may_use_gpu and gpu_has_failed():
-        _start_leaving(worker, None)
-        _hand_back()
-    if may_use_gpu and isinstance(gpu := find_gpu(), CudaBackend):
+    gpu = None if unpacked.settings["backend"] == "cpu" else find_gpu()
+    if isinstance(gpu, CudaBackend):
+        if gpu.has_failed():
+            _start_leaving(worker, None)
+            _hand_back()
         _share(gpu, worker)
     threads, alone = thread_count(unpacked.settings["n_jobs"] or 1), worker.state.nthreads == 1
     finished = attempt(unpacked, pickle.loads(problem), threads, alone=alone)
-    if may_use_gpu and not finished.model and gpu_has_failed():
+    if isinstance(gpu, CudaBackend) and not finished.model:
+        if not gpu.has_failed():
+            gpu.release_memory()
         # One run bears the fault, since it may have caused it. Those beside it start again.
-        if not _start_leaving(worker, worker.get_current_task()):
+        elif _start_leaving(worker, worker.get_current_task()):
+            finished.record.error = f"{_FAULT}: {finished.record.error}"
+        else:
             _hand_back()
-        finished.record.error = f"{_FAULT}: {finished.record.error}"
-    return pickle.dumps(finished)
+    return pickle.dumps(finished), worker.address

@@ -3,9 +3,10 @@
 import time
 import traceback
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from gpusr.errors import BackendError, InputError
+from gpusr.errors import BackendError, InputError, NoRoomError
 from gpusr.evaluation.dataset import Dataset
 from gpusr.experiments.machine import hardware, versions
 from gpusr.experiments.problems import Problem, Rows
@@ -20,6 +21,8 @@ class Finished:
     record: RunRecord
     history: History | None = None
     model: Model | None = None
+    lacked: Literal["backend", "memory"] | None = None
+    """What a failed run needed, and another worker may have."""
 
 
 def _record(run: Run, **outcome: object) -> RunRecord:
@@ -84,10 +87,15 @@ def _outcome(run: Run, problem: Problem, threads: int) -> Finished:
     """Whatever goes wrong is an outcome too, so that the other runs go on."""
     try:
         return _search(run, problem, threads)
-    except (InputError, BackendError) as error:
-        return failure(run, "failed", str(error))
+    except BackendError as error:
+        return replace(failure(run, "failed", str(error)), lacked="backend")
+    except NoRoomError as error:
+        return replace(failure(run, "failed", str(error)), lacked="memory")
     except MemoryError:
-        return failure(run, "failed", "out of memory: lower population_size or max_size")
+        advice = "out of memory: lower population_size or max_size"
+        return replace(failure(run, "failed", advice), lacked="memory")
+    except InputError as error:
+        return failure(run, "failed", str(error))
     except Exception as error:
         return failure(run, "failed", f"{error!r}\n{traceback.format_exc()}")
 

@@ -1,4 +1,4 @@
-"""Which packages and programs the check lacks. This needs only the standard library."""
+"""Which packages and programs the check lacks. It runs where any of them is missing."""
 
 import os
 import re
@@ -35,13 +35,31 @@ def _unmet(requirements: list[str]) -> set[str]:
     return unmet
 
 
+def _unmet_for_cuda() -> list[str]:
+    # CuPy's distribution has a name for each CUDA version.
+    builds = metadata.packages_distributions().get("cupy")
+    if not builds:
+        return ["cupy-cuda13x or cupy-cuda12x, with NVRTC and CUDA's runtime headers"]
+    if unmet := sorted(_unmet([f"{builds[0]}>=14"])):
+        return unmet
+    # CuPy looks for them with this, in wheels and in a toolkit.
+    from cuda import pathfinder
+
+    try:
+        pathfinder.load_nvidia_dynamic_lib("nvrtc")
+    except RuntimeError:
+        unmet.append("cuda-toolkit[nvrtc]")
+    if not pathfinder.find_nvidia_header_directory("cudart"):
+        unmet.append("cuda-toolkit[cudart]")
+    return unmet
+
+
 def missing(root: Path, *, for_tests: bool, emulated: bool) -> list[str]:
     project = tomllib.loads((root / "pyproject.toml").read_text())
     wanted = [*project["project"]["dependencies"], *project["build-system"]["requires"], "pip"]
     names = sorted(_unmet(wanted + _TESTING if for_tests else wanted))
-    # CuPy's distribution has a name for each CUDA version.
-    if not emulated and not find_spec("cupy"):
-        names.append("cupy-cuda13x or cupy-cuda12x")
+    if not emulated:
+        names += _unmet_for_cuda()
     if not (shutil.which("cmake") or find_spec("cmake")):
         names.append("cmake")
     if not shutil.which(os.environ.get("CXX", "c++")):

@@ -11,7 +11,7 @@ SECONDS = {
     "doctor": 60,
     "compile": 240,
     "small-cases": 60,
-    "headline": 240,
+    "headline": 360,
     "tests": 300,
     "sanitizers": 240,
     "rates": 240,
@@ -80,9 +80,8 @@ class Steps:
     def _test_options(self) -> Words:
         # The tests that use the real device, and the AVX-512 ones, which many CPUs must skip.
         chosen = "real and a_seed_gives" if self.emulated else "real or avx512"
-        workers = 0 if self.emulated else min(8, os.cpu_count() or 1)
         return [
             *("-q", "--tb=short", "-p", "no:cacheprovider", "--continue-on-collection-errors"),
-            *("-n", str(workers), "-k", chosen),
+            *("-n", "0" if self.emulated else "auto", "--maxprocesses", "8", "-k", chosen),
             *(f"--ignore={ROOT / 'tests' / name}" for name in _OTHER_TESTS),
         ]

@@ -20,6 +20,7 @@ from speed.gpu_timing import Figure, Sizes, evaluator, random_programs, scoring_
 from speed.timing import seconds
 
 _TEST_ROWS = 10_000
+_LONGEST_FIT = 45
 # Enough for every core, and a CPU's rate does not grow with more.
 _CPU_PROGRAMS = 10_000
 
@@ -86,8 +87,12 @@ def default_fits(sizes: Sizes) -> Iterator[Figure]:
         rates = {}
         for backend, name in _names().items():
             estimator, label = _estimator(backend, sizes), f"a default fit of {rows:,} rows, {name}"
+            # max_time would change the default population.
+            estimator.set_params(callback=lambda progress: progress["seconds"] > _LONGEST_FIT)
             with _timed_launches() as events:
                 spent = seconds(partial(estimator.fit, X[:rows], y[:rows]))
+            if spent > _LONGEST_FIT:
+                label += f", cut short at {_LONGEST_FIT} s"
             rates[backend] = estimator.history_[-1]["evaluations"] / spent
             yield f"{label}, time", spent, "s"
             yield f"{label}, test error", 1 - estimator.score(X[rows:], y[rows:]), "1 - R2"
