@@ -139,10 +139,17 @@ def test_a_broken_context_costs_one_run(
 def test_a_context_that_broke_between_runs_costs_none(gpusr, study, gpu_cluster, tmp_path):
     cluster = gpu_cluster(workers=1, threads=2, nanny=True)
 
-    def break_context():
+    def break_context(dask_worker):
         from gpusr.backends.choice import find_gpu
 
         find_gpu().xp.device.context.fault = 700
+        unregister = dask_worker.scheduler.unregister
+
+        async def with_a_heartbeat_close_behind(**request):
+            await unregister(**request)
+            await dask_worker.heartbeat()
+
+        dask_worker.scheduler.unregister = with_a_heartbeat_close_behind
 
     cluster.client.run(break_context)
     command = ["run", study(STUDY), "--output", tmp_path / "out", "--scheduler", cluster.address]

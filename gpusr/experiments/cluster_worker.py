@@ -47,6 +47,8 @@ def _share(gpu: CudaBackend, worker: Any) -> None:
 
 async def _leave(worker: Any, last_task: object) -> None:
     """Only a new process can have a working CUDA context again. A nanny starts one."""
+    # A worker that hears that it is unregistered closes itself, and would stop its nanny too.
+    worker.nanny = None
     try:
         # Its result lives here until the batch has fetched it.
         while last_task in worker.state.tasks:
@@ -57,7 +59,7 @@ async def _leave(worker: Any, last_task: object) -> None:
         )
     finally:
         _has_left.set()
-        await worker.close(nanny=False, reason="gpusr-gpu-failed")
+        await worker.close(reason="gpusr-gpu-failed")
 
 
 def _start_leaving(worker: Any, last_task: object) -> bool:
