@@ -57,9 +57,12 @@ UNWATCHED static void note_access(const void* address, size_t size, bool writes)
 #define WATCH_SIZE(size) WATCH(read, size, false) WATCH(write, size, true)
 
 extern "C" {
-WATCH_SIZE(1)
-WATCH_SIZE(2) WATCH_SIZE(4) WATCH_SIZE(8) WATCH_SIZE(16) UNWATCHED
-    void __tsan_read_range(void* start, size_t size) {
+WATCH_SIZE(1);
+WATCH_SIZE(2);
+WATCH_SIZE(4);
+WATCH_SIZE(8);
+WATCH_SIZE(16);
+UNWATCHED void __tsan_read_range(void* start, size_t size) {
   simt::note_access(start, size, false);
 }
 UNWATCHED void __tsan_write_range(void* start, size_t size) {
