@@ -44,6 +44,8 @@ def emulator(monkeypatch):
     if sys.platform != "linux":
         pytest.skip("the emulated device needs Linux")
     monkeypatch.setitem(sys.modules, "cupy", emulated_cupy)
+    # What the launches of earlier tests reserved would count against this one's limit.
+    monkeypatch.setattr(emulated_cupy.memory, "local", 0)
     return emulated_cupy
 
 
@@ -57,7 +59,6 @@ def card(emulator, monkeypatch):
         monkeypatch.setitem(properties, "maxThreadsPerMultiProcessor", threads)
         monkeypatch.setitem(properties, "totalGlobalMem", gib << 30)
         monkeypatch.setattr(emulator.memory, "limit", gib << 30)
-        monkeypatch.setattr(emulator.memory, "local", 0)
         monkeypatch.setattr(choice, "_gpus", {})
         return choice.choose_backend("cuda")
 

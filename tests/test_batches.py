@@ -43,6 +43,13 @@ def stamps(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/run.json")}
 
 
+def workers_of(batch):
+    """Libraries start brief processes too, such as lscpu."""
+    with suppress(psutil.NoSuchProcess):
+        children = psutil.Process(batch.pid).children()
+        return [child for child in children if "gpusr.experiments.worker" in child.cmdline()]
+
+
 def has_ended(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
@@ -102,7 +109,7 @@ def test_a_folder_is_locked_while_its_batch_lives_and_workers_die_with_it(
 ):
     path, out = study(ENDLESS_FIRST), tmp_path / "out"
     batch = start("gpusr", "run", path, "--output", out, "--workers", 1)
-    (worker,) = eventually(psutil.Process(batch.pid).children)
+    (worker,) = eventually(lambda: workers_of(batch))
     status, _, err = gpusr("run", path, "--output", out)
     assert status == 2 and "another batch is running" in err
     assert gpusr("report", out)[0] == 0
@@ -114,7 +121,7 @@ def test_a_folder_is_locked_while_its_batch_lives_and_workers_die_with_it(
 def test_a_dead_worker_is_recorded_and_the_rest_go_on(study, start, tmp_path):
     out = tmp_path / "out"
     batch = start("gpusr", "run", study(ENDLESS_FIRST), "--output", out, "--workers", 1)
-    eventually(psutil.Process(batch.pid).children)[0].kill()
+    eventually(lambda: workers_of(batch))[0].kill()
     assert "1 run(s) failed" in batch.communicate()[1] and batch.returncode == 1
     crashed, finished = results(out)
     assert (crashed["status"], finished["status"]) == ("crashed", "ok")

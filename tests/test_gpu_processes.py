@@ -182,7 +182,7 @@ def test_a_run_that_one_worker_refuses_goes_to_the_others(
     assert all(words in row["error"] for row in results(out))
 
 
-@pytest.mark.parametrize(("gpus", "sharers"), [("ab", [2, 2]), ("aa", [4, 4])])
+@pytest.mark.parametrize(("gpus", "sharers"), [("ab", 2), ("aa", 4)])
 def test_workers_count_those_that_share_their_gpu(
     gpusr, study, gpu_cluster, tmp_path, gpus, sharers
 ):
@@ -200,6 +200,7 @@ def test_workers_count_those_that_share_their_gpu(
         cluster.client.run(name_gpu, name, workers=[address])
     out = tmp_path / "out"
     assert gpusr("run", study(STUDY), "--output", out, "--scheduler", cluster.address)[0] == 0
-    assert [*cluster.client.run(count_sharers).values()] == sharers
+    # Dask may give all of such short runs to one worker.
+    assert set(cluster.client.run(count_sharers).values()) - {1} == {sharers}
     record = json.loads(next(out.glob("runs/*/run.json")).read_text())
     assert record["result"]["resolved"]["backend"] == "cuda"
