@@ -93,14 +93,13 @@ class CudaBackend(Backend):
     def compile(
         self, kernels: Sequence[Kernel], threads: int, on_delay: Callable[[], None] = lambda: None
     ) -> None:
-        any_program = Tensors.zeros(self.xp, 2, 2)
         if not (futures := self._compiler.start(kernels, threads)):
             return
         try:
             if wait(futures, _NOTICEABLE_SECONDS).not_done:
                 on_delay()
             # CuPy compiles kernels of its own for this.
-            self.fetch(any_program, [0, 1])
+            self.fetch(Tensors.zeros(self.xp, 2, 2), [0, 1])
             for future in futures:
                 future.result()
         finally:
