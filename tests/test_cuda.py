@@ -96,7 +96,6 @@ def test_a_launch_takes_back_pooled_memory_or_else_says_that_it_ran_out(emulator
     evaluator, population = Evaluator(X, Y, backend="cuda"), Population.parse(["x0*x1"], names(X))
     monkeypatch.setattr(emulator.memory, "pooled", emulator.memory.limit)
     assert evaluator.score(population).correlation[0] == pytest.approx(1)
-    monkeypatch.setattr(emulator.memory, "local", 0)
     monkeypatch.setattr(emulator.memory, "limit", emulator.memory.used + 10_000)
     with pytest.raises(MemoryError, match="too little free memory"):
         evaluator.intervals(population)

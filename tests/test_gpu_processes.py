@@ -12,6 +12,8 @@ import pytest
 from helpers import STEPS, assert_same_scores, columns, eventually, fit, names, results
 
 from gpusr import BackendError, Evaluator, Population
+from gpusr.experiments.cluster_worker import attempt_on_worker
+from gpusr.experiments.plan import manifest_of, read_plan
 
 TESTS = Path(__file__).parent
 X = columns(STEPS, np.cos(STEPS))
@@ -182,7 +184,7 @@ def test_a_run_that_one_worker_refuses_goes_to_the_others(
     assert all(words in row["error"] for row in results(out))
 
 
-@pytest.mark.parametrize(("gpus", "sharers"), [("ab", 2), ("aa", 4)])
+@pytest.mark.parametrize(("gpus", "sharers"), [("ab", [2, 2]), ("aa", [4, 4])])
 def test_workers_count_those_that_share_their_gpu(
     gpusr, study, gpu_cluster, tmp_path, gpus, sharers
 ):
@@ -200,7 +202,11 @@ def test_workers_count_those_that_share_their_gpu(
         cluster.client.run(name_gpu, name, workers=[address])
     out = tmp_path / "out"
     assert gpusr("run", study(STUDY), "--output", out, "--scheduler", cluster.address)[0] == 0
-    # Dask may give all of such short runs to one worker.
-    assert set(cluster.client.run(count_sharers).values()) - {1} == {sharers}
+    # Dask may have given all of such short runs to one worker.
+    plan = read_plan(study(STUDY))
+    task = [pickle.dumps(each) for each in (manifest_of(plan).runs[0], plan.problems["keijzer-1"])]
+    for address in cluster.client.nthreads():
+        cluster.client.submit(attempt_on_worker, *task, workers=[address], pure=False).result()
+    assert [*cluster.client.run(count_sharers).values()] == sharers
     record = json.loads(next(out.glob("runs/*/run.json")).read_text())
     assert record["result"]["resolved"]["backend"] == "cuda"
