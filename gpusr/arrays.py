@@ -1,5 +1,6 @@
 """A caller's arrays and numbers, checked and brought to the host."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,10 @@ from numpy.typing import NDArray
 from gpusr.errors import InputError
 
 _DLPACK_CUDA_DEVICES = (2, 13)
+EXACT_INTEGERS = 2**53
+"""float64 holds every integer up to this."""
+# Rounding matters from this share of the range.
+_COARSE_SHARE = 1e-6
 
 
 def to_host(array: Any, what: str) -> NDArray[Any]:
@@ -25,6 +30,22 @@ def to_host(array: Any, what: str) -> NDArray[Any]:
         return np.asarray(array)
     except ValueError as error:
         raise InputError(f"{what} is not a rectangular array: {error}") from None
+
+
+def rounding_warning(integers: NDArray[Any], what: str) -> str | None:
+    """If float64 makes some of them equal, or moves them by much for their range."""
+    low, high = (int(integers.min()), int(integers.max())) if integers.size else (0, 0)
+    if max(-low, high) <= EXACT_INTEGERS:
+        return None
+    distinct = np.unique(integers)
+    rounded, step = distinct.astype(np.float64), math.ulp(max(-low, high))
+    is_coarse = step > _COARSE_SHARE * (high - low) > 0 and rounded.tolist() != distinct.tolist()
+    if not (is_coarse or (rounded[1:] == rounded[:-1]).any()):
+        return None
+    return (
+        f"{what} holds integers that float64 cannot tell apart, as it rounds them to multiples of "
+        f"{step:,.0f}: subtract an origin such as {low} first"
+    )
 
 
 def whole_number(value: Any, what: str, low: int, high: int) -> int:

@@ -3,6 +3,12 @@
 import difflib
 from collections.abc import Iterable
 
+ONE_TARGET = (
+    "A formula explains one column. For several, run the command once for each, with the others "
+    "in --exclude, or list them as the problems of a study, or use scikit-learn's "
+    "MultiOutputRegressor"
+)
+
 
 class InputError(ValueError):
     """A table, formula, option or file that gpusr cannot accept."""

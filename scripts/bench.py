@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from speed import curves, growth, peers
+from speed import curves, growth, peers, reading
 
 from gpusr.backends.cpu import CpuBackend
 
@@ -17,6 +17,7 @@ def main() -> None:
         "tenfold": lambda: growth.tenfold(options.repeats),
         "fitting": lambda: peers.fitting(options.repeats),
         "evolution": lambda: peers.evolution(options.repeats),
+        "reading": lambda: reading.csv_files(options.repeats),
         "curves": lambda: curves.plot(options.figures, options.repeats),
     }
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)

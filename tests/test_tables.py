@@ -4,9 +4,11 @@ import csv
 import datetime
 import gzip
 import io
+import pickle
 import sys
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import Mock, patch
 
 import numpy as np
 import openpyxl
@@ -16,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusr import InputError
-from gpusr.tables import header
+from gpusr.tables import header, text
 from gpusr.tables.reading import Reading
 from gpusr.tables.table import Selection, read_table
 
@@ -74,6 +76,25 @@ def cells(table):
         "id,x,y\n#1,1,2.5\n#2,2,5\n#3,4,10\n",
         "run,x,y\n2024_01,1,2.5\n2024_02,2,5\n2024_03,4,10\n",
         'x  y  car\n1   2.5\t"ford pinto"\n2   5.\t"buick skylark 320"\n4   10.\t"amc"\n',
+        *(
+            f"{title}site;x;y;batch no\nplot  7;1;2.5;a\nplot  8;2;5;b\nplot  9;4;10;c\n".replace(
+                ";", mark
+            )
+            for mark in "\t,;|"
+            for title in ("", "Trial  2\n")
+        ),
+        "x\tthe note\ty\n1\ta  b, c\t2,5\n2\td  e, f\t5\n4\tg  h, i\t10\n",
+        "x y\n1.0D+00 .25d1\n2D+00 5.0D0\n0.4000D+001 100.D-01\n",
+        "x;y\n1,0D+00;2,5D0\n2;5\n4;1,0D1\n",
+        "well,x,y\n1D2,1,2.5\n3D4,2,5\n2D11,4,10\n",
+        *(
+            "colour,x,y\n#ff8800,1,2.5\n#FA0,2,5\n# no\n#00ff0080,4,10\n".replace(",", m)
+            for m in ",\t "
+        ),
+        "tag,x,y\n#python,1,2.5\n#rust,2,5\n# a remark\n#go,4,10\n",
+        "#bad ra dec\n#face of the rock\n" + ALIGNED,
+        "name,x,y\na,1,2.5\n#b,3,3\nc,2,5\nd,4,10\n",
+        '{"run": 3}\n' + CLEAN,
     ],
 )
 def test_tables_as_people_save_them(read, content):
@@ -99,18 +120,18 @@ def test_any_dialect_gives_the_same_numbers(
     rows = [[f"{value:.{digits}f}".replace(".", mark) for value in row] for row in values]
     rows = [[f"column {i}" for i in range(shape[1])]] * named + rows
     rows = [[rng.choice(["a b", "it's", "c, d", "e"])] * labelled + row for row in rows]
-    text = io.StringIO()
+    file = io.StringIO()
     if delimiter == "aligned":
         quoted = ([f'"{c}"' if " " in c else c for c in row] for row in rows)
-        text.writelines("".join(cell.rjust(15) for cell in row) + "\n" for row in quoted)
+        file.writelines("".join(cell.rjust(15) for cell in row) + "\n" for row in quoted)
     else:
-        csv.writer(text, delimiter=delimiter).writerows(rows)
+        csv.writer(file, delimiter=delimiter).writerows(rows)
     try:
-        table = read(text.getvalue(), "-1")
+        table = read(file.getvalue(), "-1")
     except InputError as error:
         # Between spaces, a decimal comma looks as much like a delimiter.
         assert delimiter in (" ", "aligned") and mark == "," and "--decimal" in str(error)
-        table = read(text.getvalue(), "-1", decimal=",")
+        table = read(file.getvalue(), "-1", decimal=",")
     np.testing.assert_array_equal(np.column_stack([table.X, table.y]), values)
 
 
@@ -136,6 +157,15 @@ def test_names_survive_the_common_encodings(read, encoding, name):
         ("x;y\n1.250;2\n900;5\n", "--decimal", {"decimal": ","}, [1250, 900]),
         ("x;y\n1.250;2,5\n1.000,5;5\n", "--decimal", {"decimal": ","}, [1250, 1000.5]),
         ("x,y\nm,s\n1,2\n3,4\n", "--header-row 1, or --header-row 2", {"header_row": 1}, [1, 3]),
+        ("x,y\nm,s\nin,out\n1,2\n3,4\n", "units for the names in row 1", {"header_row": 1}, [1, 3]),
+        ("x,y\n1,m/s\n1,2\n3,4\n", "units: give --header-row 1", {"header_row": 1}, [1, 3]),
+        pytest.param(
+            "x;y\n" + "987;1\n" * 20_000 + "1.065;2\n",
+            "'1.065'.*--decimal",
+            {"decimal": ","},
+            [987] * 20_000 + [1065],
+            id="late",
+        ),
         ("a,b\nx,y\n1,2\n3,4\n", "--header-row 1, or --header-row 2", {"header_row": 2}, [1, 3]),
         ("x,2020,y\n1,7,2\n3,7,4\n", None, {}, [1, 3]),
         ("x;y\n1 250;2\n2 500,5;5\n", "--decimal", {"decimal": ","}, [1250, 2500.5]),
@@ -195,6 +225,15 @@ def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
         ('"x" "y"\n"1" 1 2\n"2" 2 4\n', "add a name for the labels"),
         ("", "empty"),
         (bytes(range(256)) * 20, "--encoding"),
+        ("x,y\n1.5,2\nTRUE,4\n2.5,1\n", "row 3, column 'x' is 'TRUE'"),
+        ("x,y\nTRUE,2\nFALSE,4\n", "besides the target.*TRUE and FALSE: 'x'.*--features"),
+        ('[{"x": 1, "y": 2}, {"x": 2, "y": 4}]', "it is JSON: .*JSON Lines"),
+        ('{"x": {"0": 1}, "y": {"0": 2}}\n', "it is JSON: "),
+        ("[1, 2]\n[2, 4]\n", "it is JSON: "),
+        ('{"x": 1, "y": 2}\n{"x": "one", "y": 4}\n', "one type of value for each key"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "end its name in .gz"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(100), "HDF5"),
+        (pickle.dumps([1, 2]), "a pickle"),
     ],
 )
 def test_a_bad_table_is_explained(read, content, words):
@@ -285,3 +324,190 @@ def test_parquet(read, tmp_path):
 def test_a_damaged_file_is_named(read, name):
     with pytest.raises(InputError, match=f"{name}: .*(damaged|gzip)"):
         read(CLEAN, name=name)
+
+
+def test_a_delimiter_that_explains_every_line_beats_runs_of_spaces(read):
+    table = read("site\tx\ty\tbatch no\nplot  7\t1\t2\t5\nplot  8\t2\t4\t3\nplot  9\t3\t6\t9\n")
+    assert cells(table) == {"x": [1, 2, 3], "batch no": [5, 3, 9], "y": [2, 4, 6]}
+
+
+@pytest.mark.parametrize("notes", [("ok", "1,3", "ok"), ("2,4", "1,3", "ok"), ("2,4", "1,3", "5")])
+@pytest.mark.parametrize(("delimiter", "grouping", "decimal"), [",,.", ";.,"])
+def test_notes_do_not_make_thousands_into_decimals(read, notes, delimiter, grouping, decimal):
+    rows = [["x", "y", "note"], *zip(["1,200", "950", "2,500"], "215", notes, strict=True)]
+    quoted = ([f'"{cell}"'.replace(",", grouping) for cell in row] for row in rows)
+    content = "".join(delimiter.join(row) + "\n" for row in quoted)
+    for exclude in ([], ["note"]):
+        with pytest.raises(InputError, match=f"'1{grouping}200'.*--decimal"):
+            read(content, exclude=exclude)
+    assert read(content, exclude=["note"], decimal=decimal).X["x"].tolist() == [1200, 950, 2500]
+
+
+def test_a_column_of_numbers_is_evidence_for_the_others(read):
+    assert read("x;y\n1,250;2,5\n987;5\n").X["x"].tolist() == [1.25, 987]
+    assert read("x,y\n1.250,2.5\n987,5\n").X["x"].tolist() == [1.25, 987]
+    assert read("x;y\n1.250;2.5\n2.500;5\n").X["x"].tolist() == [1.25, 2.5]
+    table = read('x,y\n"1,250","2,5"\n"2,500",5\n')
+    assert table.X["x"].tolist() == [1.25, 2.5]
+    assert "Read '1,250' in 'x' as 1.25" in table.notices[0]
+    assert read("x;y\n" + "1;2\n" * 20_000 + "1,5;2\n").X["x"].iloc[-1] == 1.5
+    assert cells(read('id,x,y\n"1,200","1,5",1\n950,2,3\n', exclude=["id"]))["x"] == [1.5, 2]
+
+
+def test_fortran_drops_the_letter_of_a_long_exponent(read):
+    assert read("x y\n0.1250+101 1\n-0.2500-100 2\n").X["x"].tolist() == [1.25e100, -2.5e-101]
+
+
+def test_the_row_numbers_of_pandas_are_no_feature_unless_they_are_named(read):
+    content = ",Unnamed: 0.1,Unnamed: 0,x,y\n0,0,0,1,2.5\n1,1,,2,5\n2,2,2,4,10\n"
+    table = read(content)
+    assert cells(table) == NUMBERS
+    assert "'Unnamed: 0.1', 'Unnamed: 0'. To use one, name it in --features" in table.notices[1]
+    assert cells(read(content, features=["Unnamed: 0"])) == {"Unnamed: 0": [0, 2], "y": [2.5, 10]}
+    assert read(content, "Unnamed: 0.1").y.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet", "t.jsonl"])
+@pytest.mark.parametrize("copies", [1, 4000])
+def test_true_and_false_are_one_and_zero_where_they_are_named(read, tmp_path, name, copies):
+    frame = pd.DataFrame({"on": [True, False, True], **NUMBERS})
+    frame, path = pd.concat([frame] * (1 if "xlsx" in name else copies)), tmp_path / name
+    {
+        "t.csv": lambda: frame.to_csv(path, index=False),
+        "t.xlsx": lambda: frame.to_excel(path, index=False),
+        "t.parquet": lambda: frame.to_parquet(path, index=False),
+        "t.jsonl": lambda: frame.to_json(path, orient="records", lines=True),
+    }[name]()
+    table, ones = read(None, name=name), frame["on"].astype(float).tolist()
+    assert cells(table) == frame[["x", "y"]].to_dict("list")
+    assert table.notices[0].startswith("Left out 1 column(s) of TRUE and FALSE: 'on'. To use one")
+    assert read(None, name=name, features=["on"]).X["on"].tolist() == ones
+    assert read(None, "on", name=name).y.tolist() == ones
+    assert read(None, name=name, weights="on").weights.tolist() == ones
+
+
+def test_a_table_of_truth_values_alone(read):
+    content = "a,y\nTRUE,false\nFALSE,true\n,TRUE\n"
+    assert cells(read(content, features=["a"])) == {"a": [1, 0], "y": [0, 1]}
+    with pytest.raises(InputError, match="row 3, column 'a' is 'maybe'"):
+        read("a,y\nTRUE,1\nmaybe,2\nFALSE,3\n", features=["a"])
+
+
+@pytest.mark.parametrize("name", ["t.jsonl", "t.json", "t.ndjson.gz"])
+def test_json_lines(read, name):
+    lines = b'{"x": 1, "y": 2.5, "k": "a"}\n{"y": 5, "x": 2}\n{"y": 7}\n{"x": 4, "y": 1e1}\n'
+    assert cells(read(gzip.compress(lines) if "gz" in name else lines, name=name)) == NUMBERS
+
+
+def test_numpy_files(read, tmp_path):
+    def saved(array, target="-1", save=np.save):
+        with (tmp_path / "t.npy").open("wb") as file:
+            save(file, array)
+        return read(None, target, name="t.npy")
+
+    array = np.column_stack([*NUMBERS.values()])
+    for each in (array, array.astype(">f4"), np.asfortranarray(array)):
+        table = saved(each)
+        assert (cells(table), table.unnamed_width) == ({"x0": [1, 2, 4], "x1": [2.5, 5, 10]}, 2)
+    assert cells(saved(np.rec.fromarrays([*NUMBERS.values()], names="x,y"), "y")) == NUMBERS
+    for words, arguments in {
+        r"shape \(1, 3, 2\)": [array[None]],
+        "not a NumPy array of real numbers": [array.astype(object)],
+        "array of real numbers": [array * 1j],
+        "npz archive: save one array": [array, "-1", np.savez],
+    }.items():
+        with pytest.raises(InputError, match=words):
+            saved(*arguments)
+
+
+@pytest.mark.parametrize("rows", [5, 9000])
+def test_integers_that_float64_cannot_tell_apart_get_a_warning(read, tmp_path, rows):
+    for step, warns in ((7, True), (10**12 + 1, False)):
+        frame = pd.DataFrame({"t": 1_700_000_000 * 10**9 + step * np.arange(rows), "y": 1.5})
+        frame.to_parquet(tmp_path / "t.parquet")
+        for table in (read(frame.to_csv(index=False)), read(None, name="t.parquet")):
+            assert table.X["t"].tolist() == frame["t"].astype(float).tolist()
+            assert any("'t' holds integers that" in each for each in table.notices) == warns
+
+
+def test_running_out_of_memory_is_put_down_to_the_table(read, monkeypatch):
+    monkeypatch.setattr(np, "concatenate", Mock(side_effect=MemoryError))
+    with pytest.raises(InputError, match=r"t\.csv: out of memory while reading it\. Use fewer"):
+        read(CLEAN)
+
+
+ODD_CELLS = [
+    "",
+    " ",
+    "NA",
+    "nAn",
+    "-nan",
+    " 3 ",
+    '"4"',
+    "+1e3",
+    "1_0",
+    "inf",
+    "1.0D1",
+    "TRUE",
+    "word",
+]
+ODD_CELLS += ['"two\nlines"', ' "5"', '"open', "1,5", "1.065", "#fff", "−2", "Total"]
+ODD_LINES = ["", "# a remark", "#a,1,2", ",,", "a footer", "1,2", "1,2,3,", "1,2,3,4", "NA,NA,NA"]
+
+
+@settings(max_examples=300)
+@given(
+    delimiter=st.sampled_from([",", ";", "\t", " "]),
+    label=st.sampled_from(["7", "site", '"a, b"']),
+    whole=st.booleans(),
+    odd_cells=st.lists(
+        st.tuples(st.integers(40, 119), st.integers(0, 2), st.sampled_from(ODD_CELLS)), max_size=2
+    ),
+    odd_lines=st.lists(st.tuples(st.integers(40, 120), st.sampled_from(ODD_LINES)), max_size=2),
+    ending=st.sampled_from(["", "\n"]),
+)
+def test_reading_in_bulk_changes_nothing(
+    read, delimiter, label, whole, odd_cells, odd_lines, ending
+):
+    mark = "" if whole else ",5" if delimiter == ";" else ".5"
+    rows = [[label, f"{i}{mark}", f"{2 * i}"] for i in range(120)]
+    for row, column, cell in odd_cells:
+        rows[row][column] = cell
+    lines = [delimiter.join(row) for row in [["k", "x", "y"], *rows]]
+    for row, line in odd_lines:
+        lines.insert(row + 1, line.replace(",", delimiter))
+
+    def outcome():
+        try:
+            table = read("\n".join(lines) + ending, delimiter=delimiter)
+        except InputError:
+            return "refused"
+        return cells(table), table.notices
+
+    with (
+        patch.multiple(
+            text, _SAMPLE_LINES=9, _SHORTEST_STRETCH=30, _LONGEST_STRETCH=200, _STRETCH_PER_COLUMN=0
+        ),
+        patch.multiple(header, _HEAD_ROWS=9, block_rows=lambda width: 10),
+    ):
+        with patch.object(text, "columns_of", wraps=text.columns_of) as in_bulk:
+            found = outcome()
+        with patch.object(text, "columns_of", return_value=None):
+            assert found == outcome()
+    assert in_bulk.called
+
+
+def test_a_long_table_is_read_in_bulk_with_every_digit_and_row_number(read, monkeypatch):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30_000, 2)), columns=["x", "y"])
+    frame["name"] = [f"row {i}, so far" for i in range(len(frame))]
+    frame.loc[20_000, "x"] = np.nan
+    by_line = Mock(wraps=header._is_filled)
+    monkeypatch.setattr(header, "_is_filled", by_line)
+    content = frame.to_csv(index=False)
+    table = read(content)
+    assert cells(table) == frame.dropna()[["x", "y"]].to_dict("list")
+    assert table.notices[-1].endswith("row 20002") and by_line.call_count < 5000
+    with pytest.raises(InputError, match="row 30002, column 'y' is 'oops'"):
+        read(content + "1,oops,a\n")
+    with pytest.raises(InputError, match="row 30002 is labelled 'Total'"):
+        read(content + "1,2,Total\n")

@@ -1,32 +1,45 @@
-"""Cells as numbers, gaps or words."""
+"""Cells as numbers, gaps or words.
+
+A column's cells are a Python sequence or, where a library has read them, an Arrow array.
+"""
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gpusr.errors import InputError
+from gpusr.arrays import EXACT_INTEGERS
 from gpusr.expression.reference import Floats
-from gpusr.tables.reading import Cell, Reading
+from gpusr.tables.reading import Cell
 
-_MISSING = frozenset(["", "na", "nan", "?", "#n/a", "n/a", "<na>", "null"])
+GAPS = frozenset(
+    ["", "NA", "NaN", "nan", "-nan", "?", "#N/A", "N/A", "n/a", "<NA>", "NULL", "null"]
+)
+"""As programs write them. In a cell, their case and the spaces around them do not matter."""
+_MISSING = frozenset(gap.lower() for gap in GAPS)
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _SPACES = "[ '\u00a0\u2009\u202f\u2019]"
 _DIGITS = rf"(?:\d+(?:{_SPACES}\d{{3}})*|\d{{1,3}}(?:[.,]\d{{3}})+)?(?:[.,]\d*)?(?:[eE][-+]?\d+)?"
+# Fortran writes 1.0D+01, and 0.1000+100 for want of room. A label such as 3D2 has no point or sign.
+_FORTRAN = re.compile(
+    r"([-+]?(?:\d+[.,]\d*|[.,]\d+|\d+(?=[dD][-+])))(?:[dD]|(?<=\d{4})(?=[-+][1-3]\d\d$))([-+]?\d+)"
+)
 # Such as 1,5 or (3) or $12, or several unsplit: meant as numbers, so never left out as text.
 _NUMBER_LIKE = re.compile(
     r"[-+]?\d[\d.,]*(?:[ \t;|]+[-+]?\d[\d.,]*)+|"
-    rf"(?=.*\d)[-+−(<>$€£¥ ]*{_DIGITS}[-)%$€£¥ \u00a0]*|(?i:[-+]?inf(inity)?)"
+    rf"(?=.*\d)[-+−(<>$€£¥ ]*{_DIGITS}[-)%$€£¥ \u00a0]*|(?i:[-+]?inf(inity)?)|{_FORTRAN.pattern}"
 )
 _GROUPED = {
     ".": re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:(?:,|{_SPACES})\d{{3}})+(?:\.\d*)?"),
     ",": re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:(?:\.|{_SPACES})\d{{3}})+(?:,\d*)?"),
 }
-_EITHER_MARK = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-_LAST_MARK = re.compile(r"([.,])\d+(?:[eE][-+]?\d+)?$")
+# Of a long block, these many cells show whether it is all text.
+_SAMPLED_CELLS = 100
 
 
 def is_missing(cell: Cell) -> bool:
@@ -45,8 +58,41 @@ def is_word(cell: Cell) -> bool:
     return not looks_numeric(cell) and not is_missing(cell)
 
 
+def truth_value(cell: Cell) -> float | None:
+    return _TRUTH_VALUES.get(cell.strip().lower()) if isinstance(cell, str) else None
+
+
 def is_mostly_numbers(numbers: int, words: int) -> bool:
     return numbers >= max(words, 1)
+
+
+def holds_measurements(values: Floats) -> bool:
+    return bool((np.isfinite(values) & (values != 0) & (values != 1)).any())
+
+
+def as_sequence(cells: Any) -> Sequence[Cell]:
+    if isinstance(cells, Sequence):
+        return cells
+    return ["" if cell is None else cell for cell in cells.to_pylist()]
+
+
+def sampled(cells: Any) -> tuple[Sequence[Cell], int]:
+    """Evenly spaced cells of an Arrow array or all of a sequence, and the step between them."""
+    step = 1 if isinstance(cells, Sequence) else max(len(cells) // _SAMPLED_CELLS, 1)
+    return as_sequence(cells[::step]), step
+
+
+def large_integers(cells: Any, values: Floats) -> NDArray[Any] | None:
+    """The exact `values` that are no gaps, if they are integers that float64 may have rounded."""
+    if not max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= EXACT_INTEGERS:
+        return None
+    if not isinstance(cells, Sequence) and cells.type != "string":
+        exact = cells.drop_null().to_numpy()
+        return exact if exact.dtype.kind in "iu" else None
+    with suppress(ValueError):
+        # Through text, because a float in a workbook is not exact.
+        return np.array([int(str(cell)) for cell in as_sequence(cells) if not is_missing(cell)])
+    return None
 
 
 @dataclass(frozen=True)
@@ -58,8 +104,10 @@ class Column:
     numeric: int
     """How many cells are meant as numbers."""
     words: int = 0
+    truth_values: int = 0
+    """How many are TRUE or FALSE, which have the values 1 and 0."""
     fault: tuple[int, str] | None = None
-    """The position and text of the first cell that is neither a finite number nor a gap."""
+    """The position and text of a cell that is neither a finite number nor a gap."""
 
 
 @dataclass(frozen=True)
@@ -67,61 +115,71 @@ class Notation:
     decimal: str = "."
     is_certain: bool = False
     """Whether the other mark can only separate thousands."""
+    has_truth_values: bool = True
+    """Whether TRUE may stand for 1. Among measurements, it is a stray word."""
 
-    @classmethod
-    def of(cls, cells: Iterable[Cell], reading: Reading, is_continental: bool) -> "Notation":
-        """From a sample. In a file that `is_continental`, 1.234 may well be a thousand."""
-        if reading.decimal:
-            return cls(reading.decimal, True)
-        marks, doubtful = set(), dict[str, str]()
-        for text in {cell.strip() for cell in cells if isinstance(cell, str)}:
-            if (last := _LAST_MARK.search(text)) and looks_numeric(text):
-                if _EITHER_MARK.fullmatch(text):
-                    doubtful[last[1]] = min(text, doubtful.get(last[1], text))
-                elif text.count(last[1]) == 1:
-                    marks.add(last[1])
-        if not marks and is_continental and "." in doubtful:
-            flag = reading.spelling("decimal")
-            raise InputError(
-                f"{doubtful['.']!r} may have a decimal point or a thousands separator: "
-                f"give {flag} '.' or {flag} ','"
-            )
-        return cls("," if marks == {","} else ".")
+    @property
+    def _other_mark(self) -> str:
+        return ",."[self.decimal == ","]
 
     def number(self, cell: Cell) -> float:
         """NaN for anything else."""
         if not isinstance(cell, str):
             return cell
-        text, other = cell.strip().replace("−", "-"), ",."[self.decimal == ","]
+        text, other = cell.strip().replace("−", "-"), self._other_mark
         # 1,234.5 speaks for itself, and 1,234 or 1 234 does not.
         speaks = " " not in text and (self.decimal in text or other not in text)
         if (speaks or self.is_certain) and _GROUPED[self.decimal].fullmatch(text):
             text = re.sub(rf"[{other}]|{_SPACES}", "", text)
+        if fortran := _FORTRAN.fullmatch(text):
+            text = "e".join(fortran.groups())
         if other not in text and "_" not in text:
             with suppress(ValueError):
                 return float(text.replace(",", "."))
         return math.nan
 
-    def column(self, cells: Sequence[Cell]) -> Column:
-        values = self._plain(cells)
-        if values is None:
-            known = {cell: self.number(cell) for cell in set(cells)}
-            values = np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
-        finite = np.isfinite(values)
-        if finite.all():
-            return Column(values, len(values))
-        odd = [(i, cells[i]) for i in np.flatnonzero(~finite).tolist() if not is_missing(cells[i])]
-        words = sum(not looks_numeric(cell) for _, cell in odd)
-        fault = (odd[0][0], str(odd[0][1]).strip()) if odd else None
-        numeric = int(finite.sum()) + len(odd) - words
-        return Column(np.where(finite, values, np.nan), numeric, words, fault)
-
-    def _plain(self, cells: Any) -> Floats | None:
-        """The fast way, for cells that Python reads as they stand."""
-        if isinstance(cells, np.ndarray):
-            return cells.astype(np.float64)
+    def plain_values(self, cells: Any) -> Floats | None:
+        """The fast way, for gaps and numbers that any program reads as they stand."""
+        if not isinstance(cells, Sequence):
+            if cells.type == "string":
+                return None
+            return np.asarray(cells.to_numpy(zero_copy_only=False), np.float64)
         with suppress(ValueError, TypeError):
             # Python would read a label such as 2024_01 as a number.
-            if self.decimal == "." and "_" not in "".join(cells):
-                return np.fromiter(map(float, cells), np.float64, len(cells))
+            if self._other_mark not in (text := "".join(cells)) and "_" not in text:
+                return np.array(["nan" if c in GAPS else c.replace(",", ".") for c in cells], float)
         return None
+
+    def column(self, cells: Any) -> Column:
+        values = self.plain_values(cells)
+        if values is not None:
+            numbers = int(np.count_nonzero(np.isfinite(values)))
+            if numbers == len(values) or not np.isinf(values).any():
+                return Column(values, numbers)
+        some, step = sampled(cells)
+        places: dict[Cell, int] = {}
+        indices = np.array([places.setdefault(cell, len(places)) for cell in some])
+        sample = self._read([*places], indices)
+        if step == 1:
+            return sample
+        if sample.fault and not (sample.numeric or sample.truth_values):
+            fault = sample.fault[0] * step, sample.fault[1]
+            return Column(np.broadcast_to(np.nan, len(cells)), 0, sample.words * step, 0, fault)
+        whole = cells.combine_chunks() if hasattr(cells, "chunks") else cells
+        encoded = whole.dictionary_encode("encode")
+        return self._read(as_sequence(encoded.dictionary), encoded.indices.to_numpy())
+
+    def _read(self, distinct: Sequence[Cell], indices: NDArray[Any]) -> Column:
+        """The column is `distinct[indices]`, and they are in order of first appearance."""
+        values, counts = np.array([*map(self.number, distinct)]), np.bincount(indices)
+        finite = np.isfinite(values)
+        odd = [i for i in np.flatnonzero(~finite).tolist() if not is_missing(distinct[i])]
+        truths = {i: value for i in odd if (value := truth_value(distinct[i])) is not None}
+        if truths and (holds_measurements(values) or not self.has_truth_values):
+            truths = {}
+        odd = [index for index in odd if index not in truths]
+        values[odd], values[[*truths]] = np.nan, [*truths.values()]
+        words = int(counts[[index for index in odd if not looks_numeric(distinct[index])]].sum())
+        numeric = int(counts[finite].sum() + counts[odd].sum()) - words
+        fault = (int((indices == odd[0]).argmax()), str(distinct[odd[0]]).strip()) if odd else None
+        return Column(values[indices], numeric, words, int(counts[[*truths]].sum()), fault)

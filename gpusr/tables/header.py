@@ -3,10 +3,11 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice, takewhile
+from itertools import chain, groupby, islice, takewhile
+from typing import Any
 
 from gpusr.errors import InputError
-from gpusr.tables.cells import is_blank, is_mostly_numbers, is_word, looks_numeric
+from gpusr.tables.cells import is_blank, is_mostly_numbers, is_word, looks_numeric, truth_value
 from gpusr.tables.reading import Block, Cell, Grid, Reading, Row, block_rows, listing
 
 _HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 200, 20_000, 3
@@ -19,11 +20,21 @@ def clean_name(cell: Cell) -> str:
     return unicodedata.normalize("NFC", " ".join(text.strip().splitlines()))
 
 
+def _with_numbers(rows: list[Row]) -> list[Row]:
+    """In a table of nothing else, TRUE and FALSE show where the data are."""
+    if any(looks_numeric(cell) for _, cells in rows for cell in cells):
+        return rows
+    return [
+        (n, [cell if truth_value(cell) is None else 1.0 for cell in cells]) for n, cells in rows
+    ]
+
+
 class _Head:
     """The first rows that hold anything."""
 
     def __init__(self, rows: list[Row], reading: Reading) -> None:
-        self._rows, self._flag = rows, reading.spelling("header_row")
+        self._rows = rows = _with_numbers(rows)
+        self._flag = reading.spelling("header_row")
         self._marks = f"{reading.spelling('delimiter')} and {reading.spelling('decimal')}"
         self.notices: list[str] = []
         data = [cells for _, cells in rows if any(map(looks_numeric, cells))]
@@ -57,9 +68,11 @@ class _Head:
         return not self._is_textual(row) and not any(map(is_word, self._cells(row)))
 
     def _holds_units(self, row: Row) -> bool:
-        """Or a title, which may be too short to reach the numbers."""
-        has_words = any(map(is_word, self._cells(row))) or len(row[1]) < self._width
-        return self._is_textual(row) and has_words
+        """Or a title, which may be too short to reach the numbers. A pure number has the unit 1."""
+        cells = self._cells(row)
+        if any(map(is_word, cells)):
+            return all(clean_name(cell) == "1" for cell in cells if looks_numeric(cell))
+        return self._is_textual(row) and len(row[1]) < self._width
 
     def _ambiguity(self, problem: str, *choices: int) -> InputError:
         flags = (f"{self._flag} {n}" + " for a table without names" * (n == 0) for n in choices)
@@ -100,10 +113,16 @@ class _Head:
 
     def _unrivalled(self, last: Row, worded: list[Row]) -> int:
         """The last row of names, unless the rows around it raise a doubt."""
+        full, first = {row[0] for row in worded if self._is_full(row)}, last[0]
+        while first - 1 in full:
+            first -= 1
+        if first < last[0]:
+            raise InputError(
+                f"row {last[0]} may hold units for the names in row {first}, or names below a "
+                f"title: give {self._flag} {first}, or {self._flag} {last[0]}. "
+                "Units below the header are then skipped"
+            )
         for row in worded:
-            if row[0] == last[0] - 1 and self._is_full(row):
-                problem = f"rows {row[0]} and {last[0]} may each be the header"
-                raise self._ambiguity(problem, row[0], last[0])
             if row[0] == last[0] + 1 and self._holds_units(row):
                 problem = f"row {row[0]} has words below the names. If they are units"
                 raise self._ambiguity(problem, last[0])
@@ -131,21 +150,23 @@ def _is_filled(row: Row) -> bool:
     return bool(cells) and not (is_blank(cells[0]) and all(map(is_blank, cells)))
 
 
-def _without_empty(rows: Iterator[Row], gaps: list[int], reading: Reading) -> Iterator[Row]:
+def _without_empty(rows: Iterator[Row | Block], gaps: list[int], reading: Reading) -> Iterator[Any]:
     """`gaps` gets the first rows that follow those left out."""
     follows_gap = False
     for row in rows:
-        if not (row[1] if reading.keeps_empty_cells else _is_filled(row)):
+        if isinstance(row, tuple) and not (
+            row[1] if reading.keeps_empty_cells else _is_filled(row)
+        ):
             follows_gap = True
             continue
         if follows_gap and len(gaps) < _HEAD_ROWS:
-            gaps.append(row[0])
+            gaps.append(row.rows[0] if isinstance(row, Block) else row[0])
         follows_gap = False
         yield row
 
 
-def _blocks(rows: Iterator[Row], width: int, notices: list[str]) -> Iterator[Block]:
-    notes = []
+def _gathered(rows: Iterator[Row], width: int, notes: list[int]) -> Iterator[Block]:
+    """`notes` gets the lines of text that are left out."""
     while chunk := list(islice(rows, block_rows(width))):
         kept = []
         for row in chunk:
@@ -164,11 +185,17 @@ def _blocks(rows: Iterator[Row], width: int, notices: list[str]) -> Iterator[Blo
         if kept:
             numbers, by_row = zip(*kept, strict=True)
             yield Block(numbers, list(zip(*by_row, strict=True)))
+
+
+def _blocks(rows: Iterator[Any], width: int, notices: list[str]) -> Iterator[Block]:
+    notes: list[int] = []
+    for kind, run in groupby(rows, type):
+        yield from run if kind is Block else _gathered(run, width, notes)  # noqa: B031
     if notes:
         notices.append(f"Skipped {len(notes):,} line(s) of text: row {listing(notes)}")
 
 
-def grid_of(rows: Iterator[Row], comments: list[Row], reading: Reading) -> Grid:
+def grid_of(rows: Iterator[Row | Block], comments: list[Row], reading: Reading) -> Grid:
     """`comments` fills up as the rows are read."""
     gaps: list[int] = []
     rest = _without_empty(rows, gaps, reading)

@@ -29,7 +29,8 @@ def columns_for(record: Record, source: Source) -> dict[int, int]:
         by_name = record.unnamed_width == len(source.names)
     if by_name or not used:
         return {each: source.find(variables[each], "column for the model") for each in used}
-    numeric = source.numeric_columns()
+    numeric, usable = source.usable_columns()
+    numeric = usable if len(usable) == len(variables) else numeric
     if len(numeric) != len(variables):
         layout = f", or the training file's {record.unnamed_width}" * bool(record.unnamed_width)
         raise InputError(

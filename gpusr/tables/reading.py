@@ -30,6 +30,8 @@ class Reading:
     sheet: str | None = None
     keeps_empty_cells: bool = False
     """Whether a row of nothing but empty cells is a row of gaps."""
+    is_streamed: bool = False
+    """Whether each block is let go after use, so that small ones save memory."""
     spelling: Callable[[str], str] = as_flag
     """A setting's name, as the user would type it."""
 
@@ -38,7 +40,16 @@ class Reading:
 class Block:
     rows: Sequence[int]
     columns: Sequence[Any]
-    """For each, a sequence of cells or an array of numbers."""
+    """For each, a sequence of cells or an Arrow array."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the rows of a text have held so far."""
+
+    types: Sequence[str]
+    """For each column, Arrow's name of its type."""
+    decimal: str
 
 
 @dataclass
@@ -53,6 +64,9 @@ class Grid:
     """Complete once the blocks have been read."""
     gaps: Callable[[], list[int]] = list
     """The first rows of data that follow empty ones."""
+    delimiter: str = ""
+    expect: Callable[[Layout], None] | None = None
+    """Lets a reader of text take the next rows in bulk."""
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:

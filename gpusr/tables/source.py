@@ -8,43 +8,79 @@ import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from gpusr.errors import InputError, unknown_name
-from gpusr.tables.cells import Column, Notation, is_mostly_numbers, looks_numeric
+from gpusr.tables.cells import (
+    Column,
+    holds_measurements,
+    is_mostly_numbers,
+    large_integers,
+    looks_numeric,
+)
+from gpusr.tables.formats import grid_in
 from gpusr.tables.header import clean_name
-from gpusr.tables.reading import Block, Grid, Reading, listing
-from gpusr.tables.text import text_grid
-from gpusr.tables.workbooks import parquet_grid, sheet_grid
+from gpusr.tables.marks import Marks
+from gpusr.tables.reading import Block, Grid, Layout, Reading, listing
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
-_NOTATION_CELLS = 50_000
-_ONLY_MARKS = re.compile(r"[-+−]?\d*[.,][\d.,]*(?:[eE][-+]?\d+)?")
+# What pandas calls a column without a name, such as its own row numbers.
+UNNAMED = re.compile(r"Unnamed: \d+(?:\.\d+)*")
+_ONLY_MARKS = re.compile(r"[-+−]?\d*[.,][\d.,]*(?:[eEdD][-+]?\d+)?")
 _SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 
 
 class Source:
-    def __init__(self, grid: Grid, reading: Reading, is_continental: bool) -> None:
+    def __init__(self, grid: Grid, reading: Reading) -> None:
         self.names, self.has_header, self.notices = grid.names, grid.has_header, grid.notices
         self.spelling, self.gaps = reading.spelling, grid.gaps
-        first = next(grid.blocks, None)
+        self._marks = Marks(reading, grid.delimiter, self.names)
+        self._text_columns, self._measured_columns = set[int](), set[int]()
+        blocks = self._studied(grid)
+        first = next(blocks, None)
         if first is None:
             raise InputError("it has no rows of data")
-        self._first, self.blocks = first, chain([first], grid.blocks)
-        rows = max(_NOTATION_CELLS // len(self.names), 1)
-        sample = (cell for cells in first.columns for cell in cells[:rows])
-        self._notation = Notation.of(sample, reading, is_continental)
+        self._first, self.blocks = first, chain([first], blocks)
+
+    def _studied(self, grid: Grid) -> Iterator[Block]:
+        for block in grid.blocks:
+            if self._marks.is_open:
+                self.notices += self._marks.learn_from(block)
+            if grid.expect and isinstance(block.columns[0], Sequence):
+                types = [self._type_of(index, cells) for index, cells in enumerate(block.columns)]
+                grid.expect(Layout(types, self._marks.usual.decimal))
+            yield block
+
+    def _type_of(self, index: int, cells: Sequence[Any]) -> str:
+        values = self._marks.of_column(index).plain_values(cells)
+        if values is None or index in self._text_columns:
+            self._text_columns.add(index)
+            return "string"
+        exact = large_integers(cells, values)
+        if exact is not None:
+            return "int64" if exact.dtype.kind == "i" else "string"
+        # A reader of integers stops at the first mark, which `Marks` has yet to see.
+        return "int64" if self._marks.is_open else "float64"
 
     def column(self, block: Block, index: int) -> Column:
-        return self._notation.column(block.columns[index])
+        notation, is_measured = self._marks.of_column(index), index in self._measured_columns
+        column = replace(notation, has_truth_values=not is_measured).column(block.columns[index])
+        if not is_measured and column.numeric and holds_measurements(column.values):
+            self._measured_columns.add(index)
+        return column
 
-    def numeric_columns(self) -> list[int]:
-        """Those with a name, by the first block."""
+    def usable_columns(self) -> tuple[list[int], list[int]]:
+        """By the first block: those that are features by default, and all that can be."""
         columns = {i: self.column(self._first, i) for i, name in enumerate(self.names) if name}
-        return [i for i, each in columns.items() if is_mostly_numbers(each.numeric, each.words)]
+        numeric = [
+            i for i, c in columns.items() if is_mostly_numbers(c.numeric, c.words + c.truth_values)
+        ]
+        usable = [
+            i for i, c in columns.items() if is_mostly_numbers(c.numeric + c.truth_values, c.words)
+        ]
+        return [index for index in numeric if not UNNAMED.fullmatch(self.names[index])], usable
 
     def find(self, name: str, kind: str = "column") -> int:
         name = clean_name(name)
@@ -109,19 +145,14 @@ def _seekable(path: Path, stack: ExitStack) -> IO[bytes]:
 @contextmanager
 def opened(path: Path, reading: Reading) -> Iterator[Source]:
     """The path "-" is stdin. Errors within are put down to the file."""
-    ending, delimiter = path.suffix.lower(), ""
     title = "stdin" if str(path) == "-" else path
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
         with ExitStack() as stack:
-            file = _seekable(path, stack)
-            if ending in WORKBOOKS:
-                grid = sheet_grid(file, reading)
-            elif reading.sheet is not None:
-                raise InputError(f"it is no workbook, so leave out {reading.spelling('sheet')}")
-            elif ending in PARQUET:
-                grid = parquet_grid(file)
-            else:
-                grid, delimiter = text_grid(file, reading)
-            yield Source(grid, reading, is_continental=delimiter == ";")
+            yield Source(grid_in(_seekable(path, stack), ending, reading), reading)
     except (InputError, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{title}: {error}") from None
+    except MemoryError:
+        raise InputError(
+            f"{title}: out of memory while reading it. Use fewer of its rows or columns"
+        ) from None

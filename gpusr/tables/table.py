@@ -1,24 +1,31 @@
 """A whole table in memory, as features, a target and weights."""
 
 import re
+from array import array
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from gpusr.errors import InputError
+from gpusr.arrays import rounding_warning
+from gpusr.errors import ONE_TARGET, InputError
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
-from gpusr.tables.cells import is_mostly_numbers
+from gpusr.tables.cells import as_sequence, is_mostly_numbers, large_integers, sampled
 from gpusr.tables.reading import Block, Reading, listing
-from gpusr.tables.source import Source, opened
+from gpusr.tables.source import UNNAMED, Source, opened
 
-_SUMMARY_LABEL = re.compile(r"(?i)\s*(?:(?:grand |sub-?)?totals?|sum|average|avg|mean|median):?\s*")
+_SUMMARY_LABEL = re.compile(
+    r"\s*(?:(?:grand |sub-?)?totals?|sum|average|avg|mean|median):?\s*", re.I
+)
 _SUMMARY_ROWS = 10
+_LISTED_ROWS = 9
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,10 @@ class Selection:
     """By default, every other column of numbers."""
     exclude: Sequence[str] = ()
     weights: str | None = None
+    mentioned: Collection[str] = ()
+    """Names that other options use. These are features even where the default leaves them out."""
+    has_stored_work: Callable[["Table"], bool] | None = None
+    """Whether a table is that of a checkpoint or a result folder, which keeps its columns."""
 
 
 @dataclass(frozen=True)
@@ -52,61 +63,164 @@ class Table:
 @dataclass
 class _Gathered:
     parts: list[Floats] = field(default_factory=list)
+    integers: list[NDArray[Any]] = field(default_factory=list)
+    """The exact values of the parts that float64 may have rounded."""
     numeric: int = 0
     words: int = 0
+    truth_values: int = 0
     refusal: InputError | None = None
     labels: Counter[str] = field(default_factory=Counter)
 
     def take(self, source: Source, block: Block, index: int) -> None:
-        column = source.column(block, index)
+        column, cells = source.column(block, index), block.columns[index]
         self.parts.append(column.values)
         self.numeric += column.numeric
         self.words += column.words
+        self.truth_values += column.truth_values
         if column.fault and not self.refusal:
             self.refusal = source.refusal(block.rows, index, column.fault)
         if column.words:
-            self.labels.update(filter(_SUMMARY_LABEL.fullmatch, map(str, block.columns[index])))
+            self.labels.update(filter(_SUMMARY_LABEL.fullmatch, map(str, sampled(cells)[0])))
+        elif (integers := large_integers(cells, column.values)) is not None:
+            self.integers.append(integers)
 
     @property
     def is_numeric(self) -> bool:
-        return is_mostly_numbers(self.numeric, self.words)
+        return is_mostly_numbers(self.numeric, self.words + self.truth_values)
+
+    @property
+    def is_usable(self) -> bool:
+        return is_mostly_numbers(self.numeric + self.truth_values, self.words)
 
 
 def _refuse_totals(last: Sequence[Block], gathered: dict[int, _Gathered]) -> None:
     """A label that occurs once, near the end."""
-    rows = [row for block in last for row in block.rows][-_SUMMARY_ROWS:]
+    rows = [row for block in last for row in block.rows[-_SUMMARY_ROWS:]][-_SUMMARY_ROWS:]
     for index, parts in enumerate(zip(*(block.columns for block in last), strict=True)):
-        if index in gathered and not gathered[index].labels:
+        if index in gathered and not gathered[index].words:
             continue
-        cells = [cell for part in parts for cell in part]
+        cells = [cell for part in parts for cell in as_sequence(part[-_SUMMARY_ROWS:])]
         for row, label in zip(rows, cells[-len(rows) :], strict=True):
             if isinstance(label, str) and _SUMMARY_LABEL.fullmatch(label):
-                uses = gathered[index].labels[label] if index in gathered else cells.count(label)
-                if uses == 1:
+                near_end = sum(as_sequence(part).count(label) for part in parts)
+                if max(near_end, gathered[index].labels[label] if index in gathered else 0) == 1:
                     raise InputError(
                         f"row {row} is labelled {label.strip()!r}: delete it and any like it if "
                         "they sum up the others, or change the label if it is data"
                     )
 
 
-def _left_out(names: list[str], gathered: dict[int, _Gathered], used: list[int]) -> list[str]:
-    rest = sorted(gathered.keys() - set(used))
-    kinds: dict[str, list[Any]] = {
-        "of text": [names[i] for i in rest if names[i] and gathered[i].words],
-        "without values": [names[i] for i in rest if names[i] and not gathered[i].words],
-        "without a name": [
-            i + 1 for i in rest if not names[i] and gathered[i].numeric + gathered[i].words
-        ],
-    }
+def _left_out(source: Source, gathered: dict[int, _Gathered], used: list[int]) -> list[str]:
+    kinds: dict[tuple[str, str], list[Any]] = {}
+    way_in = f". To use one, name it in {source.spelling('features')}"
+    for index in sorted(gathered.keys() - set(used)):
+        name, column = source.names[index], gathered[index]
+        if not name:
+            kind = "without a name", ""
+        elif column.is_numeric:
+            kind = "that pandas named, which usually hold row numbers", way_in
+        elif column.is_usable:
+            kind = "of TRUE and FALSE", f"{way_in}, which reads it as 1 and 0"
+        else:
+            kind = "of text" if column.words else "without values", ""
+        if name or column.numeric + column.words + column.truth_values:
+            kinds.setdefault(kind, []).append(name or index + 1)
     return [
-        f"Left out {len(items):,} column(s) {kind}: {listing(items)}"
-        for kind, items in kinds.items()
-        if items
+        f"Left out {len(items):,} column(s) {kind}: {listing(items)}{advice}"
+        for (kind, advice), items in kinds.items()
     ]
+
+
+class _Columns:
+    """All that may be used, read to the end of the file."""
+
+    def __init__(self, source: Source, special: list[int], offered: list[int]) -> None:
+        """The `special` ones are the target and any weights."""
+        self._source, self._special = source, special
+        self.gathered = {index: _Gathered() for index in (*special, *offered)}
+        self._row_numbers: list[Sequence[int]] = []
+        last = deque[Block](maxlen=2)
+        for block in source.blocks:
+            self._row_numbers.append(
+                block.rows if type(block.rows) is range else array("q", block.rows)
+            )
+            last.append(block)
+            for index, column in self.gathered.items():
+                column.take(source, block, index)
+        _refuse_totals(last, self.gathered)
+
+    def _check(self, used: list[int]) -> list[str]:
+        """Returns warnings."""
+        names, warnings = self._source.names, []
+        for index in used:
+            name, column = names[index], self.gathered[index]
+            if not name:
+                raise InputError(f"column {index + 1} has no name in the header")
+            if column.words and not column.numeric + column.truth_values:
+                raise InputError(f"column {name!r} holds text, not numbers")
+            if column.refusal:
+                raise column.refusal
+            if column.integers:
+                warnings.append(
+                    rounding_warning(np.concatenate(column.integers), f"column {name!r}")
+                )
+        checked_names([names[index] for index in dict.fromkeys(used)])
+        return [f"warning: {text}" for text in warnings if text]
+
+    def _rows(self, marked: NDArray[np.bool_]) -> list[int]:
+        """The numbers of the first few."""
+        places, found = np.flatnonzero(marked)[:_LISTED_ROWS].tolist(), []
+        for numbers in self._row_numbers:
+            found += [numbers[place] for place in places if 0 <= place < len(numbers)]
+            places = [place - len(numbers) for place in places]
+        return found
+
+    def table(self, features: list[int]) -> Table:
+        source, special = self._source, self._special
+        names, used = source.names, [*special, *features]
+        notices = source.notices + _left_out(source, self.gathered, used) + self._check(used)
+        if not features:
+            way_in = "".join(f". {notice}" for notice in notices if "To use one" in notice)
+            raise InputError(f"it has no column of numbers besides the target{way_in}")
+        values = np.empty((len(used), sum(map(len, self._row_numbers))))
+        for index, row in zip(used, values, strict=True):
+            np.concatenate(self.gathered[index].parts, out=row)
+        gaps = np.isnan(values)
+        complete = ~np.asarray(gaps.any(axis=0))
+        if len(special) > 1 and (negative := self._rows((values[1] < 0) & complete)):
+            raise InputError(f"the weight in row {negative[0]} is negative")
+        if not complete.all():
+            counts = Counter(
+                {names[i]: np.count_nonzero(row) for i, row in zip(used, gaps, strict=True)}
+            )
+            where = ", ".join(f"{n:,} in {name!r}" for name, n in counts.most_common(8) if n)
+            if not complete.any():
+                flag = source.spelling("exclude")
+                raise InputError(f"every row has a gap ({where}): leave columns out with {flag}")
+            kept = np.count_nonzero(complete)
+            notices.append(
+                f"Left out {len(complete) - kept:,} incomplete row(s) of {len(complete):,} "
+                f"(gaps: {where}): row {listing(self._rows(~complete))}"
+            )
+            for row in values:
+                row[:kept] = row[complete]
+            values = values[:, :kept]
+        return Table(
+            pd.DataFrame(
+                values[len(special) :].T, columns=[names[i] for i in features], copy=False
+            ),
+            pd.Series(values[0], name=names[special[0]], copy=False),
+            values[1] if len(special) > 1 else None,
+            notices,
+            None if source.has_header else len(names),
+        )
 
 
 def table_of(source: Source, selection: Selection) -> Table:
     names = source.names
+    parts = [part.strip() for part in selection.target.split(",")]
+    if len(parts) > 1 and selection.target not in names and set(parts) <= set(names):
+        raise InputError(f"the target {selection.target!r} is {len(parts)} columns. {ONE_TARGET}")
     target = source.choose(selection.target, "target column")
     special = [target]
     if selection.weights is not None:
@@ -117,54 +231,21 @@ def table_of(source: Source, selection: Selection) -> Table:
         raise InputError(f"{names[index]!r} is the target, so it can be no feature or weight")
     offered = listed or [index for index in range(len(names)) if index not in special]
     offered = [index for index in offered if index not in excluded]
+    columns = _Columns(source, special, offered)
+    if listed:
+        return columns.table(offered)
 
-    gathered = {index: _Gathered() for index in (*special, *offered)}
-    numbers, last = [], deque[Block](maxlen=2)
-    for block in source.blocks:
-        numbers.append(np.asarray(block.rows))
-        last.append(block)
-        for index, column in gathered.items():
-            column.take(source, block, index)
-    _refuse_totals(last, gathered)
-    features = [i for i in offered if listed or (names[i] and gathered[i].is_numeric)]
-    used = [*special, *features]
-    for index in used:
-        if not names[index]:
-            raise InputError(f"column {index + 1} has no name in the header")
-        if gathered[index].words and not gathered[index].numeric:
-            raise InputError(f"column {names[index]!r} holds text, not numbers")
-        if refusal := gathered[index].refusal:
-            raise refusal
-    if not features:
-        raise InputError("it has no column of numbers besides the target")
-    checked_names([names[index] for index in dict.fromkeys(used)])
-
-    notices = source.notices + _left_out(names, gathered, used)
-    values = np.array([np.concatenate(gathered[index].parts) for index in used])
-    gaps, rows = np.isnan(values), np.concatenate(numbers)
-    complete = ~gaps.any(axis=0)
-    if not complete.all():
-        counts = Counter({names[i]: int(n) for i, n in zip(used, gaps.sum(axis=1), strict=True)})
-        where = ", ".join(f"{n:,} in {name!r}" for name, n in counts.most_common(8) if n)
-        if not complete.any():
-            flag = source.spelling("exclude")
-            raise InputError(f"every row has a gap ({where}): leave columns out with {flag}")
-        lost = rows[~complete].tolist()
-        notices.append(
-            f"Left out {len(lost):,} incomplete row(s) of {len(rows):,} (gaps: {where}): "
-            f"row {listing(lost)}"
-        )
-        values, rows = values[:, complete], rows[complete]
-    weights = values[1] if len(special) > 1 else None
-    if weights is not None and weights.min() < 0:
-        raise InputError(f"the weight in row {rows[weights.argmin()]} is negative")
-    return Table(
-        pd.DataFrame(values[len(special) :].T, columns=[names[index] for index in features]),
-        pd.Series(values[0], name=names[target]),
-        weights,
-        notices,
-        None if source.has_header else len(names),
-    )
+    usable = [index for index in offered if names[index] and columns.gathered[index].is_usable]
+    mentioned = {index for index in usable if names[index] in selection.mentioned}
+    numeric = [
+        index for index in usable if index in mentioned or columns.gathered[index].is_numeric
+    ]
+    features = [i for i in numeric if i in mentioned or not UNNAMED.fullmatch(names[i])]
+    if features != numeric and selection.has_stored_work:
+        with suppress(InputError):
+            if selection.has_stored_work(table := columns.table(numeric)):
+                return table
+    return columns.table(features)
 
 
 def read_table(path: Path, selection: Selection, reading: Reading) -> Table:

@@ -1,16 +1,15 @@
-"""Spreadsheets and Parquet files, whose cells have types."""
+"""Spreadsheets, whose cells have types."""
 
-from collections.abc import Iterator
 from decimal import Decimal
 from typing import IO, Any
 
 from gpusr.errors import InputError, unknown_name
 from gpusr.tables.cells import looks_numeric
-from gpusr.tables.header import clean_name, grid_of
-from gpusr.tables.reading import Block, Cell, Grid, Reading, block_rows, listing
+from gpusr.tables.header import grid_of
+from gpusr.tables.reading import Cell, Grid, Reading, listing
 
 
-def _cell(value: Any) -> Cell:
+def typed_cell(value: Any) -> Cell:
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         return float(value)
     return "" if value is None else str(value)
@@ -18,7 +17,7 @@ def _cell(value: Any) -> Cell:
 
 def _has_numbers(sheet: Any) -> bool:
     rows = sheet.iter_rows() if sheet.start else ()
-    return any(looks_numeric(_cell(value)) for row in rows for value in row)
+    return any(looks_numeric(typed_cell(value)) for row in rows for value in row)
 
 
 def sheet_grid(file: IO[bytes], reading: Reading) -> Grid:
@@ -40,36 +39,4 @@ def sheet_grid(file: IO[bytes], reading: Reading) -> Grid:
         cells = book.get_sheet_by_name(chosen).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"it is damaged, locked or not a workbook ({error})") from None
-    return grid_of(enumerate(([*map(_cell, row)] for row in cells), 1), [], reading)
-
-
-def parquet_grid(file: IO[bytes]) -> Grid:
-    import pyarrow
-    import pyarrow.parquet
-
-    def damaged(error: Exception) -> InputError:
-        return InputError(f"it is damaged, or not Parquet ({error})")
-
-    def cells(column: Any) -> Any:
-        if pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type):
-            return column.to_numpy(zero_copy_only=False)
-        return [*map(_cell, column.to_pylist())]
-
-    def blocks() -> Iterator[Block]:
-        first = 1
-        try:
-            for batch in table.iter_batches(block_rows(len(names))):
-                yield Block(range(first, first + len(batch)), [*map(cells, batch.columns)])
-                first += len(batch)
-        except (pyarrow.ArrowException, OSError) as error:
-            raise damaged(error) from None
-
-    try:
-        table = pyarrow.parquet.ParquetFile(file)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise damaged(error) from None
-    # pandas stores an index without a name as such a column.
-    names = ["" if n.startswith("__index_level_") else n for n in table.schema_arrow.names]
-    if not names:
-        raise InputError("it has no columns")
-    return Grid([*map(clean_name, names)], True, blocks())
+    return grid_of(enumerate(([*map(typed_cell, row)] for row in cells), 1), [], reading)
