@@ -16,8 +16,10 @@ from matplotlib.mathtext import MathTextParser
 from sympy.parsing.latex import parse_latex
 
 from gpusr import InputError, Population, load
+from gpusr.evaluation.dataset import Dataset
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
+from gpusr.model.model import described
 
 AWKWARD = ["E", "I", "N", "lambda", "gamma", "x1", "x10", "flow rate", "flow_rate", "T (K)", "Δt"]
 HOSTILE = [
@@ -86,6 +88,17 @@ def run_sympy(model, X, _):
         for each in (model.sympy(), from_text)
     ]
     np.testing.assert_allclose(*results, rtol=1e-13)
+    return results[1]
+
+
+def run_sympy_as_it_is(model, X, _):
+    """Replacing its symbols would evaluate it anew."""
+    symbols = list(map(sympy.Symbol, model.variables))
+    expressions = model.sympy(), sympy.sympify(model.export("sympy"))
+    results = [
+        sympy.lambdify(symbols, each, "numpy")(*X.T) + np.zeros(len(X)) for each in expressions
+    ]
+    np.testing.assert_allclose(*results, rtol=1e-12)
     return results[1]
 
 
@@ -226,3 +239,148 @@ def test_a_model_loads_and_predicts_with_numpy_alone(tmp_path):
     """
     output = subprocess.check_output([sys.executable, "-c", script, tmp_path / "model.json"])
     assert output.split() == [b"[1.]", b"{'gpusr'}"]
+
+
+@each_export
+@pytest.mark.parametrize(
+    ("formula", "origin", "width"),
+    [
+        ("exp(0.5*(t - 2000))", 2000, 20),
+        ("2.5*exp(-0.3*(t - 1990)) + u", 1990, 30),
+        ("1.05**(t - 730000)/u", 730_000, 100),
+        ("exp(-((t - 1550)/2)**2)", 1545, 10),
+        ("exp(t - 800) + exp(20*(u - 50))/exp(20*(u - 50.5))*0", 800, 5),
+        ("sin(0.001*(t - 1.7e9)) - 0.5*(t - 1.7e9)**2", 1.7e9, 3000),
+        ("u - 1e-9*(t - 1.7e18)", 1.7e18, 1e10),
+        ("t - 1.7e12 + u", 1.7e12, 3),
+        ("(1e-200*t)**2*u", 1e199, 1e200),
+    ],
+)
+def test_large_offsets_survive(run, tmp_path, formula, origin, width):
+    X = np.random.default_rng(0).uniform([origin, 49], [origin + width, 51], (6, 2))
+    model = model_of(formula, ["t", "u"])
+    assert np.isfinite(model.predict(X)).all()
+    assert_agrees(run_sympy_as_it_is if run is run_sympy else run, model, X, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "formula", ["exp(0.5*(t - 2000))", "2.5*exp(-(t - 1990.5)/3.7)", "exp(20*(t/40 - 50))"]
+)
+def test_an_offset_in_exp_survives_further_work_in_sympy(formula):
+    model, X = model_of(formula, ["t"]), np.array([[1999.0], [2003.5]])
+    assert_agrees(run_sympy, model, X, None)
+    slope = sympy.lambdify(sympy.Symbol("t"), model.sympy().diff())(2000.0)
+    assert slope == pytest.approx(np.diff(model.predict([[1999.999], [2000.001]]))[0] / 0.002, 1e-5)
+
+
+def test_a_difference_of_two_far_columns_survives():
+    X = 1.7e12 + np.random.default_rng(0).uniform(0, 9, (20, 2))
+    record = model_of("0.3*(a - b)", ["a", "b"])._record
+    model = described([record], Dataset.read(pd.DataFrame(X, columns=["a", "b"]), X[:, 0]), None)[0]
+    assert_agrees(run_sympy_as_it_is, model, X, None)
+
+
+def read_latex(latex):
+    """As a reader takes it: what stands side by side is a product, unless both are numbers."""
+    assert not re.search(r"\d\s+\{*\d", latex), latex
+    text = re.sub(r"\\left\|\{", r"\\abs{", latex).replace(r"}\right|", "}")
+    text = re.sub(r"\\left|\\right", "", text).replace(r"\cdot", " ")
+    text = re.sub(r"\\sqrt\[(\d+)\]", r"\\root{\1}", text)
+    tokens = [*re.findall(r"\\[a-z]+|[\d.]+|\S", text), "end"]
+    functions = {"min": np.minimum, "max": np.maximum}
+
+    def total(values):
+        value = 0.0 if tokens[0] == "-" else product(values)
+        while tokens[0] in "+-":
+            value += product(values) if tokens.pop(0) == "+" else -product(values)
+        return value
+
+    def product(values):
+        value = raised(values)
+        while tokens[0] not in ("+", "-", ")", "}", ",", "end"):
+            value = value * raised(values)
+        return value
+
+    def exponent(values):
+        return atom(values) if tokens[0] == "^" and tokens.pop(0) else 1.0
+
+    def raised(values):
+        return atom(values) ** exponent(values)
+
+    def atom(values):
+        token = tokens.pop(0)
+        if token in "({":
+            parts = [total(values)]
+            while tokens.pop(0) == ",":
+                parts.append(total(values))
+            return parts if parts[1:] else parts[0]
+        if token == r"\frac":
+            return atom(values) / atom(values)
+        if token == r"\root":
+            degree = atom(values)
+            return atom(values) ** (1 / degree)
+        if token in values or token[0] != "\\":
+            return np.float64(values.get(token, token))
+        power, argument = exponent(values), atom(values)
+        if token[1:] in functions:
+            return functions[token[1:]].reduce(argument) ** power
+        return getattr(np, token[1:])(argument) ** power
+
+    return lambda **values: total(values | {"e": np.e, r"\pi": np.pi})
+
+
+@pytest.mark.parametrize("offset", [0, 2000])
+def test_random_formulas_keep_their_values_in_sympy_and_latex(offset):
+    X = np.array([[offset + 0.7, 0.4]])
+    operators = [name for name in ALL_OPERATORS if name not in ("tan", "asin", "acos")]
+    compared = 0
+    for formula in Population.random(200, ["a", "b"], operators=operators, max_size=12, seed=1):
+        model = model_of(re.sub(r"\ba\b", f"(a - {offset})" if offset else "a", formula), "ab")
+        if 1e-6 < abs(expected := model.predict(X)[0]) < 1e6:
+            with np.errstate(all="ignore"):
+                assert run_sympy_as_it_is(model, X, None)[0] == pytest.approx(expected, rel=1e-9), (
+                    formula
+                )
+                found = read_latex(model.latex())(a=X[0, 0], b=X[0, 1])
+            assert found == pytest.approx(expected, rel=1e-9), formula
+            compared += 1
+    assert compared > 100
+
+
+@pytest.mark.parametrize(
+    ("formula", "latex"),
+    [
+        ("2.5*3.5**t", r"2.5 \cdot {3.5}^{t}"),
+        ("1e-7*10.0**t", r"1.0 \cdot 10^{-7} \cdot 10^{t}"),
+        ("2.5*t", "2.5 t"),
+        ("exp(0.5*(t - 2000))", r"e^{0.5 \left(t - 2000\right)}"),
+        ("2.5*0.9**(t - 1990)", r"2.5 \cdot {0.9}^{t - 1990}"),
+        ("-3*exp(-((t - 528)/1.1)**2)", r"- 3 e^{- \left(\frac{t - 528}{1.1}\right)^{2}}"),
+    ],
+)
+def test_latex_keeps_numbers_apart_and_offsets_whole(formula, latex):
+    assert model_of(formula, ["t"]).latex() == latex
+    assert MathTextParser("path").parse(f"${latex}$").width > 0
+
+
+def test_deep_formulas_export_or_name_the_limit():
+    limit, nested = sys.getrecursionlimit(), model_of("sin(" * 199 + "x" + ")" * 199, ["x"])
+    expression = sympy.sympify(nested.export("sympy"))
+    for part in (expression, nested.sympy()):
+        for _ in range(199):
+            assert part.func is sympy.sin
+            (part,) = part.args
+        assert part == sympy.Symbol("x")
+    assert nested.latex().count(r"\sin") == 199 and sys.getrecursionlimit() == limit
+    assert_agrees(run_numpy, nested, np.ones((1, 1)), None)
+    with pytest.raises(InputError, match="Excel's 64 levels"):
+        nested.export("excel")
+    squared = model_of("(" * 14 + "2*x" + ")**2" * 14, ["x"])
+    assert squared.latex() == r"\left(" * 14 + "2 x" + r"\right)^{2}" * 14
+    assert_agrees(run_sympy_as_it_is, squared, np.array([[0.5], [0.4999]]), None)
+    own = ["twice(u) = sin(sin(u))", "fork(u) = u*cos(u)"]
+    for to in ("numpy", "sympy"):
+        with pytest.raises(InputError, match="Python reads 200"):
+            model_of("twice(" * 101 + "x" + ")" * 101, ["x"], own).export(to)
+    with pytest.raises(InputError, match="written out, the formula has"):
+        model_of("fork(" * 40 + "x" + ")" * 40, ["x"], own).latex()

@@ -37,7 +37,7 @@ def is_blurred(low: float, high: float) -> bool:
     return 0 < high - low < _MIN_FEATURE_STEPS * step
 
 
-def _is_far(low: float, high: float) -> bool:
+def is_far(low: float, high: float) -> bool:
     return 0 < _FAR_OFFSET * (high - low) < max(-low, high)
 
 
@@ -63,7 +63,7 @@ def _decades(values: Floats) -> tuple[float, float]:
 def _automatic(data: Dataset, may_shift: bool, free_slope: bool) -> list[Unit]:
     units = []
     for column, (low, high) in enumerate(data.spans().tolist()):
-        shifted = may_shift and _is_far(low, high)
+        shifted = may_shift and is_far(low, high)
         # The feature stays beside its shifted copy, in which products and powers are hidden.
         if not shifted or not is_blurred(low / max(-low, high), high / max(-low, high)):
             units.append(Unit(column))
@@ -93,7 +93,7 @@ def _requested(data: Dataset, mode: str) -> list[Unit]:
         mean, deviations = centre(data.X[:, column], shares)
         shift = {"scale": 0.0, "standard": mean, "minmax": low}[mode]
         spread = high - low if mode == "minmax" else root_mean_square(deviations, shares)
-        units.append(Unit(column, shift, spread or abs(mean) or 1.0, _is_far(low, high)))
+        units.append(Unit(column, shift, spread or abs(mean) or 1.0, is_far(low, high)))
     return units
 
 

@@ -19,7 +19,7 @@ from gpusr.expression.operators import (
 )
 from gpusr.expression.parsing import parse
 from gpusr.expression.printing import to_text
-from gpusr.expression.program import Node, Program, expanded, fold
+from gpusr.expression.program import Node, Program, expanded, expanded_size, fold
 
 SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow"}
 _HEAD = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*=(.*)", re.DOTALL)
@@ -28,14 +28,6 @@ _RESERVED = (*OPCODES, "default", "pi")
 
 def _is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
-
-
-def _expanded_size(program: Program) -> int:
-    def apply(operator: Operator, sizes: list[int]) -> int:
-        parts = (sizes[int(n.operand)] if n.name == "variable" else 1 for n in operator.body)
-        return sum(parts) or 1 + sum(sizes)
-
-    return fold(program, lambda _: 1, lambda _: 1, apply)
 
 
 def _read(text: str, earlier: tuple[str, ...]) -> tuple[str, Program]:
@@ -49,7 +41,7 @@ def _read(text: str, earlier: tuple[str, ...]) -> tuple[str, Program]:
     if not all(map(_is_name, parameters)) or not len(set(parameters)) == len(parameters) <= 2:
         raise InputError("it must have one or two arguments, each with a name of its own")
     typed = parse(parts[3].strip(), parameters, MAX_BODY, earlier)
-    if not 1 < (size := _expanded_size(typed)) <= MAX_BODY:
+    if not 1 < (size := expanded_size(typed)) <= MAX_BODY:
         raise InputError(f"it must have 2 to {MAX_BODY} nodes, not {size:,}")
     body = expanded(typed)
     for index, parameter in enumerate(parameters):

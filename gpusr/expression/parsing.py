@@ -31,6 +31,12 @@ def parse(
         raise InputError(f"in formula {shown!r}: {error}") from None
 
 
+def names_in(formulas: Iterable[str]) -> set[str]:
+    """Of variables and operators, in texts that may not parse."""
+    found = (re.findall(rf"{_QUOTED_NAME.pattern}|\b([^\W\d]\w*)", text) for text in formulas)
+    return {plain or quoted.replace("``", "`") for pairs in found for quoted, plain in pairs}
+
+
 def _integer(node: ast.expr) -> int | None:
     return node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
 

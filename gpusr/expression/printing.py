@@ -4,7 +4,9 @@ import keyword
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
+from itertools import accumulate
 
+from gpusr.errors import InputError
 from gpusr.expression.operators import Operator
 from gpusr.expression.program import Program, fold
 
@@ -25,6 +27,7 @@ _INFIX = {
     "mul": ("*", _Level.PRODUCT),
     "div": ("/", _Level.PRODUCT),
 }
+_MOST_BRACKETS = 200
 INTEGER_POWERS = {"square": 2, "cube": 3}
 WRITTEN_WITH_SIGNS = (*_INFIX, *INTEGER_POWERS, "neg", "inv", "pow")
 
@@ -79,6 +82,16 @@ def printed(
     return fold(program, lambda c: _number(number(c)), lambda i: (variable(i), _Level.ATOM), apply)[
         0
     ]
+
+
+def within_pythons_depth(text: str) -> str:
+    """The text, unless Python would refuse to read it."""
+    depth = max(accumulate((each == "(") - (each == ")") for each in text))
+    if depth > _MOST_BRACKETS:
+        raise InputError(
+            f"this export would nest {depth} brackets, and Python reads {_MOST_BRACKETS}"
+        )
+    return text
 
 
 def to_text(program: Program, variables: Sequence[str]) -> str:

@@ -40,6 +40,23 @@ def fold(
     return stack[0]
 
 
+def nesting(program: Program, uncounted: Collection[str]) -> int:
+    """How deep the other operators lie in each other."""
+
+    def apply(operator: Operator, depths: list[int]) -> int:
+        return max(depths) + (operator.name not in uncounted)
+
+    return fold(program, lambda _: 0, lambda _: 0, apply)
+
+
+def expanded_size(program: Program) -> int:
+    def apply(operator: Operator, sizes: list[int]) -> int:
+        parts = (sizes[int(n.operand)] if n.name == "variable" else 1 for n in operator.body)
+        return sum(parts) or 1 + sum(sizes)
+
+    return fold(program, lambda _: 1, lambda _: 1, apply)
+
+
 def definitions_in(program: Program) -> tuple[str, ...]:
     """Those of the user's operators that it calls."""
     names = (name for name, _ in program if name not in ("constant", "variable", *BY_NAME))

@@ -47,6 +47,11 @@ def simplest_near(
     return math.copysign(values[best], value), costs[best]
 
 
+def is_short(digits: int, value: float) -> bool:
+    """Whether so many significant digits write it exactly."""
+    return float(f"{value:.{digits}g}") == value
+
+
 @lru_cache(maxsize=_REMEMBERED)
 def simple_cost(value: float) -> float | None:
     """None for a number that is not simple."""

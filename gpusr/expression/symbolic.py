@@ -1,37 +1,68 @@
-"""Programs as SymPy expressions, built from the tree so that any name stays a symbol."""
+"""Programs as SymPy expressions, built from the tree so that any name stays a symbol.
+
+SymPy expands as it builds: exp(0.5*(t - 2000)) becomes 5e-435*exp(0.5*t), which is NaN in floats.
+A formula that this could harm is left unevaluated.
+"""
 
 import builtins
 import keyword
 import math
-import re
-from collections.abc import Callable, Sequence
-from fractions import Fraction
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from gpusr.expression.operators import Operator
-from gpusr.expression.program import Program, expanded, fold
-from gpusr.expression.simple_numbers import simple_cost
+from gpusr.expression.operators import MAX_SIZE, Operator
+from gpusr.expression.printing import within_pythons_depth
+from gpusr.expression.program import Program, fold, nesting
 
-_LATEX_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
-    | {"\n": " ", "\r": " "}
-)
-_SHORT_DECIMAL = 4
+# Beyond these, expanding costs digits or overflows.
+_LARGE_OFFSET, _LARGE_NUMBER = 100, 1e100
+# Evaluating takes time and stack that grow faster than the depth.
+_DEEP = 30
+# The Python frames that SymPy's printers take for a level of a formula, at most.
+_FRAMES_PER_LEVEL = 20
+_ARITHMETIC = ("add", "sub", "mul", "div")
+_EXPONENTS = {"inv": -1, "square": 2, "cube": 3}
+
+Number = Callable[[float], Any]
 
 
-def _float(value: float) -> Any:
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _FRAMES_PER_LEVEL * MAX_SIZE)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def exact_float(value: float) -> Any:
     import sympy
 
     # From text, SymPy keeps every digit that the value needs, and prints them all.
     return sympy.Float(repr(value))
 
 
-def to_sympy(
-    program: Program, variables: Sequence[str], number: Callable[[float], Any] = _float
-) -> Any:
+def _has_inner_offset(program: Program) -> bool:
+    """A large number in any sum but the outermost."""
+
+    def apply(operator: Operator, parts: list[tuple[bool, bool, bool]]) -> tuple[bool, bool, bool]:
+        is_large, is_shifted, holds_shifted = map(any, zip(*parts, strict=True))
+        return False, is_large and operator.name in ("add", "sub"), is_shifted or holds_shifted
+
+    return fold(
+        program,
+        lambda c: (abs(c) > _LARGE_OFFSET, False, False),
+        lambda _: (False, False, False),
+        apply,
+    )[2]
+
+
+def _evaluated(program: Program, variables: Sequence[str], number: Number) -> Any:
     import sympy
 
     def apply(operator: Operator, arguments: list[Any]) -> Any:
@@ -41,10 +72,87 @@ def to_sympy(
                 return number(float(operator.numpy(np, *np.array(arguments, float))))
         return operator.sympy(sympy, *arguments).xreplace({sympy.zoo: sympy.oo})
 
-    return fold(expanded(program), number, lambda index: sympy.Symbol(variables[index]), apply)
+    return fold(program, number, lambda index: sympy.Symbol(variables[index]), apply)
 
 
-def to_sympy_text(program: Program, variables: Sequence[str]) -> str:
+def evaluated(
+    program: Program, variables: Sequence[str], is_far: bool, number: Number = exact_float
+) -> Any:
+    """None where evaluating may do harm. `is_far` says that a variable lies far from zero."""
+    import sympy
+
+    sums = [name for name, _ in program[:-1] if name in ("add", "sub")]
+    if nesting(program, _ARITHMETIC) > _DEEP or _has_inner_offset(program) or (is_far and sums):
+        return None
+    # In floats first, because whole numbers would grow without limit.
+    expression = _evaluated(program, variables, exact_float)
+    own = {abs(exact_float(value)) for name, value in program if name == "constant"}
+    made = {abs(each) for each in expression.atoms(sympy.Float) if each} - own
+    # SymPy takes a symbol for complex, and makes abs(exp(x)) into exp(re(x)).
+    is_complex = expression.has(sympy.re, sympy.im, sympy.arg)
+    if is_complex or not all(1 / _LARGE_NUMBER < each < _LARGE_NUMBER for each in made):
+        return None
+    return expression if number is exact_float else _evaluated(program, variables, number)
+
+
+def _in_exponents(program: Program) -> list[bool]:
+    """For each constant, whether only arithmetic lies between it and an exp."""
+
+    def apply(operator: Operator, parts: list[list[bool | None]]) -> list[bool | None]:
+        verdict = None if operator.name in (*_ARITHMETIC, "neg") else operator.name == "exp"
+        return [verdict if each is None else each for part in parts for each in part]
+
+    verdicts: list[bool | None] = fold(program, lambda _: [None], lambda _: [], apply)
+    return [*map(bool, verdicts)]
+
+
+def _exact_numbers(program: Program) -> Number:
+    """For the constants in turn. Within exp they are fractions, which no later step splits off."""
+    import sympy
+
+    are_fractions = iter(_in_exponents(program))
+    return lambda c: (
+        sympy.Rational(repr(c)) if next(are_fractions) and math.isfinite(c) else exact_float(c)
+    )
+
+
+def unevaluated(program: Program, variables: Sequence[str], number: Number) -> Any:
+    """With the program's own operations, each on two operands at most."""
+    import sympy
+
+    def negated(value: Any) -> Any:
+        return -value if value.is_Atom or value.is_number else sympy.Mul(-1, value, evaluate=False)
+
+    def apply(operator: Operator, arguments: list[Any]) -> Any:
+        first, last = arguments[0], arguments[-1]
+        last = negated(last) if operator.name in ("neg", "sub") else last
+        with sympy.evaluate(False):
+            match operator.name:
+                case "neg":
+                    return last
+                case "sub":
+                    return sympy.Add(first, last)
+                case "div":
+                    return sympy.Mul(first, sympy.Pow(last, -1))
+                case name if name in _EXPONENTS:
+                    return sympy.Pow(first, _EXPONENTS[name])
+            return operator.sympy(sympy, *arguments)
+
+    return fold(program, number, lambda index: sympy.Symbol(variables[index]), apply)
+
+
+@deep_recursion()
+def to_sympy(program: Program, variables: Sequence[str], is_far: bool) -> Any:
+    expression = evaluated(program, variables, is_far)
+    return (
+        unevaluated(program, variables, _exact_numbers(program))
+        if expression is None
+        else expression
+    )
+
+
+@deep_recursion()
+def to_sympy_text(program: Program, variables: Sequence[str], is_far: bool) -> str:
     """For `sympify`. A name that it would take for something else is spelled as a `Symbol`."""
     import sympy
 
@@ -54,31 +162,12 @@ def to_sympy_text(program: Program, variables: Sequence[str]) -> str:
             name if name.isidentifier() and name.isascii() and not is_taken else f"Symbol({name!r})"
         )
 
-    return str(sympy.sstr(to_sympy(program, list(map(spelled, variables))), full_prec=False))
+    def calls(part: Any) -> str:
+        if not part.args:
+            return str(sympy.sstr(part, full_prec=False))
+        return f"{type(part).__name__}({', '.join(map(calls, part.args))}, evaluate=False)"
 
-
-def _for_reading(value: float, digits: int) -> Any:
-    """A whole number, a fraction or a multiple of π as such, and else rounded."""
-    import sympy
-
-    is_short = float(f"{value:.{_SHORT_DECIMAL}g}") == value
-    if math.isfinite(value) and simple_cost(value) is not None and not (is_short and value % 1):
-        for power in (0, 1, -1, 2, -2):
-            ratio = Fraction(value / math.pi**power).limit_denominator(100)
-            if math.isclose(ratio * math.pi**power, value, rel_tol=1e-14):
-                return sympy.Rational(ratio) * sympy.pi**power
-    return _float(float(f"{value:.{digits}g}"))
-
-
-def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
-    import sympy
-    from sympy.printing.latex import greek_letters_set
-
-    # SymPy sets x1 and theta as mathematics. Any other name is the user's text.
-    as_text = {
-        sympy.Symbol(name): rf"\text{{{name.translate(_LATEX_ESCAPES)}}}"
-        for name in variables
-        if not (re.fullmatch(r"[A-Za-z][0-9]*", name) or name in greek_letters_set)
-    }
-    expression = to_sympy(program, variables, lambda value: _for_reading(value, digits))
-    return str(sympy.latex(expression, symbol_names=as_text, inv_trig_style="full"))
+    names = list(map(spelled, variables))
+    if (expression := evaluated(program, names, is_far)) is not None:
+        return str(sympy.sstr(expression, full_prec=False))
+    return within_pythons_depth(calls(unevaluated(program, names, _exact_numbers(program))))

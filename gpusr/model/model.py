@@ -8,13 +8,22 @@ from typing import Any
 from gpusr.arrays import whole_number
 from gpusr.errors import InputError, unknown_name
 from gpusr.evaluation.dataset import Dataset, bind_columns, column_names, feature_matrix
+from gpusr.evaluation.feature_scaling import is_far
+from gpusr.expression.latex import to_latex
 from gpusr.expression.printing import to_text
-from gpusr.expression.program import definitions_in, expanded, round_constants
+from gpusr.expression.program import (
+    Program,
+    definitions_in,
+    expanded,
+    expanded_size,
+    round_constants,
+)
 from gpusr.expression.reference import Floats, evaluate, folded
-from gpusr.expression.symbolic import to_latex, to_sympy, to_sympy_text
+from gpusr.expression.symbolic import to_sympy, to_sympy_text
 from gpusr.model.exports import FORMATS, c, excel, python
 from gpusr.model.storage import Record, as_json, read_records, write_record
 
+_MOST_EXPORTED_NODES = 100_000
 _SOURCES = {
     "python": python.to_numpy,
     "numpy": python.to_numpy,
@@ -89,11 +98,13 @@ class Model:
         return predictions(self._record, X, "the model")
 
     def sympy(self) -> Any:
-        return to_sympy(self._record.program, self.variables)
+        return to_sympy(self._written_out(), self.variables, self._has_far_variable())
 
     def latex(self) -> str:
         """The formula with the digits of `str(model)`."""
-        return to_latex(self._record.program, self.variables, self._record.digits)
+        return to_latex(
+            self._written_out(), self.variables, self._has_far_variable(), self._record.digits
+        )
 
     def export(self, to: str) -> str:
         """The formula as text for another tool: sympy, latex, numpy, c, excel, torch, jax, ..."""
@@ -101,14 +112,27 @@ class Model:
         if to not in FORMATS:
             raise unknown_name("format", to, FORMATS)
         if to == "sympy":
-            return to_sympy_text(record.program, self.variables)
+            return to_sympy_text(self._written_out(), self.variables, self._has_far_variable())
         if to in _SOURCES:
-            return _SOURCES[to](record, folded(expanded(record.program)))
+            return _SOURCES[to](record, self._written_out())
         return self.latex() if to == "latex" else as_json(record)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, which `gpusr.load` reads."""
         write_record(self._record, path)
+
+    def _written_out(self) -> Program:
+        """With built-in operators alone, and one number for each part without a variable."""
+        program = self._record.program
+        if (size := expanded_size(program)) > _MOST_EXPORTED_NODES:
+            raise InputError(
+                f"with its own operators written out, the formula has {size:,} nodes, "
+                f"and an export may have {_MOST_EXPORTED_NODES:,}"
+            )
+        return folded(expanded(program))
+
+    def _has_far_variable(self) -> bool:
+        return any(is_far(low, high) for _, low, high in self._record.ranges)
 
     def __str__(self) -> str:
         return to_text(round_constants(self._record.program, self._record.digits), self.variables)

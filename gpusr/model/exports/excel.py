@@ -9,10 +9,10 @@ from string import ascii_uppercase
 from gpusr.errors import InputError
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed
-from gpusr.expression.program import Program
+from gpusr.expression.program import Program, nesting
 from gpusr.model.storage import Record
 
-_MAX_CHARACTERS, _MAX_COLUMNS = 8192, 16_384
+_MAX_CHARACTERS, _MAX_COLUMNS, _MAX_NESTING = 8192, 16_384, 64
 # POWER, because Excel reads -x^2 as (-x)^2.
 _CALLS = {
     name: f"{name.upper()}({','.join(['{}'] * operator.arity)})"
@@ -29,6 +29,8 @@ def _formula(program: Program, reference: Callable[[int], str]) -> str:
     text = "=" + printed(program, _literal, reference, _CALLS)
     if len(text) > _MAX_CHARACTERS:
         raise InputError(f"the formula is longer than Excel's {_MAX_CHARACTERS:,} characters")
+    if nesting(program, BY_NAME.keys() - _CALLS.keys()) > _MAX_NESTING:
+        raise InputError(f"the formula nests more than Excel's {_MAX_NESTING} levels of functions")
     return text
 
 

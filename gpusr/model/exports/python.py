@@ -7,7 +7,7 @@ from collections.abc import Callable
 from textwrap import indent
 
 from gpusr.expression.operators import BY_NAME
-from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed
+from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed, within_pythons_depth
 from gpusr.expression.program import Program
 from gpusr.model.exports.identifiers import identifiers
 from gpusr.model.storage import Record
@@ -71,7 +71,7 @@ def _body(record: Record, program: Program, module: str, number: Callable[[float
         for name, each in BY_NAME.items()
         if name not in WRITTEN_WITH_SIGNS
     }
-    result = printed(program, number, names.__getitem__, calls)
+    result = within_pythons_depth(printed(program, number, names.__getitem__, calls))
     if len(program) == 1:
         # A value for each row, in an array of its own.
         result = f"{result}*{module}.ones_like(X[:, 0])"

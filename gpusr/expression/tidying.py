@@ -1,0 +1,74 @@
+"""Rewrites single nodes as people write them: a - 2 for a + -2, and x**2 for x*x."""
+
+from collections.abc import Collection, Iterator
+
+from gpusr.expression.operators import Operator
+from gpusr.expression.program import Node, Program, constant, fold
+
+_ONE, _MINUS_ONE = (constant(1),), (constant(-1),)
+_POWERS = {2.0: "square", 3.0: "cube", 0.5: "sqrt", -1.0: "inv"}
+
+
+def _number(program: Program) -> float | None:
+    return program[0].operand if len(program) == 1 and program[0].name == "constant" else None
+
+
+def _without_minus(program: Program) -> Program | None:
+    """Its negative, if it is written with a leading minus: that of a number or of a factor."""
+
+    def apply(
+        operator: Operator, arguments: list[tuple[Program, Program | None]]
+    ) -> tuple[Program, Program | None]:
+        (first, positive), rest = (
+            arguments[0],
+            (*arguments[-1][0] * (operator.arity - 1), Node(operator.name)),
+        )
+        if operator.name == "neg":
+            return (*first, *rest), first
+        is_product = operator.name in ("mul", "div")
+        return (*first, *rest), (*positive, *rest) if positive and is_product else None
+
+    def number(value: float) -> tuple[Program, Program | None]:
+        return (constant(value),), (constant(-value),) if value < 0 else None
+
+    return fold(program, number, lambda index: ((Node("variable", index),), None), apply)[1]
+
+
+def _spellings(name: str, left: Program, right: Program) -> Iterator[tuple[str, list[Program]]]:
+    """Better operators, with their arguments. The empty name stands for the argument itself."""
+    if name in ("mul", "div", "pow") and right == _ONE:
+        yield "", [left]
+    if name == "mul":
+        for factor, other in ((left, right), (right, left)):
+            if factor in (_ONE, _MINUS_ONE):
+                yield "" if factor == _ONE else "neg", [other]
+        if left == right:
+            yield "square", [left]
+            yield "pow", [left, (constant(2),)]
+    if name == "pow" and (exponent := _number(right)) is not None:
+        if exponent in _POWERS:
+            yield _POWERS[exponent], [left]
+        if exponent == 0.25 and left[-1].name == "square":
+            yield "sqrt", [(*left, Node("sqrt"))]
+    if name in ("add", "sub") and (positive := _without_minus(right)):
+        yield "sub" if name == "add" else "add", [left, positive]
+    if name == "add" and left[-1].name == "neg":
+        yield "sub", [right, left[:-1]]
+
+
+def tidy(program: Program, allowed: Collection[str]) -> Program:
+    """It gains no operator but those `allowed`, and changes no value but by rounding."""
+
+    def apply(operator: Operator, arguments: list[Program]) -> Program:
+        name = operator.name
+        better = _spellings(name, *arguments) if len(arguments) == 2 else ()
+        name, arguments = next(
+            (each for each in better if each[0] in allowed or not each[0]), (name, arguments)
+        )
+        return (*(node for argument in arguments for node in argument), *[Node(name)] * bool(name))
+
+    while (
+        tidier := fold(program, lambda c: (constant(c),), lambda i: (Node("variable", i),), apply)
+    ) != program:
+        program = tidier
+    return program
