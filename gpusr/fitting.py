@@ -1,7 +1,6 @@
 """One fit from start to finish, for the estimator, the command line and batches."""
 
 import os
-import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -21,6 +20,7 @@ from gpusr.progress import shown
 from gpusr.search.checkpoint import Checkpoint
 from gpusr.search.run import Search
 from gpusr.search.snapshot import Snapshot
+from gpusr.streams import notify
 
 _THREAD_POOLS = ThreadpoolController()
 
@@ -43,6 +43,8 @@ class Control:
     """What steers one fit, besides its options."""
 
     callback: Callable[[dict[str, Any]], Any] | None = None
+    is_interrupted: Callable[[], bool] = bool
+    """Asked after each generation. Unlike a KeyboardInterrupt, it leaves a whole checkpoint."""
     checkpoint: str | os.PathLike[str] | None = None
     earlier: Snapshot | None = None
     """A search to add to."""
@@ -100,13 +102,13 @@ class _Fit:
                 f"{', '.join(differences)}: undo that change, or name another file"
             )
         if self._options.verbose and not earlier:
-            print(f"Resuming from generation {len(stored.history):,} of {path}", file=sys.stderr)
+            notify(f"Resuming from generation {len(stored.history):,} of {path}")
         return stored
 
     def run(self) -> Outcome:
         try:
             self._evolve()
-            return self._finish(interrupted=False)
+            return self._finish(self._control.is_interrupted())
         except KeyboardInterrupt:
             return self._finish(interrupted=True)
         except BaseException:
@@ -127,6 +129,8 @@ class _Fit:
             for progress in generations:
                 if self._checkpoint:
                     self._checkpoint.write_if_due(search)
+                if control.is_interrupted():
+                    break
                 if control.callback:
                     formula = to_text(progress.best.program, self._data.variables)
                     if control.callback(progress.row() | {"formula": formula}):

@@ -14,78 +14,101 @@ SCALING_NODES = 4
 MAX_POPULATION = 500_000_000
 _SIZES = {"auto": 63, "gp": 31}
 _OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow"), "gp": DEFAULT_OPERATORS}
+# The groups of options, by their titles in the help.
+EFFORT, FORMULAS = "How long to search", "What a formula may be"
+METHOD, MACHINE = "How to search", "Where to run"
 
 
-def _option(default: Any, help_text: str) -> Any:
-    return field(default=default, metadata={"help": help_text})
+def _option(group: str, default: Any, help_text: str) -> Any:
+    return field(default=default, metadata={"group": group, "help": help_text})
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Options:
     strategy: Literal["auto", "gp"] = _option(
-        "auto", "gp is plain genetic programming. auto is the best search available."
+        METHOD, "auto", "gp is plain genetic programming. auto is the best search available."
     )
     operators: Sequence[str] | None = _option(
+        FORMULAS,
         None,
         f"The operators that formulas may use: by default {' '.join(DEFAULT_OPERATORS)}, "
         "and pow unless strategy is gp. The word default stands for those, and a definition such "
         "as gauss(u) = exp(-u**2) adds one of your own.",
     )
     max_size: Annotated[int, Interval(ge=1, le=MAX_SIZE - SCALING_NODES)] | None = _option(
+        FORMULAS,
         None,
         f"The most nodes in a formula, scaling aside: by default {_SIZES['auto']}, "
         f"or {_SIZES['gp']} if strategy is gp.",
     )
     operator_costs: Mapping[str, Annotated[int, Interval(ge=1, le=MAX_SIZE)]] | None = _option(
-        None, "What operators count for in max_size and on the front, in place of 1."
+        FORMULAS, None, "What operators count for in max_size and on the front, in place of 1."
     )
     max_nesting: Mapping[str, Mapping[str, Annotated[int, Interval(ge=0, le=MAX_SIZE)]]] | None = (
         _option(
-            None, "For an outer operator, how deep each inner one may nest within it. 0 forbids it."
+            FORMULAS,
+            None,
+            "For an outer operator, how deep each inner one may nest within it. 0 forbids it.",
         )
     )
-    constant_exponents: bool = _option(False, "Allow only a number as the exponent of pow.")
-    guesses: Sequence[str] | None = _option(None, "Formulas to start from.")
+    constant_exponents: bool = _option(
+        FORMULAS, False, "Allow only a number as the exponent of pow."
+    )
+    guesses: Sequence[str] | None = _option(FORMULAS, None, "Formulas to start from.")
     population_size: Annotated[int, Interval(ge=2, le=MAX_POPULATION)] | None = _option(
-        None, "Programs in a generation. By default it follows the back end, table and time."
+        METHOD,
+        None,
+        "Programs in a generation. By default it follows the back end, table and time.",
     )
     generations: Annotated[int, Ge(1)] | None = _option(
-        None, "Stop after this many generations, the random first one included."
+        EFFORT, None, "Stop after this many generations, the random first one included."
     )
     max_evaluations: Annotated[int, Ge(1)] | None = _option(
-        None, "Stop after scoring this many programs."
+        EFFORT, None, "Stop after scoring this many programs."
     )
     max_time: Annotated[float, Gt(0), Lt(float("inf"))] | None = _option(
-        None, "Stop after this many seconds."
+        EFFORT, None, "Stop after this many seconds."
     )
     scaling: Literal["linear", "multiple", "none"] = _option(
+        FORMULAS,
         "linear",
         "linear gives each program its best slope and intercept, and multiple each of its terms.",
     )
-    fit_intercept: bool = _option(True, "Whether linear scaling adds an intercept.")
+    fit_intercept: bool = _option(FORMULAS, True, "Whether linear scaling adds an intercept.")
     feature_scaling: Literal["auto", "none", "scale", "standard", "minmax"] = _option(
-        "auto", "How the search sees features. auto changes only extreme scales and offsets."
+        METHOD,
+        "auto",
+        "How the search sees features. auto changes only extreme scales and offsets.",
     )
     interval_arithmetic: bool = _option(
-        True, "Reject formulas that may be undefined within the features' ranges."
+        FORMULAS, True, "Reject formulas that may be undefined within the features' ranges."
     )
     feature_ranges: Mapping[str, tuple[float, float]] | None = _option(
-        None, "Ranges beyond the data's, for interval arithmetic."
+        FORMULAS, None, "Ranges beyond the data's, for interval arithmetic."
     )
     recipe: Literal["adaptive", "keijzer"] = _option(
-        "adaptive", "How errors are summed. keijzer follows his paper, with its guard."
+        METHOD, "adaptive", "How errors are summed. keijzer follows his paper, with its guard."
     )
-    backend: Literal["auto", "cpu", "cuda"] = _option("auto", "auto takes a GPU when one works.")
+    backend: Literal["auto", "cpu", "cuda"] = _option(
+        MACHINE, "auto", "auto takes a GPU when one works."
+    )
     dtype: Literal["float32", "float64"] = _option(
-        "float32", "The precision of the search. Results are always checked in float64."
+        METHOD, "float32", "The precision of the search. Results are always checked in float64."
     )
-    n_jobs: int | None = _option(None, "CPU threads. By default, every allowed core.")
-    random_state: int | None = _option(None, "The seed. With a work budget, it fixes the result.")
-    verbose: int = _option(0, "1 shows progress on stderr, and 0 is silent.")
+    n_jobs: int | None = _option(MACHINE, None, "CPU threads. By default, every allowed core.")
+    random_state: int | None = _option(
+        METHOD, None, "The seed. With a work budget, it fixes the result."
+    )
+    verbose: int = _option(MACHINE, 0, "1 shows progress on stderr, and 0 is silent.")
 
 
 def size_limit(options: Options) -> int:
     return options.max_size or _SIZES[options.strategy]
+
+
+def is_plain(options: Options) -> bool:
+    """Keijzer's recipe is a way to score whole programs, and so takes plain evolution too."""
+    return options.strategy == "gp" or options.recipe == "keijzer"
 
 
 def operators_of(options: Options) -> tuple[str, ...]:

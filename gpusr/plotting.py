@@ -1,6 +1,7 @@
-"""One picture of a fit: the front, predicted against observed, and the residuals."""
+"""One picture of a fit: the front, the formula against the data, and the residuals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
@@ -9,11 +10,14 @@ import numpy as np
 
 from gpusr.errors import InputError
 from gpusr.evaluation.dataset import Dataset
+from gpusr.expression.program import renumbered
+from gpusr.expression.reference import Floats, evaluate
 from gpusr.files import replacing
 from gpusr.model.model import Model
 
 _ENDINGS = (".png", ".svg", ".pdf")
-_MAX_POINTS = 5000
+_FEW_POINTS, _MAX_POINTS, _CURVE_POINTS = 50, 5000, 2000
+_LEAST_SPAN, _CROWDED_SHARE = 30, 0.05
 _COLOURS = {"training": "#0072b2", "test": "#d55e00"}
 
 
@@ -45,6 +49,77 @@ def _front(axes: Any, front: Sequence[Model], chosen: Model, parts: dict[str, Da
     axes.legend()
 
 
+def _spans_decades(values: Floats) -> bool:
+    """Whether a linear axis would crowd a quarter of them at zero."""
+    least, lower_quartile, largest = np.quantile(np.abs(values), [0, 0.25, 1])
+    has_one_sign = (values > 0).all() or (values < 0).all()
+    is_crowded = lower_quartile - least < _CROWDED_SHARE * (largest - least)
+    return bool(has_one_sign and largest > _LEAST_SPAN * least and is_crowded)
+
+
+def _set_scale(setter: Callable[..., None], data: Floats, *others: Floats) -> None:
+    """By the data. Values that a logarithm would hide get a linear stretch around zero."""
+    if _spans_decades(data):
+        if all((values > 0).all() for values in (data, *others)):
+            setter("log")
+        else:
+            setter("symlog", linthresh=np.abs(data).min())
+
+
+@dataclass(frozen=True)
+class _Points:
+    """The rows that are drawn."""
+
+    X: Floats
+    observed: Floats
+    predicted: Floats
+    style: dict[str, Any]
+
+    @classmethod
+    def of(cls, parts: dict[str, Dataset], model: Model) -> "_Points":
+        rng = np.random.default_rng(0)
+        drawn = {
+            label: data[rng.permutation(len(data))[:_MAX_POINTS]] for label, data in parts.items()
+        }
+        X, y = (np.concatenate([getattr(data, key) for data in drawn.values()]) for key in "Xy")
+        colours = [_COLOURS[label] for label, data in drawn.items() for _ in range(len(data))]
+        style = {"s": 14 if len(y) > _FEW_POINTS else 40, "alpha": 0.6, "linewidths": 0}
+        return cls(X, y, model.predict(X), style | {"c": colours})
+
+
+def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
+    x = points.X[:, column]
+    spaced = np.geomspace if _spans_decades(x) else np.linspace
+    grid = spaced(x.min(), x.max(), _CURVE_POINTS)
+    curve = evaluate(renumbered(model._record.program, {column: 0}), grid[:, None])
+    axes.scatter(x, points.observed, **points.style)
+    _set_scale(axes.set_xscale, x)
+    _set_scale(axes.set_yscale, points.observed)
+    # The data decide the limits, so that a pole between two rows does not flatten the rest.
+    axes.autoscale_view()
+    axes.plot(grid, curve, color="black", linewidth=1.2, scaley=False)
+    axes.set_title("The data and the formula")
+
+
+def _against_observed(axes: Any, points: _Points) -> None:
+    ends = [points.observed.min(), points.observed.max()]
+    axes.scatter(points.observed, points.predicted, **points.style)
+    axes.plot(ends, ends, color="grey", linewidth=1)
+    _set_scale(axes.set_xscale, points.observed, points.predicted)
+    _set_scale(axes.set_yscale, points.observed, points.predicted)
+    axes.set(xlabel="observed", ylabel="predicted", title="Predicted against observed")
+
+
+def _residuals(axes: Any, points: _Points, across: Floats) -> None:
+    """Relative ones where the target spans decades, or the small rows would show nothing."""
+    residuals, label = points.observed - points.predicted, "observed − predicted"
+    if _spans_decades(points.observed):
+        residuals, label = residuals / points.observed, f"({label}) / observed"
+    axes.scatter(across, residuals, **points.style)
+    axes.axhline(0, color="grey", linewidth=1)
+    axes.set(ylabel=label, title="Residuals")
+
+
 def draw(
     path: Path, front: Sequence[Model], chosen: Model, target: str, parts: dict[str, Dataset]
 ) -> None:
@@ -52,22 +127,25 @@ def draw(
     import matplotlib
     from matplotlib.figure import Figure
 
+    points = _Points.of(parts, chosen)
+    columns = [0] if len(chosen.variables) == 1 else chosen._record.used_columns
     # A column's name stays text, whatever the user's settings.
     with matplotlib.rc_context({"text.usetex": False}):
         figure = Figure(figsize=(13, 4.4), layout="constrained")
         first, fit, residuals = figure.subplots(1, 3)
         _front(first, front, chosen, parts)
-        for label, data in parts.items():
-            rows = np.random.default_rng(0).permutation(len(data))[:_MAX_POINTS]
-            observed, predicted = data.y[rows], chosen.predict(data.X[rows])
-            style = {"s": 14, "alpha": 0.6, "color": _COLOURS[label], "linewidths": 0}
-            fit.scatter(observed, predicted, **style)
-            residuals.scatter(predicted, observed - predicted, **style)
-        ends = [parts["training"].y.min(), parts["training"].y.max()]
-        fit.plot(ends, ends, color="grey", linewidth=1)
-        residuals.axhline(0, color="grey", linewidth=1)
-        fit.set(xlabel="observed", ylabel="predicted", title="Predicted against observed")
-        residuals.set(xlabel="predicted", ylabel="observed − predicted", title="Residuals")
+        if len(columns) == 1:
+            _curve(fit, points, chosen, columns[0])
+            _residuals(residuals, points, points.X[:, columns[0]])
+            _set_scale(residuals.set_xscale, points.X[:, columns[0]])
+            fit.set_ylabel(target, parse_math=False)
+            for axes in (fit, residuals):
+                axes.set_xlabel(chosen.variables[columns[0]], parse_math=False)
+        else:
+            _against_observed(fit, points)
+            _residuals(residuals, points, points.predicted)
+            _set_scale(residuals.set_xscale, points.observed, points.predicted)
+            residuals.set_xlabel("predicted")
         figure.suptitle(shorten(f"{target} = {chosen}", 140, placeholder=" ..."), parse_math=False)
         with replacing(path) as file:
             figure.savefig(file, format=path.suffix.lower()[1:], dpi=130)

@@ -1,7 +1,6 @@
 """A search's progress on stderr: a live display in a terminal, and plain lines elsewhere."""
 
 import math
-import sys
 from collections.abc import Iterator
 
 from rich.console import Console, Group
@@ -11,6 +10,7 @@ from rich.text import Text
 
 from gpusr.model.front import r2_text
 from gpusr.search.run import Progress
+from gpusr.streams import notify, stderr
 
 
 def _summary(progress: Progress) -> str:
@@ -22,8 +22,8 @@ def _summary(progress: Progress) -> str:
 
 
 def shown(generations: Iterator[Progress], heading: str) -> Iterator[Progress]:
-    print(heading, file=sys.stderr)
-    console = Console(stderr=True)
+    notify(heading)
+    console = Console(file=stderr())
     if console.is_terminal:
         with Live(console=console, redirect_stdout=False) as live:
             for progress in generations:
@@ -37,5 +37,5 @@ def shown(generations: Iterator[Progress], heading: str) -> Iterator[Progress]:
         # Lines thin out as a run goes on, so that a log stays short.
         if progress.seconds >= 1.1 * printed_at + 1:
             printed_at = progress.seconds
-            print(_summary(progress), file=sys.stderr, flush=True)
+            notify(_summary(progress))
         yield progress

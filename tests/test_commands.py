@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
@@ -11,7 +12,8 @@ import pandas as pd
 import pytest
 from helpers import STEPS, model_of, results
 
-from gpusr import load
+from gpusr import Model, load
+from gpusr.model.front import aligned, knees
 
 QUICK = ["--generations", "8", "--seed", "0", "--backend", "cpu", "--verbose", "0"]
 FRAME = pd.DataFrame({"a": STEPS, "flow rate": np.cos(7 * STEPS) + 2, "unused": np.sin(STEPS * 9)})
@@ -235,3 +237,148 @@ def test_help_needs_no_heavy_import():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "--max-time" in done.stdout and "typer" in imported
     assert not imported & {"numpy", "pandas", "sklearn", "sympy", "rich.console"}
+
+
+@pytest.mark.parametrize("command", [["fit", "t.csv"], ["score", "t.csv", "a"]])
+@pytest.mark.parametrize("flags", [["--target", "y", "--target=unused"], ["--target", "y,unused"]])
+def test_several_targets_are_refused_with_the_way_to_fit_them(gpusr, command, flags):
+    status, out, err = gpusr(*command, *flags)
+    assert (status, out) == (2, "") and "run the command once for each" in err
+
+
+def test_another_repeated_flag_keeps_the_last_with_a_warning(gpusr):
+    twice = ["--target", "y", "--json", "--exclude", "unused"] * 2
+    status, out, err = gpusr("fit", "t.csv", *twice, *QUICK, "--generations=2", "--random-state", 1)
+    assert status == 0 and json.loads(out)["generations"] == 2
+    assert err.splitlines() == [
+        "warning: --generations is given 2 times, and only the last counts: 2",
+        "warning: --seed is given 2 times, and only the last counts: 1",
+    ]
+    assert (
+        "--decimal is given"
+        in gpusr("score", "t.csv", "--target", "y", "-a", *["--decimal", "."] * 2)[2]
+    )
+
+
+@pytest.mark.parametrize("flags", [[], ["--refit"], ["--size", "3"], ["2.5*a*`flow rate`+unused"]])
+def test_scoring_a_model_into_its_own_file_keeps_its_front(gpusr, saved, tmp_path, flags):
+    before = json.loads((tmp_path / "m.json").read_text())
+    FRAME.assign(y=2.5 * FRAME.a * FRAME["flow rate"] + FRAME.unused).iloc[:, ::-1].to_csv("u.csv")
+    command = ["score", "u.csv", "m.json", "--target", "y", "--json", *flags]
+    status, out, err = gpusr(*command, "--output", "./m.json")
+    after, best = (
+        json.loads((tmp_path / "m.json").read_text()),
+        min(json.loads(out)["formulas"], key=lambda f: f["mse"]),
+    )
+    assert status == 0 and "Kept the front" in err
+    assert (after["front"], after["variables"]) == (before["front"], before["variables"])
+    assert (load("m.json").formula, load("m.json").r2) == (best["formula"], best["r2"])
+    assert load("m.json", size=1).size == 1
+
+
+def test_a_front_is_not_given_to_another_target(gpusr, saved, tmp_path):
+    before = (tmp_path / "m.json").read_text()
+    status, _, err = gpusr("score", "t.csv", "m.json", "--target", "unused", "--output", "m.json")
+    assert status == 2 and "name another file" in err
+    assert (tmp_path / "m.json").read_text() == before
+
+
+def variables(gpusr, *flags):
+    assert gpusr("fit", "t.csv", "--target", "y", "--output", "m.json", *QUICK, *flags)[0] == 0
+    return load("m.json").variables
+
+
+def test_a_column_that_is_left_out_by_default_is_usable_by_name(gpusr, predict):
+    FRAME[["a", "y"]].assign(on=STEPS > 2).reset_index(names="Unnamed: 0").to_csv("t.csv")
+    assert variables(gpusr) == ("a",)
+    assert variables(gpusr, "--feature-ranges", "on=0:2") == ("a", "on")
+    assert variables(gpusr, "--guess", "`Unnamed: 0`*a") == ("Unnamed: 0", "a")
+    formula = "`Unnamed: 0` + 10*on"
+    assert gpusr("score", "t.csv", "--target", "y", formula, "--output", "m.json")[0] == 0
+    assert predict("on,Unnamed: 0\nTRUE,3\nfalse,4\n")[1] == "prediction\n13.0\n4.0\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--test-fraction", "0.2"]])
+def test_a_checkpoint_keeps_the_row_numbers_that_it_was_made_with(gpusr, flags):
+    FRAME[["a", "y"]].reset_index(names="Unnamed: 0").to_csv("t.csv", index=False)
+    variables(gpusr, "--features", "Unnamed: 0,a", "--checkpoint", "old", *flags)
+    assert variables(gpusr, "--checkpoint", "old", *flags) == ("Unnamed: 0", "a")
+    for _ in range(2):
+        assert variables(gpusr, "--checkpoint", "new", *flags) == ("a",)
+
+
+@pytest.mark.parametrize(
+    "work", ["search: {generations: 2}", "analysis: {kind: formulas, formulas: [a]}"]
+)
+def test_a_result_folder_keeps_the_row_numbers_that_it_was_made_with(gpusr, tmp_path, work):
+    FRAME[["a", "y"]].reset_index(names="Unnamed: 0").to_csv("t.csv", index=False)
+
+    def run(folder, keys=""):
+        (tmp_path / "s.yaml").write_text(f"problems: [{{table: t.csv, target: y{keys}}}]\n{work}")
+        status, _, err = gpusr("run", "s.yaml", "--output", folder)
+        assert status == 0
+        return results(tmp_path / folder), "that pandas named" in err
+
+    stored, _ = run("old", ", features: ['Unnamed: 0', a]")
+    assert run("old") == (stored, False)
+    assert run("new")[1]
+
+
+def test_the_front_fits_a_terminal_unless_all_of_it_is_asked_for(gpusr, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "70")
+    rng = np.random.default_rng(0)
+    X = rng.uniform(1, 5, (100, 4))
+    y = np.sin(X[:, 0] * X[:, 1]) + np.log(X[:, 2] + X[:, 3] ** 2) * np.cos(X[:, 1] / X[:, 3])
+    pd.DataFrame(X, columns=list("abcd")).assign(y=y).to_csv("t.csv", index=False)
+    command = ["fit", "t.csv", "--target", "y", *QUICK[2:], "--generations", "60"]
+    *table, note, _, answer, _ = gpusr(*command, "--output", "m.json")[1].splitlines()
+    *whole, _, same_answer, _ = gpusr(*command, "--all")[1].splitlines()
+    front = json.loads(gpusr(*command, "--json")[1])["front"]
+    assert len(table) == 11 < len(whole) == len(front) + 1 and "--all" in note
+    assert max(map(len, [*table, note])) <= 70 and "..." not in "".join(whole)
+    assert answer == same_answer == f"y = {load('m.json')}"
+    assert sum(line.startswith("*") for line in table) == 1
+
+
+def test_the_members_that_matter_are_those_after_a_fall():
+    errors = [1 / (1 + size / 100) / 10 ** sum(size >= s for s in (7, 19)) for size in range(1, 31)]
+    records = (model_of("-" * size + "x", ["x"])._record for size in range(30))
+    front = [Model(replace(r, rmse=error)) for r, error in zip(records, errors, strict=True)]
+    assert {front[index].size for index in knees(front, front[10])} >= {1, 7, 11, 19, 30}
+    assert aligned([["1", "12345.678*x + 1.2345e-05*x"]], 26) == "1  12345.678*x + ..."
+
+
+def test_help_starts_with_an_example_and_has_every_flag_in_a_group(gpusr):
+    sections = gpusr("fit", "--help")[1].split("\n\n")
+    assert "gpusr fit data.csv --target y" in sections[2]
+    by_title = {section.partition(":")[0]: section for section in sections}
+    assert "--max-time" in by_title["How long to search"] and "--exclude" in by_title["Columns"]
+    assert by_title["Options"].count("--") == 1
+
+
+@pytest.mark.parametrize(
+    ("x", "scales"),
+    [
+        (np.geomspace(0.1, 1000, 50), ["log", "log"]),
+        (np.linspace(0.001, 9, 50), ["linear", "linear"]),
+        (-np.geomspace(0.1, 1000, 50), ["symlog", "symlog"]),
+    ],
+)
+@pytest.mark.parametrize("features", ["x $", "x $,z"])
+def test_the_plot_has_the_curve_and_axes_that_suit_the_data(
+    gpusr, monkeypatch, x, scales, features
+):
+    drawn = []
+    monkeypatch.setattr(
+        "matplotlib.figure.Figure.savefig", lambda figure, *_, **__: drawn.append(figure)
+    )
+    z = 1 + 0.1 * np.sin(np.arange(50)) * ("z" in features)
+    pd.DataFrame({"x $": x, "z": z, "y": 2 * x * z}).to_csv("t.csv", index=False)
+    gpusr("fit", "t.csv", "--target", "y", "--features", features, "--plot", "p.png", *QUICK)
+    _, middle, residuals = drawn[0].axes
+    drawn[0].canvas.draw()
+    assert [middle.get_xscale(), middle.get_yscale()] == scales
+    assert ("/ observed" in residuals.get_ylabel()) == (scales[1] != "linear")
+    assert middle.get_xlabel() == ("observed" if "z" in features else "x $")
+    across, up = middle.lines[0].get_data()
+    np.testing.assert_allclose(up, np.multiply(across, 1 if "z" in features else 2))

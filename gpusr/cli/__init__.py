@@ -6,17 +6,38 @@ Each command imports what it needs when it runs, so that --help answers at once.
 import os
 import sys
 import warnings
+from contextlib import redirect_stderr
 
 import gpusr
-from gpusr.cli.statuses import BAD_INPUT, BROKEN_PIPE, INTERRUPTED
+from gpusr.cli.signals import interruption
+from gpusr.cli.statuses import BAD_INPUT, BROKEN_PIPE, BY_SIGNAL, INTERRUPTED
 from gpusr.errors import BackendError, InputError
+from gpusr.streams import notify, stderr
+
+_STREAMS = ("stdin", "stdout", "stderr")
+
+
+def _open_closed_streams() -> None:
+    """Otherwise `print` sends stderr's text to stdout, and the next file takes its number."""
+    for name, mode in zip(_STREAMS, "rww", strict=True):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes once more as it exits, and a failure there would change the status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _run() -> None:
     # As an option of Typer's, this would make every command's --help import pydantic.
     if sys.argv[1:] == ["--version"]:
         print(f"gpusr {gpusr.__version__}")
-        sys.exit(0)
+        return
     from gpusr.cli.app import app
 
     try:
@@ -25,23 +46,33 @@ def _run() -> None:
         sys.stdout.flush()
 
 
-def main() -> None:
-    # A terminal's encoding may lack a character of a column's name.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+def _status() -> int | str | None:
     try:
-        return _run()
+        _run()
+        return 0
+    except SystemExit as stop:
+        return stop.code
     except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+        return INTERRUPTED
     except BrokenPipeError:
-        # Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(BROKEN_PIPE)
+        return BROKEN_PIPE
     except (InputError, BackendError) as error:
         problem = str(error)
     except OSError as error:
         problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except MemoryError:
-        problem = "out of memory: lower --population-size or --max-size"
-    print(f"error: {problem}", file=sys.stderr)
-    sys.exit(BAD_INPUT)
+        is_fit = sys.argv[1:2] == ["fit"]
+        problem = "out of memory" + ": lower --population-size or --max-size" * is_fit
+    notify(f"error: {problem}")
+    return BAD_INPUT
+
+
+def main() -> None:
+    _open_closed_streams()
+    # A terminal's encoding may lack a character of a column's name.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.showwarning = lambda message, *_, **__: notify(f"warning: {message}")
+    with redirect_stderr(stderr()), interruption.watching():
+        status = _status()
+    _drop_unwritable_output()
+    sys.exit(BY_SIGNAL + interruption.number if interruption.number else status)

@@ -3,6 +3,7 @@
 import typer
 
 from gpusr.cli.batches import report, run, schema
+from gpusr.cli.command import Command
 from gpusr.cli.doctor import doctor
 from gpusr.cli.export import export
 from gpusr.cli.fit import fit
@@ -16,8 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(fit)
+app.command(cls=Command)(fit)
 # A formula may start with a minus.
-app.command(context_settings={"ignore_unknown_options": True})(score)
+app.command(cls=Command, context_settings={"ignore_unknown_options": True})(score)
 for command in (predict, export, run, report, schema, doctor):
-    app.command()(command)
+    app.command(cls=Command)(command)

@@ -56,7 +56,7 @@ def run(
         raise InputError("--scheduler is empty: give an address such as tcp://host:8786")
     if output and output.is_file():
         raise InputError(f"--output {output} is a file, and must be a folder")
-    plan = read_plan(config)
+    plan = read_plan(config, output)
     if dry_run:
         return _list_runs(plan, output)
     if output is None:

@@ -1,20 +1,18 @@
 """`gpusr export`."""
 
-from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from gpusr.cli import table_options as flag
+from gpusr.cli.command import RESULTS
 from gpusr.files import write_atomically
 from gpusr.model.exports import Format
 
 
 def export(
     model: flag.ModelPath,
-    to: Annotated[Format, typer.Option(case_sensitive=False, help="python is numpy too.")],
+    to: Annotated[Format, flag.option(RESULTS, "python is numpy too.", case_sensitive=False)],
     size: flag.Size = None,
-    output: Annotated[Path | None, typer.Option(help="Write this file, not stdout.")] = None,
+    output: flag.InPlaceOfStdout = None,
 ) -> None:
     """Print a saved model for another tool."""
     from gpusr.model.model import load

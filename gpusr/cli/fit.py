@@ -2,24 +2,32 @@
 
 import json
 import math
-import sys
+import shutil
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gpusr.cli import table_options as flag
+from gpusr.cli.command import RESULTS
 from gpusr.cli.search_options import read_options, with_search_options
+from gpusr.cli.signals import interruption
 from gpusr.cli.statuses import INTERRUPTED
 from gpusr.errors import InputError
+from gpusr.options import EFFORT
 
 if TYPE_CHECKING:
     from gpusr.fitting import Outcome
     from gpusr.model.model import Model
     from gpusr.tables.reading import Reading
     from gpusr.tables.table import Table
+
+# A checkpoint can be written only between generations, so an interruption waits this long for one.
+_GENERATION_SECONDS = 1
 
 Tests = Sequence[tuple[float, float]]
 """For each member of the front, its held-out RMS error and R²."""
@@ -36,14 +44,28 @@ def summary_of(model: "Model") -> dict[str, Any]:
     return {"formula": model.formula, **errors, **sizes, "definitions": list(model.definitions)}
 
 
-def _as_text(outcome: "Outcome", target: str, tests: Tests) -> str:
-    from gpusr.model.front import as_text, r2_text
+def _front_text(outcome: "Outcome", tests: Tests, show_all: bool) -> str:
+    from gpusr.model.front import as_text, knees
+
+    front, chosen = outcome.front, outcome.model
+    whole = as_text(front, chosen, tests)
+    kept = knees(front, chosen)
+    kept_tests = [tests[index] for index in kept] if tests else []
+    width = shutil.get_terminal_size().columns
+    brief = as_text([front[index] for index in kept], chosen, kept_tests, width)
+    if show_all or brief == whole:
+        return whole
+    return f"{brief}\nShortened. --all shows all {len(front)} models, each in full."
+
+
+def _as_text(outcome: "Outcome", target: str, tests: Tests, show_all: bool) -> str:
+    from gpusr.model.front import r2_text
 
     chosen = outcome.model
     summary = f"R² = {r2_text(chosen.r2)} on the training rows"
     if tests:
         summary += f" and {r2_text(tests[outcome.front.index(chosen)][1])} on the test rows"
-    lines = [as_text(outcome.front, chosen, tests), "", f"{target} = {chosen}"]
+    lines = [_front_text(outcome, tests, show_all), "", f"{target} = {chosen}"]
     return "\n".join([*lines, f"{summary}, size {chosen.size}"])
 
 
@@ -72,8 +94,27 @@ def _split(table: "Table", share: float, seed: int | None) -> dict[str, "Table"]
         return {"training": table}
     # Without a seed the split is still fixed, so that a checkpoint finds its rows again.
     held_out = Split(table, share, "--test-fraction").is_held_out(max(seed or 0, 0))
-    flag.tell([f"Holding out {held_out.sum():,} of {len(held_out):,} rows for the test"])
     return {"training": table[~held_out], "test": table[held_out]}
+
+
+def _is_table_of(checkpoint: Path, share: float, seed: int | None, table: "Table") -> bool:
+    from gpusr.evaluation.dataset import Dataset
+    from gpusr.search.checkpoint import Checkpoint
+
+    stored, rows = Checkpoint(checkpoint).read(), _split(table, share, seed)["training"]
+    return bool(
+        stored and stored.identity["data"] == Dataset.read(rows.X, rows.y, rows.weights).digest
+    )
+
+
+def _save(outcome: "Outcome", table: "Table", path: Path) -> None:
+    from gpusr.model.storage import write_record
+
+    chosen, *front = (
+        replace(model._record, unnamed_width=table.unnamed_width)
+        for model in (outcome.model, *outcome.front)
+    )
+    write_record(chosen, path, front)
 
 
 @with_search_options
@@ -85,27 +126,36 @@ def fit(
     exclude: flag.Exclude = None,
     weights: flag.Weights = None,
     output: Annotated[
-        Path | None, typer.Option(help="Save the model and its front here, as JSON.")
+        Path | None, flag.option(RESULTS, "Save the model and its front here, as JSON.")
     ] = None,
-    size: flag.Size = None,
-    test_fraction: Annotated[
-        float, typer.Option(help="Hold out this share of the rows, and show the errors on them.")
-    ] = 0,
     plot: Annotated[
-        Path | None, typer.Option(help="Draw the front and the fit in this PNG, SVG or PDF file.")
+        Path | None,
+        flag.option(RESULTS, "Draw the front and the fit in this PNG, SVG or PDF file."),
     ] = None,
-    checkpoint: Annotated[
-        Path | None, typer.Option(help="Keep the search in this file, and resume from it.")
-    ] = None,
+    test_fraction: Annotated[
+        float, flag.option(RESULTS, "Hold out this share of the rows, and show the errors on them.")
+    ] = 0,
+    size: flag.Size = None,
+    show_all: Annotated[
+        bool, flag.option(RESULTS, "Print all of the front, with each formula in full.", "--all")
+    ] = False,
     as_json: flag.AsJson = False,
+    checkpoint: Annotated[
+        Path | None, flag.option(EFFORT, "Keep the search in this file, and resume from it.")
+    ] = None,
     *,
     reading: "Reading",
     **flags: Any,
 ) -> None:
-    """Find a formula for one column of a table, in terms of the others."""
+    """Find a formula for one column of a table, in terms of the others.
+
+    \b
+    Example:
+      gpusr fit data.csv --target y --max-time 30 --output model.json
+    """
     from gpusr import fitting, plotting
     from gpusr.evaluation.dataset import Dataset
-    from gpusr.model.storage import write_record
+    from gpusr.expression.parsing import names_in
     from gpusr.tables.table import Selection, read_table
 
     options = read_options(flags)
@@ -115,31 +165,45 @@ def fit(
     flag.check_outputs({"the table": table}, outputs)
     if plot:
         plotting.check_plot(plot)
-    selection = Selection(target, features or (), exclude or (), weights)
+    seed = options.random_state
+    selection = Selection(
+        flag.one_target(target),
+        features or (),
+        exclude or (),
+        weights,
+        mentioned={*names_in(options.guesses or ()), *(options.feature_ranges or ())},
+        has_stored_work=partial(_is_table_of, checkpoint, test_fraction, seed)
+        if checkpoint
+        else None,
+    )
     data = read_table(table, selection, reading)
     flag.tell(data.notices)
-    parts = _split(data, test_fraction, options.random_state)
+    parts = _split(data, test_fraction, seed)
+    if "test" in parts:
+        flag.tell([f"Holding out {len(parts['test'].y):,} of {len(data.y):,} rows for the test"])
 
-    training, control = parts["training"], fitting.Control(checkpoint=checkpoint)
+    interruption.delay_by(_GENERATION_SECONDS if checkpoint else 0)
+    control = fitting.Control(checkpoint=checkpoint, is_interrupted=interruption.is_requested)
+    training = parts["training"]
     outcome = fitting.fit(training.X, training.y, training.weights, options, control)
+    interruption.let_results_be_saved()
     if size:
         outcome = replace(outcome, model=outcome.front.up_to(size))
     needed = {label: part for label, part in parts.items() if plot or label == "test"}
     rows = {label: Dataset.read(part.X, part.y, part.weights) for label, part in needed.items()}
-    test = rows.get("test")
+    test, name = rows.get("test"), data.y.name
     tests = [test.errors_of(model.predict(test.X)) for model in outcome.front] if test else []
-    try:
-        print((_as_json if as_json else _as_text)(outcome, data.y.name, tests), flush=True)
-    finally:
+    # Each is tried, from the last to the first, whatever becomes of the others.
+    with ExitStack() as steps:
+        if plot:
+            shown = {label: part.weighted_rows() for label, part in rows.items()}
+            steps.callback(plotting.draw, plot, outcome.front, outcome.model, name, shown)
         if output:
-            chosen, *front = (
-                replace(model._record, unnamed_width=data.unnamed_width)
-                for model in (outcome.model, *outcome.front)
-            )
-            write_record(chosen, output, front)
-    if plot:
-        shown = {label: part.weighted_rows() for label, part in rows.items()}
-        plotting.draw(plot, outcome.front, outcome.model, data.y.name, shown)
+            steps.callback(_save, outcome, data, output)
+        text = (
+            _as_json(outcome, name, tests) if as_json else _as_text(outcome, name, tests, show_all)
+        )
+        print(text, flush=True)
     if outcome.interrupted:
-        print("Interrupted: this is the best model so far.", file=sys.stderr)
+        flag.tell(["Interrupted: this is the best model so far."])
         raise typer.Exit(INTERRUPTED)

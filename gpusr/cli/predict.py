@@ -3,10 +3,7 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from gpusr.cli import table_options as flag
 from gpusr.errors import InputError
@@ -21,21 +18,22 @@ def predict(
     model: flag.ModelPath,
     table: flag.TablePath,
     size: flag.Size = None,
-    output: Annotated[Path | None, typer.Option(help="Write this file, not stdout.")] = None,
+    output: flag.InPlaceOfStdout = None,
     *,
     reading: "Reading",
 ) -> None:
     """Print a saved model's prediction for each row of a table, as one column of CSV."""
     from gpusr.model.model import load
+    from gpusr.tables.formats import PARQUET, WORKBOOKS
     from gpusr.tables.predicting import Predictor
-    from gpusr.tables.source import PARQUET, WORKBOOKS, opened
+    from gpusr.tables.source import opened
 
     flag.check_outputs({"the table": table, "the model": model}, {"--output": output})
     if output and output.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz"):
         raise InputError(f"--output {output} would hold plain CSV: end its name in .csv")
     record = load(model, size=size)._record
     with (
-        opened(table, replace(reading, keeps_empty_cells=True)) as source,
+        opened(table, replace(reading, keeps_empty_cells=True, is_streamed=True)) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
         predictor, heading = Predictor(record, source), "prediction\n"

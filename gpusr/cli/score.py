@@ -1,6 +1,7 @@
 """`gpusr score`."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,18 +9,25 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpusr.cli import table_options as flag
+from gpusr.cli.command import RESULTS
 from gpusr.cli.fit import finite, summary_of
 from gpusr.cli.search_options import split_operators
 from gpusr.errors import InputError
+from gpusr.options import FORMULAS
 
 if TYPE_CHECKING:
     from gpusr.expression.program import Program
     from gpusr.model.model import Model
+    from gpusr.model.storage import Record
     from gpusr.scoring import Verdict
     from gpusr.tables.reading import Reading
     from gpusr.tables.source import Source
 
 _Scored = list[tuple["Model", "Verdict"]]
+
+
+def _is_model(text: str) -> bool:
+    return text.lower().endswith(".json")
 
 
 def _program(
@@ -33,7 +41,7 @@ def _program(
 
     if text.startswith("--"):
         raise InputError(f"there is no option {text}: see gpusr score --help")
-    if not text.lower().endswith(".json"):
+    if not _is_model(text):
         try:
             return parse(text, source.names, operators=operators)
         except InputError as error:
@@ -41,6 +49,32 @@ def _program(
             raise InputError(f"{error}{hint}") from None
     record = load(text, size=size)._record
     return renumbered(record.program, columns_for(record, source))
+
+
+def _in_place_of(stored: "Record", new: "Record", source: "Source", path: Path) -> "Record":
+    """The new model over the stored one's variables, which the file's front shares."""
+    from gpusr.expression.program import renumbered
+    from gpusr.tables.predicting import columns_for
+
+    places = {name: place for place, name in enumerate(stored.variables)}
+    with suppress(InputError):
+        places |= {source.names[column]: v for v, column in columns_for(stored, source).items()}
+    used = {column: new.variables[column] for column in new.used_columns}
+    is_same_target = stored.target in (None, new.target) or not source.has_header
+    if not (is_same_target and places.keys() >= set(used.values())):
+        raise InputError(
+            f"--output {path} holds a front for another target or other columns, which would be "
+            "lost: name another file"
+        )
+    return replace(
+        new,
+        program=renumbered(new.program, {column: places[name] for column, name in used.items()}),
+        ranges=tuple((stored.variables[places[name]], low, high) for name, low, high in new.ranges),
+        variables=stored.variables,
+        named=stored.named,
+        target=stored.target,
+        unnamed_width=stored.unnamed_width,
+    )
 
 
 def _as_text(scored: _Scored, refit: bool) -> str:
@@ -77,13 +111,13 @@ def score(
         list[str], typer.Argument(help="Formulas in Python's syntax, or saved models (.json).")
     ],
     target: flag.Target,
-    refit: Annotated[bool, typer.Option("--refit", help="Fit every constant first.")] = False,
+    refit: Annotated[bool, flag.option(FORMULAS, "Fit every constant first.", "--refit")] = False,
     operators: Annotated[
-        list[str] | None, typer.Option(help="Your own operators, as gauss(u) = exp(-u**2).")
+        list[str] | None, flag.option(FORMULAS, "Your own operators, as gauss(u) = exp(-u**2).")
     ] = None,
     size: flag.Size = None,
     weights: flag.Weights = None,
-    output: Annotated[Path | None, typer.Option(help="Save the most accurate one here.")] = None,
+    output: Annotated[Path | None, flag.option(RESULTS, "Save the most accurate one here.")] = None,
     as_json: flag.AsJson = False,
     *,
     reading: "Reading",
@@ -93,7 +127,7 @@ def score(
     from gpusr.expression.definitions import checked_operators
     from gpusr.expression.program import renumbered
     from gpusr.model.model import described
-    from gpusr.model.storage import write_record
+    from gpusr.model.storage import read_records, write_record
     from gpusr.scoring import Judge
     from gpusr.tables.source import opened
     from gpusr.tables.table import Selection, table_of
@@ -104,7 +138,7 @@ def score(
         programs = [_program(text, source, defined, size) for text in formulas]
         used = sorted({int(n.operand) for p in programs for n in p if n.name == "variable"})
         features = [source.names[column] for column in used]
-        data = table_of(source, Selection(target, features, weights=weights))
+        data = table_of(source, Selection(flag.one_target(target), features, weights=weights))
     flag.tell(data.notices)
     rows = Dataset.read(data.X, data.y, data.weights)
     judge, places = Judge(rows), {column: place for place, column in enumerate(used)}
@@ -117,4 +151,12 @@ def score(
         best = min(models, key=lambda model: model._record.rmse)._record
         if finite(best.rmse + best.r2) is None:
             raise InputError("no formula has a finite error, so none is saved")
-        write_record(replace(best, unnamed_width=data.unnamed_width), output)
+        best = replace(best, unnamed_width=data.unnamed_width)
+        is_input = any(
+            _is_model(text) and output.exists() and output.samefile(text) for text in formulas
+        )
+        stored, front = read_records(output) if is_input and output.is_file() else (best, [best])
+        if front == [stored]:
+            return write_record(best, output)
+        write_record(_in_place_of(stored, best, source, output), output, front)
+        flag.tell([f"Kept the front in {output} as it was, with the errors of its own fit"])

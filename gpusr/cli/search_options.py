@@ -35,7 +35,9 @@ def _parameter(option: Field[Any]) -> inspect.Parameter:
     kind = _plain_type(option.type)
     if option.name in _REPEATED:
         kind, help_text = list[str], f"{help_text} {_REPEATED[option.name]}"
-    flag = typer.Option(*_ALIASES.get(option.name, []), help=help_text)
+    flag = typer.Option(
+        *_ALIASES.get(option.name, []), help=help_text, rich_help_panel=option.metadata["group"]
+    )
     return inspect.Parameter(
         option.name,
         inspect.Parameter.KEYWORD_ONLY,

@@ -9,36 +9,56 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from gpusr.errors import InputError
-from gpusr.files import check_writable
+from gpusr.cli.command import COLUMNS, READING, RESULTS
+from gpusr.errors import ONE_TARGET, InputError
+from gpusr.files import check_writable, is_stream
 
-_COLUMNS = "Names or positions, with commas between them or a flag for each."
+_SEVERAL = "Names or positions, with commas between them or a flag for each."
+
+
+def option(group: str, help_text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=help_text, rich_help_panel=group, **settings)
+
 
 TablePath = Annotated[
-    Path, typer.Argument(help="CSV, TSV, aligned text, xlsx or Parquet. - reads text from stdin.")
+    Path,
+    typer.Argument(help="CSV, TSV, aligned text, xlsx, Parquet, JSON Lines or .npy. - is stdin."),
 ]
 ModelPath = Annotated[Path, typer.Argument(help="A saved model.")]
 Size = Annotated[
-    int | None, typer.Option(min=1, help="Take the front's most accurate model up to this size.")
+    int | None, option(RESULTS, "Take the front's most accurate model up to this size.", min=1)
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+AsJson = Annotated[bool, option(RESULTS, "Print one JSON object.", "--json")]
+InPlaceOfStdout = Annotated[Path | None, option(RESULTS, "Write this file, not stdout.")]
+# A list, so that `one_target` can refuse a second.
 Target = Annotated[
-    str, typer.Option(help="The column to explain: its name, or its position (1 first, -1 last).")
+    list[str],
+    option(
+        COLUMNS,
+        "The column to explain: its name, or its position (1 first, -1 last).",
+        metavar="COLUMN",
+    ),
 ]
-Features = Annotated[list[str] | None, typer.Option(help=f"Use only these columns. {_COLUMNS}")]
-Exclude = Annotated[list[str] | None, typer.Option(help=f"Leave these columns out. {_COLUMNS}")]
-Weights = Annotated[str | None, typer.Option(help="The column that holds each row's weight.")]
+Features = Annotated[list[str] | None, option(COLUMNS, f"Use only these columns. {_SEVERAL}")]
+Exclude = Annotated[list[str] | None, option(COLUMNS, f"Leave these columns out. {_SEVERAL}")]
+Weights = Annotated[str | None, option(COLUMNS, "The column that holds each row's weight.")]
 _READING = {
-    "decimal": Annotated[Literal[".", ","] | None, typer.Option(help="The table's decimal mark.")],
+    "decimal": Annotated[Literal[".", ","] | None, option(READING, "The table's decimal mark.")],
     "delimiter": Annotated[
-        str | None, typer.Option(help="The character between its columns, or tab or space.")
+        str | None, option(READING, "The character between its columns, or tab or space.")
     ],
-    "encoding": Annotated[str | None, typer.Option(help="The table's encoding, such as cp1251.")],
+    "encoding": Annotated[str | None, option(READING, "The table's encoding, such as cp1251.")],
     "header_row": Annotated[
-        int | None, typer.Option(min=0, help="The row of names, from 1, or 0 if there is none.")
+        int | None, option(READING, "The row of names, from 1, or 0 if there is none.", min=0)
     ],
-    "sheet": Annotated[str | None, typer.Option(help="A workbook's sheet, by name or position.")],
+    "sheet": Annotated[str | None, option(READING, "A workbook's sheet, by name or position.")],
 }
+
+
+def one_target(given: list[str]) -> str:
+    if len(targets := list(dict.fromkeys(given))) > 1:
+        raise InputError(f"--target is given as {' and '.join(map(repr, targets))}. {ONE_TARGET}")
+    return targets[0]
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -74,6 +94,8 @@ def check_outputs(inputs: dict[str, Path], outputs: dict[str, Path | None]) -> N
         check_writable(path)
         for name, other in taken.items():
             both_exist = path.exists() and other.exists()
+            if is_stream(path) and not path.is_file():
+                continue
             if path.samefile(other) if both_exist else path.resolve() == other.resolve():
                 raise InputError(f"{flag} {path} would overwrite {name}")
         taken[f"the {flag}"] = path

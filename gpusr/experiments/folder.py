@@ -5,13 +5,14 @@ import hashlib
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gpusr.errors import InputError
 from gpusr.experiments.records import (
+    AnalysisRecord,
     DamagedError,
     History,
     Manifest,
@@ -78,6 +79,16 @@ def stored_runs(folder: Path) -> dict[str, Stored]:
         if record.result or key not in found:
             found[key] = Stored(path.parent, record)
     return found
+
+
+def table_digests(folder: Path | None) -> set[str]:
+    """Of the tables that its results are for."""
+    if folder is None:
+        return set()
+    problems = [entry.record.run.problem for entry in stored_runs(folder).values()]
+    with suppress(DamagedError):
+        problems += AnalysisRecord.read(folder / ANALYSIS).definition["problems"]
+    return {problem["data"] for problem in problems if "data" in problem}
 
 
 def store(folder: Path, finished: Finished) -> Stored:

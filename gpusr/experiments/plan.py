@@ -5,9 +5,10 @@ import json
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from gpusr.errors import InputError
 from gpusr.evaluation.feature_scaling import check_shift_allowed
 from gpusr.evaluation.intervals import widened
 from gpusr.evaluation.recipe import scorer_for
+from gpusr.experiments.folder import table_digests
 from gpusr.experiments.problems import Formula, Problem, Table
 from gpusr.experiments.records import Manifest, Settings
 from gpusr.experiments.schema import MAX_RUNS, BuiltinProblem, FormulaProblem, Study, TableProblem
@@ -24,7 +26,7 @@ from gpusr.experiments.suites import builtin_problems
 from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import Place, YamlFile
 from gpusr.expression.definitions import checked_operators
-from gpusr.expression.parsing import parse
+from gpusr.expression.parsing import names_in, parse
 from gpusr.options import Options, operators_of, size_limit
 from gpusr.rules import Rules
 
@@ -57,11 +59,21 @@ def _refuse_repeats(file: YamlFile, place: Place, values: list[object]) -> None:
             raise file.error(place, f"{value} is listed {uses} times")
 
 
-def _problems_of(entry: object, folder: Path) -> list[Problem]:
+def _mentioned(study: Study) -> set[str]:
+    """The names in its guesses and ranges."""
+    search, grid = study.search.model_dump(), study.grid.model_dump()
+    guesses, ranges = (
+        [item for value in (search[key], *(grid[key] or ())) for item in value or ()]
+        for key in ("guesses", "feature_ranges")
+    )
+    return {*names_in(guesses), *ranges}
+
+
+def _problems_of(entry: object, read_table: Callable[[TableProblem], Table]) -> list[Problem]:
     if isinstance(entry, FormulaProblem):
         return [Formula(entry)]
     if isinstance(entry, TableProblem):
-        table = Table(entry, folder)
+        table = read_table(entry)
         for notice in table.notices:
             warnings.warn(f"{entry.table}: {notice}", stacklevel=1)
         return [table]
@@ -69,17 +81,22 @@ def _problems_of(entry: object, folder: Path) -> list[Problem]:
     return [*builtin_problems(given)]
 
 
-def read_plan(path: Path) -> Plan:
+def read_plan(path: Path, output: Path | None = None) -> Plan:
+    """`output` is the folder for its results, which may hold some already."""
     file = YamlFile(path)
     study = validated_file(file, Study)
     seeds = study.seeds if isinstance(study.seeds, list) else list(range(study.seeds))
     _refuse_repeats(file, ["seeds"], seeds)
     problems: dict[str, Problem] = {}
+    digests = cache(partial(table_digests, output))
+    read_table = partial(
+        Table, folder=path.parent, mentioned=_mentioned(study), stored_digests=digests
+    )
     for index, entry in enumerate(study.problems):
         with blamed_on(file, "problems", index):
             if study.analysis and isinstance(entry, TableProblem) and entry.weights:
                 raise InputError("an analysis takes no weights")
-            for problem in _problems_of(entry, path.parent):
+            for problem in _problems_of(entry, read_table):
                 if problems.setdefault(problem.name, problem) is not problem:
                     raise InputError(f"two problems are called {problem.name!r}: give one a 'name'")
                 if isinstance(entry, FormulaProblem):

@@ -6,7 +6,7 @@ The rows depend on the problem and the seed alone, so every setting sees the sam
 import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -148,10 +148,30 @@ def _as_key(setting: str) -> str:
     return f"the key {setting}"
 
 
+def _digest(table: Any) -> str:
+    weights = [] if table.weights is None else [table.weights]
+    cells = np.column_stack([table.X, table.y, *weights])
+    return hashlib.sha256(cells.astype("<f8").tobytes()).hexdigest()
+
+
 class Table(Problem):
-    def __init__(self, given: TableProblem, folder: Path) -> None:
+    def __init__(
+        self,
+        given: TableProblem,
+        folder: Path,
+        mentioned: Collection[str] = (),
+        stored_digests: Callable[[], Collection[str]] = set,
+    ) -> None:
+        """The study's settings use the `mentioned` names. Stored results keep their columns."""
         path = folder / Path(given.table).expanduser()
-        selection = Selection(given.target, given.features, given.exclude, given.weights)
+        selection = Selection(
+            given.target,
+            given.features,
+            given.exclude,
+            given.weights,
+            mentioned,
+            lambda table: _digest(table) in stored_digests(),
+        )
         settings = given.model_dump(
             include={"decimal", "delimiter", "encoding", "header_row", "sheet"}
         )
@@ -162,13 +182,11 @@ class Table(Problem):
         self.variables, self.notices = tuple(table.X.columns), table.notices
         self._X, self._y, self._row_weights = table.X.to_numpy(), table.y.to_numpy(), table.weights
         self._split = Split(table, given.test_fraction, "test_fraction")
-        weights = [] if table.weights is None else [table.weights]
-        cells = np.column_stack([self._X, self._y, *weights])
         self.definition = {
             "name": given.name or path.stem,
             "target": table.y.name,
             "features": list(self.variables),
-            "data": hashlib.sha256(cells.astype("<f8").tobytes()).hexdigest(),
+            "data": _digest(table),
             "test_fraction": float(given.test_fraction),
             "noise": float(given.noise),
         }

@@ -2,10 +2,18 @@
 
 import html
 import math
+import re
+from bisect import insort
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from gpusr.model.model import Model, best_within
+
+_MOST_SHOWN, _LEAST_ROOM = 10, 16
+_LEAST_ERROR = 1e-16
+_LAST_OPERAND = re.compile(r"(?:[\d.]+e[-+])?[\w.]*$")
 
 
 def r2_text(r2: float, least_digits: int = 6) -> str:
@@ -14,10 +22,30 @@ def r2_text(r2: float, least_digits: int = 6) -> str:
     return f"{r2:z.{min(max(least_digits, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """The last column runs on, however long it is."""
+def aligned(rows: Sequence[Sequence[str]], width: float = math.inf) -> str:
+    """The last column runs on, and is cut to keep a line within the width."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
-    return "\n".join("  ".join([*map(str.ljust, row, widths), row[-1]]) for row in rows)
+    room = max(width - sum(widths) - 2 * len(widths), _LEAST_ROOM)
+
+    def cut(text: str) -> str:
+        # At an operator, so that no part of a number or a name passes for the whole.
+        start = text if len(text) <= room else _LAST_OPERAND.sub("", text[: int(room) - 3])
+        return start + "..." * (start != text)
+
+    return "\n".join("  ".join([*map(str.ljust, row, widths), cut(row[-1])]) for row in rows)
+
+
+def knees(models: Sequence[Model], chosen: Model) -> list[int]:
+    """The positions of the members that matter: the ends, the chosen, and the sharpest bends."""
+    floor = _LEAST_ERROR * models[0]._record.rmse or math.ulp(0)
+    sizes = np.array([model.complexity for model in models])
+    errors = np.log([max(model._record.rmse, floor) for model in models])
+    kept = sorted({0, models.index(chosen), len(models) - 1})
+    while len(kept) < min(len(models), _MOST_SHOWN):
+        below_chords = np.interp(sizes, sizes[kept], errors[kept]) - errors
+        below_chords[kept] = -np.inf
+        insort(kept, int(below_chords.argmax()))
+    return kept
 
 
 def definitions_of(models: Sequence[Model]) -> list[str]:
@@ -42,10 +70,13 @@ def _cells(
 
 
 def as_text(
-    models: Sequence[Model], chosen: Model | None, tests: Sequence[tuple[float, float]] = ()
+    models: Sequence[Model],
+    chosen: Model | None,
+    tests: Sequence[tuple[float, float]] = (),
+    width: float = math.inf,
 ) -> str:
     """`tests` has the held-out RMS error and R² of each."""
-    return "\n".join([aligned(_cells(models, chosen, tests)), *definitions_of(models)])
+    return "\n".join([aligned(_cells(models, chosen, tests), width), *definitions_of(models)])
 
 
 def as_html(models: Sequence[Model], chosen: Model | None) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import warnings
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -10,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from gpusr.errors import InputError, too_new
-from gpusr.files import check_writable, replacing
+from gpusr.files import check_writable, is_stream, replacing
 from gpusr.search.run import Search
 from gpusr.search.snapshot import Snapshot
 
@@ -58,7 +59,9 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         check_writable(self.path)
-        self._due = 0.0
+        if is_stream(self.path):
+            raise InputError(f"a checkpoint is read back, so {self.path} must be a plain file")
+        self._due, self._has_failed = 0.0, False
 
     def read(self) -> Snapshot | None:
         try:
@@ -73,8 +76,16 @@ class Checkpoint:
             ) from None
 
     def write(self, snapshot: Snapshot) -> None:
-        with replacing(self.path) as file:
-            _write(snapshot, file)
+        """A failure, such as a full disk, must not cost the fit that the checkpoint protects."""
+        had_failed, self._has_failed = self._has_failed, False
+        try:
+            with replacing(self.path) as file:
+                _write(snapshot, file)
+        except OSError as error:
+            self._has_failed = True
+            if not had_failed:
+                problem = f"cannot write the checkpoint {self.path} ({error.strerror})"
+                warnings.warn(f"{problem}. The fit goes on", stacklevel=1)
 
     def write_if_due(self, search: Search) -> None:
         if (started := time.monotonic()) >= self._due:

@@ -1,6 +1,5 @@
 """The generation loop, for either strategy."""
 
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +14,12 @@ from gpusr.expression.printing import to_text
 from gpusr.expression.program import Program
 from gpusr.grammar import checked_seed
 from gpusr.model.storage import Record
-from gpusr.options import Options
+from gpusr.options import Options, is_plain
 from gpusr.search.budget import Budget
 from gpusr.search.exploration import Exploration
 from gpusr.search.plain import PlainSearch
 from gpusr.search.snapshot import SEARCH_VERSION, Snapshot, State, identity_of
+from gpusr.streams import notify
 
 MAX_COLUMNS = 100_000
 
@@ -89,9 +89,7 @@ class Search:
                 "choose fewer columns"
             )
         self._data, self._options = data, options
-        # Keijzer's recipe is a way to score whole programs, and fits no constants.
-        is_plain = options.strategy == "gp" or options.recipe == "keijzer"
-        kind = PlainSearch if is_plain else Exploration
+        kind = PlainSearch if is_plain(options) else Exploration
         waiting_since = time.monotonic()
         self.backend = choose_backend(options.backend, options.n_jobs)
         kernels = kind.kernels(data, options, self.backend)
@@ -122,8 +120,7 @@ class Search:
 
     def _announce_compiling(self) -> None:
         if self._options.verbose:
-            notice = "Compiling the GPU's kernels, which later fits reuse. The clock starts after."
-            print(notice, file=sys.stderr, flush=True)
+            notify("Compiling the GPU's kernels, which later fits reuse. The clock starts after.")
 
     def _take_up(self, earlier: Snapshot | None) -> bool:
         """Whether it could restore the state, rather than start from the formulas."""
