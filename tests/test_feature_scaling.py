@@ -174,7 +174,7 @@ def test_p18_a_large_offset_does_not_hide_the_signal(backend):
     assert str(fit(columns(STEPS), 1e9 + np.sin(STEPS), backend).model_) == "sin(x0) + 1000000000.0"
     y = np.sin(UNIX_TIME - 1.7e9)
     assert str(fit(columns(UNIX_TIME), y, backend).model_) == "sin(x0 - 1700000000.0)"
-    assert str(fit(columns(-UNIX_TIME), y, backend).model_) == "-1.0*sin(x0 + 1700000000.0)"
+    assert str(fit(columns(-UNIX_TIME), y, backend).model_) == "-sin(x0 + 1700000000.0)"
 
 
 def test_p18_a_phase_is_found_in_unix_time():

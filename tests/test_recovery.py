@@ -205,3 +205,11 @@ def test_ten_rows_of_a_rough_trend_give_a_line():
     x = np.arange(10.0)
     model = fit(x[:, None], 20 + 0.73 * x + 1.3 * NOISE[:10], generations=100).model_
     assert model.size == 5 and model.r2 < 0.9
+
+
+@pytest.mark.parametrize(("rows", "width"), [(200, 15), (200, 16), (200, 120), (30, 14)])
+def test_free_powers_are_found_among_any_number_of_columns(rows, width):
+    X = np.random.default_rng(width).uniform(1, 5, (rows, width))
+    y = X[:, 0] ** 1.37 * X[:, 5] ** -0.61 * X[:, -1] ** 2.2 * X[:, 3] ** 0.3
+    model = fit(X, y, generations=6).model_
+    assert model.size == 15 and 1 - model.r2 < 1e-15

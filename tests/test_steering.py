@@ -237,3 +237,13 @@ def test_the_front_is_at_least_as_good_as_a_guess(backend, strategy, scaling):
 def test_a_guess_with_a_pole_gets_a_warning():
     with pytest.warns(match="interval_arithmetic"):
         fit(X, STEPS, generations=1, guesses=["1/(x0 - 2.03)"])
+
+
+@pytest.mark.parametrize("strategy", ["auto", "gp"])
+@pytest.mark.parametrize("largest", [5, 5000])
+def test_a_guess_is_kept_under_keijzers_recipe(strategy, largest):
+    x = np.linspace(0.1, largest, 60)
+    options = {"recipe": "keijzer", "strategy": strategy, "generations": 1}
+    y = 2 * x**2 + 5 * np.sin(x)
+    model = fit(x[:, None], y, guesses=["2*x0**2 + 5*sin(x0)"], **options).model_
+    np.testing.assert_allclose(model.predict(x[:, None]), y, rtol=1e-12)

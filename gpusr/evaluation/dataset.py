@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.arrays import to_host
+from gpusr.arrays import EXACT_INTEGERS, rounding_warning, to_host
 from gpusr.errors import CellTypeError, InputError, unknown_name
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
@@ -74,6 +75,20 @@ def _vector(values: Any, what: str, rows: int) -> Floats:
     if len(array) != rows:
         raise InputError(f"lengths differ: X has {rows} rows, but {what} has {len(array)}")
     return _finite_floats(array, what)
+
+
+def _warn_of_rounding(given: Any, floats: Floats, titles: Sequence[str]) -> None:
+    """Column by column, as a DataFrame's integers become floats once they are joined with any."""
+    if max(floats.max(), -floats.min()) < EXACT_INTEGERS:
+        return
+    is_frame = hasattr(given, "columns")
+    given = np.array(given, object) if isinstance(given, list | tuple) else given
+    cells = None if is_frame else to_host(given, "X").reshape(floats.shape)
+    for index, title in enumerate(titles):
+        column = to_host(given[given.columns[index]], "X") if cells is None else cells[:, index]
+        is_whole = column.dtype.kind in "iu" or all(isinstance(cell, int) for cell in column)
+        if is_whole and (text := rounding_warning(column, title)):
+            warnings.warn(text, stacklevel=4)
 
 
 def bind_columns(variables: Sequence[str], names: Sequence[str] | None, columns: int) -> list[int]:
@@ -144,7 +159,10 @@ class Dataset:
             if weights.max() == 0:
                 raise InputError("every sample_weight is zero, so no row counts")
             weights = weights / weights.max()
-        return cls(features, target, weights, column_names(X))
+        data = cls(features, target, weights, column_names(X))
+        _warn_of_rounding(X, features, [f"column {name!r}" for name in data.variables])
+        _warn_of_rounding(y, target[:, None], ["y"])
+        return data
 
     @cached_property
     def variables(self) -> tuple[str, ...]:

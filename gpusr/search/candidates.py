@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from gpusr.evaluation.intervals import enclose
 from gpusr.evaluation.regression import WHOLE, Regression
 from gpusr.expression.algebra import Sum, normal_form
 from gpusr.expression.operators import MAX_SIZE
-from gpusr.expression.program import Program, round_constants
+from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.options import Options, size_limit
 from gpusr.rules import RuledSpeller
@@ -28,13 +27,6 @@ _ITERATIONS = 12
 # A fit ends once a step promises less than this, in nats.
 _NEGLIGIBLE_GAIN = 1e-3
 _FREE_COEFFICIENTS = {"none": 0, "linear": 1, "multiple": math.inf}
-# An exact fit's constant is a short decimal if it reads as one to more digits, at no loss.
-_SHORT_AND_TRUSTED_DIGITS = ((4, 7), (9, 13), (9, 11))
-_ROUNDING = 1 + 1e-9
-
-
-def _is_short(digits: int, value: float) -> bool:
-    return float(f"{value:.{digits}g}") == value
 
 
 @dataclass(frozen=True)
@@ -88,8 +80,8 @@ class Candidates:
         """The least error of any candidate up to that size."""
         return min(c.rmse for c in self.by_size.values() if c.size <= size)
 
-    def form_of(self, candidate: Candidate) -> Sum:
-        return normal_form(candidate.program, self._variables.finished_forms)
+    def form_of(self, program: Program) -> Sum:
+        return normal_form(program, self._variables.finished_forms)
 
     def spelled(self, form: Sum) -> Program | None:
         """None unless the user's operators can express it, within the size limit."""
@@ -105,37 +97,10 @@ class Candidates:
                 return program
         return None
 
-    def tidied(self, candidate: Candidate) -> Program:
-        """Spelled afresh, as a fit may have changed signs. If it is exact, with short decimals."""
-        program = candidate.program
-        with suppress(ArithmeticError):
-            respelled = self.spelled(self.form_of(candidate)) or program
-            if len(respelled) <= len(program) and self._keeps_error(respelled, candidate):
-                program = respelled
-        if candidate.rmse <= self.description.exact_rmse:
-            for digits, trusted in _SHORT_AND_TRUSTED_DIGITS:
-                is_short = partial(_is_short, digits)
-                pairs = zip(round_constants(program, trusted), program, strict=True)
-                rounded = tuple(
-                    short if is_short(short.operand) and simple_cost(node.operand) is None else node
-                    for short, node in pairs
-                )
-                if rounded == program:
-                    continue
-                for found, rmse in filter(None, self.fit([rounded], [math.inf], is_short)):
-                    if rmse <= max(candidate.rmse, self.description.rounding_rmse):
-                        program = found
-        return program
-
-    def _keeps_error(self, program: Program, candidate: Candidate) -> bool:
-        found = self.fit([program], [math.inf], lambda _: True)[0]
-        return bool(
-            found and found[1] <= max(_ROUNDING * candidate.rmse, self.description.rounding_rmse)
-        )
-
-    def add(self, program: Program, rmse: float) -> Candidate:
-        written = self._variables.in_columns(program)
-        size, nats = self._rules.complexity(written), self.description.nats(written, rmse)
+    def add(self, program: Program, rmse: float, judged_as: Program | None = None) -> Candidate:
+        """`judged_as` is another spelling of it, whose description counts."""
+        size = self._rules.complexity(self._variables.in_columns(program))
+        nats = self.description.nats(self._variables.in_columns(judged_as or program), rmse)
         candidate = Candidate(program, size, rmse, nats)
         holder = self.by_size.get(candidate.size)
         if holder is None or (candidate.nats, rmse) < (holder.nats, holder.rmse):

@@ -15,6 +15,7 @@ from gpusr.search.description import Description
 from gpusr.search.ingredients import uses
 from gpusr.search.neighbours import all_snapped, compacted
 from gpusr.search.polish import Polisher
+from gpusr.search.presentation import Presenter, tidied
 from gpusr.search.snapshot import State, restored_programs, stored_programs
 from gpusr.search.variables import Variables
 from gpusr.search.verification import Verifier
@@ -178,15 +179,21 @@ class Finish:
         verifier = Verifier(self._data, self._options) if self._is_sampled else self._verifier
         settled = self._started(self._data, verifier)
         records = {settled.best(): verifier.constant_model()}
+        presenter = Presenter(self._candidates)
         for candidate in sorted(self._candidates.front(), key=lambda each: each.nats):
-            program = self._candidates.tidied(candidate)
             if self._is_sampled and len(records) > 1 and out_of_time():
                 break
-            if self._is_sampled and (refitted := settled.fit([program], [math.inf])[0]):
-                program = refitted[0]
-            if record := verifier.measure(self._variables.in_columns(program)):
-                record = verifier.with_display_digits(record)
-                records[settled.add(program, record.rmse)] = record
+            spellings = presenter.spellings(candidate)
+            for program in spellings:
+                if self._is_sampled and (refitted := settled.fit([program], [math.inf])[0]):
+                    program = refitted[0]
+                # How a formula is written has no part in the choice.
+                judged_as = spellings[-1] if len(spellings) > 1 else program
+                program = tidied(program, verifier.rules)
+                if record := verifier.measure(self._variables.in_columns(program)):
+                    record = verifier.with_display_digits(record)
+                    records[settled.add(program, record.rmse, judged_as)] = record
+                    break
         front = settled.front()
         answer = front[settled.description.answer([each.nats for each in front])]
         return [records[each] for each in front], records[answer]

@@ -10,7 +10,7 @@ from gpusr.expression.algebra import Sum, Term, normal_form, times
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.expression.program import Program
-from gpusr.options import Options, size_limit
+from gpusr.options import Options, is_plain, size_limit
 from gpusr.rules import RuledSpeller, Rules
 from gpusr.search.variables import Variables
 
@@ -74,7 +74,7 @@ class Guesses:
             if form.terms and options.scaling != "none":
                 form = Sum(form.terms, form.constant * (not options.fit_intercept))
                 form = times(form, 1 / form.terms[0].coefficient)
-                if options.strategy == "auto" or options.scaling == "multiple":
+                if not is_plain(options) or options.scaling == "multiple":
                     form = Sum(tuple(Term(term.factors, 1.0) for term in form.terms), form.constant)
             yield self._speller.spell(form, 0, False)[0]
         if as_typed and variables.are_columns:

@@ -96,7 +96,12 @@ class PlainSearch:
         return [*scoring, *((name, None) for name in others)]
 
     def start_from(self, earlier: Sequence[str]) -> None:
-        self._evolution.plant([guess.seed for guess in self._guesses.read(earlier)])
+        guesses = self._guesses.read(earlier)
+        self._evolution.plant([guess.seed for guess in guesses])
+        # Keijzer's guard on the variance may reject them in the population.
+        for guess in guesses if self._options.recipe == "keijzer" else ():
+            if self._variables.is_defined(guess.formula) and (record := self._verified(guess.seed)):
+                self._archive.offer(record)
 
     def finds(self) -> list[Program]:
         return [record.program for record in self._archive.front()]

@@ -53,7 +53,7 @@ class Polisher:
     def _step(self, candidate: Candidate, must_stop: Callable[[], bool]) -> Candidate:
         """The best neighbour of the first kind that has a better one."""
         try:
-            form = self._candidates.form_of(candidate)
+            form = self._candidates.form_of(candidate.program)
         except ArithmeticError:
             return candidate
         error = max(candidate.rmse / self._candidates.description.deviation, _LEAST_ERROR)

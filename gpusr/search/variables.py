@@ -46,6 +46,10 @@ class Variables:
         )
         self._spans = weighted.spans()
         self._box = widened(self._spans, weighted.variables, options.feature_ranges)
+        if options.feature_ranges and not options.interval_arithmetic:
+            warnings.warn(
+                "feature_ranges has no effect while interval_arithmetic is off", stacklevel=7
+            )
         # A finished formula is in the user's units, but keeps the offset of a far feature whole.
         self._finished = [Unit(column) for column in range(len(self._spans))]
         self._finished += [

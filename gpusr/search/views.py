@@ -7,7 +7,7 @@ are weighted so that an error in the view stands, to first order, for an error i
 import math
 from collections.abc import Collection
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from gpusr.evaluation.scratch import Scratch
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
 from gpusr.expression.program import Node, Program, constant, scaled, top_level_parts
 from gpusr.expression.reference import Floats, evaluate
+from gpusr.search.selection import forward_selection
 
 # Columns this close to dependent get no coefficient of their own. The search is no more precise.
 _COLLINEAR = 1e-9
@@ -168,7 +169,10 @@ class SquareView(_PowerView):
 
 
 class ProductView(View):
-    """Each factor of a program gets its best power, and so does each variable, for free."""
+    """Each factor of a program gets its best power, and so do the variables, for free.
+
+    Where they are too many, those that explain the most do.
+    """
 
     model = "product_of_powers"
 
@@ -179,17 +183,23 @@ class ProductView(View):
     def _transformed(self, relative: Floats) -> tuple[Floats, Any]:
         return np.log(relative), np.square(relative)
 
+    @cached_property
     def _free_variables(self) -> list[int]:
-        columns = np.flatnonzero(self._sample.X.all(axis=0)).tolist()
+        columns = np.flatnonzero(self._sample.X.all(axis=0))
         room = min(MAX_BASIS - 1, len(self._target) // _ROWS_PER_FREE_POWER)
-        return columns if len(columns) <= room else []
+        if len(columns) > room:
+            # The view's own weights would leave a few large targets to decide.
+            rows = self._sample.y != 0
+            logarithms = np.log(np.abs(self._sample.X[rows][:, columns]))
+            columns = columns[forward_selection(logarithms, self._target[rows], room)]
+        return columns.tolist()
 
     def _free_columns(self) -> list[Floats]:
-        logarithms = np.log(np.abs(self._sample.X[:, self._free_variables()]))
+        logarithms = np.log(np.abs(self._sample.X[:, self._free_variables]))
         return [np.ones(len(self._target)), *logarithms.T]
 
     def _formulas(self, program: Program, terms: Terms) -> list[Program]:
-        factors: list[Program] = [(Node("variable", column),) for column in self._free_variables()]
+        factors: list[Program] = [(Node("variable", column),) for column in self._free_variables]
         factors += top_level_parts(program, ("mul", "div")) if program else []
         values = [evaluate(factor, self._sample.X) for factor in factors]
         columns = [np.ones(len(self._target)), *(np.log(np.abs(value)) for value in values)]
