@@ -110,12 +110,13 @@ def _against_observed(axes: Any, points: _Points) -> None:
     axes.set(xlabel="observed", ylabel="predicted", title="Predicted against observed")
 
 
-def _residuals(axes: Any, points: _Points, across: Floats) -> None:
+def _residuals(axes: Any, points: _Points, across: Floats, *scaled_by: Floats) -> None:
     """Relative ones where the target spans decades, or the small rows would show nothing."""
     residuals, label = points.observed - points.predicted, "observed − predicted"
     if _spans_decades(points.observed):
         residuals, label = residuals / points.observed, f"({label}) / observed"
     axes.scatter(across, residuals, **points.style)
+    _set_scale(axes.set_xscale, *scaled_by)
     axes.axhline(0, color="grey", linewidth=1)
     axes.set(ylabel=label, title="Residuals")
 
@@ -135,16 +136,15 @@ def draw(
         first, fit, residuals = figure.subplots(1, 3)
         _front(first, front, chosen, parts)
         if len(columns) == 1:
+            x = points.X[:, columns[0]]
             _curve(fit, points, chosen, columns[0])
-            _residuals(residuals, points, points.X[:, columns[0]])
-            _set_scale(residuals.set_xscale, points.X[:, columns[0]])
+            _residuals(residuals, points, x, x)
             fit.set_ylabel(target, parse_math=False)
             for axes in (fit, residuals):
                 axes.set_xlabel(chosen.variables[columns[0]], parse_math=False)
         else:
             _against_observed(fit, points)
-            _residuals(residuals, points, points.predicted)
-            _set_scale(residuals.set_xscale, points.observed, points.predicted)
+            _residuals(residuals, points, points.predicted, points.observed, points.predicted)
             residuals.set_xlabel("predicted")
         figure.suptitle(shorten(f"{target} = {chosen}", 140, placeholder=" ..."), parse_math=False)
         with replacing(path) as file:

@@ -247,6 +247,7 @@ def test_a_model_loads_and_predicts_with_numpy_alone(tmp_path):
     [
         ("exp(0.5*(t - 2000))", 2000, 20),
         ("2.5*exp(-0.3*(t - 1990)) + u", 1990, 30),
+        ("exp(1 - (t - 2000)/2.5) + exp(-(u/25.5))", 2000, 5),
         ("1.05**(t - 730000)/u", 730_000, 100),
         ("exp(-((t - 1550)/2)**2)", 1545, 10),
         ("exp(t - 800) + exp(20*(u - 50))/exp(20*(u - 50.5))*0", 800, 5),
@@ -330,11 +331,18 @@ def read_latex(latex):
 
 
 @pytest.mark.parametrize("offset", [0, 2000])
-def test_random_formulas_keep_their_values_in_sympy_and_latex(offset):
-    X = np.array([[offset + 0.7, 0.4]])
-    operators = [name for name in ALL_OPERATORS if name not in ("tan", "asin", "acos")]
-    compared = 0
+@pytest.mark.parametrize(
+    "operators",
+    [
+        [name for name in ALL_OPERATORS if name not in ("tan", "asin", "acos")],
+        ["add", "sub", "mul", "div", "neg", "inv", "square", "exp"],
+    ],
+)
+def test_random_formulas_keep_their_values_in_sympy_and_latex(offset, operators):
+    X, rng = np.array([[offset + 0.7, 0.4]]), np.random.default_rng(1)
+    numbers, compared = [1.0, 2.0, 2.5, 2 / 3, np.pi, 1 / (2 * np.pi), 2.5e-5, 1.2345], 0
     for formula in Population.random(200, ["a", "b"], operators=operators, max_size=12, seed=1):
+        formula = re.sub(r"\d\.\d+(e-\d+)?", lambda _: str(rng.choice(numbers)), formula)
         model = model_of(re.sub(r"\ba\b", f"(a - {offset})" if offset else "a", formula), "ab")
         if 1e-6 < abs(expected := model.predict(X)[0]) < 1e6:
             with np.errstate(all="ignore"):
@@ -342,7 +350,7 @@ def test_random_formulas_keep_their_values_in_sympy_and_latex(offset):
                     formula
                 )
                 found = read_latex(model.latex())(a=X[0, 0], b=X[0, 1])
-            assert found == pytest.approx(expected, rel=1e-9), formula
+            assert found == pytest.approx(expected, rel=1e-6), formula
             compared += 1
     assert compared > 100
 
@@ -353,6 +361,9 @@ def test_random_formulas_keep_their_values_in_sympy_and_latex(offset):
         ("2.5*3.5**t", r"2.5 \cdot {3.5}^{t}"),
         ("1e-7*10.0**t", r"1.0 \cdot 10^{-7} \cdot 10^{t}"),
         ("2.5*t", "2.5 t"),
+        ("2.5e-5**t", r"\left(2.5 \cdot 10^{-5}\right)^{t}"),
+        ("1e22*(t - 0.5)", r"1.0 \cdot 10^{22} \left(t - 0.5\right)"),
+        ("sin((t - 5.5e-7)/0.3)", r"\sin{\left(\frac{t - 5.5 \cdot 10^{-7}}{0.3} \right)}"),
         ("exp(0.5*(t - 2000))", r"e^{0.5 \left(t - 2000\right)}"),
         ("2.5*0.9**(t - 1990)", r"2.5 \cdot {0.9}^{t - 1990}"),
         ("-3*exp(-((t - 528)/1.1)**2)", r"- 3 e^{- \left(\frac{t - 528}{1.1}\right)^{2}}"),

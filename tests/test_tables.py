@@ -92,6 +92,12 @@ def cells(table):
             for m in ",\t "
         ),
         "tag,x,y\n#python,1,2.5\n#rust,2,5\n# a remark\n#go,4,10\n",
+        "id,x,y\nA01,1,2.5\n#A02,3,9\nA03,2,5\nA04,4,10\n#bad,5,5\n",
+        "id,x,y\n#A00,3,9\nA01,1,2.5\nA03,2,5\nA04,4,10\n",
+        "colour,x,y\nred,1,2.5\n#FF8800,2,5\nblue,4,10\n",
+        "#Feb 2024\n#" + ALIGNED,
+        "Report 2024\ntag,x,y\n#py,1,2.5\n#go,2,5\n#c,4,10\n",
+        "part,x,y\n1.0412-101,1,2.5\n1.0412-102,2,5\n1.0413-205,4,10\n",
         "#bad ra dec\n#face of the rock\n" + ALIGNED,
         "name,x,y\na,1,2.5\n#b,3,3\nc,2,5\nd,4,10\n",
         '{"run": 3}\n' + CLEAN,
@@ -225,6 +231,7 @@ def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
         ('"x" "y"\n"1" 1 2\n"2" 2 4\n', "add a name for the labels"),
         ("", "empty"),
         (bytes(range(256)) * 20, "--encoding"),
+        ("x;y\n1;1,5\n2;-\n3;4,5\n", "row 3, column 'y' is '-'"),
         ("x,y\n1.5,2\nTRUE,4\n2.5,1\n", "row 3, column 'x' is 'TRUE'"),
         ("x,y\nTRUE,2\nFALSE,4\n", "besides the target.*TRUE and FALSE: 'x'.*--features"),
         ('[{"x": 1, "y": 2}, {"x": 2, "y": 4}]', "it is JSON: .*JSON Lines"),
@@ -354,8 +361,11 @@ def test_a_column_of_numbers_is_evidence_for_the_others(read):
     assert cells(read('id,x,y\n"1,200","1,5",1\n950,2,3\n', exclude=["id"]))["x"] == [1.5, 2]
 
 
-def test_fortran_drops_the_letter_of_a_long_exponent(read):
-    assert read("x y\n0.1250+101 1\n-0.2500-100 2\n").X["x"].tolist() == [1.25e100, -2.5e-101]
+def test_a_doubt_about_thousands_holds_between_tabs_and_far_down(read):
+    for content in ("x\ty\n950\t2,5\n1,250\t3\n", "x\ty\n950\t2\n1.250\t3\n"):
+        assert "as 1.25. If its mark groups thousands" in read(content).notices[0]
+    with pytest.raises(InputError, match=r"row 20002, column 'x' is '1,250'.*--decimal"):
+        read("x,y\n" + '950,"2,5"\n' * 20_000 + '"1,250",2\n')
 
 
 def test_the_row_numbers_of_pandas_are_no_feature_unless_they_are_named(read):
@@ -395,7 +405,9 @@ def test_a_table_of_truth_values_alone(read):
 
 @pytest.mark.parametrize("name", ["t.jsonl", "t.json", "t.ndjson.gz"])
 def test_json_lines(read, name):
-    lines = b'{"x": 1, "y": 2.5, "k": "a"}\n{"y": 5, "x": 2}\n{"y": 7}\n{"x": 4, "y": 1e1}\n'
+    lines = (
+        b'{"x": 1, "y": 2.5, "k": "a"}\n{"y": 5, "x": 2}\n{"y": 7, "x": NaN}\n{"x": 4, "y": 1e1}\n'
+    )
     assert cells(read(gzip.compress(lines) if "gz" in name else lines, name=name)) == NUMBERS
 
 
@@ -451,7 +463,7 @@ ODD_CELLS = [
     "TRUE",
     "word",
 ]
-ODD_CELLS += ['"two\nlines"', ' "5"', '"open', "1,5", "1.065", "#fff", "−2", "Total"]
+ODD_CELLS += ['"two\nlines"', ' "5"', '"open', "1,5", "1.065", "#fff", "−2", "Total", "0x1F"]
 ODD_LINES = ["", "# a remark", "#a,1,2", ",,", "a footer", "1,2", "1,2,3,", "1,2,3,4", "NA,NA,NA"]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import is_short, simple_cost
-from gpusr.expression.symbolic import deep_recursion, evaluated, exact_float, unevaluated
+from gpusr.expression.symbolic import deep_recursion, evaluated, has_inner_sum, unevaluated
 
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
@@ -17,9 +17,11 @@ _ESCAPES = str.maketrans(
     | {"\n": " ", "\r": " ", "\0": " "}
 )
 _SHORT_DECIMAL = 4
-# What starts with a digit, but for a power's braces, or is a fraction of numbers.
-_NUMERAL = re.compile(r"\{*\d|\\frac\{\d+\}\{\d+\}")
+_LONGEST_INTEGER = 1e12
 _TIMES = "\0"
+# Side by side, two numbers would read as one, and a number and a fraction as a mixed number.
+_BETWEEN_NUMBERS = re.compile(rf"{_TIMES}(?=\{{*\d)|(?<=\d){_TIMES}(?=\\frac)")
+_SCIENTIFIC_BASE = re.compile(rf"\{{([\d.]+{_TIMES}10\^\{{-?\d+\}})\}}\^")
 
 
 def _for_reading(digits: int, value: float) -> Any:
@@ -33,11 +35,9 @@ def _for_reading(digits: int, value: float) -> Any:
             if math.isclose(ratio * math.pi**power, value, rel_tol=1e-14):
                 return sympy.Rational(ratio) * sympy.pi**power
     rounded = float(f"{value:.{digits}g}")
-    return (
-        sympy.Integer(int(rounded))
-        if rounded % 1 == 0 and abs(rounded) < 1e12
-        else exact_float(rounded)
-    )
+    if rounded % 1 == 0 and abs(rounded) < _LONGEST_INTEGER:
+        return sympy.Integer(int(rounded))
+    return sympy.Float(repr(rounded), next((n for n in (15, 16) if is_short(n, rounded)), 17))
 
 
 def _flattened(part: Any) -> Any:
@@ -64,7 +64,7 @@ def _flattened(part: Any) -> Any:
 
 
 @deep_recursion()
-def to_latex(program: Program, variables: Sequence[str], is_far: bool, digits: int) -> str:
+def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
     import sympy
     from sympy.printing.latex import greek_letters_set
 
@@ -75,11 +75,11 @@ def to_latex(program: Program, variables: Sequence[str], is_far: bool, digits: i
         if not (re.fullmatch(r"[A-Za-z][0-9]*", name) or name in greek_letters_set)
     }
     number = partial(_for_reading, digits)
-    expression = evaluated(program, variables, is_far, number)
+    # Evaluating would multiply brackets out, and hide a peak's centre and width.
+    expression = None if has_inner_sum(program) else evaluated(program, variables, False, number)
     settings = {"symbol_names": as_text, "inv_trig_style": "full", "mul_symbol": _TIMES}
     if expression is None:
         expression = _flattened(unevaluated(program, variables, number))
         settings["order"] = "none"
-    first, *factors = str(sympy.latex(expression, **settings)).split(_TIMES)
-    # Side by side, two numbers would read as one.
-    return first + "".join((r" \cdot " if _NUMERAL.match(each) else " ") + each for each in factors)
+    text = _SCIENTIFIC_BASE.sub(r"\\left(\1\\right)^", sympy.latex(expression, **settings))
+    return _BETWEEN_NUMBERS.sub(r" \\cdot ", text).replace(_TIMES, " ")

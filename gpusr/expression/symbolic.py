@@ -16,7 +16,7 @@ import numpy as np
 
 from gpusr.expression.operators import MAX_SIZE, Operator
 from gpusr.expression.printing import within_pythons_depth
-from gpusr.expression.program import Program, fold, nesting
+from gpusr.expression.program import Program, fold, nesting, top_level_parts
 
 # Beyond these, expanding costs digits or overflows.
 _LARGE_OFFSET, _LARGE_NUMBER = 100, 1e100
@@ -24,7 +24,8 @@ _LARGE_OFFSET, _LARGE_NUMBER = 100, 1e100
 _DEEP = 30
 # The Python frames that SymPy's printers take for a level of a formula, at most.
 _FRAMES_PER_LEVEL = 20
-_ARITHMETIC = ("add", "sub", "mul", "div")
+_SUMS = ("add", "sub")
+_ARITHMETIC = (*_SUMS, "mul", "div")
 _EXPONENTS = {"inv": -1, "square": 2, "cube": 3}
 
 Number = Callable[[float], Any]
@@ -47,19 +48,21 @@ def exact_float(value: float) -> Any:
     return sympy.Float(repr(value))
 
 
-def _has_inner_offset(program: Program) -> bool:
-    """A large number in any sum but the outermost."""
+def _has_large_offset(program: Program) -> bool:
+    """In any sum but the outermost, where it only rounds the result."""
 
-    def apply(operator: Operator, parts: list[tuple[bool, bool, bool]]) -> tuple[bool, bool, bool]:
+    def apply(operator: Operator, parts: list[tuple[bool, ...]]) -> tuple[bool, ...]:
         is_large, is_shifted, holds_shifted = map(any, zip(*parts, strict=True))
-        return False, is_large and operator.name in ("add", "sub"), is_shifted or holds_shifted
+        return False, is_large and operator.name in _SUMS, is_shifted or holds_shifted
 
-    return fold(
-        program,
-        lambda c: (abs(c) > _LARGE_OFFSET, False, False),
-        lambda _: (False, False, False),
-        apply,
-    )[2]
+    def leaf(value: float) -> tuple[bool, ...]:
+        return abs(value) > _LARGE_OFFSET, False, False
+
+    return fold(program, leaf, lambda _: leaf(0), apply)[2]
+
+
+def has_inner_sum(program: Program) -> bool:
+    return any(name in _SUMS for term in top_level_parts(program, _SUMS) for name, _ in term)
 
 
 def _evaluated(program: Program, variables: Sequence[str], number: Number) -> Any:
@@ -81,8 +84,8 @@ def evaluated(
     """None where evaluating may do harm. `is_far` says that a variable lies far from zero."""
     import sympy
 
-    sums = [name for name, _ in program[:-1] if name in ("add", "sub")]
-    if nesting(program, _ARITHMETIC) > _DEEP or _has_inner_offset(program) or (is_far and sums):
+    sums = [name for name, _ in program[:-1] if name in _SUMS]
+    if nesting(program, _ARITHMETIC) > _DEEP or _has_large_offset(program) or (is_far and sums):
         return None
     # In floats first, because whole numbers would grow without limit.
     expression = _evaluated(program, variables, exact_float)
@@ -132,6 +135,9 @@ def unevaluated(program: Program, variables: Sequence[str], number: Number) -> A
                     return last
                 case "sub":
                     return sympy.Add(first, last)
+                case "div" if last.is_Rational and not last.is_Integer:
+                    # SymPy's printers leave the brackets off such a divisor.
+                    return sympy.Mul(first, sympy.Rational(last.q, last.p))
                 case "div":
                     return sympy.Mul(first, sympy.Pow(last, -1))
                 case name if name in _EXPONENTS:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpusr.model.model import Model, best_within
 
-_MOST_SHOWN, _LEAST_ROOM = 10, 16
+_MOST_SHOWN, _LEAST_ROOM = 10, len("formula")
 _LEAST_ERROR = 1e-16
 _LAST_OPERAND = re.compile(r"(?:[\d.]+e[-+])?[\w.]*$")
 

@@ -102,9 +102,7 @@ class Model:
 
     def latex(self) -> str:
         """The formula with the digits of `str(model)`."""
-        return to_latex(
-            self._written_out(), self.variables, self._has_far_variable(), self._record.digits
-        )
+        return to_latex(self._written_out(), self.variables, self._record.digits)
 
     def export(self, to: str) -> str:
         """The formula as text for another tool: sympy, latex, numpy, c, excel, torch, jax, ..."""

@@ -25,7 +25,9 @@ def columns_of(text: str, dialect: Dialect, layout: Layout) -> list[Any] | None:
     from pyarrow import compute, csv
 
     has_comments = "#" in text and any(map(dialect.comment.match, text.split("\n")))
-    if has_comments or not dialect.delimiter.isascii():
+    # PyArrow takes 0x1F for an integer.
+    has_hexadecimal = "int64" in layout.types and any(x in text and f"0{x}" in text for x in "xX")
+    if has_comments or has_hexadecimal or not dialect.delimiter.isascii():
         return None
     data = text.encode(errors="replace")
     if dialect.delimiter == " ":

@@ -25,10 +25,8 @@ _MISSING = frozenset(gap.lower() for gap in GAPS)
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _SPACES = "[ '\u00a0\u2009\u202f\u2019]"
 _DIGITS = rf"(?:\d+(?:{_SPACES}\d{{3}})*|\d{{1,3}}(?:[.,]\d{{3}})+)?(?:[.,]\d*)?(?:[eE][-+]?\d+)?"
-# Fortran writes 1.0D+01, and 0.1000+100 for want of room. A label such as 3D2 has no point or sign.
-_FORTRAN = re.compile(
-    r"([-+]?(?:\d+[.,]\d*|[.,]\d+|\d+(?=[dD][-+])))(?:[dD]|(?<=\d{4})(?=[-+][1-3]\d\d$))([-+]?\d+)"
-)
+# Such as 1.0D+01. A label such as 3D2 has no point or sign.
+_FORTRAN = re.compile(r"([-+]?(?:\d+[.,]\d*|[.,]\d+|\d+(?=[dD][-+])))[dD]([-+]?\d+)")
 # Such as 1,5 or (3) or $12, or several unsplit: meant as numbers, so never left out as text.
 _NUMBER_LIKE = re.compile(
     r"[-+]?\d[\d.,]*(?:[ \t;|]+[-+]?\d[\d.,]*)+|"

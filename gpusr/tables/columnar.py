@@ -1,5 +1,7 @@
 """Parquet, JSON Lines and NumPy files, whose columns have types."""
 
+import io
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
@@ -59,7 +61,8 @@ def json_lines_grid(file: IO[bytes]) -> Grid:
 
     problem = "it must have a JSON object on each line, with one type of value for each key"
     with _refusing(problem):
-        table = pyarrow.json.read_json(file)
+        # Python's json module writes a gap as NaN, which is no JSON.
+        table = pyarrow.json.read_json(io.BytesIO(re.sub(rb":\s*NaN\b", b":null", file.read())))
     return _grid(table.column_names, table.to_batches(), problem)
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
+from itertools import compress
 
 from gpusr.errors import InputError
 from gpusr.tables.cells import is_word, looks_numeric
@@ -15,11 +16,11 @@ _PADDED = re.compile(r"\S {2,}\S")
 _SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 _SEVERAL_ALIGNED = re.compile(r"\d(?:\s{2,}|[\t;|])[-+]?\d")
 # A row may start with a label such as #12, a spreadsheet's error, or a colour and then numbers.
-_COLOUR = (
-    r"(?i:(?:[\da-f]{2}){3,4}[\s,;|].*\d|[\da-f]{3,4}(?: *[\t,;|].*\d| +[-+.]?\d[-+.,\de\s]*$))"
-)
-_COMMENT = re.compile(rf"[^\S\n]*#(?!\d|N/A|[A-Z/0]+[!?]|{_COLOUR})")
-_SPACED_COMMENT = re.compile(r"[^\S\n]*#(?!\w)")
+_LABELS = r"\d|N/A|[A-Z/0]+[!?]|(?i:[\da-f]{6}|[\da-f]{8})[\s,;|].*\d"
+_COMMENT = re.compile(rf"[^\S\n]*#(?!{_LABELS})")
+_COMMENT_AMONG_COLOURS = re.compile(rf"[^\S\n]*#(?!{_LABELS}|(?i:[\da-f]{{3,4}})[\s,;|].*\d)")
+_COMMENT_AMONG_TAGS = re.compile(r"[^\S\n]*#(?!\w)")
+_COLOUR = re.compile(r"(?i)\s*#(?:[\da-f]{3,4}|[\da-f]{6}|[\da-f]{8})[\s,;|]")
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,19 @@ class Dialect:
 
 
 def _comment(lines: list[str]) -> re.Pattern[str]:
-    """Where the rows of numbers all start with a tag such as #python, they are no comments."""
-    numbered = [line for line in lines if any(map(looks_numeric, re.split(r"[\s,;|]", line)))]
-    return _SPACED_COMMENT if all(map(_COMMENT.match, numbered)) else _COMMENT
+    """#fa0 and #python start rows of data only in a table whose rows all start that way."""
+    lines = [line.strip() for line in lines if line.strip() and not _COMMENT_AMONG_TAGS.match(line)]
+    numbered = [any(map(looks_numeric, re.split(r"[\s,;|]", line))) for line in lines]
+    first = next((i for i, line in enumerate(lines) if numbered[i] and line[0] == "#"), None)
+    if first is None or (first and numbered[first - 1]):
+        return _COMMENT
+    rows = list(compress(lines[first:], numbered[first:]))
+    if all(map(_COLOUR.match, rows)):
+        return _COMMENT_AMONG_COLOURS
+    are_tags = all(row[0] == "#" for row in rows) and 2 * sum(
+        bool(_COMMENT.match(row)) for row in rows
+    ) > len(rows)
+    return _COMMENT_AMONG_TAGS if are_tags else _COMMENT
 
 
 def _explains(delimiter: str, sample: list[str]) -> bool:
@@ -61,7 +72,9 @@ def _sniffed(sample: list[str], reading: Reading) -> str:
     # Between unquoted numbers, a comma cannot be both marks.
     ruled_out = "," if reading.decimal == "," and not any('"' in line for line in sample) else ""
     choices = list(_DELIMITERS.strip(ruled_out))
-    explaining = [each for each in choices if each != " " and _explains(each, sample)]
+    # Without padding, the sniffer is the better judge of commas.
+    suspects = "\t;|," if any(map(_PADDED.search, sample)) else "\t;|"
+    explaining = [each for each in choices if each in suspects and _explains(each, sample)]
     if len(explaining) == 1:
         return explaining[0]
     if not explaining:

@@ -19,7 +19,7 @@ _NOT_READ = {
     rb"PK\x03\x04.{26}[^\0]*?\.npy": "a NumPy .npz archive: save one array of it with numpy.save",
     rb"PK\x03\x04": "a zip archive: unpack it or, if it is a workbook, end its name in .xlsx",
     rb"\xd0\xcf\x11\xe0": "an old Office file: if it is a workbook, end its name in .xls",
-    rb"\x1f\x8b": "compressed: end its name in .gz, or unpack it",
+    rb"\x1f\x8b": "compressed: unpack it or, if it is a file, end its name in .gz",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed: unpack it, or use gzip",
     rb"PAR1\x15": "Parquet: end its name in .parquet",
     rb"ARROW1\0": "a Feather file: save it as Parquet",

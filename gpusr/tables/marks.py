@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from gpusr.errors import InputError
 from gpusr.tables.cells import Notation, is_word
@@ -14,10 +15,8 @@ _HUNDREDS = re.compile(r"[-+−]?[1-9]\d\d")
 _GROUPING = {",": ",", ";": "."}
 
 
-def _numbers(cells: Sequence[Cell]) -> set[str]:
-    """Those written as text. A column with words is no evidence about numbers."""
-    texts = {cell.strip() for cell in cells if isinstance(cell, str)}
-    return set() if any(map(is_word, texts)) else texts
+def _texts(cells: Sequence[Cell]) -> set[str]:
+    return {cell.strip() for cell in cells if isinstance(cell, str)}
 
 
 def _decimal_marks(texts: set[str]) -> set[str]:
@@ -26,54 +25,76 @@ def _decimal_marks(texts: set[str]) -> set[str]:
 
 
 class Marks:
-    """The notation of each column. It is open until a block of rows has shown a decimal mark."""
+    """The notation of each column. It stays open while the column shows only whole numbers."""
 
     def __init__(self, reading: Reading, delimiter: str, names: Sequence[str]) -> None:
-        self._grouping, self._names = _GROUPING.get(delimiter), names
-        self._flag = reading.spelling("decimal")
+        self._delimiter, self._names, self._flag = delimiter, names, reading.spelling("decimal")
         self.usual = Notation(reading.decimal or ".", bool(reading.decimal))
+        self.open_columns = set() if reading.decimal else set(range(len(names)))
         self._exceptions: dict[int, Notation] = {}
-        self.is_open = not reading.decimal
+        self._shown: set[str] = set()
+        self._with_hundreds: set[int] = set()
+        self._is_fixed = False
 
     def of_column(self, index: int) -> Notation:
         return self._exceptions.get(index, self.usual)
 
     def learn_from(self, block: Block) -> list[str]:
         """Returns notices."""
-        written = {i: cells for i, cells in enumerate(block.columns) if isinstance(cells, Sequence)}
-        has_commas = ("," in "".join(map(str, c)) and _numbers(c) for c in written.values())
-        if self._grouping != "." and not any(has_commas):
-            self.is_open = False
-            return []
-        columns = {index: _numbers(cells) for index, cells in written.items()}
+        columns = self._evidence(block)
         shown = {index: _decimal_marks(texts) for index, texts in columns.items()}
-        marks = set().union(*shown.values())
-        # With a point, a later comma is refused. The reverse would pass unseen.
-        self.is_open = not marks and self._grouping == "."
-        self.usual = Notation("," if marks == {","} else ".")
-        if self.usual.decimal != self._grouping:
-            return []
-        unproven = (index for index in columns if not shown[index])
-        return [text for index in unproven for text in self._doubt(index, columns[index], marks)]
+        if not self._is_fixed:
+            self._shown = set().union(*shown.values())
+            self.usual = Notation("," if self._shown == {","} else ".")
+        notices = []
+        for index, texts in columns.items():
+            if any(map(_HUNDREDS.fullmatch, texts)):
+                self._with_hundreds.add(index)
+            if shown[index] or any(map(_EITHER_MARK.fullmatch, texts)):
+                self._is_fixed = True
+                self.open_columns.remove(index)
+                notices += [] if shown[index] else self._doubt(index, texts)
+        if not self._delimiter or (self._is_fixed and self._is_beyond_doubt()):
+            self.open_columns.clear()
+        return notices
 
-    def _doubt(self, index: int, texts: set[str], marks: set[str]) -> list[str]:
-        """About numbers such as 1,200, where the file's decimal mark may group thousands."""
+    def _is_beyond_doubt(self) -> bool:
+        return _GROUPING.get(self._delimiter) not in (None, self.usual.decimal)
+
+    def _evidence(self, block: Block) -> dict[int, set[str]]:
+        """The texts of the open columns. One with a word is no evidence about the others."""
+        cells: dict[int, Any] = {index: block.columns[index] for index in sorted(self.open_columns)}
+        columns = {i: _texts(each) for i, each in cells.items() if isinstance(each, Sequence)}
+        has_commas = ("," in "".join(t) and not any(map(is_word, t)) for t in columns.values())
+        is_usual = self._delimiter == "," and not self._is_fixed and not any(has_commas)
+        for index, texts in [*columns.items()]:
+            if (not is_usual or "," in "".join(texts)) and any(map(is_word, texts)):
+                self.open_columns.remove(index)
+                # Then the stray word gets the blame, and not a decimal comma.
+                if _decimal_marks(columns.pop(index)) == {","}:
+                    self._exceptions[index] = Notation(",")
+        if is_usual:
+            self.open_columns.clear()
+        return {} if is_usual else columns
+
+    def _doubt(self, index: int, texts: set[str]) -> list[str]:
+        """About a column whose only marks are in numbers such as 1,200."""
+        mark, other = self.usual.decimal, ",."[self.usual.decimal == ","]
         either = (_EITHER_MARK.fullmatch(text) for text in sorted(texts))
-        example = next((each[0] for each in either if each and each[1] == self._grouping), None)
-        if example is None:
+        example = next((each[0] for each in either if each and each[1] == mark), None)
+        if example is None or self._is_beyond_doubt():
             return []
-        if not marks:
+        if self._delimiter in _GROUPING and not self._shown:
             raise InputError(
                 f"{example!r} may have a decimal point or a thousands separator: "
                 f"give {self._flag} '.' or {self._flag} ','"
             )
-        other = ",."[self._grouping == ","]
-        if any(map(_HUNDREDS.fullmatch, texts)):
+        if self._delimiter in _GROUPING and index in self._with_hundreds:
             # The other mark refuses these cells, so only a column that is used needs the flag.
             self._exceptions[index] = Notation(other)
             return []
         notice = (
-            f"Read {example!r} in {self._names[index]!r} as {self.usual.number(example):g}, as "
-            f"other columns have decimal commas. If it groups thousands, give {self._flag} '.'"
+            f"Read {example!r} in {self._names[index]!r} as {self.usual.number(example):g}. "
+            f"If its mark groups thousands, give {self._flag} '{other}'"
         )
-        return [notice] * (self._grouping == ",")
+        return [notice] * (self._delimiter == "," or index in self._with_hundreds)

@@ -46,7 +46,7 @@ class Source:
 
     def _studied(self, grid: Grid) -> Iterator[Block]:
         for block in grid.blocks:
-            if self._marks.is_open:
+            if self._marks.open_columns:
                 self.notices += self._marks.learn_from(block)
             if grid.expect and isinstance(block.columns[0], Sequence):
                 types = [self._type_of(index, cells) for index, cells in enumerate(block.columns)]
@@ -55,14 +55,15 @@ class Source:
 
     def _type_of(self, index: int, cells: Sequence[Any]) -> str:
         values = self._marks.of_column(index).plain_values(cells)
-        if values is None or index in self._text_columns:
+        is_exception = self._marks.of_column(index) != self._marks.usual
+        if values is None or is_exception or index in self._text_columns:
             self._text_columns.add(index)
             return "string"
         exact = large_integers(cells, values)
         if exact is not None:
             return "int64" if exact.dtype.kind == "i" else "string"
         # A reader of integers stops at the first mark, which `Marks` has yet to see.
-        return "int64" if self._marks.is_open else "float64"
+        return "int64" if index in self._marks.open_columns else "float64"
 
     def column(self, block: Block, index: int) -> Column:
         notation, is_measured = self._marks.of_column(index), index in self._measured_columns

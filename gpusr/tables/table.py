@@ -180,8 +180,8 @@ class _Columns:
         names, used = source.names, [*special, *features]
         notices = source.notices + _left_out(source, self.gathered, used) + self._check(used)
         if not features:
-            way_in = "".join(f". {notice}" for notice in notices if "To use one" in notice)
-            raise InputError(f"it has no column of numbers besides the target{way_in}")
+            rest = "".join(f". {notice}" for notice in notices if notice.startswith("Left out"))
+            raise InputError(f"it has no column of numbers besides the target{rest}")
         values = np.empty((len(used), sum(map(len, self._row_numbers))))
         for index, row in zip(used, values, strict=True):
             np.concatenate(self.gathered[index].parts, out=row)
