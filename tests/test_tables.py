@@ -350,6 +350,12 @@ def test_notes_do_not_make_thousands_into_decimals(read, notes, delimiter, group
     assert read(content, exclude=["note"], decimal=decimal).X["x"].tolist() == [1200, 950, 2500]
 
 
+@pytest.mark.parametrize("gap", [" ", "    "])
+def test_decimal_commas_do_not_explain_a_table_that_has_spaces_between_its_columns(read, gap):
+    rows = "k x y\n" + "a|b 3,6312e+02 8,6574e+02\nc|d 1,6245e+02 8,2514e+02\n" * 200
+    assert read(rows.replace(" ", gap)).X["x"].tolist() == [363.12, 162.45] * 200
+
+
 def test_a_column_of_numbers_is_evidence_for_the_others(read):
     assert read("x;y\n1,250;2,5\n987;5\n").X["x"].tolist() == [1.25, 987]
     assert read("x,y\n1.250,2.5\n987,5\n").X["x"].tolist() == [1.25, 987]

@@ -145,7 +145,9 @@ class Notation:
         with suppress(ValueError, TypeError):
             # Python would read a label such as 2024_01 as a number.
             if self._other_mark not in (text := "".join(cells)) and "_" not in text:
-                return np.array(["nan" if c in GAPS else c.replace(",", ".") for c in cells], float)
+                if "," in text or not GAPS.isdisjoint(cells):
+                    cells = ["nan" if cell in GAPS else cell.replace(",", ".") for cell in cells]
+                return np.fromiter(map(float, cells), np.float64, len(cells))
         return None
 
     def column(self, cells: Any) -> Column:

@@ -13,6 +13,7 @@ _SAMPLE_CHARACTERS = 4000
 _DELIMITERS = ",;\t| "
 _DELIMITER_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 _PADDED = re.compile(r"\S {2,}\S")
+_STRADDLING = re.compile(r"\d+(?:[eE][-+]?\d+)?\s(?:.*\s)?[-+]?\d+")
 _SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 _SEVERAL_ALIGNED = re.compile(r"\d(?:\s{2,}|[\t;|])[-+]?\d")
 # A row may start with a label such as #12, a spreadsheet's error, or a colour and then numbers.
@@ -34,6 +35,8 @@ class Dialect:
 
 def _comment(lines: list[str]) -> re.Pattern[str]:
     """#fa0 and #python start rows of data only in a table whose rows all start that way."""
+    if not any("#" in line for line in lines):
+        return _COMMENT
     lines = [line.strip() for line in lines if line.strip() and not _COMMENT_AMONG_TAGS.match(line)]
     numbered = [any(map(looks_numeric, re.split(r"[\s,;|]", line))) for line in lines]
     first = next((i for i, line in enumerate(lines) if numbered[i] and line[0] == "#"), None)
@@ -61,7 +64,11 @@ def _explains(delimiter: str, sample: list[str]) -> bool:
     if not is_common or len(set(map(len, data))) != 1:
         return False
     several = _SEVERAL if delimiter == "," else _SEVERAL_ALIGNED
-    numbers = [cells for cells in zip(*data, strict=True) if not any(map(is_word, cells))]
+    columns = list(zip(*data, strict=True))
+    # In aligned text, decimal commas would cut `1,5 name 2,5` through its numbers.
+    if delimiter == "," and any(all(map(_STRADDLING.fullmatch, cells)) for cells in columns):
+        return False
+    numbers = [cells for cells in columns if not any(map(is_word, cells))]
     has_numbers = any(looks_numeric(cell) for cells in numbers for cell in cells)
     return has_numbers and not any(all(map(several.search, cells)) for cells in numbers)
 
@@ -72,9 +79,7 @@ def _sniffed(sample: list[str], reading: Reading) -> str:
     # Between unquoted numbers, a comma cannot be both marks.
     ruled_out = "," if reading.decimal == "," and not any('"' in line for line in sample) else ""
     choices = list(_DELIMITERS.strip(ruled_out))
-    # Without padding, the sniffer is the better judge of commas.
-    suspects = "\t;|," if any(map(_PADDED.search, sample)) else "\t;|"
-    explaining = [each for each in choices if each in suspects and _explains(each, sample)]
+    explaining = [each for each in choices if each != " " and _explains(each, sample)]
     if len(explaining) == 1:
         return explaining[0]
     if not explaining:

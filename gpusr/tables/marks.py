@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from gpusr.errors import InputError
 from gpusr.tables.cells import Notation, is_word
@@ -62,20 +61,26 @@ class Marks:
         return _GROUPING.get(self._delimiter) not in (None, self.usual.decimal)
 
     def _evidence(self, block: Block) -> dict[int, set[str]]:
-        """The texts of the open columns. One with a word is no evidence about the others."""
-        cells: dict[int, Any] = {index: block.columns[index] for index in sorted(self.open_columns)}
-        columns = {i: _texts(each) for i, each in cells.items() if isinstance(each, Sequence)}
-        has_commas = ("," in "".join(t) and not any(map(is_word, t)) for t in columns.values())
-        is_usual = self._delimiter == "," and not self._is_fixed and not any(has_commas)
-        for index, texts in [*columns.items()]:
-            if (not is_usual or "," in "".join(texts)) and any(map(is_word, texts)):
-                self.open_columns.remove(index)
-                # Then the stray word gets the blame, and not a decimal comma.
-                if _decimal_marks(columns.pop(index)) == {","}:
-                    self._exceptions[index] = Notation(",")
-        if is_usual:
-            self.open_columns.clear()
-        return {} if is_usual else columns
+        """The texts of the open columns."""
+        cells = {index: block.columns[index] for index in sorted(self.open_columns)}
+        columns = {index: each for index, each in cells.items() if isinstance(each, Sequence)}
+        # The usual file is settled by the few columns that have a comma.
+        if self._delimiter == "," and not self._is_fixed:
+            with_commas = {i: each for i, each in columns.items() if "," in "".join(each)}
+            if not self._without_words(with_commas):
+                self.open_columns.clear()
+                return {}
+        return self._without_words(columns)
+
+    def _without_words(self, columns: dict[int, Sequence[Cell]]) -> dict[int, set[str]]:
+        """One with a word is no evidence about the others."""
+        found = {index: _texts(cells) for index, cells in columns.items()}
+        for index in [index for index, texts in found.items() if any(map(is_word, texts))]:
+            self.open_columns.discard(index)
+            # Then the stray word gets the blame, and not a decimal comma.
+            if _decimal_marks(found.pop(index)) == {","}:
+                self._exceptions[index] = Notation(",")
+        return found
 
     def _doubt(self, index: int, texts: set[str]) -> list[str]:
         """About a column whose only marks are in numbers such as 1,200."""
