@@ -276,6 +276,11 @@ def test_scoring_a_model_into_its_own_file_keeps_its_front(gpusr, saved, tmp_pat
     assert load("m.json", size=1).size == 1
 
 
+def test_a_refitted_constant_that_changes_its_sign_is_subtracted(gpusr):
+    FRAME.assign(y=FRAME.a - 2.19).to_csv("t.csv", index=False)
+    assert gpusr("score", "t.csv", "--target", "y", "--refit", "a + 3")[1].endswith(" a - 2.19\n")
+
+
 def test_a_front_is_not_given_to_another_target(gpusr, saved, tmp_path):
     before = (tmp_path / "m.json").read_text()
     status, _, err = gpusr("score", "t.csv", "m.json", "--target", "unused", "--output", "m.json")

@@ -126,6 +126,7 @@ def score(
     from gpusr.evaluation.dataset import Dataset
     from gpusr.expression.definitions import checked_operators
     from gpusr.expression.program import renumbered
+    from gpusr.expression.tidying import tidy
     from gpusr.model.model import described
     from gpusr.model.storage import read_records, write_record
     from gpusr.scoring import Judge
@@ -143,7 +144,10 @@ def score(
     rows = Dataset.read(data.X, data.y, data.weights)
     judge, places = Judge(rows), {column: place for place, column in enumerate(used)}
     programs = [renumbered(program, places) for program in programs]
-    verdicts = [judge.verdict(judge.refitted(each) if refit else each) for each in programs]
+    if refit:
+        # A constant that has changed its sign would read as a + -2.
+        programs = [tidy(judge.refitted(each), ("add", "sub")) for each in programs]
+    verdicts = list(map(judge.verdict, programs))
     models = described([verdict.record for verdict in verdicts], rows, data.y.name)
     scored = list(zip(models, verdicts, strict=True))
     print(_as_json(scored, data.y.name) if as_json else _as_text(scored, refit))
