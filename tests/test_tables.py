@@ -95,6 +95,7 @@ def cells(table):
         "id,x,y\nA01,1,2.5\n#A02,3,9\nA03,2,5\nA04,4,10\n#bad,5,5\n",
         "id,x,y\n#A00,3,9\nA01,1,2.5\nA03,2,5\nA04,4,10\n",
         "colour,x,y\nred,1,2.5\n#FF8800,2,5\nblue,4,10\n",
+        "id,x,y\nA00121,1,2.5\n#A00122,3,9\nA00123,2,5\nA00124,4,10\n",
         "#Feb 2024\n#" + ALIGNED,
         "Report 2024\ntag,x,y\n#py,1,2.5\n#go,2,5\n#c,4,10\n",
         "part,x,y\n1.0412-101,1,2.5\n1.0412-102,2,5\n1.0413-205,4,10\n",

@@ -8,6 +8,9 @@ from gpusr.expression.program import Node, Program, constant, fold
 _ONE, _MINUS_ONE = (constant(1),), (constant(-1),)
 _POWERS = {2.0: "square", 3.0: "cube", 0.5: "sqrt", -1.0: "inv"}
 
+_Signed = tuple[Program, Program | None]
+"""A subtree, and the same without its leading minus if it has one."""
+
 
 def _number(program: Program) -> float | None:
     return program[0].operand if len(program) == 1 and program[0].name == "constant" else None
@@ -16,19 +19,15 @@ def _number(program: Program) -> float | None:
 def _without_minus(program: Program) -> Program | None:
     """Its negative, if it is written with a leading minus: that of a number or of a factor."""
 
-    def apply(
-        operator: Operator, arguments: list[tuple[Program, Program | None]]
-    ) -> tuple[Program, Program | None]:
-        (first, positive), rest = (
-            arguments[0],
-            (*arguments[-1][0] * (operator.arity - 1), Node(operator.name)),
-        )
+    def apply(operator: Operator, arguments: list[_Signed]) -> _Signed:
+        (first, positive), *others = arguments
+        rest = (*(node for other, _ in others for node in other), Node(operator.name))
         if operator.name == "neg":
             return (*first, *rest), first
         is_product = operator.name in ("mul", "div")
         return (*first, *rest), (*positive, *rest) if positive and is_product else None
 
-    def number(value: float) -> tuple[Program, Program | None]:
+    def number(value: float) -> _Signed:
         return (constant(value),), (constant(-value),) if value < 0 else None
 
     return fold(program, number, lambda index: ((Node("variable", index),), None), apply)[1]
@@ -67,8 +66,5 @@ def tidy(program: Program, allowed: Collection[str]) -> Program:
         )
         return (*(node for argument in arguments for node in argument), *[Node(name)] * bool(name))
 
-    while (
-        tidier := fold(program, lambda c: (constant(c),), lambda i: (Node("variable", i),), apply)
-    ) != program:
-        program = tidier
-    return program
+    tidier = fold(program, lambda c: (constant(c),), lambda i: (Node("variable", i),), apply)
+    return program if tidier == program else tidy(tidier, allowed)

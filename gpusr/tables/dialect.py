@@ -17,11 +17,14 @@ _STRADDLING = re.compile(r"\d+(?:[eE][-+]?\d+)?\s(?:.*\s)?[-+]?\d+")
 _SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 _SEVERAL_ALIGNED = re.compile(r"\d(?:\s{2,}|[\t;|])[-+]?\d")
 # A row may start with a label such as #12, a spreadsheet's error, or a colour and then numbers.
-_LABELS = r"\d|N/A|[A-Z/0]+[!?]|(?i:[\da-f]{6}|[\da-f]{8})[\s,;|].*\d"
-_COMMENT = re.compile(rf"[^\S\n]*#(?!{_LABELS})")
-_COMMENT_AMONG_COLOURS = re.compile(rf"[^\S\n]*#(?!{_LABELS}|(?i:[\da-f]{{3,4}})[\s,;|].*\d)")
+_LABELS = r"\d|N/A|[A-Z/0]+[!?]"
+_LONG_CODE = r"(?i:[\da-f]{6}|[\da-f]{8})[\s,;|].*\d"
+_SHORT_CODE = r"(?i:[\da-f]{3,4})[\s,;|].*\d"
+_COMMENT = re.compile(rf"[^\S\n]*#(?!{_LABELS}|{_LONG_CODE})")
+_COMMENT_AMONG_CODES = re.compile(rf"[^\S\n]*#(?!{_LABELS})")
+_COMMENT_AMONG_COLOURS = re.compile(rf"[^\S\n]*#(?!{_LABELS}|{_LONG_CODE}|{_SHORT_CODE})")
 _COMMENT_AMONG_TAGS = re.compile(r"[^\S\n]*#(?!\w)")
-_COLOUR = re.compile(r"(?i)\s*#(?:[\da-f]{3,4}|[\da-f]{6}|[\da-f]{8})[\s,;|]")
+_COLOUR = re.compile(rf"#(?:{_LONG_CODE}|{_SHORT_CODE})")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ def _comment(lines: list[str]) -> re.Pattern[str]:
     if not any("#" in line for line in lines):
         return _COMMENT
     lines = [line.strip() for line in lines if line.strip() and not _COMMENT_AMONG_TAGS.match(line)]
+    # Among labels such as A00122, #A00123 is a row that was commented out.
+    if any(line[0].isalpha() and re.match(_LONG_CODE, line) for line in lines):
+        return _COMMENT_AMONG_CODES
     numbered = [any(map(looks_numeric, re.split(r"[\s,;|]", line))) for line in lines]
     first = next((i for i, line in enumerate(lines) if numbered[i] and line[0] == "#"), None)
     if first is None or (first and numbered[first - 1]):
@@ -45,10 +51,8 @@ def _comment(lines: list[str]) -> re.Pattern[str]:
     rows = list(compress(lines[first:], numbered[first:]))
     if all(map(_COLOUR.match, rows)):
         return _COMMENT_AMONG_COLOURS
-    are_tags = all(row[0] == "#" for row in rows) and 2 * sum(
-        bool(_COMMENT.match(row)) for row in rows
-    ) > len(rows)
-    return _COMMENT_AMONG_TAGS if are_tags else _COMMENT
+    is_mostly_words = 2 * len([*filter(_COMMENT.match, rows)]) > len(rows)
+    return _COMMENT_AMONG_TAGS if is_mostly_words and all(r[0] == "#" for r in rows) else _COMMENT
 
 
 def _explains(delimiter: str, sample: list[str]) -> bool:
