@@ -18,6 +18,8 @@ from gpusr.backends import choice
 from gpusr.backends.choice import NoGpu, find_gpu
 from gpusr.backends.cpu import SIMD_LEVELS, supported_simd
 from gpusr.cli import main
+from gpusr.tables.reading import Reading
+from gpusr.tables.table import Selection, read_table
 
 settings.register_profile(
     "seeded",
@@ -133,6 +135,19 @@ def gpusr(monkeypatch, capsys):
         with pytest.raises(SystemExit) as stopped, warnings.catch_warnings():
             main()
         return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Writes a file, unless the content is None, and reads it as a table."""
+
+    def run(content, target="y", features=(), exclude=(), weights=None, name="t.csv", **reading):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, Selection(target, features, exclude, weights), Reading(**reading))
 
     return run
 

@@ -17,10 +17,16 @@ from gpusr.search.islands import Islands
 ALL_OPERATORS = list(BY_NAME)
 STATISTICS = ["mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse"]
 STEPS = np.linspace(1, 5, 50)
+CLEAN = "x,y\n1,2.5\n2,5\n4,10\n"
+NUMBERS = {"x": [1, 2, 4], "y": [2.5, 5, 10]}
 
 
 def columns(*values):
     return np.column_stack(values).astype(float)
+
+
+def cells(table):
+    return table.X.to_dict("list") | {table.y.name: table.y.tolist()}
 
 
 def names(X):

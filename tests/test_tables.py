@@ -1,45 +1,21 @@
 """Tables as people save them give the numbers of a clean one, or a message with the cause."""
 
 import csv
-import datetime
 import gzip
 import io
 import pickle
-import sys
-from decimal import Decimal
-from pathlib import Path
-from unittest.mock import Mock, patch
+from unittest.mock import Mock
 
 import numpy as np
-import openpyxl
-import pandas as pd
 import pytest
+from helpers import CLEAN, NUMBERS, cells
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusr import InputError
-from gpusr.tables import header, text
-from gpusr.tables.reading import Reading
-from gpusr.tables.table import Selection, read_table
+from gpusr.tables import header
 
-CLEAN = "x,y\n1,2.5\n2,5\n4,10\n"
 ALIGNED = "  x      y\n  1    2.5\n  2      5\n  4     10\n"
-NUMBERS = {"x": [1, 2, 4], "y": [2.5, 5, 10]}
-
-
-@pytest.fixture
-def read(tmp_path):
-    def run(content, target="y", features=(), exclude=(), weights=None, name="t.csv", **reading):
-        path = tmp_path / name
-        if content is not None:
-            path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, Selection(target, features, exclude, weights), Reading(**reading))
-
-    return run
-
-
-def cells(table):
-    return table.X.to_dict("list") | {table.y.name: table.y.tolist()}
 
 
 @pytest.mark.parametrize(
@@ -287,53 +263,6 @@ def test_a_column_is_judged_on_all_of_its_blocks(read, monkeypatch):
         read("x,late,y\n" + "".join(rows) + "oops,1,1\n")
 
 
-def test_stdin_and_gzip(read, monkeypatch):
-    assert cells(read(gzip.compress(CLEAN.encode()), name="t.csv.gz")) == NUMBERS
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode("utf-16"))))
-    assert cells(read_table(Path("-"), Selection("y"), Reading())) == NUMBERS
-
-
-def test_a_workbook(read, tmp_path):
-    book = openpyxl.Workbook()
-    sheet, day = book.create_sheet("Data"), datetime.date(2024, 1, 31)
-    rows = [[day, 1, 2.5], [day, "2", 5], [], [day, "#N/A", 7], [day, 4, 10]]
-    for row in [["Results"], [], [" day ", "x", "y"], *rows]:
-        sheet.append([None, *row])
-    book.create_sheet("Read me").append(["How it was measured"])
-    book.save(tmp_path / "t.XLSX")
-    table = read(None, name="t.XLSX")
-    assert cells(table) == NUMBERS
-    assert table.notices[-1].endswith("row 7")
-    book.create_sheet("Notes").append(["samples", 4])
-    book.save(tmp_path / "t.xlsx")
-    with pytest.raises(InputError, match="'Data', 'Notes': choose one with --sheet"):
-        read(None, name="t.xlsx")
-    for sheet in ("Data", "2"):
-        assert cells(read(None, name="t.xlsx", sheet=sheet, decimal=",")) == NUMBERS
-    with pytest.raises(InputError, match="did you mean 'Data'"):
-        read(None, name="t.xlsx", sheet="data")
-
-
-def test_parquet(read, tmp_path):
-    frame = pd.DataFrame(
-        {
-            "x": pd.array([1, 2, None, 4], "Int64"),
-            "kind": pd.Categorical(list("abcd")),
-            "day": pd.date_range("2024-01-31", periods=4),
-            "y": [Decimal("2.5"), Decimal(5), Decimal(7), Decimal(10)],
-        },
-        index=[7, 3, 9, 1],
-    )
-    frame.to_parquet(tmp_path / "t.parquet")
-    assert cells(read(None, name="t.parquet")) == NUMBERS
-
-
-@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz"])
-def test_a_damaged_file_is_named(read, name):
-    with pytest.raises(InputError, match=f"{name}: .*(damaged|gzip)"):
-        read(CLEAN, name=name)
-
-
 def test_a_delimiter_that_explains_every_line_beats_runs_of_spaces(read):
     table = read("site\tx\ty\tbatch no\nplot  7\t1\t2\t5\nplot  8\t2\t4\t3\nplot  9\t3\t6\t9\n")
     assert cells(table) == {"x": [1, 2, 3], "batch no": [5, 3, 9], "y": [2, 4, 6]}
@@ -384,25 +313,6 @@ def test_the_row_numbers_of_pandas_are_no_feature_unless_they_are_named(read):
     assert read(content, "Unnamed: 0.1").y.tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet", "t.jsonl"])
-@pytest.mark.parametrize("copies", [1, 4000])
-def test_true_and_false_are_one_and_zero_where_they_are_named(read, tmp_path, name, copies):
-    frame = pd.DataFrame({"on": [True, False, True], **NUMBERS})
-    frame, path = pd.concat([frame] * (1 if "xlsx" in name else copies)), tmp_path / name
-    {
-        "t.csv": lambda: frame.to_csv(path, index=False),
-        "t.xlsx": lambda: frame.to_excel(path, index=False),
-        "t.parquet": lambda: frame.to_parquet(path, index=False),
-        "t.jsonl": lambda: frame.to_json(path, orient="records", lines=True),
-    }[name]()
-    table, ones = read(None, name=name), frame["on"].astype(float).tolist()
-    assert cells(table) == frame[["x", "y"]].to_dict("list")
-    assert table.notices[0].startswith("Left out 1 column(s) of TRUE and FALSE: 'on'. To use one")
-    assert read(None, name=name, features=["on"]).X["on"].tolist() == ones
-    assert read(None, "on", name=name).y.tolist() == ones
-    assert read(None, name=name, weights="on").weights.tolist() == ones
-
-
 def test_a_table_of_truth_values_alone(read):
     content = "a,y\nTRUE,false\nFALSE,true\n,TRUE\n"
     assert cells(read(content, features=["a"])) == {"a": [1, 0], "y": [0, 1]}
@@ -410,123 +320,7 @@ def test_a_table_of_truth_values_alone(read):
         read("a,y\nTRUE,1\nmaybe,2\nFALSE,3\n", features=["a"])
 
 
-@pytest.mark.parametrize("name", ["t.jsonl", "t.json", "t.ndjson.gz"])
-def test_json_lines(read, name):
-    lines = (
-        b'{"x": 1, "y": 2.5, "k": "a"}\n{"y": 5, "x": 2}\n{"y": 7, "x": NaN}\n{"x": 4, "y": 1e1}\n'
-    )
-    assert cells(read(gzip.compress(lines) if "gz" in name else lines, name=name)) == NUMBERS
-
-
-def test_numpy_files(read, tmp_path):
-    def saved(array, target="-1", save=np.save):
-        with (tmp_path / "t.npy").open("wb") as file:
-            save(file, array)
-        return read(None, target, name="t.npy")
-
-    array = np.column_stack([*NUMBERS.values()])
-    for each in (array, array.astype(">f4"), np.asfortranarray(array)):
-        table = saved(each)
-        assert (cells(table), table.unnamed_width) == ({"x0": [1, 2, 4], "x1": [2.5, 5, 10]}, 2)
-    assert cells(saved(np.rec.fromarrays([*NUMBERS.values()], names="x,y"), "y")) == NUMBERS
-    for words, arguments in {
-        r"shape \(1, 3, 2\)": [array[None]],
-        "not a NumPy array of real numbers": [array.astype(object)],
-        "array of real numbers": [array * 1j],
-        "npz archive: save one array": [array, "-1", np.savez],
-    }.items():
-        with pytest.raises(InputError, match=words):
-            saved(*arguments)
-
-
-@pytest.mark.parametrize("rows", [5, 9000])
-def test_integers_that_float64_cannot_tell_apart_get_a_warning(read, tmp_path, rows):
-    for step, warns in ((7, True), (10**12 + 1, False)):
-        frame = pd.DataFrame({"t": 1_700_000_000 * 10**9 + step * np.arange(rows), "y": 1.5})
-        frame.to_parquet(tmp_path / "t.parquet")
-        for table in (read(frame.to_csv(index=False)), read(None, name="t.parquet")):
-            assert table.X["t"].tolist() == frame["t"].astype(float).tolist()
-            assert any("'t' holds integers that" in each for each in table.notices) == warns
-
-
 def test_running_out_of_memory_is_put_down_to_the_table(read, monkeypatch):
     monkeypatch.setattr(np, "concatenate", Mock(side_effect=MemoryError))
     with pytest.raises(InputError, match=r"t\.csv: out of memory while reading it\. Use fewer"):
         read(CLEAN)
-
-
-ODD_CELLS = [
-    "",
-    " ",
-    "NA",
-    "nAn",
-    "-nan",
-    " 3 ",
-    '"4"',
-    "+1e3",
-    "1_0",
-    "inf",
-    "1.0D1",
-    "TRUE",
-    "word",
-]
-ODD_CELLS += ['"two\nlines"', ' "5"', '"open', "1,5", "1.065", "#fff", "−2", "Total", "0x1F"]
-ODD_LINES = ["", "# a remark", "#a,1,2", ",,", "a footer", "1,2", "1,2,3,", "1,2,3,4", "NA,NA,NA"]
-
-
-@settings(max_examples=300)
-@given(
-    delimiter=st.sampled_from([",", ";", "\t", " "]),
-    label=st.sampled_from(["7", "site", '"a, b"']),
-    whole=st.booleans(),
-    odd_cells=st.lists(
-        st.tuples(st.integers(40, 119), st.integers(0, 2), st.sampled_from(ODD_CELLS)), max_size=2
-    ),
-    odd_lines=st.lists(st.tuples(st.integers(40, 120), st.sampled_from(ODD_LINES)), max_size=2),
-    ending=st.sampled_from(["", "\n"]),
-)
-def test_reading_in_bulk_changes_nothing(
-    read, delimiter, label, whole, odd_cells, odd_lines, ending
-):
-    mark = "" if whole else ",5" if delimiter == ";" else ".5"
-    rows = [[label, f"{i}{mark}", f"{2 * i}"] for i in range(120)]
-    for row, column, cell in odd_cells:
-        rows[row][column] = cell
-    lines = [delimiter.join(row) for row in [["k", "x", "y"], *rows]]
-    for row, line in odd_lines:
-        lines.insert(row + 1, line.replace(",", delimiter))
-
-    def outcome():
-        try:
-            table = read("\n".join(lines) + ending, delimiter=delimiter)
-        except InputError:
-            return "refused"
-        return cells(table), table.notices
-
-    with (
-        patch.multiple(
-            text, _SAMPLE_LINES=9, _SHORTEST_STRETCH=30, _LONGEST_STRETCH=200, _STRETCH_PER_COLUMN=0
-        ),
-        patch.multiple(header, _HEAD_ROWS=9, block_rows=lambda width: 10),
-    ):
-        with patch.object(text, "columns_of", wraps=text.columns_of) as in_bulk:
-            found = outcome()
-        with patch.object(text, "columns_of", return_value=None):
-            assert found == outcome()
-    assert in_bulk.called
-
-
-def test_a_long_table_is_read_in_bulk_with_every_digit_and_row_number(read, monkeypatch):
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30_000, 2)), columns=["x", "y"])
-    frame["name"] = [f"row {i}, so far" for i in range(len(frame))]
-    frame.loc[20_000, "x"] = np.nan
-    by_line = Mock(wraps=header._is_filled)
-    monkeypatch.setattr(header, "_is_filled", by_line)
-    content = frame.to_csv(index=False)
-    table = read(content)
-    assert cells(table) == frame.dropna()[["x", "y"]].to_dict("list")
-    assert table.notices[-1].endswith("row 20002") and by_line.call_count < 5000
-    with pytest.raises(InputError, match="row 30002, column 'y' is 'oops'"):
-        read(content + "1,oops,a\n")
-    with pytest.raises(InputError, match="row 30002 is labelled 'Total'"):
-        read(content + "1,2,Total\n")

@@ -49,11 +49,13 @@ def _front_text(outcome: "Outcome", tests: Tests, show_all: bool) -> str:
 
     front, chosen = outcome.front, outcome.model
     whole = as_text(front, chosen, tests)
+    if show_all:
+        return whole
     kept = knees(front, chosen)
     kept_tests = [tests[index] for index in kept] if tests else []
     width = shutil.get_terminal_size().columns
     brief = as_text([front[index] for index in kept], chosen, kept_tests, width)
-    if show_all or brief == whole:
+    if brief == whole:
         return whole
     return f"{brief}\nShortened. --all shows all {len(front)} models, each in full."
 

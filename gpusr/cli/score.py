@@ -77,6 +77,19 @@ def _in_place_of(stored: "Record", new: "Record", source: "Source", path: Path) 
     )
 
 
+def _save(best: "Record", output: Path, formulas: list[str], source: "Source") -> None:
+    """A file that was scored keeps its front."""
+    from gpusr.model.storage import read_records, write_record
+
+    if output.is_file() and any(map(output.samefile, filter(_is_model, formulas))):
+        stored, front = read_records(output)
+        if front != [stored]:
+            write_record(_in_place_of(stored, best, source, output), output, front)
+            flag.tell([f"Kept the front in {output} as it was, with the errors of its own fit"])
+            return
+    write_record(best, output)
+
+
 def _as_text(scored: _Scored, refit: bool) -> str:
     from gpusr.model.front import aligned, definitions_of, r2_text
 
@@ -128,7 +141,6 @@ def score(
     from gpusr.expression.program import renumbered
     from gpusr.expression.tidying import tidy
     from gpusr.model.model import described
-    from gpusr.model.storage import read_records, write_record
     from gpusr.scoring import Judge
     from gpusr.tables.source import opened
     from gpusr.tables.table import Selection, table_of
@@ -155,12 +167,4 @@ def score(
         best = min(models, key=lambda model: model._record.rmse)._record
         if finite(best.rmse + best.r2) is None:
             raise InputError("no formula has a finite error, so none is saved")
-        best = replace(best, unnamed_width=data.unnamed_width)
-        is_input = any(
-            _is_model(text) and output.exists() and output.samefile(text) for text in formulas
-        )
-        stored, front = read_records(output) if is_input and output.is_file() else (best, [best])
-        if front == [stored]:
-            return write_record(best, output)
-        write_record(_in_place_of(stored, best, source, output), output, front)
-        flag.tell([f"Kept the front in {output} as it was, with the errors of its own fit"])
+        _save(replace(best, unnamed_width=data.unnamed_width), output, formulas, source)

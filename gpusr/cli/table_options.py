@@ -1,7 +1,6 @@
 """The arguments and flags that the commands share."""
 
 import inspect
-import sys
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
@@ -12,6 +11,7 @@ import typer
 from gpusr.cli.command import COLUMNS, READING, RESULTS
 from gpusr.errors import ONE_TARGET, InputError
 from gpusr.files import check_writable, is_stream
+from gpusr.streams import notify
 
 _SEVERAL = "Names or positions, with commas between them or a flag for each."
 
@@ -82,7 +82,7 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def tell(notices: Iterable[str]) -> None:
     for notice in notices:
-        print(notice, file=sys.stderr)
+        notify(notice)
 
 
 def check_outputs(inputs: dict[str, Path], outputs: dict[str, Path | None]) -> None:

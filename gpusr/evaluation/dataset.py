@@ -3,7 +3,7 @@
 import hashlib
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -77,7 +77,7 @@ def _vector(values: Any, what: str, rows: int) -> Floats:
     return _finite_floats(array, what)
 
 
-def _warn_of_rounding(given: Any, floats: Floats, titles: Sequence[str]) -> None:
+def _warn_of_rounding(given: Any, floats: Floats, titles: Iterable[str]) -> None:
     """Column by column, as a DataFrame's integers become floats once they are joined with any."""
     if max(floats.max(), -floats.min()) < EXACT_INTEGERS:
         return
@@ -160,7 +160,7 @@ class Dataset:
                 raise InputError("every sample_weight is zero, so no row counts")
             weights = weights / weights.max()
         data = cls(features, target, weights, column_names(X))
-        _warn_of_rounding(X, features, [f"column {name!r}" for name in data.variables])
+        _warn_of_rounding(X, features, map("column {!r}".format, data.variables))
         _warn_of_rounding(y, target[:, None], ["y"])
         return data
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from gpusr.expression.operators import MAX_SIZE, Operator
-from gpusr.expression.printing import within_pythons_depth
+from gpusr.expression.printing import INTEGER_POWERS, within_pythons_depth
 from gpusr.expression.program import Program, fold, nesting, top_level_parts
 
 # Beyond these, expanding costs digits or overflows.
@@ -26,7 +26,7 @@ _DEEP = 30
 _FRAMES_PER_LEVEL = 20
 _SUMS = ("add", "sub")
 _ARITHMETIC = (*_SUMS, "mul", "div")
-_EXPONENTS = {"inv": -1, "square": 2, "cube": 3}
+_EXPONENTS = INTEGER_POWERS | {"inv": -1}
 
 Number = Callable[[float], Any]
 
@@ -41,7 +41,7 @@ def deep_recursion() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def exact_float(value: float) -> Any:
+def _float(value: float) -> Any:
     import sympy
 
     # From text, SymPy keeps every digit that the value needs, and prints them all.
@@ -79,7 +79,7 @@ def _evaluated(program: Program, variables: Sequence[str], number: Number) -> An
 
 
 def evaluated(
-    program: Program, variables: Sequence[str], is_far: bool, number: Number = exact_float
+    program: Program, variables: Sequence[str], is_far: bool, number: Number = _float
 ) -> Any:
     """None where evaluating may do harm. `is_far` says that a variable lies far from zero."""
     import sympy
@@ -88,14 +88,14 @@ def evaluated(
     if nesting(program, _ARITHMETIC) > _DEEP or _has_large_offset(program) or (is_far and sums):
         return None
     # In floats first, because whole numbers would grow without limit.
-    expression = _evaluated(program, variables, exact_float)
-    own = {abs(exact_float(value)) for name, value in program if name == "constant"}
+    expression = _evaluated(program, variables, _float)
+    own = {abs(_float(value)) for name, value in program if name == "constant"}
     made = {abs(each) for each in expression.atoms(sympy.Float) if each} - own
     # SymPy takes a symbol for complex, and makes abs(exp(x)) into exp(re(x)).
     is_complex = expression.has(sympy.re, sympy.im, sympy.arg)
     if is_complex or not all(1 / _LARGE_NUMBER < each < _LARGE_NUMBER for each in made):
         return None
-    return expression if number is exact_float else _evaluated(program, variables, number)
+    return expression if number is _float else _evaluated(program, variables, number)
 
 
 def _in_exponents(program: Program) -> list[bool]:
@@ -115,7 +115,7 @@ def _exact_numbers(program: Program) -> Number:
 
     are_fractions = iter(_in_exponents(program))
     return lambda c: (
-        sympy.Rational(repr(c)) if next(are_fractions) and math.isfinite(c) else exact_float(c)
+        sympy.Rational(repr(c)) if next(are_fractions) and math.isfinite(c) else _float(c)
     )
 
 

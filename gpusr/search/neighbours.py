@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import combinations
-from math import copysign, exp, log
+from math import copysign, log
 
 from gpusr.expression.algebra import (
     Atom,
@@ -12,7 +12,6 @@ from gpusr.expression.algebra import (
     Sum,
     Term,
     apply,
-    as_term,
     base_of,
     monomial,
     multiplied_out,
@@ -24,11 +23,10 @@ from gpusr.expression.algebra import (
     total,
     without_factors,
 )
-from gpusr.expression.simple_numbers import is_short, simplest_near
+from gpusr.expression.simple_numbers import simplest_near
 
 # Given a sum at any depth, it yields ways to build what may stand in its place.
 Rule = Callable[[Sum], Iterator[Callable[[], Sum]]]
-_TRUSTED_DIGITS, _LARGEST_RATE = 12, 10
 
 
 def _rebuilt(atom: Atom, arguments: Sequence[Sum]) -> Sum:
@@ -39,7 +37,7 @@ def _replace_terms(form: Sum, old: Sequence[Term], *new: Sum) -> Sum:
     return total((Sum(tuple(t for t in form.terms if t not in old), form.constant), *new))
 
 
-def _replace_factor(form: Sum, term: Term, index: int, base: Sum, exponent: float) -> Sum:
+def replace_factor(form: Sum, term: Term, index: int, base: Sum, exponent: float) -> Sum:
     others = monomial(term.coefficient, _others(term, index))
     return _replace_terms(form, [term], product(others, power(base, exponent)))
 
@@ -57,7 +55,7 @@ def everywhere(rule: Rule, form: Sum) -> Iterator[Sum]:
                     arguments[position] = changed
                     with suppress(ArithmeticError):
                         base = _rebuilt(atom, arguments)
-                        yield _replace_factor(form, term, index, base, exponent)
+                        yield replace_factor(form, term, index, base, exponent)
 
 
 def prunings(form: Sum) -> Iterator[Callable[[], Sum]]:
@@ -69,13 +67,13 @@ def prunings(form: Sum) -> Iterator[Callable[[], Sum]]:
             yield partial(_replace_terms, form, [term])
         for index, (atom, exponent) in enumerate(term.factors):
             if len(term.factors) > 1:
-                yield partial(_replace_factor, form, term, index, number(1), 1)
+                yield partial(replace_factor, form, term, index, number(1), 1)
             if abs(exponent) != 1:
                 yield partial(
-                    _replace_factor, form, term, index, base_of(atom), copysign(1, exponent)
+                    replace_factor, form, term, index, base_of(atom), copysign(1, exponent)
                 )
             for argument in atom.arguments if atom.name != "group" else ():
-                yield partial(_replace_factor, form, term, index, argument, exponent)
+                yield partial(replace_factor, form, term, index, argument, exponent)
 
 
 def _factored(form: Sum, terms: Sequence[Term]) -> Sum:
@@ -130,74 +128,24 @@ def _one_logarithm(form: Sum, first: Term, second: Term) -> Sum:
     )
 
 
-def _constant_base(atom: Atom) -> float | None:
+def constant_base(atom: Atom) -> float | None:
     """The b of b**u."""
     base = atom.arguments[0] if atom.name == "pow" else None
     return base.constant if base and not base.terms and base.constant > 0 else None
 
 
-def _as_exp(form: Sum, term: Term, index: int, rate: float) -> Sum:
+def as_exp(form: Sum, term: Term, index: int, rate: float) -> Sum:
     """With exp(rate*u) for b**u, which is a power of x if u is its logarithm."""
     atom, exponent = term.factors[index]
-    return _replace_factor(
-        form, term, index, apply("exp", times(atom.arguments[1], rate)), exponent
-    )
+    return replace_factor(form, term, index, apply("exp", times(atom.arguments[1], rate)), exponent)
 
 
-def _has_logarithm(form: Sum) -> bool:
+def has_logarithm(form: Sum) -> bool:
     return any(_is_logarithm(term) for term in form.terms)
 
 
 def _is_logarithm(term: Term) -> bool:
     return [(atom.name, exponent) for atom, exponent in term.factors] == [("log", 1)]
-
-
-def _roots_of_square(form: Sum, term: Term, index: int) -> Iterator[Callable[[], Sum]]:
-    """For (u**2)**p. Which of u, -u and abs(u) may stand for the root depends on the data."""
-    atom, outer = term.factors[index]
-    (squares, coefficient), *others = atom.arguments[0].terms
-    if others or atom.arguments[0].constant or coefficient != 1 or any(e % 2 for _, e in squares):
-        return
-    root = monomial(1, ((base, exponent / 2) for base, exponent in squares))
-    for base in (root, times(root, -1), apply("abs", root)):
-        yield partial(_replace_factor, form, term, index, base, 2 * outer)
-
-
-def _plain_base(rate: float, is_exact: bool) -> float | None:
-    """The base of exp(rate*u), if it was surely meant as one: 1.05, or 2 even under noise."""
-    base = float(f"{exp(min(rate, _LARGEST_RATE)):.{_TRUSTED_DIGITS}g}")
-    is_plain = is_short(4, base) if is_exact else base > 1 and is_short(2, base)
-    return base if is_plain and base != 1 and abs(rate) < _LARGEST_RATE else None
-
-
-def _exponentials(form: Sum, term: Term, index: int, is_exact: bool) -> Iterator[Callable[[], Sum]]:
-    """exp(k*u), or b**u where the base is the plainer number."""
-    atom, exponent = term.factors[index]
-    first, last = atom.arguments[0], atom.arguments[-1]
-    replace = partial(_replace_factor, form, term, index)
-    if base := _constant_base(atom):
-        plain = None if _has_logarithm(last) else _plain_base(exponent * log(base), is_exact)
-        is_divisor = is_exact and exponent == -1 and _plain_base(log(base), is_exact)
-        if plain and exponent != 1:
-            yield lambda: replace(apply("pow", number(plain), last), 1)
-        elif not plain and not (is_divisor and not _has_logarithm(last)):
-            yield partial(_as_exp, form, term, index, log(base))
-    elif atom.name == "pow" and [each.name for each, _ in as_term(first).factors] == ["exp"]:
-        yield lambda: replace(apply("exp", product(apply("log", first), last)), exponent)
-    elif atom.name == "exp" and is_exact and len(first.terms) == 1:
-        rate = first.terms[0].coefficient
-        if (meant := _plain_base(rate, is_exact)) and not _has_logarithm(first):
-            yield lambda: replace(apply("pow", number(meant), times(first, 1 / rate)), 1)
-
-
-def familiar_forms(is_exact: bool, form: Sum) -> Iterator[Callable[[], Sum]]:
-    """What people write for a form that is shorter only by its nodes."""
-    for term in form.terms:
-        for index, (atom, _) in enumerate(term.factors):
-            if atom.name == "group":
-                yield from _roots_of_square(form, term, index)
-            elif atom.name in ("pow", "exp"):
-                yield from _exponentials(form, term, index, is_exact)
 
 
 def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
@@ -208,8 +156,8 @@ def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
             sharing.setdefault((atom, exponent > 0), []).append(term)
             if atom.name == "group":
                 yield from _bracket_moves(form, term, index)
-            elif (base := _constant_base(atom)) and _has_logarithm(atom.arguments[1]):
-                yield partial(_as_exp, form, term, index, log(base))
+            elif (base := constant_base(atom)) and has_logarithm(atom.arguments[1]):
+                yield partial(as_exp, form, term, index, log(base))
         if [exponent for _, exponent in term.factors] == [2]:
             linear = [each for each in form.terms if (term.factors[0][0], 1) in each.factors]
             if linear:
@@ -253,12 +201,12 @@ def snaps(tolerances: Sequence[float], rational: bool, form: Sum) -> Iterator[Ca
         for index, (atom, exponent) in enumerate(term.factors):
             peers = [each for other, each in term.factors if other is not atom]
             for value in _rounder(exponent, peers, tolerances, rational=True):
-                yield partial(_replace_factor, form, term, index, base_of(atom), value)
-            if (base := _constant_base(atom)) and base != 1:
+                yield partial(replace_factor, form, term, index, base_of(atom), value)
+            if (base := constant_base(atom)) and base != 1:
                 # exp(-x) is as simple as 2**x.
                 rates = (simplest_near(log(base), each, rational=True) for each in tolerances)
                 for rate, _ in dict.fromkeys(filter(None, rates)):
-                    yield partial(_as_exp, form, term, index, rate)
+                    yield partial(as_exp, form, term, index, rate)
 
 
 def all_snapped(form: Sum, tolerance: float, rational: bool = False) -> Sum:

@@ -11,7 +11,8 @@ from gpusr.expression.simple_numbers import is_short, simple_cost
 from gpusr.expression.tidying import tidy
 from gpusr.rules import Rules
 from gpusr.search.candidates import Candidate, Candidates
-from gpusr.search.neighbours import everywhere, familiar_forms
+from gpusr.search.familiar import familiar_forms
+from gpusr.search.neighbours import everywhere
 
 # An exact fit's constant is a short decimal if it reads as one to more digits, at no loss.
 _SHORT_AND_TRUSTED_DIGITS = ((4, 7), (9, 13), (9, 11))

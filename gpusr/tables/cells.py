@@ -36,6 +36,8 @@ _GROUPED = {
     ".": re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:(?:,|{_SPACES})\d{{3}})+(?:\.\d*)?"),
     ",": re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:(?:\.|{_SPACES})\d{{3}})+(?:,\d*)?"),
 }
+SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
+"""What a cell of several numbers holds."""
 # Of a long block, these many cells show whether it is all text.
 _SAMPLED_CELLS = 100
 
@@ -94,16 +96,42 @@ def large_integers(cells: Any, values: Floats) -> NDArray[Any] | None:
 
 
 @dataclass(frozen=True)
+class Counts:
+    """How many of a column's cells are of each kind."""
+
+    numeric: int = 0
+    """Those that are meant as numbers."""
+    words: int = 0
+    truth_values: int = 0
+    """TRUE and FALSE, which have the values 1 and 0."""
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.numeric + other.numeric,
+            self.words + other.words,
+            self.truth_values + other.truth_values,
+        )
+
+    @property
+    def is_numeric(self) -> bool:
+        return is_mostly_numbers(self.numeric, self.words + self.truth_values)
+
+    @property
+    def is_usable(self) -> bool:
+        return is_mostly_numbers(self.numeric + self.truth_values, self.words)
+
+    @property
+    def has_values(self) -> bool:
+        return bool(self.numeric or self.truth_values)
+
+
+@dataclass(frozen=True)
 class Column:
     """A part of one, read."""
 
     values: Floats
     """NaN where a cell holds no finite number."""
-    numeric: int
-    """How many cells are meant as numbers."""
-    words: int = 0
-    truth_values: int = 0
-    """How many are TRUE or FALSE, which have the values 1 and 0."""
+    counts: Counts
     fault: tuple[int, str] | None = None
     """The position and text of a cell that is neither a finite number nor a gap."""
 
@@ -117,14 +145,14 @@ class Notation:
     """Whether TRUE may stand for 1. Among measurements, it is a stray word."""
 
     @property
-    def _other_mark(self) -> str:
+    def other_mark(self) -> str:
         return ",."[self.decimal == ","]
 
     def number(self, cell: Cell) -> float:
         """NaN for anything else."""
         if not isinstance(cell, str):
             return cell
-        text, other = cell.strip().replace("−", "-"), self._other_mark
+        text, other = cell.strip().replace("−", "-"), self.other_mark
         # 1,234.5 speaks for itself, and 1,234 or 1 234 does not.
         speaks = " " not in text and (self.decimal in text or other not in text)
         if (speaks or self.is_certain) and _GROUPED[self.decimal].fullmatch(text):
@@ -144,7 +172,7 @@ class Notation:
             return np.asarray(cells.to_numpy(zero_copy_only=False), np.float64)
         with suppress(ValueError, TypeError):
             # Python would read a label such as 2024_01 as a number.
-            if self._other_mark not in (text := "".join(cells)) and "_" not in text:
+            if self.other_mark not in (text := "".join(cells)) and "_" not in text:
                 if "," in text or not GAPS.isdisjoint(cells):
                     cells = ["nan" if cell in GAPS else cell.replace(",", ".") for cell in cells]
                 return np.fromiter(map(float, cells), np.float64, len(cells))
@@ -155,16 +183,18 @@ class Notation:
         if values is not None:
             numbers = int(np.count_nonzero(np.isfinite(values)))
             if numbers == len(values) or not np.isinf(values).any():
-                return Column(values, numbers)
+                return Column(values, Counts(numbers))
         some, step = sampled(cells)
         places: dict[Cell, int] = {}
         indices = np.array([places.setdefault(cell, len(places)) for cell in some])
         sample = self._read([*places], indices)
         if step == 1:
             return sample
-        if sample.fault and not (sample.numeric or sample.truth_values):
+        if sample.fault and not sample.counts.has_values:
             fault = sample.fault[0] * step, sample.fault[1]
-            return Column(np.broadcast_to(np.nan, len(cells)), 0, sample.words * step, 0, fault)
+            return Column(
+                np.broadcast_to(np.nan, len(cells)), Counts(words=sample.counts.words * step), fault
+            )
         whole = cells.combine_chunks() if hasattr(cells, "chunks") else cells
         encoded = whole.dictionary_encode("encode")
         return self._read(as_sequence(encoded.dictionary), encoded.indices.to_numpy())
@@ -182,4 +212,4 @@ class Notation:
         words = int(counts[[index for index in odd if not looks_numeric(distinct[index])]].sum())
         numeric = int(counts[finite].sum() + counts[odd].sum()) - words
         fault = (int((indices == odd[0]).argmax()), str(distinct[odd[0]]).strip()) if odd else None
-        return Column(values[indices], numeric, words, int(counts[[*truths]].sum()), fault)
+        return Column(values[indices], Counts(numeric, words, int(counts[[*truths]].sum())), fault)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import compress
 
 from gpusr.errors import InputError
-from gpusr.tables.cells import is_word, looks_numeric
+from gpusr.tables.cells import SEVERAL, is_word, looks_numeric
 from gpusr.tables.reading import Reading
 
 _SAMPLE_CHARACTERS = 4000
@@ -14,7 +14,6 @@ _DELIMITERS = ",;\t| "
 _DELIMITER_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 _PADDED = re.compile(r"\S {2,}\S")
 _STRADDLING = re.compile(r"\d+(?:[eE][-+]?\d+)?\s(?:.*\s)?[-+]?\d+")
-_SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 _SEVERAL_ALIGNED = re.compile(r"\d(?:\s{2,}|[\t;|])[-+]?\d")
 # A row may start with a label such as #12, a spreadsheet's error, or a colour and then numbers.
 _LABELS = r"\d|N/A|[A-Z/0]+[!?]"
@@ -67,7 +66,7 @@ def _explains(delimiter: str, sample: list[str]) -> bool:
     is_common = len(split) == len(rows) if delimiter == "," else 2 * len(split) >= len(rows)
     if not is_common or len(set(map(len, data))) != 1:
         return False
-    several = _SEVERAL if delimiter == "," else _SEVERAL_ALIGNED
+    several = SEVERAL if delimiter == "," else _SEVERAL_ALIGNED
     columns = list(zip(*data, strict=True))
     # In aligned text, decimal commas would cut `1,5 name 2,5` through its numbers.
     if delimiter == "," and any(all(map(_STRADDLING.fullmatch, cells)) for cells in columns):

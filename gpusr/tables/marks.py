@@ -84,7 +84,7 @@ class Marks:
 
     def _doubt(self, index: int, texts: set[str]) -> list[str]:
         """About a column whose only marks are in numbers such as 1,200."""
-        mark, other = self.usual.decimal, ",."[self.usual.decimal == ","]
+        mark, other = self.usual.decimal, self.usual.other_mark
         either = (_EITHER_MARK.fullmatch(text) for text in sorted(texts))
         example = next((each[0] for each in either if each and each[1] == mark), None)
         if example is None or self._is_beyond_doubt():

@@ -12,10 +12,8 @@ from gpusr.expression.program import renumbered
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.model.storage import Record
 from gpusr.tables.header import clean_name
-from gpusr.tables.reading import Block, listing
+from gpusr.tables.reading import LISTED, Block, listing
 from gpusr.tables.source import Source
-
-_LISTED_ROWS = 9
 
 
 def columns_for(record: Record, source: Source) -> dict[int, int]:
@@ -50,7 +48,7 @@ class _Tally:
     def add(self, block: Block, marks: NDArray[np.bool_]) -> None:
         places = np.flatnonzero(marks)
         self.count += len(places)
-        self.first_rows += [block.rows[i] for i in places[: _LISTED_ROWS - len(self.first_rows)]]
+        self.first_rows += [block.rows[i] for i in places[: LISTED - len(self.first_rows)]]
 
 
 class Predictor:

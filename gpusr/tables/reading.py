@@ -10,6 +10,8 @@ Cell = str | float
 Row = tuple[int, list[Cell]]
 """Its number from 1, as an editor or a spreadsheet shows it, and its cells."""
 
+LISTED = 9
+"""So many items are enough for a `listing` that shows there are more."""
 _BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 13, 256
 
 
@@ -69,5 +71,5 @@ class Grid:
     """Lets a reader of text take the next rows in bulk."""
 
 
-def listing(items: Sequence[object], most: int = 8) -> str:
+def listing(items: Sequence[object], most: int = LISTED - 1) -> str:
     return ", ".join(map(repr, items[:most])) + (", ..." if len(items) > most else "")

@@ -15,9 +15,9 @@ from typing import IO, Any
 
 from gpusr.errors import InputError, unknown_name
 from gpusr.tables.cells import (
+    SEVERAL,
     Column,
     holds_measurements,
-    is_mostly_numbers,
     large_integers,
     looks_numeric,
 )
@@ -29,7 +29,6 @@ from gpusr.tables.reading import Block, Grid, Layout, Reading, listing
 # What pandas calls a column without a name, such as its own row numbers.
 UNNAMED = re.compile(r"Unnamed: \d+(?:\.\d+)*")
 _ONLY_MARKS = re.compile(r"[-+−]?\d*[.,][\d.,]*(?:[eEdD][-+]?\d+)?")
-_SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 
 
 class Source:
@@ -68,19 +67,17 @@ class Source:
     def column(self, block: Block, index: int) -> Column:
         notation, is_measured = self._marks.of_column(index), index in self._measured_columns
         column = replace(notation, has_truth_values=not is_measured).column(block.columns[index])
-        if not is_measured and column.numeric and holds_measurements(column.values):
+        if not is_measured and column.counts.numeric and holds_measurements(column.values):
             self._measured_columns.add(index)
         return column
 
     def usable_columns(self) -> tuple[list[int], list[int]]:
         """By the first block: those that are features by default, and all that can be."""
-        columns = {i: self.column(self._first, i) for i, name in enumerate(self.names) if name}
-        numeric = [
-            i for i, c in columns.items() if is_mostly_numbers(c.numeric, c.words + c.truth_values)
-        ]
-        usable = [
-            i for i, c in columns.items() if is_mostly_numbers(c.numeric + c.truth_values, c.words)
-        ]
+        counts = {
+            i: self.column(self._first, i).counts for i, name in enumerate(self.names) if name
+        }
+        numeric = [index for index, each in counts.items() if each.is_numeric]
+        usable = [index for index, each in counts.items() if each.is_usable]
         return [index for index in numeric if not UNNAMED.fullmatch(self.names[index])], usable
 
     def find(self, name: str, kind: str = "column") -> int:
@@ -119,7 +116,7 @@ class Source:
         if looks_numeric(text) and _ONLY_MARKS.fullmatch(text):
             flag = self.spelling("decimal")
             hint = f"If the table has thousands separators or decimal commas, give {flag}"
-        elif looks_numeric(text) and _SEVERAL.search(text):
+        elif looks_numeric(text) and SEVERAL.search(text):
             delimiter, decimal = self.spelling("delimiter"), self.spelling("decimal")
             hint = f"If it is several, give {delimiter}, and if spaces group its digits, {decimal}"
         elif looks_numeric(text):

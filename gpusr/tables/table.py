@@ -1,11 +1,10 @@
 """A whole table in memory, as features, a target and weights."""
 
-import re
 from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +16,9 @@ from gpusr.arrays import rounding_warning
 from gpusr.errors import ONE_TARGET, InputError
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
-from gpusr.tables.cells import as_sequence, is_mostly_numbers, large_integers, sampled
-from gpusr.tables.reading import Block, Reading, listing
+from gpusr.tables.gathering import Gathered, refuse_totals
+from gpusr.tables.reading import LISTED, Block, Reading, listing
 from gpusr.tables.source import UNNAMED, Source, opened
-
-_SUMMARY_LABEL = re.compile(
-    r"\s*(?:(?:grand |sub-?)?totals?|sum|average|avg|mean|median):?\s*", re.I
-)
-_SUMMARY_ROWS = 10
-_LISTED_ROWS = 9
 
 
 @dataclass(frozen=True)
@@ -60,61 +53,11 @@ class Table:
         return replace(self, X=self.X[rows], y=self.y[rows], weights=weights)
 
 
-@dataclass
-class _Gathered:
-    parts: list[Floats] = field(default_factory=list)
-    integers: list[NDArray[Any]] = field(default_factory=list)
-    """The exact values of the parts that float64 may have rounded."""
-    numeric: int = 0
-    words: int = 0
-    truth_values: int = 0
-    refusal: InputError | None = None
-    labels: Counter[str] = field(default_factory=Counter)
-
-    def take(self, source: Source, block: Block, index: int) -> None:
-        column, cells = source.column(block, index), block.columns[index]
-        self.parts.append(column.values)
-        self.numeric += column.numeric
-        self.words += column.words
-        self.truth_values += column.truth_values
-        if column.fault and not self.refusal:
-            self.refusal = source.refusal(block.rows, index, column.fault)
-        if column.words:
-            self.labels.update(filter(_SUMMARY_LABEL.fullmatch, map(str, sampled(cells)[0])))
-        elif (integers := large_integers(cells, column.values)) is not None:
-            self.integers.append(integers)
-
-    @property
-    def is_numeric(self) -> bool:
-        return is_mostly_numbers(self.numeric, self.words + self.truth_values)
-
-    @property
-    def is_usable(self) -> bool:
-        return is_mostly_numbers(self.numeric + self.truth_values, self.words)
-
-
-def _refuse_totals(last: Sequence[Block], gathered: dict[int, _Gathered]) -> None:
-    """A label that occurs once, near the end."""
-    rows = [row for block in last for row in block.rows[-_SUMMARY_ROWS:]][-_SUMMARY_ROWS:]
-    for index, parts in enumerate(zip(*(block.columns for block in last), strict=True)):
-        if index in gathered and not gathered[index].words:
-            continue
-        cells = [cell for part in parts for cell in as_sequence(part[-_SUMMARY_ROWS:])]
-        for row, label in zip(rows, cells[-len(rows) :], strict=True):
-            if isinstance(label, str) and _SUMMARY_LABEL.fullmatch(label):
-                near_end = sum(as_sequence(part).count(label) for part in parts)
-                if max(near_end, gathered[index].labels[label] if index in gathered else 0) == 1:
-                    raise InputError(
-                        f"row {row} is labelled {label.strip()!r}: delete it and any like it if "
-                        "they sum up the others, or change the label if it is data"
-                    )
-
-
-def _left_out(source: Source, gathered: dict[int, _Gathered], used: list[int]) -> list[str]:
+def _left_out(source: Source, gathered: dict[int, Gathered], used: list[int]) -> list[str]:
     kinds: dict[tuple[str, str], list[Any]] = {}
     way_in = f". To use one, name it in {source.spelling('features')}"
     for index in sorted(gathered.keys() - set(used)):
-        name, column = source.names[index], gathered[index]
+        name, column = source.names[index], gathered[index].counts
         if not name:
             kind = "without a name", ""
         elif column.is_numeric:
@@ -123,7 +66,7 @@ def _left_out(source: Source, gathered: dict[int, _Gathered], used: list[int]) -
             kind = "of TRUE and FALSE", f"{way_in}, which reads it as 1 and 0"
         else:
             kind = "of text" if column.words else "without values", ""
-        if name or column.numeric + column.words + column.truth_values:
+        if name or column.has_values or column.words:
             kinds.setdefault(kind, []).append(name or index + 1)
     return [
         f"Left out {len(items):,} column(s) {kind}: {listing(items)}{advice}"
@@ -137,7 +80,7 @@ class _Columns:
     def __init__(self, source: Source, special: list[int], offered: list[int]) -> None:
         """The `special` ones are the target and any weights."""
         self._source, self._special = source, special
-        self.gathered = {index: _Gathered() for index in (*special, *offered)}
+        self.gathered = {index: Gathered() for index in (*special, *offered)}
         self._row_numbers: list[Sequence[int]] = []
         last = deque[Block](maxlen=2)
         for block in source.blocks:
@@ -147,7 +90,7 @@ class _Columns:
             last.append(block)
             for index, column in self.gathered.items():
                 column.take(source, block, index)
-        _refuse_totals(last, self.gathered)
+        refuse_totals(last, self.gathered)
 
     def _check(self, used: list[int]) -> list[str]:
         """Returns warnings."""
@@ -156,7 +99,7 @@ class _Columns:
             name, column = names[index], self.gathered[index]
             if not name:
                 raise InputError(f"column {index + 1} has no name in the header")
-            if column.words and not column.numeric + column.truth_values:
+            if column.counts.words and not column.counts.has_values:
                 raise InputError(f"column {name!r} holds text, not numbers")
             if column.refusal:
                 raise column.refusal
@@ -169,7 +112,7 @@ class _Columns:
 
     def _rows(self, marked: NDArray[np.bool_]) -> list[int]:
         """The numbers of the first few."""
-        places, found = np.flatnonzero(marked)[:_LISTED_ROWS].tolist(), []
+        places, found = np.flatnonzero(marked)[:LISTED].tolist(), []
         for numbers in self._row_numbers:
             found += [numbers[place] for place in places if 0 <= place < len(numbers)]
             places = [place - len(numbers) for place in places]
@@ -178,9 +121,10 @@ class _Columns:
     def table(self, features: list[int]) -> Table:
         source, special = self._source, self._special
         names, used = source.names, [*special, *features]
-        notices = source.notices + _left_out(source, self.gathered, used) + self._check(used)
+        left_out = _left_out(source, self.gathered, used)
+        notices = source.notices + left_out + self._check(used)
         if not features:
-            rest = "".join(f". {notice}" for notice in notices if notice.startswith("Left out"))
+            rest = "".join(f". {notice}" for notice in left_out)
             raise InputError(f"it has no column of numbers besides the target{rest}")
         values = np.empty((len(used), sum(map(len, self._row_numbers))))
         for index, row in zip(used, values, strict=True):
@@ -235,10 +179,12 @@ def table_of(source: Source, selection: Selection) -> Table:
     if listed:
         return columns.table(offered)
 
-    usable = [index for index in offered if names[index] and columns.gathered[index].is_usable]
+    usable = [
+        index for index in offered if names[index] and columns.gathered[index].counts.is_usable
+    ]
     mentioned = {index for index in usable if names[index] in selection.mentioned}
     numeric = [
-        index for index in usable if index in mentioned or columns.gathered[index].is_numeric
+        index for index in usable if index in mentioned or columns.gathered[index].counts.is_numeric
     ]
     features = [i for i in numeric if i in mentioned or not UNNAMED.fullmatch(names[i])]
     if features != numeric and selection.has_stored_work:
