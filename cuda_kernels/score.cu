@@ -1,7 +1,7 @@
 // GPU entry points for scoring.
 #include "gpu/worker.h"
 // The platform comes first.
-#include "core/settle.h"
+#include "core/merge.h"
 
 extern "C" __global__ void lower(const LowerArgs args) {
   GPUSR_EACH_ITEM(program, args.count) lower_program(args, program);
@@ -28,11 +28,11 @@ GPUSR_INTERPRETER_KERNEL void sum_careful(const SumCarefulArgs args) {
 }
 
 // A thread for each program, or a warp when there are many segments to merge.
-extern "C" __global__ void settle(const SettleArgs args) {
+extern "C" __global__ void merge_sums(const MergeSumsArgs args) {
   const int team = args.segments > WARP ? WARP : 1;
-  const i64 members = settle_count(args) * team;
+  const i64 members = merge_count(args) * team;
   GPUSR_EACH_ITEM(member, members) {
-    const Pass pass = start_settling(args, team == 1 ? member : member / WARP);
+    const Pass pass = start_merging(args, team == 1 ? member : member / WARP);
     const int rank = team == 1 ? 0 : lane_index();
     Totals t = merge_segments(args, pass, rank, team);
     if (team == WARP) {
@@ -41,6 +41,6 @@ extern "C" __global__ void settle(const SettleArgs args) {
            sum_rows(t.poison)};
       sync_lanes();  // each has read the frame, which a retry replaces
     }
-    if (rank == 0) settle_program(args, pass, t);
+    if (rank == 0) write_or_retry(args, pass, t);
   }
 }

@@ -3,15 +3,16 @@
 The names in `__all__` are the public interface. Every submodule is private.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpusr.api.estimator import SymbolicRegressor
+    from gpusr.api.evaluator import Evaluator, Scores
+    from gpusr.api.population import Population
     from gpusr.errors import BackendError, InputError
-    from gpusr.estimator import SymbolicRegressor
-    from gpusr.evaluation.evaluator import Evaluator, Scores
     from gpusr.model.model import Model, load
-    from gpusr.population import Population
 
 __all__ = [
     "BackendError",
@@ -25,24 +26,27 @@ __all__ = [
 ]
 
 # Imported on first use, so that `import gpusr` does not wait for scikit-learn.
-_HOMES = {
+_MODULES = {
     "BackendError": "errors",
-    "Evaluator": "evaluation.evaluator",
+    "Evaluator": "api.evaluator",
     "InputError": "errors",
     "Model": "model.model",
-    "Population": "population",
-    "Scores": "evaluation.evaluator",
-    "SymbolicRegressor": "estimator",
+    "Population": "api.population",
+    "Scores": "api.evaluator",
+    "SymbolicRegressor": "api.estimator",
     "load": "model.model",
 }
+# Older pickles look for public classes in these modules, and find them in this one.
+for _moved in ("estimator", "evaluation.evaluator", "population"):
+    sys.modules[f"gpusr.{_moved}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("gpusr")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'gpusr' has no attribute {name!r}")
-    return getattr(import_module(f"gpusr.{_HOMES[name]}"), name)
+    return getattr(import_module(f"gpusr.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

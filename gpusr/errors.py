@@ -15,7 +15,7 @@ class InputError(ValueError):
 
 
 class CellTypeError(InputError, TypeError):
-    """For a cell that is no number and no text, scikit-learn's users expect a TypeError."""
+    """A cell that is neither a number nor text. scikit-learn expects a TypeError for it."""
 
 
 class NoRoomError(InputError):
@@ -48,5 +48,5 @@ def too_new(version: int, newest: int) -> InputError:
 
 
 def as_flag(setting: str) -> str:
-    """Its name on the command line."""
+    """A setting's name on the command line."""
     return "--" + setting.replace("_", "-")

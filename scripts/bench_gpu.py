@@ -12,7 +12,7 @@ from speed import gpu_compiling, gpu_figures, gpu_headline, gpu_sweep
 from speed.gpu_timing import REAL, TINY, Figure, Sizes
 
 from gpusr.backends.choice import choose_backend
-from gpusr.files import replacing
+from gpusr.io.files import replacing
 
 
 def parts_of(step: str, sizes: Sizes, peer: Path | None) -> list[Iterator[Figure]]:

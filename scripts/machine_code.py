@@ -61,7 +61,7 @@ class Kernel:
                 seen.add(place)
                 onward = self.targets(place) if re.search(r"\bBRA\b", self.code[place]) else []
                 is_certain = re.match(r"BRA `", self.code[place])
-                for following in onward + [place + 1] * (not is_certain):
+                for following in onward if is_certain else [*onward, place + 1]:
                     heapq.heappush(queue, (steps + 1, following))
         raise LookupError("no way leads there")
 

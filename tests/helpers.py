@@ -11,8 +11,8 @@ from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.model.storage import Record
-from gpusr.search.evolution import Evolution
-from gpusr.search.islands import Islands
+from gpusr.search.gp.worker import GpWorker
+from gpusr.search.islands.population import Islands
 
 ALL_OPERATORS = list(BY_NAME)
 STATISTICS = ["mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse"]
@@ -110,7 +110,7 @@ def results(folder, without=()):
 
 def interrupt_second_generation(monkeypatch):
     """Ctrl-C comes while a search of either strategy makes its second lot of programs."""
-    monkeypatch.setattr(Evolution, "breed", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(GpWorker, "breed", Mock(side_effect=KeyboardInterrupt))
     vary, calls = Islands.vary, itertools.count()
 
     def interrupted(*arguments):

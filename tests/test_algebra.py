@@ -11,17 +11,17 @@ from hypothesis import strategies as st
 
 from gpusr import Population
 from gpusr.expression.algebra import normal_form, variable
+from gpusr.expression.building import ProgramBuilder
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
-from gpusr.expression.spelling import Speller
-from gpusr.search.neighbours import all_snapped, compacted, everywhere, prunings, rewritings
-from gpusr.search.rationals import ratio_of_polynomials
+from gpusr.refine.neighbours import all_snapped, compacted, everywhere, prunings, rewritings
+from gpusr.search.islands.rationals import ratio_of_polynomials
 
 NAMES = ["a", "b", "s"]
 VARIABLES = [variable(0, True), variable(1, True), variable(2, False)]
 X = np.random.default_rng(0).uniform([0.1, 0.1, -2], 2, (400, 3))
-SPELLER = Speller(ALL_OPERATORS)
+BUILDER = ProgramBuilder(ALL_OPERATORS)
 ALGEBRAIC = ["add", "sub", "mul", "div", "square", "sqrt", "exp", "log", "cos"]
 
 
@@ -29,8 +29,8 @@ def form(formula):
     return normal_form(parse(formula, NAMES), VARIABLES)
 
 
-def spelled(value, speller=SPELLER):
-    return speller.spell(value, 0, False)[0]
+def built(value, builder=BUILDER):
+    return builder.build(value, 0, False)[0]
 
 
 def tame_programs(operators, seed):
@@ -58,7 +58,7 @@ def test_a_normal_form_is_the_same_function_in_the_same_operators(operators, see
     for _, outputs, value in tame_programs(list(operators), seed):
         for for_search in (False, True):
             with suppress(ArithmeticError):
-                program = spelled(value, Speller(operators, for_search=for_search))
+                program = built(value, ProgramBuilder(operators, for_search=for_search))
                 assert {node.name for node in program} <= {*operators, "constant", "variable"}
                 assert_outputs(program, outputs)
 
@@ -67,7 +67,7 @@ def test_a_normal_form_is_the_same_function_in_the_same_operators(operators, see
 def test_rewritings_keep_the_function(seed):
     for _, outputs, value in tame_programs(ALGEBRAIC, seed):
         for rewritten in everywhere(rewritings, value):
-            assert_outputs(spelled(rewritten), outputs)
+            assert_outputs(built(rewritten), outputs)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_equal_formulas_have_one_normal_form(formula, simple):
 @pytest.mark.parametrize("formula", ["sqrt(s**2)", "log(s**2)", "(s**2)**1.5", "sqrt(s*(s + 0*a))"])
 def test_the_sign_of_a_variable_is_never_assumed(formula):
     np.testing.assert_allclose(
-        evaluate(spelled(form(formula)), X), evaluate(parse(formula, NAMES), X)
+        evaluate(built(form(formula)), X), evaluate(parse(formula, NAMES), X)
     )
 
 
@@ -99,7 +99,7 @@ def test_the_sign_of_a_variable_is_never_assumed(formula):
     [("a*b + a*s + a**2", 7), ("a**2 + 6*a + 9", 4), ("2*log(a) + 2*log(b)", 6)],
 )
 def test_rewriting_finds_a_short_form(formula, size):
-    assert len(spelled(compacted(form(formula), lambda each: len(spelled(each))))) == size
+    assert len(built(compacted(form(formula), lambda each: len(built(each))))) == size
 
 
 def test_pruning_reaches_every_depth():
@@ -126,7 +126,7 @@ def test_an_exponent_snaps_only_to_a_fraction():
 )
 def test_a_ratio_of_polynomials_is_solved_for(formula):
     program = parse(formula, NAMES)
-    found = spelled(ratio_of_polynomials(X, evaluate(program, X), VARIABLES))
+    found = built(ratio_of_polynomials(X, evaluate(program, X), VARIABLES))
     np.testing.assert_allclose(evaluate(found, 3 * X), evaluate(program, 3 * X), rtol=1e-8)
 
 

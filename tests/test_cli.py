@@ -12,8 +12,8 @@ import pytest
 from helpers import interrupt_second_generation
 
 from gpusr import load
-from gpusr.search.evolution import Evolution
-from gpusr.search.islands import Islands
+from gpusr.search.gp.worker import GpWorker
+from gpusr.search.islands.population import Islands
 
 ROOT = Path(__file__).parent.parent
 PLANETS = ROOT / "configs" / "planets.csv"
@@ -79,7 +79,7 @@ def test_a_bad_option_is_explained(fit_text, arguments, words):
     assert words in err
 
 
-@pytest.mark.parametrize(("strategy", "programs"), [("auto", Islands), ("gp", Evolution)])
+@pytest.mark.parametrize(("strategy", "programs"), [("auto", Islands), ("gp", GpWorker)])
 def test_running_out_of_memory_is_explained(fit_text, monkeypatch, strategy, programs):
     monkeypatch.setattr(programs, "__init__", Mock(side_effect=MemoryError))
     status, _, err = fit_text(CLEAN, "--strategy", strategy)

@@ -10,12 +10,13 @@ import pytest
 from helpers import STATISTICS, STEPS, assert_same_scores, columns, names
 
 from gpusr import BackendError, Evaluator, InputError, Population, SymbolicRegressor
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
 from gpusr.backends import choice
-from gpusr.evaluation.dataset import Dataset
-from gpusr.options import Options
-from gpusr.search.evolution import Evolution
-from gpusr.search.islands import Islands
-from gpusr.search.run import Search
+from gpusr.data.dataset import Dataset
+from gpusr.search.gp.worker import GpWorker
+from gpusr.search.islands.population import Islands
+from gpusr.search.loop import Search
 
 X = columns(STEPS, np.cos(STEPS))
 Y = X[:, 0] * X[:, 1]
@@ -108,7 +109,7 @@ def test_a_population_never_returns_to_the_host_between_generations(
     # Each fresh start sends the device a few numbers for each program.
     monkeypatch.setenv("GPUSR_WITHOUT", "products transforms restarts")
     # A small population comes back once, at the end, for a later warm start.
-    monkeypatch.setattr("gpusr.estimator._KEPT_POPULATION", 1)
+    monkeypatch.setattr("gpusr.api.estimator._KEPT_POPULATION", 1)
 
     def traffic(population_size):
         emulator.traffic.clear()
@@ -134,11 +135,11 @@ def test_what_a_generation_asks_of_the_device(
 ):
     # On a device this fast and wide, a generation is one slice.
     monkeypatch.setattr(Islands, "programs_at_once", lambda self: population_size)
-    monkeypatch.setattr(Evolution, "programs_at_once", lambda self: population_size)
+    monkeypatch.setattr(GpWorker, "programs_at_once", lambda self: population_size)
     effort = {"population_size": population_size, "generations": 9, "max_size": 15}
     options = Options(strategy=strategy, backend="cuda", random_state=0, **effort)
     noisy = np.exp(Y) + np.random.default_rng(0).normal(size=len(Y))
-    generations = Search(Dataset.read(X, noisy, None), options, started=0).generations()
+    generations = Search(Dataset.read(X, noisy, None), spec_of(options), started=0).generations()
     next(generations)
     emulator.calls.clear()
     counts = []
@@ -176,7 +177,7 @@ def test_tensors_may_have_more_cells_than_32_bits_can_number(cuda):
 def test_a_launch_refuses_the_wrong_arrays(cuda):
     backend = choice.choose_backend("cuda")
     good = {"lengths": cuda.zeros(4, np.int32), "losses": cuda.zeros(4, np.float64)}
-    good |= {"rules": None, "opcodes": None, "width": 3}
+    good |= {"constraints": None, "opcodes": None, "width": 3}
     for champions in (
         np.zeros(4, np.uint64),
         cuda.zeros(4, np.int32),

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from gpusr import __all__ as PUBLIC_NAMES
+from gpusr.api.options import Options
 from gpusr.expression.operators import BY_NAME
-from gpusr.options import Options
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

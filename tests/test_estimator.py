@@ -23,8 +23,8 @@ from threadpoolctl import threadpool_info
 
 from gpusr import Evaluator, InputError, Population, SymbolicRegressor
 from gpusr.backends.cpu import CpuBackend
-from gpusr.evaluation.dataset import Dataset
-from gpusr.search.sampling import without_copies
+from gpusr.data.dataset import Dataset
+from gpusr.data.sampling import without_copies
 
 FRAME = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (60, 2)), columns=["a", "b <i>"])
 A, B = FRAME["a"], FRAME["b <i>"]
@@ -59,7 +59,7 @@ def test_p17_an_estimator_fitted_on_a_gpu_works_without_one(cuda, tmp_path):
     (tmp_path / "estimator").write_bytes(stored := pickle.dumps(estimator))
     texts = [text for _, text, _ in pickletools.genops(stored) if isinstance(text, str)]
     assert {text for text in texts if text.startswith(("gpusr.", "cupy", "emulation"))} == {
-        *("gpusr.estimator", "gpusr.model.model", "gpusr.model.front", "gpusr.model.storage")
+        *("gpusr.api.estimator", "gpusr.model.model", "gpusr.model.front", "gpusr.model.storage")
     }
     (tmp_path / "table").write_bytes(pickle.dumps((FRAME, 2 * A)))
     script = """if True:

@@ -16,10 +16,10 @@ from matplotlib.mathtext import MathTextParser
 from sympy.parsing.latex import parse_latex
 
 from gpusr import InputError, Population, load
-from gpusr.evaluation.dataset import Dataset
+from gpusr.data.dataset import Dataset
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
-from gpusr.model.model import described
+from gpusr.model.model import Model, with_training
 
 AWKWARD = ["E", "I", "N", "lambda", "gamma", "x1", "x10", "flow rate", "flow_rate", "T (K)", "Δt"]
 HOSTILE = [
@@ -277,7 +277,9 @@ def test_an_offset_in_exp_survives_further_work_in_sympy(formula):
 def test_a_difference_of_two_far_columns_survives():
     X = 1.7e12 + np.random.default_rng(0).uniform(0, 9, (20, 2))
     record = model_of("0.3*(a - b)", ["a", "b"])._record
-    model = described([record], Dataset.read(pd.DataFrame(X, columns=["a", "b"]), X[:, 0]), None)[0]
+    model = Model(
+        with_training(record, Dataset.read(pd.DataFrame(X, columns=["a", "b"]), X[:, 0]), None)
+    )
     assert_agrees(run_sympy_as_it_is, model, X, None)
 
 

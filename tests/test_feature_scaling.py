@@ -1,4 +1,4 @@
-"""Feature scaling, its folding back, and the note on affine transforms before regression."""
+"""Feature scaling, its folding back, and the note on affine transforms before fitter."""
 
 import numpy as np
 import pytest
@@ -7,15 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusr import InputError, Population
-from gpusr.evaluation.dataset import Dataset
-from gpusr.evaluation.feature_scaling import choose_units, in_units
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
+from gpusr.data.dataset import Dataset
+from gpusr.data.feature_scaling import choose_scaling, scaled_values
+from gpusr.data.rescaling import ScaledFeature, merged_conversions
 from gpusr.expression.parsing import parse
 from gpusr.expression.printing import to_text
 from gpusr.expression.program import round_constants
 from gpusr.expression.reference import evaluate
-from gpusr.expression.units import Unit, in_user_units
-from gpusr.options import Options
-from gpusr.search.variables import Variables
+from gpusr.refine.pipeline import Pipeline
 
 MODES = ["auto", "none", "scale", "standard", "minmax"]
 PLAIN = {"free_slope": False, "free_intercept": False}
@@ -24,7 +25,7 @@ UNIX_TIME = 1.7e9 + STEPS
 
 
 def units_of(*features, mode="auto", fit_intercept=True):
-    return choose_units(Dataset.read(columns(*features), STEPS), mode, fit_intercept, True)
+    return choose_scaling(Dataset.read(columns(*features), STEPS), mode, fit_intercept, True)
 
 
 @given(
@@ -34,7 +35,7 @@ def units_of(*features, mode="auto", fit_intercept=True):
     far=st.booleans(),
 )
 def test_folding_back_keeps_the_function(seed, scales, shifts, far):
-    units = [Unit(1 - i, shifts[i] * scales[i], scales[i], far) for i in range(2)]
+    units = [ScaledFeature(1 - i, shifts[i] * scales[i], scales[i], far) for i in range(2)]
     Z = np.random.default_rng(seed).uniform(0.5, 2, (20, 2))
     X = ((Z + shifts) * scales)[:, ::-1]
     population = Population.random(60, ["a", "b"], operators=ALL_OPERATORS, max_size=11, seed=seed)
@@ -42,7 +43,7 @@ def test_folding_back_keeps_the_function(seed, scales, shifts, far):
     for program in population._tensors.programs():
         expected, nearby = evaluate(program, Z), evaluate(program, Z * [1 + 1e-12, 1 - 1e-12])
         if np.isfinite(expected).all() and np.allclose(expected, nearby, rtol=1e-9, atol=0):
-            found = evaluate(in_user_units(program, units, **PLAIN), X)
+            found = evaluate(merged_conversions(program, units, **PLAIN), X)
             np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-7, err_msg=str(program))
             compared += 1
     assert compared > 10
@@ -61,7 +62,9 @@ def test_folding_back_keeps_the_function(seed, scales, shifts, far):
     ],
 )
 def test_factors_merge_where_algebra_allows(formula, folded):
-    program = in_user_units(parse(formula, ["a", "b"]), [Unit(0, scale=1e40), Unit(1)], **PLAIN)
+    program = merged_conversions(
+        parse(formula, ["a", "b"]), [ScaledFeature(0, scale=1e40), ScaledFeature(1)], **PLAIN
+    )
     assert to_text(round_constants(program, 6), ["x", "y"]) == folded
 
 
@@ -73,7 +76,9 @@ def test_each_mode_gives_the_features_that_it_names():
         ("standard", (x - x.mean()) / x.std()),
         ("minmax", (x - x.min()) / np.ptp(x)),
     ]:
-        np.testing.assert_allclose(in_units(columns(x), units_of(x, mode=mode))[:, 0], expected)
+        np.testing.assert_allclose(
+            scaled_values(columns(x), units_of(x, mode=mode))[:, 0], expected
+        )
 
 
 def test_auto_leaves_ordinary_data_alone():
@@ -101,7 +106,7 @@ def test_auto_leaves_ordinary_data_alone():
     ],
 )
 def test_tails_and_outliers_do_not_set_the_scale(skewed):
-    assert units_of(skewed) == [Unit(0)]
+    assert units_of(skewed) == [ScaledFeature(0)]
 
 
 def test_auto_keeps_any_feature_within_float32():
@@ -120,8 +125,8 @@ def test_without_linear_scaling_laws_in_the_original_units_stay_in_view():
 
 
 def test_no_term_is_lost_between_features_of_opposite_extremes():
-    units = [Unit(0, scale=1e-100), Unit(1, scale=1e100)]
-    folded = in_user_units(
+    units = [ScaledFeature(0, scale=1e-100), ScaledFeature(1, scale=1e100)]
+    folded = merged_conversions(
         parse("a**2 + b**2", ["a", "b"]), units, free_slope=True, free_intercept=True
     )
     first, second = evaluate(folded, np.array([[2e-100, 3e100], [2e-100, 5e100]]))
@@ -132,7 +137,8 @@ def test_folding_never_moves_the_corner_of_a_range_out_of_a_domain():
     program = parse("acos(a*b)", ["a", "b"])
     for seed in range(40):
         data = Dataset.read(np.random.default_rng(seed).uniform(0.1, 5, (50, 2)), STEPS)
-        formula = Variables(data, Options(feature_scaling="minmax")).formula(program)
+        spec = spec_of(Options(feature_scaling="minmax"))
+        formula = Pipeline(data, data, spec, spec.variables(data))._in_columns(program, False)
         assert evaluate(formula, data.spans().T) == pytest.approx([np.pi / 2, 0], abs=1e-7)
 
 
@@ -198,7 +204,7 @@ def test_constant_columns_and_unscaled_errors_work_in_every_mode(mode):
 
 
 def test_without_an_intercept_auto_only_rescales():
-    assert units_of(UNIX_TIME, fit_intercept=False) == [Unit(0, 0, 1e9)]
+    assert units_of(UNIX_TIME, fit_intercept=False) == [ScaledFeature(0, 0, 1e9)]
     for mode in ("auto", "scale"):
         model = fit(columns(1e40 * STEPS), 3 * STEPS, fit_intercept=False, feature_scaling=mode)
         assert str(model.model_) == "3e-40*x0"

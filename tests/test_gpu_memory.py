@@ -7,10 +7,11 @@ import pytest
 from helpers import STEPS, columns, fit
 
 from gpusr import InputError, SymbolicRegressor
-from gpusr.evaluation.dataset import Dataset
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
+from gpusr.data.dataset import Dataset
 from gpusr.evaluation.scratch import Scratch
-from gpusr.options import Options
-from gpusr.search.run import Search
+from gpusr.search.loop import Search
 
 H100 = {"multiprocessors": 132, "threads": 2048}
 LONG_X = np.random.default_rng(0).uniform(1, 5, (200_000, 2))
@@ -20,7 +21,7 @@ X, Y = columns(STEPS), np.sin(STEPS**2)
 
 def search_on_long_table(**options):
     options = Options(backend="cuda", random_state=0, **options)
-    return Search(Dataset.read(LONG_X, LONG_Y), options, started=0)
+    return Search(Dataset.read(LONG_X, LONG_Y), spec_of(options), started=0)
 
 
 def test_a_long_table_fills_a_large_card(card, skip_fitting, monkeypatch):
@@ -85,7 +86,7 @@ def test_searches_that_share_a_card_fit_it_together(card, processes, threads):
     gpu = card(gib=80, **H100)
     gpu.share(processes=processes, threads=threads)
     # Each sees the card empty, as those that start together do.
-    scratch = 4 * search_on_long_table()._strategy._scratch.affordable(1)
+    scratch = 4 * search_on_long_table()._coordinator._main.worker._scratch.affordable(1)
     islands, local, context = 120e6, 9104 * 2048 * 132, 500e6
     taken = processes * (context + local + threads * (scratch + islands))
     assert 0.5 < taken / gpu.total_bytes < 1
@@ -94,7 +95,7 @@ def test_searches_that_share_a_card_fit_it_together(card, processes, threads):
 def test_memory_that_another_process_takes_costs_speed_and_not_the_result(emulator, card):
     card()
     alone = fit(X, Y, "cuda", generations=2)
-    search = Search(Dataset.read(X, Y), alone._options(), started=0)
+    search = Search(Dataset.read(X, Y), spec_of(alone._options()), started=0)
     gc.collect()
     # The search had counted on 32 warps, at 94 kB each.
     emulator.memory.limit = emulator.memory.used + emulator.memory.local + 1_200_000

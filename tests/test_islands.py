@@ -6,15 +6,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusr import Population
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
 from gpusr.backends.choice import choose_backend
-from gpusr.evaluation.regression import Regression, Terms
+from gpusr.evaluation.fitter import Fitter
+from gpusr.evaluation.linear import Terms
 from gpusr.expression.definitions import checked_operators
 from gpusr.expression.parsing import parse
-from gpusr.expression.program import top_level_parts
-from gpusr.grammar import Grammar
-from gpusr.rules import Rules
-from gpusr.search import islands as module
-from gpusr.search.islands import Islands
+from gpusr.expression.traversal import top_level_parts
+from gpusr.search.grammar import Grammar
+from gpusr.search.islands import population as module
+from gpusr.search.islands.population import Islands
+from gpusr.spec.constraints import Constraints
 
 X = columns(STEPS, np.cos(7 * STEPS))
 Y = np.sin(3 * STEPS) * X[:, 1] + STEPS
@@ -25,10 +28,12 @@ def islands_on(
     backend, children, terms=TERMS, operators=ALL_OPERATORS, seed=0, ranges=None, migration=0
 ):
     device = choose_backend(backend)
-    regression = Regression(device, X.astype(np.float32), Y, np.ones(50), np.ones((50, 1)))
-    grammar = Grammar(device, Rules(checked_operators(operators)), 2)
+    fitter = Fitter(device, X.astype(np.float32), Y, np.ones(50), np.ones((50, 1)))
+    grammar = Grammar(device, Constraints(checked_operators(operators)), 2)
     ranges = ranges and device.upload(np.array(ranges, float))
-    return Islands(regression, grammar, terms, children, seed, ranges, migration)
+    return Islands(
+        fitter, grammar, terms, children, seed, ranges, migration, spec_of(Options()).tuning
+    )
 
 
 def advance(islands, count, formulas=()):

@@ -5,28 +5,28 @@ import pytest
 from helpers import fit, model_of
 
 from gpusr import Population, load
-from gpusr.evaluation.dataset import Dataset
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
+from gpusr.data.dataset import Dataset
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.expression.printing import to_text
 from gpusr.expression.reference import evaluate
 from gpusr.expression.tidying import tidy
-from gpusr.options import Options
-from gpusr.search.finish import Finish
-from gpusr.search.variables import Variables
+from gpusr.refine.refinement import RefiningPipeline
 
 NAMES = ["x0", "x1"]
 X = np.random.default_rng(0).uniform(1, 4, (80, 2))
 
 
 def handed_over(formula, noise=0.0, **options):
-    """What becomes of a candidate for its own outputs, with no search and no polishing."""
+    """What becomes of a candidate for its own outputs, with no search and no simplification."""
     program = parse(formula, NAMES)
     errors = noise * np.random.default_rng(1).normal(size=len(X))
-    data, options = Dataset.read(X, evaluate(program, X) + errors), Options(**options)
-    finish = Finish(data, data, options, Variables(data, options))
-    finish._candidates.add(program, data.errors_of(evaluate(program, X))[0])
-    return to_text(finish.settle(bool)[1].program, NAMES)
+    data, spec = Dataset.read(X, evaluate(program, X) + errors), spec_of(Options(**options))
+    pipeline = RefiningPipeline(data, data, spec, spec.variables(data))
+    pipeline.archive.add(program, data.errors_of(evaluate(program, X))[0])
+    return to_text(pipeline.results(bool)[1].program, NAMES)
 
 
 @pytest.mark.parametrize(

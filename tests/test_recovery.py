@@ -7,15 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpusr import InputError
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
 from gpusr.backends.choice import choose_backend
-from gpusr.evaluation.dataset import Dataset
+from gpusr.data.dataset import Dataset
+from gpusr.data.sampling import representative
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
-from gpusr.options import Options
 from gpusr.search import budget
 from gpusr.search.budget import Budget
-from gpusr.search.ingredients import INGREDIENTS
-from gpusr.search.sampling import representative
+from gpusr.spec.tuning import INGREDIENTS
 
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.uniform(1, 5, (200, 3)), RNG.normal(size=200)
@@ -153,7 +154,9 @@ def test_a_sample_holds_rare_targets_and_estimates_the_whole():
 
 def test_defaults_follow_the_back_end_and_the_time(emulator, monkeypatch):
     def population(backend, **options):
-        return Budget.for_exploration(Options(**options), backend, 1000, 0).population_size
+        return Budget.for_islands(
+            spec_of(Options(**options)), backend, 1000, 0, 1200
+        ).population_size
 
     cpu, gpu = choose_backend("cpu", 1), choose_backend("cuda")
     monkeypatch.setattr(gpu, "nominal_rate", 1e12)

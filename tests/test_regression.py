@@ -7,12 +7,13 @@ from scipy.optimize import least_squares
 
 from gpusr import Population
 from gpusr.backends.choice import choose_backend
-from gpusr.evaluation.regression import WHOLE, Regression, Terms
+from gpusr.evaluation.fitter import Fitter
+from gpusr.evaluation.linear import WHOLE, Terms
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
-from gpusr.expression.program import top_level_parts
 from gpusr.expression.reference import evaluate
 from gpusr.expression.tensors import pack
+from gpusr.expression.traversal import top_level_parts
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(0.2, 0.9, (150, 2))
@@ -32,13 +33,13 @@ def fitted(backend, dtype, formulas, y, terms, intercept=True, **options):
     """The programs after the fit, their weighted mean squared errors, and their fingerprints."""
     device = choose_backend(backend)
     free = None if terms == WHOLE else np.ones((len(y), int(intercept)))
-    regression = Regression(device, X[: len(y)].astype(dtype), y, WEIGHTS[: len(y)], free)
+    fitter = Fitter(device, X[: len(y)].astype(dtype), y, WEIGHTS[: len(y)], free)
     programs = pack([parsed(each) for each in formulas]).map(device.upload)
     losses, prints = (device.xp.empty(len(programs), kind) for kind in (np.float64, np.uint64))
-    for name in options.keys() & {"frozen", "bars"}:
+    for name in options.keys() & {"frozen", "cutoffs"}:
         options[name] = device.upload(np.array(options[name]))
-    regression.fit(programs, terms, losses, prints, **options)
-    errors = device.download(losses) * regression.unit**2
+    fitter.fit(programs, terms, losses, prints, **options)
+    errors = device.download(losses) * fitter.unit**2
     return programs.map(device.download).programs(), errors, device.download(prints)
 
 
@@ -182,7 +183,7 @@ def test_the_loss_is_that_of_the_fitted_program_and_never_rises(every_build):
 
 def test_a_hopeless_fit_ends_early(backend):
     y, formulas = np.exp(3 * X[:, 0]) + NOISE, ["exp(2.9*a)"] * 2
-    programs = fitted(backend, "float32", formulas, y, SUM, iterations=5, bars=[1e-9, 1])[0]
+    programs = fitted(backend, "float32", formulas, y, SUM, iterations=5, cutoffs=[1e-9, 1])[0]
     assert constants(programs[0]) == [2.9] != constants(programs[1])
 
 

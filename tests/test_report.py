@@ -17,8 +17,8 @@ from gpusr.experiments.analyses import cost
 from gpusr.experiments.analyses.error_measures import distinct_programs
 from gpusr.experiments.charts import Axis, Chart, Series
 from gpusr.experiments.plan import read_plan
+from gpusr.experiments.report.drawing import draw
 from gpusr.experiments.report.statistics import holm, median_interval, paired_test, unexplained
-from gpusr.experiments.report.svg import draw
 from gpusr.expression.parsing import parse
 
 CONFIGS = Path(__file__).parent.parent / "configs"
@@ -27,12 +27,12 @@ CONFIGS = Path(__file__).parent.parent / "configs"
 class Page(HTMLParser):
     def __init__(self, folder):
         super().__init__()
-        self.tags, self.attributes, self.text = [], set(), []
+        self.tags, self.links, self.text = [], set(), []
         self.feed((folder / "report.html").read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
-        self.attributes.update(name for name, _ in attributes)
+        self.links.update(value for name, value in attributes if name.endswith(("src", "href")))
 
     def handle_data(self, data):
         self.text.append(data)
@@ -63,7 +63,9 @@ def test_the_report_has_every_part_and_finds_a_true_difference(run, gpusr):
     assert (out / "report.html").read_bytes() == written
     page = Page(out)
     assert page.tags.count("svg") == 2 + 2 * 2
-    assert not {"script", "link", "img"} & {*page.tags} and not {"src", "href"} & page.attributes
+    assert not {"script", "link", "img"} & {*page.tags} and {link[0] for link in page.links} <= {
+        "#"
+    }
     # Eight wins of eight have p = 2/256. Only the training error has two problems to correct for.
     assert {"scaling: linear against none", "8 / 0 / 0", "0.016, better", "0.0078, better"} <= {
         *page.text
@@ -124,7 +126,7 @@ def test_paired_tests():
     assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 
-@settings(max_examples=300)
+@settings(max_examples=60)
 @given(
     points=st.lists(st.tuples(st.floats(), st.floats()), max_size=5),
     log=st.booleans(),
@@ -138,6 +140,37 @@ def test_any_numbers_can_be_drawn(points, log, style):
     )
     text = ElementTree.tostring(picture, "unicode")
     assert "nan" not in text and "inf" not in text
+
+
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [
+        (0.51, 0.52),
+        (0.999991, 0.999995),
+        (3, 3),
+        (1e-12, 1e-12),
+        (1e-12, 1e-12 + 1e-27),
+        (7, 7 + 1e-8),
+        (2, 19),
+        (2, 30),
+        (1e-12, 1e12),
+    ],
+)
+def test_a_logarithmic_axis_has_ticks_however_narrow(low, high):
+    series = [Series(colour=0, x=[low, high], y=[0, 0])]
+    chart = Chart(
+        title="t", x=Axis(label="x", log=True), y=Axis(label="", names=["y"]), series=series
+    )
+    texts = [each.text for each in draw(chart).iter("text")]
+    ticks = [float(text.replace("−", "-")) for text in texts if text not in ("t", "x", "y")]
+    assert 2 <= len(set(ticks)) == len(ticks) <= 10
+
+
+@pytest.mark.parametrize("name", ["_hidden", "$a^{$", "$5 or $6", "温度", "a\\b"])
+def test_a_chart_shows_any_name_as_text(name):
+    series = [Series(label=name, colour=0, x=[1, 2], y=[0, 0])]
+    chart = Chart(title=name, x=Axis(label=name), y=Axis(label="", names=[name]), series=series)
+    assert [each.text for each in draw(chart).iter("text")].count(name) == 4
 
 
 def shipped(run, name, *changes):

@@ -17,9 +17,9 @@ import pytest
 from helpers import STEPS, columns, fit, interrupt_second_generation, is_emulated
 
 from gpusr import InputError, SymbolicRegressor, load
-from gpusr.search import budget, checkpoint, run
-from gpusr.search.finish import Finish
-from gpusr.search.islands import Islands
+from gpusr.refine.pipeline import Pipeline
+from gpusr.search import budget, checkpoint, loop
+from gpusr.search.islands.population import Islands
 
 FIXTURES = Path(__file__).parent / "fixtures"
 X = columns(STEPS, np.cos(7 * STEPS))
@@ -206,9 +206,9 @@ def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
 
 
 @each_strategy
-@pytest.mark.parametrize("search_version", [run.SEARCH_VERSION, run.SEARCH_VERSION + 1])
+@pytest.mark.parametrize("search_version", [loop.SEARCH_VERSION, loop.SEARCH_VERSION + 1])
 def test_checkpoint_format_version_1_resumes(tmp_path, monkeypatch, strategy, search_version):
-    monkeypatch.setattr(run, "SEARCH_VERSION", search_version)
+    monkeypatch.setattr(loop, "SEARCH_VERSION", search_version)
     path = shutil.copy(FIXTURES / f"checkpoint-v1-{strategy}.zip", tmp_path)
     x = np.arange(1.0, 13)
     options = {"strategy": strategy, "population_size": 40, "max_size": 15, "generations": 9}
@@ -233,7 +233,7 @@ def test_a_callback_sees_each_generation_and_may_stop_the_search():
     assert len(estimator.fit(X, Y).history_) == 19
 
 
-@pytest.mark.parametrize(("kind", "method"), [(Islands, "admit"), (Finish, "settle")])
+@pytest.mark.parametrize(("kind", "method"), [(Islands, "admit"), (Pipeline, "results")])
 def test_the_best_model_survives_an_exception_inside_fit(monkeypatch, kind, method):
     original, calls = getattr(kind, method), itertools.count()
 
@@ -267,7 +267,7 @@ def big_table():
 def test_p15_the_time_limit_holds_on_two_million_rows(big_table, strategy, monkeypatch):
     """On a clock that counts the rows which the kernels and NumPy go through."""
     from gpusr.backends.cpu import CpuBackend
-    from gpusr.search import verification
+    from gpusr.refine import verification
 
     clock, launch, evaluate = [0.0], CpuBackend._run, verification.evaluate
 

@@ -83,9 +83,9 @@ def test_a_delayed_interruption_comes_if_the_work_does_not_end(interruption):
 def test_the_checkpoint_has_the_generation_in_which_the_signal_came(gpusr, monkeypatch):
     write_if_due = checkpoint.Checkpoint.write_if_due
 
-    def signalling(self, search):
-        write_if_due(self, search)
-        if len(search.history) == 7:
+    def signalling(self, snapshot):
+        write_if_due(self, snapshot)
+        if len(snapshot().history) == 7:
             signal.raise_signal(signal.SIGTERM)
 
     flags = [*FIT, "--generations", "12", "--json"]

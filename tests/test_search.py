@@ -1,5 +1,7 @@
 """Genetic programming, through the estimator, and the faults that other tools are known for."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import (
@@ -16,24 +18,32 @@ from hypothesis import strategies as st
 from sklearn.metrics import r2_score
 
 from gpusr import Population, SymbolicRegressor
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
 from gpusr.backends.choice import choose_backend
-from gpusr.evaluation.dataset import Dataset
-from gpusr.evaluation.scorer import Scorer
+from gpusr.data.dataset import Dataset
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
-from gpusr.options import Options
+from gpusr.refine.verification import Verifier
 from gpusr.search import budget
-from gpusr.search.evolution import Evolution
-from gpusr.search.run import Search
-from gpusr.search.verification import Verifier
+from gpusr.search.gp.worker import GpWorker
+from gpusr.search.loop import Search
+from gpusr.spec.objective import SquaredError
+from gpusr.spec.structure import Structure
 
 X = columns(STEPS)
 NOISE = np.random.default_rng(0).normal(size=50)
 
 
-def evolution_on(device, data, options, count, seed):
-    scorer = Scorer(device, data, data.X.astype(np.float32), fit_intercept=True)
-    return Evolution(scorer, options, len(data.variables), count, seed)
+def worker_on(device, data, options, count, seed):
+    spec = spec_of(replace(options, random_state=seed))
+    return GpWorker(device, data, spec, spec.variables(data), data.X.astype(np.float32), count)
+
+
+def scaled_and_scored(formula, y):
+    verifier = Verifier(SquaredError(Dataset.read(X, y)))
+    scored = verifier.scale_and_score(parse(formula, ["x0"]), Structure())
+    return scored and verifier.record(*scored)
 
 
 def error(model, X, y, weights=None):
@@ -49,27 +59,27 @@ def test_every_edit_leaves_a_valid_tree(backend, operators, max_size, seed):
     data, device = Dataset.read(columns(STEPS, NOISE), np.sin(STEPS)), choose_backend(backend)
     options = Options(operators=list(operators), max_size=max_size)
     count = 200
-    evolution = evolution_on(device, data, options, count, seed)
+    worker = worker_on(device, data, options, count, seed)
     allowed = {Population.opcode(name) for name in [*operators, "constant", "variable", "padding"]}
     for generation in range(1, 9):
-        tensors = evolution._programs.map(device.download)
+        tensors = worker._programs.map(device.download)
         checked = Population(**vars(tensors), variables=["a", "b"])
         np.testing.assert_array_equal(checked.opcodes, tensors.opcodes)
         np.testing.assert_array_equal(checked.operands, tensors.operands)
         assert set(tensors.opcodes.ravel()) <= allowed
         # Favouring length presses every edit against the size limit.
-        evolution._results["loss"][:] = device.upload(1 / tensors.lengths)
-        evolution.breed(evolution.champions(count), generation)
+        worker._results["loss"][:] = device.upload(1 / tensors.lengths)
+        worker.breed(worker.champions(count), generation)
 
 
 def test_back_ends_breed_the_same_children_from_the_same_losses(cuda):
     data, broods = Dataset.read(X, NOISE), []
     for device in map(choose_backend, ["cpu", "cuda"]):
-        evolution = evolution_on(device, data, Options(), 500, 7)
-        evolution._results["loss"][:] = device.upload(np.random.default_rng(0).uniform(size=500))
-        champions = evolution.champions(500)
-        evolution.breed(champions, 1)
-        broods.append((champions, evolution._programs.map(device.download).programs()))
+        worker = worker_on(device, data, Options(), 500, 7)
+        worker._results["loss"][:] = device.upload(np.random.default_rng(0).uniform(size=500))
+        champions = worker.champions(500)
+        worker.breed(champions, 1)
+        broods.append((champions, worker._programs.map(device.download).programs()))
     assert broods[0] == broods[1]
 
 
@@ -219,9 +229,9 @@ def test_p9_only_finite_models_come_back(backend, scaling):
 
 def test_p9_invalid_programs_rank_last(backend):
     data, device = Dataset.read(X, NOISE), choose_backend(backend)
-    evolution = evolution_on(device, data, Options(), 10, 0)
-    evolution._results["loss"][:] = device.upload(np.where(np.arange(10) == 6, 1e308, np.inf))
-    assert [champion.index for champion in evolution.champions(10)] == [6]
+    worker = worker_on(device, data, Options(), 10, 0)
+    worker._results["loss"][:] = device.upload(np.where(np.arange(10) == 6, 1e308, np.inf))
+    assert [champion.index for champion in worker.champions(10)] == [6]
 
 
 @pytest.mark.parametrize(
@@ -236,14 +246,14 @@ def test_p9_invalid_programs_rank_last(backend):
     ],
 )
 def test_p10_rounding_noise_never_becomes_a_model(formula):
-    assert Verifier(Dataset.read(X, NOISE), Options()).verify(parse(formula, ["x0"])) is None
+    assert scaled_and_scored(formula, NOISE) is None
 
 
 @pytest.mark.parametrize(
     "formula", ["1e9 + x0", "x0 + sqrt(sin(x0) - sin(x0))", "x0 + acos(x0/x0)", "1e-200*x0"]
 )
 def test_honest_programs_are_not_taken_for_noise(formula):
-    record = Verifier(Dataset.read(X, STEPS), Options()).verify(parse(formula, ["x0"]))
+    record = scaled_and_scored(formula, STEPS)
     assert record.r2 > 1 - 1e-12
 
 
@@ -307,8 +317,8 @@ def test_the_best_program_stays_in_the_population():
     options = Options(
         population_size=20, generations=30, strategy="gp", backend="cpu", random_state=0
     )
-    search = Search(Dataset.read(X, np.sin(3 * STEPS)), options, 0)
-    losses = [search._strategy._evolution.champions(20)[0].loss for _ in search.generations()]
+    search = Search(Dataset.read(X, np.sin(3 * STEPS)), spec_of(options), 0)
+    losses = [search._coordinator._worker.champions(20)[0].loss for _ in search.generations()]
     assert (np.diff(losses) <= 0).all()
 
 

@@ -8,19 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusr import InputError, Population, load
+from gpusr.api.options import Options
+from gpusr.api.resolving import constraints_of, spec_of
 from gpusr.backends.choice import choose_backend
-from gpusr.evaluation.dataset import Dataset
+from gpusr.data.dataset import Dataset
+from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.intervals import enclose
-from gpusr.evaluation.regression import WHOLE, Regression
+from gpusr.evaluation.linear import WHOLE
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.definitions import checked_operators
 from gpusr.expression.parsing import parse
-from gpusr.expression.program import expanded
 from gpusr.expression.reference import evaluate
 from gpusr.expression.tensors import pack
-from gpusr.options import Options
-from gpusr.rules import Rules
-from gpusr.search.run import Search
+from gpusr.expression.traversal import expanded
+from gpusr.search.loop import Search
 
 X = columns(STEPS)
 GAUSS = "gauss(u) = exp(-u**2)"
@@ -30,12 +31,12 @@ each_strategy = pytest.mark.parametrize("strategy", ["auto", "gp"])
 
 def fitted(backend, dtype, formula, X, y, iterations):
     device, alphabet = choose_backend(backend), Alphabet(OWN)
-    regression = Regression(device, X.astype(dtype), y, np.ones(len(y)), alphabet=alphabet)
+    fitter = Fitter(device, X.astype(dtype), y, np.ones(len(y)), alphabet=alphabet)
     programs = alphabet.pack([parse(formula, ["a", "b"], operators=OWN)]).map(device.upload)
     losses, fingerprints = device.xp.empty(1, np.float64), device.xp.empty(1, np.uint64)
-    regression.fit(programs, WHOLE, losses, fingerprints, iterations=iterations)
+    fitter.fit(programs, WHOLE, losses, fingerprints, iterations=iterations)
     (program,) = alphabet.programs(programs.map(device.download))
-    return program, regression.unit**2 * device.download(losses)[0]
+    return program, fitter.unit**2 * device.download(losses)[0]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,9 @@ def test_a_definition_has_the_bounds_and_values_of_its_formula(backend, seed):
     operators = checked_operators(["add", "div", "log", *OWN])
     options = Options(operators=operators, strategy="gp", max_size=7, population_size=50)
     options.backend, options.random_state = backend, seed
-    evolution = Search(Dataset.read(columns(STEPS, -STEPS), STEPS), options, 0)._strategy._evolution
+    evolution = Search(
+        Dataset.read(columns(STEPS, -STEPS), STEPS), spec_of(options), 0
+    )._coordinator._worker
     device, alphabet = evolution._backend, Alphabet(operators)
     programs = alphabet.programs(evolution._programs.map(device.download))
     ranges = np.array([[0.5, 2], [-1, 3]])
@@ -141,7 +144,7 @@ LIMITS = {
 
 
 @pytest.mark.parametrize(
-    ("formula", "breach", "complexity"),
+    ("formula", "violation", "complexity"),
     [
         ("sin(x) + sin(cos(x) + cos(x))", None, 13),
         ("sin(x + 2.0*sin(x))", "max_nesting", 7),
@@ -152,10 +155,13 @@ LIMITS = {
         ("2.0**x", "constant_exponents", 3),
     ],
 )
-def test_what_the_limits_mean(formula, breach, complexity):
-    rules = Rules.of(Options(**LIMITS))
-    program = parse(formula, ["x"], operators=rules.operators)
-    assert (rules.breach(program), rules.complexity(program)) == (breach, complexity)
+def test_what_the_limits_mean(formula, violation, complexity):
+    constraints = constraints_of(Options(**LIMITS))
+    program = parse(formula, ["x"], operators=constraints.operators)
+    assert (constraints.violation(program), constraints.complexity(program)) == (
+        violation,
+        complexity,
+    )
 
 
 @each_strategy
@@ -163,20 +169,24 @@ def test_every_program_and_every_model_keeps_the_limits(backend, strategy):
     options = Options(**LIMITS, strategy=strategy, backend=backend, random_state=0)
     options.population_size, options.generations = 200, 6 if is_emulated(backend) else 60
     y = np.sin(3 * np.sin(STEPS)) + 2**STEPS / 10
-    search, rules = Search(Dataset.read(X, y), options, 0), Rules.of(options)
+    search, constraints = Search(Dataset.read(X, y), spec_of(options), 0), constraints_of(options)
     seen = set()
     for _ in search.generations():
-        state = search.snapshot(whole=True).state
+        state = search.snapshot({}, whole=True).state
         islands = (t["expedition"]["islands"] for t in state.get("tracks", ()) if t["expedition"])
         for part in [state["evolution"]] if strategy == "gp" else islands:
-            seen.update(rules.alphabet.programs(rules.alphabet.restored(part["programs"], 12, 1)))
-    assert {rules.breach(program) for program in seen} == {None}
-    assert max(map(rules.complexity, seen)) == 12
-    assert {name for program in seen for name, _ in program} >= set(rules.operators)
+            seen.update(
+                constraints.alphabet.programs(
+                    constraints.alphabet.restored(part["programs"], 12, 1)
+                )
+            )
+    assert {constraints.violation(program) for program in seen} == {None}
+    assert max(map(constraints.complexity, seen)) == 12
+    assert {name for program in seen for name, _ in program} >= set(constraints.operators)
     front, _ = search.results()
-    assert {rules.breach(record.program) for record in front} == {None}
+    assert {constraints.violation(record.program) for record in front} == {None}
     assert (np.diff([record.complexity for record in front]) > 0).all()
-    assert front[-1].complexity == rules.complexity(front[-1].program) <= 12 + 4
+    assert front[-1].complexity == constraints.complexity(front[-1].program) <= 12 + 4
 
 
 @each_strategy

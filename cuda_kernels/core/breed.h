@@ -2,7 +2,7 @@
 // and never exceeds the tensors' width.
 #pragma once
 
-#include "core/rules.h"
+#include "core/constraints.h"
 
 constexpr int MAX_GROWN_SIZE = 7, CUT_ATTEMPTS = 4;
 
@@ -14,8 +14,8 @@ GPUSR_FN u64 loss_rank(double loss) { return bit_cast<u64>(loss) >> (INDEX_BITS 
 GPUSR_FN void offer_champion(const FindChampionsArgs& args, i64 program) {
   const double loss = args.losses[program];
   if (!(loss < infinity())) return;
-  const u8* opcodes = args.rules ? args.opcodes + program * args.width : nullptr;
-  const int size = complexity(args.rules, {opcodes, nullptr, args.lengths[program]});
+  const u8* opcodes = args.constraints ? args.opcodes + program * args.width : nullptr;
+  const int size = complexity(args.constraints, {opcodes, nullptr, args.lengths[program]});
   keep_least(args.champions + size, loss_rank(loss) << INDEX_BITS | u64(program));
 }
 
@@ -30,8 +30,9 @@ GPUSR_FN void generate_program(const GenerateArgs& args, i64 program) {
     const int size = int(args.min_size) + step * random.below(choices);
     writer.length = 0;
     // A leaf keeps every rule.
-    writer.grow(attempt < RULE_ATTEMPTS ? size : 1, grammar, random);
-    if (!args.rules || keeps_rules(args.rules, writer.tree(), int(args.width))) break;
+    writer.grow(attempt < CONSTRAINT_ATTEMPTS ? size : 1, grammar, random);
+    if (!args.constraints || meets_constraints(args.constraints, writer.tree(), int(args.width)))
+      break;
   }
   writer.finish(args, program);
 }
@@ -153,9 +154,10 @@ GPUSR_FN void breed_program(const BreedArgs& args, i64 program) {
   Breeder breeder(args, program);
   TreeWriter& child = breeder.child;
   const bool is_elite = program < args.elite_count;
-  for (int attempt = 0; !is_elite && !child.length && attempt < RULE_ATTEMPTS; ++attempt) {
+  for (int attempt = 0; !is_elite && !child.length && attempt < CONSTRAINT_ATTEMPTS; ++attempt) {
     breeder.vary();
-    if (args.rules && !keeps_rules(args.rules, child.tree(), int(args.width))) child.length = 0;
+    if (args.constraints && !meets_constraints(args.constraints, child.tree(), int(args.width)))
+      child.length = 0;
   }
   if (!child.length) {
     const Tree kept = is_elite ? breeder.parent(args.elites[program]) : breeder.tournament();

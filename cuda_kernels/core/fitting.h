@@ -13,7 +13,7 @@ constexpr Real LEAST_DAMPING = 8 * REAL_EPSILON, FIRST_DAMPING = 1000 * REAL_EPS
 constexpr Real DAMPING_AFTER_MISS = 0.003, DAMPING_RISE = 20, DAMPING_FALL = 0.1;
 // A step that halves the loss is not counted, up to this many times the allowed steps.
 constexpr int EXTRA_STEPS_FACTOR = 3;
-// A program is given up if this multiple of the predicted gain would not bring it to its bar.
+// A program is given up if this multiple of the predicted gain would not bring it to its cutoff.
 constexpr Real OPTIMISM = 1.5;
 
 GPUSR_FN int packed(int row, int column) { return row * (row + 1) / 2 + column; }
@@ -51,7 +51,7 @@ struct NormalEquations {
 };
 
 // The worker's columns are the basis, the terms, the derivatives, and last the residual.
-class Regression {
+class LeastSquares {
   const FitArgs& args_;
   const char* table_;
   const Columns columns_;
@@ -87,8 +87,8 @@ class Regression {
  public:
   Tape tape;
 
-  GPUSR_FN Regression(const FitArgs& args, const Tree& tree, const u8* frozen, const char* table,
-                      const Columns& columns, char* tape_memory)
+  GPUSR_FN LeastSquares(const FitArgs& args, const Tree& tree, const u8* frozen, const char* table,
+                        const Columns& columns, char* tape_memory)
       : args_(args),
         table_(table),
         columns_(columns),
@@ -140,6 +140,11 @@ class Regression {
     for (int i = 0; i < tape.constants; ++i) equations.gradient[i] *= scales[i];
   }
 
+  // Writes each term's coefficient, as of the last loss, at the place of the term's root node.
+  GPUSR_FN void write_coefficients(double* by_node) const {
+    for (int term = 0; term < tape.terms; ++term) by_node[tape.roots[term]] = coefficients_[term];
+  }
+
   // Equal for programs whose residuals are equal, unless rounding tips a digit.
   GPUSR_FN u64 fingerprint(Real loss) const {
     const Tile residuals = load_tile(columns_.at(0, residual_));
@@ -175,9 +180,9 @@ GPUSR_FN void fit_program(const FitArgs& args, i64 program, const FitWorker& wor
   double* operands = args.operands + program * args.width;
   const Tree tree = {args.opcodes + program * args.width, operands, args.lengths[program]};
   const u8* frozen = args.frozen ? args.frozen + program * args.width : nullptr;
-  Regression regression(args, tree, frozen, worker.table, worker.columns, worker.tape);
-  Tape& tape = regression.tape;
-  const Real bar = Real(args.bars ? args.bars[program] : infinity());
+  LeastSquares problem(args, tree, frozen, worker.table, worker.columns, worker.tape);
+  Tape& tape = problem.tape;
+  const Real cutoff = Real(args.cutoffs ? args.cutoffs[program] : infinity());
   const Real floor = Real(args.least_loss);
 
   NormalEquations equations;
@@ -187,23 +192,26 @@ GPUSR_FN void fit_program(const FitArgs& args, i64 program, const FitWorker& wor
   bool moved = false;
   const bool is_defined = tape.is_whole && (!args.bounds || args.bounds[2 * program] < infinity());
   for (int round = 0, counted = 0; is_defined; ++round) {
-    const Real found = regression.loss();
+    const Real found = problem.loss();
     const bool better = found < loss;
     counted += !(found + found < loss);
     if (better) {
       loss = greater(found, floor);
       moved = round > 0;
-      fingerprint = loss > floor && loss < bar ? regression.fingerprint(loss) : 0;
+      fingerprint = loss > floor && loss < cutoff ? problem.fingerprint(loss) : 0;
       for (int k = 0; k < tape.constants; ++k) best[k] = trial[k];
+      if (args.coefficients && is_first_lane()) {
+        problem.write_coefficients(args.coefficients + program * args.width);
+      }
     }
     const bool spent = counted >= args.iterations || round >= EXTRA_STEPS_FACTOR * args.iterations;
     if (spent || !tape.constants || loss == floor || loss == Real(infinity())) break;
-    if (better) regression.linearise(equations);
+    if (better) problem.linearise(equations);
     damping = !better ? greater(damping * DAMPING_RISE, DAMPING_AFTER_MISS)
               : moved ? greater(damping * DAMPING_FALL, LEAST_DAMPING)
                       : damping;
     const Real gain = equations.solve(tape.constants, damping, trial);
-    if (!(gain > Real(args.tolerance) * loss) || loss - OPTIMISM * gain >= bar) break;
+    if (!(gain > Real(args.tolerance) * loss) || loss - OPTIMISM * gain >= cutoff) break;
     for (int k = 0; k < tape.constants; ++k) {
       trial[k] = best[k] + trial[k] * equations.units[k];
       // An infinite constant may well give finite outputs.

@@ -14,7 +14,7 @@ struct alignas(2 * sizeof(Real)) Sums {
 };
 
 // The fast pass halves d and damps its sum, so that neither can overflow. That sum is then finite
-// exactly when every output is, which settles validity at no cost.
+// exactly when every output is, which decides validity at no cost.
 constexpr Real FAST_SCALE = 0.5, DAMPING = 0x1p-16;
 
 // The shift is the output on the segment's first row. Padding repeats that row, and so adds zero.
@@ -50,7 +50,7 @@ GPUSR_FN Sums fast_sums(AnyTask task, bool is_weighted) {
   return {shift, sum_rows(d_sum), sum_rows(dd_sum), sum_rows(de_sum), 0, 0};
 }
 
-// Sums again in the frame that `settle` chose, for the programs that it left pending.
+// Sums again in the frame that `merge_sums` chose, for the programs that it left pending.
 template <class AnyTask>
 GPUSR_FN Sums careful_sums(AnyTask task, Frame frame) {
   Lanes d_sum = {}, dd_sum = {}, de_sum = {}, e_sum = {}, ee_sum = {};

@@ -26,14 +26,14 @@ template <class Args>
 GPUSR_FN u64* claim_slot(const Args& args, i64 member) {
   const u32 niches = u32(island_niches(args)), slots = CLAIMS_PER_NICHE * niches;
   const u64 hash = args.fingerprints[member] * 0x9e3779b97f4a7c15ull >> 32;
-  return args.claims + i64(args.homes[member] / niches) * slots + (hash * slots >> 32);
+  return args.claims + i64(args.target_niches[member] / niches) * slots + (hash * slots >> 32);
 }
 
 // 1. Of the members of an island with one fingerprint, the smallest claims it.
 GPUSR_FN void claim_outputs(const ClaimArgs& args, i64 member) {
   const double loss = args.losses[member];
   if (member >= args.niches) {
-    const bool enters = loss < args.bars[member - args.niches] &&
+    const bool enters = loss < args.cutoffs[member - args.niches] &&
                         (!args.ranges || enclosure(args, member).is_finite());
     if (!enters) return void(args.losses[member] = infinity());
   }
@@ -50,7 +50,8 @@ GPUSR_FN void compete_for_niche(const CompeteArgs& args, i64 member) {
   const bool repeats =
       claimant != member && args.fingerprints[claimant] == args.fingerprints[member];
   if (repeats && args.drop_duplicates) return;
-  keep_least(args.winners + args.homes[member], loss_rank(loss) << INDEX_BITS | u64(member));
+  keep_least(args.winners + args.target_niches[member],
+             loss_rank(loss) << INDEX_BITS | u64(member));
 }
 
 // 3. Each niche takes in its winner, and clears its part of the contests.

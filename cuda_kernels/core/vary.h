@@ -256,8 +256,9 @@ class Variation {
   }
 
   GPUSR_FN bool is_usable() const {
-    if (!child_.length || !args_.rules) return child_.length;
-    return keeps_rules(args_.rules, tree(), int(args_.size_limit) - coefficients_size());
+    if (!child_.length || !args_.constraints) return child_.length;
+    return meets_constraints(args_.constraints, tree(),
+                             int(args_.size_limit) - coefficients_size());
   }
 
   // Finds the child's niche, and the loss that it must beat there.
@@ -268,14 +269,14 @@ class Variation {
       const int bit = opcode == VARIABLE ? 32 + int(child_.operands[node]) % 32 : opcode;
       used |= u64(opcode < FIRST_BINARY || opcode >= FIRST_DEFINED) << bit;
     }
-    const int size = complexity(args_.rules, tree()) + coefficients_size();
+    const int size = complexity(args_.constraints, tree()) + coefficients_size();
     const int kind = Random(args_.seed, 0, used).below(args_.kinds);
     const i64 member = args_.niches + child;
-    const i64 home = island_ * island_niches(args_) + (size - 1) * args_.kinds + kind;
+    const i64 niche = island_ * island_niches(args_) + (size - 1) * args_.kinds + kind;
     args_.lengths[member] = child_.length;
     args_.sizes[member] = size;
-    args_.homes[member] = i32(home);
-    args_.bars[child] = args_.losses[home];
+    args_.target_niches[member] = i32(niche);
+    args_.cutoffs[child] = args_.losses[niche];
   }
 };
 
@@ -284,6 +285,7 @@ GPUSR_FN void vary_child(const VaryArgs& args, i64 child) {
   Variation variation(args, child);
   if (child < args.given) variation.keep(args.lengths[args.niches + child]);
   // A leaf keeps every rule.
-  for (int attempt = 0; !variation.is_usable(); ++attempt) variation.make(attempt >= RULE_ATTEMPTS);
+  for (int attempt = 0; !variation.is_usable(); ++attempt)
+    variation.make(attempt >= CONSTRAINT_ATTEMPTS);
   variation.place(child);
 }

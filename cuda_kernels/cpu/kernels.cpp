@@ -5,8 +5,8 @@
 #include "core/breed.h"
 #include "core/fitting.h"
 #include "core/intervals.h"
+#include "core/merge.h"
 #include "core/recipe.h"
-#include "core/settle.h"
 #include "core/vary.h"
 #include "cpu/short_table.h"
 
@@ -68,10 +68,10 @@ GPUSR_EXPORT void sum_careful(const SumCarefulArgs& args, Queue* queue) {
   });
 }
 
-GPUSR_EXPORT void settle(const SettleArgs& args, Queue* queue) {
-  for_each_item(queue, settle_count(args), [&](i64 item) {
-    const Pass pass = start_settling(args, item);
-    settle_program(args, pass, merge_segments(args, pass, 0, 1));
+GPUSR_EXPORT void merge_sums(const MergeSumsArgs& args, Queue* queue) {
+  for_each_item(queue, merge_count(args), [&](i64 item) {
+    const Pass pass = start_merging(args, item);
+    write_or_retry(args, pass, merge_segments(args, pass, 0, 1));
   });
 }
 

@@ -3,7 +3,7 @@
 // passes read the stored outputs. The results are those of the interpreter, bit for bit.
 #pragma once
 
-#include "core/settle.h"
+#include "core/merge.h"
 #include "core/trees.h"
 
 static_assert(SHORT_WIDTH <= 64, "a set of nodes is a word");

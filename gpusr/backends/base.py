@@ -16,6 +16,8 @@ from gpusr.backends.signatures import SIGNATURES
 from gpusr.errors import BackendError, NoRoomError
 from gpusr.expression.tensors import Array, Tensors
 
+# The time that a tree edit takes for each node, in node evaluations.
+EDIT_COST = 200
 _CACHE_LINE = 64
 _SURELY_FREE = 64 << 20
 
@@ -41,7 +43,7 @@ def kernel_folder() -> Path:
 
 
 def aligned_zeros(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """On the host, starting at a cache line."""
+    """A host array of zeros that starts at a cache line."""
     size = count * dtype.itemsize
     buffer = np.zeros(size + _CACHE_LINE, np.uint8)
     return buffer[-buffer.ctypes.data % _CACHE_LINE :][:size].view(dtype)
@@ -61,7 +63,7 @@ def _arrays(kernel: str, real: np.dtype[Any] | None) -> list[tuple[int, str, np.
         direction, _, dtype = kind.partition(" ")
         if dtype:
             expected = np.dtype(real if dtype == "real" else dtype)
-            arrays.append((place, name, expected, direction == "optional"))
+            arrays.append((place, name, expected, direction.startswith("optional")))
     return arrays
 
 
@@ -128,11 +130,11 @@ class Backend(ABC):
     def download(self, array: Array) -> NDArray[Any]: ...
 
     def fetch(self, programs: Tensors, indices: Sequence[int]) -> Tensors:
-        """These programs, on the host. It waits as often for many as for one."""
+        """Copy these programs to the host, with the same number of waits for many as for one."""
         return programs[self.upload(np.array(indices, np.int64))].map(self.download)
 
     def write(self, programs: Tensors, given: Tensors) -> None:
-        """Put programs from the host in the first places."""
+        """Copy the `given` host programs over the first of the back end's `programs`."""
         for name, array in vars(given).items() if len(given) else ():
             getattr(programs, name)[: len(given)] = self.upload(array)
 

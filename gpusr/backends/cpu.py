@@ -36,7 +36,7 @@ def _library(simd: str, dtype: str) -> ctypes.CDLL:
 
 @cache
 def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """One for each process, because a forked child inherits no threads."""
+    """A thread pool for each process, because a forked child inherits no threads."""
     return ThreadPoolExecutor(workers, "gpusr")
 
 
@@ -45,7 +45,7 @@ def supported_simd() -> tuple[str, ...]:
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """As in scikit-learn, -1 is every allowed core and -2 all but one."""
+    """The number of threads. As in scikit-learn, -1 is every allowed core, -2 all but one."""
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
         return min(cpu_count(), int(limit)) if limit.isdigit() and int(limit) else cpu_count()
@@ -68,7 +68,7 @@ class CpuBackend(Backend):
             raise BackendError(f"GPUSR_SIMD is {self.simd!r}; this CPU runs {', '.join(supported)}")
 
     def describe(self) -> str:
-        return f"{self.simd}, {self.threads} thread{'s' * (self.threads > 1)}"
+        return f"{self.simd}, {self.threads} thread{'s' if self.threads > 1 else ''}"
 
     def free_bytes(self) -> int:
         # psutil sees the machine's memory, and not the limit of a container.

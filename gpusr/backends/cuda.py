@@ -63,7 +63,10 @@ class CudaBackend(Backend):
 
     @property
     def xp(self) -> Any:
-        """Each use of the GPU starts here, so none can hang in a forked child."""
+        """CuPy.
+
+        Every use of the GPU starts here, so a forked child gets an error and cannot hang.
+        """
         if self.is_forked():
             raise BackendError(f"{FORKED}: {AVOID_FORK}")
         return self._cupy
@@ -72,7 +75,7 @@ class CudaBackend(Backend):
         return os.getpid() != self._process
 
     def has_failed(self) -> bool:
-        """After some faults, CUDA refuses every call until the process ends."""
+        """Whether a fault has broken the CUDA context, which lasts until the process ends."""
         try:
             self.xp.cuda.runtime.deviceSynchronize()
         except self.xp.cuda.runtime.CUDARuntimeError:
@@ -107,7 +110,7 @@ class CudaBackend(Backend):
                 future.cancel()
 
     def _local_bytes(self, functions: Iterable[Any]) -> int:
-        """The driver reserves the largest stack for every thread that the GPU can hold."""
+        """The local memory that the driver reserves: the largest stack, for every thread."""
         largest = max((function.local_size_bytes for function in functions), default=0)
         return int(largest * self._resident_threads)
 
@@ -126,7 +129,7 @@ class CudaBackend(Backend):
         super().require(size, remedy)
 
     def share(self, *, processes: int, threads: int) -> None:
-        """Leave room for as many processes in all, and as many searches at once in this one."""
+        """Size the working memory for this many processes on the GPU, and searches in each."""
         self._processes, self._threads, self.sharers = processes, threads, processes * threads
         self.scratch_bytes = int(min(self.total_bytes / 8 / self.sharers, _MOST_CHUNK_BYTES))
 
@@ -138,7 +141,7 @@ class CudaBackend(Backend):
         )
 
     def fitting_workers(self, tiling: Tiling) -> int:
-        """A worker that was not resident would start its programs only when another had ended."""
+        """At most the warps that can be resident, because any others would only wait."""
         block, function = self._settings.block_threads, self._compiler.function("fit", tiling)
         occupancy = self.xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
         warps = occupancy(function.kernel.ptr, block, 0) * block // WARP
@@ -178,7 +181,7 @@ class CudaBackend(Backend):
             )
         signature, block = SIGNATURES[kernel], self._settings.block_threads
         threads, shared = int(struct["workers" if "workers" in signature.fields else "count"][0]), 0
-        if signature.tiled or (kernel == "settle" and struct["segments"][0] > WARP):
+        if signature.tiled or (kernel == "merge_sums" and struct["segments"][0] > WARP):
             threads *= WARP
         if tiling and "stack_slots" in signature.fields:
             slot_bytes = tiling.tile_rows * tiling.dtype.itemsize

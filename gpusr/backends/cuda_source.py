@@ -57,7 +57,11 @@ def joined_source(name: str) -> str:
 def compile_options(
     bits: int, lane_rows: int, nvrtc: tuple[int, int], settings: LaunchSettings = DEFAULT_SETTINGS
 ) -> tuple[str, ...]:
-    """CuPy adds -ftz=true, and NVRTC before 12.9 refuses an option that is given twice."""
+    """NVRTC's options.
+
+    They leave out -ftz=true, which CuPy adds: before 12.9, NVRTC refuses an option that is given
+    twice.
+    """
     return (
         "--std=c++17",
         # Only the fused operations that the source spells out, so that a*b + c rounds as in NumPy.

@@ -4,8 +4,8 @@ Each kernel takes a single struct. Its C++ declaration is generated from this ta
 launch is checked against it. The build reads this file before NumPy is installed.
 
 A field is `int`, `float`, or an array: `in` or `out`, then a dtype, where `real` is the
-evaluator's. An `optional` array is an input that may be None. Every struct also starts with
-`count`, the number of work items.
+evaluator's. An `optional` input or an `optional_out` output may be None. Every struct also
+starts with `count`, the number of work items.
 """
 
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _GRAMMAR = {
     "unary": "int",
     "binary": "int",
     "variables": "int",
-    "rules": "optional int32",
+    "constraints": "optional int32",
 }
 _BODIES = {"bodies": "optional uint8"}
 _TABLE = {"table": "in real", "table_columns": "int", "tiles": "int"}
@@ -54,7 +54,7 @@ _TERMS = {"model": "int", "term_cost": "int", "size_limit": "int"}
 _CONTEST = {
     "size_limit": "int",
     "kinds": "int",
-    "homes": "in int32",
+    "target_niches": "in int32",
     "fingerprints": "in uint64",
     "losses": "out float64",
     "claims": "out uint64",
@@ -95,7 +95,7 @@ SIGNATURES = {
         },
         tiled=True,
     ),
-    "settle": Signature(
+    "merge_sums": Signature(
         "score.cu",
         {
             "sums": "in real",
@@ -169,7 +169,7 @@ SIGNATURES = {
             "lengths": "in int32",
             "losses": "in float64",
             "champions": "out uint64",
-            "rules": "optional int32",
+            "constraints": "optional int32",
             "opcodes": "optional uint8",
             "width": "int",
         },
@@ -183,7 +183,7 @@ SIGNATURES = {
             **_BODIES,
             "tape_width": "int",
             "frozen": "optional bool",
-            "bars": "optional float64",
+            "cutoffs": "optional float64",
             "bounds": "optional float64",
             **_TABLE,
             "basis": "int",
@@ -196,6 +196,7 @@ SIGNATURES = {
             "workers": "int",
             "losses": "out float64",
             "fingerprints": "out uint64",
+            "coefficients": "optional_out float64",
         },
         tiled=True,
     ),
@@ -218,8 +219,8 @@ SIGNATURES = {
             "seed": "int",
             "generation": "int",
             "sizes": "out int32",
-            "homes": "out int32",
-            "bars": "out float64",
+            "target_niches": "out int32",
+            "cutoffs": "out float64",
         },
     ),
     "claim": Signature(
@@ -230,7 +231,7 @@ SIGNATURES = {
             **_CONTEST,
             "niches": "int",
             "sizes": "in int32",
-            "bars": "in float64",
+            "cutoffs": "in float64",
             **_BODIES,
             "ranges": "optional float64",
         },
@@ -251,7 +252,7 @@ SIGNATURES = {
     ),
 }
 
-# The rows of the `statistics` array that `settle` fills.
+# The rows of the `statistics` array that `merge_sums` fills.
 STATISTICS = ("mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse", "loss")
 # The low bits of a champion hold the program's index; see `find_champions`.
 INDEX_BITS = 31

@@ -12,20 +12,23 @@ import gpusr
 from gpusr.cli.signals import interruption
 from gpusr.cli.statuses import BAD_INPUT, BROKEN_PIPE, BY_SIGNAL, INTERRUPTED
 from gpusr.errors import BackendError, InputError
-from gpusr.streams import notify, stderr
+from gpusr.io.streams import notify, stderr
 
 _STREAMS = ("stdin", "stdout", "stderr")
 
 
 def _open_closed_streams() -> None:
-    """Otherwise `print` sends stderr's text to stdout, and the next file takes its number."""
+    """Point closed standard streams at the null device.
+
+    Otherwise `print` would send stderr's text to stdout, and the next file would take its number.
+    """
     for name, mode in zip(_STREAMS, "rww", strict=True):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def _drop_unwritable_output() -> None:
-    """Python flushes once more as it exits, and a failure there would change the status."""
+    """Discard output that cannot be written, so that the flush at exit keeps the status."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -61,8 +64,9 @@ def _status() -> int | str | None:
     except OSError as error:
         problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except MemoryError:
-        is_fit = sys.argv[1:2] == ["fit"]
-        problem = "out of memory" + ": lower --population-size or --max-size" * is_fit
+        problem = "out of memory"
+        if sys.argv[1:2] == ["fit"]:
+            problem += ": lower --population-size or --max-size"
     notify(f"error: {problem}")
     return BAD_INPUT
 

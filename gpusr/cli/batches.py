@@ -26,7 +26,7 @@ def _list_runs(plan: "Plan", output: Path | None) -> None:
     manifest = manifest_of(plan)
     missing = set(missing_runs(output, manifest)[0] if output else manifest.runs)
     for run in manifest.runs:
-        print(manifest.title(run) + " (done)" * (run not in missing))
+        print(manifest.title(run) + ("" if run in missing else " (done)"))
     print(f"{len(missing):,} of {len(manifest.runs):,} runs to do", file=sys.stderr)
 
 

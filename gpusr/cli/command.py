@@ -6,8 +6,8 @@ from typing import Any
 
 from typer.core import TyperCommand
 
+from gpusr.api.options import EFFORT, FORMULAS, MACHINE, METHOD
 from gpusr.cli.statuses import BROKEN_PIPE
-from gpusr.options import EFFORT, FORMULAS, MACHINE, METHOD
 
 COLUMNS, RESULTS, READING = "Columns", "Results", "Reading the table, where it is ambiguous"
 _GROUPS = ("Arguments", COLUMNS, RESULTS, EFFORT, FORMULAS, READING, METHOD, MACHINE, "Options")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from gpusr.cli import table_options as flag
 from gpusr.cli.command import RESULTS
-from gpusr.files import write_atomically
+from gpusr.io.files import write_atomically
 from gpusr.model.exports import Format
 
 

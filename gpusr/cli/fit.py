@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gpusr.api.options import EFFORT
 from gpusr.cli import table_options as flag
 from gpusr.cli.command import RESULTS
 from gpusr.cli.search_options import read_options, with_search_options
 from gpusr.cli.signals import interruption
 from gpusr.cli.statuses import INTERRUPTED
 from gpusr.errors import InputError
-from gpusr.options import EFFORT
 
 if TYPE_CHECKING:
-    from gpusr.fitting import Outcome
+    from gpusr.api.fitting import Outcome
     from gpusr.model.model import Model
     from gpusr.tables.reading import Reading
     from gpusr.tables.table import Table
@@ -34,7 +34,7 @@ Tests = Sequence[tuple[float, float]]
 
 
 def finite(value: float) -> float | None:
-    """JSON has no infinity."""
+    """The value, or None if it is not finite, which JSON cannot hold."""
     return value if math.isfinite(value) else None
 
 
@@ -100,23 +100,13 @@ def _split(table: "Table", share: float, seed: int | None) -> dict[str, "Table"]
 
 
 def _is_table_of(checkpoint: Path, share: float, seed: int | None, table: "Table") -> bool:
-    from gpusr.evaluation.dataset import Dataset
+    from gpusr.data.dataset import Dataset
     from gpusr.search.checkpoint import Checkpoint
 
     stored, rows = Checkpoint(checkpoint).read(), _split(table, share, seed)["training"]
     return bool(
         stored and stored.identity["data"] == Dataset.read(rows.X, rows.y, rows.weights).digest
     )
-
-
-def _save(outcome: "Outcome", table: "Table", path: Path) -> None:
-    from gpusr.model.storage import write_record
-
-    chosen, *front = (
-        replace(model._record, unnamed_width=table.unnamed_width)
-        for model in (outcome.model, *outcome.front)
-    )
-    write_record(chosen, path, front)
 
 
 @with_search_options
@@ -155,9 +145,10 @@ def fit(
     Example:
       gpusr fit data.csv --target y --max-time 30 --output model.json
     """
-    from gpusr import fitting, plotting
-    from gpusr.evaluation.dataset import Dataset
-    from gpusr.expression.parsing import names_in
+    from gpusr.api import fitting, plotting
+    from gpusr.api.resolving import mentioned_names
+    from gpusr.data.dataset import Dataset
+    from gpusr.model.front import save_with_front
     from gpusr.tables.table import Selection, read_table
 
     options = read_options(flags)
@@ -173,7 +164,7 @@ def fit(
         features or (),
         exclude or (),
         weights,
-        mentioned={*names_in(options.guesses or ()), *(options.feature_ranges or ())},
+        mentioned=mentioned_names(options),
         has_stored_work=partial(_is_table_of, checkpoint, test_fraction, seed)
         if checkpoint
         else None,
@@ -185,7 +176,11 @@ def fit(
         flag.tell([f"Holding out {len(parts['test'].y):,} of {len(data.y):,} rows for the test"])
 
     interruption.delay_by(_GENERATION_SECONDS if checkpoint else 0)
-    control = fitting.Control(checkpoint=checkpoint, is_interrupted=interruption.is_requested)
+    control = fitting.Control(
+        checkpoint=checkpoint,
+        is_interrupted=interruption.is_requested,
+        unnamed_width=data.unnamed_width,
+    )
     training = parts["training"]
     outcome = fitting.fit(training.X, training.y, training.weights, options, control)
     interruption.let_results_be_saved()
@@ -201,7 +196,7 @@ def fit(
             shown = {label: part.weighted_rows() for label, part in rows.items()}
             steps.callback(plotting.draw, plot, outcome.front, outcome.model, name, shown)
         if output:
-            steps.callback(_save, outcome, data, output)
+            steps.callback(save_with_front, outcome.model, outcome.front, output)
         text = (
             _as_json(outcome, name, tests) if as_json else _as_text(outcome, name, tests, show_all)
         )

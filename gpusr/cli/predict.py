@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gpusr.cli import table_options as flag
 from gpusr.errors import InputError
-from gpusr.files import replacing
+from gpusr.io.files import replacing
 
 if TYPE_CHECKING:
     from gpusr.tables.reading import Reading
@@ -23,7 +23,7 @@ def predict(
     reading: "Reading",
 ) -> None:
     """Print a saved model's prediction for each row of a table, as one column of CSV."""
-    from gpusr.model.model import load
+    from gpusr.model.storage import read_record
     from gpusr.tables.formats import PARQUET, WORKBOOKS
     from gpusr.tables.predicting import Predictor
     from gpusr.tables.source import opened
@@ -31,7 +31,7 @@ def predict(
     flag.check_outputs({"the table": table, "the model": model}, {"--output": output})
     if output and output.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz"):
         raise InputError(f"--output {output} would hold plain CSV: end its name in .csv")
-    record = load(model, size=size)._record
+    record = read_record(model, size)
     with (
         opened(table, replace(reading, keeps_empty_cells=True, is_streamed=True)) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,

@@ -1,29 +1,27 @@
 """`gpusr score`."""
 
 import json
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from gpusr.api.options import FORMULAS
 from gpusr.cli import table_options as flag
 from gpusr.cli.command import RESULTS
 from gpusr.cli.fit import finite, summary_of
 from gpusr.cli.search_options import split_operators
 from gpusr.errors import InputError
-from gpusr.options import FORMULAS
 
 if TYPE_CHECKING:
     from gpusr.expression.program import Program
     from gpusr.model.model import Model
     from gpusr.model.storage import Record
-    from gpusr.scoring import Verdict
+    from gpusr.refine.user_formulas import FormulaScore
     from gpusr.tables.reading import Reading
     from gpusr.tables.source import Source
 
-_Scored = list[tuple["Model", "Verdict"]]
+_Scored = list[tuple["Model", "FormulaScore"]]
 
 
 def _is_model(text: str) -> bool:
@@ -33,11 +31,11 @@ def _is_model(text: str) -> bool:
 def _program(
     text: str, source: "Source", operators: tuple[str, ...], size: int | None
 ) -> "Program":
-    """Over all of the table's columns."""
+    """Parse a formula or load a model, as a program over all of the table's columns."""
     from gpusr.expression.parsing import parse
     from gpusr.expression.program import renumbered
-    from gpusr.model.model import load
-    from gpusr.tables.predicting import columns_for
+    from gpusr.model.storage import read_record
+    from gpusr.tables.matching import columns_for
 
     if text.startswith("--"):
         raise InputError(f"there is no option {text}: see gpusr score --help")
@@ -45,46 +43,22 @@ def _program(
         try:
             return parse(text, source.names, operators=operators)
         except InputError as error:
-            hint = " (for a constant, write a number to start from)" * ("variable" in str(error))
-            raise InputError(f"{error}{hint}") from None
-    record = load(text, size=size)._record
+            if "variable" not in str(error):
+                raise
+            raise InputError(f"{error} (for a constant, write a number to start from)") from None
+    record = read_record(text, size)
     return renumbered(record.program, columns_for(record, source))
 
 
-def _in_place_of(stored: "Record", new: "Record", source: "Source", path: Path) -> "Record":
-    """The new model over the stored one's variables, which the file's front shares."""
-    from gpusr.expression.program import renumbered
-    from gpusr.tables.predicting import columns_for
-
-    places = {name: place for place, name in enumerate(stored.variables)}
-    with suppress(InputError):
-        places |= {source.names[column]: v for v, column in columns_for(stored, source).items()}
-    used = {column: new.variables[column] for column in new.used_columns}
-    is_same_target = stored.target in (None, new.target) or not source.has_header
-    if not (is_same_target and places.keys() >= set(used.values())):
-        raise InputError(
-            f"--output {path} holds a front for another target or other columns, which would be "
-            "lost: name another file"
-        )
-    return replace(
-        new,
-        program=renumbered(new.program, {column: places[name] for column, name in used.items()}),
-        ranges=tuple((stored.variables[places[name]], low, high) for name, low, high in new.ranges),
-        variables=stored.variables,
-        named=stored.named,
-        target=stored.target,
-        unnamed_width=stored.unnamed_width,
-    )
-
-
 def _save(best: "Record", output: Path, formulas: list[str], source: "Source") -> None:
-    """A file that was scored keeps its front."""
+    """Write the best formula. If the file is a model that was scored, it keeps its front."""
     from gpusr.model.storage import read_records, write_record
+    from gpusr.tables.matching import in_place_of
 
     if output.is_file() and any(map(output.samefile, filter(_is_model, formulas))):
         stored, front = read_records(output)
         if front != [stored]:
-            write_record(_in_place_of(stored, best, source, output), output, front)
+            write_record(in_place_of(stored, best, source, output), output, front)
             flag.tell([f"Kept the front in {output} as it was, with the errors of its own fit"])
             return
     write_record(best, output)
@@ -94,10 +68,12 @@ def _as_text(scored: _Scored, refit: bool) -> str:
     from gpusr.model.front import aligned, definitions_of, r2_text
 
     rows = [["size", "MSE", "R²", "scaled R²", "formula"]]
-    for model, verdict in scored:
-        errors = [f"{model.mse:.4g}", r2_text(model.r2)] if verdict.scaled else ["inf", "-inf"]
-        scaled = r2_text(verdict.scaled.r2) if verdict.scaled else "-inf"
-        note = f"  (not finite on {verdict.undefined_rows:,} row(s))" * bool(verdict.undefined_rows)
+    for model, result in scored:
+        errors = [f"{model.mse:.4g}", r2_text(model.r2)] if result.scaled else ["inf", "-inf"]
+        scaled = r2_text(result.scaled.r2) if result.scaled else "-inf"
+        note = (
+            f"  (not finite on {result.undefined_rows:,} row(s))" if result.undefined_rows else ""
+        )
         rows.append(
             [str(model.size), *errors, scaled, f"{model if refit else model.formula}{note}"]
         )
@@ -108,11 +84,11 @@ def _as_json(scored: _Scored, target: str) -> str:
     entries = [
         {
             **summary_of(model),
-            "scaled_r2": verdict.scaled and verdict.scaled.r2,
-            "scaled_mse": verdict.scaled and finite(verdict.scaled.rmse * verdict.scaled.rmse),
-            "undefined_rows": verdict.undefined_rows,
+            "scaled_r2": result.scaled and result.scaled.r2,
+            "scaled_mse": result.scaled and finite(result.scaled.rmse * result.scaled.rmse),
+            "undefined_rows": result.undefined_rows,
         }
-        for model, verdict in scored
+        for model, result in scored
     ]
     return json.dumps({"target": target, "formulas": entries})
 
@@ -136,12 +112,13 @@ def score(
     reading: "Reading",
 ) -> None:
     """Show how well your own formulas, or saved models, explain a column of a table."""
-    from gpusr.evaluation.dataset import Dataset
+    from gpusr.data.dataset import Dataset
+    from gpusr.data.variables import UserProgram
     from gpusr.expression.definitions import checked_operators
     from gpusr.expression.program import renumbered
     from gpusr.expression.tidying import tidy
-    from gpusr.model.model import described
-    from gpusr.scoring import Judge
+    from gpusr.model.model import Model, with_training
+    from gpusr.refine.user_formulas import FormulaScorer
     from gpusr.tables.source import opened
     from gpusr.tables.table import Selection, table_of
 
@@ -154,17 +131,18 @@ def score(
         data = table_of(source, Selection(flag.one_target(target), features, weights=weights))
     flag.tell(data.notices)
     rows = Dataset.read(data.X, data.y, data.weights)
-    judge, places = Judge(rows), {column: place for place, column in enumerate(used)}
+    scorer, places = FormulaScorer(rows), {column: place for place, column in enumerate(used)}
     programs = [renumbered(program, places) for program in programs]
     if refit:
         # A constant that has changed its sign would read as a + -2.
-        programs = [tidy(judge.refitted(each), ("add", "sub")) for each in programs]
-    verdicts = list(map(judge.verdict, programs))
-    models = described([verdict.record for verdict in verdicts], rows, data.y.name)
-    scored = list(zip(models, verdicts, strict=True))
+        programs = [tidy(scorer.refitted(each), ("add", "sub")) for each in programs]
+    scores = [scorer.score(cast(UserProgram, program)) for program in programs]
+    training = rows.weighted_rows(), data.y.name, data.unnamed_width
+    records = [with_training(each.record, *training) for each in scores]
+    scored = list(zip(map(Model, records), scores, strict=True))
     print(_as_json(scored, data.y.name) if as_json else _as_text(scored, refit))
     if output:
-        best = min(models, key=lambda model: model._record.rmse)._record
+        best = min(records, key=lambda record: record.loss)
         if finite(best.rmse + best.r2) is None:
             raise InputError("no formula has a finite error, so none is saved")
-        _save(replace(best, unnamed_width=data.unnamed_width), output, formulas, source)
+        _save(best, output, formulas, source)

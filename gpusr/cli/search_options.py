@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
+from gpusr.api.options import Options, validated
 from gpusr.errors import InputError, as_flag
-from gpusr.options import Options, validated
 
 _ALIASES = {"random_state": ["--seed", "--random-state"], "guesses": ["--guess", "--guesses"]}
 _DEFAULTS = {"verbose": 1}
@@ -56,7 +56,7 @@ def with_search_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def split_operators(texts: list[str]) -> list[str]:
-    """At commas, but for those within a definition's brackets."""
+    """Split lists of operators at commas and spaces, but not within a definition."""
     text = ",".join(texts)
     depths = accumulate((each == "(") - (each == ")") for each in text)
     marked = ("\0" if (c, depth) == (",", 0) else c for c, depth in zip(text, depths, strict=True))
@@ -65,7 +65,7 @@ def split_operators(texts: list[str]) -> list[str]:
 
 
 def _pairs(option: str, texts: list[str], read: Callable[[str, str], Any]) -> dict[Any, Any]:
-    """`read` makes a key and a value of the two sides of the equals sign."""
+    """Read KEY=VALUE texts into a dict. `read` converts the two sides."""
     pairs: dict[Any, Any] = {}
     for text in texts:
         name, _, given = text.rpartition("=")

@@ -35,7 +35,7 @@ class Interruption:
                 signal.signal(*self._replaced.popitem())
 
     def delay_by(self, seconds: float) -> None:
-        """From now on, the work has this long to end by itself."""
+        """Let the work go on for this long after a signal, so that it can end by itself."""
         self._patience = seconds
         if self._is_waiting:
             self._wait(seconds)
@@ -44,7 +44,7 @@ class Interruption:
         self.delay_by(_SAVING_SECONDS)
 
     def is_requested(self) -> bool:
-        """The caller then ends its work."""
+        """Whether a signal has come. If so, the caller must end its work, and gets time to save."""
         if self.number:
             self.let_results_be_saved()
         return bool(self.number)

@@ -10,8 +10,8 @@ import typer
 
 from gpusr.cli.command import COLUMNS, READING, RESULTS
 from gpusr.errors import ONE_TARGET, InputError
-from gpusr.files import check_writable, is_stream
-from gpusr.streams import notify
+from gpusr.io.files import check_writable, is_stream
+from gpusr.io.streams import notify
 
 _SEVERAL = "Names or positions, with commas between them or a flag for each."
 
@@ -86,7 +86,10 @@ def tell(notices: Iterable[str]) -> None:
 
 
 def check_outputs(inputs: dict[str, Path], outputs: dict[str, Path | None]) -> None:
-    """Before the work, so that a mistake costs no time and no data. The keys name the files."""
+    """Refuse outputs that cannot be written, or would overwrite another file.
+
+    The keys name the files in messages.
+    """
     taken = dict(inputs)
     for flag, path in outputs.items():
         if path is None:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend, Kernel, Tiling
 from gpusr.backends.signatures import CAREFUL_PASSES, SHORT_BYTES, SHORT_WIDTH, STATISTICS
-from gpusr.evaluation.dataset import Dataset, centre, root_mean_square
+from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import centre, root_mean_square
 from gpusr.evaluation.intervals import enclose
 from gpusr.evaluation.tiled_table import TiledTable
 from gpusr.expression.reference import Floats
@@ -17,7 +18,7 @@ from gpusr.expression.tensors import Array, Tensors
 
 # The lengths of the kernels' Sums, Frame and Interval records, in float32 values.
 _SUMS, _FRAME, _BOUNDS = 6, 3, 4
-_SETTLE_COST = 2000
+_MERGE_COST = 2000
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Results:
 class Scorer:
     always_lowers = False
     """Whether it runs the interpreter on a short table too."""
-    _kernel_names: tuple[str, ...] = ("lower", "sum_fast", "sum_careful", "settle")
+    _kernel_names: tuple[str, ...] = ("lower", "sum_fast", "sum_careful", "merge_sums")
 
     def __init__(
         self,
@@ -82,7 +83,7 @@ class Scorer:
 
     @classmethod
     def kernels(cls, backend: Backend, data: Dataset, dtype: np.dtype[Any]) -> list[Kernel]:
-        """Those that a GPU launches."""
+        """The kernels that scoring launches on a GPU."""
         tiling = backend.tiling(int(np.count_nonzero(data.weights)), data.X.shape[1], dtype)
         return [(name, tiling) for name in cls._kernel_names]
 
@@ -132,7 +133,7 @@ class Scorer:
             "score_short",
             len(programs),
             self.table.tiling,
-            _SETTLE_COST + programs.width * self.table.segment_rows,
+            _MERGE_COST + programs.width * self.table.segment_rows,
             **vars(programs),
             **self.table.arguments,
             **self._target,
@@ -177,19 +178,19 @@ class Scorer:
 
         for done in range(CAREFUL_PASSES + 1):
             pending = {"pending": lists[done - 1], "pending_count": counters[done - 1]}
-            unsettled = backend.bound_on(counters[done - 1], count) if done else count
-            if not unsettled:
+            remaining = backend.bound_on(counters[done - 1], count) if done else count
+            if not remaining:
                 break
             kernel = "sum_careful" if done else "sum_fast"
             extra = {**pending, "frames": frames} if done else {"weighted": self._weighted}
             backend.launch(
-                kernel, unsettled * segments, tiling, task_cost, **code, **extra, sums=sums
+                kernel, remaining * segments, tiling, task_cost, **code, **extra, sums=sums
             )
             backend.launch(
-                "settle",
-                unsettled,
+                "merge_sums",
+                remaining,
                 tiling,
-                _SETTLE_COST + 100 * segments,
+                _MERGE_COST + 100 * segments,
                 **self._target,
                 **pending,
                 **destination,

@@ -10,7 +10,7 @@ from gpusr.expression.tensors import Array
 
 
 class Scratch:
-    """The regressions of one search can share it, because their launches run one after another."""
+    """The fitters of one worker share it, because their launches run one after another."""
 
     def __init__(self, backend: Backend, dtype: np.dtype[Any], planned_bytes: int = 0) -> None:
         """It leaves room for the `planned_bytes` that the search has yet to take."""
@@ -19,7 +19,7 @@ class Scratch:
         self._array: Array = None
 
     def affordable(self, reals: int) -> int:
-        """How many workers it can give this many numbers each."""
+        """How many threads or warps can have this many numbers each."""
         return max(self._most_reals // reals, 1)
 
     def lend(self, workers: int, reals: int, launch: Callable[[int, Array], None]) -> None:

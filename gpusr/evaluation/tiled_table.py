@@ -6,38 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, Tiling, aligned_zeros
+from gpusr.backends.base import EDIT_COST, Backend, Tiling, aligned_zeros
 from gpusr.backends.signatures import EXTRA_STEPS, LEADING_COLUMNS
-from gpusr.errors import InputError
-from gpusr.evaluation.dataset import Dataset
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
-from gpusr.grammar import EDIT_COST
 
 _BLOCK_CELLS = 1 << 16
 # Tasks are numbered with 32 bits, with room for a grid's stride on top.
 _MAX_TASKS = 1 << 30
 
 
-def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A copy of X in the evaluator's dtype, with float32 subnormals as zero."""
-    with np.errstate(over="ignore", under="ignore"):
-        features = data.X.astype(dtype)
-    if dtype == np.float32:
-        sizes = np.abs(features)
-        overflowed = np.isinf(sizes) & (data.weights > 0)[:, None]
-        if overflowed.any():
-            row, column = np.argwhere(overflowed)[0]
-            raise InputError(
-                f"X at row {row}, column {data.variables[column]!r} is {data.X[row, column]:g}, "
-                "beyond the range of float32: rescale it, or set dtype to float64"
-            )
-        features[sizes < np.finfo(dtype).tiny] *= 0
-    return features
-
-
 def stack_slots(width: int) -> int:
-    """The most that a program of this many nodes can need; see core/lower.h."""
+    """The stack slots that a program of this many nodes may need; see core/lower.h."""
     return max(((width + 1) // 3).bit_length() - 1, 0)
 
 

@@ -55,7 +55,7 @@ def _execute(
         print(f"Connecting to {scheduler}", file=sys.stderr, flush=True)
         return run_on_cluster(runs, plan.problems, scheduler)
     slots = share_machine(manifest, workers)
-    gpu = " and a GPU" * (slots[0].gpu is not None)
+    gpu = "" if slots[0].gpu is None else " and a GPU"
     print(f"{len(slots)} worker(s), each with {slots[0].threads} thread(s){gpu}", file=sys.stderr)
     return run_locally(runs, plan.problems, slots)
 

@@ -34,7 +34,10 @@ def _connect(address: str) -> Any:
 
 
 class _Refusals:
-    """A worker that lacks a GPU or memory fails a run at once, and would so take all the runs."""
+    """Remembers which workers lack a GPU or memory.
+
+    They fail at once, so they would otherwise take every run.
+    """
 
     def __init__(self, client: Any) -> None:
         self._client = client

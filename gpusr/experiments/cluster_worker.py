@@ -17,7 +17,7 @@ _leaving, _has_left = threading.Lock(), threading.Event()
 
 
 def _own_gpu() -> bytes:
-    """Its UUID. Asking takes no memory on it."""
+    """The UUID of this worker's GPU. Asking for it takes no GPU memory."""
     import cupy
 
     # CuPy reads it as a C string, and so may read past its end.
@@ -30,7 +30,10 @@ def _gpu_of(client: Any, address: str) -> bytes | None:
 
 
 def _share(gpu: CudaBackend, worker: Any) -> None:
-    """Workers that start together all see an empty GPU, so its free memory is no guide."""
+    """Tell the back end how many workers share its GPU.
+
+    Free memory is no guide, because workers that start together all see an empty GPU.
+    """
     from distributed import get_client
     from distributed.comm.addressing import get_address_host
 
@@ -46,7 +49,7 @@ def _share(gpu: CudaBackend, worker: Any) -> None:
 
 
 async def _leave(worker: Any, last_task: object) -> None:
-    """Only a new process can have a working CUDA context again. A nanny starts one."""
+    """Close a worker whose CUDA context is broken. Its nanny, if any, starts a new process."""
     # A worker that hears that it is unregistered closes itself, and would stop its nanny too.
     worker.nanny = None
     try:
@@ -63,7 +66,7 @@ async def _leave(worker: Any, last_task: object) -> None:
 
 
 def _start_leaving(worker: Any, last_task: object) -> bool:
-    """Whether this call is the first."""
+    """Schedule `_leave` once. Returns whether this call did so."""
     if is_first := _leaving.acquire(blocking=False):
         worker.loop.add_callback(_leave, worker, last_task)
     return is_first

@@ -64,7 +64,7 @@ class Stored:
 
 
 def stored_runs(folder: Path) -> dict[str, Stored]:
-    """By key. A run that is not whole counts as missing."""
+    """The folder's runs by key. A run with a missing or damaged file is left out."""
     found: dict[str, Stored] = {}
     for path in sorted((folder / _RUNS).glob(f"*/{_RECORD}")):
         try:
@@ -82,7 +82,7 @@ def stored_runs(folder: Path) -> dict[str, Stored]:
 
 
 def table_digests(folder: Path | None) -> set[str]:
-    """Of the tables that its results are for."""
+    """The digests of the tables that the folder has results for."""
     if folder is None:
         return set()
     problems = [entry.record.run.problem for entry in stored_runs(folder).values()]
@@ -126,7 +126,7 @@ def _why_unlisted(run: Run, manifest: Manifest) -> str:
 
 
 def check_no_mixing(folder: Path, manifest: Manifest, stored: dict[str, Stored]) -> None:
-    """A study may grow, but it must still include every result in its folder."""
+    """Refuse a study that does not include every result in the folder."""
     planned = {run.key for run in manifest.runs}
     for key, entry in stored.items():
         if entry.record.result and key not in planned:

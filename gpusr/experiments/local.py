@@ -32,7 +32,7 @@ class Slot:
 
 
 def _visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them. Counting takes no memory on any of them."""
+    """The GPUs, named as in CUDA_VISIBLE_DEVICES. Counting takes no memory on them."""
     try:
         count = import_module("cupy").cuda.runtime.getDeviceCount()
     except Exception:  # Each worker reports why, if there is a GPU that it cannot use.
@@ -46,7 +46,10 @@ def _visible_gpus() -> list[str]:
 
 
 def share_machine(manifest: Manifest, workers: int | None) -> list[Slot]:
-    """It depends on the whole batch, so that a resumed run gets the threads that the others had."""
+    """Divide the cores and GPUs among workers.
+
+    It looks at the whole batch, so that a resumed run gets as many threads as the others had.
+    """
     gpus = _visible_gpus() if any(s["backend"] != "cpu" for s in manifest.settings) else []
     cores, requests = cpu_count(), {settings["n_jobs"] for settings in manifest.settings}
     wanted = max(map(thread_count, requests - {None}), default=1)

@@ -13,10 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
+from gpusr.api.options import Options, operators_of, size_limit
+from gpusr.api.resolving import constraints_of, mentioned_names
 from gpusr.backends.cpu import thread_count
+from gpusr.data.dataset import widened
+from gpusr.data.feature_scaling import check_shift_allowed
 from gpusr.errors import InputError
-from gpusr.evaluation.feature_scaling import check_shift_allowed
-from gpusr.evaluation.intervals import widened
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.experiments.folder import table_digests
 from gpusr.experiments.problems import Formula, Problem, Table
@@ -26,9 +28,7 @@ from gpusr.experiments.suites import builtin_problems
 from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import Place, YamlFile
 from gpusr.expression.definitions import checked_operators
-from gpusr.expression.parsing import names_in, parse
-from gpusr.options import Options, operators_of, size_limit
-from gpusr.rules import Rules
+from gpusr.expression.parsing import parse
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,14 @@ def _refuse_repeats(file: YamlFile, place: Place, values: list[object]) -> None:
 
 
 def _mentioned(study: Study) -> set[str]:
-    """The names in its guesses and ranges."""
+    """The names in any of the study's guesses and ranges."""
     search, grid = study.search.model_dump(), study.grid.model_dump()
-    guesses, ranges = (
-        [item for value in (search[key], *(grid[key] or ())) for item in value or ()]
+    return {
+        name
         for key in ("guesses", "feature_ranges")
-    )
-    return {*names_in(guesses), *ranges}
+        for value in (search[key], *(grid[key] or ()))
+        for name in mentioned_names(Options(**{key: value}))
+    }
 
 
 def _problems_of(entry: object, read_table: Callable[[TableProblem], Table]) -> list[Problem]:
@@ -82,7 +83,7 @@ def _problems_of(entry: object, read_table: Callable[[TableProblem], Table]) -> 
 
 
 def read_plan(path: Path, output: Path | None = None) -> Plan:
-    """`output` is the folder for its results, which may hold some already."""
+    """Read and check a study. `output` is its result folder, which may hold runs already."""
     file = YamlFile(path)
     study = validated_file(file, Study)
     seeds = study.seeds if isinstance(study.seeds, list) else list(range(study.seeds))
@@ -116,7 +117,7 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
         scorer_for(settings["recipe"], settings["fit_intercept"], settings["scaling"])
     for option in ("operator_costs", "max_nesting"):
         with blamed(option):
-            Rules.of(Options(operators=settings["operators"], **{option: settings[option]}))
+            constraints_of(Options(operators=settings["operators"], **{option: settings[option]}))
     with blamed("guesses"):
         for guess, problem in itertools.product(settings["guesses"] or (), plan.problems.values()):
             parse(guess, problem.variables, operators=settings["operators"])
@@ -135,7 +136,7 @@ def _in_order(operators: list[str] | None) -> list[str] | None:
 
 
 def _spelled_out(settings: Settings) -> Settings:
-    """With the defaults that depend on the strategy, so that a result tells what it was given."""
+    """The settings with the strategy's defaults filled in, so that a result records them."""
     options = Options(**settings)
     return settings | {"operators": list(operators_of(options)), "max_size": size_limit(options)}
 

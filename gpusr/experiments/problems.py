@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusr.data.statistics import root_mean_square
 from gpusr.errors import InputError, unknown_name
-from gpusr.evaluation.dataset import root_mean_square
 from gpusr.experiments.schema import MAX_ROWS, FormulaProblem, Normal, Steps, TableProblem
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import Floats, evaluate

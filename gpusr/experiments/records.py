@@ -8,10 +8,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from gpusr.api.options import Options
 from gpusr.errors import InputError, too_new
 from gpusr.experiments.charts import Chart
-from gpusr.files import write_atomically
-from gpusr.options import Options
+from gpusr.io.files import write_atomically
 
 VERSION = 1
 Settings = dict[str, Any]
@@ -53,7 +53,7 @@ class Document(Part):
 
 
 def comparable(settings: Settings) -> Settings:
-    """As JSON, without what cannot change a result. Options that it predates get their defaults."""
+    """The settings that can change a result, with defaults for options that they predate."""
     complete: Settings = {option.name: option.default for option in fields(Options)} | settings
     del complete["random_state"], complete["verbose"]
     complete["operators"] = complete["operators"] and sorted(complete["operators"])
@@ -75,7 +75,7 @@ class Run:
 
     @cached_property
     def key(self) -> str:
-        """Equal for two runs if one may stand for the other."""
+        """A text that is equal for two runs if one may stand for the other."""
         return json.dumps([self.problem, comparable(self.settings), self.seed], sort_keys=True)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpusr.experiments.folder import RESULTS, Stored
 from gpusr.experiments.records import VERSION, Manifest, value_text
-from gpusr.files import write_atomically
+from gpusr.io.files import write_atomically
 
 _OF_THE_MODEL = ("formula", "size", "train_r2", "test_r2", "train_rmse", "test_rmse")
 _OF_THE_SEARCH = ("seconds", "evaluations")
@@ -51,7 +51,7 @@ def _row(entry: Stored, grid: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def write_results(folder: Path, manifest: Manifest, stored: Mapping[str, Stored]) -> None:
-    """In the order of the study's file, whatever the order in which the runs ended."""
+    """Write results.csv in the study's order, whatever the order in which runs ended."""
     columns = ["problem", "seed", *manifest.grid, "status", *_OF_THE_MODEL, *_OF_THE_SEARCH]
     rows = (
         _row(stored[run.key], {key: run.settings[key] for key in manifest.grid})

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, create_model, model_validator
 
+from gpusr.api.options import Options
 from gpusr.errors import InputError, unknown_name
 from gpusr.experiments.validation import ALLOW_EXPONENT, Section, fault, one_of
 from gpusr.expression.definitions import SIGNS, checked_operators
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
-from gpusr.options import Options
 
 MAX_RUNS = 100_000
 MAX_ROWS = 100_000_000

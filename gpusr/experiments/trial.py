@@ -6,14 +6,14 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from gpusr.api.fitting import fit
+from gpusr.api.options import Options, validated
+from gpusr.data.dataset import Dataset
 from gpusr.errors import BackendError, InputError, NoRoomError
-from gpusr.evaluation.dataset import Dataset
 from gpusr.experiments.machine import hardware, versions
 from gpusr.experiments.problems import Problem, Rows
 from gpusr.experiments.records import History, Member, Result, Run, RunRecord
-from gpusr.fitting import fit
 from gpusr.model.model import Model
-from gpusr.options import Options, validated
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
 
 
 def _outcome(run: Run, problem: Problem, threads: int) -> Finished:
-    """Whatever goes wrong is an outcome too, so that the other runs go on."""
+    """Do the run. Any error becomes a failed result, so that the other runs go on."""
     try:
         return _search(run, problem, threads)
     except BackendError as error:
@@ -101,7 +101,7 @@ def _outcome(run: Run, problem: Problem, threads: int) -> Finished:
 
 
 def attempt(run: Run, problem: Problem, threads: int, *, alone: bool = True) -> Finished:
-    """Warnings belong to a whole process, so they are recorded only for a run that is `alone`."""
+    """Do the run. Its warnings are recorded only if it is `alone` in its process."""
     if not alone:
         return _outcome(run, problem, threads)
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:

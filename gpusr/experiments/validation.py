@@ -36,7 +36,7 @@ _MESSAGES = {
 
 
 def fault(message: object, key: str | None = None) -> PydanticCustomError:
-    """For a validator to raise. `key` is where, below the value that it was given."""
+    """An error for a validator to raise. `key` is its place below the validated value."""
     return PydanticCustomError("gpusr", "{message}", {"key": key, "message": str(message)})
 
 
@@ -66,7 +66,7 @@ class Section(BaseModel):
         for key in given if isinstance(given, dict) else ():
             if key not in cls.known_keys():
                 message = _HINTS.get(key) or str(unknown_name("key", key, cls.known_keys()))
-                hint = " Put a space after the colon." * (":" in str(key))
+                hint = " Put a space after the colon." if ":" in str(key) else ""
                 raise fault(message + hint, str(key))
         return given
 

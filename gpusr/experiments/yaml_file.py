@@ -45,7 +45,7 @@ class YamlFile:
             cause = ", ".join(filter(None, [error.context, error.problem]))
             if start := error.context_mark:
                 cause = cause.replace(",", f" from line {start.line + 1},", 1)
-            hint = ". Indent with spaces, not tabs" * (r"'\t'" in cause)
+            hint = ". Indent with spaces, not tabs" if r"'\t'" in cause else ""
             if mark and "\xa0" in (mark.buffer or ""):
                 hint += ". The file has no-break spaces: replace them with plain ones"
             raise self._error_at(mark.line if mark else 0, cause + hint) from None
@@ -59,7 +59,7 @@ class YamlFile:
             raise InputError(f"{path}: a value does not match its !!tag ({error})") from None
 
     def _check_nodes(self, root: yaml.Node) -> None:
-        """Before anything is built: no key twice, and no aliases that expand without bound."""
+        """Refuse repeated keys, and aliases that expand without bound, before building values."""
         pending, seen = [root], 1
         while pending:
             node = pending.pop()

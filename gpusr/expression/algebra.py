@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusr.expression.operators import operator_named
-from gpusr.expression.program import Program, fold
+from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import tidied
+from gpusr.expression.traversal import fold, operator_named
 
 _POWERS = {"inv": -1.0, "square": 2.0, "cube": 3.0, "sqrt": 0.5}
 _ODD = ("sin", "tan", "tanh", "asin", "atan")
@@ -126,7 +126,7 @@ def _divided(value: Sum, divisor: float) -> Sum:
 
 
 def as_term(value: Sum, keep_sign: bool = False) -> Term:
-    """A sum becomes a group, with what all of its terms share taken outside."""
+    """The value as one term. A sum becomes a group, with its terms' common factors outside."""
     if not value.terms:
         return Term((), value.constant)
     if len(value.terms) == 1 and not value.constant:
@@ -228,7 +228,7 @@ def _log(argument: Sum) -> Sum:
 
 
 def _wave(name: str, argument: Sum) -> Sum:
-    """With a rising argument, whose phase is within an eighth of a turn."""
+    """A sine or cosine with a positive first coefficient, and a phase within π/4 of zero."""
     sign = math.copysign(1, argument.terms[0].coefficient)
     terms, phase = times(argument, sign)
     turns = round(phase / (math.pi / 2))
@@ -270,5 +270,5 @@ def apply(name: str, *arguments: Sum) -> Sum:
 
 
 def normal_form(program: Program, variables: Sequence[Sum]) -> Sum:
-    """`variables` gives what stands for each variable of the program."""
+    """The program's normal form, with the given form in place of each variable."""
     return fold(program, number, variables.__getitem__, lambda op, xs: apply(op.name, *xs))

@@ -5,16 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.expression.operators import (
-    BY_NAME,
-    MAX_BODY,
-    MAX_DEFINED,
-    NODE_NAMES,
-    OPCODES,
-    operator_named,
-)
+from gpusr.expression.operators import BY_NAME, MAX_BODY, MAX_DEFINED, NODE_NAMES, OPCODES
 from gpusr.expression.program import Program
 from gpusr.expression.tensors import Tensors, checked_tensors, pack
+from gpusr.expression.traversal import operator_named
 
 # As `Body` in cuda_kernels/core/trees.h.
 _BODY = np.dtype(
@@ -51,7 +45,7 @@ class Alphabet:
         return {"names": self.names, "lengths": tensors.lengths.copy(), **nodes}
 
     def restored(self, stored: dict[str, Any], width: int, variables: int) -> Tensors:
-        """Checked, because a kernel trusts what it is given."""
+        """The inverse of `stored`. It checks the programs, because a kernel trusts its input."""
         lengths = stored["lengths"]
         tensors = Tensors.zeros(np, len(lengths), width)
         live = np.arange(width) < lengths[:, None]

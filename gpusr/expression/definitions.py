@@ -1,12 +1,10 @@
 """The user's own operators, each written as a formula: gauss(u) = exp(-u**2)."""
 
 import keyword
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
 
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.operators import (
@@ -19,10 +17,11 @@ from gpusr.expression.operators import (
 )
 from gpusr.expression.parsing import parse
 from gpusr.expression.printing import to_text
-from gpusr.expression.program import Node, Program, expanded, expanded_size, fold
+from gpusr.expression.program import Node
+from gpusr.expression.syntax import split_definition
+from gpusr.expression.traversal import expanded, expanded_size, operator_named
 
 SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow"}
-_HEAD = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*=(.*)", re.DOTALL)
 _RESERVED = (*OPCODES, "default", "pi")
 
 
@@ -30,52 +29,36 @@ def _is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
 
 
-def _read(text: str, earlier: tuple[str, ...]) -> tuple[str, Program]:
-    """Its text in a standard form, which calls only built-in operators, and its body."""
-    parts = _HEAD.fullmatch(unicodedata.normalize("NFKC", text))
-    if not parts:
-        raise InputError("write it as in gauss(u) = exp(-u**2)")
-    name, parameters = parts[1], [each.strip() for each in parts[2].split(",")]
+def _standard_text(text: str, earlier: tuple[str, ...]) -> str:
+    """The definition, checked and rewritten to call only built-in operators."""
+    name, parameters, formula = split_definition(unicodedata.normalize("NFKC", text))
     if not _is_name(name) or name in _RESERVED:
         raise InputError(f"{name!r} cannot be its name")
     if not all(map(_is_name, parameters)) or not len(set(parameters)) == len(parameters) <= 2:
         raise InputError("it must have one or two arguments, each with a name of its own")
-    typed = parse(parts[3].strip(), parameters, MAX_BODY, earlier)
+    typed = parse(formula, parameters, MAX_BODY, earlier)
     if not 1 < (size := expanded_size(typed)) <= MAX_BODY:
         raise InputError(f"it must have 2 to {MAX_BODY} nodes, not {size:,}")
     body = expanded(typed)
     for index, parameter in enumerate(parameters):
         if Node("variable", index) not in body:
             raise InputError(f"it does not use {parameter!r}")
-    return f"{name}({', '.join(parameters)}) = {to_text(body, parameters)}", body
+    return f"{name}({', '.join(parameters)}) = {to_text(body, parameters)}"
 
 
 @lru_cache(maxsize=256)
 def definition(text: str, earlier: tuple[str, ...] = ()) -> Operator:
-    """It may call the `earlier` definitions."""
+    """The operator that a user's text defines. The text may call the `earlier` definitions."""
     try:
-        name, body = _read(text, earlier)
+        return operator_named(_standard_text(text, earlier))
     except InputError as error:
         raise InputError(f"in the operator {text!r}: {error}") from None
-
-    def value(numpy: Any, *arguments: Any) -> Any:
-        return fold(
-            body,
-            lambda number: numpy.full_like(arguments[0], number),
-            arguments.__getitem__,
-            lambda operator, values: operator.numpy(numpy, *values),
-        )
-
-    def symbolic(sympy: Any, *arguments: Any) -> Any:
-        return fold(body, sympy.Float, arguments.__getitem__, lambda op, xs: op.sympy(sympy, *xs))
-
-    return Operator(name, name.partition(")")[0].count(",") + 1, value, symbolic, body)
 
 
 def checked_operators(
     names: Iterable[str], default: Sequence[str] = DEFAULT_OPERATORS
 ) -> tuple[str, ...]:
-    """In a standard order, so that a seed's result does not depend on how they were listed."""
+    """The operators' names, checked and sorted so that their order changes no result."""
     iterable = isinstance(names, Iterable) and not isinstance(names, str)
     chosen = list(names) if iterable else []
     if not chosen:

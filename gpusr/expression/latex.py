@@ -25,7 +25,7 @@ _SCIENTIFIC_BASE = re.compile(rf"\{{([\d.]+{_TIMES}10\^\{{-?\d+\}})\}}\^")
 
 
 def _for_reading(digits: int, value: float) -> Any:
-    """A whole number, a fraction or a multiple of π as such, and else rounded."""
+    """The number as an integer, a fraction or a multiple of π if it is one, or else rounded."""
     import sympy
 
     is_decimal = is_short(_SHORT_DECIMAL, value) and value % 1
@@ -41,7 +41,7 @@ def _for_reading(digits: int, value: float) -> Any:
 
 
 def _flattened(part: Any) -> Any:
-    """With a chain of sums or of products as one, and the numbers of a product first."""
+    """The expression with chains of sums or products merged, and numbers first in a product."""
     if not part.args:
         return part
     arguments = [*map(_flattened, part.args)]
@@ -57,7 +57,7 @@ def _flattened(part: Any) -> Any:
         arguments = (
             [sign * number for number in numbers[:1]] + numbers[1:]
             if numbers
-            else [-1] * (sign < 0)
+            else ([-1] if sign < 0 else [])
         )
         arguments += rest
     return part.func(*arguments, evaluate=False)

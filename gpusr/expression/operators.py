@@ -78,10 +78,4 @@ MAX_SIZE = 255
 MAX_DEFINED, MAX_BODY = 8, 60
 
 
-def operator_named(name: str) -> Operator:
-    """A node carries the whole definition of a user's operator, so no registry is needed."""
-    if name in BY_NAME:
-        return BY_NAME[name]
-    from gpusr.expression.definitions import definition
-
-    return definition(name)
+INTEGER_POWERS = {"square": 2, "cube": 3}

@@ -1,122 +1,29 @@
-"""Python's syntax into programs. The text is parsed, and never executed."""
+"""Reads the formulas that users type."""
 
-import ast
-import math
 import re
-import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
 
-from gpusr.errors import InputError, unknown_name
-from gpusr.expression.operators import BY_NAME, MAX_SIZE, operator_named
-from gpusr.expression.printing import INTEGER_POWERS
-from gpusr.expression.program import Node, Program, constant
-
-_INFIX = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
-_POWER_NAMES = {exponent: name for name, exponent in INTEGER_POWERS.items()}
-_QUOTED_NAME = re.compile(r"`((?:[^`]|``)*)`")
-_TOO_DEEP = "it is too long or too deep: brackets nest at most 200 levels"
+from gpusr.errors import InputError
+from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.program import Program
+from gpusr.expression.syntax import QUOTED_NAME, Parser
+from gpusr.expression.traversal import operator_named
 
 
 def parse(
     text: str, variables: Sequence[str], max_size: int = MAX_SIZE, operators: Iterable[str] = ()
 ) -> Program:
-    """The formula may call the built-in operators, and any definitions among `operators`."""
+    """Read a formula, which may call built-in operators and any definitions in `operators`."""
     if not isinstance(text, str):
         raise InputError(f"a formula must be text, not {type(text).__name__}")
     try:
-        return _Parser(variables, max_size, operators).parse(text)
+        return Parser(variables, max_size, map(operator_named, operators)).parse(text)
     except InputError as error:
         shown = text if len(text) <= 60 else text[:57] + "..."
         raise InputError(f"in formula {shown!r}: {error}") from None
 
 
 def names_in(formulas: Iterable[str]) -> set[str]:
-    """Of variables and operators, in texts that may not parse."""
-    found = (re.findall(rf"{_QUOTED_NAME.pattern}|\b([^\W\d]\w*)", text) for text in formulas)
+    """The names of variables and operators in the texts, which need not be valid formulas."""
+    found = (re.findall(rf"{QUOTED_NAME.pattern}|\b([^\W\d]\w*)", text) for text in formulas)
     return {plain or quoted.replace("``", "`") for pairs in found for quoted, plain in pairs}
-
-
-def _integer(node: ast.expr) -> int | None:
-    return node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
-
-
-class _Parser:
-    def __init__(self, variables: Sequence[str], max_size: int, operators: Iterable[str]) -> None:
-        self.operators = BY_NAME | {each.symbol: each for each in map(operator_named, operators)}
-        self.variables = variables
-        self.max_size = max_size
-        # Python normalises identifiers, so the micro sign arrives as a Greek mu.
-        self.indices = {unicodedata.normalize("NFKC", name): i for i, name in enumerate(variables)}
-        self.indices.update((name, i) for i, name in enumerate(variables))
-
-    def parse(self, text: str) -> Program:
-        pending, reverse_postfix = [self._syntax_tree(text)], []
-        while pending:
-            node, children = self._read(pending.pop())
-            reverse_postfix += [node] if node else []
-            pending += children
-        if len(reverse_postfix) > self.max_size:
-            raise InputError(
-                f"it is too long: {len(reverse_postfix)} nodes, and the limit is {self.max_size}"
-            )
-        return tuple(reversed(reverse_postfix))
-
-    def _syntax_tree(self, text: str) -> ast.expr:
-        # A name in backticks becomes a subscript, which no formula may otherwise hold.
-        if "[" in _QUOTED_NAME.sub("", text):
-            raise InputError("square brackets are not allowed")
-        source = _QUOTED_NAME.sub(lambda name: f" _[{name[1].replace('``', '`')!r}] ", text)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return ast.parse(source.strip(), mode="eval").body
-        except (RecursionError, MemoryError):
-            raise InputError(_TOO_DEEP) from None
-        except (SyntaxError, ValueError) as error:
-            cause = error.msg if isinstance(error, SyntaxError) else str(error)
-            if "too many nested" in cause:
-                raise InputError(_TOO_DEEP) from None
-            raise InputError(
-                f"{cause}. Use Python's syntax, with names such as `flow rate` in backticks"
-            ) from None
-
-    def _read(self, tree: ast.expr) -> tuple[Node | None, list[ast.expr]]:
-        """The node at the root of a syntax tree, and its arguments."""
-        match tree:
-            case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
-                if abs(value) >= 2**1024 - 2**970:
-                    raise InputError("a constant is too large for float64")
-                return constant(value), []
-            case ast.Name(id="pi") if "pi" not in self.indices:
-                return constant(math.pi), []
-            case ast.Name(id=name) | ast.Subscript(slice=ast.Constant(value=str(name))):
-                if name not in self.indices:
-                    raise unknown_name("variable", name, self.variables)
-                return Node("variable", self.indices[name]), []
-            case ast.UnaryOp(op=ast.UAdd(), operand=operand):
-                return None, [operand]
-            case ast.UnaryOp(op=ast.USub(), operand=operand):
-                unbracketed = operand.end_col_offset == tree.end_col_offset
-                if isinstance(operand, ast.Constant) and unbracketed:
-                    literal, _ = self._read(operand)
-                    return literal and constant(-literal.operand), []
-                return Node("neg"), [operand]
-            case ast.BinOp(op=ast.Pow()) if (power := _integer(tree.right)) in _POWER_NAMES:
-                return Node(_POWER_NAMES[power]), [tree.left]
-            case ast.BinOp(op=ast.Div()) if _integer(tree.left) == 1:
-                return Node("inv"), [tree.right]
-            case ast.BinOp(op=op) if type(op) in _INFIX:
-                return Node(_INFIX[type(op)]), [tree.left, tree.right]
-            case ast.BinOp(op=ast.BitXor()):
-                raise InputError("write powers with **, not ^")
-            case ast.BinOp(op=op) | ast.UnaryOp(op=op):
-                raise unknown_name("operator", type(op).__name__, BY_NAME)
-            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
-                if name not in self.operators:
-                    raise unknown_name("operator", name, self.operators)
-                if len(arguments) != (arity := self.operators[name].arity):
-                    raise InputError(f"{name} takes {arity} argument(s), not {len(arguments)}")
-                return Node(self.operators[name].name), arguments
-        raise InputError(
-            "only numbers, variables, + - * / ** and calls of operators such as sin(x) are allowed"
-        )

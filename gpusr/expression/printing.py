@@ -7,8 +7,9 @@ from enum import IntEnum
 from itertools import accumulate
 
 from gpusr.errors import InputError
-from gpusr.expression.operators import Operator
-from gpusr.expression.program import Program, fold
+from gpusr.expression.operators import INTEGER_POWERS, Operator
+from gpusr.expression.program import Program
+from gpusr.expression.traversal import fold
 
 
 class _Level(IntEnum):
@@ -28,7 +29,6 @@ _INFIX = {
     "div": ("/", _Level.PRODUCT),
 }
 _MOST_BRACKETS = 200
-INTEGER_POWERS = {"square": 2, "cube": 3}
 WRITTEN_WITH_SIGNS = (*_INFIX, *INTEGER_POWERS, "neg", "inv", "pow")
 
 
@@ -72,7 +72,7 @@ def printed(
     variable: Callable[[int], str],
     calls: Mapping[str, str],
 ) -> str:
-    """In a language like Python, but for the operators that `calls` has a template for."""
+    """The program as text like Python's, with the templates in `calls` for those operators."""
 
     def apply(operator: Operator, arguments: list[_Text]) -> _Text:
         if operator.name not in calls:

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.expression.operators import Operator
-from gpusr.expression.program import Node, Program, constant, fold
+from gpusr.expression.program import Node, Program, constant
+from gpusr.expression.traversal import fold
 
 Floats = NDArray[np.float64]
 
 
 def folded(program: Program) -> Program:
-    """With each part that holds no variable as one number, which may be infinite or NaN."""
+    """The program with each constant subtree as one number, which may be infinite or NaN."""
 
     def apply(operator: Operator, arguments: list[Program]) -> Program:
         whole = (*(node for argument in arguments for node in argument), Node(operator.name))

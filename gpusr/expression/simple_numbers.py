@@ -1,13 +1,13 @@
 """The numbers that a law may hold exactly: integers, simple fractions and multiples of π.
 
-Each has a cost, its length in nats in a code that spends more on longer fractions.
+Each has a cost, its description length in a code that spends more on longer fractions.
 """
 
 import math
 from bisect import bisect_left, bisect_right
 from functools import cache, lru_cache
 
-# Polishing asks about the same numbers many times.
+# Simplification asks about the same numbers many times.
 _REMEMBERED = 4096
 _MAX_COST = 8.6
 _MAX_DENOMINATOR = 12
@@ -54,13 +54,13 @@ def is_short(digits: int, value: float) -> bool:
 
 @lru_cache(maxsize=_REMEMBERED)
 def simple_cost(value: float) -> float | None:
-    """None for a number that is not simple."""
+    """The description length of a simple number, or None for any other."""
     found = simplest_near(value, _ROUNDING)
     return found[1] if found else None
 
 
 @lru_cache(maxsize=_REMEMBERED)
 def tidied(value: float) -> float:
-    """Without the rounding that may have moved it off a simple number. Zero has no sign."""
+    """The value, moved onto a simple number if only rounding parts them. Zero has no sign."""
     found = simplest_near(value, _ROUNDING)
     return found[0] if found else float(value) + 0.0

@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.expression.operators import MAX_SIZE, Operator
-from gpusr.expression.printing import INTEGER_POWERS, within_pythons_depth
-from gpusr.expression.program import Program, fold, nesting, top_level_parts
+from gpusr.expression.operators import INTEGER_POWERS, MAX_SIZE, Operator
+from gpusr.expression.printing import within_pythons_depth
+from gpusr.expression.program import Program
+from gpusr.expression.traversal import fold, nesting, top_level_parts
 
 # Beyond these, expanding costs digits or overflows.
 _LARGE_OFFSET, _LARGE_NUMBER = 100, 1e100
@@ -49,7 +50,7 @@ def _float(value: float) -> Any:
 
 
 def _has_large_offset(program: Program) -> bool:
-    """In any sum but the outermost, where it only rounds the result."""
+    """Whether an inner sum has a large offset. In the outermost sum, one does no harm."""
 
     def apply(operator: Operator, parts: list[tuple[bool, ...]]) -> tuple[bool, ...]:
         is_large, is_shifted, holds_shifted = map(any, zip(*parts, strict=True))
@@ -81,7 +82,10 @@ def _evaluated(program: Program, variables: Sequence[str], number: Number) -> An
 def evaluated(
     program: Program, variables: Sequence[str], is_far: bool, number: Number = _float
 ) -> Any:
-    """None where evaluating may do harm. `is_far` says that a variable lies far from zero."""
+    """The expression as SymPy simplifies it, or None if that may lose accuracy.
+
+    `is_far` says that a variable lies far from zero.
+    """
     import sympy
 
     sums = [name for name, _ in program[:-1] if name in _SUMS]
@@ -110,7 +114,7 @@ def _in_exponents(program: Program) -> list[bool]:
 
 
 def _exact_numbers(program: Program) -> Number:
-    """For the constants in turn. Within exp they are fractions, which no later step splits off."""
+    """SymPy numbers for the constants. Within exp they are fractions, which SymPy leaves in."""
     import sympy
 
     are_fractions = iter(_in_exponents(program))
@@ -120,7 +124,7 @@ def _exact_numbers(program: Program) -> Number:
 
 
 def unevaluated(program: Program, variables: Sequence[str], number: Number) -> Any:
-    """With the program's own operations, each on two operands at most."""
+    """The expression with the program's own operations, each on two operands at most."""
     import sympy
 
     def negated(value: Any) -> Any:
@@ -159,10 +163,10 @@ def to_sympy(program: Program, variables: Sequence[str], is_far: bool) -> Any:
 
 @deep_recursion()
 def to_sympy_text(program: Program, variables: Sequence[str], is_far: bool) -> str:
-    """For `sympify`. A name that it would take for something else is spelled as a `Symbol`."""
+    """Text for `sympify`. A name that it would misread is written as a `Symbol`."""
     import sympy
 
-    def spelled(name: str) -> str:
+    def written(name: str) -> str:
         is_taken = keyword.iskeyword(name) or hasattr(sympy, name) or hasattr(builtins, name)
         return (
             name if name.isidentifier() and name.isascii() and not is_taken else f"Symbol({name!r})"
@@ -173,7 +177,7 @@ def to_sympy_text(program: Program, variables: Sequence[str], is_far: bool) -> s
             return str(sympy.sstr(part, full_prec=False))
         return f"{type(part).__name__}({', '.join(map(calls, part.args))}, evaluate=False)"
 
-    names = list(map(spelled, variables))
+    names = list(map(written, variables))
     if (expression := evaluated(program, names, is_far)) is not None:
         return str(sympy.sstr(expression, full_prec=False))
     return within_pythons_depth(calls(unevaluated(program, names, _exact_numbers(program))))

@@ -32,7 +32,7 @@ class Tensors:
 
     @classmethod
     def empty(cls, xp: Any, count: int, width: int) -> "Tensors":
-        """For a kernel that writes the padding too."""
+        """Unwritten tensors, for a kernel that writes the padding too."""
         return cls._made(xp.empty, count, width)
 
     @classmethod
@@ -58,7 +58,7 @@ class Tensors:
         return self.map(lambda array: array[rows])
 
     def programs(self, names: Sequence[str] = NODE_NAMES) -> list[Program]:
-        """For tensors on the host."""
+        """The programs as tuples of nodes. The tensors must be on the host."""
         rows = zip(self.opcodes.tolist(), self.operands.tolist(), self.lengths, strict=True)
         return [
             tuple(Node(names[opcodes[i]], operands[i]) for i in range(length))

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 
 from gpusr.expression.operators import Operator
-from gpusr.expression.program import Node, Program, constant, fold
+from gpusr.expression.program import Node, Program, constant
+from gpusr.expression.traversal import fold
 
 _ONE, _MINUS_ONE = (constant(1),), (constant(-1),)
 _POWERS = {2.0: "square", 3.0: "cube", 0.5: "sqrt", -1.0: "inv"}
@@ -17,7 +18,7 @@ def _number(program: Program) -> float | None:
 
 
 def _without_minus(program: Program) -> Program | None:
-    """Its negative, if it is written with a leading minus: that of a number or of a factor."""
+    """The program's negative if it starts with a minus sign, and otherwise None."""
 
     def apply(operator: Operator, arguments: list[_Signed]) -> _Signed:
         (first, positive), *others = arguments
@@ -33,7 +34,7 @@ def _without_minus(program: Program) -> Program | None:
     return fold(program, number, lambda index: ((Node("variable", index),), None), apply)[1]
 
 
-def _spellings(name: str, left: Program, right: Program) -> Iterator[tuple[str, list[Program]]]:
+def _alternatives(name: str, left: Program, right: Program) -> Iterator[tuple[str, list[Program]]]:
     """Better operators, with their arguments. The empty name stands for the argument itself."""
     if name in ("mul", "div", "pow") and right == _ONE:
         yield "", [left]
@@ -56,15 +57,16 @@ def _spellings(name: str, left: Program, right: Program) -> Iterator[tuple[str, 
 
 
 def tidy(program: Program, allowed: Collection[str]) -> Program:
-    """It gains no operator but those `allowed`, and changes no value but by rounding."""
+    """The program tidied with the `allowed` operators. Its values change only by rounding."""
 
     def apply(operator: Operator, arguments: list[Program]) -> Program:
         name = operator.name
-        better = _spellings(name, *arguments) if len(arguments) == 2 else ()
+        better = _alternatives(name, *arguments) if len(arguments) == 2 else ()
         name, arguments = next(
             (each for each in better if each[0] in allowed or not each[0]), (name, arguments)
         )
-        return (*(node for argument in arguments for node in argument), *[Node(name)] * bool(name))
+        nodes = tuple(node for argument in arguments for node in argument)
+        return (*nodes, Node(name)) if name else nodes
 
     tidier = fold(program, lambda c: (constant(c),), lambda i: (Node("variable", i),), apply)
     return program if tidier == program else tidy(tidier, allowed)

@@ -5,11 +5,13 @@ import math
 import re
 from bisect import insort
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpusr.model.model import Model, best_within
+from gpusr.model.model import Model
+from gpusr.model.storage import best_within, write_record
 
 _MOST_SHOWN, _LEAST_ROOM = 10, len("formula")
 _LEAST_ERROR = 1e-16
@@ -17,29 +19,28 @@ _LAST_OPERAND = re.compile(r"(?:[\d.]+e[-+])?[\w.]*$")
 
 
 def r2_text(r2: float, least_digits: int = 6) -> str:
-    """With enough digits to tell a near fit from an exact one."""
+    """R² with enough digits to tell a near fit from an exact one."""
     nines = int(-math.log10(1 - r2)) if 0 < r2 < 1 else 0
     return f"{r2:z.{min(max(least_digits, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
 
 
 def aligned(rows: Sequence[Sequence[str]], width: float = math.inf) -> str:
-    """The last column runs on, and is cut to keep a line within the width."""
+    """The rows as a text table. The last column is cut to keep a line within the width."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
     room = max(width - sum(widths) - 2 * len(widths), _LEAST_ROOM)
 
     def cut(text: str) -> str:
         # At an operator, so that no part of a number or a name passes for the whole.
-        start = text if len(text) <= room else _LAST_OPERAND.sub("", text[: int(room) - 3])
-        return start + "..." * (start != text)
+        return text if len(text) <= room else _LAST_OPERAND.sub("", text[: int(room) - 3]) + "..."
 
     return "\n".join("  ".join([*map(str.ljust, row, widths), cut(row[-1])]) for row in rows)
 
 
 def knees(models: Sequence[Model], chosen: Model) -> list[int]:
     """The positions of the members that matter: the ends, the chosen, and the sharpest bends."""
-    floor = _LEAST_ERROR * models[0]._record.rmse or math.ulp(0)
+    floor = _LEAST_ERROR * models[0]._record.loss or math.ulp(0)
     sizes = np.array([model.complexity for model in models])
-    errors = np.log([max(model._record.rmse, floor) for model in models])
+    errors = np.log([max(model._record.loss, floor) for model in models])
     kept = sorted({0, models.index(chosen), len(models) - 1})
     while len(kept) < min(len(models), _MOST_SHOWN):
         below_chords = np.interp(sizes, sizes[kept], errors[kept]) - errors
@@ -75,7 +76,7 @@ def as_text(
     tests: Sequence[tuple[float, float]] = (),
     width: float = math.inf,
 ) -> str:
-    """`tests` has the held-out RMS error and R² of each."""
+    """The models as a text table. `tests` has the held-out RMS error and R² of each."""
     return "\n".join([aligned(_cells(models, chosen, tests), width), *definitions_of(models)])
 
 
@@ -91,12 +92,17 @@ def as_html(models: Sequence[Model], chosen: Model | None) -> str:
     return f"<table>{''.join(f'<tr>{cells}</tr>' for cells in rows)}</table>{notes}"
 
 
+def save_with_front(chosen: Model, front: Sequence[Model], path: Path) -> None:
+    write_record(chosen._record, path, [model._record for model in front])
+
+
 class Front(list[Model]):
     """Models from the simplest up, each more accurate than the one before."""
 
     def up_to(self, size: int) -> Model:
         """The most accurate model of at most that size."""
-        return best_within(self, size)
+        records = [model._record for model in self]
+        return self[records.index(best_within(records, size))]
 
     def to_frame(self) -> Any:
         """A DataFrame with a row for each model."""

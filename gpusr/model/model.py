@@ -1,27 +1,20 @@
 """`Model`: one formula in the user's units and column names."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpusr.arrays import whole_number
+from gpusr.data.dataset import Dataset, bind_columns, column_names, feature_matrix
+from gpusr.data.feature_scaling import is_far
 from gpusr.errors import InputError, unknown_name
-from gpusr.evaluation.dataset import Dataset, bind_columns, column_names, feature_matrix
-from gpusr.evaluation.feature_scaling import is_far
 from gpusr.expression.latex import to_latex
 from gpusr.expression.printing import to_text
-from gpusr.expression.program import (
-    Program,
-    definitions_in,
-    expanded,
-    expanded_size,
-    round_constants,
-)
+from gpusr.expression.program import Program, definitions_in, round_constants
 from gpusr.expression.reference import Floats, evaluate, folded
 from gpusr.expression.symbolic import to_sympy, to_sympy_text
+from gpusr.expression.traversal import expanded, expanded_size
 from gpusr.model.exports import FORMATS, c, excel, python
-from gpusr.model.storage import Record, as_json, read_records, write_record
+from gpusr.model.storage import Record, as_json, read_record, write_record
 
 _MOST_EXPORTED_NODES = 100_000
 _SOURCES = {
@@ -120,7 +113,7 @@ class Model:
         write_record(self._record, path)
 
     def _written_out(self) -> Program:
-        """With built-in operators alone, and one number for each part without a variable."""
+        """The program for exports: only built-in operators, and constant subtrees as numbers."""
         program = self._record.program
         if (size := expanded_size(program)) > _MOST_EXPORTED_NODES:
             raise InputError(
@@ -139,28 +132,15 @@ class Model:
         return f"<Model {self} (size {self.size}, R² {self.r2:.6g})>"
 
 
-def described(records: Sequence[Record], data: Dataset, target: str | None) -> list[Model]:
-    """With what they were trained on."""
-    used = {column for record in records for column in record.used_columns}
-    values = ((column, data.X[data.weights > 0, column]) for column in used)
-    ranges = {i: (data.variables[i], float(x.min()), float(x.max())) for i, x in values}
-    return [
-        Model(
-            replace(
-                record, target=target, ranges=tuple(map(ranges.__getitem__, record.used_columns))
-            )
-        )
-        for record in records
-    ]
-
-
-def best_within(models: Sequence[Model], size: int) -> Model:
-    size = whole_number(size, "the size", 1, 2**31)
-    within = [model for model in models if model.size <= size]
-    if not within:
-        sizes = ", ".join(str(model.size) for model in models)
-        raise InputError(f"no model has a size up to {size}: there is only {sizes}")
-    return min(within, key=lambda model: model._record.rmse)
+def with_training(
+    record: Record, data: Dataset, target: str | None, unnamed_width: int | None = None
+) -> Record:
+    """The record with its target's name and its variables' ranges, from rows that have weight."""
+    spans = data.spans()
+    ranges = tuple(
+        (data.variables[i], float(spans[i, 0]), float(spans[i, 1])) for i in record.used_columns
+    )
+    return replace(record, target=target, ranges=ranges, unnamed_width=unnamed_width)
 
 
 def load(path: str | os.PathLike[str], *, size: int | None = None) -> Model:
@@ -168,5 +148,4 @@ def load(path: str | os.PathLike[str], *, size: int | None = None) -> Model:
 
     `size` takes the most accurate model up to that size, from the front that `gpusr fit` saves.
     """
-    record, front = read_records(path)
-    return Model(record) if size is None else best_within(list(map(Model, front)), size)
+    return Model(read_record(path, size))

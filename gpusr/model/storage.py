@@ -7,15 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from gpusr.data.arrays import whole_number
+from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError, too_new
 from gpusr.expression.definitions import definition
-from gpusr.expression.operators import BY_NAME, MAX_SIZE, operator_named
+from gpusr.expression.operators import BY_NAME, MAX_SIZE
 from gpusr.expression.printing import to_text
-from gpusr.expression.program import Node, Program, constant
+from gpusr.expression.program import Node, constant
 from gpusr.expression.tensors import checked_names
-from gpusr.files import write_atomically
+from gpusr.expression.traversal import operator_named
+from gpusr.io.files import write_atomically
 
 FORMAT, VERSION = "gpusr-model", 1
 ALL_DIGITS = 17
@@ -26,7 +29,9 @@ _DAMAGED = "it is damaged: a field is missing or has the wrong type"
 
 @dataclass(frozen=True)
 class Record:
-    program: Program
+    """All that is known of a model. `Model` is its public face."""
+
+    program: UserProgram
     variables: tuple[str, ...]
     named: bool
     """Whether the variables are the training table's own names."""
@@ -41,6 +46,11 @@ class Record:
     """For each variable in the formula, its least and greatest value in training."""
     unnamed_width: int | None = None
     """The columns of the training file, if that had no header."""
+
+    @property
+    def loss(self) -> float:
+        """The loss that orders a front. Every stored model was fitted by squared error."""
+        return self.rmse
 
     @property
     def complexity(self) -> int:
@@ -81,7 +91,7 @@ def to_document(record: Record) -> dict[str, Any]:
     }
 
 
-def _program(nodes: list[Any], variables: tuple[str, ...]) -> Program:
+def _program(nodes: list[Any], variables: tuple[str, ...]) -> UserProgram:
     def read(stored: Any) -> Node:
         match stored:
             case {"constant": float() | int() as value} if math.isfinite(value):
@@ -101,7 +111,7 @@ def _program(nodes: list[Any], variables: tuple[str, ...]) -> Program:
     depths = list(accumulate(growth(name) for name, _ in program))
     if depths[-1:] != [1] or min(depths) < 1 or len(program) > MAX_SIZE:
         raise InputError(f"its nodes do not form one tree of up to {MAX_SIZE}")
-    return program
+    return cast(UserProgram, program)
 
 
 def _optional_fields(document: dict[str, Any], variables: tuple[str, ...]) -> dict[str, Any]:
@@ -181,3 +191,19 @@ def read_records(path: str | os.PathLike[str]) -> tuple[Record, list[Record]]:
         raise InputError(f"cannot load {path}: {error}") from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"cannot load {path}: it is damaged, or not JSON ({error})") from None
+
+
+def best_within(front: Sequence[Record], size: int) -> Record:
+    """The member with the least loss among those of up to so many nodes."""
+    size = whole_number(size, "the size", 1, 2**31)
+    within = [record for record in front if len(record.program) <= size]
+    if not within:
+        sizes = ", ".join(str(len(record.program)) for record in front)
+        raise InputError(f"no model has a size up to {size}: there is only {sizes}")
+    return min(within, key=lambda record: record.loss)
+
+
+def read_record(path: str | os.PathLike[str], size: int | None = None) -> Record:
+    """The chosen model, or the best of its front up to a size."""
+    record, front = read_records(path)
+    return record if size is None else best_within(front, size)

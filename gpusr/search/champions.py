@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusr.backends.base import Backend
+from gpusr.backends.base import EDIT_COST, Backend
 from gpusr.backends.signatures import INDEX_BITS
 from gpusr.expression.tensors import Array
-from gpusr.grammar import EDIT_COST
 
 VACANT = 2**64 - 1
 
@@ -25,12 +24,12 @@ def find_champions(
     losses: Array,
     count: int,
     largest: int,
-    rules: Array = None,
+    constraints: Array = None,
     opcodes: Array = None,
 ) -> list[Champion]:
     """Among the first `count` programs, those that beat all smaller ones, best first.
 
-    With `rules`, the sizes are lengths, to which the costs of the `opcodes` are added.
+    With `constraints`, the sizes are lengths, to which the costs of the `opcodes` are added.
     """
     keys = backend.upload(np.full(largest + 1, VACANT, np.uint64))
     backend.launch(
@@ -41,7 +40,7 @@ def find_champions(
         lengths=sizes,
         losses=losses,
         champions=keys,
-        rules=rules,
+        constraints=constraints,
         opcodes=opcodes,
         width=largest,
     )

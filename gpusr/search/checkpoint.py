@@ -5,14 +5,14 @@ import os
 import time
 import warnings
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from gpusr.errors import InputError, too_new
-from gpusr.files import check_writable, is_stream, replacing
-from gpusr.search.run import Search
+from gpusr.io.files import check_writable, is_stream, replacing
 from gpusr.search.snapshot import Snapshot
 
 FORMAT, VERSION = "gpusr-checkpoint", 1
@@ -76,7 +76,7 @@ class Checkpoint:
             ) from None
 
     def write(self, snapshot: Snapshot) -> None:
-        """A failure, such as a full disk, must not cost the fit that the checkpoint protects."""
+        """Write the file. A failure such as a full disk only warns, so that the fit goes on."""
         had_failed, self._has_failed = self._has_failed, False
         try:
             with replacing(self.path) as file:
@@ -87,8 +87,8 @@ class Checkpoint:
                 problem = f"cannot write the checkpoint {self.path} ({error.strerror})"
                 warnings.warn(f"{problem}. The fit goes on", stacklevel=1)
 
-    def write_if_due(self, search: Search) -> None:
+    def write_if_due(self, snapshot: Callable[[], Snapshot]) -> None:
         if (started := time.monotonic()) >= self._due:
-            self.write(search.snapshot(whole=True))
+            self.write(snapshot())
             spent = time.monotonic() - started
             self._due = started + max(_INTERVAL_SECONDS, _LEAST_SPACING * spent)

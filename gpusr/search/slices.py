@@ -17,10 +17,10 @@ Result = TypeVar("Result")
 
 class Generation(Protocol):
     def programs_at_once(self) -> int:
-        """How many fill the back end. Fewer would take as long."""
+        """How many programs fill the back end. Fewer would take as long."""
 
     def score(self, first: int, stop: int) -> None:
-        """It may return before the back end has finished."""
+        """Score this range of programs. It may return before the back end has finished."""
 
     def wait(self) -> None: ...
 
@@ -54,7 +54,7 @@ class Slices:
         return stop, result
 
     def _resize(self, scored: int, since: float) -> float:
-        """Returns the time now."""
+        """Size the next slice from the time that the last one took, and return the time now."""
         now = time.monotonic()
         self._size = int(scored * _SLICE_SECONDS / max(now - since, _SLICE_SECONDS / _MOST_GROWTH))
         return now

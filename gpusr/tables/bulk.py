@@ -11,7 +11,10 @@ from gpusr.tables.reading import Layout
 
 
 def _is_quoted_plainly(data: bytes, columns: list[Any], delimiter: str) -> bool:
-    """No cell holds a line's end, and no quote follows a space, where PyArrow takes it as text."""
+    """Whether PyArrow has read the quotes as Python's csv would.
+
+    That fails if a cell holds a line's end, or a quote follows a space.
+    """
     codes = np.frombuffer(data, np.uint8)
     lines = np.count_nonzero(codes[:-1] == ord("\n")) + 1
     if lines != len(columns[0]) or "\n" in str(columns[-1][-1].as_py()):

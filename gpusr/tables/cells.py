@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.arrays import EXACT_INTEGERS
+from gpusr.data.arrays import EXACT_INTEGERS
 from gpusr.expression.reference import Floats
 from gpusr.tables.reading import Cell
 
 GAPS = frozenset(
     ["", "NA", "NaN", "nan", "-nan", "?", "#N/A", "N/A", "n/a", "<NA>", "NULL", "null"]
 )
-"""As programs write them. In a cell, their case and the spaces around them do not matter."""
+"""How programs write a missing value. Case and surrounding spaces do not matter."""
 _MISSING = frozenset(gap.lower() for gap in GAPS)
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _SPACES = "[ '\u00a0\u2009\u202f\u2019]"
@@ -37,7 +37,7 @@ _GROUPED = {
     ",": re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:(?:\.|{_SPACES})\d{{3}})+(?:,\d*)?"),
 }
 SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
-"""What a cell of several numbers holds."""
+"""Matches within a cell that holds several numbers."""
 # Of a long block, these many cells show whether it is all text.
 _SAMPLED_CELLS = 100
 
@@ -100,7 +100,7 @@ class Counts:
     """How many of a column's cells are of each kind."""
 
     numeric: int = 0
-    """Those that are meant as numbers."""
+    """Cells that are meant as numbers, even if they cannot be read."""
     words: int = 0
     truth_values: int = 0
     """TRUE and FALSE, which have the values 1 and 0."""
@@ -127,7 +127,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Column:
-    """A part of one, read."""
+    """One block of a column, converted to numbers."""
 
     values: Floats
     """NaN where a cell holds no finite number."""
@@ -146,10 +146,10 @@ class Notation:
 
     @property
     def other_mark(self) -> str:
-        return ",."[self.decimal == ","]
+        return "." if self.decimal == "," else ","
 
     def number(self, cell: Cell) -> float:
-        """NaN for anything else."""
+        """The cell's value, or NaN if it holds no number in this notation."""
         if not isinstance(cell, str):
             return cell
         text, other = cell.strip().replace("−", "-"), self.other_mark
@@ -165,7 +165,7 @@ class Notation:
         return math.nan
 
     def plain_values(self, cells: Any) -> Floats | None:
-        """The fast way, for gaps and numbers that any program reads as they stand."""
+        """The values if all cells are gaps or plain numbers, which is fast, or else None."""
         if not isinstance(cells, Sequence):
             if cells.type == "string":
                 return None
@@ -200,7 +200,10 @@ class Notation:
         return self._read(as_sequence(encoded.dictionary), encoded.indices.to_numpy())
 
     def _read(self, distinct: Sequence[Cell], indices: NDArray[Any]) -> Column:
-        """The column is `distinct[indices]`, and they are in order of first appearance."""
+        """Convert each distinct cell once.
+
+        The column is `distinct[indices]`, and `distinct` is in order of first appearance.
+        """
         values, counts = np.array([*map(self.number, distinct)]), np.bincount(indices)
         finite = np.isfinite(values)
         odd = [i for i in np.flatnonzero(~finite).tolist() if not is_missing(distinct[i])]

@@ -81,5 +81,6 @@ def numpy_grid(file: IO[bytes]) -> Grid:
         table = pyarrow.table(columns, names)
     grid = _grid(names, table.to_batches(), problem)
     grid.has_header = bool(fields)
-    grid.notices += [f"It has no names, so the columns are called x0 to {names[-1]}"] * (not fields)
+    if not fields:
+        grid.notices.append(f"It has no names, so the columns are called x0 to {names[-1]}")
     return grid

@@ -36,7 +36,10 @@ class Dialect:
 
 
 def _comment(lines: list[str]) -> re.Pattern[str]:
-    """#fa0 and #python start rows of data only in a table whose rows all start that way."""
+    """The pattern of a comment line.
+
+    #fa0 and #python start rows of data only in a table whose rows all start that way.
+    """
     if not any("#" in line for line in lines):
         return _COMMENT
     lines = [line.strip() for line in lines if line.strip() and not _COMMENT_AMONG_TAGS.match(line)]
@@ -55,7 +58,7 @@ def _comment(lines: list[str]) -> re.Pattern[str]:
 
 
 def _explains(delimiter: str, sample: list[str]) -> bool:
-    """Whether it splits the rows alike, and leaves some numbers whole and none run together."""
+    """Whether the delimiter splits the rows alike, and leaves whole numbers in the cells."""
     try:
         rows = [Dialect(delimiter, _COMMENT).cells(line) for line in sample]
     except csv.Error:
@@ -96,7 +99,7 @@ def _sniffed(sample: list[str], reading: Reading) -> str:
 
 
 def dialect_of(lines: list[str], reading: Reading) -> Dialect:
-    """The sniffer sees the last lines, which lie below any title."""
+    """Decide the delimiter and the comments from the last of the lines, below any title."""
     comment = _comment(lines)
     if given := reading.delimiter:
         if len(given := _DELIMITER_NAMES.get(given, given)) != 1 or given in '"\r\n':

@@ -42,7 +42,7 @@ class Gathered:
 
 
 def refuse_totals(last: Sequence[Block], gathered: dict[int, Gathered]) -> None:
-    """A label that occurs once, near the end."""
+    """Refuse a table with a row of totals: one near the end with a unique label like "sum"."""
     rows = [row for block in last for row in block.rows[-_SUMMARY_ROWS:]][-_SUMMARY_ROWS:]
     for index, parts in enumerate(zip(*(block.columns for block in last), strict=True)):
         if index in gathered and not gathered[index].counts.words:

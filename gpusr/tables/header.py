@@ -21,7 +21,7 @@ def clean_name(cell: Cell) -> str:
 
 
 def _with_numbers(rows: list[Row]) -> list[Row]:
-    """In a table of nothing else, TRUE and FALSE show where the data are."""
+    """The rows, with TRUE and FALSE as numbers if they hold no other numbers."""
     if any(looks_numeric(cell) for _, cells in rows for cell in cells):
         return rows
     return [
@@ -52,14 +52,17 @@ class _Head:
         ]
 
     def _cells(self, row: Row) -> list[Cell]:
-        """Those in the columns of numbers."""
+        """The row's cells in the columns of numbers."""
         return [row[1][index] for index in self._numeric if index < len(row[1])]
 
     def _is_textual(self, row: Row) -> bool:
         return not any(map(looks_numeric, self._cells(row)))
 
     def _is_full(self, row: Row) -> bool:
-        """But for the first column, which pandas leaves without a name."""
+        """Whether the row fills every column of numbers.
+
+        The first column may be empty, because pandas leaves it without a name.
+        """
         cells = row[1]
         needed = [index for index in self._numeric if index or self._width == 1]
         return all(index < len(cells) and not is_blank(cells[index]) for index in needed)
@@ -68,14 +71,14 @@ class _Head:
         return not self._is_textual(row) and not any(map(is_word, self._cells(row)))
 
     def _holds_units(self, row: Row) -> bool:
-        """Or a title, which may be too short to reach the numbers. A pure number has the unit 1."""
+        """Whether the row looks like units, among which 1 is allowed, or like a short title."""
         cells = self._cells(row)
         if any(map(is_word, cells)):
             return all(clean_name(cell) == "1" for cell in cells if looks_numeric(cell))
         return self._is_textual(row) and len(row[1]) < self._width
 
     def _ambiguity(self, problem: str, *choices: int) -> InputError:
-        flags = (f"{self._flag} {n}" + " for a table without names" * (n == 0) for n in choices)
+        flags = (f"{self._flag} {n}" + ("" if n else " for a table without names") for n in choices)
         return InputError(f"{problem}: give {', or '.join(flags)}")
 
     def header(self) -> int:
@@ -94,7 +97,7 @@ class _Head:
         return self._unrivalled(named[-1], worded) if named else self._doubtful(worded[-1])
 
     def _doubtful(self, row: Row) -> int:
-        """The last row with words, where none has a name for each column of numbers."""
+        """Decide on the last row with words, when no row names every column of numbers."""
         number, cells = row
         if self._is_full(row):
             self.notices.append(
@@ -112,7 +115,7 @@ class _Head:
         raise self._ambiguity(f"row {number} may or may not name the columns", number, 0)
 
     def _unrivalled(self, last: Row, worded: list[Row]) -> int:
-        """The last row of names, unless the rows around it raise a doubt."""
+        """The number of the last row of names. It raises an error if another row may be meant."""
         full, first = {row[0] for row in worded if self._is_full(row)}, last[0]
         while first - 1 in full:
             first -= 1
@@ -132,7 +135,7 @@ class _Head:
         return last[0]
 
     def first_data(self, header: int) -> int:
-        """Below any units, or any title of a table without names."""
+        """The number of the first row of data, below any units or title."""
         below = (row for row in self._rows if row[0] > header)
         return max([header, *(number for number, _ in takewhile(self._holds_units, below))]) + 1
 
@@ -151,7 +154,7 @@ def _is_filled(row: Row) -> bool:
 
 
 def _without_empty(rows: Iterator[Row | Block], gaps: list[int], reading: Reading) -> Iterator[Any]:
-    """`gaps` gets the first rows that follow those left out."""
+    """Skip empty rows, and add to `gaps` the first rows that follow skipped ones."""
     follows_gap = False
     for row in rows:
         if isinstance(row, tuple) and not (
@@ -166,7 +169,7 @@ def _without_empty(rows: Iterator[Row | Block], gaps: list[int], reading: Readin
 
 
 def _gathered(rows: Iterator[Row], width: int, notes: list[int]) -> Iterator[Block]:
-    """`notes` gets the lines of text that are left out."""
+    """Gather rows into blocks, and add to `notes` the lines of text that are left out."""
     while chunk := list(islice(rows, block_rows(width))):
         kept = []
         for row in chunk:
@@ -196,7 +199,7 @@ def _blocks(rows: Iterator[Any], width: int, notices: list[str]) -> Iterator[Blo
 
 
 def grid_of(rows: Iterator[Row | Block], comments: list[Row], reading: Reading) -> Grid:
-    """`comments` fills up as the rows are read."""
+    """Find the header, and make blocks of the rows. `comments` fills as the rows are read."""
     gaps: list[int] = []
     rest = _without_empty(rows, gaps, reading)
     leading = list(islice(rest, _HEAD_ROWS + (reading.header_row or 0)))

@@ -39,7 +39,7 @@ class Marks:
         return self._exceptions.get(index, self.usual)
 
     def learn_from(self, block: Block) -> list[str]:
-        """Returns notices."""
+        """Update the notations from a block's cells, and return notices for the user."""
         columns = self._evidence(block)
         shown = {index: _decimal_marks(texts) for index, texts in columns.items()}
         if not self._is_fixed:
@@ -61,10 +61,10 @@ class Marks:
         return _GROUPING.get(self._delimiter) not in (None, self.usual.decimal)
 
     def _evidence(self, block: Block) -> dict[int, set[str]]:
-        """The texts of the open columns."""
+        """The distinct texts in each column whose notation is still open."""
         cells = {index: block.columns[index] for index in sorted(self.open_columns)}
         columns = {index: each for index, each in cells.items() if isinstance(each, Sequence)}
-        # The usual file is settled by the few columns that have a comma.
+        # The usual file is decided by the few columns that have a comma.
         if self._delimiter == "," and not self._is_fixed:
             with_commas = {i: each for i, each in columns.items() if "," in "".join(each)}
             if not self._without_words(with_commas):
@@ -73,7 +73,7 @@ class Marks:
         return self._without_words(columns)
 
     def _without_words(self, columns: dict[int, Sequence[Cell]]) -> dict[int, set[str]]:
-        """One with a word is no evidence about the others."""
+        """The texts of the columns that hold no word. The others are no evidence, and close."""
         found = {index: _texts(cells) for index, cells in columns.items()}
         for index in [index for index, texts in found.items() if any(map(is_word, texts))]:
             self.open_columns.discard(index)
@@ -83,7 +83,7 @@ class Marks:
         return found
 
     def _doubt(self, index: int, texts: set[str]) -> list[str]:
-        """About a column whose only marks are in numbers such as 1,200."""
+        """Notices or an error for a column whose only marks are in numbers such as 1,200."""
         mark, other = self.usual.decimal, self.usual.other_mark
         either = (_EITHER_MARK.fullmatch(text) for text in sorted(texts))
         example = next((each[0] for each in either if each and each[1] == mark), None)
@@ -102,4 +102,4 @@ class Marks:
             f"Read {example!r} in {self._names[index]!r} as {self.usual.number(example):g}. "
             f"If its mark groups thousands, give {self._flag} '{other}'"
         )
-        return [notice] * (self._delimiter == "," or index in self._with_hundreds)
+        return [notice] if self._delimiter == "," or index in self._with_hundreds else []

@@ -7,37 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.errors import InputError
 from gpusr.expression.program import renumbered
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.model.storage import Record
-from gpusr.tables.header import clean_name
+from gpusr.tables.matching import columns_for
 from gpusr.tables.reading import LISTED, Block, listing
 from gpusr.tables.source import Source
-
-
-def columns_for(record: Record, source: Source) -> dict[int, int]:
-    """The table's column for each variable in the formula."""
-    variables, used = record.variables, record.used_columns
-    if source.has_header:
-        has_names = record.named and not record.unnamed_width
-        by_name = has_names or {clean_name(variables[each]) for each in used} <= set(source.names)
-    else:
-        # The names x0, x1 and so on stand for places, and hold only in a table of the same layout.
-        by_name = record.unnamed_width == len(source.names)
-    if by_name or not used:
-        return {each: source.find(variables[each], "column for the model") for each in used}
-    numeric, usable = source.usable_columns()
-    numeric = usable if len(usable) == len(variables) else numeric
-    if len(numeric) != len(variables):
-        layout = f", or the training file's {record.unnamed_width}" * bool(record.unnamed_width)
-        raise InputError(
-            f"its columns cannot be matched by name, and it has {len(numeric)} with numbers. "
-            f"It needs a header, or just the model's {len(variables)} in order{layout}: "
-            f"{listing(variables)}"
-        )
-    source.notices.append(f"Took the columns of numbers, in order, for {listing(variables)}")
-    return {each: numeric[each] for each in used}
 
 
 @dataclass
@@ -61,7 +36,7 @@ class Predictor:
         self._incomplete, self._outside, self._undefined = _Tally(), _Tally(), _Tally()
 
     def blocks(self) -> Iterator[Floats]:
-        """NaN for a row that lacks a value which the formula needs."""
+        """The predictions for each block. A row that lacks a needed value gets NaN."""
         for block in self._source.blocks:
             X = np.empty((len(block.rows), len(self._columns)), order="F")
             outside = np.full(len(X), False)
@@ -83,7 +58,7 @@ class Predictor:
             yield values
 
     def warnings(self) -> list[str]:
-        """About the rows so far."""
+        """Warnings about the rows that have been predicted so far."""
         ranges = "; ".join(
             "{!r}, {:g} to {:g}".format(name, *self._ranges[name])
             for name, count in self._outside_by_name.most_common(5)
@@ -98,7 +73,7 @@ class Predictor:
             (self._undefined, "have no finite prediction"),
         )
         gaps = self._source.gaps()
-        lost = [f"empty rows get no line, as above row {listing(gaps)}"] * bool(gaps)
+        lost = [f"empty rows get no line, as above row {listing(gaps)}"] if gaps else []
         return lost + [
             f"{tally.count:,} of {self._rows:,} row(s) {problem}: row {listing(tally.first_rows)}"
             for tally, problem in problems

@@ -8,21 +8,21 @@ from gpusr.errors import as_flag
 
 Cell = str | float
 Row = tuple[int, list[Cell]]
-"""Its number from 1, as an editor or a spreadsheet shows it, and its cells."""
+"""A row's number from 1, as an editor or a spreadsheet shows it, and its cells."""
 
 LISTED = 9
-"""So many items are enough for a `listing` that shows there are more."""
+"""One more item than a `listing` shows, so that it can tell that there are more."""
 _BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 13, 256
 
 
 def block_rows(width: int) -> int:
-    """Few, because each pass of Python's garbage collector goes through a whole block."""
+    """Rows in a block: few, because each pass of the garbage collector visits a whole block."""
     return max(_BLOCK_CELLS // width, _LEAST_BLOCK_ROWS)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """None leaves a choice to the file."""
+    """The user's settings for reading a table. None means that it is detected."""
 
     decimal: Literal[".", ","] | None = None
     delimiter: str | None = None

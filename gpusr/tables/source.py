@@ -72,7 +72,7 @@ class Source:
         return column
 
     def usable_columns(self) -> tuple[list[int], list[int]]:
-        """By the first block: those that are features by default, and all that can be."""
+        """The columns that are features by default, and all that can be, by the first block."""
         counts = {
             i: self.column(self._first, i).counts for i, name in enumerate(self.names) if name
         }
@@ -89,7 +89,7 @@ class Source:
         return self.names.index(name)
 
     def choose(self, given: str, kind: str = "column") -> int:
-        """By name, or else by position: from 1, or from -1 for the last."""
+        """Find a column by name, or else by position: from 1, or from -1 for the last."""
         given = clean_name(given)
         alike = [name for name in self.names if name.casefold() == given.casefold()]
         if len(alike) == 1 and given and given not in alike:
@@ -106,7 +106,7 @@ class Source:
         return position - 1 if position > 0 else width + position
 
     def choose_all(self, given: Iterable[str]) -> list[int]:
-        """Each item is one column, or several with commas between them."""
+        """Find the columns. Each item is one column, or several with commas between them."""
         parts = ([item] if clean_name(item) in self.names else item.split(",") for item in given)
         return list(dict.fromkeys(map(self.choose, chain.from_iterable(parts))))
 
@@ -142,7 +142,7 @@ def _seekable(path: Path, stack: ExitStack) -> IO[bytes]:
 
 @contextmanager
 def opened(path: Path, reading: Reading) -> Iterator[Source]:
-    """The path "-" is stdin. Errors within are put down to the file."""
+    """Open a table, or stdin for "-". An error inside the block gets the file's name."""
     title = "stdin" if str(path) == "-" else path
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     try:

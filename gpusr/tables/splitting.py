@@ -13,7 +13,7 @@ _STREAM = 1
 
 class Split:
     def __init__(self, table: Table, share: float, setting: str) -> None:
-        """Copies of a row stay on one side, or the test would hold training rows."""
+        """Plan a split that keeps copies of a row on one side, so that no test row was seen."""
         cells = pd.DataFrame(np.column_stack([table.X, table.y]))
         counts = np.full(len(cells), True) if table.weights is None else table.weights > 0
         # A row without weight is in no group, and so is never held out.

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpusr.arrays import rounding_warning
+from gpusr.data.arrays import rounding_warning
 from gpusr.errors import ONE_TARGET, InputError
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
@@ -75,7 +75,7 @@ def _left_out(source: Source, gathered: dict[int, Gathered], used: list[int]) ->
 
 
 class _Columns:
-    """All that may be used, read to the end of the file."""
+    """The columns that may be used, read to the end of the file."""
 
     def __init__(self, source: Source, special: list[int], offered: list[int]) -> None:
         """The `special` ones are the target and any weights."""
@@ -93,7 +93,7 @@ class _Columns:
         refuse_totals(last, self.gathered)
 
     def _check(self, used: list[int]) -> list[str]:
-        """Returns warnings."""
+        """Refuse a used column that cannot be read, and return warnings about the others."""
         names, warnings = self._source.names, []
         for index in used:
             name, column = names[index], self.gathered[index]
@@ -111,7 +111,7 @@ class _Columns:
         return [f"warning: {text}" for text in warnings if text]
 
     def _rows(self, marked: NDArray[np.bool_]) -> list[int]:
-        """The numbers of the first few."""
+        """The row numbers in the file of the first few marked rows."""
         places, found = np.flatnonzero(marked)[:LISTED].tolist(), []
         for numbers in self._row_numbers:
             found += [numbers[place] for place in places if 0 <= place < len(numbers)]

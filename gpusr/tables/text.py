@@ -89,7 +89,7 @@ class _Text:
             yield line
 
     def _blocks(self, layout: Layout) -> Iterator[Block]:
-        """Up to a stretch that must be read line by line. PyArrow releases the GIL."""
+        """Read stretches in bulk on threads, up to one that must be read line by line."""
         ahead: deque[tuple[str, Future[Any]]] = deque()
         size = max(self._longest, _STRETCH_PER_COLUMN * len(layout.types))
         threads = min(os.cpu_count() or 1, _MOST_THREADS)

@@ -36,7 +36,7 @@ def write_study(
         problems = [_table(tables / f"{name}.csv") for name in TABLES]
     else:
         suite = builtin_problems(BuiltinProblem(builtin="laws" if part == "laws" else "feynman"))
-        problems = [{"builtin": p.name, "noise": _NOISE * (part == "noisy")} for p in suite]
+        problems = [{"builtin": p.name, "noise": _NOISE if part == "noisy" else 0.0} for p in suite]
         if subset is not None and part != "laws":
             problems = problems[subset % SUBSETS :: SUBSETS]
     study = {

@@ -2,13 +2,12 @@
 
 import sys
 from pathlib import Path
-from xml.etree.ElementTree import tostring
 
 import numpy as np
 
 from gpusr import Evaluator, Population
 from gpusr.experiments.charts import Axis, Chart, Series
-from gpusr.experiments.report.svg import draw
+from gpusr.experiments.report.drawing import as_file, draw
 from speed import gplearn_peer, workloads
 from speed.operon_peer import Operon
 from speed.timing import rates
@@ -51,8 +50,7 @@ def _plot(path: Path, label: str, shapes: dict[int, tuple[int, int]], repeats: i
         "y": Axis(label="Node evaluations a second", log=True),
     }
     picture = draw(Chart(title="Scoring on one thread", series=series, **axes))
-    picture.set("xmlns", "http://www.w3.org/2000/svg")
-    path.write_text(tostring(picture, "unicode") + "\n")
+    path.write_text(as_file(picture), "utf-8")
     print(f"\nWrote {path}")
 
 

@@ -10,7 +10,8 @@ from gplearn.functions import _Function
 
 from gpusr import Population
 from gpusr.expression.operators import Operator
-from gpusr.expression.program import Program, fold
+from gpusr.expression.program import Program
+from gpusr.expression.traversal import fold
 
 
 def _program(program: Program) -> _Program:

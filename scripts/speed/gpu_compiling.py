@@ -16,7 +16,7 @@ from gpusr.backends.cpu import thread_count
 from gpusr.backends.cuda import CudaBackend
 from gpusr.backends.cuda_source import LANE_ROWS, WARP
 from gpusr.backends.signatures import SIGNATURES
-from gpusr.evaluation.regression import Regression
+from gpusr.evaluation.fitter import Fitter
 from speed import gpu_sweep
 from speed.gpu_timing import Figure, Sizes
 from speed.timing import seconds
@@ -33,7 +33,7 @@ def _every_kernel(backend: CudaBackend) -> list[Kernel]:
     fitting, others = [], []
     for bits, choices in LANE_ROWS.items():
         dtype = np.dtype(f"float{bits}")
-        fitting += Regression.kernels(backend, 1, dtype)
+        fitting += Fitter.kernels(backend, 1, dtype)
         for name, signature in SIGNATURES.items():
             if signature.source in _TILED_SOURCES:
                 others += [(name, Tiling(dtype, rows * WARP, 1)) for rows in choices]

@@ -74,10 +74,10 @@ def fitting(sizes: Sizes) -> Iterator[Figure]:
     X, y = workloads.random_table(sizes.fitted[1])
     for name in OPERATOR_SETS:
         population = programs_to_fit(name, sizes.fitted)
-        there = workloads.Fitter(choose_backend("cuda"), X, y, population)
+        there = workloads.ConstantFitting(choose_backend("cuda"), X, y, population)
         rate = len(population) / median_seconds(there.fit, sizes.repeats)
         yield f"{name}, constant fitting", rate, "programs/s"
-        here = workloads.Fitter(CpuBackend(), X, y, population[:_COMPARED_FITS])
+        here = workloads.ConstantFitting(CpuBackend(), X, y, population[:_COMPARED_FITS])
         gpu, cpu = (workloads.errors(each.programs(_COMPARED_FITS), X, y) for each in (there, here))
         for word, share in (("above", gpu > 1.01 * cpu), ("below", cpu > 1.01 * gpu)):
             yield f"{name}, errors 1% {word} the CPU's", float(share.mean()), "of the programs"

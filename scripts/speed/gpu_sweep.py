@@ -12,8 +12,8 @@ from gpusr import Population
 from gpusr.backends.base import Kernel
 from gpusr.backends.cuda import CudaBackend
 from gpusr.backends.cuda_source import DEFAULT_SETTINGS
-from gpusr.evaluation.dataset import Dataset
-from gpusr.evaluation.regression import Regression
+from gpusr.data.dataset import Dataset
+from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.scorer import Results, Scorer
 from speed import workloads
 from speed.gpu_timing import Figure, Sizes, median_seconds, programs_to_fit, random_programs
@@ -38,7 +38,7 @@ def other_builds(sizes: Sizes) -> Iterator[tuple[CudaBackend, list[Kernel]]]:
         backend = CudaBackend(cupy, replace(DEFAULT_SETTINGS, block_threads=threads))
         dtype = np.dtype(np.float32)
         scoring = "sum_fast", backend.tiling(sizes.usual[1], len(workloads.VARIABLES), dtype)
-        yield backend, [*Regression.kernels(backend, 1, dtype), scoring]
+        yield backend, [*Fitter.kernels(backend, 1, dtype), scoring]
 
 
 def _sweep(
@@ -62,7 +62,7 @@ def _scoring(population: Population, rows: int, backend: CudaBackend) -> Callabl
 
 
 def _fitting(population: Population, rows: int, backend: CudaBackend) -> Callable[[], Any]:
-    return workloads.Fitter(backend, *workloads.random_table(rows), population).fit
+    return workloads.ConstantFitting(backend, *workloads.random_table(rows), population).fit
 
 
 def scoring(sizes: Sizes) -> Iterator[Figure]:

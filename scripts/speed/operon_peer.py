@@ -9,7 +9,8 @@ import pyoperon
 from pyoperon.sklearn import SymbolicRegressor
 
 from gpusr import Population
-from gpusr.expression.program import Node, Program, fold
+from gpusr.expression.program import Node, Program
+from gpusr.expression.traversal import fold
 from speed.workloads import FITTING_ITERATIONS
 
 

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from gpusr import Evaluator, SymbolicRegressor
+from gpusr.api.options import Options
 from gpusr.backends.cpu import CpuBackend
-from gpusr.options import Options
 from speed import operon_peer, workloads
 from speed.operon_peer import Operon
 from speed.timing import print_table, rate, rates, ratio
@@ -46,7 +46,10 @@ def _fitting_row(name: str, repeats: int) -> list[str]:
     X, y = workloads.random_table(_ROWS)
     evaluator = Evaluator(X, y, backend="cpu")
     population = workloads.programs_to_fit(evaluator, OPERATOR_SETS[name], _FITTED_PROGRAMS)
-    fitter, operon = workloads.Fitter(CpuBackend(1), X, y, population), Operon(X, y, population)
+    fitter, operon = (
+        workloads.ConstantFitting(CpuBackend(1), X, y, population),
+        Operon(X, y, population),
+    )
     count = len(population)
     ours, theirs = rates([(fitter.fit, count), (operon.fit, count)], repeats)
     left = [workloads.errors(p, X, y) for p in (fitter.programs(count), operon.fitted_programs())]
@@ -67,7 +70,7 @@ def _evolution_row(name: str, repeats: int) -> list[str]:
     # The seed repeats the run, so its programs are counted apart from the timing.
     search, nodes, valid_nodes = workloads.plain_search(X, y, Options(**options)), 0, 0
     for _ in search.generations():
-        evolution = search._strategy._evolution
+        evolution = search._coordinator._worker
         nodes += int(evolution._programs.lengths.sum())
         valid_nodes += int(evolution._programs.lengths[evolution._results.valid].sum())
     size = nodes / (_POPULATION * _GENERATIONS)

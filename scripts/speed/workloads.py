@@ -7,16 +7,18 @@ from dataclasses import replace
 import numpy as np
 
 from gpusr import Evaluator, Population, Scores
-from gpusr.arrays import to_host
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
 from gpusr.backends.base import Backend
-from gpusr.evaluation.dataset import Dataset
-from gpusr.evaluation.regression import WHOLE, Regression
+from gpusr.data.arrays import to_host
+from gpusr.data.dataset import Dataset
+from gpusr.evaluation.fitter import Fitter
+from gpusr.evaluation.linear import WHOLE
 from gpusr.expression.operators import OPCODES
 from gpusr.expression.program import Program
 from gpusr.expression.reference import evaluate
 from gpusr.expression.tensors import Tensors
-from gpusr.options import Options
-from gpusr.search.run import Search
+from gpusr.search.loop import Search
 
 VARIABLES = [f"x{i}" for i in range(8)]
 ARITHMETIC = ["add", "sub", "mul", "div"]
@@ -88,7 +90,7 @@ def finite_programs(evaluator: Evaluator, operators: list[str], count: int) -> P
 
 def plain_search(X: np.ndarray, y: np.ndarray, options: Options) -> Search:
     options = replace(options, strategy="gp", max_size=LARGEST, random_state=0)
-    return Search(Dataset.read(X, y, None), options, started=0)
+    return Search(Dataset.read(X, y, None), spec_of(options), started=0)
 
 
 def evolved_programs(
@@ -100,7 +102,7 @@ def evolved_programs(
     search = plain_search(*hard_table(256), options)
     for _ in search.generations():
         pass
-    tensors = search._strategy._evolution._programs.map(search.backend.download)
+    tensors = search._coordinator._worker._programs.map(search.backend.download)
     evolved = Population(**vars(tensors), variables=VARIABLES)
     return _distinct([evolved[evaluator.score(evolved).valid]], LARGEST)[:count]
 
@@ -114,19 +116,19 @@ def programs_to_fit(evaluator: Evaluator, operators: list[str], count: int) -> P
     return _distinct(_drawn(operators, FITTED_NODES, count, suits), FITTED_NODES)
 
 
-class Fitter:
+class ConstantFitting:
     """Fits the constants of whole programs, from their first values each time."""
 
     def __init__(
         self, backend: Backend, X: np.ndarray, y: np.ndarray, population: Population
     ) -> None:
         self._backend, self._start = backend, population._tensors.map(backend.upload)
-        self._regression = Regression(backend, X.astype(np.float32), y, np.ones(len(y)))
+        self._fitter = Fitter(backend, X.astype(np.float32), y, np.ones(len(y)))
         self._outputs = [backend.xp.empty(len(population), t) for t in (np.float64, np.uint64)]
 
     def fit(self) -> Tensors:
         fitted = replace(self._start, operands=self._start.operands.copy())
-        self._regression.fit(fitted, WHOLE, *self._outputs, iterations=FITTING_ITERATIONS)
+        self._fitter.fit(fitted, WHOLE, *self._outputs, iterations=FITTING_ITERATIONS)
         return fitted
 
     def programs(self, count: int) -> list[Program]:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gpusr.evaluation.evaluator import Evaluator
+from gpusr.api.evaluator import Evaluator
+from gpusr.api.population import Population
 from gpusr.experiments.charts import Axis, Chart, Series
 from gpusr.experiments.plan import Plan
 from gpusr.experiments.records import Findings
-from gpusr.population import Population
 
 _MAX_DOTS = 1000
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from gpusr.api.population import Population
 from gpusr.backends.choice import choose_backend
-from gpusr.evaluation.dataset import Dataset
+from gpusr.data.dataset import Dataset
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.evaluation.scorer import Results, Scorer
 from gpusr.experiments.charts import Axis, Chart, Series
 from gpusr.experiments.plan import Plan
 from gpusr.experiments.records import Findings
-from gpusr.population import Population
 
 # The paper counts additions and multiplications.
 _OPERATORS = ("add", "mul")

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from gpusr.api.evaluator import Evaluator, Scores
+from gpusr.api.population import Population
 from gpusr.errors import InputError
-from gpusr.evaluation.evaluator import Evaluator, Scores
 from gpusr.experiments.charts import Axis, Chart, Series, stairs
 from gpusr.experiments.plan import Plan
 from gpusr.experiments.problems import Problem, Rows
 from gpusr.experiments.records import Findings
 from gpusr.experiments.schema import RandomPrograms
-from gpusr.population import Population
 
 # Error levels, as multiples of the target's variance.
 _TABLE_LEVELS = (1e-6, 0.01, 0.1, 0.5, 0.9, 0.99, 1, 2, 10, 100)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.evaluation.evaluator import Evaluator
+from gpusr.api.evaluator import Evaluator
+from gpusr.api.population import Population
 from gpusr.experiments.charts import Axis, Chart, Series
 from gpusr.experiments.plan import Plan
 from gpusr.experiments.records import Findings
-from gpusr.population import Population
 
 # The target's noise, beside a signal of deviation 1.
 _FITS = {"loose": 0.5, "close": 1e-3}

@@ -2,41 +2,38 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
 from gpusr.errors import InputError
-from gpusr.experiments.charts import Chart
 from gpusr.experiments.folder import ANALYSIS, BATCH, FIGURES, REPORT, Stored, stored_runs
 from gpusr.experiments.machine import summary
 from gpusr.experiments.records import AnalysisRecord, Manifest
 from gpusr.experiments.report.batch_page import batch_page
+from gpusr.experiments.report.drawing import as_file, draw
 from gpusr.experiments.report.markup import page, table, tag
-from gpusr.experiments.report.svg import draw
-from gpusr.files import write_atomically
+from gpusr.io.files import write_atomically
 
 
-def _analysis_page(record: AnalysisRecord) -> list[Element]:
-    findings = record.findings
+def _analysis_page(record: AnalysisRecord) -> tuple[list[Element], list[Element]]:
+    findings, pictures = record.findings, list(map(draw, record.findings.charts))
     rows = [
         [f"{value:.6g}" if isinstance(value, float) else str(value) for value in row.values()]
         for row in findings.rows
     ]
     return [
         tag("p", findings.method),
-        *map(draw, findings.charts),
+        *pictures,
         table(list(findings.rows[0]), rows),
         tag("p", summary(record.versions, record.hardware)),
-    ]
+    ], pictures
 
 
 def _write(
-    folder: Path, study: Manifest | AnalysisRecord, body: list[Element], figures: list[Chart]
+    folder: Path, study: Manifest | AnalysisRecord, body: list[Element], figures: list[Element]
 ) -> None:
     (folder / FIGURES).mkdir(exist_ok=True)
-    for number, chart in enumerate(figures, 1):
-        picture = draw(chart)
-        picture.set("xmlns", "http://www.w3.org/2000/svg")
-        write_atomically(folder / FIGURES / f"{number}.svg", tostring(picture, "unicode") + "\n")
+    for number, picture in enumerate(figures, 1):
+        write_atomically(folder / FIGURES / f"{number}.svg", as_file(picture))
     write_atomically(folder / REPORT, page(study.name, study.description, body))
 
 
@@ -45,7 +42,7 @@ def report_batch(folder: Path, manifest: Manifest, stored: Mapping[str, Stored])
 
 
 def report_analysis(folder: Path, record: AnalysisRecord) -> None:
-    _write(folder, record, _analysis_page(record), record.findings.charts)
+    _write(folder, record, *_analysis_page(record))
 
 
 def report_folder(folder: Path) -> Path:

@@ -6,16 +6,15 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from gpusr.experiments.charts import Chart
 from gpusr.experiments.folder import Stored
 from gpusr.experiments.machine import summary
 from gpusr.experiments.records import Manifest, RunRecord, value_text
 from gpusr.experiments.report.cells import MEASURES, Cell, cells_by_problem
 from gpusr.experiments.report.comparisons import comparisons
 from gpusr.experiments.report.curves import charted_settings, convergence, fronts, overview
+from gpusr.experiments.report.drawing import draw
 from gpusr.experiments.report.markup import Content, table, tag
 from gpusr.experiments.report.statistics import ENOUGH_SEEDS, MAX_ERROR, MIN_ERROR, median_interval
-from gpusr.experiments.report.svg import draw
 from gpusr.model.front import r2_text
 
 
@@ -93,13 +92,13 @@ def _state(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
 
 def batch_page(
     manifest: Manifest, stored: Mapping[str, Stored]
-) -> tuple[list[Element], list[Chart]]:
+) -> tuple[list[Element], list[Element]]:
     """The page's body, and the charts that are worth a file of their own."""
     records = [stored[run.key].record for run in manifest.runs if run.key in stored]
     cells = cells_by_problem(manifest, stored)
     chosen = charted_settings(cells)
     charted = {name: [row[index] for index in chosen] for name, row in cells.items()}
-    overviews = [overview(charted, measure) for measure in MEASURES]
+    overviews = [draw(overview(charted, measure)) for measure in MEASURES]
     method = (
         "Figures are medians over seeds. Intervals hold the true median with at least 95% "
         f"confidence, but with fewer than {ENOUGH_SEEDS} seeds they are just the range. "
@@ -122,7 +121,7 @@ def batch_page(
         *_state(manifest, records),
         tag("h2", "Summary"),
         tag("p", method),
-        *map(draw, overviews),
+        *overviews,
         table(headings, (_summary_row(cell) for row in cells.values() for cell in row)),
         *comparisons(manifest, cells),
         tag("h2", "Problems"),
@@ -131,7 +130,7 @@ def batch_page(
     for problem in manifest.problems:
         name = problem["name"]
         source = problem.get("formula") or f"{problem['target']}, from a table"
-        noise = f", with noise {problem['noise']:g}" * bool(problem["noise"])
+        noise = f", with noise {problem['noise']:g}" if problem["noise"] else ""
         body += [tag("h3", name), tag("p", "Target: ", tag("code", source), noise)]
         if any(cell.stored for cell in cells[name]):
             body += [draw(convergence(charted[name])), draw(fronts(charted[name]))]

@@ -21,13 +21,13 @@ class Cell:
         return {e.record.seed: e.record.result for e in self.stored if e.record.result}
 
     def r2(self, measure: str) -> dict[int, float]:
-        """By seed. It is empty for the test of a table with no rows held out."""
+        """The chosen models' R² by seed. It is empty for a test without held-out rows."""
         values = {seed: getattr(result.chosen, measure) for seed, result in self.results.items()}
         return {seed: value for seed, value in values.items() if value is not None}
 
 
 def cells_by_problem(manifest: Manifest, stored: Mapping[str, Stored]) -> dict[str, list[Cell]]:
-    """Each list follows the order of the manifest's settings."""
+    """For each problem, a cell for each of the manifest's settings, in their order."""
     cells: dict[str, list[Cell]] = {}
     for first in range(0, len(manifest.runs), len(manifest.seeds)):
         runs = manifest.runs[first : first + len(manifest.seeds)]

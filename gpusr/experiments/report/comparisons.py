@@ -24,7 +24,7 @@ _MAX_ALL_PAIRS = 4
 
 
 def _contrasts(manifest: Manifest) -> Iterator[tuple[str, int, int]]:
-    """A title, and the positions of two settings."""
+    """The comparisons to make, each as a title and the positions of two settings."""
     for key in manifest.grid:
         others = [other for other in manifest.grid if other != key]
         families = defaultdict(list)

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from gpusr.api.plotting import COLOURS
 from gpusr.experiments.charts import Axis, Chart, Series, stairs
 from gpusr.experiments.records import Result
 from gpusr.experiments.report.cells import MEASURES, Cell
 from gpusr.experiments.report.statistics import median_interval, unexplained
-from gpusr.experiments.report.svg import COLOURS
 
 _CURVE_POINTS = 60
 
 
 def charted_settings(cells: dict[str, list[Cell]]) -> list[int]:
-    """All of them if there are colours enough, and otherwise those that fit the training best."""
+    """The positions of the settings to chart: the best in training, one for each colour."""
 
     def typical_error(column: tuple[Cell, ...]) -> float:
         r2 = [value for cell in column for value in cell.r2("train_r2").values()]

@@ -1,4 +1,4 @@
-"""HTML and SVG as trees. Text is escaped when they are written, so a name is never markup."""
+"""HTML as a tree. Text is escaped when it is written, so a name is never markup."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -25,8 +25,13 @@ svg { max-width: 100%; height: auto; vertical-align: top }
 """
 
 
+def xml_safe(text: str) -> str:
+    """The text with a replacement for each character that XML cannot hold."""
+    return _NOT_XML.sub("\ufffd", text)
+
+
 def tag(kind: str, /, *content: Content, **attributes: object) -> Element:
-    """An underscore in an attribute's name stands for a hyphen, or ends a keyword."""
+    """An element. In an attribute's name, _ stands for a hyphen, and a last one is dropped."""
     element = Element(
         kind, {k.rstrip("_").replace("_", "-"): str(v) for k, v in attributes.items()}
     )
@@ -34,9 +39,9 @@ def tag(kind: str, /, *content: Content, **attributes: object) -> Element:
         if isinstance(part, Element):
             element.append(part)
         elif len(element):
-            element[-1].tail = (element[-1].tail or "") + _NOT_XML.sub("\ufffd", part)
+            element[-1].tail = (element[-1].tail or "") + xml_safe(part)
         else:
-            element.text = (element.text or "") + _NOT_XML.sub("\ufffd", part)
+            element.text = (element.text or "") + xml_safe(part)
     return element
 
 

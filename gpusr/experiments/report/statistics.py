@@ -52,7 +52,7 @@ def paired_test(errors: Any, partners: Any) -> PairedTest:
 
 
 def holm(p_values: list[float]) -> list[float]:
-    """Adjusted so that the chance of any false finding among them stays at the level."""
+    """The p-values after Holm's correction for multiple tests."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))

@@ -62,7 +62,7 @@ def to_c(record: Record, program: Program) -> str:
         "#include <math.h>",
         "",
         *helpers,
-        *[""] * bool(helpers),
+        *([""] if helpers else []),
         f"double predict(const double row[{len(record.variables)}]) {{",
         *reads,
         f"    return {printed(program, _literal, names.__getitem__, _CALLS)};",

@@ -9,7 +9,8 @@ from string import ascii_uppercase
 from gpusr.errors import InputError
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed
-from gpusr.expression.program import Program, nesting
+from gpusr.expression.program import Program
+from gpusr.expression.traversal import nesting
 from gpusr.model.storage import Record
 
 _MAX_CHARACTERS, _MAX_COLUMNS, _MAX_NESTING = 8192, 16_384, 64
@@ -40,14 +41,14 @@ def _letters(column: int) -> str:
 
 
 def to_cells(record: Record, program: Program) -> str:
-    """For row 2, with the variables in order from column A."""
+    """A formula for row 2, with the variables in order from column A."""
     if max(record.used_columns, default=0) >= _MAX_COLUMNS:
         raise InputError(f"the formula reads beyond Excel's {_MAX_COLUMNS:,} columns")
     return _formula(program, lambda column: f"{_letters(column)}2")
 
 
 def to_excel(record: Record, program: Program) -> str:
-    """For a column of an Excel table, whose other columns it reads by name."""
+    """A formula for a column of an Excel table, which reads the other columns by name."""
     uses = Counter(name.casefold() for name in record.variables)
 
     def reference(column: int) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 def identifiers(
     names: Mapping[int, str], is_reserved: Callable[[str], bool], *, ascii_only: bool
 ) -> dict[int, str]:
-    """By column. They are distinct, and as close to the names as the language allows."""
+    """A distinct identifier for each column, as close to its name as the language allows."""
 
     def plain(name: str) -> str:
         letters = unicodedata.normalize("NFKD" if ascii_only else "NFKC", name)

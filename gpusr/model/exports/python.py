@@ -85,7 +85,7 @@ def _body(record: Record, program: Program, module: str, number: Callable[[float
 
 
 def to_numpy(record: Record, program: Program) -> str:
-    by_name = '    X = X[COLUMNS] if hasattr(X, "columns") else X\n' * record.named
+    by_name = '    X = X[COLUMNS] if hasattr(X, "columns") else X\n' if record.named else ""
     body = _body(record, program, "np", _literal)
     return _NUMPY.format(columns=list(record.variables), by_name=by_name, body=body)
 

@@ -1,0 +1,1 @@
+"""What Python users call: the estimator, its options, `Evaluator` and `Population`."""

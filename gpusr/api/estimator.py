@@ -1,0 +1,117 @@
+"""`SymbolicRegressor`: the scikit-learn interface."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import check_is_fitted
+
+from gpusr.api.evaluator import checked_dtype
+from gpusr.api.fitting import Control, Outcome, fit
+from gpusr.api.options import Options, operators_of, validated
+from gpusr.data.dataset import Dataset
+from gpusr.errors import InputError
+from gpusr.expression.reference import Floats
+from gpusr.model.front import as_html
+from gpusr.model.model import predictions
+from gpusr.search.snapshot import Snapshot
+
+# Up to this size, a population is kept in case warm_start is set after the fit.
+_KEPT_POPULATION = 20_000
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
+    """Finds a short formula that fits a table.
+
+    The options are keyword-only; docs/reference.md and `gpusr fit --help` describe them. With no
+    limit given, a fit does a fixed amount of work, about ten seconds on a small table.
+
+    After `fit`: `model_` is the chosen `Model`, `front_` lists the models that trade size against
+    error, `history_` has a row for each generation, and `backend_` is "cpu" or "cuda".
+    """
+
+    warm_start: bool = False
+    callback: Callable[[dict[str, Any]], Any] | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Search for a formula. Ctrl-C stops early, and keeps the best models so far.
+
+        They are also kept if another exception, such as a timer's, ends the search.
+        """
+        if tuple(getattr(y, "shape", ())[1:]) == (1,):
+            message = "A column-vector y was passed when a 1d array was expected"
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        outcome = fit(X, y, sample_weight, self._options(), self._control())
+        self._adopt(outcome)
+        if outcome.interrupted:
+            warnings.warn("the search was interrupted; model_ is the best so far", stacklevel=2)
+        return self
+
+    def _options(self) -> Options:
+        seed: Any = self.random_state
+        if isinstance(seed, np.random.RandomState | np.random.Generator):
+            seed = int.from_bytes(seed.bytes(7))
+        # pydantic takes no set or array for a sequence, and would hide the better message.
+        options = validated(
+            self, random_state=seed, operators=None, dtype=checked_dtype(self.dtype).name
+        )
+        return replace(options, operators=operators_of(replace(options, operators=self.operators)))
+
+    def _control(self) -> Control:
+        if not isinstance(self.warm_start, bool | np.bool_):
+            raise InputError(f"warm_start must be True or False, not {self.warm_start!r}")
+        if not (self.callback is None or callable(self.callback)):
+            raise InputError(f"callback must be a function or None, not {self.callback!r}")
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise InputError(f"checkpoint must be a path or None, not {self.checkpoint!r}")
+        kept = getattr(self, "_snapshot", None) if self.warm_start else None
+        return Control(
+            callback=self.callback,
+            checkpoint=self.checkpoint,
+            earlier=kept and Snapshot(**kept),
+            max_kept_population=math.inf if self.warm_start else _KEPT_POPULATION,
+            on_failure=self._adopt,
+        )
+
+    def _adopt(self, outcome: Outcome) -> None:
+        self.model_, self.front_ = outcome.model, outcome.front
+        self.history_, self.backend_ = outcome.history, outcome.backend.name
+        self._snapshot = outcome.snapshot and vars(outcome.snapshot)
+        self.n_features_in_ = len(outcome.model.variables)
+        self.__dict__.pop("feature_names_in_", None)
+        if outcome.names:
+            self.feature_names_in_ = np.array(outcome.names, object)
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return predictions(self.model_._record, X, type(self).__name__)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², for targets of any scale. It is -inf if a prediction is not finite."""
+        predicted = self.predict(X)
+        targets = Dataset.read(np.zeros((len(predicted), 1)), y, sample_weight)
+        return targets.errors_of(predicted)[1]
+
+    def sympy(self) -> Any:
+        """The chosen formula as a SymPy expression."""
+        check_is_fitted(self)
+        return self.model_.sympy()
+
+    def latex(self) -> str:
+        check_is_fitted(self)
+        return self.model_.latex()
+
+    def _html_repr(self) -> str:
+        """scikit-learn's diagram for a notebook, and below it the front."""
+        from sklearn.utils import estimator_html_repr
+
+        front = as_html(self.front_, self.model_) if hasattr(self, "front_") else ""
+        return str(estimator_html_repr(self)) + front

@@ -1,0 +1,188 @@
+"""One whole fit, for the estimator, the command line and batches."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from gpusr.api.identity import differences, identity_of
+from gpusr.api.options import Options
+from gpusr.api.progress import shown
+from gpusr.api.resolving import spec_of
+from gpusr.backends.base import Backend
+from gpusr.data.dataset import Dataset
+from gpusr.errors import InputError
+from gpusr.expression.printing import to_text
+from gpusr.io.streams import notify
+from gpusr.model.front import Front
+from gpusr.model.model import Model, with_training
+from gpusr.search.checkpoint import Checkpoint
+from gpusr.search.loop import Search
+from gpusr.search.snapshot import Snapshot
+
+_THREAD_POOLS = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    front: Front
+    history: list[dict[str, Any]]
+    backend: Backend
+    population_size: int
+    names: tuple[str, ...] | None
+    interrupted: bool
+    snapshot: Snapshot | None
+    compile_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control:
+    """What steers one fit, besides its options."""
+
+    callback: Callable[[dict[str, Any]], Any] | None = None
+    is_interrupted: Callable[[], bool] = bool
+    """Asked after each generation. Unlike a KeyboardInterrupt, it leaves a whole checkpoint."""
+    checkpoint: str | os.PathLike[str] | None = None
+    earlier: Snapshot | None = None
+    """A search to add to."""
+    max_kept_population: float = 0
+    """Unless it is 0, the outcome has a snapshot. Up to this size, that holds the population."""
+    unnamed_width: int | None = None
+    """The columns of the table's file, if that has no header. The models record it."""
+    on_failure: Callable[[Outcome], None] | None = None
+    """Gets the best models so far, before an exception goes on."""
+
+
+def fit(
+    X: Any, y: Any, sample_weight: Any, options: Options, control: Control | None = None
+) -> Outcome:
+    """Search for a formula. After Ctrl-C, the outcome holds the models found so far."""
+    started = time.monotonic()
+    # BLAS's threads would compete with the kernels', and change the order of its sums.
+    with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+        data = Dataset.read(X, y, sample_weight)
+        target = getattr(y, "name", None)
+        target = target if isinstance(target, str) else None
+        outcome = _Fit(data, target, options, control or Control(), started).run()
+    outcome.backend.release_memory()
+    return outcome
+
+
+def _with_front(snapshot: Snapshot, front: Front) -> Snapshot:
+    """The snapshot with the final front's formulas, which a new search should start from."""
+    return replace(snapshot, formulas=[model.formula for model in front])
+
+
+class _Fit:
+    def __init__(
+        self, data: Dataset, target: str | None, options: Options, control: Control, started: float
+    ) -> None:
+        self._data, self._target, self._options, self._control = data, target, options, control
+        self._checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
+        self._last: Snapshot | None = None
+        spec, self._identity = spec_of(options), {}
+        if control.max_kept_population or control.earlier or self._checkpoint:
+            # Hashing the data now counts it within the time limit.
+            self._identity = identity_of(data, options, spec)
+        stored, earlier = self._stored(), control.earlier
+        if earlier and differences(earlier, self._identity, replace(options, random_state=None)):
+            earlier = replace(earlier, history=[], state=None)
+        self._search = Search(
+            data,
+            spec,
+            started,
+            earlier or stored,
+            is_additional=earlier is not None,
+            on_compiling=self._announce_compiling,
+        )
+
+    def _announce_compiling(self) -> None:
+        if self._options.verbose:
+            notify("Compiling the GPU's kernels, which later fits reuse. The clock starts after.")
+
+    def _snapshot(self, whole: bool = True) -> Snapshot:
+        return self._search.snapshot(self._identity, whole=whole)
+
+    def _stored(self) -> Snapshot | None:
+        """Read the checkpoint, and refuse it if it belongs to another fit."""
+        if not self._checkpoint or not (stored := self._checkpoint.read()):
+            return None
+        path = self._checkpoint.path
+        earlier = self._control.earlier
+        if earlier and (earlier.identity, earlier.seed) == (stored.identity, stored.seed):
+            return None
+        if changed := differences(stored, self._identity, self._options):
+            raise InputError(
+                f"{path} is the checkpoint of another fit, which differs in its "
+                f"{', '.join(changed)}: undo that change, or name another file"
+            )
+        if self._options.verbose and not earlier:
+            notify(f"Resuming from generation {len(stored.history):,} of {path}")
+        return stored
+
+    def run(self) -> Outcome:
+        try:
+            self._evolve()
+            return self._conclude(self._control.is_interrupted())
+        except KeyboardInterrupt:
+            return self._conclude(interrupted=True)
+        except BaseException:
+            if self._control.on_failure:
+                # The first exception is the one to report, whatever it has left broken.
+                with suppress(Exception):
+                    self._control.on_failure(self._outcome(interrupted=True))
+            raise
+
+    def _evolve(self) -> None:
+        search, control = self._search, self._control
+        generations: Any = search.generations()
+        if self._options.verbose:
+            rows, columns = self._data.X.shape
+            heading = f"Fitting {rows:,} rows of {columns} feature(s) on {search.backend.name}"
+            generations = shown(generations, f"{heading} ({search.backend.describe()})")
+        with closing(generations):
+            for progress in generations:
+                if self._checkpoint:
+                    self._checkpoint.write_if_due(self._snapshot)
+                if control.is_interrupted():
+                    break
+                if control.callback:
+                    formula = to_text(progress.best.program, self._data.variables)
+                    if control.callback(progress.row() | {"formula": formula}):
+                        break
+        if self._checkpoint or search.population_size <= control.max_kept_population:
+            self._last = self._snapshot()
+
+    def _conclude(self, interrupted: bool) -> Outcome:
+        outcome = self._outcome(interrupted)
+        if self._checkpoint and self._last:
+            self._checkpoint.write(_with_front(self._last, outcome.front))
+        return outcome
+
+    def _outcome(self, interrupted: bool) -> Outcome:
+        search, data = self._search, self._data
+        if interrupted:
+            search.hurry()
+        records, chosen = search.results()
+        training = data.weighted_rows(), self._target, self._control.unnamed_width
+        front = Front(Model(with_training(record, *training)) for record in records)
+        snapshot = None
+        if kept := self._control.max_kept_population:
+            whole = self._last if search.population_size <= kept else None
+            snapshot = _with_front(whole or self._snapshot(whole=False), front)
+        return Outcome(
+            front[records.index(chosen)],
+            front,
+            search.history,
+            search.backend,
+            search.population_size,
+            data.names,
+            interrupted,
+            snapshot,
+            search.compile_seconds,
+        )

@@ -1,0 +1,46 @@
+"""Whether a stored search is the same one as that which a fit asks for."""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+from gpusr.api.options import Options
+from gpusr.data.dataset import Dataset
+from gpusr.search.snapshot import Snapshot
+from gpusr.spec.search_spec import SearchSpec
+
+_FREE_TO_CHANGE = (
+    *("generations", "max_evaluations", "max_time"),
+    *("backend", "n_jobs", "verbose"),
+    # Their own fields hold the values that were used.
+    *("random_state", "population_size"),
+)
+
+
+def _settings(options: Options) -> dict[str, Any]:
+    settings = {option.name: getattr(options, option.name) for option in fields(Options)}
+    kept = {name: value for name, value in settings.items() if name not in _FREE_TO_CHANGE}
+    return dict(json.loads(json.dumps(kept)))
+
+
+def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, Any]:
+    """All that the scores and shapes in a search's state depend on."""
+    return {
+        "data": data.digest,
+        **_settings(options),
+        "operators": list(spec.constraints.operators),
+        "max_size": spec.constraints.size_limit,
+        "GPUSR_WITHOUT": sorted(spec.tuning.left_out),
+    }
+
+
+def differences(stored: Snapshot, identity: dict[str, Any], options: Options) -> list[str]:
+    """The names of what differs. An option that the snapshot predates counts as its default."""
+    # An older snapshot does not say which ingredients it left out, so any choice matches it.
+    known = identity | _settings(Options()) | stored.identity
+    found = [key for key, value in identity.items() if known[key] != value]
+    if options.population_size not in (None, stored.population_size):
+        found.append("population_size")
+    if options.random_state not in (None, stored.seed):
+        found.append("random_state")
+    return found

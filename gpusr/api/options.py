@@ -1,0 +1,125 @@
+"""The options of a search, declared once for the estimator, the command line and YAML files."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Gt, Interval, Lt
+
+from gpusr.errors import InputError
+from gpusr.expression.operators import DEFAULT_OPERATORS, MAX_SIZE
+from gpusr.spec.structure import SCALING_NODES
+
+MAX_POPULATION = 500_000_000
+_SIZES = {"auto": 63, "gp": 31}
+_OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow"), "gp": DEFAULT_OPERATORS}
+# The groups of options, by their titles in the help.
+EFFORT, FORMULAS = "How long to search", "What a formula may be"
+METHOD, MACHINE = "How to search", "Where to run"
+
+
+def _option(group: str, default: Any, help_text: str) -> Any:
+    return field(default=default, metadata={"group": group, "help": help_text})
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Options:
+    strategy: Literal["auto", "gp"] = _option(
+        METHOD, "auto", "gp is plain genetic programming. auto is the best search available."
+    )
+    operators: Sequence[str] | None = _option(
+        FORMULAS,
+        None,
+        f"The operators that formulas may use: by default {' '.join(DEFAULT_OPERATORS)}, "
+        "and pow unless strategy is gp. The word default stands for those, and a definition such "
+        "as gauss(u) = exp(-u**2) adds one of your own.",
+    )
+    max_size: Annotated[int, Interval(ge=1, le=MAX_SIZE - SCALING_NODES)] | None = _option(
+        FORMULAS,
+        None,
+        f"The most nodes in a formula, scaling aside: by default {_SIZES['auto']}, "
+        f"or {_SIZES['gp']} if strategy is gp.",
+    )
+    operator_costs: Mapping[str, Annotated[int, Interval(ge=1, le=MAX_SIZE)]] | None = _option(
+        FORMULAS, None, "What operators count for in max_size and on the front, in place of 1."
+    )
+    max_nesting: Mapping[str, Mapping[str, Annotated[int, Interval(ge=0, le=MAX_SIZE)]]] | None = (
+        _option(
+            FORMULAS,
+            None,
+            "For an outer operator, how deep each inner one may nest within it. 0 forbids it.",
+        )
+    )
+    constant_exponents: bool = _option(
+        FORMULAS, False, "Allow only a number as the exponent of pow."
+    )
+    guesses: Sequence[str] | None = _option(FORMULAS, None, "Formulas to start from.")
+    population_size: Annotated[int, Interval(ge=2, le=MAX_POPULATION)] | None = _option(
+        METHOD,
+        None,
+        "Programs in a generation. By default it follows the back end, table and time.",
+    )
+    generations: Annotated[int, Ge(1)] | None = _option(
+        EFFORT, None, "Stop after this many generations, the random first one included."
+    )
+    max_evaluations: Annotated[int, Ge(1)] | None = _option(
+        EFFORT, None, "Stop after scoring this many programs."
+    )
+    max_time: Annotated[float, Gt(0), Lt(float("inf"))] | None = _option(
+        EFFORT, None, "Stop after this many seconds."
+    )
+    scaling: Literal["linear", "multiple", "none"] = _option(
+        FORMULAS,
+        "linear",
+        "linear gives each program its best slope and intercept, and multiple each of its terms.",
+    )
+    fit_intercept: bool = _option(FORMULAS, True, "Whether linear scaling adds an intercept.")
+    feature_scaling: Literal["auto", "none", "scale", "standard", "minmax"] = _option(
+        METHOD,
+        "auto",
+        "How the search sees features. auto changes only extreme scales and offsets.",
+    )
+    interval_arithmetic: bool = _option(
+        FORMULAS, True, "Reject formulas that may be undefined within the features' ranges."
+    )
+    feature_ranges: Mapping[str, tuple[float, float]] | None = _option(
+        FORMULAS, None, "Ranges beyond the data's, for interval arithmetic."
+    )
+    recipe: Literal["adaptive", "keijzer"] = _option(
+        METHOD, "adaptive", "How errors are summed. keijzer follows his paper, with its guard."
+    )
+    backend: Literal["auto", "cpu", "cuda"] = _option(
+        MACHINE, "auto", "auto takes a GPU when one works."
+    )
+    dtype: Literal["float32", "float64"] = _option(
+        METHOD, "float32", "The precision of the search. Results are always checked in float64."
+    )
+    n_jobs: int | None = _option(MACHINE, None, "CPU threads. By default, every allowed core.")
+    random_state: int | None = _option(
+        METHOD, None, "The seed. With a work budget, it fixes the result."
+    )
+    verbose: int = _option(MACHINE, 0, "1 shows progress on stderr, and 0 is silent.")
+
+
+def size_limit(options: Options) -> int:
+    return options.max_size or _SIZES[options.strategy]
+
+
+def operators_of(options: Options) -> tuple[str, ...]:
+    from gpusr.expression.definitions import checked_operators
+
+    given, default = options.operators, _OPERATORS[options.strategy]
+    return checked_operators(default if given is None else given, default)
+
+
+def validated(options: Options, spelling: Callable[[str], str] = str, **overrides: Any) -> Options:
+    """A checked copy of the options. Errors name an option as `spelling` writes it."""
+    from pydantic import TypeAdapter, ValidationError
+
+    values = {option.name: getattr(options, option.name) for option in fields(Options)}
+    try:
+        return TypeAdapter(Options).validate_python(values | overrides)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = spelling(str(first["loc"][0]))
+        raise InputError(f"{name} cannot be {first['input']!r}. {first['msg']}") from None

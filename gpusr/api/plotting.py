@@ -1,0 +1,147 @@
+"""One picture of a fit: the front, the formula against the data, and the residuals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import shorten
+from typing import Any
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.errors import InputError
+from gpusr.expression.program import renumbered
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.io.files import replacing
+from gpusr.model.model import Model
+
+_ENDINGS = (".png", ".svg", ".pdf")
+_FEW_POINTS, _MAX_POINTS, _CURVE_POINTS = 50, 5000, 2000
+_LEAST_SPAN, _CROWDED_SHARE = 30, 0.05
+# Okabe and Ito's palette, which stays distinct for colour-blind readers. Grey is for its yellow.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#999999")
+_COLOURS = {"training": COLOURS[0], "test": COLOURS[1]}
+
+
+def check_plot(path: Path) -> None:
+    if path.suffix.lower() not in _ENDINGS:
+        raise InputError(f"--plot {path} must end in {', '.join(_ENDINGS)}")
+
+
+def _front(axes: Any, front: Sequence[Model], chosen: Model, parts: dict[str, Dataset]) -> None:
+    sizes = [model.complexity for model in front]
+    errors = {
+        label: np.array([data.errors_of(model.predict(data.X))[0] for model in front])
+        for label, data in parts.items()
+    }
+    # An exact fit has no place on a logarithmic axis, so it is drawn at float64's resolution.
+    floor = 1e-16 * errors["training"].max() or 1e-16
+    for label, values in errors.items():
+        axes.semilogy(sizes, np.maximum(values, floor), "o-", color=_COLOURS[label], label=label)
+    axes.axvline(chosen.complexity, color="grey", linestyle=":", label="chosen")
+    measure = "size" if sizes == [model.size for model in front] else "complexity"
+    axes.set(xlabel=measure, ylabel="RMS error", title="The front")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.legend()
+
+
+def _spans_decades(values: Floats) -> bool:
+    """Whether a linear axis would crowd a quarter of the values at zero."""
+    least, lower_quartile, largest = np.quantile(np.abs(values), [0, 0.25, 1])
+    has_one_sign = (values > 0).all() or (values < 0).all()
+    is_crowded = lower_quartile - least < _CROWDED_SHARE * (largest - least)
+    return bool(has_one_sign and largest > _LEAST_SPAN * least and is_crowded)
+
+
+def _set_scale(setter: Callable[..., None], data: Floats, *others: Floats) -> None:
+    """Make an axis logarithmic if the data span decades, with a linear part for other signs."""
+    if _spans_decades(data):
+        if all((values > 0).all() for values in (data, *others)):
+            setter("log")
+        else:
+            setter("symlog", linthresh=np.abs(data).min())
+
+
+@dataclass(frozen=True)
+class _Points:
+    """The rows that are drawn."""
+
+    X: Floats
+    observed: Floats
+    predicted: Floats
+    style: dict[str, Any]
+
+    @classmethod
+    def of(cls, parts: dict[str, Dataset], model: Model) -> "_Points":
+        rng = np.random.default_rng(0)
+        drawn = {
+            label: data[rng.permutation(len(data))[:_MAX_POINTS]] for label, data in parts.items()
+        }
+        X, y = (np.concatenate([getattr(data, key) for data in drawn.values()]) for key in "Xy")
+        colours = [_COLOURS[label] for label, data in drawn.items() for _ in range(len(data))]
+        style = {"s": 14 if len(y) > _FEW_POINTS else 40, "alpha": 0.6, "linewidths": 0}
+        return cls(X, y, model.predict(X), style | {"c": colours})
+
+
+def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
+    x = points.X[:, column]
+    spaced = np.geomspace if _spans_decades(x) else np.linspace
+    grid = spaced(x.min(), x.max(), _CURVE_POINTS)
+    curve = evaluate(renumbered(model._record.program, {column: 0}), grid[:, None])
+    axes.scatter(x, points.observed, **points.style)
+    _set_scale(axes.set_xscale, x)
+    _set_scale(axes.set_yscale, points.observed)
+    # The data decide the limits, so that a pole between two rows does not flatten the rest.
+    axes.autoscale_view()
+    axes.plot(grid, curve, color="black", linewidth=1.2, scaley=False)
+    axes.set_title("The data and the formula")
+
+
+def _against_observed(axes: Any, points: _Points) -> None:
+    ends = [points.observed.min(), points.observed.max()]
+    axes.scatter(points.observed, points.predicted, **points.style)
+    axes.plot(ends, ends, color="grey", linewidth=1)
+    _set_scale(axes.set_xscale, points.observed, points.predicted)
+    _set_scale(axes.set_yscale, points.observed, points.predicted)
+    axes.set(xlabel="observed", ylabel="predicted", title="Predicted against observed")
+
+
+def _residuals(axes: Any, points: _Points, across: Floats, *scaled_by: Floats) -> None:
+    """Plot the residuals, relative to the target if it spans decades."""
+    residuals, label = points.observed - points.predicted, "observed − predicted"
+    if _spans_decades(points.observed):
+        residuals, label = residuals / points.observed, f"({label}) / observed"
+    axes.scatter(across, residuals, **points.style)
+    _set_scale(axes.set_xscale, *scaled_by)
+    axes.axhline(0, color="grey", linewidth=1)
+    axes.set(ylabel=label, title="Residuals")
+
+
+def draw(
+    path: Path, front: Sequence[Model], chosen: Model, target: str, parts: dict[str, Dataset]
+) -> None:
+    """Write the picture to a file. `parts` has the "training" rows, and may have "test" rows."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    points = _Points.of(parts, chosen)
+    columns = [0] if len(chosen.variables) == 1 else chosen._record.used_columns
+    # A column's name stays text, whatever the user's settings.
+    with matplotlib.rc_context({"text.usetex": False}):
+        figure = Figure(figsize=(13, 4.4), layout="constrained")
+        first, fit, residuals = figure.subplots(1, 3)
+        _front(first, front, chosen, parts)
+        if len(columns) == 1:
+            x = points.X[:, columns[0]]
+            _curve(fit, points, chosen, columns[0])
+            _residuals(residuals, points, x, x)
+            fit.set_ylabel(target, parse_math=False)
+            for axes in (fit, residuals):
+                axes.set_xlabel(chosen.variables[columns[0]], parse_math=False)
+        else:
+            _against_observed(fit, points)
+            _residuals(residuals, points, points.predicted, points.observed, points.predicted)
+            residuals.set_xlabel("predicted")
+        figure.suptitle(shorten(f"{target} = {chosen}", 140, placeholder=" ..."), parse_math=False)
+        with replacing(path) as file:
+            figure.savefig(file, format=path.suffix.lower()[1:], dpi=130)

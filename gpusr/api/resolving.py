@@ -1,0 +1,83 @@
+"""Turns the options and the environment into a `SearchSpec`. No layer below reads either."""
+
+import os
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from gpusr.api.options import Options, operators_of, size_limit
+from gpusr.backends.cpu import thread_count
+from gpusr.data.arrays import checked_seed
+from gpusr.errors import InputError, unknown_name
+from gpusr.expression.definitions import SIGNS
+from gpusr.expression.operators import BY_NAME
+from gpusr.expression.parsing import names_in
+from gpusr.expression.traversal import operator_named
+from gpusr.spec.constraints import Constraints
+from gpusr.spec.objective import SquaredError
+from gpusr.spec.search_spec import SearchSpec
+from gpusr.spec.structure import Structure
+from gpusr.spec.tuning import INGREDIENTS, Limits, Tuning
+
+
+def constraints_of(options: Options) -> Constraints:
+    operators = operators_of(options)
+    known = {operator_named(name).symbol: name for name in (*BY_NAME, *operators)}
+
+    def named(symbol: str, option: str) -> str:
+        if SIGNS.get(symbol, symbol) not in known:
+            raise InputError(f"{option}: {unknown_name('operator', symbol, known)}")
+        return known[SIGNS.get(symbol, symbol)]
+
+    given = options.operator_costs or {}
+    costs = {named(symbol, "operator_costs"): cost for symbol, cost in given.items()}
+    nestings = (
+        (named(outer, "max_nesting"), named(inner, "max_nesting"), depth)
+        for outer, depths in (options.max_nesting or {}).items()
+        for inner, depth in depths.items()
+    )
+    return Constraints(
+        operators,
+        size_limit(options),
+        tuple(costs.items()),
+        tuple(nestings),
+        options.constant_exponents,
+        options.interval_arithmetic,
+        tuple((options.feature_ranges or {}).items()),
+    )
+
+
+def _left_out() -> frozenset[str]:
+    names = os.environ.get("GPUSR_WITHOUT", "").replace(",", " ").split()
+    for name in names:
+        if name not in INGREDIENTS:
+            raise unknown_name("ingredient in GPUSR_WITHOUT", name, INGREDIENTS)
+    return frozenset(names)
+
+
+def spec_of(options: Options) -> SearchSpec:
+    tuning = Tuning(
+        strategy=options.strategy,
+        recipe=options.recipe,
+        feature_scaling=options.feature_scaling,
+        dtype=np.dtype(options.dtype),
+        population_size=options.population_size,
+        seed=checked_seed(options.random_state),
+        backend=options.backend,
+        threads=thread_count(options.n_jobs),
+    )
+    if options.feature_ranges and not options.interval_arithmetic:
+        warnings.warn("feature_ranges has no effect while interval_arithmetic is off", stacklevel=5)
+    return SearchSpec(
+        SquaredError,
+        Structure(options.scaling, options.fit_intercept, tuple(options.guesses or ())),
+        constraints_of(options),
+        tuning if tuning.is_plain else replace(tuning, left_out=_left_out()),
+        Limits(options.generations, options.max_evaluations, options.max_time),
+    )
+
+
+def mentioned_names(options: Options) -> set[str]:
+    """The names in the guesses and the ranges. A column that they name is used as a feature."""
+    return {*names_in(options.guesses or ()), *(options.feature_ranges or ())}

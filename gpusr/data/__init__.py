@@ -1,0 +1,1 @@
+"""Checked tables, samples of their rows, and the map between spaces of variables."""

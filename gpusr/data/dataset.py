@@ -1,0 +1,224 @@
+"""A user's X, y and weights, checked and in float64."""
+
+import hashlib
+import math
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.data.arrays import EXACT_INTEGERS, rounding_warning, to_host
+from gpusr.data.statistics import centre, explained_share, root_mean_square
+from gpusr.errors import CellTypeError, InputError, unknown_name
+from gpusr.expression.reference import Floats
+from gpusr.expression.tensors import checked_names
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """A DataFrame's names. Labels that are all numbers count as no names."""
+    labels = list(getattr(X, "columns", ()))
+    if not any(isinstance(label, str) for label in labels):
+        return None
+    return checked_names([str(label) for label in labels])
+
+
+def _place(what: str, index: Sequence[Any], names: Sequence[str] | None) -> str:
+    column = f", column {repr(names[index[1]]) if names else index[1]}" if len(index) > 1 else ""
+    return f"{what} at row {index[0]}{column}"
+
+
+def _finite_floats(array: Any, what: str, names: Sequence[str] | None = None) -> Floats:
+    if array.dtype.kind in "cmMV":
+        kind = ". Complex data not supported" if array.dtype.kind == "c" else ""
+        raise InputError(f"{what} must hold real numbers, not {array.dtype}{kind}")
+    try:
+        floats = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        for index, cell in np.ndenumerate(array.astype(object)):
+            try:
+                float(cell)
+            except TypeError as error:
+                place = _place(what, index, names)
+                raise CellTypeError(f"{place} is {cell!r}, not a number: {error}") from None
+            except (ValueError, OverflowError):
+                raise InputError(
+                    f"{_place(what, index, names)} is {cell!r}, not a number"
+                ) from None
+        raise
+    finite = np.isfinite(floats)
+    if not finite.all():
+        index = np.unravel_index(finite.argmin(), finite.shape)
+        fault = "NaN" if np.isnan(floats[index]) else "infinity"
+        raise InputError(f"{_place(what, index, names)} is {fault} (counting from 0)")
+    return floats
+
+
+def feature_matrix(X: Any) -> Floats:
+    if hasattr(X, "toarray"):
+        raise InputError("X is sparse, which is not supported: pass X.toarray()")
+    array = to_host(X, "X")
+    if array.ndim != 2:
+        raise InputError(
+            f"X must be 2-D, [rows, columns], not of shape {array.shape}. "
+            "Reshape your data: for one column, use X.reshape(-1, 1) or frame[[name]]"
+        )
+    return _finite_floats(array, "X", column_names(X))
+
+
+def _vector(values: Any, what: str, rows: int) -> Floats:
+    array = to_host(values, what)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.ndim != 1:
+        raise InputError(f"{what} must be one value for each row, not of shape {array.shape}")
+    if len(array) != rows:
+        raise InputError(f"lengths differ: X has {rows} rows, but {what} has {len(array)}")
+    return _finite_floats(array, what)
+
+
+def _warn_of_rounding(given: Any, floats: Floats, titles: Iterable[str]) -> None:
+    """Warn of integers that float64 rounds.
+
+    It reads column by column, because a DataFrame's integers become floats when joined with floats.
+    """
+    if max(floats.max(), -floats.min()) < EXACT_INTEGERS:
+        return
+    is_frame = hasattr(given, "columns")
+    given = np.array(given, object) if isinstance(given, list | tuple) else given
+    cells = None if is_frame else to_host(given, "X").reshape(floats.shape)
+    for index, title in enumerate(titles):
+        column = to_host(given[given.columns[index]], "X") if cells is None else cells[:, index]
+        is_whole = column.dtype.kind in "iu" or all(isinstance(cell, int) for cell in column)
+        if is_whole and (text := rounding_warning(column, title)):
+            warnings.warn(text, stacklevel=4)
+
+
+def bind_columns(variables: Sequence[str], names: Sequence[str] | None, columns: int) -> list[int]:
+    """The column of each variable: by name where columns have names, and otherwise by position."""
+    if names is None:
+        if len(variables) > columns:
+            raise InputError(
+                f"X has {columns} column(s), so variable {variables[columns]!r} has none"
+            )
+        return list(range(len(variables)))
+    positions = {name: column for column, name in enumerate(names)}
+    for variable in variables:
+        if variable not in positions:
+            raise InputError(f"X lacks a column: {unknown_name('variable', variable, names)}")
+    return [positions[variable] for variable in variables]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    X: Floats
+    y: Floats
+    weights: Floats
+    """The largest is 1."""
+    names: tuple[str, ...] | None
+
+    @classmethod
+    def read(cls, X: Any, y: Any, sample_weight: Any = None) -> "Dataset":
+        features = feature_matrix(X)
+        rows, columns = features.shape
+        if not rows or not columns:
+            raise InputError(
+                f"X is empty: it has 0 {'feature' if rows else 'sample'}(s) "
+                f"(shape={features.shape}) while a minimum of 1 is required."
+            )
+        if y is None:
+            raise InputError("fitting requires y to be passed, but the target y is None")
+        target, weights = _vector(y, "y", rows), np.ones(rows)
+        if np.abs(target).max() > 1e307:
+            raise InputError("y holds values beyond 1e307, whose differences overflow: rescale it")
+        if sample_weight is not None:
+            weights = _vector(sample_weight, "sample_weight", rows)
+            if weights.min() < 0:
+                row = int((weights < 0).argmax())
+                raise InputError(f"sample_weight at row {row} is negative: {weights[row]}")
+            if weights.max() == 0:
+                raise InputError("every sample_weight is zero, so no row counts")
+            weights = weights / weights.max()
+        data = cls(features, target, weights, column_names(X))
+        _warn_of_rounding(X, features, map("column {!r}".format, data.variables))
+        _warn_of_rounding(y, target[:, None], ["y"])
+        return data
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return self.names or tuple(f"x{column}" for column in range(self.X.shape[1]))
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(ascii((self.X.shape, self.variables)).encode())
+        for array in (self.X, self.y, self.weights):
+            digest.update(np.ascontiguousarray(array, "<f8").data)
+        return digest.hexdigest()
+
+    def errors_of(self, predictions: Floats) -> tuple[float, float]:
+        """The weighted RMS error and R². Predictions that are not finite have the worst of both."""
+        kept = self.weights > 0
+        y, shares = self.y[kept], self.weights[kept] / self.weights.sum()
+        with np.errstate(all="ignore"):
+            rmse = root_mean_square(y - predictions[kept], shares)
+        if not math.isfinite(rmse):
+            return math.inf, -math.inf
+        return rmse, explained_share(rmse, root_mean_square(centre(y, shares)[1], shares))
+
+    def spans(self) -> Floats:
+        """The least and the greatest value of each feature, [columns, 2]."""
+        return self._spans.copy()
+
+    @cached_property
+    def _spans(self) -> Floats:
+        return np.column_stack([self.X.min(axis=0), self.X.max(axis=0)])
+
+    def weighted_rows(self) -> "Dataset":
+        """The rows whose weight is not zero. A program may be undefined on the others."""
+        kept = self.weights > 0
+        return self if kept.all() else self[kept]
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Any) -> "Dataset":
+        weights = self.weights[rows]
+        return Dataset(self.X[rows], self.y[rows], weights / weights.max(), self.names)
+
+
+def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A copy of X in the evaluator's dtype, with float32 subnormals as zero."""
+    with np.errstate(over="ignore", under="ignore"):
+        features = data.X.astype(dtype)
+    if dtype == np.float32:
+        sizes = np.abs(features)
+        overflowed = np.isinf(sizes) & (data.weights > 0)[:, None]
+        if overflowed.any():
+            row, column = np.argwhere(overflowed)[0]
+            raise InputError(
+                f"X at row {row}, column {data.variables[column]!r} is {data.X[row, column]:g}, "
+                "beyond the range of float32: rescale it, or set dtype to float64"
+            )
+        features[sizes < np.finfo(dtype).tiny] *= 0
+    return features
+
+
+def widened(spans: Floats, variables: Sequence[str], feature_ranges: Any) -> Floats:
+    """The data's spans [variables, 2], extended to cover the ranges that a user gave."""
+    if not isinstance(feature_ranges, Mapping | None):
+        raise InputError(f"feature_ranges must map names to (low, high), not {feature_ranges!r}")
+    ranges = spans.copy()
+    for name, given in (feature_ranges or {}).items():
+        if name not in variables:
+            raise InputError(f"feature_ranges: {unknown_name('feature', name, variables)}")
+        ends = to_host(given, "feature_ranges")
+        numeric = ends.shape == (2,) and ends.dtype.kind in "iuf"
+        if not (numeric and np.isfinite(ends).all() and ends[0] <= ends[1]):
+            raise InputError(
+                f"feature_ranges: {name!r} needs two finite numbers, low then high, not {given!r}"
+            )
+        row = variables.index(name)
+        ranges[row] = min(ranges[row, 0], ends[0]), max(ranges[row, 1], ends[1])
+    return ranges

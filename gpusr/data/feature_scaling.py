@@ -1,0 +1,120 @@
+"""Chooses shifts and scales that suit float32. They are applied in float64, before any cast."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.rescaling import ScaledFeature
+from gpusr.data.statistics import centre, root_mean_square
+from gpusr.errors import InputError
+from gpusr.expression.reference import Floats
+
+# Typical sizes, as powers of ten, that `auto` leaves alone.
+_ORDINARY_DECADES = 4
+# The powers of ten that float32 holds with room to spare.
+_FLOAT32_DECADES = 30
+# A feature is far from zero if its size is this many times its range.
+_FAR_OFFSET = 100
+# The float32 values that a feature's range should span.
+_MIN_FEATURE_STEPS = 1000
+_SAMPLE_ROWS = 4096
+
+
+def check_shift_allowed(feature_scaling: str, fit_intercept: bool) -> None:
+    if feature_scaling in ("standard", "minmax") and not fit_intercept:
+        raise InputError(
+            f"feature_scaling {feature_scaling!r} shifts the features, and only an intercept can "
+            "absorb a shift: without one, the fit is not equivalent to a fit on the original "
+            "features. Use 'scale' or 'auto', or turn fit_intercept on"
+        )
+
+
+def is_too_coarse(low: float, high: float) -> bool:
+    """Whether float32 is too coarse for a feature with this range."""
+    limits = np.finfo(np.float32)
+    step = max(max(-low, high) * float(limits.eps), float(limits.tiny))
+    return 0 < high - low < _MIN_FEATURE_STEPS * step
+
+
+def is_far(low: float, high: float) -> bool:
+    return 0 < _FAR_OFFSET * (high - low) < max(-low, high)
+
+
+def _round_origin(low: float, high: float) -> float:
+    """The number with the fewest digits that lies within one range of the data, towards zero."""
+    near, width = min(abs(low), abs(high)), high - low
+    mantissa, exponent = f"{near:.16e}".split("e")
+    origins = (float(f"{mantissa[:end]}e{exponent}") for end in range(2, len(mantissa) + 1))
+    return math.copysign(next(origin for origin in origins if near - origin <= width), low)
+
+
+def _decades(values: Floats) -> tuple[float, float]:
+    """The logarithms of a typical size and of the largest."""
+    sizes = np.abs(values)
+    largest, sample = sizes.max() or 1.0, sizes[:: -(-len(values) // _SAMPLE_ROWS)]
+    # Sorting is many times as fast as np.quantile on each of a wide table's short columns.
+    ordered = np.sort(sample[sample > 0]).tolist() or [largest]
+    median = ordered[len(ordered) // 2] / 2 + ordered[(len(ordered) - 1) // 2] / 2 or ordered[0]
+    # A tail of tiny values does not make a feature small, nor do outliers make it large.
+    return math.log10(min(max(median, 1), largest)), math.log10(largest)
+
+
+def _automatic(data: Dataset, may_shift: bool, free_slope: bool) -> list[ScaledFeature]:
+    features = []
+    for column, (low, high) in enumerate(data.spans().tolist()):
+        shifted = may_shift and is_far(low, high)
+        # The feature stays beside its shifted copy, in which products and powers are hidden.
+        if not shifted or not is_too_coarse(low / max(-low, high), high / max(-low, high)):
+            features.append(ScaledFeature(column))
+        if shifted:
+            features.append(ScaledFeature(column, _round_origin(low, high), far=True))
+
+    # Features of like size share a scale, so that their sums and differences stay in view.
+    typical, largest = np.array([_decades(data.X[:, u.column] - u.shift) for u in features]).T
+    powers, order = np.zeros(len(features)), np.argsort(typical)
+    for group in np.split(order, np.flatnonzero(np.diff(typical[order]) > 1) + 1):
+        if np.abs(typical[group]).min() > _ORDINARY_DECADES:
+            powers[group] = max(math.floor(typical[group].min()), -307)
+    powers = np.maximum(powers, np.ceil(largest) - _FLOAT32_DECADES)
+    rescaled = [
+        replace(u, scale=float(f"1e{int(p)}")) for u, p in zip(features, powers, strict=True)
+    ]
+    if free_slope:
+        return rescaled
+    # With no slope to restore a factor, a law may be simple only in the original units.
+    usable = (powers != 0) & (np.abs(largest) < _FLOAT32_DECADES)
+    return rescaled + [features[index] for index in np.flatnonzero(usable)]
+
+
+def _requested(data: Dataset, mode: str) -> list[ScaledFeature]:
+    shares, features = data.weights / data.weights.sum(), []
+    for column, (low, high) in enumerate(data.spans().tolist()):
+        if not math.isfinite(high - low):
+            raise InputError(f"the range of {data.variables[column]!r} overflows: rescale it")
+        mean, deviations = centre(data.X[:, column], shares)
+        shift = {"scale": 0.0, "standard": mean, "minmax": low}[mode]
+        spread = high - low if mode == "minmax" else root_mean_square(deviations, shares)
+        features.append(ScaledFeature(column, shift, spread or abs(mean) or 1.0, is_far(low, high)))
+    return features
+
+
+def choose_scaling(
+    data: Dataset, mode: str, fit_intercept: bool, free_slope: bool
+) -> list[ScaledFeature]:
+    """The search's variables. One column may give several."""
+    check_shift_allowed(mode, fit_intercept)
+    if mode == "none":
+        return [ScaledFeature(column) for column in range(data.X.shape[1])]
+    return _automatic(data, fit_intercept, free_slope) if mode == "auto" else _requested(data, mode)
+
+
+def scaled_values(X: Floats, features: list[ScaledFeature]) -> Floats:
+    if all(feature.is_plain for feature in features):
+        return X
+    converted = X[:, [feature.column for feature in features]]
+    with np.errstate(over="ignore"):
+        converted -= [feature.shift for feature in features]
+        converted /= [feature.scale for feature in features]
+    return converted

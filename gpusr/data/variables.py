@@ -1,0 +1,133 @@
+"""The three spaces of variables, and the one map between them.
+
+A program's variables are indices, which mean other things in each space. So each space has its
+own type, and mypy reports a program that is used in the wrong one.
+"""
+
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NewType, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.data.dataset import Dataset, cast_features
+from gpusr.data.feature_scaling import is_too_coarse, scaled_values
+from gpusr.data.rescaling import ScaledFeature, merged_conversions, substituted
+from gpusr.expression.algebra import Sum, normal_form, number, times, total, variable
+from gpusr.expression.program import Program
+from gpusr.expression.reference import Floats
+
+SearchProgram = NewType("SearchProgram", Program)
+"""Over the scaled features, (column - shift) / scale, which suit float32. The kernels evolve it."""
+ShiftedProgram = NewType("ShiftedProgram", Program)
+"""Over the user's columns, and after them column - shift for each that is far from zero.
+
+Refinement works here, because multiplying such a shift out would lose digits.
+"""
+UserProgram = NewType("UserProgram", ShiftedProgram)
+"""Over the user's columns alone, as in a model."""
+
+
+def _forms(ranges: Floats) -> list[Sum]:
+    return [variable(index, low >= 0) for index, low in enumerate(ranges[:, 0].tolist())]
+
+
+def _converted(
+    features: list[ScaledFeature], sources: list[ScaledFeature], forms: list[Sum]
+) -> list[Sum]:
+    """Each feature in terms of the source on the same column that has the nearest shift."""
+    by_column: dict[int, list[tuple[ScaledFeature, Sum]]] = {}
+    for source, form in zip(sources, forms, strict=True):
+        by_column.setdefault(source.column, []).append((source, form))
+
+    def converted(feature: ScaledFeature) -> Sum:
+        pairs = by_column[feature.column]
+        source, form = min(pairs, key=lambda pair: abs(pair[0].shift - feature.shift))
+        if source == feature:
+            return form
+        offset = number((source.shift - feature.shift) / feature.scale)
+        return total((times(form, source.scale / feature.scale), offset))
+
+    return [converted(feature) for feature in features]
+
+
+class VariableMap:
+    def __init__(self, features: list[ScaledFeature], ranges: Floats) -> None:
+        """`features` are the search's variables, and `ranges` [columns, 2] those of the columns."""
+        self._scaled = features
+        self._shifted = [ScaledFeature(column) for column in range(len(ranges))]
+        self._shifted += [replace(each, scale=1.0) for each in features if each.far and each.shift]
+        self.user_ranges = ranges
+        self.search_ranges = np.ascontiguousarray(self.search_values(ranges.T).T)
+        self.shifted_ranges = np.ascontiguousarray(self.shifted_values(ranges.T).T)
+
+    def __len__(self) -> int:
+        """The number of the search's variables."""
+        return len(self._scaled)
+
+    def search_values(self, X: Floats) -> Floats:
+        return scaled_values(X, self._scaled)
+
+    def shifted_values(self, X: Floats) -> Floats:
+        return scaled_values(X, self._shifted)
+
+    def checked_values(self, data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """The search's variables in its dtype. It warns of those that float32 cannot resolve."""
+        names = tuple(data.variables[feature.column] for feature in self._scaled)
+        values = cast_features(replace(data, X=self.search_values(data.X), names=names), dtype)
+        spans = self.search_values(data.weighted_rows().spans().T).T.tolist()
+        coarse = [
+            repr(name) for name, span in zip(names, spans, strict=True) if is_too_coarse(*span)
+        ]
+        if coarse and dtype == np.float32:
+            warnings.warn(
+                f"float32 is too coarse for the variation in {', '.join(coarse[:5])}: "
+                "set feature_scaling to auto, or dtype to float64",
+                stacklevel=7,
+            )
+        return values
+
+    @cached_property
+    def search_variables(self) -> list[Sum]:
+        """Each variable of the search, as a normal form in the shifted space."""
+        return _converted(self._scaled, self._shifted, self._shifted_variables)
+
+    @cached_property
+    def _shifted_variables(self) -> list[Sum]:
+        return _forms(self.shifted_ranges)
+
+    @cached_property
+    def _shifted_in_search(self) -> list[Sum]:
+        return _converted(self._shifted, self._scaled, _forms(self.search_ranges))
+
+    def shifted_form(self, program: ShiftedProgram) -> Sum:
+        return normal_form(program, self._shifted_variables)
+
+    def search_to_shifted_form(self, program: SearchProgram) -> Sum:
+        return normal_form(program, self.search_variables)
+
+    def shifted_to_search_form(self, program: ShiftedProgram) -> Sum:
+        return normal_form(program, self._shifted_in_search)
+
+    def shifted_to_user(self, program: ShiftedProgram) -> UserProgram:
+        return cast(UserProgram, substituted(program, self._shifted))
+
+    def search_to_user(self, program: SearchProgram) -> UserProgram:
+        """The program with each conversion written out, so that it rounds as in the search."""
+        return cast(UserProgram, substituted(program, self._scaled))
+
+    def search_to_user_merged(
+        self, program: SearchProgram, *, free_slope: bool, free_intercept: bool
+    ) -> UserProgram:
+        """The program with its conversions merged, and no slope or intercept that is free."""
+        merged = merged_conversions(
+            program, self._scaled, free_slope=free_slope, free_intercept=free_intercept
+        )
+        return cast(UserProgram, merged)
+
+    def user_to_search(self, program: UserProgram) -> SearchProgram | None:
+        """The same nodes if the search sees the columns as they are, and otherwise None."""
+        is_plain = len(self) == len(self.user_ranges) and all(f.is_plain for f in self._scaled)
+        return SearchProgram(program) if is_plain else None

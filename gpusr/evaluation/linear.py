@@ -1,0 +1,65 @@
+"""A formula's linear structure: its terms, and the one float64 solve for their coefficients."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusr.backends.signatures import MODELS
+from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.program import Program
+from gpusr.expression.reference import Floats
+from gpusr.expression.traversal import top_level_parts
+
+_JOINS = {"whole_program": (), "sum_of_terms": ("add", "sub"), "product_of_powers": ("mul", "div")}
+# Columns this close to dependent get no coefficient of their own. The search is no more precise.
+_COLLINEAR = 1e-9
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a program is split into terms with coefficients of their own."""
+
+    model: str
+    term_cost: int = 0
+    """The nodes that each coefficient but the first counts for."""
+    size_limit: int = MAX_SIZE
+    """A program without room for its coefficients is one term."""
+
+    @property
+    def arguments(self) -> dict[str, int]:
+        return vars(self) | {"model": MODELS.index(self.model)}
+
+    def split(self, program: Program) -> list[Program]:
+        """The terms or factors from left to right, as cuda_kernels/core/terms.h finds them."""
+        parts = top_level_parts(program, _JOINS[self.model])
+        has_room = len(program) + self.term_cost * (len(parts) - 1) <= self.size_limit
+        return parts if has_room else [program]
+
+
+WHOLE = Terms("whole_program")
+
+
+def least_squares(columns: list[Floats], target: Floats, weights: Floats) -> Floats:
+    """The columns' coefficients, by Gram-Schmidt. One that earlier columns explain gets zero.
+
+    It raises ArithmeticError if a column is not finite.
+    """
+    roots = np.sqrt(weights)
+    design = np.column_stack(columns) * roots[:, None]
+    if not np.isfinite(design).all():
+        raise ArithmeticError
+    sizes = np.abs(design).max(axis=0)
+    design /= np.where(sizes > 0, sizes, 1)
+    kept: list[int] = []
+    basis = design[:, :0]
+    for index, column in enumerate(design.T):
+        rest = column - basis @ (column @ basis)
+        rest -= basis @ (rest @ basis)
+        if (left := math.sqrt(rest @ rest)) > _COLLINEAR * math.sqrt(column @ column):
+            kept.append(index)
+            basis = np.column_stack([basis, rest / left])
+    coefficients = np.zeros(len(columns))
+    parts = (target * roots) @ basis
+    coefficients[kept] = np.linalg.solve(basis.T @ design[:, kept], parts) / sizes[kept]
+    return coefficients

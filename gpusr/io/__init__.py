@@ -1,0 +1,1 @@
+"""Writing to files and streams, so that a failure loses no result."""

@@ -1,0 +1,84 @@
+"""The best formula of each size that a search has found, and the front that they make."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.refine.description import DescriptionLength
+from gpusr.spec.constraints import Constraints
+from gpusr.spec.objective import Objective
+
+# Without refinement, a larger formula must beat a smaller one by more than rounding.
+_MARGIN = 1 - 1e-9
+
+
+@dataclass(frozen=True)
+class Candidate:
+    program: ShiftedProgram
+    size: int
+    """In the user's columns, with the costs of its operators."""
+    loss: float
+    description_length: float
+
+    def stored(self) -> list[Any]:
+        return [*stored_programs([self.program]), self.size, self.loss, self.description_length]
+
+    @classmethod
+    def restored(cls, stored: list[Any]) -> "Candidate":
+        return cls(restored_programs(stored[:1])[0], *stored[1:])
+
+
+class Archive:
+    """Keeps the candidate with the shortest description for each size."""
+
+    def __init__(
+        self, objective: Objective, constraints: Constraints, variables: VariableMap
+    ) -> None:
+        self.objective, self._constraints, self._variables = objective, constraints, variables
+        self.description_length = DescriptionLength(objective, constraints)
+        self.by_size: dict[int, Candidate] = {}
+
+    def add(
+        self, program: ShiftedProgram, loss: float, described_as: ShiftedProgram | None = None
+    ) -> Candidate:
+        """`described_as` is another form of the program, whose description length counts."""
+        written = self._variables.shifted_to_user(program)
+        described = self._variables.shifted_to_user(described_as) if described_as else written
+        size = self._constraints.complexity(written)
+        candidate = Candidate(program, size, loss, self.description_length.of(described, loss))
+        if size not in self.by_size or self._rank(candidate) < self._rank(self.by_size[size]):
+            self.by_size[size] = candidate
+        return candidate
+
+    def _rank(self, candidate: Candidate) -> tuple[float, ...]:
+        return candidate.description_length, candidate.loss
+
+    def _in_order(self) -> list[Candidate]:
+        return [candidate for _, candidate in sorted(self.by_size.items())]
+
+    def best(self) -> Candidate:
+        """The candidate with the shortest description."""
+        return min(self.by_size.values(), key=lambda each: (each.description_length, each.size))
+
+    def front(self) -> list[Candidate]:
+        """From the smallest up, each more accurate than the one before. It includes the best."""
+        best = self.best()
+        front = self.objective.front(
+            each for each in self._in_order() if each.size >= best.size or each.loss > best.loss
+        )
+        return front if best in front else [*front[:-1], best]
+
+    def least_loss(self, size: int) -> float:
+        """The least loss of any candidate up to that size."""
+        return min(each.loss for each in self.by_size.values() if each.size <= size)
+
+
+class LossArchive(Archive):
+    """Keeps the most accurate candidate for each size, as plain genetic programming does."""
+
+    def _rank(self, candidate: Candidate) -> tuple[float, ...]:
+        return (candidate.loss,)
+
+    def front(self) -> list[Candidate]:
+        return self.objective.front(self._in_order(), self.objective.rounding_loss, _MARGIN)

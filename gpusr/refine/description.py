@@ -1,0 +1,82 @@
+"""Minimum description length: the cost of a formula minus its log likelihood, in natural logs."""
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+
+from gpusr.expression.operators import BY_NAME, MAX_SIZE
+from gpusr.expression.program import Program
+from gpusr.expression.simple_numbers import simple_cost, simplest_near
+from gpusr.spec.constraints import Constraints
+from gpusr.spec.objective import Objective
+
+# Minus the log of how often a law's symbol is of each kind.
+# Arithmetic comes cheaper by log 2, as a + b and b + a are one formula.
+_VARIABLE_COST, _OTHER_FUNCTION_COST = 1.2, 5.5
+_OPERATOR_COSTS = {
+    **dict.fromkeys(BY_NAME, _OTHER_FUNCTION_COST),
+    **dict.fromkeys(("add", "sub", "mul", "div", "neg"), 1.3),
+    **dict.fromkeys(("inv", "square", "cube", "sqrt", "pow"), 3.0),
+    **dict.fromkeys(("exp", "log"), 4.5),
+}
+# Users define the operators that they expect, so those come cheap.
+# Each unit of operator_costs is priced as a typical node.
+_DEFINED_COST, _TYPICAL_NODE_COST = 3.0, 2.5
+# What any number costs before its digits.
+_NUMBER_COST = 1.0
+# With fewer rows for each constant, some formula passes through all of them by chance.
+_ROWS_PER_CONSTANT = 3
+_PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
+# In a small table, a longer formula must win by odds of 150 to 1, or by a fair share of all that
+# it saves. With more rows, the growing cost of constants takes over that guard.
+_DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 5.0, 0.25, 50
+
+
+def _is_plain(value: float) -> bool:
+    """Whether a rounded table could hold it exactly: a short decimal or a simple fraction."""
+    is_short = math.isclose(float(f"{value:.{_PLAIN_DIGITS}g}"), value, rel_tol=_PLAIN_TOLERANCE)
+    return is_short or simplest_near(value, _PLAIN_TOLERANCE, rational=True) is not None
+
+
+def _last_place(values: Sequence[float]) -> float:
+    """The finest decimal place that any of them uses, and at most one."""
+    exponents = (int(Decimal(repr(value)).normalize().as_tuple().exponent) for value in values)
+    return float(10.0 ** min(0, *exponents))
+
+
+class DescriptionLength:
+    def __init__(self, objective: Objective, constraints: Constraints) -> None:
+        self._objective, self._constraints = objective, constraints
+        self._rows, self._columns = objective.data.X.shape
+        step = _last_place(objective.data.y[: _ROWS_PER_CONSTANT * MAX_SIZE].tolist())
+        # The error that comes from writing the target with so few decimals.
+        self._quantisation = min(step / math.sqrt(12), objective.baseline_loss)
+
+    def of(self, program: Program, loss: float) -> float:
+        objective, rows = self._objective, self._rows
+        constants = [node.operand for node in program if node.name == "constant"]
+        if rows < _ROWS_PER_CONSTANT * len(constants) and not all(map(_is_plain, constants)):
+            loss = max(loss, self._quantisation)
+        gain = objective.log_likelihood_gain(loss)
+        # A closer fit needs more digits in each constant, so none can explain a row for free.
+        fitted = _NUMBER_COST + max(gain, 0) + math.log(rows) / 2
+        if len(program) == 1 and constants:
+            # A mean that is about zero need not be stated.
+            unstated = rows * math.log(math.hypot(objective.mean / objective.baseline_loss, 1))
+            return _VARIABLE_COST + min(fitted, unstated) - rows * gain
+        costs = map(simple_cost, constants)
+        numbers = sum(fitted if cost is None else min(cost, fitted) for cost in costs)
+        variable = _VARIABLE_COST + math.log(self._columns)
+        symbols = _TYPICAL_NODE_COST * self._constraints.surcharge(program) + sum(
+            variable if name == "variable" else _OPERATOR_COSTS.get(name, _DEFINED_COST)
+            for name, _ in program
+            if name != "constant"
+        )
+        return symbols + numbers - rows * gain
+
+    def choice(self, lengths: Sequence[float]) -> int:
+        """Given a front's description lengths, the first member that no other beats decisively."""
+        least = min(lengths)
+        margin = _DECISIVE_MARGIN * min(1, _SMALL_ROWS / self._rows)
+        limit = least + min(margin, _DECISIVE_SHARE * (lengths[0] - least))
+        return next(position for position, length in enumerate(lengths) if length <= limit)

@@ -1,0 +1,59 @@
+"""The same function in a form that people write, even where that takes a node more."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from math import exp, log
+
+from gpusr.expression.algebra import Sum, Term, apply, as_term, monomial, number, product, times
+from gpusr.expression.simple_numbers import is_short
+from gpusr.refine.neighbours import as_exp, constant_base, has_logarithm, replace_factor
+
+_TRUSTED_DIGITS, _LARGEST_RATE = 12, 10
+
+
+def _roots_of_square(form: Sum, term: Term, index: int) -> Iterator[Callable[[], Sum]]:
+    """Rewrite (u**2)**p as a power of u, -u or abs(u). The data decide which holds."""
+    atom, outer = term.factors[index]
+    (squares, coefficient), *others = atom.arguments[0].terms
+    if others or atom.arguments[0].constant or coefficient != 1 or any(e % 2 for _, e in squares):
+        return
+    root = monomial(1, ((base, exponent / 2) for base, exponent in squares))
+    for base in (root, times(root, -1), apply("abs", root)):
+        yield partial(replace_factor, form, term, index, base, 2 * outer)
+
+
+def _plain_base(rate: float, is_exact: bool) -> float | None:
+    """The base of exp(rate*u), if it was surely meant as one: 1.05, or 2 even under noise."""
+    base = float(f"{exp(min(rate, _LARGEST_RATE)):.{_TRUSTED_DIGITS}g}")
+    is_plain = is_short(4, base) if is_exact else base > 1 and is_short(2, base)
+    return base if is_plain and base != 1 and abs(rate) < _LARGEST_RATE else None
+
+
+def _exponentials(form: Sum, term: Term, index: int, is_exact: bool) -> Iterator[Callable[[], Sum]]:
+    """Rewrite between exp(k*u) and b**u, towards the form with the plainer number."""
+    atom, exponent = term.factors[index]
+    first, last = atom.arguments[0], atom.arguments[-1]
+    replace = partial(replace_factor, form, term, index)
+    if base := constant_base(atom):
+        plain = None if has_logarithm(last) else _plain_base(exponent * log(base), is_exact)
+        is_divisor = is_exact and exponent == -1 and _plain_base(log(base), is_exact)
+        if plain and exponent != 1:
+            yield lambda: replace(apply("pow", number(plain), last), 1)
+        elif not plain and not (is_divisor and not has_logarithm(last)):
+            yield partial(as_exp, form, term, index, log(base))
+    elif atom.name == "pow" and [each.name for each, _ in as_term(first).factors] == ["exp"]:
+        yield lambda: replace(apply("exp", product(apply("log", first), last)), exponent)
+    elif atom.name == "exp" and is_exact and len(first.terms) == 1:
+        rate = first.terms[0].coefficient
+        if (meant := _plain_base(rate, is_exact)) and not has_logarithm(first):
+            yield lambda: replace(apply("pow", number(meant), times(first, 1 / rate)), 1)
+
+
+def familiar_forms(is_exact: bool, form: Sum) -> Iterator[Callable[[], Sum]]:
+    """Ways to rewrite a form as people write it, though that may take more nodes."""
+    for term in form.terms:
+        for index, (atom, _) in enumerate(term.factors):
+            if atom.name == "group":
+                yield from _roots_of_square(form, term, index)
+            elif atom.name in ("pow", "exp"):
+                yield from _exponentials(form, term, index, is_exact)

@@ -1,0 +1,228 @@
+"""The formulas one step simpler than a given one. The caller refits them, and keeps what pays."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial, reduce
+from itertools import combinations
+from math import copysign, log
+
+from gpusr.expression.algebra import (
+    Atom,
+    Factors,
+    Sum,
+    Term,
+    apply,
+    base_of,
+    monomial,
+    multiplied_out,
+    number,
+    power,
+    product,
+    shared_factors,
+    times,
+    total,
+    without_factors,
+)
+from gpusr.expression.simple_numbers import simplest_near
+
+# Given a sum at any depth, it yields ways to build what may stand in its place.
+Rule = Callable[[Sum], Iterator[Callable[[], Sum]]]
+
+
+def _rebuilt(atom: Atom, arguments: Sequence[Sum]) -> Sum:
+    return arguments[0] if atom.name == "group" else apply(atom.name, *arguments)
+
+
+def _replace_terms(form: Sum, old: Sequence[Term], *new: Sum) -> Sum:
+    return total((Sum(tuple(t for t in form.terms if t not in old), form.constant), *new))
+
+
+def replace_factor(form: Sum, term: Term, index: int, base: Sum, exponent: float) -> Sum:
+    others = monomial(term.coefficient, _others(term, index))
+    return _replace_terms(form, [term], product(others, power(base, exponent)))
+
+
+def everywhere(rule: Rule, form: Sum) -> Iterator[Sum]:
+    """Each formula that comes from applying the rule in one place, at any depth."""
+    for build in rule(form):
+        with suppress(ArithmeticError):
+            yield build()
+    for term in form.terms:
+        for index, (atom, exponent) in enumerate(term.factors):
+            for position, argument in enumerate(atom.arguments):
+                for changed in everywhere(rule, argument):
+                    arguments = list(atom.arguments)
+                    arguments[position] = changed
+                    with suppress(ArithmeticError):
+                        base = _rebuilt(atom, arguments)
+                        yield replace_factor(form, term, index, base, exponent)
+
+
+def prunings(form: Sum) -> Iterator[Callable[[], Sum]]:
+    """Drop the constant, a term, a factor or a function."""
+    if form.constant and form.terms:
+        yield partial(Sum, form.terms)
+    for term in form.terms:
+        if len(form.terms) > 1:
+            yield partial(_replace_terms, form, [term])
+        for index, (atom, exponent) in enumerate(term.factors):
+            if len(term.factors) > 1:
+                yield partial(replace_factor, form, term, index, number(1), 1)
+            if abs(exponent) != 1:
+                yield partial(
+                    replace_factor, form, term, index, base_of(atom), copysign(1, exponent)
+                )
+            for argument in atom.arguments if atom.name != "group" else ():
+                yield partial(replace_factor, form, term, index, argument, exponent)
+
+
+def _factored(form: Sum, terms: Sequence[Term]) -> Sum:
+    shared = shared_factors(terms)
+    inner = without_factors(terms, shared)
+    return _replace_terms(form, terms, product(monomial(1, shared), inner))
+
+
+def _others(term: Term, index: int) -> Factors:
+    return term.factors[:index] + term.factors[index + 1 :]
+
+
+def _expanded(form: Sum, term: Term, index: int) -> Sum:
+    atom, exponent = term.factors[index]
+    others = monomial(term.coefficient, _others(term, index))
+    # A lone bracket among the others has become a sum, and is multiplied out too.
+    return _replace_terms(
+        form, [term], reduce(multiplied_out, atom.arguments * int(exponent), others)
+    )
+
+
+def _absorbed(form: Sum, term: Term, index: int, factor: Atom, exponent: float) -> Sum:
+    """The form with a power of the factor moved into the brackets at `index`."""
+    atom, outer = term.factors[index]
+    inner = multiplied_out(atom.arguments[0], monomial(1, [(factor, exponent)]))
+    rest = monomial(term.coefficient, (*_others(term, index), (factor, -exponent * outer)))
+    return _replace_terms(form, [term], product(rest, power(inner, outer)))
+
+
+def _completed_square(form: Sum, square: Term, linear: Sequence[Term]) -> Sum:
+    atom, size = square.factors[0][0], square.coefficient
+    half = times(without_factors(linear, [(atom, 1)]), 0.5 / size)
+    whole = times(power(total((base_of(atom), half)), 2), size)
+    return _replace_terms(form, [square, *linear], whole, times(multiplied_out(half, half), -size))
+
+
+def _bracket_moves(form: Sum, term: Term, index: int) -> Iterator[Callable[[], Sum]]:
+    atom, outer = term.factors[index]
+    if outer in (1, 2, 3):
+        yield partial(_expanded, form, term, index)
+    inside = {factor for each in atom.arguments[0].terms for factor in each.factors}
+    for factor, exponent in sorted(inside):
+        if factor in dict(term.factors) and (factor.positive or outer % 1 == 0):
+            yield partial(_absorbed, form, term, index, factor, -exponent)
+
+
+def _one_logarithm(form: Sum, first: Term, second: Term) -> Sum:
+    inner = [term.factors[0][0].arguments[0] for term in (first, second)]
+    merged = product(inner[0], power(inner[1], second.coefficient / first.coefficient))
+    return _replace_terms(
+        form, [first, second], product(number(first.coefficient), apply("log", merged))
+    )
+
+
+def constant_base(atom: Atom) -> float | None:
+    """The base b if the atom is b**u with a positive number b, and otherwise None."""
+    base = atom.arguments[0] if atom.name == "pow" else None
+    return base.constant if base and not base.terms and base.constant > 0 else None
+
+
+def as_exp(form: Sum, term: Term, index: int, rate: float) -> Sum:
+    """The form with exp(rate*u) in place of b**u. If u is log(x), that is a power of x."""
+    atom, exponent = term.factors[index]
+    return replace_factor(form, term, index, apply("exp", times(atom.arguments[1], rate)), exponent)
+
+
+def has_logarithm(form: Sum) -> bool:
+    return any(_is_logarithm(term) for term in form.terms)
+
+
+def _is_logarithm(term: Term) -> bool:
+    return [(atom.name, exponent) for atom, exponent in term.factors] == [("log", 1)]
+
+
+def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
+    """The same function: with brackets moved, a square completed, or logarithms merged."""
+    sharing: dict[tuple[Atom, bool], list[Term]] = {}
+    for term in form.terms:
+        for index, (atom, exponent) in enumerate(term.factors):
+            sharing.setdefault((atom, exponent > 0), []).append(term)
+            if atom.name == "group":
+                yield from _bracket_moves(form, term, index)
+            elif (base := constant_base(atom)) and has_logarithm(atom.arguments[1]):
+                yield partial(as_exp, form, term, index, log(base))
+        if [exponent for _, exponent in term.factors] == [2]:
+            linear = [each for each in form.terms if (term.factors[0][0], 1) in each.factors]
+            if linear:
+                yield partial(_completed_square, form, term, linear)
+    for terms in dict.fromkeys(map(tuple, sharing.values())):
+        if len(terms) > 1:
+            yield partial(_factored, form, terms)
+    logarithms = filter(_is_logarithm, form.terms)
+    for first, second in combinations(logarithms, 2):
+        yield partial(_one_logarithm, form, first, second)
+
+
+def compacted(form: Sum, size: Callable[[Sum], float]) -> Sum:
+    """The form, rewritten one step at a time while that lowers its size."""
+    while (shorter := min((form, *everywhere(rewritings, form)), key=size)) is not form:
+        form = shorter
+    return form
+
+
+def _rounder(
+    value: float, peers: Sequence[float], tolerances: Sequence[float], rational: bool
+) -> list[float]:
+    """Values to snap to: simple numbers near the value, and the nearest of its peers."""
+    found = [simplest_near(value, tolerance, rational=rational) for tolerance in tolerances]
+    values = [simple[0] for simple in found if simple]
+    if value in values:
+        return []
+    gaps = [(abs(abs(peer / value) - 1), copysign(peer, value)) for peer in peers]
+    values += [peer for gap, peer in sorted(gaps)[:1] if 0 < gap < max(tolerances)]
+    return list(dict.fromkeys(values))
+
+
+def snaps(tolerances: Sequence[float], rational: bool, form: Sum) -> Iterator[Callable[[], Sum]]:
+    """Move one number to a simple one, or to the size of another."""
+    for value in _rounder(form.constant, (), tolerances, rational) if form.constant else ():
+        yield partial(Sum, form.terms, value)
+    for term in form.terms:
+        peers = [other.coefficient for other in form.terms if other is not term]
+        for value in _rounder(term.coefficient, peers, tolerances, rational):
+            yield partial(_replace_terms, form, [term], Sum((Term(term.factors, value),)))
+        for index, (atom, exponent) in enumerate(term.factors):
+            peers = [each for other, each in term.factors if other is not atom]
+            for value in _rounder(exponent, peers, tolerances, rational=True):
+                yield partial(replace_factor, form, term, index, base_of(atom), value)
+            if (base := constant_base(atom)) and base != 1:
+                # exp(-x) is as simple as 2**x.
+                rates = (simplest_near(log(base), each, rational=True) for each in tolerances)
+                for rate, _ in dict.fromkeys(filter(None, rates)):
+                    yield partial(as_exp, form, term, index, rate)
+
+
+def all_snapped(form: Sum, tolerance: float, rational: bool = False) -> Sum:
+    """The form with every number that is near a simple one moved to it."""
+
+    def snapped(value: float, rational: bool = rational) -> float:
+        simple = simplest_near(value, tolerance, rational=rational)
+        return simple[0] if simple else value
+
+    def factor(atom: Atom, exponent: float) -> Sum:
+        arguments = [all_snapped(argument, tolerance, rational) for argument in atom.arguments]
+        base = _rebuilt(atom, arguments) if arguments else base_of(atom)
+        return power(base, snapped(exponent, rational=True))
+
+    terms = (
+        product(number(snapped(coefficient)), *(factor(*each) for each in factors))
+        for factors, coefficient in form.terms
+    )
+    return total((number(snapped(form.constant)), *terms))

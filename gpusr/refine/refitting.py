@@ -1,0 +1,77 @@
+"""Turns normal forms into programs, and fits their constants in float64 on the CPU."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from gpusr.backends.cpu import CpuBackend
+from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.evaluation.fitter import Fitter
+from gpusr.expression.algebra import Sum
+from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.simple_numbers import simple_cost
+from gpusr.refine.building import ConstrainedBuilder
+from gpusr.spec.objective import Objective
+from gpusr.spec.search_spec import SearchSpec
+
+_ITERATIONS = 12
+# A fit ends once a step promises less than this gain in log likelihood.
+_NEGLIGIBLE_GAIN = 1e-3
+
+
+class Refitter:
+    def __init__(self, objective: Objective, spec: SearchSpec, variables: VariableMap) -> None:
+        self._structure, self._constraints = spec.structure, spec.constraints
+        self._variables, self._builder = variables, ConstrainedBuilder(spec.constraints)
+        self._iterations = _ITERATIONS if spec.tuning.uses("constants") else 0
+        self._fitter = Fitter(
+            CpuBackend(spec.tuning.threads),
+            variables.shifted_values(objective.data.X),
+            objective.data.y,
+            objective.weights,
+            alphabet=spec.constraints.alphabet,
+        )
+
+    def form_of(self, program: ShiftedProgram) -> Sum:
+        return self._variables.shifted_form(program)
+
+    def program_of(self, form: Sum) -> ShiftedProgram | None:
+        """The form as a program, or None if no way to write it meets the constraints."""
+        structure, constraints = self._structure, self._constraints
+        try:
+            nodes, size = self._builder.build(
+                form, structure.free_coefficients, structure.has_intercept
+            )
+        except ArithmeticError:
+            return None
+        program = ShiftedProgram(nodes)
+        is_allowed = (
+            size + constraints.surcharge(program) <= constraints.size_limit
+            and len(self._variables.shifted_to_user(program)) <= MAX_SIZE
+            and not constraints.violation(program)
+        )
+        return program if is_allowed else None
+
+    def fit(
+        self,
+        programs: Sequence[ShiftedProgram],
+        cutoffs: Sequence[float] | None = None,
+        is_fixed: Callable[[float], bool] = lambda _: False,
+    ) -> list[tuple[ShiftedProgram, float] | None]:
+        """Each program with its fitted constants and its loss, or None if it is undefined.
+
+        Simple and fixed numbers stay. A fit ends early if its loss cannot reach its cutoff.
+        """
+        if not programs:
+            return []
+        results = self._fitter.results(
+            programs,
+            iterations=self._iterations,
+            tolerance=2 * _NEGLIGIBLE_GAIN / self._fitter.rows,
+            cutoffs=cutoffs,
+            is_frozen=lambda value: is_fixed(value) or simple_cost(value) is not None,
+            ranges=self._constraints.domain(self._variables.shifted_ranges),
+        )
+        return [
+            (ShiftedProgram(each.program), each.error) if math.isfinite(each.error) else None
+            for each in results
+        ]

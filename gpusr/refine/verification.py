@@ -1,0 +1,125 @@
+"""Scores programs in float64 with NumPy, and rejects those that are only rounding noise."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from gpusr.data.statistics import centre, root_mean_square
+from gpusr.data.variables import UserProgram
+from gpusr.evaluation.linear import least_squares
+from gpusr.expression.program import constant, round_constants, scaled
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.model.storage import ALL_DIGITS, Record
+from gpusr.spec.objective import Objective
+from gpusr.spec.structure import Structure
+
+_EPSILON = 2.0**-52
+# A program is rounding noise if one ulp in each operation moves it by this share of its spread.
+_NOISE_SHARE = 1e-3
+_SAMPLE_ROWS = 4096
+_MIN_DIGITS = 4
+_DISPLAY_TOLERANCE = 1e-4
+
+
+class Scored(NamedTuple):
+    program: UserProgram
+    loss: float
+
+
+def _disturb(values: Floats) -> Floats:
+    """Move by an ulp or so. The direction is a hash of the value, so f(x) - f(x) stays zero."""
+    upwards = (values.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)).view(np.int64) < 0
+    return values * np.where(upwards, 1 + _EPSILON, 1 - _EPSILON)
+
+
+class Verifier:
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self._X = objective, objective.data.X
+        self._sample = slice(None, None, -(-len(self._X) // _SAMPLE_ROWS))
+
+    def constant_model(self) -> Scored:
+        mean = self.objective.mean
+        return Scored(cast(UserProgram, (constant(mean),)), self.objective.loss(mean))
+
+    def score(self, program: UserProgram) -> Scored | None:
+        """The program as it stands, or None if it is not finite or is only rounding noise."""
+        objective = self.objective
+        with np.errstate(all="ignore"):
+            outputs = evaluate(program, self._X)
+            spread = self._rms(centre(outputs, objective.shares)[1])
+            noise = self._rounding_noise(program, outputs)
+            if not noise <= _NOISE_SHARE * spread + objective.rounding_loss:
+                return None
+            return self._if_finite(program, objective.loss(outputs))
+
+    def scale_and_score(self, program: UserProgram, structure: Structure) -> Scored | None:
+        """Like `score`, but it first adds the least-squares slope and intercept, where allowed."""
+        with np.errstate(all="ignore"):
+            outputs = evaluate(program, self._X)
+            if not np.isfinite(outputs).all():
+                return None
+            lines = [(1.0, 0.0)]
+            if structure.has_slope:
+                lines = self._lines(program, outputs, structure.fit_intercept)
+            losses = [self.objective.loss(slope * outputs + offset) for slope, offset in lines]
+        for line, loss in zip(lines, losses, strict=True):
+            # The last line is the best. An earlier one is shorter, and wins if it is as good.
+            if loss <= max(losses[-1], self.objective.rounding_loss):
+                return self._if_finite(scaled(program, *line), loss)
+        return None
+
+    def record(self, program: UserProgram, loss: float, surcharge: int = 0) -> Record:
+        data, errors = self.objective.data, self.objective.reported_errors(program, loss)
+        return Record(program, data.variables, data.names is not None, *errors, surcharge=surcharge)
+
+    def with_display_digits(self, record: Record) -> Record:
+        """The record with the fewest digits that leave its loss as it is."""
+        # A sample gives a cheap start, but may miss the few rows that need more digits.
+        start = self._enough_digits(record.program, self._sample, _MIN_DIGITS)
+        return replace(record, digits=self._enough_digits(record.program, slice(None), start))
+
+    def _enough_digits(self, program: UserProgram, rows: slice, start: int) -> int:
+        objective = self.objective
+
+        def loss(digits: int) -> float:
+            with np.errstate(all="ignore"):
+                outputs = evaluate(round_constants(program, digits), self._X[rows])
+                return objective.loss(outputs, rows)
+
+        exact, share = loss(ALL_DIGITS), objective.shares[rows].sum()
+        tolerance = _DISPLAY_TOLERANCE * exact + objective.rounding_loss * math.sqrt(share)
+        enough = (n for n in range(start, ALL_DIGITS) if abs(loss(n) - exact) <= tolerance)
+        return next(enough, ALL_DIGITS)
+
+    def _lines(
+        self, program: UserProgram, outputs: Floats, fit_intercept: bool
+    ) -> list[tuple[float, float]]:
+        """Least-squares slopes and intercepts, from the fewest coefficients to the most."""
+        objective, shares = self.objective, self.objective.shares
+        mean, centred = centre(outputs, shares)
+        basis = centred if fit_intercept else outputs
+        if not self._rounding_noise(program, outputs) < _NOISE_SHARE * self._rms(basis) < math.inf:
+            return []
+        lines = [(1.0, 0.0), (self._slope(outputs, objective.data.y), 0.0)]
+        if fit_intercept:
+            slope = self._slope(centred, objective.centred)
+            lines += [(1.0, objective.mean - mean), (slope, objective.mean - slope * mean)]
+        return lines
+
+    def _rounding_noise(self, program: UserProgram, outputs: Floats) -> float:
+        moved = evaluate(program, self._X[self._sample], _disturb) - outputs[self._sample]
+        shares = self.objective.shares[self._sample]
+        # A disturbed value may leave a domain, as in acos(x/x), which says nothing about noise.
+        return root_mean_square(np.where(np.isfinite(moved), moved, 0), shares / shares.sum())
+
+    def _slope(self, values: Floats, target: Floats) -> float:
+        return float(least_squares([values], target, self.objective.shares)[0])
+
+    def _rms(self, values: Floats) -> float:
+        return root_mean_square(values, self.objective.shares)
+
+    def _if_finite(self, program: UserProgram, loss: float) -> Scored | None:
+        is_finite = math.isfinite(sum(self.objective.reported_errors(program, loss)))
+        return Scored(program, loss) if is_finite else None

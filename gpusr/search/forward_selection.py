@@ -1,0 +1,33 @@
+"""Chooses the few of many columns that explain a target, by Chen and Chen's extended BIC."""
+
+import math
+
+import numpy as np
+
+from gpusr.expression.reference import Floats
+
+# What is left of a column or of the target within this share of its squared length is rounding.
+_SPENT = 1e-12
+
+
+def forward_selection(columns: Floats, target: Floats, most: int) -> list[int]:
+    """Up to `most` columns that, with an intercept, give the least extended BIC."""
+    rows, count = columns.shape
+    if not rows or not (residuals := target - target.mean()).any():
+        return []
+    columns = columns - columns.mean(axis=0)
+    least_squares, floor = _SPENT * np.square(columns).sum(axis=0), _SPENT * residuals @ residuals
+    chosen: list[int] = []
+    errors = [residuals @ residuals]
+    while len(chosen) < most and errors[-1] > floor:
+        squares = np.square(columns).sum(axis=0)
+        gains = np.square(residuals @ columns) / np.where(squares > least_squares, squares, np.inf)
+        if not gains[best := int(gains.argmax())] > 0:
+            break
+        direction = columns[:, best] / math.sqrt(squares[best])
+        residuals = residuals - direction * (direction @ residuals)
+        columns = columns - np.outer(direction, direction @ columns)
+        chosen.append(best)
+        errors.append(max(residuals @ residuals, floor))
+    penalties = np.arange(len(errors)) * math.log(rows * count * count)
+    return sorted(chosen[: (rows * np.log(errors) + penalties).argmin()])

@@ -1,0 +1,1 @@
+"""Plain genetic programming, as in Keijzer's paper."""

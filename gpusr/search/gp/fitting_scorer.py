@@ -1,0 +1,58 @@
+"""Scoring by the fitting kernel, for plain genetic programming.
+
+It serves Keijzer's scaling by multiple fitter, and the user's own operators.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpusr.backends.base import Backend
+from gpusr.data.dataset import Dataset
+from gpusr.data.variables import SearchProgram, VariableMap
+from gpusr.evaluation.intervals import enclose
+from gpusr.evaluation.linear import WHOLE, Terms
+from gpusr.evaluation.scorer import Results
+from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.tensors import Array, Tensors
+from gpusr.search.transforms import TargetTransform
+from gpusr.spec.search_spec import SearchSpec
+
+_TERMS = {
+    "multiple": Terms("sum_of_terms"),
+    # No program has room for a second coefficient at this cost.
+    "linear": Terms("sum_of_terms", term_cost=MAX_SIZE),
+    "none": WHOLE,
+}
+
+
+class FittingScorer:
+    """Stands in for a `Scorer`, but fills in only the losses."""
+
+    def __init__(
+        self, backend: Backend, data: Dataset, spec: SearchSpec, variables: VariableMap
+    ) -> None:
+        self.backend, self._terms = backend, _TERMS[spec.structure.scaling]
+        objective = spec.objective(replace(data, X=variables.search_values(data.X)))
+        intercept, alphabet = spec.structure.fit_intercept, spec.constraints.alphabet
+        self._identity = TargetTransform(objective, intercept)
+        self._fitter = self._identity.fitter(backend, spec.tuning.dtype, self._terms, alphabet)
+        self.table, self.loss_unit = self._fitter.table, self._fitter.unit
+
+    def programs_at_once(self, width: int) -> int:
+        return self._fitter.programs_at_once(width, self._terms)
+
+    def score(
+        self, programs: Tensors, offsets: Array, results: Results, first: int, ranges: Array
+    ) -> None:
+        bodies = self._fitter.bodies
+        self._fitter.fit(
+            programs,
+            self._terms,
+            results["loss"][first : first + len(programs)],
+            self.backend.xp.empty(len(programs), np.uint64),
+            bounds=None if ranges is None else enclose(self.backend, programs, ranges, bodies),
+        )
+
+    def with_coefficients(self, evolved: SearchProgram) -> SearchProgram | None:
+        return next(iter(self._identity.formulas(evolved, self._terms)), None)

@@ -1,0 +1,1 @@
+"""The default search: islands of niches, with fitted constants and restarts."""

@@ -1,0 +1,163 @@
+"""The generation loop, for either strategy."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from gpusr.backends.choice import choose_backend
+from gpusr.data.dataset import Dataset
+from gpusr.errors import InputError
+from gpusr.expression.printing import to_text
+from gpusr.model.storage import Record
+from gpusr.refine.pipeline import Pipeline
+from gpusr.search.budget import Budget
+from gpusr.search.gp.coordinator import GpCoordinator
+from gpusr.search.islands.coordinator import IslandCoordinator
+from gpusr.search.snapshot import SEARCH_VERSION, Snapshot, State
+from gpusr.spec.search_spec import SearchSpec
+
+MAX_COLUMNS = 100_000
+
+
+@dataclass(frozen=True)
+class Progress:
+    generation: int
+    evaluations: int
+    seconds: float
+    share_used: float
+    best: Record
+    """The most accurate model so far."""
+
+    def row(self) -> dict[str, Any]:
+        work = {"generation": self.generation, "evaluations": self.evaluations}
+        errors = {"mse": self.best.rmse * self.best.rmse, "r2": self.best.r2}
+        return {**work, "seconds": self.seconds, **errors, "size": len(self.best.program)}
+
+
+class Coordinator(Protocol):
+    """A strategy's part on the host. It drives workers, and hands their finds to its pipeline."""
+
+    budget: Budget
+
+    @property
+    def pipeline(self) -> Pipeline: ...
+
+    def start_from(self, earlier: Sequence[str]) -> None:
+        """Take in the user's guesses, and these formulas."""
+
+    def generation(self, count: int) -> int:
+        """Score up to `count` new programs, and return how many the time allowed."""
+
+    def has_converged(self) -> bool:
+        """Whether there is an exact fit, and little hope of a shorter one."""
+
+    def state(self) -> State:
+        """All that the next generation depends on."""
+
+    def restore(self, state: State) -> None: ...
+
+    def conclude(self) -> None:
+        """Hand the pipeline whatever it still lacks. No generation follows."""
+
+
+class Search:
+    def __init__(
+        self,
+        data: Dataset,
+        spec: SearchSpec,
+        started: float,
+        earlier: Snapshot | None = None,
+        *,
+        is_additional: bool = False,
+        on_compiling: Callable[[], None] = lambda: None,
+    ) -> None:
+        """The limits count the `earlier` work too, unless this search `is_additional`."""
+        if data.X.shape[1] > MAX_COLUMNS:
+            raise InputError(
+                f"there are {data.X.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}: "
+                "choose fewer columns"
+            )
+        self._columns, self._limits, tuning = data.variables, spec.limits, spec.tuning
+        kind = GpCoordinator if tuning.is_plain else IslandCoordinator
+        waiting_since = time.monotonic()
+        self.backend = choose_backend(tuning.backend, tuning.threads)
+        self.backend.compile(kind.kernels(data, spec, self.backend), tuning.threads, on_compiling)
+        self.compile_seconds = time.monotonic() - waiting_since
+        """It includes starting the back end, and counts towards no limit or reported time."""
+        started += self.compile_seconds
+        self.history: list[dict[str, Any]] = [*earlier.history] if earlier else []
+        done = self.history[-1] if self.history else {}
+        self._evaluations = done.get("evaluations", 0)
+        self._origin = started - done.get("seconds", 0)
+
+        if earlier and earlier.history:
+            tuning = replace(tuning, seed=earlier.seed, population_size=earlier.population_size)
+        self._seed, spec = tuning.seed, replace(spec, tuning=tuning)
+        started = started if is_additional else self._origin
+        self._coordinator: Coordinator = kind(data, spec, [self.backend], started)
+        if is_additional:
+            self._coordinator.budget.evaluations += self._evaluations
+        self._may_be_over = self._resume(earlier) and bool(self.history) and not is_additional
+        self._is_concluded = False
+
+    def _resume(self, earlier: Snapshot | None) -> bool:
+        """Restore the earlier state and return True, or else start from the earlier formulas."""
+        if not (earlier and earlier.state and earlier.search_version == SEARCH_VERSION):
+            self._coordinator.start_from(earlier.formulas if earlier else [])
+            return False
+        try:
+            self._coordinator.restore(earlier.state)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"the stored search is damaged ({error})") from None
+        return True
+
+    @property
+    def population_size(self) -> int:
+        return self._coordinator.budget.population_size
+
+    def generations(self) -> Iterator[Progress]:
+        """Run to the end of the budget. The results are usable at any moment."""
+        budget = self._coordinator.budget
+        while not (self._may_be_over and self._is_over()):
+            left = budget.evaluations - self._evaluations
+            count = int(min(budget.population_size, left)) if left > 0 else budget.population_size
+            self._evaluations += self._coordinator.generation(count)
+            self._may_be_over = True
+            progress = self._progress(len(self.history) + 1)
+            self.history.append(progress.row())
+            yield progress
+
+    def _is_over(self) -> bool:
+        budget = self._coordinator.budget
+        is_spent = self._evaluations >= budget.evaluations or budget.out_of_time()
+        return is_spent or (not self._limits.has_work_limit and self._coordinator.has_converged())
+
+    def _progress(self, generation: int) -> Progress:
+        share = self._coordinator.budget.share_used(self._evaluations)
+        seconds, best = time.monotonic() - self._origin, self._coordinator.pipeline.most_accurate()
+        return Progress(generation, self._evaluations, seconds, share, best)
+
+    def snapshot(self, identity: dict[str, Any], *, whole: bool) -> Snapshot:
+        """A `whole` snapshot has the state too, and can be taken only between generations."""
+        front = self._coordinator.pipeline.front_programs()
+        return Snapshot(
+            identity=identity,
+            seed=self._seed,
+            population_size=self.population_size,
+            history=[*self.history],
+            formulas=[to_text(each, self._columns) for each in front],
+            state=self._coordinator.state() if whole else None,
+        )
+
+    def hurry(self) -> None:
+        self._coordinator.budget.hurry()
+
+    def results(self) -> tuple[list[Record], Record]:
+        """The front, and its chosen member. No generation may follow."""
+        if not self._is_concluded:
+            self._is_concluded = True
+            self._coordinator.conclude()
+            if self.history:
+                self.history[-1] = self._progress(len(self.history)).row()
+        return self._coordinator.pipeline.results(self._coordinator.budget.is_past_deadline)

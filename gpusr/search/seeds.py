@@ -1,0 +1,96 @@
+"""Formulas that enter a population from outside: guesses, an earlier fit's, and refined ones."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple, cast
+
+from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
+from gpusr.errors import InputError
+from gpusr.evaluation.intervals import is_defined
+from gpusr.expression.algebra import Sum, Term, times
+from gpusr.expression.operators import BY_NAME
+from gpusr.expression.parsing import parse
+from gpusr.refine.building import ConstrainedBuilder
+from gpusr.spec.search_spec import SearchSpec
+
+# These are written with products and quotients, if they are not allowed themselves.
+_DERIVED = ("neg", "inv", "square", "cube")
+
+
+class Guess(NamedTuple):
+    formula: UserProgram
+    seed: SearchProgram
+    """The formula without the coefficients that scaling will find."""
+
+
+def _without_coefficients(form: Sum) -> tuple[Term, ...]:
+    return tuple(Term(term.factors, 1.0) for term in form.terms)
+
+
+class Seeds:
+    def __init__(self, spec: SearchSpec, columns: Sequence[str], variables: VariableMap) -> None:
+        self._spec, self._columns, self._variables = spec, columns, variables
+        self._builder = ConstrainedBuilder(spec.constraints, for_search=True)
+
+    def guesses(self, earlier: Sequence[str]) -> list[Guess]:
+        """The user's guesses, which must be usable, and those `earlier` formulas that still are."""
+        found = []
+        for text in self._spec.structure.guesses:
+            try:
+                found.append(guess := self._guess(text))
+            except InputError as error:
+                raise InputError(f"guesses: {error}") from None
+            if not self.is_defined(guess):
+                warnings.warn(
+                    f"the guess {text!r} may be undefined within the features' ranges, so it "
+                    "cannot be an answer: turn interval_arithmetic off to allow it",
+                    stacklevel=1,
+                )
+        for text in earlier:
+            with suppress(InputError):
+                found.append(self._guess(text))
+        return found
+
+    def is_defined(self, guess: Guess) -> bool:
+        return is_defined(guess.formula, self._spec.constraints.domain(self._variables.user_ranges))
+
+    def immigrant(self, refined: ShiftedProgram) -> SearchProgram | None:
+        """A refined formula without its coefficients, if the operators can express that."""
+        with suppress(ArithmeticError):
+            form = self._variables.shifted_to_search_form(refined)
+            if self._spec.structure.has_slope:
+                form = Sum(_without_coefficients(form))
+            return SearchProgram(self._builder.build(form)[0])
+        return None
+
+    def _guess(self, text: str) -> Guess:
+        constraints, limit = self._spec.constraints, self._spec.constraints.size_limit
+        formula = cast(UserProgram, parse(text, self._columns, operators=constraints.operators))
+        lacking = sorted(
+            {name for name, _ in formula if name in BY_NAME} - {*constraints.operators}
+        )
+        needed = [name for name in lacking if name not in _DERIVED] or lacking
+        problem = f"needs {', '.join(needed)} among the operators" if needed else "is undefined"
+        for seed in self._seeds(formula, as_typed=not lacking):
+            if option := constraints.violation(seed):
+                problem = f"goes against {option}"
+            elif (size := constraints.complexity(seed)) > limit:
+                problem = f"has size {size}, and max_size is {limit}"
+            else:
+                return Guess(formula, seed)
+        raise InputError(f"{text!r} {problem}")
+
+    def _seeds(self, formula: UserProgram, as_typed: bool) -> Iterator[SearchProgram]:
+        """Ways to write the formula for the search, the best first."""
+        structure = self._spec.structure
+        with suppress(ArithmeticError):
+            form = self._variables.shifted_to_search_form(formula)
+            if form.terms and structure.has_slope:
+                form = Sum(form.terms, 0.0 if structure.fit_intercept else form.constant)
+                form = times(form, 1 / form.terms[0].coefficient)
+                if not self._spec.tuning.is_plain or structure.scaling == "multiple":
+                    form = Sum(_without_coefficients(form), form.constant)
+            yield SearchProgram(self._builder.build(form)[0])
+        if as_typed and (same := self._variables.user_to_search(formula)):
+            yield same

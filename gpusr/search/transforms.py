@@ -1,0 +1,201 @@
+"""Transforms of the target. Under each, other formulas are linear in their parts.
+
+Sums of terms are fitted to y, 1/y or y², and products of powers to log y. Rows are weighted so
+that an error in the transformed target stands, to first order, for an error in y.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpusr.backends.base import Backend
+from gpusr.backends.signatures import MAX_BASIS
+from gpusr.data.statistics import root_mean_square
+from gpusr.data.variables import SearchProgram
+from gpusr.evaluation.fitter import Fitter
+from gpusr.evaluation.linear import Terms, least_squares
+from gpusr.evaluation.scratch import Scratch
+from gpusr.expression.alphabet import Alphabet
+from gpusr.expression.program import Node, Program, constant, joined, scaled
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.search.forward_selection import forward_selection
+from gpusr.spec.objective import Objective
+
+_ROWS_PER_FREE_POWER = 3
+# How far a fitted power may be from a multiple of 1/2, for it to be tried there.
+_POWER_TOLERANCES = (0.12, 1e-4)
+# Targets below this share of the typical one are too noisy to transform.
+_SMALL_TARGET = 0.05
+
+
+class TargetTransform:
+    """The identity, and the base of the others."""
+
+    model = "sum_of_terms"
+
+    def __init__(
+        self, objective: Objective, intercept: bool, relative_above: float = math.inf
+    ) -> None:
+        """The objective's rows hold the search's variables.
+
+        Errors count as relative where a target is more than `relative_above` typical ones.
+        """
+        self._objective, self._X, self._y = objective, objective.data.X, objective.data.y
+        self._intercept = intercept
+        sizes = np.abs(self._y)
+        self._typical = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+        with np.errstate(all="ignore"):
+            relative = sizes / self._typical
+            target, weights = self._transformed(relative)
+            weights = objective.weights * weights / (1 + np.square(relative / relative_above))
+        usable = np.isfinite(target) & np.isfinite(weights)
+        self._target, weights = np.where(usable, target, 0), np.where(usable, weights, 0)
+        weights = weights if weights.any() else objective.weights
+        self._weights = weights / weights.max()
+
+    @staticmethod
+    def suits(y: Floats, operators: Collection[str]) -> bool:
+        """Whether this target can be transformed, and the operators can express the inverse."""
+        return True
+
+    def _transformed(self, relative: Floats) -> tuple[Floats, Any]:
+        """The transformed target, and the square of the change in y for a unit change in it."""
+        return self._y, 1.0
+
+    def _inverted(self, program: Program) -> Program:
+        """A formula for y, from one for the transformed target."""
+        return program
+
+    def _free_columns(self) -> list[Floats]:
+        """The columns that are part of every model, without a node."""
+        return [np.ones(len(self._y))] if self._intercept else []
+
+    def fitter(
+        self,
+        backend: Backend,
+        dtype: np.dtype[Any],
+        terms: Terms,
+        alphabet: Alphabet,
+        scratch: Scratch | None = None,
+    ) -> Fitter:
+        free = None
+        if terms.model != "whole_program":
+            free = np.array(self._free_columns()).reshape(-1, len(self._y)).T
+        features = self._X.astype(dtype)
+        return Fitter(backend, features, self._target, self._weights, free, alphabet, scratch)
+
+    def formulas(self, program: SearchProgram, terms: Terms) -> list[SearchProgram]:
+        """The formulas for y that the program stands for, with coefficients solved in float64."""
+        if terms.model == "whole_program":
+            return [program]
+        with suppress(ArithmeticError), np.errstate(all="ignore"):
+            return list(map(SearchProgram, self._formulas(terms.split(program) if program else [])))
+        return []
+
+    def _solved(self, columns: Iterable[Floats]) -> list[float]:
+        """The coefficients of the free columns, and then of these."""
+        design = [*self._free_columns(), *columns]
+        return least_squares(design, self._target, self._weights).tolist()
+
+    def _formulas(self, parts: list[Program]) -> Iterator[Program]:
+        coefficients = self._solved(evaluate(part, self._X) for part in parts)
+        intercept = coefficients.pop(0) if self._intercept else 0.0
+        pairs = zip(parts, coefficients, strict=True)
+        if kept := [scaled(part, coefficient, 0) for part, coefficient in pairs if coefficient]:
+            yield self._inverted(scaled(joined(kept, "add"), 1, intercept))
+
+
+def _has_one_sign(y: Floats) -> bool:
+    """Whether all targets have one sign, but for small ones that noise may have carried over."""
+    large = y[np.abs(y) > _SMALL_TARGET * root_mean_square(y, np.full(len(y), 1 / len(y)))]
+    return bool(len(large) and ((large > 0).all() or (large < 0).all()))
+
+
+class _PowerTransform(TargetTransform):
+    _power: float
+
+    def _transformed(self, relative: Floats) -> tuple[Floats, Any]:
+        damped = np.maximum(relative, _SMALL_TARGET) if self._power > 1 else relative
+        return relative**self._power, damped ** (2 - 2 * self._power)
+
+    def _inverted(self, program: Program) -> Program:
+        root: Program = (*program, constant(1 / self._power), Node("pow"))
+        return scaled(root, math.copysign(self._typical, self._y[np.abs(self._y).argmax()]), 0)
+
+
+class ReciprocalTransform(_PowerTransform):
+    _power = -1
+
+    @staticmethod
+    def suits(y: Floats, operators: Collection[str]) -> bool:
+        return _has_one_sign(y) and any(name in operators for name in ("div", "inv", "pow"))
+
+
+class SquareTransform(_PowerTransform):
+    _power = 2
+
+    @staticmethod
+    def suits(y: Floats, operators: Collection[str]) -> bool:
+        return _has_one_sign(y) and any(name in operators for name in ("sqrt", "pow"))
+
+
+class LogTransform(TargetTransform):
+    """Each factor of a program gets its best power, and so does each variable, without a node.
+
+    If there are too many variables, only those that explain the most get one.
+    """
+
+    model = "product_of_powers"
+
+    @staticmethod
+    def suits(y: Floats, operators: Collection[str]) -> bool:
+        return bool(y.any()) and "mul" in operators
+
+    def _transformed(self, relative: Floats) -> tuple[Floats, Any]:
+        return np.log(relative), np.square(relative)
+
+    @cached_property
+    def _free_variables(self) -> list[int]:
+        columns = np.flatnonzero(self._X.all(axis=0))
+        room = min(MAX_BASIS - 1, len(self._target) // _ROWS_PER_FREE_POWER)
+        if len(columns) > room:
+            # With this transform's weights, a few large targets would decide.
+            rows = self._y != 0
+            logarithms = np.log(np.abs(self._X[rows][:, columns]))
+            columns = columns[forward_selection(logarithms, self._target[rows], room)]
+        return columns.tolist()
+
+    def _free_columns(self) -> list[Floats]:
+        return [np.ones(len(self._y)), *np.log(np.abs(self._X[:, self._free_variables])).T]
+
+    def _formulas(self, parts: list[Program]) -> Iterator[Program]:
+        programs = [*((Node("variable", column),) for column in self._free_variables), *parts]
+        factors = [(program, evaluate(program, self._X)) for program in programs]
+        evolved = factors[len(self._free_variables) :]
+        powers = np.array(self._solved(np.log(np.abs(values)) for _, values in evolved)[1:])
+        halves = np.round(2 * powers) / 2
+        choices = (
+            np.where(abs(powers - halves) < gap, halves, powers) for gap in _POWER_TOLERANCES
+        )
+        for chosen in dict.fromkeys(tuple(choice.tolist()) for choice in choices):
+            raised = (
+                _raised(*factor, power) for factor, power in zip(factors, chosen, strict=True)
+            )
+            if kept := list(filter(None, raised)):
+                formula = joined(kept, "mul")
+                outputs = evaluate(formula, self._X)
+                slope = least_squares([outputs], self._y, self._objective.weights)[0]
+                yield scaled(formula, slope, 0)
+
+
+def _raised(factor: Program, values: Floats, power: float) -> Program:
+    """The factor to a power. The logarithm saw no signs, so a negative factor needs care."""
+    if values.max() <= 0:
+        factor = scaled(factor, -1, 0)
+    elif values.min() < 0:
+        power = round(power)
+    return (*factor, constant(power), Node("pow")) if power else ()

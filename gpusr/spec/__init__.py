@@ -1,0 +1,1 @@
+"""What a search is asked to do. `api.resolving` makes it once from the options."""

@@ -1,0 +1,31 @@
+"""`SearchSpec`: all that a search is told, checked and immutable."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gpusr.data.dataset import Dataset, widened
+from gpusr.data.feature_scaling import choose_scaling
+from gpusr.data.variables import VariableMap
+from gpusr.spec.constraints import Constraints
+from gpusr.spec.objective import Objective
+from gpusr.spec.structure import Structure
+from gpusr.spec.tuning import Limits, Tuning
+
+
+@dataclass(frozen=True)
+class SearchSpec:
+    objective: Callable[[Dataset], Objective]
+    """Makes the objective for a set of rows."""
+    structure: Structure
+    constraints: Constraints
+    tuning: Tuning
+    limits: Limits
+
+    def variables(self, data: Dataset) -> VariableMap:
+        """Choose the search's variables for a table without rows of zero weight."""
+        structure = self.structure
+        features = choose_scaling(
+            data, self.tuning.feature_scaling, structure.fit_intercept, structure.has_slope
+        )
+        ranges = widened(data.spans(), data.variables, dict(self.constraints.feature_ranges))
+        return VariableMap(features, ranges)

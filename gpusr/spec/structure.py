@@ -1,0 +1,27 @@
+"""The form of a formula around the program that evolves."""
+
+import math
+from dataclasses import dataclass
+
+# Linear scaling adds two coefficients and two operators.
+SCALING_NODES = 4
+
+
+@dataclass(frozen=True)
+class Structure:
+    scaling: str = "linear"
+    fit_intercept: bool = True
+    guesses: tuple[str, ...] = ()
+
+    @property
+    def has_slope(self) -> bool:
+        return self.scaling != "none"
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.has_slope and self.fit_intercept
+
+    @property
+    def free_coefficients(self) -> float:
+        """How many terms get a coefficient that does not count towards the size limit."""
+        return {"none": 0, "linear": 1, "multiple": math.inf}[self.scaling]

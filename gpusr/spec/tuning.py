@@ -1,0 +1,58 @@
+"""How a search works, and how long. None of it changes which formulas are allowed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+INGREDIENTS = (
+    "constants",
+    "terms",
+    "products",
+    "transforms",
+    "rationals",
+    "niches",
+    "deduplication",
+    "restarts",
+    "subsamples",
+    "polish",
+)
+"""The parts of the default search that a benchmark can leave out, to measure what each adds."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    generations: int | None
+    evaluations: int | None
+    seconds: float | None
+
+    @property
+    def has_work_limit(self) -> bool:
+        return bool(self.generations or self.evaluations)
+
+    @property
+    def ends_by_clock(self) -> bool:
+        """Only such a search may depend on its threads, or on what else uses the machine."""
+        return bool(self.seconds) and not self.has_work_limit
+
+
+@dataclass(frozen=True)
+class Tuning:
+    strategy: str
+    recipe: str
+    feature_scaling: str
+    dtype: np.dtype[Any]
+    population_size: int | None
+    seed: int
+    backend: str
+    threads: int
+    left_out: frozenset[str] = frozenset()
+    """Names from `INGREDIENTS`."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the search is plain genetic programming, which Keijzer's recipe needs too."""
+        return self.strategy == "gp" or self.recipe == "keijzer"
+
+    def uses(self, ingredient: str) -> bool:
+        return ingredient not in self.left_out

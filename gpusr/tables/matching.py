@@ -1,0 +1,64 @@
+"""Matches the variables of a saved model with the columns of a table."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from gpusr.data.variables import UserProgram
+from gpusr.errors import InputError
+from gpusr.expression.program import renumbered
+from gpusr.model.storage import Record
+from gpusr.tables.header import clean_name
+from gpusr.tables.reading import listing
+from gpusr.tables.source import Source
+
+
+def columns_for(record: Record, source: Source) -> dict[int, int]:
+    """The table's column for each variable in the formula."""
+    variables, used = record.variables, record.used_columns
+    if source.has_header:
+        has_names = record.named and not record.unnamed_width
+        by_name = has_names or {clean_name(variables[each]) for each in used} <= set(source.names)
+    else:
+        # The names x0, x1 and so on stand for places, and hold only in a table of the same layout.
+        by_name = record.unnamed_width == len(source.names)
+    if by_name or not used:
+        return {each: source.find(variables[each], "column for the model") for each in used}
+    numeric, usable = source.usable_columns()
+    numeric = usable if len(usable) == len(variables) else numeric
+    if len(numeric) != len(variables):
+        width = record.unnamed_width
+        layout = f", or the training file's {width}" if width else ""
+        raise InputError(
+            f"its columns cannot be matched by name, and it has {len(numeric)} with numbers. "
+            f"It needs a header, or just the model's {len(variables)} in order{layout}: "
+            f"{listing(variables)}"
+        )
+    source.notices.append(f"Took the columns of numbers, in order, for {listing(variables)}")
+    return {each: numeric[each] for each in used}
+
+
+def in_place_of(stored: Record, new: Record, source: Source, path: Path) -> Record:
+    """The new model over the stored one's variables, which the file's front shares."""
+    places = {name: place for place, name in enumerate(stored.variables)}
+    with suppress(InputError):
+        places |= {source.names[column]: v for v, column in columns_for(stored, source).items()}
+    used = {column: new.variables[column] for column in new.used_columns}
+    is_same_target = stored.target in (None, new.target) or not source.has_header
+    if not (is_same_target and places.keys() >= set(used.values())):
+        raise InputError(
+            f"--output {path} holds a front for another target or other columns, which would be "
+            "lost: name another file"
+        )
+    return replace(
+        new,
+        program=cast(
+            UserProgram, renumbered(new.program, {i: places[name] for i, name in used.items()})
+        ),
+        ranges=tuple((stored.variables[places[name]], low, high) for name, low, high in new.ranges),
+        variables=stored.variables,
+        named=stored.named,
+        target=stored.target,
+        unnamed_width=stored.unnamed_width,
+    )
