@@ -2,6 +2,7 @@ import csv
 import itertools
 import sys
 import time
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -14,6 +15,9 @@ from gpusr.model.storage import Record
 from gpusr.search.gp.worker import GpWorker
 from gpusr.search.islands.population import Islands
 
+TESTS = Path(__file__).parent
+ROOT, FIXTURES = TESTS.parent, TESTS / "fixtures"
+CONFIGS = ROOT / "configs"
 ALL_OPERATORS = list(BY_NAME)
 STATISTICS = ["mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse"]
 STEPS = np.linspace(1, 5, 50)

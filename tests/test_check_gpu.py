@@ -4,11 +4,11 @@ import json
 import runpy
 import sys
 from importlib import import_module, metadata
-from pathlib import Path
 
 import pytest
+from helpers import ROOT
 
-SCRIPT = Path(__file__).parents[1] / "scripts" / "check_gpu"
+SCRIPT = ROOT / "scripts" / "check_gpu"
 FIGURE = '{"device": "a card", "figures": {"a rate": {"value": 2.5, "unit": "nodes/s"}}}'
 
 

@@ -5,15 +5,14 @@ import re
 import shlex
 import shutil
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
+from helpers import CONFIGS, ROOT
 
 from gpusr import __all__ as PUBLIC_NAMES
 from gpusr.api.options import Options
 from gpusr.expression.operators import BY_NAME
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -31,7 +30,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_examples_run(gpusr, tmp_path, monkeypatch, capsys, page, shown):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    shutil.copytree(ROOT / "configs", "configs")
+    shutil.copytree(CONFIGS, "configs")
     output, names = "", {}
     text = (ROOT / page).read_text("utf-8").replace("\\\n", "")
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
@@ -77,5 +76,5 @@ def test_the_batches_page_names_every_key_and_its_example_is_valid(gpusr, tmp_pa
     assert {key for section in sections for key in section["properties"]} <= words
     (example,) = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
     (tmp_path / "study.yaml").write_text(example)
-    shutil.copy(ROOT / "configs" / "planets.csv", tmp_path)
+    shutil.copy(CONFIGS / "planets.csv", tmp_path)
     assert len(gpusr("run", tmp_path / "study.yaml", "--dry-run")[1].splitlines()) == 180

@@ -22,7 +22,11 @@ PREPARING = ("build", "compile")
 SANITIZER = "compute-sanitizer"
 _TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
 # These need more packages, and no GPU.
-_OTHER_TESTS = ("test_studies.py", "test_table_formats.py", "test_exports.py")
+_OTHER_TESTS = (
+    "experiments/test_studies.py",
+    "tables/test_table_formats.py",
+    "model/test_exports.py",
+)
 # `gpusr doctor` only reports. Here, a machine without a usable GPU must fail.
 _DOCTOR = """
 from gpusr.backends.choice import choose_backend

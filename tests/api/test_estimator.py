@@ -6,13 +6,12 @@ import runpy
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from helpers import STEPS, columns, fit
+from helpers import FIXTURES, ROOT, STEPS, columns, fit
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
@@ -53,7 +52,7 @@ def test_it_fits_several_targets():
     np.testing.assert_allclose(several.predict(FRAME), targets)
 
 
-def test_p17_an_estimator_fitted_on_a_gpu_works_without_one(cuda, tmp_path):
+def test_an_estimator_fitted_on_a_gpu_works_without_one(cuda, tmp_path):
     estimator = fit(FRAME, 2 * A, "auto", generations=2, warm_start=True)
     assert estimator.backend_ == "cuda"
     (tmp_path / "estimator").write_bytes(stored := pickle.dumps(estimator))
@@ -73,7 +72,7 @@ def test_p17_an_estimator_fitted_on_a_gpu_works_without_one(cuda, tmp_path):
 
 
 def test_a_pickled_estimator_of_version_1_loads():
-    estimator = pickle.loads((Path(__file__).parent / "fixtures/estimator-v1.pickle").read_bytes())
+    estimator = pickle.loads((FIXTURES / "estimator-v1.pickle").read_bytes())
     assert estimator.predict([[3.0]]).tolist() == [7.0]
     assert [model.size for model in estimator.front_] == [1, 3, 5]
     assert clone(estimator).get_params()["max_size"] == 9
@@ -105,7 +104,7 @@ def test_any_member_of_the_front_can_be_chosen():
     assert estimator.score(FRAME, 2 * A * B + A + 5) == pytest.approx(smaller.r2)
 
 
-def test_p6_columns_are_matched_by_name_or_refused():
+def test_columns_are_matched_by_name_or_refused():
     estimator = quick().fit(FRAME, A / B)
     np.testing.assert_allclose(estimator.predict(FRAME[["b <i>", "a"]].assign(note="x")), A / B)
     with pytest.raises(InputError, match="'b <i>'"):
@@ -148,7 +147,7 @@ def test_other_requests_past_a_limit_are_refused(monkeypatch):
 
 
 def test_srbench_sets_its_limits_late_and_ends_a_fit_by_an_alarm():
-    wrapper = runpy.run_path(str(Path(__file__).parent.parent / "srbench" / "regressor.py"))
+    wrapper = runpy.run_path(str(ROOT / "srbench" / "regressor.py"))
     estimator, frame = wrapper["est"], pd.DataFrame({"E": STEPS, "x_1": np.cos(STEPS)})
     estimator.random_state, estimator.max_time = 3, 1e6
     estimator.callback = lambda progress: signal.raise_signal(signal.SIGALRM)

@@ -7,6 +7,7 @@ from scipy.optimize import least_squares
 
 from gpusr import Population
 from gpusr.backends.choice import choose_backend
+from gpusr.evaluation import linear
 from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.linear import WHOLE, Terms
 from gpusr.expression.operators import BY_NAME
@@ -64,6 +65,29 @@ def test_terms_get_jointly_optimal_coefficients(every_build, dtype, intercept, r
         parts = [evaluate(part, X) for part in top_level_parts(parsed(formula), ("add", "sub"))]
         expected = least_error([np.ones(len(X))] * intercept + parts, y)
         assert error == pytest.approx(expected, rel=1e-4 if dtype == "float32" else 1e-11)
+
+
+@pytest.mark.parametrize("terms", [SUM, PRODUCT, Terms("sum_of_terms", 2, 9)], ids=str)
+def test_the_kernel_returns_the_coefficients_of_the_float64_solve(every_build, dtype, terms):
+    y = 1e6 * (3 * X[:, 0] - np.sin(5 * X[:, 1]) + 2 + 0.1 * NOISE)
+    formulas = ["a", "a - b", "a - (sin(4*b) + a*b)", "1e25*a + b", "a/(b + 2)*exp(b*b)"]
+    fitter = Fitter(choose_backend(every_build), X.astype(dtype), y, WEIGHTS, np.ones((150, 1)))
+    for result in fitter.results([*map(parsed, formulas)], terms, iterations=2):
+        parts, coefficients = map(list, zip(*result.coefficients, strict=True))
+        assert parts == terms.split(result.program)
+        columns = [evaluate(part, X) for part in parts]
+        columns = [np.ones(150), *(np.log(np.abs(columns)) if terms == PRODUCT else columns)]
+        expected = linear.least_squares(columns, y, WEIGHTS)[1:]
+        np.testing.assert_allclose(coefficients, expected, 2e-3 if dtype == "float32" else 1e-9)
+        assert result.error**2 == pytest.approx(least_error(columns, y), rel=1e-3)
+
+
+def test_the_float64_solve_agrees_with_numpy_and_drops_redundant_columns():
+    a, b, y = *X.T, X[:, 0] + NOISE
+    roots = np.sqrt(WEIGHTS)
+    expected = np.linalg.lstsq(X * roots[:, None], y * roots)[0]
+    found = linear.least_squares([1e200 * a, 0 * a, 1e-200 * b, a - 2 * b], y, WEIGHTS)
+    np.testing.assert_allclose(found, [1e-200 * expected[0], 0, 1e200 * expected[1], 0], 1e-12)
 
 
 def test_collinear_terms_change_nothing(every_build, dtype):

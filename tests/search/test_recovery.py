@@ -80,7 +80,7 @@ def test_keijzers_recipe_refuses_multiple_scaling():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_p20_noise_leaves_no_intercept(seed):
+def test_noise_leaves_no_intercept(seed):
     y = values("2*x0*x1")
     y = y + 0.01 * np.sqrt(np.mean(y**2)) * np.random.default_rng(seed).normal(size=len(y))
     assert fit(X, y, generations=100, random_state=seed).model_.formula == "2.0*x0*x1"
@@ -125,7 +125,7 @@ def test_operators_and_max_size_always_hold(operators, max_size, scaling, formul
         assert foreign in (allowed if scaling == "linear" else [[]])
 
 
-def test_p14_a_lucky_sample_does_not_win(backend):
+def test_a_lucky_sample_does_not_win(backend):
     x = np.linspace(0, 1, 20_000)
     y = np.where(x > 0.95, 10 * x, 0)
     fitted = fit(columns(x), y, backend, generations=5 if is_emulated(backend) else 40)
@@ -134,7 +134,7 @@ def test_p14_a_lucky_sample_does_not_win(backend):
         assert model.mse == pytest.approx(np.mean((model.predict(columns(x)) - y) ** 2))
 
 
-def test_a_big_table_is_settled_on_all_rows():
+def test_a_big_table_is_refitted_on_all_rows():
     rng = np.random.default_rng(1)
     x = rng.uniform(1, 5, 50_000)
     y = 1.2345 * x + 6.789 + rng.normal(0, 0.1, len(x))
@@ -165,7 +165,7 @@ def test_defaults_follow_the_back_end_and_the_time(emulator, monkeypatch):
     assert population(cpu) < population(gpu) < population(gpu, max_time=3600) == 1_000_000
 
 
-def test_the_finish_keeps_to_the_time_limit(monkeypatch):
+def test_refinement_keeps_to_the_time_limit(monkeypatch):
     # Each look at this clock takes a millisecond, so only work that never looks can overrun.
     ticks = iter(range(10**7))
     monkeypatch.setattr(budget.time, "monotonic", lambda: next(ticks) / 1000)

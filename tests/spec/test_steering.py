@@ -191,7 +191,7 @@ def test_every_program_and_every_model_keeps_the_limits(backend, strategy):
 
 @each_strategy
 @pytest.mark.parametrize("scale", [1, 1e5])
-def test_a_costly_operator_gives_way_to_a_cheaper_spelling(backend, strategy, scale):
+def test_a_costly_operator_gives_way_to_a_cheaper_form(backend, strategy, scale):
     options = {"operators": ["mul", "cube"], "operator_costs": {"cube": 10}, "max_size": 12}
     x = STEPS * scale
     model = fit(

@@ -157,7 +157,7 @@ def test_names_survive_the_common_encodings(read, encoding, name):
         ("x,y,ѓ\n1,2,0\n3,4,0\n".encode("cp1251"), None, {"encoding": "cp1251"}, [1, 3]),
     ],
 )
-def test_an_ambiguity_names_the_flag_that_settles_it(read, content, words, setting, expected):
+def test_an_ambiguity_names_the_flag_that_resolves_it(read, content, words, setting, expected):
     if words:
         with pytest.raises(InputError, match=words):
             read(content)

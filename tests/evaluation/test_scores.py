@@ -172,7 +172,7 @@ def test_an_exact_fit_never_has_a_correlation_beyond_one(backend, dtype):
     assert 1 - 1e-9 < sizes.min() <= sizes.max() <= 1
 
 
-def test_p10_constant_outputs_have_no_slope(every_build, dtype):
+def test_constant_outputs_have_no_slope(every_build, dtype):
     y = np.random.default_rng(0).normal(5, 1, 50)
     formulas = [
         "(x0 + 1e8) - x0",
@@ -212,7 +212,7 @@ def test_a_constant_target_has_no_error(backend, rows, value):
 
 
 @pytest.mark.parametrize("row", [0, 31, 32, 64, 128, 512, 2048, 4096, 4199])
-def test_p11_one_bad_row_is_seen_and_leaks_nowhere(every_build, row):
+def test_one_bad_row_is_seen_and_leaks_nowhere(every_build, row):
     X = columns(np.linspace(1, 5, 4200))
     formulas = ["sin(1/x0)", "tanh(log(x0 - 0.5))", "1/x0", "tanh(log(x0))", "x0"]
     clean = predict(formulas, X, backend=every_build)

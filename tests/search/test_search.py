@@ -1,5 +1,6 @@
-"""Genetic programming, through the estimator, and the faults that other tools are known for."""
+"""What both strategies must do, and plain genetic programming in particular."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -24,12 +25,9 @@ from gpusr.backends.choice import choose_backend
 from gpusr.data.dataset import Dataset
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
-from gpusr.refine.verification import Verifier
 from gpusr.search import budget
 from gpusr.search.gp.worker import GpWorker
 from gpusr.search.loop import Search
-from gpusr.spec.objective import SquaredError
-from gpusr.spec.structure import Structure
 
 X = columns(STEPS)
 NOISE = np.random.default_rng(0).normal(size=50)
@@ -38,12 +36,6 @@ NOISE = np.random.default_rng(0).normal(size=50)
 def worker_on(device, data, options, count, seed):
     spec = spec_of(replace(options, random_state=seed))
     return GpWorker(device, data, spec, spec.variables(data), data.X.astype(np.float32), count)
-
-
-def scaled_and_scored(formula, y):
-    verifier = Verifier(SquaredError(Dataset.read(X, y)))
-    scored = verifier.scale_and_score(parse(formula, ["x0"]), Structure())
-    return scored and verifier.record(*scored)
 
 
 def error(model, X, y, weights=None):
@@ -141,6 +133,16 @@ def test_the_time_limit_cuts_a_generation_short(monkeypatch):
 
 
 @pytest.mark.parametrize("strategy", ["auto", "gp"])
+def test_the_time_limit_holds_on_the_real_clock(strategy):
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(1, 5, (20_000, 3)), rng.normal(size=20_000)
+    started = time.monotonic()
+    # The generations would take hours, and the bound leaves room for a busy machine.
+    fit(X, y, strategy=strategy, generations=10**8, population_size=None, max_time=1)
+    assert 0.5 < time.monotonic() - started < 10
+
+
+@pytest.mark.parametrize("strategy", ["auto", "gp"])
 def test_ctrl_c_keeps_the_best_model_so_far(monkeypatch, strategy):
     interrupt_second_generation(monkeypatch)
     with pytest.warns(match="interrupted"):
@@ -148,7 +150,7 @@ def test_ctrl_c_keeps_the_best_model_so_far(monkeypatch, strategy):
 
 
 @pytest.mark.parametrize("scaling", ["linear", "none"])
-def test_p1_reported_errors_are_those_of_predict(backend, scaling):
+def test_reported_errors_are_those_of_predict(backend, scaling):
     y = 5000 + 3 * STEPS + 0.01 * NOISE
     fitted = fit(X, y, backend, scaling=scaling)
     errors = [error(model, X, y) for model in fitted.front_]
@@ -162,7 +164,7 @@ def test_p1_reported_errors_are_those_of_predict(backend, scaling):
 
 
 @pytest.mark.parametrize("noise", [0, 1e-7])
-def test_p3_printing_keeps_the_model(noise):
+def test_printing_keeps_the_model(noise):
     y = 0.00004 * STEPS + 1234.56789 + noise * NOISE
     fitted = fit(X, y)
     for model in fitted.front_:
@@ -194,7 +196,7 @@ def test_p3_printing_keeps_the_model(noise):
     ],
 )
 @pytest.mark.parametrize("strategy", ["auto", "gp"])
-def test_p7_degenerate_tables_get_the_simplest_fit(backend, strategy, X, y, size):
+def test_degenerate_tables_get_the_simplest_fit(backend, strategy, X, y, size):
     fitted = fit(X, y, backend, strategy=strategy)
     assert fitted.model_.size == size
     expected = y if np.ptp(X) else np.full(len(y), y.mean())
@@ -214,7 +216,7 @@ def test_score_is_right_at_any_scale(scale):
 
 
 @pytest.mark.parametrize("scaling", ["linear", "none"])
-def test_p9_only_finite_models_come_back(backend, scaling):
+def test_only_finite_models_come_back(backend, scaling):
     X, y = columns([-1, 0, 1, 2]), np.array([1.0, 0.5, 3, 2])
     options = {
         "operators": ["div", "log"],
@@ -227,34 +229,11 @@ def test_p9_only_finite_models_come_back(backend, scaling):
             assert np.isfinite([*model.predict(X), model.mse, model.r2]).all()
 
 
-def test_p9_invalid_programs_rank_last(backend):
+def test_invalid_programs_rank_last(backend):
     data, device = Dataset.read(X, NOISE), choose_backend(backend)
     worker = worker_on(device, data, Options(), 10, 0)
     worker._results["loss"][:] = device.upload(np.where(np.arange(10) == 6, 1e308, np.inf))
     assert [champion.index for champion in worker.champions(10)] == [6]
-
-
-@pytest.mark.parametrize(
-    "formula",
-    [
-        "(x0 + 1e8) - x0",
-        "x0/x0",
-        "sin(x0)**2 + cos(x0)**2",
-        "sin(x0)**2 + cos(x0)**2 - 1",
-        "exp(log(x0)) - x0",
-        "sin(1e20*x0)",
-    ],
-)
-def test_p10_rounding_noise_never_becomes_a_model(formula):
-    assert scaled_and_scored(formula, NOISE) is None
-
-
-@pytest.mark.parametrize(
-    "formula", ["1e9 + x0", "x0 + sqrt(sin(x0) - sin(x0))", "x0 + acos(x0/x0)", "1e-200*x0"]
-)
-def test_honest_programs_are_not_taken_for_noise(formula):
-    record = scaled_and_scored(formula, STEPS)
-    assert record.r2 > 1 - 1e-12
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -279,7 +258,7 @@ def test_uneven_weights_do_not_hide_a_law(weights):
     assert model.predict([[10]]) == pytest.approx([301])
 
 
-def test_p3_the_display_keeps_the_error_of_rows_with_leverage():
+def test_the_display_keeps_the_error_of_rows_with_leverage():
     rng = np.random.default_rng(0)
     x = rng.uniform(1, 5, (10_000, 1))
     x[1] = 1e6
@@ -302,7 +281,7 @@ def test_pure_noise_gives_a_constant(backend):
 
 
 @pytest.mark.parametrize("scaling", ["linear", "none"])
-def test_p12_the_best_model_is_never_lost(backend, scaling):
+def test_the_best_model_is_never_lost(backend, scaling):
     y = np.sin(3 * STEPS) + STEPS
     options = {"population_size": 20, "strategy": "gp", "scaling": scaling}
     fitted = fit(X, y, backend, generations=50, **options)
@@ -323,7 +302,7 @@ def test_the_best_program_stays_in_the_population():
 
 
 @pytest.mark.parametrize(("scaling", "limit"), [("linear", 11), ("none", 7)])
-def test_p13_the_size_limit_is_kept(backend, scaling, limit):
+def test_the_size_limit_is_kept(backend, scaling, limit):
     y = STEPS + STEPS**2 + STEPS**3 + np.sin(STEPS)
     for model in fit(X, y, backend, max_size=7, scaling=scaling).front_:
         assert model.size <= limit

@@ -10,18 +10,16 @@ import subprocess
 import sys
 import tracemalloc
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import STEPS, columns, fit, interrupt_second_generation, is_emulated
+from helpers import FIXTURES, STEPS, columns, fit, interrupt_second_generation, is_emulated
 
 from gpusr import InputError, SymbolicRegressor, load
 from gpusr.refine.pipeline import Pipeline
 from gpusr.search import budget, checkpoint, loop
 from gpusr.search.islands.population import Islands
 
-FIXTURES = Path(__file__).parent / "fixtures"
 X = columns(STEPS, np.cos(7 * STEPS))
 Y = np.sin(3 * STEPS) * X[:, 1] + np.sqrt(STEPS) + np.random.default_rng(0).normal(0, 0.05, 50)
 each_strategy = pytest.mark.parametrize("strategy", ["auto", "gp"])
@@ -45,7 +43,7 @@ def kill_at(generation):
 
 
 @each_strategy
-def test_p16_ten_and_ten_generations_are_twenty(backend, strategy):
+def test_a_warm_start_equals_one_longer_search(backend, strategy):
     half = 3 if is_emulated(backend) else 10
     whole = fit(X, Y, backend, strategy=strategy, generations=2 * half)
     first = fit(X, Y, backend, strategy=strategy, generations=half)
@@ -64,7 +62,7 @@ def test_p16_ten_and_ten_generations_are_twenty(backend, strategy):
     ids=str,
 )
 @pytest.mark.parametrize("rows", [50, 3000])
-def test_p16_a_long_search_may_be_cut_anywhere(options, rows):
+def test_a_long_search_may_be_cut_anywhere(options, rows):
     data = np.resize(X, (rows, 2)), np.resize(Y, rows) + 1e-3 * np.sin(np.arange(rows))
     lengths = [1, 3, 57, 140, 69] if rows == 50 and not options else [1, 30, 9]
     estimator = fit(*data, generations=lengths[0], warm_start=True, **options)
@@ -74,7 +72,7 @@ def test_p16_a_long_search_may_be_cut_anywhere(options, rows):
 
 
 @each_strategy
-def test_p16_a_warm_start_on_other_data_scores_everything_again(strategy):
+def test_a_warm_start_on_other_data_scores_everything_again(strategy):
     law = np.sin(STEPS) * X[:, 1] / STEPS
     estimator = fit(X, law, strategy=strategy, guesses=["sin(x0)*x1/x0"], warm_start=True)
     estimator.set_params(generations=1, guesses=None).fit(
@@ -172,6 +170,19 @@ def test_the_checkpoint_of_another_fit_is_refused_and_kept(tmp_path, change, wor
     assert path.read_bytes() == before
 
 
+def test_a_checkpoint_records_the_ingredients_that_were_left_out(tmp_path, monkeypatch):
+    path, older = tmp_path / "fit.ckpt", tmp_path / "older.ckpt"
+    monkeypatch.setenv("GPUSR_WITHOUT", "niches,products")
+    fit(X, Y, generations=2, checkpoint=path)
+    rewritten(path, older, lambda document: document["snapshot"]["identity"].pop("GPUSR_WITHOUT"))
+    monkeypatch.setenv("GPUSR_WITHOUT", "products niches")
+    for each in (path, older):
+        assert outcome(fit(X, Y, checkpoint=each)) == outcome(fit(X, Y))
+    monkeypatch.delenv("GPUSR_WITHOUT")
+    with pytest.raises(InputError, match="differs in its GPUSR_WITHOUT:"):
+        fit(X, Y, checkpoint=path)
+
+
 def rewritten(source, target, change):
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
         for name in old.namelist():
@@ -264,7 +275,7 @@ def big_table():
 
 
 @each_strategy
-def test_p15_the_time_limit_holds_on_two_million_rows(big_table, strategy, monkeypatch):
+def test_the_time_limit_holds_on_two_million_rows(big_table, strategy, monkeypatch):
     """On a clock that counts the rows which the kernels and NumPy go through."""
     from gpusr.backends.cpu import CpuBackend
     from gpusr.refine import verification
@@ -287,7 +298,7 @@ def test_p15_the_time_limit_holds_on_two_million_rows(big_table, strategy, monke
     assert 1 < clock[0] < 2.5
 
 
-def test_p15_ctrl_c_stops_the_command_and_leaves_a_model(tmp_path):
+def test_ctrl_c_stops_the_command_and_leaves_a_model(tmp_path):
     np.savetxt(tmp_path / "t.csv", np.column_stack([X, Y]), delimiter=",", header="a,b,y")
     command = [sys.executable, "-m", "gpusr", "fit", tmp_path / "t.csv", "--target", "y"]
     command += ["--max-time", "1e6", "--output", tmp_path / "model.json"]
@@ -322,7 +333,7 @@ def traced():
 
 
 @each_strategy
-def test_p17_memory_is_flat_over_2000_generations(strategy, traced):
+def test_memory_is_flat_over_2000_generations(strategy, traced):
     held = []
 
     def watch(progress):
@@ -335,7 +346,7 @@ def test_p17_memory_is_flat_over_2000_generations(strategy, traced):
     assert held[1] - held[0] < 1000 * 1000
 
 
-def test_p17_memory_is_flat_over_100_fits(traced):
+def test_memory_is_flat_over_100_fits(traced):
     held = []
     for seed in range(100):
         fit(X[:9], STEPS[:9], generations=1, population_size=20, max_size=3, random_state=seed)
@@ -343,7 +354,7 @@ def test_p17_memory_is_flat_over_100_fits(traced):
     assert held[1] - held[0] < 100_000
 
 
-def test_a_finished_checkpoint_holds_the_polished_front(tmp_path):
+def test_a_finished_checkpoint_holds_the_final_front(tmp_path):
     path = tmp_path / "search.zip"
     estimator = fit(X, Y, generations=10, checkpoint=path)
     stored = checkpoint.Checkpoint(path).read()

@@ -140,7 +140,7 @@ def call(name):
 
 
 @each_export
-def test_p2_no_operator_changes_its_meaning_on_export(run, tmp_path):
+def test_no_operator_changes_its_meaning_on_export(run, tmp_path):
     for name in ALL_OPERATORS:
         # Excel alone has no value for 0**0.
         X = EDGES[EDGES.any(axis=1)] if (run, name) == (run_excel, "pow") else EDGES
@@ -165,13 +165,13 @@ def test_random_formulas_agree(run, tmp_path):
 
 @each_export
 @pytest.mark.parametrize("names", [AWKWARD, HOSTILE], ids=["awkward", "hostile"])
-def test_p5_a_name_stays_a_name(run, names, tmp_path):
+def test_a_name_stays_a_name(run, names, tmp_path):
     formula = " + ".join(f"{i + 2}*sin(`{name}`)**2" for i, name in enumerate(names))
     X = np.random.default_rng(0).uniform(1, 2, (3, len(names)))
     assert_agrees(run, model_of(formula, names), X, tmp_path)
 
 
-def test_p5_awkward_names_are_fitted_saved_and_printed(tmp_path):
+def test_awkward_names_are_fitted_saved_and_printed(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (50, 11)), columns=AWKWARD)
     for name in AWKWARD:
         model = fit(frame, 2 * frame[name], generations=2).model_

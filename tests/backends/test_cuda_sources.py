@@ -8,11 +8,11 @@ from pathlib import Path
 
 import nvrtc
 import pytest
+from helpers import TESTS
 
 from gpusr.backends.cuda_source import LANE_ROWS, compile_options, joined_source
 from gpusr.backends.signatures import SIGNATURES
 
-TESTS = Path(__file__).parent
 ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
 VARIANTS = [(bits, rows) for bits, choices in LANE_ROWS.items() for rows in choices]
 

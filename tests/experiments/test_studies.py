@@ -1,16 +1,15 @@
 """A study's YAML file: what it accepts, what it refuses, and the rows of its problems."""
 
 import json
-from pathlib import Path
 
 import jsonschema
 import numpy as np
 import pytest
 import yaml
+from helpers import CONFIGS
 
 from gpusr.experiments.plan import manifest_of, read_plan
 
-CONFIGS = Path(__file__).parent.parent / "configs"
 EXAMPLE = """\
 name: scaling-study
 problems:

@@ -131,7 +131,7 @@ def largest_output(models, low, high):
 
 
 @pytest.mark.parametrize("feature_scaling", ["auto", "standard"])
-def test_p19_no_model_has_a_pole_between_training_points(backend, feature_scaling):
+def test_no_model_has_a_pole_between_training_points(backend, feature_scaling):
     X, y = columns(STEPS), 1 / (STEPS - 2.03)
     options = {"operators": ["add", "sub", "div"], "max_size": 7, "population_size": 300}
     options |= {

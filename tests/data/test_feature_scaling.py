@@ -1,4 +1,4 @@
-"""Feature scaling, its folding back, and the note on affine transforms before fitter."""
+"""Feature scaling, its folding back, and the note on affine transforms before regression."""
 
 import numpy as np
 import pytest
@@ -151,7 +151,7 @@ def test_features_of_like_size_share_a_scale():
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_p4_the_formula_is_in_the_users_units(backend, mode):
+def test_the_formula_is_in_the_users_units(backend, mode):
     x = np.linspace(100, 200, 50)
     line = fit(columns(x), 2 * x + 7, backend, feature_scaling=mode).model_
     assert str(line) == "2.0*x0 + 7.0"
@@ -163,7 +163,7 @@ def test_p4_the_formula_is_in_the_users_units(backend, mode):
 
 
 @pytest.mark.parametrize("scale", [1e40, 1e-40, 3e25, 1e100])
-def test_p8_the_structure_is_the_same_at_every_scale(backend, scale):
+def test_the_structure_is_the_same_at_every_scale(backend, scale):
     X = columns(scale * STEPS)
     assert str(fit(X, 3 * STEPS, backend).model_) == f"{3 / scale:.4g}*x0"
     square = fit(X, 2 * STEPS**2 + 7, backend).model_
@@ -171,19 +171,19 @@ def test_p8_the_structure_is_the_same_at_every_scale(backend, scale):
     assert square.predict([[10 * scale]]) == pytest.approx([207])
 
 
-def test_p8_a_factor_stays_inside_a_function():
+def test_a_factor_stays_inside_a_function():
     assert str(fit(columns(1e40 * STEPS), np.sin(STEPS)).model_) == "sin(1e-40*x0)"
     assert fit(columns(1e200 * STEPS), STEPS**2).model_.predict([[1e201]]) == pytest.approx([100])
 
 
-def test_p18_a_large_offset_does_not_hide_the_signal(backend):
+def test_a_large_offset_does_not_hide_the_signal(backend):
     assert str(fit(columns(STEPS), 1e9 + np.sin(STEPS), backend).model_) == "sin(x0) + 1000000000.0"
     y = np.sin(UNIX_TIME - 1.7e9)
     assert str(fit(columns(UNIX_TIME), y, backend).model_) == "sin(x0 - 1700000000.0)"
     assert str(fit(columns(-UNIX_TIME), y, backend).model_) == "-sin(x0 + 1700000000.0)"
 
 
-def test_p18_a_phase_is_found_in_unix_time():
+def test_a_phase_is_found_in_unix_time():
     model = fit(columns(UNIX_TIME), np.sin(UNIX_TIME), population_size=1000, generations=40).model_
     between = UNIX_TIME[:-1] + 0.04
     np.testing.assert_allclose(model.predict(columns(between)), np.sin(between), atol=0.01)

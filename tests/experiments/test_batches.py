@@ -13,13 +13,12 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from helpers import eventually, results
+from helpers import FIXTURES, eventually, results
 
 from gpusr import SymbolicRegressor, load
 from gpusr.experiments import local, trial
 from gpusr.experiments.plan import manifest_of, read_plan
 
-FIXTURES = Path(__file__).parent / "fixtures"
 SMALL = """\
 problems:
   - {name: wave, formula: x*sin(3*x), variables: {x: [-1, 1]}, rows: 50, noise: 0.01}

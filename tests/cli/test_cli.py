@@ -4,19 +4,17 @@ import io
 import json
 import re
 import sys
-from pathlib import Path
 from unittest.mock import Mock
 
 import pandas as pd
 import pytest
-from helpers import interrupt_second_generation
+from helpers import CONFIGS, interrupt_second_generation
 
 from gpusr import load
 from gpusr.search.gp.worker import GpWorker
 from gpusr.search.islands.population import Islands
 
-ROOT = Path(__file__).parent.parent
-PLANETS = ROOT / "configs" / "planets.csv"
+PLANETS = CONFIGS / "planets.csv"
 QUICK = ["--generations", "3", "--population-size", "200", "--seed", "0", "--backend", "cpu"]
 CLEAN = "x,y\n1,2.5\n2,5\n4,10\n"
 

@@ -5,17 +5,25 @@ import multiprocessing
 import pickle
 import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import STEPS, assert_same_scores, columns, eventually, fit, names, results
+from helpers import (
+    FIXTURES,
+    STEPS,
+    TESTS,
+    assert_same_scores,
+    columns,
+    eventually,
+    fit,
+    names,
+    results,
+)
 
 from gpusr import BackendError, Evaluator, Population
 from gpusr.experiments.cluster_worker import attempt_on_worker
 from gpusr.experiments.plan import manifest_of, read_plan
 
-TESTS = Path(__file__).parent
 X = columns(STEPS, np.cos(STEPS))
 Y = X[:, 0] * X[:, 1]
 STUDY = """
@@ -101,7 +109,7 @@ def test_a_pickled_evaluator_loads_without_a_gpu(cuda, monkeypatch):
 
 
 def test_an_evaluator_that_an_earlier_release_pickled_still_scores():
-    evaluator = pickle.loads((TESTS / "fixtures" / "evaluator-v1.pickle").read_bytes())
+    evaluator = pickle.loads((FIXTURES / "evaluator-v1.pickle").read_bytes())
     for each in (evaluator, pickle.loads(pickle.dumps(evaluator))):
         scores = each.score(Population.parse(["x0"], ["x0"]))
         assert (scores.slope[0], scores.intercept[0]) == pytest.approx((2, 1))

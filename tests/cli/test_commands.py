@@ -40,7 +40,7 @@ def predict(gpusr, tmp_path):
     return run
 
 
-def test_p6_predict_matches_columns_by_name_or_refuses(predict, saved):
+def test_predict_matches_columns_by_name_or_refuses(predict, saved):
     assert predict("note,flow rate,a\nx,2,3\ny,2,4\n") == (0, "prediction\n16.0\n21.0\n", "")
     status, out, err = predict("flowrate,a\n2,3\n")
     assert (status, out) == (2, "")

@@ -3,12 +3,11 @@
 import json
 import math
 from html.parser import HTMLParser
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import results
+from helpers import CONFIGS, results
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,8 +19,6 @@ from gpusr.experiments.plan import read_plan
 from gpusr.experiments.report.drawing import draw
 from gpusr.experiments.report.statistics import holm, median_interval, paired_test, unexplained
 from gpusr.expression.parsing import parse
-
-CONFIGS = Path(__file__).parent.parent / "configs"
 
 
 class Page(HTMLParser):

@@ -3,11 +3,10 @@
 import math
 import re
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import STEPS, columns, fit
+from helpers import CONFIGS, ROOT, STEPS, columns, fit
 
 from gpusr import SymbolicRegressor
 from gpusr.backends import cuda
@@ -16,7 +15,6 @@ from gpusr.experiments import trial
 from gpusr.experiments.plan import manifest_of, read_plan
 from gpusr.search.slices import Slices
 
-ROOT = Path(__file__).parents[1]
 X = columns(STEPS, np.cos(STEPS))
 Y = np.exp(X[:, 0] * X[:, 1]) + np.random.default_rng(0).normal(size=len(X))
 
@@ -70,7 +68,7 @@ def test_the_command_says_that_it_compiles_only_when_it_does(while_compiling, gp
 
     monkeypatch.setattr(cuda, "wait", wait_briefly)
     while_compiling(lambda _: noticed.wait(120))
-    command = ["fit", ROOT / "configs" / "planets.csv", "--target", "period_days"]
+    command = ["fit", CONFIGS / "planets.csv", "--target", "period_days"]
     command += ["--backend", "cuda", "--generations", 1, "--population-size", 20]
     assert ["Compiling the GPU's" in gpusr(*command)[2] for _ in range(2)] == [True, False]
 

@@ -1,4 +1,4 @@
-"""Normal forms, their spelling, and the rewritings and snaps of the finish."""
+"""Normal forms, their programs, and the rewritings and snaps of simplification."""
 
 import math
 from contextlib import suppress

@@ -2,18 +2,17 @@
 
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from helpers import ALL_OPERATORS, model_of, predict
+from helpers import ALL_OPERATORS, FIXTURES, model_of, predict
 
 from gpusr import InputError, Population, load
 from gpusr.expression.operators import BY_NAME
 
-VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1.json"
+VERSION_1 = FIXTURES / "model-v1.json"
 
 
 def test_format_version_1_loads_whole():
@@ -117,7 +116,7 @@ def test_names_stay_text_in_latex():
 
 
 @pytest.mark.parametrize("name", ALL_OPERATORS)
-def test_p2_back_ends_and_text_agree_with_predict(backend, name):
+def test_back_ends_and_text_agree_with_predict(backend, name):
     X = np.array([[a, b] for a in (-2, 0, 2) for b in (-2, 0, 2)], float)
     model = model_of(f"{name}({', '.join(['x0', 'x1'][: BY_NAME[name].arity])})", ["x0", "x1"])
     found = predict([model.formula], X, backend=backend)[0]

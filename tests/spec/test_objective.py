@@ -1,0 +1,66 @@
+"""The objective, and what is resolved from the options."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import STEPS, columns, fit
+
+from gpusr import InputError
+from gpusr.api import resolving
+from gpusr.api.options import Options
+from gpusr.data.dataset import Dataset
+from gpusr.refine.verification import Scored
+from gpusr.spec.objective import Objective, SquaredError
+
+X = columns(STEPS)
+
+
+class RelativeError(Objective):
+    def _weights(self):
+        return self.data.weights / self.data.y**2
+
+
+def test_a_new_loss_needs_only_its_class(monkeypatch):
+    x = np.geomspace(0.01, 100, 200)
+    y = 2.718 * x * (1 + 0.02 * np.random.default_rng(0).normal(size=200))
+    monkeypatch.setattr(resolving, "SquaredError", RelativeError)
+    model = fit(columns(x), y, operators=["mul"], max_size=1, fit_intercept=False).front_[-1]
+    ratios = x / y
+    assert model.predict([[1]]) == pytest.approx(ratios.sum() / (ratios @ ratios), rel=1e-9)
+    assert model.mse == pytest.approx(np.mean((model.predict(columns(x)) - y) ** 2))
+
+
+def test_the_likelihood_is_that_of_gaussian_noise():
+    from scipy.stats import norm
+
+    objective = SquaredError(Dataset.read(X, y := STEPS**2))
+    errors = y - (predictions := 6 * STEPS - 7)
+    gain = norm.logpdf(errors, 0, np.sqrt(np.mean(errors**2))) - norm.logpdf(y, y.mean(), y.std())
+    assert objective.log_likelihood_gain(objective.loss(predictions)) == pytest.approx(gain.mean())
+
+
+def test_a_front_improves_at_each_step_and_ends_at_an_exact_member():
+    members = [Scored((), loss) for loss in (3, 3, 4, 1, 1e-14, 0)]
+    front = SquaredError(Dataset.read(X, STEPS)).front(members)
+    assert [member.loss for member in front] == [3, 1, 1e-14]
+
+
+def test_a_spec_shares_nothing_with_the_options_and_can_be_sent_to_a_worker():
+    options = Options(operator_costs={"exp": 2}, guesses=["x0"], feature_ranges={"x0": (0, 1)})
+    spec = resolving.spec_of(options)
+    copy = pickle.loads(pickle.dumps(spec))
+    options.operator_costs["exp"], options.guesses[0], options.feature_ranges["x0"] = 3, "1", (0, 2)
+    assert {spec} == {copy}
+
+
+def test_the_ingredients_are_read_once_before_the_search(monkeypatch):
+    y = np.random.default_rng(0).normal(size=50)
+    whole = fit(X, y).front_
+    assert (
+        fit(X, y, callback=lambda _: monkeypatch.setenv("GPUSR_WITHOUT", "niches")).front_ == whole
+    )
+    assert fit(X, y).front_ != whole
+    monkeypatch.setenv("GPUSR_WITHOUT", "nichs")
+    with pytest.raises(InputError, match="did you mean 'niches'"):
+        fit(X, y)
