@@ -71,7 +71,7 @@ def _automatic(data: Dataset, may_shift: bool, free_slope: bool) -> list[ScaledF
         if shifted:
             features.append(ScaledFeature(column, _round_origin(low, high), far=True))
 
-    # Features of like size share a scale, so that their sums and differences stay in view.
+    # Features of like size share a scale, so that their sums and differences stay simple.
     typical, largest = np.array([_decades(data.X[:, u.column] - u.shift) for u in features]).T
     powers, order = np.zeros(len(features)), np.argsort(typical)
     for group in np.split(order, np.flatnonzero(np.diff(typical[order]) > 1) + 1):

@@ -51,9 +51,9 @@ def summary(part: str, table: pd.DataFrame) -> str:
         medians = table.groupby("problem")[["test_r2", "size"]].median()
         overall = f"median R² {medians.test_r2.median():.3f}, size {table['size'].median():g}"
         return f"{overall}\n{medians.round(4).T.to_string()}"
-    found = table[table.structure if part == "noisy" else table.exact]
+    found = table[table.structure]
     return (
-        f"{len(found)} of {len(table)} {'true structure' if part == 'noisy' else 'exact'}, "
+        f"{len(found)} of {len(table)} true structure, {table.exact.sum()} exact, "
         f"{table.accurate.sum()} accurate, "
         f"size over the truth's {(found['size'] / found.true_size).median():.2f}, "
         f"median {table.seconds.median():.2f} s, longest {table.seconds.max():.2f} s"

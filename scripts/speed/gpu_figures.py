@@ -65,7 +65,7 @@ def generations(sizes: Sizes) -> Iterator[Figure]:
         effort = {"population_size": count, "generations": sizes.generations}
         estimator = SymbolicRegressor(strategy=strategy, backend="cuda", random_state=0, **effort)
         steps = np.diff([row["seconds"] for row in estimator.fit(X, y).history_])
-        # Programs have grown by then. The last step holds the finish too.
+        # Programs have grown by then. The last step holds the last refinement too.
         late = 1000 * float(np.median(steps[(len(steps) - 1) // 2 : -1]))
         yield f"a generation of {strategy}, {count:,} programs, {rows_seen}", late, "ms"
 

@@ -55,7 +55,7 @@ def test_a_spec_shares_nothing_with_the_options_and_can_be_sent_to_a_worker():
 
 
 def test_the_ingredients_are_read_once_before_the_search(monkeypatch):
-    y = np.random.default_rng(0).normal(size=50)
+    y = np.sin(STEPS**3) + np.exp(STEPS) / (1 + STEPS**3)
     whole = fit(X, y).front_
     assert (
         fit(X, y, callback=lambda _: monkeypatch.setenv("GPUSR_WITHOUT", "niches")).front_ == whole

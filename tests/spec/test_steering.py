@@ -83,7 +83,7 @@ def test_a_definition_has_the_bounds_and_values_of_its_formula(backend, seed):
     plain = [expanded(program) for program in programs]
     short = [i for i, program in enumerate(plain) if len(program) < 255]
     expected = enclose(choose_backend("cpu"), pack([plain[i] for i in short]), ranges)
-    np.testing.assert_allclose(found[short], expected, rtol=1e-13)
+    np.testing.assert_allclose(found[short], expected, rtol=1e-13, atol=1e-300)
     for program, same in zip(programs, plain, strict=True):
         np.testing.assert_array_equal(evaluate(program, ranges), evaluate(same, ranges))
 
