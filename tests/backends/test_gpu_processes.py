@@ -35,7 +35,7 @@ STUDY = """
 FAULTY = """
 import cupy
 from gpusr.experiments import trial
-from gpusr.fitting import fit
+from gpusr.api.fitting import fit
 
 def faulty(X, y, weights, options):
     if options.random_state in {seeds}:
