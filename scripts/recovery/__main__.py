@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-import judge
 import pandas as pd
+import verdicts
 from peer import run_peer
 from studies import PARTS, SUBSETS, write_study
 
@@ -32,15 +32,15 @@ def run_gpusr(plan: Plan, folder: Path) -> list[dict[str, Any]]:
     ]
 
 
-def judged(plan: Plan, tool: str, folder: Path) -> pd.DataFrame:
+def with_verdicts(plan: Plan, tool: str, folder: Path) -> pd.DataFrame:
     if tool == "gpusr":
         answers = run_gpusr(plan, folder / tool)
     else:
         answers = run_peer(plan, int(tool.rpartition("-")[2]), folder / f"{tool}.jsonl")
     for answer in answers:
         problem = plan.problems[answer["problem"]]
-        expression = judge.read(answer["formula"], problem.variables if tool == "gpusr" else ())
-        answer |= judge.verdicts(problem, answer["seed"], expression, answer["test_r2"])
+        expression = verdicts.read(answer["formula"], problem.variables if tool == "gpusr" else ())
+        answer |= verdicts.of(problem, answer["seed"], expression, answer["test_r2"])
     table = pd.DataFrame(answers)
     table.to_csv(folder / f"{tool}.csv", index=False)
     return table
@@ -81,7 +81,7 @@ def main() -> None:
             write_study(study, part, seconds, options.seed, options.tables, options.subset)
             plan = read_plan(study)
             for tool in options.tools:
-                table = judged(plan, tool, study.parent)
+                table = with_verdicts(plan, tool, study.parent)
                 print(f"{part}, {seconds:g} s, {tool}: {summary(part, table)}", flush=True)
 
 

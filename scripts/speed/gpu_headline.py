@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import cupy
 import numpy as np
-from recovery import judge
+from recovery import verdicts
 
 from gpusr import Evaluator, SymbolicRegressor
 from gpusr.backends.cpu import thread_count
@@ -115,6 +115,6 @@ def laws(sizes: Sizes) -> Iterator[Figure]:
         for problem in problems:
             train = problem.train(0)
             formula = estimator.fit(train.X, train.y).model_.formula
-            answer = judge.read(formula, problem.variables)
-            found += judge.verdicts(problem, 0, answer, test_r2=np.nan)["exact"]
+            answer = verdicts.read(formula, problem.variables)
+            found += verdicts.of(problem, 0, answer, test_r2=np.nan)["exact"]
         yield f"laws found in {limit} s, {name}", found, f"of {len(problems)}"

@@ -1,6 +1,6 @@
 """Scoring by the fitting kernel, for plain genetic programming.
 
-It serves Keijzer's scaling by multiple fitter, and the user's own operators.
+It serves Keijzer's scaling by multiple regression, and the user's own operators.
 """
 
 from dataclasses import replace

@@ -49,7 +49,7 @@ def _has_the_structure(expression: Any, X: Any, y: Any) -> bool:
     return bool(same_ratio or np.std(outputs - y) < _CONSTANT * np.std(y))
 
 
-def verdicts(problem: Problem, seed: int, expression: Any, test_r2: float) -> dict[str, Any]:
+def of(problem: Problem, seed: int, expression: Any, test_r2: float) -> dict[str, Any]:
     found = {"size": size(expression), "accurate": test_r2 > _ACCURATE}
     if not isinstance(problem, Formula):
         return found
