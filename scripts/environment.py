@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import hashlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,30 @@ def fingerprint() -> str:
     return digest.hexdigest()
 
 
+def requirements(extras: list[str]) -> list[str]:
+    import tomllib  # only after `main` has checked Python's version
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    found = list(project["dependencies"])
+    for extra in extras:
+        for requirement in project["optional-dependencies"][extra]:
+            nested = re.fullmatch(r"gpusr\[(.*)\]", requirement)
+            found += requirements(nested[1].split(",")) if nested else [requirement]
+    return found
+
+
+def install(python: Path, extras: list[str]) -> None:
+    """Compiles the kernels while the dependencies download."""
+    pip = [python, "-P", "-m", "pip", "--quiet", "--disable-pip-version-check", "install"]
+    # Most modules are never imported, and Python compiles the others at their first use.
+    if not sys.dont_write_bytecode:
+        pip.append("--no-compile")
+    with subprocess.Popen([*pip, "--no-deps", "--editable", ROOT], stdout=2) as build:
+        subprocess.run([*pip, *requirements(extras)], check=True, stdout=2)
+    if build.returncode:
+        raise subprocess.CalledProcessError(build.returncode, build.args)
+
+
 def update(extras: list[str]) -> None:
     stamp, python = VENV / "installed.txt", VENV / "bin" / "python"
     installed = set(stamp.read_text().split()) if stamp.exists() and python.exists() else set()
@@ -52,9 +77,7 @@ def update(extras: list[str]) -> None:
     if other_cupy or not installed:
         installed = set()
         subprocess.run([sys.executable, "-m", "venv", "--clear", VENV], check=True, stdout=2)
-    package = f"{ROOT}[{','.join(extras + cupy)}]" if extras + cupy else ROOT
-    pip = [python, "-P", "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*pip, "install", "--editable", package], check=True, stdout=2)
+    install(python, extras + cupy)
     stamp.write_text(" ".join(wanted | installed if build in installed else wanted))
 
 

@@ -1,5 +1,6 @@
 """One suite for every back end: "cpu", "emulated" CUDA, and "real" CUDA where there is a GPU."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -39,6 +40,11 @@ def pytest_xdist_auto_num_workers():
     """Each process keeps up to 5 GB of a real GPU, and some tests need more."""
     gpu = find_gpu()
     return None if isinstance(gpu, NoGpu) else max(min(gpu.total_bytes >> 33, os.cpu_count()), 1)
+
+
+def pytest_collection_finish():
+    """The garbage collector would otherwise walk every imported module again and again."""
+    gc.freeze()
 
 
 @pytest.fixture

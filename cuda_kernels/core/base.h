@@ -24,7 +24,10 @@ using Word = u64;
 #define GPUSR_UNROLL _Pragma("unroll")
 #else
 #include <math.h>
+// The emulator and debug builds do not force inlining, and so compile several times as fast.
+#ifndef GPUSR_FN
 #define GPUSR_FN inline __attribute__((always_inline))
+#endif
 #define GPUSR_OUT_OF_LINE __attribute__((noinline))
 #define GPUSR_LONG_FN GPUSR_FN
 #define GPUSR_UNROLL _Pragma("GCC unroll 16")

@@ -1,5 +1,6 @@
 """A GPU across processes: forks, pickles, and Dask workers."""
 
+import asyncio
 import json
 import multiprocessing
 import pickle
@@ -157,7 +158,10 @@ def test_a_context_that_broke_between_runs_costs_none(gpusr, study, gpu_cluster,
 
         async def with_a_heartbeat_close_behind(**request):
             await unregister(**request)
-            await dask_worker.heartbeat()
+            # Dask's heartbeat is a task of its own, which ends only when the worker has closed.
+            dask_worker.loop.add_callback(dask_worker.heartbeat)
+            while dask_worker.status.name == "running":
+                await asyncio.sleep(0.01)
 
         dask_worker.scheduler.unregister = with_a_heartbeat_close_behind
 

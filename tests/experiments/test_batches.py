@@ -27,7 +27,7 @@ search: {population_size: 100, generations: 5, backend: cpu}
 grid: {scaling: [linear, none]}
 seeds: 2
 """
-LONGER = SMALL.replace("100, generations: 5", "3000, generations: 60").replace(
+LONGER = SMALL.replace("100, generations: 5", "1000, generations: 15").replace(
     "seeds: 2", "seeds: 3"
 )
 ENDLESS_FIRST = (
@@ -90,8 +90,11 @@ def test_a_stopped_batch_resumes_to_the_same_table(gpusr, study, start, tmp_path
     path, out = study(LONGER), tmp_path / "out"
     batch = start("gpusr", "run", path, "--output", out, "--workers", 1)
     eventually(lambda: stamps(out))
+    # Frozen, it cannot finish before it is stopped.
+    batch.send_signal(signal.SIGSTOP)
     assert gpusr("run", path, "--output", out, "--dry-run")[1].count("(done)") > 0
     os.killpg(batch.pid, stop)
+    batch.send_signal(signal.SIGCONT)
     err = batch.communicate()[1]
     assert batch.returncode == (130 if stop == signal.SIGINT else -9) and "Traceback" not in err
     done = stamps(out)

@@ -9,7 +9,14 @@ from pathlib import Path
 
 HEADERS = [Path(__file__).with_name(name) for name in ("accesses.h", "simt.h")]
 CACHE = Path(__file__).parents[3] / "build" / "emulated"
-_FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-fPIC"]
+_FLAGS = [
+    "-std=c++17",
+    "-O1",
+    "-ffp-contract=off",
+    "-fno-strict-aliasing",
+    "-fPIC",
+    "-DGPUSR_FN=inline",
+]
 _ASAN = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # The sanitizer's own library is not linked: accesses.h takes its calls.
 _WATCHED = ["-DWATCH_ACCESSES", "-fsanitize=thread"]
