@@ -24,7 +24,7 @@ using Word = u64;
 #define GPUSR_UNROLL _Pragma("unroll")
 #else
 #include <math.h>
-// The emulator and debug builds do not force inlining, and so compile several times as fast.
+// Debug builds do not force inlining, and so compile several times as fast.
 #ifndef GPUSR_FN
 #define GPUSR_FN inline __attribute__((always_inline))
 #endif

@@ -9,14 +9,9 @@ from pathlib import Path
 
 HEADERS = [Path(__file__).with_name(name) for name in ("accesses.h", "simt.h")]
 CACHE = Path(__file__).parents[3] / "build" / "emulated"
-_FLAGS = [
-    "-std=c++17",
-    "-O1",
-    "-ffp-contract=off",
-    "-fno-strict-aliasing",
-    "-fPIC",
-    "-DGPUSR_FN=inline",
-]
+_FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-fPIC"]
+# Not for the watched build, which would miss the writes of a struct that a call returns.
+_DEBUG = ["-O0", "-DGPUSR_FN=inline"]
 _ASAN = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # The sanitizer's own library is not linked: accesses.h takes its calls.
 _WATCHED = ["-DWATCH_ACCESSES", "-fsanitize=thread"]
@@ -35,7 +30,7 @@ def library_of(code, options):
     if watches_accesses():
         compiling += _WATCHED
     else:
-        compiling, linking = [*compiling, "-O0", *_ASAN], [*linking, *_ASAN]
+        compiling, linking = [*compiling, *_DEBUG, *_ASAN], [*linking, *_ASAN]
     CACHE.mkdir(parents=True, exist_ok=True)
     library = CACHE / f"{hashlib.sha256(repr((source, compiling)).encode()).hexdigest()[:20]}.so"
     with library.with_suffix(".lock").open("w") as lock:
