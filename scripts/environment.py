@@ -58,7 +58,8 @@ def install(python: Path, extras: list[str]) -> None:
     # Most modules are never imported, and Python compiles the others at their first use.
     if not sys.dont_write_bytecode:
         pip.append("--no-compile")
-    with subprocess.Popen([*pip, "--no-deps", "--editable", ROOT], stdout=2) as build:
+    # The build could use every core, and would hold up the other, which can use only one.
+    with subprocess.Popen(["nice", *pip, "--no-deps", "--editable", ROOT], stdout=2) as build:
         subprocess.run([*pip, *requirements(extras)], check=True, stdout=2)
     if build.returncode:
         raise subprocess.CalledProcessError(build.returncode, build.args)
