@@ -282,7 +282,8 @@ def test_pure_noise_gives_a_constant(backend):
 
 @pytest.mark.parametrize("scaling", ["linear", "none"])
 def test_the_best_model_is_never_lost(backend, scaling):
-    y = np.sin(3 * STEPS) + STEPS
+    # No short program comes close, so the first generation leaves room to improve.
+    y = 40 * np.sin(3 * STEPS) + 7.3 * STEPS**2.6
     options = {"population_size": 20, "strategy": "gp", "scaling": scaling}
     fitted = fit(X, y, backend, generations=50, **options)
     history = [row["mse"] for row in fitted.history_]

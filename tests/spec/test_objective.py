@@ -56,10 +56,9 @@ def test_a_spec_shares_nothing_with_the_options_and_can_be_sent_to_a_worker():
 
 def test_the_ingredients_are_read_once_before_the_search(monkeypatch):
     y = np.sin(STEPS**3) + np.exp(STEPS) / (1 + STEPS**3)
-    whole = fit(X, y).front_
-    assert (
-        fit(X, y, callback=lambda _: monkeypatch.setenv("GPUSR_WITHOUT", "niches")).front_ == whole
-    )
+    whole, left_out = fit(X, y).front_, "niches constants polish"
+    changed_midway = fit(X, y, callback=lambda _: monkeypatch.setenv("GPUSR_WITHOUT", left_out))
+    assert changed_midway.front_ == whole
     assert fit(X, y).front_ != whole
     monkeypatch.setenv("GPUSR_WITHOUT", "nichs")
     with pytest.raises(InputError, match="did you mean 'niches'"):
