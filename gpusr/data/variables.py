@@ -112,7 +112,8 @@ class VariableMap:
         return normal_form(program, self._shifted_in_search)
 
     def shifted_to_user(self, program: ShiftedProgram) -> UserProgram:
-        return cast(UserProgram, substituted(program, self._shifted))
+        has_shifts = len(self._shifted) > len(self.user_ranges)
+        return cast(UserProgram, substituted(program, self._shifted) if has_shifts else program)
 
     def search_to_user(self, program: SearchProgram) -> UserProgram:
         """The program with each conversion written out, so that it rounds as in the search."""

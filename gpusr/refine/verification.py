@@ -8,7 +8,6 @@ import numpy as np
 
 from gpusr.data.statistics import centre, root_mean_square
 from gpusr.data.variables import UserProgram
-from gpusr.evaluation.linear import least_squares
 from gpusr.expression.program import constant, round_constants, scaled
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.model.storage import ALL_DIGITS, Record
@@ -100,7 +99,7 @@ class Verifier:
         objective, shares = self.objective, self.objective.shares
         mean, centred = centre(outputs, shares)
         basis = centred if fit_intercept else outputs
-        if not self._rounding_noise(program, outputs) < _NOISE_SHARE * self._rms(basis) < math.inf:
+        if not self._rounding_noise(program, outputs) < _NOISE_SHARE * self._rms(basis):
             return []
         lines = [(1.0, 0.0), (self._slope(outputs, objective.data.y), 0.0)]
         if fit_intercept:
@@ -115,7 +114,8 @@ class Verifier:
         return root_mean_square(np.where(np.isfinite(moved), moved, 0), shares / shares.sum())
 
     def _slope(self, values: Floats, target: Floats) -> float:
-        return float(least_squares([values], target, self.objective.shares)[0])
+        size = self._rms(values)
+        return float((values / size * self.objective.shares * target).sum() / size)
 
     def _rms(self, values: Floats) -> float:
         return root_mean_square(values, self.objective.shares)
