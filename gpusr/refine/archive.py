@@ -1,9 +1,10 @@
 """The best formula of each size that a search has found, and the front that they make."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.refine.description import DescriptionLength
 from gpusr.spec.constraints import Constraints
@@ -36,8 +37,11 @@ class Archive:
         self, objective: Objective, constraints: Constraints, variables: VariableMap
     ) -> None:
         self.objective, self._constraints, self._variables = objective, constraints, variables
-        self.description_length = DescriptionLength(objective, constraints)
         self.by_size: dict[int, Candidate] = {}
+
+    @cached_property
+    def description_length(self) -> DescriptionLength:
+        return DescriptionLength(self.objective, self._constraints)
 
     def add(
         self, program: ShiftedProgram, loss: float, described_as: ShiftedProgram | None = None
@@ -46,13 +50,14 @@ class Archive:
         written = self._variables.shifted_to_user(program)
         described = self._variables.shifted_to_user(described_as) if described_as else written
         size = self._constraints.complexity(written)
-        candidate = Candidate(program, size, loss, self.description_length.of(described, loss))
-        if size not in self.by_size or self._rank(candidate) < self._rank(self.by_size[size]):
+        candidate = Candidate(program, size, loss, self._length_of(described, loss))
+        held = self.by_size.get(size)
+        if not held or (candidate.description_length, loss) < (held.description_length, held.loss):
             self.by_size[size] = candidate
         return candidate
 
-    def _rank(self, candidate: Candidate) -> tuple[float, ...]:
-        return candidate.description_length, candidate.loss
+    def _length_of(self, program: UserProgram, loss: float) -> float:
+        return self.description_length.of(program, loss)
 
     def _in_order(self) -> list[Candidate]:
         return [candidate for _, candidate in sorted(self.by_size.items())]
@@ -77,8 +82,9 @@ class Archive:
 class LossArchive(Archive):
     """Keeps the most accurate candidate for each size, as plain genetic programming does."""
 
-    def _rank(self, candidate: Candidate) -> tuple[float, ...]:
-        return (candidate.loss,)
+    def _length_of(self, program: UserProgram, loss: float) -> float:
+        """A formula has no cost here, so its loss alone ranks it."""
+        return loss
 
     def front(self) -> list[Candidate]:
         return self.objective.front(self._in_order(), self.objective.rounding_loss, _MARGIN)
