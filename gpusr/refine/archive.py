@@ -74,6 +74,14 @@ class Archive:
         )
         return front if best in front else [*front[:-1], best]
 
+    def choice(self) -> Candidate:
+        """The smallest member of the front that no other's description beats decisively."""
+        front = self.front()
+        return front[self.description_length.choice(self._description_lengths(front))]
+
+    def _description_lengths(self, candidates: list[Candidate]) -> list[float]:
+        return [each.description_length for each in candidates]
+
     def least_loss(self, size: int) -> float:
         """The least loss of any candidate up to that size."""
         return min(each.loss for each in self.by_size.values() if each.size <= size)
@@ -85,6 +93,11 @@ class LossArchive(Archive):
     def _length_of(self, program: UserProgram, loss: float) -> float:
         """A formula has no cost here, so its loss alone ranks it."""
         return loss
+
+    def _description_lengths(self, candidates: list[Candidate]) -> list[float]:
+        """They are worked out only for the final choice, to keep each generation fast."""
+        to_user, length_of = self._variables.shifted_to_user, self.description_length.of
+        return [length_of(to_user(each.program), each.loss) for each in candidates]
 
     def front(self) -> list[Candidate]:
         return self.objective.front(self._in_order(), self.objective.rounding_loss, _MARGIN)

@@ -96,7 +96,6 @@ class Pipeline:
             if found := final_form(candidate):
                 final = archive.add(*found)
                 records[final] = verifier.with_display_digits(self._record(final, verifier))
-        front, chosen = archive.front(), -1
-        if self._spec.tuning.strategy != "gp":
-            chosen = archive.description_length.choice([each.description_length for each in front])
-        return [records[each] for each in front], records[front[chosen]]
+        front = archive.front()
+        chosen = front[-1] if self._spec.tuning.strategy == "gp" else archive.choice()
+        return [records[each] for each in front], records[chosen]
