@@ -288,11 +288,11 @@ def test_the_best_model_is_never_lost(backend, scaling):
     for seed in range(5):
         fitted = fit(X, y, backend, generations=50, random_state=seed, **options)
         history = [row["mse"] for row in fitted.history_]
+        assert (np.diff(history) <= 1e-8 * history[0]).all()
+        assert error(fitted.model_, X, y) == pytest.approx(history[-1])
         if history[-1] < history[0]:
             break
     assert history[-1] < history[0]
-    assert (np.diff(history) <= 1e-8 * history[0]).all()
-    assert error(fitted.model_, X, y) == pytest.approx(history[-1])
     assert fit(X, y, backend, generations=9, random_state=seed, **options).model_.mse == history[8]
 
 
