@@ -17,7 +17,16 @@ import pandas as pd
 
 from gpusr.data.statistics import root_mean_square
 from gpusr.errors import InputError, unknown_name
-from gpusr.experiments.schema import MAX_ROWS, FormulaProblem, Normal, Steps, TableProblem
+from gpusr.experiments.schema import (
+    MAX_ROWS,
+    Errors,
+    FormulaProblem,
+    Integers,
+    LogUniform,
+    Normal,
+    Steps,
+    TableProblem,
+)
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.tables.reading import Reading
@@ -25,7 +34,9 @@ from gpusr.tables.splitting import Split
 from gpusr.tables.table import Selection, read_table
 
 _DEFAULT_ROWS = 1000
-_TRAIN, _TEST, _NOISE = range(3)
+_TRAIN, _TEST, _NOISE, _RELATIVE_NOISE, _OUTLIERS = range(5)
+_GROSS_FACTORS = (0.1, 10)
+_MOST_DRAWS = 100
 
 
 @dataclass(frozen=True)
@@ -55,15 +66,27 @@ class Problem(ABC):
         return None
 
     def train(self, seed: int) -> Rows:
-        X, y = self._clean_training_rows(seed)
+        X, clean = self._clean_training_rows(seed)
+        y, rows = clean.copy(), len(clean)
         if noise := self.definition["noise"]:
-            deviation = noise * root_mean_square(y, np.full(len(y), 1 / len(y)))
-            y = y + np.random.default_rng([seed, _NOISE]).normal(0, deviation, len(y))
+            deviation = noise * root_mean_square(clean, np.full(rows, 1 / rows))
+            y += np.random.default_rng([seed, _NOISE]).normal(0, deviation, rows)
+        if noise := self.definition.get("relative_noise"):
+            y += clean * np.random.default_rng([seed, _RELATIVE_NOISE]).normal(0, noise, rows)
+        if count := round(self.definition.get("outliers", 0) * rows):
+            rng = np.random.default_rng([seed, _OUTLIERS])
+            y[rng.choice(rows, count, replace=False)] *= rng.choice(_GROSS_FACTORS, count)
         return Rows(pd.DataFrame(X, columns=self.variables), y, self._weights(seed, False))
 
     def test(self, seed: int) -> Rows:
         X, y = self._test_rows(seed)
         return Rows(pd.DataFrame(X, columns=self.variables), y, self._weights(seed, True))
+
+
+def _errors(given: Errors) -> dict[str, float]:
+    """The errors, for a definition. Stored results have no later key unless it was set."""
+    errors = {key: float(getattr(given, key)) for key in Errors.model_fields}
+    return {key: value for key, value in errors.items() if value or key == "noise"}
 
 
 def _step_count(steps: Steps) -> int:
@@ -84,24 +107,34 @@ def _row_count(name: str, samplings: dict[str, Any], rows: int | None, key: str)
     return count
 
 
+def _drawn(kind: Any, rows: int, rng: np.random.Generator) -> Floats:
+    if isinstance(kind, Normal):
+        return rng.normal(kind.mean, kind.deviation, rows)
+    if isinstance(kind, LogUniform):
+        sizes = np.exp(rng.uniform(*np.sort(np.log(np.abs(kind.log))), rows))
+        values = np.copysign(sizes, kind.log[0])
+    elif isinstance(kind, Integers):
+        values = rng.integers(*kind.integers, rows, endpoint=True).astype(np.float64)
+    else:
+        return rng.uniform(kind[0], kind[1], rows)
+    return values * rng.choice([-1, 1], rows) if kind.signed else values
+
+
 def _sample(samplings: dict[str, Any], rows: int, seed: list[int]) -> Floats:
     kinds = list(samplings.values())
     if not isinstance(kinds[0], Steps):
         rng = np.random.default_rng(seed)
-        columns = [
-            rng.normal(k.mean, k.deviation, rows)
-            if isinstance(k, Normal)
-            else rng.uniform(k[0], k[1], rows)
-            for k in kinds
-        ]
-        return np.column_stack(columns)
+        return np.column_stack([_drawn(kind, rows, rng) for kind in kinds])
     axes = [np.minimum(s.start + s.step * np.arange(_step_count(s)), s.stop) for s in kinds]
     return np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")])
 
 
 def _as_json(samplings: dict[str, Any]) -> list[Any]:
     return [
-        [name, list(kind) if isinstance(kind, tuple) else kind.model_dump(by_alias=True)]
+        [
+            name,
+            list(kind) if isinstance(kind, tuple) else kind.model_dump(mode="json", by_alias=True),
+        ]
         for name, kind in samplings.items()
     ]
 
@@ -124,20 +157,29 @@ class Formula(Problem):
             "rows": _row_count(name, self._train, given.rows, "rows"),
             "test_variables": _as_json(self._test),
             "test_rows": _row_count(name, self._test, given.test_rows, "test_rows"),
-            "noise": float(given.noise),
+            **_errors(given),
+            **({"redraw": True} if given.redraw else {}),
         }
 
-    def _clean_training_rows(self, seed: int) -> tuple[Floats, Floats]:
-        X = _sample(self._train, self.definition["rows"], [seed, _TRAIN])
+    def _rows(self, samplings: dict[str, Any], rows: int, seed: list[int]) -> tuple[Floats, Floats]:
+        X = _sample(samplings, rows, seed)
         y = self._law(X)
+        for draw in range(1, _MOST_DRAWS if "redraw" in self.definition else 0):
+            if not (undefined := ~np.isfinite(y)).any():
+                break
+            X[undefined] = _sample(samplings, rows, [*seed, draw])[undefined]
+            y = self._law(X)
+        return X, y
+
+    def _clean_training_rows(self, seed: int) -> tuple[Floats, Floats]:
+        X, y = self._rows(self._train, self.definition["rows"], [seed, _TRAIN])
         for row in X[~np.isfinite(y)][:1]:
             point = ", ".join(f"{n} = {v:g}" for n, v in zip(self.variables, row, strict=True))
             raise InputError(f"its formula is not finite at {point}")
         return X, y
 
     def _test_rows(self, seed: int) -> tuple[Floats, Floats]:
-        X = _sample(self._test, self.definition["test_rows"], [seed, _TEST])
-        y = self._law(X)
+        X, y = self._rows(self._test, self.definition["test_rows"], [seed, _TEST])
         finite = np.isfinite(y)
         if not finite.any():
             raise InputError("its formula is not finite on any test row")
@@ -188,7 +230,7 @@ class Table(Problem):
             "features": list(self.variables),
             "data": _digest(table),
             "test_fraction": float(given.test_fraction),
-            "noise": float(given.noise),
+            **_errors(given),
         }
 
     def _clean_training_rows(self, seed: int) -> tuple[Floats, Floats]:

@@ -67,35 +67,80 @@ class Normal(Section):
     deviation: float = Field(gt=0)
 
 
+Uniform = Annotated[tuple[float, float], AfterValidator(_ordered)]
+_Whole = Annotated[int, Field(ge=-(2**53), le=2**53)]
+
+
+class LogUniform(Section):
+    """Rows that are spread evenly over the decades."""
+
+    log: Uniform
+    signed: bool = False
+    """Whether each value gets a random sign."""
+
+    @model_validator(mode="after")
+    def _avoids_zero(self) -> Self:
+        if self.log[0] <= 0 <= self.log[1]:
+            raise fault(f"expected a range without zero, not {list(self.log)}", "log")
+        return self
+
+
+class Integers(Section):
+    """Whole numbers, with both ends included."""
+
+    integers: Annotated[tuple[_Whole, _Whole], AfterValidator(_ordered)]
+    signed: bool = False
+    """Whether each value gets a random sign."""
+
+
+_SAMPLINGS: dict[str, type[Section]] = {
+    "steps": Steps,
+    "normal": Normal,
+    "decades": LogUniform,
+    "whole": Integers,
+}
+
+
 def _sampling_kind(given: Any) -> str:
     if not isinstance(given, dict):
         return "uniform"
-    return "normal" if given.keys() & Normal.known_keys() else "steps"
+    return max(_SAMPLINGS, key=lambda kind: len(given.keys() & _SAMPLINGS[kind].known_keys()))
 
 
-Uniform = Annotated[tuple[float, float], AfterValidator(_ordered)]
-Sampling: Any = one_of({"uniform": Uniform, "normal": Normal, "steps": Steps}, _sampling_kind)
+Sampling: Any = one_of({"uniform": Uniform, **_SAMPLINGS}, _sampling_kind)
 
 
-class FormulaProblem(Section):
+class Errors(Section):
+    """What is done to the targets of a problem's training rows."""
+
+    noise: Noise = 0
+    """Gaussian, as a share of the target's RMS."""
+    relative_noise: Noise = 0
+    """Gaussian, as a share of each target."""
+    outliers: float = Field(0, ge=0, le=1)
+    """The share of targets that are made ten times too large or too small."""
+
+
+class FormulaProblem(Errors):
     """Rows drawn from a known formula."""
 
     name: Name | None = None
     """By default, the formula."""
     formula: Name
     variables: dict[Name, Sampling] = Field(min_length=1)
-    """For each variable, [low, high] for uniform rows, {mean, deviation}, or {from, to, step}."""
+    """For each variable, [low, high] for uniform rows, {mean, deviation}, {from, to, step},
+    {log: [low, high]} or {integers: [low, high]}."""
     test_variables: dict[Name, Sampling] = Field({})
     """Those that are sampled differently for the test rows."""
     rows: Rows | None = None
     """Random training rows, 1,000 by default."""
     test_rows: Rows | None = None
     """Random test rows, 1,000 by default."""
-    noise: Noise = 0
-    """Gaussian, on training rows, as a share of the target's RMS."""
+    redraw: bool = False
+    """Whether to draw a random row again if the formula is not finite there."""
 
 
-class TableProblem(Section):
+class TableProblem(Errors):
     """A table, split at random for each seed."""
 
     name: Name | None = None
@@ -116,11 +161,9 @@ class TableProblem(Section):
     """The row of names, from 1, or 0 if there is none."""
     sheet: Name | None = None
     test_fraction: float = Field(0.25, ge=0, lt=1)
-    noise: Noise = 0
-    """Gaussian, on training rows, as a share of the target's RMS."""
 
 
-class BuiltinProblem(Section):
+class BuiltinProblem(Errors):
     """A built-in problem or suite, with changes."""
 
     builtin: Name
@@ -128,7 +171,6 @@ class BuiltinProblem(Section):
     """Replaces the problem's name, or the suite's name in each of its problems."""
     rows: Rows | None = None
     test_rows: Rows | None = None
-    noise: Noise = 0
 
 
 _PROBLEMS: dict[str, type[Section]] = {

@@ -1,15 +1,28 @@
-"""The parts of the benchmark, as studies for the batch runner."""
+"""The parts of the benchmark, as studies."""
 
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import yaml
 
 from gpusr.experiments.schema import BuiltinProblem
 from gpusr.experiments.suites import builtin_problems
 
-PARTS = ("feynman", "noisy", "laws", "tables")
-TABLES = (
+_RELATIVE = {"relative_noise": 0.02}
+SUITES: dict[str, tuple[str, dict[str, float]]] = {
+    "feynman": ("feynman", {}),
+    "laws": ("laws", {}),
+    "srsd": ("srsd", {}),
+    "noisy": ("feynman", {"noise": 0.01}),
+    "srsd-relative": ("srsd", _RELATIVE),
+    "laws-relative": ("laws", _RELATIVE),
+    "laws-outliers": ("laws", _RELATIVE | {"outliers": 0.03}),
+    "bonus-outliers": ("bonus", _RELATIVE | {"outliers": 0.03}),
+}
+FOLDERS = ("tables", "pmlb")
+PARTS = (*SUITES, *FOLDERS)
+_TABLES = (
     "airfoil",
     "auto_mpg",
     "concrete",
@@ -19,30 +32,32 @@ TABLES = (
     "wine_red",
     "yacht",
 )
-_NOISE = 0.01
 _TABLE_SEEDS = 3
 SUBSETS = 5
 
 
 def _table(path: Path) -> dict[str, Any]:
-    with path.open() as file:
-        return {"table": str(path.resolve()), "target": file.readline().strip().split(",")[-1]}
+    target = pd.read_csv(path, nrows=0).columns[-1]
+    return {"name": path.name.partition(".")[0], "table": str(path.resolve()), "target": target}
 
 
 def write_study(
-    path: Path, part: str, seconds: float, seed: int, tables: Path, subset: int | None
+    path: Path, part: str, seconds: float, seed: int, folder: Path, subset: int | None
 ) -> None:
     if part == "tables":
-        problems = [_table(tables / f"{name}.csv") for name in TABLES]
+        problems = [_table(folder / f"{name}.csv") for name in _TABLES]
+    elif part == "pmlb":
+        problems = [_table(each) for each in sorted(folder.glob("*.csv.gz"))]
     else:
-        suite = builtin_problems(BuiltinProblem(builtin="laws" if part == "laws" else "feynman"))
-        problems = [{"builtin": p.name, "noise": _NOISE if part == "noisy" else 0.0} for p in suite]
-        if subset is not None and part != "laws":
+        suite, errors = SUITES[part]
+        members = builtin_problems(BuiltinProblem(builtin=suite))
+        problems = [{"builtin": member.name, **errors} for member in members]
+        if subset is not None and suite in ("feynman", "srsd"):
             problems = problems[subset % SUBSETS :: SUBSETS]
     study = {
         "problems": problems,
-        "search": {"max_time": seconds, "n_jobs": 1, "backend": "cpu"},
-        "seeds": list(range(seed, seed + (_TABLE_SEEDS if part == "tables" else 1))),
+        "search": {"max_time": seconds},
+        "seeds": list(range(seed, seed + (_TABLE_SEEDS if part in FOLDERS else 1))),
     }
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(yaml.safe_dump(study))

@@ -15,6 +15,7 @@ from gpusr.experiments.report.curves import charted_settings, convergence, front
 from gpusr.experiments.report.drawing import draw
 from gpusr.experiments.report.markup import Content, table, tag
 from gpusr.experiments.report.statistics import ENOUGH_SEEDS, MAX_ERROR, MIN_ERROR, median_interval
+from gpusr.experiments.schema import Errors
 from gpusr.model.front import r2_text
 
 
@@ -130,7 +131,8 @@ def batch_page(
     for problem in manifest.problems:
         name = problem["name"]
         source = problem.get("formula") or f"{problem['target']}, from a table"
-        noise = f", with noise {problem['noise']:g}" if problem["noise"] else ""
+        errors = [f"{key} {problem[key]:g}" for key in Errors.model_fields if problem.get(key)]
+        noise = f", with {' and '.join(errors)}" if errors else ""
         body += [tag("h3", name), tag("p", "Target: ", tag("code", source), noise)]
         if any(cell.stored for cell in cells[name]):
             body += [draw(convergence(charted[name])), draw(fronts(charted[name]))]

@@ -12,7 +12,7 @@ from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import YamlFile
 from gpusr.expression.reference import Floats
 
-SUITES = ("keijzer", "feynman", "laws")
+SUITES = ("keijzer", "feynman", "laws", "srsd", "bonus")
 
 
 def _harmonic(X: Floats) -> Floats:
@@ -40,7 +40,7 @@ def builtin_problems(given: BuiltinProblem) -> list[Formula]:
     else:
         known = [*SUITES, *(name for suite in SUITES for name in _suite(suite))]
         raise unknown_name("problem", wanted, known)
-    changes = given.model_dump(include={"rows", "test_rows", "noise"}, exclude_none=True)
+    changes = given.model_dump(exclude={"builtin", "name"}, exclude_none=True)
     return [
         Formula(
             member.model_copy(

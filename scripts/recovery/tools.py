@@ -1,0 +1,97 @@
+"""Each tool's fit of one problem. As a script, it answers pickled tasks on stdin.
+
+It imports nothing else of the benchmark, so that another release's interpreter can run it.
+"""
+
+import pickle
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+Task = dict[str, Any]
+Answer = tuple[str, Any, float]
+"""The formula over x0, x1, ..., the predictions for the test rows, and the seconds."""
+
+_SYMBOLS = "add,sub,mul,div,square,sqrt,exp,log,sin,cos,constant,variable"
+
+
+def _timed_fit(estimator: Any, X: Any, y: Any) -> float:
+    started = time.monotonic()
+    estimator.fit(X, y)
+    return time.monotonic() - started
+
+
+def _gpusr(task: Task) -> Answer:
+    from gpusr import SymbolicRegressor
+
+    estimator = SymbolicRegressor(
+        max_time=task["seconds"], n_jobs=1, backend="cpu", random_state=task["seed"]
+    )
+    seconds = _timed_fit(estimator, task["X"], task["y"])
+    return estimator.model_.formula, estimator.predict(task["test_X"]), seconds
+
+
+def _pyoperon(iterations: int, task: Task) -> Answer:
+    from pyoperon.sklearn import SymbolicRegressor
+
+    X, y, test_X, noise, seed = (task[key] for key in ("X", "y", "test_X", "noise", "seed"))
+    mean, deviation = 0, 1
+    if task["is_table"]:
+        scaler, mean, deviation = StandardScaler().fit(X), y.mean(), y.std()
+        X, test_X, y = scaler.transform(X), scaler.transform(test_X), (y - mean) / deviation
+        forest = RandomForestRegressor(oob_score=True, random_state=seed).fit(X, y)
+        noise = np.sqrt(1 - forest.oob_score_)
+    choice = {"uncertainty": [float(noise)]} if noise else {"epsilon": 1e-12}
+    estimator = SymbolicRegressor(
+        # Several of the laws have fractional exponents.
+        allowed_symbols=_SYMBOLS + ",pow" * task["problem"].startswith("laws-"),
+        optimizer_iterations=iterations,
+        objectives=["r2", "length"],
+        max_length=50,
+        generations=10**6,
+        max_evaluations=10**12,
+        max_time=round(task["seconds"]),
+        n_threads=1,
+        random_state=seed,
+        model_selection_criterion="minimum_description_length" if noise else "mean_squared_error",
+        **choice,
+    )
+    seconds = _timed_fit(estimator, np.array(X, order="F"), y)
+    predictions = estimator.predict(np.array(test_X, order="F")).astype(float)
+    names = [f"x{column}" for column in range(X.shape[1])]
+    # Digits count from the decimal point, and SI constants are tiny.
+    formula = estimator.get_model_string(estimator.model_, 45, names).replace("^", "**")
+    return formula, mean + deviation * predictions, seconds
+
+
+def _baseline(estimator: Any, task: Task) -> Answer:
+    seconds = _timed_fit(estimator, task["X"], task["y"])
+    return "nan", estimator.predict(task["test_X"]), seconds
+
+
+BASELINES = {
+    "ridge": make_pipeline(StandardScaler(), RidgeCV(np.logspace(-3, 3, 13))),
+    "boosting": GradientBoostingRegressor(random_state=0),
+}
+TOOLS: dict[str, Callable[[Task], Answer]] = {
+    "gpusr": _gpusr,
+    "release": _gpusr,
+    "pyoperon-1": partial(_pyoperon, 1),
+    "pyoperon-5": partial(_pyoperon, 5),
+    **{name: partial(_baseline, estimator) for name, estimator in BASELINES.items()},
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    while sys.stdin.buffer.peek():
+        pickle.dump(TOOLS[sys.argv[1]](pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        sys.stdout.flush()
