@@ -1,5 +1,6 @@
 """`SymbolicRegressor`: the scikit-learn interface."""
 
+import html
 import math
 import os
 import warnings
@@ -14,10 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpusr.api.evaluator import checked_dtype
 from gpusr.api.fitting import Control, Outcome, fit
+from gpusr.api.notes import warn_if_far_worse
 from gpusr.api.options import Options, operators_of, validated
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
+from gpusr.io.streams import notify
 from gpusr.model.front import as_html
 from gpusr.model.model import predictions
 from gpusr.search.snapshot import Snapshot
@@ -35,22 +38,34 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
 
     After `fit`: `model_` is the chosen `Model`, `front_` lists the models that trade size against
     error, `history_` has a row for each generation, and `backend_` is "cpu" or "cuda".
+    `notes_` says what was assumed, `outliers_` has the positions of the rows that were set aside,
+    and `reduced_chi2_` is χ² per degree of freedom, or None without `sigma`.
     """
 
     warm_start: bool = False
     callback: Callable[[dict[str, Any]], Any] | None = None
     checkpoint: str | os.PathLike[str] | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "loss" not in state:
+            fitted = {"outliers_": np.empty(0, np.intp), "notes_": [], "reduced_chi2_": None}
+            state = state | {"loss": "squared"} | (fitted if "model_" in state else {})
+        super().__setstate__(state)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> Self:
         """Search for a formula. Ctrl-C stops early, and keeps the best models so far.
 
-        They are also kept if another exception, such as a timer's, ends the search.
+        They are also kept if another exception, such as a timer's, ends the search. `sigma` is
+        the standard error of each target, or one for all.
         """
         if tuple(getattr(y, "shape", ())[1:]) == (1,):
             message = "A column-vector y was passed when a 1d array was expected"
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        outcome = fit(X, y, sample_weight, self._options(), self._control())
+        outcome = fit(X, y, sample_weight, self._options(), self._control(), sigma)
         self._adopt(outcome)
+        if self.verbose:
+            for line in self.notes_:
+                notify(line)
         if outcome.interrupted:
             warnings.warn("the search was interrupted; model_ is the best so far", stacklevel=2)
         return self
@@ -84,6 +99,8 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
     def _adopt(self, outcome: Outcome) -> None:
         self.model_, self.front_ = outcome.model, outcome.front
         self.history_, self.backend_ = outcome.history, outcome.backend.name
+        self.outliers_, self.notes_ = outcome.notes.outliers, outcome.notes.lines(outcome.model)
+        self.reduced_chi2_ = outcome.notes.reduced_chi2(outcome.model)
         self._snapshot = outcome.snapshot and vars(outcome.snapshot)
         self.n_features_in_ = len(outcome.model.variables)
         self.__dict__.pop("feature_names_in_", None)
@@ -98,7 +115,9 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
         """R², for targets of any scale. It is -inf if a prediction is not finite."""
         predicted = self.predict(X)
         targets = Dataset.read(np.zeros((len(predicted), 1)), y, sample_weight)
-        return targets.errors_of(predicted)[1]
+        rmse, r2 = targets.errors_of(predicted)
+        warn_if_far_worse(self.model_, rmse, r2)
+        return r2
 
     def sympy(self) -> Any:
         """The chosen formula as a SymPy expression."""
@@ -114,4 +133,5 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
         from sklearn.utils import estimator_html_repr
 
         front = as_html(self.front_, self.model_) if hasattr(self, "front_") else ""
-        return str(estimator_html_repr(self)) + front
+        notes = (f"<p>{html.escape(line)}</p>" for line in getattr(self, "notes_", ()))
+        return str(estimator_html_repr(self)) + front + "".join(notes)

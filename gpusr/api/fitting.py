@@ -10,9 +10,10 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from gpusr.api.identity import differences, identity_of
+from gpusr.api.notes import Notes
 from gpusr.api.options import Options
 from gpusr.api.progress import shown
-from gpusr.api.resolving import spec_of
+from gpusr.api.resolving import check_loss, spec_of
 from gpusr.backends.base import Backend
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
@@ -38,6 +39,7 @@ class Outcome:
     interrupted: bool
     snapshot: Snapshot | None
     compile_seconds: float
+    notes: Notes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,17 +61,23 @@ class Control:
 
 
 def fit(
-    X: Any, y: Any, sample_weight: Any, options: Options, control: Control | None = None
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    options: Options,
+    control: Control | None = None,
+    sigma: Any = None,
 ) -> Outcome:
     """Search for a formula. After Ctrl-C, the outcome holds the models found so far."""
     started = time.monotonic()
     # BLAS's threads would compete with the kernels', and change the order of its sums.
     with _THREAD_POOLS.limit(limits=1, user_api="blas"):
-        data = Dataset.read(X, y, sample_weight)
+        data = Dataset.read(X, y, sample_weight, sigma)
         target = getattr(y, "name", None)
         target = target if isinstance(target, str) else None
         outcome = _Fit(data, target, options, control or Control(), started).run()
     outcome.backend.release_memory()
+    outcome.notes.warn_of_near_tie()
     return outcome
 
 
@@ -85,11 +93,18 @@ class _Fit:
         self._data, self._target, self._options, self._control = data, target, options, control
         self._checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
         self._last: Snapshot | None = None
+        check_loss(options, has_sigma=data.sigma is not None)
+        stored = self._checkpoint.read() if self._checkpoint else None
+        predates_loss = stored and "loss" not in stored.identity and options.loss == "auto"
+        options = replace(options, loss="squared") if predates_loss else options
         spec, self._identity = spec_of(options), {}
         if control.max_kept_population or control.earlier or self._checkpoint:
             # Hashing the data now counts it within the time limit.
             self._identity = identity_of(data, options, spec)
-        stored, earlier = self._stored(), control.earlier
+        if predates_loss:
+            # The checkpoint still records none, so that the same call resumes it again.
+            del self._identity["loss"]
+        stored, earlier = self._to_resume(stored), control.earlier
         if earlier and differences(earlier, self._identity, replace(options, random_state=None)):
             earlier = replace(earlier, history=[], state=None)
         self._search = Search(
@@ -108,9 +123,9 @@ class _Fit:
     def _snapshot(self, whole: bool = True) -> Snapshot:
         return self._search.snapshot(self._identity, whole=whole)
 
-    def _stored(self) -> Snapshot | None:
-        """Read the checkpoint, and refuse it if it belongs to another fit."""
-        if not self._checkpoint or not (stored := self._checkpoint.read()):
+    def _to_resume(self, stored: Snapshot | None) -> Snapshot | None:
+        """The checkpoint's snapshot, which is refused if it belongs to another fit."""
+        if not (self._checkpoint and stored):
             return None
         path = self._checkpoint.path
         earlier = self._control.earlier
@@ -168,7 +183,8 @@ class _Fit:
         search, data = self._search, self._data
         if interrupted:
             search.hurry()
-        records, chosen = search.results()
+        results = search.results()
+        records, chosen = results.front, results.chosen
         training = data.weighted_rows(), self._target, self._control.unnamed_width
         front = Front(Model(with_training(record, *training)) for record in records)
         snapshot = None
@@ -185,4 +201,5 @@ class _Fit:
             interrupted,
             snapshot,
             search.compile_seconds,
+            Notes(results, data),
         )

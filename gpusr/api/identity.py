@@ -28,6 +28,7 @@ def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, 
     return {
         "data": data.digest,
         **_settings(options),
+        "loss": "squared" if spec.loss.is_fixed else options.loss,
         "operators": list(spec.constraints.operators),
         "max_size": spec.constraints.size_limit,
         "GPUSR_WITHOUT": sorted(spec.tuning.left_out),
@@ -35,9 +36,9 @@ def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, 
 
 
 def differences(stored: Snapshot, identity: dict[str, Any], options: Options) -> list[str]:
-    """The names of what differs. An option that the snapshot predates counts as its default."""
+    """The names of what differs. An option that the snapshot predates has the value of its day."""
     # An older snapshot does not say which ingredients it left out, so any choice matches it.
-    known = identity | _settings(Options()) | stored.identity
+    known = identity | _settings(Options(loss="squared")) | stored.identity
     found = [key for key, value in identity.items() if known[key] != value]
     if options.population_size not in (None, stored.population_size):
         found.append("population_size")

@@ -16,6 +16,7 @@ _OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow"), "gp": DEFAULT_OPERATORS}
 # The groups of options, by their titles in the help.
 EFFORT, FORMULAS = "How long to search", "What a formula may be"
 METHOD, MACHINE = "How to search", "Where to run"
+NOISE = "How errors count"
 
 
 def _option(group: str, default: Any, help_text: str) -> Any:
@@ -26,6 +27,12 @@ def _option(group: str, default: Any, help_text: str) -> Any:
 class Options:
     strategy: Literal["auto", "gp"] = _option(
         METHOD, "auto", "gp is plain genetic programming. auto is the best search available."
+    )
+    loss: Literal["auto", "squared", "relative", "robust"] = _option(
+        NOISE,
+        "auto",
+        "squared takes the noise to be even, relative to grow with the value, and robust to have "
+        "outliers. auto works that out along with the formula, and is squared for plain GP.",
     )
     operators: Sequence[str] | None = _option(
         FORMULAS,
@@ -52,6 +59,9 @@ class Options:
     )
     constant_exponents: bool = _option(
         FORMULAS, False, "Allow only a number as the exponent of pow."
+    )
+    snap: bool = _option(
+        FORMULAS, True, "Move a constant to a simple number, such as 2 or pi, if the data agree."
     )
     guesses: Sequence[str] | None = _option(FORMULAS, None, "Formulas to start from.")
     population_size: Annotated[int, Interval(ge=2, le=MAX_POPULATION)] | None = _option(

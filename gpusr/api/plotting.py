@@ -21,11 +21,21 @@ _LEAST_SPAN, _CROWDED_SHARE = 30, 0.05
 # Okabe and Ito's palette, which stays distinct for colour-blind readers. Grey is for its yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#999999")
 _COLOURS = {"training": COLOURS[0], "test": COLOURS[1]}
+_SET_ASIDE, _EDGE = "set aside", 0.015
 
 
 def check_plot(path: Path) -> None:
     if path.suffix.lower() not in _ENDINGS:
         raise InputError(f"--plot {path} must end in {', '.join(_ENDINGS)}")
+
+
+def parts_to_show(parts: dict[str, Dataset], outliers: Any) -> dict[str, Dataset]:
+    """The rows that have weight, with the training rows that were set aside as a part."""
+    if len(outliers):
+        training = parts["training"]
+        kept = np.delete(np.arange(len(training)), outliers)
+        parts = parts | {"training": training[kept], _SET_ASIDE: training[outliers]}
+    return {label: part.weighted_rows() for label, part in parts.items()}
 
 
 def _front(axes: Any, front: Sequence[Model], chosen: Model, parts: dict[str, Dataset]) -> None:
@@ -83,6 +93,16 @@ class _Points:
         return cls(X, y, model.predict(X), style | {"c": colours})
 
 
+def _mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
+    """Cross them out. One beyond the other rows' limits is drawn at the edge, to keep the scale."""
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+    to_axes = axes.transScale + axes.transLimits
+    places = np.nan_to_num(to_axes.transform(np.column_stack([x, y]))).clip(_EDGE, 1 - _EDGE)
+    style = {"marker": "x", "color": COLOURS[6], "linewidths": 1.2, "label": _SET_ASIDE}
+    axes.scatter(*places[:_MAX_POINTS].T, transform=axes.transAxes, **style)
+    axes.legend()
+
+
 def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
     x = points.X[:, column]
     spaced = np.geomspace if _spans_decades(x) else np.linspace
@@ -120,10 +140,12 @@ def _residuals(axes: Any, points: _Points, across: Floats, *scaled_by: Floats) -
 def draw(
     path: Path, front: Sequence[Model], chosen: Model, target: str, parts: dict[str, Dataset]
 ) -> None:
-    """Write the picture to a file. `parts` has the "training" rows, and may have "test" rows."""
+    """Write the picture to a file. `parts` comes from `parts_to_show`."""
     import matplotlib
     from matplotlib.figure import Figure
 
+    outliers = parts.get(_SET_ASIDE)
+    parts = {label: part for label, part in parts.items() if label != _SET_ASIDE}
     points = _Points.of(parts, chosen)
     columns = [0] if len(chosen.variables) == 1 else chosen._record.used_columns
     # A column's name stays text, whatever the user's settings.
@@ -142,6 +164,13 @@ def draw(
             _against_observed(fit, points)
             _residuals(residuals, points, points.predicted, points.observed, points.predicted)
             residuals.set_xlabel("predicted")
+        if outliers:
+            predicted, is_curve = chosen.predict(outliers.X), len(columns) == 1
+            across = outliers.X[:, columns[0]] if is_curve else predicted
+            _mark_outliers(fit, *((across, outliers.y) if is_curve else (outliers.y, predicted)))
+            unit = outliers.y if _spans_decades(points.observed) else 1
+            with np.errstate(all="ignore"):
+                _mark_outliers(residuals, across, (outliers.y - predicted) / unit)
         figure.suptitle(shorten(f"{target} = {chosen}", 140, placeholder=" ..."), parse_math=False)
         with replacing(path) as file:
             figure.savefig(file, format=path.suffix.lower()[1:], dpi=130)

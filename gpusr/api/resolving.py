@@ -15,7 +15,7 @@ from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import names_in
 from gpusr.expression.traversal import operator_named
 from gpusr.spec.constraints import Constraints
-from gpusr.spec.objective import SquaredError
+from gpusr.spec.noise import LOSSES
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import INGREDIENTS, Limits, Tuning
@@ -56,6 +56,17 @@ def _left_out() -> frozenset[str]:
     return frozenset(names)
 
 
+def check_loss(options: Options, has_sigma: bool) -> None:
+    is_plain = options.strategy == "gp" or options.recipe == "keijzer"
+    if is_plain and options.loss not in ("auto", "squared"):
+        raise InputError(
+            f"loss {options.loss} needs the default search: with strategy gp or recipe keijzer, "
+            "the loss is squared"
+        )
+    if has_sigma and options.loss == "relative":
+        raise InputError("sigma gives the noise of each row, so the loss cannot be relative")
+
+
 def spec_of(options: Options) -> SearchSpec:
     tuning = Tuning(
         strategy=options.strategy,
@@ -69,9 +80,10 @@ def spec_of(options: Options) -> SearchSpec:
     )
     if options.feature_ranges and not options.interval_arithmetic:
         warnings.warn("feature_ranges has no effect while interval_arithmetic is off", stacklevel=5)
+    guesses = tuple(options.guesses or ())
     return SearchSpec(
-        SquaredError,
-        Structure(options.scaling, options.fit_intercept, tuple(options.guesses or ())),
+        LOSSES["squared" if tuning.is_plain else options.loss],
+        Structure(options.scaling, options.fit_intercept, guesses, options.snap),
         constraints_of(options),
         tuning if tuning.is_plain else replace(tuning, left_out=_left_out()),
         Limits(options.generations, options.max_evaluations, options.max_time),

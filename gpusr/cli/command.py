@@ -6,16 +6,16 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from gpusr.api.options import EFFORT, FORMULAS, MACHINE, METHOD
+from gpusr.api.options import EFFORT, FORMULAS, MACHINE, METHOD, NOISE
 from gpusr.cli.statuses import BROKEN_PIPE
 
 COLUMNS, RESULTS, READING = "Columns", "Results", "Reading the table, where it is ambiguous"
-_GROUPS = ("Arguments", COLUMNS, RESULTS, EFFORT, FORMULAS, READING, METHOD, MACHINE, "Options")
+_GROUPS = ("Arguments", COLUMNS, RESULTS, EFFORT, NOISE, FORMULAS, READING, METHOD, MACHINE)
 
 
 class Command(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        groups: dict[str, list[tuple[str, str]]] = {title: [] for title in _GROUPS}
+        groups: dict[str, list[tuple[str, str]]] = {title: [] for title in (*_GROUPS, "Options")}
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
                 usual = "Arguments" if parameter.param_type_name == "argument" else "Options"

@@ -60,26 +60,34 @@ def _front_text(outcome: "Outcome", tests: Tests, show_all: bool) -> str:
     return f"{brief}\nShortened. --all shows all {len(front)} models, each in full."
 
 
-def _as_text(outcome: "Outcome", target: str, tests: Tests, show_all: bool) -> str:
+def _as_text(
+    outcome: "Outcome", target: str, tests: Tests, notes: list[str], show_all: bool
+) -> str:
     from gpusr.model.front import r2_text
 
     chosen = outcome.model
     summary = f"R² = {r2_text(chosen.r2)} on the training rows"
     if tests:
         summary += f" and {r2_text(tests[outcome.front.index(chosen)][1])} on the test rows"
-    lines = [_front_text(outcome, tests, show_all), "", f"{target} = {chosen}"]
+    lines = [_front_text(outcome, tests, show_all), "", *notes, f"{target} = {chosen}"]
     return "\n".join([*lines, f"{summary}, size {chosen.size}"])
 
 
-def _as_json(outcome: "Outcome", target: str, tests: Tests) -> str:
+def _as_json(
+    outcome: "Outcome", target: str, tests: Tests, notes: list[str], outliers: list[int]
+) -> str:
     front = list(map(summary_of, outcome.front))
     for entry, (rmse, r2) in zip(front, tests, strict=False):
         entry.update(test_r2=finite(r2), test_mse=finite(rmse * rmse))
     last = outcome.history[-1] if outcome.history else {}
+    chi2 = outcome.notes.reduced_chi2(outcome.model)
     return json.dumps(
         {
             **front[outcome.front.index(outcome.model)],
             "target": target,
+            "notes": notes,
+            "outliers": outliers,
+            "reduced_chi2": chi2 and finite(chi2),
             "backend": outcome.backend.name,
             "generations": last.get("generation", 0),
             "evaluations": last.get("evaluations", 0),
@@ -104,9 +112,8 @@ def _is_table_of(checkpoint: Path, share: float, seed: int | None, table: "Table
     from gpusr.search.checkpoint import Checkpoint
 
     stored, rows = Checkpoint(checkpoint).read(), _split(table, share, seed)["training"]
-    return bool(
-        stored and stored.identity["data"] == Dataset.read(rows.X, rows.y, rows.weights).digest
-    )
+    digest = Dataset.read(rows.X, rows.y, rows.weights, rows.sigma).digest
+    return bool(stored and stored.identity["data"] == digest)
 
 
 @with_search_options
@@ -117,6 +124,7 @@ def fit(
     features: flag.Features = None,
     exclude: flag.Exclude = None,
     weights: flag.Weights = None,
+    sigma: flag.Sigma = None,
     output: Annotated[
         Path | None, flag.option(RESULTS, "Save the model and its front here, as JSON.")
     ] = None,
@@ -146,6 +154,7 @@ def fit(
       gpusr fit data.csv --target y --max-time 30 --output model.json
     """
     from gpusr.api import fitting, plotting
+    from gpusr.api.notes import warn_if_far_worse
     from gpusr.api.resolving import mentioned_names
     from gpusr.data.dataset import Dataset
     from gpusr.model.front import save_with_front
@@ -168,6 +177,7 @@ def fit(
         has_stored_work=partial(_is_table_of, checkpoint, test_fraction, seed)
         if checkpoint
         else None,
+        sigma=sigma,
     )
     data = read_table(table, selection, reading)
     flag.tell(data.notices)
@@ -182,7 +192,9 @@ def fit(
         unnamed_width=data.unnamed_width,
     )
     training = parts["training"]
-    outcome = fitting.fit(training.X, training.y, training.weights, options, control)
+    outcome = fitting.fit(
+        training.X, training.y, training.weights, options, control, training.sigma
+    )
     interruption.let_results_be_saved()
     if size:
         outcome = replace(outcome, model=outcome.front.up_to(size))
@@ -190,17 +202,21 @@ def fit(
     rows = {label: Dataset.read(part.X, part.y, part.weights) for label, part in needed.items()}
     test, name = rows.get("test"), data.y.name
     tests = [test.errors_of(model.predict(test.X)) for model in outcome.front] if test else []
+    if tests:
+        warn_if_far_worse(outcome.model, *tests[outcome.front.index(outcome.model)])
+    outliers = training.positions[outcome.notes.outliers].tolist()
+    notes = outcome.notes.lines(outcome.model, [position + 1 for position in outliers])
     # Each is tried, from the last to the first, whatever becomes of the others.
     with ExitStack() as steps:
         if plot:
-            shown = {label: part.weighted_rows() for label, part in rows.items()}
+            shown = plotting.parts_to_show(rows, outcome.notes.outliers)
             steps.callback(plotting.draw, plot, outcome.front, outcome.model, name, shown)
         if output:
             steps.callback(save_with_front, outcome.model, outcome.front, output)
-        text = (
-            _as_json(outcome, name, tests) if as_json else _as_text(outcome, name, tests, show_all)
-        )
-        print(text, flush=True)
+        if as_json:
+            print(_as_json(outcome, name, tests, notes, outliers), flush=True)
+        else:
+            print(_as_text(outcome, name, tests, notes, show_all), flush=True)
     if outcome.interrupted:
         flag.tell(["Interrupted: this is the best model so far."])
         raise typer.Exit(INTERRUPTED)

@@ -42,6 +42,10 @@ Target = Annotated[
 Features = Annotated[list[str] | None, option(COLUMNS, f"Use only these columns. {_SEVERAL}")]
 Exclude = Annotated[list[str] | None, option(COLUMNS, f"Leave these columns out. {_SEVERAL}")]
 Weights = Annotated[str | None, option(COLUMNS, "The column that holds each row's weight.")]
+Sigma = Annotated[
+    str | None,
+    option(COLUMNS, "The column that holds each target's standard error.", metavar="COLUMN"),
+]
 _READING = {
     "decimal": Annotated[Literal[".", ","] | None, option(READING, "The table's decimal mark.")],
     "delimiter": Annotated[

@@ -17,6 +17,8 @@ from gpusr.errors import CellTypeError, InputError, unknown_name
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 
+_LEAST_WEIGHT = 1e-280
+
 
 def column_names(X: Any) -> tuple[str, ...] | None:
     """A DataFrame's names. Labels that are all numbers count as no names."""
@@ -79,6 +81,15 @@ def _vector(values: Any, what: str, rows: int) -> Floats:
     return _finite_floats(array, what)
 
 
+def _standard_errors(sigma: Any, rows: int) -> Floats:
+    """One number stands for all rows."""
+    errors = _vector([sigma] * rows if np.isscalar(sigma) else sigma, "sigma", rows)
+    if errors.min() <= 0:
+        row = int((errors <= 0).argmax())
+        raise InputError(f"sigma at row {row} is {errors[row]:g}, but must be above zero")
+    return errors
+
+
 def _warn_of_rounding(given: Any, floats: Floats, titles: Iterable[str]) -> None:
     """Warn of integers that float64 rounds.
 
@@ -118,9 +129,15 @@ class Dataset:
     weights: Floats
     """The largest is 1."""
     names: tuple[str, ...] | None
+    sigma: Floats | None = None
+    """The standard error of each target, if the user knows it."""
+    counts: Floats | None = None
+    """In a sample, the factor of each weight that says how many rows the row stands for."""
+    positions: NDArray[np.intp] | None = None
+    """Where each row lies in the user's table. None means that this is that table."""
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any = None) -> "Dataset":
+    def read(cls, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> "Dataset":
         features = feature_matrix(X)
         rows, columns = features.shape
         if not rows or not columns:
@@ -141,7 +158,8 @@ class Dataset:
             if weights.max() == 0:
                 raise InputError("every sample_weight is zero, so no row counts")
             weights = weights / weights.max()
-        data = cls(features, target, weights, column_names(X))
+        errors = None if sigma is None else _standard_errors(sigma, rows)
+        data = cls(features, target, weights, column_names(X), errors)
         _warn_of_rounding(X, features, map("column {!r}".format, data.variables))
         _warn_of_rounding(y, target[:, None], ["y"])
         return data
@@ -153,9 +171,20 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256(ascii((self.X.shape, self.variables)).encode())
-        for array in (self.X, self.y, self.weights):
-            digest.update(np.ascontiguousarray(array, "<f8").data)
+        for array in (self.X, self.y, self.weights, self.sigma):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array, "<f8").data)
         return digest.hexdigest()
+
+    def fitting_weights(self) -> Floats:
+        """The weights, over the squares of any standard errors. The largest is 1."""
+        if self.sigma is None:
+            return self.weights
+        weights = self.weights * np.maximum(np.square(self.sigma.min() / self.sigma), _LEAST_WEIGHT)
+        return weights / weights.max()
+
+    def row_positions(self) -> NDArray[np.intp]:
+        return np.arange(len(self)) if self.positions is None else self.positions
 
     def errors_of(self, predictions: Floats) -> tuple[float, float]:
         """The weighted RMS error and R². Predictions that are not finite have the worst of both."""
@@ -185,7 +214,9 @@ class Dataset:
 
     def __getitem__(self, rows: Any) -> "Dataset":
         weights = self.weights[rows]
-        return Dataset(self.X[rows], self.y[rows], weights / weights.max(), self.names)
+        sigma, counts = (None if each is None else each[rows] for each in (self.sigma, self.counts))
+        table = self.X[rows], self.y[rows], weights / weights.max(), self.names
+        return Dataset(*table, sigma, counts, self.row_positions()[rows])
 
 
 def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:

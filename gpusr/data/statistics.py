@@ -6,6 +6,8 @@ import numpy as np
 
 from gpusr.expression.reference import Floats
 
+_SAMPLE_ROWS = 4096
+
 
 def root_mean_square(values: Floats, shares: Floats) -> float:
     """With weights that add up to 1, and no square that could overflow or underflow."""
@@ -14,6 +16,14 @@ def root_mean_square(values: Floats, shares: Floats) -> float:
     if largest == 0 or not math.isfinite(largest):
         return largest
     return largest * math.sqrt(np.square(terms / largest).sum())
+
+
+def median_spread(values: Floats) -> float:
+    """The median distance from the median, among the values that differ from it, or else 1."""
+    sample = values[:: len(values) // _SAMPLE_ROWS + 1]
+    distances = np.abs(sample - np.sort(sample)[len(sample) // 2])
+    distances = np.sort(distances[distances > 0])
+    return float(distances[len(distances) // 2]) if len(distances) else 1.0
 
 
 def explained_share(rmse: float, deviation: float) -> float:

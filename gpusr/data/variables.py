@@ -102,6 +102,12 @@ class VariableMap:
     def _shifted_in_search(self) -> list[Sum]:
         return _converted(self._shifted, self._scaled, _forms(self.search_ranges))
 
+    def linear_columns(self, X: Floats, may_shift: bool) -> tuple[Floats, list[Sum]]:
+        """One variable of the shifted space for each column, with its values and its form."""
+        last = {each.column: index for index, each in enumerate(self._shifted)}
+        chosen = list(last.values() if may_shift else last)
+        return self.shifted_values(X)[:, chosen], [self._shifted_variables[i] for i in chosen]
+
     def shifted_form(self, program: ShiftedProgram) -> Sum:
         return normal_form(program, self._shifted_variables)
 

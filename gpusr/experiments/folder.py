@@ -91,6 +91,15 @@ def table_digests(folder: Path | None) -> set[str]:
     return {problem["data"] for problem in problems if "data" in problem}
 
 
+def predates_loss(folder: Path | None) -> bool:
+    """Whether the folder has a result that records no loss, and so was fitted by squared error."""
+    for path in (folder / _RUNS).glob(f"*/{_RECORD}") if folder else ():
+        with suppress(DamagedError):
+            if (record := RunRecord.read(path)).result and "loss" not in record.settings:
+                return True
+    return False
+
+
 def store(folder: Path, finished: Finished) -> Stored:
     run = finished.record.run
     digest = hashlib.sha256(run.key.encode()).hexdigest()[:12]

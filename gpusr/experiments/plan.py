@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from gpusr.api.options import Options, operators_of, size_limit
-from gpusr.api.resolving import constraints_of, mentioned_names
+from gpusr.api.resolving import check_loss, constraints_of, mentioned_names
 from gpusr.backends.cpu import thread_count
 from gpusr.data.dataset import widened
 from gpusr.data.feature_scaling import check_shift_allowed
 from gpusr.errors import InputError
 from gpusr.evaluation.recipe import scorer_for
-from gpusr.experiments.folder import table_digests
+from gpusr.experiments.folder import predates_loss, table_digests
 from gpusr.experiments.problems import Formula, Problem, Table
 from gpusr.experiments.records import Manifest, Settings
 from gpusr.experiments.schema import MAX_RUNS, BuiltinProblem, FormulaProblem, Study, TableProblem
@@ -39,6 +39,7 @@ class Plan:
     study: Study
     problems: dict[str, Problem]
     seeds: list[int]
+    output: Path | None
 
     @property
     def name(self) -> str:
@@ -95,15 +96,19 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
     )
     for index, entry in enumerate(study.problems):
         with blamed_on(file, "problems", index):
-            if study.analysis and isinstance(entry, TableProblem) and entry.weights:
-                raise InputError("an analysis takes no weights")
+            if (
+                study.analysis
+                and isinstance(entry, TableProblem)
+                and (entry.weights or entry.sigma)
+            ):
+                raise InputError("an analysis takes no weights or sigma")
             for problem in _problems_of(entry, read_table):
                 if problems.setdefault(problem.name, problem) is not problem:
                     raise InputError(f"two problems are called {problem.name!r}: give one a 'name'")
                 if isinstance(entry, FormulaProblem):
                     problem.train(seeds[0])
                     problem.test(seeds[0])
-    return Plan(file, study, problems, seeds)
+    return Plan(file, study, problems, seeds, output)
 
 
 def _check_settings(plan: Plan, settings: Settings) -> None:
@@ -113,6 +118,9 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
 
     with blamed("feature_scaling"):
         check_shift_allowed(settings["feature_scaling"], settings["fit_intercept"])
+    with blamed("loss"):
+        has_sigma = any("has_sigma" in problem.definition for problem in plan.problems.values())
+        check_loss(Options(**settings), has_sigma)
     with blamed("recipe"):
         scorer_for(settings["recipe"], settings["fit_intercept"], settings["scaling"])
     for option in ("operator_costs", "max_nesting"):
@@ -156,6 +164,8 @@ def manifest_of(plan: Plan) -> Manifest:
     if "verbose" in grid:
         raise file.error(["grid", "verbose"], "it changes no result, so it belongs in 'search'")
     common = study.search.model_dump(mode="json")
+    if "loss" not in study.search.model_fields_set and predates_loss(plan.output):
+        common["loss"] = "squared"
     if "operators" in grid:
         grid["operators"] = list(map(_in_order, grid["operators"]))
     for key, values in grid.items():

@@ -45,6 +45,9 @@ class Rows:
     """A DataFrame."""
     y: Floats
     weights: Floats | None = None
+    sigma: Floats | None = None
+    positions: Any = None
+    """Where the rows lie among a table's rows of data."""
 
 
 class Problem(ABC):
@@ -62,8 +65,9 @@ class Problem(ABC):
     @abstractmethod
     def _test_rows(self, seed: int) -> tuple[Floats, Floats]: ...
 
-    def _weights(self, seed: int, held_out: bool) -> Floats | None:
-        return None
+    def _row_details(self, seed: int, held_out: bool) -> list[Any]:
+        """The fields of `Rows` after X and y."""
+        return []
 
     def train(self, seed: int) -> Rows:
         X, clean = self._clean_training_rows(seed)
@@ -76,11 +80,11 @@ class Problem(ABC):
         if count := round(self.definition.get("outliers", 0) * rows):
             rng = np.random.default_rng([seed, _OUTLIERS])
             y[rng.choice(rows, count, replace=False)] *= rng.choice(_GROSS_FACTORS, count)
-        return Rows(pd.DataFrame(X, columns=self.variables), y, self._weights(seed, False))
+        return Rows(pd.DataFrame(X, columns=self.variables), y, *self._row_details(seed, False))
 
     def test(self, seed: int) -> Rows:
         X, y = self._test_rows(seed)
-        return Rows(pd.DataFrame(X, columns=self.variables), y, self._weights(seed, True))
+        return Rows(pd.DataFrame(X, columns=self.variables), y, *self._row_details(seed, True))
 
 
 def _errors(given: Errors) -> dict[str, float]:
@@ -111,7 +115,8 @@ def _drawn(kind: Any, rows: int, rng: np.random.Generator) -> Floats:
     if isinstance(kind, Normal):
         return rng.normal(kind.mean, kind.deviation, rows)
     if isinstance(kind, LogUniform):
-        sizes = np.exp(rng.uniform(*np.sort(np.log(np.abs(kind.log))), rows))
+        low, high = np.sort(np.log(np.abs(kind.log)))
+        sizes = np.exp(rng.uniform(low, high, rows))
         values = np.copysign(sizes, kind.log[0])
     elif isinstance(kind, Integers):
         values = rng.integers(*kind.integers, rows, endpoint=True).astype(np.float64)
@@ -191,8 +196,8 @@ def _as_key(setting: str) -> str:
 
 
 def _digest(table: Any) -> str:
-    weights = [] if table.weights is None else [table.weights]
-    cells = np.column_stack([table.X, table.y, *weights])
+    given = [column for column in (table.weights, table.sigma) if column is not None]
+    cells = np.column_stack([table.X, table.y, *given])
     return hashlib.sha256(cells.astype("<f8").tobytes()).hexdigest()
 
 
@@ -213,6 +218,7 @@ class Table(Problem):
             given.weights,
             mentioned,
             lambda table: _digest(table) in stored_digests(),
+            given.sigma,
         )
         settings = given.model_dump(
             include={"decimal", "delimiter", "encoding", "header_row", "sheet"}
@@ -222,7 +228,8 @@ class Table(Problem):
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
         self.variables, self.notices = tuple(table.X.columns), table.notices
-        self._X, self._y, self._row_weights = table.X.to_numpy(), table.y.to_numpy(), table.weights
+        self._X, self._y = table.X.to_numpy(), table.y.to_numpy()
+        self._details = table.weights, table.sigma, table.positions
         self._split = Split(table, given.test_fraction, "test_fraction")
         self.definition = {
             "name": given.name or path.stem,
@@ -231,6 +238,7 @@ class Table(Problem):
             "data": _digest(table),
             "test_fraction": float(given.test_fraction),
             **_errors(given),
+            **({} if table.sigma is None else {"has_sigma": True}),
         }
 
     def _clean_training_rows(self, seed: int) -> tuple[Floats, Floats]:
@@ -241,6 +249,6 @@ class Table(Problem):
         kept = self._split.is_held_out(seed)
         return self._X[kept], self._y[kept]
 
-    def _weights(self, seed: int, held_out: bool) -> Floats | None:
-        weights = self._row_weights
-        return None if weights is None else weights[self._split.is_held_out(seed) == held_out]
+    def _row_details(self, seed: int, held_out: bool) -> list[Any]:
+        kept = self._split.is_held_out(seed) == held_out
+        return [None if column is None else column[kept] for column in self._details]

@@ -53,8 +53,9 @@ class Document(Part):
 
 
 def comparable(settings: Settings) -> Settings:
-    """The settings that can change a result, with defaults for options that they predate."""
-    complete: Settings = {option.name: option.default for option in fields(Options)} | settings
+    """The settings that can change a result, and for options that they predate, the old value."""
+    complete: Settings = {option.name: option.default for option in fields(Options)}
+    complete |= {"loss": "squared"} | settings
     del complete["random_state"], complete["verbose"]
     complete["operators"] = complete["operators"] and sorted(complete["operators"])
     return dict(json.loads(json.dumps(complete)))
@@ -127,6 +128,11 @@ class Result(Part):
     """What the settings left open: the back end, threads and population."""
     versions: dict[str, str]
     hardware: dict[str, str]
+    notes: list[str] = []
+    """What the fit assumed."""
+    outliers: list[int] = []
+    """The rows set aside, from 0: among a table's rows of data, or else the training rows."""
+    reduced_chi2: float | None = None
 
 
 class RunRecord(Document):

@@ -47,6 +47,7 @@ def _row(entry: Stored, grid: Mapping[str, Any]) -> dict[str, Any]:
     if result := record.result:
         row |= {name: getattr(result.chosen, name) for name in _OF_THE_MODEL}
         row |= {name: getattr(result, name) for name in _OF_THE_SEARCH}
+        row |= {"outliers": len(result.outliers), "notes": ". ".join(result.notes)}
     return row
 
 
@@ -58,4 +59,4 @@ def write_results(folder: Path, manifest: Manifest, stored: Mapping[str, Stored]
         for run in manifest.runs
         if run.key in stored
     )
-    write_table(folder, [*columns, "error", "folder"], rows)
+    write_table(folder, [*columns, "error", "folder", "outliers", "notes"], rows)

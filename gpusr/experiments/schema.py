@@ -117,7 +117,7 @@ class Errors(Section):
     """Gaussian, as a share of the target's RMS."""
     relative_noise: Noise = 0
     """Gaussian, as a share of each target."""
-    outliers: float = Field(0, ge=0, le=1)
+    outliers: float = Field(default=0, ge=0, le=1)
     """The share of targets that are made ten times too large or too small."""
 
 
@@ -154,6 +154,8 @@ class TableProblem(Errors):
     exclude: list[Name] = Field([])
     weights: Name | None = None
     """The column that holds each row's weight."""
+    sigma: Name | None = None
+    """The column that holds each target's standard error."""
     decimal: Literal[".", ","] | None = None
     delimiter: Name | None = None
     encoding: Name | None = None

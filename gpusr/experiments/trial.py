@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from gpusr.api.fitting import fit
+from gpusr.api.notes import warn_if_far_worse
 from gpusr.api.options import Options, validated
 from gpusr.data.dataset import Dataset
 from gpusr.errors import BackendError, InputError, NoRoomError
@@ -60,13 +61,17 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
         Options(**run.settings), random_state=run.seed, n_jobs=threads, feature_ranges=ranges
     )
     train, started = problem.train(run.seed), time.monotonic()
-    outcome = fit(train.X, train.y, train.weights, options)
+    outcome = fit(train.X, train.y, train.weights, options, sigma=train.sigma)
     seconds = time.monotonic() - started - outcome.compile_seconds
     if outcome.interrupted:
         return failure(run, "failed", "it was interrupted")
     front, last = _members(outcome.front, problem.test(run.seed)), outcome.history[-1]
+    chosen, notes = front[outcome.front.index(outcome.model)], outcome.notes
+    if chosen.test_rmse is not None and chosen.test_r2 is not None:
+        warn_if_far_worse(outcome.model, chosen.test_rmse, chosen.test_r2)
+    outliers = notes.outliers if train.positions is None else train.positions[notes.outliers]
     result = Result(
-        chosen=front[outcome.front.index(outcome.model)],
+        chosen=chosen,
         front=front,
         seconds=seconds,
         evaluations=last["evaluations"],
@@ -78,6 +83,9 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
         },
         versions=versions(outcome.backend),
         hardware=hardware(outcome.backend),
+        notes=notes.lines(outcome.model, (outliers + 1).tolist()),
+        outliers=outliers.tolist(),
+        reduced_chi2=notes.reduced_chi2(outcome.model),
     )
     history = History.model_validate({key: [row[key] for row in outcome.history] for key in last})
     return Finished(_record(run, status="ok", result=result), history, outcome.model)

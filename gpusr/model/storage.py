@@ -46,11 +46,13 @@ class Record:
     """For each variable in the formula, its least and greatest value in training."""
     unnamed_width: int | None = None
     """The columns of the training file, if that had no header."""
+    weighted_error: float | None = None
+    """The RMS error under the fit's model of the noise, unless that is `rmse`."""
 
     @property
     def loss(self) -> float:
-        """The loss that orders a front. Every stored model was fitted by squared error."""
-        return self.rmse
+        """The loss that orders a front."""
+        return self.rmse if self.weighted_error is None else self.weighted_error
 
     @property
     def complexity(self) -> int:
@@ -86,6 +88,7 @@ def to_document(record: Record) -> dict[str, Any]:
         "rmse": record.rmse,
         "r2": record.r2,
         "digits": record.digits,
+        **({} if record.weighted_error is None else {"loss": record.weighted_error}),
         **{key: value for key, value in optional.items() if value},
         "nodes": [stored(node) for node in record.program],
     }
@@ -121,12 +124,14 @@ def _optional_fields(document: dict[str, Any], variables: tuple[str, ...]) -> di
                 return name, float(low), float(high)
         raise InputError(_DAMAGED)
 
-    match {"target": None, "ranges": {}, "surcharge": 0, "unnamed_width": None} | document:
+    absent = dict.fromkeys(("target", "unnamed_width", "loss"))
+    match absent | {"ranges": {}, "surcharge": 0} | document:
         case {
             "target": str() | None as target,
             "ranges": dict(ranges),
             "surcharge": int(surcharge),
             "unnamed_width": int() | None as width,
+            "loss": float() | int() | None as loss,
         }:
             spans = tuple(checked_range(*each) for each in ranges.items())
             return {
@@ -134,6 +139,7 @@ def _optional_fields(document: dict[str, Any], variables: tuple[str, ...]) -> di
                 "ranges": spans,
                 "surcharge": surcharge,
                 "unnamed_width": width,
+                "weighted_error": loss,
             }
     raise InputError(_DAMAGED)
 

@@ -1,5 +1,6 @@
 """The best formula of each size that a search has found, and the front that they make."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,8 @@ from gpusr.spec.objective import Objective
 
 # Without refinement, a larger formula must beat a smaller one by more than rounding.
 _MARGIN = 1 - 1e-9
+# Odds of 3 to 1.
+_NEAR_TIE = math.log(3)
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,29 @@ class Archive:
         written = self._variables.shifted_to_user(program)
         described = self._variables.shifted_to_user(described_as) if described_as else written
         size = self._constraints.complexity(written)
-        candidate = Candidate(program, size, loss, self._length_of(described, loss))
         held = self.by_size.get(size)
-        if not held or (candidate.description_length, loss) < (held.description_length, held.loss):
-            self.by_size[size] = candidate
-        return candidate
+        to_beat = held.description_length if held else math.inf
+        return self._offer(
+            Candidate(program, size, loss, self._length_of(described, loss, to_beat))
+        )
 
-    def _length_of(self, program: UserProgram, loss: float) -> float:
-        return self.description_length.of(program, loss)
+    def add_at_cost(self, program: ShiftedProgram, loss: float, cost: float) -> Candidate:
+        """Add a formula of a well-known kind, whose own description length is `cost`."""
+        size = self._constraints.complexity(self._variables.shifted_to_user(program))
+        return self._offer(Candidate(program, size, loss, cost + self.objective.misfit(loss)))
+
+    def _offer(self, new: Candidate) -> Candidate:
+        held = self.by_size.get(new.size)
+        if not held or (new.description_length, new.loss) < (held.description_length, held.loss):
+            self.by_size[new.size] = new
+        return new
+
+    def _length_of(self, program: UserProgram, loss: float, to_beat: float) -> float:
+        """The slow part of the length is left out where it cannot matter."""
+        length = self.description_length.of(program, loss)
+        if length <= to_beat:
+            length += self.description_length.precision_cost(program, loss)
+        return length
 
     def _in_order(self) -> list[Candidate]:
         return [candidate for _, candidate in sorted(self.by_size.items())]
@@ -79,6 +97,11 @@ class Archive:
         front = self.front()
         return front[self.description_length.choice(self._description_lengths(front))]
 
+    def near_ties(self, chosen: Candidate) -> list[Candidate]:
+        """The other members of the front that the data support about as well."""
+        limit = chosen.description_length + _NEAR_TIE
+        return [c for c in self.front() if c is not chosen and c.description_length < limit]
+
     def _description_lengths(self, candidates: list[Candidate]) -> list[float]:
         return [each.description_length for each in candidates]
 
@@ -90,7 +113,7 @@ class Archive:
 class LossArchive(Archive):
     """Keeps the most accurate candidate for each size, as plain genetic programming does."""
 
-    def _length_of(self, program: UserProgram, loss: float) -> float:
+    def _length_of(self, program: UserProgram, loss: float, to_beat: float) -> float:
         """A formula has no cost here, so its loss alone ranks it."""
         return loss
 

@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 
+import numpy as np
+
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
 from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
+from gpusr.refine.sensitivity import sensitivities
 from gpusr.spec.constraints import Constraints
 from gpusr.spec.objective import Objective
 
@@ -27,6 +30,8 @@ _NUMBER_COST = 1.0
 # With fewer rows for each constant, some formula passes through all of them by chance.
 _ROWS_PER_CONSTANT = 3
 _PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
+# A constant costs more if 1% in it moves the outputs by more than 3% of the target's spread.
+_USUAL_SENSITIVITY, _SENSITIVITY_ROWS = 3.0, 256
 # In a small table, a longer formula must win by odds of 150 to 1, or by a fair share of all that
 # it saves. With more rows, the growing cost of constants takes over that guard.
 _DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 5.0, 0.25, 50
@@ -44,10 +49,34 @@ def _last_place(values: Sequence[float]) -> float:
     return float(10.0 ** min(0, *exponents))
 
 
+def _fitted_cost(gain: float, rows: float) -> float:
+    """A closer fit needs more digits in each constant, so none can explain a row for free."""
+    return _NUMBER_COST + max(gain, 0) + math.log(rows) / 2
+
+
+def formula_cost(
+    program: Program, constraints: Constraints, rows: float, columns: int, gain: float
+) -> float:
+    """The description length of the symbols and numbers. `gain` is a row's, in log likelihood."""
+    fitted = _fitted_cost(gain, rows)
+    costs = (simple_cost(value) for name, value in program if name == "constant")
+    numbers = sum(fitted if cost is None else min(cost, fitted) for cost in costs)
+    variable = _VARIABLE_COST + math.log(columns)
+    symbols = _TYPICAL_NODE_COST * constraints.surcharge(program) + sum(
+        variable if name == "variable" else _OPERATOR_COSTS.get(name, _DEFINED_COST)
+        for name, _ in program
+        if name != "constant"
+    )
+    return symbols + numbers
+
+
 class DescriptionLength:
     def __init__(self, objective: Objective, constraints: Constraints) -> None:
         self._objective, self._constraints = objective, constraints
-        self._rows, self._columns = objective.data.X.shape
+        self._rows, self._columns = objective.effective_rows, objective.data.X.shape[1]
+        sample = slice(None, None, len(objective.data) // _SENSITIVITY_ROWS + 1)
+        self._X, shares = objective.data.X[sample], objective.shares[sample]
+        self._shares = shares / shares.sum()
         step = _last_place(objective.data.y[: _ROWS_PER_CONSTANT * MAX_SIZE].tolist())
         # The error that comes from writing the target with so few decimals.
         self._quantisation = min(step / math.sqrt(12), objective.baseline_loss)
@@ -58,21 +87,24 @@ class DescriptionLength:
         if rows < _ROWS_PER_CONSTANT * len(constants) and not all(map(_is_plain, constants)):
             loss = max(loss, self._quantisation)
         gain = objective.log_likelihood_gain(loss)
-        # A closer fit needs more digits in each constant, so none can explain a row for free.
-        fitted = _NUMBER_COST + max(gain, 0) + math.log(rows) / 2
         if len(program) == 1 and constants:
             # A mean that is about zero need not be stated.
             unstated = rows * math.log(math.hypot(objective.mean / objective.baseline_loss, 1))
-            return _VARIABLE_COST + min(fitted, unstated) - rows * gain
-        costs = map(simple_cost, constants)
-        numbers = sum(fitted if cost is None else min(cost, fitted) for cost in costs)
-        variable = _VARIABLE_COST + math.log(self._columns)
-        symbols = _TYPICAL_NODE_COST * self._constraints.surcharge(program) + sum(
-            variable if name == "variable" else _OPERATOR_COSTS.get(name, _DEFINED_COST)
-            for name, _ in program
-            if name != "constant"
-        )
-        return symbols + numbers - rows * gain
+            return _VARIABLE_COST + min(_fitted_cost(gain, rows), unstated) - rows * gain
+        return formula_cost(program, self._constraints, rows, self._columns, gain) - rows * gain
+
+    def precision_cost(self, program: Program, loss: float) -> float:
+        """The further digits that sensitive constants need, such as a high frequency."""
+        varied = [simple_cost(value) is None for name, value in program if name == "constant"]
+        if loss <= self._objective.exact_loss or not any(varied):
+            return 0.0
+        with np.errstate(all="ignore"):
+            changes = sensitivities(program, self._X, varied)
+            # A change that is the same in all rows only moves the intercept.
+            changes -= (changes @ self._shares)[:, None]
+            changes *= np.sqrt(self._shares) / self._objective.baseline_loss
+            sizes = np.linalg.norm(changes, axis=1) / _USUAL_SENSITIVITY
+            return float(np.log(np.fmin(np.fmax(sizes, 1), 1 / _PLAIN_TOLERANCE)).sum())
 
     def choice(self, lengths: Sequence[float]) -> int:
         """Given a front's description lengths, the first member that no other beats decisively."""

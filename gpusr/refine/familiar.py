@@ -1,12 +1,12 @@
 """The same function in a form that people write, even where that takes a node more."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import exp, log
 
 from gpusr.expression.algebra import Sum, Term, apply, as_term, monomial, number, product, times
 from gpusr.expression.simple_numbers import is_short
-from gpusr.refine.neighbours import as_exp, constant_base, has_logarithm, replace_factor
+from gpusr.refine.neighbours import as_exp, constant_base, expanded, has_logarithm, replace_factor
 
 _TRUSTED_DIGITS, _LARGEST_RATE = 12, 10
 
@@ -49,11 +49,29 @@ def _exponentials(form: Sum, term: Term, index: int, is_exact: bool) -> Iterator
             yield lambda: replace(apply("pow", number(meant), times(first, 1 / rate)), 1)
 
 
+def _sum_of_exponentials(form: Sum, term: Term, index: int) -> Iterator[Callable[[], Sum]]:
+    """Rewrite exp(a*x)*(exp(b*x) + c) as two terms, each with its own rate."""
+    atom, exponent = term.factors[index]
+    inner = atom.arguments[0]
+
+    def columns(terms: Iterable[Term]) -> list[object]:
+        atoms = (each for other in terms for each, _ in other.factors if each is not atom)
+        return [
+            each.name == "exp" and [t.factors for t in each.arguments[0].terms] for each in atoms
+        ]
+
+    first, *others = columns([term, *inner.terms]) or [False]
+    is_alike = first and others and all(each == first for each in others)
+    if exponent == 1 and len(term.factors) == 2 and is_alike:
+        yield partial(expanded, form, term, index)
+
+
 def familiar_forms(is_exact: bool, form: Sum) -> Iterator[Callable[[], Sum]]:
     """Ways to rewrite a form as people write it, though that may take more nodes."""
     for term in form.terms:
         for index, (atom, _) in enumerate(term.factors):
             if atom.name == "group":
                 yield from _roots_of_square(form, term, index)
+                yield from _sum_of_exponentials(form, term, index)
             elif atom.name in ("pow", "exp"):
                 yield from _exponentials(form, term, index, is_exact)

@@ -86,7 +86,7 @@ def _others(term: Term, index: int) -> Factors:
     return term.factors[:index] + term.factors[index + 1 :]
 
 
-def _expanded(form: Sum, term: Term, index: int) -> Sum:
+def expanded(form: Sum, term: Term, index: int) -> Sum:
     atom, exponent = term.factors[index]
     others = monomial(term.coefficient, _others(term, index))
     # A lone bracket among the others has become a sum, and is multiplied out too.
@@ -113,7 +113,7 @@ def _completed_square(form: Sum, square: Term, linear: Sequence[Term]) -> Sum:
 def _bracket_moves(form: Sum, term: Term, index: int) -> Iterator[Callable[[], Sum]]:
     atom, outer = term.factors[index]
     if outer in (1, 2, 3):
-        yield partial(_expanded, form, term, index)
+        yield partial(expanded, form, term, index)
     inside = {factor for each in atom.arguments[0].terms for factor in each.factors}
     for factor, exponent in sorted(inside):
         if factor in dict(term.factors) and (factor.positive or outer % 1 == 0):
@@ -186,7 +186,7 @@ def _rounder(
     if value in values:
         return []
     gaps = [(abs(abs(peer / value) - 1), copysign(peer, value)) for peer in peers]
-    values += [peer for gap, peer in sorted(gaps)[:1] if 0 < gap < max(tolerances)]
+    values += [peer for gap, peer in sorted(gaps)[:1] if 0 < gap < max(tolerances, default=0)]
     return list(dict.fromkeys(values))
 
 

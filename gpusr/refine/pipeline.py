@@ -6,19 +6,31 @@ adds the stages in refinement.py.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
+from gpusr.data.variables import SearchProgram, UserProgram, VariableMap
 from gpusr.evaluation.intervals import is_defined
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.model.storage import Record
 from gpusr.refine.archive import Archive, Candidate, LossArchive
+from gpusr.refine.snapping import Snap
 from gpusr.refine.verification import Verifier
+from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import SCALING_NODES
 
-FinalForm = tuple[ShiftedProgram, float, ShiftedProgram]
-"""A program as it is handed over, its loss, and the form whose description length counts."""
+
+@dataclass(frozen=True)
+class Results:
+    front: list[Record]
+    chosen: Record
+    objective: Objective
+    """The noise that was assumed, on all rows."""
+    snaps: list[Snap] = field(default_factory=list)
+    """The numbers in the chosen formula that were moved to simple ones."""
+    near_ties: list[Record] = field(default_factory=list)
 
 
 class Pipeline:
@@ -29,10 +41,14 @@ class Pipeline:
     ) -> None:
         """Candidates are compared on the `working` rows, which may be a sample of the data."""
         self._data, self._spec, self._variables = data, spec, variables
-        self._is_sampled = working is not data
-        self._verifier = Verifier(spec.objective(working))
-        self.objective = self._verifier.objective
+        self._working, self._is_sampled = working, working is not data
+        self._start(Objective(working))
+
+    def _start(self, objective: Objective) -> None:
+        """Begin with an archive that holds only the mean."""
+        self.objective, self._verifier = objective, Verifier(objective)
         self.archive = self._new_archive(self._verifier)
+        self._recorded = lru_cache(1)(partial(self._record, verifier=self._verifier))
 
     def _new_archive(self, verifier: Verifier) -> Archive:
         archive = self._archive_type(verifier.objective, self._spec.constraints, self._variables)
@@ -69,7 +85,7 @@ class Pipeline:
 
     def most_accurate(self) -> Record:
         """The last member of the front so far, with its errors on the working rows."""
-        return self._record(self.archive.front()[-1], self._verifier)
+        return self._recorded(self.archive.front()[-1])
 
     def front_programs(self) -> list[UserProgram]:
         return [self._variables.shifted_to_user(each.program) for each in self.archive.front()]
@@ -78,24 +94,11 @@ class Pipeline:
         program = self._variables.shifted_to_user(candidate.program)
         return verifier.record(program, candidate.loss, candidate.size - len(program))
 
-    def _verifier_of_all_rows(self) -> Verifier:
-        return Verifier(self._spec.objective(self._data)) if self._is_sampled else self._verifier
+    def _records(self, front: list[Candidate], verifier: Verifier) -> dict[Candidate, Record]:
+        return {each: verifier.with_display_digits(self._record(each, verifier)) for each in front}
 
-    def _final_forms(self, verifier: Verifier) -> Callable[[Candidate], FinalForm | None]:
-        """A function that prepares a candidate to be handed over. Here, each stays as it is."""
-        return lambda candidate: (candidate.program, candidate.loss, candidate.program)
-
-    def results(self, out_of_time: Callable[[], bool]) -> tuple[list[Record], Record]:
-        """The front on all rows, and the chosen member. The best come first, while time lasts."""
-        verifier = self._verifier_of_all_rows()
-        archive, final_form = self._new_archive(verifier), self._final_forms(verifier)
-        records = {archive.best(): self._record(archive.best(), verifier)}
-        for candidate in sorted(self.archive.front(), key=lambda each: each.description_length):
-            if self._is_sampled and len(records) > 1 and out_of_time():
-                break
-            if found := final_form(candidate):
-                final = archive.add(*found)
-                records[final] = verifier.with_display_digits(self._record(final, verifier))
-        front = archive.front()
-        chosen = front[-1] if self._spec.tuning.strategy == "gp" else archive.choice()
-        return [records[each] for each in front], records[chosen]
+    def results(self, out_of_time: Callable[[], bool]) -> Results:
+        """The front on all rows, and the chosen member."""
+        records = self._records(front := self.archive.front(), self._verifier)
+        chosen = front[-1] if self._spec.tuning.strategy == "gp" else self.archive.choice()
+        return Results([*records.values()], records[chosen], self.objective)

@@ -8,14 +8,21 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum
 from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.reference import evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.building import ConstrainedBuilder
+from gpusr.refine.finishing import Finisher
+from gpusr.refine.linear_model import linear_models
 from gpusr.refine.neighbours import all_snapped, compacted
-from gpusr.refine.pipeline import FinalForm, Pipeline
-from gpusr.refine.presentation import Presenter
+from gpusr.refine.pipeline import Pipeline, Results
 from gpusr.refine.refitting import Refitter
+from gpusr.refine.residuals import are_noise, evidence_per_row, meets_every_row
+from gpusr.refine.reweighting import Reweighter
+from gpusr.refine.robust_starts import robust_starts
 from gpusr.refine.simplification import Simplifier
 from gpusr.refine.verification import Verifier
+from gpusr.spec.noise import NoiseEstimator
+from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
 # A formula is fitted to the end only if its loss may come within this factor of the front's.
@@ -41,9 +48,13 @@ class RefiningPipeline(Pipeline):
         self, data: Dataset, working: Dataset, spec: SearchSpec, variables: VariableMap
     ) -> None:
         super().__init__(data, working, spec, variables)
-        self._refitter = Refitter(self.objective, spec, variables)
-        self._simplifier = Simplifier(self.archive, self._refitter)
         self._builder = ConstrainedBuilder(spec.constraints, for_search=True)
+        self._reweighter = Reweighter(working, spec, variables)
+
+    def _start(self, objective: Objective) -> None:
+        super()._start(objective)
+        self._refitter = Refitter(objective, self._spec, self._variables)
+        self._simplifier = Simplifier(self.archive, self._refitter, self._spec.structure.snap)
         self._promising: list[Candidate] = []
 
     @property
@@ -62,9 +73,13 @@ class RefiningPipeline(Pipeline):
             "promising": [each.stored() for each in self._promising],
             "finished": stored_programs(self._simplifier.visited),
             "trials": self._simplifier.trials,
+            "noise": self._reweighter.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        if "noise" in state:
+            self._reweighter.restore(state["noise"])
+            self._start(Objective(self._working, self._reweighter.adopted.noise))
         candidates = map(Candidate.restored, state["candidates"])
         self.archive.by_size = {each.size: each for each in candidates}
         self._promising = [Candidate.restored(each) for each in state["promising"]]
@@ -98,7 +113,10 @@ class RefiningPipeline(Pipeline):
         self._add_forms([form, compacted(form, lambda each: len(self._builder.build(each)[0]))])
 
     def _add_forms(self, forms: Iterable[Sum]) -> None:
-        results = self._refitter.fit(list(filter(None, map(self._refitter.program_of, forms))))
+        self._add_programs(list(filter(None, map(self._refitter.program_of, forms))))
+
+    def _add_programs(self, programs: list[ShiftedProgram]) -> None:
+        results = self._refitter.fit(programs)
         self._promising += [self.archive.add(*result) for result in results if result]
 
     def _normalised(self, formula: SearchProgram) -> ShiftedProgram | None:
@@ -109,7 +127,7 @@ class RefiningPipeline(Pipeline):
 
     def _hoped_length(self, candidate: Candidate) -> float:
         """The description length that simplifying may bring the candidate to."""
-        misfit = -len(self.objective.data) * self.objective.log_likelihood_gain(candidate.loss)
+        misfit = self.objective.misfit(candidate.loss)
         return misfit + (1 - _HOPED_SAVING) * (candidate.description_length - misfit)
 
     def simplify_best(self, must_stop: Callable[[], bool]) -> None:
@@ -133,30 +151,92 @@ class RefiningPipeline(Pipeline):
                 self._simplifier.simplify(candidate, must_stop)
             self.simplify_best(must_stop)
 
+    def nominate(self, proposals: Iterable[Proposal]) -> None:
+        """Let these formulas speak for another noise at the next review."""
+        for program in filter(None, (self._normalised(each.formula) for each in proposals)):
+            self._reweighter.nominate(program)
+
+    def is_exact(self) -> bool:
+        """Whether the best candidate meets every working row, however little that row weighs."""
+        return not self.relative_loss() and meets_every_row(self._best_formula(), self._working)
+
+    def review_noise(self, evidence: float = 1.0) -> bool:
+        """Work out the noise again. If it has changed, refit the front under it and return True."""
+        reweighter, front = self._reweighter, self.archive.front()
+        is_new = False
+        if not (self._spec.loss.is_fixed or self.is_exact()):
+            # A short formula cannot bend to meet bad rows.
+            programs = [self.archive.best().program, front[min(1, len(front) - 1)].program]
+            if not reweighter.has_reviewed:
+                programs += self._first_programs()
+            is_new = reweighter.review(programs, evidence)
+        if is_new or evidence != self.objective.evidence:
+            trials = self.trials
+            self._start(Objective(self._working, reweighter.adopted.noise, evidence))
+            self._simplifier.trials = trials
+            programs = [reweighter.adopted.program, *(each.program for each in front)]
+            self._add_programs(list(filter(None, dict.fromkeys(programs))))
+        return is_new
+
+    def _first_programs(self) -> list[ShiftedProgram]:
+        """Formulas that give a first idea of the noise, whatever the search has found."""
+        linear = linear_models(self.objective, self._spec, self._variables)
+        forms = [each.form for each in linear[:1]]
+        for program in robust_starts(self._working):
+            with suppress(ArithmeticError):
+                forms.append(self._variables.shifted_form(program))
+        return list(filter(None, map(self._refitter.program_of, forms)))
+
+    def evidence_per_row(self) -> float:
+        """What a working row counts for, given how the errors of neighbouring rows are related."""
+        return self._evidence_under(self.objective)
+
+    def _evidence_under(self, objective: Objective) -> float:
+        if not self.relative_loss():
+            return 1.0
+        to_user, misfit = self._variables.shifted_to_user, self.objective.misfit
+        costs = {
+            to_user(c.program): c.description_length - misfit(c.loss) for c in self.archive.front()
+        }
+        return evidence_per_row(objective, costs)
+
+    def leaves_only_noise(self) -> bool:
+        return are_noise(self.objective, self._best_formula())
+
+    def _best_formula(self) -> UserProgram:
+        return self._variables.shifted_to_user(self.archive.best().program)
+
+    def _objective_of_all_rows(self) -> Objective:
+        """The noise as the best candidate shows it, of the kind that the search has assumed."""
+        data, loss, best = self._data, self._spec.loss, self._best_formula()
+        noise, evidence = None, self.objective.evidence
+        if not (loss.is_fixed or (self.objective.noise.is_plain and not self._is_sampled)):
+            estimator = NoiseEstimator(loss, data, self.objective.noise.floor)
+            noise = estimator.estimate(evaluate(best, data.X), evidence)
+        if self._is_sampled:
+            evidence = self._evidence_under(Objective(data, noise))
+        return Objective(data, noise, evidence)
+
     def holds_on_all_rows(self) -> bool:
         """Whether the best candidate is about as accurate on all rows as on the working ones."""
         if not self._is_sampled:
             return True
-        best = self.archive.best()
-        scored = self._verifier_of_all_rows().score(self._variables.shifted_to_user(best.program))
-        return bool(scored and scored.loss <= 2 * max(best.loss, self.objective.exact_loss))
+        objective = self._objective_of_all_rows()
+        scored = Verifier(objective).score(self._best_formula())
+        limit = 2 * max(self.relative_loss() * objective.baseline_loss, objective.exact_loss)
+        return bool(scored and scored.loss <= limit)
 
-    def _final_forms(self, verifier: Verifier) -> Callable[[Candidate], FinalForm | None]:
-        """Each candidate is written in its familiar form, and refitted if there are more rows."""
-        presenter = Presenter(self.objective, self._spec.constraints, self._refitter)
-        refitter = None
-        if self._is_sampled:
-            refitter = Refitter(verifier.objective, self._spec, self._variables)
-
-        def final_form(candidate: Candidate) -> FinalForm | None:
-            forms = presenter.forms(candidate)
-            for program in forms:
-                if refitter and (refitted := refitter.fit([program])[0]):
-                    program = refitted[0]
-                tidied = presenter.tidied(program)
-                if scored := verifier.score(self._variables.shifted_to_user(tidied)):
-                    # The shortest form is described, so that looks have no part in the choice.
-                    return tidied, scored.loss, forms[-1] if len(forms) > 1 else program
-            return None
-
-        return final_form
+    def results(self, out_of_time: Callable[[], bool]) -> Results:
+        """The best candidates are finished first, while time lasts."""
+        verifier = Verifier(self._objective_of_all_rows())
+        archive = self._new_archive(verifier)
+        finisher = Finisher(self.objective, self._refitter, archive, self._spec, self._variables)
+        for candidate in sorted(self.archive.front(), key=lambda each: each.description_length):
+            if self._is_sampled and len(archive.by_size) > 1 and out_of_time():
+                break
+            finisher.add(candidate)
+        finisher.add_linear_model()
+        chosen, snaps = finisher.choice()
+        records = self._records(archive.front(), verifier)
+        ties = [records[each] for each in archive.near_ties(chosen)]
+        return Results([*records.values()], records[chosen], verifier.objective, snaps, ties)

@@ -44,8 +44,8 @@ def _snapped_throughout(form: Sum, tolerances: list[float], rational: bool) -> I
 
 
 class Simplifier:
-    def __init__(self, archive: Archive, refitter: Refitter) -> None:
-        self._archive, self._refitter = archive, refitter
+    def __init__(self, archive: Archive, refitter: Refitter, may_snap: bool) -> None:
+        self._archive, self._refitter, self._may_snap = archive, refitter, may_snap
         self.visited: set[Program] = set()
         """The programs whose neighbours have been tried, with their constants rounded."""
         self.trials = 0
@@ -72,6 +72,7 @@ class Simplifier:
             return candidate
         error = max(candidate.loss / self._archive.objective.baseline_loss, _LEAST_ERROR)
         tolerances = sorted({min(reach * error, _WIDEST_TOLERANCE) for reach in _REACHES})
+        tolerances = tolerances if self._may_snap else []
         rational = error > _ROUGH_ERROR
         best, seen = candidate, {candidate.program}
         for forms, is_snap in [
@@ -98,7 +99,7 @@ class Simplifier:
         self.trials += len(programs)
         reference = max(parent.loss, objective.exact_loss)
         # A fitted number takes up a row's worth of evidence, which matters in a small table.
-        free_rows = max(len(objective.data) - _fitted_numbers(parent.program), 1)
+        free_rows = max(objective.effective_rows - _fitted_numbers(parent.program), 1)
         cutoffs = {}
         for program in programs:
             saving = parent.description_length - archive.description_length.of(program, parent.loss)

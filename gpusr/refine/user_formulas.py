@@ -17,7 +17,7 @@ from gpusr.expression.program import Program, constant, definitions_in
 from gpusr.expression.reference import evaluate
 from gpusr.model.storage import Record
 from gpusr.refine.verification import Verifier
-from gpusr.spec.objective import SquaredError
+from gpusr.spec.objective import Objective
 from gpusr.spec.structure import Structure
 
 # The formula as it was typed is one start. The others have each constant times a random factor.
@@ -40,7 +40,7 @@ class FormulaScore:
 class FormulaScorer:
     def __init__(self, data: Dataset) -> None:
         self._data = data.weighted_rows()
-        self._verifier = Verifier(SquaredError(self._data))
+        self._verifier = Verifier(Objective(self._data))
 
     def score(self, program: UserProgram) -> FormulaScore:
         verifier, outputs = self._verifier, evaluate(program, self._data.X)

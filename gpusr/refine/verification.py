@@ -71,7 +71,9 @@ class Verifier:
 
     def record(self, program: UserProgram, loss: float, surcharge: int = 0) -> Record:
         data, errors = self.objective.data, self.objective.reported_errors(program, loss)
-        return Record(program, data.variables, data.names is not None, *errors, surcharge=surcharge)
+        record = Record(program, data.variables, data.names is not None, *errors)
+        own = None if self.objective.is_squared_error else loss
+        return replace(record, surcharge=surcharge, weighted_error=own)
 
     def with_display_digits(self, record: Record) -> Record:
         """The record with the fewest digits that leave its loss as it is."""

@@ -10,7 +10,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.printing import to_text
 from gpusr.model.storage import Record
-from gpusr.refine.pipeline import Pipeline
+from gpusr.refine.pipeline import Pipeline, Results
 from gpusr.search.budget import Budget
 from gpusr.search.gp.coordinator import GpCoordinator
 from gpusr.search.islands.coordinator import IslandCoordinator
@@ -153,7 +153,7 @@ class Search:
     def hurry(self) -> None:
         self._coordinator.budget.hurry()
 
-    def results(self) -> tuple[list[Record], Record]:
+    def results(self) -> Results:
         """The front, and its chosen member. No generation may follow."""
         if not self._is_concluded:
             self._is_concluded = True

@@ -17,12 +17,12 @@ from gpusr.backends.signatures import MAX_BASIS
 from gpusr.data.statistics import root_mean_square
 from gpusr.data.variables import SearchProgram
 from gpusr.evaluation.fitter import Fitter
+from gpusr.evaluation.forward_selection import forward_selection
 from gpusr.evaluation.linear import Terms, least_squares
 from gpusr.evaluation.scratch import Scratch
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.program import Node, Program, constant, joined, scaled
 from gpusr.expression.reference import Floats, evaluate
-from gpusr.search.forward_selection import forward_selection
 from gpusr.spec.objective import Objective
 
 _ROWS_PER_FREE_POWER = 3

@@ -5,7 +5,6 @@ A loss is the scale of the noise that a formula leaves, so the log likelihood of
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
@@ -13,6 +12,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import centre, explained_share, root_mean_square
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats, evaluate
+from gpusr.spec.noise import Noise
 
 _ROUNDING_ULPS = 8 * 2.0**-52
 # What rounding may leave of an exact formula that is badly conditioned, as a share of the spread.
@@ -27,12 +27,20 @@ class _HasLoss(Protocol):
 Member = TypeVar("Member", bound=_HasLoss)
 
 
-class Objective(ABC):
-    """A model of the noise, on one set of rows."""
+class Objective:
+    """A model of the noise, on one set of rows. The loss is the weighted RMS error."""
 
-    def __init__(self, data: Dataset) -> None:
-        self.data = data.weighted_rows()
-        self.weights = self._weights()
+    def __init__(self, data: Dataset, noise: Noise | None = None, evidence: float = 1.0) -> None:
+        """`noise` is even by default. Each row counts for `evidence` independent ones."""
+        self.all_rows = self.data = data.weighted_rows()
+        self.noise, self.evidence = noise or Noise.even(len(self.data)), evidence
+        self.weights = self.data.fitting_weights()
+        self.is_squared_error = self.data.sigma is None and self.noise.is_plain
+        """Whether the loss is the RMS error that users see."""
+        if not self.noise.is_plain:
+            weights = self.weights * self.noise.factors
+            self.data, self.weights = self.data[weights > 0], weights[weights > 0] / weights.max()
+        self.effective_rows = evidence * len(self.data)
         self.shares = self.weights / self.weights.sum()
         self.mean, self.centred = centre(self.data.y, self.shares)
         self.deviation = root_mean_square(self.centred, self.shares)
@@ -42,10 +50,9 @@ class Objective(ABC):
         """A loss up to this counts as none."""
         self.baseline_loss = max(self.deviation, self.exact_loss)
         """The loss of the mean, kept above zero."""
-
-    @abstractmethod
-    def _weights(self) -> Floats:
-        """The weight of each row of `data` in least squares."""
+        sigma = self.data.sigma
+        self.expected_loss = 0.0 if sigma is None else root_mean_square(sigma, self.shares)
+        """What the user's error bars foretell, if there are any."""
 
     def loss(self, predictions: Floats | float, rows: slice = slice(None)) -> float:
         """The loss of the predictions, or the part of it that comes from some of the rows."""
@@ -53,11 +60,23 @@ class Objective(ABC):
 
     def reported_errors(self, program: Program, loss: float) -> tuple[float, float]:
         """The RMS error and R² that users see, for a program with this loss."""
-        return self.data.errors_of(evaluate(program, self.data.X))
+        if self.is_squared_error:
+            return loss, explained_share(loss, self.deviation)
+        return self.all_rows.errors_of(evaluate(program, self.all_rows.X))
 
     def log_likelihood_gain(self, loss: float) -> float:
         """How far this loss raises a row's log likelihood above that under the mean."""
-        return math.log(self.baseline_loss) - math.log(max(loss, self.exact_loss))
+        return self._surprisal(self.baseline_loss) - self._surprisal(max(loss, self.exact_loss))
+
+    def misfit(self, loss: float) -> float:
+        """Minus the log likelihood of all rows, counted from that under the mean."""
+        return -self.effective_rows * self.log_likelihood_gain(loss)
+
+    def _surprisal(self, loss: float) -> float:
+        """Minus a row's log likelihood. The noise may exceed the error bars, but is never less."""
+        if loss >= self.expected_loss:
+            return math.log(loss)
+        return math.log(self.expected_loss) + ((loss / self.expected_loss) ** 2 - 1) / 2
 
     def front(
         self, by_size: Iterable[Member], exact_loss: float | None = None, margin: float = 1.0
@@ -69,13 +88,3 @@ class Objective(ABC):
             if not front or (front[-1].loss > exact_loss and member.loss < margin * front[-1].loss):
                 front.append(member)
         return front
-
-
-class SquaredError(Objective):
-    """Gaussian noise that is even but for the user's weights. The loss is the RMS error."""
-
-    def _weights(self) -> Floats:
-        return self.data.weights
-
-    def reported_errors(self, program: Program, loss: float) -> tuple[float, float]:
-        return loss, explained_share(loss, self.deviation)

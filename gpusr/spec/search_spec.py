@@ -1,21 +1,19 @@
 """`SearchSpec`: all that a search is told, checked and immutable."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from gpusr.data.dataset import Dataset, widened
 from gpusr.data.feature_scaling import choose_scaling
 from gpusr.data.variables import VariableMap
 from gpusr.spec.constraints import Constraints
-from gpusr.spec.objective import Objective
+from gpusr.spec.noise import Loss
 from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import Limits, Tuning
 
 
 @dataclass(frozen=True)
 class SearchSpec:
-    objective: Callable[[Dataset], Objective]
-    """Makes the objective for a set of rows."""
+    loss: Loss
     structure: Structure
     constraints: Constraints
     tuning: Tuning

@@ -12,6 +12,8 @@ class Structure:
     scaling: str = "linear"
     fit_intercept: bool = True
     guesses: tuple[str, ...] = ()
+    snap: bool = True
+    """Whether fitted constants may move to simple numbers."""
 
     @property
     def has_slope(self) -> bool:

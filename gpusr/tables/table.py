@@ -34,6 +34,7 @@ class Selection:
     """Names that other options use. These are features even where the default leaves them out."""
     has_stored_work: Callable[["Table"], bool] | None = None
     """Whether a table is that of a checkpoint or a result folder, which keeps its columns."""
+    sigma: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,15 @@ class Table:
     """What the user should know about the reading."""
     unnamed_width: int | None
     """The number of columns, if the file does not name them."""
+    sigma: Floats | None
+    positions: NDArray[np.intp]
+    """Where each row lies among the file's rows of data, from 0."""
 
     def __getitem__(self, rows: Any) -> "Table":
-        weights = None if self.weights is None else self.weights[rows]
-        return replace(self, X=self.X[rows], y=self.y[rows], weights=weights)
+        columns = {
+            name: getattr(self, name) for name in ("X", "y", "weights", "sigma", "positions")
+        }
+        return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
 
 
 def _left_out(source: Source, gathered: dict[int, Gathered], used: list[int]) -> list[str]:
@@ -77,10 +83,10 @@ def _left_out(source: Source, gathered: dict[int, Gathered], used: list[int]) ->
 class _Columns:
     """The columns that may be used, read to the end of the file."""
 
-    def __init__(self, source: Source, special: list[int], offered: list[int]) -> None:
-        """The `special` ones are the target and any weights."""
+    def __init__(self, source: Source, special: dict[str, int], offered: list[int]) -> None:
+        """The `special` ones are the "target", and any "weights" and "sigma"."""
         self._source, self._special = source, special
-        self.gathered = {index: Gathered() for index in (*special, *offered)}
+        self.gathered = {index: Gathered() for index in (*special.values(), *offered)}
         self._row_numbers: list[Sequence[int]] = []
         last = deque[Block](maxlen=2)
         for block in source.blocks:
@@ -120,7 +126,7 @@ class _Columns:
 
     def table(self, features: list[int]) -> Table:
         source, special = self._source, self._special
-        names, used = source.names, [*special, *features]
+        names, used = source.names, [*special.values(), *features]
         left_out = _left_out(source, self.gathered, used)
         notices = source.notices + left_out + self._check(used)
         if not features:
@@ -131,8 +137,11 @@ class _Columns:
             np.concatenate(self.gathered[index].parts, out=row)
         gaps = np.isnan(values)
         complete = ~np.asarray(gaps.any(axis=0))
-        if len(special) > 1 and (negative := self._rows((values[1] < 0) & complete)):
+        roles = dict(zip(special, values, strict=False))
+        if "weights" in roles and (negative := self._rows((roles["weights"] < 0) & complete)):
             raise InputError(f"the weight in row {negative[0]} is negative")
+        if "sigma" in roles and (unusable := self._rows((roles["sigma"] <= 0) & complete)):
+            raise InputError(f"the sigma in row {unusable[0]} is not above zero")
         if not complete.all():
             counts = Counter(
                 {names[i]: np.count_nonzero(row) for i, row in zip(used, gaps, strict=True)}
@@ -149,14 +158,17 @@ class _Columns:
             for row in values:
                 row[:kept] = row[complete]
             values = values[:, :kept]
+            roles = dict(zip(special, values, strict=False))
         return Table(
             pd.DataFrame(
                 values[len(special) :].T, columns=[names[i] for i in features], copy=False
             ),
-            pd.Series(values[0], name=names[special[0]], copy=False),
-            values[1] if len(special) > 1 else None,
+            pd.Series(values[0], name=names[special["target"]], copy=False),
+            roles.get("weights"),
             notices,
             None if source.has_header else len(names),
+            roles.get("sigma"),
+            np.flatnonzero(complete),
         )
 
 
@@ -166,14 +178,18 @@ def table_of(source: Source, selection: Selection) -> Table:
     if len(parts) > 1 and selection.target not in names and set(parts) <= set(names):
         raise InputError(f"the target {selection.target!r} is {len(parts)} columns. {ONE_TARGET}")
     target = source.choose(selection.target, "target column")
-    special = [target]
-    if selection.weights is not None:
-        special.append(source.choose(selection.weights, "column of weights"))
+    given = {"weights": selection.weights, "sigma": selection.sigma}
+    others = {k: source.choose(v, f"column of {k}") for k, v in given.items() if v is not None}
+    if len(set(others.values())) < len(others):
+        raise InputError("one column cannot hold both the weights and sigma")
+    special = {"target": target} | others
     listed = source.choose_all(selection.features)
     excluded = set(source.choose_all(selection.exclude))
-    for index in {*special[1:], *listed} & {target}:
-        raise InputError(f"{names[index]!r} is the target, so it can be no feature or weight")
-    offered = listed or [index for index in range(len(names)) if index not in special]
+    for index in {*others.values(), *listed} & {target}:
+        raise InputError(
+            f"{names[index]!r} is the target, so it can be no feature, weight or sigma"
+        )
+    offered = listed or [index for index in range(len(names)) if index not in special.values()]
     offered = [index for index in offered if index not in excluded]
     columns = _Columns(source, special, offered)
     if listed:

@@ -14,7 +14,7 @@ _EXACT, _ACCURATE = 1e-9, 0.999
 # SRBench rounds constants before it asks whether a difference or a ratio is constant.
 _DECIMALS = 3
 _CONSTANT = 1e-9
-# An error counts against its target, or against this quantile of the targets' sizes if that is more.
+# An error counts against its target, or against this quantile of the targets' sizes if larger.
 _LEAST_SIZE = 0.1
 _MOST_SIZE_RATIO = 2
 

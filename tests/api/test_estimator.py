@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_info
 
 from gpusr import Evaluator, InputError, Population, SymbolicRegressor
 from gpusr.backends.cpu import CpuBackend
+from gpusr.data.copies import without_copies
 from gpusr.data.dataset import Dataset
-from gpusr.data.sampling import without_copies
 
 FRAME = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (60, 2)), columns=["a", "b <i>"])
 A, B = FRAME["a"], FRAME["b <i>"]

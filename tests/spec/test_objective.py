@@ -11,30 +11,15 @@ from gpusr.api import resolving
 from gpusr.api.options import Options
 from gpusr.data.dataset import Dataset
 from gpusr.refine.verification import Scored
-from gpusr.spec.objective import Objective, SquaredError
+from gpusr.spec.objective import Objective
 
 X = columns(STEPS)
-
-
-class RelativeError(Objective):
-    def _weights(self):
-        return self.data.weights / self.data.y**2
-
-
-def test_a_new_loss_needs_only_its_class(monkeypatch):
-    x = np.geomspace(0.01, 100, 200)
-    y = 2.718 * x * (1 + 0.02 * np.random.default_rng(0).normal(size=200))
-    monkeypatch.setattr(resolving, "SquaredError", RelativeError)
-    model = fit(columns(x), y, operators=["mul"], max_size=1, fit_intercept=False).front_[-1]
-    ratios = x / y
-    assert model.predict([[1]]) == pytest.approx(ratios.sum() / (ratios @ ratios), rel=1e-9)
-    assert model.mse == pytest.approx(np.mean((model.predict(columns(x)) - y) ** 2))
 
 
 def test_the_likelihood_is_that_of_gaussian_noise():
     from scipy.stats import norm
 
-    objective = SquaredError(Dataset.read(X, y := STEPS**2))
+    objective = Objective(Dataset.read(X, y := STEPS**2))
     errors = y - (predictions := 6 * STEPS - 7)
     gain = norm.logpdf(errors, 0, np.sqrt(np.mean(errors**2))) - norm.logpdf(y, y.mean(), y.std())
     assert objective.log_likelihood_gain(objective.loss(predictions)) == pytest.approx(gain.mean())
@@ -42,7 +27,7 @@ def test_the_likelihood_is_that_of_gaussian_noise():
 
 def test_a_front_improves_at_each_step_and_ends_at_an_exact_member():
     members = [Scored((), loss) for loss in (3, 3, 4, 1, 1e-14, 0)]
-    front = SquaredError(Dataset.read(X, STEPS)).front(members)
+    front = Objective(Dataset.read(X, STEPS)).front(members)
     assert [member.loss for member in front] == [3, 1, 1e-14]
 
 

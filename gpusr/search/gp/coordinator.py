@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,8 +37,9 @@ class GpCoordinator:
         features = variables.checked_values(data, spec.tuning.dtype)
         self.budget = Budget.for_gp(spec, backend, len(weighted), started, member_bytes(width))
         self.pipeline = Pipeline(weighted, weighted, spec, variables)
+        rows = replace(data, weights=data.fitting_weights(), sigma=None)
         self._worker = GpWorker(
-            backend, data, spec, variables, features, self.budget.population_size
+            backend, rows, spec, variables, features, self.budget.population_size
         )
         self._slices = Slices(self.budget.out_of_time)
         self._seeds = Seeds(spec, data.variables, variables)

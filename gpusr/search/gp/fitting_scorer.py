@@ -16,6 +16,7 @@ from gpusr.evaluation.scorer import Results
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.tensors import Array, Tensors
 from gpusr.search.transforms import TargetTransform
+from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
 _TERMS = {
@@ -33,7 +34,7 @@ class FittingScorer:
         self, backend: Backend, data: Dataset, spec: SearchSpec, variables: VariableMap
     ) -> None:
         self.backend, self._terms = backend, _TERMS[spec.structure.scaling]
-        objective = spec.objective(replace(data, X=variables.search_values(data.X)))
+        objective = Objective(replace(data, X=variables.search_values(data.X)))
         intercept, alphabet = spec.structure.fit_intercept, spec.constraints.alphabet
         self._identity = TargetTransform(objective, intercept)
         self._fitter = self._identity.fitter(backend, spec.tuning.dtype, self._terms, alphabet)

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from gpusr.backends.base import Backend, Kernel
+from gpusr.data.copies import without_copies
 from gpusr.data.dataset import Dataset
-from gpusr.data.sampling import representative, uniform, without_copies
+from gpusr.data.sampling import representative, uniform
 from gpusr.data.variables import SearchProgram, ShiftedProgram
 from gpusr.expression.algebra import power, times
 from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.reference import Floats
 from gpusr.refine.refinement import RefiningPipeline
 from gpusr.search.budget import Budget
 from gpusr.search.islands import rationals
@@ -31,6 +33,7 @@ from gpusr.search.transforms import (
     SquareTransform,
     TargetTransform,
 )
+from gpusr.spec.noise import relative_factors
 from gpusr.spec.search_spec import SearchSpec
 
 # For each kind of restart, its ingredient and its share of the work.
@@ -47,6 +50,12 @@ _ROUGH_LOSS, _ROUGH_SHARE = 0.1, 1.5
 _RESTART_ROWS = (64, 64, 128)
 _RESTART_SIZES = (16, 36)
 _RELATIVE_ABOVE = (1, 4, math.inf)
+# Once the noise is known not to be plain, this share of the restarts assume it. The others explore.
+_TRUSTING_SHARE = 0.6
+# The noise is first reviewed after this many generations, and then each time that they grow so.
+_FIRST_REVIEW, _REVIEW_GROWTH = 32, 1.25
+# With no limit, a choice that leaves only noise ends the search once it has stood this long.
+_NOISE_PATIENCE = 300
 # What a child costs besides its rows, in rows.
 _OVERHEAD_ROWS = 64
 # A slot's first run proposes formulas at these ages, so that easy laws are found at once.
@@ -92,7 +101,8 @@ class IslandCoordinator:
         self.budget = Budget.for_islands(spec, backends[0], len(weighted), started, child_bytes)
         working = representative(weighted, self.budget.working_rows, self._rng)
         self.pipeline = RefiningPipeline(weighted, working, spec, variables)
-        self._rows = replace(working, X=variables.search_values(working.X))
+        X, weights = variables.search_values(working.X), working.fitting_weights()
+        self._rows = Dataset(X, working.y, weights, None)
         self._slots = self._make_slots(backends)
         self._main = self._slots[0]
         self._seeds = Seeds(spec, data.variables, variables)
@@ -100,6 +110,7 @@ class IslandCoordinator:
         self._immigrants: list[SearchProgram] = []
         self._generation = 0
         self._best_length, self._best_since = math.inf, 0
+        self._next_review = _FIRST_REVIEW
 
     @staticmethod
     def kernels(data: Dataset, spec: SearchSpec, backend: Backend) -> list[Kernel]:
@@ -138,6 +149,7 @@ class IslandCoordinator:
         return {
             "random": self._rng.bit_generator.state,
             "progress": [self._generation, self._best_length, self._best_since],
+            "next review": self._next_review,
             "sent": stored_programs(self._sent),
             "immigrants": stored_programs(self._immigrants),
             "finish": self.pipeline.state(),
@@ -152,6 +164,8 @@ class IslandCoordinator:
         }
 
     def restore(self, state: State) -> None:
+        self.pipeline.restore(state["finish"])
+        self._next_review = state.get("next review", _FIRST_REVIEW)
         for slot, stored in zip(self._slots, state["tracks"], strict=True):
             if stored["expedition"]:
                 self._rng.bit_generator.state = stored["origin"]
@@ -161,7 +175,6 @@ class IslandCoordinator:
         self._generation, self._best_length, self._best_since = state["progress"]
         self._sent = set(restored_programs(state["sent"]))
         self._immigrants = restored_programs(state["immigrants"])
-        self.pipeline.restore(state["finish"])
 
     def generation(self, count: int) -> int:
         slot = min(self._slots, key=lambda each: each.work)
@@ -177,24 +190,69 @@ class IslandCoordinator:
         is_due = slot.starts == 1 and report.age in _FIRST_PROPOSALS
         is_due |= is_main and report.age % _MAIN_PROPOSAL_INTERVAL == 0
         if is_over or is_due or report.may_be_exact:
-            self.pipeline.add_proposals(slot.worker.proposals(slot.number))
+            self._take_proposals(slot)
             self._review(send=not is_main)
         if is_over:
-            slot.is_running = False
-            slot.worker.stop(slot.number)
+            self._stop(slot)
         if self._generation == _RATIONALS_AT:
             self._try_rationals()
+        if self._generation >= self._next_review or self._seems_exact_by_weight():
+            self._review_noise()
         return report.evaluations
+
+    def _take_proposals(self, slot: _Slot) -> None:
+        self.pipeline.add_proposals(proposals := slot.worker.proposals(slot.number))
+        if (
+            slot is not self._main
+            and not self._spec.loss.is_fixed
+            and self.pipeline.relative_loss()
+        ):
+            self.pipeline.nominate(proposals)
+
+    def _seems_exact_by_weight(self) -> bool:
+        """Whether the search is about to end on a fit that may meet only the largest targets."""
+        is_due = self._generation - self._best_since == _PATIENCE - 1
+        return is_due and not self.pipeline.relative_loss()
+
+    def _review_noise(self) -> None:
+        """Under another noise, all runs start afresh, and the main one from the refitted front."""
+        self._next_review = math.ceil(max(self._generation * _REVIEW_GROWTH, self._generation + 16))
+        if not self.budget.out_of_time() and self.pipeline.review_noise():
+            for slot in self._slots:
+                self._stop(slot)
+            self._sent, self._immigrants, self._best_length = set(), [], math.inf
+            self._review(send=True)
+
+    def _stop(self, slot: _Slot) -> None:
+        if slot.is_running:
+            slot.worker.stop(slot.number)
+        slot.is_running = False
+
+    def _weighted(self, factors: Floats) -> Dataset:
+        weights = self._rows.weights * factors
+        return replace(self._rows, weights=weights / weights.max()).weighted_rows()
+
+    def _restart_rows(self) -> tuple[Dataset, bool]:
+        """The rows that a restart draws from, and whether their weights follow the noise."""
+        noise, y = self.pipeline.objective.noise, self._rows.y
+        if noise.is_plain or self._rng.random() > _TRUSTING_SHARE:
+            return self._rows, False
+        # The targets give the sizes, so that a poor formula's errors are not passed on.
+        sizes = np.hypot(y, noise.floor) if noise.floor < math.inf else np.ones(len(y))
+        return self._weighted(relative_factors(sizes) * ~noise.outliers), True
 
     def _start(self, slot: _Slot, state: State | None = None) -> None:
         rng, is_main = self._rng, slot is self._main
         slot.origin = rng.bit_generator.state
-        limit, rows, relative_above = self._spec.constraints.size_limit, self._rows, math.inf
-        if not is_main:
+        limit, relative_above = self._spec.constraints.size_limit, math.inf
+        if is_main:
+            rows = self._weighted(self.pipeline.objective.noise.factors)
+        else:
             limit = min(limit, int(rng.integers(*_RESTART_SIZES)))
-            count = int(rng.choice(_RESTART_ROWS))
+            count, (rows, follows_noise) = int(rng.choice(_RESTART_ROWS)), self._restart_rows()
             rows = uniform(rows, count, rng) if self._spec.tuning.uses("subsamples") else rows
-            relative_above = float(rng.choice(_RELATIVE_ABOVE))
+            if not follows_noise:
+                relative_above = float(rng.choice(_RELATIVE_ABOVE))
         seed = int(rng.integers(2**63))
         settings = RunSettings(slot.transform, rows, limit, relative_above, seed, is_main)
         slot.worker.start(slot.number, settings, state)
@@ -237,15 +295,19 @@ class IslandCoordinator:
             return False
         loss = self.pipeline.relative_loss()
         is_at_limit = loss < _FLOAT32_LOSS and waited > _FLOAT32_PATIENCE + 2 * self._best_since
-        return (loss == 0 or is_at_limit) and self.pipeline.holds_on_all_rows()
+        if loss == 0 or is_at_limit:
+            return self.pipeline.holds_on_all_rows()
+        has_stood = waited >= max(_NOISE_PATIENCE, 3 * self._best_since) and not waited % 64
+        return has_stood and not self._spec.limits.seconds and self.pipeline.leaves_only_noise()
 
     def conclude(self) -> None:
         pipeline, is_late = self.pipeline, self.budget.out_of_time_to_simplify
         for slot in self._slots:
             if slot.is_running and (slot is self._main or not is_late()):
-                pipeline.add_proposals(slot.worker.proposals(slot.number))
+                self._take_proposals(slot)
         if self._generation < _RATIONALS_AT:
             self._try_rationals()
+        pipeline.review_noise(pipeline.evidence_per_row())
         least, most = _LAST_TRIALS
         allowance = pipeline.trials + min(least + _TRIALS_PER_GENERATION * self._generation, most)
         pipeline.simplify_front(lambda: pipeline.trials > allowance or is_late())

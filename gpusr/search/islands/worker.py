@@ -18,6 +18,7 @@ from gpusr.search.islands.run import Report, Run
 from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State
 from gpusr.search.transforms import TargetTransform
+from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
 _PATIENCE = 15
@@ -69,7 +70,7 @@ class IslandWorker:
         """Start a run in the slot, afresh or from a stored state."""
         spec, kind, children = self._spec, settings.transform, self._children
         intercept = spec.structure.fit_intercept or kind is not TargetTransform
-        objective, alphabet = spec.objective(settings.rows), spec.constraints.alphabet
+        objective, alphabet = Objective(settings.rows), spec.constraints.alphabet
         transform = kind(objective, intercept, settings.relative_above)
         terms = self._terms(kind.model, settings.size_limit)
         fitter = transform.fitter(self._backend, spec.tuning.dtype, terms, alphabet, self._scratch)

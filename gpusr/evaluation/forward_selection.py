@@ -10,15 +10,11 @@ from gpusr.expression.reference import Floats
 _SPENT = 1e-12
 
 
-def forward_selection(columns: Floats, target: Floats, most: int) -> list[int]:
-    """Up to `most` columns that, with an intercept, give the least extended BIC."""
-    rows, count = columns.shape
-    if not rows or not (residuals := target - target.mean()).any():
-        return []
-    columns = columns - columns.mean(axis=0)
+def forward_path(columns: Floats, residuals: Floats, most: int) -> tuple[list[int], list[float]]:
+    """Up to `most` columns, each the best to add, and the squared error from none of them on."""
     least_squares, floor = _SPENT * np.square(columns).sum(axis=0), _SPENT * residuals @ residuals
     chosen: list[int] = []
-    errors = [residuals @ residuals]
+    errors = [float(residuals @ residuals)]
     while len(chosen) < most and errors[-1] > floor:
         squares = np.square(columns).sum(axis=0)
         gains = np.square(residuals @ columns) / np.where(squares > least_squares, squares, np.inf)
@@ -28,6 +24,15 @@ def forward_selection(columns: Floats, target: Floats, most: int) -> list[int]:
         residuals = residuals - direction * (direction @ residuals)
         columns = columns - np.outer(direction, direction @ columns)
         chosen.append(best)
-        errors.append(max(residuals @ residuals, floor))
+        errors.append(float(max(residuals @ residuals, floor)))
+    return chosen, errors
+
+
+def forward_selection(columns: Floats, target: Floats, most: int) -> list[int]:
+    """Up to `most` columns that, with an intercept, give the least extended BIC."""
+    rows, count = columns.shape
+    if not rows or not (residuals := target - target.mean()).any():
+        return []
+    chosen, errors = forward_path(columns - columns.mean(axis=0), residuals, most)
     penalties = np.arange(len(errors)) * math.log(rows * count * count)
     return sorted(chosen[: (rows * np.log(errors) + penalties).argmin()])

@@ -1,0 +1,114 @@
+"""What a fit assumed, in words, and the warnings about its choice."""
+
+import math
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpusr.data.copies import with_copies
+from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import root_mean_square
+from gpusr.expression.printing import to_text
+from gpusr.expression.program import constant
+from gpusr.expression.reference import evaluate
+from gpusr.model.model import Model
+from gpusr.model.storage import Record
+from gpusr.refine.pipeline import Results
+from gpusr.spec.noise import transformed
+
+_LISTED_ROWS = 10
+# A tie matters if the two formulas differ by this share of the target's variance.
+_MATERIAL_SHARE = 0.05
+_FAR_WORSE_RATIO, _FAR_WORSE_R2 = 2.0, 0.25
+
+
+def _rounded(value: float, digits: int = 2) -> str:
+    return f"{float(f'{value:.{digits}g}'):g}"
+
+
+def _constants(record: Record) -> int:
+    return sum(node.name == "constant" for node in record.program)
+
+
+class Notes:
+    def __init__(self, results: Results, data: Dataset) -> None:
+        self._results, self._objective, self._data = results, results.objective, data
+        rows = self._objective.all_rows.row_positions()[self._objective.noise.outliers]
+        self.outliers = with_copies(data, rows)
+        """The positions of the rows that were set aside."""
+
+    def reduced_chi2(self, model: Model) -> float | None:
+        """χ² per degree of freedom on the rows that were kept, if there are error bars."""
+        rows, record = self._objective.data, model._record
+        if rows.sigma is None or (freedom := len(rows) - _constants(record)) < 1:
+            return None
+        with np.errstate(over="ignore"):
+            errors = (rows.y - evaluate(record.program, rows.X)) / rows.sigma
+            return float(errors @ errors / freedom)
+
+    def lines(self, model: Model, row_numbers: Sequence[int] | None = None) -> list[str]:
+        """`row_numbers` name the outliers, in place of their positions."""
+        parts = [self._noise(model), self._set_aside(row_numbers or self.outliers.tolist())]
+        is_chosen = model.formula == Model(self._results.chosen).formula
+        return list(filter(None, ["; ".join(filter(None, parts)), self._snaps() * is_chosen]))
+
+    def _noise(self, model: Model) -> str:
+        objective, record = self._objective, self._results.chosen
+        rows, floor = objective.data, objective.noise.floor
+        if (chi2 := self.reduced_chi2(model)) is not None:
+            return f"noise as given by sigma, with χ² per degree of freedom {_rounded(chi2, 3)}"
+        if record.loss <= objective.exact_loss:
+            return "no noise" if len(self.outliers) else ""
+        errors = transformed(rows.y, floor) - transformed(evaluate(record.program, rows.X), floor)
+        weights = objective.weights if floor == math.inf else rows.weights
+        level = root_mean_square(errors, weights / weights.sum())
+        level *= math.sqrt(len(rows) / max(len(rows) - _constants(record), 1))
+        text = f"noise about {_rounded(level)}"
+        if floor < math.inf:
+            text = f"noise about {_rounded(100 * level)}% of the value"
+            if floor > np.abs(rows.y).min():
+                text += f", and at least {_rounded(level * floor)}"
+        if objective.evidence < 1:
+            text += f", correlated along the rows, which count as {objective.effective_rows:,.0f}"
+        return text
+
+    @staticmethod
+    def _set_aside(numbers: Sequence[int]) -> str:
+        listed = ", ".join(map(str, numbers[:_LISTED_ROWS])) + ", ..." * (
+            len(numbers) > _LISTED_ROWS
+        )
+        return listed and f"{len(numbers):,} row{'s' * (len(numbers) > 1)} set aside: {listed}"
+
+    def _snaps(self) -> str:
+        def move(estimate: float, value: float) -> str:
+            texts = (f"{estimate:.{digits}g}" for digits in range(4, 18))
+            shown = next((text for text in texts if float(text) != value), repr(estimate))
+            return f"{shown} to {to_text((constant(value),), ()).removesuffix('.0')}"
+
+        moves = ", ".join(move(each.estimate, each.value) for each in self._results.snaps)
+        return moves and f"snapped {moves}"
+
+    def warn_of_near_tie(self) -> None:
+        chosen, baseline = self._results.chosen, self._objective.baseline_loss
+
+        def difference(other: Record) -> float:
+            return abs((other.loss / baseline) ** 2 - (chosen.loss / baseline) ** 2)
+
+        rival = max(self._results.near_ties, key=difference, default=chosen)
+        if difference(rival) > _MATERIAL_SHARE:
+            warnings.warn(
+                f"the choice is a near tie: these rows support {Model(rival)} "
+                f"(size {len(rival.program)}) about as well. See the front",
+                stacklevel=4,
+            )
+
+
+def warn_if_far_worse(model: Model, rmse: float, r2: float) -> None:
+    """Warn if these errors, on rows that the fit has not seen, are far above those in training."""
+    if rmse > _FAR_WORSE_RATIO * model._record.rmse and r2 < model.r2 - _FAR_WORSE_R2:
+        warnings.warn(
+            f"R² is {r2:.3g} on the held-out rows but {model.r2:.3g} on the training rows: the "
+            "formula fits noise, or these rows hold outliers or lie beyond those of the training",
+            stacklevel=3,
+        )

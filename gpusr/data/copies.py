@@ -1,0 +1,65 @@
+"""Rows that are listed more than once. A copy is no further evidence for a formula."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.data.dataset import Dataset
+from gpusr.expression.reference import Floats
+
+Indices = NDArray[np.intp]
+
+# A larger table is left as it is, unless copies are common among some rows spread over it.
+_SMALL_ROWS, _PROBES, _COMMON_SHARE = 2048, 32, 0.25
+
+
+def _groups(cells: Floats) -> Indices:
+    """A number for each row, which equal rows share."""
+    rows = np.ascontiguousarray(cells + 0.0).view(f"V{cells.itemsize * cells.shape[1]}")
+    return np.unique(rows.ravel(), return_inverse=True)[1]
+
+
+def _cells(data: Dataset) -> Floats:
+    return np.column_stack([data.y, data.X, *([] if data.sigma is None else [data.sigma])])
+
+
+def _has_many_copies(data: Dataset) -> bool:
+    def has_copy(row: int) -> bool:
+        alike = np.flatnonzero(data.y == data.y[row])
+        for column in data.X.T:
+            alike = alike[column[alike] == column[row]]
+            if len(alike) == 1:
+                break
+        return len(alike) > 1
+
+    probes = np.linspace(0, len(data) - 1, _PROBES).astype(int).tolist()
+    return sum(map(has_copy, probes)) >= _COMMON_SHARE * _PROBES
+
+
+def without_copies(data: Dataset) -> Dataset:
+    """The table in a standard order, with copies of a row as one row of their total weight.
+
+    Rows stay apart where the same features also have another target, as repeated measurements do,
+    but for a repetition of the whole table.
+    """
+    if len(data) > _SMALL_ROWS and not _has_many_copies(data):
+        return data
+    places, copies = _groups(data.X), _groups(_cells(data))
+    _, first, listings = np.unique(copies, return_index=True, return_counts=True)
+    is_measured_again = np.bincount(places[first])[places[first]] > 1
+    merged = np.where(is_measured_again, np.gcd.reduce(listings), listings)
+    order = np.lexsort((data.weights, copies))
+    ranks = np.arange(len(data)) - (np.cumsum(listings) - listings)[copies[order]]
+    starts = np.flatnonzero(ranks % merged[copies[order]] == 0)
+    weights = np.add.reduceat(data.weights[order], starts)
+    return replace(data[order[starts]], weights=weights / weights.max())
+
+
+def with_copies(data: Dataset, rows: Indices) -> Indices:
+    """These rows and all their copies, in order."""
+    if not len(rows):
+        return rows
+    alike = np.flatnonzero(np.isin(data.y, data.y[rows]) & (data.weights > 0))
+    groups = _groups(_cells(data[alike]))
+    return alike[np.isin(groups, groups[np.isin(alike, rows)])]

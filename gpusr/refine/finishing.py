@@ -1,0 +1,84 @@
+"""Takes candidates from the working rows to all rows, in the form in which they are handed over."""
+
+from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.refine.archive import Archive, Candidate
+from gpusr.refine.linear_model import linear_models
+from gpusr.refine.presentation import Presenter
+from gpusr.refine.refitting import Refitter
+from gpusr.refine.snapping import Snap, released, snaps_in
+from gpusr.refine.verification import Verifier
+from gpusr.spec.objective import Objective
+from gpusr.spec.search_spec import SearchSpec
+
+
+class Finisher:
+    def __init__(
+        self,
+        working: Objective,
+        refitter: Refitter,
+        archive: Archive,
+        spec: SearchSpec,
+        variables: VariableMap,
+    ) -> None:
+        """The `refitter` is that of the working rows. It fills the `archive`, on all rows."""
+        self._working, self._archive, self._objective = working, archive, archive.objective
+        self._spec, self._variables = spec, variables
+        self._presenter = Presenter(working, spec.constraints, refitter)
+        self._verifier = Verifier(self._objective)
+        self._is_same = working.all_rows is self._objective.all_rows and working.noise.is_plain
+        self._refitter = refitter if self._is_same else Refitter(self._objective, spec, variables)
+        self._described: dict[Candidate, ShiftedProgram] = {}
+
+    def add(self, candidate: Candidate) -> None:
+        """Add it in its familiar form, and without the simple numbers that have no claim."""
+        forms = self._presenter.forms(candidate)
+        for program in forms:
+            if not self._is_same:
+                program = self._refitted(program)
+            # The shortest form is described, so that looks have no part in the choice.
+            described = forms[-1] if len(forms) > 1 else program
+            program = self._presenter.tidied(program)
+            if candidate.loss > self._working.exact_loss:
+                program = self._unsnapped(program, self._snaps(program, self._working))
+            if self._add(program, described):
+                return
+
+    def add_linear_model(self) -> None:
+        archive = self._archive
+        if archive.best().loss <= self._objective.exact_loss or not self._spec.structure.has_slope:
+            return
+        for model in linear_models(self._objective, self._spec, self._variables):
+            if program := self._refitter.program_of(model.form):
+                program = self._presenter.tidied(program)
+                if scored := self._verifier.score(self._variables.shifted_to_user(program)):
+                    archive.add_at_cost(program, scored.loss, model.cost)
+                    return
+
+    def choice(self) -> tuple[Candidate, list[Snap]]:
+        """The chosen candidate, and its simple numbers. All rows may reject more than a sample."""
+        chosen = self._archive.choice()
+        if chosen.loss <= self._objective.exact_loss or chosen not in self._described:
+            return chosen, []
+        snaps = self._snaps(chosen.program, self._objective)
+        if (program := self._unsnapped(chosen.program, snaps)) != chosen.program:
+            self._add(program, self._described[chosen])
+            chosen = self._archive.choice()
+            snaps = self._snaps(chosen.program, self._objective)
+        return chosen, snaps
+
+    def _add(self, program: ShiftedProgram, described: ShiftedProgram) -> bool:
+        if scored := self._verifier.score(self._variables.shifted_to_user(program)):
+            self._described[self._archive.add(program, scored.loss, described)] = described
+        return bool(scored)
+
+    def _snaps(self, program: ShiftedProgram, objective: Objective) -> list[Snap]:
+        return snaps_in(program, self._variables.shifted_values(objective.data.X), objective)
+
+    def _unsnapped(self, program: ShiftedProgram, snaps: list[Snap]) -> ShiftedProgram:
+        doubtful = [each for each in snaps if not (each.is_supported and self._spec.structure.snap)]
+        found = doubtful and self._refitter.fit([released(program, doubtful)])[0]
+        return self._presenter.tidied(found[0]) if found else program
+
+    def _refitted(self, program: ShiftedProgram) -> ShiftedProgram:
+        found = self._refitter.fit([program])[0]
+        return found[0] if found else program

@@ -1,0 +1,97 @@
+"""The linear model, which is always a candidate: ridge regression on the columns that help.
+
+It is one well-known form, so it pays for no symbols. Its description length is minus its log
+marginal likelihood, and the cost of saying which columns it uses.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.data.variables import VariableMap
+from gpusr.evaluation.forward_selection import forward_path
+from gpusr.expression.algebra import Sum, number, times, total
+from gpusr.expression.reference import Floats
+from gpusr.spec.objective import Objective
+from gpusr.spec.search_spec import SearchSpec
+
+_PENALTIES = np.logspace(-16, 2, 73)
+_FORM_COST = 3.0
+_NODES_PER_TERM = 4
+_SCREENED_COLUMNS, _MOST_ROWS = 256, 8192
+# Shrinking that takes away less than this share of one slope is not worth a biased answer.
+_LEAST_SHRINKAGE = 0.1
+
+
+class LinearModel(NamedTuple):
+    form: Sum
+    cost: float
+    """Its description length, but for the likelihood of its own residuals."""
+    length: float
+
+
+def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float]:
+    """The slopes, their cost, and the log likelihood lost, for a target of length 1."""
+    left, sizes, right = np.linalg.svd(X, full_matrices=False)
+    parts, squares = y @ left, sizes * sizes
+    unexplained = max(float(np.square(y - left @ parts).sum()), 1e-30)
+    shrinkages = _PENALTIES[:, None] / (squares + _PENALTIES[:, None])
+    lengths = rows * np.log(unexplained + shrinkages @ parts**2) - np.log(shrinkages).sum(axis=1)
+    shrinkage = shrinkages[lengths.argmin()]
+    shrinkage = shrinkage * (shrinkage.sum() > _LEAST_SHRINKAGE)
+    slopes = (parts * (1 - shrinkage) / np.where(sizes > 0, sizes, np.inf)) @ right
+    misfit = rows / 2 * math.log(unexplained + np.square(shrinkage * parts).sum())
+    return slopes, lengths.min() / 2 - misfit, misfit
+
+
+def _choice_cost(chosen: int, columns: int) -> float:
+    """Half of the prior goes to all columns, and the rest evenly to the sizes of subsets."""
+    return math.log(columns * math.comb(columns, chosen)) if chosen < columns else 0.0
+
+
+def _models(
+    objective: Objective, spec: SearchSpec, variables: VariableMap, has_intercept: bool
+) -> Iterator[LinearModel]:
+    taken = slice(None, None, len(objective.data) // _MOST_ROWS + 1)
+    columns, forms = variables.linear_columns(objective.data.X[taken], has_intercept)
+    shares = objective.shares[taken] / objective.shares[taken].sum()
+    table = np.column_stack([columns, objective.data.y[taken]])
+    means = table[0] + shares @ (table - table[0]) if has_intercept else np.zeros(table.shape[1])
+    table = (table - means) * np.sqrt(shares)[:, None]
+    largest = np.abs(table).max(axis=0)
+    spreads = largest * np.linalg.norm(table / largest, axis=0)
+    usable = np.flatnonzero(spreads[:-1] > 0)
+    if not (spreads[-1] > 0 and len(usable)):
+        return
+    X, y = table[:, usable] / spreads[usable], table[:, -1] / spreads[-1]
+    rows = objective.effective_rows
+    most = (spec.constraints.size_limit + 3) // _NODES_PER_TERM
+    screened = np.argsort(-np.abs(y @ X), kind="stable")[:_SCREENED_COLUMNS]
+    path = screened[forward_path(X[:, screened], y, min(most, len(y) - 2))[0]].tolist()
+    subsets = [path[:count] for count in range(1, len(path) + 1)]
+    for subset in [*subsets, list(range(len(usable)))] if len(usable) <= most else subsets:
+        slopes, cost, misfit = _ridge(X[:, subset], y, rows)
+        chosen = usable[subset]
+        slopes *= spreads[-1] / spreads[chosen]
+        misfit += rows * math.log(spreads[-1] / objective.baseline_loss)
+        cost += _FORM_COST + _choice_cost(len(subset), len(usable))
+        cost += has_intercept * (1 + max(-misfit / rows, 0) + math.log(rows) / 2)
+        terms = (times(forms[i], slope) for i, slope in zip(chosen, slopes.tolist(), strict=True))
+        form = total((*terms, number(float(means[-1] - means[chosen] @ slopes))))
+        yield LinearModel(form, cost, cost + misfit)
+
+
+def linear_models(
+    objective: Objective, spec: SearchSpec, variables: VariableMap
+) -> list[LinearModel]:
+    """The models on more and more columns, with the shortest description first."""
+    found: list[LinearModel] = []
+    for has_intercept in {False, spec.structure.fit_intercept}:
+        try:
+            with np.errstate(all="ignore"):
+                found += _models(objective, spec, variables, has_intercept)
+        except (ArithmeticError, np.linalg.LinAlgError):
+            continue
+    return sorted(found, key=lambda model: model.length)

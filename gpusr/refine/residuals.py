@@ -1,0 +1,85 @@
+"""What a formula's residuals show: how independent they are, and whether a pattern is left."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.variables import UserProgram
+from gpusr.expression.program import Program
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.spec.objective import Objective
+
+_LONGEST_SERIES = 16_384
+# A milder correlation is common in sorted tables, where it is the formula's own smooth error.
+_STRONG_CORRELATION = 0.7
+# With fewer, a smooth function without noise would get only a rough formula.
+_LEAST_EFFECTIVE_ROWS = 30
+_STANDARD_ERRORS = 3
+_MOST_COLUMNS = 512
+_ROUNDING, _SMALL_QUANTILE = 1e-7, 0.1
+
+
+def meets_every_row(program: Program, data: Dataset) -> bool:
+    """Whether each error is only rounding, beside its own target or a small one."""
+    sizes = np.abs(data.y)
+    small = np.quantile(sizes[sizes > 0], _SMALL_QUANTILE) if sizes.any() else 0
+    with np.errstate(all="ignore"):
+        errors = np.abs(data.y - evaluate(program, data.X))
+    return bool((errors <= _ROUNDING * np.maximum(sizes, small)).all())
+
+
+def _residuals(objective: Objective, program: Program, rows: Any = slice(None)) -> Floats:
+    """On a scale on which their noise is even, and with a mean of zero."""
+    data = objective.data
+    with np.errstate(all="ignore"):
+        residuals = (data.y[rows] - evaluate(program, data.X[rows])) / objective.baseline_loss
+        residuals *= np.sqrt(objective.shares[rows])
+        return np.nan_to_num(residuals - residuals.mean(), nan=1e100).clip(-1e100, 1e100)
+
+
+def _correlation(series: Floats) -> float:
+    return float(series[1:] @ series[:-1] / (series @ series or 1))
+
+
+def evidence_per_row(objective: Objective, costs: Mapping[UserProgram, float]) -> float:
+    """The effective number of rows over their count, from residuals in the user's order.
+
+    A long formula absorbs correlated noise, and a short one leaves signal that looks like it. So of
+    these formulas and their costs, it takes the one that is best if errors are autoregressive.
+    """
+    rows = len(objective.data)
+    if rows <= _LEAST_EFFECTIVE_ROWS:
+        return 1.0
+    order = np.argsort(objective.data.row_positions(), kind="stable")[:_LONGEST_SERIES]
+
+    def length(program: UserProgram) -> float:
+        series = _residuals(objective, program, order)
+        innovations = series[1:] - _correlation(series) * series[:-1]
+        return costs[program] + len(order) / 2 * math.log(innovations @ innovations or 1e-300)
+
+    series = _residuals(objective, min(costs, key=length), order)
+    if _correlation(series) <= _STRONG_CORRELATION:
+        return 1.0
+    products = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * len(series))) ** 2)[: len(series)]
+    # Geyer's initial positive sequence gives the integrated autocorrelation time.
+    time = 2 * products[: (products <= 0).argmax() or None].sum() / products[0] - 1
+    return float(max(1 / time, _LEAST_EFFECTIVE_ROWS / rows))
+
+
+def are_noise(objective: Objective, program: Program) -> bool:
+    """Whether neighbouring rows have unrelated residuals, along each column and across all."""
+    residuals, X = _residuals(objective, program), objective.data.X
+    residuals /= np.linalg.norm(residuals) or 1
+    rows = len(X)
+    order = np.argsort(X[:, :_MOST_COLUMNS], axis=0, kind="stable")
+    ranks = np.argsort(order, axis=0).astype(np.float32) / rows
+    squares = np.square(ranks).sum(axis=1)
+    distances = squares - 2 * ranks @ ranks.T
+    np.fill_diagonal(distances, np.inf)
+    along = (residuals[order[1:]] * residuals[order[:-1]]).sum(axis=0)
+    # Two rows are often each other's nearest, which doubles the variance.
+    across = residuals @ residuals[distances.argmin(axis=1)] / math.sqrt(2)
+    return bool(max(along.max(initial=0), across) < _STANDARD_ERRORS / math.sqrt(rows))

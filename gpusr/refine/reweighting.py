@@ -1,0 +1,95 @@
+"""Finds the noise along with the formula, by iteratively reweighted least squares.
+
+Each formula is judged under the noise that suits it best. The one with the shortest description,
+of itself and of the targets, sets the weights by which all others are fitted.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.reference import evaluate
+from gpusr.refine.description import formula_cost
+from gpusr.refine.refitting import Refitter
+from gpusr.spec.noise import Noise, NoiseEstimator
+from gpusr.spec.objective import Objective
+from gpusr.spec.search_spec import SearchSpec
+
+_ROUNDS = 4
+_LEAST_GAIN = 0.5
+_MOST_CONTENDERS = 2
+# New weights are worth a new start if they differ from the old by about this factor, as a log.
+_MATERIAL = 0.4
+
+
+class Hypothesis(NamedTuple):
+    length: float
+    program: ShiftedProgram
+    noise: Noise
+
+
+class Reweighter:
+    def __init__(self, rows: Dataset, spec: SearchSpec, variables: VariableMap) -> None:
+        self._rows, self._spec, self._variables = rows, spec, variables
+        self._estimator = NoiseEstimator(spec.loss, rows)
+        self._values = variables.shifted_values(rows.X)
+        self._evidence = 1.0
+        self._best = Hypothesis(math.inf, ShiftedProgram(()), Noise.even(len(rows)))
+        self.adopted = self._best
+        """The formula whose noise is assumed. It is empty at first, and the noise even."""
+        self._contenders: list[tuple[float, ShiftedProgram]] = []
+
+    @property
+    def has_reviewed(self) -> bool:
+        return bool(self._best.program)
+
+    def _judged(self, program: ShiftedProgram) -> Hypothesis | None:
+        if not (noise := self._estimator.estimate(evaluate(program, self._values), self._evidence)):
+            return None
+        written, (rows, columns) = self._variables.shifted_to_user(program), self._rows.X.shape
+        rows *= self._evidence
+        cost = formula_cost(written, self._spec.constraints, rows, columns, noise.gain)
+        return Hypothesis(cost + noise.length, program, noise)
+
+    def nominate(self, program: ShiftedProgram) -> None:
+        """Keep the program for the next review, if it is among the best as it stands."""
+        if judged := self._judged(program):
+            self._contenders = sorted({*self._contenders, judged[:2]})[:_MOST_CONTENDERS]
+
+    def review(self, programs: Iterable[ShiftedProgram], evidence: float = 1.0) -> bool:
+        """Refit these and the nominees, each under its own noise. True if another is adopted."""
+        contenders, self._contenders = [program for _, program in self._contenders], []
+        if evidence != self._evidence:
+            contenders += filter(None, [self._best.program])
+            self._evidence, self._best = evidence, self._best._replace(length=math.inf)
+        for program in dict.fromkeys([*programs, *contenders]):
+            current = self._judged(program)
+            for _ in range(_ROUNDS):
+                if not current:
+                    break
+                refitted = self._refitted(current)
+                self._best = min(self._best, current, refitted or current, key=lambda h: h.length)
+                is_better = refitted and refitted.length < current.length - _LEAST_GAIN
+                current = refitted if is_better else None
+        if is_new := self._best.noise.distance(self.adopted.noise) > _MATERIAL:
+            self.adopted = self._best
+        return is_new
+
+    def _refitted(self, hypothesis: Hypothesis) -> Hypothesis | None:
+        refitter = Refitter(Objective(self._rows, hypothesis.noise), self._spec, self._variables)
+        found = refitter.fit([hypothesis.program])[0]
+        return self._judged(found[0]) if found else None
+
+    def state(self) -> dict[str, Any]:
+        programs = [self._best.program, self.adopted.program, *(p for _, p in self._contenders)]
+        return {"programs": stored_programs(programs)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        best, adopted, *contenders = restored_programs(state["programs"])
+        self._best = (best and self._judged(best)) or self._best
+        self.adopted = (adopted and self._judged(adopted)) or self.adopted
+        for program in contenders:
+            self.nominate(program)

@@ -1,0 +1,37 @@
+"""Tells a feature of the data, such as a peak or a step, from rows that are wrong."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.expression.reference import Floats
+
+# A run of bad rows may be this long. Whether a formula explains it is then left to the choice.
+_LONGEST_RUN = 8
+_STANDARD_ERRORS = 5
+_MOST_ROWS, _MOST_COLUMNS = 2048, 128
+
+
+def are_clustered(data: Dataset, rows: Any, errors: Floats) -> bool:
+    """Whether, along some column, these rows lie side by side with errors of one sign.
+
+    Rows that repeat one target beyond all others are a code for a gap, wherever they lie.
+    """
+    if len(rows) <= _LONGEST_RUN:
+        return False
+    others = np.delete(np.arange(len(data)), rows)
+    values, places, repeats = np.unique(data.y[rows], return_inverse=True, return_counts=True)
+    low, high = data.y[others].min(), data.y[others].max()
+    is_far = (values < 2 * low - high) | (values > 2 * high - low)
+    rows = rows[~(is_far & (repeats > _LONGEST_RUN))[places]]
+    rows, others = (each[:: len(each) // _MOST_ROWS + 1] for each in (rows, others))
+    # The shuffle breaks ties in a column at random.
+    shuffle = np.random.default_rng(0).permutation(len(rows) + len(others))
+    signs = np.concatenate([np.sign(errors[rows]), np.zeros(len(others))])[shuffle]
+    columns = data.X[np.concatenate([rows, others])[shuffle], :_MOST_COLUMNS]
+    ordered = signs[np.argsort(columns, axis=0, kind="stable")]
+    pairs = (ordered[1:] * ordered[:-1] > 0).sum(axis=0).max()
+    by_chance = ((signs > 0).sum() ** 2 + (signs < 0).sum() ** 2) / len(signs)
+    return bool(pairs >= by_chance + max(_STANDARD_ERRORS * math.sqrt(by_chance), _LONGEST_RUN - 1))

@@ -1,0 +1,233 @@
+"""Works out the noise that a formula leaves: even or relative, and with which outliers.
+
+Errors are measured between asinh(y/floor) and asinh(prediction/floor), which is Carroll and
+Ruppert's transform of both sides. So the noise is even below the floor and relative above it, and
+an infinite floor means even noise throughout. The floor and the outliers are those that give the
+shortest description of the targets.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import median_spread
+from gpusr.expression.reference import Floats
+from gpusr.spec.clustering import are_clustered
+
+Mask = NDArray[np.bool_]
+
+# The floors to try, as quantiles of the targets' sizes. Another lies below them all.
+_FLOOR_QUANTILES = (0.01, 0.04, 0.12, 0.3, 0.6, 0.9)
+_BELOW_ALL = 0.1
+# A floor must lie above this many times as many targets as are zero, which it would flatter.
+_ROWS_PER_ZERO = 5
+_RELATIVE_COST, _FLOOR_COST = 4.0, 2.5
+# An outlier's error has either sign, and a size that is spread evenly over this many e-folds.
+_OUTLIER_COST = math.log(2 * 8)
+_MOST_OUTLIERS, _LEAST_KEPT = 0.4, 6
+_GAUSS, _LAPLACE = math.log(2 * math.pi * math.e) / 2, math.log(2 * math.e)
+# Errors within this share of the targets' spread, or of a target, are rounding.
+_EXACT_SHARE, _ROUNDING = 1e-12, 2.0**-49
+# A row's scale comes from its prediction, but may not inflate its error by more than this.
+_MOST_DISTORTION = 2.0
+_LEAST_FACTOR = 1e-280
+_SAMPLE_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The kinds of noise that a fit may assume."""
+
+    may_be_even: bool = True
+    may_be_relative: bool = False
+    may_have_outliers: bool = False
+    expects_outliers: bool = False
+    """Otherwise, rows stay if they may be the tail of the others, or a feature of the data."""
+
+    @property
+    def is_fixed(self) -> bool:
+        return not (self.may_be_relative or self.may_have_outliers)
+
+
+LOSSES = {
+    "squared": Loss(),
+    "relative": Loss(may_be_even=False, may_be_relative=True),
+    "robust": Loss(may_be_relative=True, may_have_outliers=True, expects_outliers=True),
+    "auto": Loss(may_be_relative=True, may_have_outliers=True),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    floor: float
+    factors: Floats
+    """What each row's weight is multiplied by. The largest is 1, and an outlier's is 0."""
+    length: float = math.inf
+    """The description length of the targets, given the predictions."""
+    gain: float = 0.0
+    """The log of the targets' spread over that of the errors."""
+
+    @classmethod
+    def even(cls, rows: int) -> "Noise":
+        return cls(math.inf, np.ones(rows))
+
+    @property
+    def outliers(self) -> Mask:
+        return np.asarray(self.factors == 0)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is even, and has no outliers."""
+        return self.floor == math.inf and bool(self.factors.all())
+
+    def distance(self, other: "Noise") -> float:
+        """The RMS difference of the log weights. It is infinite if the outliers differ."""
+        if (self.outliers != other.outliers).any():
+            return math.inf
+        kept = ~self.outliers
+        return float(np.log(self.factors[kept] / other.factors[kept]).std())
+
+
+def transformed(values: Floats, floor: float) -> Floats:
+    return values if floor == math.inf else np.arcsinh(values / floor)
+
+
+def relative_floors(y: Floats) -> list[float]:
+    """The floors that suit these targets, from the lowest up."""
+    sizes = np.sort(np.abs(y[y != 0]))
+    least = _ROWS_PER_ZERO * (1 - len(sizes) / len(y))
+    floors = [sizes[int(share * len(sizes))] for share in _FLOOR_QUANTILES if share >= least]
+    floors = floors if least else [_BELOW_ALL * sizes[0], *floors]
+    return list(dict.fromkeys(max(float(each), sizes[-1] / 1e300) for each in floors))
+
+
+def relative_factors(sizes: Floats) -> Floats:
+    """Weights, up to 1, under which errors count relative to these sizes."""
+    return np.maximum(np.square(sizes.min() / sizes), _LEAST_FACTOR)
+
+
+def _floor_costs(loss: Loss, y: Floats) -> dict[float, float]:
+    """Each floor that the loss allows, with its description length."""
+    costs = {math.inf: 0.0} if loss.may_be_even else {}
+    if loss.may_be_relative:
+        lowest, *others = relative_floors(y) or [float(np.abs(y).max()) or 1.0]
+        costs |= {lowest: _RELATIVE_COST} | dict.fromkeys(others, _RELATIVE_COST + _FLOOR_COST)
+    return costs
+
+
+class NoiseEstimator:
+    def __init__(self, loss: Loss, rows: Dataset, floor: float | None = None) -> None:
+        """The rows all have weight. If a `floor` is given, no other is tried."""
+        self._loss, self._rows = loss, rows
+        counts = np.ones(len(rows)) if rows.counts is None else rows.counts
+        self._counts = counts / counts.mean()
+        costs = _floor_costs(loss, rows.y) if floor is None else {floor: 0.0}
+        # Weights may tell of each row's noise, as error bars do, or only of how much it matters.
+        roots = np.sqrt(rows.fitting_weights() / counts)
+        kinds = [(each, np.ones(len(rows))) for each in costs if rows.sigma is None]
+        self._is_weighted = math.inf in costs and roots.min() < 0.999 * roots.max()
+        if self._is_weighted or not kinds:
+            kinds.append((math.inf, roots / roots.max()))
+        self._floors = [each for each, _ in kinds]
+        self._costs = np.array([costs[each] for each in self._floors])
+        with np.errstate(all="ignore"):
+            self._targets = np.array([transformed(rows.y, each) for each in self._floors])
+            spreads = np.array([[median_spread(each)] for each in self._targets])
+            self._scales = np.array([each for _, each in kinds]) / spreads
+            # Each error is in other units than its target, which the density must allow for.
+            floors = np.array(self._floors)[:, None]
+            slopes = np.where(floors < math.inf, np.hypot(rows.y, floors), 1)
+            self._unit_costs = (np.log(slopes) - np.log(self._scales)) @ self._counts
+            rounding = _ROUNDING * np.abs(self._targets) / spreads
+        self._least_errors = np.maximum(_EXACT_SHARE, rounding)
+
+    @cached_property
+    def _most_outliers(self) -> int:
+        """Rows that share the commonest target do not count, or they would be an exact fit."""
+        if not self._loss.may_have_outliers:
+            return 0
+        y, step = self._rows.y, len(self._rows) // _SAMPLE_ROWS + 1
+        others = len(y) - step * np.unique(y[::step], return_counts=True)[1].max()
+        return max(min(int(_MOST_OUTLIERS * (others + 1)), len(y) - _LEAST_KEPT), 0)
+
+    def estimate(self, predictions: Floats, evidence: float = 1.0) -> Noise | None:
+        """None if a prediction is not finite. Each row counts for `evidence` independent ones."""
+        with np.errstate(all="ignore"):
+            errors = self._targets - [transformed(predictions, each) for each in self._floors]
+            if not np.isfinite(errors).all():
+                return None
+            sizes = np.abs(errors * self._scales).clip(self._least_errors, 1e150)
+            order = np.argsort(sizes, axis=1)
+            lengths, deviations = self._lengths(np.take_along_axis(sizes, order, 1), order)
+            lengths = evidence * (lengths + self._unit_costs[:, None]) + self._costs[:, None]
+            if self._is_weighted and len(lengths) > 2 and _weights_explain(lengths.min(axis=1)):
+                lengths[1:-1] = math.inf
+            for kind, count in _local_minima(lengths):
+                outliers = order[kind, len(predictions) - count :]
+                if not count or self._are_outliers(outliers, errors[kind]):
+                    break
+            factors = self._factors(self._floors[kind], predictions, errors[kind], outliers)
+        gain = -math.log(deviations[kind, count])
+        return Noise(self._floors[kind], factors, float(lengths[kind, count]), gain)
+
+    def _lengths(self, sizes: Floats, order: Any) -> tuple[Floats, Floats]:
+        """The errors' description length and RMS, [kinds, outliers], from their sorted sizes."""
+        counts, rows, most = self._counts[order], sizes.shape[1], self._most_outliers
+
+        def of_kept(values: Floats) -> Floats:
+            return np.cumsum(values, axis=1)[:, ::-1][:, : most + 2]
+
+        kept = of_kept(counts)
+        deviations = np.sqrt(of_kept(counts * sizes * sizes) / kept)
+        per_row = np.log(deviations) + _GAUSS
+        if self._loss.may_have_outliers and not self._loss.expects_outliers:
+            per_row = np.minimum(per_row, np.log(of_kept(counts * sizes) / kept) + _LAPLACE)
+        lengths, left = kept * per_row, rows - kept[:, 1:]
+        largest = slice(-1, -kept.shape[1], -1)
+        own = counts[:, largest] * (np.log(sizes[:, largest]) + _OUTLIER_COST)
+        places = left * np.log(rows / left) + kept[:, 1:] * np.log(rows / kept[:, 1:])
+        lengths[:, 1:] += np.cumsum(own, axis=1) + np.nan_to_num(places)
+        return lengths, deviations
+
+    def _are_outliers(self, rows: Any, errors: Floats) -> bool:
+        return self._loss.expects_outliers or not are_clustered(self._rows, rows, errors)
+
+    def _factors(self, floor: float, predictions: Floats, errors: Floats, outliers: Any) -> Floats:
+        sizes = np.ones(len(errors))
+        if floor < math.inf:
+            sizes = np.hypot(predictions, floor)
+            # With these sizes, least squares would give exactly the transformed errors.
+            secants = np.where(np.abs(errors) > 1e-3, (self._rows.y - predictions) / errors, sizes)
+            sizes = sizes.clip(secants / _MOST_DISTORTION, secants * _MOST_DISTORTION)
+        sizes[outliers] = np.inf
+        factors = relative_factors(sizes)
+        factors[outliers] = 0
+        return factors
+
+
+def _weights_explain(lengths: Floats) -> bool:
+    """Whether the user's weights do half of what relative noise would, which then stays out.
+
+    The lengths are those under even noise, each kind of relative noise, and the weights.
+    """
+    return bool(lengths[-1] < (lengths[0] + lengths[1:-1].min()) / 2)
+
+
+def _local_minima(lengths: Floats) -> Iterator[tuple[int, int]]:
+    """Kinds and counts of outliers that a row more or less would not improve, the best first.
+
+    Having no outliers always counts. The last column is only there to compare with.
+    """
+    is_minimum = np.zeros(lengths.shape, np.bool_)
+    inner = lengths[:, 1:-1]
+    is_minimum[:, 1:-1] = (inner < lengths[:, :-2]) & (inner <= lengths[:, 2:])
+    is_minimum[:, 0] = True
+    kinds, counts = np.nonzero(is_minimum)
+    for place in np.argsort(lengths[kinds, counts], kind="stable"):
+        yield int(kinds[place]), int(counts[place])
