@@ -134,11 +134,15 @@ def test_the_commands_work_together(gpusr, tmp_path, monkeypatch):
     assert package.__version__ in run("--version") and "cpu" in run("doctor").lower()
 
 
-def test_pickles_of_every_public_class_load():
+def test_pickles_of_every_public_class_load(monkeypatch):
+    # They were made on a CPU with AVX-512.
+    monkeypatch.setenv("GPUSR_SIMD", "baseline")
     stored = pickle.loads((FIXTURES / "classes-v1.pickle").read_bytes())
     population, scores, model = stored["population"], stored["scores"], stored["model"]
     assert population.formulas() == ["a*b", "sin(a)"] and [*population.variables] == ["a", "b"]
     for evaluator in stored["evaluators"]:
+        assert evaluator._backend.simd == "baseline"
+        assert 3 * evaluator.predict(population)[0] == pytest.approx(Y - scores.intercept[0], 1e-4)
         assert evaluator.score(population).slope == pytest.approx(scores.slope, rel=1e-4)
     assert scores.slope[0] == pytest.approx(3) and model.predict(X) == pytest.approx(Y)
     assert stored["front"].up_to(7) == model and stored["front"].to_frame()["size"][0] == 1

@@ -10,6 +10,7 @@ import numpy as np
 from gpusr.api.population import Population
 from gpusr.backends.base import Backend
 from gpusr.backends.choice import choose_backend
+from gpusr.backends.signatures import LEADING_COLUMNS
 from gpusr.data.dataset import Dataset, bind_columns, cast_features, widened
 from gpusr.errors import InputError
 from gpusr.evaluation.intervals import enclose
@@ -43,6 +44,21 @@ def checked_dtype(dtype: Any) -> np.dtype[Any]:
     if dtype not in ("float32", "float64", np.float32, np.float64, float):
         raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
     return np.dtype(dtype)
+
+
+def _without_backend(state: dict[str, Any]) -> dict[str, Any]:
+    """Migrate a pickle that holds a table tiled for its own CPU, whose vectors this one may lack."""
+    scorer = state["_scorer"]
+    tiles, stored = scorer.table.arguments["table"], scorer._target
+    rows = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[: scorer.rows]
+    target, weights = rows[:, :LEADING_COLUMNS].T.astype(np.float64)
+    recipe = "adaptive" if type(scorer) is Scorer else "keijzer"
+    return {name: value for name, value in state.items() if name not in _ON_BACKEND} | {
+        "_scored_features": rows[:, LEADING_COLUMNS:],
+        "_target": (stored["target_mean"] + stored["target_deviation"] * target, weights),
+        "_choice": ("cpu", state["_backend"].threads),
+        "_scoring": (recipe, stored["fit_intercept"]),
+    }
 
 
 class Evaluator:
@@ -81,15 +97,17 @@ class Evaluator:
     @cached_property
     def _scorer(self) -> Scorer:
         recipe, fit_intercept = self._scoring
-        data = Dataset(self._features, *self._target, self._names)
+        features = vars(self).get("_scored_features", self._features)
+        data = Dataset(features, *self._target, self._names)
         kind = scorer_for(recipe, fit_intercept)
-        return kind(self._backend, data, self._features, fit_intercept=fit_intercept)
+        return kind(self._backend, data, features, fit_intercept=fit_intercept)
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle only host data, so that a copy loads anywhere and picks its own back end."""
-        if "_target" not in vars(self):  # From a pickle that holds its CPU back end instead.
-            return vars(self)
         return {name: value for name, value in vars(self).items() if name not in _ON_BACKEND}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state if "_target" in state else _without_backend(state))
 
     @property
     def backend(self) -> str:

@@ -49,6 +49,7 @@ class Finisher:
             return
         for model in linear_models(self._objective, self._spec, self._variables):
             if program := self._refitter.program_of(model.form):
+                program = program if model.is_shrunk else self._refitted(program)
                 program = self._presenter.tidied(program)
                 if scored := self._verifier.score(self._variables.shifted_to_user(program)):
                     archive.add_at_cost(program, scored.loss, model.cost)

@@ -30,10 +30,12 @@ class LinearModel(NamedTuple):
     cost: float
     """Its description length, but for the likelihood of its own residuals."""
     length: float
+    is_shrunk: bool
+    """Otherwise it is least squares, though in a large table only on a sample."""
 
 
-def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float]:
-    """The slopes, their cost, and the log likelihood lost, for a target of length 1."""
+def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float, bool]:
+    """For a target of length 1: the slopes, their cost, the misfit, and whether they are shrunk."""
     left, sizes, right = np.linalg.svd(X, full_matrices=False)
     parts, squares = y @ left, sizes * sizes
     unexplained = max(float(np.square(y - left @ parts).sum()), 1e-30)
@@ -43,7 +45,7 @@ def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float]:
     shrinkage = shrinkage * (shrinkage.sum() > _LEAST_SHRINKAGE)
     slopes = (parts * (1 - shrinkage) / np.where(sizes > 0, sizes, np.inf)) @ right
     misfit = rows / 2 * math.log(unexplained + np.square(shrinkage * parts).sum())
-    return slopes, lengths.min() / 2 - misfit, misfit
+    return slopes, lengths.min() / 2 - misfit, misfit, bool(shrinkage.any())
 
 
 def _choice_cost(chosen: int, columns: int) -> float:
@@ -72,7 +74,7 @@ def _models(
     path = screened[forward_path(X[:, screened], y, min(most, len(y) - 2))[0]].tolist()
     subsets = [path[:count] for count in range(1, len(path) + 1)]
     for subset in [*subsets, list(range(len(usable)))] if len(usable) <= most else subsets:
-        slopes, cost, misfit = _ridge(X[:, subset], y, rows)
+        slopes, cost, misfit, is_shrunk = _ridge(X[:, subset], y, rows)
         chosen = usable[subset]
         slopes *= spreads[-1] / spreads[chosen]
         misfit += rows * math.log(spreads[-1] / objective.baseline_loss)
@@ -80,7 +82,7 @@ def _models(
         cost += has_intercept * (1 + max(-misfit / rows, 0) + math.log(rows) / 2)
         terms = (times(forms[i], slope) for i, slope in zip(chosen, slopes.tolist(), strict=True))
         form = total((*terms, number(float(means[-1] - means[chosen] @ slopes))))
-        yield LinearModel(form, cost, cost + misfit)
+        yield LinearModel(form, cost, cost + misfit, is_shrunk)
 
 
 def linear_models(

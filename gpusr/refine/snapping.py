@@ -73,7 +73,9 @@ def snaps_in(program: Program, X: Floats, objective: Objective) -> list[Snap]:
             step = float(left[:, column] @ left[:, -1]) / effect / effect
             noise = float(np.linalg.norm(left[:, -1] - step * left[:, column])) or math.ulp(1)
             precision = effect / noise * math.sqrt(freedom)
-            odds = math.log(precision) - (step * precision) ** 2 / 2 - _prior_cost(value)
+            # Student's t, since a few rows tell little of the noise.
+            misfit = freedom * math.log(math.hypot(1, step * effect / noise))
+            odds = math.log(precision) - misfit - _prior_cost(value)
             found.append(Snap(place, value, value * (1 + step), odds > 0))
     return found
 

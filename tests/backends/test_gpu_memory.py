@@ -100,7 +100,7 @@ def test_memory_that_another_process_takes_costs_speed_and_not_the_result(emulat
     # The search had counted on 32 warps, at 94 kB each.
     emulator.memory.limit = emulator.memory.used + emulator.memory.local + 1_200_000
     assert [each.best.r2 for each in search.generations()][:1] == [alone.history_[0]["r2"]]
-    assert search.results()[1].rmse == alone.model_._record.rmse
+    assert search.results().chosen.rmse == alone.model_._record.rmse
 
 
 @pytest.mark.parametrize("work", ["fitting", "scoring"])

@@ -38,7 +38,7 @@ import cupy
 from gpusr.experiments import trial
 from gpusr.api.fitting import fit
 
-def faulty(X, y, weights, options):
+def faulty(X, y, weights, options, sigma):
     if options.random_state in {seeds}:
         cupy.device.context.fault = cupy.device.ILLEGAL_ADDRESS
     return fit(X, y, weights, options)

@@ -157,7 +157,7 @@ def test_a_runs_warning_is_shown_and_kept_with_it(gpusr, study, tmp_path):
 
 def test_an_unforeseen_error_is_an_outcome_with_its_traceback(study, monkeypatch):
     plan = read_plan(study(SMALL))
-    monkeypatch.setattr(trial, "fit", lambda *_: 1 / 0)
+    monkeypatch.setattr(trial, "fit", lambda *_, sigma: 1 / 0)
     record = trial.attempt(manifest_of(plan).runs[0], plan.problems["wave"], 1).record
     assert record.status == "failed" and record.error.startswith("ZeroDivisionError(")
     assert "Traceback" in record.error
@@ -223,7 +223,7 @@ def test_stored_folders_of_every_version_open_whole(gpusr, tmp_path, name):
     assert "<svg" in (folder / "report.html").read_text("utf-8")
     (folder / "results.csv").unlink()
     assert gpusr("run", folder / "study.yaml", "--output", folder)[0] == 0
-    assert results(folder) == results(FIXTURES / name)
+    assert results(folder, without=("outliers", "notes")) == results(FIXTURES / name)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def handed_over(formula, noise=0.0, **options):
     data, spec = Dataset.read(X, evaluate(program, X) + errors), spec_of(Options(**options))
     pipeline = RefiningPipeline(data, data, spec, spec.variables(data))
     pipeline.archive.add(program, data.errors_of(evaluate(program, X))[0])
-    return to_text(pipeline.results(bool)[1].program, NAMES)
+    return to_text(pipeline.results(bool).chosen.program, NAMES)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def front_after(coordinator, generations):
     for _ in range(generations):
         coordinator.generation(coordinator.budget.population_size)
     coordinator.conclude()
-    return coordinator.pipeline.results(bool)[0]
+    return coordinator.pipeline.results(bool).front
 
 
 @pytest.mark.parametrize("workers", [2, 3, 7])

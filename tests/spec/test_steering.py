@@ -183,7 +183,7 @@ def test_every_program_and_every_model_keeps_the_limits(backend, strategy):
     assert {constraints.violation(program) for program in seen} == {None}
     assert max(map(constraints.complexity, seen)) == 12
     assert {name for program in seen for name, _ in program} >= set(constraints.operators)
-    front, _ = search.results()
+    front = search.results().front
     assert {constraints.violation(record.program) for record in front} == {None}
     assert (np.diff([record.complexity for record in front]) > 0).all()
     assert front[-1].complexity == constraints.complexity(front[-1].program) <= 12 + 4
