@@ -47,7 +47,7 @@ def checked_dtype(dtype: Any) -> np.dtype[Any]:
 
 
 def _without_backend(state: dict[str, Any]) -> dict[str, Any]:
-    """Migrate a pickle that holds a table tiled for its own CPU, whose vectors this one may lack."""
+    """Migrate a pickle whose table is tiled for its own CPU, since this one may differ."""
     scorer = state["_scorer"]
     tiles, stored = scorer.table.arguments["table"], scorer._target
     rows = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[: scorer.rows]

@@ -32,9 +32,9 @@ _ROWS_PER_CONSTANT = 3
 _PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
 # A constant costs more if 1% in it moves the outputs by more than 3% of the target's spread.
 _USUAL_SENSITIVITY, _SENSITIVITY_ROWS = 3.0, 256
-# In a small table, a longer formula must win by odds of 150 to 1, or by a fair share of all that
+# In a small table, a longer formula must win by odds of 20 to 1, or by a fair share of all that
 # it saves. With more rows, the growing cost of constants takes over that guard.
-_DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 5.0, 0.25, 50
+_DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 3.0, 0.25, 50
 
 
 def _is_plain(value: float) -> bool:

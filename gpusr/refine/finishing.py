@@ -28,6 +28,7 @@ class Finisher:
         self._is_same = working.all_rows is self._objective.all_rows and working.noise.is_plain
         self._refitter = refitter if self._is_same else Refitter(self._objective, spec, variables)
         self._described: dict[Candidate, ShiftedProgram] = {}
+        self._linear: Candidate | None = None
 
     def add(self, candidate: Candidate) -> None:
         """Add it in its familiar form, and without the simple numbers that have no claim."""
@@ -52,20 +53,27 @@ class Finisher:
                 program = program if model.is_shrunk else self._refitted(program)
                 program = self._presenter.tidied(program)
                 if scored := self._verifier.score(self._variables.shifted_to_user(program)):
-                    archive.add_at_cost(program, scored.loss, model.cost)
+                    self._linear = archive.add_at_cost(program, scored.loss, model.cost)
                     return
 
     def choice(self) -> tuple[Candidate, list[Snap]]:
         """The chosen candidate, and its simple numbers. All rows may reject more than a sample."""
-        chosen = self._archive.choice()
+        chosen = self._chosen()
         if chosen.loss <= self._objective.exact_loss or chosen not in self._described:
             return chosen, []
         snaps = self._snaps(chosen.program, self._objective)
         if (program := self._unsnapped(chosen.program, snaps)) != chosen.program:
             self._add(program, self._described[chosen])
-            chosen = self._archive.choice()
+            chosen = self._chosen()
             snaps = self._snaps(chosen.program, self._objective)
         return chosen, snaps
+
+    def _chosen(self) -> Candidate:
+        """No search found the linear model by luck, so it need not win decisively."""
+        chosen, linear = self._archive.choice(), self._linear
+        if linear and linear.description_length < chosen.description_length:
+            return linear if linear in self._archive.front() else chosen
+        return chosen
 
     def _add(self, program: ShiftedProgram, described: ShiftedProgram) -> bool:
         if scored := self._verifier.score(self._variables.shifted_to_user(program)):

@@ -18,7 +18,6 @@ from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
 _PENALTIES = np.logspace(-16, 2, 73)
-_FORM_COST = 3.0
 _NODES_PER_TERM = 4
 _SCREENED_COLUMNS, _MOST_ROWS = 256, 8192
 # Shrinking that takes away less than this share of one slope is not worth a biased answer.
@@ -78,7 +77,7 @@ def _models(
         chosen = usable[subset]
         slopes *= spreads[-1] / spreads[chosen]
         misfit += rows * math.log(spreads[-1] / objective.baseline_loss)
-        cost += _FORM_COST + _choice_cost(len(subset), len(usable))
+        cost += _choice_cost(len(subset), len(usable))
         cost += has_intercept * (1 + max(-misfit / rows, 0) + math.log(rows) / 2)
         terms = (times(forms[i], slope) for i, slope in zip(chosen, slopes.tolist(), strict=True))
         form = total((*terms, number(float(means[-1] - means[chosen] @ slopes))))

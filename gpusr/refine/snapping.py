@@ -17,6 +17,8 @@ from gpusr.spec.objective import Objective
 
 # The further log odds that a fraction needs, and π or a root, which suggest a meaning.
 _FRACTION_MARGIN, _IRRATIONAL_MARGIN = 1.0, 2.0
+# In a law, an exponent is a simple fraction far more often than a coefficient is.
+_EXPONENT_CREDIT = 1.0
 # A number is redundant if the fitted ones can stand in for all but this share of its effect.
 _REDUNDANT = 1e-5
 _ROWS_AT_ONCE = 16_384
@@ -33,10 +35,10 @@ class Snap(NamedTuple):
     is_supported: bool
 
 
-def _prior_cost(value: float) -> float:
+def _prior_cost(value: float, is_exponent: bool) -> float:
     cost = simple_cost(value) or 0.0
-    if value.is_integer():
-        return cost
+    if value.is_integer() or is_exponent:
+        return cost - is_exponent * _EXPONENT_CREDIT
     is_fraction = simplest_near(value, 1e-12, rational=True)
     return cost + (_FRACTION_MARGIN if is_fraction else _IRRATIONAL_MARGIN)
 
@@ -75,7 +77,7 @@ def snaps_in(program: Program, X: Floats, objective: Objective) -> list[Snap]:
             precision = effect / noise * math.sqrt(freedom)
             # Student's t, since a few rows tell little of the noise.
             misfit = freedom * math.log(math.hypot(1, step * effect / noise))
-            odds = math.log(precision) - misfit - _prior_cost(value)
+            odds = math.log(precision) - misfit - _prior_cost(value, is_exponent)
             found.append(Snap(place, value, value * (1 + step), odds > 0))
     return found
 

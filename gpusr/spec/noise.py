@@ -27,7 +27,7 @@ _FLOOR_QUANTILES = (0.01, 0.04, 0.12, 0.3, 0.6, 0.9)
 _BELOW_ALL = 0.1
 # A floor must lie above this many times as many targets as are zero, which it would flatter.
 _ROWS_PER_ZERO = 5
-_RELATIVE_COST, _FLOOR_COST = 4.0, 2.5
+_RELATIVE_COST, _FLOOR_COST = 7.0, 2.5
 # An outlier's error has either sign, and a size that is spread evenly over this many e-folds.
 _OUTLIER_COST = math.log(2 * 8)
 _MOST_OUTLIERS, _LEAST_KEPT = 0.4, 6
