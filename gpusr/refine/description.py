@@ -10,6 +10,7 @@ from gpusr.expression.operators import BY_NAME, MAX_SIZE
 from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
 from gpusr.refine.sensitivity import sensitivities
+from gpusr.refine.spikes import SpikeDetector
 from gpusr.spec.constraints import Constraints
 from gpusr.spec.objective import Objective
 
@@ -76,7 +77,7 @@ class DescriptionLength:
         self._rows, self._columns = objective.effective_rows, objective.data.X.shape[1]
         sample = slice(None, None, len(objective.data) // _SENSITIVITY_ROWS + 1)
         self._X, shares = objective.data.X[sample], objective.shares[sample]
-        self._shares = shares / shares.sum()
+        self._shares, self._spikes = shares / shares.sum(), SpikeDetector(objective)
         step = _last_place(objective.data.y[: _ROWS_PER_CONSTANT * MAX_SIZE].tolist())
         # The error that comes from writing the target with so few decimals.
         self._quantisation = min(step / math.sqrt(12), objective.baseline_loss)
@@ -94,17 +95,26 @@ class DescriptionLength:
         return formula_cost(program, self._constraints, rows, self._columns, gain) - rows * gain
 
     def precision_cost(self, program: Program, loss: float) -> float:
-        """The further digits that sensitive constants need, such as a high frequency."""
-        varied = [simple_cost(value) is None for name, value in program if name == "constant"]
-        if loss <= self._objective.exact_loss or not any(varied):
+        """The further digits that sensitive constants need, such as a high frequency.
+
+        A formula with a spike forfeits all that it has gained.
+        """
+        constants = [value for name, value in program if name == "constant"]
+        if loss <= self._objective.exact_loss or not constants:
             return 0.0
+        if self._spikes.has_spike(program):
+            return abs(self._objective.misfit(loss))
         with np.errstate(all="ignore"):
-            changes = sensitivities(program, self._X, varied)
+            changes = sensitivities(program, self._X)
             # A change that is the same in all rows only moves the intercept.
             changes -= (changes @ self._shares)[:, None]
             changes *= np.sqrt(self._shares) / self._objective.baseline_loss
             sizes = np.linalg.norm(changes, axis=1) / _USUAL_SENSITIVITY
-            return float(np.log(np.fmin(np.fmax(sizes, 1), 1 / _PLAIN_TOLERANCE)).sum())
+        digits = np.log(np.fmin(np.fmax(sizes, 1), 1 / _PLAIN_TOLERANCE))
+        # A simple number never costs more than its own length.
+        fitted = _fitted_cost(self._objective.log_likelihood_gain(loss), self._rows)
+        limits = [max((simple_cost(value) or math.inf) - fitted, 0) for value in constants]
+        return float(np.minimum(digits, limits).sum())
 
     def choice(self, lengths: Sequence[float]) -> int:
         """Given a front's description lengths, the first member that no other beats decisively."""

@@ -25,7 +25,7 @@ class Finisher:
         self._spec, self._variables = spec, variables
         self._presenter = Presenter(working, spec.constraints, refitter)
         self._verifier = Verifier(self._objective)
-        self._is_same = working.all_rows is self._objective.all_rows and working.noise.is_plain
+        self._is_same = working is self._objective
         self._refitter = refitter if self._is_same else Refitter(self._objective, spec, variables)
         self._described: dict[Candidate, ShiftedProgram] = {}
         self._linear: Candidate | None = None
@@ -46,7 +46,7 @@ class Finisher:
 
     def add_linear_model(self) -> None:
         archive = self._archive
-        if archive.best().loss <= self._objective.exact_loss or not self._spec.structure.has_slope:
+        if archive.best().loss <= self._objective.exact_loss:
             return
         for model in linear_models(self._objective, self._spec, self._variables):
             if program := self._refitter.program_of(model.form):

@@ -18,6 +18,8 @@ from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
 _PENALTIES = np.logspace(-16, 2, 73)
+# With its slopes shrunk to nothing it is as good as the mean, which it must therefore beat clearly.
+_LEAD_OVER_MEAN = 3.0
 _NODES_PER_TERM = 4
 _SCREENED_COLUMNS, _MOST_ROWS = 256, 8192
 # Shrinking that takes away less than this share of one slope is not worth a biased answer.
@@ -89,10 +91,12 @@ def linear_models(
 ) -> list[LinearModel]:
     """The models on more and more columns, with the shortest description first."""
     found: list[LinearModel] = []
-    for has_intercept in {False, spec.structure.fit_intercept}:
+    for has_intercept in {False, spec.structure.fit_intercept} if spec.structure.has_slope else ():
         try:
             with np.errstate(all="ignore"):
                 found += _models(objective, spec, variables, has_intercept)
         except (ArithmeticError, np.linalg.LinAlgError):
             continue
-    return sorted(found, key=lambda model: model.length)
+    mean_length = 1 + math.log(objective.effective_rows) / 2
+    useful = (model for model in found if model.length < mean_length - _LEAD_OVER_MEAN)
+    return sorted(useful, key=lambda model: model.length)

@@ -8,20 +8,14 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum
 from gpusr.expression.program import restored_programs, stored_programs
-from gpusr.expression.reference import evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.building import ConstrainedBuilder
 from gpusr.refine.finishing import Finisher
-from gpusr.refine.linear_model import linear_models
 from gpusr.refine.neighbours import all_snapped, compacted
 from gpusr.refine.pipeline import Pipeline, Results
 from gpusr.refine.refitting import Refitter
-from gpusr.refine.residuals import are_noise, evidence_per_row, meets_every_row
-from gpusr.refine.reweighting import Reweighter
-from gpusr.refine.robust_starts import robust_starts
 from gpusr.refine.simplification import Simplifier
 from gpusr.refine.verification import Verifier
-from gpusr.spec.noise import NoiseEstimator
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
@@ -49,7 +43,6 @@ class RefiningPipeline(Pipeline):
     ) -> None:
         super().__init__(data, working, spec, variables)
         self._builder = ConstrainedBuilder(spec.constraints, for_search=True)
-        self._reweighter = Reweighter(working, spec, variables)
 
     def _start(self, objective: Objective) -> None:
         super()._start(objective)
@@ -73,13 +66,9 @@ class RefiningPipeline(Pipeline):
             "promising": [each.stored() for each in self._promising],
             "finished": stored_programs(self._simplifier.visited),
             "trials": self._simplifier.trials,
-            "noise": self._reweighter.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        if "noise" in state:
-            self._reweighter.restore(state["noise"])
-            self._start(Objective(self._working, self._reweighter.adopted.noise))
         candidates = map(Candidate.restored, state["candidates"])
         self.archive.by_size = {each.size: each for each in candidates}
         self._promising = [Candidate.restored(each) for each in state["promising"]]
@@ -151,71 +140,14 @@ class RefiningPipeline(Pipeline):
                 self._simplifier.simplify(candidate, must_stop)
             self.simplify_best(must_stop)
 
-    def nominate(self, proposals: Iterable[Proposal]) -> None:
-        """Let these formulas speak for another noise at the next review."""
-        for program in filter(None, (self._normalised(each.formula) for each in proposals)):
-            self._reweighter.nominate(program)
-
-    def is_exact(self) -> bool:
-        """Whether the best candidate meets every working row, however little that row weighs."""
-        return not self.relative_loss() and meets_every_row(self._best_formula(), self._working)
-
-    def review_noise(self, evidence: float = 1.0) -> bool:
-        """Work out the noise again. If it has changed, refit the front under it and return True."""
-        reweighter, front = self._reweighter, self.archive.front()
-        is_new = False
-        if not (self._spec.loss.is_fixed or self.is_exact()):
-            # A short formula cannot bend to meet bad rows.
-            programs = [self.archive.best().program, front[min(1, len(front) - 1)].program]
-            if not reweighter.has_reviewed:
-                programs += self._first_programs()
-            is_new = reweighter.review(programs, evidence)
-        if is_new or evidence != self.objective.evidence:
-            trials = self.trials
-            self._start(Objective(self._working, reweighter.adopted.noise, evidence))
-            self._simplifier.trials = trials
-            programs = [reweighter.adopted.program, *(each.program for each in front)]
-            self._add_programs(list(filter(None, dict.fromkeys(programs))))
-        return is_new
-
-    def _first_programs(self) -> list[ShiftedProgram]:
-        """Formulas that give a first idea of the noise, whatever the search has found."""
-        linear = linear_models(self.objective, self._spec, self._variables)
-        forms = [each.form for each in linear[:1]]
-        for program in robust_starts(self._working):
-            with suppress(ArithmeticError):
-                forms.append(self._variables.shifted_form(program))
-        return list(filter(None, map(self._refitter.program_of, forms)))
-
-    def evidence_per_row(self) -> float:
-        """What a working row counts for, given how the errors of neighbouring rows are related."""
-        return self._evidence_under(self.objective)
-
-    def _evidence_under(self, objective: Objective) -> float:
-        if not self.relative_loss():
-            return 1.0
-        to_user, misfit = self._variables.shifted_to_user, self.objective.misfit
-        costs = {
-            to_user(c.program): c.description_length - misfit(c.loss) for c in self.archive.front()
-        }
-        return evidence_per_row(objective, costs)
-
-    def leaves_only_noise(self) -> bool:
-        return are_noise(self.objective, self._best_formula())
-
     def _best_formula(self) -> UserProgram:
         return self._variables.shifted_to_user(self.archive.best().program)
 
+    def _finalists(self) -> list[Candidate]:
+        return sorted(self.archive.front(), key=lambda each: each.description_length)
+
     def _objective_of_all_rows(self) -> Objective:
-        """The noise as the best candidate shows it, of the kind that the search has assumed."""
-        data, loss, best = self._data, self._spec.loss, self._best_formula()
-        noise, evidence = None, self.objective.evidence
-        if not (loss.is_fixed or (self.objective.noise.is_plain and not self._is_sampled)):
-            estimator = NoiseEstimator(loss, data, self.objective.noise.floor)
-            noise = estimator.estimate(evaluate(best, data.X), evidence)
-        if self._is_sampled:
-            evidence = self._evidence_under(Objective(data, noise))
-        return Objective(data, noise, evidence)
+        return Objective(self._data) if self._is_sampled else self.objective
 
     def holds_on_all_rows(self) -> bool:
         """Whether the best candidate is about as accurate on all rows as on the working ones."""
@@ -231,7 +163,7 @@ class RefiningPipeline(Pipeline):
         verifier = Verifier(self._objective_of_all_rows())
         archive = self._new_archive(verifier)
         finisher = Finisher(self.objective, self._refitter, archive, self._spec, self._variables)
-        for candidate in sorted(self.archive.front(), key=lambda each: each.description_length):
+        for candidate in self._finalists():
             if self._is_sampled and len(archive.by_size) > 1 and out_of_time():
                 break
             finisher.add(candidate)

@@ -17,7 +17,7 @@ _LONGEST_SERIES = 16_384
 _STRONG_CORRELATION = 0.7
 # With fewer, a smooth function without noise would get only a rough formula.
 _LEAST_EFFECTIVE_ROWS = 30
-_STANDARD_ERRORS = 3
+_LEAD, _STANDARD_ERRORS = 3.0, 3
 _MOST_COLUMNS = 512
 _ROUNDING, _SMALL_QUANTILE = 1e-7, 0.1
 
@@ -44,6 +44,16 @@ def _correlation(series: Floats) -> float:
     return float(series[1:] @ series[:-1] / (series @ series or 1))
 
 
+def _innovations(series: Floats) -> Floats:
+    return series[1:] - _correlation(series) * series[:-1]
+
+
+def _correlation_time(series: Floats) -> float:
+    """The integrated autocorrelation time, by Geyer's initial positive sequence."""
+    products = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * len(series))) ** 2)[: len(series)]
+    return float(2 * products[: (products <= 0).argmax() or None].sum() / products[0] - 1)
+
+
 def evidence_per_row(objective: Objective, costs: Mapping[UserProgram, float]) -> float:
     """The effective number of rows over their count, from residuals in the user's order.
 
@@ -55,18 +65,21 @@ def evidence_per_row(objective: Objective, costs: Mapping[UserProgram, float]) -
         return 1.0
     order = np.argsort(objective.data.row_positions(), kind="stable")[:_LONGEST_SERIES]
 
-    def length(program: UserProgram) -> float:
-        series = _residuals(objective, program, order)
-        innovations = series[1:] - _correlation(series) * series[:-1]
-        return costs[program] + len(order) / 2 * math.log(innovations @ innovations or 1e-300)
+    residuals = {program: _residuals(objective, program, order) for program in costs}
 
-    series = _residuals(objective, min(costs, key=length), order)
-    if _correlation(series) <= _STRONG_CORRELATION:
+    def misfit(errors: Floats) -> float:
+        return rows / 2 * math.log(errors @ errors or math.ulp(0))
+
+    best = min(costs, key=lambda each: costs[each] + misfit(_innovations(residuals[each])))
+    if _correlation(series := residuals[best]) <= _STRONG_CORRELATION:
         return 1.0
-    products = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * len(series))) ** 2)[: len(series)]
-    # Geyer's initial positive sequence gives the integrated autocorrelation time.
-    time = 2 * products[: (products <= 0).argmax() or None].sum() / products[0] - 1
-    return float(max(1 / time, _LEAST_EFFECTIVE_ROWS / rows))
+    # The rows count for enough to keep that formula ahead of every shorter one.
+    needed = (
+        (costs[best] - cost + _LEAD) / max(misfit(residuals[other]) - misfit(series), _LEAD)
+        for other, cost in costs.items()
+        if cost < costs[best]
+    )
+    return min(max(1 / _correlation_time(series), _LEAST_EFFECTIVE_ROWS / rows, *needed), 1.0)
 
 
 def are_noise(objective: Objective, program: Program) -> bool:

@@ -8,11 +8,13 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.expression.reference import evaluate
-from gpusr.refine.description import formula_cost
+from gpusr.refine.description import DescriptionLength, formula_cost
 from gpusr.refine.refitting import Refitter
 from gpusr.spec.noise import Noise, NoiseEstimator
 from gpusr.spec.objective import Objective
@@ -37,14 +39,14 @@ class Reweighter:
         self._estimator = NoiseEstimator(spec.loss, rows)
         self._values = variables.shifted_values(rows.X)
         self._evidence = 1.0
-        self._best = Hypothesis(math.inf, ShiftedProgram(()), Noise.even(len(rows)))
-        self.adopted = self._best
+        self.best = Hypothesis(math.inf, ShiftedProgram(()), Noise.even(len(rows)))
+        self.adopted = self.best
         """The formula whose noise is assumed. It is empty at first, and the noise even."""
         self._contenders: list[tuple[float, ShiftedProgram]] = []
 
     @property
     def has_reviewed(self) -> bool:
-        return bool(self._best.program)
+        return bool(self.best.program)
 
     def _judged(self, program: ShiftedProgram) -> Hypothesis | None:
         if not (noise := self._estimator.estimate(evaluate(program, self._values), self._evidence)):
@@ -53,6 +55,17 @@ class Reweighter:
         rows *= self._evidence
         cost = formula_cost(written, self._spec.constraints, rows, columns, noise.gain)
         return Hypothesis(cost + noise.length, program, noise)
+
+    def _fully_judged(self, program: ShiftedProgram) -> Hypothesis | None:
+        """With the precision that its constants need, which takes longer to find."""
+        if not (judged := self._judged(program)):
+            return None
+        objective = Objective(self._rows, judged.noise, self._evidence)
+        written = self._variables.shifted_to_user(program)
+        with np.errstate(all="ignore"):
+            loss = objective.loss(evaluate(written, objective.data.X))
+        cost = DescriptionLength(objective, self._spec.constraints).precision_cost(written, loss)
+        return judged._replace(length=judged.length + cost)
 
     def nominate(self, program: ShiftedProgram) -> None:
         """Keep the program for the next review, if it is among the best as it stands."""
@@ -63,33 +76,33 @@ class Reweighter:
         """Refit these and the nominees, each under its own noise. True if another is adopted."""
         contenders, self._contenders = [program for _, program in self._contenders], []
         if evidence != self._evidence:
-            contenders += filter(None, [self._best.program])
-            self._evidence, self._best = evidence, self._best._replace(length=math.inf)
+            contenders += filter(None, [self.best.program])
+            self._evidence, self.best = evidence, self.best._replace(length=math.inf)
         for program in dict.fromkeys([*programs, *contenders]):
-            current = self._judged(program)
+            current = self._fully_judged(program)
             for _ in range(_ROUNDS):
                 if not current:
                     break
                 refitted = self._refitted(current)
-                self._best = min(self._best, current, refitted or current, key=lambda h: h.length)
+                self.best = min(self.best, current, refitted or current, key=lambda h: h.length)
                 is_better = refitted and refitted.length < current.length - _LEAST_GAIN
                 current = refitted if is_better else None
-        if is_new := self._best.noise.distance(self.adopted.noise) > _MATERIAL:
-            self.adopted = self._best
+        if is_new := self.best.noise.distance(self.adopted.noise) > _MATERIAL:
+            self.adopted = self.best
         return is_new
 
     def _refitted(self, hypothesis: Hypothesis) -> Hypothesis | None:
         refitter = Refitter(Objective(self._rows, hypothesis.noise), self._spec, self._variables)
         found = refitter.fit([hypothesis.program])[0]
-        return self._judged(found[0]) if found else None
+        return self._fully_judged(found[0]) if found else None
 
     def state(self) -> dict[str, Any]:
-        programs = [self._best.program, self.adopted.program, *(p for _, p in self._contenders)]
+        programs = [self.best.program, self.adopted.program, *(p for _, p in self._contenders)]
         return {"programs": stored_programs(programs)}
 
     def restore(self, state: dict[str, Any]) -> None:
         best, adopted, *contenders = restored_programs(state["programs"])
-        self._best = (best and self._judged(best)) or self._best
+        self.best = (best and self._fully_judged(best)) or self.best
         self.adopted = (adopted and self._judged(adopted)) or self.adopted
         for program in contenders:
             self.nominate(program)

@@ -1,6 +1,5 @@
 """How a formula's outputs depend on each of its constants."""
 
-from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
@@ -12,22 +11,20 @@ from gpusr.expression.traversal import fold
 _STEP = 1e-8
 
 
-def sensitivities(program: Program, X: Floats, varied: Sequence[bool]) -> Floats:
-    """The change in each output for a relative change in a constant, [varied constants, rows].
+def sensitivities(program: Program, X: Floats) -> Floats:
+    """The change in each output for a relative change in a constant, [constants, rows].
 
-    `varied` has an entry for each constant. A change that leaves a domain counts as none.
+    A change that leaves a domain counts as none.
     """
-    moves, marks = count(1), iter(varied)
+    moves, versions = count(1), 1 + sum(node.name == "constant" for node in program)
 
     def values(constant: float) -> Floats:
-        if not next(marks):
-            return np.full(1, constant)
-        column = np.full((sum(varied) + 1, 1), constant)
+        column = np.full((versions, 1), constant)
         column[next(moves)] *= 1 + _STEP
         return column
 
     with np.errstate(all="ignore"):
         outputs = fold(program, values, lambda i: X[:, i], lambda op, xs: op.numpy(np, *xs))
-        outputs = np.broadcast_to(outputs, (sum(varied) + 1, len(X)))
+        outputs = np.broadcast_to(outputs, (versions, len(X)))
         changes = (outputs[1:] - outputs[0]) / _STEP
     return np.where(np.isfinite(changes), changes, 0)

@@ -49,7 +49,7 @@ def _triangle(program: Program, X: Floats, objective: Objective, count: int) -> 
     for first in range(0, len(X), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         residuals = objective.data.y[rows] - evaluate(program, X[rows])
-        table = np.vstack([sensitivities(program, X[rows], [True] * count), residuals])
+        table = np.vstack([sensitivities(program, X[rows]), residuals])
         table *= np.sqrt(objective.shares[rows]) / objective.baseline_loss
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, np.nan_to_num(table.T)]), "r"))
     return triangle

@@ -1,9 +1,10 @@
-"""Tells a feature of the data, such as a peak or a step, from rows that are wrong."""
+"""What the place of rows says of them: a peak or a step is no error, but a remote row may be."""
 
 import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpusr.data.dataset import Dataset
 from gpusr.expression.reference import Floats
@@ -12,6 +13,25 @@ from gpusr.expression.reference import Floats
 _LONGEST_RUN = 8
 _STANDARD_ERRORS = 5
 _MOST_ROWS, _MOST_COLUMNS = 2048, 128
+# Tukey's fence for values that are far out, in interquartile ranges.
+_FENCE = 3
+# Among many columns, most rows are far out in one that does not matter.
+_MOST_FENCED_COLUMNS, _MOST_REMOTE_SHARE = 6, 0.15
+
+
+def _are_far_out(X: Floats) -> NDArray[np.bool_]:
+    low, high = np.quantile(X[:: len(X) // _MOST_ROWS + 1], [0.25, 0.75], axis=0, method="nearest")
+    reach = np.where(high > low, _FENCE * (high - low), np.inf)
+    return np.asarray((low - reach > X) | (high + reach < X))
+
+
+def remote_rows(X: Floats) -> NDArray[np.bool_]:
+    """The few rows that are far out in some column, both as it is and on a logarithmic scale."""
+    if X.shape[1] > _MOST_FENCED_COLUMNS:
+        return np.zeros(len(X), np.bool_)
+    with np.errstate(all="ignore"):
+        are_remote = (_are_far_out(X) & _are_far_out(np.log(np.abs(X)))).any(axis=1)
+    return np.asarray(are_remote & (are_remote.mean() <= _MOST_REMOTE_SHARE))
 
 
 def are_clustered(data: Dataset, rows: Any, errors: Floats) -> bool:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import median_spread
 from gpusr.expression.reference import Floats
-from gpusr.spec.clustering import are_clustered
+from gpusr.spec.clustering import are_clustered, remote_rows
 
 Mask = NDArray[np.bool_]
 
@@ -68,10 +68,12 @@ class Noise:
     floor: float
     factors: Floats
     """What each row's weight is multiplied by. The largest is 1, and an outlier's is 0."""
+    least_size: float = 1.0
+    """Under relative noise, the size of the prediction whose factor is 1."""
     length: float = math.inf
     """The description length of the targets, given the predictions."""
     gain: float = 0.0
-    """The log of the targets' spread over that of the errors."""
+    """The log of the kept targets' spread over that of their errors."""
 
     @classmethod
     def even(cls, rows: int) -> "Noise":
@@ -144,8 +146,13 @@ class NoiseEstimator:
             floors = np.array(self._floors)[:, None]
             slopes = np.where(floors < math.inf, np.hypot(rows.y, floors), 1)
             self._unit_costs = (np.log(slopes) - np.log(self._scales)) @ self._counts
+            self._spans = np.ptp(self._targets, axis=1) * self._scales.max(axis=1)
             rounding = _ROUNDING * np.abs(self._targets) / spreads
         self._least_errors = np.maximum(_EXACT_SHARE, rounding)
+
+    @cached_property
+    def _are_remote(self) -> Mask:
+        return remote_rows(self._rows.X)
 
     @cached_property
     def _most_outliers(self) -> int:
@@ -172,9 +179,16 @@ class NoiseEstimator:
                 outliers = order[kind, len(predictions) - count :]
                 if not count or self._are_outliers(outliers, errors[kind]):
                     break
-            factors = self._factors(self._floors[kind], predictions, errors[kind], outliers)
-        gain = -math.log(deviations[kind, count])
-        return Noise(self._floors[kind], factors, float(lengths[kind, count]), gain)
+            sizes = self._sizes(self._floors[kind], predictions, errors[kind])
+            sizes[outliers] = np.inf
+            factors = relative_factors(sizes)
+            factors[outliers] = 0
+            kept = np.delete(self._targets[kind] * self._scales[kind].mean(), outliers)
+            gain = math.log(max(float(kept.std()), 1)) - math.log(deviations[kind, count])
+        gain = min(gain, -math.log(_ROUNDING))
+        return Noise(
+            self._floors[kind], factors, float(sizes.min()), float(lengths[kind, count]), gain
+        )
 
     def _lengths(self, sizes: Floats, order: Any) -> tuple[Floats, Floats]:
         """The errors' description length and RMS, [kinds, outliers], from their sorted sizes."""
@@ -188,27 +202,27 @@ class NoiseEstimator:
         per_row = np.log(deviations) + _GAUSS
         if self._loss.may_have_outliers and not self._loss.expects_outliers:
             per_row = np.minimum(per_row, np.log(of_kept(counts * sizes) / kept) + _LAPLACE)
-        lengths, left = kept * per_row, rows - kept[:, 1:]
-        largest = slice(-1, -kept.shape[1], -1)
-        own = counts[:, largest] * (np.log(sizes[:, largest]) + _OUTLIER_COST)
-        places = left * np.log(rows / left) + kept[:, 1:] * np.log(rows / kept[:, 1:])
-        lengths[:, 1:] += np.cumsum(own, axis=1) + np.nan_to_num(places)
+        lengths, largest = kept * per_row, slice(-1, -kept.shape[1], -1)
+        # A remote row is as likely wrong as right, and then its target may be any of the others'.
+        is_remote, spans = self._are_remote[order[:, largest]], self._spans[:, None]
+        own = np.where(is_remote, np.log(spans), np.log(sizes[:, largest]) + _OUTLIER_COST)
+        left = np.cumsum(counts[:, largest] * ~is_remote, axis=1)
+        places = left * np.log(rows / left) + (rows - left) * np.log(rows / (rows - left))
+        lengths[:, 1:] += np.cumsum(counts[:, largest] * own, axis=1) + np.nan_to_num(places)
         return lengths, deviations
 
     def _are_outliers(self, rows: Any, errors: Floats) -> bool:
         return self._loss.expects_outliers or not are_clustered(self._rows, rows, errors)
 
-    def _factors(self, floor: float, predictions: Floats, errors: Floats, outliers: Any) -> Floats:
+    def _sizes(self, floor: float, predictions: Floats, errors: Floats) -> Floats:
+        """What each row's noise is in proportion to."""
         sizes = np.ones(len(errors))
         if floor < math.inf:
             sizes = np.hypot(predictions, floor)
             # With these sizes, least squares would give exactly the transformed errors.
             secants = np.where(np.abs(errors) > 1e-3, (self._rows.y - predictions) / errors, sizes)
             sizes = sizes.clip(secants / _MOST_DISTORTION, secants * _MOST_DISTORTION)
-        sizes[outliers] = np.inf
-        factors = relative_factors(sizes)
-        factors[outliers] = 0
-        return factors
+        return sizes
 
 
 def _weights_explain(lengths: Floats) -> bool:

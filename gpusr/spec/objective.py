@@ -8,11 +8,13 @@ import math
 from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
+import numpy as np
+
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import centre, explained_share, root_mean_square
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats, evaluate
-from gpusr.spec.noise import Noise
+from gpusr.spec.noise import Noise, transformed
 
 _ROUNDING_ULPS = 8 * 2.0**-52
 # What rounding may leave of an exact formula that is badly conditioned, as a share of the spread.
@@ -88,3 +90,22 @@ class Objective:
             if not front or (front[-1].loss > exact_loss and member.loss < margin * front[-1].loss):
                 front.append(member)
         return front
+
+
+class TransformedObjective(Objective):
+    """Relative noise, with errors measured after the transform that makes it even.
+
+    Weights stand for that only near the formula that they came from. This loss compares any
+    formulas, and is scaled to agree with the weighted one where errors are small.
+    """
+
+    def __init__(self, data: Dataset, noise: Noise, evidence: float = 1.0) -> None:
+        super().__init__(data, noise, evidence)
+        self._targets = transformed(self.data.y, noise.floor)
+        self._plain_shares = self.data.weights / self.data.weights.sum()
+        mean_factor = noise.factors @ self.all_rows.weights / self.all_rows.weights.sum()
+        self._unit = noise.least_size / math.sqrt(mean_factor)
+
+    def loss(self, predictions: Floats | float, rows: slice = slice(None)) -> float:
+        errors = self._targets[rows] - transformed(np.asarray(predictions), self.noise.floor)
+        return self._unit * root_mean_square(errors, self._plain_shares[rows])

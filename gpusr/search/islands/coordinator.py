@@ -20,7 +20,7 @@ from gpusr.data.variables import SearchProgram, ShiftedProgram
 from gpusr.expression.algebra import power, times
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.expression.reference import Floats
-from gpusr.refine.refinement import RefiningPipeline
+from gpusr.refine.noise_pipeline import NoisePipeline
 from gpusr.search.budget import Budget
 from gpusr.search.islands import rationals
 from gpusr.search.islands.population import ISLAND_CHILDREN, island_bytes
@@ -100,7 +100,7 @@ class IslandCoordinator:
         child_bytes = island_bytes(ISLAND_CHILDREN, spec.constraints.size_limit) / ISLAND_CHILDREN
         self.budget = Budget.for_islands(spec, backends[0], len(weighted), started, child_bytes)
         working = representative(weighted, self.budget.working_rows, self._rng)
-        self.pipeline = RefiningPipeline(weighted, working, spec, variables)
+        self.pipeline = NoisePipeline(weighted, working, spec, variables)
         X, weights = variables.search_values(working.X), working.fitting_weights()
         self._rows = Dataset(X, working.y, weights, None)
         self._slots = self._make_slots(backends)
@@ -202,11 +202,7 @@ class IslandCoordinator:
 
     def _take_proposals(self, slot: _Slot) -> None:
         self.pipeline.add_proposals(proposals := slot.worker.proposals(slot.number))
-        if (
-            slot is not self._main
-            and not self._spec.loss.is_fixed
-            and self.pipeline.relative_loss()
-        ):
+        if slot is not self._main:
             self.pipeline.nominate(proposals)
 
     def _seems_exact_by_weight(self) -> bool:
@@ -307,7 +303,8 @@ class IslandCoordinator:
                 self._take_proposals(slot)
         if self._generation < _RATIONALS_AT:
             self._try_rationals()
-        pipeline.review_noise(pipeline.evidence_per_row())
+        pipeline.review_noise(pipeline.evidence_per_row(pipeline.objective))
         least, most = _LAST_TRIALS
         allowance = pipeline.trials + min(least + _TRIALS_PER_GENERATION * self._generation, most)
         pipeline.simplify_front(lambda: pipeline.trials > allowance or is_late())
+        pipeline.review_noise(pipeline.objective.evidence)

@@ -1,0 +1,129 @@
+"""The default search's pipeline, whose objective follows what is learnt about the noise."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.expression.algebra import Sum
+from gpusr.expression.reference import evaluate
+from gpusr.refine.archive import Candidate
+from gpusr.refine.linear_model import linear_models
+from gpusr.refine.refinement import Proposal, RefiningPipeline
+from gpusr.refine.residuals import are_noise, evidence_per_row, meets_every_row
+from gpusr.refine.reweighting import Reweighter
+from gpusr.refine.robust_starts import robust_starts
+from gpusr.spec.noise import NoiseEstimator
+from gpusr.spec.objective import Objective, TransformedObjective
+from gpusr.spec.search_spec import SearchSpec
+
+
+class NoisePipeline(RefiningPipeline):
+    def __init__(
+        self, data: Dataset, working: Dataset, spec: SearchSpec, variables: VariableMap
+    ) -> None:
+        super().__init__(data, working, spec, variables)
+        self._reweighter = Reweighter(working, spec, variables)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"noise": self._reweighter.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if "noise" in state:
+            self._reweighter.restore(state["noise"])
+            self._start(Objective(self._working, self._reweighter.adopted.noise))
+        super().restore(state)
+
+    def nominate(self, proposals: Iterable[Proposal]) -> None:
+        """Let these formulas speak for another noise at the next review."""
+        if self.relative_loss() and not self._spec.loss.is_fixed:
+            for program in filter(None, (self._normalised(each.formula) for each in proposals)):
+                self._reweighter.nominate(program)
+
+    def review_noise(self, evidence: float = 1.0) -> bool:
+        """Work out the noise again. If it has changed, refit the front under it and return True."""
+        reweighter, front = self._reweighter, [each.program for each in self.archive.front()]
+        is_new = False
+        if not (self._spec.loss.is_fixed or self._is_exact()):
+            # A short formula cannot bend to meet bad rows.
+            programs = [self.archive.best().program, *front[1:2]]
+            for program in self._without_a_term(programs[0]):
+                reweighter.nominate(program)
+            if not reweighter.has_reviewed:
+                programs += self._first_programs()
+            is_new = reweighter.review(programs, evidence)
+        if is_new or evidence != self.objective.evidence:
+            trials = self.trials
+            self._start(Objective(self._working, reweighter.adopted.noise, evidence))
+            self._simplifier.trials = trials
+            programs = [reweighter.adopted.program, *front]
+            self._add_programs(list(filter(None, dict.fromkeys(programs))))
+        return is_new
+
+    def _without_a_term(self, program: ShiftedProgram) -> list[ShiftedProgram]:
+        """Any of its terms may be there only to meet bad rows, and so to hide them."""
+        with suppress(ArithmeticError):
+            terms, constant = self._refitter.form_of(program)
+            forms = (Sum(terms[:i] + terms[i + 1 :], constant) for i in range(len(terms)))
+            return list(filter(None, map(self._refitter.program_of, forms)))
+        return []
+
+    def _is_exact(self) -> bool:
+        """Whether the best candidate meets every working row, however little that row weighs."""
+        return not self.relative_loss() and meets_every_row(self._best_formula(), self._working)
+
+    def _linear_model(self) -> dict[ShiftedProgram, float]:
+        """The best one that the constraints allow, if any, with its cost."""
+        for model in linear_models(self.objective, self._spec, self._variables):
+            if program := self._refitter.program_of(model.form):
+                return {program: model.cost}
+        return {}
+
+    def _first_programs(self) -> list[ShiftedProgram]:
+        """Formulas that give a first idea of the noise, whatever the search has found."""
+        programs: list[ShiftedProgram | None] = [*self._linear_model()]
+        for program in robust_starts(self._working):
+            with suppress(ArithmeticError):
+                programs.append(self._refitter.program_of(self._variables.shifted_form(program)))
+        return list(filter(None, programs))
+
+    def evidence_per_row(self, objective: Objective) -> float:
+        """What one of its rows counts for, given how the errors of neighbours are related."""
+        if not self.relative_loss():
+            return 1.0
+        misfit, to_user = self.objective.misfit, self._variables.shifted_to_user
+        costs = {c.program: c.description_length - misfit(c.loss) for c in self.archive.front()}
+        costs |= self._linear_model()
+        return evidence_per_row(objective, {to_user(each): costs[each] for each in costs})
+
+    def leaves_only_noise(self) -> bool:
+        return are_noise(self.objective, self._best_formula())
+
+    def _reference(self) -> ShiftedProgram:
+        """The formula that shows the noise best."""
+        is_known = self._reweighter.has_reviewed and not self._is_exact()
+        return self._reweighter.best.program if is_known else self.archive.best().program
+
+    def _finalists(self) -> list[Candidate]:
+        """Under strong relative noise, weights may misjudge the very formula that gave them."""
+        finalists, program = super()._finalists(), self._reference()
+        if self.objective.noise.floor < math.inf and (fitted := self._refitter.fit([program])[0]):
+            finalists.insert(1, self.archive.add(*fitted))
+        return finalists
+
+    def _objective_of_all_rows(self) -> Objective:
+        """Its noise is of the kind that the search has assumed."""
+        data, loss, working = self._data, self._spec.loss, self.objective
+        if working.noise.is_plain and not self._is_sampled:
+            return working
+        noise, evidence = None, working.evidence
+        if not loss.is_fixed:
+            predictions = evaluate(self._variables.shifted_to_user(self._reference()), data.X)
+            noise = NoiseEstimator(loss, data, working.noise.floor).estimate(predictions, evidence)
+        if self._is_sampled:
+            evidence = self.evidence_per_row(Objective(data, noise))
+        if noise and noise.floor < math.inf:
+            return TransformedObjective(data, noise, evidence)
+        return Objective(data, noise, evidence)

@@ -1,0 +1,74 @@
+"""Finds formulas that shoot off between the rows or rise in a needle, to meet one of them."""
+
+from functools import cache
+
+import numpy as np
+
+from gpusr.expression.program import Program, renumbered
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.refine.sensitivity import sensitivities
+from gpusr.spec.objective import Objective
+
+_MOST_ROWS, _PROBES = 2048, 2048
+# A row with more leverage has a constant nearly to itself.
+_HIGH_LEVERAGE = 0.9
+_EXTREME_ROWS, _STEP_ROWS = 3, 2
+_RANK_TOLERANCE = 1e-6
+
+
+class SpikeDetector:
+    def __init__(self, objective: Objective) -> None:
+        data, sample = objective.data, slice(None, None, len(objective.data) // _MOST_ROWS + 1)
+        self._X, self._roots = data.X[sample], np.sqrt(objective.shares[sample])
+        low, high = float(data.y.min()), float(data.y.max())
+        self._limits = low - (high - low), high + (high - low)
+        rng = np.random.default_rng(0)
+        self._pairs, self._steps = (
+            rng.integers(len(self._X), size=(2, _PROBES)),
+            rng.random(_PROBES),
+        )
+        self._median = float(np.median(data.y[sample]))
+        self._extremes = np.argsort(np.abs(data.y[sample] - self._median))[-_EXTREME_ROWS:]
+        self._probes, self._neighbours = cache(self._between_rows), cache(self._beside_extremes)
+
+    def _between_rows(self, column: int) -> Floats:
+        """Values between those of pairs of rows. Going by rank suits a column of any scale."""
+        values = np.sort(self._X[:, column])
+        first, second = np.searchsorted(values, self._X[self._pairs, column])
+        return np.interp(first + self._steps * (second - first), np.arange(len(values)), values)
+
+    def _beside_extremes(self, column: int) -> Floats:
+        """The column in the rows with extreme targets: as it is, a step below, and a step above."""
+        values, own = self._X[:, column], self._X[self._extremes, column]
+        step = _STEP_ROWS * np.ptp(values) / len(values)
+        return np.array([own, own - step, own + step]).clip(values.min(), values.max())
+
+    def has_spike(self, program: Program) -> bool:
+        """Whether it overshoots or has a narrow peak. A true law may, but rests on no one row."""
+        columns = sorted({int(index) for name, index in program if name == "variable"})
+        compact = renumbered(program, {column: i for i, column in enumerate(columns)})
+        with np.errstate(all="ignore"):
+            is_suspect = columns and (
+                self._overshoots(compact, columns) or self._peaks(compact, columns)
+            )
+            return bool(is_suspect) and self._leverage(program) > _HIGH_LEVERAGE
+
+    def _overshoots(self, program: Program, columns: list[int]) -> bool:
+        outputs = evaluate(program, np.column_stack([*map(self._probes, columns)]))
+        return bool(((outputs < self._limits[0]) | (outputs > self._limits[1])).any())
+
+    def _peaks(self, program: Program, columns: list[int]) -> bool:
+        """Whether, along some column, it falls from an extreme row to half height on both sides."""
+        steps = np.stack([*map(self._neighbours, columns)], axis=-1)
+        is_moved = np.eye(len(columns), dtype=bool)[:, None, None]
+        points = np.where(is_moved, steps, steps[0])
+        heights = evaluate(program, points.reshape(-1, len(columns))) - self._median
+        own, below, above = np.abs(heights).reshape(points.shape[:3]).transpose(1, 0, 2)
+        return bool((np.maximum(below, above) < own / 2).any())
+
+    def _leverage(self, program: Program) -> float:
+        """The largest of any row's."""
+        changes = sensitivities(program, self._X) * self._roots
+        changes = np.nan_to_num(changes / np.abs(changes).max(axis=1, keepdims=True))
+        _, sizes, directions = np.linalg.svd(changes, full_matrices=False)
+        return float(np.square(directions[sizes > _RANK_TOLERANCE * sizes[0]]).sum(axis=0).max())
