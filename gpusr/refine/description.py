@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,8 @@ _OPERATOR_COSTS = {
     **dict.fromkeys(("inv", "square", "cube", "sqrt", "pow"), 3.0),
     **dict.fromkeys(("exp", "log"), 4.5),
 }
+# Under relative noise a product of powers is the linear model, of logarithms, and so comes cheap.
+_POWER_LAW_COSTS = dict.fromkeys(("mul", "div", "inv", "square", "cube", "sqrt", "pow"), 0.5)
 # Users define the operators that they expect, so those come cheap.
 # Each unit of operator_costs is priced as a typical node.
 _DEFINED_COST, _TYPICAL_NODE_COST = 3.0, 2.5
@@ -36,6 +40,16 @@ _USUAL_SENSITIVITY, _SENSITIVITY_ROWS = 3.0, 256
 # In a small table, a longer formula must win by odds of 20 to 1, or by a fair share of all that
 # it saves. With more rows, the growing cost of constants takes over that guard.
 _DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 3.0, 0.25, 50
+
+
+class Evidence(NamedTuple):
+    """What a formula's cost depends on, besides the formula."""
+
+    rows: float
+    columns: int
+    gain: float
+    """A row's, in log likelihood."""
+    is_relative: bool
 
 
 def _is_plain(value: float) -> bool:
@@ -55,16 +69,24 @@ def _fitted_cost(gain: float, rows: float) -> float:
     return _NUMBER_COST + max(gain, 0) + math.log(rows) / 2
 
 
-def formula_cost(
-    program: Program, constraints: Constraints, rows: float, columns: int, gain: float
-) -> float:
-    """The description length of the symbols and numbers. `gain` is a row's, in log likelihood."""
+def _is_power_law(program: Program) -> bool:
+    return all(
+        name in _POWER_LAW_COSTS and (name != "pow" or before == "constant")
+        for (before, _), (name, _) in pairwise(program)
+        if name not in ("constant", "variable")
+    )
+
+
+def formula_cost(program: Program, constraints: Constraints, evidence: Evidence) -> float:
+    """The description length of the symbols and numbers."""
+    rows, columns, gain, is_relative = evidence
     fitted = _fitted_cost(gain, rows)
+    operators = _POWER_LAW_COSTS if is_relative and _is_power_law(program) else _OPERATOR_COSTS
     costs = (simple_cost(value) for name, value in program if name == "constant")
     numbers = sum(fitted if cost is None else min(cost, fitted) for cost in costs)
     variable = _VARIABLE_COST + math.log(columns)
     symbols = _TYPICAL_NODE_COST * constraints.surcharge(program) + sum(
-        variable if name == "variable" else _OPERATOR_COSTS.get(name, _DEFINED_COST)
+        variable if name == "variable" else operators.get(name, _DEFINED_COST)
         for name, _ in program
         if name != "constant"
     )
@@ -92,7 +114,8 @@ class DescriptionLength:
             # A mean that is about zero need not be stated.
             unstated = rows * math.log(math.hypot(objective.mean / objective.baseline_loss, 1))
             return _VARIABLE_COST + min(_fitted_cost(gain, rows), unstated) - rows * gain
-        return formula_cost(program, self._constraints, rows, self._columns, gain) - rows * gain
+        evidence = Evidence(rows, self._columns, gain, objective.noise.is_relative)
+        return formula_cost(program, self._constraints, evidence) - rows * gain
 
     def precision_cost(self, program: Program, loss: float) -> float:
         """The further digits that sensitive constants need, such as a high frequency.

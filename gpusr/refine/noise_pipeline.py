@@ -1,16 +1,16 @@
 """The default search's pipeline, whose objective follows what is learnt about the noise."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum
 from gpusr.expression.reference import evaluate
 from gpusr.refine.archive import Candidate
 from gpusr.refine.linear_model import linear_models
+from gpusr.refine.pipeline import Results
 from gpusr.refine.refinement import Proposal, RefiningPipeline
 from gpusr.refine.residuals import are_noise, evidence_per_row, meets_every_row
 from gpusr.refine.reweighting import Reweighter
@@ -45,7 +45,7 @@ class NoisePipeline(RefiningPipeline):
     def review_noise(self, evidence: float = 1.0) -> bool:
         """Work out the noise again. If it has changed, refit the front under it and return True."""
         reweighter, front = self._reweighter, [each.program for each in self.archive.front()]
-        is_new = False
+        is_new, earlier = False, reweighter.best.program
         if not (self._spec.loss.is_fixed or self._is_exact()):
             # A short formula cannot bend to meet bad rows.
             programs = [self.archive.best().program, *front[1:2]]
@@ -60,6 +60,8 @@ class NoisePipeline(RefiningPipeline):
             self._simplifier.trials = trials
             programs = [reweighter.adopted.program, *front]
             self._add_programs(list(filter(None, dict.fromkeys(programs))))
+        elif reweighter.best.program not in (earlier, *front):
+            self._add_programs([reweighter.best.program])
         return is_new
 
     def _without_a_term(self, program: ShiftedProgram) -> list[ShiftedProgram]:
@@ -109,21 +111,34 @@ class NoisePipeline(RefiningPipeline):
     def _finalists(self) -> list[Candidate]:
         """Under strong relative noise, weights may misjudge the very formula that gave them."""
         finalists, program = super()._finalists(), self._reference()
-        if self.objective.noise.floor < math.inf and (fitted := self._refitter.fit([program])[0]):
+        if self.objective.noise.is_relative and (fitted := self._refitter.fit([program])[0]):
             finalists.insert(1, self.archive.add(*fitted))
         return finalists
 
+    def results(self, out_of_time: Callable[[], bool]) -> Results:
+        """If the choice disagrees with the reference on some outliers, it has the last word."""
+        results = super().results(out_of_time)
+        assumed = results.objective.noise.outliers
+        if assumed.any() and not (self._is_sampled or out_of_time()):
+            objective = self._objective_under(results.chosen.program)
+            if (objective.noise.outliers != assumed).any() and objective.noise.outliers.any():
+                return self._finished(objective, out_of_time)
+        return results
+
     def _objective_of_all_rows(self) -> Objective:
-        """Its noise is of the kind that the search has assumed."""
+        return self._objective_under(self._variables.shifted_to_user(self._reference()))
+
+    def _objective_under(self, formula: UserProgram) -> Objective:
+        """On all rows, with the noise that it shows, of the kind that the search has assumed."""
         data, loss, working = self._data, self._spec.loss, self.objective
         if working.noise.is_plain and not self._is_sampled:
             return working
         noise, evidence = None, working.evidence
         if not loss.is_fixed:
-            predictions = evaluate(self._variables.shifted_to_user(self._reference()), data.X)
+            predictions = evaluate(formula, data.X)
             noise = NoiseEstimator(loss, data, working.noise.floor).estimate(predictions, evidence)
         if self._is_sampled:
             evidence = self.evidence_per_row(Objective(data, noise))
-        if noise and noise.floor < math.inf:
+        if noise and noise.is_relative:
             return TransformedObjective(data, noise, evidence)
         return Objective(data, noise, evidence)

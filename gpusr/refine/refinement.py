@@ -159,8 +159,11 @@ class RefiningPipeline(Pipeline):
         return bool(scored and scored.loss <= limit)
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
+        return self._finished(self._objective_of_all_rows(), out_of_time)
+
+    def _finished(self, objective: Objective, out_of_time: Callable[[], bool]) -> Results:
         """The best candidates are finished first, while time lasts."""
-        verifier = Verifier(self._objective_of_all_rows())
+        verifier = Verifier(objective)
         archive = self._new_archive(verifier)
         finisher = Finisher(self.objective, self._refitter, archive, self._spec, self._variables)
         for candidate in self._finalists():

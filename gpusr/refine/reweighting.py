@@ -6,6 +6,8 @@ of itself and of the targets, sets the weights by which all others are fitted.
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.expression.reference import evaluate
-from gpusr.refine.description import DescriptionLength, formula_cost
+from gpusr.refine.description import DescriptionLength, Evidence, formula_cost
+from gpusr.refine.peaks import with_a_peak
 from gpusr.refine.refitting import Refitter
 from gpusr.spec.noise import Noise, NoiseEstimator
 from gpusr.spec.objective import Objective
@@ -52,8 +55,8 @@ class Reweighter:
         if not (noise := self._estimator.estimate(evaluate(program, self._values), self._evidence)):
             return None
         written, (rows, columns) = self._variables.shifted_to_user(program), self._rows.X.shape
-        rows *= self._evidence
-        cost = formula_cost(written, self._spec.constraints, rows, columns, noise.gain)
+        evidence = Evidence(rows * self._evidence, columns, noise.gain, noise.is_relative)
+        cost = formula_cost(written, self._spec.constraints, evidence)
         return Hypothesis(cost + noise.length, program, noise)
 
     def _fully_judged(self, program: ShiftedProgram) -> Hypothesis | None:
@@ -79,21 +82,37 @@ class Reweighter:
             contenders += filter(None, [self.best.program])
             self._evidence, self.best = evidence, self.best._replace(length=math.inf)
         for program in dict.fromkeys([*programs, *contenders]):
-            current = self._fully_judged(program)
-            for _ in range(_ROUNDS):
-                if not current:
-                    break
-                refitted = self._refitted(current)
-                self.best = min(self.best, current, refitted or current, key=lambda h: h.length)
-                is_better = refitted and refitted.length < current.length - _LEAST_GAIN
-                current = refitted if is_better else None
+            self._improve(self._fully_judged(program))
+        if self.best.noise.outliers.any():
+            self._try_peaks(self.best)
         if is_new := self.best.noise.distance(self.adopted.noise) > _MATERIAL:
             self.adopted = self.best
         return is_new
 
-    def _refitted(self, hypothesis: Hypothesis) -> Hypothesis | None:
-        refitter = Refitter(Objective(self._rows, hypothesis.noise), self._spec, self._variables)
-        found = refitter.fit([hypothesis.program])[0]
+    def _improve(self, current: Hypothesis | None) -> None:
+        for _ in range(_ROUNDS):
+            if not current:
+                return
+            refitted = self._fitted(current.program, self._refitter(current.noise))
+            self.best = min(self.best, current, refitted or current, key=lambda h: h.length)
+            is_better = refitted and refitted.length < current.length - _LEAST_GAIN
+            current = refitted if is_better else None
+
+    def _try_peaks(self, plain: Hypothesis) -> None:
+        errors, noise = self._rows.y - evaluate(plain.program, self._values), plain.noise
+        with suppress(ArithmeticError), np.errstate(all="ignore"):
+            for program, run in with_a_peak(plain.program, self._values, errors, noise.outliers):
+                factors = noise.factors.copy()
+                factors[run] = np.median(factors)
+                refitter = self._refitter(replace(noise, factors=factors))
+                if allowed := refitter.program_of(refitter.form_of(program)):
+                    self._improve(self._fitted(allowed, refitter))
+
+    def _refitter(self, noise: Noise) -> Refitter:
+        return Refitter(Objective(self._rows, noise), self._spec, self._variables)
+
+    def _fitted(self, program: ShiftedProgram, refitter: Refitter) -> Hypothesis | None:
+        found = refitter.fit([program])[0]
         return self._fully_judged(found[0]) if found else None
 
     def state(self) -> dict[str, Any]:

@@ -28,9 +28,11 @@ _BELOW_ALL = 0.1
 # A floor must lie above this many times as many targets as are zero, which it would flatter.
 _ROWS_PER_ZERO = 5
 _RELATIVE_COST, _FLOOR_COST = 7.0, 2.5
-# An outlier's error has either sign, and a size that is spread evenly over this many e-folds.
-_OUTLIER_COST = math.log(2 * 8)
+# An outlier's error has either sign, and a size that is spread evenly over some e-folds: those from
+# a usual error up to the span of the targets.
+_LEAST_FOLDS, _MOST_FOLDS = 2, 8
 _MOST_OUTLIERS, _LEAST_KEPT = 0.4, 6
+_LEAST_TAIL, _TAIL_CHANCE = 10, 0.02
 _GAUSS, _LAPLACE = math.log(2 * math.pi * math.e) / 2, math.log(2 * math.e)
 # Errors within this share of the targets' spread, or of a target, are rounding.
 _EXACT_SHARE, _ROUNDING = 1e-12, 2.0**-49
@@ -84,9 +86,13 @@ class Noise:
         return np.asarray(self.factors == 0)
 
     @property
+    def is_relative(self) -> bool:
+        return self.floor < math.inf
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is even, and has no outliers."""
-        return self.floor == math.inf and bool(self.factors.all())
+        return not self.is_relative and bool(self.factors.all())
 
     def distance(self, other: "Noise") -> float:
         """The RMS difference of the log weights. It is infinite if the outliers differ."""
@@ -171,11 +177,12 @@ class NoiseEstimator:
                 return None
             sizes = np.abs(errors * self._scales).clip(self._least_errors, 1e150)
             order = np.argsort(sizes, axis=1)
-            lengths, deviations = self._lengths(np.take_along_axis(sizes, order, 1), order)
+            sizes = np.take_along_axis(sizes, order, 1)
+            lengths, deviations = self._lengths(sizes, order)
             lengths = evidence * (lengths + self._unit_costs[:, None]) + self._costs[:, None]
             if self._is_weighted and len(lengths) > 2 and _weights_explain(lengths.min(axis=1)):
                 lengths[1:-1] = math.inf
-            for kind, count in _local_minima(lengths):
+            for kind, count in self._contenders(sizes, lengths):
                 outliers = order[kind, len(predictions) - count :]
                 if not count or self._are_outliers(outliers, errors[kind]):
                     break
@@ -189,6 +196,14 @@ class NoiseEstimator:
         return Noise(
             self._floors[kind], factors, float(sizes.min()), float(lengths[kind, count]), gain
         )
+
+    def _contenders(self, sizes: Floats, lengths: Floats) -> list[tuple[int, int]]:
+        """Kinds and counts of outliers, the best first."""
+        found = set(_local_minima(lengths))
+        if (most := max(count for _, count in found)) and not self._loss.expects_outliers:
+            counts = _beyond_the_tail(sizes, most)
+            found = {(kind, int(counts[kind, count])) for kind, count in found}
+        return sorted(found, key=lambda each: (lengths[each], each))
 
     def _lengths(self, sizes: Floats, order: Any) -> tuple[Floats, Floats]:
         """The errors' description length and RMS, [kinds, outliers], from their sorted sizes."""
@@ -205,7 +220,8 @@ class NoiseEstimator:
         lengths, largest = kept * per_row, slice(-1, -kept.shape[1], -1)
         # A remote row is as likely wrong as right, and then its target may be any of the others'.
         is_remote, spans = self._are_remote[order[:, largest]], self._spans[:, None]
-        own = np.where(is_remote, np.log(spans), np.log(sizes[:, largest]) + _OUTLIER_COST)
+        folds = np.log(spans / deviations[:, 1:]).clip(_LEAST_FOLDS, _MOST_FOLDS)
+        own = np.log(np.where(is_remote, spans, 2 * folds * sizes[:, largest]))
         left = np.cumsum(counts[:, largest] * ~is_remote, axis=1)
         places = left * np.log(rows / left) + (rows - left) * np.log(rows / (rows - left))
         lengths[:, 1:] += np.cumsum(counts[:, largest] * own, axis=1) + np.nan_to_num(places)
@@ -234,7 +250,7 @@ def _weights_explain(lengths: Floats) -> bool:
 
 
 def _local_minima(lengths: Floats) -> Iterator[tuple[int, int]]:
-    """Kinds and counts of outliers that a row more or less would not improve, the best first.
+    """Kinds, and counts of outliers that a row more or less would not improve.
 
     Having no outliers always counts. The last column is only there to compare with.
     """
@@ -242,6 +258,21 @@ def _local_minima(lengths: Floats) -> Iterator[tuple[int, int]]:
     inner = lengths[:, 1:-1]
     is_minimum[:, 1:-1] = (inner < lengths[:, :-2]) & (inner <= lengths[:, 2:])
     is_minimum[:, 0] = True
-    kinds, counts = np.nonzero(is_minimum)
-    for place in np.argsort(lengths[kinds, counts], kind="stable"):
-        yield int(kinds[place]), int(counts[place])
+    return ((kind, count) for kind, count in np.argwhere(is_minimum).tolist())
+
+
+def _beyond_the_tail(sizes: Floats, most: int) -> NDArray[np.intp]:
+    """For each kind and count of outliers, how many of them stand apart from the others.
+
+    The sizes are sorted. The largest of those that are kept give an exponential tail, and an
+    outlier is one that this tail would rarely reach.
+    """
+    tail = min(max(sizes.shape[1] // 10, _LEAST_TAIL), sizes.shape[1] - most - 1)
+    falling = sizes[:, ::-1][:, : most + tail + 1]
+    # From the smallest up, so that an outlier does not swamp the sums.
+    sums = np.cumsum(falling[:, ::-1], axis=1)[:, ::-1]
+    starts = falling[:, tail + 1 :]
+    excess = (sums[:, 1 : most + 1] - sums[:, tail + 1 :]) / max(tail, 1) - starts
+    stands_apart = falling[:, :most] > starts + excess * math.log(max(tail, 1) / _TAIL_CHANCE)
+    counts = np.pad(stands_apart * np.arange(1, most + 1), ((0, 0), (1, 0)))
+    return np.maximum.accumulate(counts, axis=1)

@@ -234,7 +234,7 @@ class IslandCoordinator:
         if noise.is_plain or self._rng.random() > _TRUSTING_SHARE:
             return self._rows, False
         # The targets give the sizes, so that a poor formula's errors are not passed on.
-        sizes = np.hypot(y, noise.floor) if noise.floor < math.inf else np.ones(len(y))
+        sizes = np.hypot(y, noise.floor) if noise.is_relative else np.ones(len(y))
         return self._weighted(relative_factors(sizes) * ~noise.outliers), True
 
     def _start(self, slot: _Slot, state: State | None = None) -> None:
