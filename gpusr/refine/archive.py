@@ -15,6 +15,8 @@ from gpusr.spec.objective import Objective
 _MARGIN = 1 - 1e-9
 # Odds of 3 to 1.
 _NEAR_TIE = math.log(3)
+# A formula whose description is so much longer than the best is neither chosen nor a near tie.
+_OUT_OF_REACH = 5.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Archive:
     def _length_of(self, program: UserProgram, loss: float, to_beat: float) -> float:
         """The slow part of the length is left out where it cannot matter."""
         length = self.description_length.of(program, loss)
-        if length <= to_beat:
+        if self.by_size and length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
             length += self.description_length.precision_cost(program, loss)
         return length
 

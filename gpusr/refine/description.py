@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -99,10 +100,17 @@ class DescriptionLength:
         self._rows, self._columns = objective.effective_rows, objective.data.X.shape[1]
         sample = slice(None, None, len(objective.data) // _SENSITIVITY_ROWS + 1)
         self._X, shares = objective.data.X[sample], objective.shares[sample]
-        self._shares, self._spikes = shares / shares.sum(), SpikeDetector(objective)
-        step = _last_place(objective.data.y[: _ROWS_PER_CONSTANT * MAX_SIZE].tolist())
-        # The error that comes from writing the target with so few decimals.
-        self._quantisation = min(step / math.sqrt(12), objective.baseline_loss)
+        self._shares = shares / shares.sum()
+
+    @cached_property
+    def _spikes(self) -> SpikeDetector:
+        return SpikeDetector(self._objective)
+
+    @cached_property
+    def _quantisation(self) -> float:
+        """The error that comes from writing the target with so few decimals."""
+        step = _last_place(self._objective.data.y[: _ROWS_PER_CONSTANT * MAX_SIZE].tolist())
+        return min(step / math.sqrt(12), self._objective.baseline_loss)
 
     def of(self, program: Program, loss: float) -> float:
         objective, rows = self._objective, self._rows

@@ -1,6 +1,6 @@
 """The default search's pipeline, whose objective follows what is learnt about the noise."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -36,11 +36,11 @@ class NoisePipeline(RefiningPipeline):
             self._start(Objective(self._working, self._reweighter.adopted.noise))
         super().restore(state)
 
-    def nominate(self, proposals: Iterable[Proposal]) -> None:
-        """Let these formulas speak for another noise at the next review."""
-        if self.relative_loss() and not self._spec.loss.is_fixed:
-            for program in filter(None, (self._normalised(each.formula) for each in proposals)):
-                self._reweighter.nominate(program)
+    def add_proposals(self, proposals: Sequence[Proposal]) -> list[ShiftedProgram]:
+        """Some also speak for another noise, with the constants of their own rows and weights."""
+        programs = super().add_proposals(proposals)
+        self._reweighter.nominate(programs[:1] + programs[1:][-2:])
+        return programs
 
     def review_noise(self, evidence: float = 1.0) -> bool:
         """Work out the noise again. If it has changed, refit the front under it and return True."""
@@ -48,12 +48,10 @@ class NoisePipeline(RefiningPipeline):
         is_new, earlier = False, reweighter.best.program
         if not (self._spec.loss.is_fixed or self._is_exact()):
             # A short formula cannot bend to meet bad rows.
-            programs = [self.archive.best().program, *front[1:2]]
-            for program in self._without_a_term(programs[0]):
-                reweighter.nominate(program)
-            if not reweighter.has_reviewed:
-                programs += self._first_programs()
-            is_new = reweighter.review(programs, evidence)
+            leader = self.archive.best().program
+            others = [*front[1:2], *self._without_a_term(leader)]
+            others += [] if reweighter.has_reviewed else self._first_programs()
+            is_new = reweighter.review(leader, others, evidence)
         if is_new or evidence != self.objective.evidence:
             trials = self.trials
             self._start(Objective(self._working, reweighter.adopted.noise, evidence))

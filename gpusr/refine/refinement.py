@@ -81,8 +81,11 @@ class RefiningPipeline(Pipeline):
             if (form := self._variables.shifted_form(guess)).terms:
                 self._add_forms([form])
 
-    def add_proposals(self, proposals: Sequence[Proposal]) -> None:
-        """Normalise and refit each formula. Where that fails, add its evolved program instead."""
+    def add_proposals(self, proposals: Sequence[Proposal]) -> list[ShiftedProgram]:
+        """Normalise and refit each formula. Where that fails, add its evolved program instead.
+
+        It returns the normalised formulas, as they were before the fit.
+        """
         programs = [self._normalised(each.formula) for each in proposals]
         unique = [program for program in dict.fromkeys(programs) if program]
         cutoffs = [_SLACK * self.archive.least_loss(len(program)) for program in unique]
@@ -95,6 +98,7 @@ class RefiningPipeline(Pipeline):
                 and (new := self.add_evolved(evolved))
             ):
                 self._promising.append(new)
+        return unique
 
     def add_expanded(self, form: Sum) -> None:
         """Add a form both as it is and factored, which is shorter and has tighter intervals."""

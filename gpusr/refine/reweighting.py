@@ -5,6 +5,7 @@ of itself and of the targets, sets the weights by which all others are fitted.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +26,7 @@ from gpusr.spec.search_spec import SearchSpec
 
 _ROUNDS = 4
 _LEAST_GAIN = 0.5
-_MOST_CONTENDERS = 2
+_MOST_NOMINEES, _MOST_CONTENDERS = 12, 2
 # New weights are worth a new start if they differ from the old by about this factor, as a log.
 _MATERIAL = 0.4
 
@@ -34,6 +35,10 @@ class Hypothesis(NamedTuple):
     length: float
     program: ShiftedProgram
     noise: Noise
+
+
+def _length(hypothesis: Hypothesis) -> float:
+    return hypothesis.length
 
 
 class Reweighter:
@@ -45,7 +50,7 @@ class Reweighter:
         self.best = Hypothesis(math.inf, ShiftedProgram(()), Noise.even(len(rows)))
         self.adopted = self.best
         """The formula whose noise is assumed. It is empty at first, and the noise even."""
-        self._contenders: list[tuple[float, ShiftedProgram]] = []
+        self._nominees = deque[ShiftedProgram](maxlen=_MOST_NOMINEES)
 
     @property
     def has_reviewed(self) -> bool:
@@ -59,44 +64,52 @@ class Reweighter:
         cost = formula_cost(written, self._spec.constraints, evidence)
         return Hypothesis(cost + noise.length, program, noise)
 
-    def _fully_judged(self, program: ShiftedProgram) -> Hypothesis | None:
-        """With the precision that its constants need, which takes longer to find."""
-        if not (judged := self._judged(program)):
-            return None
-        objective = Objective(self._rows, judged.noise, self._evidence)
-        written = self._variables.shifted_to_user(program)
+    def _with_precision(self, hypothesis: Hypothesis) -> Hypothesis:
+        """With the cost of the precision that its constants need, which takes longer to find."""
+        objective = Objective(self._rows, hypothesis.noise, self._evidence)
+        written = self._variables.shifted_to_user(hypothesis.program)
         with np.errstate(all="ignore"):
             loss = objective.loss(evaluate(written, objective.data.X))
         cost = DescriptionLength(objective, self._spec.constraints).precision_cost(written, loss)
-        return judged._replace(length=judged.length + cost)
+        return hypothesis._replace(length=hypothesis.length + cost)
 
-    def nominate(self, program: ShiftedProgram) -> None:
-        """Keep the program for the next review, if it is among the best as it stands."""
-        if judged := self._judged(program):
-            self._contenders = sorted({*self._contenders, judged[:2]})[:_MOST_CONTENDERS]
+    def nominate(self, programs: Iterable[ShiftedProgram]) -> None:
+        """Keep the latest programs for the next review."""
+        self._nominees.extend(programs)
 
-    def review(self, programs: Iterable[ShiftedProgram], evidence: float = 1.0) -> bool:
-        """Refit these and the nominees, each under its own noise. True if another is adopted."""
-        contenders, self._contenders = [program for _, program in self._contenders], []
+    def review(
+        self, leader: ShiftedProgram, others: Iterable[ShiftedProgram], evidence: float
+    ) -> bool:
+        """Refit the leader and the best of the rest, each under its own noise.
+
+        It returns whether another noise is adopted.
+        """
+        rest = [*others, *self._nominees]
+        self._nominees.clear()
         if evidence != self._evidence:
-            contenders += filter(None, [self.best.program])
+            rest += filter(None, [self.best.program])
             self._evidence, self.best = evidence, self.best._replace(length=math.inf)
-        for program in dict.fromkeys([*programs, *contenders]):
-            self._improve(self._fully_judged(program))
-        if self.best.noise.outliers.any():
+        judged = sorted(filter(None, map(self._judged, dict.fromkeys(rest))), key=_length)
+        earlier = self.best
+        for hypothesis in (self._judged(leader), *judged[:_MOST_CONTENDERS]):
+            self._improve(hypothesis)
+        if self.best is not earlier and self.best.noise.outliers.any():
             self._try_peaks(self.best)
         if is_new := self.best.noise.distance(self.adopted.noise) > _MATERIAL:
             self.adopted = self.best
         return is_new
 
     def _improve(self, current: Hypothesis | None) -> None:
+        """Refit and reweight in turn, while that may lead to a new best."""
+        if not current:
+            return
         for _ in range(_ROUNDS):
-            if not current:
-                return
-            refitted = self._fitted(current.program, self._refitter(current.noise))
-            self.best = min(self.best, current, refitted or current, key=lambda h: h.length)
-            is_better = refitted and refitted.length < current.length - _LEAST_GAIN
-            current = refitted if is_better else None
+            refitted = self._fitted(current.program, self._refitter(current.noise)) or current
+            gain, current = current.length - refitted.length, min(current, refitted, key=_length)
+            if gain < max(_LEAST_GAIN, (current.length - self.best.length) / _ROUNDS):
+                break
+        if current.length < self.best.length:
+            self.best = min(self.best, self._with_precision(current), key=_length)
 
     def _try_peaks(self, plain: Hypothesis) -> None:
         errors, noise = self._rows.y - evaluate(plain.program, self._values), plain.noise
@@ -113,15 +126,14 @@ class Reweighter:
 
     def _fitted(self, program: ShiftedProgram, refitter: Refitter) -> Hypothesis | None:
         found = refitter.fit([program])[0]
-        return self._fully_judged(found[0]) if found else None
+        return self._judged(found[0]) if found else None
 
-    def state(self) -> dict[str, Any]:
-        programs = [self.best.program, self.adopted.program, *(p for _, p in self._contenders)]
-        return {"programs": stored_programs(programs)}
+    def state(self) -> list[Any]:
+        return stored_programs([self.best.program, self.adopted.program, *self._nominees])
 
-    def restore(self, state: dict[str, Any]) -> None:
-        best, adopted, *contenders = restored_programs(state["programs"])
-        self.best = (best and self._fully_judged(best)) or self.best
+    def restore(self, state: list[Any]) -> None:
+        best, adopted, *nominees = restored_programs(state)
+        if judged := best and self._judged(best):
+            self.best = self._with_precision(judged)
         self.adopted = (adopted and self._judged(adopted)) or self.adopted
-        for program in contenders:
-            self.nominate(program)
+        self.nominate(nominees)

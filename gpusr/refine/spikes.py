@@ -9,7 +9,7 @@ from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.sensitivity import sensitivities
 from gpusr.spec.objective import Objective
 
-_MOST_ROWS, _PROBES = 2048, 2048
+_MOST_ROWS, _PROBES = 2048, 1024
 # A row with more leverage has a constant nearly to itself.
 _HIGH_LEVERAGE = 0.9
 _EXTREME_ROWS, _STEP_ROWS = 3, 2

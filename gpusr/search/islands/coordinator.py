@@ -53,7 +53,7 @@ _RELATIVE_ABOVE = (1, 4, math.inf)
 # Once the noise is known not to be plain, this share of the restarts assume it. The others explore.
 _TRUSTING_SHARE = 0.6
 # The noise is first reviewed after this many generations, and then each time that they grow so.
-_FIRST_REVIEW, _REVIEW_GROWTH = 32, 1.25
+_FIRST_REVIEW, _REVIEW_GROWTH = 64, 1.35
 # With no limit, a choice that leaves only noise ends the search once it has stood this long.
 _NOISE_PATIENCE = 300
 # What a child costs besides its rows, in rows.
@@ -190,7 +190,7 @@ class IslandCoordinator:
         is_due = slot.starts == 1 and report.age in _FIRST_PROPOSALS
         is_due |= is_main and report.age % _MAIN_PROPOSAL_INTERVAL == 0
         if is_over or is_due or report.may_be_exact:
-            self._take_proposals(slot)
+            self.pipeline.add_proposals(slot.worker.proposals(slot.number))
             self._review(send=not is_main)
         if is_over:
             self._stop(slot)
@@ -200,11 +200,6 @@ class IslandCoordinator:
             self._review_noise()
         return report.evaluations
 
-    def _take_proposals(self, slot: _Slot) -> None:
-        self.pipeline.add_proposals(proposals := slot.worker.proposals(slot.number))
-        if slot is not self._main:
-            self.pipeline.nominate(proposals)
-
     def _seems_exact_by_weight(self) -> bool:
         """Whether the search is about to end on a fit that may meet only the largest targets."""
         is_due = self._generation - self._best_since == _PATIENCE - 1
@@ -212,7 +207,7 @@ class IslandCoordinator:
 
     def _review_noise(self) -> None:
         """Under another noise, all runs start afresh, and the main one from the refitted front."""
-        self._next_review = math.ceil(max(self._generation * _REVIEW_GROWTH, self._generation + 16))
+        self._next_review = max(math.ceil(self._generation * _REVIEW_GROWTH), _FIRST_REVIEW)
         if not self.budget.out_of_time() and self.pipeline.review_noise():
             for slot in self._slots:
                 self._stop(slot)
@@ -300,7 +295,7 @@ class IslandCoordinator:
         pipeline, is_late = self.pipeline, self.budget.out_of_time_to_simplify
         for slot in self._slots:
             if slot.is_running and (slot is self._main or not is_late()):
-                self._take_proposals(slot)
+                self.pipeline.add_proposals(slot.worker.proposals(slot.number))
         if self._generation < _RATIONALS_AT:
             self._try_rationals()
         pipeline.review_noise(pipeline.evidence_per_row(pipeline.objective))
