@@ -17,13 +17,14 @@ from gpusr.spec.objective import Objective
 
 # The further log odds that a fraction needs, and π or a root, which suggest a meaning.
 _FRACTION_MARGIN, _IRRATIONAL_MARGIN = 1.0, 2.0
-# In a law, an exponent is a simple fraction far more often than a coefficient is.
+# In a law, halves and thirds are far commoner as exponents than as coefficients.
 _EXPONENT_CREDIT = 1.0
 # A number is redundant if the fitted ones can stand in for all but this share of its effect.
 _REDUNDANT = 1e-5
 _ROWS_AT_ONCE = 16_384
 # It moves a number far enough for a fit not to take it for a simple one.
 _NUDGE = 1 + 1e-12
+_TRUSTED_STEP = 0.01
 
 
 class Snap(NamedTuple):
@@ -37,8 +38,10 @@ class Snap(NamedTuple):
 
 def _prior_cost(value: float, is_exponent: bool) -> float:
     cost = simple_cost(value) or 0.0
-    if value.is_integer() or is_exponent:
-        return cost - is_exponent * _EXPONENT_CREDIT
+    if value.is_integer():
+        return cost
+    if is_exponent and (6 * value).is_integer():
+        return cost - _EXPONENT_CREDIT
     is_fraction = simplest_near(value, 1e-12, rational=True)
     return cost + (_FRACTION_MARGIN if is_fraction else _IRRATIONAL_MARGIN)
 
@@ -84,5 +87,10 @@ def snaps_in(program: Program, X: Floats, objective: Objective) -> list[Snap]:
 
 def released(program: P, snaps: list[Snap]) -> P:
     """The program with these numbers free to be fitted."""
-    moved = {each.position: constant(each.value * _NUDGE) for each in snaps}
+
+    def start(snap: Snap) -> float:
+        is_near = math.isclose(snap.estimate, snap.value, rel_tol=_TRUSTED_STEP)
+        return (snap.estimate if is_near else snap.value) * _NUDGE
+
+    moved = {each.position: constant(start(each)) for each in snaps}
     return type(program)(moved.get(place, node) for place, node in enumerate(program))
