@@ -99,11 +99,11 @@ def assert_statistics(scores, index, outputs, y, weights=None, fit_intercept=Tru
             assert abs(found - value) <= tolerance * unit, (index, name, found, value)
 
 
-def fit(X, y, backend="cpu", sample_weight=None, **options):
+def fit(X, y, backend="cpu", sample_weight=None, sigma=None, **options):
     small = is_emulated(backend)
     options = {"population_size": 60 if small else 300, "generations": 5 if small else 15} | options
     return SymbolicRegressor(backend=backend, **{"random_state": 0} | options).fit(
-        X, y, sample_weight
+        X, y, sample_weight, sigma
     )
 
 

@@ -19,8 +19,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.parametrize(
     ("page", "shown"),
     [
-        ("README.md", ["period_days = 365.034*distance_au**1.5", "2.5*x0*sin(x1) + "]),
+        ("README.md", ["period_days = 365.186*distance_au**1.5", "2.5*x0*sin(x1) + "]),
         ("docs/tutorial.md", ["on the test rows", "outside the training ranges"]),
+        ("docs/measured-data.md", ["2% of the value", "set aside: 5, 60, 99", "χ²", "0.42"]),
         ("docs/steering.md", ["3.0*gauss(", "\n30\n"]),
         ("docs/exports.md", ["[@[distance_au]]"]),
         ("docs/switching.md", ["2.5*x0*sin(x1)"]),

@@ -65,7 +65,9 @@ class Notes:
         level = root_mean_square(errors, weights / weights.sum())
         level *= math.sqrt(len(rows) / max(len(rows) - _constants(record), 1))
         text = f"noise about {_rounded(level)}"
-        if floor < math.inf:
+        if floor == math.inf and np.ptp(self._data.weighted_rows().weights):
+            text += " at the mean weight"
+        elif floor < math.inf:
             text = f"noise about {_rounded(100 * level)}% of the value"
             if floor > np.abs(rows.y).min():
                 text += f", and at least {_rounded(level * floor)}"

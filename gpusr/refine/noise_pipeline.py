@@ -19,6 +19,8 @@ from gpusr.spec.noise import NoiseEstimator
 from gpusr.spec.objective import Objective, TransformedObjective
 from gpusr.spec.search_spec import SearchSpec
 
+_SMALL_ROWS = 2048
+
 
 class NoisePipeline(RefiningPipeline):
     def __init__(
@@ -99,12 +101,16 @@ class NoisePipeline(RefiningPipeline):
         return evidence_per_row(objective, {to_user(each): costs[each] for each in costs})
 
     def leaves_only_noise(self) -> bool:
-        return are_noise(self.objective, self._best_formula())
+        """It is asked only of a small table, which the search sees whole."""
+        is_small = len(self._data) <= _SMALL_ROWS
+        return is_small and are_noise(self.objective, self._best_formula())
+
+    def _knows_noise(self) -> bool:
+        return self._reweighter.has_reviewed and not self._is_exact()
 
     def _reference(self) -> ShiftedProgram:
         """The formula that shows the noise best."""
-        is_known = self._reweighter.has_reviewed and not self._is_exact()
-        return self._reweighter.best.program if is_known else self.archive.best().program
+        return (self._reweighter.best if self._knows_noise() else self.archive.best()).program
 
     def _finalists(self) -> list[Candidate]:
         """Under strong relative noise, weights may misjudge the very formula that gave them."""
@@ -129,12 +135,13 @@ class NoisePipeline(RefiningPipeline):
     def _objective_under(self, formula: UserProgram) -> Objective:
         """On all rows, with the noise that it shows, of the kind that the search has assumed."""
         data, loss, working = self._data, self._spec.loss, self.objective
-        if working.noise.is_plain and not self._is_sampled:
+        kind = self._reweighter.best.noise if self._knows_noise() else working.noise
+        if kind.is_plain and working.noise.is_plain and not self._is_sampled:
             return working
         noise, evidence = None, working.evidence
         if not loss.is_fixed:
             predictions = evaluate(formula, data.X)
-            noise = NoiseEstimator(loss, data, working.noise.floor).estimate(predictions, evidence)
+            noise = NoiseEstimator(loss, data, kind.floor).estimate(predictions, evidence)
         if self._is_sampled:
             evidence = self.evidence_per_row(Objective(data, noise))
         if noise and noise.is_relative:

@@ -35,7 +35,7 @@ _MOST_OUTLIERS, _LEAST_KEPT = 0.4, 6
 _LEAST_TAIL, _TAIL_CHANCE = 10, 0.02
 _GAUSS, _LAPLACE = math.log(2 * math.pi * math.e) / 2, math.log(2 * math.e)
 # Errors within this share of the targets' spread, or of a target, are rounding.
-_EXACT_SHARE, _ROUNDING = 1e-12, 2.0**-49
+_EXACT_SHARE, _ROUNDING, _NEGLIGIBLE = 1e-12, 2.0**-49, 1e-9
 # A row's scale comes from its prediction, but may not inflate its error by more than this.
 _MOST_DISTORTION = 2.0
 _LEAST_FACTOR = 1e-280
@@ -125,6 +125,8 @@ def _floor_costs(loss: Loss, y: Floats) -> dict[float, float]:
     costs = {math.inf: 0.0} if loss.may_be_even else {}
     if loss.may_be_relative:
         lowest, *others = relative_floors(y) or [float(np.abs(y).max()) or 1.0]
+        # Where the user calls the noise relative, only targets of both signs need a higher floor.
+        others = others if loss.may_be_even or y.min() < 0 < y.max() else []
         costs |= {lowest: _RELATIVE_COST} | dict.fromkeys(others, _RELATIVE_COST + _FLOOR_COST)
     return costs
 
@@ -186,6 +188,9 @@ class NoiseEstimator:
                 outliers = order[kind, len(predictions) - count :]
                 if not count or self._are_outliers(outliers, errors[kind]):
                     break
+            # However small the other errors are, rounding makes no outlier.
+            y = self._rows.y[outliers]
+            outliers = outliers[np.abs(y - predictions[outliers]) > _NEGLIGIBLE * np.abs(y)]
             sizes = self._sizes(self._floors[kind], predictions, errors[kind])
             sizes[outliers] = np.inf
             factors = relative_factors(sizes)

@@ -76,6 +76,7 @@ def test_a_pickled_estimator_of_version_1_loads():
     assert estimator.predict([[3.0]]).tolist() == [7.0]
     assert [model.size for model in estimator.front_] == [1, 3, 5]
     assert clone(estimator).get_params()["max_size"] == 9
+    assert clone(estimator).loss == "squared" and len(estimator.outliers_) == 0
 
 
 def test_a_notebook_shows_the_front_with_names_as_text():

@@ -227,6 +227,11 @@ def test_checkpoint_format_version_1_resumes(tmp_path, monkeypatch, strategy, se
     resumed = fit(columns(x), x * x + 60 / x, callback=seen.append, checkpoint=path, **options)
     assert [progress["generation"] for progress in seen] == [9]
     assert resumed.front_[-1].r2 >= resumed.history_[7]["r2"] - 1e-12 > 0.9
+    # It records no loss, so that is squared, now and the next time.
+    for loss in ("auto", "squared", "auto"):
+        assert fit(columns(x), x * x + 60 / x, checkpoint=path, loss=loss, **options).model_
+    with pytest.raises(InputError, match="loss"):
+        fit(columns(x), x * x + 60 / x, checkpoint=path, loss="robust", **options)
 
 
 def test_a_callback_sees_each_generation_and_may_stop_the_search():

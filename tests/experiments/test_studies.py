@@ -140,9 +140,13 @@ def test_an_error_names_the_file_the_key_and_the_fix(gpusr, study, tmp_path, tex
 
 
 def test_the_suites_are_whole_and_finite(study):
-    problems = read_plan(study("problems: [keijzer, feynman]")).problems
+    problems = read_plan(study("problems: [keijzer, feynman, srsd, bonus]")).problems
     assert list(problems)[:15] == [f"keijzer-{n}" for n in range(1, 16)]
     assert sum(name.startswith("feynman-") for name in problems) == 100
+    assert [sum(name.startswith(suite) for name in problems) for suite in ("srsd", "bonus")] == [
+        120,
+        20,
+    ]
     for problem in problems.values():
         assert len(problem.test(0).y) == problem.definition["test_rows"]
         assert problem.train(0).y.std() > 0
@@ -164,6 +168,24 @@ def test_noise_is_a_share_of_the_rms_and_spares_the_test_rows(problem):
     train, test = noisy.train(1), noisy.test(1)
     assert np.std(train.y - train.X["x"] - 10) == pytest.approx(0.05 * 10.504, rel=0.02)
     np.testing.assert_array_equal(test.y, test.X["x"] + 10)
+
+
+def test_relative_noise_and_outliers_follow_each_target(problem):
+    text = "{formula: x, variables: {x: {log: [1e-3, 1e3]}}, relative_noise: 0.02, outliers: 0.03}"
+    train, test = problem(text).train(0), problem(text).test(0)
+    ratios = train.y / train.X["x"].to_numpy()
+    decades = np.round(np.log10(ratios))
+    assert np.count_nonzero(decades) == 30 and set(decades) == {-1, 0, 1}
+    assert np.std(ratios / 10**decades) == pytest.approx(0.02, rel=0.1)
+    assert np.mean(train.X["x"] < 0.1) == pytest.approx(1 / 3, abs=0.05)
+    np.testing.assert_array_equal(test.y, test.X["x"])
+
+
+def test_rows_where_the_formula_is_undefined_can_be_drawn_again(problem):
+    text = "{formula: sqrt(n), variables: {n: {integers: [1, 3], signed: true}}, redraw: true}"
+    assert set(problem(text).train(0).X["n"]) == {1, 2, 3}
+    with pytest.raises(InputError, match="not finite"):
+        problem(text.replace("redraw: true", "redraw: false"))
 
 
 def test_test_rows_have_their_own_ranges_and_draws(problem):

@@ -50,8 +50,8 @@ _ROUGH_LOSS, _ROUGH_SHARE = 0.1, 1.5
 _RESTART_ROWS = (64, 64, 128)
 _RESTART_SIZES = (16, 36)
 _RELATIVE_ABOVE = (1, 4, math.inf)
-# Once the noise is known not to be plain, this share of the restarts assume it. The others explore.
-_TRUSTING_SHARE = 0.6
+# Under relative noise or outliers, this share of the restarts assume them. The others explore.
+_ASSUMING_SHARE = 0.6
 # The noise is first reviewed after this many generations, and then each time that they grow so.
 _FIRST_REVIEW, _REVIEW_GROWTH = 64, 1.35
 # With no limit, a choice that leaves only noise ends the search once it has stood this long.
@@ -226,7 +226,7 @@ class IslandCoordinator:
     def _restart_rows(self) -> tuple[Dataset, bool]:
         """The rows that a restart draws from, and whether their weights follow the noise."""
         noise, y = self.pipeline.objective.noise, self._rows.y
-        if noise.is_plain or self._rng.random() > _TRUSTING_SHARE:
+        if noise.is_plain or self._rng.random() > _ASSUMING_SHARE:
             return self._rows, False
         # The targets give the sizes, so that a poor formula's errors are not passed on.
         sizes = np.hypot(y, noise.floor) if noise.is_relative else np.ones(len(y))
@@ -288,14 +288,15 @@ class IslandCoordinator:
         is_at_limit = loss < _FLOAT32_LOSS and waited > _FLOAT32_PATIENCE + 2 * self._best_since
         if loss == 0 or is_at_limit:
             return self.pipeline.holds_on_all_rows()
-        has_stood = waited >= max(_NOISE_PATIENCE, 3 * self._best_since) and not waited % 64
+        has_stood = waited >= max(_NOISE_PATIENCE, 3 * self._best_since)
+        has_stood &= not waited % (4 * _PATIENCE)
         return has_stood and not self._spec.limits.seconds and self.pipeline.leaves_only_noise()
 
     def conclude(self) -> None:
         pipeline, is_late = self.pipeline, self.budget.out_of_time_to_simplify
         for slot in self._slots:
             if slot.is_running and (slot is self._main or not is_late()):
-                self.pipeline.add_proposals(slot.worker.proposals(slot.number))
+                pipeline.add_proposals(slot.worker.proposals(slot.number))
         if self._generation < _RATIONALS_AT:
             self._try_rationals()
         pipeline.review_noise(pipeline.evidence_per_row(pipeline.objective))

@@ -1,0 +1,43 @@
+"""What a formula pays for reaching single rows."""
+
+import numpy as np
+import pytest
+from helpers import columns
+
+from gpusr.api.options import Options
+from gpusr.api.resolving import constraints_of
+from gpusr.data.dataset import Dataset
+from gpusr.expression.parsing import parse
+from gpusr.expression.reference import evaluate
+from gpusr.refine.description import DescriptionLength
+from gpusr.refine.spikes import SpikeDetector
+from gpusr.spec.objective import Objective
+
+X = columns(np.arange(1.0, 61))
+
+
+def objective_of(formula):
+    program = parse(formula, ["x"])
+    y = evaluate(program, X) + np.random.default_rng(0).normal(0, 0.1, len(X))
+    return program, Objective(Dataset.read(X, y))
+
+
+@pytest.mark.parametrize(
+    ("formula", "has_spike"),
+    [
+        ("x + 500*exp(-30*(x - 20.1)**2)", True),
+        ("x + 9e4*exp(-30*(x - 20.45)**2)", True),
+        ("x + 500*exp(-0.05*(x - 20.1)**2)", False),
+        ("50*sin(2.1*x)", False),
+        ("1e-20*exp(0.9*x)", False),
+    ],
+)
+def test_a_spike_rests_on_one_row(formula, has_spike):
+    program, objective = objective_of(formula)
+    assert SpikeDetector(objective).has_spike(program) == has_spike
+
+
+def test_an_alias_costs_the_digits_of_its_higher_frequency():
+    (low, objective), (high, _) = (objective_of(f"sin({w}*x)") for w in (0.47, 0.47 + 2 * np.pi))
+    cost = DescriptionLength(objective, constraints_of(Options())).precision_cost
+    assert cost(high, 0.1) - cost(low, 0.1) == pytest.approx(np.log(1 + 2 * np.pi / 0.47))
