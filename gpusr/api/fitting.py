@@ -95,7 +95,8 @@ class _Fit:
         self._last: Snapshot | None = None
         check_loss(options, has_sigma=data.sigma is not None)
         stored = self._checkpoint.read() if self._checkpoint else None
-        predates_loss = stored and "loss" not in stored.identity and options.loss == "auto"
+        may_be_squared = options.loss in ("auto", "squared")
+        predates_loss = stored and "loss" not in stored.identity and may_be_squared
         options = replace(options, loss="squared") if predates_loss else options
         spec, self._identity = spec_of(options), {}
         if control.max_kept_population or control.earlier or self._checkpoint:

@@ -9,15 +9,14 @@ import numpy as np
 from gpusr.data.copies import with_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import root_mean_square
-from gpusr.expression.printing import to_text
-from gpusr.expression.program import constant
 from gpusr.expression.reference import evaluate
+from gpusr.expression.simple_numbers import simple_text
 from gpusr.model.model import Model
 from gpusr.model.storage import Record
 from gpusr.refine.pipeline import Results
 from gpusr.spec.noise import transformed
 
-_LISTED_ROWS = 10
+_LISTED_ROWS, _WORTH_TELLING = 10, 0.75
 # A tie matters if the two formulas differ by this share of the target's variance.
 _MATERIAL_SHARE = 0.05
 _FAR_WORSE_RATIO, _FAR_WORSE_R2 = 2.0, 0.25
@@ -47,9 +46,18 @@ class Notes:
             errors = (rows.y - evaluate(record.program, rows.X)) / rows.sigma
             return float(errors @ errors / freedom)
 
+    def kept_r2(self, model: Model) -> float:
+        """R² on the training rows that were not set aside."""
+        rows = self._objective.data
+        return rows.errors_of(model.predict(rows.X))[1]
+
     def lines(self, model: Model, row_numbers: Sequence[int] | None = None) -> list[str]:
         """`row_numbers` name the outliers, in place of their positions."""
-        parts = [self._noise(model), self._set_aside(row_numbers or self.outliers.tolist())]
+        parts = [
+            self._noise(model),
+            self._evidence(),
+            self._set_aside(row_numbers or self.outliers.tolist()),
+        ]
         is_chosen = model.formula == Model(self._results.chosen).formula
         return list(filter(None, ["; ".join(filter(None, parts)), self._snaps() * is_chosen]))
 
@@ -71,9 +79,15 @@ class Notes:
             text = f"noise about {_rounded(100 * level)}% of the value"
             if floor > np.abs(rows.y).min():
                 text += f", and at least {_rounded(level * floor)}"
-        if objective.evidence < 1:
-            text += f", correlated along the rows, which count as {objective.effective_rows:,.0f}"
         return text
+
+    def _evidence(self) -> str:
+        objective = self._objective
+        if objective.evidence > _WORTH_TELLING:
+            return ""
+        cause = "uneven weights or " if np.ptp(objective.data.weights) else ""
+        rows = f"the rows count as at most {objective.effective_rows:,.0f}"
+        return f"with {cause}correlated errors, {rows}"
 
     @staticmethod
     def _set_aside(numbers: Sequence[int]) -> str:
@@ -86,7 +100,7 @@ class Notes:
         def move(estimate: float, value: float) -> str:
             texts = (f"{estimate:.{digits}g}" for digits in range(4, 18))
             shown = next((text for text in texts if float(text) != value), repr(estimate))
-            return f"{shown} to {to_text((constant(value),), ()).removesuffix('.0')}"
+            return f"{shown} to {simple_text(value)}"
 
         moves = ", ".join(move(each.estimate, each.value) for each in self._results.snaps)
         return moves and f"snapped {moves}"

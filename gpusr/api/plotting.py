@@ -97,7 +97,10 @@ def _mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
     """Cross them out. One beyond the other rows' limits is drawn at the edge, to keep the scale."""
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     to_axes = axes.transScale + axes.transLimits
-    places = np.nan_to_num(to_axes.transform(np.column_stack([x, y]))).clip(_EDGE, 1 - _EDGE)
+    points = np.nan_to_num(np.column_stack([x, y]))
+    for values, limits in zip(points.T, (axes.get_xlim(), axes.get_ylim()), strict=True):
+        values.clip(*limits, out=values)
+    places = to_axes.transform(points).clip(_EDGE, 1 - _EDGE)
     style = {"marker": "x", "color": COLOURS[6], "linewidths": 1.2, "label": _SET_ASIDE}
     axes.scatter(*places[:_MAX_POINTS].T, transform=axes.transAxes, **style)
     axes.legend()
@@ -165,10 +168,12 @@ def draw(
             _residuals(residuals, points, points.predicted, points.observed, points.predicted)
             residuals.set_xlabel("predicted")
         if outliers:
+            first.set_title("The front, without the training rows set aside")
             predicted, is_curve = chosen.predict(outliers.X), len(columns) == 1
             across = outliers.X[:, columns[0]] if is_curve else predicted
             _mark_outliers(fit, *((across, outliers.y) if is_curve else (outliers.y, predicted)))
-            unit = outliers.y if _spans_decades(points.observed) else 1
+            # A wrong value is no unit for its own error.
+            unit = predicted if _spans_decades(points.observed) else 1
             with np.errstate(all="ignore"):
                 _mark_outliers(residuals, across, (outliers.y - predicted) / unit)
         figure.suptitle(shorten(f"{target} = {chosen}", 140, placeholder=" ..."), parse_math=False)

@@ -67,6 +67,8 @@ def _as_text(
 
     chosen = outcome.model
     summary = f"R² = {r2_text(chosen.r2)} on the training rows"
+    if len(outcome.notes.outliers):
+        summary += f" ({r2_text(outcome.notes.kept_r2(chosen))} without those set aside)"
     if tests:
         summary += f" and {r2_text(tests[outcome.front.index(chosen)][1])} on the test rows"
     lines = [_front_text(outcome, tests, show_all), "", *notes, f"{target} = {chosen}"]

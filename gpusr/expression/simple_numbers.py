@@ -5,7 +5,9 @@ Each has a cost, its description length in a code that spends more on longer fra
 
 import math
 from bisect import bisect_left, bisect_right
+from fractions import Fraction
 from functools import cache, lru_cache
+from itertools import product
 
 # Simplification asks about the same numbers many times.
 _REMEMBERED = 4096
@@ -45,6 +47,23 @@ def simplest_near(
         return None
     best = min(range(first, stop), key=costs.__getitem__)
     return math.copysign(values[best], value), costs[best]
+
+
+def simple_text(value: float) -> str:
+    """A simple number as it is known, such as 2/3 or sqrt(1/(2*pi))."""
+    for root, power in product((1, 2), _PI_COSTS):
+        size = abs(value) ** root / math.pi**power
+        ratio = Fraction(size).limit_denominator(_MAX_DENOMINATOR)
+        if math.isclose(ratio, size, rel_tol=1e-12):
+            pi = ["", "pi", "pi**2"][abs(power)]
+            above, below = (
+                "*".join([str(whole)] * (whole > 1) + [pi] * has_pi)
+                for whole, has_pi in [(ratio.numerator, power > 0), (ratio.denominator, power < 0)]
+            )
+            below = f"({below})" if ratio.denominator > 1 and power < 0 else below
+            text = (above or "1") + (below and f"/{below}")
+            return "-" * (value < 0) + (text if root == 1 else f"sqrt({text})")
+    return repr(value)
 
 
 def is_short(digits: int, value: float) -> bool:

@@ -97,6 +97,7 @@ def linear_models(
                 found += _models(objective, spec, variables, has_intercept)
         except (ArithmeticError, np.linalg.LinAlgError):
             continue
-    mean_length = 1 + math.log(objective.effective_rows) / 2
+    rows, offset = objective.effective_rows, objective.mean / objective.baseline_loss
+    mean_length = min(1 + math.log(rows) / 2, rows * math.log(math.hypot(offset, 1)))
     useful = (model for model in found if model.length < mean_length - _LEAD_OVER_MEAN)
     return sorted(useful, key=lambda model: model.length)

@@ -12,7 +12,12 @@ from gpusr.refine.archive import Candidate
 from gpusr.refine.linear_model import linear_models
 from gpusr.refine.pipeline import Results
 from gpusr.refine.refinement import Proposal, RefiningPipeline
-from gpusr.refine.residuals import are_noise, evidence_per_row, meets_every_row
+from gpusr.refine.residuals import (
+    are_noise,
+    meets_every_row,
+    share_under_correlation,
+    share_under_weights,
+)
 from gpusr.refine.reweighting import Reweighter
 from gpusr.refine.robust_starts import robust_starts
 from gpusr.spec.noise import NoiseEstimator
@@ -92,13 +97,15 @@ class NoisePipeline(RefiningPipeline):
         return list(filter(None, programs))
 
     def evidence_per_row(self, objective: Objective) -> float:
-        """What one of its rows counts for, given how the errors of neighbours are related."""
+        """What one of its rows counts for, given uneven weights and correlated errors."""
         if not self.relative_loss():
             return 1.0
         misfit, to_user = self.objective.misfit, self._variables.shifted_to_user
         costs = {c.program: c.description_length - misfit(c.loss) for c in self.archive.front()}
         costs |= self._linear_model()
-        return evidence_per_row(objective, {to_user(each): costs[each] for each in costs})
+        written = {to_user(each): cost for each, cost in costs.items()}
+        shares = share_under_correlation, share_under_weights
+        return min(share(objective, written) for share in shares)
 
     def leaves_only_noise(self) -> bool:
         """It is asked only of a small table, which the search sees whole."""

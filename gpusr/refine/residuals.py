@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _STRONG_CORRELATION = 0.7
 # With fewer, a smooth function without noise would get only a rough formula.
 _LEAST_EFFECTIVE_ROWS = 30
 _LEAD, _STANDARD_ERRORS = 3.0, 3
-_MOST_COLUMNS = 512
+_MOST_COLUMNS, _EVEN = 512, 0.999
 _ROUNDING, _SMALL_QUANTILE = 1e-7, 0.1
 
 
@@ -32,12 +33,16 @@ def meets_every_row(program: Program, data: Dataset) -> bool:
 
 
 def _residuals(objective: Objective, program: Program, rows: Any = slice(None)) -> Floats:
-    """On a scale on which their noise is even, and with a mean of zero."""
+    """On a scale on which their noise is even."""
     data = objective.data
     with np.errstate(all="ignore"):
         residuals = (data.y[rows] - evaluate(program, data.X[rows])) / objective.baseline_loss
         residuals *= np.sqrt(objective.shares[rows])
-        return np.nan_to_num(residuals - residuals.mean(), nan=1e100).clip(-1e100, 1e100)
+        return np.nan_to_num(residuals, nan=1e100).clip(-1e100, 1e100)
+
+
+def _centred(values: Floats) -> Floats:
+    return values - float(values.mean())
 
 
 def _correlation(series: Floats) -> float:
@@ -54,7 +59,31 @@ def _correlation_time(series: Floats) -> float:
     return float(2 * products[: (products <= 0).argmax() or None].sum() / products[0] - 1)
 
 
-def evidence_per_row(objective: Objective, costs: Mapping[UserProgram, float]) -> float:
+def share_under_weights(objective: Objective, costs: Mapping[UserProgram, float]) -> float:
+    """Kish's effective number of rows over their count, unless the weights tell of the noise.
+
+    Copies give such weights: a heavy row decides the fit, but is no more exact than the others.
+    """
+    data = objective.data
+    weights = data.weights if data.counts is None else data.weights / data.counts
+    if weights.min() > _EVEN * weights.max():
+        return 1.0
+    weights = weights / weights.max()
+    squares = {each: np.square(_residuals(objective, each)) for each in costs}
+
+    def length(precisions: Floats) -> float:
+        """The shortest description with any of the formulas, if the rows have these precisions."""
+        variances = ((squares[each] * precisions / weights).mean() for each in costs)
+        misfits = (len(data) * math.log(each or math.ulp(0)) / 2 for each in variances)
+        return min(map(add, costs.values(), misfits)) - float(np.log(precisions).sum()) / 2
+
+    with np.errstate(all="ignore"):
+        if data.sigma is None and not length(np.ones(len(data))) < length(weights):
+            return 1.0
+    return float(weights.sum() ** 2 / (weights @ weights) / len(weights))
+
+
+def share_under_correlation(objective: Objective, costs: Mapping[UserProgram, float]) -> float:
     """The effective number of rows over their count, from residuals in the user's order.
 
     A long formula absorbs correlated noise, and a short one leaves signal that looks like it. So of
@@ -65,7 +94,7 @@ def evidence_per_row(objective: Objective, costs: Mapping[UserProgram, float]) -
         return 1.0
     order = np.argsort(objective.data.row_positions(), kind="stable")[:_LONGEST_SERIES]
 
-    residuals = {program: _residuals(objective, program, order) for program in costs}
+    residuals = {program: _centred(_residuals(objective, program, order)) for program in costs}
 
     def misfit(errors: Floats) -> float:
         return rows / 2 * math.log(errors @ errors or math.ulp(0))
@@ -84,7 +113,7 @@ def evidence_per_row(objective: Objective, costs: Mapping[UserProgram, float]) -
 
 def are_noise(objective: Objective, program: Program) -> bool:
     """Whether neighbouring rows have unrelated residuals, along each column and across all."""
-    residuals, X = _residuals(objective, program), objective.data.X
+    residuals, X = _centred(_residuals(objective, program)), objective.data.X
     residuals /= np.linalg.norm(residuals) or 1
     rows = len(X)
     order = np.argsort(X[:, :_MOST_COLUMNS], axis=0, kind="stable")

@@ -14,7 +14,7 @@ from gpusr.expression.program import Node, Program, constant, joined, scaled
 from gpusr.expression.reference import Floats
 
 _SUBSETS, _MOST_ROWS = 200, 256
-_MOST_COLUMNS, _ROWS_PER_CONSTANT = 6, 5
+_MOST_COLUMNS, _ROWS_PER_CONSTANT = 6, 4
 _KEPT_SHARE = 0.6
 
 

@@ -69,7 +69,7 @@ def snaps_in(program: Program, X: Floats, objective: Objective) -> list[Snap]:
         lengths = np.linalg.norm(whole, axis=0)
         free = np.nan_to_num(whole[:, fitted] / lengths[fitted])
     left = whole - free @ np.linalg.lstsq(free, whole, rcond=_REDUNDANT)[0]
-    freedom, found = max(objective.effective_rows - len(fitted) - 1, 1), []
+    freedom, found = max(objective.effective_rows - len(places), 1), []
     for column, place in enumerate(places):
         value, effect = program[place].operand, float(np.linalg.norm(left[:, column]))
         is_exponent = [node.name for node in program[place + 1 : place + 2]] == ["pow"]
@@ -81,7 +81,7 @@ def snaps_in(program: Program, X: Floats, objective: Objective) -> list[Snap]:
             # Student's t, since a few rows tell little of the noise.
             misfit = freedom * math.log(math.hypot(1, step * effect / noise))
             odds = math.log(precision) - misfit - _prior_cost(value, is_exponent)
-            found.append(Snap(place, value, value * (1 + step), odds > 0))
+            found.append(Snap(place, value, value * (1 + step), odds > 0 and freedom > 1))
     return found
 
 

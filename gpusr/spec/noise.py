@@ -139,7 +139,9 @@ class NoiseEstimator:
         self._counts = counts / counts.mean()
         costs = _floor_costs(loss, rows.y) if floor is None else {floor: 0.0}
         # Weights may tell of each row's noise, as error bars do, or only of how much it matters.
-        roots = np.sqrt(rows.fitting_weights() / counts)
+        roots = (
+            np.sqrt(rows.weights / counts) if rows.sigma is None else rows.sigma.min() / rows.sigma
+        )
         kinds = [(each, np.ones(len(rows))) for each in costs if rows.sigma is None]
         self._is_weighted = math.inf in costs and roots.min() < 0.999 * roots.max()
         if self._is_weighted or not kinds:

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from helpers import CONFIGS
 
+from gpusr import InputError
 from gpusr.experiments.plan import manifest_of, read_plan
 
 EXAMPLE = """\

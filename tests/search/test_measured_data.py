@@ -11,6 +11,7 @@ from scipy.integrate import solve_ivp
 from scipy.signal import savgol_filter
 
 from gpusr import InputError, SymbolicRegressor
+from gpusr.expression.simple_numbers import simple_text
 
 x0, x1 = sympy.symbols("x0 x1")
 
@@ -102,7 +103,7 @@ def test_smoothed_noise(rng, rows, window):
     noise = np.convolve(rng.normal(size=rows + window - 1), np.ones(window), "valid")
     fitted = search(x, 2 * x + 1 + 0.3 * noise / np.sqrt(window), 300)
     assert terms(fitted) == pytest.approx({x0: 2, 1: 1}, abs=0.35)
-    assert "correlated along the rows" in fitted.notes_[0]
+    assert "correlated errors" in fitted.notes_[0]
 
 
 def test_van_der_pols_equation_from_a_smoothed_trajectory(rng):
@@ -265,8 +266,25 @@ def test_rows_on_a_grid_get_the_lowest_frequency(rng):
     )
 
 
-def test_pure_noise_gives_the_mean(rng):
-    assert search(rng.uniform(0, 10, (100, 3)), rng.normal(3, 0.5, 100)).model_.size == 1
+@pytest.mark.parametrize("mean", [0, 3])
+def test_pure_noise_gives_the_mean(rng, mean):
+    assert search(rng.uniform(0, 10, (100, 3)), rng.normal(mean, 0.5, 100), 70).model_.size == 1
+
+
+@pytest.mark.parametrize("sigma", [None, 0.2])
+def test_a_few_rows_with_many_copies_are_no_more_exact(rng, sigma):
+    x, rows = rng.uniform(1, 10, 100), np.append(np.arange(100), np.repeat(np.arange(10), 99))
+    y = 3.7 * np.sqrt(x) + rng.normal(0, 0.2, 100)
+    fitted = search(x[rows], y[rows], sigma=sigma)
+    assert fitted.model_.size <= 5 and len(fitted.outliers_) == 0
+    assert fitted.predict(columns(x)) == pytest.approx(3.7 * np.sqrt(x), abs=0.5)
+
+
+@pytest.mark.parametrize(
+    "text", ["3", "-1/3", "pi", "3*pi/2", "1/(4*pi)", "2/pi", "sqrt(1/(2*pi))"]
+)
+def test_simple_numbers_are_named(text):
+    assert simple_text(float(sympy.sympify(text))) == text
 
 
 def test_a_fit_without_a_limit_ends_once_only_noise_is_left():
