@@ -12,6 +12,7 @@ from gpusr.refine.archive import Candidate
 from gpusr.refine.linear_model import linear_models
 from gpusr.refine.pipeline import Results
 from gpusr.refine.refinement import Proposal, RefiningPipeline
+from gpusr.refine.refitting import Refitter
 from gpusr.refine.residuals import (
     are_noise,
     meets_every_row,
@@ -20,7 +21,8 @@ from gpusr.refine.residuals import (
 )
 from gpusr.refine.reweighting import Reweighter
 from gpusr.refine.robust_starts import robust_starts
-from gpusr.spec.noise import NoiseEstimator
+from gpusr.spec.clustering import remote_rows
+from gpusr.spec.noise import Noise, NoiseEstimator
 from gpusr.spec.objective import Objective, TransformedObjective
 from gpusr.spec.search_spec import SearchSpec
 
@@ -57,8 +59,8 @@ class NoisePipeline(RefiningPipeline):
             # A short formula cannot bend to meet bad rows.
             leader = self.archive.best().program
             others = [*front[1:2], *self._without_a_term(leader)]
-            others += [] if reweighter.has_reviewed else self._first_programs()
-            is_new = reweighter.review(leader, others, evidence)
+            starts = [] if reweighter.has_reviewed else self._first_programs()
+            is_new = reweighter.review([leader, *starts], others, evidence)
         if is_new or evidence != self.objective.evidence:
             trials = self.trials
             self._start(Objective(self._working, reweighter.adopted.noise, evidence))
@@ -139,6 +141,16 @@ class NoisePipeline(RefiningPipeline):
     def _objective_of_all_rows(self) -> Objective:
         return self._objective_under(self._variables.shifted_to_user(self._reference()))
 
+    def _with_remote_rows(self, formula: UserProgram, noise: Noise) -> UserProgram | None:
+        """Refit it with its remote outliers, which it may have missed only by extrapolating."""
+        if not (
+            noise.outliers.any() and (rows := noise.outliers & remote_rows(self._data.X)).any()
+        ):
+            return None
+        objective = Objective(self._data, noise.with_rows_back(rows))
+        found = Refitter(objective, self._spec, self._variables).fit([formula])[0]
+        return found and self._variables.shifted_to_user(found[0])
+
     def _objective_under(self, formula: UserProgram) -> Objective:
         """On all rows, with the noise that it shows, of the kind that the search has assumed."""
         data, loss, working = self._data, self._spec.loss, self.objective
@@ -148,7 +160,11 @@ class NoisePipeline(RefiningPipeline):
         noise, evidence = None, working.evidence
         if not loss.is_fixed:
             predictions = evaluate(formula, data.X)
-            noise = NoiseEstimator(loss, data, kind.floor).estimate(predictions, evidence)
+            estimator = NoiseEstimator(loss, data, kind.floor)
+            noise = estimator.estimate(predictions, evidence)
+            if noise and (refitted := self._with_remote_rows(formula, noise)):
+                other = estimator.estimate(evaluate(refitted, data.X), evidence) or noise
+                noise = min(noise, other, key=lambda each: each.length)
         if self._is_sampled:
             evidence = self.evidence_per_row(Objective(data, noise))
         if noise and noise.is_relative:

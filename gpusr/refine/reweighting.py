@@ -8,14 +8,13 @@ import math
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import ShiftedProgram, VariableMap
-from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.program import Program, restored_programs, stored_programs
 from gpusr.expression.reference import evaluate
 from gpusr.refine.description import DescriptionLength, Evidence, formula_cost
 from gpusr.refine.peaks import with_a_peak
@@ -35,6 +34,10 @@ class Hypothesis(NamedTuple):
     length: float
     program: ShiftedProgram
     noise: Noise
+
+
+def _leaves(program: Program) -> Program:
+    return tuple(node for node in program if node.name in ("constant", "variable"))
 
 
 def _length(hypothesis: Hypothesis) -> float:
@@ -61,8 +64,18 @@ class Reweighter:
             return None
         written, (rows, columns) = self._variables.shifted_to_user(program), self._rows.X.shape
         evidence = Evidence(rows * self._evidence, columns, noise.gain, noise.is_relative)
-        cost = formula_cost(written, self._spec.constraints, evidence)
+        # The linear model will compete in the end without paying for its operators.
+        paid = _leaves(written) if self._is_linear(program) else written
+        cost = formula_cost(paid, self._spec.constraints, evidence)
         return Hypothesis(cost + noise.length, program, noise)
+
+    def _is_linear(self, program: ShiftedProgram) -> bool:
+        with suppress(ArithmeticError):
+            terms = self._variables.shifted_form(program).terms
+            return all(
+                [(a.name, power) for a, power in t.factors] == [("variable", 1)] for t in terms
+            )
+        return False
 
     def _with_precision(self, hypothesis: Hypothesis) -> Hypothesis:
         """With the cost of the precision that its constants need, which takes longer to find."""
@@ -78,9 +91,9 @@ class Reweighter:
         self._nominees.extend(programs)
 
     def review(
-        self, leader: ShiftedProgram, others: Iterable[ShiftedProgram], evidence: float
+        self, leaders: Iterable[ShiftedProgram], others: Iterable[ShiftedProgram], evidence: float
     ) -> bool:
-        """Refit the leader and the best of the rest, each under its own noise.
+        """Refit the leaders and the best of the rest, each under its own noise.
 
         It returns whether another noise is adopted.
         """
@@ -91,7 +104,7 @@ class Reweighter:
             self._evidence, self.best = evidence, self.best._replace(length=math.inf)
         judged = sorted(filter(None, map(self._judged, dict.fromkeys(rest))), key=_length)
         earlier = self.best
-        for hypothesis in (self._judged(leader), *judged[:_MOST_CONTENDERS]):
+        for hypothesis in (*map(self._judged, leaders), *judged[:_MOST_CONTENDERS]):
             self._improve(hypothesis)
         if self.best is not earlier and self.best.noise.outliers.any():
             self._try_peaks(self.best)
@@ -115,9 +128,7 @@ class Reweighter:
         errors, noise = self._rows.y - evaluate(plain.program, self._values), plain.noise
         with suppress(ArithmeticError), np.errstate(all="ignore"):
             for program, run in with_a_peak(plain.program, self._values, errors, noise.outliers):
-                factors = noise.factors.copy()
-                factors[run] = np.median(factors)
-                refitter = self._refitter(replace(noise, factors=factors))
+                refitter = self._refitter(noise.with_rows_back(run))
                 if allowed := refitter.program_of(refitter.form_of(program)):
                     self._improve(self._fitted(allowed, refitter))
 

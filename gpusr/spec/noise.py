@@ -8,7 +8,7 @@ shortest description of the targets.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,9 @@ _BELOW_ALL = 0.1
 # A floor must lie above this many times as many targets as are zero, which it would flatter.
 _ROWS_PER_ZERO = 5
 _RELATIVE_COST, _FLOOR_COST = 7.0, 2.5
+# In a rough fit much of the error is misfit, and mild weights only cost accuracy. So there
+# relative noise also pays for each row. Rough means errors of this share of the median spread.
+_ROUGH, _ROUGH_COST = 0.4, 0.15
 # An outlier's error has either sign, and a size that is spread evenly over some e-folds: those from
 # a usual error up to the span of the targets.
 _LEAST_FOLDS, _MOST_FOLDS = 2, 8
@@ -94,6 +97,12 @@ class Noise:
         """Whether it is even, and has no outliers."""
         return not self.is_relative and bool(self.factors.all())
 
+    def with_rows_back(self, rows: Any) -> "Noise":
+        """The noise with these outliers as rows of a usual weight."""
+        factors = self.factors.copy()
+        factors[rows] = np.median(factors[~self.outliers])
+        return replace(self, factors=factors)
+
     def distance(self, other: "Noise") -> float:
         """The RMS difference of the log weights. It is infinite if the outliers differ."""
         if (self.outliers != other.outliers).any():
@@ -147,6 +156,7 @@ class NoiseEstimator:
         if self._is_weighted or not kinds:
             kinds.append((math.inf, roots / roots.max()))
         self._floors = [each for each, _ in kinds]
+        self._are_relative = np.isfinite(self._floors)
         self._costs = np.array([costs[each] for each in self._floors])
         with np.errstate(all="ignore"):
             self._targets = np.array([transformed(rows.y, each) for each in self._floors])
@@ -183,6 +193,9 @@ class NoiseEstimator:
             order = np.argsort(sizes, axis=1)
             sizes = np.take_along_axis(sizes, order, 1)
             lengths, deviations = self._lengths(sizes, order)
+            if self._loss.may_be_even:
+                roughness = np.minimum(deviations / _ROUGH, 1) ** 2
+                lengths += self._are_relative[:, None] * _ROUGH_COST * len(predictions) * roughness
             lengths = evidence * (lengths + self._unit_costs[:, None]) + self._costs[:, None]
             if self._is_weighted and len(lengths) > 2 and _weights_explain(lengths.min(axis=1)):
                 lengths[1:-1] = math.inf
