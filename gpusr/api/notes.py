@@ -9,6 +9,7 @@ import numpy as np
 from gpusr.data.copies import with_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import root_mean_square
+from gpusr.expression.program import constants_in
 from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_text
 from gpusr.model.model import Model
@@ -26,10 +27,6 @@ def _rounded(value: float, digits: int = 2) -> str:
     return f"{float(f'{value:.{digits}g}'):g}"
 
 
-def _constants(record: Record) -> int:
-    return sum(node.name == "constant" for node in record.program)
-
-
 class Notes:
     def __init__(self, results: Results, data: Dataset) -> None:
         self._results, self._objective, self._data = results, results.objective, data
@@ -40,7 +37,7 @@ class Notes:
     def reduced_chi2(self, model: Model) -> float | None:
         """χ² per degree of freedom on the rows that were kept, if there are error bars."""
         rows, record = self._objective.data, model._record
-        if rows.sigma is None or (freedom := len(rows) - _constants(record)) < 1:
+        if rows.sigma is None or (freedom := len(rows) - len(constants_in(record.program))) < 1:
             return None
         with np.errstate(over="ignore"):
             errors = (rows.y - evaluate(record.program, rows.X)) / rows.sigma
@@ -71,7 +68,7 @@ class Notes:
         errors = transformed(rows.y, floor) - transformed(evaluate(record.program, rows.X), floor)
         weights = objective.weights if floor == math.inf else rows.weights
         level = root_mean_square(errors, weights / weights.sum())
-        level *= math.sqrt(len(rows) / max(len(rows) - _constants(record), 1))
+        level *= math.sqrt(len(rows) / max(len(rows) - len(constants_in(record.program)), 1))
         text = f"noise about {_rounded(level)}"
         if floor == math.inf and np.ptp(self._data.weighted_rows().weights):
             text += " at the mean weight"

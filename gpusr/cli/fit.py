@@ -114,8 +114,8 @@ def _is_table_of(checkpoint: Path, share: float, seed: int | None, table: "Table
     from gpusr.search.checkpoint import Checkpoint
 
     stored, rows = Checkpoint(checkpoint).read(), _split(table, share, seed)["training"]
-    digest = Dataset.read(rows.X, rows.y, rows.weights, rows.sigma).digest
-    return bool(stored and stored.identity["data"] == digest)
+    columns = rows.X, rows.y, rows.weights, rows.sigma
+    return bool(stored and stored.identity["data"] == Dataset.read(*columns).digest)
 
 
 @with_search_options

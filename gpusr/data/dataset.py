@@ -12,12 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.data.arrays import EXACT_INTEGERS, rounding_warning, to_host
-from gpusr.data.statistics import centre, explained_share, root_mean_square
+from gpusr.data.statistics import centre, explained_share, relative_factors, root_mean_square
 from gpusr.errors import CellTypeError, InputError, unknown_name
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
-
-_LEAST_WEIGHT = 1e-280
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
@@ -180,7 +178,7 @@ class Dataset:
         """The weights, over the squares of any standard errors. The largest is 1."""
         if self.sigma is None:
             return self.weights
-        weights = self.weights * np.maximum(np.square(self.sigma.min() / self.sigma), _LEAST_WEIGHT)
+        weights = self.weights * relative_factors(self.sigma)
         return weights / weights.max()
 
     def row_positions(self) -> NDArray[np.intp]:

@@ -7,6 +7,7 @@ import numpy as np
 from gpusr.expression.reference import Floats
 
 _SAMPLE_ROWS = 4096
+_LEAST_FACTOR = 1e-280
 
 
 def root_mean_square(values: Floats, shares: Floats) -> float:
@@ -24,6 +25,11 @@ def median_spread(values: Floats) -> float:
     distances = np.abs(sample - np.sort(sample)[len(sample) // 2])
     distances = np.sort(distances[distances > 0])
     return float(distances[len(distances) // 2]) if len(distances) else 1.0
+
+
+def relative_factors(sizes: Floats) -> Floats:
+    """Weights, up to 1, under which errors count relative to these sizes."""
+    return np.maximum(np.square(sizes.min() / sizes), _LEAST_FACTOR)
 
 
 def explained_share(rmse: float, deviation: float) -> float:

@@ -22,6 +22,10 @@ def constant(value: float) -> Node:
     return Node("constant", float(value))
 
 
+def constants_in(program: Program) -> list[float]:
+    return [value for name, value in program if name == "constant"]
+
+
 def definitions_in(program: Program) -> tuple[str, ...]:
     """The user's own operators that the program calls."""
     names = (name for name, _ in program if name not in ("constant", "variable", *BY_NAME))

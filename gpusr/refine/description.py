@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
-from gpusr.expression.program import Program
+from gpusr.expression.program import Program, constants_in
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
 from gpusr.refine.sensitivity import sensitivities
 from gpusr.refine.spikes import SpikeDetector
@@ -65,9 +65,15 @@ def _last_place(values: Sequence[float]) -> float:
     return float(10.0 ** min(0, *exponents))
 
 
-def _fitted_cost(gain: float, rows: float) -> float:
+def fitted_cost(gain: float, rows: float) -> float:
     """A closer fit needs more digits in each constant, so none can explain a row for free."""
     return _NUMBER_COST + max(gain, 0) + math.log(rows) / 2
+
+
+def mean_cost(objective: Objective, gain: float = 0.0) -> float:
+    """A mean that is about zero need not be stated."""
+    rows, offset = objective.effective_rows, objective.mean / objective.baseline_loss
+    return min(fitted_cost(gain, rows), rows * math.log(math.hypot(offset, 1)))
 
 
 def _is_power_law(program: Program) -> bool:
@@ -81,9 +87,9 @@ def _is_power_law(program: Program) -> bool:
 def formula_cost(program: Program, constraints: Constraints, evidence: Evidence) -> float:
     """The description length of the symbols and numbers."""
     rows, columns, gain, is_relative = evidence
-    fitted = _fitted_cost(gain, rows)
+    fitted = fitted_cost(gain, rows)
     operators = _POWER_LAW_COSTS if is_relative and _is_power_law(program) else _OPERATOR_COSTS
-    costs = (simple_cost(value) for name, value in program if name == "constant")
+    costs = map(simple_cost, constants_in(program))
     numbers = sum(fitted if cost is None else min(cost, fitted) for cost in costs)
     variable = _VARIABLE_COST + math.log(columns)
     symbols = _TYPICAL_NODE_COST * constraints.surcharge(program) + sum(
@@ -114,14 +120,12 @@ class DescriptionLength:
 
     def of(self, program: Program, loss: float) -> float:
         objective, rows = self._objective, self._rows
-        constants = [node.operand for node in program if node.name == "constant"]
+        constants = constants_in(program)
         if rows < _ROWS_PER_CONSTANT * len(constants) and not all(map(_is_plain, constants)):
             loss = max(loss, self._quantisation)
         gain = objective.log_likelihood_gain(loss)
         if len(program) == 1 and constants:
-            # A mean that is about zero need not be stated.
-            unstated = rows * math.log(math.hypot(objective.mean / objective.baseline_loss, 1))
-            return _VARIABLE_COST + min(_fitted_cost(gain, rows), unstated) - rows * gain
+            return _VARIABLE_COST + mean_cost(objective, gain) - rows * gain
         evidence = Evidence(rows, self._columns, gain, objective.noise.is_relative)
         return formula_cost(program, self._constraints, evidence) - rows * gain
 
@@ -130,7 +134,7 @@ class DescriptionLength:
 
         A formula with a spike forfeits all that it has gained.
         """
-        constants = [value for name, value in program if name == "constant"]
+        constants = constants_in(program)
         if loss <= self._objective.exact_loss or not constants:
             return 0.0
         if self._spikes.has_spike(program):
@@ -143,7 +147,7 @@ class DescriptionLength:
             sizes = np.linalg.norm(changes, axis=1) / _USUAL_SENSITIVITY
         digits = np.log(np.fmin(np.fmax(sizes, 1), 1 / _PLAIN_TOLERANCE))
         # A simple number never costs more than its own length.
-        fitted = _fitted_cost(self._objective.log_likelihood_gain(loss), self._rows)
+        fitted = fitted_cost(self._objective.log_likelihood_gain(loss), self._rows)
         limits = [max((simple_cost(value) or math.inf) - fitted, 0) for value in constants]
         return float(np.minimum(digits, limits).sum())
 

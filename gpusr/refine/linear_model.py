@@ -14,6 +14,7 @@ from gpusr.data.variables import VariableMap
 from gpusr.evaluation.forward_selection import forward_path
 from gpusr.expression.algebra import Sum, number, times, total
 from gpusr.expression.reference import Floats
+from gpusr.refine.description import fitted_cost, mean_cost
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
@@ -80,7 +81,7 @@ def _models(
         slopes *= spreads[-1] / spreads[chosen]
         misfit += rows * math.log(spreads[-1] / objective.baseline_loss)
         cost += _choice_cost(len(subset), len(usable))
-        cost += has_intercept * (1 + max(-misfit / rows, 0) + math.log(rows) / 2)
+        cost += has_intercept * fitted_cost(-misfit / rows, rows)
         terms = (times(forms[i], slope) for i, slope in zip(chosen, slopes.tolist(), strict=True))
         form = total((*terms, number(float(means[-1] - means[chosen] @ slopes))))
         yield LinearModel(form, cost, cost + misfit, is_shrunk)
@@ -97,7 +98,6 @@ def linear_models(
                 found += _models(objective, spec, variables, has_intercept)
         except (ArithmeticError, np.linalg.LinAlgError):
             continue
-    rows, offset = objective.effective_rows, objective.mean / objective.baseline_loss
-    mean_length = min(1 + math.log(rows) / 2, rows * math.log(math.hypot(offset, 1)))
-    useful = (model for model in found if model.length < mean_length - _LEAD_OVER_MEAN)
+    limit = mean_cost(objective) - _LEAD_OVER_MEAN
+    useful = (model for model in found if model.length < limit)
     return sorted(useful, key=lambda model: model.length)

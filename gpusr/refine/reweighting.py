@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,13 +48,16 @@ def _length(hypothesis: Hypothesis) -> float:
 class Reweighter:
     def __init__(self, rows: Dataset, spec: SearchSpec, variables: VariableMap) -> None:
         self._rows, self._spec, self._variables = rows, spec, variables
-        self._estimator = NoiseEstimator(spec.loss, rows)
         self._values = variables.shifted_values(rows.X)
         self._evidence = 1.0
         self.best = Hypothesis(math.inf, ShiftedProgram(()), Noise.even(len(rows)))
         self.adopted = self.best
         """The formula whose noise is assumed. It is empty at first, and the noise even."""
         self._nominees = deque[ShiftedProgram](maxlen=_MOST_NOMINEES)
+
+    @cached_property
+    def _estimator(self) -> NoiseEstimator:
+        return NoiseEstimator(self._spec.loss, self._rows)
 
     @property
     def has_reviewed(self) -> bool:

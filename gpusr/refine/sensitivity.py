@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from gpusr.expression.program import Program
+from gpusr.expression.program import Program, constants_in
 from gpusr.expression.reference import Floats
 from gpusr.expression.traversal import fold
 
@@ -16,7 +16,7 @@ def sensitivities(program: Program, X: Floats) -> Floats:
 
     A change that leaves a domain counts as none.
     """
-    moves, versions = count(1), 1 + sum(node.name == "constant" for node in program)
+    moves, versions = count(1), 1 + len(constants_in(program))
 
     def values(constant: float) -> Floats:
         column = np.full((versions, 1), constant)

@@ -13,7 +13,7 @@ from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.alphabet import Alphabet
-from gpusr.expression.program import Program, constant, definitions_in
+from gpusr.expression.program import Program, constant, constants_in, definitions_in
 from gpusr.expression.reference import evaluate
 from gpusr.model.storage import Record
 from gpusr.refine.verification import Verifier
@@ -54,7 +54,7 @@ class FormulaScorer:
 
     def refitted(self, program: Program) -> Program:
         """With its constants fitted from many starts on a sample, and then on all rows."""
-        count = sum(node.name == "constant" for node in program)
+        count = len(constants_in(program))
         if count > MAX_FITTED:
             raise InputError(f"a formula has {count} constants, and {MAX_FITTED} can be fitted")
         if not count:

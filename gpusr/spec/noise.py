@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.statistics import median_spread
+from gpusr.data.statistics import median_spread, relative_factors
 from gpusr.expression.reference import Floats
 from gpusr.spec.clustering import are_clustered, remote_rows
 
@@ -41,7 +41,6 @@ _GAUSS, _LAPLACE = math.log(2 * math.pi * math.e) / 2, math.log(2 * math.e)
 _EXACT_SHARE, _ROUNDING, _NEGLIGIBLE = 1e-12, 2.0**-49, 1e-9
 # A row's scale comes from its prediction, but may not inflate its error by more than this.
 _MOST_DISTORTION = 2.0
-_LEAST_FACTOR = 1e-280
 _SAMPLE_ROWS = 4096
 
 
@@ -122,11 +121,6 @@ def relative_floors(y: Floats) -> list[float]:
     floors = [sizes[int(share * len(sizes))] for share in _FLOOR_QUANTILES if share >= least]
     floors = floors if least else [_BELOW_ALL * sizes[0], *floors]
     return list(dict.fromkeys(max(float(each), sizes[-1] / 1e300) for each in floors))
-
-
-def relative_factors(sizes: Floats) -> Floats:
-    """Weights, up to 1, under which errors count relative to these sizes."""
-    return np.maximum(np.square(sizes.min() / sizes), _LEAST_FACTOR)
 
 
 def _floor_costs(loss: Loss, y: Floats) -> dict[float, float]:

@@ -16,6 +16,7 @@ from gpusr.backends.base import Backend, Kernel
 from gpusr.data.copies import without_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, uniform
+from gpusr.data.statistics import relative_factors
 from gpusr.data.variables import SearchProgram, ShiftedProgram
 from gpusr.expression.algebra import power, times
 from gpusr.expression.program import restored_programs, stored_programs
@@ -33,7 +34,6 @@ from gpusr.search.transforms import (
     SquareTransform,
     TargetTransform,
 )
-from gpusr.spec.noise import relative_factors
 from gpusr.spec.search_spec import SearchSpec
 
 # For each kind of restart, its ingredient and its share of the work.
