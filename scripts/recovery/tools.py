@@ -65,7 +65,12 @@ def _pyoperon(iterations: int, task: Task) -> Answer:
         model_selection_criterion="minimum_description_length" if noise else "mean_squared_error",
         **choice,
     )
-    seconds = _timed_fit(estimator, np.array(X, order="F"), y)
+    try:
+        seconds = _timed_fit(estimator, np.array(X, order="F"), y)
+    except ValueError as error:
+        # It works in float32, which some SI magnitudes exceed. That counts as a miss.
+        print(f"pyoperon failed on {task['problem']}: {error}", file=sys.stderr)
+        return "nan", np.full(len(test_X), np.nan), task["seconds"]
     predictions = estimator.predict(np.array(test_X, order="F")).astype(float)
     names = [f"x{column}" for column in range(X.shape[1])]
     # Digits count from the decimal point, and SI constants are tiny.
