@@ -10,6 +10,10 @@ from gpusr.refine.verification import Verifier
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
+# Given this many rows for each of the linear model's nodes, its training loss can be trusted. It
+# then gives way to a choice of under half its size whose loss is within this factor.
+_ROWS_PER_NODE, _EQUAL_LOSS = 10, 1.01
+
 
 class Finisher:
     def __init__(
@@ -53,8 +57,15 @@ class Finisher:
                 program = program if model.is_shrunk else self._refitted(program)
                 program = self._presenter.tidied(program)
                 if scored := self._verifier.score(self._variables.shifted_to_user(program)):
-                    self._linear = archive.add_at_cost(program, scored.loss, model.cost)
+                    self._add_linear(program, scored.loss, model.cost)
                     return
+
+    def _add_linear(self, program: ShiftedProgram, loss: float, cost: float) -> None:
+        """It pays for its symbols like any formula if a much shorter one does as well."""
+        chosen, linear = self._archive.choice(), self._archive.add(program, loss)
+        is_long = 2 * chosen.size < linear.size <= self._objective.effective_rows / _ROWS_PER_NODE
+        if not (is_long and chosen.loss < _EQUAL_LOSS * loss):
+            self._linear = self._archive.add_at_cost(program, loss, cost)
 
     def choice(self) -> tuple[Candidate, list[Snap]]:
         """The chosen candidate, and its simple numbers. All rows may reject more than a sample."""

@@ -87,6 +87,13 @@ def test_ten_slopes_are_as_good_as_least_squares(rng):
     assert errors[0] < 1.05 * errors[1]
 
 
+@pytest.mark.parametrize(("slope", "terms_wanted"), [(0.045, 1), (0.055, 9)])
+def test_weak_slopes_must_lower_the_error_of_a_large_table_by_a_percent(rng, slope, terms_wanted):
+    X = np.linalg.qr(rng.normal(size=(6000, 10)))[0] * np.sqrt(6000)
+    y = X @ [2, *[slope] * 8, 1]
+    assert len(terms(search(X[:, :9], y, 40))) == terms_wanted
+
+
 @pytest.mark.parametrize("measurements", [1, 2])
 def test_rows_listed_a_hundred_times(rng, measurements):
     x = np.tile(rng.uniform(0, 10, 30), measurements)
