@@ -135,6 +135,20 @@ def test_relative_noise_and_outliers_at_once(rng, rows):
     assert fitted.outliers_.tolist() == list(range(0, rows, 40))
 
 
+@pytest.mark.parametrize(
+    ("law", "row"),
+    [(lambda x: 12 * x / (3.3 + x), 19), (lambda x: 80 * np.exp(-0.2 * x), 0)],
+    ids=["saturation", "decay"],
+)
+def test_a_bad_row_at_the_edge_of_a_small_table(rng, law, row):
+    x = np.linspace(0.2, 20, 20)
+    y = law(x) + rng.normal(0, 0.03 * law(x).std(), 20)
+    y[row] *= 10
+    fitted = search(x, y, 400)
+    assert fitted.outliers_.tolist() == [row]
+    assert fitted.predict(x[:, None]) == pytest.approx(law(x), abs=0.1 * law(x).std())
+
+
 def test_on_every_back_end(backend):
     rng = np.random.default_rng(0)
     X = np.exp(rng.uniform(-3, 3, (60, 2)))

@@ -7,7 +7,7 @@ and again on a few rows, each under one target transform. Their best formulas jo
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,14 @@ from gpusr.backends.base import Backend, Kernel
 from gpusr.data.copies import without_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, uniform
-from gpusr.data.statistics import relative_factors
 from gpusr.data.variables import SearchProgram, ShiftedProgram
 from gpusr.expression.algebra import power, times
 from gpusr.expression.program import restored_programs, stored_programs
-from gpusr.expression.reference import Floats
 from gpusr.refine.noise_pipeline import NoisePipeline
 from gpusr.search.budget import Budget
 from gpusr.search.islands import rationals
 from gpusr.search.islands.population import ISLAND_CHILDREN, island_bytes
+from gpusr.search.islands.run_rows import restart_rows, reweighted
 from gpusr.search.islands.worker import IslandWorker, RunSettings
 from gpusr.search.seeds import Seeds
 from gpusr.search.snapshot import State
@@ -46,12 +45,8 @@ _RESTARTS = {
 _MAIN_SHARE = 0.67
 # Above this relative loss a restart's few rows tell little, so the main run gets more.
 _ROUGH_LOSS, _ROUGH_SHARE = 0.1, 1.5
-# Each restart draws its rows, its size limit, and the target from which errors are relative.
-_RESTART_ROWS = (64, 64, 128)
+# Each restart draws its size limit from this range.
 _RESTART_SIZES = (16, 36)
-_RELATIVE_ABOVE = (1, 4, math.inf)
-# Under relative noise or outliers, this share of the restarts assume them. The others explore.
-_ASSUMING_SHARE = 0.6
 # The noise is first reviewed after this many generations, and then each time that they grow so.
 _FIRST_REVIEW, _REVIEW_GROWTH = 64, 1.35
 # With no limit, a choice that leaves only noise ends the search once it has stood this long.
@@ -219,31 +214,16 @@ class IslandCoordinator:
             slot.worker.stop(slot.number)
         slot.is_running = False
 
-    def _weighted(self, factors: Floats) -> Dataset:
-        weights = self._rows.weights * factors
-        return replace(self._rows, weights=weights / weights.max()).weighted_rows()
-
-    def _restart_rows(self) -> tuple[Dataset, bool]:
-        """The rows that a restart draws from, and whether their weights follow the noise."""
-        noise, y = self.pipeline.objective.noise, self._rows.y
-        if noise.is_plain or self._rng.random() > _ASSUMING_SHARE:
-            return self._rows, False
-        # The targets give the sizes, so that a poor formula's errors are not passed on.
-        sizes = np.hypot(y, noise.floor) if noise.is_relative else np.ones(len(y))
-        return self._weighted(relative_factors(sizes) * ~noise.outliers), True
-
     def _start(self, slot: _Slot, state: State | None = None) -> None:
         rng, is_main = self._rng, slot is self._main
         slot.origin = rng.bit_generator.state
+        noise = self.pipeline.objective.noise
         limit, relative_above = self._spec.constraints.size_limit, math.inf
         if is_main:
-            rows = self._weighted(self.pipeline.objective.noise.factors)
+            rows = reweighted(self._rows, noise.factors)
         else:
             limit = min(limit, int(rng.integers(*_RESTART_SIZES)))
-            count, (rows, follows_noise) = int(rng.choice(_RESTART_ROWS)), self._restart_rows()
-            rows = uniform(rows, count, rng) if self._spec.tuning.uses("subsamples") else rows
-            if not follows_noise:
-                relative_above = float(rng.choice(_RELATIVE_ABOVE))
+            rows, relative_above = restart_rows(self._rows, noise, self._spec, rng)
         seed = int(rng.integers(2**63))
         settings = RunSettings(slot.transform, rows, limit, relative_above, seed, is_main)
         slot.worker.start(slot.number, settings, state)

@@ -1,0 +1,56 @@
+"""The rows and weights on which each run of the default search starts."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.sampling import uniform
+from gpusr.data.statistics import relative_factors
+from gpusr.expression.reference import Floats
+from gpusr.spec.noise import Noise
+from gpusr.spec.search_spec import SearchSpec
+
+# Each restart draws its number of rows, and the target from which errors are relative.
+_RESTART_ROWS = (64, 64, 128)
+_RELATIVE_ABOVE = (1, 4, math.inf)
+# Under relative noise or outliers, this share of the restarts assume them. The others explore.
+_ASSUMING_SHARE = 0.6
+# In a small table with rows to spare, this share of those that explore leave out doubtful rows.
+_OMITTING_SHARE, _LEAST_ROWS = 0.7, 8
+
+
+def reweighted(rows: Dataset, factors: Floats) -> Dataset:
+    weights = rows.weights * factors
+    return replace(rows, weights=weights / weights.max()).weighted_rows()
+
+
+def restart_rows(
+    rows: Dataset, noise: Noise, spec: SearchSpec, rng: np.random.Generator
+) -> tuple[Dataset, float]:
+    """The rows of a new restart, and the target from which its errors are relative."""
+    count = int(rng.choice(_RESTART_ROWS))
+    is_small = _LEAST_ROWS <= len(rows) <= max(_RESTART_ROWS)
+    if follows_noise := not noise.is_plain and rng.random() <= _ASSUMING_SHARE:
+        # The targets give the sizes, so that a poor formula's errors are not passed on.
+        sizes = np.hypot(rows.y, noise.floor) if noise.is_relative else np.ones(len(rows))
+        rows = reweighted(rows, relative_factors(sizes) * ~noise.outliers)
+    elif is_small and spec.loss.may_have_outliers and rng.random() <= _OMITTING_SHARE:
+        rows = _without_doubtful_rows(rows, noise, rng)
+    if spec.tuning.uses("subsamples"):
+        rows = uniform(rows, count, rng)
+    return rows, math.inf if follows_noise else float(rng.choice(_RELATIVE_ABOVE))
+
+
+def _without_doubtful_rows(rows: Dataset, noise: Noise, rng: np.random.Generator) -> Dataset:
+    """Leave out some of the outliers, or else one row at an edge.
+
+    A formula can cut off good rows as outliers, or bend to meet a bad one. In a large table,
+    sampling gives the search other views.
+    """
+    is_omitted = noise.outliers & (rng.random(len(rows)) < 0.5)
+    if not is_omitted.any():
+        table = np.column_stack([rows.X, rows.y])
+        is_omitted[rng.choice([*table.argmin(axis=0), *table.argmax(axis=0)])] = True
+    return rows[~is_omitted]
