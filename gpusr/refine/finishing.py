@@ -1,6 +1,7 @@
 """Takes candidates from the working rows to all rows, in the form in which they are handed over."""
 
 from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.expression.reference import evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.linear_model import linear_models
 from gpusr.refine.presentation import Presenter
@@ -61,11 +62,21 @@ class Finisher:
                     return
 
     def _add_linear(self, program: ShiftedProgram, loss: float, cost: float) -> None:
-        """It pays for its symbols like any formula if a much shorter one does as well."""
+        """It pays for its symbols if a far shorter formula does as well, or the weights bend it."""
         chosen, linear = self._archive.choice(), self._archive.add(program, loss)
         is_long = 2 * chosen.size < linear.size <= self._objective.effective_rows / _ROWS_PER_NODE
-        if not (is_long and chosen.loss < _EQUAL_LOSS * loss):
+        is_equalled = is_long and chosen.loss < _EQUAL_LOSS * loss
+        if not (is_equalled or self._depends_on_weights(program)):
             self._linear = self._archive.add_at_cost(program, loss, cost)
+
+    def _depends_on_weights(self, linear: ShiftedProgram) -> bool:
+        """Hausman's test: if the law is linear, even weights give much the same model."""
+        if not self._objective.noise.is_relative:
+            return False
+        even = Objective(self._objective.data)
+        values = evaluate(linear, self._variables.shifted_values(even.data.X))
+        rivals = linear_models(even, self._spec, self._variables)
+        return bool(rivals) and rivals[0].length < even.misfit(even.loss(values))
 
     def choice(self) -> tuple[Candidate, list[Snap]]:
         """The chosen candidate, and its simple numbers. All rows may reject more than a sample."""

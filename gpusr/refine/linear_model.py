@@ -51,8 +51,8 @@ def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float, boo
 
 
 def _choice_cost(chosen: int, columns: int) -> float:
-    """Half of the prior goes to all columns, and the rest evenly to the sizes of subsets."""
-    return math.log(columns * math.comb(columns, chosen)) if chosen < columns else 0.0
+    """Three quarters of the prior go to all columns, and the rest evenly to subsets' sizes."""
+    return math.log(3 * columns * math.comb(columns, chosen)) if chosen < columns else 0.0
 
 
 def _models(

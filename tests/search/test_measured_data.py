@@ -94,6 +94,19 @@ def test_weak_slopes_must_lower_the_error_of_a_large_table_by_a_percent(rng, slo
     assert len(terms(search(X[:, :9], y, 40))) == terms_wanted
 
 
+def test_relative_weights_do_not_pass_a_power_of_a_sum_off_as_linear(rng):
+    X = rng.lognormal(0, 1, (100, 4))
+    fitted = search(X, X.sum(axis=1) ** 1.5 * rng.lognormal(0, 0.4, 100))
+    near, far = fitted.predict([[1, 1, 1, 1], [4, 4, 4, 4]])
+    assert far / near == pytest.approx(8, rel=0.12)
+
+
+def test_a_product_in_heavy_noise_takes_no_idle_columns(rng):
+    X = rng.uniform(1, 5, (60, 5))
+    fitted = search(X, 0.6 * X[:, 0] * X[:, 1] + rng.normal(0, 2, 60), 25)
+    assert terms(fitted) == pytest.approx({x0 * x1: 0.6}, rel=0.1)
+
+
 @pytest.mark.parametrize("measurements", [1, 2])
 def test_rows_listed_a_hundred_times(rng, measurements):
     x = np.tile(rng.uniform(0, 10, 30), measurements)
