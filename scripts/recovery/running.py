@@ -21,7 +21,8 @@ def _answer(process: Any, problem: Problem, seed: int, seconds: float) -> dict[s
     share = np.hypot(errors["noise"], errors.get("relative_noise", 0))
     run = {"problem": problem.name, "seed": seed}
     rows = {"X": train.X.to_numpy(), "y": train.y, "test_X": test.X.to_numpy()}
-    hints = {"noise": share * np.sqrt(np.mean(train.y**2)), "is_table": isinstance(problem, Table)}
+    rms = np.hypot.reduce(train.y) / np.sqrt(len(train.y))
+    hints = {"noise": share * rms, "is_table": isinstance(problem, Table)}
     pickle.dump(run | rows | hints | {"seconds": seconds}, process.stdin)
     process.stdin.flush()
     formula, predictions, elapsed = pickle.load(process.stdout)
