@@ -12,6 +12,7 @@ import tools
 from joblib import cpu_count
 
 from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import root_mean_square
 from gpusr.experiments.plan import Plan
 from gpusr.experiments.problems import Problem, Table
 
@@ -21,7 +22,7 @@ def _answer(process: Any, problem: Problem, seed: int, seconds: float) -> dict[s
     share = np.hypot(errors["noise"], errors.get("relative_noise", 0))
     run = {"problem": problem.name, "seed": seed}
     rows = {"X": train.X.to_numpy(), "y": train.y, "test_X": test.X.to_numpy()}
-    rms = np.hypot.reduce(train.y) / np.sqrt(len(train.y))
+    rms = root_mean_square(train.y, np.full(len(train.y), 1 / len(train.y)))
     hints = {"noise": share * rms, "is_table": isinstance(problem, Table)}
     pickle.dump(run | rows | hints | {"seconds": seconds}, process.stdin)
     process.stdin.flush()
