@@ -3,12 +3,13 @@
 import argparse
 import os
 import sys
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 import verdicts
 from running import answers
-from studies import FOLDERS, PARTS, SUBSETS, write_study
+from studies import FOLDERS, LISTS, PARTS, SUBSETS, write_study
 from tools import BASELINES, TOOLS
 
 from gpusr.experiments.plan import Plan, read_plan
@@ -53,40 +54,54 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=["gpusr", "pyoperon-5"])
     parser.add_argument("--seconds", nargs="+", type=float, default=[10])
+    parser.add_argument("--generations", type=int, help="gpusr's limit, in place of the seconds")
+    parser.add_argument("--populations", nargs="+", type=int, default=[0], help="0 is the default")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tables", type=Path, help="the folder of the eight CSV files")
     parser.add_argument("--pmlb", type=Path, help="the folder of PMLB's .csv.gz files")
+    parser.add_argument("--lists", type=Path, help="the folder of the two lists of formulas")
     parser.add_argument("--release", help="the Python that has another version of gpusr")
     parser.add_argument("--subset", type=int, help=f"one of {SUBSETS} slices of the large suites")
     options = parser.parse_args()
     for name in {*FOLDERS, "release"} & {*options.parts, *options.tools}:
         if not getattr(options, name):
             parser.error(f"give --{name}, or leave {name} out")
+    if {*LISTS} & {*options.parts} and not options.lists:
+        parser.error(f"give --lists, or leave {' and '.join(LISTS)} out")
     has_peer = any(tool.startswith("pyoperon") for tool in options.tools)
     if has_peer and any(seconds % 1 for seconds in options.seconds):
         parser.error("pyoperon takes whole seconds: round --seconds, or give --tools gpusr")
     return options
 
 
+def run_part(options: argparse.Namespace, part: str, seconds: float, population: int) -> None:
+    search, label = {"max_time": seconds}, f"{seconds:g}s"
+    if options.generations:
+        search, label = {"generations": options.generations}, f"{options.generations}g"
+    if population:
+        search, label = search | {"population_size": population}, f"{label}-{population}"
+    folder = options.folder / f"{part}-{label}"
+    source = options.lists if part in LISTS else vars(options).get(part)
+    write_study(folder / "study.yaml", part, search, options.seed, source, options.subset)
+    plan = read_plan(folder / "study.yaml")
+    for tool in options.tools:
+        if tool in BASELINES and part not in FOLDERS:
+            continue
+        python = options.release if tool == "release" else sys.executable
+        table = with_verdicts(plan, tool, python, folder)
+        if part in FOLDERS:
+            ridge = with_verdicts(plan, "ridge", sys.executable, folder)
+            summary = of_tables(table, ridge.test_r2)
+        else:
+            summary = of_formulas(table)
+        print(f"{folder.name}, {tool}: {summary}", flush=True)
+
+
 def main() -> None:
     options = arguments()
     os.environ["OMP_NUM_THREADS"] = "1"
-    for seconds in options.seconds:
-        for part in options.parts:
-            folder, source = options.folder / f"{part}-{seconds:g}s", vars(options).get(part)
-            write_study(folder / "study.yaml", part, seconds, options.seed, source, options.subset)
-            plan = read_plan(folder / "study.yaml")
-            for tool in options.tools:
-                if tool in BASELINES and part not in FOLDERS:
-                    continue
-                python = options.release if tool == "release" else sys.executable
-                table = with_verdicts(plan, tool, python, folder)
-                if part in FOLDERS:
-                    ridge = with_verdicts(plan, "ridge", sys.executable, folder)
-                    summary = of_tables(table, ridge.test_r2)
-                else:
-                    summary = of_formulas(table)
-                print(f"{part}, {seconds:g} s, {tool}: {summary}", flush=True)
+    for seconds, part, population in product(options.seconds, options.parts, options.populations):
+        run_part(options, part, seconds, population)
 
 
 if __name__ == "__main__":

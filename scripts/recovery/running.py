@@ -17,14 +17,14 @@ from gpusr.experiments.plan import Plan
 from gpusr.experiments.problems import Problem, Table
 
 
-def _answer(process: Any, problem: Problem, seed: int, seconds: float) -> dict[str, Any]:
+def _answer(process: Any, problem: Problem, seed: int, options: dict[str, Any]) -> dict[str, Any]:
     train, test, errors = problem.train(seed), problem.test(seed), problem.definition
     share = np.hypot(errors["noise"], errors.get("relative_noise", 0))
     run = {"problem": problem.name, "seed": seed}
     rows = {"X": train.X.to_numpy(), "y": train.y, "test_X": test.X.to_numpy()}
     rms = root_mean_square(train.y, np.full(len(train.y), 1 / len(train.y)))
     hints = {"noise": share * rms, "is_table": isinstance(problem, Table)}
-    pickle.dump(run | rows | hints | {"seconds": seconds}, process.stdin)
+    pickle.dump(run | rows | hints | {"options": options}, process.stdin)
     process.stdin.flush()
     formula, predictions, elapsed = pickle.load(process.stdout)
     r2 = Dataset.read(test.X, test.y).errors_of(predictions)[1]
@@ -41,10 +41,11 @@ def answers(plan: Plan, tool: str, python: str, path: Path) -> list[dict[str, An
         command = [python, "-P", tools.__file__, tool]
         with Popen(command, stdin=PIPE, stdout=PIPE) as process, path.open("a") as file:
             for name, seed in missing:
-                answer = _answer(process, plan.problems[name], seed, plan.study.search.max_time)
+                answer = _answer(process, plan.problems[name], seed, options)
                 file.write(json.dumps(answer) + "\n")
                 file.flush()
 
+    options = plan.study.search.model_dump(exclude_unset=True)
     path.touch()
     done = {(answer["problem"], answer["seed"]) for answer in stored()}
     runs = [(name, seed) for name in plan.problems for seed in plan.seeds]

@@ -33,9 +33,8 @@ def _timed_fit(estimator: Any, X: Any, y: Any) -> float:
 def _gpusr(task: Task) -> Answer:
     from gpusr import SymbolicRegressor
 
-    estimator = SymbolicRegressor(
-        max_time=task["seconds"], n_jobs=1, backend="cpu", random_state=task["seed"]
-    )
+    options = {"n_jobs": 1, "backend": "cpu"} | task["options"]
+    estimator = SymbolicRegressor(**options, random_state=task["seed"])
     seconds = _timed_fit(estimator, task["X"], task["y"])
     return estimator.model_.formula, estimator.predict(task["test_X"]), seconds
 
@@ -59,18 +58,13 @@ def _pyoperon(iterations: int, task: Task) -> Answer:
         max_length=50,
         generations=10**6,
         max_evaluations=10**12,
-        max_time=round(task["seconds"]),
+        max_time=round(task["options"]["max_time"]),
         n_threads=1,
         random_state=seed,
         model_selection_criterion="minimum_description_length" if noise else "mean_squared_error",
         **choice,
     )
-    try:
-        seconds = _timed_fit(estimator, np.array(X, order="F"), y)
-    except ValueError as error:
-        # It works in float32, which some SI magnitudes exceed. That counts as a miss.
-        print(f"pyoperon failed on {task['problem']}: {error}", file=sys.stderr)
-        return "nan", np.full(len(test_X), np.nan), task["seconds"]
+    seconds = _timed_fit(estimator, np.array(X, order="F"), y)
     predictions = estimator.predict(np.array(test_X, order="F")).astype(float)
     names = [f"x{column}" for column in range(X.shape[1])]
     # Digits count from the decimal point, and SI constants are tiny.
@@ -95,8 +89,18 @@ TOOLS: dict[str, Callable[[Task], Answer]] = {
     **{name: partial(_baseline, estimator) for name, estimator in BASELINES.items()},
 }
 
+
+def _answer(tool: str, task: Task) -> Answer:
+    """A tool may refuse magnitudes beyond its precision. That counts as a miss."""
+    try:
+        return TOOLS[tool](task)
+    except ValueError as error:
+        print(f"{tool} failed on {task['problem']}: {error}", file=sys.stderr)
+        return "nan", np.full(len(task["test_X"]), np.nan), task["options"].get("max_time", 0)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     while sys.stdin.buffer.peek():
-        pickle.dump(TOOLS[sys.argv[1]](pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        pickle.dump(_answer(sys.argv[1], pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
         sys.stdout.flush()
