@@ -15,8 +15,8 @@ add_custom_target(header DEPENDS generated.h)
 
 # One library for each instruction set and dtype: linked together, an inline function compiled
 # for AVX-512 could be the copy that the baseline calls.
-function(add_kernels simd)
-  foreach(bits 32 64)
+function(add_kernels simd precisions)
+  foreach(bits ${precisions})
     set(name ${simd}_float${bits})
     add_library(${name} MODULE cpu/kernels.cpp)
     add_dependencies(${name} header)
@@ -31,12 +31,14 @@ function(add_kernels simd)
   endforeach()
 endfunction()
 
-add_kernels(baseline)
+add_kernels(baseline "32;64")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_kernels(avx2 -mavx2 -mfma)
-  add_kernels(avx512 -mavx512f -mavx512dq -mfma)
+  add_kernels(avx2 "32;64" -mavx2 -mfma)
+  add_kernels(avx512 "32;64" -mavx512f -mavx512dq -mfma)
+  # Tiles of 64 rows, for fitting constants on so few.
+  add_kernels(avx512_narrow 32 -mavx512f -mavx512dq -mfma -DGPUSR_TILE_REGISTERS=4)
 endif()
 
 install(DIRECTORY core gpu DESTINATION gpusr_kernels)
-install(FILES __init__.py champions.cu evolve.cu fit.cu intervals.cu islands.cu predict.cu score.cu
-  DESTINATION gpusr_kernels)
+install(FILES __init__.py champions.cu evolve.cu extend.cu fit.cu intervals.cu islands.cu
+  predict.cu score.cu DESTINATION gpusr_kernels)

@@ -18,3 +18,7 @@ extern "C" __global__ void compete(const CompeteArgs args) {
 extern "C" __global__ void admit(const AdmitArgs args) {
   GPUSR_EACH_ITEM(niche, args.count) admit_winner(args, niche);
 }
+
+extern "C" __global__ void review(const ReviewArgs args) {
+  GPUSR_EACH_ITEM(island, args.count) review_island(args, island);
+}

@@ -4,7 +4,8 @@
 #include "core/merge.h"
 
 extern "C" __global__ void lower(const LowerArgs args) {
-  GPUSR_EACH_ITEM(program, args.count) lower_program(args, program);
+  GPUSR_EACH_ITEM(program, args.count)
+    lower_program(args, program, [](int, Word bits) { return bits; });
 }
 
 GPUSR_INTERPRETER_KERNEL void sum_fast(const SumFastArgs args) {

@@ -26,6 +26,10 @@ class BackendError(RuntimeError):
     """A back end that cannot run here. The message names the fix."""
 
 
+class NoWorkersError(BackendError):
+    """A search has lost all of its workers, or their scheduler."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """An error for a misspelt name, with the nearest valid spelling or the choices."""
     choices = list(known)

@@ -89,7 +89,10 @@ def skip_fitting(emulator, monkeypatch):
         run = emulator.RawKernel.run
 
         def run_others(kernel, *launch):
-            return function(launch[-1][0]) if kernel.name == "fit" else run(kernel, *launch)
+            if kernel.name == "fit":
+                function(launch[-1][0])
+            elif kernel.name != "extend":
+                run(kernel, *launch)
 
         monkeypatch.setattr(emulator.RawKernel, "run", run_others)
 

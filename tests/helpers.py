@@ -115,14 +115,14 @@ def results(folder, without=()):
 def interrupt_second_generation(monkeypatch):
     """Ctrl-C comes while a search of either strategy makes its second lot of programs."""
     monkeypatch.setattr(GpWorker, "breed", Mock(side_effect=KeyboardInterrupt))
-    vary, calls = Islands.vary, itertools.count()
+    begin, calls = Islands.begin, itertools.count()
 
     def interrupted(*arguments):
         if next(calls):
             raise KeyboardInterrupt
-        return vary(*arguments)
+        return begin(*arguments)
 
-    monkeypatch.setattr(Islands, "vary", interrupted)
+    monkeypatch.setattr(Islands, "begin", interrupted)
 
 
 def eventually(condition):

@@ -156,6 +156,14 @@ struct Wave {
 
   static GPUSR_FN Lanes usual(Lanes x) { return sine(near_angle(x)); }
 
+  // For derivatives. It errs by as much as an ulp in x would make it, and needs no slow path.
+  static GPUSR_FN Lanes rough(Lanes x) {
+    const Lanes half_turns = multiply_add(x, splat(0.31830987f), splat(0.5f * quarters));
+    const Lanes rounded = half_turns + ROUNDER;
+    const Lanes rest = (half_turns - (rounded - ROUNDER)) * (2 * HALF_PI);
+    return sine(from_bits(bits_of(rest) ^ bits_of(rounded) << 31));
+  }
+
   static GPUSR_FN Lanes anywhere(Lanes x) {
     const LaneMask is_far = absolute(x) > bit_cast<float>(LIMIT);
     if (!any_lane(is_far)) return usual(x);

@@ -11,7 +11,7 @@ constexpr Real REAL_EPSILON = GPUSR_BITS == 32 ? 0x1p-23 : 0x1p-52;
 // What is left of a column within this share of its squared length is rounding.
 constexpr Real COLLINEAR = (64 * REAL_EPSILON) * (64 * REAL_EPSILON);
 // After this much cancellation, a second projection restores orthogonality (Kahan and Parlett).
-constexpr Real CANCELLED = 0.01;
+constexpr Real CANCELLED = 1e-3;
 // Squared lengths beyond this, or below its inverse, leave no room for products.
 constexpr Real LARGE_SQUARE = GPUSR_BITS == 32 ? 1e16 : 1e120;
 
@@ -70,26 +70,54 @@ struct Columns {
       const char* other = at(tile, first);
       for (int k = 0; k < count; ++k, other += TILE_BYTES) {
         const Lanes part = lane_products(values, load_tile(other));
+        if (tiles == 1) results[k] = sum_rows(part);
         sums[k] = tile ? sums[k] + part : part;
       }
     }
+    if (tiles == 1) return;
     for (int k = 0; k < count; ++k) results[k] = sum_rows(sums[k]);
   }
 
-  // Takes from a column its parts along the first `count`, which are orthogonal and have the
-  // given inverse squared lengths. Returns the squared length that is left.
-  GPUSR_LONG_FN Real project(int column, Real square, int count, const Real* inverses,
+  // `project` for one tile, which stays in registers.
+  GPUSR_FN Real project_tile(int column, Real square, int first, int count, const Real* inverses,
                              Real* parts) const {
-    for (int k = 0; k < count; ++k) parts[k] = 0;
-    for (int pass = 0; pass < 2 && count; ++pass) {
+    Tile values = load_tile(at(0, column));
+    const int known = first;
+    for (int pass = 0; pass < 2 && count; ++pass, first = 0) {
+      const Tile whole = values;
+      for (int k = first; k < count; ++k) {
+        const Tile along = load_tile(at(0, k));
+        const Real share = sum_rows(lane_products(whole, along)) * inverses[k];
+        parts[k] = pass && k >= known ? parts[k] + share : share;
+        GPUSR_EACH(j) values.part[j] = multiply_add(along.part[j], splat(-share), values.part[j]);
+      }
+      const Real before = square;
+      square = sum_rows(lane_products(values, values));
+      if (!(square < CANCELLED * before)) break;
+    }
+    store_tile(at(0, column), values);
+    return square;
+  }
+
+  // Takes from a column its parts along the first `count`, which are orthogonal and have the
+  // given inverse squared lengths. It is known to have none along those before `first`.
+  // Returns the squared length that is left.
+  GPUSR_LONG_FN Real project(int column, Real square, int first, int count, const Real* inverses,
+                             Real* parts) const {
+    if (tiles == 1) return project_tile(column, square, first, count, inverses, parts);
+    const int known = first;
+    for (int pass = 0; pass < 2 && count; ++pass, first = 0) {
       Real shares[MAX_PRODUCTS];
-      products(column, 0, count, shares);
-      for (int k = 0; k < count; ++k) parts[k] += shares[k] *= inverses[k];
+      products(column, first, count - first, shares + first);
+      for (int k = first; k < count; ++k) {
+        shares[k] *= inverses[k];
+        parts[k] = pass && k >= known ? parts[k] + shares[k] : shares[k];
+      }
       Lanes sum = splat(0);
       for (int tile = 0; tile < tiles; ++tile) {
         Tile values = load_tile(at(tile, column));
-        const char* other = at(tile, 0);
-        for (int k = 0; k < count; ++k, other += TILE_BYTES) {
+        const char* other = at(tile, first);
+        for (int k = first; k < count; ++k, other += TILE_BYTES) {
           const Tile along = load_tile(other);
           const Lanes share = splat(-shares[k]);
           GPUSR_EACH(j) values.part[j] = multiply_add(along.part[j], share, values.part[j]);

@@ -35,7 +35,9 @@ GPUSR_FN bool is_unbounded(const Args& args, i64 program) {
   return args.bounds && !(args.bounds[2 * program] < infinity());
 }
 
-GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
+// `fold(opcode, bits)` applies a function to a constant, where the table has functions tabulated.
+template <class Fold>
+GPUSR_FN void lower_program(const LowerArgs& args, i64 program, Fold fold) {
   const u8* opcodes = args.opcodes + program * args.width;
   const double* operands = args.operands + program * args.width;
   Instruction* code = reinterpret_cast<Instruction*>(args.code) + program * code_length(args.width);
@@ -48,7 +50,8 @@ GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
     return;
   }
 
-  // Upwards: each subtree's nodes, instructions and stack slots.
+  // Upwards: each subtree's nodes, instructions and stack slots. With tabulated functions, one of
+  // a variable is a leaf too, and so is any function of a constant.
   struct alignas(4) Subtree {
     u8 size, steps, slots, opcode;
   };
@@ -59,10 +62,14 @@ GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
     if (opcode < FIRST_UNARY) {
       last = {1, 1, 0, opcode};
     } else if (opcode < FIRST_BINARY) {
-      last = {u8(last.size + 1), u8(last.steps + 1), last.slots, opcode};
+      const i32* shifts = args.function_shifts;
+      const bool is_leaf =
+          shifts && (last.opcode == CONSTANT || (last.size == 1 && shifts[opcode]));
+      last = {u8(last.size + 1), u8(last.steps + !is_leaf), last.slots,
+              is_leaf ? last.opcode : opcode};
     } else {
       const Subtree left = subtrees[node - 1 - last.size];
-      const bool pushes = left.size > 1 && last.size > 1;
+      const bool pushes = left.opcode >= FIRST_UNARY && last.opcode >= FIRST_UNARY;
       const int slots = greater(left.slots, last.slots) + (pushes && left.slots == last.slots);
       last = {u8(left.size + last.size + 1), u8(left.steps + last.steps + pushes), u8(slots),
               opcode};
@@ -77,11 +84,14 @@ GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
   u64 waiting = 0;
   int depth = 0;
   const auto leaf = [&](int node, int step) {
-    const double operand = operands[node];
+    const int first = node + 1 - subtrees[node].size;
     if (subtrees[node].opcode == CONSTANT) {
-      return Instruction{Word(step + LITERAL), literal_bits(operand)};
+      Word bits = literal_bits(operands[first]);
+      for (int above = first + 1; above <= node; ++above) bits = fold(opcodes[above], bits);
+      return Instruction{Word(step + LITERAL), bits};
     }
-    return Instruction{Word(step + COLUMN), Word(args.offsets[int(operand)])};
+    const i32 shift = first < node ? args.function_shifts[opcodes[node]] : 0;
+    return Instruction{Word(step + COLUMN), Word(args.offsets[int(operands[first])] + shift)};
   };
   for (int node = length - 1;;) {
     const int opcode = subtrees[node].opcode;
@@ -97,10 +107,10 @@ GPUSR_FN void lower_program(const LowerArgs& args, i64 program) {
       const int step = BINARY_STEPS + (opcode - FIRST_BINARY) * FORMS;
       const int right = node - 1, left = right - subtrees[right].size;
       // Of two leaves, a literal is the cheaper operand.
-      if (subtrees[right].size == 1 && subtrees[left].opcode != CONSTANT) {
+      if (subtrees[right].opcode < FIRST_UNARY && subtrees[left].opcode != CONSTANT) {
         *--next = leaf(right, step);
         node = left;
-      } else if (subtrees[left].size == 1) {
+      } else if (subtrees[left].opcode < FIRST_UNARY) {
         *--next = leaf(left, step + SWAPPED);
         node = right;
       } else {

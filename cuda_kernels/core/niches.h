@@ -13,7 +13,7 @@ constexpr u64 VACANT = ~0ull, INDEX_MASK = (1ull << INDEX_BITS) - 1;
 
 template <class Args>
 GPUSR_FN i64 island_niches(const Args& args) {
-  return args.size_limit * args.kinds;
+  return args.width * args.kinds;
 }
 
 template <class Args>
@@ -66,6 +66,7 @@ GPUSR_FN void admit_winner(const AdmitArgs& args, i64 niche) {
     args.lengths[niche] = tree.length;
     args.losses[niche] = args.losses[winner];
     args.fingerprints[niche] = args.fingerprints[winner];
+    args.is_sent[niche] = false;
   }
   args.winners[niche] = VACANT;
   for (int i = 0; i < CLAIMS_PER_NICHE; ++i) args.claims[niche * CLAIMS_PER_NICHE + i] = VACANT;

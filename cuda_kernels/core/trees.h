@@ -50,6 +50,12 @@ GPUSR_FN Tree body_of(const u8* bodies, int opcode) {
   return {body.opcodes, body.operands, body.length};
 }
 
+GPUSR_FN void move_nodes(u8* opcodes, double* operands, const u8* from_opcodes,
+                         const double* from_operands, int count) {
+  move_values(opcodes, from_opcodes, count);
+  move_values(operands, from_operands, count);
+}
+
 // Appends to one row of the output tensors.
 struct TreeWriter {
   u8* opcodes;
@@ -65,10 +71,9 @@ struct TreeWriter {
   GPUSR_FN Tree tree() const { return {opcodes, operands, length}; }
 
   GPUSR_FN void copy(const Tree& from, Span span) {
-    for (int node = span.start; node < span.end; ++node, ++length) {
-      opcodes[length] = from.opcodes[node];
-      operands[length] = from.operands[node];
-    }
+    move_nodes(opcodes + length, operands + length, from.opcodes + span.start,
+               from.operands + span.start, span.size());
+    length += span.size();
   }
 
   GPUSR_FN void set_leaf(int node, const Grammar& grammar, Random& random) {

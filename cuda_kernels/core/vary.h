@@ -2,40 +2,18 @@
 // value that changes little, and leave it to the fit to find a use for it.
 #pragma once
 
-#include "core/niches.h"
-#include "core/terms.h"
+#include "core/child.h"
 
-constexpr int MAX_BLOCK = 32, FIRST_SIZE = 7, EDIT_ATTEMPTS = 6, SIZE_WINDOW = 3;
+constexpr int FIRST_SIZE = 7, EDIT_ATTEMPTS = 6, SIZE_WINDOW = 6;
 
-// A few nodes on their way into a child.
-struct Block {
-  u8 opcodes[MAX_BLOCK];
-  double operands[MAX_BLOCK];
-  int length = 0;
-
-  GPUSR_FN Block& then(int opcode, double operand = 0) {
-    opcodes[length] = u8(opcode);
-    operands[length++] = operand;
-    return *this;
-  }
-};
-
-class Variation {
-  static constexpr int ADD = FIRST_BINARY + add_index, SUB = FIRST_BINARY + sub_index,
-                       MUL = FIRST_BINARY + mul_index, DIV = FIRST_BINARY + div_index,
-                       POW = FIRST_BINARY + pow_index;
+class Variation : public Child<VaryArgs> {
   // What an edit may add to a borrowed subtree.
   static constexpr int MAX_BORROWED = MAX_BLOCK - 8;
 
-  const VaryArgs& args_;
   const Grammar grammar_;
-  const i64 island_;
   i64 source_;  // the island that parents come from
   Random random_;
-  TreeWriter child_;
 
-  GPUSR_FN Tree tree() const { return child_.tree(); }
-  GPUSR_FN bool has(int opcode) const { return args_.allowed >> opcode & 1; }
   GPUSR_FN int either(int one, int other) {
     return has(one) && (!has(other) || random_.chance(0.5)) ? one : other;
   }
@@ -55,7 +33,7 @@ class Variation {
 
   // The best of a few niches near a random size. Returns -1 if it finds none occupied.
   GPUSR_FN i64 select() {
-    for (int attempt = 0, top = int(args_.size_limit); attempt < 4; ++attempt) {
+    for (int attempt = 0, top = view_.size_limit; attempt < 4; ++attempt) {
       top = 1 + random_.below(top);
       const int window = lesser(top, SIZE_WINDOW) * int(args_.kinds);
       const i64 first = source_ * island_niches(args_) + top * args_.kinds - window;
@@ -74,22 +52,23 @@ class Variation {
   GPUSR_FN Span any_subtree(const Tree& from) { return from.subtree(random_.below(from.length)); }
 
   GPUSR_FN Span any_term(const Tree& from) {
-    Span chosen = {};
+    u8 roots[MAX_TERMS + 1];
     int seen = 0;
-    const Model model = args_.model == PRODUCT_OF_POWERS ? PRODUCT_OF_POWERS : SUM_OF_TERMS;
-    each_term(from, model, MAX_TERMS, [&](Span span) {
-      if (random_.below(++seen) == 0) chosen = span;
+    const Model model = view_.model == PRODUCT_OF_POWERS ? PRODUCT_OF_POWERS : SUM_OF_TERMS;
+    each_role(from, model, MAX_TERMS, [&](int node, Role role) {
+      roots[seen] = u8(node);
+      seen += role == ROOT;
     });
-    return chosen;
+    return from.subtree(roots[random_.below(seen)]);
   }
 
   GPUSR_FN void borrow(Block& block, const Tree& from) {
     Span span = random_.chance(0.4) ? any_term(from) : any_subtree(from);
     if (span.size() == 1) span = any_subtree(from);
     if (span.size() > MAX_BORROWED) span = {span.start, span.start + 1};
-    for (int node = span.start; node < span.end; ++node) {
-      block.then(from.opcodes[node], from.operands[node]);
-    }
+    move_nodes(block.opcodes + block.length, block.operands + block.length,
+               from.opcodes + span.start, from.operands + span.start, span.size());
+    block.length += span.size();
   }
 
   // Appends a subtree: a variable, a small new one, or one from the child or another parent.
@@ -120,27 +99,6 @@ class Variation {
         block.then(kind < 8 ? either(MUL, DIV) : either(ADD, SUB));
       }
     }
-  }
-
-  // Puts the block in place of the nodes of `cut`, if there is room and its operators are allowed.
-  GPUSR_OUT_OF_LINE bool splice(Span cut, const Block& block) {
-    const int growth = block.length - cut.size();
-    if (child_.length + growth > args_.size_limit) return false;
-    for (int node = 0; node < block.length; ++node) {
-      if (!has(block.opcodes[node])) return false;
-    }
-    const int tail = child_.length - cut.end;
-    for (int i = 0; i < tail; ++i) {
-      const int node = growth > 0 ? child_.length - 1 - i : cut.end + i;
-      child_.opcodes[node + growth] = child_.opcodes[node];
-      child_.operands[node + growth] = child_.operands[node];
-    }
-    for (int node = 0; node < block.length; ++node) {
-      child_.opcodes[cut.start + node] = block.opcodes[node];
-      child_.operands[cut.start + node] = block.operands[node];
-    }
-    child_.length += growth;
-    return true;
   }
 
   // Replaces the subtree's root by one of its arguments.
@@ -200,23 +158,23 @@ class Variation {
 
   // Inlined, this takes NVRTC ten times as long to compile for Blackwell.
   GPUSR_OUT_OF_LINE bool edit() {
-    const int kind = random_.below(100);
+    const int kind = random_.below(111);
     const Span cut = random_.chance(0.2) ? any_term(tree()) : any_subtree(tree());
     Block block;
-    if (kind < 14) return remove_root(cut);
-    if (kind < 28) return replace_root(cut);
-    if (kind < 42) {
+    if (kind < 25) return remove_root(cut);
+    if (kind < 39) return replace_root(cut);
+    if (kind < 53) {
       add_subtree(block);
       return splice(cut, block);
     }
-    if (kind < 54) {  // a new term
+    if (kind < 65) {  // a new term
       add_subtree(block);
-      block.then(args_.model == PRODUCT_OF_POWERS ? MUL : either(ADD, SUB));
+      block.then(view_.model == PRODUCT_OF_POWERS ? MUL : either(ADD, SUB));
       return splice({child_.length, child_.length}, block);
     }
-    if (kind < 58) {  // b / s
+    if (kind < 69) {  // b / s
       add_subtree(block);
-      if (!has(DIV) || child_.length + block.length >= args_.size_limit) return false;
+      if (!has(DIV) || child_.length + block.length >= view_.size_limit) return false;
       return splice({cut.start, cut.start}, block) &&
              splice({cut.end + block.length, cut.end + block.length}, Block().then(DIV));
     }
@@ -226,66 +184,47 @@ class Variation {
 
  public:
   GPUSR_FN Variation(const VaryArgs& args, i64 child)
-      : args_(args),
+      : Child(args, child),
         grammar_(args),
-        island_(child * args.islands / args.count),
-        source_(island_),
-        random_(args.seed, args.generation, child),
-        child_(args, args.niches + child) {}
+        source_(home_),
+        random_(island_.seed, island_.age + 1, child) {}
 
-  GPUSR_FN void make(bool as_leaf) {
+  GPUSR_FN void copy(i64 member) {
+    const Tree from = member_tree(args_, member);
+    child_.copy(from, {0, from.length});
+  }
+
+  GPUSR_FN void make(bool as_leaf, bool is_edited) {
     child_.length = 0;
-    if (random_.chance(args_.migration)) source_ = (island_ + 1) % args_.islands;
+    if (home_ < args_.ring && random_.chance(args_.migration)) source_ = (home_ + 1) % args_.ring;
     const i64 parent = as_leaf ? -1 : select();
     if (parent < 0) {
-      const int size = 1 + random_.below(as_leaf ? 1 : lesser<i64>(args_.size_limit, FIRST_SIZE));
+      const int size = 1 + random_.below(as_leaf ? 1 : lesser(view_.size_limit, FIRST_SIZE));
       return child_.grow(grammar_.feasible(size), grammar_, random_);
     }
-    const Tree from = member_tree(args_, parent);
-    child_.copy(from, {0, from.length});
-    do {
+    copy(parent);
+    for (; is_edited; is_edited = random_.chance(args_.repeat_probability)) {
       for (int attempt = 0; attempt < EDIT_ATTEMPTS && !edit(); ++attempt) {
       }
-    } while (random_.chance(args_.repeat_probability));
-  }
-
-  GPUSR_FN void keep(int length) { child_.length = length; }
-
-  GPUSR_FN int coefficients_size() const {
-    return int(args_.term_cost) * (count_terms(args_, tree()) - 1);
-  }
-
-  GPUSR_FN bool is_usable() const {
-    if (!child_.length || !args_.constraints) return child_.length;
-    return meets_constraints(args_.constraints, tree(),
-                             int(args_.size_limit) - coefficients_size());
-  }
-
-  // Finds the child's niche, and the loss that it must beat there.
-  GPUSR_FN void place(i64 child) {
-    u64 used = 0;
-    for (int node = 0; node < child_.length; ++node) {
-      const int opcode = child_.opcodes[node];
-      const int bit = opcode == VARIABLE ? 32 + int(child_.operands[node]) % 32 : opcode;
-      used |= u64(opcode < FIRST_BINARY || opcode >= FIRST_DEFINED) << bit;
     }
-    const int size = complexity(args_.constraints, tree()) + coefficients_size();
-    const int kind = Random(args_.seed, 0, used).below(args_.kinds);
-    const i64 member = args_.niches + child;
-    const i64 niche = island_ * island_niches(args_) + (size - 1) * args_.kinds + kind;
-    args_.lengths[member] = child_.length;
-    args_.sizes[member] = size;
-    args_.target_niches[member] = i32(niche);
-    args_.cutoffs[child] = args_.losses[niche];
   }
 };
 
-// The first `given` children are immigrants, which the host has written.
-GPUSR_FN void vary_child(const VaryArgs& args, i64 child) {
+// The emigrants' places are followed by `given` immigrants, which the host has written. Of the
+// restarts' children, one in `stride` is left as its parent is, for `extend`.
+GPUSR_FN void vary_child(const VaryArgs& args, i64 item) {
+  const i64 child = args.first + item;
   Variation variation(args, child);
-  if (child < args.given) variation.keep(args.lengths[args.niches + child]);
+  if (child < lesser(args.restarts, args.main_children)) {
+    const i64 emigrant = island_at(args, args.mains + child).emigrant;
+    if (emigrant >= 0) variation.copy(emigrant);
+  } else if (child < args.restarts + args.given) {
+    variation.resume();
+  }
+  const int beyond = int(child - args.main_children);
+  const bool is_edited = beyond < 0 || !args.stride || beyond % int(args.stride);
   // A leaf keeps every rule.
   for (int attempt = 0; !variation.is_usable(); ++attempt)
-    variation.make(attempt >= CONSTRAINT_ATTEMPTS);
-  variation.place(child);
+    variation.make(attempt >= CONSTRAINT_ATTEMPTS, is_edited);
+  variation.place();
 }

@@ -1,27 +1,24 @@
 // CPU entry points of the same kernels, with a plain C interface.
-// Every thread of a launch calls the same function, and takes batches of items from one counter.
 #include "cpu/lanes.h"
 // The platform comes first.
 #include "core/breed.h"
+#include "core/extension.h"
 #include "core/fitting.h"
 #include "core/intervals.h"
 #include "core/merge.h"
 #include "core/recipe.h"
 #include "core/vary.h"
 #include "cpu/short_table.h"
+#include "cpu/team.h"
 
 #define GPUSR_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace {
 
-struct Queue {
-  i64 next, batch, threads_arrived;
-};
-
 template <class F>
 GPUSR_FN void for_each_item(Queue* queue, i64 count, F f) {
   const i64 batch = queue->batch;
-  for (i64 first; (first = __atomic_fetch_add(&queue->next, batch, __ATOMIC_RELAXED)) < count;) {
+  for (i64 first; (first = __atomic_fetch_add(&queue->next, batch, __ATOMIC_ACQ_REL)) < count;) {
     for (i64 item = first; item < lesser(first + batch, count); ++item) f(item);
   }
 }
@@ -35,7 +32,27 @@ GPUSR_FN void for_each_task(Queue* queue, i64 count, F f) {
   for_each_item(queue, count, [&](i64 task) { f(u32(task), worker); });
 }
 
+GPUSR_OUT_OF_LINE void apply_function(int opcode, const char* tile, char* result) {
+  sweep(opcode, {tile, 0}, {tile, 0}, result, 1);
+}
+
+// A thread that comes too late for any task must not touch a worker's memory.
+template <class Args, class F>
+GPUSR_FN void for_each_fit(const Args& args, Queue* queue, F f) {
+  const i64 index = __atomic_fetch_add(&queue->threads_arrived, 1, __ATOMIC_RELAXED);
+  if (index >= args.workers) return;
+  const FlushSubnormals flush;
+  FitWorker worker(args, index, 0);
+  for_each_item(queue, args.count, [&](i64 task) { f(task, worker); });
+}
+
 }  // namespace
+
+GPUSR_EXPORT void lead(Team* team, Launch* launches, int count) {
+  team ? lead_team(*team, launches, count) : run_launches(launches, count);
+}
+
+GPUSR_EXPORT void help(Team* team) { help_team(*team); }
 
 // 0 for the baseline, 1 for AVX2, 2 for AVX-512.
 GPUSR_EXPORT int widest_simd() {
@@ -50,7 +67,21 @@ GPUSR_EXPORT int widest_simd() {
 GPUSR_EXPORT int tile_rows() { return TILE_ROWS; }
 
 GPUSR_EXPORT void lower(const LowerArgs& args, Queue* queue) {
-  for_each_item(queue, args.count, [&](i64 program) { lower_program(args, program); });
+  const auto fold = [](int opcode, Word bits) {
+    const FlushSubnormals flush;
+    Tile tile = literal_tile(bits);
+    apply_function(opcode, reinterpret_cast<char*>(&tile), reinterpret_cast<char*>(&tile));
+    return bit_cast<Word>(first_row(tile));
+  };
+  for_each_item(queue, args.count, [&](i64 program) { lower_program(args, program, fold); });
+}
+
+GPUSR_EXPORT void tabulate(const TabulateArgs& args, Queue* queue) {
+  const FlushSubnormals flush;
+  for_each_item(queue, args.count, [&](i64 tile) {
+    apply_function(int(args.opcode), reinterpret_cast<const char*>(args.table + tile * TILE_ROWS),
+                   reinterpret_cast<char*>(args.results + tile * TILE_ROWS));
+  });
 }
 
 GPUSR_EXPORT void sum_fast(const SumFastArgs& args, Queue* queue) {
@@ -108,11 +139,7 @@ GPUSR_EXPORT void find_champions(const FindChampionsArgs& args, Queue* queue) {
 }
 
 GPUSR_EXPORT void fit(const FitArgs& args, Queue* queue) {
-  const i64 index = __atomic_fetch_add(&queue->threads_arrived, 1, __ATOMIC_RELAXED);
-  if (index >= args.workers) return;
-  const FlushSubnormals flush;
-  const FitWorker worker(args, index, 0);
-  for_each_item(queue, args.count, [&](i64 program) { fit_program(args, program, worker); });
+  for_each_fit(args, queue, [&](i64 task, FitWorker& worker) { fit_program(args, task, worker); });
 }
 
 GPUSR_EXPORT void vary(const VaryArgs& args, Queue* queue) {
@@ -129,4 +156,12 @@ GPUSR_EXPORT void compete(const CompeteArgs& args, Queue* queue) {
 
 GPUSR_EXPORT void admit(const AdmitArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 niche) { admit_winner(args, niche); });
+}
+
+GPUSR_EXPORT void review(const ReviewArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 island) { review_island(args, island); });
+}
+
+GPUSR_EXPORT void extend(const ExtendArgs& args, Queue* queue) {
+  for_each_fit(args, queue, [&](i64 task, FitWorker& worker) { extend_child(args, task, worker); });
 }

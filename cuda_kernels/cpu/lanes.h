@@ -1,4 +1,5 @@
-// The CPU's side of the platform layer: `Lanes` is one vector register, and a tile is eight.
+// The CPU's side of the platform layer: `Lanes` is one vector register, and a tile is eight
+// unless the build says otherwise.
 // gpu/lanes.h offers the same names.
 #pragma once
 
@@ -42,7 +43,10 @@ typedef Word LaneBits __attribute__((vector_size(GPUSR_VECTOR_BYTES)));
 using LaneMask = decltype(Lanes{} < Lanes{});
 
 constexpr int LANE_COUNT = GPUSR_VECTOR_BYTES / sizeof(Real);
-constexpr int TILE_REGISTERS = 8;
+#ifndef GPUSR_TILE_REGISTERS
+#define GPUSR_TILE_REGISTERS 8
+#endif
+constexpr int TILE_REGISTERS = GPUSR_TILE_REGISTERS;
 constexpr int TILE_ROWS = TILE_REGISTERS * LANE_COUNT;
 
 struct Tile {
@@ -62,6 +66,13 @@ GPUSR_FN Tile load_tile(const char* from) {
 
 GPUSR_FN void store_tile(char* to, const Tile& tile) {
   GPUSR_EACH(j) __builtin_memcpy(to + j * sizeof(Lanes), &tile.part[j], sizeof(Lanes));
+}
+
+// The tile that lies so many bytes further on will be read soon, if it exists.
+GPUSR_FN void prefetch_tile(const char* tile, i64 bytes) {
+  GPUSR_UNROLL for (u64 line = 0; line < sizeof(Tile); line += 64) {
+    __builtin_prefetch(reinterpret_cast<const char*>(u64(tile) + bytes + line), 0, 2);
+  }
 }
 
 // Writes the tile's first `rows` values in order, to any address.
@@ -98,6 +109,12 @@ GPUSR_FN Real sum_rows(Lanes x) {
   return values[0];
 }
 
+GPUSR_FN Real least_of_rows(Lanes x) {
+  Real least = x[0];
+  for (int i = 1; i < LANE_COUNT; ++i) least = lesser(least, x[i]);
+  return least;
+}
+
 GPUSR_FN Lanes multiply_add(Lanes a, Lanes b, Lanes c) {
 #if defined(__aarch64__)
   return GPUSR_SIMD(fma)(c, a, b);
@@ -120,6 +137,21 @@ GPUSR_FN Lanes fused_multiply_add(Lanes a, Lanes b, Lanes c) {
 }
 
 GPUSR_FN Lanes divide(Lanes a, Lanes b) { return a / b; }
+
+// For derivatives: right to a few ulps, or NaN where b is zero or infinite.
+GPUSR_FN Lanes quick_divide(Lanes a, Lanes b) {
+#if GPUSR_BITS == 32 && defined(__AVX2__)
+#if defined(__AVX512F__)
+  const Lanes estimate = _mm512_maskz_rcp14_ps(-1, b);
+#else
+  const Lanes estimate = _mm256_rcp_ps(b);
+#endif
+  const Lanes quotient = a * estimate;
+  return multiply_add(multiply_add(-b, estimate, splat(1)), quotient, quotient);
+#else
+  return a / b;
+#endif
+}
 
 GPUSR_FN Lanes square_root(Lanes a) {
 #if defined(__AVX512F__)
@@ -153,6 +185,12 @@ GPUSR_FN void map_out_of_line(Tile& a, const Tile& b) {
   store_tile(reinterpret_cast<char*>(&right), b);
   map_in_memory<Function>(&left, &right);
   a = load_tile(reinterpret_cast<char*>(&left));
+}
+
+// The places may overlap.
+template <class T>
+GPUSR_FN void move_values(T* to, const T* from, int count) {
+  __builtin_memmove(to, from, count * sizeof(T));
 }
 
 GPUSR_FN i32 next_index(i32* counter) { return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED); }

@@ -99,9 +99,18 @@ class ShortScorer {
       const int first = 63 - __builtin_clzll(stacked);
       unused &= ~(1ull << first | 1ull << (node - 1));
       char* to = reinterpret_cast<char*>(stack_ + (__builtin_popcountll(stacked) - 1) * tiles_);
-      values_[node] = {to, TILE_BYTES};
+      const Values a = values_[first], b = values_[node - 1];
+      const i32 shift = args_.function_shifts ? args_.function_shifts[opcode] : 0;
+      if (shift && tree.opcodes[node - 1] == VARIABLE) {
+        values_[node] = {a.first + shift, tile_bytes_};
+        continue;
+      }
+      // An operator on constants takes one tile, in place of its first.
+      const bool varies = a.tile_step | b.tile_step;
+      to = varies ? to : const_cast<char*>(a.first);
+      values_[node] = {to, varies ? TILE_BYTES : 0};
       // Only a power can make a number of NaN.
-      if (sweep(opcode, values_[first], values_[node - 1], to, tiles_) &&
+      if (sweep(opcode, a, b, to, varies ? tiles_ : 1) &&
           !__builtin_memchr(tree.opcodes, FIRST_BINARY + pow_index, tree.length)) {
         return false;
       }

@@ -68,6 +68,9 @@ GPUSR_FN void store_tile(char* to, const Tile& tile) {
   }
 }
 
+// Other warps run while one waits for memory.
+GPUSR_FN void prefetch_tile(const char*, i64) {}
+
 // Writes the tile's first `rows` values in order, to any address.
 GPUSR_FN void store_rows(Real* to, const Tile& tile, int rows) {
   GPUSR_EACH(j) {
@@ -88,9 +91,18 @@ GPUSR_FN T sum_rows(T x) {
   return x;
 }
 
+GPUSR_FN Real least_of_rows(Real x) {
+  GPUSR_UNROLL for (int half = WARP / 2; half > 0; half /= 2) {
+    x = lesser(x, __shfl_xor_sync(FULL_WARP, x, half));
+  }
+  return x;
+}
+
 #if GPUSR_BITS == 32
 GPUSR_FN float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
 GPUSR_FN float absolute(float a) { return fabsf(a); }
+
+GPUSR_FN float quick_divide(float a, float b) { return __fdividef(a, b); }
 
 // IEEE division and square root branch to a subroutine. These do not. One Newton step on the
 // hardware's estimate makes exact results exact, so that x/x - 1 is zero, as in NumPy.
@@ -120,6 +132,7 @@ GPUSR_FN float square_root(float a) {
 GPUSR_FN double multiply_add(double a, double b, double c) { return fma(a, b, c); }
 GPUSR_FN double absolute(double a) { return fabs(a); }
 GPUSR_FN double divide(double a, double b) { return a / b; }
+GPUSR_FN double quick_divide(double a, double b) { return a / b; }
 GPUSR_FN double square_root(double a) { return sqrt(a); }
 #endif
 
@@ -141,7 +154,31 @@ GPUSR_FN void map_out_of_line(Tile& a, const Tile& b) {
   GPUSR_EACH(j) a.part[j] = call_out_of_line<Function>(a.part[j], b.part[j]);
 }
 
+// The places may overlap.
+template <class T>
+GPUSR_FN void move_values(T* to, const T* from, int count) {
+  for (int i = 0; i < count; ++i) {
+    const int place = to > from ? count - 1 - i : i;
+    to[place] = from[place];
+  }
+}
+
 GPUSR_FN i32 next_index(i32* counter) { return atomicAdd(counter, 1); }
+
+// Calls f(task, worker) for tasks from one queue, because they differ widely in cost. Each warp
+// draws one ticket too many, and the last of those leaves the counter at zero for the next launch.
+template <class Worker, class Args, class F>
+GPUSR_FN void each_queued_task(const Args& args, F f) {
+  const i64 index = i64(blockIdx.x) * (blockDim.x / WARP) + warp_index();
+  if (index >= args.workers) return;
+  Worker worker(args, index, lane_index() * sizeof(Packet));
+  for (;;) {
+    const i32 task = __shfl_sync(FULL_WARP, is_first_lane() ? next_index(args.tickets) : 0, 0);
+    if (task == args.count + args.workers - 1 && is_first_lane()) *args.tickets = 0;
+    if (task >= args.count) return;
+    f(task, worker);
+  }
+}
 
 GPUSR_FN void keep_least(u64* least, u64 value) {
   // A stale read is only ever too large, and the test spares most threads the atomic.

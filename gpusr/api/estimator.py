@@ -34,7 +34,7 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
     """Finds a short formula that fits a table.
 
     The options are keyword-only; docs/reference.md and `gpusr fit --help` describe them. With no
-    limit given, a fit does a fixed amount of work, about ten seconds on a small table.
+    limit given, a fit does a fixed amount of work, about five seconds on a small table.
 
     After `fit`: `model_` is the chosen `Model`, `front_` lists the models that trade size against
     error, `history_` has a row for each generation, and `backend_` is "cpu" or "cuda".

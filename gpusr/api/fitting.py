@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from gpusr.api.notes import Notes
 from gpusr.api.options import Options
 from gpusr.api.progress import shown
 from gpusr.api.resolving import check_loss, spec_of
-from gpusr.backends.base import Backend
+from gpusr.backends.base import Device
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.printing import to_text
@@ -33,7 +33,7 @@ class Outcome:
     model: Model
     front: Front
     history: list[dict[str, Any]]
-    backend: Backend
+    backend: Device
     population_size: int
     names: tuple[str, ...] | None
     interrupted: bool
@@ -71,11 +71,11 @@ def fit(
     """Search for a formula. After Ctrl-C, the outcome holds the models found so far."""
     started = time.monotonic()
     # BLAS's threads would compete with the kernels', and change the order of its sums.
-    with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+    with _THREAD_POOLS.limit(limits=1, user_api="blas"), ExitStack() as resources:
         data = Dataset.read(X, y, sample_weight, sigma)
         target = getattr(y, "name", None)
         target = target if isinstance(target, str) else None
-        outcome = _Fit(data, target, options, control or Control(), started).run()
+        outcome = _Fit(data, target, options, control or Control(), started, resources).run()
     outcome.backend.release_memory()
     outcome.notes.warn_of_near_tie()
     return outcome
@@ -88,7 +88,13 @@ def _with_front(snapshot: Snapshot, front: Front) -> Snapshot:
 
 class _Fit:
     def __init__(
-        self, data: Dataset, target: str | None, options: Options, control: Control, started: float
+        self,
+        data: Dataset,
+        target: str | None,
+        options: Options,
+        control: Control,
+        started: float,
+        resources: ExitStack,
     ) -> None:
         self._data, self._target, self._options, self._control = data, target, options, control
         self._checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
@@ -115,6 +121,7 @@ class _Fit:
             earlier or stored,
             is_additional=earlier is not None,
             on_compiling=self._announce_compiling,
+            resources=resources,
         )
 
     def _announce_compiling(self) -> None:

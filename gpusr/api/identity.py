@@ -4,14 +4,14 @@ import json
 from dataclasses import fields
 from typing import Any
 
-from gpusr.api.options import Options
+from gpusr.api.options import PLACEMENT, Options
 from gpusr.data.dataset import Dataset
 from gpusr.search.snapshot import Snapshot
 from gpusr.spec.search_spec import SearchSpec
 
 _FREE_TO_CHANGE = (
     *("generations", "max_evaluations", "max_time"),
-    *("backend", "n_jobs", "verbose"),
+    *("backend", "n_jobs", "verbose", *PLACEMENT),
     # Their own fields hold the values that were used.
     *("random_state", "population_size"),
 )

@@ -13,6 +13,8 @@ from gpusr.spec.structure import SCALING_NODES
 MAX_POPULATION = 500_000_000
 _SIZES = {"auto": 63, "gp": 31}
 _OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow"), "gp": DEFAULT_OPERATORS}
+PLACEMENT = ("workers", "scheduler")
+"""The options that spread one search over several processes. A study has no use for them."""
 # The groups of options, by their titles in the help.
 EFFORT, FORMULAS = "How long to search", "What a formula may be"
 METHOD, MACHINE = "How to search", "Where to run"
@@ -104,7 +106,15 @@ class Options:
     dtype: Literal["float32", "float64"] = _option(
         METHOD, "float32", "The precision of the search. Results are always checked in float64."
     )
-    n_jobs: int | None = _option(MACHINE, None, "CPU threads. By default, every allowed core.")
+    n_jobs: int | None = _option(
+        MACHINE, None, "CPU threads, for each worker. By default, every allowed core."
+    )
+    workers: Annotated[int, Ge(1)] | None = _option(
+        MACHINE, None, "Share the search among so many processes here, each with a GPU if any."
+    )
+    scheduler: str | None = _option(
+        MACHINE, None, "Share the search among the workers of the Dask scheduler at this address."
+    )
     random_state: int | None = _option(
         METHOD, None, "The seed. With a work budget, it fixes the result."
     )

@@ -18,7 +18,7 @@ from gpusr.spec.constraints import Constraints
 from gpusr.spec.noise import LOSSES
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import Structure
-from gpusr.spec.tuning import INGREDIENTS, Limits, Tuning
+from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
 
 
 def constraints_of(options: Options) -> Constraints:
@@ -67,6 +67,19 @@ def check_loss(options: Options, has_sigma: bool) -> None:
         raise InputError("sigma gives the noise of each row, so the loss cannot be relative")
 
 
+def _placement(options: Options) -> Placement | None:
+    if options.workers and options.scheduler is not None:
+        raise InputError("give workers or scheduler, not both: a scheduler has workers of its own")
+    if options.scheduler is None and options.workers in (None, 1):
+        return None
+    if options.strategy == "gp" or options.recipe == "keijzer":
+        raise InputError(
+            f"{'workers' if options.workers else 'scheduler'} needs the default search: "
+            "with strategy gp or recipe keijzer, there is one population"
+        )
+    return Placement(options.workers, options.scheduler, options.n_jobs)
+
+
 def spec_of(options: Options) -> SearchSpec:
     tuning = Tuning(
         strategy=options.strategy,
@@ -77,6 +90,7 @@ def spec_of(options: Options) -> SearchSpec:
         seed=checked_seed(options.random_state),
         backend=options.backend,
         threads=thread_count(options.n_jobs),
+        placement=_placement(options),
     )
     if options.feature_ranges and not options.interval_arithmetic:
         warnings.warn("feature_ranges has no effect while interval_arithmetic is off", stacklevel=5)

@@ -35,6 +35,19 @@ Kernel = tuple[str, Tiling | None]
 """A kernel's name, and the tiling that it is launched with."""
 
 
+@dataclass(frozen=True)
+class Launch:
+    """A kernel with its checked arguments, ready to run any number of times."""
+
+    kernel: str
+    count: int
+    tiling: Tiling | None
+    item_cost: float
+    struct: NDArray[Any]
+    arguments: dict[str, Any]
+    """They keep the arrays alive."""
+
+
 def kernel_folder() -> Path:
     try:
         return Path(str(files("gpusr_kernels") / "score.cu")).parent
@@ -67,10 +80,10 @@ def _arrays(kernel: str, real: np.dtype[Any] | None) -> list[tuple[int, str, np.
     return arrays
 
 
-class Backend(ABC):
+class Device(ABC):
+    """Where a search runs, as far as its budget and its reports are concerned."""
+
     name: str
-    scratch_bytes: int
-    """The most working memory that one chunk of programs may take."""
     nominal_rate: float
     """Rough node evaluations a second. It sizes defaults, and is never reported."""
     workers: int
@@ -80,18 +93,26 @@ class Backend(ABC):
     sharers = 1
     """How many searches may be using that memory at once."""
 
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Let other processes have the memory that is no longer in use."""
+
+
+class Backend(Device):
+    scratch_bytes: int
+    """The most working memory that one chunk of programs may take."""
+
     @property
     @abstractmethod
     def xp(self) -> Any:
         """NumPy or CuPy."""
 
     @abstractmethod
-    def describe(self) -> str: ...
-
-    @abstractmethod
     def free_bytes(self) -> int: ...
 
-    def compile(  # noqa: B027
+    def compile(
         self, kernels: Sequence[Kernel], threads: int, on_delay: Callable[[], None] = lambda: None
     ) -> None:
         """Make the kernels ready to launch, and call `on_delay` if that takes a while."""
@@ -107,9 +128,6 @@ class Backend(ABC):
     def fitting_workers(self, tiling: Tiling) -> int:
         """How many programs can be fitted at once, given the memory."""
         return self.workers
-
-    def release_memory(self) -> None:  # noqa: B027
-        """Let other processes have the memory that is no longer in use."""
 
     def require(self, size: int, remedy: str, kernels: Sequence[Kernel] = ()) -> None:
         """Refuse work that cannot fit, before the system kills the process for it.
@@ -145,6 +163,10 @@ class Backend(ABC):
     @abstractmethod
     def tiling(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Tiling: ...
 
+    def fitting_tiling(self, rows: int, dtype: np.dtype[Any]) -> Tiling:
+        """The narrowest tiles, because a fit holds several in registers."""
+        return self.tiling(1, 1, dtype)
+
     @abstractmethod
     def bound_on(self, counter: Array, limit: int) -> int:
         """The counter's value where reading it is free, and otherwise its known limit."""
@@ -153,13 +175,20 @@ class Backend(ABC):
     def _address(self, array: Array) -> int: ...
 
     @abstractmethod
-    def _run(self, kernel: str, struct: NDArray[Any], tiling: Tiling | None, cost: float) -> None:
-        """Start the kernel. The arrays may be released as soon as this returns."""
+    def sequence(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """A call that starts the launches in order, at little cost to the host. None is empty."""
 
     def launch(
         self, kernel: str, count: int, tiling: Tiling | None, item_cost: float, /, **arguments: Any
     ) -> None:
         """Run `count` items, each worth about `item_cost` node evaluations."""
+        launch = self.prepare(kernel, count, tiling, item_cost, **arguments)
+        if count:
+            self.sequence([launch])()
+
+    def prepare(
+        self, kernel: str, count: int, tiling: Tiling | None, item_cost: float, /, **arguments: Any
+    ) -> Launch:
         fields = SIGNATURES[kernel].fields
         if arguments.keys() != fields.keys():
             raise TypeError(f"{kernel}: wrong arguments {sorted(arguments.keys() ^ fields.keys())}")
@@ -174,8 +203,8 @@ class Backend(ABC):
                 values[place] = self._address(array)
             else:
                 raise TypeError(f"{kernel}: {name} must be contiguous {self.name} {dtype}")
-        if count:
-            self._run(kernel, np.array([(count, *values)], _struct(kernel)), tiling, item_cost)
+        struct = np.array([(count, *values)], _struct(kernel))
+        return Launch(kernel, count, tiling, item_cost, struct, arguments)
 
     def in_chunks(self, count: int, chunk: int, work: Callable[[slice], None]) -> None:
         """Cover range(count) with slices, and halve them whenever memory runs out."""

@@ -2,7 +2,10 @@
 
 import ctypes
 import os
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,15 +15,15 @@ import psutil
 from joblib import cpu_count
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, Tiling, aligned_zeros, kernel_folder
+from gpusr.backends.base import Backend, Launch, Tiling, aligned_zeros, kernel_folder
 from gpusr.errors import BackendError, InputError
 from gpusr.expression.tensors import Array
 
 SIMD_LEVELS = ("baseline", "avx2", "avx512")
 # In node evaluations: what repays waking a thread, and what it takes from the queue at a time.
 _THREAD_WORK = 3e6
-_BATCH_WORK = 3e5
-_SEGMENT_ROWS = 4096
+_BATCH_WORK, _LEAST_BATCHES = 3e5, 8
+_SEGMENT_ROWS, _NARROW_ROWS = 4096, 64
 _SEGMENT_BYTES = 256 << 10
 _FITTING_BYTES = 256 << 20
 _CGROUP_LIMITS = (
@@ -35,9 +38,29 @@ def _library(simd: str, dtype: str) -> ctypes.CDLL:
 
 
 @cache
-def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """A thread pool for each process, because a forked child inherits no threads."""
-    return ThreadPoolExecutor(workers, "gpusr")
+def _kernel_address(simd: str, dtype: str, kernel: str) -> int:
+    return ctypes.cast(getattr(_library(simd, dtype), kernel), ctypes.c_void_p).value or 0
+
+
+class _Teams(threading.local):
+    """Each calling thread's helpers: see cuda_kernels/cpu/team.h."""
+
+    def __init__(self) -> None:
+        self._teams: dict[tuple[int, int], tuple[Any, ThreadPoolExecutor, list[Future[int]]]] = {}
+
+    def ready(self, size: int, wanted: int) -> Any:
+        """The team of this size, with at least the wanted helpers awake or on their way."""
+        # A forked child inherits no threads.
+        if (key := (os.getpid(), size)) not in self._teams:
+            self._teams[key] = (ctypes.c_int64 * 4)(), ThreadPoolExecutor(size - 1, "gpusr"), []
+        team, pool, helpers = self._teams[key]
+        helpers[:] = [helper for helper in helpers if not helper.done()]
+        while len(helpers) < wanted:
+            helpers.append(pool.submit(_library("baseline", "float32").help, team))
+        return team
+
+
+_teams = _Teams()
 
 
 def supported_simd() -> tuple[str, ...]:
@@ -95,27 +118,40 @@ class CpuBackend(Backend):
         cached_rows = max(_SEGMENT_BYTES // (columns * dtype.itemsize), _SEGMENT_ROWS // 4)
         return Tiling(dtype, tile_rows, min(cached_rows, _SEGMENT_ROWS) // tile_rows)
 
+    def fitting_tiling(self, rows: int, dtype: np.dtype[Any]) -> Tiling:
+        usual = super().fitting_tiling(rows, dtype)
+        is_too_wide = rows <= _NARROW_ROWS < usual.tile_rows
+        return replace(usual, tile_rows=_NARROW_ROWS) if is_too_wide else usual
+
     def bound_on(self, counter: Array, limit: int) -> int:
         return int(counter[0])
 
     def _address(self, array: Array) -> int:
         return int(array.ctypes.data)
 
-    def _run(self, kernel: str, struct: NDArray[Any], tiling: Tiling | None, cost: float) -> None:
-        function = getattr(_library(self.simd, tiling.dtype.name if tiling else "float32"), kernel)
-        count = int(struct["count"][0])
-        queue = (ctypes.c_int64 * 3)(0, max(1, int(_BATCH_WORK / cost)), 0)
-        threads = min(self.threads, count, int(count * cost / _THREAD_WORK))
-        helpers: list[Future[int]] = []
-        try:
-            for _ in range(threads - 1):
-                pool = _pool(os.getpid(), self.threads - 1)
-                helpers.append(pool.submit(function, struct.ctypes, queue))
-            function(struct.ctypes, queue)
-            if helpers:
-                wait(helpers)
-        except BaseException:
-            # After Ctrl-C, no helper may go on writing to arrays that are about to be freed.
-            queue[0] = count
-            wait(helpers)
-            raise
+    def _function(self, launch: Launch) -> int:
+        """The address of the kernel, in the library that has its dtype and tiles."""
+        tiling, simd = launch.tiling, self.simd
+        dtype = tiling.dtype.name if tiling else "float32"
+        if tiling and tiling.tile_rows < _library(simd, dtype).tile_rows():
+            simd += "_narrow"
+        return _kernel_address(simd, dtype, launch.kernel)
+
+    def sequence(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        work = sum(each.count * each.item_cost for each in launches)
+        most_items = max(each.count for each in launches)
+        threads = min(self.threads, most_items, int(work / _THREAD_WORK))
+        # As `Launch` in cuda_kernels/cpu/team.h.
+        fresh = np.zeros((len(launches), 6), np.int64)
+        for row, each in zip(fresh, launches, strict=True):
+            batch = min(_BATCH_WORK / each.item_cost, each.count / (_LEAST_BATCHES * self.threads))
+            row[:4] = self._function(each), self._address(each.struct), 0, max(int(batch), 1)
+        states, lead = fresh.copy(), _library("baseline", "float32").lead
+        address = ctypes.c_void_p(self._address(states))
+
+        def start() -> None:
+            states[:] = fresh
+            team = _teams.ready(self.threads, threads - 1) if threads > 1 else None
+            lead(team, address, len(launches))
+
+        return start

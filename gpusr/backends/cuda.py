@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, Kernel, Tiling
+from gpusr.backends.base import Backend, Kernel, Launch, Tiling
 from gpusr.backends.cuda_compiler import Compiler
 from gpusr.backends.cuda_source import (
     ANY_VARIANT,
@@ -173,32 +173,49 @@ class CudaBackend(Backend):
     def _address(self, array: Array) -> int:
         return int(array.data.ptr)
 
-    def _run(self, kernel: str, struct: NDArray[Any], tiling: Tiling | None, cost: float) -> None:
-        if (current := self.xp.cuda.runtime.getDevice()) != self._device:
-            raise BackendError(
-                f"this data is on GPU {self._device}, but GPU {current} is current: "
-                f"call it inside `with cupy.cuda.Device({self._device}):`"
-            )
-        signature, block = SIGNATURES[kernel], self._settings.block_threads
-        threads, shared = int(struct["workers" if "workers" in signature.fields else "count"][0]), 0
-        if signature.tiled or (kernel == "merge_sums" and struct["segments"][0] > WARP):
+    def _grid(self, launch: Launch) -> tuple[int, int]:
+        """The blocks, and the shared memory of each."""
+        signature, block = SIGNATURES[launch.kernel], self._settings.block_threads
+        arguments, tiling, shared = launch.arguments, launch.tiling, 0
+        threads = arguments.get("workers", launch.count)
+        if signature.tiled or (launch.kernel == "merge_sums" and arguments["segments"] > WARP):
             threads *= WARP
-        if tiling and "stack_slots" in signature.fields:
+        if tiling and "stack_slots" in arguments:
             slot_bytes = tiling.tile_rows * tiling.dtype.itemsize
-            shared = block // WARP * int(struct["stack_slots"][0]) * slot_bytes
+            shared = block // WARP * arguments["stack_slots"] * slot_bytes
         blocks = -(-threads // block)
         # A kernel strides over its items, but each of its workers needs a warp.
-        if "workers" not in signature.fields:
+        if "workers" not in arguments:
             blocks = min(blocks, self._multiprocessors * self._settings.grid_blocks)
-        function = self._compiler.function(kernel, tiling)
+        return int(blocks), int(shared)
+
+    def sequence(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        function_of = self._compiler.function
+        calls = [(function_of(e.kernel, e.tiling), *self._grid(e), e) for e in launches]
+
+        def start() -> None:
+            if (current := self.xp.cuda.runtime.getDevice()) != self._device:
+                raise BackendError(
+                    f"this data is on GPU {self._device}, but GPU {current} is current: "
+                    f"call it inside `with cupy.cuda.Device({self._device}):`"
+                )
+            for call in calls:
+                self._run(*call)
+
+        return start
+
+    def _run(self, function: Any, blocks: int, shared_bytes: int, launch: Launch) -> None:
+        block = self._settings.block_threads
         # The driver reserves local memory at a launch, and cannot use what CuPy's pool holds.
         for _ in range(2):
             try:
-                function((blocks,), (block,), (struct,), shared_mem=shared)
+                function((blocks,), (block,), (launch.struct,), shared_mem=shared_bytes)
                 self._launched.add(function)
                 return
             except self.xp.cuda.driver.CUDADriverError as error:
                 if error.status != _OUT_OF_MEMORY:
                     raise
                 self.release_memory()
-        raise MemoryError(f"the GPU has too little free memory to start the kernel {kernel!r}")
+        raise MemoryError(
+            f"the GPU has too little free memory to start the kernel {launch.kernel!r}"
+        )

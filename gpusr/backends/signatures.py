@@ -32,6 +32,7 @@ _GRAMMAR = {
 }
 _BODIES = {"bodies": "optional uint8"}
 _TABLE = {"table": "in real", "table_columns": "int", "tiles": "int"}
+_LEAVES = {"offsets": "in int32", "function_shifts": "optional int32"}
 _INTERPRETER = {
     "code": "in real",
     "width": "int",
@@ -50,9 +51,38 @@ _TARGET = {
     "scaled_loss": "int",
 }
 _RESULTS = {"statistics": "out float64", "valid": "out bool", "first": "int", "stride": "int"}
-_TERMS = {"model": "int", "term_cost": "int", "size_limit": "int"}
+_WORKSPACE = {
+    "table": "in real",
+    "views": "in int32",
+    **_BODIES,
+    "width": "int",
+    "tape_width": "int",
+    "tiles": "int",
+    "slots": "int",
+    "scratch": "out real",
+    "workers": "int",
+    "tickets": "out int32",
+}
+_ISLANDS = {
+    "islands": "out int64",
+    "main_views": "in int32",
+    "views": "in int32",
+    **dict.fromkeys(("ring", "mains", "transforms", "width", "kinds"), "int"),
+}
+_CHILD = {
+    **_PROGRAMS_OUT,
+    **_ISLANDS,
+    **dict.fromkeys(("restarts", "niches", "children", "main_children", "first", "stride"), "int"),
+    "constraints": "optional int32",
+    "allowed": "int",
+    "losses": "in float64",
+    "sizes": "out int32",
+    "target_niches": "out int32",
+    "view_indices": "out int32",
+    "cutoffs": "out float64",
+}
 _CONTEST = {
-    "size_limit": "int",
+    "width": "int",
     "kinds": "int",
     "target_niches": "in int32",
     "fingerprints": "in uint64",
@@ -76,10 +106,13 @@ SIGNATURES = {
         {
             **_PROGRAMS_IN,
             "width": "int",
-            "offsets": "in int32",
+            **_LEAVES,
             "bounds": "optional float64",
             "code": "out real",
         },
+    ),
+    "tabulate": Signature(
+        "cpu/kernels.cpp", {"opcode": "int", "table": "in real", "results": "out real"}
     ),
     "sum_fast": Signature(
         "score.cu", {**_INTERPRETER, "weighted": "int", "sums": "out real"}, tiled=True
@@ -118,7 +151,7 @@ SIGNATURES = {
         {
             **_PROGRAMS_IN,
             "width": "int",
-            "offsets": "in int32",
+            **_LEAVES,
             "bounds": "optional float64",
             **_TABLE,
             "weighted": "int",
@@ -179,21 +212,14 @@ SIGNATURES = {
         {
             **_PROGRAMS_IN,
             "operands": "out float64",
-            "width": "int",
-            **_BODIES,
-            "tape_width": "int",
+            **_WORKSPACE,
+            "view_indices": "optional int32",
             "frozen": "optional bool",
             "cutoffs": "optional float64",
             "bounds": "optional float64",
-            **_TABLE,
-            "basis": "int",
-            **_TERMS,
             "iterations": "int",
             "tolerance": "float",
             "least_loss": "float",
-            "scratch": "out real",
-            "slots": "int",
-            "workers": "int",
             "losses": "out float64",
             "fingerprints": "out uint64",
             "coefficients": "optional_out float64",
@@ -203,31 +229,32 @@ SIGNATURES = {
     "vary": Signature(
         "islands.cu",
         {
-            **_PROGRAMS_OUT,
-            "width": "int",
+            **_CHILD,
             **_GRAMMAR,
-            "allowed": "int",
-            **_TERMS,
-            "islands": "int",
-            "kinds": "int",
-            "niches": "int",
-            "losses": "in float64",
             "given": "int",
             "tournament_size": "int",
             "repeat_probability": "float",
             "migration": "float",
-            "seed": "int",
-            "generation": "int",
-            "sizes": "out int32",
-            "target_niches": "out int32",
-            "cutoffs": "out float64",
         },
+    ),
+    "extend": Signature(
+        "extend.cu",
+        {
+            **_CHILD,
+            **_WORKSPACE,
+            "least_loss": "float",
+            **{f"term_{name}": kind for name, kind in _PROGRAMS_IN.items()},
+            "term_sizes": "in float64",
+            "library": "in real",
+            "library_tiles": "int",
+            "library_rows": "int",
+        },
+        tiled=True,
     ),
     "claim": Signature(
         "islands.cu",
         {
             **_PROGRAMS_IN,
-            "width": "int",
             **_CONTEST,
             "niches": "int",
             "sizes": "in int32",
@@ -248,6 +275,17 @@ SIGNATURES = {
             "fingerprints": "out uint64",
             "claims": "out uint64",
             "winners": "out uint64",
+            "is_sent": "out bool",
+        },
+    ),
+    "review": Signature(
+        "islands.cu",
+        {
+            **_ISLANDS,
+            "losses": "out float64",
+            "is_sent": "out bool",
+            "transform_choices": "in int32",
+            **dict.fromkeys(("choices", "samples", "patience"), "int"),
         },
     ),
 }
@@ -268,6 +306,20 @@ LEADING_COLUMNS = 2
 MODELS = ("whole_program", "sum_of_terms", "product_of_powers")
 # The most terms, fitted constants and free columns in one fit. They size arrays in local memory.
 MAX_TERMS, MAX_FITTED, MAX_BASIS = 24, 32, 16
+# A view: its table's first tile, columns, tiles and rows, the rows of all tables before that, its
+# target's column, its free columns, and how it splits a program into terms.
+VIEW_FIELDS = (
+    *("start", "columns", "tiles", "rows", "first_row", "target", "basis"),
+    *("model", "term_cost", "size_limit"),
+)
+# An island. Its `champion` and `emigrant` are niches or -1.
+ISLAND_FIELDS = {
+    **dict.fromkeys(("view", "seed", "age", "progress_age"), "int64"),
+    **dict.fromkeys(("champion", "emigrant"), "int64"),
+    **dict.fromkeys(("loss", "progress_loss"), "float64"),
+}
+# The most terms in a library, which is a power of two, and the most nodes in one.
+MAX_LIBRARY, MAX_TERM_SIZE = 4096, 8
 # The size of the hash table that finds duplicates.
 CLAIMS_PER_NICHE = 4
 
@@ -317,6 +369,9 @@ def generated_header() -> str:
         f"constexpr int MAX_BASIS = {MAX_BASIS};",
         f"constexpr int CLAIMS_PER_NICHE = {CLAIMS_PER_NICHE};",
         f"enum Model {{ {', '.join(name.upper() for name in MODELS)} }};",
+        f"struct View {{ i32 {', '.join(VIEW_FIELDS)}; }};",
+        f"struct Island {{ {' '.join(_declare(*field) for field in ISLAND_FIELDS.items())} }};",
+        f"constexpr int MAX_LIBRARY = {MAX_LIBRARY}, MAX_TERM_SIZE = {MAX_TERM_SIZE};",
         f"enum Statistic {{ {', '.join(name.upper() for name in STATISTICS)} }};",
     ]
     for name, signature in SIGNATURES.items():

@@ -6,7 +6,7 @@ own type, and mypy reports a program that is used in the wrong one.
 
 import warnings
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, NewType, cast
 
 import numpy as np
@@ -28,6 +28,8 @@ Refinement works here, because multiplying such a shift out would lose digits.
 """
 UserProgram = NewType("UserProgram", ShiftedProgram)
 """Over the user's columns alone, as in a model."""
+
+_REMEMBERED_FORMS = 256
 
 
 def _forms(ranges: Floats) -> list[Sum]:
@@ -62,6 +64,10 @@ class VariableMap:
         self.user_ranges = ranges
         self.search_ranges = np.ascontiguousarray(self.search_values(ranges.T).T)
         self.shifted_ranges = np.ascontiguousarray(self.shifted_values(ranges.T).T)
+        # Each stage of refinement asks for the same few.
+        self._shifted_form = lru_cache(_REMEMBERED_FORMS)(
+            partial(normal_form, variables=self._shifted_variables)
+        )
 
     def __len__(self) -> int:
         """The number of the search's variables."""
@@ -109,7 +115,7 @@ class VariableMap:
         return self.shifted_values(X)[:, chosen], [self._shifted_variables[i] for i in chosen]
 
     def shifted_form(self, program: ShiftedProgram) -> Sum:
-        return normal_form(program, self._shifted_variables)
+        return self._shifted_form(program)
 
     def search_to_shifted_form(self, program: SearchProgram) -> Sum:
         return normal_form(program, self.search_variables)

@@ -3,29 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, Kernel, Tiling
-from gpusr.backends.signatures import MAX_FITTED, MAX_TERMS
-from gpusr.data.statistics import root_mean_square
+from gpusr.backends.base import Backend, Kernel
 from gpusr.evaluation.intervals import enclose
 from gpusr.evaluation.linear import WHOLE, Terms
-from gpusr.evaluation.scratch import Scratch
-from gpusr.evaluation.tiled_table import TiledTable
+from gpusr.evaluation.views import Regression, Sample, Views
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
-from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
 from gpusr.expression.traversal import subtree
-
-# A node's value, derivative and share of the algebra, in node evaluations of the scoring kernel.
-FIT_COST = 12
-_EXACT_ULPS = 4
-_RANK_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -36,23 +28,6 @@ class FitResult:
     """The weighted RMS error, which is infinite if the program is undefined."""
     coefficients: list[tuple[Program, float]]
     """The terms from left to right, each with its coefficient. Redundant ones are left out."""
-
-
-def length(values: Floats) -> float:
-    return root_mean_square(values, np.ones(len(values)))
-
-
-def orthonormal(columns: Floats) -> Floats:
-    """A basis for the span of the columns."""
-    if not columns.size:
-        return columns
-    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
-    return vectors[:, sizes > _RANK_TOLERANCE * sizes[0]]
-
-
-def _tiling(backend: Backend, columns: int, dtype: np.dtype[Any]) -> Tiling:
-    """The narrowest tiles, because a fit holds several in registers."""
-    return backend.tiling(1, columns, dtype)
 
 
 class Fitter:
@@ -66,60 +41,20 @@ class Fitter:
         weights: Floats,
         free: Floats | None = None,
         alphabet: Alphabet = BUILT_IN,
-        scratch: Scratch | None = None,
     ) -> None:
         """`free` holds columns that are part of every model, as an intercept is."""
         self.backend, self.rows, self._alphabet = backend, len(target), alphabet
-        self.bodies = None if alphabet.bodies is None else backend.upload(alphabet.bodies)
-        roots = np.sqrt(weights / weights.sum())
-        basis = orthonormal(np.empty((self.rows, 0)) if free is None else free * roots[:, None])
-        target = target * roots
-        whole = length(target) or 1.0
-        target = target / whole
-        for _ in range(2):
-            target = target - basis @ (basis.T @ target)
-        # Where the free columns explain all, what is left is rounding and must not be magnified.
-        share = max(length(target), 1e-9)
-        self.unit = share * whole
-        # Only a model with no coefficients needs the true scale of its outputs.
-        self._output_scale = 1 / self.unit if free is None else 1.0
-        self.least_loss = (_EXACT_ULPS * float(np.finfo(features.dtype).eps)) ** 2
-
-        tiling = _tiling(backend, features.shape[1], features.dtype)
-        padding = -self.rows % tiling.tile_rows
-        leading = [target / share, roots * self._output_scale]
-        order = np.pad(np.arange(self.rows), (0, padding), constant_values=roots.argmax())
-        with np.errstate(over="ignore"):
-            self.table = TiledTable(
-                backend,
-                tiling,
-                features,
-                order,
-                [np.pad(column, (0, padding)) for column in leading],
-                [np.pad(column, (0, padding)) for column in basis.T],
-            )
-        self._basis = basis.shape[1]
-        self._scratch = scratch or Scratch(backend, tiling.dtype)
-        self._most_workers = backend.fitting_workers(tiling)
+        regression = Regression(target, weights, free)
+        self._views = views = Views(backend, [Sample(features, [regression])], alphabet)
+        self.unit, self.bodies = regression.unit, views.bodies
+        self._records = cache(lambda terms: views.records([terms]))
 
     @staticmethod
-    def kernels(backend: Backend, columns: int, dtype: np.dtype[Any]) -> list[Kernel]:
-        return [("fit", _tiling(backend, columns, dtype))]
+    def kernels(backend: Backend, dtype: np.dtype[Any]) -> list[Kernel]:
+        return [("fit", backend.fitting_tiling(1, dtype))]
 
-    def _layout(self, width: int, terms: Terms, iterations: int) -> tuple[dict[str, int], int]:
-        """The arguments that shape a worker's memory, and how many numbers that holds."""
-        leaves = (width + 1) // 2
-        linear = min(leaves, MAX_TERMS) if terms != WHOLE else 0
-        constants = min(leaves, MAX_FITTED) if iterations else 0
-        # An odd number of slots spreads a column's tiles over the cache.
-        slots = (self._basis + linear + constants + 1) | 1
-        tape_width = width if self.bodies is None else MAX_SIZE
-        reals = (2 * tape_width + self.table.tiles * slots) * self.table.tiling.tile_rows
-        return {"slots": slots, "tape_width": tape_width}, reals
-
-    def programs_at_once(self, width: int, terms: Terms, iterations: int = 0) -> int:
-        _, reals = self._layout(width, terms, iterations)
-        return min(self._most_workers, self._scratch.affordable(reals))
+    def programs_at_once(self, width: int, terms: Terms) -> int:
+        return self._views.programs_at_once(width, terms != WHOLE, has_steps=False)
 
     def fit(
         self,
@@ -141,37 +76,30 @@ class Fitter:
         unable to fall below its program's cutoff. A program whose `bounds` are NaN is
         invalid. `coefficients` [programs, width] gets each term's, over `unit`, at its root node.
         """
-        tiling, width = self.table.tiling, programs.width
-        layout, reals = self._layout(width, terms, iterations)
+        views, count, width = self._views, len(programs), programs.width
 
-        def launch(workers: int, scratch: Array) -> None:
+        def launch() -> None:
             self.backend.launch(
                 "fit",
-                len(programs),
-                tiling,
-                FIT_COST * width * self.table.tiles * tiling.tile_rows,
+                count,
+                views.tiling,
+                views.cost(width),
                 **vars(programs),
-                **self.table.arguments,
-                **terms.arguments,
-                **layout,
-                width=width,
-                bodies=self.bodies,
+                **views.workspace(count, width, terms != WHOLE, iterations > 0),
+                views=self._records(terms),
+                view_indices=None,
                 frozen=frozen,
                 cutoffs=cutoffs,
                 bounds=bounds,
-                basis=self._basis,
                 iterations=iterations,
                 tolerance=tolerance,
-                least_loss=self.least_loss,
-                scratch=scratch,
-                workers=workers,
+                least_loss=views.least_loss,
                 losses=losses,
                 fingerprints=fingerprints,
                 coefficients=coefficients,
             )
 
-        workers = min(len(programs), self.programs_at_once(width, terms, iterations))
-        self._scratch.lend(workers, reals, launch)
+        views.scratch.retrying(launch)
 
     def results(
         self,

@@ -115,6 +115,7 @@ class Scorer:
             else:
                 self._score_code(self.table.lower(programs[chunk], offsets, bounds), destination)
 
+        self.table.tabulate_for(programs)
         is_short = not self.always_lowers and self._is_short() and programs.width <= SHORT_WIDTH
         reals = self._scratch_reals() + _BOUNDS
         chunk = self.table.chunk_size(programs.width, reals)
@@ -135,6 +136,7 @@ class Scorer:
             self.table.tiling,
             _MERGE_COST + programs.width * self.table.segment_rows,
             **vars(programs),
+            function_shifts=self.table.function_shifts,
             **self.table.arguments,
             **self._target,
             **destination,

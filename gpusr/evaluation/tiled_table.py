@@ -8,10 +8,14 @@ from numpy.typing import NDArray
 
 from gpusr.backends.base import EDIT_COST, Backend, Tiling, aligned_zeros
 from gpusr.backends.signatures import EXTRA_STEPS, LEADING_COLUMNS
+from gpusr.expression.operators import OPCODES
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
 
 _BLOCK_CELLS = 1 << 16
+_TABULATED = [OPCODES[name] for name in ("sqrt", "exp", "log", "sin", "cos")]
+# With more columns, the copies would not stay in a cache.
+_PROGRAMS_PER_COLUMN, _TABULATED_COLUMNS, _TABULATED_BYTES = 32, 64, 256 << 20
 # Tasks are numbered with 32 bits, with room for a grid's stride on top.
 _MAX_TASKS = 1 << 30
 
@@ -19,6 +23,14 @@ _MAX_TASKS = 1 << 30
 def stack_slots(width: int) -> int:
     """The stack slots that a program of this many nodes may need; see core/lower.h."""
     return max(((width + 1) // 3).bit_length() - 1, 0)
+
+
+def fill_tiles(tiles: NDArray[Any], features: NDArray[Any], order: NDArray[np.intp]) -> None:
+    """Copy the rows in this order to [tiles, features, rows of a tile], a block at a time."""
+    by_tile, step = order.reshape(len(tiles), -1), max(1, _BLOCK_CELLS // max(tiles[0].size, 1))
+    for first in range(0, len(tiles), step):
+        block = slice(first, first + step)
+        tiles[block] = features[by_tile[block]].transpose(0, 2, 1)
 
 
 class TiledTable:
@@ -31,29 +43,47 @@ class TiledTable:
         features: NDArray[Any],
         order: NDArray[np.intp],
         leading: Sequence[Floats] = (),
-        trailing: Sequence[Floats] = (),
     ) -> None:
         self.backend, self.tiling = backend, tiling
         self.tiles = len(order) // tiling.tile_rows
         self.segments = -(-self.tiles // tiling.segment_tiles)
         self.segment_rows = min(self.tiles, tiling.segment_tiles) * tiling.tile_rows
-        features_end = LEADING_COLUMNS + features.shape[1]
-        self._columns = features_end + len(trailing)
+        self._columns = LEADING_COLUMNS + features.shape[1]
 
         table = aligned_zeros(len(order) * self._columns, tiling.dtype)
         table = table.reshape(self.tiles, self._columns, tiling.tile_rows)
-        by_tile = order.reshape(self.tiles, tiling.tile_rows)
-        for column, values in [*enumerate(leading), *enumerate(trailing, features_end)]:
-            table[:, column] = values.reshape(by_tile.shape)
-        step = max(1, _BLOCK_CELLS // table[0].size)
-        for first in range(0, self.tiles, step):
-            block = slice(first, first + step)
-            table[block, LEADING_COLUMNS:features_end] = features[by_tile[block]].transpose(0, 2, 1)
+        for column, values in enumerate(leading):
+            table[:, column] = values.reshape(self.tiles, tiling.tile_rows)
+        fill_tiles(table[:, LEADING_COLUMNS:], features, order)
+        self.function_shifts: Array = None
+        """By opcode, the bytes from a column to that function of it, once they are tabulated."""
         self.arguments: dict[str, Any] = {
             "table": backend.upload(table),
             "table_columns": self._columns,
             "tiles": self.tiles,
         }
+
+    def tabulate_for(self, programs: Tensors) -> None:
+        """Compute the common functions of each column once, if many programs would each do so.
+
+        Each function gets a copy of the table, after the table itself.
+        """
+        table, copies = self.arguments["table"], 1 + len(_TABULATED)
+        is_due = self.function_shifts is None and self.backend.name == "cpu"
+        is_due &= self._columns <= min(len(programs) / _PROGRAMS_PER_COLUMN, _TABULATED_COLUMNS)
+        if not (is_due and copies * table.nbytes <= _TABULATED_BYTES):
+            return
+        if not np.isin(programs.opcodes[:_PROGRAMS_PER_COLUMN], _TABULATED).any():
+            return
+        whole = aligned_zeros(copies * table.size, table.dtype).reshape(copies, *table.shape)
+        shifts, whole[0] = np.zeros(len(OPCODES), np.int32), table
+        for copy, opcode in enumerate(_TABULATED, 1):
+            shifts[opcode], tiles = copy * table.nbytes, self.tiles * self._columns
+            arguments = {"opcode": opcode, "table": table, "results": whole[copy]}
+            self.backend.launch("tabulate", tiles, self.tiling, self.tiling.tile_rows, **arguments)
+        # Another thread may be scoring, and must not see the shifts before the table.
+        self.arguments = self.arguments | {"table": whole[0]}
+        self.function_shifts = shifts
 
     def offsets(self, columns: Sequence[int]) -> Array:
         """Where each variable's column starts within a tile, in bytes."""
@@ -81,6 +111,7 @@ class TiledTable:
             **vars(programs),
             width=width,
             offsets=offsets,
+            function_shifts=self.function_shifts,
             bounds=bounds,
             code=code,
         )

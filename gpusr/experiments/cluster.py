@@ -10,6 +10,7 @@ from functools import cache
 from itertools import count, islice
 from typing import Any
 
+from gpusr.backends.cluster import connect
 from gpusr.errors import BackendError
 from gpusr.experiments.cluster_worker import attempt_on_worker
 from gpusr.experiments.problems import Problem
@@ -18,19 +19,6 @@ from gpusr.experiments.trial import Finished, failure
 
 # Runs that the scheduler holds at once: enough to show an adaptive cluster the demand.
 _WINDOW = 2000
-
-
-def _connect(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ModuleNotFoundError:
-        raise BackendError(
-            '--scheduler needs Dask: run `pip install ".[cluster]"` in gpusr\'s folder'
-        ) from None
-    try:
-        return Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError, RuntimeError) as error:
-        raise BackendError(f"cannot reach a Dask scheduler at {address}: {error}") from None
 
 
 class _Refusals:
@@ -60,7 +48,7 @@ class _Refusals:
 def run_on_cluster(
     runs: list[Run], problems: Mapping[str, Problem], address: str
 ) -> Generator[Finished, None, None]:
-    with _connect(address) as client:
+    with connect(address) as client:
         from distributed import KilledWorker, as_completed
 
         lost_workers: dict[str, list[str]] = defaultdict(list)

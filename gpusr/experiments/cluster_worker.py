@@ -3,49 +3,17 @@
 import asyncio
 import pickle
 import threading
-from functools import cache
 from typing import Any, NoReturn
 
 from gpusr.backends.choice import find_gpu
 from gpusr.backends.cpu import thread_count
 from gpusr.backends.cuda import CudaBackend
+from gpusr.backends.dask_worker import share_gpu
 from gpusr.experiments.records import Run
 from gpusr.experiments.trial import attempt
 
 _FAULT = "the GPU failed, so its worker restarts, or without a nanny leaves the cluster"
 _leaving, _has_left = threading.Lock(), threading.Event()
-
-
-def _own_gpu() -> bytes:
-    """The UUID of this worker's GPU. Asking for it takes no GPU memory."""
-    import cupy
-
-    # CuPy reads it as a C string, and so may read past its end.
-    return bytes(cupy.cuda.runtime.getDeviceProperties(0)["uuid"][:16])
-
-
-@cache
-def _gpu_of(client: Any, address: str) -> bytes | None:
-    return client.run(_own_gpu, workers=[address], on_error="ignore").get(address)
-
-
-def _share(gpu: CudaBackend, worker: Any) -> None:
-    """Tell the back end how many workers share its GPU.
-
-    Free memory is no guide, because workers that start together all see an empty GPU.
-    """
-    from distributed import get_client
-    from distributed.comm.addressing import get_address_host
-
-    client, host, own = get_client(), get_address_host(worker.address), _own_gpu()
-    others = [
-        address
-        for address in client.nthreads()  # type: ignore[no-untyped-call]
-        if address != worker.address
-        and get_address_host(address) == host
-        and _gpu_of(client, address) == own
-    ]
-    gpu.share(processes=1 + len(others), threads=worker.state.nthreads)
 
 
 async def _leave(worker: Any, last_task: object) -> None:
@@ -93,7 +61,7 @@ def attempt_on_worker(run: bytes, problem: bytes) -> tuple[bytes, str]:
         if gpu.has_failed():
             _start_leaving(worker, None)
             _hand_back()
-        _share(gpu, worker)
+        share_gpu(gpu, worker)
     threads, alone = thread_count(unpacked.settings["n_jobs"] or 1), worker.state.nthreads == 1
     finished = attempt(unpacked, pickle.loads(problem), threads, alone=alone)
     if isinstance(gpu, CudaBackend) and not finished.model:

@@ -1,14 +1,10 @@
 """Runs on this machine's cores and GPUs. A worker has one run at a time, so a death costs one."""
 
-import os
 import signal
-import subprocess
-import sys
 import warnings
 from collections.abc import Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
 from typing import Any
@@ -16,11 +12,10 @@ from typing import Any
 from joblib import cpu_count
 
 from gpusr.backends.cpu import thread_count
+from gpusr.backends.processes import start_worker, visible_gpus
 from gpusr.experiments.problems import Problem
 from gpusr.experiments.records import Manifest, Run
 from gpusr.experiments.trial import Finished, failure
-
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 @dataclass(frozen=True)
@@ -31,26 +26,12 @@ class Slot:
     gpu: str | None = None
 
 
-def _visible_gpus() -> list[str]:
-    """The GPUs, named as in CUDA_VISIBLE_DEVICES. Counting takes no memory on them."""
-    try:
-        count = import_module("cupy").cuda.runtime.getDeviceCount()
-    except Exception:  # Each worker reports why, if there is a GPU that it cannot use.
-        return []
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (
-        [name.strip() for name in listed.split(",")][:count]
-        if listed
-        else [*map(str, range(count))]
-    )
-
-
 def share_machine(manifest: Manifest, workers: int | None) -> list[Slot]:
     """Divide the cores and GPUs among workers.
 
     It looks at the whole batch, so that a resumed run gets as many threads as the others had.
     """
-    gpus = _visible_gpus() if any(s["backend"] != "cpu" for s in manifest.settings) else []
+    gpus = visible_gpus() if any(s["backend"] != "cpu" for s in manifest.settings) else []
     cores, requests = cpu_count(), {settings["n_jobs"] for settings in manifest.settings}
     wanted = max(map(thread_count, requests - {None}), default=1)
     limit = len(gpus) or cores
@@ -68,17 +49,10 @@ class _Worker:
     def __init__(self, slot: Slot) -> None:
         self.slot = slot
         self.connection, theirs = Pipe()
-        environment = os.environ | dict.fromkeys(_THREAD_LIMITS, str(slot.threads))
-        if slot.gpu is not None:
-            environment["CUDA_VISIBLE_DEVICES"] = slot.gpu
         with theirs:
-            # In a session of its own, Ctrl-C cannot make it report a shortened search.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "gpusr.experiments.worker", str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                env=environment,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
+            place = theirs.fileno()
+            self._process = start_worker(
+                "gpusr.experiments.worker", str(place), slot.threads, slot.gpu, [place]
             )
 
     def start(self, run: Run, problem: Problem) -> None:

@@ -6,7 +6,8 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from gpusr.backends.base import Backend
+from gpusr.backends.base import Device
+from gpusr.backends.cuda import CudaBackend
 
 
 @cache
@@ -25,11 +26,13 @@ def _packages() -> dict[str, str]:
     }
 
 
-def versions(backend: Backend) -> dict[str, str]:
-    return _packages() | ({"cupy": backend.xp.__version__} if backend.name == "cuda" else {})
+def versions(backend: Device) -> dict[str, str]:
+    return _packages() | (
+        {"cupy": backend.xp.__version__} if isinstance(backend, CudaBackend) else {}
+    )
 
 
-def hardware(backend: Backend) -> dict[str, str]:
+def hardware(backend: Device) -> dict[str, str]:
     return {
         "system": f"{platform.system()} {platform.machine()}",
         "cpu": _processor(),

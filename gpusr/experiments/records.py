@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from gpusr.api.options import Options
+from gpusr.api.options import PLACEMENT, Options
 from gpusr.errors import InputError, too_new
 from gpusr.experiments.charts import Chart
 from gpusr.io.files import write_atomically
@@ -56,7 +56,8 @@ def comparable(settings: Settings) -> Settings:
     """The settings that can change a result, and for options that they predate, the old value."""
     complete: Settings = {option.name: option.default for option in fields(Options)}
     complete |= {"loss": "squared"} | settings
-    del complete["random_state"], complete["verbose"]
+    for name in ("random_state", "verbose", *PLACEMENT):
+        del complete[name]
     complete["operators"] = complete["operators"] and sorted(complete["operators"])
     return dict(json.loads(json.dumps(complete)))
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, create_model, model_validator
 
-from gpusr.api.options import Options
+from gpusr.api.options import PLACEMENT, Options
 from gpusr.errors import InputError, unknown_name
 from gpusr.experiments.validation import ALLOW_EXPONENT, Section, fault, one_of
 from gpusr.expression.definitions import SIGNS, checked_operators
@@ -256,7 +256,8 @@ def _option_fields(as_lists: bool) -> dict[str, Any]:
             if as_lists
             else (kind, Field(option.default, description=about, validate_default=True))
         )
-    del declared["random_state"]
+    for name in ("random_state", *PLACEMENT):
+        del declared[name]
     return declared
 
 

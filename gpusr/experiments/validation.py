@@ -16,6 +16,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
 
+from gpusr.api.options import PLACEMENT
 from gpusr.errors import InputError, unknown_name
 from gpusr.experiments.yaml_file import YamlFile
 
@@ -23,6 +24,11 @@ _MAX_ERRORS_SHOWN = 8
 _BRANCH = "\0"
 _HINTS = {
     "random_state": "random_state is set for each run by the top-level key 'seeds'",
+    **{
+        name: f"a study runs each search on one worker, so it has no {name!r}: "
+        f"spread its runs with `gpusr run --{name}`"
+        for name in PLACEMENT
+    },
     "seed": "unknown key 'seed'; did you mean the top-level key 'seeds'?",
 }
 _MESSAGES = {

@@ -61,7 +61,7 @@ class Tensors:
         """The programs as tuples of nodes. The tensors must be on the host."""
         rows = zip(self.opcodes.tolist(), self.operands.tolist(), self.lengths, strict=True)
         return [
-            tuple(Node(names[opcodes[i]], operands[i]) for i in range(length))
+            tuple(map(Node, map(names.__getitem__, opcodes[:length]), operands))
             for opcodes, operands, length in rows
         ]
 

@@ -1,6 +1,7 @@
 """The best formula of each size that a search has found, and the front that they make."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -43,6 +44,11 @@ class Archive:
     ) -> None:
         self.objective, self._constraints, self._variables = objective, constraints, variables
         self.by_size: dict[int, Candidate] = {}
+        self._front: list[Candidate] = []
+        """It is asked for after each generation, so it is kept until it changes."""
+
+    def restore(self, candidates: Iterable[Candidate]) -> None:
+        self.by_size, self._front = {each.size: each for each in candidates}, []
 
     @cached_property
     def description_length(self) -> DescriptionLength:
@@ -69,7 +75,7 @@ class Archive:
     def _offer(self, new: Candidate) -> Candidate:
         held = self.by_size.get(new.size)
         if not held or (new.description_length, new.loss) < (held.description_length, held.loss):
-            self.by_size[new.size] = new
+            self.by_size[new.size], self._front = new, []
         return new
 
     def _length_of(self, program: UserProgram, loss: float, to_beat: float) -> float:
@@ -88,6 +94,10 @@ class Archive:
 
     def front(self) -> list[Candidate]:
         """From the smallest up, each more accurate than the one before. It includes the best."""
+        self._front = self._front or self._new_front()
+        return self._front
+
+    def _new_front(self) -> list[Candidate]:
         best = self.best()
         front = self.objective.front(
             each for each in self._in_order() if each.size >= best.size or each.loss > best.loss
@@ -124,5 +134,5 @@ class LossArchive(Archive):
         to_user, length_of = self._variables.shifted_to_user, self.description_length.of
         return [length_of(to_user(each.program), each.loss) for each in candidates]
 
-    def front(self) -> list[Candidate]:
+    def _new_front(self) -> list[Candidate]:
         return self.objective.front(self._in_order(), self.objective.rounding_loss, _MARGIN)

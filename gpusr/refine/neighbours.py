@@ -24,6 +24,7 @@ from gpusr.expression.algebra import (
     without_factors,
 )
 from gpusr.expression.simple_numbers import simplest_near
+from gpusr.refine.waves import wave_identities
 
 # Given a sum at any depth, it yields ways to build what may stand in its place.
 Rule = Callable[[Sum], Iterator[Callable[[], Sum]]]
@@ -149,7 +150,7 @@ def _is_logarithm(term: Term) -> bool:
 
 
 def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
-    """The same function: with brackets moved, a square completed, or logarithms merged."""
+    """The same function: with brackets moved, a square completed, or logarithms or waves merged."""
     sharing: dict[tuple[Atom, bool], list[Term]] = {}
     for term in form.terms:
         for index, (atom, exponent) in enumerate(term.factors):
@@ -168,6 +169,7 @@ def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
     logarithms = filter(_is_logarithm, form.terms)
     for first, second in combinations(logarithms, 2):
         yield partial(_one_logarithm, form, first, second)
+    yield from wave_identities(form)
 
 
 def compacted(form: Sum, size: Callable[[Sum], float]) -> Sum:

@@ -26,7 +26,7 @@ from gpusr.spec.noise import Noise, NoiseEstimator
 from gpusr.spec.objective import Objective, TransformedObjective
 from gpusr.spec.search_spec import SearchSpec
 
-_SMALL_ROWS = 2048
+_SMALL_ROWS, _NOMINEES = 2048, 5
 
 
 class NoisePipeline(RefiningPipeline):
@@ -48,7 +48,7 @@ class NoisePipeline(RefiningPipeline):
     def add_proposals(self, proposals: Sequence[Proposal]) -> list[ShiftedProgram]:
         """Some also speak for another noise, with the constants of their own rows and weights."""
         programs = super().add_proposals(proposals)
-        self._reweighter.nominate(programs[:1] + programs[1:][-2:])
+        self._reweighter.nominate(programs[:1] + programs[1:][-_NOMINEES:])
         return programs
 
     def review_noise(self, evidence: float = 1.0) -> bool:

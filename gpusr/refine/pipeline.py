@@ -7,7 +7,6 @@ adds the stages in refinement.py.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, UserProgram, VariableMap
@@ -48,7 +47,7 @@ class Pipeline:
         """Begin with an archive that holds only the mean."""
         self.objective, self._verifier = objective, Verifier(objective)
         self.archive = self._new_archive(self._verifier)
-        self._recorded = lru_cache(1)(partial(self._record, verifier=self._verifier))
+        self._recorded: tuple[Candidate, Record] | None = None
 
     def _new_archive(self, verifier: Verifier) -> Archive:
         archive = self._archive_type(verifier.objective, self._spec.constraints, self._variables)
@@ -85,7 +84,10 @@ class Pipeline:
 
     def most_accurate(self) -> Record:
         """The last member of the front so far, with its errors on the working rows."""
-        return self._recorded(self.archive.front()[-1])
+        last = self.archive.front()[-1]
+        if not (self._recorded and self._recorded[0] is last):
+            self._recorded = last, self._record(last, self._verifier)
+        return self._recorded[1]
 
     def front_programs(self) -> list[UserProgram]:
         return [self._variables.shifted_to_user(each.program) for each in self.archive.front()]

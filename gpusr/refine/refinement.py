@@ -51,7 +51,7 @@ class RefiningPipeline(Pipeline):
         self._promising: list[Candidate] = []
 
     @property
-    def trials(self) -> int:
+    def trials(self) -> float:
         """How many formulas simplification has fitted."""
         return self._simplifier.trials
 
@@ -69,8 +69,7 @@ class RefiningPipeline(Pipeline):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        candidates = map(Candidate.restored, state["candidates"])
-        self.archive.by_size = {each.size: each for each in candidates}
+        self.archive.restore(map(Candidate.restored, state["candidates"]))
         self._promising = [Candidate.restored(each) for each in state["promising"]]
         self._simplifier.visited = set(restored_programs(state["finished"]))
         self._simplifier.trials = state["trials"]

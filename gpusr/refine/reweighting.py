@@ -8,7 +8,7 @@ import math
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,9 @@ from gpusr.spec.search_spec import SearchSpec
 
 _ROUNDS = 4
 _LEAST_GAIN = 0.5
-_MOST_NOMINEES, _MOST_CONTENDERS = 12, 2
+_LINEAR_NODES = ("constant", "variable", "add", "sub", "mul", "div", "neg")
+_REMEMBERED = 64
+_MOST_NOMINEES, _MOST_CONTENDERS = 8, 2
 # New weights are worth a new start if they differ from the old by about this factor, as a log.
 _MATERIAL = 0.4
 
@@ -54,6 +56,9 @@ class Reweighter:
         self.adopted = self.best
         """The formula whose noise is assumed. It is empty at first, and the noise even."""
         self._nominees = deque[ShiftedProgram](maxlen=_MOST_NOMINEES)
+        # A leader often stands from one review to the next.
+        self._remembered = lru_cache(_REMEMBERED)(self._new_hypothesis)
+        self._refitted = lru_cache(_REMEMBERED)(self._under_own_noise)
 
     @cached_property
     def _estimator(self) -> NoiseEstimator:
@@ -64,16 +69,21 @@ class Reweighter:
         return bool(self.best.program)
 
     def _judged(self, program: ShiftedProgram) -> Hypothesis | None:
-        if not (noise := self._estimator.estimate(evaluate(program, self._values), self._evidence)):
+        return self._remembered(program, self._evidence)
+
+    def _new_hypothesis(self, program: ShiftedProgram, share: float) -> Hypothesis | None:
+        if not (noise := self._estimator.estimate(evaluate(program, self._values), share)):
             return None
         written, (rows, columns) = self._variables.shifted_to_user(program), self._rows.X.shape
-        evidence = Evidence(rows * self._evidence, columns, noise.gain, noise.is_relative)
+        evidence = Evidence(rows * share, columns, noise.gain, noise.is_relative)
         # The linear model will compete in the end without paying for its operators.
         paid = _leaves(written) if self._is_linear(program) else written
         cost = formula_cost(paid, self._spec.constraints, evidence)
         return Hypothesis(cost + noise.length, program, noise)
 
     def _is_linear(self, program: ShiftedProgram) -> bool:
+        if any(node.name not in _LINEAR_NODES for node in program):
+            return False
         with suppress(ArithmeticError):
             terms = self._variables.shifted_form(program).terms
             return all(
@@ -121,12 +131,16 @@ class Reweighter:
         if not current:
             return
         for _ in range(_ROUNDS):
-            refitted = self._fitted(current.program, self._refitter(current.noise)) or current
+            refitted = self._refitted(current.program, self._evidence) or current
             gain, current = current.length - refitted.length, min(current, refitted, key=_length)
             if gain < max(_LEAST_GAIN, (current.length - self.best.length) / _ROUNDS):
                 break
         if current.length < self.best.length:
             self.best = min(self.best, self._with_precision(current), key=_length)
+
+    def _under_own_noise(self, program: ShiftedProgram, share: float) -> Hypothesis | None:
+        judged = self._remembered(program, share)
+        return judged and self._fitted(program, self._refitter(judged.noise))
 
     def _try_peaks(self, plain: Hypothesis) -> None:
         errors, noise = self._rows.y - evaluate(plain.program, self._values), plain.noise

@@ -24,7 +24,7 @@ _SNAP_LOSS, _LOSS_PER_NUMBER = 3.5, 1.0
 _SAVING = 40
 # In a fit rougher than this, π or a root could only be a coincidence.
 _ROUGH_ERROR = 0.2
-_BATCH = 16
+_BATCH, _USUAL_SIZE = 16, 20
 _LEAST_GAIN = 1e-3
 
 
@@ -48,8 +48,8 @@ class Simplifier:
         self._archive, self._refitter, self._may_snap = archive, refitter, may_snap
         self.visited: set[Program] = set()
         """The programs whose neighbours have been tried, with their constants rounded."""
-        self.trials = 0
-        """How many formulas it has fitted."""
+        self.trials = 0.0
+        """How many formulas it has tried. A long one takes longer, and counts for more."""
 
     def has_visited(self, candidate: Candidate) -> bool:
         return _rounded(candidate) in self.visited
@@ -96,7 +96,7 @@ class Simplifier:
     ) -> Iterator[Candidate]:
         """Refit the programs that may be shorter to describe than their parent."""
         archive, objective = self._archive, self._archive.objective
-        self.trials += len(programs)
+        self.trials += len(programs) * max(len(parent.program) / _USUAL_SIZE, 1)
         reference = max(parent.loss, objective.exact_loss)
         # A fitted number takes up a row's worth of evidence, which matters in a small table.
         free_rows = max(objective.effective_rows - _fitted_numbers(parent.program), 1)

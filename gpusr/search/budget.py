@@ -3,7 +3,7 @@
 import math
 import time
 
-from gpusr.backends.base import Backend
+from gpusr.backends.base import Device
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.tuning import Limits
 
@@ -21,9 +21,8 @@ _POPULATION_MEMORY_SHARE = 0.25
 _CHILD_COST = {"cpu": 20_000, "cuda": 200_000}
 _ISLAND_GENERATIONS = {"cpu": 5000, "cuda": 2000}
 _DEFAULT_GENERATIONS = 1500
-# The main run and four kinds of restart each have a population.
-_MOST_POPULATIONS = 5
-_MIN_CHILDREN = 512
+NARROW_CHILDREN = 512
+"""The least default population of the default search."""
 # The rows on which formulas are compared, for a search of the default length on a CPU.
 _WORKING_ROWS, _MAX_WORKING_ROWS = 2048, 16_384
 # What a time limit keeps back for the last simplification, and for scoring the front on all rows.
@@ -35,11 +34,16 @@ def _planned_seconds(limits: Limits) -> float:
     return _DEFAULT_SECONDS if limits.has_work_limit else limits.seconds or _DEFAULT_SECONDS
 
 
-def _largest_population(limits: Limits, backend: Backend, bytes_each: float) -> float:
+def _largest_population(limits: Limits, backend: Device, bytes_each: float) -> float:
     memory = _POPULATION_MEMORY_SHARE * backend.total_bytes
     if limits.ends_by_clock:
         memory /= backend.sharers
     return min(memory / bytes_each, _MAX_POPULATION[backend.name])
+
+
+def children_a_second(backend: Device) -> float:
+    """The nominal rate of the default search, on one thread or one GPU."""
+    return backend.nominal_rate / _CHILD_COST[backend.name]
 
 
 class Budget:
@@ -56,11 +60,13 @@ class Budget:
             (spec.limits.generations or math.inf) * self.population_size,
             spec.limits.evaluations or math.inf,
         )
+        self.spent = 0
+        """The evaluations so far."""
         self.working_rows = _WORKING_ROWS
 
     @classmethod
     def for_gp(
-        cls, spec: SearchSpec, backend: Backend, rows: int, started: float, member_bytes: float
+        cls, spec: SearchSpec, backend: Device, rows: int, started: float, member_bytes: float
     ) -> "Budget":
         rate = backend.nominal_rate / (spec.constraints.size_limit * (rows + _OVERHEAD_ROWS))
         affordable = rate * _planned_seconds(spec.limits)
@@ -71,17 +77,16 @@ class Budget:
 
     @classmethod
     def for_islands(
-        cls, spec: SearchSpec, backend: Backend, rows: int, started: float, child_bytes: float
+        cls, spec: SearchSpec, backend: Device, rows: int, started: float, child_bytes: float
     ) -> "Budget":
-        rate = backend.nominal_rate / _CHILD_COST[backend.name]
-        if backend.name == "cpu" and spec.limits.ends_by_clock:
-            rate *= backend.workers
-        affordable = rate * _planned_seconds(spec.limits)
-        population = max(affordable / _ISLAND_GENERATIONS[backend.name], _MIN_CHILDREN)
-        largest = _largest_population(spec.limits, backend, _MOST_POPULATIONS * child_bytes)
+        rate = children_a_second(backend)
+        threads = backend.workers if backend.name == "cpu" and spec.limits.ends_by_clock else 1
+        affordable = threads * rate * _planned_seconds(spec.limits)
+        population = max(affordable / _ISLAND_GENERATIONS[backend.name], threads * NARROW_CHILDREN)
+        largest = _largest_population(spec.limits, backend, child_bytes)
         budget = cls(spec, started, min(population, largest))
         budget._limit_by_default(affordable, _DEFAULT_GENERATIONS)
-        growth = math.sqrt(max(budget.population_size / _MIN_CHILDREN, 1))
+        growth = math.sqrt(max(budget.population_size / NARROW_CHILDREN, 1))
         budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
         if seconds := spec.limits.seconds:
             for reserve in (_FINAL_SECONDS, _FINAL_SECONDS_PER_ROW * rows):
@@ -103,12 +108,15 @@ class Budget:
     def out_of_time(self) -> bool:
         return time.monotonic() >= self._search_until
 
+    def seconds_left(self) -> float:
+        return self._search_until - time.monotonic()
+
     def out_of_time_to_simplify(self) -> bool:
         return time.monotonic() >= self._simplify_until
 
     def is_past_deadline(self) -> bool:
         return time.monotonic() >= self._deadline
 
-    def share_used(self, evaluations: int) -> float:
+    def share_used(self) -> float:
         elapsed = (time.monotonic() - self.started) / (self._deadline - self.started)
-        return min(1.0, max(elapsed, evaluations / self.evaluations))
+        return min(1.0, max(elapsed, self.spent / self.evaluations))

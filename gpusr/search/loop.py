@@ -1,20 +1,27 @@
 """The generation loop, for either strategy."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
+from gpusr.backends.base import Device
 from gpusr.backends.choice import choose_backend
+from gpusr.backends.cluster import Cluster
 from gpusr.data.dataset import Dataset
-from gpusr.errors import InputError
+from gpusr.errors import InputError, NoWorkersError
 from gpusr.expression.printing import to_text
 from gpusr.model.storage import Record
 from gpusr.refine.pipeline import Pipeline, Results
 from gpusr.search.budget import Budget
 from gpusr.search.gp.coordinator import GpCoordinator
+from gpusr.search.gp.worker import GpWorker
 from gpusr.search.islands.coordinator import IslandCoordinator
-from gpusr.search.snapshot import SEARCH_VERSION, Snapshot, State
+from gpusr.search.islands.worker import IslandWorker
+from gpusr.search.snapshot import Snapshot, State
 from gpusr.spec.search_spec import SearchSpec
 
 MAX_COLUMNS = 100_000
@@ -39,6 +46,8 @@ class Coordinator(Protocol):
     """A strategy's part on the host. It drives workers, and hands their finds to its pipeline."""
 
     budget: Budget
+    state_version: int
+    """Raised when its state changes. An older snapshot then goes on from its formulas."""
 
     @property
     def pipeline(self) -> Pipeline: ...
@@ -61,6 +70,23 @@ class Coordinator(Protocol):
         """Hand the pipeline whatever it still lacks. No generation follows."""
 
 
+def _started(
+    data: Dataset, spec: SearchSpec, resources: ExitStack, on_compiling: Callable[[], None]
+) -> tuple[Device, Callable[[SearchSpec, float], Coordinator]]:
+    """The device with its kernels ready, and a way to make the strategy's coordinator on it."""
+    tuning = spec.tuning
+    if placement := tuning.placement:
+        cluster = Cluster(resources, tuning.backend, **vars(placement))
+        cluster.prepare(partial(IslandWorker.kernels, spec))
+        return cluster, partial(IslandCoordinator, data, cluster)
+    backend = choose_backend(tuning.backend, tuning.threads)
+    if tuning.is_plain:
+        backend.compile(GpWorker.kernels(data, spec, backend), tuning.threads, on_compiling)
+        return backend, partial(GpCoordinator, data, backend)
+    backend.compile(IslandWorker.kernels(spec, backend), tuning.threads, on_compiling)
+    return backend, partial(IslandCoordinator, data, backend)
+
+
 class Search:
     def __init__(
         self,
@@ -71,72 +97,83 @@ class Search:
         *,
         is_additional: bool = False,
         on_compiling: Callable[[], None] = lambda: None,
+        resources: ExitStack | None = None,
     ) -> None:
-        """The limits count the `earlier` work too, unless this search `is_additional`."""
+        """The limits count the `earlier` work too, unless this search `is_additional`.
+
+        Any workers last until the `resources` are closed.
+        """
         if data.X.shape[1] > MAX_COLUMNS:
             raise InputError(
                 f"there are {data.X.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}: "
                 "choose fewer columns"
             )
         self._columns, self._limits, tuning = data.variables, spec.limits, spec.tuning
-        kind = GpCoordinator if tuning.is_plain else IslandCoordinator
         waiting_since = time.monotonic()
-        self.backend = choose_backend(tuning.backend, tuning.threads)
-        self.backend.compile(kind.kernels(data, spec, self.backend), tuning.threads, on_compiling)
+        self.backend, coordinator_on = _started(data, spec, resources or ExitStack(), on_compiling)
         self.compile_seconds = time.monotonic() - waiting_since
         """It includes starting the back end, and counts towards no limit or reported time."""
         started += self.compile_seconds
         self.history: list[dict[str, Any]] = [*earlier.history] if earlier else []
         done = self.history[-1] if self.history else {}
-        self._evaluations = done.get("evaluations", 0)
         self._origin = started - done.get("seconds", 0)
 
         if earlier and earlier.history:
             tuning = replace(tuning, seed=earlier.seed, population_size=earlier.population_size)
         self._seed, spec = tuning.seed, replace(spec, tuning=tuning)
         started = started if is_additional else self._origin
-        self._coordinator: Coordinator = kind(data, spec, [self.backend], started)
+        self._coordinator = coordinator_on(spec, started)
+        self._budget = self._coordinator.budget
+        self._budget.spent = done.get("evaluations", 0)
         if is_additional:
-            self._coordinator.budget.evaluations += self._evaluations
-        self._may_be_over = self._resume(earlier) and bool(self.history) and not is_additional
+            self._budget.evaluations += self._budget.spent
+        self._resume(earlier)
+        self._may_be_over = bool(self.history) and not is_additional
         self._is_concluded = False
 
-    def _resume(self, earlier: Snapshot | None) -> bool:
-        """Restore the earlier state and return True, or else start from the earlier formulas."""
-        if not (earlier and earlier.state and earlier.search_version == SEARCH_VERSION):
+    def _resume(self, earlier: Snapshot | None) -> None:
+        """Restore the earlier state, or else start from the earlier formulas."""
+        if not (
+            earlier and earlier.state and earlier.search_version == self._coordinator.state_version
+        ):
             self._coordinator.start_from(earlier.formulas if earlier else [])
-            return False
+            return
         try:
             self._coordinator.restore(earlier.state)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"the stored search is damaged ({error})") from None
-        return True
 
     @property
     def population_size(self) -> int:
-        return self._coordinator.budget.population_size
+        return self._budget.population_size
 
     def generations(self) -> Iterator[Progress]:
         """Run to the end of the budget. The results are usable at any moment."""
-        budget = self._coordinator.budget
+        budget = self._budget
         while not (self._may_be_over and self._is_over()):
-            left = budget.evaluations - self._evaluations
+            left = budget.evaluations - budget.spent
             count = int(min(budget.population_size, left)) if left > 0 else budget.population_size
-            self._evaluations += self._coordinator.generation(count)
+            try:
+                budget.spent += self._coordinator.generation(count)
+            except NoWorkersError as error:
+                if not self.history:
+                    raise
+                warnings.warn(f"{error}, so the search ends with what it has", stacklevel=1)
+                return
             self._may_be_over = True
             progress = self._progress(len(self.history) + 1)
             self.history.append(progress.row())
             yield progress
 
     def _is_over(self) -> bool:
-        budget = self._coordinator.budget
-        is_spent = self._evaluations >= budget.evaluations or budget.out_of_time()
+        budget = self._budget
+        is_spent = budget.spent >= budget.evaluations or budget.out_of_time()
         return is_spent or (not self._limits.has_work_limit and self._coordinator.has_converged())
 
     def _progress(self, generation: int) -> Progress:
-        share = self._coordinator.budget.share_used(self._evaluations)
+        share = self._budget.share_used()
         seconds, best = time.monotonic() - self._origin, self._coordinator.pipeline.most_accurate()
-        return Progress(generation, self._evaluations, seconds, share, best)
+        return Progress(generation, self._budget.spent, seconds, share, best)
 
     def snapshot(self, identity: dict[str, Any], *, whole: bool) -> Snapshot:
         """A `whole` snapshot has the state too, and can be taken only between generations."""
@@ -148,10 +185,11 @@ class Search:
             history=[*self.history],
             formulas=[to_text(each, self._columns) for each in front],
             state=self._coordinator.state() if whole else None,
+            search_version=self._coordinator.state_version,
         )
 
     def hurry(self) -> None:
-        self._coordinator.budget.hurry()
+        self._budget.hurry()
 
     def results(self) -> Results:
         """The front, and its chosen member. No generation may follow."""
@@ -160,4 +198,4 @@ class Search:
             self._coordinator.conclude()
             if self.history:
                 self.history[-1] = self._progress(len(self.history)).row()
-        return self._coordinator.pipeline.results(self._coordinator.budget.is_past_deadline)
+        return self._coordinator.pipeline.results(self._budget.is_past_deadline)

@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-# Raise it when a strategy's state changes. An older snapshot then goes on from its formulas.
-SEARCH_VERSION = 1
-
 State = dict[str, Any]
 """What JSON can hold, and NumPy arrays."""
 
@@ -20,4 +17,5 @@ class Snapshot:
     formulas: list[str]
     """The front so far."""
     state: State | None
-    search_version: int = SEARCH_VERSION
+    search_version: int = 1
+    """That of the strategy's state."""

@@ -12,20 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.backends.base import Backend
 from gpusr.backends.signatures import MAX_BASIS
 from gpusr.data.statistics import root_mean_square
 from gpusr.data.variables import SearchProgram
-from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.forward_selection import forward_selection
 from gpusr.evaluation.linear import Terms, least_squares
-from gpusr.evaluation.scratch import Scratch
-from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.program import Node, Program, constant, joined, scaled
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.spec.objective import Objective
 
-_ROWS_PER_FREE_POWER = 3
+_ROWS_PER_FREE_POWER, _SELECTION_ROWS = 3, 256
 # How far a fitted power may be from a multiple of 1/2, for it to be tried there.
 _POWER_TOLERANCES = (0.12, 1e-4)
 # Targets below this share of the typical one are too noisy to transform.
@@ -74,19 +70,12 @@ class TargetTransform:
         """The columns that are part of every model, without a node."""
         return [np.ones(len(self._y))] if self._intercept else []
 
-    def fitter(
-        self,
-        backend: Backend,
-        dtype: np.dtype[Any],
-        terms: Terms,
-        alphabet: Alphabet,
-        scratch: Scratch | None = None,
-    ) -> Fitter:
+    def regression(self, terms: Terms) -> tuple[Floats, Floats, Floats | None]:
+        """The transformed target, its weights, and the free columns."""
         free = None
         if terms.model != "whole_program":
             free = np.array(self._free_columns()).reshape(-1, len(self._y)).T
-        features = self._X.astype(dtype)
-        return Fitter(backend, features, self._target, self._weights, free, alphabet, scratch)
+        return self._target, self._weights, free
 
     def formulas(self, program: SearchProgram, terms: Terms) -> list[SearchProgram]:
         """The formulas for y that the program stands for, with coefficients solved in float64."""
@@ -164,7 +153,7 @@ class LogTransform(TargetTransform):
         room = min(MAX_BASIS - 1, len(self._target) // _ROWS_PER_FREE_POWER)
         if len(columns) > room:
             # With this transform's weights, a few large targets would decide.
-            rows = self._y != 0
+            rows = np.flatnonzero(self._y)[:: len(self._y) // _SELECTION_ROWS + 1]
             logarithms = np.log(np.abs(self._X[rows][:, columns]))
             columns = columns[forward_selection(logarithms, self._target[rows], room)]
         return columns.tolist()

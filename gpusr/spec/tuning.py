@@ -14,6 +14,7 @@ INGREDIENTS = (
     "niches",
     "deduplication",
     "restarts",
+    "extension",
     "subsamples",
     "polish",
 )
@@ -37,6 +38,16 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """Several workers for one search: so many on this machine, or those of a Dask scheduler."""
+
+    workers: int | None
+    scheduler: str | None
+    n_jobs: int | None
+    """As the user gave it, since each worker counts its own cores."""
+
+
+@dataclass(frozen=True)
 class Tuning:
     strategy: str
     recipe: str
@@ -46,6 +57,7 @@ class Tuning:
     seed: int
     backend: str
     threads: int
+    placement: Placement | None = None
     left_out: frozenset[str] = frozenset()
     """Names from `INGREDIENTS`."""
 

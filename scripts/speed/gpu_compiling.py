@@ -33,7 +33,7 @@ def _every_kernel(backend: CudaBackend) -> list[Kernel]:
     fitting, others = [], []
     for bits, choices in LANE_ROWS.items():
         dtype = np.dtype(f"float{bits}")
-        fitting += Fitter.kernels(backend, 1, dtype)
+        fitting += Fitter.kernels(backend, dtype)
         for name, signature in SIGNATURES.items():
             if signature.source in _TILED_SOURCES:
                 others += [(name, Tiling(dtype, rows * WARP, 1)) for rows in choices]

@@ -38,7 +38,7 @@ def other_builds(sizes: Sizes) -> Iterator[tuple[CudaBackend, list[Kernel]]]:
         backend = CudaBackend(cupy, replace(DEFAULT_SETTINGS, block_threads=threads))
         dtype = np.dtype(np.float32)
         scoring = "sum_fast", backend.tiling(sizes.usual[1], len(workloads.VARIABLES), dtype)
-        yield backend, [*Fitter.kernels(backend, 1, dtype), scoring]
+        yield backend, [*Fitter.kernels(backend, dtype), scoring]
 
 
 def _sweep(

@@ -216,14 +216,18 @@ def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
         fit(X, Y, strategy="gp", checkpoint=bad)
 
 
-@each_strategy
-@pytest.mark.parametrize("search_version", [loop.SEARCH_VERSION, loop.SEARCH_VERSION + 1])
-def test_checkpoint_format_version_1_resumes(tmp_path, monkeypatch, strategy, search_version):
-    monkeypatch.setattr(loop, "SEARCH_VERSION", search_version)
+@pytest.mark.parametrize(("strategy", "gp_state"), [("auto", 1), ("gp", 1), ("gp", 2)])
+def test_checkpoint_format_version_1_resumes(tmp_path, monkeypatch, strategy, gp_state):
+    """A state of another version, as the default search's now is, goes on from its formulas."""
+    monkeypatch.setattr(loop.GpCoordinator, "state_version", gp_state)
     path = shutil.copy(FIXTURES / f"checkpoint-v1-{strategy}.zip", tmp_path)
     x = np.arange(1.0, 13)
     options = {"strategy": strategy, "population_size": 40, "max_size": 15, "generations": 9}
-    seen = []
+    seen, finished = (
+        [],
+        options | {"generations": 8, "checkpoint": shutil.copy(path, tmp_path / "c")},
+    )
+    assert len(fit(columns(x), x * x + 60 / x, **finished).history_) == 8
     resumed = fit(columns(x), x * x + 60 / x, callback=seen.append, checkpoint=path, **options)
     assert [progress["generation"] for progress in seen] == [9]
     assert resumed.front_[-1].r2 >= resumed.history_[7]["r2"] - 1e-12 > 0.9
@@ -249,7 +253,7 @@ def test_a_callback_sees_each_generation_and_may_stop_the_search():
     assert len(estimator.fit(X, Y).history_) == 19
 
 
-@pytest.mark.parametrize(("kind", "method"), [(Islands, "admit"), (RefiningPipeline, "results")])
+@pytest.mark.parametrize(("kind", "method"), [(Islands, "finish"), (RefiningPipeline, "results")])
 def test_the_best_model_survives_an_exception_inside_fit(monkeypatch, kind, method):
     original, calls = getattr(kind, method), itertools.count()
 
@@ -285,17 +289,20 @@ def test_the_time_limit_holds_on_two_million_rows(big_table, strategy, monkeypat
     from gpusr.backends.cpu import CpuBackend
     from gpusr.refine import verification
 
-    clock, launch, evaluate = [0.0], CpuBackend._run, verification.evaluate
+    clock, launch, evaluate = [0.0], CpuBackend.sequence, verification.evaluate
 
-    def timed_launch(self, kernel, struct, tiling, cost):
-        clock[0] += struct["count"][0] * cost / self.nominal_rate
-        launch(self, kernel, struct, tiling, cost)
+    def timed_launch(self, launches):
+        def start(run=launch(self, launches)):  # noqa: B008
+            clock[0] += sum(each.count * each.item_cost for each in launches) / self.nominal_rate
+            run()
+
+        return start
 
     def timed_evaluate(program, X, *rest):
         clock[0] += len(program) * len(X) * 2e-9
         return evaluate(program, X, *rest)
 
-    monkeypatch.setattr(CpuBackend, "_run", timed_launch)
+    monkeypatch.setattr(CpuBackend, "sequence", timed_launch)
     monkeypatch.setattr(verification, "evaluate", timed_evaluate)
     monkeypatch.setattr(budget.time, "monotonic", lambda: clock[0])
     options = {"strategy": strategy, "max_time": 2, "generations": None, "population_size": None}
@@ -364,3 +371,13 @@ def test_a_finished_checkpoint_holds_the_final_front(tmp_path):
     estimator = fit(X, Y, generations=10, checkpoint=path)
     stored = checkpoint.Checkpoint(path).read()
     assert stored.formulas == [model.formula for model in estimator.front_]
+
+
+def test_the_default_searchs_state_of_version_2_resumes(tmp_path):
+    path, x = shutil.copy(FIXTURES / "checkpoint-v1-auto-state2.zip", tmp_path), np.arange(1.0, 13)
+    options, seen = {"population_size": 40, "max_size": 15, "generations": 9}, []
+    resumed = fit(
+        columns(x), np.sin(x * x) + 60 / x, callback=seen.append, checkpoint=path, **options
+    )
+    assert [progress["generation"] for progress in seen] == [9]
+    assert resumed.front_[-1].r2 >= resumed.history_[6]["r2"] - 1e-12 > 0.9

@@ -14,6 +14,7 @@ from gpusr.backends.cuda_source import LANE_ROWS, compile_options, joined_source
 from gpusr.backends.signatures import SIGNATURES
 
 ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
+FITTING = ("fit.cu", "extend.cu")
 VARIANTS = [(bits, rows) for bits, choices in LANE_ROWS.items() for rows in choices]
 
 
@@ -26,11 +27,13 @@ def builds():
         if architecture in (75, 90, 120):
             yield "islands.cu", *VARIANTS[0], architecture
             yield "fit.cu", *VARIANTS[0], architecture
+            yield "extend.cu", *VARIANTS[0], architecture
         for bits, rows in VARIANTS:
             if (bits, rows) == (32, max(LANE_ROWS[32])) or architecture in (75, 120):
                 yield "score.cu", bits, rows, architecture
                 yield "predict.cu", bits, rows, architecture
     yield "fit.cu", *VARIANTS[-1], 90
+    yield "extend.cu", *VARIANTS[-1], 90
 
 
 @pytest.mark.skipif(nvrtc.library() is None, reason="nvidia-cuda-nvrtc is not installed")
@@ -45,8 +48,8 @@ def test_nvrtc_compiles_every_kernel_without_spills(source, bits, lane_rows, arc
     frames = {name: int(frame) for name, frame, _ in reports}
     assert {name for name, kernel in SIGNATURES.items() if kernel.source == source} <= frames.keys()
     # The fit keeps its small matrices in local memory, beside which a few registers do not count.
-    assert max(int(spilled) for *_, spilled in reports) <= (256 if source == "fit.cu" else 0)
-    if bits == 32 and source not in ("intervals.cu", "islands.cu", "fit.cu"):
+    assert max(int(spilled) for *_, spilled in reports) <= (256 if source in FITTING else 0)
+    if bits == 32 and source not in ("intervals.cu", "islands.cu", *FITTING):
         # Lowering and the check of nesting keep notes on each node. No scoring interpreter may
         # touch local memory.
         assert {name for name, frame in frames.items() if frame} <= {"lower", "generate", "breed"}

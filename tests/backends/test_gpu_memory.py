@@ -29,7 +29,9 @@ def test_a_long_table_fills_a_large_card(card, skip_fitting, monkeypatch):
     monkeypatch.setattr(gpu, "scratch", lambda count, dtype: gpu.xp.empty(1, dtype))
     skip_fitting(launches.append)
     next(search_on_long_table().generations())
-    assert launches[0]["tiles"] * 128 > 16_000 and launches[0]["workers"] == 132 * 32
+    main = [launch for launch in launches if launch["tiles"] * 128 > 16_000]
+    assert main and all(launch["workers"] == launch["count"] for launch in main)
+    assert max(launch["workers"] for launch in launches) == 132 * 32
 
 
 def test_no_more_warps_fit_constants_than_can_be_resident(
@@ -39,8 +41,8 @@ def test_no_more_warps_fit_constants_than_can_be_resident(
     driver, launches = emulator.cuda.driver, []
     monkeypatch.setattr(driver, "occupancyMaxActiveBlocksPerMultiprocessor", lambda *_: 4)
     skip_fitting(launches.append)
-    fit(X, Y, "cuda", generations=1)
-    assert {launch["workers"] for launch in launches[:1]} == {2 * 4 * 4}
+    fit(X, Y, "cuda", generations=1, population_size=300)
+    assert max(launch["workers"] for launch in launches) == 2 * 4 * 4
 
 
 @pytest.mark.parametrize("shape", [{"multiprocessors": 20, "threads": 1536}, H100])
@@ -49,11 +51,9 @@ def test_a_default_fit_works_on_a_card_of_4_gb(emulator, card, skip_fitting, sha
     emulator.memory.limit -= 500 << 20  # The display and the context.
     launches = []
     skip_fitting(launches.append)
-    # Each of the five populations has its first turn.
-    SymbolicRegressor(backend="cuda", generations=5).fit(LONG_X, LONG_Y)
-    assert len({launch["table"] for launch in launches}) == 5
-    assert len({launch["scratch"] for launch in launches}) == 1
-    assert launches[0]["workers"] > 40
+    SymbolicRegressor(backend="cuda", generations=2).fit(LONG_X, LONG_Y)
+    assert len({launch["table"] for launch in launches}) == 2
+    assert max(launch["workers"] for launch in launches) > 600
 
 
 @pytest.mark.parametrize("options", [{}, {"max_size": 251}, {"strategy": "gp", "max_size": 251}])
@@ -73,12 +73,12 @@ def test_a_default_population_fits_the_card_however_long_the_time(card, monkeypa
 def test_the_check_counts_local_memory_until_the_driver_has_reserved_it(emulator, card):
     card(gib=80, **H100)
     emulator.memory.limit = 2_000_000_000
-    with pytest.raises(InputError, match=r"2\.6 GB of GPU memory, and 2\.0 GB.*kernels take 2\.6"):
+    with pytest.raises(InputError, match=r"2\.8 GB of GPU memory, and 2\.0 GB.*kernels take 2\.8"):
         fit(X, Y, "cuda", generations=1)
     emulator.memory.limit = 3_000_000_000
     for _ in range(2):
         assert fit(X, Y, "cuda", generations=1).backend_ == "cuda"
-    assert emulator.memory.local == 9104 * 2048 * 132
+    assert emulator.memory.local == 9840 * 2048 * 132
 
 
 @pytest.mark.parametrize(("processes", "threads"), [(4, 1), (16, 1), (1, 16), (4, 8)])
@@ -86,8 +86,8 @@ def test_searches_that_share_a_card_fit_it_together(card, processes, threads):
     gpu = card(gib=80, **H100)
     gpu.share(processes=processes, threads=threads)
     # Each sees the card empty, as those that start together do.
-    scratch = 4 * search_on_long_table()._coordinator._main.worker._scratch.affordable(1)
-    islands, local, context = 120e6, 9104 * 2048 * 132, 500e6
+    scratch = 4 * search_on_long_table()._coordinator._worker._scratch.affordable(1)
+    islands, local, context = 40e6, 9840 * 2048 * 132, 500e6
     taken = processes * (context + local + threads * (scratch + islands))
     assert 0.5 < taken / gpu.total_bytes < 1
 
@@ -116,7 +116,14 @@ def test_a_retry_first_gives_back_the_memory_of_the_launch_that_failed(emulator,
     gc.collect()
     before = emulator.memory.used
     if work == "fitting":
-        Scratch(gpu, np.dtype("float32")).lend(8, 100, launch)
+        scratch = Scratch(gpu, np.dtype("float32"))
+        before = emulator.memory.used
+
+        def fit_with_what_there_is():
+            given = scratch.take(min(8, scratch.affordable(100)), 100)
+            launch(given["workers"], given["scratch"])
+
+        scratch.retrying(fit_with_what_there_is)
     else:
         gpu.in_chunks(8, 8, lambda part: launch(part.stop - part.start, gpu.xp.empty(9, int)))
     assert tried[:3] == [8, 4, 2] and held == [0, 0]

@@ -76,8 +76,8 @@ def test_the_command_says_that_it_compiles_only_when_it_does(while_compiling, gp
 @pytest.mark.parametrize(
     ("options", "sources"),
     [
-        ({}, "champions fit islands"),
-        ({"dtype": "float64", "scaling": "none"}, "champions fit islands"),
+        ({}, "extend fit islands"),
+        ({"dtype": "float64", "scaling": "none"}, "extend fit islands"),
         ({"strategy": "gp"}, "champions evolve intervals score"),
         ({"strategy": "gp", "interval_arithmetic": False}, "champions evolve score"),
         ({"strategy": "gp", "scaling": "multiple"}, "champions evolve fit intervals"),

@@ -1,5 +1,7 @@
 """The numerical contract of `Evaluator.score`."""
 
+import pickle
+
 import numpy as np
 import pytest
 from helpers import (
@@ -295,3 +297,19 @@ def test_an_empty_population(backend):
     X, y = table(10)
     assert score([], X, y, backend=backend).mse.shape == (0,)
     assert predict([], X, backend=backend).shape == (0, 10)
+
+
+@pytest.mark.parametrize("rows", [100, 1500])
+def test_tabulated_functions_change_no_bit(every_build, dtype, rows):
+    if every_build == "cuda":
+        pytest.skip("only the CPU tabulates")
+    X = np.random.default_rng(0).uniform([1, -2, 1e-3], [5, 90, 2e5], (rows, 3))
+    population = Population.random(2000, names(X), operators=ALL_OPERATORS, seed=0)
+    few, many = (Evaluator(X, X[:, 0] ** 3, backend="cpu", dtype=dtype) for _ in range(2))
+    together = many.score(population)
+    apart = [few.score(population[first : first + 100]).mse for first in range(0, 2000, 100)]
+    assert few._scorer.table.function_shifts is None
+    assert many._scorer.table.function_shifts is not None
+    np.testing.assert_array_equal(together.mse, np.concatenate(apart))
+    np.testing.assert_array_equal(many.predict(population), few.predict(population))
+    assert_same_scores(pickle.loads(pickle.dumps(many)).score(population), together)

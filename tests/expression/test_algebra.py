@@ -133,3 +133,20 @@ def test_a_ratio_of_polynomials_is_solved_for(formula):
 @pytest.mark.parametrize("y", [np.exp(X[:, 0]), np.sin(X.sum(axis=1)), np.cos(1e6 * X[:, 0])])
 def test_other_functions_are_not_taken_for_ratios(y):
     assert ratio_of_polynomials(X, y, VARIABLES) is None
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "2*b*cos(1.3*a - 0.6)**2 - b",
+        "3 - sin(a*s)**2*6",
+        "0.7*b*sin(2.3*a) - 1.9*b*cos(2.3*a + 0.1)",
+        "exp(sin(a - s + 0.2) + 4*sin(a - s))",
+    ],
+)
+def test_waves_of_one_frequency_become_one(formula):
+    program = parse(formula, NAMES)
+    form = compacted(normal_form(program, VARIABLES), lambda f: len(BUILDER.build(f, 0, False)[0]))
+    shorter = BUILDER.build(form, 0, False)[0]
+    np.testing.assert_allclose(evaluate(shorter, X), evaluate(program, X), atol=1e-11)
+    assert [name for name, _ in shorter if name in ("sin", "cos", "square")] in (["sin"], ["cos"])

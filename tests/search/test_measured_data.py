@@ -340,7 +340,7 @@ def test_held_out_rows_that_do_far_worse_get_a_warning():
 
 def test_a_near_tie_gets_a_warning():
     with pytest.warns(UserWarning, match="near tie"):
-        search([1, 2, 3], [1, 2.1, 90])
+        search([1, 2, 3], [1, 2.1, 9])
 
 
 @pytest.mark.parametrize("cut", [60, 66, 100])

@@ -173,13 +173,10 @@ def test_every_program_and_every_model_keeps_the_limits(backend, strategy):
     seen = set()
     for _ in search.generations():
         state = search.snapshot({}, whole=True).state
-        islands = (t["expedition"]["islands"] for t in state.get("tracks", ()) if t["expedition"])
-        for part in [state["evolution"]] if strategy == "gp" else islands:
-            seen.update(
-                constraints.alphabet.programs(
-                    constraints.alphabet.restored(part["programs"], 12, 1)
-                )
-            )
+        part = state["evolution"] if strategy == "gp" else state["worker"]["islands"]
+        seen.update(
+            constraints.alphabet.programs(constraints.alphabet.restored(part["programs"], 12, 1))
+        )
     assert {constraints.violation(program) for program in seen} == {None}
     assert max(map(constraints.complexity, seen)) == 12
     assert {name for program in seen for name, _ in program} >= set(constraints.operators)

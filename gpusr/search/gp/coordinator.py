@@ -26,13 +26,10 @@ _PATIENCE = 20
 
 
 class GpCoordinator:
-    kernels = staticmethod(GpWorker.kernels)
+    state_version = 1
 
-    def __init__(
-        self, data: Dataset, spec: SearchSpec, backends: Sequence[Backend], started: float
-    ) -> None:
-        """There is one population, so there must be one back end."""
-        (backend,), weighted, width = backends, data.weighted_rows(), spec.constraints.size_limit
+    def __init__(self, data: Dataset, backend: Backend, spec: SearchSpec, started: float) -> None:
+        weighted, width = data.weighted_rows(), spec.constraints.size_limit
         self._spec, variables = spec, spec.variables(weighted)
         features = variables.checked_values(data, spec.tuning.dtype)
         self.budget = Budget.for_gp(spec, backend, len(weighted), started, member_bytes(width))

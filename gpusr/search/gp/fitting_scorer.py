@@ -10,6 +10,7 @@ import numpy as np
 from gpusr.backends.base import Backend
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, VariableMap
+from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.intervals import enclose
 from gpusr.evaluation.linear import WHOLE, Terms
 from gpusr.evaluation.scorer import Results
@@ -37,8 +38,9 @@ class FittingScorer:
         objective = Objective(replace(data, X=variables.search_values(data.X)))
         intercept, alphabet = spec.structure.fit_intercept, spec.constraints.alphabet
         self._identity = TargetTransform(objective, intercept)
-        self._fitter = self._identity.fitter(backend, spec.tuning.dtype, self._terms, alphabet)
-        self.table, self.loss_unit = self._fitter.table, self._fitter.unit
+        features = objective.data.X.astype(spec.tuning.dtype)
+        self._fitter = Fitter(backend, features, *self._identity.regression(self._terms), alphabet)
+        self.loss_unit = self._fitter.unit
 
     def programs_at_once(self, width: int) -> int:
         return self._fitter.programs_at_once(width, self._terms)

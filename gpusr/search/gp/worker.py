@@ -14,7 +14,7 @@ from gpusr.errors import InputError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.evaluation.scorer import Results, Scorer
-from gpusr.expression.tensors import Tensors, program_bytes
+from gpusr.expression.tensors import Array, Tensors, program_bytes
 from gpusr.search.champions import Champion, find_champions
 from gpusr.search.gp.fitting_scorer import FittingScorer
 from gpusr.search.grammar import Grammar
@@ -55,15 +55,16 @@ class GpWorker:
         """`features` holds the search's variables on the data's rows, in the search's dtype."""
         self._backend, self._seed = backend, spec.tuning.seed
         self.scorer: Scorer | FittingScorer
+        self._offsets: Array = None
         if kind := scorer_kind(spec):
             intercept, is_scaled = spec.structure.fit_intercept, spec.structure.has_slope
             self.scorer = kind(
                 backend, data, features, fit_intercept=intercept, scaled_loss=is_scaled
             )
+            self._offsets = self.scorer.table.offsets(range(len(variables)))
         else:
             self.scorer = FittingScorer(backend, data.weighted_rows(), spec, variables)
         self._grammar = Grammar(backend, spec.constraints, len(variables))
-        self._offsets = self.scorer.table.offsets(range(len(variables)))
         self._ranges = spec.constraints.domain(backend.upload(variables.search_ranges))
         width, kernels = spec.constraints.size_limit, self.kernels(data, spec, backend)
         backend.require(size * member_bytes(width), "lower population_size or max_size", kernels)
@@ -78,7 +79,7 @@ class GpWorker:
         if kind := scorer_kind(spec):
             scoring = kind.kernels(backend, data, spec.tuning.dtype)
         else:
-            scoring = Fitter.kernels(backend, data.X.shape[1], spec.tuning.dtype)
+            scoring = Fitter.kernels(backend, spec.tuning.dtype)
         others = ["generate", "breed", "find_champions"]
         if spec.constraints.interval_arithmetic:
             others.append("enclose")

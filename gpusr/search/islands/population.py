@@ -1,170 +1,293 @@
-"""Islands of niches that stay on their back end: see cuda_kernels/core/niches.h."""
+"""Islands of niches that stay on their back end: see cuda_kernels/core/niches.h and restarts.h.
 
-from collections.abc import Sequence
-from typing import Any
+One sequence of launches takes all islands through a generation, restarts included. It is prepared
+once, so the host's part in a generation is one call and one small download.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gpusr.backends.base import EDIT_COST
-from gpusr.backends.signatures import CLAIMS_PER_NICHE
+from gpusr.backends.base import EDIT_COST, Backend, Launch
+from gpusr.backends.signatures import CLAIMS_PER_NICHE, ISLAND_FIELDS
 from gpusr.data.variables import SearchProgram
-from gpusr.evaluation.fitter import Fitter
-from gpusr.evaluation.linear import Terms
-from gpusr.expression.tensors import Array, Tensors, program_bytes
-from gpusr.search.champions import VACANT, Champion, find_champions
+from gpusr.evaluation.views import Views
+from gpusr.expression.tensors import Array, Tensors
+from gpusr.search.champions import VACANT
 from gpusr.search.grammar import Grammar
+from gpusr.search.islands.layout import KINDS, Layout
 from gpusr.search.snapshot import State
-from gpusr.spec.tuning import Tuning
+from gpusr.spec.search_spec import SearchSpec
 
-ISLAND_CHILDREN = 512
-_KINDS = 8
-_TOURNAMENT_SIZE = 4
+ISLAND = np.dtype([*ISLAND_FIELDS.items()])
+_LOSSES = slice([*ISLAND_FIELDS].index("loss"), None, len(ISLAND_FIELDS))
+_TOURNAMENT_SIZE = 16
 _REPEAT_PROBABILITY = 0.25
-_ITERATIONS = 5
-_TOLERANCE = 1e-3
+_ITERATIONS, _TOLERANCE = 5, 1e-3
+# The share of the ring's children whose parents come from the next island.
+_MIGRATION = 1 / 512
+# One in so many of the restarts' children is extended by a term from the library.
+_STRIDE = 8
+# What a contest costs for each member, and an extension in fits.
+_CONTEST_COST, _EXTENSION_COST = 50, 4
 
 
-def island_bytes(children: int, size_limit: int) -> int:
-    niches = max(children // ISLAND_CHILDREN, 1) * size_limit * _KINDS
-    return (niches + children) * (program_bytes(size_limit) + 32) + niches * 8 * CLAIMS_PER_NICHE
+class Tables(NamedTuple):
+    views: Views
+    records: Array
+    size: int
 
 
 class Islands:
     def __init__(
-        self,
-        fitter: Fitter,
-        grammar: Grammar,
-        terms: Terms,
-        children: int,
-        seed: int,
-        ranges: Array,
-        migration: float,
-        tuning: Tuning,
+        self, backend: Backend, spec: SearchSpec, layout: Layout, grammar: Grammar, ranges: Array
     ) -> None:
-        """Programs must be defined throughout the variables' `ranges`, if there are any.
-
-        `migration` is the share of children whose parents come from the next island.
-        """
-        self._fitter, self._grammar, self._terms = fitter, grammar, terms
-        self._seed, self._ranges, self._migration = seed, ranges, migration
-        self._generation = 0
-        self._backend = backend = fitter.backend
-        self._islands = max(children // ISLAND_CHILDREN, 1)
-        self._kinds = _KINDS if tuning.uses("niches") else 1
+        """Programs must be defined throughout the variables' `ranges`, if there are any."""
+        self._backend, self._layout, self._grammar, self._ranges = backend, layout, grammar, ranges
+        tuning, xp, width = spec.tuning, backend.xp, spec.constraints.size_limit
+        self._kinds = KINDS if tuning.uses("niches") else 1
         self._iterations = _ITERATIONS if tuning.uses("constants") else 0
         self._drop_duplicates = tuning.uses("deduplication")
-        self._niches = niches = self._islands * terms.size_limit * self._kinds
-        members = np.arange(niches + children, dtype=np.int32)
-        self._programs = Tensors.zeros(backend.xp, len(members), terms.size_limit)
+        self._niches = niches = layout.islands * width * self._kinds
+        members = np.arange(niches + layout.children, dtype=np.int32)
+        self._programs = Tensors.zeros(xp, len(members), width)
         self._target_niches = backend.upload(members)
-        self._sizes = backend.upload(members // self._kinds % terms.size_limit + 1)
-        self._losses = backend.upload(np.full(len(members), np.inf))
-        self._fingerprints = backend.xp.zeros(len(members), np.uint64)
-        self._cutoffs = backend.xp.empty(children, np.float64)
+        self._sizes = backend.upload(members // self._kinds % width + 1)
+        self._losses = xp.empty(len(members), np.float64)
+        self._fingerprints = xp.zeros(len(members), np.uint64)
+        self._is_sent = xp.zeros(niches, np.bool_)
+        self._cutoffs = xp.zeros(layout.children, np.float64)
+        self._view_indices = xp.zeros(layout.children, np.int32)
         self._winners = backend.upload(np.full(niches, VACANT, np.uint64))
         self._claims = backend.upload(np.full(niches * CLAIMS_PER_NICHE, VACANT, np.uint64))
+        self._prepared: dict[tuple[int, ...], Callable[[], None]] = {}
+        self._count = self._main_children = self._given = 0
 
-    def vary(self, count: int, immigrants: Sequence[SearchProgram]) -> None:
-        """Make `count` children, of which the first are the immigrants."""
-        width, given = self._programs.width, immigrants[:count]
+    def start(
+        self,
+        tables: tuple[Tables, Tables],
+        library: dict[str, Any] | None,
+        choices: Sequence[int],
+        rng: np.random.Generator,
+    ) -> None:
+        """Empty all islands. Restarts draw their transforms from the `choices`."""
+        self._prepared, layout = {}, self._layout
+        self._mains, self._restarts = tables
+        self._library, self._choices = library, self._backend.upload(np.array(choices, np.int32))
+        self._at_once = self._restarts.views.programs_at_once(self._programs.width, True, True)
+        self._main_shares = layout.main_children(False), layout.main_children(True)
+        self._samples = self._restarts.size // layout.transforms
+        islands, turns = np.zeros(layout.islands, ISLAND), np.arange(layout.restarts)
+        islands["view"][layout.ring : layout.mains] = np.arange(1, layout.transforms)
+        first_views = turns % self._samples * layout.transforms + np.resize(choices, len(turns))
+        islands["view"][layout.mains :] = first_views
+        islands["seed"] = rng.integers(2**60, size=len(islands))
+        islands["champion"] = islands["emigrant"] = -1
+        islands["loss"] = islands["progress_loss"] = np.inf
+        self._islands = self._backend.upload(islands.view(np.int64))
+        self._main_islands = self._islands[: layout.mains * len(ISLAND_FIELDS)]
+        self._losses[:] = np.inf
+
+    def begin(self, count: int, is_rough: bool, immigrants: list[SearchProgram]) -> None:
+        """Begin a generation of `count` children. It takes as many immigrants as have room."""
+        self._count, restarts = count, self._layout.restarts
+        self._main_children = min(self._main_shares[is_rough], count)
+        self._given = given = max(min(len(immigrants), self._main_children - restarts), 0)
         if given:
-            tensors = self._grammar.alphabet.pack(given, width)
-            self._backend.write(self._programs[self._niches :], tensors)
-        self._generation += 1
-        self._backend.launch(
-            "vary",
-            count,
-            None,
-            EDIT_COST * width,
+            tensors = self._grammar.alphabet.pack(immigrants[:given], self._programs.width)
+            self._backend.write(self._programs[self._niches + restarts :], tensors)
+            del immigrants[:given]
+
+    def _shape(self) -> dict[str, Any]:
+        layout = self._layout
+        return {
+            "islands": self._islands,
+            "main_views": self._mains.records,
+            "views": self._restarts.records,
+            **{name: getattr(layout, name) for name in ("ring", "mains", "transforms")},
+            "width": self._programs.width,
+            "kinds": self._kinds,
+        }
+
+    def _child(self, first: int) -> dict[str, Any]:
+        return {
             **vars(self._programs),
-            **self._grammar.arguments,
-            **self._terms.arguments,
-            width=width,
-            allowed=self._grammar.allowed,
-            islands=self._islands,
-            kinds=self._kinds,
-            niches=self._niches,
-            losses=self._losses,
-            given=len(given),
+            **self._shape(),
+            "restarts": self._layout.restarts,
+            "niches": self._niches,
+            "children": self._count,
+            "main_children": self._main_children,
+            "first": first,
+            "stride": _STRIDE if self._library else 0,
+            "constraints": self._grammar.arguments["constraints"],
+            "allowed": self._grammar.allowed,
+            "losses": self._losses,
+            "sizes": self._sizes,
+            "target_niches": self._target_niches,
+            "view_indices": self._view_indices,
+            "cutoffs": self._cutoffs,
+        }
+
+    def _vary(self, children: range) -> Launch:
+        arguments = self._child(children.start) | self._grammar.arguments
+        return self._backend.prepare(
+            "vary",
+            len(children),
+            None,
+            EDIT_COST * 10,
+            **arguments,
+            given=self._given,
             tournament_size=_TOURNAMENT_SIZE,
             repeat_probability=_REPEAT_PROBABILITY,
-            migration=self._migration,
-            seed=self._seed,
-            generation=self._generation,
-            sizes=self._sizes,
-            target_niches=self._target_niches,
-            cutoffs=self._cutoffs,
+            migration=_MIGRATION,
         )
 
-    def programs_at_once(self) -> int:
-        width = self._programs.width
-        return self._fitter.programs_at_once(width, self._terms, self._iterations)
+    def _extend(self, children: range) -> list[Launch]:
+        views, width = self._restarts.views, self._programs.width
+        chosen = children[(self._main_children - children.start) % _STRIDE :: _STRIDE]
+        if not (self._library and chosen):
+            return []
+        arguments = self._child(chosen.start) | views.workspace(len(chosen), width, True, True)
+        arguments |= {**self._library, "least_loss": views.least_loss}
+        cost = _EXTENSION_COST * views.cost(width)
+        return [self._backend.prepare("extend", len(chosen), views.tiling, cost, **arguments)]
 
-    def score(self, first: int, stop: int) -> None:
-        """Fit the constants of these children."""
-        members = slice(self._niches + first, self._niches + stop)
-        self._fitter.fit(
-            self._programs[members],
-            self._terms,
-            self._losses[members],
-            self._fingerprints[members],
+    def _fit(self, tables: Tables, children: range) -> Launch:
+        views, width = tables.views, self._programs.width
+        own = slice(children.start, children.stop)
+        members = slice(self._niches + own.start, self._niches + own.stop)
+        return self._backend.prepare(
+            "fit",
+            len(children),
+            views.tiling,
+            views.cost(width),
+            **vars(self._programs[members]),
+            **views.workspace(len(children), width, True, True),
+            **dict.fromkeys(("frozen", "bounds", "coefficients")),
+            views=tables.records,
+            view_indices=self._view_indices[own],
+            cutoffs=self._cutoffs[own],
             iterations=self._iterations,
             tolerance=_TOLERANCE,
-            cutoffs=self._cutoffs[first:stop],
+            least_loss=views.least_loss,
+            losses=self._losses[members],
+            fingerprints=self._fingerprints[members],
         )
+
+    def _contests(self) -> list[Launch]:
+        def step(kernel: str, count: int, *parts: dict[str, Any], **arguments: Any) -> Launch:
+            arguments |= {name: value for part in parts for name, value in part.items()}
+            return self._backend.prepare(kernel, count, None, _CONTEST_COST, **arguments)
+
+        members, programs = self._niches + self._count, vars(self._programs)
+        state = {"losses": self._losses, "fingerprints": self._fingerprints, "claims": self._claims}
+        state["width"] = self._programs.width
+        contest = {**state, "kinds": self._kinds, "target_niches": self._target_niches}
+        entry = {"niches": self._niches, "sizes": self._sizes, "cutoffs": self._cutoffs}
+        domain = {"ranges": self._ranges, "bodies": self._mains.views.bodies}
+        winners, sent = {"winners": self._winners}, {"is_sent": self._is_sent}
+        restarts = {
+            "transform_choices": self._choices,
+            "choices": len(self._choices),
+            "samples": self._samples,
+            "patience": self._layout.patience,
+        }
+        return [
+            step("claim", members, programs, contest, entry, domain),
+            step("compete", members, contest, winners, drop_duplicates=self._drop_duplicates),
+            step("admit", self._niches, programs, state, winners, sent),
+            step(
+                "review", self._layout.islands, self._shape(), sent, restarts, losses=self._losses
+            ),
+        ]
+
+    def _parts(self, first: int, stop: int) -> tuple[range, range]:
+        """A slice takes its share of both kinds of children, since those of the mains cost more."""
+        mains = self._main_children
+        start, end = (-(-each * mains // self._count) for each in (first, stop))
+        return range(start, end), range(mains + first - start, mains + stop - end)
+
+    def _launches(self, first: int, stop: int) -> list[Launch]:
+        mains, restarts = self._parts(first, stop)
+        launches = [self._vary(each) for each in (mains, restarts) if each]
+        launches += [self._fit(self._mains, mains)] if mains else []
+        if restarts:
+            fit = self._fit(self._restarts, restarts)
+            launches += [*self._extend(restarts), fit]
+        return launches + (self._contests() if stop == self._count else [])
+
+    def _run(self, first: int, stop: int) -> None:
+        key = first, stop, self._count, self._main_children, self._given
+        # Prepared launches hold working memory, which a retry must be able to free.
+        start, self._prepared = self._prepared.get(key), {}
+        start = start or self._backend.sequence(self._launches(first, stop))
+        start()
+        self._prepared[key] = start
+
+    def programs_at_once(self) -> int:
+        return self._at_once
+
+    def score(self, first: int, stop: int) -> None:
+        """Make and fit these children. After the last, all compete for their niches."""
+        self._mains.views.scratch.retrying(partial(self._run, first, stop))
 
     def wait(self) -> None:
         self._backend.download(self._losses[:1])
 
-    def admit(self, fitted: int) -> list[Champion]:
-        """Let the first `fitted` children compete for niches, and return the champions."""
-        launch, members = self._backend.launch, self._niches + fitted
-        programs = {**vars(self._programs), "width": self._programs.width}
-        state = {"losses": self._losses, "fingerprints": self._fingerprints, "claims": self._claims}
-        contest: dict[str, Any] = {
-            **state,
-            "size_limit": self._terms.size_limit,
-            "kinds": self._kinds,
-            "target_niches": self._target_niches,
-        }
-        entry = {"niches": self._niches, "sizes": self._sizes, "cutoffs": self._cutoffs}
-        domain = {"ranges": self._ranges, "bodies": self._fitter.bodies}
-        launch("claim", members, None, EDIT_COST, **programs, **contest, **entry, **domain)
-        winners, drop = self._winners, self._drop_duplicates
-        launch(
-            "compete", members, None, EDIT_COST, **contest, drop_duplicates=drop, winners=winners
-        )
-        launch("admit", self._niches, None, EDIT_COST, **programs, **state, winners=winners)
-        return self.champions()
+    def finish(self, scored: int) -> float:
+        """End the generation with the children that were scored. Returns the mains' least loss."""
+        if scored < self._count:
+            for part in self._parts(scored, self._count):
+                self._losses[self._niches + part.start : self._niches + part.stop] = np.inf
+            self._backend.sequence(self._contests())()
+        return min(self._backend.download(self._main_islands).view(np.float64)[_LOSSES].tolist())
 
-    def champions(self) -> list[Champion]:
-        return find_champions(
-            self._backend, self._sizes, self._losses, self._niches, self._terms.size_limit
-        )
+    def islands(self) -> NDArray[Any]:
+        return self._backend.download(self._islands).view(ISLAND)
+
+    def losses(self, first: int, stop: int) -> NDArray[Any]:
+        """Those in the niches of these islands, as [islands, sizes, kinds]."""
+        niches = self._programs.width * self._kinds
+        found = self._backend.download(self._losses[first * niches : stop * niches])
+        return found.reshape(stop - first, -1, self._kinds)
 
     def programs(self, indices: Sequence[int]) -> list[SearchProgram]:
         fetched = self._backend.fetch(self._programs, indices)
         return list(map(SearchProgram, self._grammar.alphabet.programs(fetched)))
 
+    def _stored(self) -> dict[str, Array]:
+        niches = slice(self._niches)
+        of_niches = {"losses": self._losses[niches], "fingerprints": self._fingerprints[niches]}
+        return {"islands": self._islands, "is_sent": self._is_sent, **of_niches}
+
     def state(self) -> State:
-        """The programs, losses and fingerprints in the niches."""
-        download, niches = self._backend.download, slice(self._niches)
-        losses = download(self._losses[niches]).copy()
-        programs = self._programs[niches].map(download)[losses < np.inf]
-        return {
-            "generation": self._generation,
-            "losses": losses,
-            "fingerprints": download(self._fingerprints[niches]).copy(),
-            "programs": self._grammar.alphabet.stored(programs),
-        }
+        download = self._backend.download
+        state: State = {name: download(array).copy() for name, array in self._stored().items()}
+        programs = self._programs[: self._niches].map(download)[state["losses"] < np.inf]
+        return state | {"programs": self._grammar.alphabet.stored(programs)}
 
     def restore(self, state: State) -> None:
+        """It follows a `start` with the same tables."""
         grammar, width = self._grammar, self._programs.width
         stored = grammar.alphabet.restored(state["programs"], width, grammar.arguments["variables"])
-        whole = Tensors.zeros(np, self._niches, width)
+        whole, is_occupied = Tensors.zeros(np, self._niches, width), state["losses"] < np.inf
         for name, array in vars(stored).items():
-            getattr(whole, name)[state["losses"] < np.inf] = array
+            getattr(whole, name)[is_occupied] = array
+        self._check(state["islands"].view(ISLAND))
         self._backend.write(self._programs, whole)
-        self._losses[: self._niches] = self._backend.upload(state["losses"])
-        self._fingerprints[: self._niches] = self._backend.upload(state["fingerprints"])
-        self._generation = state["generation"]
+        for name, array in self._stored().items():
+            array[:] = self._backend.upload(state[name])
+
+    def _check(self, islands: NDArray[Any]) -> None:
+        """A kernel trusts these indices."""
+        is_main = np.arange(len(islands)) < self._layout.mains
+        limits = {
+            "view": (0, np.where(is_main, self._mains.size, self._restarts.size)),
+            **dict.fromkeys(("champion", "emigrant"), (-1, self._niches)),
+        }
+        for name, (least, end) in limits.items():
+            if ((islands[name] < least) | (islands[name] >= end)).any():
+                raise ValueError(f"an island's {name} is out of range")

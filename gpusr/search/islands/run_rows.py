@@ -12,13 +12,13 @@ from gpusr.expression.reference import Floats
 from gpusr.spec.noise import Noise
 from gpusr.spec.search_spec import SearchSpec
 
-# Each restart draws its number of rows, and the target from which errors are relative.
-_RESTART_ROWS = (64, 64, 128)
+RESTART_ROWS = 64
+# Each sample draws the target from which its errors are relative.
 _RELATIVE_ABOVE = (1, 4, math.inf)
 # Under relative noise or outliers, this share of the restarts assume them. The others explore.
 _ASSUMING_SHARE = 0.6
 # In a small table with rows to spare, this share of those that explore leave out doubtful rows.
-_OMITTING_SHARE, _LEAST_ROWS = 0.7, 8
+_OMITTING_SHARE, _LEAST_ROWS, SMALL_ROWS = 0.7, 8, 128
 
 
 def reweighted(rows: Dataset, factors: Floats) -> Dataset:
@@ -27,11 +27,10 @@ def reweighted(rows: Dataset, factors: Floats) -> Dataset:
 
 
 def restart_rows(
-    rows: Dataset, noise: Noise, spec: SearchSpec, rng: np.random.Generator
+    rows: Dataset, noise: Noise, spec: SearchSpec, tile_rows: int, rng: np.random.Generator
 ) -> tuple[Dataset, float]:
-    """The rows of a new restart, and the target from which its errors are relative."""
-    count = int(rng.choice(_RESTART_ROWS))
-    is_small = _LEAST_ROWS <= len(rows) <= max(_RESTART_ROWS)
+    """The rows of a sample for restarts, and the target from which its errors are relative."""
+    is_small = _LEAST_ROWS <= len(rows) <= SMALL_ROWS
     if follows_noise := not noise.is_plain and rng.random() <= _ASSUMING_SHARE:
         # The targets give the sizes, so that a poor formula's errors are not passed on.
         sizes = np.hypot(rows.y, noise.floor) if noise.is_relative else np.ones(len(rows))
@@ -39,7 +38,8 @@ def restart_rows(
     elif is_small and spec.loss.may_have_outliers and rng.random() <= _OMITTING_SHARE:
         rows = _without_doubtful_rows(rows, noise, rng)
     if spec.tuning.uses("subsamples"):
-        rows = uniform(rows, count, rng)
+        # Fewer rows than a tile would take as long.
+        rows = uniform(rows, max(RESTART_ROWS, tile_rows), rng)
     return rows, math.inf if follows_noise else float(rng.choice(_RELATIVE_ABOVE))
 
 

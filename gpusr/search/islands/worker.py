@@ -1,114 +1,119 @@
 """The work of the default search on one device. Only host data goes in or comes out."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from gpusr.backends.base import Backend, Kernel
 from gpusr.data.dataset import Dataset
-from gpusr.data.variables import SearchProgram, VariableMap
-from gpusr.evaluation.fitter import Fitter
-from gpusr.evaluation.linear import Terms
+from gpusr.data.variables import SearchProgram
 from gpusr.evaluation.scratch import Scratch
+from gpusr.evaluation.views import Views
+from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.reference import Floats
 from gpusr.refine.refinement import Proposal
 from gpusr.search.grammar import Grammar
-from gpusr.search.islands.population import ISLAND_CHILDREN, Islands
-from gpusr.search.islands.run import Report, Run
+from gpusr.search.islands.layout import Layout
+from gpusr.search.islands.library import Library
+from gpusr.search.islands.population import Islands, Tables
+from gpusr.search.islands.proposals import Proposer
+from gpusr.search.islands.targets import Targets, transforms_for
 from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State
-from gpusr.search.transforms import TargetTransform
-from gpusr.spec.objective import Objective
+from gpusr.spec.noise import Noise
 from gpusr.spec.search_spec import SearchSpec
-
-_PATIENCE = 15
-_MIGRATION = 1 / ISLAND_CHILDREN
 
 
 @dataclass(frozen=True)
-class RunSettings:
-    transform: type[TargetTransform]
+class Problem:
+    spec: SearchSpec
     rows: Dataset
-    """It holds the search's variables."""
-    size_limit: int
-    relative_above: float
-    seed: int
-    is_main: bool
+    """The working rows, with the search's variables."""
+    ranges: Floats
+    children: int
+
+
+class Report(NamedTuple):
+    evaluations: int
+    proposals: list[Proposal] | None
+    """None unless they were due."""
 
 
 class IslandWorker:
-    """Holds one run in each of its slots, which the coordinator numbers."""
-
     def __init__(
-        self,
-        backend: Backend,
-        spec: SearchSpec,
-        variables: VariableMap,
-        children: int,
-        planned_bytes: int,
-        out_of_time: Callable[[], bool],
+        self, backend: Backend, problem: Problem, out_of_time: Callable[[], bool] = bool
     ) -> None:
-        """It refuses to start if the `planned_bytes` of its runs do not fit on the device."""
-        self._backend, self._spec, self._children = backend, spec, children
-        self._grammar = Grammar(backend, spec.constraints, len(variables))
-        self._ranges = spec.constraints.domain(backend.upload(variables.search_ranges))
-        kernels = self.kernels(len(variables.user_ranges), spec, backend)
-        backend.require(planned_bytes, "lower population_size or max_size", kernels)
-        reserved = planned_bytes + backend.launch_bytes(kernels)
-        self._scratch = Scratch(backend, spec.tuning.dtype, reserved)
-        self._runs: dict[int, Run] = {}
-        self._slices: dict[int, Slices] = defaultdict(partial(Slices, out_of_time))
+        """It refuses to start if its population does not fit on the device."""
+        spec, rows = problem.spec, problem.rows
+        self._backend, self._spec, self._rows = backend, spec, rows
+        self._kinds, self._choices = transforms_for(rows, spec)
+        self._layout = Layout(problem.children, len(self._kinds), len(rows), bool(self._choices))
+        kernels, dtype = self.kernels(spec, backend), spec.tuning.dtype
+        planned = self._layout.bytes(spec.constraints.size_limit) + rows.X.size * dtype.itemsize
+        backend.require(planned, "lower population_size or max_size", kernels)
+        self._scratch = Scratch(backend, dtype, planned + backend.launch_bytes(kernels))
+        grammar = Grammar(backend, spec.constraints, rows.X.shape[1])
+        ranges = spec.constraints.domain(backend.upload(problem.ranges))
+        self._islands = Islands(backend, spec, self._layout, grammar, ranges)
+        self._slices, self._library = Slices(out_of_time), None
+        if self._layout.restarts and spec.tuning.uses("extension"):
+            domain, rng = spec.constraints.domain(problem.ranges), np.random.default_rng(0)
+            self._library = Library(rows.X, spec.constraints, domain, rng)
 
     @staticmethod
-    def kernels(columns: int, spec: SearchSpec, backend: Backend) -> list[Kernel]:
+    def kernels(spec: SearchSpec, backend: Backend) -> list[Kernel]:
         """All that it will launch, with the slowest to compile first."""
-        fitting = Fitter.kernels(backend, columns, spec.tuning.dtype)
-        others = ("vary", "claim", "compete", "admit", "find_champions")
-        return [*fitting, *((name, None) for name in others)]
+        tiling = backend.fitting_tiling(1, spec.tuning.dtype)
+        others = ("vary", "claim", "compete", "admit", "review")
+        return [("fit", tiling), ("extend", tiling), *((name, None) for name in others)]
 
-    def start(self, slot: int, settings: RunSettings, state: State | None = None) -> None:
-        """Start a run in the slot, afresh or from a stored state."""
-        spec, kind, children = self._spec, settings.transform, self._children
-        intercept = spec.structure.fit_intercept or kind is not TargetTransform
-        objective, alphabet = Objective(settings.rows), spec.constraints.alphabet
-        transform = kind(objective, intercept, settings.relative_above)
-        terms = self._terms(kind.model, settings.size_limit)
-        fitter = transform.fitter(self._backend, spec.tuning.dtype, terms, alphabet, self._scratch)
-        migration = _MIGRATION if settings.is_main else 0
-        islands = Islands(
-            fitter,
-            self._grammar,
-            terms,
-            children,
-            settings.seed,
-            self._ranges,
-            migration,
-            spec.tuning,
+    def _tables(self, targets: Targets) -> Tables:
+        views = Views(
+            self._backend, targets.samples, self._spec.constraints.alphabet, self._scratch
         )
-        patience = _PATIENCE * max(ISLAND_CHILDREN / children, 1)
-        run = Run(transform, terms, islands, len(settings.rows), patience)
-        if state:
-            run.restore(state)
-        self._runs[slot] = run
+        records = views.records([each.terms for each in targets.targets])
+        return Tables(views, records, len(targets.targets))
 
-    def _terms(self, model: str, limit: int) -> Terms:
-        spec = self._spec
-        if not spec.structure.has_slope:
-            return Terms("whole_program", 0, limit)
-        if model == "product_of_powers" or spec.structure.scaling == "multiple":
-            return Terms(model, 0, limit)
-        can_multiply = any(name in spec.constraints.operators for name in ("mul", "div"))
-        # A coefficient and its operator are two nodes. At a cost of `limit`, none has room.
-        return Terms(model, 2 if can_multiply and spec.tuning.uses("terms") else limit, limit)
+    def start(self, noise: Noise, seed: int) -> None:
+        """Start all islands afresh, under this noise."""
+        backend, rng = self._backend, np.random.default_rng(seed)
+        self._immigrants: list[SearchProgram] = []
+        mains = restarts = Targets(self._spec, self._kinds).for_mains(self._rows, noise)
+        tables, library = [self._tables(mains)] * 2, None
+        if self._layout.restarts:
+            tile_rows = backend.fitting_tiling(1, self._spec.tuning.dtype).tile_rows
+            restarts = Targets(self._spec, self._kinds)
+            tables[1] = self._tables(restarts.for_restarts(self._rows, noise, tile_rows, rng))
+        if self._library:
+            X = np.vstack([sample.features for sample in restarts.samples])
+            library = self._library.arguments(backend, tables[1].views.tiling, X)
+        self._islands.start((tables[0], tables[1]), library, self._choices, rng)
+        self._proposer = Proposer(self._islands, self._layout, mains.targets, restarts.targets)
 
-    def advance(self, slot: int, count: int, immigrants: Sequence[SearchProgram]) -> Report:
-        return self._runs[slot].advance(count, self._slices[slot], immigrants)
+    def receive(self, immigrants: Sequence[SearchProgram]) -> None:
+        """They join the main run over the next generations."""
+        self._immigrants += [p for p in immigrants if len(p) <= self._spec.constraints.size_limit]
 
-    def proposals(self, slot: int) -> list[Proposal]:
-        return self._runs[slot].proposals()
+    def advance(self, count: int, is_rough: bool) -> Report:
+        """Make and fit up to `count` children, as many as the time allows."""
+        self._islands.begin(count, is_rough, self._immigrants)
+        scored, loss = self._slices.run(self._islands, count, self._islands.finish)
+        return Report(scored, self._proposer.after_generation(loss))
 
-    def state(self, slot: int) -> State:
-        return self._runs[slot].state()
+    def last_proposals(self) -> list[Proposal]:
+        return self._proposer.proposals(is_last=True)
 
-    def stop(self, slot: int) -> None:
-        del self._runs[slot]
+    def state(self) -> State:
+        return {
+            "immigrants": stored_programs(self._immigrants),
+            "islands": self._islands.state(),
+            "proposer": self._proposer.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        """It follows a `start` with the same noise and seed."""
+        self._immigrants = restored_programs(state["immigrants"])
+        self._islands.restore(state["islands"])
+        self._proposer.restore(state["proposer"])

@@ -1,0 +1,209 @@
+// Extends a program by the best of many small terms, at about the cost of fitting a few children.
+//
+// To first order, adding k t to a node changes the outputs by k g t, where g is their derivative
+// by that node. So each term t of a library is scored by how much of the residual g t explains,
+// beyond what the program's own coefficients and constants can. A lane takes one term at a time.
+#pragma once
+
+#include "core/child.h"
+#include "core/least_squares.h"
+
+// A term that the program explains to within this share of its squared length is passed over.
+constexpr Real EXPLAINED = 1e-4;
+// The low bits of a score hold its term's index.
+constexpr Word TERM_MASK = MAX_LIBRARY - 1;
+// The shares of extensions that go at the top level, that multiply a node, and that divide it.
+constexpr double TOP_SHARE = 0.2, FACTOR_SHARE = 0.5, DIVISOR_SHARE = 0.3;
+// A constant within this share of 0 or 1 is left out.
+constexpr double NEGLIGIBLE = 0.05;
+
+// So many sums fit in the registers beside a tile of terms.
+constexpr int COLUMNS_AT_ONCE = TILE_REGISTERS < 8 ? 3 : 1;
+
+struct BestTerm {
+  int index;
+  Real coefficient;  // 0 if no term helps
+};
+
+class Extension : public Child<ExtendArgs> {
+  Random random_;
+  const FitWorker& worker_;
+
+  // The library is [tiles of terms, rows of all samples + 1, TILE_ROWS]. The last row holds
+  // indices.
+  GPUSR_FN const char* library_row(int tile, i64 row) const {
+    const char* library = reinterpret_cast<const char*>(args_.library) + worker_.lane_offset;
+    return library + (tile * (args_.library_rows + 1) + row) * TILE_BYTES;
+  }
+
+  // For a tile of terms, the sums over the rows of each term, or of its square, times N columns.
+  // They are those from `first` on, with `last` in place of any beyond it.
+  template <int N, bool squares>
+  GPUSR_FN void sum_products(int terms, int first, int last, Tile* sums) const {
+    GPUSR_UNROLL for (int n = 0; n < N; ++n) sums[n] = literal_tile(0);
+    const char* row = library_row(terms, view_.first_row);
+    const i64 next_terms = (args_.library_rows + 1) * TILE_BYTES;
+    for (int tile = 0; tile < view_.tiles; ++tile) {
+      const Real* factors[N];
+      GPUSR_UNROLL for (int n = 0; n < N; ++n) {
+        const char* column = worker_.columns.at(tile, lesser(first + n, last));
+        factors[n] = reinterpret_cast<const Real*>(column - worker_.lane_offset);
+      }
+      const int rows = lesser(view_.rows - tile * TILE_ROWS, TILE_ROWS);
+      for (int i = 0; i < rows; ++i, row += TILE_BYTES) {
+        Tile term = load_tile(row);
+        if (squares) op::square::apply(term, term);
+        if (!first) prefetch_tile(row, next_terms);
+        GPUSR_UNROLL for (int n = 0; n < N; ++n) {
+          const Lanes factor = splat(factors[n][i]);
+          GPUSR_EACH(j) sums[n].part[j] = multiply_add(term.part[j], factor, sums[n].part[j]);
+        }
+      }
+    }
+  }
+
+  // The first `count` columns are orthonormal ones times g, and the next is the residual
+  // times g. The last but one is g². The library begins with its smallest terms, so a short scan
+  // favours those.
+  GPUSR_LONG_FN BestTerm scan(int count, Real loss) {
+    int tiles = 1 + random_.below(args_.library_tiles);
+    if (random_.chance(0.5)) tiles = 1 + random_.below(tiles);
+    const int squared = worker_.columns.slots - 2;
+    Lanes least = splat(loss), coefficients = splat(0);
+    for (int tile = 0; tile < tiles; ++tile) {
+      Tile squares, along = {}, parts[COLUMNS_AT_ONCE];
+      sum_products<1, true>(tile, squared, squared, &squares);
+      Tile left = squares;
+      for (int first = 0; first <= count; first += COLUMNS_AT_ONCE) {
+        sum_products<COLUMNS_AT_ONCE, false>(tile, first, count, parts);
+        GPUSR_UNROLL for (int n = 0; n < COLUMNS_AT_ONCE; ++n) {
+          const Tile& part = parts[n];
+          if (first + n >= count)
+            along = part;
+          else
+            GPUSR_EACH(j) left.part[j] = multiply_add(-part.part[j], part.part[j], left.part[j]);
+        }
+      }
+      const Tile indices = load_tile(library_row(tile, args_.library_rows));
+      GPUSR_EACH(j) {
+        const Lanes coefficient = quick_divide(along.part[j], left.part[j]);
+        const Lanes rest = loss - coefficient * along.part[j], floor = splat(EXPLAINED * loss);
+        const LaneBits bits = bit_cast<LaneBits>(rest < floor ? floor : rest) & ~TERM_MASK;
+        const Lanes score = bit_cast<Lanes>(bits | bit_cast<LaneBits>(indices.part[j]));
+        const LaneMask is_better = (score < least) & (left.part[j] > EXPLAINED * squares.part[j]);
+        least = is_better ? score : least;
+        coefficients = is_better ? coefficient : coefficients;
+      }
+    }
+    const Real best = least_of_rows(least);
+    return {int(bit_cast<Word>(best) & TERM_MASK),
+            sum_rows(least == best ? coefficients : splat(0))};
+  }
+
+  GPUSR_FN void multiply_column(int to, int from, int by, Real factor) const {
+    const Columns& columns = worker_.columns;
+    for (int tile = 0; tile < columns.tiles; ++tile) {
+      Tile values =
+          applied<op::mul>(load_tile(columns.at(tile, from)), load_tile(columns.at(tile, by)));
+      GPUSR_EACH(j) values.part[j] *= factor;
+      store_tile(columns.at(tile, to), values);
+    }
+  }
+
+  // The last of the problem's derivatives is g, unless that is the weights, as `at_top`.
+  // With `has_offset`, the extension brings a constant whose derivative is g itself.
+  GPUSR_LONG_FN BestTerm best_term(LeastSquares& problem, Real loss, bool at_top, bool has_offset) {
+    const Columns& columns = worker_.columns;
+    const int slope = problem.residual - 1, end = problem.regressors + problem.tape.constants;
+    for (int tile = 0; tile < columns.tiles; ++tile) {
+      const char* weights = worker_.regression(tile) + WEIGHT_OFFSET;
+      store_tile(columns.at(tile, slope), load_tile(at_top ? weights : columns.at(tile, end - 1)));
+    }
+    Real factor, unused, parts[MAX_PRODUCTS], *inverses = problem.inverses;
+    const Real length = columns.moderate(slope, factor);
+    if (!(length > 0 && length < Real(infinity()))) return {};
+    const int count = lesser(end - (!at_top && !has_offset), MAX_PRODUCTS);
+    for (int k = problem.regressors; k < count; ++k) {
+      const Real square = columns.moderate(k, unused);
+      const Real left = columns.project(k, square, 0, k, inverses, parts);
+      inverses[k] = left > COLLINEAR * square ? 1 / left : 0;
+    }
+    loss = columns.project(problem.residual, loss, problem.regressors, count, inverses, parts);
+    int kept = 0;
+    for (int k = 0; k < count; ++k) {
+      if (inverses[k] > 0) multiply_column(kept++, k, slope, Real(sqrt(inverses[k] / length)));
+    }
+    const Real unit = 1 / Real(sqrt(length));
+    multiply_column(kept, problem.residual, slope, unit);
+    multiply_column(slope, slope, slope, 1 / length);
+    sync_lanes();  // each reads the rows of all
+    BestTerm best = scan(kept, loss);
+    sync_lanes();
+    best.coefficient *= factor * unit;
+    return best;
+  }
+
+  // What follows the node in postfix order. `k` is the coefficient of the term at unit size.
+  GPUSR_FN Block extension(int term, double k, bool at_top, bool multiplies, bool is_root) {
+    Block block;
+    for (int node = 0; node < args_.term_lengths[term]; ++node) {
+      const int place = term * MAX_TERM_SIZE + node;
+      block.then(args_.term_opcodes[place], args_.term_operands[place]);
+    }
+    const double size = args_.term_sizes[term];
+    const bool is_product = view_.model == PRODUCT_OF_POWERS;
+    if (at_top && !is_product) return block.then(ADD);
+    if (at_top && block.opcodes[block.length - 1] == FIRST_UNARY + log_index) {
+      --block.length;
+      return block.then(MUL);
+    }
+    if (!at_top && !multiplies) {
+      if (fabs(fabs(k / size) - 1) < NEGLIGIBLE) return block.then(k > 0 ? ADD : SUB);
+      return block.then(CONSTANT, k / size).then(MUL).then(ADD);
+    }
+    // To first order, s (1 + k t) is s / (1 - k t). The scale of a whole term is free.
+    if (is_root && fabs(k) * NEGLIGIBLE > 1) return block.then(MUL);
+    const bool divides = random_.chance(DIVISOR_SHARE);
+    k = (divides ? -k : k) / size;
+    if (at_top || is_root) return block.then(CONSTANT, 1 / k).then(ADD).then(divides ? DIV : MUL);
+    return block.then(CONSTANT, k).then(MUL).then(CONSTANT, 1).then(ADD).then(divides ? DIV : MUL);
+  }
+
+ public:
+  GPUSR_FN Extension(const ExtendArgs& args, i64 child, FitWorker& worker)
+      : Child(args, child), random_(island_.seed, ~island_.age, child), worker_(worker) {
+    worker.open(args, int(island_.view));
+    resume();
+  }
+
+  GPUSR_FN void make() {
+    const bool is_linear = view_.model != WHOLE_PROGRAM;
+    const int node = is_linear && random_.chance(TOP_SHARE) ? -1 : random_.below(child_.length);
+    const bool multiplies =
+        node >= 0 && child_.opcodes[node] != CONSTANT && random_.chance(FACTOR_SHARE);
+    LeastSquares problem(args_, worker_, tree(), {true, nullptr, node, multiplies});
+    const Tape& tape = problem.tape;
+    const Real loss = tape.is_whole ? problem.loss(true, Real(infinity())) : 0;
+    if (!(loss > Real(args_.least_loss) && loss < Real(infinity()))) return;
+    problem.solve_coefficients();
+    problem.differentiate();
+    const bool is_root =
+        is_linear && tape.unknown_term >= 0 && tape.roots[tape.unknown_term] == node;
+    const bool at_top = tape.unknown_term < 0;
+    const BestTerm best = best_term(problem, loss, at_top, multiplies);
+    const double k = best.coefficient / (at_top ? 1 : problem.coefficients[tape.unknown_term]);
+    if (!is_first_lane() || !(fabs(k) > 1e-30 && fabs(k) < 1e30)) return;
+    // What is added to a whole term is a term of its own.
+    const bool is_term = at_top || (is_root && !multiplies && view_.model == SUM_OF_TERMS);
+    const Block block = extension(best.index, k, is_term, multiplies, is_root);
+    const int end = is_term ? child_.length : node + 1;
+    if (!splice({end, end}, block)) return;
+    if (!is_usable()) splice({end, end + block.length}, Block());
+    place();
+  }
+};
+
+GPUSR_FN void extend_child(const ExtendArgs& args, i64 task, FitWorker& worker) {
+  Extension(args, args.first + task * args.stride, worker).make();
+  worker.view_index = -1;  // its basis is spent
+}

@@ -1,0 +1,73 @@
+"""What runs on a Dask worker. As a script, it is one, for the scheduler at the given address."""
+
+import asyncio
+import logging
+import sys
+from functools import cache
+from typing import Any
+
+from gpusr.backends.base import Backend
+from gpusr.backends.choice import choose_backend
+from gpusr.backends.cuda import CudaBackend
+from gpusr.backends.processes import exit_with_parent
+
+LOOPBACK = "127.0.0.1"
+
+
+def _own_gpu() -> bytes:
+    """The UUID of this worker's GPU. Asking for it takes no GPU memory."""
+    import cupy
+
+    # CuPy reads it as a C string, and so may read past its end.
+    return bytes(cupy.cuda.runtime.getDeviceProperties(0)["uuid"][:16])
+
+
+@cache
+def _gpu_of(client: Any, address: str) -> bytes | None:
+    return client.run(_own_gpu, workers=[address], on_error="ignore").get(address)
+
+
+def share_gpu(gpu: CudaBackend, worker: Any) -> None:
+    """Tell the back end how many workers share its GPU.
+
+    Free memory is no guide, because workers that start together all see an empty GPU.
+    """
+    from distributed import get_client
+    from distributed.comm.addressing import get_address_host
+
+    client, host, own = get_client(), get_address_host(worker.address), _own_gpu()
+    others = [
+        address
+        for address in client.nthreads()  # type: ignore[no-untyped-call]
+        if address != worker.address
+        and get_address_host(address) == host
+        and _gpu_of(client, address) == own
+    ]
+    gpu.share(processes=1 + len(others), threads=worker.state.nthreads)
+
+
+def own_backend(name: str, n_jobs: int | None) -> Backend:
+    """This worker's back end. By default it has as many threads as Dask gave the worker."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    backend = choose_backend(name, n_jobs or worker.state.nthreads)
+    if isinstance(backend, CudaBackend):
+        share_gpu(backend, worker)
+    return backend
+
+
+async def _serve(scheduler: str) -> None:
+    from distributed import Worker
+
+    # The search reports what matters, and Dask would log every closed connection.
+    logging.disable(logging.CRITICAL)
+    places = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0"}
+    worker: Any = Worker(scheduler, nthreads=1, memory_limit=0, **places)  # type: ignore[arg-type]
+    async with worker:
+        await worker.finished()
+
+
+if __name__ == "__main__":
+    exit_with_parent()
+    asyncio.run(_serve(sys.argv[1]))

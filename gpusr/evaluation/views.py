@@ -1,0 +1,145 @@
+"""Tables and regressions as the fitting kernels read them: see cuda_kernels/core/least_squares.h.
+
+A view is one regression on one table. Programs of many views are fitted in one launch.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.backends.base import Backend, aligned_zeros
+from gpusr.backends.signatures import LEADING_COLUMNS, MAX_FITTED, MAX_TERMS, VIEW_FIELDS
+from gpusr.data.statistics import root_mean_square
+from gpusr.evaluation.linear import Terms
+from gpusr.evaluation.scratch import Scratch
+from gpusr.evaluation.tiled_table import fill_tiles
+from gpusr.expression.alphabet import BUILT_IN, Alphabet
+from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.reference import Floats
+from gpusr.expression.tensors import Array
+
+# A node's value, derivative and share of the algebra, in node evaluations of the scoring kernel.
+FIT_COST = 12
+_EXACT_ULPS = 4
+_RANK_TOLERANCE = 1e-10
+
+
+def _length(values: Floats) -> float:
+    return root_mean_square(values, np.ones(len(values)))
+
+
+def _orthonormal(columns: Floats) -> Floats:
+    """A basis for the span of the columns."""
+    if columns.shape[1] < 2:
+        return columns / (_length(columns[:, 0]) or 1) if columns.size else columns
+    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return vectors[:, sizes > _RANK_TOLERANCE * sizes[0]]
+
+
+class Regression:
+    """A target and its weights. A loss is the weighted mean squared error over `unit`²."""
+
+    def __init__(self, target: Floats, weights: Floats, free: Floats | None = None) -> None:
+        """`free` holds columns that are part of every model, as an intercept is."""
+        roots = np.sqrt(weights / weights.sum())
+        basis = _orthonormal(np.empty((len(roots), 0)) if free is None else free * roots[:, None])
+        target = target * roots
+        whole = _length(target) or 1.0
+        target = target / whole
+        for _ in range(2):
+            target = target - basis @ (basis.T @ target)
+        # Where the free columns explain all, what is left is rounding and must not be magnified.
+        share = max(_length(target), 1e-9)
+        self.unit = share * whole
+        # Only a model with no coefficients needs the true scale of its outputs.
+        with np.errstate(over="ignore"):
+            roots = roots * (1 / self.unit if free is None else 1.0)
+        self.columns = np.column_stack([target / share, roots, basis])
+
+
+class Sample(NamedTuple):
+    features: NDArray[Any]
+    regressions: Sequence[Regression]
+
+
+class Views:
+    """The samples on a back end. Views are numbered sample by sample."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        samples: Sequence[Sample],
+        alphabet: Alphabet = BUILT_IN,
+        scratch: Scratch | None = None,
+    ) -> None:
+        dtype, rows = samples[0].features.dtype, [len(each.features) for each in samples]
+        self.backend, self.tiling = backend, backend.fitting_tiling(min(rows), dtype)
+        self.least_loss = (_EXACT_ULPS * float(np.finfo(dtype).eps)) ** 2
+        self.bodies = None if alphabet.bodies is None else backend.upload(alphabet.bodies)
+        self.scratch = scratch or Scratch(backend, dtype)
+        self._most_workers = backend.fitting_workers(self.tiling)
+        self._places: list[dict[str, int]] = []
+        self._table = backend.upload(self._laid_out(samples))
+        self._tiles, self._basis = (max(p[key] for p in self._places) for key in ("tiles", "basis"))
+
+    def _laid_out(self, samples: Sequence[Sample]) -> NDArray[Any]:
+        tile_rows, shapes, start, first_row = self.tiling.tile_rows, [], 0, 0
+        for features, regressions in samples:
+            rows, targets = len(features), [features.shape[1]]
+            for regression in regressions:
+                targets.append(targets[-1] + regression.columns.shape[1])
+            tiles, columns = -(-rows // tile_rows), targets[-1]
+            table = {"start": start, "columns": columns, "tiles": tiles}
+            table |= {"rows": rows, "first_row": first_row}
+            for target, end in pairwise(targets):
+                basis = end - target - LEADING_COLUMNS
+                self._places.append(table | {"target": target, "basis": basis})
+            shapes.append((start, tiles, columns))
+            start, first_row = start + tiles * columns, first_row + rows
+        whole = aligned_zeros(start * tile_rows, self.tiling.dtype).reshape(start, tile_rows)
+        for (features, regressions), (start, tiles, columns) in zip(samples, shapes, strict=True):
+            tiled = whole[start : start + tiles * columns].reshape(tiles, columns, tile_rows)
+            # Padding repeats the first row, with no weight.
+            order = np.arange(tiles * tile_rows)
+            order[len(features) :] = 0
+            own = np.hstack([regression.columns for regression in regressions])[order]
+            own[len(features) :] = 0
+            with np.errstate(over="ignore"):
+                fill_tiles(tiled[:, : features.shape[1]], features, order)
+                tiled[:, features.shape[1] :] = own.reshape(tiles, tile_rows, -1).transpose(0, 2, 1)
+        return whole
+
+    def records(self, terms: Sequence[Terms]) -> Array:
+        """The kernels' `View` for each view, given how it splits programs."""
+        views = [place | each.arguments for place, each in zip(self._places, terms, strict=True)]
+        fields = [[view[name] for name in VIEW_FIELDS] for view in views]
+        return self.backend.upload(np.array(fields, np.int32))
+
+    def cost(self, width: int) -> int:
+        """What fitting a program takes, in node evaluations."""
+        return FIT_COST * width * self._tiles * self.tiling.tile_rows
+
+    def _layout(self, width: int, has_terms: bool, has_steps: bool) -> tuple[dict[str, int], int]:
+        """The arguments that shape a worker's memory, and how many numbers that holds."""
+        leaves = (width + 1) // 2
+        linear, constants = min(leaves, MAX_TERMS) * has_terms, min(leaves, MAX_FITTED) * has_steps
+        # The residual takes a slot, and an extension two.
+        # An odd number spreads a column's tiles over the cache.
+        slots = (self._basis + linear + constants + 3) | 1
+        tape_width = width if self.bodies is None else MAX_SIZE
+        reals = (2 * tape_width + self._tiles * slots) * self.tiling.tile_rows
+        return {"slots": slots, "tape_width": tape_width, "tiles": self._tiles}, reals
+
+    def programs_at_once(self, width: int, has_terms: bool, has_steps: bool) -> int:
+        _, reals = self._layout(width, has_terms, has_steps)
+        return min(self._most_workers, self.scratch.affordable(reals))
+
+    def workspace(self, tasks: int, width: int, has_terms: bool, has_steps: bool) -> dict[str, Any]:
+        """The arguments that give a kernel the tables, and its workers their memory."""
+        layout, reals = self._layout(width, has_terms, has_steps)
+        workers = min(tasks, self.programs_at_once(width, has_terms, has_steps))
+        memory = self.scratch.take(workers, reals)
+        return {"table": self._table, "bodies": self.bodies, "width": width, **layout, **memory}

@@ -1,0 +1,67 @@
+"""How a population is divided among islands: see cuda_kernels/core/restarts.h."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpusr.backends.signatures import CLAIMS_PER_NICHE
+from gpusr.expression.tensors import program_bytes
+from gpusr.search.budget import NARROW_CHILDREN
+from gpusr.search.islands.run_rows import RESTART_ROWS
+
+KINDS = 4
+# An island grows with the population, since a wide search has fewer generations to reach a depth.
+_ISLAND_CHILDREN, _ISLAND_GROWTH = (128, 512), 1 / 3
+_FEWEST_CHILDREN = 16
+# A restart has stalled once so many children bring no progress.
+_PATIENCE_CHILDREN, _LEAST_PATIENCE = 8192, 15
+# The main islands' share of the work, and that for a rough fit, where a few rows tell little.
+_MAIN_SHARE, _ROUGH_SHARE = 0.2, 0.45
+# What a child costs besides its rows, in rows.
+_OVERHEAD_ROWS = 192
+
+
+@dataclass(frozen=True)
+class Layout:
+    children: int
+    transforms: int
+    rows: int
+    """Those of the main islands."""
+    has_restarts: bool = True
+
+    @cached_property
+    def restarts(self) -> int:
+        least, most = _ISLAND_CHILDREN
+        size = min(least * max(self.children / NARROW_CHILDREN, 1) ** _ISLAND_GROWTH, most)
+        one_of_each = min(self.transforms, self.children // _FEWEST_CHILDREN)
+        return max(round(self.children / size), one_of_each) if self.has_restarts else 0
+
+    @cached_property
+    def ring(self) -> int:
+        return max(self.main_children(is_rough=False) // _ISLAND_CHILDREN[1], 1)
+
+    @property
+    def mains(self) -> int:
+        return self.ring + self.transforms - 1
+
+    @property
+    def islands(self) -> int:
+        return self.mains + self.restarts
+
+    @cached_property
+    def patience(self) -> int:
+        """In generations."""
+        return max(_PATIENCE_CHILDREN * self.restarts // self.children, _LEAST_PATIENCE)
+
+    def main_children(self, is_rough: bool) -> int:
+        """With a place for each restart's emigrant."""
+        if not self.restarts:
+            return self.children
+        share = _ROUGH_SHARE if is_rough else _MAIN_SHARE
+        cost = (self.rows + _OVERHEAD_ROWS) / (min(self.rows, RESTART_ROWS) + _OVERHEAD_ROWS)
+        own = self.children * share / (share + (1 - share) * cost)
+        return self.restarts + max(round(own), 1)
+
+    def bytes(self, size_limit: int) -> int:
+        niches = self.islands * size_limit * KINDS
+        members = (niches + self.children) * (program_bytes(size_limit) + 36)
+        return members + niches * 8 * CLAIMS_PER_NICHE

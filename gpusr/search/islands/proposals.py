@@ -1,0 +1,126 @@
+"""Which of the islands' programs go to the host, and when. Refining them is serial, so few do."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.data.variables import SearchProgram
+from gpusr.expression.reference import Floats
+from gpusr.refine.refinement import Proposal
+from gpusr.search.islands.layout import Layout
+from gpusr.search.islands.population import Islands
+from gpusr.search.islands.run_rows import RESTART_ROWS, SMALL_ROWS
+from gpusr.search.islands.targets import Target
+from gpusr.search.snapshot import State
+from gpusr.search.transforms import TargetTransform
+
+# Proposals are due after so many generations, and then each time that those grow so.
+_FIRST_AGES, _GROWTH, _LONGEST_WAIT = (1, 8, 24, 64), 1.8, 512
+# A loss this low may belong to an exact law. It is proposed at once if it has fallen this far.
+_NEAR_EXACT, _SUDDEN_FALL = 1e-7, 0.01
+# At a loss of about float32's rounding, shorter forms are looked for more often.
+_EXACT, _EXACT_WAIT = 1e-11, 8
+# A champion is the best for a price on each node: in log likelihood, and in that for each row.
+_PRICE, _PRICES_PER_ROW = 3.0, (0.02, 0.1)
+# What a program must gain, in log likelihood, over each smaller one that has been proposed.
+_LEAST_GAIN = 1.0
+# Restarts whose own rows may show what the whole table hides, as those without an outlier do.
+# A small table has time for more.
+_RESTARTS = (1, 4)
+
+
+def _formulas(target: Target, program: SearchProgram) -> Iterator[Proposal]:
+    is_identity = type(target.transform) is TargetTransform
+    for formula in target.transform.formulas(program, target.terms):
+        yield Proposal(formula, program if is_identity else None)
+
+
+class Proposer:
+    def __init__(
+        self, islands: Islands, layout: Layout, mains: list[Target], restarts: list[Target]
+    ) -> None:
+        self._islands, self._layout, self._mains, self._restarts = islands, layout, mains, restarts
+        self._age, self._last_loss, self._next_age = 0, math.inf, 1
+        self._proposed = np.full((layout.transforms, mains[0].terms.size_limit), np.inf)
+        """The misfit of what has been proposed, by transform and size."""
+
+    def state(self) -> State:
+        progress = [self._age, self._last_loss, self._next_age]
+        return {"progress": progress, "proposed": self._proposed.copy()}
+
+    def restore(self, state: State) -> None:
+        self._age, self._last_loss, self._next_age = state["progress"]
+        self._proposed[:] = state["proposed"]
+
+    def after_generation(self, loss: float) -> list[Proposal] | None:
+        """The proposals, if they are due. `loss` is the least of the main islands."""
+        self._age += 1
+        is_sudden = loss < min(_NEAR_EXACT, _SUDDEN_FALL * self._last_loss)
+        return self.proposals() if is_sudden or self._age >= self._next_age else None
+
+    def proposals(self, is_last: bool = False) -> list[Proposal]:
+        """The last ones include the whole front of the main run."""
+        layout, is_first = self._layout, self._next_age == 1
+        islands = self._islands.islands()
+        self._schedule(self._age, float(islands["loss"][: layout.mains].min()))
+        chosen = [*self._of_mains(is_last)]
+        if self._last_loss > _NEAR_EXACT and self._age > _FIRST_AGES[1]:
+            chosen += self._of_restarts(islands)
+        programs = self._islands.programs([niche for _, niche in chosen]) if chosen else []
+        pairs = [(target, program) for (target, _), program in zip(chosen, programs, strict=True)]
+        if is_first:
+            # The empty program stands for the powers of the variables alone.
+            products = (each for each in self._mains if each.terms.model == "product_of_powers")
+            pairs = [(each, SearchProgram(())) for each in products] + pairs
+        return [proposal for pair in pairs for proposal in _formulas(*pair)]
+
+    def _schedule(self, age: int, loss: float) -> None:
+        self._last_loss = loss
+        later = min(math.ceil(age * _GROWTH), age + _LONGEST_WAIT)
+        later = next((each for each in _FIRST_AGES if each > age), later)
+        if loss < _EXACT:
+            later = min(later, age + max(_EXACT_WAIT, age // _EXACT_WAIT))
+        self._next_age = later
+
+    def _of_mains(self, is_last: bool) -> Iterator[tuple[Target, int]]:
+        losses = self._islands.losses(0, self._layout.mains)
+        ring, rows = self._layout.ring, self._layout.rows
+        niches = np.arange(losses.size).reshape(losses.shape)
+        for index, target in enumerate(self._mains):
+            own = slice(ring + index - 1, ring + index) if index else slice(ring)
+            by_size, places = (np.hstack([*each[own]]) for each in (losses, niches))
+            misfits = rows / 2 * np.log(by_size.min(axis=1))
+            sizes = self._front(misfits) if is_last and not index else self._knees(misfits, index)
+            for size in sizes:
+                if misfits[size] < self._proposed[index, : size + 1].min() - _LEAST_GAIN:
+                    self._proposed[index, size] = misfits[size]
+                    yield target, int(places[size, by_size[size].argmin()])
+
+    def _of_restarts(self, islands: NDArray[Any]) -> Iterator[tuple[Target, int]]:
+        """The champions of a few, each from another sample, and the most accurate first."""
+        mains, transforms = self._layout.mains, self._layout.transforms
+        ranked = mains + np.argsort(islands["loss"][mains:], kind="stable")
+        ranked = ranked[islands["loss"][ranked] < np.inf]
+        _, firsts = np.unique(islands["view"][ranked] // transforms, return_index=True)
+        count = _RESTARTS[self._layout.rows <= SMALL_ROWS]
+        for index in ranked[np.sort(firsts)[:count]].tolist():
+            losses = self._islands.losses(index, index + 1)[0]
+            misfits = min(self._layout.rows, RESTART_ROWS) / 2 * np.log(losses.min(axis=1))
+            size = int((misfits + _PRICE * np.arange(len(misfits))).argmin())
+            niche = index * losses.size + size * losses.shape[1] + int(losses[size].argmin())
+            yield self._restarts[islands["view"][index]], niche
+
+    def _knees(self, misfits: Floats, transform: int) -> list[int]:
+        shares = _PRICES_PER_ROW[-1:] if transform else _PRICES_PER_ROW
+        prices = np.array([_PRICE, *(max(share * self._layout.rows, 1) for share in shares)])
+        priced = misfits + prices[:, None] * np.arange(len(misfits))
+        return sorted({*priced.argmin(axis=1).tolist()})
+
+    @staticmethod
+    def _front(misfits: Floats) -> list[int]:
+        """The sizes that gain enough over all smaller ones."""
+        priced = misfits + _LEAST_GAIN * np.arange(len(misfits))
+        return np.flatnonzero(priced <= np.minimum.accumulate(priced)).tolist()

@@ -1,0 +1,103 @@
+"""What the islands fit under one model of the noise: each transform on each sample of rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.evaluation.linear import Terms
+from gpusr.evaluation.views import Regression, Sample
+from gpusr.search.islands.run_rows import restart_rows, reweighted
+from gpusr.search.transforms import (
+    LogTransform,
+    ReciprocalTransform,
+    SquareTransform,
+    TargetTransform,
+)
+from gpusr.spec.noise import Noise
+from gpusr.spec.objective import Objective
+from gpusr.spec.search_spec import SearchSpec
+
+_INGREDIENTS = {
+    TargetTransform: "restarts",
+    LogTransform: "products",
+    ReciprocalTransform: "transforms",
+    SquareTransform: "transforms",
+}
+# The first restarts take these in turn, and later ones draw from them.
+_MIX = (
+    *(LogTransform, TargetTransform, ReciprocalTransform, SquareTransform),
+    *(LogTransform, TargetTransform) * 2,
+    LogTransform,
+)
+# The samples of the restarts. Each takes long to set up on a table with many columns.
+_SAMPLES, _MOST_CELLS = 8, 500_000
+# Each view of a restart draws its size limit from this range.
+_RESTART_SIZES = (20, 44)
+
+
+class Target(NamedTuple):
+    transform: TargetTransform
+    terms: Terms
+
+
+def transforms_for(
+    rows: Dataset, spec: SearchSpec
+) -> tuple[list[type[TargetTransform]], list[int]]:
+    """The identity and the other transforms that suit, and the indices that restarts draw from."""
+    usable = [
+        kind
+        for kind, ingredient in _INGREDIENTS.items()
+        if spec.tuning.uses(ingredient)
+        and kind.suits(rows.y, spec.constraints.operators)
+        and (kind is TargetTransform or spec.structure.has_slope)
+    ]
+    kinds = [*dict.fromkeys([TargetTransform, *usable])]
+    return kinds, [kinds.index(kind) for kind in _MIX if kind in usable]
+
+
+def _terms(spec: SearchSpec, model: str, limit: int) -> Terms:
+    if not spec.structure.has_slope:
+        return Terms("whole_program", 0, limit)
+    if model == "product_of_powers" or spec.structure.scaling == "multiple":
+        return Terms(model, 0, limit)
+    can_multiply = any(name in spec.constraints.operators for name in ("mul", "div"))
+    # A coefficient and its operator are two nodes. At a cost of `limit`, none has room.
+    return Terms(model, 2 if can_multiply and spec.tuning.uses("terms") else limit, limit)
+
+
+class Targets:
+    """Samples of rows, and every transform on each. They are numbered as their views are."""
+
+    def __init__(self, spec: SearchSpec, kinds: list[type[TargetTransform]]) -> None:
+        self._spec, self._kinds = spec, kinds
+        self.samples: list[Sample] = []
+        self.targets: list[Target] = []
+
+    def _add(self, rows: Dataset, relative_above: list[float], limits: list[int]) -> None:
+        spec, objective, regressions = self._spec, Objective(rows), []
+        for kind, above, limit in zip(self._kinds, relative_above, limits, strict=True):
+            intercept = spec.structure.fit_intercept or kind is not TargetTransform
+            target = Target(kind(objective, intercept, above), _terms(spec, kind.model, limit))
+            regressions.append(Regression(*target.transform.regression(target.terms)))
+            self.targets.append(target)
+        self.samples.append(Sample(objective.data.X.astype(spec.tuning.dtype), regressions))
+
+    def for_mains(self, rows: Dataset, noise: Noise) -> "Targets":
+        """Until the noise is known, products are kept by their relative errors."""
+        above = [1 if kind is LogTransform and noise.is_plain else math.inf for kind in self._kinds]
+        limits = [self._spec.constraints.size_limit] * len(self._kinds)
+        self._add(reweighted(rows, noise.factors), above, limits)
+        return self
+
+    def for_restarts(
+        self, rows: Dataset, noise: Noise, tile_rows: int, rng: np.random.Generator
+    ) -> "Targets":
+        cells, limit = 0, self._spec.constraints.size_limit
+        while len(self.samples) < _SAMPLES and cells < _MOST_CELLS:
+            sample, above = restart_rows(rows, noise, self._spec, tile_rows, rng)
+            limits = rng.integers(*_RESTART_SIZES, len(self._kinds)).clip(max=limit).tolist()
+            self._add(sample, [above] * len(self._kinds), limits)
+            cells += sample.X.size
+        return self
