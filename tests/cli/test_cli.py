@@ -7,10 +7,12 @@ import sys
 from unittest.mock import Mock
 
 import pandas as pd
+import numpy as np
 import pytest
 from helpers import CONFIGS, interrupt_second_generation
 
 from gpusr import load
+from gpusr.expression.reference import evaluate
 from gpusr.search.gp.worker import GpWorker
 from gpusr.search.islands.population import Islands
 
@@ -125,11 +127,14 @@ def test_doctor_says_how_to_get_a_gpu(gpusr, monkeypatch):
     assert "[cuda13]" in out
 
 
-def test_feature_ranges_are_given_one_flag_each(fit_text):
+def test_feature_ranges_are_given_one_flag_each(fit_text, tmp_path):
     table = "a=b,y\n" + "".join(f"{x},{1 / x}\n" for x in range(1, 9))
     assert json.loads(fit_text(table, "--json")[1])["r2"] == pytest.approx(1, abs=1e-12)
     flags = ["--json", "--interval-arithmetic", "--feature-ranges"]
-    assert json.loads(fit_text(table, *flags, "a=b=-1:9")[1])["r2"] < 1 - 1e-6
+    assert fit_text(table, *flags, "a=b=-1:9", "--output", tmp_path / "m.json")[0] == 0
+    # The law has a pole at 0, which now lies within the range.
+    at_the_pole = evaluate(load(tmp_path / "m.json")._record.program, np.zeros((1, 1)))
+    assert np.isfinite(at_the_pole).all()
     for text in ("a=b", "a=b=1", "1:2", "a=b=1:x"):
         status, _, err = fit_text(table, *flags, text)
         assert status == 2 and "NAME=LOW:HIGH" in err
