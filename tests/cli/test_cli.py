@@ -6,8 +6,8 @@ import re
 import sys
 from unittest.mock import Mock
 
-import pandas as pd
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import CONFIGS, interrupt_second_generation
 
