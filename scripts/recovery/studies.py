@@ -1,11 +1,14 @@
 """The parts of the benchmark, as studies."""
 
+import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import yaml
 
+from gpusr.experiments.problems import Formula
 from gpusr.experiments.schema import BuiltinProblem
 from gpusr.experiments.suites import builtin_problems
 
@@ -14,6 +17,7 @@ SUITES: dict[str, tuple[str, dict[str, float]]] = {
     "feynman": ("feynman", {}),
     "laws": ("laws", {}),
     "srsd": ("srsd", {}),
+    "bonus": ("bonus", {}),
     "noisy": ("feynman", {"noise": 0.01}),
     "srsd-relative": ("srsd", _RELATIVE),
     "laws-relative": ("laws", _RELATIVE),
@@ -21,10 +25,12 @@ SUITES: dict[str, tuple[str, dict[str, float]]] = {
     "bonus-outliers": ("bonus", _RELATIVE | {"outliers": 0.03}),
 }
 FOLDERS = ("tables", "pmlb")
-# Both read these files. `hard` takes the names in hard.txt: the formulas of up to 30 nodes that the
-# first release accepts, and does not find in 3 seconds.
-LISTS, _LIST_FILES = ("listed", "hard"), ("irregular.csv", "feynman_bonus.csv")
-PARTS = (*SUITES, *FOLDERS, *LISTS)
+# `hard` takes the names in hard.txt: the formulas of up to 30 nodes that the first release
+# accepts, and does not find in 3 seconds.
+LISTS = {"irregular": ["irregular.csv"], "hard": ["irregular.csv", "feynman_bonus.csv"]}
+ALTERED_LAWS = ("laws-padded", "laws-shifted")
+_USELESS_COLUMNS, _SHIFT_IN_RANGES = 50, 100
+PARTS = (*SUITES, *ALTERED_LAWS, *FOLDERS, *LISTS)
 _TABLES = (
     "airfoil",
     "auto_mpg",
@@ -44,15 +50,36 @@ def _table(path: Path) -> dict[str, Any]:
     return {"name": path.name.partition(".")[0], "table": str(path.resolve()), "target": target}
 
 
-def _listed(folder: Path) -> list[dict[str, Any]]:
+def _listed(paths: list[Path]) -> list[dict[str, Any]]:
     """Each variable is given as name:uniform:low:high:sign."""
-    rows = pd.concat(pd.read_csv(folder / name) for name in _LIST_FILES)
+    rows = pd.concat(map(pd.read_csv, paths))
     problems = []
     for name, formula, variables in zip(rows.name, rows.formula, rows.variables, strict=True):
         parts = (variable.split(":") for variable in variables.split(";"))
         ranges = {symbol: [float(low), float(high)] for symbol, _, low, high, _ in parts}
         problems.append({"name": name, "formula": formula, "variables": ranges, "redraw": True})
     return problems
+
+
+def _padded(law: Formula, rng: np.random.Generator) -> dict[str, Any]:
+    """The useless columns take the ranges of the law's own, and are shuffled in among them."""
+    own = law.definition["variables"]
+    useless = [(f"useless{i}", [*own[i % len(own)][1]]) for i in range(_USELESS_COLUMNS)]
+    variables = dict([*own, *useless])
+    shuffled = {name: variables[name] for name in rng.permutation([*variables]).tolist()}
+    return {"name": law.name, "formula": law.definition["formula"], "variables": shuffled}
+
+
+def _shifted(law: Formula, seed: int) -> dict[str, Any]:
+    """The ranges are those of a sample, so that no shift is a round number."""
+    X, formula = law.train(seed).X, law.definition["formula"]
+    shifts = (_SHIFT_IN_RANGES * (X.max() - X.min())).to_dict()
+    formula = re.sub(
+        rf"\b({'|'.join(shifts)})\b", lambda name: f"({name[0]} - {shifts[name[0]]})", formula
+    )
+    own = law.definition["variables"]
+    ranges = {name: [end + shifts[name] for end in ends] for name, ends in own}
+    return {"name": law.name, "formula": formula, "variables": ranges}
 
 
 def write_study(
@@ -63,10 +90,15 @@ def write_study(
     elif part == "pmlb":
         problems = [_table(each) for each in sorted(folder.glob("*.csv.gz"))]
     elif part in LISTS:
-        problems = _listed(folder)
+        problems = _listed([folder / name for name in LISTS[part]])
         if part == "hard":
             names = Path(__file__).with_name("hard.txt").read_text().split()
             problems = [problem for problem in problems if problem["name"] in names]
+    elif part in ALTERED_LAWS:
+        laws, rng = builtin_problems(BuiltinProblem(builtin="laws")), np.random.default_rng(seed)
+        problems = [
+            _padded(law, rng) if part == "laws-padded" else _shifted(law, seed) for law in laws
+        ]
     else:
         suite, errors = SUITES[part]
         members = builtin_problems(BuiltinProblem(builtin=suite))
@@ -79,4 +111,4 @@ def write_study(
         "seeds": list(range(seed, seed + (_TABLE_SEEDS if part in FOLDERS else 1))),
     }
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(yaml.safe_dump(study))
+    path.write_text(yaml.safe_dump(study, sort_keys=False))
