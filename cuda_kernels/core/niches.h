@@ -29,13 +29,16 @@ GPUSR_FN u64* claim_slot(const Args& args, i64 member) {
   return args.claims + i64(args.target_niches[member] / niches) * slots + (hash * slots >> 32);
 }
 
-// 1. Of the members of an island with one fingerprint, the smallest claims it.
+// 1. Of the members of an island with one fingerprint, the smallest claims it. A child that may
+// be undefined within the ranges first has its loss multiplied by a handicap.
 GPUSR_FN void claim_outputs(const ClaimArgs& args, i64 member) {
-  const double loss = args.losses[member];
+  double loss = args.losses[member];
   if (member >= args.niches) {
-    const bool enters = loss < args.cutoffs[member - args.niches] &&
-                        (!args.ranges || enclosure(args, member).is_finite());
-    if (!enters) return void(args.losses[member] = infinity());
+    const double cutoff = args.cutoffs[member - args.niches];
+    const bool is_main = args.target_niches[member] < args.main_niches;
+    const double handicap = is_main ? args.main_handicap : args.handicap;
+    if (loss < cutoff && handicap > 1 && !enclosure(args, member).is_finite()) loss *= handicap;
+    args.losses[member] = loss = loss < cutoff ? loss : infinity();
   }
   if (!(loss < infinity())) return;
   const u64 rank = u64(args.sizes[member]) << 25 | loss_rank(loss) >> 8;

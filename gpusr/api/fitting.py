@@ -78,6 +78,7 @@ def fit(
         outcome = _Fit(data, target, options, control or Control(), started, resources).run()
     outcome.backend.release_memory()
     outcome.notes.warn_of_near_tie()
+    outcome.notes.warn_of_poles()
     return outcome
 
 
@@ -104,6 +105,9 @@ class _Fit:
         may_be_squared = options.loss in ("auto", "squared")
         predates_loss = stored and "loss" not in stored.identity and may_be_squared
         options = replace(options, loss="squared") if predates_loss else options
+        was_strict = stored and stored.identity.get("interval_arithmetic") is True
+        if was_strict and options.interval_arithmetic == "auto":
+            options = replace(options, interval_arithmetic=True)
         spec, self._identity = spec_of(options), {}
         if control.max_kept_population or control.earlier or self._checkpoint:
             # Hashing the data now counts it within the time limit.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpusr.api.undefined import conditions
 from gpusr.data.copies import with_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import root_mean_square
@@ -101,6 +102,18 @@ class Notes:
 
         moves = ", ".join(move(each.estimate, each.value) for each in self._results.snaps)
         return moves and f"snapped {moves}"
+
+    def warn_of_poles(self) -> None:
+        chosen, singularities = self._results.chosen, self._results.singularities
+        if singularities is None:
+            return
+        places = conditions(singularities, chosen, self._data.weighted_rows())
+        if places:
+            warnings.warn(
+                f"the formula is undefined where {' or '.join(places)}, within or close to "
+                "the features' ranges. Turn interval_arithmetic on to rule out such formulas",
+                stacklevel=4,
+            )
 
     def warn_of_near_tie(self) -> None:
         chosen, baseline = self._results.chosen, self._objective.baseline_loss

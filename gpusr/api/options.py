@@ -91,8 +91,11 @@ class Options:
         "auto",
         "How the search sees features. auto changes only extreme scales and offsets.",
     )
-    interval_arithmetic: bool = _option(
-        FORMULAS, True, "Reject formulas that may be undefined within the features' ranges."
+    interval_arithmetic: bool | Literal["auto"] = _option(
+        FORMULAS,
+        "auto",
+        "Reject formulas that may be undefined within the features' ranges. By default, a pole "
+        "is admitted if the data clearly show one, unless strategy is gp or ranges are given.",
     )
     feature_ranges: Mapping[str, tuple[float, float]] | None = _option(
         FORMULAS, None, "Ranges beyond the data's, for interval arithmetic."

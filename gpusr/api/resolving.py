@@ -21,6 +21,10 @@ from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
 
 
+def _is_plain(options: Options) -> bool:
+    return options.strategy == "gp" or options.recipe == "keijzer"
+
+
 def constraints_of(options: Options) -> Constraints:
     operators = operators_of(options)
     known = {operator_named(name).symbol: name for name in (*BY_NAME, *operators)}
@@ -37,13 +41,14 @@ def constraints_of(options: Options) -> Constraints:
         for outer, depths in (options.max_nesting or {}).items()
         for inner, depth in depths.items()
     )
+    is_strict = _is_plain(options) or options.feature_ranges
     return Constraints(
         operators,
         size_limit(options),
         tuple(costs.items()),
         tuple(nestings),
         options.constant_exponents,
-        options.interval_arithmetic,
+        True if is_strict and options.interval_arithmetic else options.interval_arithmetic,
         tuple((options.feature_ranges or {}).items()),
     )
 
@@ -57,8 +62,7 @@ def _left_out() -> frozenset[str]:
 
 
 def check_loss(options: Options, has_sigma: bool) -> None:
-    is_plain = options.strategy == "gp" or options.recipe == "keijzer"
-    if is_plain and options.loss not in ("auto", "squared"):
+    if _is_plain(options) and options.loss not in ("auto", "squared"):
         raise InputError(
             f"loss {options.loss} needs the default search: with strategy gp or recipe keijzer, "
             "the loss is squared"
@@ -72,7 +76,7 @@ def _placement(options: Options) -> Placement | None:
         raise InputError("give workers or scheduler, not both: a scheduler has workers of its own")
     if options.scheduler is None and options.workers in (None, 1):
         return None
-    if options.strategy == "gp" or options.recipe == "keijzer":
+    if _is_plain(options):
         raise InputError(
             f"{'workers' if options.workers else 'scheduler'} needs the default search: "
             "with strategy gp or recipe keijzer, there is one population"

@@ -260,7 +260,10 @@ SIGNATURES = {
             "sizes": "in int32",
             "cutoffs": "in float64",
             **_BODIES,
-            "ranges": "optional float64",
+            "ranges": "in float64",
+            "main_niches": "int",
+            "main_handicap": "float",
+            "handicap": "float",
         },
     ),
     "compete": Signature(

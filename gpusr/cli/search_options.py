@@ -12,7 +12,8 @@ from gpusr.api.options import Options, validated
 from gpusr.errors import InputError, as_flag
 
 _ALIASES = {"random_state": ["--seed", "--random-state"], "guesses": ["--guess", "--guesses"]}
-_DEFAULTS = {"verbose": 1}
+# The two flags for intervals take no value, so giving neither stands for auto.
+_DEFAULTS = {"verbose": 1, "interval_arithmetic": None}
 # The flags that may be given many times, and what each takes.
 _REPEATED = {
     "operators": "Separate them with commas.",
@@ -97,10 +98,12 @@ def read_options(flags: dict[str, Any]) -> Options:
     for (outer, inner), depth in _pairs("max_nesting", listed("max_nesting"), _nesting).items():
         nesting.setdefault(outer, {})[inner] = depth
     costs = _pairs("operator_costs", listed("operator_costs"), lambda name, n: (name, int(n)))
+    intervals = flags["interval_arithmetic"]
     return validated(
         Options(**flags),
         as_flag,
         operators=split_operators(flags["operators"]) if flags["operators"] else None,
+        interval_arithmetic="auto" if intervals is None else intervals,
         guesses=flags["guesses"] or None,
         feature_ranges=_pairs("feature_ranges", flags["feature_ranges"] or [], _range) or None,
         operator_costs=costs or None,

@@ -1,5 +1,7 @@
 """Interval arithmetic: bounds on programs within the ranges of their variables."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gpusr.backends.base import EDIT_COST, Backend
@@ -27,10 +29,14 @@ def enclose(backend: Backend, programs: Tensors, ranges: Array, bodies: Array = 
     return bounds
 
 
+def bounds_of_all(programs: Sequence[Program], ranges: Floats) -> Floats:
+    """The least and greatest output of each within the ranges, or NaN."""
+    alphabet = Alphabet(definitions_in(sum(programs, ())))
+    return np.asarray(enclose(CpuBackend(1), alphabet.pack(programs), ranges, alphabet.bodies))
+
+
 def bounds_of(program: Program, ranges: Floats) -> Floats:
-    """Its least and greatest output within the ranges, or NaN."""
-    alphabet = Alphabet(definitions_in(program))
-    return np.asarray(enclose(CpuBackend(1), alphabet.pack([program]), ranges, alphabet.bodies)[0])
+    return np.asarray(bounds_of_all([program], ranges)[0])
 
 
 def is_defined(program: Program, ranges: Floats | None) -> bool:

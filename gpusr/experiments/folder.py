@@ -18,6 +18,7 @@ from gpusr.experiments.records import (
     Manifest,
     Run,
     RunRecord,
+    Settings,
     comparable,
     read_json,
     value_text,
@@ -91,13 +92,17 @@ def table_digests(folder: Path | None) -> set[str]:
     return {problem["data"] for problem in problems if "data" in problem}
 
 
-def predates_loss(folder: Path | None) -> bool:
-    """Whether the folder has a result that records no loss, and so was fitted by squared error."""
+def earlier_defaults(folder: Path | None) -> Settings:
+    """The defaults that have changed since the folder's results were made, as they were then."""
+    stored = []
     for path in (folder / _RUNS).glob(f"*/{_RECORD}") if folder else ():
         with suppress(DamagedError):
-            if (record := RunRecord.read(path)).result and "loss" not in record.settings:
-                return True
-    return False
+            if (record := RunRecord.read(path)).result:
+                stored.append(record.settings)
+    earlier: Settings = {"loss": "squared"} if any("loss" not in each for each in stored) else {}
+    intervals = {each.get("interval_arithmetic") for each in stored}
+    was_strict = True in intervals and "auto" not in intervals
+    return earlier | ({"interval_arithmetic": True} if was_strict else {})
 
 
 def store(folder: Path, finished: Finished) -> Stored:

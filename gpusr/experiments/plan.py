@@ -20,7 +20,7 @@ from gpusr.data.dataset import widened
 from gpusr.data.feature_scaling import check_shift_allowed
 from gpusr.errors import InputError
 from gpusr.evaluation.recipe import scorer_for
-from gpusr.experiments.folder import predates_loss, table_digests
+from gpusr.experiments.folder import earlier_defaults, table_digests
 from gpusr.experiments.problems import Formula, Problem, Table
 from gpusr.experiments.records import Manifest, Settings
 from gpusr.experiments.schema import MAX_RUNS, BuiltinProblem, FormulaProblem, Study, TableProblem
@@ -163,9 +163,8 @@ def manifest_of(plan: Plan) -> Manifest:
         )
     if "verbose" in grid:
         raise file.error(["grid", "verbose"], "it changes no result, so it belongs in 'search'")
-    common = study.search.model_dump(mode="json")
-    if "loss" not in study.search.model_fields_set and predates_loss(plan.output):
-        common["loss"] = "squared"
+    common = study.search.model_dump(mode="json") | earlier_defaults(plan.output)
+    common |= study.search.model_dump(mode="json", exclude_unset=True)
     if "operators" in grid:
         grid["operators"] = list(map(_in_order, grid["operators"]))
     for key, values in grid.items():

@@ -1,6 +1,6 @@
 """One formula, as a tuple of nodes in postfix order."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -32,12 +32,19 @@ def definitions_in(program: Program) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
+def variables_in(program: Program) -> list[int]:
+    return sorted({int(index) for name, index in program if name == "variable"})
+
+
+def substituted(program: Program, meaning: Callable[[int], Program]) -> Program:
+    """The program with each variable replaced by the program that its index means."""
+    parts = (meaning(int(node.operand)) if node.name == "variable" else (node,) for node in program)
+    return tuple(node for part in parts for node in part)
+
+
 def renumbered(program: Program, places: Mapping[int, int]) -> Program:
     """The program with each variable's index replaced by its entry in `places`."""
-    return tuple(
-        Node("variable", places[int(node.operand)]) if node.name == "variable" else node
-        for node in program
-    )
+    return substituted(program, lambda index: (Node("variable", places[index]),))
 
 
 def scaled(program: P, slope: float, intercept: float) -> P:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from gpusr.expression.operators import BY_NAME, MAX_BODY, Operator
-from gpusr.expression.program import Node, Program, constant
+from gpusr.expression.program import Node, Program, constant, substituted
 from gpusr.expression.syntax import Parser, split_definition
 
 T = TypeVar("T")
@@ -77,8 +77,7 @@ def expanded(program: Program) -> Program:
     def apply(operator: Operator, arguments: list[Program]) -> Program:
         if not operator.body:
             return (*(node for argument in arguments for node in argument), Node(operator.name))
-        parts = (arguments[int(n.operand)] if n.name == "variable" else (n,) for n in operator.body)
-        return tuple(node for part in parts for node in part)
+        return substituted(operator.body, arguments.__getitem__)
 
     return fold(program, lambda c: (constant(c),), lambda i: (Node("variable", i),), apply)
 

@@ -27,9 +27,11 @@ class Candidate:
     """In the user's columns, with the costs of its operators."""
     loss: float
     description_length: float
+    has_pole: bool = False
 
     def stored(self) -> list[Any]:
-        return [*stored_programs([self.program]), self.size, self.loss, self.description_length]
+        program, *others = vars(self).values()
+        return [*stored_programs([program]), *others]
 
     @classmethod
     def restored(cls, stored: list[Any]) -> "Candidate":
@@ -52,7 +54,7 @@ class Archive:
 
     @cached_property
     def description_length(self) -> DescriptionLength:
-        return DescriptionLength(self.objective, self._constraints)
+        return DescriptionLength(self.objective, self._constraints, self._variables.user_ranges)
 
     def add(
         self, program: ShiftedProgram, loss: float, described_as: ShiftedProgram | None = None
@@ -63,9 +65,7 @@ class Archive:
         size = self._constraints.complexity(written)
         held = self.by_size.get(size)
         to_beat = held.description_length if held else math.inf
-        return self._offer(
-            Candidate(program, size, loss, self._length_of(described, loss, to_beat))
-        )
+        return self._offer(Candidate(program, size, loss, *self._judged(described, loss, to_beat)))
 
     def add_at_cost(self, program: ShiftedProgram, loss: float, cost: float) -> Candidate:
         """Add a formula of a well-known kind, whose own description length is `cost`."""
@@ -78,12 +78,15 @@ class Archive:
             self.by_size[new.size], self._front = new, []
         return new
 
-    def _length_of(self, program: UserProgram, loss: float, to_beat: float) -> float:
-        """The slow part of the length is left out where it cannot matter."""
-        length = self.description_length.of(program, loss)
-        if self.by_size and length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
-            length += self.description_length.precision_cost(program, loss)
-        return length
+    def _judged(self, program: UserProgram, loss: float, to_beat: float) -> tuple[float, bool]:
+        """Its length, and whether it has a pole. Slow parts are left out where they cannot matter."""
+        lengths = self.description_length
+        if (length := lengths.of(program, loss)) > to_beat or not self.by_size:
+            return length, False
+        length += (for_poles := lengths.pole_cost(program, loss))
+        if length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
+            length += lengths.precision_cost(program, loss, has_pole=for_poles > 0)
+        return length, for_poles > 0
 
     def _in_order(self) -> list[Candidate]:
         return [candidate for _, candidate in sorted(self.by_size.items())]
@@ -99,8 +102,10 @@ class Archive:
 
     def _new_front(self) -> list[Candidate]:
         best = self.best()
+        # Unless the best has a pole, the data show none.
+        usable = (each for each in self._in_order() if best.has_pole or not each.has_pole)
         front = self.objective.front(
-            each for each in self._in_order() if each.size >= best.size or each.loss > best.loss
+            each for each in usable if each.size >= best.size or each.loss > best.loss
         )
         return front if best in front else [*front[:-1], best]
 
@@ -119,15 +124,15 @@ class Archive:
 
     def least_loss(self, size: int) -> float:
         """The least loss of any candidate up to that size."""
-        return min(each.loss for each in self.by_size.values() if each.size <= size)
+        return min(c.loss for c in self.by_size.values() if c.size <= size and not c.has_pole)
 
 
 class LossArchive(Archive):
     """Keeps the most accurate candidate for each size, as plain genetic programming does."""
 
-    def _length_of(self, program: UserProgram, loss: float, to_beat: float) -> float:
+    def _judged(self, program: UserProgram, loss: float, to_beat: float) -> tuple[float, bool]:
         """A formula has no cost here, so its loss alone ranks it."""
-        return loss
+        return loss, False
 
     def _description_lengths(self, candidates: list[Candidate]) -> list[float]:
         """They are worked out only for the final choice, to keep each generation fast."""

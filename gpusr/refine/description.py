@@ -11,7 +11,9 @@ import numpy as np
 
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
 from gpusr.expression.program import Program, constants_in
+from gpusr.expression.reference import Floats
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
+from gpusr.refine.poles import PoleDetector
 from gpusr.refine.sensitivity import sensitivities
 from gpusr.refine.spikes import SpikeDetector
 from gpusr.spec.constraints import Constraints
@@ -41,6 +43,8 @@ _USUAL_SENSITIVITY, _SENSITIVITY_ROWS = 3.0, 256
 # In a small table, a longer formula must win by odds of 20 to 1, or by a fair share of all that
 # it saves. With more rows, the growing cost of constants takes over that guard.
 _DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 3.0, 0.25, 50
+# A pole costs this much. Unless the rows show it, the formula is judged at this multiple of its loss.
+_POLE_COST, _UNSHOWN_POLE = 5.0, 10
 
 
 class Evidence(NamedTuple):
@@ -101,8 +105,9 @@ def formula_cost(program: Program, constraints: Constraints, evidence: Evidence)
 
 
 class DescriptionLength:
-    def __init__(self, objective: Objective, constraints: Constraints) -> None:
+    def __init__(self, objective: Objective, constraints: Constraints, ranges: Floats) -> None:
         self._objective, self._constraints = objective, constraints
+        self.poles = PoleDetector(objective, ranges)
         self._rows, self._columns = objective.effective_rows, objective.data.X.shape[1]
         sample = slice(None, None, len(objective.data) // _SENSITIVITY_ROWS + 1)
         self._X, shares = objective.data.X[sample], objective.shares[sample]
@@ -129,15 +134,25 @@ class DescriptionLength:
         evidence = Evidence(rows, self._columns, gain, objective.noise.is_relative)
         return formula_cost(program, self._constraints, evidence) - rows * gain
 
-    def precision_cost(self, program: Program, loss: float) -> float:
+    def pole_cost(self, program: Program, loss: float) -> float:
+        """What it costs that the formula may be undefined within the ranges."""
+        mode, misfit = self._constraints.interval_arithmetic, self._objective.misfit
+        if not mode or (found := self.poles.singularities(program, loss)) is None:
+            return 0.0
+        if mode is True:
+            return math.inf
+        is_shown = found and all(self.poles.is_shown(program, each, loss) for each in found)
+        return _POLE_COST + (0 if is_shown else misfit(_UNSHOWN_POLE * loss) - misfit(loss))
+
+    def precision_cost(self, program: Program, loss: float, has_pole: bool) -> float:
         """The further digits that sensitive constants need, such as a high frequency.
 
-        A formula with a spike forfeits all that it has gained.
+        A formula with a spike forfeits all that it has gained, unless it has paid for a pole.
         """
         constants = constants_in(program)
         if loss <= self._objective.exact_loss or not constants:
             return 0.0
-        if self._spikes.has_spike(program):
+        if not has_pole and self._spikes.has_spike(program):
             return abs(self._objective.misfit(loss))
         with np.errstate(all="ignore"):
             changes = sensitivities(program, self._X)

@@ -14,6 +14,7 @@ from gpusr.evaluation.intervals import is_defined
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.model.storage import Record
 from gpusr.refine.archive import Archive, Candidate, LossArchive
+from gpusr.refine.poles import Singularity
 from gpusr.refine.snapping import Snap
 from gpusr.refine.verification import Verifier
 from gpusr.spec.objective import Objective
@@ -30,6 +31,8 @@ class Results:
     snaps: list[Snap] = field(default_factory=list)
     """The numbers in the chosen formula that were moved to simple ones."""
     near_ties: list[Record] = field(default_factory=list)
+    singularities: list[Singularity] | None = None
+    """Where the chosen formula may be undefined, if a pole was admitted."""
 
 
 class Pipeline:

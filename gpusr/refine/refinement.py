@@ -81,7 +81,7 @@ class RefiningPipeline(Pipeline):
                 self._add_forms([form])
 
     def add_proposals(self, proposals: Sequence[Proposal]) -> list[ShiftedProgram]:
-        """Normalise and refit each formula. Where that fails, add its evolved program instead.
+        """Normalise and refit each formula. If that fails or gives a pole, add its evolved program instead.
 
         It returns the normalised formulas, as they were before the fit.
         """
@@ -89,13 +89,11 @@ class RefiningPipeline(Pipeline):
         unique = [program for program in dict.fromkeys(programs) if program]
         cutoffs = [_SLACK * self.archive.least_loss(len(program)) for program in unique]
         results = dict(zip(unique, self._refitter.fit(unique, cutoffs), strict=True))
-        self._promising += [self.archive.add(*result) for result in results.values() if result]
+        added = {program: self.archive.add(*fit) for program, fit in results.items() if fit}
+        self._promising += added.values()
         for program, (_, evolved) in zip(programs, proposals, strict=True):
-            if (
-                evolved
-                and not (program and results[program])
-                and (new := self.add_evolved(evolved))
-            ):
+            has_failed = not (program and program in added) or added[program].has_pole
+            if evolved and has_failed and (new := self.add_evolved(evolved)):
                 self._promising.append(new)
         return unique
 
@@ -177,4 +175,6 @@ class RefiningPipeline(Pipeline):
         chosen, snaps = finisher.choice()
         records = self._records(archive.front(), verifier)
         ties = [records[each] for each in archive.near_ties(chosen)]
-        return Results([*records.values()], records[chosen], verifier.objective, snaps, ties)
+        record, poles = records[chosen], archive.description_length.poles
+        found = poles.singularities(record.program, record.loss) if chosen.has_pole else None
+        return Results([*records.values()], record, verifier.objective, snaps, ties, found)

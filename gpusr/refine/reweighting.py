@@ -97,7 +97,9 @@ class Reweighter:
         written = self._variables.shifted_to_user(hypothesis.program)
         with np.errstate(all="ignore"):
             loss = objective.loss(evaluate(written, objective.data.X))
-        cost = DescriptionLength(objective, self._spec.constraints).precision_cost(written, loss)
+        lengths = DescriptionLength(objective, self._spec.constraints, self._variables.user_ranges)
+        cost = lengths.pole_cost(written, loss)
+        cost += lengths.precision_cost(written, loss, has_pole=cost > 0)
         return hypothesis._replace(length=hypothesis.length + cost)
 
     def nominate(self, programs: Iterable[ShiftedProgram]) -> None:

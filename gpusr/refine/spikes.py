@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from gpusr.expression.program import Program, renumbered
+from gpusr.expression.program import Program, renumbered, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.sensitivity import sensitivities
 from gpusr.spec.objective import Objective
@@ -45,7 +45,7 @@ class SpikeDetector:
 
     def has_spike(self, program: Program) -> bool:
         """Whether it overshoots or has a narrow peak. A true law may, but rests on no one row."""
-        columns = sorted({int(index) for name, index in program if name == "variable"})
+        columns = variables_in(program)
         compact = renumbered(program, {column: i for i, column in enumerate(columns)})
         with np.errstate(all="ignore"):
             is_suspect = columns and (

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,8 @@ class Constraints:
     nestings: tuple[tuple[str, str, int], ...] = ()
     """An outer operator, an inner one, and how deep that may nest within it."""
     constant_exponents: bool = False
-    interval_arithmetic: bool = True
+    interval_arithmetic: bool | Literal["auto"] = True
+    """Under "auto", a formula that may be undefined must earn its place."""
     feature_ranges: tuple[tuple[str, tuple[float, float]], ...] = ()
 
     @cached_property
@@ -31,7 +33,7 @@ class Constraints:
 
     def domain(self, ranges: Floats) -> Floats | None:
         """The ranges throughout which a program must be defined, or None if it need not be."""
-        return ranges if self.interval_arithmetic else None
+        return ranges if self.interval_arithmetic is True else None
 
     def surcharge(self, program: Program) -> int:
         """What the program's operators cost beyond a node each."""

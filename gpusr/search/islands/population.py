@@ -34,6 +34,8 @@ _MIGRATION = 1 / 512
 _STRIDE = 8
 # What a contest costs for each member, and an extension in fits.
 _CONTEST_COST, _EXTENSION_COST = 50, 4
+# The factors on the loss of a program that may be undefined, in the main islands and the restarts.
+_HANDICAPS = {True: (np.inf, np.inf), False: (1.0, 1.0), "auto": (4.0, 1.0)}
 
 
 class Tables(NamedTuple):
@@ -49,6 +51,7 @@ class Islands:
         self._kinds = KINDS if tuning.uses("niches") else 1
         self._iterations = _ITERATIONS if tuning.uses("constants") else 0
         self._drop_duplicates = tuning.uses("deduplication")
+        self._handicaps = _HANDICAPS[spec.constraints.interval_arithmetic]
         self._niches = niches = layout.islands * width * self._kinds
         members = np.arange(niches + layout.children, dtype=np.int32)
         self._programs = Tensors.zeros(xp, len(members), width)
@@ -73,10 +76,7 @@ class Islands:
         choices: Sequence[int],
         rng: np.random.Generator,
     ) -> None:
-        """Empty all islands. Restarts draw their transforms from the `choices`.
-
-        Programs must be defined throughout the variables' `ranges`, if there are any.
-        """
+        """Empty all islands. Restarts draw their transforms from the `choices`."""
         self._prepared, layout = {}, self._layout
         self._grammar, self._ranges = grammar, ranges
         self._mains, self._restarts = tables
@@ -192,6 +192,8 @@ class Islands:
         contest = {**state, "kinds": self._kinds, "target_niches": self._target_niches}
         entry = {"niches": self._niches, "sizes": self._sizes, "cutoffs": self._cutoffs}
         domain = {"ranges": self._ranges, "bodies": self._mains.views.bodies}
+        domain |= dict(zip(("main_handicap", "handicap"), self._handicaps, strict=True))
+        domain["main_niches"] = self._layout.mains * self._programs.width * self._kinds
         winners, sent = {"winners": self._winners}, {"is_sent": self._is_sent}
         restarts = {
             "transform_choices": self._choices,

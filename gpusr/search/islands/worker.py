@@ -83,7 +83,7 @@ class IslandWorker:
             self._rows = replace(rows, X=np.column_stack([rows.X, *columns]))
             ranges = np.vstack([ranges, *(bounds_of(each, ranges) for each in subexpressions)])
         self._grammar = Grammar(self._backend, constraints, len(ranges))
-        self._ranges = constraints.domain(self._backend.upload(ranges))
+        self._ranges = self._backend.upload(ranges)
         if self._layout.restarts and spec.tuning.uses("extension"):
             rng = np.random.default_rng(0)
             self._library = Library(self._rows.X, constraints, constraints.domain(ranges), rng)

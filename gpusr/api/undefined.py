@@ -1,0 +1,66 @@
+"""Says where a formula is undefined, as in `x = 1.5` or `a - b < 0`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.expression.printing import to_text
+from gpusr.expression.program import Node, Program, constant, round_constants, variables_in
+from gpusr.expression.reference import Floats
+from gpusr.expression.traversal import fold, subtree
+from gpusr.model.storage import Record
+from gpusr.refine.poles import Singularity
+
+_POINTS = 100_000
+# A divisor that keeps its sign reaches zero if it falls to this share of its median size.
+_ZERO = 1e-3
+
+
+def _factors(divisor: Program) -> Iterator[Program]:
+    """The parts whose zeros are the divisor's."""
+    name = divisor[-1].name
+    if name in ("square", "cube", "sqrt", "abs", "neg"):
+        yield from _factors(divisor[:-1])
+    elif name in ("mul", "div", "pow"):
+        right = subtree(divisor, len(divisor) - 2)
+        yield from _factors(divisor[: -len(right) - 1])
+        yield from _factors(right) if name == "mul" else ()
+    elif name != "exp" and variables_in(divisor):
+        yield divisor
+
+
+def _sides(part: Program) -> tuple[Program, Program]:
+    """u - c is compared with zero as u is with c."""
+    match part[-2:]:
+        case (Node("constant", value), Node("add" | "sub" as name)):
+            return part[:-2], (constant(value if name == "sub" else -value),)
+    return part, (constant(0),)
+
+
+def conditions(singularities: list[Singularity], record: Record, data: Dataset) -> list[str]:
+    """Those that hold somewhere in the ranges. Intervals are too wide to tell, so it samples."""
+    rng, spans = np.random.default_rng(0), data.spans()
+    points = {c: rng.uniform(*spans[c], _POINTS) for c in variables_in(record.program)}
+
+    def values(part: Program) -> Floats:
+        with np.errstate(all="ignore"):
+            found = fold(part, np.float64, points.__getitem__, lambda op, xs: op.numpy(np, *xs))
+        return np.asarray(found[np.isfinite(found)])
+
+    def text(part: Program, sign: str) -> str:
+        sides = (round_constants(side, record.digits) for side in _sides(part))
+        return f" {sign} ".join(to_text(side, data.variables).removesuffix(".0") for side in sides)
+
+    found = []
+    for argument, end, is_pole in singularities:
+        is_signed = not is_pole or record.program[end].name == "log"
+        if is_signed and (values(argument) < 0).any():
+            found.append(text(argument, "<=" if is_pole else "<"))
+        elif is_pole:
+            for factor in _factors(argument):
+                own = values(factor)
+                sizes = np.abs(own)
+                if own.size and (own.min() < 0 < own.max() or sizes.min() < _ZERO * np.median(sizes)):
+                    found.append(text(factor, "="))
+    return [*dict.fromkeys(found)]

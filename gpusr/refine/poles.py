@@ -1,0 +1,96 @@
+"""Finds where a formula may be undefined within the ranges, and asks whether the rows show that.
+
+A divisor that a negligible number keeps from zero counts too, since it only dodges the intervals.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.evaluation.intervals import bounds_of_all
+from gpusr.expression.program import Node, Program, renumbered, variables_in
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.expression.traversal import subtree
+from gpusr.spec.objective import Objective
+
+_MOST_ROWS = 4096
+# A divisor dodges if it can fall below this share of its least size on the rows. The limit is
+# lower for a close fit, which can tell so small a number from zero.
+_DODGE, _DODGE_PER_ERROR = 0.01, 1000
+# A row is near a pole if its divisor is below this share of the median one. So many such rows
+# must each be missed by so many deviations once the divisor is held at that size.
+_NEAR, _LEAST_ROWS, _DEVIATIONS = 0.2, 3, 5
+
+
+class Singularity(NamedTuple):
+    argument: Program
+    end: int
+    """The place of the node that follows the argument."""
+    is_pole: bool
+    """Otherwise the formula is undefined where the argument is negative."""
+
+
+def _candidates(program: Program) -> Iterator[Singularity]:
+    for place, (name, _) in enumerate(program):
+        if name in ("div", "inv", "log", "sqrt"):
+            yield Singularity(subtree(program, place - 1), place, name != "sqrt")
+        elif name == "pow":
+            exponent = subtree(program, place - 1)
+            power = exponent[0].operand if exponent[-1].name == "constant" else 0.5
+            if power < 0 or power % 1:
+                end = place - len(exponent)
+                yield Singularity(subtree(program, end - 1), end, power < 0)
+
+
+class PoleDetector:
+    def __init__(self, objective: Objective, ranges: Floats) -> None:
+        sample = slice(None, None, len(objective.data) // _MOST_ROWS + 1)
+        self._X, self._y = objective.data.X[sample], objective.data.y[sample]
+        self._roots = np.sqrt(objective.shares[sample] * len(objective.data))
+        self._ranges, self._baseline = ranges, objective.baseline_loss
+
+    def singularities(self, program: Program, loss: float) -> list[Singularity] | None:
+        """None if it is defined throughout. The list is empty if no one argument is to blame."""
+        candidates = [*_candidates(program)]
+        arguments = [each.argument for each in candidates]
+        whole, *bounds = bounds_of_all([program, *arguments], self._ranges)
+        is_defined = np.isfinite(whole).all()
+        found = []
+        for candidate, (low, high) in zip(candidates, bounds, strict=True):
+            is_clear = is_defined or low > 0 or (high < 0 if candidate.is_pole else low == 0)
+            if not is_clear or (candidate.is_pole and self._dodges(candidate, low, high, loss)):
+                found.append(candidate)
+        return found if found or not is_defined else None
+
+    def _dodges(self, divisor: Singularity, low: float, high: float, loss: float) -> bool:
+        """A sum that is small only in a corner of the ranges has no part that changes sign."""
+        least, most = sorted((abs(low), abs(high)))
+        share = min(_DODGE, _DODGE_PER_ERROR * loss / self._baseline + 1e-9)
+        argument = divisor.argument
+        if not (least < share * most and least < share * np.abs(self._values(argument)).min()):
+            return False
+        parts = (self._values(subtree(argument, root)) for root in range(len(argument)))
+        return any(values.min() < 0 < values.max() for values in parts)
+
+    def _values(self, program: Program) -> Floats:
+        return evaluate(program, self._X)
+
+    def is_shown(self, program: Program, singularity: Singularity, loss: float) -> bool:
+        """Whether several rows lie near it, and follow the formula all the way there."""
+        argument, end, is_pole = singularity
+        divisors = self._values(argument)
+        least = _NEAR * np.median(np.abs(divisors))
+        near = np.abs(divisors) < least
+        if not is_pole or near.sum() < _LEAST_ROWS:
+            return False
+        columns = variables_in(program)
+        compact = renumbered(program, {column: i for i, column in enumerate(columns)})
+        held = (*compact[: end - len(argument)], Node("variable", len(columns)), *compact[end:])
+        X = np.column_stack([self._X[near][:, columns], np.copysign(least, divisors[near])])
+        with np.errstate(all="ignore"):
+            own, other = (
+                np.abs(self._y[near] - evaluate(each, X)) * self._roots[near]
+                for each in (compact, held)
+            )
+            return bool((other - own > _DEVIATIONS * loss).sum() >= _LEAST_ROWS)
