@@ -1,6 +1,7 @@
 """Says where a formula is undefined, as in `x = 1.5` or `a - b < 0`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -41,11 +42,11 @@ def _sides(part: Program) -> tuple[Program, Program]:
 def conditions(singularities: list[Singularity], record: Record, data: Dataset) -> list[str]:
     """Those that hold somewhere in the ranges. Intervals are too wide to tell, so it samples."""
     rng, spans = np.random.default_rng(0), data.spans()
-    points = {c: rng.uniform(*spans[c], _POINTS) for c in variables_in(record.program)}
+    points = {c: rng.uniform(spans[c, 0], spans[c, 1], _POINTS) for c in variables_in(record.program)}
 
     def values(part: Program) -> Floats:
         with np.errstate(all="ignore"):
-            found = fold(part, np.float64, points.__getitem__, lambda op, xs: op.numpy(np, *xs))
+            found: Any = fold(part, np.float64, points.__getitem__, lambda op, xs: op.numpy(np, *xs))
         return np.asarray(found[np.isfinite(found)])
 
     def text(part: Program, sign: str) -> str:
@@ -61,6 +62,8 @@ def conditions(singularities: list[Singularity], record: Record, data: Dataset) 
             for factor in _factors(argument):
                 own = values(factor)
                 sizes = np.abs(own)
-                if own.size and (own.min() < 0 < own.max() or sizes.min() < _ZERO * np.median(sizes)):
+                if own.size and (
+                    own.min() < 0 < own.max() or sizes.min() < _ZERO * np.median(sizes)
+                ):
                     found.append(text(factor, "="))
     return [*dict.fromkeys(found)]

@@ -15,8 +15,9 @@ from gpusr.expression.reference import Floats
 _ORDINARY_DECADES = 4
 # The powers of ten that float32 holds with room to spare.
 _FLOAT32_DECADES = 30
-# A feature is far from zero if its size is this many times its range.
-_FAR_OFFSET = 100
+# A feature is far from zero if its size is this many times its range. The default search already
+# gets a shifted copy at the second number, since the constants of a curve are then hard to fit.
+_FAR_OFFSET, _COPIED_OFFSET = 100, 8
 # The float32 values that a feature's range should span.
 _MIN_FEATURE_STEPS = 1000
 _SAMPLE_ROWS = 4096
@@ -38,8 +39,8 @@ def is_too_coarse(low: float, high: float) -> bool:
     return 0 < high - low < _MIN_FEATURE_STEPS * step
 
 
-def is_far(low: float, high: float) -> bool:
-    return 0 < _FAR_OFFSET * (high - low) < max(-low, high)
+def is_far(low: float, high: float, offset: float = _FAR_OFFSET) -> bool:
+    return 0 < offset * (high - low) < max(-low, high)
 
 
 def _round_origin(low: float, high: float) -> float:
@@ -61,10 +62,10 @@ def _decades(values: Floats) -> tuple[float, float]:
     return math.log10(min(max(median, 1), largest)), math.log10(largest)
 
 
-def _automatic(data: Dataset, may_shift: bool, free_slope: bool) -> list[ScaledFeature]:
+def _automatic(data: Dataset, far_offset: float, free_slope: bool) -> list[ScaledFeature]:
     features = []
     for column, (low, high) in enumerate(data.spans().tolist()):
-        shifted = may_shift and is_far(low, high)
+        shifted = is_far(low, high, far_offset)
         # The feature stays beside its shifted copy, in which products and powers are hidden.
         if not shifted or not is_too_coarse(low / max(-low, high), high / max(-low, high)):
             features.append(ScaledFeature(column))
@@ -101,13 +102,16 @@ def _requested(data: Dataset, mode: str) -> list[ScaledFeature]:
 
 
 def choose_scaling(
-    data: Dataset, mode: str, fit_intercept: bool, free_slope: bool
+    data: Dataset, mode: str, fit_intercept: bool, free_slope: bool, is_plain: bool = False
 ) -> list[ScaledFeature]:
     """The search's variables. One column may give several."""
     check_shift_allowed(mode, fit_intercept)
     if mode == "none":
         return [ScaledFeature(column) for column in range(data.X.shape[1])]
-    return _automatic(data, fit_intercept, free_slope) if mode == "auto" else _requested(data, mode)
+    if mode != "auto":
+        return _requested(data, mode)
+    far_offset = _FAR_OFFSET if is_plain else _COPIED_OFFSET
+    return _automatic(data, far_offset if fit_intercept else math.inf, free_slope)
 
 
 def scaled_values(X: Floats, features: list[ScaledFeature]) -> Floats:

@@ -148,12 +148,6 @@ def _variable(feature: ScaledFeature) -> _Subtree:
     return _Subtree(literal, parts) if _is_safe(parts) else _whole(literal)
 
 
-def substituted(program: Program, features: Sequence[ScaledFeature]) -> Program:
-    """The program with each variable replaced by its conversion from the user's column."""
-    parts = (features[int(n.operand)].program if n.name == "variable" else (n,) for n in program)
-    return tuple(node for part in parts for node in part)
-
-
 def merged_conversions(
     program: Program, features: Sequence[ScaledFeature], *, free_slope: bool, free_intercept: bool
 ) -> Program:

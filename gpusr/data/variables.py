@@ -4,7 +4,9 @@ A program's variables are indices, which mean other things in each space. So eac
 own type, and mypy reports a program that is used in the wrong one.
 """
 
+import math
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NewType, cast
@@ -14,9 +16,10 @@ from numpy.typing import NDArray
 
 from gpusr.data.dataset import Dataset, cast_features
 from gpusr.data.feature_scaling import is_too_coarse, scaled_values
-from gpusr.data.rescaling import ScaledFeature, merged_conversions, substituted
+from gpusr.data.rescaling import ScaledFeature, merged_conversions
+from gpusr.data.shifts import ShiftWriter
 from gpusr.expression.algebra import Sum, normal_form, number, times, total, variable
-from gpusr.expression.program import Program
+from gpusr.expression.program import Program, substituted, variables_in
 from gpusr.expression.reference import Floats
 
 SearchProgram = NewType("SearchProgram", Program)
@@ -125,11 +128,27 @@ class VariableMap:
 
     def shifted_to_user(self, program: ShiftedProgram) -> UserProgram:
         has_shifts = len(self._shifted) > len(self.user_ranges)
-        return cast(UserProgram, substituted(program, self._shifted) if has_shifts else program)
+        if has_shifts and any(map(self.is_shifted, variables_in(program))):
+            return cast(UserProgram, ShiftWriter(self._shifted, self.user_ranges).written(program))
+        return cast(UserProgram, program)
+
+    def is_shifted(self, variable: int) -> bool:
+        """Whether this variable of the shifted space is a shifted copy."""
+        return variable >= len(self.user_ranges)
+
+    def columns_in(self, programs: Iterable[ShiftedProgram]) -> list[int]:
+        return sorted({self._shifted[i].column for each in programs for i in variables_in(each)})
+
+    @cached_property
+    def log_offsets(self) -> dict[int, float]:
+        """For each column with a shifted copy, the log of its distance from zero in ranges."""
+        copies = self._shifted[len(self.user_ranges) :]
+        widths = np.ptp(self.user_ranges, axis=1)
+        return {c.column: math.log(max(abs(c.shift) / widths[c.column], 1)) for c in copies}
 
     def search_to_user(self, program: SearchProgram) -> UserProgram:
         """The program with each conversion written out, so that it rounds as in the search."""
-        return cast(UserProgram, substituted(program, self._scaled))
+        return cast(UserProgram, substituted(program, lambda i: self._scaled[i].program))
 
     def search_to_user_merged(
         self, program: SearchProgram, *, free_slope: bool, free_intercept: bool

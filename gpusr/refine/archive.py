@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
+from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.refine.description import DescriptionLength
 from gpusr.spec.constraints import Constraints
@@ -54,16 +54,14 @@ class Archive:
 
     @cached_property
     def description_length(self) -> DescriptionLength:
-        return DescriptionLength(self.objective, self._constraints, self._variables.user_ranges)
+        return DescriptionLength(self.objective, self._constraints, self._variables)
 
     def add(
         self, program: ShiftedProgram, loss: float, described_as: ShiftedProgram | None = None
     ) -> Candidate:
         """`described_as` is another form of the program, whose description length counts."""
-        written = self._variables.shifted_to_user(program)
-        described = self._variables.shifted_to_user(described_as) if described_as else written
-        size = self._constraints.complexity(written)
-        held = self.by_size.get(size)
+        size = self._constraints.complexity(self._variables.shifted_to_user(program))
+        held, described = self.by_size.get(size), described_as or program
         to_beat = held.description_length if held else math.inf
         return self._offer(Candidate(program, size, loss, *self._judged(described, loss, to_beat)))
 
@@ -78,8 +76,8 @@ class Archive:
             self.by_size[new.size], self._front = new, []
         return new
 
-    def _judged(self, program: UserProgram, loss: float, to_beat: float) -> tuple[float, bool]:
-        """Its length, and whether it has a pole. Slow parts are left out where they cannot matter."""
+    def _judged(self, program: ShiftedProgram, loss: float, to_beat: float) -> tuple[float, bool]:
+        """Its length, and whether it has a pole. Slow parts are skipped if they cannot matter."""
         lengths = self.description_length
         if (length := lengths.of(program, loss)) > to_beat or not self.by_size:
             return length, False
@@ -130,14 +128,13 @@ class Archive:
 class LossArchive(Archive):
     """Keeps the most accurate candidate for each size, as plain genetic programming does."""
 
-    def _judged(self, program: UserProgram, loss: float, to_beat: float) -> tuple[float, bool]:
+    def _judged(self, program: ShiftedProgram, loss: float, to_beat: float) -> tuple[float, bool]:
         """A formula has no cost here, so its loss alone ranks it."""
         return loss, False
 
     def _description_lengths(self, candidates: list[Candidate]) -> list[float]:
         """They are worked out only for the final choice, to keep each generation fast."""
-        to_user, length_of = self._variables.shifted_to_user, self.description_length.of
-        return [length_of(to_user(each.program), each.loss) for each in candidates]
+        return [self.description_length.of(each.program, each.loss) for each in candidates]
 
     def _new_front(self) -> list[Candidate]:
         return self.objective.front(self._in_order(), self.objective.rounding_loss, _MARGIN)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
-from gpusr.expression.program import Program, constants_in
-from gpusr.expression.reference import Floats
+from gpusr.expression.program import Program, constants_in, variables_in
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
+from gpusr.expression.traversal import subtree
 from gpusr.refine.poles import PoleDetector
 from gpusr.refine.sensitivity import sensitivities
 from gpusr.refine.spikes import SpikeDetector
@@ -43,8 +44,10 @@ _USUAL_SENSITIVITY, _SENSITIVITY_ROWS = 3.0, 256
 # In a small table, a longer formula must win by odds of 20 to 1, or by a fair share of all that
 # it saves. With more rows, the growing cost of constants takes over that guard.
 _DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 3.0, 0.25, 50
-# A pole costs this much. Unless the rows show it, the formula is judged at this multiple of its loss.
+# A pole costs this much. Unless the rows show it, the loss counts so many times.
 _POLE_COST, _UNSHOWN_POLE = 5.0, 10
+# A shifted copy of a column costs a little more than the column, so that a tie goes to that.
+_SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
 
 
 class Evidence(NamedTuple):
@@ -104,13 +107,34 @@ def formula_cost(program: Program, constraints: Constraints, evidence: Evidence)
     return symbols + numbers
 
 
+def origin_cost(program: ShiftedProgram, variables: VariableMap) -> float:
+    """Only a coincidence lets a wave far from zero do without a phase, by bending its period."""
+    if not (offsets := variables.log_offsets):
+        return 0.0
+    cost = 0.0
+    for place, (name, operand) in enumerate(program):
+        if name == "variable":
+            cost += _SHIFT_COST * variables.is_shifted(int(operand))
+        elif name in ("sin", "cos"):
+            columns = variables_in(subtree(program, place))
+            cost += min(max((offsets.get(c, 0) for c in columns), default=0), _MOST_PHASE_COST)
+    return cost
+
+
 class DescriptionLength:
-    def __init__(self, objective: Objective, constraints: Constraints, ranges: Floats) -> None:
-        self._objective, self._constraints = objective, constraints
-        self.poles = PoleDetector(objective, ranges)
+    """Formulas are described over the shifted copies, so that no column's origin adds to them."""
+
+    def __init__(
+        self, objective: Objective, constraints: Constraints, variables: VariableMap
+    ) -> None:
+        self._objective, self._constraints, self._variables = objective, constraints, variables
+        self.poles = PoleDetector(objective, variables.user_ranges)
         self._rows, self._columns = objective.effective_rows, objective.data.X.shape[1]
         sample = slice(None, None, len(objective.data) // _SENSITIVITY_ROWS + 1)
-        self._X, shares = objective.data.X[sample], objective.shares[sample]
+        self._X, shares = (
+            variables.shifted_values(objective.data.X[sample]),
+            objective.shares[sample],
+        )
         self._shares = shares / shares.sum()
 
     @cached_property
@@ -123,7 +147,7 @@ class DescriptionLength:
         step = _last_place(self._objective.data.y[: _ROWS_PER_CONSTANT * MAX_SIZE].tolist())
         return min(step / math.sqrt(12), self._objective.baseline_loss)
 
-    def of(self, program: Program, loss: float) -> float:
+    def of(self, program: ShiftedProgram, loss: float) -> float:
         objective, rows = self._objective, self._rows
         constants = constants_in(program)
         if rows < _ROWS_PER_CONSTANT * len(constants) and not all(map(_is_plain, constants)):
@@ -132,11 +156,13 @@ class DescriptionLength:
         if len(program) == 1 and constants:
             return _VARIABLE_COST + mean_cost(objective, gain) - rows * gain
         evidence = Evidence(rows, self._columns, gain, objective.noise.is_relative)
-        return formula_cost(program, self._constraints, evidence) - rows * gain
+        cost = formula_cost(program, self._constraints, evidence)
+        return cost + origin_cost(program, self._variables) - rows * gain
 
-    def pole_cost(self, program: Program, loss: float) -> float:
+    def pole_cost(self, shifted: ShiftedProgram, loss: float) -> float:
         """What it costs that the formula may be undefined within the ranges."""
         mode, misfit = self._constraints.interval_arithmetic, self._objective.misfit
+        program = self._variables.shifted_to_user(shifted)
         if not mode or (found := self.poles.singularities(program, loss)) is None:
             return 0.0
         if mode is True:
@@ -144,7 +170,7 @@ class DescriptionLength:
         is_shown = found and all(self.poles.is_shown(program, each, loss) for each in found)
         return _POLE_COST + (0 if is_shown else misfit(_UNSHOWN_POLE * loss) - misfit(loss))
 
-    def precision_cost(self, program: Program, loss: float, has_pole: bool) -> float:
+    def precision_cost(self, program: ShiftedProgram, loss: float, has_pole: bool) -> float:
         """The further digits that sensitive constants need, such as a high frequency.
 
         A formula with a spike forfeits all that it has gained, unless it has paid for a pole.
@@ -152,7 +178,7 @@ class DescriptionLength:
         constants = constants_in(program)
         if loss <= self._objective.exact_loss or not constants:
             return 0.0
-        if not has_pole and self._spikes.has_spike(program):
+        if not has_pole and self._spikes.has_spike(self._variables.shifted_to_user(program)):
             return abs(self._objective.misfit(loss))
         with np.errstate(all="ignore"):
             changes = sensitivities(program, self._X)

@@ -4,15 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum
 from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.building import ConstrainedBuilder
 from gpusr.refine.finishing import Finisher
 from gpusr.refine.neighbours import all_snapped, compacted
 from gpusr.refine.pipeline import Pipeline, Results
+from gpusr.refine.pursuit import Pursuit
 from gpusr.refine.refitting import Refitter
 from gpusr.refine.simplification import Simplifier
 from gpusr.refine.verification import Verifier
@@ -81,7 +85,7 @@ class RefiningPipeline(Pipeline):
                 self._add_forms([form])
 
     def add_proposals(self, proposals: Sequence[Proposal]) -> list[ShiftedProgram]:
-        """Normalise and refit each formula. If that fails or gives a pole, add its evolved program instead.
+        """Normalise and refit each formula. If that fails or gives a pole, add the evolved program.
 
         It returns the normalised formulas, as they were before the fit.
         """
@@ -101,6 +105,17 @@ class RefiningPipeline(Pipeline):
         """Add a form both as it is and factored, which is shorter and has tighter intervals."""
         form = all_snapped(form, _SOLVED_TOLERANCE)
         self._add_forms([form, compacted(form, lambda each: len(self._builder.build(each)[0]))])
+
+    def pursue(self, must_stop: Callable[[], bool]) -> None:
+        """Add sums of the waves, peaks and trends that residuals show."""
+        has_intercept = self._spec.structure.fit_intercept
+        pursuit = Pursuit(self.archive, self._refitter, self._variables, has_intercept)
+        self._promising += pursuit.candidates(must_stop)
+
+    def residuals(self) -> Floats:
+        """Those of the best formula on the working rows, each over the size of its noise."""
+        errors = self._working.y - evaluate(self._best_formula(), self._working.X)
+        return np.nan_to_num(errors) * np.sqrt(self.objective.noise.factors)
 
     def _add_forms(self, forms: Iterable[Sum]) -> None:
         self._add_programs(list(filter(None, map(self._refitter.program_of, forms))))

@@ -74,10 +74,10 @@ class Reweighter:
     def _new_hypothesis(self, program: ShiftedProgram, share: float) -> Hypothesis | None:
         if not (noise := self._estimator.estimate(evaluate(program, self._values), share)):
             return None
-        written, (rows, columns) = self._variables.shifted_to_user(program), self._rows.X.shape
+        rows, columns = self._rows.X.shape
         evidence = Evidence(rows * share, columns, noise.gain, noise.is_relative)
         # The linear model will compete in the end without paying for its operators.
-        paid = _leaves(written) if self._is_linear(program) else written
+        paid = _leaves(program) if self._is_linear(program) else program
         cost = formula_cost(paid, self._spec.constraints, evidence)
         return Hypothesis(cost + noise.length, program, noise)
 
@@ -94,12 +94,14 @@ class Reweighter:
     def _with_precision(self, hypothesis: Hypothesis) -> Hypothesis:
         """With the cost of the precision that its constants need, which takes longer to find."""
         objective = Objective(self._rows, hypothesis.noise, self._evidence)
-        written = self._variables.shifted_to_user(hypothesis.program)
+        program = hypothesis.program
         with np.errstate(all="ignore"):
-            loss = objective.loss(evaluate(written, objective.data.X))
-        lengths = DescriptionLength(objective, self._spec.constraints, self._variables.user_ranges)
-        cost = lengths.pole_cost(written, loss)
-        cost += lengths.precision_cost(written, loss, has_pole=cost > 0)
+            loss = objective.loss(
+                evaluate(program, self._variables.shifted_values(objective.data.X))
+            )
+        lengths = DescriptionLength(objective, self._spec.constraints, self._variables)
+        cost = lengths.pole_cost(program, loss)
+        cost += lengths.precision_cost(program, loss, has_pole=cost > 0)
         return hypothesis._replace(length=hypothesis.length + cost)
 
     def nominate(self, programs: Iterable[ShiftedProgram]) -> None:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from gpusr.data.variables import ShiftedProgram
 from gpusr.expression.algebra import Sum
-from gpusr.expression.program import Program, round_constants
+from gpusr.expression.program import Node, Program, constant, constants_in, round_constants
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.neighbours import all_snapped, everywhere, prunings, rewritings, snaps
@@ -16,7 +16,7 @@ from gpusr.refine.refitting import Refitter
 
 # How far to look for simple numbers, in units of the candidate's relative error.
 _REACHES = (0.1, 3, 100, 1e5)
-_LEAST_ERROR, _WIDEST_TOLERANCE = 1e-9, 0.25
+_LEAST_ERROR, _WIDEST_TOLERANCE, _WIDEST_TIE = 1e-9, 0.25, 1e-4
 # What fixing a number may cost in log likelihood: three standard errors for one number, and
 # a little for each further one.
 _SNAP_LOSS, _LOSS_PER_NUMBER = 3.5, 1.0
@@ -34,6 +34,17 @@ def _fitted_numbers(program: Program) -> int:
 
 def _rounded(candidate: Candidate) -> Program:
     return round_constants(candidate.program, 2)
+
+
+def _tied(program: ShiftedProgram, tolerance: float) -> ShiftedProgram:
+    """With numbers of nearly one size made equal, so that a part that occurs twice is seen to."""
+    sizes = sorted(map(abs, constants_in(program)), key=lambda size: simple_cost(size) is None)
+
+    def tied(value: float) -> Node:
+        size = next(each for each in sizes if math.isclose(each, abs(value), rel_tol=tolerance))
+        return constant(math.copysign(size, value))
+
+    return ShiftedProgram(tuple(tied(n.operand) if n.name == "constant" else n for n in program))
 
 
 def _snapped_throughout(form: Sum, tolerances: list[float], rational: bool) -> Iterator[Sum]:
@@ -66,11 +77,11 @@ class Simplifier:
 
     def _step(self, candidate: Candidate, must_stop: Callable[[], bool]) -> Candidate:
         """The best neighbour from the first kind of step that helps, or else the candidate."""
+        error = max(candidate.loss / self._archive.objective.baseline_loss, _LEAST_ERROR)
         try:
-            form = self._refitter.form_of(candidate.program)
+            form = self._refitter.form_of(_tied(candidate.program, min(100 * error, _WIDEST_TIE)))
         except ArithmeticError:
             return candidate
-        error = max(candidate.loss / self._archive.objective.baseline_loss, _LEAST_ERROR)
         tolerances = sorted({min(reach * error, _WIDEST_TOLERANCE) for reach in _REACHES})
         tolerances = tolerances if self._may_snap else []
         rational = error > _ROUGH_ERROR

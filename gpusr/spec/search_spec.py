@@ -21,9 +21,13 @@ class SearchSpec:
 
     def variables(self, data: Dataset) -> VariableMap:
         """Choose the search's variables for a table without rows of zero weight."""
-        structure = self.structure
+        structure, tuning = self.structure, self.tuning
         features = choose_scaling(
-            data, self.tuning.feature_scaling, structure.fit_intercept, structure.has_slope
+            data,
+            tuning.feature_scaling,
+            structure.fit_intercept,
+            structure.has_slope,
+            tuning.is_plain,
         )
         ranges = widened(data.spans(), data.variables, dict(self.constraints.feature_ranges))
         return VariableMap(features, ranges)

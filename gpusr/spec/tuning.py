@@ -16,6 +16,8 @@ INGREDIENTS = (
     "restarts",
     "extension",
     "subexpressions",
+    "screening",
+    "pursuit",
     "subsamples",
     "polish",
 )

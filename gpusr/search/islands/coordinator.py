@@ -4,7 +4,7 @@ All of this is serial, so it is rationed: by generations and not by time, so tha
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -22,6 +22,7 @@ from gpusr.search.budget import NARROW_CHILDREN, Budget
 from gpusr.search.islands import rationals
 from gpusr.search.islands.layout import Layout
 from gpusr.search.islands.remote import RemoteWorkers
+from gpusr.search.islands.variable_choice import WIDE, ColumnChoice, as_variables
 from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.search.seeds import Seeds
 from gpusr.search.snapshot import State
@@ -51,7 +52,7 @@ _FLOAT32_LOSS, _FLOAT32_PATIENCE = 2.0**-21, 30 * _PATIENCE
 
 
 class IslandCoordinator:
-    state_version = 2
+    state_version = 3
 
     def __init__(
         self, data: Dataset, backend: Backend | Cluster, spec: SearchSpec, started: float
@@ -77,6 +78,9 @@ class IslandCoordinator:
         self._seeds = Seeds(spec, data.variables, variables)
         self._sent: set[ShiftedProgram] = set()
         self._subexpressions: tuple[SearchProgram, ...] = ()
+        is_wide = len(variables) > WIDE and spec.tuning.uses("screening")
+        self._columns = [] if is_wide else [*range(len(variables))]
+        self._column_choice = ColumnChoice(X)
         # A wide generation counts for more narrow ones, but for fewer than its children make.
         self._pace = math.sqrt(max(children / NARROW_CHILDREN, 1))
         self._generation, self._next_review, self._has_tried_rationals = 0, _FIRST_REVIEW, False
@@ -88,13 +92,16 @@ class IslandCoordinator:
 
     def _start_worker(self, seed: int | None = None) -> None:
         self._seed = int(self._rng.integers(2**63)) if seed is None else seed
-        self._worker.start(self.pipeline.objective.noise, self._seed, self._subexpressions)
+        variables = as_variables(self._columns) + self._subexpressions
+        self._worker.start(self.pipeline.objective.noise, self._seed, variables)
 
     def start_from(self, earlier: Sequence[str]) -> None:
-        self._start_worker()
-        for guess in self._seeds.guesses(earlier):
+        guesses = self._seeds.guesses(earlier)
+        for guess in guesses:
             self.pipeline.add_guess(guess.formula)
-            self._worker.receive([guess.seed])
+        self._choose_columns([guess.seed for guess in guesses])
+        self._start_worker()
+        self._worker.receive([guess.seed for guess in guesses])
 
     def state(self) -> State:
         """The islands of remote workers stay there, and begin again from the front."""
@@ -105,6 +112,7 @@ class IslandCoordinator:
             "sent": stored_programs(self._sent),
             "pipeline": self.pipeline.state(),
             "seed": self._seed,
+            "columns": self._columns,
             "subexpressions": stored_programs(self._subexpressions),
             "worker": self._worker.state() if isinstance(self._worker, IslandWorker) else None,
         }
@@ -115,7 +123,8 @@ class IslandCoordinator:
         self._generation, self._best_length, self._best_since, self._loss = state["progress"]
         self._next_review, self._has_tried_rationals = state["schedule"]
         self._sent = set(restored_programs(state["sent"]))
-        self._subexpressions = tuple(restored_programs(state.get("subexpressions", [])))
+        self._subexpressions = tuple(restored_programs(state["subexpressions"]))
+        self._columns = state["columns"]
         self._start_worker(state["seed"])
         if state["worker"] and isinstance(self._worker, IslandWorker):
             self._worker.restore(state["worker"])
@@ -148,15 +157,31 @@ class IslandCoordinator:
         self._next_review = max(math.ceil(self._age * _REVIEW_GROWTH), _FIRST_REVIEW)
         if self.budget.out_of_time():
             return
+        self._pursue(self.budget.out_of_time)
         if is_new := with_noise and self.pipeline.review_noise():
             self._best_length = math.inf
-        if self._adopt_subexpression() or is_new:
+        front = (self._seeds.immigrant(each.program) for each in self.pipeline.archive.front())
+        if self._adopt_subexpression() | self._choose_columns(filter(None, front)) | is_new:
             if isinstance(self._worker, IslandWorker):
                 # The search may end before the new islands have a front.
                 self.pipeline.add_proposals(self._worker.last_proposals())
             self._start_worker()
             self._sent = set()
             self._review()
+
+    def _pursue(self, must_stop: Callable[[], bool]) -> None:
+        if self.pipeline.relative_loss() and self._spec.tuning.uses("pursuit"):
+            self.pipeline.pursue(must_stop)
+            self._review()
+
+    def _choose_columns(self, in_use: Iterable[SearchProgram]) -> bool:
+        """Screen a wide table against the best formula's residuals. True if the columns changed."""
+        known = self._columns
+        if not known or (len(known) < len(self._variables) and self.pipeline.relative_loss()):
+            self._columns = self._column_choice.next_columns(
+                known, self.pipeline.residuals(), [*in_use]
+            )
+        return self._columns != known
 
     def _adopt_subexpression(self) -> bool:
         """Make a variable of the front's commonest product, unless it is one. True if it did."""
@@ -223,6 +248,8 @@ class IslandCoordinator:
             allowance = pipeline.trials + _LAST_TRIALS[0]
             pipeline.simplify_best(lambda: pipeline.trials > allowance or is_late())
         self._try_rationals()
+        if self._age < _FIRST_REVIEW:
+            self._pursue(is_late)
         pipeline.review_noise(pipeline.evidence_per_row(pipeline.objective))
         least, most = _LAST_TRIALS
         allowance = pipeline.trials + min(least + self._trials(self._generation), most)

@@ -1,19 +1,21 @@
 """Which of the islands' programs go to the host, and when. Refining them is serial, so few do."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.data.variables import SearchProgram
+from gpusr.expression.program import substituted
 from gpusr.expression.reference import Floats
 from gpusr.refine.refinement import Proposal
 from gpusr.search.islands.layout import Layout
 from gpusr.search.islands.population import Islands
 from gpusr.search.islands.run_rows import RESTART_ROWS, SMALL_ROWS
 from gpusr.search.islands.targets import Target
+from gpusr.search.islands.variable_choice import Variables
 from gpusr.search.snapshot import State
 from gpusr.search.transforms import TargetTransform
 
@@ -40,10 +42,9 @@ class Proposer:
         layout: Layout,
         mains: list[Target],
         restarts: list[Target],
-        subexpressions: Mapping[int, SearchProgram],
+        variables: Variables,
     ) -> None:
-        """The `subexpressions` are what the further variables stand for."""
-        self._subexpressions = subexpressions
+        self._variables = variables
         self._islands, self._layout, self._mains, self._restarts = islands, layout, mains, restarts
         self._age, self._last_loss, self._next_age = 0, math.inf, 1
         self._proposed = np.full((layout.transforms, mains[0].terms.size_limit), np.inf)
@@ -80,17 +81,14 @@ class Proposer:
         return [proposal for pair in pairs for proposal in self._formulas(*pair)]
 
     def _written_out(self, program: SearchProgram) -> SearchProgram:
-        known = self._subexpressions
-        parts = (known.get(int(n.operand), (n,)) if n.name == "variable" else (n,) for n in program)
-        return SearchProgram(tuple(node for part in parts for node in part))
+        return SearchProgram(substituted(program, self._variables.__getitem__))
 
     def _formulas(self, target: Target, program: SearchProgram) -> Iterator[Proposal]:
         # The kernels have not held a subexpression's nodes to the constraints.
-        is_usable = (
-            type(target.transform) is TargetTransform and self._written_out(program) == program
-        )
+        written = self._written_out(program)
+        is_usable = type(target.transform) is TargetTransform and len(written) == len(program)
         for formula in target.transform.formulas(program, target.terms):
-            yield Proposal(self._written_out(formula), program if is_usable else None)
+            yield Proposal(self._written_out(formula), written if is_usable else None)
 
     def _schedule(self, age: int, loss: float) -> None:
         self._last_loss = loss

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gpusr.backends.dask_worker import own_backend
 from gpusr.data.variables import SearchProgram
+from gpusr.search.islands.variable_choice import Variables
 from gpusr.search.islands.worker import IslandWorker, Report
 from gpusr.spec.noise import Noise
 
@@ -18,8 +19,8 @@ _TURN_SECONDS = 5
 @dataclass(frozen=True)
 class Order:
     number: int
-    start: tuple[Noise, int, tuple[SearchProgram, ...]] | None
-    """The noise, the seed and the subexpressions, if the islands are to start afresh."""
+    start: tuple[Noise, int, Variables] | None
+    """The noise, the seed and the variables, if the islands are to start afresh."""
     immigrants: list[SearchProgram]
     counts: list[int]
     """The children of each generation. With none, it asks for the last proposals."""

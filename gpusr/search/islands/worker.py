@@ -9,10 +9,10 @@ import numpy as np
 from gpusr.backends.base import Backend, Kernel
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram
-from gpusr.evaluation.intervals import bounds_of
+from gpusr.evaluation.intervals import bounds_of_all
 from gpusr.evaluation.scratch import Scratch
 from gpusr.evaluation.views import Views
-from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.program import renumbered, restored_programs, stored_programs, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.refinement import Proposal
 from gpusr.search.grammar import Grammar
@@ -21,6 +21,7 @@ from gpusr.search.islands.library import Library
 from gpusr.search.islands.population import Islands, Tables
 from gpusr.search.islands.proposals import Proposer
 from gpusr.search.islands.targets import Targets, transforms_for
+from gpusr.search.islands.variable_choice import Variables
 from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State
 from gpusr.spec.noise import Noise
@@ -57,7 +58,7 @@ class IslandWorker:
         self._scratch = Scratch(backend, dtype, planned + backend.launch_bytes(kernels))
         self._islands, self._slices = Islands(backend, spec, self._layout), Slices(out_of_time)
         self._problem = problem
-        self._subexpressions: tuple[SearchProgram, ...] | None = None
+        self._variables: Variables = ()
 
     @staticmethod
     def kernels(spec: SearchSpec, backend: Backend) -> list[Kernel]:
@@ -73,27 +74,22 @@ class IslandWorker:
         records = views.records([each.terms for each in targets.targets])
         return Tables(views, records, len(targets.targets))
 
-    def _set_variables(self, subexpressions: tuple[SearchProgram, ...]) -> None:
-        """They are the problem's, and then one for each subexpression."""
-        spec, rows, ranges = self._spec, self._problem.rows, self._problem.ranges
-        constraints = spec.constraints
-        self._subexpressions, self._rows, self._library = subexpressions, rows, None
-        if subexpressions:
-            columns = (evaluate(each, rows.X) for each in subexpressions)
-            self._rows = replace(rows, X=np.column_stack([rows.X, *columns]))
-            ranges = np.vstack([ranges, *(bounds_of(each, ranges) for each in subexpressions)])
+    def _set_variables(self, variables: Variables) -> None:
+        spec, rows, constraints = self._spec, self._problem.rows, self._spec.constraints
+        self._variables, self._library = variables, None
+        self._rows = replace(rows, X=np.column_stack([evaluate(v, rows.X) for v in variables]))
+        self._places = {int(v[0].operand): i for i, v in enumerate(variables) if len(v) == 1}
+        ranges = bounds_of_all(variables, self._problem.ranges)
         self._grammar = Grammar(self._backend, constraints, len(ranges))
         self._ranges = self._backend.upload(ranges)
         if self._layout.restarts and spec.tuning.uses("extension"):
             rng = np.random.default_rng(0)
             self._library = Library(self._rows.X, constraints, constraints.domain(ranges), rng)
 
-    def start(
-        self, noise: Noise, seed: int, subexpressions: tuple[SearchProgram, ...] = ()
-    ) -> None:
+    def start(self, noise: Noise, seed: int, variables: Variables) -> None:
         """Start all islands afresh, under this noise."""
-        if subexpressions != self._subexpressions:
-            self._set_variables(subexpressions)
+        if variables != self._variables:
+            self._set_variables(variables)
         backend, rng = self._backend, np.random.default_rng(seed)
         self._immigrants: list[SearchProgram] = []
         mains = restarts = Targets(self._spec, self._kinds).for_mains(self._rows, noise)
@@ -108,14 +104,15 @@ class IslandWorker:
         self._islands.start(
             self._grammar, self._ranges, (tables[0], tables[1]), library, self._choices, rng
         )
-        meanings = dict(enumerate(subexpressions, len(self._problem.ranges)))
         self._proposer = Proposer(
-            self._islands, self._layout, mains.targets, restarts.targets, meanings
+            self._islands, self._layout, mains.targets, restarts.targets, variables
         )
 
     def receive(self, immigrants: Sequence[SearchProgram]) -> None:
-        """They join the main run over the next generations."""
-        self._immigrants += [p for p in immigrants if len(p) <= self._spec.constraints.size_limit]
+        """They join the main run over the next generations, if it has their variables."""
+        limit, places = self._spec.constraints.size_limit, self._places
+        usable = (p for p in immigrants if len(p) <= limit and {*variables_in(p)} <= places.keys())
+        self._immigrants += [SearchProgram(renumbered(program, places)) for program in usable]
 
     def advance(self, count: int, is_rough: bool) -> Report:
         """Make and fit up to `count` children, as many as the time allows."""

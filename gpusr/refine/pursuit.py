@@ -1,0 +1,124 @@
+"""Matching pursuit: builds a sum one part at a time, and refits all constants after each."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.expression.algebra import Sum, number, power, times, total
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.refine.archive import Archive, Candidate
+from gpusr.refine.refitting import Refitter
+from gpusr.refine.starts import Axis, Peak, Wave
+
+# A sum is also built from nothing if it can have so few columns. No more than the second number
+# are searched for a part.
+_FEW_COLUMNS, _MOST_COLUMNS = 3, 64
+_FREQUENCIES, _MOST_PARTS = 3, 8
+# What a part must promise, in log likelihood, to be fitted.
+_LEAST_GAIN = 10
+# It keeps a start off the simple numbers, which a fit leaves as they are.
+_NUDGE = 1 + 1e-9
+_KINDS = ("wave", "gaussian", "lorentzian")
+
+
+class _Column(NamedTuple):
+    form: Sum
+    values: Floats
+    axis: Axis
+
+
+class Pursuit:
+    def __init__(
+        self, archive: Archive, refitter: Refitter, variables: VariableMap, has_intercept: bool
+    ) -> None:
+        self._archive, self._refitter, self._objective = archive, refitter, archive.objective
+        self._variables, self._has_intercept = variables, has_intercept
+        self._X = variables.shifted_values(self._objective.data.X)
+
+    def candidates(self, must_stop: Callable[[], bool]) -> Iterator[Candidate]:
+        """Sums of one kind of part, and then the best formula with parts of any kind."""
+        archive, columns = self._archive, self._columns()
+        if len(columns) <= _FEW_COLUMNS:
+            for kind in _KINDS:
+                yield from self._sums(archive.by_size[1], columns, [kind], must_stop)
+        yield from self._sums(archive.best(), columns, _KINDS, must_stop)
+
+    def _columns(self) -> list[_Column]:
+        """In a wide table, they are those that the front uses."""
+        objective, count = self._objective, self._objective.data.X.shape[1]
+        values, forms = self._variables.linear_columns(objective.data.X, self._has_intercept)
+        used = self._variables.columns_in(each.program for each in self._archive.front())
+        return [
+            _Column(forms[i], values[:, i], Axis(values[:, i], objective.shares))
+            for i in (range(count) if count <= _MOST_COLUMNS else used[:_MOST_COLUMNS])
+        ]
+
+    def _sums(
+        self,
+        current: Candidate,
+        columns: list[_Column],
+        kinds: Sequence[str],
+        must_stop: Callable[[], bool],
+    ) -> Iterator[Candidate]:
+        for _ in range(_MOST_PARTS):
+            if must_stop() or current.loss <= self._objective.exact_loss:
+                return
+            found = [self._archive.add(*fit) for fit in self._extended(current, columns, kinds)]
+            best = min([current, *found], key=lambda each: each.description_length)
+            if best is current:
+                return
+            yield (current := best)
+
+    def _extended(
+        self, current: Candidate, columns: list[_Column], kinds: Sequence[str]
+    ) -> list[tuple[ShiftedProgram, float]]:
+        objective, refitter, programs = self._objective, self._refitter, []
+        with suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
+            residuals = objective.data.y - evaluate(current.program, self._X)
+            mean = float(objective.shares @ residuals)
+            offset = number((mean + current.loss * (_NUDGE - 1)) * self._has_intercept)
+            base = total((refitter.form_of(current.program), offset))
+            for part in self._parts((residuals - mean) / current.loss, columns, kinds):
+                programs.append(refitter.program_of(total((base, times(part, current.loss)))))
+        # A start may be further from its end than one fit goes.
+        once = filter(None, refitter.fit([*filter(None, programs)]))
+        return [*filter(None, refitter.fit([program for program, _ in once]))]
+
+    def _parts(
+        self, residuals: Floats, columns: list[_Column], kinds: Sequence[str]
+    ) -> Iterator[Sum]:
+        """The residuals have a mean square of 1, so that gains are shares of it."""
+        least = -math.expm1(-2 * _LEAST_GAIN / self._objective.effective_rows)
+
+        def best(find: Callable[[Axis], Sequence[Wave | Peak]], count: int) -> list[list[Sum]]:
+            found = [(start, each.form) for each in columns for start in find(each.axis)]
+            found.sort(key=lambda pair: -pair[0].gain)
+            return [
+                type(start)(*(_NUDGE * each for each in start)).forms(x)
+                for start, x in found[:count]
+                if start.gain > max(least, found[0][0].gain / 2)
+            ]
+
+        if "wave" in kinds:
+            count = _FREQUENCIES if len(columns) <= _FEW_COLUMNS else 1
+            yield from (wave for (wave,) in best(lambda axis: axis.waves(residuals, count), count))
+        if kinds != ["wave"]:
+            for shapes in best(lambda axis: axis.peaks(residuals), 1):
+                yield from (f for f, kind in zip(shapes, _KINDS[1:], strict=True) if kind in kinds)
+        for column in columns if len(columns) <= _FEW_COLUMNS else ():
+            yield from self._trends(residuals, column, least)
+
+    def _trends(self, residuals: Floats, column: _Column, least: float) -> Iterator[Sum]:
+        """A line, and a parabola."""
+        size, roots = float(np.abs(column.values).max()) or 1.0, np.sqrt(self._objective.shares)
+        for degree in (1, 2):
+            design = np.vander(column.values / size, degree + 1, increasing=True) * roots[:, None]
+            slopes = np.linalg.lstsq(design, residuals * roots)[0]
+            if np.square(design @ slopes).sum() > least:
+                x = times(column.form, 1 / size)
+                terms = (times(power(x, k), c) for k, c in enumerate(slopes.tolist()) if k)
+                yield total((*terms, number(slopes[0] * self._has_intercept)))
