@@ -4,9 +4,9 @@ import html
 import math
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpusr.api.evaluator import checked_dtype
 from gpusr.api.fitting import Control, Outcome, fit
 from gpusr.api.notes import warn_if_far_worse
-from gpusr.api.options import Options, operators_of, validated
+from gpusr.api.options import Options, validated
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
@@ -78,7 +78,9 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
         options = validated(
             self, random_state=seed, operators=None, dtype=checked_dtype(self.dtype).name
         )
-        return replace(options, operators=operators_of(replace(options, operators=self.operators)))
+        given = self.operators
+        is_listed = isinstance(given, Iterable) and not isinstance(given, str)
+        return replace(options, operators=list(cast(Any, given)) if is_listed else given)
 
     def _control(self) -> Control:
         if not isinstance(self.warm_start, bool | np.bool_):

@@ -9,9 +9,9 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from gpusr.api.identity import differences, identity_of
+from gpusr.api.identity import differences, identity_of, with_stored_defaults
 from gpusr.api.notes import Notes
-from gpusr.api.options import Options
+from gpusr.api.options import Options, operators_of
 from gpusr.api.progress import shown
 from gpusr.api.resolving import check_loss, spec_of
 from gpusr.backends.base import Device
@@ -105,9 +105,11 @@ class _Fit:
         may_be_squared = options.loss in ("auto", "squared")
         predates_loss = stored and "loss" not in stored.identity and may_be_squared
         options = replace(options, loss="squared") if predates_loss else options
-        was_strict = stored and stored.identity.get("interval_arithmetic") is True
-        if was_strict and options.interval_arithmetic == "auto":
-            options = replace(options, interval_arithmetic=True)
+        if stored:
+            options = with_stored_defaults(options, stored)
+        elif control.earlier:
+            operators = operators_of(options, [control.earlier.identity.get("operators", ())])
+            options = replace(options, operators=operators)
         spec, self._identity = spec_of(options), {}
         if control.max_kept_population or control.earlier or self._checkpoint:
             # Hashing the data now counts it within the time limit.

@@ -1,10 +1,10 @@
 """Whether a stored search is the same one as that which a fit asks for."""
 
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
-from gpusr.api.options import PLACEMENT, Options
+from gpusr.api.options import PLACEMENT, Options, operators_of
 from gpusr.data.dataset import Dataset
 from gpusr.search.snapshot import Snapshot
 from gpusr.spec.search_spec import SearchSpec
@@ -21,6 +21,14 @@ def _settings(options: Options) -> dict[str, Any]:
     settings = {option.name: getattr(options, option.name) for option in fields(Options)}
     kept = {name: value for name, value in settings.items() if name not in _FREE_TO_CHANGE}
     return dict(json.loads(json.dumps(kept)))
+
+
+def with_stored_defaults(options: Options, stored: Snapshot) -> Options:
+    """A default that has changed since the snapshot was taken keeps its value of that day."""
+    identity = stored.identity
+    if options.interval_arithmetic == "auto" and identity.get("interval_arithmetic") is True:
+        options = replace(options, interval_arithmetic=True)
+    return replace(options, operators=operators_of(options, [identity.get("operators", ())]))
 
 
 def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """The options of a search, declared once for the estimator, the command line and YAML files."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Interval, Lt
 
 from gpusr.errors import InputError
-from gpusr.expression.operators import DEFAULT_OPERATORS, MAX_SIZE
+from gpusr.expression.operators import DEFAULT_OPERATORS, MAX_SIZE, RARE_OPERATORS
 from gpusr.spec.structure import SCALING_NODES
 
 MAX_POPULATION = 500_000_000
@@ -40,8 +40,8 @@ class Options:
         FORMULAS,
         None,
         f"The operators that formulas may use: by default {' '.join(DEFAULT_OPERATORS)}, "
-        "and pow unless strategy is gp. The word default stands for those, and a definition such "
-        "as gauss(u) = exp(-u**2) adds one of your own.",
+        f"and unless strategy is gp also pow {' '.join(RARE_OPERATORS)}. The word default stands "
+        "for those, and a definition such as gauss(u) = exp(-u**2) adds one of your own.",
     )
     max_size: Annotated[int, Interval(ge=1, le=MAX_SIZE - SCALING_NODES)] | None = _option(
         FORMULAS,
@@ -128,11 +128,18 @@ def size_limit(options: Options) -> int:
     return options.max_size or _SIZES[options.strategy]
 
 
-def operators_of(options: Options) -> tuple[str, ...]:
+def operators_of(options: Options, stored: Collection[Sequence[str]] = ()) -> tuple[str, ...]:
+    """The default lacks the rare operators if it did in the `stored` work, and never had them."""
     from gpusr.expression.definitions import checked_operators
 
-    given, default = options.operators, _OPERATORS[options.strategy]
-    return checked_operators(default if given is None else given, default)
+    given, common = options.operators, _OPERATORS[options.strategy]
+    rare = RARE_OPERATORS if options.strategy == "auto" else ()
+    present, earlier = (
+        checked_operators(default if given is None else given, default)
+        for default in ((*common, *rare), common)
+    )
+    known = [{*each} for each in stored]
+    return earlier if {*earlier} in known and {*present} not in known else present
 
 
 def validated(options: Options, spelling: Callable[[str], str] = str, **overrides: Any) -> Options:

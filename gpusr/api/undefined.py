@@ -42,11 +42,15 @@ def _sides(part: Program) -> tuple[Program, Program]:
 def conditions(singularities: list[Singularity], record: Record, data: Dataset) -> list[str]:
     """Those that hold somewhere in the ranges. Intervals are too wide to tell, so it samples."""
     rng, spans = np.random.default_rng(0), data.spans()
-    points = {c: rng.uniform(spans[c, 0], spans[c, 1], _POINTS) for c in variables_in(record.program)}
+    points = {
+        c: rng.uniform(spans[c, 0], spans[c, 1], _POINTS) for c in variables_in(record.program)
+    }
 
     def values(part: Program) -> Floats:
         with np.errstate(all="ignore"):
-            found: Any = fold(part, np.float64, points.__getitem__, lambda op, xs: op.numpy(np, *xs))
+            found: Any = fold(
+                part, np.float64, points.__getitem__, lambda op, xs: op.numpy(np, *xs)
+            )
         return np.asarray(found[np.isfinite(found)])
 
     def text(part: Program, sign: str) -> str:

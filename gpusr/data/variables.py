@@ -68,6 +68,7 @@ class VariableMap:
         self.search_ranges = np.ascontiguousarray(self.search_values(ranges.T).T)
         self.shifted_ranges = np.ascontiguousarray(self.shifted_values(ranges.T).T)
         # Each stage of refinement asks for the same few.
+        self._written = lru_cache(_REMEMBERED_FORMS)(ShiftWriter(self._shifted, ranges).written)
         self._shifted_form = lru_cache(_REMEMBERED_FORMS)(
             partial(normal_form, variables=self._shifted_variables)
         )
@@ -117,6 +118,21 @@ class VariableMap:
         chosen = list(last.values() if may_shift else last)
         return self.shifted_values(X)[:, chosen], [self._shifted_variables[i] for i in chosen]
 
+    def one_for_each_column(self, chosen: Iterable[int]) -> list[int]:
+        """Of these variables of the search, those that do not repeat another: a shifted copy wins."""
+        ordered = sorted(chosen, key=lambda index: (bool(self._scaled[index].shift), -index))
+        return sorted({self._scaled[index].column: index for index in ordered}.values())
+
+    def recentred_form(self, program: ShiftedProgram) -> Sum:
+        """Its normal form, with each column that has a shifted copy written in terms of that."""
+        return normal_form(program, self._recentred_variables)
+
+    @cached_property
+    def _recentred_variables(self) -> list[Sum]:
+        last = {each.column: index for index, each in enumerate(self._shifted)}.values()
+        sources = [self._shifted[i] for i in last], [self._shifted_variables[i] for i in last]
+        return _converted(self._shifted, *sources)
+
     def shifted_form(self, program: ShiftedProgram) -> Sum:
         return self._shifted_form(program)
 
@@ -129,7 +145,7 @@ class VariableMap:
     def shifted_to_user(self, program: ShiftedProgram) -> UserProgram:
         has_shifts = len(self._shifted) > len(self.user_ranges)
         if has_shifts and any(map(self.is_shifted, variables_in(program))):
-            return cast(UserProgram, ShiftWriter(self._shifted, self.user_ranges).written(program))
+            return cast(UserProgram, self._written(program))
         return cast(UserProgram, program)
 
     def is_shifted(self, variable: int) -> bool:

@@ -92,13 +92,18 @@ def table_digests(folder: Path | None) -> set[str]:
     return {problem["data"] for problem in problems if "data" in problem}
 
 
-def earlier_defaults(folder: Path | None) -> Settings:
-    """The defaults that have changed since the folder's results were made, as they were then."""
+def stored_settings(folder: Path | None) -> list[Settings]:
+    """Those of each result in the folder."""
     stored = []
     for path in (folder / _RUNS).glob(f"*/{_RECORD}") if folder else ():
         with suppress(DamagedError):
             if (record := RunRecord.read(path)).result:
                 stored.append(record.settings)
+    return stored
+
+
+def earlier_defaults(stored: list[Settings]) -> Settings:
+    """The defaults that have changed since these results were made, as they were then."""
     earlier: Settings = {"loss": "squared"} if any("loss" not in each for each in stored) else {}
     intervals = {each.get("interval_arithmetic") for each in stored}
     was_strict = True in intervals and "auto" not in intervals

@@ -20,7 +20,7 @@ from gpusr.data.dataset import widened
 from gpusr.data.feature_scaling import check_shift_allowed
 from gpusr.errors import InputError
 from gpusr.evaluation.recipe import scorer_for
-from gpusr.experiments.folder import earlier_defaults, table_digests
+from gpusr.experiments.folder import earlier_defaults, stored_settings, table_digests
 from gpusr.experiments.problems import Formula, Problem, Table
 from gpusr.experiments.records import Manifest, Settings
 from gpusr.experiments.schema import MAX_RUNS, BuiltinProblem, FormulaProblem, Study, TableProblem
@@ -143,10 +143,12 @@ def _in_order(operators: list[str] | None) -> list[str] | None:
     return list(checked_operators(operators or ())) if is_listed else operators
 
 
-def _spelled_out(settings: Settings) -> Settings:
+def _spelled_out(settings: Settings, stored: list[Settings]) -> Settings:
     """The settings with the strategy's defaults filled in, so that a result records them."""
     options = Options(**settings)
-    return settings | {"operators": list(operators_of(options)), "max_size": size_limit(options)}
+    alike = (each for each in stored if each.get("strategy") == options.strategy)
+    operators = operators_of(options, {tuple(each.get("operators") or ()) for each in alike})
+    return settings | {"operators": list(operators), "max_size": size_limit(options)}
 
 
 def manifest_of(plan: Plan) -> Manifest:
@@ -163,14 +165,15 @@ def manifest_of(plan: Plan) -> Manifest:
         )
     if "verbose" in grid:
         raise file.error(["grid", "verbose"], "it changes no result, so it belongs in 'search'")
-    common = study.search.model_dump(mode="json") | earlier_defaults(plan.output)
+    stored = stored_settings(plan.output)
+    common = study.search.model_dump(mode="json") | earlier_defaults(stored)
     common |= study.search.model_dump(mode="json", exclude_unset=True)
     if "operators" in grid:
         grid["operators"] = list(map(_in_order, grid["operators"]))
     for key, values in grid.items():
         _refuse_repeats(file, ["grid", key], values)
     settings = [
-        _spelled_out(common | dict(zip(grid, cell, strict=True)))
+        _spelled_out(common | dict(zip(grid, cell, strict=True)), stored)
         for cell in itertools.product(*grid.values())
     ]
     if len({json.dumps(setting) for setting in settings}) < len(settings):

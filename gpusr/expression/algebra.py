@@ -264,9 +264,12 @@ def apply(name: str, *arguments: Sum) -> Sum:
             return _wave(name, first)
         case "abs" if _is_positive(first):
             return first
+        case "abs":
+            scale = first.terms[0].coefficient
+            return times(_call(name, _divided(first, scale), positive=True), abs(scale))
     if name in _ODD and first.terms[0].coefficient < 0:
         return times(_call(name, times(first, -1)), -1)
-    return _call(name, *arguments, positive=name in ("abs", "acos"))
+    return _call(name, *arguments, positive=name == "acos")
 
 
 def normal_form(program: Program, variables: Sequence[Sum]) -> Sum:

@@ -62,6 +62,8 @@ OPERATORS = (
 )
 BY_NAME = {operator.name: operator for operator in OPERATORS}
 DEFAULT_OPERATORS = ("add", "sub", "mul", "div", "square", "sqrt", "exp", "log", "sin", "cos")
+RARE_OPERATORS = ("tanh", "asin", "abs")
+"""The default search has these too, but draws them less often."""
 
 # Opcodes are ordered by arity, so that kernels find a node's arity with two comparisons.
 NODE_NAMES = (

@@ -17,7 +17,7 @@ from gpusr.refine.starts import Axis, Peak, Wave
 # A sum is also built from nothing if it can have so few columns. No more than the second number
 # are searched for a part.
 _FEW_COLUMNS, _MOST_COLUMNS = 3, 64
-_FREQUENCIES, _MOST_PARTS = 3, 8
+_FREQUENCIES, _MOST_PARTS, _LARGEST_BASE, _SLACK = 3, 8, 20, 1.5
 # What a part must promise, in log likelihood, to be fitted.
 _LEAST_GAIN = 10
 # It keeps a start off the simple numbers, which a fit leaves as they are.
@@ -40,12 +40,14 @@ class Pursuit:
         self._X = variables.shifted_values(self._objective.data.X)
 
     def candidates(self, must_stop: Callable[[], bool]) -> Iterator[Candidate]:
-        """Sums of one kind of part, and then the best formula with parts of any kind."""
+        """Sums of one kind of part, and then the best short formula with parts of any kind."""
         archive, columns = self._archive, self._columns()
         if len(columns) <= _FEW_COLUMNS:
             for kind in _KINDS:
                 yield from self._sums(archive.by_size[1], columns, [kind], must_stop)
-        yield from self._sums(archive.best(), columns, _KINDS, must_stop)
+        short = (each for each in archive.front() if each.size <= _LARGEST_BASE)
+        base = min(short, key=lambda each: each.description_length)
+        yield from self._sums(base, columns, _KINDS, must_stop)
 
     def _columns(self) -> list[_Column]:
         """In a wide table, they are those that the front uses."""
@@ -69,7 +71,8 @@ class Pursuit:
                 return
             found = [self._archive.add(*fit) for fit in self._extended(current, columns, kinds)]
             best = min([current, *found], key=lambda each: each.description_length)
-            if best is current:
+            # Waves and peaks can approach any curve, but badly for their size.
+            if best is current or best.loss > _SLACK * self._archive.least_loss(best.size):
                 return
             yield (current := best)
 

@@ -1,7 +1,8 @@
 """Turns normal forms into programs, and fits their constants in float64 on the CPU."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from gpusr.backends.cpu import CpuBackend
 from gpusr.data.variables import ShiftedProgram, VariableMap
@@ -33,6 +34,12 @@ class Refitter:
 
     def form_of(self, program: ShiftedProgram) -> Sum:
         return self._variables.shifted_form(program)
+
+    def recentred(self, program: ShiftedProgram) -> Iterator[Sum]:
+        """Its form over the shifted copies, if there are any."""
+        if self._variables.log_offsets:
+            with suppress(ArithmeticError):
+                yield self._variables.recentred_form(program)
 
     def program_of(self, form: Sum) -> ShiftedProgram | None:
         """The form as a program, or None if no way to write it meets the constraints."""

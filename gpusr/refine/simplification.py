@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from gpusr.data.variables import ShiftedProgram
 from gpusr.expression.algebra import Sum
@@ -78,8 +78,9 @@ class Simplifier:
     def _step(self, candidate: Candidate, must_stop: Callable[[], bool]) -> Candidate:
         """The best neighbour from the first kind of step that helps, or else the candidate."""
         error = max(candidate.loss / self._archive.objective.baseline_loss, _LEAST_ERROR)
+        tied = _tied(candidate.program, min(100 * error, _WIDEST_TIE))
         try:
-            form = self._refitter.form_of(_tied(candidate.program, min(100 * error, _WIDEST_TIE)))
+            form = self._refitter.form_of(tied)
         except ArithmeticError:
             return candidate
         tolerances = sorted({min(reach * error, _WIDEST_TOLERANCE) for reach in _REACHES})
@@ -88,7 +89,7 @@ class Simplifier:
         best, seen = candidate, {candidate.program}
         for forms, is_snap in [
             (_snapped_throughout(form, tolerances, rational), True),
-            (everywhere(rewritings, form), False),
+            (chain(self._refitter.recentred(tied), everywhere(rewritings, form)), False),
             (everywhere(prunings, form), False),
             (everywhere(partial(snaps, tolerances, rational), form), True),
         ]:

@@ -4,6 +4,7 @@ Each comes with its gain: the weighted squared error that it would remove.
 """
 
 import math
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _CELLS_PER_CYCLE, _OVERSAMPLING = 8, 4
 _SHORT_GAP = 0.1
 # A peak's width in cells, and the factor from one width to the next.
 _WIDTH, _WIDTH_STEP, _FEWEST_CELLS = 1.5, 1.5, 5
+_LEAST_ROWS, _LEAST_RISE = 3, 0.25
 _BELL = np.exp(-np.square(np.arange(-4, 5) / _WIDTH))
 
 
@@ -90,10 +92,16 @@ class Axis:
                 np.convolve(*pair)[len(_BELL) // 2 :][: cells + 1]
                 for pair in ((shares, _BELL), (shares, _BELL**2), (weighted, _BELL))
             )
-            # A bell needs rows near its top.
+            # The floor keeps the height small where only a bell's tail meets rows.
             heights = moment / np.maximum(square - mean * mean, np.maximum(mean / 10, 1e-300))
             top, step = int((heights * moment).argmax()), self._range / cells
             height = float(heights[top])
             found.append(Peak(height * moment[top], height, self._low + top * step, _WIDTH * step))
             cells = int(cells / _WIDTH_STEP)
-        return sorted(found)[-1:]
+        supported = (p for p in sorted(found, reverse=True) if self._is_supported(p, residuals))
+        return [*islice(supported, 1)]
+
+    def _is_supported(self, peak: Peak, residuals: Floats) -> bool:
+        """Whether most rows near its top rise with it. One outlier makes a narrow bell match too."""
+        near = residuals[np.abs(self._x - peak.centre) < peak.width]
+        return len(near) >= _LEAST_ROWS and np.mean(near / peak.height > _LEAST_RISE) > 0.5

@@ -1,5 +1,6 @@
 """The operators and variables that random programs are drawn from."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,14 @@ MAX_PROGRAMS = 2**31 - 1
 
 
 class Grammar:
-    def __init__(self, backend: Backend, constraints: Constraints, variables: int) -> None:
+    def __init__(
+        self, backend: Backend, constraints: Constraints, variables: int, rare: Collection[str] = ()
+    ) -> None:
+        """The `rare` operators are drawn half as often as the others."""
         self._backend, self.alphabet = backend, constraints.alphabet
-        names = sorted(constraints.operators, key=lambda name: operator_named(name).arity)
+        drawn = [*constraints.operators]
+        drawn += [name for name in drawn if name not in rare] if rare else []
+        names = sorted(drawn, key=lambda name: operator_named(name).arity)
         opcodes, table = self.alphabet.opcodes, constraints.table()
         self._unary = sum(operator_named(name).arity == 1 for name in names)
         self.arguments: dict[str, Any] = {

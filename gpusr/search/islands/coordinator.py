@@ -15,7 +15,6 @@ from gpusr.data.copies import without_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, uniform
 from gpusr.data.variables import SearchProgram, ShiftedProgram
-from gpusr.expression.algebra import power, times
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.refine.noise_pipeline import NoisePipeline
 from gpusr.search.budget import NARROW_CHILDREN, Budget
@@ -26,7 +25,6 @@ from gpusr.search.islands.variable_choice import WIDE, ColumnChoice, as_variable
 from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.search.seeds import Seeds
 from gpusr.search.snapshot import State
-from gpusr.search.transforms import SquareTransform
 from gpusr.spec.search_spec import SearchSpec
 
 # Above this relative loss a fit is rough, once the search has had this many generations.
@@ -48,7 +46,8 @@ _LAST_TRIALS = (200, 3000)
 # After an exact fit, the generations that may pass without finding a shorter one.
 _PATIENCE = 16
 # The same for a fit that is as close as float32 can tell, as one to rounded data is.
-_FLOAT32_LOSS, _FLOAT32_PATIENCE = 2.0**-21, 30 * _PATIENCE
+# A formula with more nodes comes that close to any smooth law.
+_FLOAT32_LOSS, _FLOAT32_PATIENCE, _FLOAT32_SIZE = 2.0**-21, 30 * _PATIENCE, 30
 
 
 class IslandCoordinator:
@@ -80,7 +79,7 @@ class IslandCoordinator:
         self._subexpressions: tuple[SearchProgram, ...] = ()
         is_wide = len(variables) > WIDE and spec.tuning.uses("screening")
         self._columns = [] if is_wide else [*range(len(variables))]
-        self._column_choice = ColumnChoice(X)
+        self._column_choice, self._screened_loss = ColumnChoice(X), 1.0
         # A wide generation counts for more narrow ones, but for fewer than its children make.
         self._pace = math.sqrt(max(children / NARROW_CHILDREN, 1))
         self._generation, self._next_review, self._has_tried_rationals = 0, _FIRST_REVIEW, False
@@ -112,7 +111,7 @@ class IslandCoordinator:
             "sent": stored_programs(self._sent),
             "pipeline": self.pipeline.state(),
             "seed": self._seed,
-            "columns": self._columns,
+            "columns": [self._columns, self._screened_loss],
             "subexpressions": stored_programs(self._subexpressions),
             "worker": self._worker.state() if isinstance(self._worker, IslandWorker) else None,
         }
@@ -124,7 +123,7 @@ class IslandCoordinator:
         self._next_review, self._has_tried_rationals = state["schedule"]
         self._sent = set(restored_programs(state["sent"]))
         self._subexpressions = tuple(restored_programs(state["subexpressions"]))
-        self._columns = state["columns"]
+        self._columns, self._screened_loss = state["columns"]
         self._start_worker(state["seed"])
         if state["worker"] and isinstance(self._worker, IslandWorker):
             self._worker.restore(state["worker"])
@@ -176,10 +175,11 @@ class IslandCoordinator:
 
     def _choose_columns(self, in_use: Iterable[SearchProgram]) -> bool:
         """Screen a wide table against the best formula's residuals. True if the columns changed."""
-        known = self._columns
-        if not known or (len(known) < len(self._variables) and self.pipeline.relative_loss()):
+        known, loss = self._columns, self.pipeline.relative_loss()
+        if not known or (len(known) < len(self._variables) and loss):
+            is_stuck, self._screened_loss = loss > self._screened_loss / 2, loss
             self._columns = self._column_choice.next_columns(
-                known, self.pipeline.residuals(), [*in_use]
+                known, self.pipeline.residuals(), [*in_use], is_stuck
             )
         return self._columns != known
 
@@ -194,20 +194,19 @@ class IslandCoordinator:
         return self._subexpressions != known
 
     def _try_rationals(self) -> None:
-        """Test once whether the target, or its square, is a ratio of polynomials."""
+        """Test once whether the target, its square or its logarithm is a ratio of polynomials."""
         if self._has_tried_rationals or not self._spec.tuning.uses("rationals"):
             return
         self._has_tried_rationals = True
         sample = uniform(self._rows, rationals.ROWS, self._rng)
-        largest = float(sample.y[np.abs(sample.y).argmax()])
-        has_root = SquareTransform.suits(sample.y, self._spec.constraints.operators)
-        for degree in (1, 2) if has_root else (1,):
-            if self.pipeline.relative_loss() and not self.budget.out_of_time_to_simplify():
-                with suppress(ArithmeticError), np.errstate(all="ignore"):
-                    target, forms = (sample.y / largest) ** degree, self._variables.search_variables
-                    if ratio := rationals.ratio_of_polynomials(sample.X, target, forms):
-                        self.pipeline.add_expanded(times(power(ratio, 1 / degree), largest))
-                        self._review()
+        chosen = self._variables.one_for_each_column(self._columns)
+        X, forms = sample.X[:, chosen], [self._variables.search_variables[i] for i in chosen]
+        for solve in rationals.solvers(X, sample.y, forms, self._spec.constraints.operators):
+            is_wanted = self.pipeline.relative_loss() and not self.budget.out_of_time_to_simplify()
+            with suppress(ArithmeticError), np.errstate(all="ignore"):
+                if is_wanted and (form := solve()):
+                    self.pipeline.add_expanded(form)
+                    self._review()
 
     def _send_front(self) -> None:
         new = [c.program for c in self.pipeline.archive.front() if c.program not in self._sent]
@@ -234,7 +233,7 @@ class IslandCoordinator:
             return False
         loss = self.pipeline.relative_loss()
         is_at_limit = loss < _FLOAT32_LOSS and waited > _FLOAT32_PATIENCE + 2 * self._best_since
-        if loss == 0 or is_at_limit:
+        if loss == 0 or (is_at_limit and self.pipeline.archive.best().size <= _FLOAT32_SIZE):
             return self.pipeline.holds_on_all_rows()
         has_stood = waited >= max(_NOISE_PATIENCE, 3 * self._best_since)
         has_stood &= not waited % (4 * _PATIENCE)

@@ -5,13 +5,15 @@ the earlier ones explain gives the relation, in its lowest terms. Noise hides it
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from itertools import combinations_with_replacement, count, islice
 
 import numpy as np
 
-from gpusr.expression.algebra import Sum, number, power, product, total
+from gpusr.expression.algebra import Sum, apply, number, power, product, times, total
 from gpusr.expression.reference import Floats
+from gpusr.search.transforms import SquareTransform
 
 ROWS, _ROWS_PER_COLUMN = 450, 1.5
 _MAX_TERMS = 20
@@ -56,7 +58,9 @@ def ratio_of_polynomials(X: Floats, target: Floats, variables: Sequence[Sum]) ->
         design = np.column_stack([X[:, list(f)].prod(axis=1) * target**b for b, f in columns])
         lengths = np.linalg.norm(design, axis=0)
         design /= lengths
-    found = _relation(design) if np.isfinite(design).all() else None
+    # High powers of a few columns overflow.
+    finite = np.logical_and.accumulate(np.isfinite(lengths) & (lengths > 0))
+    found = _relation(design[:, finite])
     if found is None or np.count_nonzero(found) > _MAX_TERMS:
         return None
     sides: tuple[list[Sum], list[Sum]] = ([], [])
@@ -67,3 +71,20 @@ def ratio_of_polynomials(X: Floats, target: Floats, variables: Sequence[Sum]) ->
             coefficient = number(-value if below else value)
             sides[below].append(product(coefficient, *(variables[each] for each in factors)))
     return product(total(sides[0]), power(total(sides[1]), -1)) if all(sides) else None
+
+
+def solvers(
+    X: Floats, y: Floats, variables: Sequence[Sum], operators: Collection[str]
+) -> Iterator[Callable[[], Sum | None]]:
+    """Each tests the target under one transform, and gives the formula for y if there is one."""
+    largest = float(y[np.abs(y).argmax()])
+
+    def solve(transform: Callable[[Floats], Floats], inverse: Callable[[Sum], Sum]) -> Sum | None:
+        ratio = ratio_of_polynomials(X, transform(y / largest), variables)
+        return ratio and times(inverse(ratio), largest)
+
+    yield partial(solve, np.positive, lambda ratio: ratio)
+    if SquareTransform.suits(y, operators):
+        yield partial(solve, np.square, partial(apply, "sqrt"))
+    if "exp" in operators and (y.min() > 0 or y.max() < 0):
+        yield partial(solve, np.log, partial(apply, "exp"))

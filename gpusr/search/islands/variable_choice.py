@@ -15,7 +15,7 @@ Variables = tuple[SearchProgram, ...]
 
 # A table is wide above the first number of columns. Its search begins with the second number.
 WIDE, _FIRST_COLUMNS = 32, 16
-# Where screening finds nothing new, the columns double up to this many, since it can be blind.
+# Where a search is stuck and screening finds nothing, the columns double up to this many, since it can be blind.
 _MOST_COLUMNS = 256
 _CLEAR_EVIDENCE = 3.0
 
@@ -34,13 +34,15 @@ class ColumnChoice:
         return Screen(self._X)
 
     def next_columns(
-        self, columns: list[int], residuals: Floats, in_use: Sequence[SearchProgram]
+        self, columns: list[int], residuals: Floats, in_use: Sequence[SearchProgram], is_stuck: bool
     ) -> list[int]:
         """Those to search next, given those so far and the programs that must stay."""
         evidence = self._screen.evidence(residuals)
         clear = np.flatnonzero(evidence > _CLEAR_EVIDENCE).tolist()
         used = variables_in(sum(in_use, ()))
         has_news = bool({*clear} - {*columns})
+        if columns and not (has_news or is_stuck):
+            return columns
         count = max(len(columns) * (1 if has_news else 2), _FIRST_COLUMNS, len({*used, *clear}))
         evidence[columns] = evidence[columns].clip(min=0)
         evidence[used] = np.inf

@@ -12,6 +12,7 @@ from gpusr.data.variables import SearchProgram
 from gpusr.evaluation.intervals import bounds_of_all
 from gpusr.evaluation.scratch import Scratch
 from gpusr.evaluation.views import Views
+from gpusr.expression.operators import RARE_OPERATORS
 from gpusr.expression.program import renumbered, restored_programs, stored_programs, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.refinement import Proposal
@@ -80,7 +81,7 @@ class IslandWorker:
         self._rows = replace(rows, X=np.column_stack([evaluate(v, rows.X) for v in variables]))
         self._places = {int(v[0].operand): i for i, v in enumerate(variables) if len(v) == 1}
         ranges = bounds_of_all(variables, self._problem.ranges)
-        self._grammar = Grammar(self._backend, constraints, len(ranges))
+        self._grammar = Grammar(self._backend, constraints, len(ranges), RARE_OPERATORS)
         self._ranges = self._backend.upload(ranges)
         if self._layout.restarts and spec.tuning.uses("extension"):
             rng = np.random.default_rng(0)
