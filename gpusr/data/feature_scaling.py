@@ -102,7 +102,7 @@ def _requested(data: Dataset, mode: str) -> list[ScaledFeature]:
 
 
 def choose_scaling(
-    data: Dataset, mode: str, fit_intercept: bool, free_slope: bool, is_plain: bool = False
+    data: Dataset, mode: str, fit_intercept: bool, free_slope: bool, shifts_early: bool = False
 ) -> list[ScaledFeature]:
     """The search's variables. One column may give several."""
     check_shift_allowed(mode, fit_intercept)
@@ -110,7 +110,7 @@ def choose_scaling(
         return [ScaledFeature(column) for column in range(data.X.shape[1])]
     if mode != "auto":
         return _requested(data, mode)
-    far_offset = _FAR_OFFSET if is_plain else _COPIED_OFFSET
+    far_offset = _COPIED_OFFSET if shifts_early else _FAR_OFFSET
     return _automatic(data, far_offset if fit_intercept else math.inf, free_slope)
 
 

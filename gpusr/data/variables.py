@@ -119,7 +119,7 @@ class VariableMap:
         return self.shifted_values(X)[:, chosen], [self._shifted_variables[i] for i in chosen]
 
     def one_for_each_column(self, chosen: Iterable[int]) -> list[int]:
-        """Of these variables of the search, those that do not repeat another: a shifted copy wins."""
+        """These variables of the search, without those that repeat a column. A copy wins."""
         ordered = sorted(chosen, key=lambda index: (bool(self._scaled[index].shift), -index))
         return sorted({self._scaled[index].column: index for index in ordered}.values())
 

@@ -80,7 +80,8 @@ class Pipeline:
                 free_intercept=structure.has_intercept and not has_coefficients,
             )
             # Merging changes the rounding, which may leave a function's domain at a range's end.
-            domain = self._spec.constraints.domain(self._variables.user_ranges)
+            is_checked = self._spec.constraints.interval_arithmetic
+            domain = self._variables.user_ranges if is_checked else None
             if len(merged) <= limit and is_defined(merged, domain):
                 return merged
         return literal if len(literal) <= limit else None

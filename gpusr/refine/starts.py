@@ -60,7 +60,8 @@ class Axis:
             self._cycles = min(self._range / gap / 2, len(values))
 
     def _binned(self, cells: int, weights: Floats) -> Floats:
-        return np.bincount(np.rint(self._positions * cells).astype(np.intp), weights)
+        places = np.rint(self._positions * cells).astype(np.intp)
+        return np.asarray(np.bincount(places, weights), np.float64)
 
     def waves(self, residuals: Floats, count: int) -> list[Wave]:
         """The periodogram's highest peaks. Rows are put on a fine grid, so they may be uneven."""
@@ -102,6 +103,6 @@ class Axis:
         return [*islice(supported, 1)]
 
     def _is_supported(self, peak: Peak, residuals: Floats) -> bool:
-        """Whether most rows near its top rise with it. One outlier makes a narrow bell match too."""
+        """Whether most rows near its top rise with it. A narrow bell matches an outlier too."""
         near = residuals[np.abs(self._x - peak.centre) < peak.width]
-        return len(near) >= _LEAST_ROWS and np.mean(near / peak.height > _LEAST_RISE) > 0.5
+        return len(near) >= _LEAST_ROWS and bool(np.median(near / peak.height) > _LEAST_RISE)

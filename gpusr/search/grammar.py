@@ -32,7 +32,7 @@ class Grammar:
             "variables": variables,
             "constraints": None if table is None else backend.upload(table),
         }
-        self.allowed = sum(1 << opcodes[name] for name in (*names, "constant", "variable"))
+        self.allowed = sum(1 << opcodes[name] for name in {*names, "constant", "variable"})
         """A bit for each opcode."""
 
     def generate(self, programs: Tensors, min_size: int, max_size: int, seed: int) -> None:

@@ -89,7 +89,7 @@ def test_auto_leaves_ordinary_data_alone():
         STEPS / 1000,
         1000 * STEPS,
         0 * STEPS,
-        280 + 2 * STEPS,
+        280 + 12 * STEPS,
     ]
     assert all(unit.is_plain for unit in units_of(*ordinary))
     X, y = columns(*ordinary), STEPS * NOISE

@@ -1,11 +1,13 @@
 """What a formula pays for reaching single rows."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from helpers import columns
 
 from gpusr.api.options import Options
-from gpusr.api.resolving import constraints_of
+from gpusr.api.resolving import spec_of
 from gpusr.data.dataset import Dataset
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
@@ -39,5 +41,7 @@ def test_a_spike_rests_on_one_row(formula, has_spike):
 
 def test_an_alias_costs_the_digits_of_its_higher_frequency():
     (low, objective), (high, _) = (objective_of(f"sin({w}*x)") for w in (0.47, 0.47 + 2 * np.pi))
-    cost = DescriptionLength(objective, constraints_of(Options())).precision_cost
+    spec = spec_of(Options())
+    lengths = DescriptionLength(objective, spec.constraints, spec.variables(objective.data))
+    cost = partial(lengths.precision_cost, has_pole=False)
     assert cost(high, 0.1) - cost(low, 0.1) == pytest.approx(np.log(1 + 2 * np.pi / 0.47))

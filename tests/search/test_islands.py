@@ -16,6 +16,7 @@ from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.search.islands import layout, population
 from gpusr.search.islands.library import Library
+from gpusr.search.islands.variable_choice import as_variables
 from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.spec.noise import Noise
 
@@ -28,7 +29,7 @@ def worker_on(backend, children, X=X, y=Y, seed=0, **options):
     spec = spec_of(Options(**{"max_size": 15, "operators": ALL_OPERATORS} | options))
     problem = Problem(spec, Dataset.read(X, y), columns(X.min(axis=0), X.max(axis=0)), children)
     worker = IslandWorker(choose_backend(backend), problem)
-    worker.start(Noise.even(len(y)), seed)
+    worker.start(Noise.even(len(y)), seed, as_variables(range(X.shape[1])))
     return worker
 
 
@@ -117,11 +118,16 @@ def test_of_programs_with_equal_outputs_only_the_shortest_stays(backend, monkeyp
     assert residents(worker) == {*parsed(*formulas)}
 
 
-def test_a_program_with_a_pole_in_range_gets_no_niche(backend, monkeypatch):
+def test_a_program_with_a_pole_in_range_is_handicapped(backend, monkeypatch):
     monkeypatch.setenv("GPUSR_WITHOUT", ONLY_THE_MAIN_RUN)
-    worker = worker_on(backend, 2)
-    advance(worker, 2, ["1/a", "1/b"])
-    assert residents(worker) == {*parsed("1/a")}
+
+    def loss(formula, intervals):
+        worker = worker_on(backend, 1, interval_arithmetic=intervals)
+        advance(worker, 1, [formula])
+        return niche_losses(worker._islands).min()
+
+    assert loss("1/a", True) == loss("1/a", "auto") == loss("1/a", False) < np.inf
+    assert loss("1/b", "auto") == 4 * loss("1/b", False) < loss("1/b", True) == np.inf
 
 
 def test_each_islands_loss_is_that_of_its_own_rows_transform_and_weights(every_build, dtype):

@@ -183,13 +183,20 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
         y = values("(x0**3 + x1*x2 - 2)/(x0*x1 + x2**2 + x1 + 1)")
     elif ingredient == "subexpressions":
         y = values("atan(x0*x1/x2)")
+    elif ingredient == "pursuit":
+        y = values("x1 + exp(-(20*(x0 - 2))**2) + exp(-(30*(x2 - 4))**2)")
     length = {"generations": 80, "population_size": 128} if ingredient == "subexpressions" else {}
+    table = (
+        np.hstack([X, np.sin(X @ np.arange(120).reshape(3, -1))])
+        if ingredient == "screening"
+        else X
+    )
 
     def changes_the_front(seed):
         monkeypatch.delenv("GPUSR_WITHOUT", raising=False)
-        whole = fit(X, y, random_state=seed, **length)
+        whole = fit(table, y, random_state=seed, **length)
         monkeypatch.setenv("GPUSR_WITHOUT", ingredient)
-        without = fit(X, y, random_state=seed, **length)
+        without = fit(table, y, random_state=seed, **length)
         assert without.model_.r2 > 0.5
         return [m.formula for m in without.front_] != [m.formula for m in whole.front_]
 

@@ -12,6 +12,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.search.checkpoint import Checkpoint
+from gpusr.search.islands.variable_choice import as_variables
 from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.search.seeds import Seeds
 from gpusr.spec.noise import Noise
@@ -58,8 +59,8 @@ def test_proposals_have_it_written_out(backend):
     y, ranges = np.exp(0.3 * U) + X[:, 3], columns(X.min(axis=0), X.max(axis=0))
     problem = Problem(spec_of(Options(max_size=9)), Dataset.read(X, y), ranges, 64)
     worker = IslandWorker(choose_backend(backend), problem)
-    worker.start(Noise.even(len(y)), 0, (parse("a*b/c", NAMES),))
-    worker.receive([parse("exp(0.25*u) + d", [*NAMES, "u"])])
+    worker.start(Noise.even(len(y)), 0, (*as_variables([3]), parse("a*b/c", NAMES)))
+    worker._immigrants.append(parse("exp(0.25*u) + d", ["d", "u"]))
     best = min(
         worker.advance(64, is_rough=False).proposals,
         key=lambda each: np.abs(evaluate(each.formula, X) - y).max(),

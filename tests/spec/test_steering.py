@@ -213,7 +213,7 @@ def test_a_cost_turns_the_choice():
         ({"operator_costs": {"sin": 0}}, "operator_costs cannot be 0"),
         ({"guesses": "x0"}, "guesses cannot be 'x0'"),
         ({"guesses": ["2*x1"]}, "guesses: .*unknown variable 'x1'"),
-        ({"guesses": ["-tanh(x0)"]}, "needs tanh among the operators"),
+        ({"guesses": ["-atan(x0)"]}, "needs atan among the operators"),
         ({"guesses": ["sin(x0 + cos(x0))"], "max_size": 4}, "size 5, and max_size is 4"),
         ({"guesses": ["x0**x0"], "constant_exponents": True}, "goes against constant_exponents"),
     ],
@@ -243,7 +243,7 @@ def test_the_front_is_at_least_as_good_as_a_guess(backend, strategy, scaling):
 
 def test_a_guess_with_a_pole_gets_a_warning():
     with pytest.warns(match="interval_arithmetic"):
-        fit(X, STEPS, generations=1, guesses=["1/(x0 - 2.03)"])
+        fit(X, STEPS, generations=1, guesses=["1/(x0 - 2.03)"], interval_arithmetic=True)
 
 
 @pytest.mark.parametrize("strategy", ["auto", "gp"])

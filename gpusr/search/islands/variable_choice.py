@@ -15,7 +15,7 @@ Variables = tuple[SearchProgram, ...]
 
 # A table is wide above the first number of columns. Its search begins with the second number.
 WIDE, _FIRST_COLUMNS = 32, 16
-# Where a search is stuck and screening finds nothing, the columns double up to this many, since it can be blind.
+# Screening is blind to some laws. So the columns of a search that is stuck double, up to this.
 _MOST_COLUMNS = 256
 _CLEAR_EVIDENCE = 3.0
 
