@@ -34,9 +34,7 @@ GPUSR_FN u64* claim_slot(const Args& args, i64 member) {
 GPUSR_FN void claim_outputs(const ClaimArgs& args, i64 member) {
   double loss = args.losses[member];
   if (member >= args.niches) {
-    const double cutoff = args.cutoffs[member - args.niches];
-    const bool is_main = args.target_niches[member] < args.main_niches;
-    const double handicap = is_main ? args.main_handicap : args.handicap;
+    const double cutoff = args.cutoffs[member - args.niches], handicap = args.handicap;
     if (loss < cutoff && handicap > 1 && !enclosure(args, member).is_finite()) loss *= handicap;
     args.losses[member] = loss = loss < cutoff ? loss : infinity();
   }

@@ -261,8 +261,6 @@ SIGNATURES = {
             "cutoffs": "in float64",
             **_BODIES,
             "ranges": "in float64",
-            "main_niches": "int",
-            "main_handicap": "float",
             "handicap": "float",
         },
     ),

@@ -51,15 +51,20 @@ def _round_origin(low: float, high: float) -> float:
     return math.copysign(next(origin for origin in origins if near - origin <= width), low)
 
 
-def _decades(values: Floats) -> tuple[float, float]:
-    """The logarithms of a typical size and of the largest."""
-    sizes = np.abs(values)
-    largest, sample = sizes.max() or 1.0, sizes[:: -(-len(values) // _SAMPLE_ROWS)]
-    # Sorting is many times as fast as np.quantile on each of a wide table's short columns.
-    ordered = np.sort(sample[sample > 0]).tolist() or [largest]
-    median = ordered[len(ordered) // 2] / 2 + ordered[(len(ordered) - 1) // 2] / 2 or ordered[0]
+def _decades(data: Dataset, features: list[ScaledFeature]) -> tuple[Floats, Floats]:
+    """The logarithms of each feature's typical size and of its largest."""
+    largest = np.abs(scaled_values(data.spans().T, features)).max(axis=0)
+    largest[largest == 0] = 1
+    sizes = np.abs(scaled_values(data.X[:: -(-len(data) // _SAMPLE_ROWS)], features))
+    sizes.sort(axis=0)
+    # The median of the sizes that are not zero.
+    last, ends = len(sizes) - 1, len(sizes) + (sizes == 0).sum(axis=0)
+    middle = np.minimum([ends // 2, (ends - 1) // 2], last)
+    median = np.where(
+        sizes[last] > 0, np.take_along_axis(sizes / 2, middle, 0).sum(axis=0), largest
+    )
     # A tail of tiny values does not make a feature small, nor do outliers make it large.
-    return math.log10(min(max(median, 1), largest)), math.log10(largest)
+    return np.log10(np.minimum(np.maximum(median, 1), largest)), np.log10(largest)
 
 
 def _automatic(data: Dataset, far_offset: float, free_slope: bool) -> list[ScaledFeature]:
@@ -73,7 +78,7 @@ def _automatic(data: Dataset, far_offset: float, free_slope: bool) -> list[Scale
             features.append(ScaledFeature(column, _round_origin(low, high), far=True))
 
     # Features of like size share a scale, so that their sums and differences stay simple.
-    typical, largest = np.array([_decades(data.X[:, u.column] - u.shift) for u in features]).T
+    typical, largest = _decades(data, features)
     powers, order = np.zeros(len(features)), np.argsort(typical)
     for group in np.split(order, np.flatnonzero(np.diff(typical[order]) > 1) + 1):
         if np.abs(typical[group]).min() > _ORDINARY_DECADES:

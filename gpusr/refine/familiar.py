@@ -4,9 +4,27 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import exp, log
 
-from gpusr.expression.algebra import Sum, Term, apply, as_term, monomial, number, product, times
+from gpusr.expression.algebra import (
+    Atom,
+    Sum,
+    Term,
+    apply,
+    as_term,
+    monomial,
+    number,
+    product,
+    times,
+    total,
+)
 from gpusr.expression.simple_numbers import is_short
-from gpusr.refine.neighbours import as_exp, constant_base, expanded, has_logarithm, replace_factor
+from gpusr.refine.neighbours import (
+    as_exp,
+    constant_base,
+    expanded,
+    has_logarithm,
+    replace_factor,
+    root_of_square,
+)
 
 _TRUSTED_DIGITS, _LARGEST_RATE = 12, 10
 
@@ -14,12 +32,20 @@ _TRUSTED_DIGITS, _LARGEST_RATE = 12, 10
 def _roots_of_square(form: Sum, term: Term, index: int) -> Iterator[Callable[[], Sum]]:
     """Rewrite (u**2)**p as a power of u, -u or abs(u). The data decide which holds."""
     atom, outer = term.factors[index]
-    (squares, coefficient), *others = atom.arguments[0].terms
-    if others or atom.arguments[0].constant or coefficient != 1 or any(e % 2 for _, e in squares):
-        return
-    root = monomial(1, ((base, exponent / 2) for base, exponent in squares))
-    for base in (root, times(root, -1), apply("abs", root)):
-        yield partial(replace_factor, form, term, index, base, 2 * outer)
+    if root := root_of_square(atom.arguments[0]):
+        for base in (root, times(root, -1), apply("abs", root)):
+            yield partial(replace_factor, form, term, index, base, 2 * outer)
+
+
+def _about_midpoint(form: Sum, term: Term, index: int, columns: int) -> Iterator[Callable[[], Sum]]:
+    """Rewrite exp(k*u) + c as c*(exp(k*(u - m)) + 1), if u is a shifted copy of a column."""
+    atom, outer = term.factors[index]
+    match atom.arguments[0]:
+        case Sum((Term(((Atom("exp", _, (rate,)), 1),), size),), offset) if size * offset > 0:
+            if [a.column >= columns for t in rate.terms for a, _ in t.factors] == [True]:
+                moved = Atom("exp", 0, (total((rate, number(log(size / offset)))),), True)
+                inner = times(total((monomial(1, [(moved, 1)]), number(1))), offset)
+                yield partial(replace_factor, form, term, index, inner, outer)
 
 
 def _plain_base(rate: float, is_exact: bool) -> float | None:
@@ -66,12 +92,13 @@ def _sum_of_exponentials(form: Sum, term: Term, index: int) -> Iterator[Callable
         yield partial(expanded, form, term, index)
 
 
-def familiar_forms(is_exact: bool, form: Sum) -> Iterator[Callable[[], Sum]]:
+def familiar_forms(is_exact: bool, columns: int, form: Sum) -> Iterator[Callable[[], Sum]]:
     """Ways to rewrite a form as people write it, though that may take more nodes."""
     for term in form.terms:
         for index, (atom, _) in enumerate(term.factors):
             if atom.name == "group":
                 yield from _roots_of_square(form, term, index)
+                yield from _about_midpoint(form, term, index, columns)
                 yield from _sum_of_exponentials(form, term, index)
             elif atom.name in ("pow", "exp"):
                 yield from _exponentials(form, term, index, is_exact)

@@ -141,6 +141,14 @@ def as_exp(form: Sum, term: Term, index: int, rate: float) -> Sum:
     return replace_factor(form, term, index, apply("exp", times(atom.arguments[1], rate)), exponent)
 
 
+def root_of_square(form: Sum) -> Sum | None:
+    """u, if the form is u**2."""
+    (squares, coefficient), *others = form.terms
+    if others or form.constant or coefficient != 1 or any(each % 2 for _, each in squares):
+        return None
+    return monomial(1, ((base, exponent / 2) for base, exponent in squares))
+
+
 def has_logarithm(form: Sum) -> bool:
     return any(_is_logarithm(term) for term in form.terms)
 
@@ -159,6 +167,9 @@ def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
                 yield from _bracket_moves(form, term, index)
             elif (base := constant_base(atom)) and has_logarithm(atom.arguments[1]):
                 yield partial(as_exp, form, term, index, log(base))
+            elif atom.name == "log" and (root := root_of_square(atom.arguments[0])):
+                halved = times(apply("log", apply("abs", root)), 2)
+                yield partial(replace_factor, form, term, index, halved, exponent)
         if [exponent for _, exponent in term.factors] == [2]:
             linear = [each for each in form.terms if (term.factors[0][0], 1) in each.factors]
             if linear:

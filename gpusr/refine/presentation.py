@@ -65,8 +65,9 @@ class Presenter:
         refitter, surcharge = self._refitter, self._constraints.surcharge
         limit = max(_ROUNDING * candidate.loss, self._objective.exact_loss)
         is_exact = candidate.loss <= self._objective.exact_loss
+        rule = partial(familiar_forms, is_exact, self._objective.data.X.shape[1])
         with suppress(ArithmeticError):
-            for form in everywhere(partial(familiar_forms, is_exact), refitter.form_of(program)):
+            for form in everywhere(rule, refitter.form_of(program)):
                 found = refitter.program_of(form)
                 is_cheap = found and surcharge(found) <= surcharge(program)
                 if found and found != program and is_cheap and self._loss(found) <= limit:

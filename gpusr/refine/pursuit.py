@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,7 @@ from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.refitting import Refitter
 from gpusr.refine.starts import Axis, Peak, Wave
 
-# A sum is also built from nothing if it can have so few columns. No more than the second number
-# are searched for a part.
+# Parts are taken along so many columns, which are chosen from up to the second number.
 _FEW_COLUMNS, _MOST_COLUMNS = 3, 64
 _FREQUENCIES, _MOST_PARTS, _LARGEST_BASE, _SLACK = 3, 8, 20, 1.5
 # What a part must promise, in log likelihood, to be fitted.
@@ -31,6 +31,12 @@ class _Column(NamedTuple):
     axis: Axis
 
 
+def base_in(archive: Archive) -> Candidate:
+    """The best short formula. A long one has already bent to meet what it lacks."""
+    short = (each for each in archive.front() if each.size <= _LARGEST_BASE)
+    return min(short, key=lambda each: each.description_length)
+
+
 class Pursuit:
     def __init__(
         self, archive: Archive, refitter: Refitter, variables: VariableMap, has_intercept: bool
@@ -39,16 +45,33 @@ class Pursuit:
         self._variables, self._has_intercept = variables, has_intercept
         self._X = variables.shifted_values(self._objective.data.X)
 
-    def candidates(self, must_stop: Callable[[], bool]) -> Iterator[Candidate]:
-        """Sums of one kind of part, and then the best short formula with parts of any kind."""
-        archive, columns = self._archive, self._columns()
-        if len(columns) <= _FEW_COLUMNS:
-            for kind in _KINDS:
-                yield from self._sums(archive.by_size[1], columns, [kind], must_stop)
-        short = (each for each in archive.front() if each.size <= _LARGEST_BASE)
-        base = min(short, key=lambda each: each.description_length)
+    def new_sums(self, must_stop: Callable[[], bool]) -> Iterator[Candidate]:
+        """If the columns are few, a sum for each kind of part."""
+        for kind in _KINDS if self._objective.data.X.shape[1] <= _FEW_COLUMNS else ():
+            yield from self._sums(self._archive.by_size[1], self._columns, [kind], must_stop)
+
+    def extensions(self, base: Candidate, must_stop: Callable[[], bool]) -> Iterator[Candidate]:
+        """The base with parts of any kind."""
+        columns = self._columns
+        if len(columns) > _FEW_COLUMNS and not must_stop():
+            columns = self._most_promising(columns, self._residuals(base)[1])
         yield from self._sums(base, columns, _KINDS, must_stop)
 
+    def _residuals(self, candidate: Candidate) -> tuple[float, Floats]:
+        """Their mean, and the rest in units of the loss."""
+        residuals = self._objective.data.y - evaluate(candidate.program, self._X)
+        mean = float(self._objective.shares @ residuals)
+        return mean, (residuals - mean) / candidate.loss
+
+    @staticmethod
+    def _most_promising(columns: list[_Column], residuals: Floats) -> list[_Column]:
+        def gain(column: _Column) -> float:
+            starts: list[Wave | Peak] = [*column.axis.waves(residuals, 1)]
+            return max((each.gain for each in starts + column.axis.peaks(residuals)), default=0)
+
+        return sorted(columns, key=gain)[-_FEW_COLUMNS:]
+
+    @cached_property
     def _columns(self) -> list[_Column]:
         """In a wide table, they are those that the front uses."""
         objective, count = self._objective, self._objective.data.X.shape[1]
@@ -79,13 +102,12 @@ class Pursuit:
     def _extended(
         self, current: Candidate, columns: list[_Column], kinds: Sequence[str]
     ) -> list[tuple[ShiftedProgram, float]]:
-        objective, refitter, programs = self._objective, self._refitter, []
-        with suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
-            residuals = objective.data.y - evaluate(current.program, self._X)
-            mean = float(objective.shares @ residuals)
+        refitter, programs = self._refitter, []
+        with suppress(ArithmeticError, np.linalg.LinAlgError):
+            mean, residuals = self._residuals(current)
             offset = number((mean + current.loss * (_NUDGE - 1)) * self._has_intercept)
             base = total((refitter.form_of(current.program), offset))
-            for part in self._parts((residuals - mean) / current.loss, columns, kinds):
+            for part in self._parts(residuals, columns, kinds):
                 programs.append(refitter.program_of(total((base, times(part, current.loss)))))
         # A start may be further from its end than one fit goes.
         once = filter(None, refitter.fit([*filter(None, programs)]))
@@ -107,12 +129,12 @@ class Pursuit:
             ]
 
         if "wave" in kinds:
-            count = _FREQUENCIES if len(columns) <= _FEW_COLUMNS else 1
-            yield from (wave for (wave,) in best(lambda axis: axis.waves(residuals, count), count))
+            for (wave,) in best(lambda axis: axis.waves(residuals, _FREQUENCIES), _FREQUENCIES):
+                yield wave
         if kinds != ["wave"]:
             for shapes in best(lambda axis: axis.peaks(residuals), 1):
                 yield from (f for f, kind in zip(shapes, _KINDS[1:], strict=True) if kind in kinds)
-        for column in columns if len(columns) <= _FEW_COLUMNS else ():
+        for column in columns:
             yield from self._trends(residuals, column, least)
 
     def _trends(self, residuals: Floats, column: _Column, least: float) -> Iterator[Sum]:

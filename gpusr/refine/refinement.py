@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusr.data.dataset import Dataset
+from gpusr.data.sampling import representative
 from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum
 from gpusr.expression.program import restored_programs, stored_programs
@@ -16,7 +17,7 @@ from gpusr.refine.building import ConstrainedBuilder
 from gpusr.refine.finishing import Finisher
 from gpusr.refine.neighbours import all_snapped, compacted
 from gpusr.refine.pipeline import Pipeline, Results
-from gpusr.refine.pursuit import Pursuit
+from gpusr.refine.pursuit import Pursuit, base_in
 from gpusr.refine.refitting import Refitter
 from gpusr.refine.simplification import Simplifier
 from gpusr.refine.verification import Verifier
@@ -30,6 +31,7 @@ _HOPED_SAVING = 0.6
 # How far rounding may have moved the coefficients of a solved formula.
 _SOLVED_TOLERANCE = 1e-8
 _MAX_RIVALS = 8
+_PURSUIT_ROWS, _PURSUIT_COLUMNS = 16_384, 8
 
 
 class Proposal(NamedTuple):
@@ -47,6 +49,7 @@ class RefiningPipeline(Pipeline):
     ) -> None:
         super().__init__(data, working, spec, variables)
         self._builder = ConstrainedBuilder(spec.constraints, for_search=True)
+        self._faint_sums: list[Candidate] = []
 
     def _start(self, objective: Objective) -> None:
         super()._start(objective)
@@ -68,6 +71,7 @@ class RefiningPipeline(Pipeline):
         return {
             "candidates": [each.stored() for each in self.archive.by_size.values()],
             "promising": [each.stored() for each in self._promising],
+            "faint_sums": [each.stored() for each in self._faint_sums],
             "finished": stored_programs(self._simplifier.visited),
             "trials": self._simplifier.trials,
         }
@@ -75,6 +79,7 @@ class RefiningPipeline(Pipeline):
     def restore(self, state: dict[str, Any]) -> None:
         self.archive.restore(map(Candidate.restored, state["candidates"]))
         self._promising = [Candidate.restored(each) for each in state["promising"]]
+        self._faint_sums = [Candidate.restored(each) for each in state["faint_sums"]]
         self._simplifier.visited = set(restored_programs(state["finished"]))
         self._simplifier.trials = state["trials"]
 
@@ -110,7 +115,23 @@ class RefiningPipeline(Pipeline):
         """Add sums of the waves, peaks and trends that residuals show."""
         has_intercept = self._spec.structure.fit_intercept
         pursuit = Pursuit(self.archive, self._refitter, self._variables, has_intercept)
-        self._promising += pursuit.candidates(must_stop)
+        with np.errstate(all="ignore"):
+            self._promising += pursuit.new_sums(must_stop)
+            self._promising += pursuit.extensions(base_in(self.archive), must_stop)
+            is_narrow = self._data.X.shape[1] <= _PURSUIT_COLUMNS
+            if self._is_sampled and is_narrow and self.objective.noise.is_plain and not must_stop():
+                self._pursue_on_more_rows(must_stop)
+
+    def _pursue_on_more_rows(self, must_stop: Callable[[], bool]) -> None:
+        """The working rows may hide a faint part. A sum that has one waits for the final choice."""
+        objective = Objective(representative(self._data, _PURSUIT_ROWS, np.random.default_rng(0)))
+        archive = self._new_archive(Verifier(objective))
+        refitter, structure = Refitter(objective, self._spec, self._variables), self._spec.structure
+        for fit in filter(None, refitter.fit([base_in(self.archive).program])):
+            pursuit = Pursuit(archive, refitter, self._variables, structure.fit_intercept)
+            if sums := [*pursuit.extensions(archive.add(*fit), must_stop)]:
+                Simplifier(archive, refitter, structure.snap).simplify(sums[-1], must_stop)
+                self._faint_sums.append(archive.best())
 
     def residuals(self) -> Floats:
         """Those of the best formula on the working rows, each over the size of its noise."""
@@ -160,7 +181,8 @@ class RefiningPipeline(Pipeline):
         return self._variables.shifted_to_user(self.archive.best().program)
 
     def _finalists(self) -> list[Candidate]:
-        return sorted(self.archive.front(), key=lambda each: each.description_length)
+        best, *others = sorted(self.archive.front(), key=lambda each: each.description_length)
+        return [best, *self._faint_sums, *others]
 
     def _objective_of_all_rows(self) -> Objective:
         return Objective(self._data) if self._is_sampled else self.objective

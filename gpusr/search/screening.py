@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 
 from gpusr.evaluation.forward_selection import forward_selection
 from gpusr.expression.reference import Floats
@@ -25,16 +26,13 @@ def _standardised(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _ranks(values: Floats) -> NDArray[np.float32]:
-    """Equal values share their mean rank."""
-    ordered = np.sort(values)
-    ends = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
-    return np.add(*ends, dtype=np.float32)
+    return np.asarray(rankdata(values, axis=-1), np.float32)
 
 
 class Screen:
     def __init__(self, X: Floats) -> None:
         self._rows = slice(None, None, len(X) // _MOST_ROWS + 1)
-        self._linear = _standardised(np.array([_ranks(column) for column in X[self._rows].T]))
+        self._linear = _standardised(_ranks(np.ascontiguousarray(X[self._rows].T)))
 
     def evidence(self, residuals: Floats) -> Floats:
         """For each column, in log likelihood, less the cost of choosing it among so many."""

@@ -34,8 +34,8 @@ _MIGRATION = 1 / 512
 _STRIDE = 8
 # What a contest costs for each member, and an extension in fits.
 _CONTEST_COST, _EXTENSION_COST = 50, 4
-# The factors on the loss of a program that may be undefined, in the main islands and the restarts.
-_HANDICAPS = {True: (np.inf, np.inf), False: (1.0, 1.0), "auto": (4.0, 1.0)}
+# The factor on the loss of a program that may be undefined, by `interval_arithmetic`.
+_HANDICAPS = {True: np.inf, False: 1.0, "auto": 4.0}
 
 
 class Tables(NamedTuple):
@@ -51,7 +51,7 @@ class Islands:
         self._kinds = KINDS if tuning.uses("niches") else 1
         self._iterations = _ITERATIONS if tuning.uses("constants") else 0
         self._drop_duplicates = tuning.uses("deduplication")
-        self._handicaps = _HANDICAPS[spec.constraints.interval_arithmetic]
+        self._handicap = _HANDICAPS[spec.constraints.interval_arithmetic]
         self._niches = niches = layout.islands * width * self._kinds
         members = np.arange(niches + layout.children, dtype=np.int32)
         self._programs = Tensors.zeros(xp, len(members), width)
@@ -192,8 +192,6 @@ class Islands:
         contest = {**state, "kinds": self._kinds, "target_niches": self._target_niches}
         entry = {"niches": self._niches, "sizes": self._sizes, "cutoffs": self._cutoffs}
         domain = {"ranges": self._ranges, "bodies": self._mains.views.bodies}
-        domain |= dict(zip(("main_handicap", "handicap"), self._handicaps, strict=True))
-        domain["main_niches"] = self._layout.mains * self._programs.width * self._kinds
         winners, sent = {"winners": self._winners}, {"is_sent": self._is_sent}
         restarts = {
             "transform_choices": self._choices,
@@ -202,7 +200,7 @@ class Islands:
             "patience": self._layout.patience,
         }
         return [
-            step("claim", members, programs, contest, entry, domain),
+            step("claim", members, programs, contest, entry, domain, handicap=self._handicap),
             step("compete", members, contest, winners, drop_duplicates=self._drop_duplicates),
             step("admit", self._niches, programs, state, winners, sent),
             step(
