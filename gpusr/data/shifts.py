@@ -47,7 +47,7 @@ class ShiftWriter:
         return substituted(merged, lambda index: self._features[index].program)
 
     def _multiples(self, addends: _Addends) -> list[tuple[int, float, int]]:
-        """The place, the coefficient and the variable of each multiple of a shifted copy."""
+        """The place, coefficient and variable of each multiple of a copy, bare ones first."""
         found = []
         for place, (_, part) in enumerate(addends):
             match part:
@@ -55,7 +55,8 @@ class ShiftWriter:
                     found.append((place, 1.0, int(index)))
                 case (Node("constant", factor), Node("variable", index), Node("mul")) if factor:
                     found.append((place, factor, int(index)))
-        return [each for each in found if self._features[each[2]].shift]
+        shifted = (each for each in found if self._features[each[2]].shift)
+        return sorted(shifted, key=lambda each: each[1] != 1)
 
     def _inner_sum(self, addends: _Addends) -> Program:
         """Its constant joins the shift of a column in it."""
@@ -91,4 +92,6 @@ class ShiftWriter:
             ):
                 terms[place] = sign, scaled((Node("variable", copy.column),), factor, 0)
                 intercept -= sign * factor * copy.shift
+        if intercept and any(factor == 1 for _, factor, _ in self._multiples(terms)):
+            return self._inner_sum([*terms, (1, (constant(intercept),))])
         return scaled(_joined(terms), 1, intercept)

@@ -14,6 +14,7 @@ from gpusr.expression.algebra import Sum, Term, times
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.refine.building import ConstrainedBuilder
+from gpusr.search.origins import common_origins
 from gpusr.search.subexpressions import common_products
 from gpusr.spec.search_spec import SearchSpec
 
@@ -82,14 +83,26 @@ class Seeds:
                     return program
         return None
 
+    def origins(self, front: Sequence[ShiftedProgram]) -> tuple[SearchProgram, ...]:
+        """Each column far from zero, counted from where the front's formulas count it."""
+        if self._spec.constraints.table() is not None:
+            return ()
+        found = []
+        for origin in common_origins(front, self._variables):
+            with suppress(ArithmeticError):
+                form = self._variables.shifted_to_search_form(origin)
+                form = times(form, 1 / form.terms[0].coefficient)
+                found.append(SearchProgram(self._builder.build(form)[0]))
+        return tuple(found)
+
     def _suits_a_variable(self, program: SearchProgram) -> bool:
         """The kernels cannot hold its nodes to the constraints, so those must leave it room."""
         constraints = self._spec.constraints
-        if constraints.table() is not None:
+        has_room = _LEAST_NODES <= len(program) <= constraints.size_limit / _MOST_USES
+        if constraints.table() is not None or not has_room:
             return False
         size = np.abs(bounds_of(program, self._variables.search_ranges)).max()
-        has_room = _LEAST_NODES <= len(program) <= constraints.size_limit / _MOST_USES
-        return has_room and bool(1 / _LARGEST < size < _LARGEST)
+        return bool(1 / _LARGEST < size < _LARGEST)
 
     def _guess(self, text: str) -> Guess:
         constraints, limit = self._spec.constraints, self._spec.constraints.size_limit

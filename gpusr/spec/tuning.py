@@ -16,6 +16,7 @@ INGREDIENTS = (
     "restarts",
     "extension",
     "subexpressions",
+    "origins",
     "screening",
     "pursuit",
     "subsamples",

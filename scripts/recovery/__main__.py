@@ -10,6 +10,7 @@ import pandas as pd
 import verdicts
 from running import answers
 from studies import FOLDERS, LISTS, PARTS, SUBSETS, write_study
+from sympy.core.parameters import distribute
 from tools import BASELINES, TOOLS
 
 from gpusr.experiments.plan import Plan, read_plan
@@ -88,7 +89,9 @@ def run_part(options: argparse.Namespace, part: str, seconds: float, population:
         if tool in BASELINES and part not in FOLDERS:
             continue
         python = options.release if tool == "release" else sys.executable
-        table = with_verdicts(plan, tool, python, folder)
+        # SymPy would turn exp(k*(x - c)) into two factors, which overflow.
+        with distribute(part != "laws-shifted"):
+            table = with_verdicts(plan, tool, python, folder)
         if part in FOLDERS:
             ridge = with_verdicts(plan, "ridge", sys.executable, folder)
             summary = of_tables(table, ridge.test_r2)

@@ -16,7 +16,7 @@ from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
 from gpusr.refine.neighbours import all_snapped, compacted, everywhere, prunings, rewritings
-from gpusr.search.islands.rationals import ratio_of_polynomials
+from gpusr.search.islands.rationals import ratios_of_polynomials
 
 NAMES = ["a", "b", "s"]
 VARIABLES = [variable(0, True), variable(1, True), variable(2, False)]
@@ -126,13 +126,13 @@ def test_an_exponent_snaps_only_to_a_fraction():
 )
 def test_a_ratio_of_polynomials_is_solved_for(formula):
     program = parse(formula, NAMES)
-    found = built(ratio_of_polynomials(X, evaluate(program, X), VARIABLES))
+    found = built(ratios_of_polynomials(X, evaluate(program, X), VARIABLES)[0])
     np.testing.assert_allclose(evaluate(found, 3 * X), evaluate(program, 3 * X), rtol=1e-8)
 
 
 @pytest.mark.parametrize("y", [np.exp(X[:, 0]), np.sin(X.sum(axis=1)), np.cos(1e6 * X[:, 0])])
 def test_other_functions_are_not_taken_for_ratios(y):
-    assert ratio_of_polynomials(X, y, VARIABLES) is None
+    assert not ratios_of_polynomials(X, y, VARIABLES)
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ _NEAR_EXACT, _NEAR_EXACT_TRIALS = 1e-6, 1000
 _LAST_TRIALS = (200, 3000)
 # After an exact fit, the generations that may pass without finding a shorter one.
 _PATIENCE = 16
+# A long one is more often a short one in disguise, so each node beyond so many adds generations.
+_PLAIN_SIZE, _PATIENCE_PER_NODE = 20, 8
 # The same for a fit that is as close as float32 can tell, as one to rounded data is.
 # A formula with more nodes comes that close to any smooth law.
 _FLOAT32_LOSS, _FLOAT32_PATIENCE, _FLOAT32_SIZE = 2.0**-21, 30 * _PATIENCE, 30
@@ -77,6 +79,7 @@ class IslandCoordinator:
         self._seeds = Seeds(spec, data.variables, variables)
         self._sent: set[ShiftedProgram] = set()
         self._subexpressions: tuple[SearchProgram, ...] = ()
+        self._origins: tuple[SearchProgram, ...] = ()
         is_wide = len(variables) > WIDE and spec.tuning.uses("screening")
         self._columns = [] if is_wide else [*range(len(variables))]
         self._column_choice, self._screened_loss = ColumnChoice(X), 1.0
@@ -91,7 +94,7 @@ class IslandCoordinator:
 
     def _start_worker(self, seed: int | None = None) -> None:
         self._seed = int(self._rng.integers(2**63)) if seed is None else seed
-        variables = as_variables(self._columns) + self._subexpressions
+        variables = as_variables(self._columns) + self._subexpressions + self._origins
         self._worker.start(self.pipeline.objective.noise, self._seed, variables)
 
     def start_from(self, earlier: Sequence[str]) -> None:
@@ -113,6 +116,7 @@ class IslandCoordinator:
             "seed": self._seed,
             "columns": [self._columns, self._screened_loss],
             "subexpressions": stored_programs(self._subexpressions),
+            "origins": stored_programs(self._origins),
             "worker": self._worker.state() if isinstance(self._worker, IslandWorker) else None,
         }
 
@@ -123,6 +127,7 @@ class IslandCoordinator:
         self._next_review, self._has_tried_rationals = state["schedule"]
         self._sent = set(restored_programs(state["sent"]))
         self._subexpressions = tuple(restored_programs(state["subexpressions"]))
+        self._origins = tuple(restored_programs(state["origins"]))
         self._columns, self._screened_loss = state["columns"]
         self._start_worker(state["seed"])
         if state["worker"] and isinstance(self._worker, IslandWorker):
@@ -160,7 +165,12 @@ class IslandCoordinator:
         if is_new := with_noise and self.pipeline.review_noise():
             self._best_length = math.inf
         front = (self._seeds.immigrant(each.program) for each in self.pipeline.archive.front())
-        if self._adopt_subexpression() | self._choose_columns(filter(None, front)) | is_new:
+        if (
+            self._adopt_origins()
+            | self._adopt_subexpression()
+            | self._choose_columns(filter(None, front))
+            | is_new
+        ):
             if isinstance(self._worker, IslandWorker):
                 # The search may end before the new islands have a front.
                 self.pipeline.add_proposals(self._worker.last_proposals())
@@ -183,6 +193,12 @@ class IslandCoordinator:
             )
         return self._columns != known
 
+    def _adopt_origins(self) -> bool:
+        known, front = self._origins, [c.program for c in self.pipeline.archive.front()]
+        if 0 < self.pipeline.relative_loss() < _ROUGH_LOSS and self._spec.tuning.uses("origins"):
+            self._origins = self._seeds.origins(front)
+        return self._origins != known
+
     def _adopt_subexpression(self) -> bool:
         """Make a variable of the front's commonest product, unless it is one. True if it did."""
         known, front = self._subexpressions, [c.program for c in self.pipeline.archive.front()]
@@ -204,8 +220,9 @@ class IslandCoordinator:
         for solve in rationals.solvers(X, sample.y, forms, self._spec.constraints.operators):
             is_wanted = self.pipeline.relative_loss() and not self.budget.out_of_time_to_simplify()
             with suppress(ArithmeticError), np.errstate(all="ignore"):
-                if is_wanted and (form := solve()):
-                    self.pipeline.add_expanded(form)
+                if is_wanted and (forms := solve()):
+                    for form in forms:
+                        self.pipeline.add_expanded(form)
                     self._review()
 
     def _send_front(self) -> None:
@@ -231,9 +248,12 @@ class IslandCoordinator:
         waited = self._generation - self._best_since
         if waited < _PATIENCE + self._best_since // 4 or waited % _PATIENCE:
             return False
+        size = self.pipeline.archive.best().size
+        if waited * self._pace < _PATIENCE_PER_NODE * (size - _PLAIN_SIZE):
+            return False
         loss = self.pipeline.relative_loss()
         is_at_limit = loss < _FLOAT32_LOSS and waited > _FLOAT32_PATIENCE + 2 * self._best_since
-        if loss == 0 or (is_at_limit and self.pipeline.archive.best().size <= _FLOAT32_SIZE):
+        if loss == 0 or (is_at_limit and size <= _FLOAT32_SIZE):
             return self.pipeline.holds_on_all_rows()
         has_stood = waited >= max(_NOISE_PATIENCE, 3 * self._best_since)
         has_stood &= not waited % (4 * _PATIENCE)
