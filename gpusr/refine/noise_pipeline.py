@@ -89,6 +89,12 @@ class NoisePipeline(RefiningPipeline):
         is_near = self.relative_loss() < _CLOSE
         return is_near and meets_every_row(self._best_formula(), self._working, _CLOSE)
 
+    def holds_on_all_rows(self) -> bool:
+        """Weights from a formula that falls far short of one row let that row hide all others."""
+        rows, is_relative = self.objective.data, self.objective.noise.is_relative
+        is_hidden = is_relative and not meets_every_row(self._best_formula(), rows, _CLOSE)
+        return not is_hidden and super().holds_on_all_rows()
+
     def _linear_model(self) -> dict[ShiftedProgram, float]:
         """The best one that the constraints allow, if any, with its cost."""
         for model in linear_models(self.objective, self._spec, self._variables):
