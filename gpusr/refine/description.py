@@ -173,12 +173,15 @@ class DescriptionLength:
     def precision_cost(self, program: ShiftedProgram, loss: float, has_pole: bool) -> float:
         """The further digits that sensitive constants need, such as a high frequency.
 
-        A formula with a spike forfeits all that it has gained, unless it has paid for a pole.
+        A formula with a spike forfeits all that it has gained.
         """
         constants = constants_in(program)
         if loss <= self._objective.exact_loss or not constants:
             return 0.0
-        if not has_pole and self._spikes.has_spike(self._variables.shifted_to_user(program)):
+        written = self._variables.shifted_to_user(program)
+        poles = (has_pole and self.poles.singularities(written, loss)) or ()
+        shown = [each.argument for each in poles if self.poles.is_shown(written, each, loss)]
+        if self._spikes.has_spike(written, shown):
             return abs(self._objective.misfit(loss))
         with np.errstate(all="ignore"):
             changes = sensitivities(program, self._X)

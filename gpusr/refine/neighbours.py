@@ -111,10 +111,34 @@ def _completed_square(form: Sum, square: Term, linear: Sequence[Term]) -> Sum:
     return _replace_terms(form, [square, *linear], whole, times(multiplied_out(half, half), -size))
 
 
+def _partial_fractions(form: Sum, term: Term, index: int) -> Iterator[Callable[[], Sum]]:
+    """Divide out (t + a)/(t + c) and 1/(1/t + c), so that t occurs once and is not inverted."""
+    divisor = term.factors[index][0].arguments[0]
+    (factors, slope), *more = divisor.terms
+    if more or not (offset := divisor.constant):
+        return
+
+    def rewritten(rest: Factors, whole: float, left: float, below: Sum) -> Sum:
+        quotient = total((number(whole), times(power(below, -1), left)))
+        return _replace_terms(form, [term], product(monomial(term.coefficient, rest), quotient))
+
+    others = _others(term, index)
+    if all(exponent < 0 for _, exponent in factors):
+        inverse = total((monomial(offset, ((a, -e) for a, e in factors)), number(slope)))
+        yield partial(rewritten, others, 1 / offset, -slope / offset, inverse)
+    for place, (atom, exponent) in enumerate(others):
+        above = base_of(atom)
+        if exponent == 1 and [each.factors for each in above.terms] == [factors]:
+            whole, rest = above.terms[0].coefficient / slope, others[:place] + others[place + 1 :]
+            yield partial(rewritten, rest, whole, above.constant - whole * offset, divisor)
+
+
 def _bracket_moves(form: Sum, term: Term, index: int) -> Iterator[Callable[[], Sum]]:
     atom, outer = term.factors[index]
     if outer in (1, 2, 3):
         yield partial(expanded, form, term, index)
+    if outer == -1:
+        yield from _partial_fractions(form, term, index)
     inside = {factor for each in atom.arguments[0].terms for factor in each.factors}
     for factor, exponent in sorted(inside):
         if factor in dict(term.factors) and (factor.positive or outer % 1 == 0):

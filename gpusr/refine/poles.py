@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpusr.evaluation.intervals import bounds_of_all
 from gpusr.expression.program import Node, Program, renumbered, variables_in
@@ -41,6 +42,12 @@ def _candidates(program: Program) -> Iterator[Singularity]:
             if power < 0 or power % 1:
                 end = place - len(exponent)
                 yield Singularity(subtree(program, end - 1), end, power < 0)
+
+
+def near_zero(divisors: Floats) -> tuple[NDArray[np.bool_], float]:
+    """The rows that count as near the pole, and the size of the divisor below which they do."""
+    least = _NEAR * float(np.median(np.abs(divisors)))
+    return np.abs(divisors) < least, least
 
 
 class PoleDetector:
@@ -80,8 +87,7 @@ class PoleDetector:
         """Whether several rows lie near it, and follow the formula all the way there."""
         argument, end, is_pole = singularity
         divisors = self._values(argument)
-        least = _NEAR * np.median(np.abs(divisors))
-        near = np.abs(divisors) < least
+        near, least = near_zero(divisors)
         if not is_pole or near.sum() < _LEAST_ROWS:
             return False
         columns = variables_in(program)

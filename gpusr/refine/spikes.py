@@ -1,11 +1,13 @@
 """Finds formulas that shoot off between the rows or rise in a needle, to meet one of them."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from gpusr.expression.program import Program, renumbered, variables_in
 from gpusr.expression.reference import Floats, evaluate
+from gpusr.refine.poles import near_zero
 from gpusr.refine.sensitivity import sensitivities
 from gpusr.spec.objective import Objective
 
@@ -43,15 +45,23 @@ class SpikeDetector:
         step = _STEP_ROWS * np.ptp(values) / len(values)
         return np.array([own, own - step, own + step]).clip(values.min(), values.max())
 
-    def has_spike(self, program: Program) -> bool:
-        """Whether it overshoots or has a narrow peak. A true law may, but rests on no one row."""
+    def has_spike(self, program: Program, divisors: Sequence[Program] = ()) -> bool:
+        """Whether it overshoots or has a narrow peak. A true law may, but rests on no one row.
+
+        Rows near the zeros of the `divisors` do not count: the data show those poles.
+        """
         columns = variables_in(program)
         compact = renumbered(program, {column: i for i, column in enumerate(columns)})
         with np.errstate(all="ignore"):
             is_suspect = columns and (
                 self._overshoots(compact, columns) or self._peaks(compact, columns)
             )
-            return bool(is_suspect) and self._leverage(program) > _HIGH_LEVERAGE
+            if not is_suspect:
+                return False
+            leverages = self._leverages(program)
+            for divisor in divisors:
+                leverages[near_zero(evaluate(divisor, self._X))[0]] = 0
+            return bool(leverages.max() > _HIGH_LEVERAGE)
 
     def _overshoots(self, program: Program, columns: list[int]) -> bool:
         outputs = evaluate(program, np.column_stack([*map(self._probes, columns)]))
@@ -66,9 +76,8 @@ class SpikeDetector:
         own, below, above = np.abs(heights).reshape(points.shape[:3]).transpose(1, 0, 2)
         return bool((np.maximum(below, above) < own / 2).any())
 
-    def _leverage(self, program: Program) -> float:
-        """The largest of any row's."""
+    def _leverages(self, program: Program) -> Floats:
         changes = sensitivities(program, self._X) * self._roots
         changes = np.nan_to_num(changes / np.abs(changes).max(axis=1, keepdims=True))
         _, sizes, directions = np.linalg.svd(changes, full_matrices=False)
-        return float(np.square(directions[sizes > _RANK_TOLERANCE * sizes[0]]).sum(axis=0).max())
+        return np.asarray(np.square(directions[sizes > _RANK_TOLERANCE * sizes[0]]).sum(axis=0))

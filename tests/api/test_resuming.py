@@ -373,6 +373,16 @@ def test_a_finished_checkpoint_holds_the_final_front(tmp_path):
     assert stored.formulas == [model.formula for model in estimator.front_]
 
 
+def test_a_checkpoint_keeps_the_intervals_and_operators_of_its_day(tmp_path):
+    path, x = shutil.copy(FIXTURES / "checkpoint-v1-auto.zip", tmp_path), np.arange(1.0, 13)
+    options = {"population_size": 40, "max_size": 15, "generations": 9, "checkpoint": path}
+    fit(columns(x), x * x + 60 / x, **options)
+    identity = checkpoint.Checkpoint(path).read().identity
+    assert identity["interval_arithmetic"] is True and "tanh" not in identity["operators"]
+    with pytest.raises(InputError, match="operators"):
+        fit(columns(x), x * x + 60 / x, operators=["default", "tanh"], **options)
+
+
 def test_the_default_searchs_state_of_version_2_resumes(tmp_path):
     path, x = shutil.copy(FIXTURES / "checkpoint-v1-auto-state2.zip", tmp_path), np.arange(1.0, 13)
     options, seen = {"population_size": 40, "max_size": 15, "generations": 9}, []

@@ -150,3 +150,9 @@ def test_waves_of_one_frequency_become_one(formula):
     shorter = BUILDER.build(form, 0, False)[0]
     np.testing.assert_allclose(evaluate(shorter, X), evaluate(program, X), atol=1e-11)
     assert [name for name, _ in shorter if name in ("sin", "cos", "square")] in (["sin"], ["cos"])
+
+
+def test_a_ratio_is_solved_for_though_high_powers_overflow():
+    x = np.linspace(70, 210, 450)[:, None]
+    found = built(ratios_of_polynomials(x, 9000 / (x[:, 0] + 210), VARIABLES[:1])[0])
+    assert evaluate(found, x) == pytest.approx(9000 / (x[:, 0] + 210))

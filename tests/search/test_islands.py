@@ -14,6 +14,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.evaluation.views import Regression
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
+from gpusr.search.grammar import Grammar
 from gpusr.search.islands import layout, population
 from gpusr.search.islands.library import Library
 from gpusr.search.islands.variable_choice import as_variables
@@ -268,3 +269,14 @@ def test_the_librarys_terms_are_distinct_defined_and_have_their_values(width):
         for formula in ("a*b*c", "a*sin(b)", "cos(a*b)", "b*c**2"):
             wanted = evaluate(parsed(formula)[0], rows)
             assert np.abs(values - wanted).max(axis=1).min() < 1e-12
+
+
+def test_rare_operators_are_drawn_half_as_often_and_no_other_is_allowed():
+    constraints = spec_of(Options(operators=["add", "sin", "tanh"])).constraints
+    grammar = Grammar(choose_backend("cpu"), constraints, 1, rare=["tanh"])
+    names = [constraints.alphabet.names[each] for each in grammar.arguments["operators"]]
+    assert (names.count("sin"), names.count("tanh")) == (2, 1)
+    allowed = {
+        name for i, name in enumerate(constraints.alphabet.names) if grammar.allowed >> i & 1
+    }
+    assert allowed == {"add", "sin", "tanh", "constant", "variable"}

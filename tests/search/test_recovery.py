@@ -185,12 +185,13 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
         y = values("atan(x0*x1/x2)")
     elif ingredient == "pursuit":
         y = values("x1 + exp(-(20*(x0 - 2))**2) + exp(-(30*(x2 - 4))**2)")
-    length = {"generations": 80, "population_size": 128} if ingredient == "subexpressions" else {}
-    table = (
-        np.hstack([X, np.sin(X @ np.arange(120).reshape(3, -1))])
-        if ingredient == "screening"
-        else X
-    )
+    elif ingredient == "origins":
+        y = values("x0**1.5/x1**2.5 + 0.01*atan(x0*x2)")
+    is_late = ingredient in ("subexpressions", "origins")
+    length = {"generations": 80, "population_size": 128} if is_late else {}
+    table = X + 500 * (ingredient == "origins")
+    if ingredient == "screening":
+        table = np.hstack([X, np.sin(X @ np.arange(120).reshape(3, -1))])
 
     def changes_the_front(seed):
         monkeypatch.delenv("GPUSR_WITHOUT", raising=False)

@@ -1,0 +1,128 @@
+"""A pole is admitted where the rows show one, and the user is told where it is."""
+
+import warnings
+
+import numpy as np
+import pytest
+from helpers import columns, fit
+
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
+from gpusr.api.undefined import conditions
+from gpusr.data.dataset import Dataset
+from gpusr.expression.parsing import parse
+from gpusr.expression.reference import evaluate
+from gpusr.model.storage import Record
+from gpusr.refine.poles import PoleDetector
+from gpusr.spec.objective import Objective
+
+RNG = np.random.default_rng(0)
+X, NOISE = RNG.uniform(-3, 3, (400, 2)), RNG.normal(size=400)
+UNTIL_FOUND = {"population_size": None, "generations": None, "n_jobs": 1}
+
+
+def program_of(formula):
+    return parse(formula, ["x0", "x1"])
+
+
+def detector_of(y, X=X):
+    data = Dataset.read(X, y)
+    return PoleDetector(Objective(data), data.spans())
+
+
+def test_a_ratio_whose_divisor_changes_sign():
+    with pytest.warns(match="undefined where x1 = 0, within"):
+        assert str(fit(X, X[:, 0] / X[:, 1], **UNTIL_FOUND).model_) == "x0/x1"
+
+
+def test_a_pole_between_the_rows():
+    x = np.random.default_rng(1).uniform(-3, 5, 400)
+    with pytest.warns(match=r"undefined where x0 = 1\.5, within"):
+        model = fit(columns(x), 1 / (x - 1.5) + x, **UNTIL_FOUND).model_
+    assert str(model) == "1.0/(x0 - 1.5) + x0"
+
+
+def test_a_pole_under_noise():
+    y = 2 / (X[:, 0] + 0.83) + 0.1 * NOISE
+    with pytest.warns(match=r"undefined where x0 = -0\.8[23]"):
+        fitted = fit(X, y, generations=130, population_size=512)
+    assert fitted.model_.size <= 7 and not len(fitted.outliers_)
+
+
+@pytest.mark.parametrize("loss", ["auto", "squared"])
+def test_an_outlier_makes_no_pole(loss):
+    y = X[:, 0] + 0.1 * NOISE + 40 * (np.arange(400) == 7)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "the formula is undefined")
+        fitted = fit(X, y, generations=130, population_size=512, loss=loss)
+    between = columns(*[np.linspace(-2.9, 2.9, 100_001)] * 2)
+    assert np.abs(fitted.predict(between)).max() < 50
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"interval_arithmetic": True}, {"feature_ranges": {"x0": (-3, 3)}}, {"strategy": "gp"}],
+    ids=str,
+)
+def test_a_strict_search_neither_has_a_pole_nor_dodges_one(options):
+    assert spec_of(Options(**options)).constraints.interval_arithmetic is True
+    y = X[:, 0] / X[:, 1]
+    near = columns(np.full(60, 2.0), np.geomspace(1e-30, 1e-3, 60))
+    for model in fit(X, y, generations=70, population_size=512, **options).front_:
+        assert np.abs(model.predict(near)).max() < 1000 * np.abs(y).max()
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_singular"),
+    [
+        ("x0*x1/(x1**2 + 1.1e-23)", True),
+        ("log(x1**2 + 1e-19)", True),
+        ("1/(cos(x0*x1) + 1.000000000000001)", True),
+        ("x0/(x1**2 + 1e-7)", False),
+        ("1/(x0 + x1 + 6.001)", False),
+        ("sqrt(x0**2 + x1**2)", False),
+    ],
+)
+def test_only_a_number_that_the_rows_cannot_see_is_a_dodge(formula, is_singular):
+    detector = detector_of(evaluate(program := program_of(formula), X))
+    assert (detector.singularities(program, 0.0) is not None) == is_singular
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_shown"),
+    [("x1 + 1/(x0 - 1)", True), ("sin(x0)/x0", True), ("x1 + 0.0005/(x0 - 1)", False)],
+)
+def test_a_pole_is_shown_if_several_rows_follow_it(formula, is_shown):
+    program = program_of(formula)
+    detector = detector_of(evaluate(program, X) + 0.03 * NOISE)
+    (pole,) = detector.singularities(program, 0.03)
+    assert detector.is_shown(program, pole, 0.03) == is_shown
+
+
+@pytest.mark.parametrize(
+    ("formula", "places"),
+    [
+        ("2/(x0*(x1 + 1.25)**2)", ["x0 = 0", "x1 = -1.25"]),
+        ("sqrt(x0 - x1)", ["x0 - x1 < 0"]),
+        ("log(x0*x1 - 2)", ["x0*x1 <= 2"]),
+        ("1/(x0**2 + x1**2)", ["x0**2 + x1**2 = 0"]),
+        ("1/(x0**2 - x0 + 1)", []),
+    ],
+)
+def test_the_places_are_named_unless_only_the_intervals_are_too_wide(formula, places):
+    program, data = program_of(formula), Dataset.read(X, NOISE)
+    record = Record(program, data.variables, False, 0.0, 1.0)
+    assert conditions(detector_of(NOISE).singularities(program, 0.0), record, data) == places
+
+
+def test_the_flags_take_no_value(gpusr, tmp_path):
+    path = tmp_path / "table.csv"
+    np.savetxt(path, np.c_[X, X[:, 0] / X[:, 1]], delimiter=",", header="a,b,y", comments="")
+    command = ["fit", path, "--target", "y", "--generations", "20", "--seed", "0"]
+    for flags, is_found, is_told in [
+        ([], True, True),
+        (["--no-interval-arithmetic"], True, False),
+        (["--interval-arithmetic"], False, False),
+    ]:
+        status, out, err = gpusr(*command, *flags)
+        assert (status, "y = a/b\n" in out, "where b = 0" in err) == (0, is_found, is_told)
