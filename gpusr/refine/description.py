@@ -34,8 +34,8 @@ _POWER_LAW_COSTS = dict.fromkeys(("mul", "div", "inv", "square", "cube", "sqrt",
 # Users define the operators that they expect, so those come cheap.
 # Each unit of operator_costs is priced as a typical node.
 _DEFINED_COST, _TYPICAL_NODE_COST = 3.0, 2.5
-# What any number costs before its digits.
-_NUMBER_COST = 1.0
+# What a number costs before its digits: one that is fitted, and a short decimal.
+_NUMBER_COST, _DECIMAL_COST = 1.0, 5.0
 # With fewer rows for each constant, some formula passes through all of them by chance.
 _ROWS_PER_CONSTANT = 3
 _PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
@@ -60,9 +60,18 @@ class Evidence(NamedTuple):
     is_relative: bool
 
 
+def _decimal_cost(value: float) -> float:
+    """That of a short decimal's digits and its point, and infinite for any other number."""
+    short = f"{abs(value):.{_PLAIN_DIGITS - 1}e}"
+    if not math.isclose(float(short), abs(value), rel_tol=_PLAIN_TOLERANCE):
+        return math.inf
+    digits = len(short.partition("e")[0].replace(".", "").rstrip("0"))
+    return _DECIMAL_COST + digits * math.log(10)
+
+
 def _is_plain(value: float) -> bool:
     """Whether a rounded table could hold it exactly: a short decimal or a simple fraction."""
-    is_short = math.isclose(float(f"{value:.{_PLAIN_DIGITS}g}"), value, rel_tol=_PLAIN_TOLERANCE)
+    is_short = _decimal_cost(value) < math.inf
     return is_short or simplest_near(value, _PLAIN_TOLERANCE, rational=True) is not None
 
 
@@ -96,8 +105,7 @@ def formula_cost(program: Program, constraints: Constraints, evidence: Evidence)
     rows, columns, gain, is_relative = evidence
     fitted = fitted_cost(gain, rows)
     operators = _POWER_LAW_COSTS if is_relative and _is_power_law(program) else _OPERATOR_COSTS
-    costs = map(simple_cost, constants_in(program))
-    numbers = sum(fitted if cost is None else min(cost, fitted) for cost in costs)
+    numbers = sum(min(simple_cost(c) or _decimal_cost(c), fitted) for c in constants_in(program))
     variable = _VARIABLE_COST + math.log(columns)
     symbols = _TYPICAL_NODE_COST * constraints.surcharge(program) + sum(
         variable if name == "variable" else operators.get(name, _DEFINED_COST)
@@ -170,19 +178,26 @@ class DescriptionLength:
         is_shown = found and all(self.poles.is_shown(program, each, loss) for each in found)
         return _POLE_COST + (0 if is_shown else misfit(_UNSHOWN_POLE * loss) - misfit(loss))
 
+    def _has_spike(self, program: Program, loss: float, has_pole: bool) -> bool:
+        if loss <= self._objective.exact_loss:
+            return self._spikes.has_needle(program)
+        poles = self.poles
+        found = (has_pole and poles.singularities(program, loss)) or ()
+        shown = (
+            p for p in found if poles.is_shown(program, p, loss) and poles.blows_up(program, p)
+        )
+        return self._spikes.has_spike(program, [each.argument for each in shown])
+
     def precision_cost(self, program: ShiftedProgram, loss: float, has_pole: bool) -> float:
         """The further digits that sensitive constants need, such as a high frequency.
 
         A formula with a spike forfeits all that it has gained.
         """
         constants = constants_in(program)
+        if constants and self._has_spike(self._variables.shifted_to_user(program), loss, has_pole):
+            return abs(self._objective.misfit(loss))
         if loss <= self._objective.exact_loss or not constants:
             return 0.0
-        written = self._variables.shifted_to_user(program)
-        poles = (has_pole and self.poles.singularities(written, loss)) or ()
-        shown = [each.argument for each in poles if self.poles.is_shown(written, each, loss)]
-        if self._spikes.has_spike(written, shown):
-            return abs(self._objective.misfit(loss))
         with np.errstate(all="ignore"):
             changes = sensitivities(program, self._X)
             # A change that is the same in all rows only moves the intercept.

@@ -77,6 +77,14 @@ def prunings(form: Sum) -> Iterator[Callable[[], Sum]]:
                 yield partial(replace_factor, form, term, index, argument, exponent)
 
 
+def straightenings(line_for: Callable[[Sum], Sum | None], form: Sum) -> Iterator[Callable[[], Sum]]:
+    """Replace a function by the line that it is on the rows, as sin(x) is near 100π."""
+    for term in form.terms:
+        for index, (atom, exponent) in enumerate(term.factors):
+            if atom.name not in ("variable", "group") and (line := line_for(base_of(atom))):
+                yield partial(replace_factor, form, term, index, line, exponent)
+
+
 def _factored(form: Sum, terms: Sequence[Term]) -> Sum:
     shared = shared_factors(terms)
     inner = without_factors(terms, shared)

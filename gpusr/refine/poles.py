@@ -22,6 +22,7 @@ _DODGE, _DODGE_PER_ERROR = 0.01, 1000
 # A row is near a pole if its divisor is below this share of the median one. So many such rows
 # must each be missed by so many deviations once the divisor is held at that size.
 _NEAR, _LEAST_ROWS, _DEVIATIONS = 0.2, 3, 5
+_GROWTH = 3
 
 
 class Singularity(NamedTuple):
@@ -83,20 +84,27 @@ class PoleDetector:
     def _values(self, program: Program) -> Floats:
         return evaluate(program, self._X)
 
-    def is_shown(self, program: Program, singularity: Singularity, loss: float) -> bool:
-        """Whether several rows lie near it, and follow the formula all the way there."""
-        argument, end, is_pole = singularity
-        divisors = self._values(argument)
-        near, least = near_zero(divisors)
-        if not is_pole or near.sum() < _LEAST_ROWS:
-            return False
+    def _with_divisors(self, program: Program, pole: Singularity, divisors: Floats) -> Floats:
+        """The outputs, with these values in place of the pole's argument."""
         columns = variables_in(program)
         compact = renumbered(program, {column: i for i, column in enumerate(columns)})
-        held = (*compact[: end - len(argument)], Node("variable", len(columns)), *compact[end:])
-        X = np.column_stack([self._X[near][:, columns], np.copysign(least, divisors[near])])
+        start, given = pole.end - len(pole.argument), Node("variable", len(columns))
+        X = np.column_stack([self._X[:, columns], divisors])
+        return evaluate((*compact[:start], given, *compact[pole.end :]), X)
+
+    def is_shown(self, program: Program, singularity: Singularity, loss: float) -> bool:
+        """Whether several rows lie near it, and follow the formula all the way there."""
+        near, least = near_zero(divisors := self._values(singularity.argument))
+        if not singularity.is_pole or near.sum() < _LEAST_ROWS:
+            return False
+        held = self._with_divisors(program, singularity, np.copysign(least, divisors))
         with np.errstate(all="ignore"):
-            own, other = (
-                np.abs(self._y[near] - evaluate(each, X)) * self._roots[near]
-                for each in (compact, held)
-            )
-            return bool((other - own > _DEVIATIONS * loss).sum() >= _LEAST_ROWS)
+            losses = np.abs(self._y - held) - np.abs(self._y - self._values(program))
+            return bool(((losses * self._roots)[near] > _DEVIATIONS * loss).sum() >= _LEAST_ROWS)
+
+    def blows_up(self, program: Program, pole: Singularity) -> bool:
+        """Whether its part of the formula grows on several rows. A zero beside it prevents that."""
+        near, _ = near_zero(divisors := self._values(pole.argument))
+        with np.errstate(all="ignore"):
+            sizes = np.abs(self._values(program) - self._with_divisors(program, pole, 2 * divisors))
+            return bool((sizes[near] > _GROWTH * np.median(sizes)).sum() >= _LEAST_ROWS)

@@ -13,7 +13,7 @@ from gpusr.expression.algebra import Sum, number, power, times, total
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.refitting import Refitter
-from gpusr.refine.starts import Axis, Peak, Wave
+from gpusr.refine.starts import Axis, Peak, Pole, Wave
 
 # Parts are taken along so many columns, which are chosen from up to the second number.
 _FEW_COLUMNS, _MOST_COLUMNS = 3, 64
@@ -22,7 +22,10 @@ _FREQUENCIES, _MOST_PARTS, _LARGEST_BASE, _SLACK = 3, 8, 20, 1.5
 _LEAST_GAIN = 10
 # It keeps a start off the simple numbers, which a fit leaves as they are.
 _NUDGE = 1 + 1e-9
-_KINDS = ("wave", "gaussian", "lorentzian")
+_BELLS = ("gaussian", "lorentzian")
+_KINDS = ("wave", "pole", *_BELLS)
+
+_Start = Wave | Peak | Pole
 
 
 class _Column(NamedTuple):
@@ -66,8 +69,9 @@ class Pursuit:
     @staticmethod
     def _most_promising(columns: list[_Column], residuals: Floats) -> list[_Column]:
         def gain(column: _Column) -> float:
-            starts: list[Wave | Peak] = [*column.axis.waves(residuals, 1)]
-            return max((each.gain for each in starts + column.axis.peaks(residuals)), default=0)
+            axis = column.axis
+            starts: list[_Start] = [*axis.waves(residuals, 1), *axis.peaks(residuals)]
+            return max((each.gain for each in starts + axis.poles(residuals)), default=0)
 
         return sorted(columns, key=gain)[-_FEW_COLUMNS:]
 
@@ -119,7 +123,7 @@ class Pursuit:
         """The residuals have a mean square of 1, so that gains are shares of it."""
         least = -math.expm1(-2 * _LEAST_GAIN / self._objective.effective_rows)
 
-        def best(find: Callable[[Axis], Sequence[Wave | Peak]], count: int) -> list[list[Sum]]:
+        def best(find: Callable[[Axis], Sequence[_Start]], count: int) -> list[list[Sum]]:
             found = [(start, each.form) for each in columns for start in find(each.axis)]
             found.sort(key=lambda pair: -pair[0].gain)
             return [
@@ -131,9 +135,11 @@ class Pursuit:
         if "wave" in kinds:
             for (wave,) in best(lambda axis: axis.waves(residuals, _FREQUENCIES), _FREQUENCIES):
                 yield wave
-        if kinds != ["wave"]:
+        if "pole" in kinds:
+            yield from (pole for (pole,) in best(lambda axis: axis.poles(residuals), 1))
+        if {*_BELLS} & {*kinds}:
             for shapes in best(lambda axis: axis.peaks(residuals), 1):
-                yield from (f for f, kind in zip(shapes, _KINDS[1:], strict=True) if kind in kinds)
+                yield from (f for f, kind in zip(shapes, _BELLS, strict=True) if kind in kinds)
         for column in columns:
             yield from self._trends(residuals, column, least)
 

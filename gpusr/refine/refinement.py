@@ -10,6 +10,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative
 from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum
+from gpusr.expression.printing import WRITTEN_WITH_SIGNS
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.archive import Archive, Candidate
@@ -67,6 +68,13 @@ class RefiningPipeline(Pipeline):
         loss, objective = self.archive.best().loss, self.objective
         return loss / objective.baseline_loss if loss > objective.exact_loss else 0.0
 
+    def may_be_expanded(self) -> bool:
+        """Whether the best formula repeats a column, and has no function but powers."""
+        program = self._best_formula()
+        uses = [node for node in program if node.name == "variable"]
+        is_rational = all(n.name in ("constant", "variable", *WRITTEN_WITH_SIGNS) for n in program)
+        return is_rational and len({*uses}) < len(uses)
+
     def state(self) -> dict[str, Any]:
         return {
             "candidates": [each.stored() for each in self.archive.by_size.values()],
@@ -112,7 +120,7 @@ class RefiningPipeline(Pipeline):
         self._add_forms([form, compacted(form, lambda each: len(self._builder.build(each)[0]))])
 
     def pursue(self, must_stop: Callable[[], bool]) -> None:
-        """Add sums of the waves, peaks and trends that residuals show."""
+        """Add sums of the waves, peaks, poles and trends that residuals show."""
         has_intercept = self._spec.structure.fit_intercept
         pursuit = Pursuit(self.archive, self._refitter, self._variables, has_intercept)
         with np.errstate(all="ignore"):

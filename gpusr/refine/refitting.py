@@ -4,17 +4,23 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from gpusr.backends.cpu import CpuBackend
 from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.evaluation.fitter import Fitter
-from gpusr.expression.algebra import Sum
+from gpusr.expression.algebra import Sum, apply, number, times, total
 from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.program import Node, variables_in
+from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.building import ConstrainedBuilder
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
 _ITERATIONS = 12
+# A function counts as a line if that leaves this share of its spread, on so many rows.
+_STRAIGHT, _SAMPLE_ROWS = 0.05, 128
 # A fit ends once a step promises less than this gain in log likelihood.
 _NEGLIGIBLE_GAIN = 1e-3
 
@@ -24,9 +30,11 @@ class Refitter:
         self._structure, self._constraints = spec.structure, spec.constraints
         self._variables, self._builder = variables, ConstrainedBuilder(spec.constraints)
         self._iterations = _ITERATIONS if spec.tuning.uses("constants") else 0
+        X = variables.shifted_values(objective.data.X)
+        self._sample = X[:: len(X) // _SAMPLE_ROWS + 1].copy()
         self._fitter = Fitter(
             CpuBackend(spec.tuning.threads),
-            variables.shifted_values(objective.data.X),
+            X,
             objective.data.y,
             objective.weights,
             alphabet=spec.constraints.alphabet,
@@ -40,6 +48,26 @@ class Refitter:
         if self._variables.log_offsets:
             with suppress(ArithmeticError):
                 yield self._variables.recentred_form(program)
+
+    def line_for(self, form: Sum) -> Sum | None:
+        """The line, with one kink at most, that a form in one variable is close to on the rows."""
+        with suppress(ArithmeticError), np.errstate(all="ignore"):
+            program = self._builder.build(form)[0]
+            if len(indices := variables_in(program)) != 1:
+                return None
+            x, values = self._sample[:, indices[0]], evaluate(program, self._sample)
+            variable = self.form_of(ShiftedProgram((Node("variable", indices[0]),)))
+            for kink in (None, *x[[values.argmin(), values.argmax()]].tolist()):
+                column = x if kink is None else np.abs(x - kink)
+                centred = column - column.mean()
+                slope = float(centred @ values / (centred @ centred))
+                if np.std(values - slope * centred) < _STRAIGHT * np.std(values):
+                    line = (
+                        variable if kink is None else apply("abs", total((variable, number(-kink))))
+                    )
+                    offset = number(float(values.mean() - slope * column.mean()))
+                    return total((times(line, slope), offset))
+        return None
 
     def program_of(self, form: Sum) -> ShiftedProgram | None:
         """The form as a program, or None if no way to write it meets the constraints."""

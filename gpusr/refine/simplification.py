@@ -11,7 +11,14 @@ from gpusr.expression.algebra import Sum
 from gpusr.expression.program import Node, Program, constant, constants_in, round_constants
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.archive import Archive, Candidate
-from gpusr.refine.neighbours import all_snapped, everywhere, prunings, rewritings, snaps
+from gpusr.refine.neighbours import (
+    all_snapped,
+    everywhere,
+    prunings,
+    rewritings,
+    snaps,
+    straightenings,
+)
 from gpusr.refine.refitting import Refitter
 
 # How far to look for simple numbers, in units of the candidate's relative error.
@@ -91,6 +98,7 @@ class Simplifier:
             (_snapped_throughout(form, tolerances, rational), True),
             (chain(self._refitter.recentred(tied), everywhere(rewritings, form)), False),
             (everywhere(prunings, form), False),
+            (everywhere(partial(straightenings, self._refitter.line_for), form), False),
             (everywhere(partial(snaps, tolerances, rational), form), True),
         ]:
             while not must_stop() and (batch := list(islice(forms, _BATCH))):

@@ -16,6 +16,7 @@ _MOST_ROWS, _PROBES = 2048, 1024
 _HIGH_LEVERAGE = 0.9
 _EXTREME_ROWS, _STEP_ROWS = 3, 2
 _RANK_TOLERANCE = 1e-6
+_WHOLE_LEVERAGE, _LEAST_ROWS = 1 - 1e-9, 8
 
 
 class SpikeDetector:
@@ -29,6 +30,8 @@ class SpikeDetector:
             rng.integers(len(self._X), size=(2, _PROBES)),
             rng.random(_PROBES),
         )
+        sizes = np.abs(data.y[sample])
+        self._sizes = np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1)
         self._median = float(np.median(data.y[sample]))
         self._extremes = np.argsort(np.abs(data.y[sample] - self._median))[-_EXTREME_ROWS:]
         self._probes, self._neighbours = cache(self._between_rows), cache(self._beside_extremes)
@@ -58,10 +61,26 @@ class SpikeDetector:
             )
             if not is_suspect:
                 return False
-            leverages = self._leverages(program)
+            leverages = self._leverages(program, self._roots)
             for divisor in divisors:
                 leverages[near_zero(evaluate(divisor, self._X))[0]] = 0
             return bool(leverages.max() > _HIGH_LEVERAGE)
+
+    def has_needle(self, program: Program) -> bool:
+        """Whether one row has a constant wholly to itself. An exact law may have any other spike.
+
+        Errors count as relative here, or a steep law's largest target would have one.
+        """
+        if len(self._X) < _LEAST_ROWS:
+            return False
+        with np.errstate(all="ignore"):
+            leverages = self._leverages(program, 1 / self._sizes)
+        for row in np.flatnonzero(leverages > _WHOLE_LEVERAGE):
+            # A column that marks the row alone is no needle.
+            columns = self._X[:, variables_in(program)]
+            if np.ptp(np.delete(columns, row, axis=0), axis=0).all():
+                return True
+        return False
 
     def _overshoots(self, program: Program, columns: list[int]) -> bool:
         outputs = evaluate(program, np.column_stack([*map(self._probes, columns)]))
@@ -76,8 +95,8 @@ class SpikeDetector:
         own, below, above = np.abs(heights).reshape(points.shape[:3]).transpose(1, 0, 2)
         return bool((np.maximum(below, above) < own / 2).any())
 
-    def _leverages(self, program: Program) -> Floats:
-        changes = sensitivities(program, self._X) * self._roots
+    def _leverages(self, program: Program, roots: Floats) -> Floats:
+        changes = sensitivities(program, self._X) * roots
         changes = np.nan_to_num(changes / np.abs(changes).max(axis=1, keepdims=True))
         _, sizes, directions = np.linalg.svd(changes, full_matrices=False)
         return np.asarray(np.square(directions[sizes > _RANK_TOLERANCE * sizes[0]]).sum(axis=0))

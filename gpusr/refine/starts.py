@@ -1,4 +1,4 @@
-"""Starting values for waves and peaks, read from the residuals. Their basins are too narrow to hit.
+"""Starting values for waves, peaks and poles, from the residuals. Their basins are narrow.
 
 Each comes with its gain: the weighted squared error that it would remove.
 """
@@ -45,6 +45,15 @@ class Peak(NamedTuple):
         square = power(times(total((x, number(-self.centre))), 1 / self.width), 2)
         shapes = apply("exp", times(square, -1)), power(total((square, number(1))), -1)
         return [times(shape, self.height) for shape in shapes]
+
+
+class Pole(NamedTuple):
+    gain: float
+    residue: float
+    place: float
+
+    def forms(self, x: Sum) -> list[Sum]:
+        return [times(power(total((x, number(-self.place))), -1), self.residue)]
 
 
 class Axis:
@@ -101,6 +110,20 @@ class Axis:
             cells = int(cells / _WIDTH_STEP)
         supported = (p for p in sorted(found, reverse=True) if self._is_supported(p, residuals))
         return [*islice(supported, 1)]
+
+    def poles(self, residuals: Floats) -> list[Pole]:
+        """The hyperbola through the two neighbouring rows whose residuals change sign the most."""
+        order = np.argsort(self._x)
+        x, centred = self._x[order], residuals[order] - np.median(residuals)
+        first = int(np.argmin(centred[:-1] * centred[1:] * (x[:-1] < x[1:])))
+        (left, right), (before, after) = x[first : first + 2], centred[first : first + 2]
+        if not (self._values and before * after < 0 and left < right):
+            return []
+        place = float((after * right - before * left) / (after - before))
+        residue = float(before * (left - place))
+        left_over = residuals - residue / (self._x - place)
+        gain = self._shares @ (residuals**2 - (left_over - self._shares @ left_over) ** 2)
+        return [Pole(float(gain), residue, place)]
 
     def _is_supported(self, peak: Peak, residuals: Floats) -> bool:
         """Whether most rows near its top rise with it. A narrow bell matches an outlier too."""

@@ -59,6 +59,26 @@ def test_an_outlier_makes_no_pole(loss):
     assert np.abs(fitted.predict(between)).max() < 50
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_one_wrong_row_in_exact_data_is_set_aside_and_not_met_by_a_needle(seed):
+    x = np.random.default_rng(seed).uniform(0, 10, 50)
+    y = 1.5 * x + 2 + 100 * (np.arange(50) == 4)
+    fitted = fit(columns(x), y, generations=200, population_size=512, random_state=seed)
+    assert (str(fitted.model_), [*fitted.outliers_]) == ("1.5*x0 + 2.0", [4])
+
+
+def test_a_column_that_marks_one_row_may_explain_it():
+    table = np.c_[X, np.arange(400) == 4]
+    assert fit(table, X[:, 0] * X[:, 1] + 7 * table[:, 2], **UNTIL_FOUND).model_.mse < 1e-20
+
+
+def test_a_pole_far_from_zero_is_not_written_as_a_wave():
+    kelvins = np.random.default_rng(0).uniform(280, 340, 90)
+    y = 41 / (kelvins - 311.4) + 0.05 * NOISE[:90]
+    with pytest.warns(match=r"undefined where x0 = 311\.[34]"):
+        assert fit(columns(kelvins), y, generations=130, population_size=512).model_.size == 5
+
+
 @pytest.mark.parametrize(
     "options",
     [{"interval_arithmetic": True}, {"feature_ranges": {"x0": (-3, 3)}}, {"strategy": "gp"}],

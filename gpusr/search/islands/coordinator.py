@@ -218,9 +218,9 @@ class IslandCoordinator:
         chosen = self._variables.one_for_each_column(self._columns)
         X, forms = sample.X[:, chosen], [self._variables.search_variables[i] for i in chosen]
         for solve in rationals.solvers(X, sample.y, forms, self._spec.constraints.operators):
-            is_wanted = self.pipeline.relative_loss() and not self.budget.out_of_time_to_simplify()
+            is_wanted = self.pipeline.relative_loss() or self.pipeline.may_be_expanded()
             with suppress(ArithmeticError), np.errstate(all="ignore"):
-                if is_wanted and (forms := solve()):
+                if is_wanted and not self.budget.out_of_time_to_simplify() and (forms := solve()):
                     for form in forms:
                         self.pipeline.add_expanded(form)
                     self._review()
