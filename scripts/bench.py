@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from speed import curves, growth, peers, reading
+from speed import curves, growth, peers, reading, wide
 
 from gpusr.backends.cpu import CpuBackend
 
@@ -15,6 +15,7 @@ def main() -> None:
         "threads": lambda: growth.threads(options.programs, options.repeats),
         "rows": lambda: growth.rows(options.programs, options.repeats),
         "tenfold": lambda: growth.tenfold(options.repeats),
+        "columns": lambda: wide.columns(options.repeats),
         "fitting": lambda: peers.fitting(options.repeats),
         "evolution": lambda: peers.evolution(options.repeats),
         "reading": lambda: reading.csv_files(options.repeats),

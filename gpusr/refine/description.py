@@ -105,7 +105,10 @@ def formula_cost(program: Program, constraints: Constraints, evidence: Evidence)
     rows, columns, gain, is_relative = evidence
     fitted = fitted_cost(gain, rows)
     operators = _POWER_LAW_COSTS if is_relative and _is_power_law(program) else _OPERATOR_COSTS
-    numbers = sum(min(simple_cost(c) or _decimal_cost(c), fitted) for c in constants_in(program))
+    constants = constants_in(program)
+    # A curve through a few short decimals has short decimals too.
+    decimal = _decimal_cost if rows >= _ROWS_PER_CONSTANT * len(constants) else lambda _: fitted
+    numbers = sum(min(simple_cost(value) or decimal(value), fitted) for value in constants)
     variable = _VARIABLE_COST + math.log(columns)
     symbols = _TYPICAL_NODE_COST * constraints.surcharge(program) + sum(
         variable if name == "variable" else operators.get(name, _DEFINED_COST)

@@ -90,7 +90,7 @@ def run_part(options: argparse.Namespace, part: str, seconds: float, population:
             continue
         python = options.release if tool == "release" else sys.executable
         # SymPy would turn exp(k*(x - c)) into two factors, which overflow.
-        with distribute(part != "laws-shifted"):
+        with distribute(part not in ("laws-shifted", "shapes")):
             table = with_verdicts(plan, tool, python, folder)
         if part in FOLDERS:
             ridge = with_verdicts(plan, "ridge", sys.executable, folder)

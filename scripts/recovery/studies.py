@@ -30,7 +30,7 @@ FOLDERS = ("tables", "pmlb")
 LISTS = {"irregular": ["irregular.csv"], "hard": ["irregular.csv", "feynman_bonus.csv"]}
 ALTERED_LAWS = ("laws-padded", "laws-shifted")
 _USELESS_COLUMNS, _SHIFT_IN_RANGES = 50, 100
-PARTS = (*SUITES, *ALTERED_LAWS, *FOLDERS, *LISTS)
+PARTS = (*SUITES, *ALTERED_LAWS, "shapes", *FOLDERS, *LISTS)
 _TABLES = (
     "airfoil",
     "auto_mpg",
@@ -94,6 +94,8 @@ def write_study(
         if part == "hard":
             names = Path(__file__).with_name("hard.txt").read_text().split()
             problems = [problem for problem in problems if problem["name"] in names]
+    elif part == "shapes":
+        problems = yaml.safe_load(Path(__file__).with_name("shapes.yaml").read_text())
     elif part in ALTERED_LAWS:
         laws, rng = builtin_problems(BuiltinProblem(builtin="laws")), np.random.default_rng(seed)
         problems = [

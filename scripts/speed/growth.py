@@ -61,7 +61,7 @@ def rows(count: int, repeats: int) -> None:
     print_table(header, (_rows_row(name, count, repeats) for name in OPERATOR_SETS))
 
 
-def _peak_bytes(call: Callable[[], Any]) -> int:
+def peak_bytes(call: Callable[[], Any]) -> int:
     """NumPy reports its arrays to tracemalloc, and the kernels allocate nothing."""
     tracemalloc.start()
     call()
@@ -73,7 +73,7 @@ def _peak_bytes(call: Callable[[], Any]) -> int:
 def _megabytes(population: Population, rows: int) -> str:
     X, y = random_table(rows)
     given = X.nbytes + y.nbytes + sum(a.nbytes for a in vars(population._tensors).values())
-    peak = _peak_bytes(lambda: Evaluator(X, y, backend="cpu", n_jobs=1).score(population))
+    peak = peak_bytes(lambda: Evaluator(X, y, backend="cpu", n_jobs=1).score(population))
     return f"{given / 1e6:.0f} and {peak / 1e6:.0f}"
 
 

@@ -134,7 +134,9 @@ def test_a_program_with_a_pole_in_range_is_handicapped(backend, monkeypatch):
 def test_each_islands_loss_is_that_of_its_own_rows_transform_and_weights(every_build, dtype):
     rows = np.random.default_rng(0).uniform(1, 3, (300, 2))
     y = np.exp(rows[:, 0] / rows[:, 1]) + np.sin(5 * rows[:, 1])
-    worker = worker_on(every_build, 64, rows, y, operators=None, dtype=dtype)
+    worker = worker_on(
+        every_build, 64, rows, y, operators=None, dtype=dtype, interval_arithmetic=True
+    )
     for _ in range(3):
         advance(worker, 64)
     islands, proposer = worker._islands, worker._proposer
@@ -149,6 +151,7 @@ def test_each_islands_loss_is_that_of_its_own_rows_transform_and_weights(every_b
             parts = np.log(np.abs(parts))
         roots = np.sqrt(weights / weights.sum())
         design = np.column_stack([free, *parts]) * roots[:, None]
+        design /= np.linalg.norm(design, axis=0).clip(1e-300)
         left = target * roots - design @ np.linalg.lstsq(design, target * roots, rcond=1e-7)[0]
         found = losses[island["champion"]] * Regression(target, weights, free).unit ** 2
         assert found == pytest.approx(left @ left, rel=2e-3)

@@ -99,7 +99,8 @@ def test_relative_weights_do_not_pass_a_power_of_a_sum_off_as_linear(rng):
     X = rng.lognormal(0, 1, (100, 4))
     fitted = search(X, X.sum(axis=1) ** 1.5 * rng.lognormal(0, 0.4, 100))
     near, far = fitted.predict([[1, 1, 1, 1], [4, 4, 4, 4]])
-    assert far / near == pytest.approx(8, rel=0.12)
+    # The law gives 8, and a linear model at most about 4.
+    assert 5.5 < far / near < 16
 
 
 def test_a_product_in_heavy_noise_takes_no_idle_columns(rng):

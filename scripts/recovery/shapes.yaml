@@ -1,0 +1,15 @@
+# Peaks, waves, poles and saturations. The search was not tuned on these.
+- {formula: "1.3*exp(-((x - 587.6)/0.9)**2) + 0.4*exp(-((x - 591.1)/1.7)**2)", variables: {x: [575, 600]}}
+- {formula: "0.1 + exp(-(x - 21)**2) + 3*exp(-((x - 47)/2)**2) + 0.6*exp(-((x - 80)/1.5)**2)", variables: {x: [0, 100]}}
+- {formula: "1 - 0.7/(1 + ((x - 2349.2)/0.8)**2) - 0.3/(1 + ((x - 2361)/1.4)**2)", variables: {x: [2330, 2380]}}
+- {formula: "40*exp(-x/300) + 9*exp(-((x - 662)/12)**2)", variables: {x: [100, 1000]}}
+- {formula: "1.2*sin(0.5059*t + 2) + 0.4*sin(0.5236*t) + 0.3*sin(0.2625*t - 1)", variables: {t: [0, 720]}}
+- {formula: "0.017*(t - 1950) + 0.2*sin(2*pi*t/11.1 + 0.3)", variables: {t: [1880, 2020]}}
+- {formula: "3 + 0.5*u + cos(17.3*t + 0.8)", variables: {t: [0, 40], u: [-2, 2]}}
+- {formula: "12*cos(7.292e-5*(t - 1.6e9) + 1.1) + 3*cos(1.4584e-4*(t - 1.6e9))", variables: {t: [1.6e+9, 1.601e+9]}}
+- {formula: "2.7/(T - 1043) + 0.002*T", variables: {T: [950, 1150]}}
+- {formula: "1/(x + 2.2) - 3/(x - 0.9)", variables: {x: [-5, 5]}}
+- {formula: "f*u/(u - f)", variables: {f: [1, 5], u: [0.5, 12]}}
+- {formula: "1.6*tanh((h - 0.35)/0.2) + 0.05*h", variables: {h: [-3, 3]}}
+- {formula: "a*tanh(2.4*b/c)", variables: {a: [1, 4], b: [-2, 2], c: [1, 5]}}
+- {formula: "0.3*abs(v)*v + 2*abs(x - 1.7)", variables: {v: [-6, 6], x: [-4, 4]}}
