@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,10 @@ from gpusr.refine.starts import Axis, Peak, Pole, Wave
 
 # Parts are taken along so many columns, which are chosen from up to the second number.
 _FEW_COLUMNS, _MOST_COLUMNS = 3, 64
-_FREQUENCIES, _MOST_PARTS, _LARGEST_BASE, _SLACK = 3, 8, 20, 1.5
+_FREQUENCIES, _MOST_PARTS, _LARGEST_BASE, _REFITTED = 3, 8, 20, 2
+# Waves and peaks can approach any curve, but badly for their size. So a sum goes on only while its
+# loss is within this factor of the front's. Along one column, it is quick and may lag further.
+_SLACK, _SLACK_IN_ONE_COLUMN = 1.02, 1.5
 # What a part must promise, in log likelihood, to be fitted.
 _LEAST_GAIN = 10
 # It keeps a start off the simple numbers, which a fit leaves as they are.
@@ -93,13 +97,13 @@ class Pursuit:
         kinds: Sequence[str],
         must_stop: Callable[[], bool],
     ) -> Iterator[Candidate]:
+        slack = _SLACK if len(columns) > 1 else _SLACK_IN_ONE_COLUMN
         for _ in range(_MOST_PARTS):
             if must_stop() or current.loss <= self._objective.exact_loss:
                 return
             found = [self._archive.add(*fit) for fit in self._extended(current, columns, kinds)]
             best = min([current, *found], key=lambda each: each.description_length)
-            # Waves and peaks can approach any curve, but badly for their size.
-            if best is current or best.loss > _SLACK * self._archive.least_loss(best.size):
+            if best is current or best.loss > slack * self._archive.least_loss(best.size):
                 return
             yield (current := best)
 
@@ -114,8 +118,9 @@ class Pursuit:
             for part in self._parts(residuals, columns, kinds):
                 programs.append(refitter.program_of(total((base, times(part, current.loss)))))
         # A start may be further from its end than one fit goes.
-        once = filter(None, refitter.fit([*filter(None, programs)]))
-        return [*filter(None, refitter.fit([program for program, _ in once]))]
+        once = sorted(filter(None, refitter.fit([*filter(None, programs)])), key=itemgetter(1))
+        again = refitter.fit([program for program, _ in once[:_REFITTED]])
+        return [*filter(None, again), *once[_REFITTED:]]
 
     def _parts(
         self, residuals: Floats, columns: list[_Column], kinds: Sequence[str]

@@ -32,7 +32,7 @@ _HOPED_SAVING = 0.6
 # How far rounding may have moved the coefficients of a solved formula.
 _SOLVED_TOLERANCE = 1e-8
 _MAX_RIVALS = 8
-_PURSUIT_ROWS, _PURSUIT_COLUMNS = 16_384, 8
+_PURSUIT_ROWS, _PURSUIT_COLUMNS = 16_384, 3
 
 
 class Proposal(NamedTuple):
@@ -126,8 +126,9 @@ class RefiningPipeline(Pipeline):
         with np.errstate(all="ignore"):
             self._promising += pursuit.new_sums(must_stop)
             self._promising += pursuit.extensions(base_in(self.archive), must_stop)
-            is_narrow = self._data.X.shape[1] <= _PURSUIT_COLUMNS
-            if self._is_sampled and is_narrow and self.objective.noise.is_plain and not must_stop():
+            rows, columns = self._data.X.shape
+            is_long = rows > 2 * len(self._working) and columns <= _PURSUIT_COLUMNS
+            if is_long and self.objective.noise.is_plain and not must_stop():
                 self._pursue_on_more_rows(must_stop)
 
     def _pursue_on_more_rows(self, must_stop: Callable[[], bool]) -> None:

@@ -383,8 +383,10 @@ def test_a_checkpoint_keeps_the_intervals_and_operators_of_its_day(tmp_path):
         fit(columns(x), x * x + 60 / x, operators=["default", "tanh"], **options)
 
 
-def test_the_default_searchs_state_of_version_2_resumes(tmp_path):
-    path, x = shutil.copy(FIXTURES / "checkpoint-v1-auto-state2.zip", tmp_path), np.arange(1.0, 13)
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_default_searchs_later_states_resume(tmp_path, version):
+    path = shutil.copy(FIXTURES / f"checkpoint-v1-auto-state{version}.zip", tmp_path)
+    x = np.arange(1.0, 13)
     options, seen = {"population_size": 40, "max_size": 15, "generations": 9}, []
     resumed = fit(
         columns(x), np.sin(x * x) + 60 / x, callback=seen.append, checkpoint=path, **options
