@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.expression.printing import to_text
-from gpusr.expression.program import Node, Program, constant, round_constants, variables_in
+from gpusr.expression.program import Node, Program, constant, round_constants, scaled, variables_in
 from gpusr.expression.reference import Floats
 from gpusr.expression.traversal import fold, subtree
 from gpusr.model.storage import Record
@@ -57,17 +57,23 @@ def conditions(singularities: list[Singularity], record: Record, data: Dataset) 
         sides = (round_constants(side, record.digits) for side in _sides(part))
         return f" {sign} ".join(to_text(side, data.variables).removesuffix(".0") for side in sides)
 
+    def zeros(divisor: Program) -> Iterator[str]:
+        for factor in _factors(divisor):
+            sizes = np.abs(own := values(factor))
+            if own.size and (own.min() < 0 < own.max() or sizes.min() < _ZERO * np.median(sizes)):
+                yield text(factor, "=")
+
     found = []
     for argument, end, is_pole in singularities:
         is_signed = not is_pole or record.program[end].name == "log"
         if is_signed and (values(argument) < 0).any():
             found.append(text(argument, "<=" if is_pole else "<"))
         elif is_pole:
-            for factor in _factors(argument):
-                own = values(factor)
-                sizes = np.abs(own)
-                if own.size and (
-                    own.min() < 0 < own.max() or sizes.min() < _ZERO * np.median(sizes)
-                ):
-                    found.append(text(factor, "="))
+            found += zeros(argument)
+    for place, (name, _) in enumerate(record.program):
+        if name == "tan":
+            found += zeros((*subtree(record.program, place - 1), Node("cos")))
+        elif name in ("asin", "acos"):
+            excess = scaled((*subtree(record.program, place - 1), Node("abs")), 1, -1)
+            found += [text(excess, ">")] if (values(excess) > 0).any() else []
     return [*dict.fromkeys(found)]

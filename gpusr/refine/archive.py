@@ -63,7 +63,8 @@ class Archive:
         size = self._constraints.complexity(self._variables.shifted_to_user(program))
         held, described = self.by_size.get(size), described_as or program
         to_beat = held.description_length if held else math.inf
-        return self._offer(Candidate(program, size, loss, *self._judged(described, loss, to_beat)))
+        judged = self._judged(program, described, loss, to_beat)
+        return self._offer(Candidate(program, size, loss, *judged))
 
     def add_at_cost(self, program: ShiftedProgram, loss: float, cost: float) -> Candidate:
         """Add a formula of a well-known kind, whose own description length is `cost`."""
@@ -76,14 +77,16 @@ class Archive:
             self.by_size[new.size], self._front = new, []
         return new
 
-    def _judged(self, program: ShiftedProgram, loss: float, to_beat: float) -> tuple[float, bool]:
+    def _judged(
+        self, program: ShiftedProgram, described: ShiftedProgram, loss: float, to_beat: float
+    ) -> tuple[float, bool]:
         """Its length, and whether it has a pole. Slow parts are skipped if they cannot matter."""
         lengths = self.description_length
-        if (length := lengths.of(program, loss)) > to_beat or not self.by_size:
+        if (length := lengths.of(described, loss)) > to_beat or not self.by_size:
             return length, False
         length += (for_poles := lengths.pole_cost(program, loss))
         if length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
-            length += lengths.precision_cost(program, loss, has_pole=for_poles > 0)
+            length += lengths.precision_cost(described, loss, has_pole=for_poles > 0)
         return length, for_poles > 0
 
     def _in_order(self) -> list[Candidate]:
@@ -128,7 +131,9 @@ class Archive:
 class LossArchive(Archive):
     """Keeps the most accurate candidate for each size, as plain genetic programming does."""
 
-    def _judged(self, program: ShiftedProgram, loss: float, to_beat: float) -> tuple[float, bool]:
+    def _judged(
+        self, program: ShiftedProgram, described: ShiftedProgram, loss: float, to_beat: float
+    ) -> tuple[float, bool]:
         """A formula has no cost here, so its loss alone ranks it."""
         return loss, False
 

@@ -70,7 +70,9 @@ class Presenter:
             for form in everywhere(rule, refitter.form_of(program)):
                 found = refitter.program_of(form)
                 is_cheap = found and surcharge(found) <= surcharge(program)
-                if found and found != program and is_cheap and self._loss(found) <= limit:
+                if not (found and found != program and is_cheap and self._loss(found) <= limit):
+                    continue
+                if candidate.has_pole or refitter.is_defined(found):
                     yield found
 
     def _with_short_decimals(self, program: ShiftedProgram, candidate: Candidate) -> ShiftedProgram:

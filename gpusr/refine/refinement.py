@@ -222,5 +222,6 @@ class RefiningPipeline(Pipeline):
         records = self._records(archive.front(), verifier)
         ties = [records[each] for each in archive.near_ties(chosen)]
         record, poles = records[chosen], archive.description_length.poles
-        found = poles.singularities(record.program, record.loss) if chosen.has_pole else None
+        may_have_pole = self._spec.constraints.interval_arithmetic == "auto"
+        found = poles.singularities(record.program, record.loss) if may_have_pole else None
         return Results([*records.values()], record, verifier.objective, snaps, ties, found)

@@ -9,6 +9,7 @@ import numpy as np
 from gpusr.backends.cpu import CpuBackend
 from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.evaluation.fitter import Fitter
+from gpusr.evaluation.intervals import is_defined
 from gpusr.expression.algebra import Sum, apply, number, times, total
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import Node, variables_in
@@ -68,6 +69,11 @@ class Refitter:
                     offset = number(float(values.mean() - slope * column.mean()))
                     return total((times(line, slope), offset))
         return None
+
+    def is_defined(self, program: ShiftedProgram) -> bool:
+        """Throughout the ranges, if intervals are checked at all."""
+        is_checked = self._constraints.interval_arithmetic
+        return is_defined(program, self._variables.shifted_ranges if is_checked else None)
 
     def program_of(self, form: Sum) -> ShiftedProgram | None:
         """The form as a program, or None if no way to write it meets the constraints."""

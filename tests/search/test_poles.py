@@ -126,6 +126,7 @@ def test_a_pole_is_shown_if_several_rows_follow_it(formula, is_shown):
         ("sqrt(x0 - x1)", ["x0 - x1 < 0"]),
         ("log(x0*x1 - 2)", ["x0*x1 <= 2"]),
         ("1/(x0**2 + x1**2)", ["x0**2 + x1**2 = 0"]),
+        ("asin(x0*x1) + tan(x1)", ["abs(x0*x1) > 1", "cos(x1) = 0"]),
         ("1/(x0**2 - x0 + 1)", []),
     ],
 )
@@ -133,6 +134,16 @@ def test_the_places_are_named_unless_only_the_intervals_are_too_wide(formula, pl
     program, data = program_of(formula), Dataset.read(X, NOISE)
     record = Record(program, data.variables, False, 0.0, 1.0)
     assert conditions(detector_of(NOISE).singularities(program, 0.0), record, data) == places
+
+
+def test_a_familiar_form_brings_no_gap_in_the_domain():
+    table = X[X[:, 0] > X[:, 1]]
+    y = np.sqrt(table[:, 0] - table[:, 1])
+    options = {"guesses": ["((x0 - x1)**2)**0.25"], "generations": 1, "population_size": 2}
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fitted = fit(table, y, **options)
+    is_told = any("x0 - x1 < 0" in str(each.message) for each in caught)
+    assert fitted.model_.r2 > 1 - 1e-12 and is_told != np.isfinite(fitted.predict(X)).all()
 
 
 def test_the_flags_take_no_value(gpusr, tmp_path):
