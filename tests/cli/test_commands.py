@@ -333,7 +333,8 @@ def test_the_front_fits_a_terminal_unless_all_of_it_is_asked_for(gpusr, monkeypa
     monkeypatch.setenv("COLUMNS", "70")
     rng = np.random.default_rng(0)
     X = rng.uniform(1, 5, (100, 4))
-    y = np.sin(X[:, 0] * X[:, 1]) + np.log(X[:, 2] + X[:, 3] ** 2) * np.cos(X[:, 1] / X[:, 3])
+    # No operator gives this law, so the front is long.
+    y = np.i0(X[:, 0]) * np.arctan(X[:, 1] * X[:, 2]) + 9 * np.arcsinh(X[:, 2] ** X[:, 3])
     pd.DataFrame(X, columns=list("abcd")).assign(y=y).to_csv("t.csv", index=False)
     command = ["fit", "t.csv", "--target", "y", *QUICK[2:], "--generations", "60"]
     *table, note, _, _, answer, _ = gpusr(*command, "--output", "m.json")[1].splitlines()

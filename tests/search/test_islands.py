@@ -152,7 +152,8 @@ def test_each_islands_loss_is_that_of_its_own_rows_transform_and_weights(every_b
         roots = np.sqrt(weights / weights.sum())
         design = np.column_stack([free, *parts]) * roots[:, None]
         design /= np.linalg.norm(design, axis=0).clip(1e-300)
-        left = target * roots - design @ np.linalg.lstsq(design, target * roots, rcond=1e-7)[0]
+        resolved = 1e-7 if dtype == "float32" else 1e-13
+        left = target * roots - design @ np.linalg.lstsq(design, target * roots, resolved)[0]
         found = losses[island["champion"]] * Regression(target, weights, free).unit ** 2
         assert found == pytest.approx(left @ left, rel=2e-3)
 
