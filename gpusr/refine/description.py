@@ -46,6 +46,7 @@ _USUAL_SENSITIVITY, _SENSITIVITY_ROWS = 3.0, 256
 _DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 3.0, 0.25, 50
 # A pole costs this much. Unless the rows show it, the loss counts so many times.
 _POLE_COST, _UNSHOWN_POLE = 5.0, 10
+_ROUGH_LOSS = 0.2
 # A shifted copy of a column costs a little more than the column, so that a tie goes to that.
 _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
 
@@ -184,7 +185,11 @@ class DescriptionLength:
     def _has_spike(self, program: Program, loss: float, has_pole: bool) -> bool:
         if loss <= self._objective.exact_loss:
             return self._spikes.has_needle(program)
-        poles = self.poles
+        objective, poles = self._objective, self.poles
+        # A steep law explodes too, but has a close fit or relative noise.
+        is_rough = loss > _ROUGH_LOSS * objective.baseline_loss and not objective.noise.is_relative
+        if is_rough and self._spikes.explodes(program):
+            return True
         found = (has_pole and poles.singularities(program, loss)) or ()
         shown = (
             p for p in found if poles.is_shown(program, p, loss) and poles.blows_up(program, p)

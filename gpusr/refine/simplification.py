@@ -16,6 +16,7 @@ from gpusr.refine.neighbours import (
     everywhere,
     prunings,
     rewritings,
+    saturations,
     snaps,
     straightenings,
 )
@@ -99,6 +100,7 @@ class Simplifier:
             (chain(self._refitter.recentred(tied), everywhere(rewritings, form)), False),
             (everywhere(prunings, form), False),
             (everywhere(partial(straightenings, self._refitter.line_for), form), False),
+            (everywhere(saturations, form), False),
             (everywhere(partial(snaps, tolerances, rational), form), True),
         ]:
             while not must_stop() and (batch := list(islice(forms, _BATCH))):

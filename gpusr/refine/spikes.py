@@ -1,4 +1,4 @@
-"""Finds formulas that shoot off between the rows or rise in a needle, to meet one of them."""
+"""Finds formulas that shoot off between or beside the rows, or rise in a needle to meet one."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -17,6 +17,9 @@ _HIGH_LEVERAGE = 0.9
 _EXTREME_ROWS, _STEP_ROWS = 3, 2
 _RANK_TOLERANCE = 1e-6
 _WHOLE_LEVERAGE, _LEAST_ROWS = 1 - 1e-9, 8
+# New rows often lie as far beyond a column's last value as that lies beyond the fifth from last.
+_TAIL_ROWS, _TAIL_SHARE = 5, 0.1
+_EXPLOSION = 30
 
 
 class SpikeDetector:
@@ -24,7 +27,8 @@ class SpikeDetector:
         data, sample = objective.data, slice(None, None, len(objective.data) // _MOST_ROWS + 1)
         self._X, self._roots = data.X[sample], np.sqrt(objective.shares[sample])
         low, high = float(data.y.min()), float(data.y.max())
-        self._limits = low - (high - low), high + (high - low)
+        self._all_rows, self._span = data.X, high - low
+        self._limits = low - self._span, high + self._span
         rng = np.random.default_rng(0)
         self._pairs, self._steps = (
             rng.integers(len(self._X), size=(2, _PROBES)),
@@ -35,6 +39,7 @@ class SpikeDetector:
         self._median = float(np.median(data.y[sample]))
         self._extremes = np.argsort(np.abs(data.y[sample] - self._median))[-_EXTREME_ROWS:]
         self._probes, self._neighbours = cache(self._between_rows), cache(self._beside_extremes)
+        self._ends = cache(self._beyond_ends)
 
     def _between_rows(self, column: int) -> Floats:
         """Values between those of pairs of rows. Going by rank suits a column of any scale."""
@@ -47,6 +52,26 @@ class SpikeDetector:
         values, own = self._X[:, column], self._X[self._extremes, column]
         step = _STEP_ROWS * np.ptp(values) / len(values)
         return np.array([own, own - step, own + step]).clip(values.min(), values.max())
+
+    def _beyond_ends(self, column: int) -> tuple[list[int], Floats]:
+        """The rows at the column's two ends, and values a step further that keep their sign."""
+        values = self._all_rows[:, column]
+        rank = min(_TAIL_ROWS - 1, int(_TAIL_SHARE * len(values)))
+        rows = [int(values.argmin()), int(values.argmax())]
+        ends, inner = values[rows], np.partition(values, [rank, -1 - rank])[[rank, -1 - rank]]
+        nears_zero = (np.abs(ends) < np.abs(inner)) & (ends * inner >= 0)
+        return rows, np.where(nears_zero, ends * (ends / inner), 2 * ends - inner)
+
+    def explodes(self, program: Program) -> bool:
+        """Whether it is far beyond all targets just outside the range of some column."""
+        points = []
+        with np.errstate(all="ignore"):
+            for column in variables_in(program):
+                rows, values = self._ends(column)
+                points.append(self._all_rows[rows])
+                points[-1][:, column] = values
+            heights = evaluate(program, np.vstack(points)) - self._median if points else 0
+            return bool((np.abs(heights) > _EXPLOSION * self._span).any())
 
     def has_spike(self, program: Program, divisors: Sequence[Program] = ()) -> bool:
         """Whether it overshoots or has a narrow peak. A true law may, but rests on no one row.
