@@ -28,7 +28,7 @@ from gpusr.refine.waves import wave_identities
 
 # Given a sum at any depth, it yields ways to build what may stand in its place.
 Rule = Callable[[Sum], Iterator[Callable[[], Sum]]]
-# With it, other saturating curves start close to tanh. It is no simple number, so it gets fitted.
+# With it, 1 - exp(-rate*u) is close to tanh(u). It is no simple number, so it gets fitted.
 _MATCHING_RATE = 1.3717
 
 
@@ -87,26 +87,21 @@ def straightenings(line_for: Callable[[Sum], Sum | None], form: Sum) -> Iterator
                 yield partial(replace_factor, form, term, index, line, exponent)
 
 
-def _saturating(form: Sum, term: Term, index: int, is_exponential: bool) -> Sum:
+def _saturating(form: Sum, term: Term, index: int) -> Sum:
     atom, exponent = term.factors[index]
     factors, slope = atom.arguments[0].terms[0]
-    inner = monomial(abs(slope), ((a, round(e) or copysign(1, e)) for a, e in factors))
-    rest = (
-        apply("exp", times(inner, -_MATCHING_RATE))
-        if is_exponential
-        else power(total((number(1), times(inner, _MATCHING_RATE**2))), -1)
-    )
-    curve = times(total((number(1), times(rest, -1))), copysign(1, slope))
+    powers = ((base, round(each) or copysign(1, each)) for base, each in factors)
+    decay = apply("exp", monomial(-_MATCHING_RATE * abs(slope), powers))
+    curve = times(total((number(1), times(decay, -1))), copysign(1, slope))
     return replace_factor(form, term, index, curve, round(exponent) or exponent)
 
 
 def saturations(form: Sum) -> Iterator[Callable[[], Sum]]:
-    """Try 1 - exp(-u) and 1 - 1/(1 + u) for tanh(u), whose powers mimic them in fewer nodes."""
+    """Try 1 - exp(-u) for tanh(u), whose powers mimic that curve in fewer nodes."""
     for term in form.terms:
         for index, (atom, _) in enumerate(term.factors):
             if atom.name == "tanh" and len(atom.arguments[0].terms) == 1:
-                yield partial(_saturating, form, term, index, is_exponential=True)
-                yield partial(_saturating, form, term, index, is_exponential=False)
+                yield partial(_saturating, form, term, index)
 
 
 def _factored(form: Sum, terms: Sequence[Term]) -> Sum:

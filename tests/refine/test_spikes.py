@@ -45,3 +45,27 @@ def test_an_alias_costs_the_digits_of_its_higher_frequency():
     lengths = DescriptionLength(objective, spec.constraints, spec.variables(objective.data))
     cost = partial(lengths.precision_cost, has_pole=False)
     assert cost(high, 0.1) - cost(low, 0.1) == pytest.approx(np.log(1 + 2 * np.pi / 0.47))
+
+
+@pytest.mark.parametrize(
+    ("formula", "explodes"),
+    [
+        ("x + 40/x**9", True),
+        ("x + 1e-50*exp(2*x)", True),
+        ("x + 40/x", False),
+        ("x + 40*log(x)", False),
+        ("1e-4*x**4", False),
+    ],
+)
+def test_a_formula_may_explode_just_outside_the_rows(formula, explodes):
+    program, objective = objective_of(formula)
+    assert SpikeDetector(objective).explodes(program) == explodes
+
+
+def test_only_a_rough_fit_pays_for_exploding():
+    program, objective = objective_of("1e-50*exp(2*x) + x")
+    spec = spec_of(Options())
+    lengths = DescriptionLength(objective, spec.constraints, spec.variables(objective.data))
+    rough, close = objective.baseline_loss / 2, objective.exact_loss
+    assert lengths.precision_cost(program, rough, False) == abs(objective.misfit(rough))
+    assert lengths.precision_cost(program, close, False) == 0

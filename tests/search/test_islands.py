@@ -119,6 +119,17 @@ def test_of_programs_with_equal_outputs_only_the_shortest_stays(backend, monkeyp
     assert residents(worker) == {*parsed(*formulas)}
 
 
+def test_the_last_proposals_have_the_close_rivals_of_short_programs(backend, monkeypatch):
+    monkeypatch.setenv("GPUSR_WITHOUT", ONLY_THE_MAIN_RUN)
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(1, 2, (40, 2))
+    y = rows[:, 0] + rng.normal(0, 0.1, 40)
+    worker = worker_on(backend, 3, rows, y, operators=None)
+    advance(worker, 3, ["log(a)", "sqrt(a)", "exp(b)"])
+    assert {each.evolved for each in worker.last_proposals()} >= {*parsed("log(a)", "sqrt(a)")}
+    assert parsed("exp(b)")[0] not in {each.evolved for each in worker.last_proposals()}
+
+
 def test_a_program_with_a_pole_in_range_is_handicapped(backend, monkeypatch):
     monkeypatch.setenv("GPUSR_WITHOUT", ONLY_THE_MAIN_RUN)
 

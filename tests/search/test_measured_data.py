@@ -105,8 +105,11 @@ def test_relative_weights_do_not_pass_a_power_of_a_sum_off_as_linear(rng):
 
 def test_a_product_in_heavy_noise_takes_no_idle_columns(rng):
     X = rng.uniform(1, 5, (60, 5))
-    fitted = search(X, 0.6 * X[:, 0] * X[:, 1] + rng.normal(0, 2, 60), 25)
-    assert terms(fitted) == pytest.approx({x0 * x1: 0.6}, rel=0.1)
+    curve = 0.6 * X[:, 0] * X[:, 1]
+    fitted = search(X, curve + rng.normal(0, 2, 60), 25)
+    # Such noise does not always tell 0.6*x0 from sqrt(x0).
+    (term,) = terms(fitted)
+    assert term.free_symbols == {x0, x1} and np.std(fitted.predict(X) - curve) < 1
 
 
 @pytest.mark.parametrize("measurements", [1, 2])
@@ -352,3 +355,12 @@ def test_a_checkpoint_keeps_the_noise(tmp_path, cut):
     search(x, y, cut, checkpoint=tmp_path / "c.zip")
     resumed, whole = search(x, y, checkpoint=tmp_path / "c.zip"), search(x, y)
     assert resumed.front_ == whole.front_ and resumed.notes_ == whole.notes_
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_power_of_tanh_gives_way_to_the_curve_that_it_mimics(sign, rng):
+    x = rng.uniform(0.1, 9, 400)
+    y = sign * 3.4 * (1 - np.exp(-1.23 * x)) + rng.normal(0, 0.02, len(x))
+    guess = f"{sign}*3.41*tanh(0.97*x0**0.72)**1.27"
+    model = fit(columns(x), y, population_size=2, generations=1, guesses=[guess]).model_
+    assert "tanh" not in model.formula and model.mse < 1.3 * 0.02**2

@@ -33,6 +33,8 @@ _LEAST_GAIN = 1.0
 # Restarts whose own rows may show what the whole table hides, as those without an outlier do.
 # A small table has time for more.
 _RESTARTS = (1, 4)
+# The last proposals have all programs up to this size with a log likelihood so close to the best.
+_SHORT_SIZE, _RIVAL_MARGIN = 9, 8.0
 
 
 class Proposer:
@@ -70,6 +72,8 @@ class Proposer:
         islands = self._islands.islands()
         self._schedule(self._age, float(islands["loss"][: layout.mains].min()))
         chosen = [*self._of_mains(is_last)]
+        if is_last and self._last_loss > _NEAR_EXACT:
+            chosen += [each for each in self._short_rivals() if each not in chosen]
         if self._last_loss > _NEAR_EXACT and self._age >= _FIRST_AGES[1]:
             chosen += self._of_restarts(islands)
         programs = self._islands.programs([niche for _, niche in chosen]) if chosen else []
@@ -111,6 +115,14 @@ class Proposer:
                 if misfits[size] < self._proposed[index, : size + 1].min() - _LEAST_GAIN:
                     self._proposed[index, size] = misfits[size]
                     yield target, int(places[size, by_size[size].argmin()])
+
+    def _short_rivals(self) -> Iterator[tuple[Target, int]]:
+        """Of two programs of one size, the less accurate may be far shorter once written out."""
+        losses = self._islands.losses(0, 1)[0, : _SHORT_SIZE + 1]
+        misfits = self._layout.rows / 2 * np.log(losses)
+        best = np.minimum.accumulate(misfits.min(axis=1))[:, None]
+        for niche in np.flatnonzero(misfits < best + _RIVAL_MARGIN).tolist():
+            yield self._mains[0], niche
 
     def _of_restarts(self, islands: NDArray[Any]) -> Iterator[tuple[Target, int]]:
         """The champions of a few, each from another sample, and the most accurate first."""
