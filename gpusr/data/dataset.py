@@ -17,6 +17,8 @@ from gpusr.errors import CellTypeError, InputError, unknown_name
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 
+LARGEST_TARGET = 1e307
+
 
 def column_names(X: Any) -> tuple[str, ...] | None:
     """A DataFrame's names. Labels that are all numbers count as no names."""
@@ -146,7 +148,7 @@ class Dataset:
         if y is None:
             raise InputError("fitting requires y to be passed, but the target y is None")
         target, weights = _vector(y, "y", rows), np.ones(rows)
-        if np.abs(target).max() > 1e307:
+        if np.abs(target).max() > LARGEST_TARGET:
             raise InputError("y holds values beyond 1e307, whose differences overflow: rescale it")
         if sample_weight is not None:
             weights = _vector(sample_weight, "sample_weight", rows)

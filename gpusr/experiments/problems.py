@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusr.data.dataset import LARGEST_TARGET
 from gpusr.data.statistics import root_mean_square
 from gpusr.errors import InputError, unknown_name
 from gpusr.experiments.schema import (
@@ -170,7 +171,7 @@ class Formula(Problem):
         X = _sample(samplings, rows, seed)
         y = self._law(X)
         for draw in range(1, _MOST_DRAWS if "redraw" in self.definition else 0):
-            if not (undefined := ~np.isfinite(y)).any():
+            if not (undefined := ~(np.abs(y) <= LARGEST_TARGET)).any():
                 break
             X[undefined] = _sample(samplings, rows, [*seed, draw])[undefined]
             y = self._law(X)
@@ -185,7 +186,7 @@ class Formula(Problem):
 
     def _test_rows(self, seed: int) -> tuple[Floats, Floats]:
         X, y = self._rows(self._test, self.definition["test_rows"], [seed, _TEST])
-        finite = np.isfinite(y)
+        finite = np.abs(y) <= LARGEST_TARGET
         if not finite.any():
             raise InputError("its formula is not finite on any test row")
         return X[finite], y[finite]

@@ -182,6 +182,13 @@ def test_relative_noise_and_outliers_follow_each_target(problem):
     np.testing.assert_array_equal(test.y, test.X["x"])
 
 
+def test_targets_too_large_to_fit_count_as_undefined(problem):
+    text = "{formula: exp(x), variables: {x: [700, 709]}, redraw: true}"
+    assert 1e306 < problem(text).train(0).y.max() < 1e307
+    text = "{formula: exp(x), variables: {x: [0, 1]}, test_variables: {x: [700, 709]}}"
+    assert 1e306 < problem(text).test(0).y.max() < 1e307
+
+
 def test_rows_where_the_formula_is_undefined_can_be_drawn_again(problem):
     text = "{formula: sqrt(n), variables: {n: {integers: [1, 3], signed: true}}, redraw: true}"
     assert set(problem(text).train(0).X["n"]) == {1, 2, 3}
