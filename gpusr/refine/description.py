@@ -188,7 +188,7 @@ class DescriptionLength:
         objective, poles = self._objective, self.poles
         # A steep law explodes too, but has a close fit or relative noise.
         is_rough = loss > _ROUGH_LOSS * objective.baseline_loss and not objective.noise.is_relative
-        if is_rough and self._spikes.explodes(program):
+        if is_rough and not has_pole and self._spikes.explodes(program):
             return True
         found = (has_pole and poles.singularities(program, loss)) or ()
         shown = (

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpusr.expression.program import Program, renumbered, variables_in
 from gpusr.expression.reference import Floats, evaluate
@@ -19,12 +20,17 @@ _RANK_TOLERANCE = 1e-6
 _WHOLE_LEVERAGE, _LEAST_ROWS = 1 - 1e-9, 8
 # New rows often lie as far beyond a column's last value as that lies beyond the fifth from last.
 _TAIL_ROWS, _TAIL_SHARE = 5, 0.1
-_EXPLOSION = 30
+_STEPS, _EXPLOSION = 512, 30
+
+
+def _compact(program: Program, columns: list[int]) -> Program:
+    return renumbered(program, {column: i for i, column in enumerate(columns)})
 
 
 class SpikeDetector:
     def __init__(self, objective: Objective) -> None:
-        data, sample = objective.data, slice(None, None, len(objective.data) // _MOST_ROWS + 1)
+        data, self._stride = objective.data, len(objective.data) // _MOST_ROWS + 1
+        sample = slice(None, None, self._stride)
         self._X, self._roots = data.X[sample], np.sqrt(objective.shares[sample])
         low, high = float(data.y.min()), float(data.y.max())
         self._all_rows, self._span = data.X, high - low
@@ -39,7 +45,7 @@ class SpikeDetector:
         self._median = float(np.median(data.y[sample]))
         self._extremes = np.argsort(np.abs(data.y[sample] - self._median))[-_EXTREME_ROWS:]
         self._probes, self._neighbours = cache(self._between_rows), cache(self._beside_extremes)
-        self._ends = cache(self._beyond_ends)
+        self._scans = cache(self._along)
 
     def _between_rows(self, column: int) -> Floats:
         """Values between those of pairs of rows. Going by rank suits a column of any scale."""
@@ -53,25 +59,27 @@ class SpikeDetector:
         step = _STEP_ROWS * np.ptp(values) / len(values)
         return np.array([own, own - step, own + step]).clip(values.min(), values.max())
 
-    def _beyond_ends(self, column: int) -> tuple[list[int], Floats]:
-        """The rows at the column's two ends, and values a step further that keep their sign."""
+    def _along(self, column: int) -> tuple[NDArray[np.intp], Floats]:
+        """Even steps through the column and a little beyond, each with a row that is close by."""
         values = self._all_rows[:, column]
         rank = min(_TAIL_ROWS - 1, int(_TAIL_SHARE * len(values)))
-        rows = [int(values.argmin()), int(values.argmax())]
-        ends, inner = values[rows], np.partition(values, [rank, -1 - rank])[[rank, -1 - rank]]
+        rows = np.r_[values.argmin(), values.argmax(), : len(values) : self._stride]
+        ends, inner = values[rows[:2]], np.partition(values, [rank, -1 - rank])[[rank, -1 - rank]]
         nears_zero = (np.abs(ends) < np.abs(inner)) & (ends * inner >= 0)
-        return rows, np.where(nears_zero, ends * (ends / inner), 2 * ends - inner)
+        low, high = np.where(nears_zero, ends * (ends / inner), 2 * ends - inner)
+        steps, rows = np.linspace(low, high, _STEPS), rows[np.argsort(values[rows])]
+        return rows[np.searchsorted(values[rows], steps).clip(max=len(rows) - 1)], steps
 
     def explodes(self, program: Program) -> bool:
-        """Whether it is far beyond all targets just outside the range of some column."""
-        points = []
+        """Whether it is far beyond all targets in a gap of some column, or just outside it."""
+        if not (columns := variables_in(program)):
+            return False
         with np.errstate(all="ignore"):
-            for column in variables_in(program):
-                rows, values = self._ends(column)
-                points.append(self._all_rows[rows])
-                points[-1][:, column] = values
-            heights = evaluate(program, np.vstack(points)) - self._median if points else 0
-            return bool((np.abs(heights) > _EXPLOSION * self._span).any())
+            rows, steps = zip(*map(self._scans, columns), strict=True)
+            points = self._all_rows[np.array(rows)[..., None], columns]
+            points[range(len(columns)), :, range(len(columns))] = steps
+            outputs = evaluate(_compact(program, columns), points.reshape(-1, len(columns)))
+            return bool((np.abs(outputs - self._median) > _EXPLOSION * self._span).any())
 
     def has_spike(self, program: Program, divisors: Sequence[Program] = ()) -> bool:
         """Whether it overshoots or has a narrow peak. A true law may, but rests on no one row.
@@ -79,7 +87,7 @@ class SpikeDetector:
         Rows near the zeros of the `divisors` do not count: the data show those poles.
         """
         columns = variables_in(program)
-        compact = renumbered(program, {column: i for i, column in enumerate(columns)})
+        compact = _compact(program, columns)
         with np.errstate(all="ignore"):
             is_suspect = columns and (
                 self._overshoots(compact, columns) or self._peaks(compact, columns)

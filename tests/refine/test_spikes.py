@@ -52,12 +52,13 @@ def test_an_alias_costs_the_digits_of_its_higher_frequency():
     [
         ("x + 40/x**9", True),
         ("x + 1e-50*exp(2*x)", True),
+        ("x + 9e4*(1 - tanh(30*(x - 20.5)**2))", True),
         ("x + 40/x", False),
         ("x + 40*log(x)", False),
         ("1e-4*x**4", False),
     ],
 )
-def test_a_formula_may_explode_just_outside_the_rows(formula, explodes):
+def test_a_formula_may_explode_between_or_just_outside_the_rows(formula, explodes):
     program, objective = objective_of(formula)
     assert SpikeDetector(objective).explodes(program) == explodes
 
