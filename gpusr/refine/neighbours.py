@@ -47,9 +47,11 @@ def replace_factor(form: Sum, term: Term, index: int, base: Sum, exponent: float
 
 def everywhere(rule: Rule, form: Sum) -> Iterator[Sum]:
     """Each formula that comes from applying the rule in one place, at any depth."""
-    for build in rule(form):
-        with suppress(ArithmeticError):
-            yield build()
+    # A number may overflow while a rule lists its steps, as well as in building one.
+    with suppress(ArithmeticError):
+        for build in rule(form):
+            with suppress(ArithmeticError):
+                yield build()
     for term in form.terms:
         for index, (atom, exponent) in enumerate(term.factors):
             for position, argument in enumerate(atom.arguments):

@@ -70,6 +70,11 @@ def test_rewritings_keep_the_function(seed):
             assert_outputs(built(rewritten), outputs)
 
 
+def test_a_rule_that_overflows_spares_the_other_places():
+    steps = everywhere(rewritings, form("cos(1/(1/(s + 1e200) + 1e200)) + sin(a*b + a*s)"))
+    assert [*steps]
+
+
 @pytest.mark.parametrize(
     ("formula", "simple"),
     [
