@@ -27,6 +27,8 @@ _FLOOR_QUANTILES = (0.01, 0.04, 0.12, 0.3, 0.6, 0.9)
 _BELOW_ALL = 0.1
 # A floor must lie above this many times as many targets as are zero, which it would flatter.
 _ROWS_PER_ZERO = 5
+# If no target lies between these shares of the largest, those below are rounded zeros.
+_ROUNDING_GAP = (1e-13, 1e-5)
 _RELATIVE_COST, _FLOOR_COST = 7.0, 2.5
 # In a rough fit much of the error is misfit, and mild weights only cost accuracy. So there
 # relative noise also pays for each row. Rough means errors of this share of the median spread.
@@ -114,9 +116,16 @@ def transformed(values: Floats, floor: float) -> Floats:
     return values if floor == math.inf else np.arcsinh(values / floor)
 
 
+def _nonzero_sizes(y: Floats) -> Floats:
+    """In order, and without zeros that rounding has moved, such as sin(π) on a grid."""
+    sizes = np.sort(np.abs(y[y != 0]))
+    rounded, small = np.searchsorted(sizes, sizes.max(initial=0) * np.array(_ROUNDING_GAP))
+    return sizes[rounded:] if rounded == small and 2 * rounded < len(sizes) else sizes
+
+
 def relative_floors(y: Floats) -> list[float]:
     """The floors that suit these targets, from the lowest up."""
-    sizes = np.sort(np.abs(y[y != 0]))
+    sizes = _nonzero_sizes(y)
     least = _ROWS_PER_ZERO * (1 - len(sizes) / len(y))
     floors = [sizes[int(share * len(sizes))] for share in _FLOOR_QUANTILES if share >= least]
     floors = floors if least else [_BELOW_ALL * sizes[0], *floors]

@@ -12,6 +12,7 @@ from scipy.signal import savgol_filter
 
 from gpusr import InputError, SymbolicRegressor
 from gpusr.expression.simple_numbers import simple_text
+from gpusr.spec.noise import relative_floors
 
 x0, x1 = sympy.symbols("x0 x1")
 
@@ -364,3 +365,12 @@ def test_a_power_of_tanh_gives_way_to_the_curve_that_it_mimics(sign, rng):
     guess = f"{sign}*3.41*tanh(0.97*x0**0.72)**1.27"
     model = fit(columns(x), y, population_size=2, generations=1, guesses=[guess]).model_
     assert "tanh" not in model.formula and model.mse < 1.3 * 0.02**2
+
+
+@pytest.mark.parametrize("law", ["0.3*x0*sin(2*pi*x0)", "x0**2*cos(pi*x0)"])
+def test_zeros_that_rounding_has_moved_are_no_sign_of_relative_noise(law):
+    x = np.linspace(-3, 3, 61)
+    y = sympy.lambdify(x0, law)(x)
+    assert relative_floors(y) == relative_floors(np.where(np.abs(y) < 1e-13, 0, y))
+    assert search(x, y, random_state=1).model_.r2 > 1 - 1e-12
+    assert min(relative_floors(np.logspace(-30, 0, 61))) < 1e-30
