@@ -337,8 +337,13 @@ def test_the_front_fits_a_terminal_unless_all_of_it_is_asked_for(gpusr, monkeypa
     y = np.i0(X[:, 0]) * np.arctan(X[:, 1] * X[:, 2]) + 9 * np.arcsinh(X[:, 2] ** X[:, 3])
     pd.DataFrame(X, columns=list("abcd")).assign(y=y).to_csv("t.csv", index=False)
     command = ["fit", "t.csv", "--target", "y", *QUICK[2:], "--generations", "60"]
-    *table, note, _, _, answer, _ = gpusr(*command, "--output", "m.json")[1].splitlines()
-    *whole, _, _, same_answer, _ = gpusr(*command, "--all")[1].splitlines()
+
+    def front_and_answer(*flags):
+        front, summary = gpusr(*command, *flags)[1].split("\n\n")
+        return front.splitlines(), summary.splitlines()[-2]
+
+    (*table, note), answer = front_and_answer("--output", "m.json")
+    whole, same_answer = front_and_answer("--all")
     front = json.loads(gpusr(*command, "--json")[1])["front"]
     assert len(table) == 11 < len(whole) == len(front) + 1 and "--all" in note
     assert max(map(len, [*table, note])) <= 70 and "..." not in "".join(whole)
