@@ -18,6 +18,10 @@ class CellTypeError(InputError, TypeError):
     """A cell that is neither a number nor text. scikit-learn expects a TypeError for it."""
 
 
+class TextCellError(InputError):
+    """A cell of text where a number is needed."""
+
+
 class NoRoomError(InputError):
     """Work that is refused because too little memory is free."""
 

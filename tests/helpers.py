@@ -11,7 +11,7 @@ from gpusr import Evaluator, Model, Population, SymbolicRegressor
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
-from gpusr.model.storage import Record
+from gpusr.model.record import Record
 from gpusr.search.gp.worker import GpWorker
 from gpusr.search.islands.population import Islands
 

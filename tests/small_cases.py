@@ -54,6 +54,11 @@ for extra in [
     {"generations": 2, "population_size": 1030, "max_size": 3},
 ]:
     SymbolicRegressor(backend="cuda", **options | extra).fit(X[:130], np.sin(X[:130, 0]) + 2)
+# Groups make a chain of views, and a template repeats a parameter and bounds it.
+RUNS = np.column_stack([X[:290, 0], np.repeat([0, 1, 2], [6, 140, 144])])
+for extra in [{}, {"template": "b*sin(k*x0)/k", "parameter_ranges": {"k": (0.5, None)}}]:
+    grouped = SymbolicRegressor(backend="cuda", groups="x1", **options | extra)
+    grouped.fit(RUNS, (1 + RUNS[:, 1]) * np.sin(RUNS[:, 0]))
 # A generation that ends early leaves scores unwritten, and a warm start copies what there is.
 for strategy in ("auto", "gp"):
     cut_short = options | {"generations": None, "max_evaluations": 40, "strategy": strategy}

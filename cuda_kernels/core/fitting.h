@@ -1,5 +1,7 @@
 // Fits a program's constants by Levenberg-Marquardt. At each point the coefficients of its terms
 // are solved in closed form, and the step allows for that. A task is one program on all rows.
+//
+// Rows in groups are a chain of views, and each group gets constants and coefficients of its own.
 #pragma once
 
 #include "core/least_squares.h"
@@ -11,14 +13,28 @@ constexpr int EXTRA_STEPS_FACTOR = 3;
 // A program is given up if this multiple of the predicted gain would not bring it to its cutoff.
 constexpr Real OPTIMISM = 1.5;
 
-GPUSR_FN void fit_program(const FitArgs& args, i64 program, FitWorker& worker) {
-  worker.open(args, args.view_indices ? args.view_indices[program] : 0);
+struct Outcome {
+  Real loss;
+  u64 fingerprint;
+};
+
+// Generalised cross-validation: a small group is easily met with constants of its own.
+GPUSR_FN Real group_penalty(const View& view, int unknowns) {
+  if (view.rows == view.all_rows) return 1;
+  const Real ratio = Real(view.rows) / Real(view.rows - unknowns);
+  return view.rows > unknowns ? ratio * ratio : Real(infinity());
+}
+
+// On the worker's open view. The program takes the fitted constants if it `is_updated`.
+GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, FitWorker& worker, Real cutoff,
+                          bool is_updated) {
   double* operands = args.operands + program * args.width;
   const Tree tree = {args.opcodes + program * args.width, operands, args.lengths[program]};
-  const u8* frozen = args.frozen ? args.frozen + program * args.width : nullptr;
-  LeastSquares problem(args, worker, tree, {args.iterations > 0, frozen, -1, false});
+  const u8* ties = args.ties ? args.ties + program * args.width : nullptr;
+  LeastSquares problem(args, worker, tree, {args.iterations > 0, ties, -1, false});
   Tape& tape = problem.tape;
-  const Real cutoff = Real(args.cutoffs ? args.cutoffs[program] : infinity());
+  const Real penalty = group_penalty(worker.view, problem.regressors + tape.constants);
+  cutoff /= penalty;
   // A smaller gain would be lost in the rounding of the loss.
   const Real tolerance = greater(Real(args.tolerance), 4 * REAL_EPSILON);
   const Real floor = Real(args.least_loss);
@@ -29,7 +45,7 @@ GPUSR_FN void fit_program(const FitArgs& args, i64 program, FitWorker& worker) {
   u64 fingerprint = 0;
   bool moved = false;
   const bool is_defined = tape.is_whole && (!args.bounds || args.bounds[2 * program] < infinity());
-  for (int round = 0, counted = 0; is_defined; ++round) {
+  for (int round = 0, counted = 0; is_defined && penalty < Real(infinity()); ++round) {
     const Real found = problem.loss(counted + 1 < args.iterations, loss);
     const bool better = found < loss;
     counted += !(found + found < loss);
@@ -55,15 +71,38 @@ GPUSR_FN void fit_program(const FitArgs& args, i64 program, FitWorker& worker) {
       trial[k] = best[k] + trial[k] * equations.units[k];
       // An infinite constant may well give finite outputs.
       if (!(fabs(trial[k]) < infinity())) trial[k] = best[k];
-      tape.set_constant(tape.constant_nodes[k], trial[k]);
+      if (args.ranges) {
+        const double* range = args.ranges + 2 * tape.constant_nodes[k];
+        trial[k] = lesser(greater(trial[k], Real(range[0])), Real(range[1]));
+      }
+      tape.set_fitted(k, trial[k]);
     }
   }
   sync_lanes();  // each has read the operands
-  if (!is_first_lane()) return;
-  args.losses[program] = loss;
-  args.fingerprints[program] = fingerprint;
-  for (int k = 0; moved && k < tape.constants; ++k) {
+  for (int k = 0; is_first_lane() && is_updated && moved && k < tape.constants; ++k) {
     // A constant beyond the dtype's range keeps its float64 value.
-    if (fabs(best[k]) < infinity()) operands[tape.constant_nodes[k]] = best[k];
+    if (!(fabs(best[k]) < infinity())) continue;
+    operands[tape.constant_nodes[k]] = best[k];
+    tape.each_repetition(k, [&](int node) { operands[node] = best[k]; });
   }
+  sync_lanes();  // the next group starts from them
+  return {loss > floor ? loss * penalty : 0, fingerprint};
+}
+
+// The program keeps the constants of the first group. Most programs reach their cutoff before the
+// last one.
+GPUSR_FN void fit_program(const FitArgs& args, i64 program, FitWorker& worker) {
+  const Real cutoff = Real(args.cutoffs ? args.cutoffs[program] : infinity());
+  const int first = args.view_indices ? args.view_indices[program] : 0;
+  Outcome total = {0, 0};
+  int view = first;
+  do {
+    worker.open(args, view);
+    const Outcome fit = fit_view(args, program, worker, cutoff - total.loss, view == first);
+    total = {total.loss + fit.loss, total.fingerprint * 0x9e3779b97f4a7c15ull + fit.fingerprint};
+    view = worker.view.next;
+  } while (view && total.loss < cutoff);
+  if (!is_first_lane()) return;
+  args.losses[program] = greater(total.loss, Real(args.least_loss));
+  args.fingerprints[program] = total.fingerprint;
 }

@@ -46,7 +46,7 @@ GPUSR_FN void restart(const ReviewArgs& args, i64 index) {
 GPUSR_FN void review_island(const ReviewArgs& args, i64 index) {
   Island& island = island_at(args, index);
   const View& view = view_of(args, index);
-  const double fall_per_node = view.rows / (view.rows + 2.0);
+  const double fall_per_node = view.all_rows / (view.all_rows + 2.0);
   double bar = infinity(), least = infinity();
   island.emigrant = -1;
   for (int size = 0; size < view.size_limit; ++size, bar *= fall_per_node) {

@@ -52,9 +52,11 @@ struct Rows {
 // What a fit may vary.
 struct Unknowns {
   bool has_constants;
-  const u8* frozen;  // marks the constants to leave alone, and may be null
-  int node;          // a node whose derivative follows those by the constants, or -1
-  bool is_factor;    // whether that is by a factor on the node, and not by a number added to it
+  // For each constant, the first node that holds the same parameter, or FROZEN. If it is null,
+  // each constant is a parameter of its own.
+  const u8* ties;
+  int node;        // a node whose derivative follows those by the constants, or -1
+  bool is_factor;  // whether that is by a factor on the node, and not by a number added to it
 };
 
 // A node is fitted if an unknown lies below it. The others are fixed, and are computed once.
@@ -80,6 +82,8 @@ class Tape {
   int fixed_operators_ = 0, fitted_operators_ = 0, link_count_ = 0, note_count_;
   int next_spare_ = 0, spares_ = 0;  // columns that may keep fixed values
   int factor_ = -1;
+  const u8* ties_ = nullptr;
+  int last_tied_ = 0;  // the last node that repeats a parameter
   bool keeps_fixed_ = true;
   const bool has_one_tile_;
   char* memory_;  // two tiles for each node: its value, and its term's derivative by that
@@ -180,6 +184,7 @@ class Tape {
       terms = each_role(tree, view.model, 1, [&](int node, Role role) { roles[node] = u8(role); });
     }
     note_count_ = tree.length;
+    ties_ = unknowns.ties;
     next_spare_ = int(args.slots) - 2;
     spares_ = next_spare_ - view.basis - terms - lesser(all_constants, MAX_FITTED);
     for (int node = 0, term = terms - 1; node < tree.length; ++node) {
@@ -190,9 +195,11 @@ class Tape {
         note(node, VARIABLE, 0, 0, is_unknown);
         notes_[node].place = 4 * u32(tree.operands[node]) + IN_TABLE;
       } else if (opcode == CONSTANT) {
-        const bool fits = unknowns.has_constants && constants < MAX_FITTED &&
-                          !(unknowns.frozen && unknowns.frozen[node]);
-        note(node, CONSTANT, 0, 0, fits || is_unknown);
+        const int first_use = ties_ ? ties_[node] : node;
+        const bool fits = unknowns.has_constants && constants < MAX_FITTED && first_use == node;
+        const bool is_tied = first_use < node && notes_[first_use].is_fitted();
+        last_tied_ = is_tied ? node : last_tied_;
+        note(node, CONSTANT, 0, 0, fits || is_tied || is_unknown);
         set_constant(node, Real(tree.operands[node]));
         if (fits) {
           constant_nodes[constants] = u8(node);
@@ -227,6 +234,19 @@ class Tape {
 
   GPUSR_FN void set_constant(int node, Real value) {
     store_tile(memory_ + 2 * node * TILE_BYTES, literal_tile(bit_cast<Word>(value)));
+  }
+
+  // Calls f(node) for each further node that holds this fitted constant.
+  template <class F>
+  GPUSR_FN void each_repetition(int constant, F f) const {
+    for (int node = last_tied_; node > constant_nodes[constant]; --node) {
+      if (ties_[node] == constant_nodes[constant]) f(node);
+    }
+  }
+
+  GPUSR_FN void set_fitted(int constant, Real value) {
+    set_constant(constant_nodes[constant], value);
+    each_repetition(constant, [&](int node) { set_constant(node, value); });
   }
 
   GPUSR_FN void sweep_up(const Rows& rows, bool is_first) {
@@ -272,6 +292,7 @@ class Tape {
   // Where a derivative is not finite, as that of sqrt at 0, the row has no say in the step.
   GPUSR_FN Tile derivative(int constant, const Rows& rows) const {
     Tile tile = load_tile(chain_of(constant_nodes[constant]));
+    each_repetition(constant, [&](int node) { op::add::apply(tile, load_tile(chain_of(node))); });
     if (constant == factor_) op::mul::apply(tile, value(constant_nodes[constant], rows));
     GPUSR_EACH(j) {
       tile.part[j] = absolute(tile.part[j]) < Real(infinity()) ? tile.part[j] : splat(0);

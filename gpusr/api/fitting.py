@@ -16,7 +16,8 @@ from gpusr.api.progress import shown
 from gpusr.api.resolving import check_loss, spec_of
 from gpusr.backends.base import Device
 from gpusr.data.dataset import Dataset
-from gpusr.errors import InputError
+from gpusr.data.labelled_tables import read_labelled
+from gpusr.errors import InputError, TextCellError
 from gpusr.expression.printing import to_text
 from gpusr.io.streams import notify
 from gpusr.model.front import Front
@@ -72,19 +73,26 @@ def fit(
     started = time.monotonic()
     # BLAS's threads would compete with the kernels', and change the order of its sums.
     with _THREAD_POOLS.limit(limits=1, user_api="blas"), ExitStack() as resources:
-        data = Dataset.read(X, y, sample_weight, sigma)
+        try:
+            data = read_labelled(
+                X, y, sample_weight, sigma, options.groups, options.categorical or ()
+            )
+        except TextCellError as error:
+            raise InputError(f"{error}. For labels, name it in groups or categorical") from None
         target = getattr(y, "name", None)
         target = target if isinstance(target, str) else None
         outcome = _Fit(data, target, options, control or Control(), started, resources).run()
     outcome.backend.release_memory()
     outcome.notes.warn_of_near_tie()
     outcome.notes.warn_of_poles()
+    outcome.notes.warn_of_doubts()
     return outcome
 
 
 def _with_front(snapshot: Snapshot, front: Front) -> Snapshot:
     """The snapshot with the final front's formulas, which a new search should start from."""
-    return replace(snapshot, formulas=[model.formula for model in front])
+    records = (model._record for model in front)
+    return replace(snapshot, formulas=[to_text(r.plain_program, r.variables) for r in records])
 
 
 class _Fit:
@@ -111,9 +119,13 @@ class _Fit:
             operators = operators_of(options, [control.earlier.identity.get("operators", ())])
             options = replace(options, operators=operators)
         spec, self._identity = spec_of(options), {}
+        if spec.structure.template:
+            spec.structure.template.check_no_labels(data.encoding.labels if data.encoding else ())
+            spec.structure.template.check_spelling(data.variables, target)
         if control.max_kept_population or control.earlier or self._checkpoint:
             # Hashing the data now counts it within the time limit.
             self._identity = identity_of(data, options, spec)
+        self._is_textbook = spec.loss.is_fixed
         if predates_loss:
             # The checkpoint still records none, so that the same call resumes it again.
             del self._identity["loss"]
@@ -211,9 +223,9 @@ class _Fit:
             search.history,
             search.backend,
             search.population_size,
-            data.names,
+            data.encoding.inputs if data.encoding and data.names else data.names,
             interrupted,
             snapshot,
             search.compile_seconds,
-            Notes(results, data),
+            Notes(results, data, is_textbook=self._is_textbook),
         )

@@ -10,17 +10,17 @@ from gpusr.api.undefined import conditions
 from gpusr.data.copies import with_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import root_mean_square
-from gpusr.expression.program import constants_in
-from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_text
 from gpusr.model.model import Model
-from gpusr.model.storage import Record
+from gpusr.model.record import Record
 from gpusr.refine.pipeline import Results
 from gpusr.spec.noise import transformed
 
 _LISTED_ROWS, _WORTH_TELLING = 10, 0.75
 # A tie matters if the two formulas differ by this share of the target's variance.
 _MATERIAL_SHARE = 0.05
+# χ² must be so many standard deviations above what sigma foretells, and make a difference.
+_SURELY, _NOTABLE_CHI2 = 4, 1.5
 _FAR_WORSE_RATIO, _FAR_WORSE_R2 = 2.0, 0.25
 
 
@@ -29,7 +29,9 @@ def _rounded(value: float, digits: int = 2) -> str:
 
 
 class Notes:
-    def __init__(self, results: Results, data: Dataset) -> None:
+    def __init__(self, results: Results, data: Dataset, *, is_textbook: bool = False) -> None:
+        """`is_textbook` says that the standard errors count every row in full."""
+        self._is_textbook = is_textbook
         self._results, self._objective, self._data = results, results.objective, data
         rows = self._objective.all_rows.row_positions()[self._objective.noise.outliers]
         self.outliers = with_copies(data, rows)
@@ -38,16 +40,18 @@ class Notes:
     def reduced_chi2(self, model: Model) -> float | None:
         """χ² per degree of freedom on the rows that were kept, if there are error bars."""
         rows, record = self._objective.data, model._record
-        if rows.sigma is None or (freedom := len(rows) - len(constants_in(record.program))) < 1:
+        if rows.sigma is None or (freedom := len(rows) - record.fitted_numbers) < 1:
             return None
         with np.errstate(over="ignore"):
-            errors = (rows.y - evaluate(record.program, rows.X)) / rows.sigma
+            errors = (rows.y - record.outputs(rows.X, rows.groups)) / rows.sigma
             return float(errors @ errors / freedom)
 
     def kept_r2(self, model: Model) -> float:
         """R² on the training rows that were not set aside."""
-        rows = self._objective.data
-        return rows.errors_of(model.predict(rows.X))[1]
+        return model._record.errors_on(self._objective.data)[1]
+
+    def is_exact(self, model: Model) -> bool:
+        return model._record.loss <= self._objective.exact_loss
 
     def lines(self, model: Model, row_numbers: Sequence[int] | None = None) -> list[str]:
         """`row_numbers` name the outliers, in place of their positions."""
@@ -57,7 +61,19 @@ class Notes:
             self._set_aside(row_numbers or self.outliers.tolist()),
         ]
         is_chosen = model.formula == Model(self._results.chosen).formula
-        return list(filter(None, ["; ".join(filter(None, parts)), self._snaps() * is_chosen]))
+        own = [self._snaps(), *self._results.doubts] * is_chosen
+        return list(filter(None, ["; ".join(filter(None, parts)), *own, self._understated(model)]))
+
+    def _understated(self, model: Model) -> str:
+        """Why the standard errors are too small, if they surely are."""
+        if self._is_textbook and self._evidence():
+            return "the standard errors take the rows as independent, as the squared loss does"
+        chi2 = self.reduced_chi2(model)
+        freedom = len(self._objective.data) - model._record.fitted_numbers
+        if chi2 and chi2 > max(1 + _SURELY * math.sqrt(2 / freedom), _NOTABLE_CHI2):
+            scatter = f"the scatter is {_rounded(math.sqrt(chi2))} times as large"
+            return f"the standard errors rest on sigma, but {scatter}"
+        return ""
 
     def _noise(self, model: Model) -> str:
         objective, record = self._objective, self._results.chosen
@@ -66,10 +82,11 @@ class Notes:
             return f"noise as given by sigma, with χ² per degree of freedom {_rounded(chi2, 3)}"
         if record.loss <= objective.exact_loss:
             return "no noise" if len(self.outliers) else ""
-        errors = transformed(rows.y, floor) - transformed(evaluate(record.program, rows.X), floor)
+        outputs = record.outputs(rows.X, rows.groups)
+        errors = transformed(rows.y, floor) - transformed(outputs, floor)
         weights = objective.weights if floor == math.inf else rows.weights
         level = root_mean_square(errors, weights / weights.sum())
-        level *= math.sqrt(len(rows) / max(len(rows) - len(constants_in(record.program)), 1))
+        level *= math.sqrt(len(rows) / max(len(rows) - record.fitted_numbers, 1))
         text = f"noise about {_rounded(level)}"
         if floor == math.inf and np.ptp(self._data.weighted_rows().weights):
             text += " at the mean weight"
@@ -102,6 +119,10 @@ class Notes:
 
         moves = ", ".join(move(each.estimate, each.value) for each in self._results.snaps)
         return moves and f"snapped {moves}"
+
+    def warn_of_doubts(self) -> None:
+        for doubt in self._results.doubts:
+            warnings.warn(doubt, stacklevel=4)
 
     def warn_of_poles(self) -> None:
         chosen, singularities = self._results.chosen, self._results.singularities

@@ -18,7 +18,7 @@ PLACEMENT = ("workers", "scheduler")
 # The groups of options, by their titles in the help.
 EFFORT, FORMULAS = "How long to search", "What a formula may be"
 METHOD, MACHINE = "How to search", "Where to run"
-NOISE = "How errors count"
+NOISE, KNOWN = "How errors count", "Your own form, and columns of labels"
 
 
 def _option(group: str, default: Any, help_text: str) -> Any:
@@ -66,6 +66,26 @@ class Options:
         FORMULAS, True, "Move a constant to a simple number, such as 2 or pi, if the data agree."
     )
     guesses: Sequence[str] | None = _option(FORMULAS, None, "Formulas to start from.")
+    template: str | None = _option(
+        KNOWN,
+        None,
+        "Your own form, such as b1*(1 - exp(-b2*x)), in place of a search. Names that are no "
+        "columns are fitted, and numbers stay as they are.",
+    )
+    parameters: Mapping[str, float | None] | None = _option(
+        KNOWN, None, "Values for the template's parameters to start from. They are optional."
+    )
+    parameter_ranges: Mapping[str, tuple[float | None, float | None]] | None = _option(
+        KNOWN,
+        None,
+        "The least and the greatest value of a template's parameter. Either may be open.",
+    )
+    groups: str | None = _option(
+        KNOWN, None, "The column that names each row's run: one form, with constants for each."
+    )
+    categorical: Sequence[str] | None = _option(
+        KNOWN, None, "Columns of labels. Each value becomes a feature that is 1 or 0."
+    )
     population_size: Annotated[int, Interval(ge=2, le=MAX_POPULATION)] | None = _option(
         METHOD,
         None,

@@ -10,10 +10,9 @@ import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
-from gpusr.expression.program import renumbered
-from gpusr.expression.reference import Floats, evaluate
+from gpusr.expression.reference import Floats
 from gpusr.io.files import replacing
-from gpusr.model.model import Model
+from gpusr.model.model import Model, interval_of
 
 _ENDINGS = (".png", ".svg", ".pdf")
 _FEW_POINTS, _MAX_POINTS, _CURVE_POINTS = 50, 5000, 2000
@@ -21,7 +20,9 @@ _LEAST_SPAN, _CROWDED_SHARE = 30, 0.05
 # Okabe and Ito's palette, which stays distinct for colour-blind readers. Grey is for its yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#999999")
 _COLOURS = {"training": COLOURS[0], "test": COLOURS[1]}
+_GROUP_COLOURS = COLOURS[:-1]
 _SET_ASIDE, _EDGE = "set aside", 0.015
+_LEVEL, _BANDS = 0.95, {"observation": 0.1, "curve": 0.22}
 
 
 def check_plot(path: Path) -> None:
@@ -41,7 +42,7 @@ def parts_to_show(parts: dict[str, Dataset], outliers: Any) -> dict[str, Dataset
 def _front(axes: Any, front: Sequence[Model], chosen: Model, parts: dict[str, Dataset]) -> None:
     sizes = [model.complexity for model in front]
     errors = {
-        label: np.array([data.errors_of(model.predict(data.X))[0] for model in front])
+        label: np.array([model._record.errors_on(data)[0] for model in front])
         for label, data in parts.items()
     }
     # An exact fit has no place on a logarithmic axis, so it is drawn at float64's resolution.
@@ -77,6 +78,7 @@ class _Points:
     """The rows that are drawn."""
 
     X: Floats
+    groups: Any
     observed: Floats
     predicted: Floats
     style: dict[str, Any]
@@ -89,8 +91,14 @@ class _Points:
         }
         X, y = (np.concatenate([getattr(data, key) for data in drawn.values()]) for key in "Xy")
         colours = [_COLOURS[label] for label, data in drawn.items() for _ in range(len(data))]
+        groups = None
+        if model._record.encoding.groups is not None:
+            groups = np.concatenate([data.groups for data in drawn.values()])
+            own = (COLOURS[min(code, len(_GROUP_COLOURS))] for code in groups)
+            # Held-out rows keep their own colour.
+            colours = [*own] if len(parts) == 1 else colours
         style = {"s": 14 if len(y) > _FEW_POINTS else 40, "alpha": 0.6, "linewidths": 0}
-        return cls(X, y, model.predict(X), style | {"c": colours})
+        return cls(X, groups, y, model._record.outputs(X, groups), style | {"c": colours})
 
 
 def _mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
@@ -106,27 +114,66 @@ def _mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
     axes.legend()
 
 
+def _bounds(model: Model, X: Floats, groups: Any, of: str) -> tuple[Floats, Floats]:
+    """NaN where they are not finite, which leaves a gap in the band."""
+    low, high = interval_of(model._record, _LEVEL, of)(X, groups)
+    is_finite = np.isfinite(low) & np.isfinite(high)
+    return np.where(is_finite, low, np.nan), np.where(is_finite, high, np.nan)
+
+
 def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
-    x = points.X[:, column]
+    """With groups, the first few get a curve each."""
+    x, record = points.X[:, column], model._record
     spaced = np.geomspace if _spans_decades(x) else np.linspace
-    grid = spaced(x.min(), x.max(), _CURVE_POINTS)
-    curve = evaluate(renumbered(model._record.program, {column: 0}), grid[:, None])
+    grid = np.zeros((_CURVE_POINTS, len(record.variables)), order="F")
+    grid[:, column] = across = spaced(x.min(), x.max(), _CURVE_POINTS)
     axes.scatter(x, points.observed, **points.style)
     _set_scale(axes.set_xscale, x)
     _set_scale(axes.set_yscale, points.observed)
     # The data decide the limits, so that a pole between two rows does not flatten the rest.
     axes.autoscale_view()
-    axes.plot(grid, curve, color="black", linewidth=1.2, scaley=False)
-    axes.set_title("The data and the formula")
+    axes.set_ylim(axes.get_ylim())
+    labels = record.encoding.group_labels
+    for code, colour in enumerate(_GROUP_COLOURS[: len(labels)] or ["black"]):
+        groups = np.full(len(grid), code) if labels else None
+        axes.plot(across, record.outputs(grid, groups), color=colour, linewidth=1.2)
+        for of, alpha in _BANDS.items() if len(labels) <= 2 else [*_BANDS.items()][1:]:
+            band = {
+                "color": colour,
+                "alpha": alpha,
+                "linewidth": 0,
+                "label": None if code else _band_label(of),
+            }
+            axes.fill_between(across, *_bounds(model, grid, groups, of), **band)
+    axes.legend()
+    shown = f", for {len(_GROUP_COLOURS)} of {len(labels):,} groups" * (
+        len(labels) > len(_GROUP_COLOURS)
+    )
+    axes.set_title(f"The data and the formula{shown}")
 
 
-def _against_observed(axes: Any, points: _Points) -> None:
-    ends = [points.observed.min(), points.observed.max()]
+def _band_label(of: str) -> str:
+    return f"{_LEVEL:.0%} for {'the curve' if of == 'curve' else 'a new observation'}"
+
+
+def _against_observed(axes: Any, points: _Points, model: Model) -> None:
+    ends, order = [points.observed.min(), points.observed.max()], np.argsort(points.predicted)
     axes.scatter(points.observed, points.predicted, **points.style)
     axes.plot(ends, ends, color="grey", linewidth=1)
     _set_scale(axes.set_xscale, points.observed, points.predicted)
     _set_scale(axes.set_yscale, points.observed, points.predicted)
-    axes.set(xlabel="observed", ylabel="predicted", title="Predicted against observed")
+    axes.autoscale_view()
+    axes.set(xlim=axes.get_xlim(), xlabel="observed", ylabel="predicted")
+    low, high = _bounds(model, points.X, points.groups, "observation")
+    band = {
+        "color": "black",
+        "alpha": _BANDS["observation"],
+        "linewidth": 0,
+        "label": _band_label("observation"),
+    }
+    axes.fill_betweenx(points.predicted[order], low[order], high[order], **band)
+    axes.legend()
+    axes.set_title("Predicted against observed")
 
 
 def _residuals(axes: Any, points: _Points, across: Floats, *scaled_by: Floats) -> None:
@@ -150,7 +197,7 @@ def draw(
     outliers = parts.get(_SET_ASIDE)
     parts = {label: part for label, part in parts.items() if label != _SET_ASIDE}
     points = _Points.of(parts, chosen)
-    columns = [0] if len(chosen.variables) == 1 else chosen._record.used_columns
+    columns = [0] if len(chosen._record.variables) == 1 else chosen._record.used_columns
     # A column's name stays text, whatever the user's settings.
     with matplotlib.rc_context({"text.usetex": False}):
         figure = Figure(figsize=(13, 4.4), layout="constrained")
@@ -162,14 +209,15 @@ def draw(
             _residuals(residuals, points, x, x)
             fit.set_ylabel(target, parse_math=False)
             for axes in (fit, residuals):
-                axes.set_xlabel(chosen.variables[columns[0]], parse_math=False)
+                axes.set_xlabel(chosen._record.variables[columns[0]], parse_math=False)
         else:
-            _against_observed(fit, points)
+            _against_observed(fit, points, chosen)
             _residuals(residuals, points, points.predicted, points.observed, points.predicted)
             residuals.set_xlabel("predicted")
         if outliers:
             first.set_title("The front, without the training rows set aside")
-            predicted, is_curve = chosen.predict(outliers.X), len(columns) == 1
+            predicted = chosen._record.outputs(outliers.X, outliers.groups)
+            is_curve = len(columns) == 1
             across = outliers.X[:, columns[0]] if is_curve else predicted
             _mark_outliers(fit, *((across, outliers.y) if is_curve else (outliers.y, predicted)))
             # A wrong value is no unit for its own error.

@@ -2,11 +2,12 @@
 
 import os
 import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from gpusr.api.options import Options, operators_of, size_limit
+from gpusr.api.options import PLACEMENT, Options, operators_of, size_limit
 from gpusr.backends.cpu import thread_count
 from gpusr.data.arrays import checked_seed
 from gpusr.errors import InputError, unknown_name
@@ -15,10 +16,16 @@ from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import names_in
 from gpusr.expression.traversal import operator_named
 from gpusr.spec.constraints import Constraints
+from gpusr.spec.known_form import KnownForm
 from gpusr.spec.noise import LOSSES
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
+
+_SEARCH_ONLY = (
+    *("strategy", "recipe", "guesses", "max_nesting", "constant_exponents"),
+    *("interval_arithmetic", "feature_ranges", *PLACEMENT),
+)
 
 
 def _is_plain(options: Options) -> bool:
@@ -71,6 +78,28 @@ def check_loss(options: Options, has_sigma: bool) -> None:
         raise InputError("sigma gives the noise of each row, so the loss cannot be relative")
 
 
+def check_form(options: Options, spelling: Callable[[str], str] = str) -> None:
+    """Refuse what a template or groups cannot honour."""
+    for name in ("parameters", "parameter_ranges"):
+        if getattr(options, name) and options.template is None:
+            raise InputError(f"{spelling(name)} needs a template, whose parameters it names")
+    for name in _SEARCH_ONLY if options.template is not None else ():
+        value = getattr(options, name)
+        if value and value != getattr(Options, name) and (name, value) != ("workers", 1):
+            raise InputError(f"{spelling(name)} is for a search, and a template is fitted as it is")
+    if options.groups is not None and _is_plain(options):
+        raise InputError(
+            "groups needs the default search: with strategy gp or recipe keijzer, "
+            "all rows have the same constants"
+        )
+
+
+def known_form(options: Options) -> KnownForm | None:
+    if options.template is None:
+        return None
+    return KnownForm(options.template, options.parameters or {}, options.parameter_ranges or {})
+
+
 def _placement(options: Options) -> Placement | None:
     if options.workers and options.scheduler is not None:
         raise InputError("give workers or scheduler, not both: a scheduler has workers of its own")
@@ -85,6 +114,7 @@ def _placement(options: Options) -> Placement | None:
 
 
 def spec_of(options: Options) -> SearchSpec:
+    check_form(options)
     tuning = Tuning(
         strategy=options.strategy,
         recipe=options.recipe,
@@ -101,7 +131,9 @@ def spec_of(options: Options) -> SearchSpec:
     guesses = tuple(options.guesses or ())
     return SearchSpec(
         LOSSES["squared" if tuning.is_plain else options.loss],
-        Structure(options.scaling, options.fit_intercept, guesses, options.snap),
+        Structure(
+            options.scaling, options.fit_intercept, guesses, options.snap, known_form(options)
+        ),
         constraints_of(options),
         tuning if tuning.is_plain else replace(tuning, left_out=_left_out()),
         Limits(options.generations, options.max_evaluations, options.max_time),
@@ -109,5 +141,17 @@ def spec_of(options: Options) -> SearchSpec:
 
 
 def mentioned_names(options: Options) -> set[str]:
-    """The names in the guesses and the ranges. A column that they name is used as a feature."""
-    return {*names_in(options.guesses or ()), *(options.feature_ranges or ())}
+    """The names in the formulas and the ranges. A column that they name is used as a feature."""
+    formulas = [*(options.guesses or ()), options.template or ""]
+    return {*names_in(formulas), *(options.feature_ranges or ())}
+
+
+def with_label_names(options: Options, names: Mapping[str, str]) -> Options:
+    """With the table's own names for the columns of labels, which may be given by position."""
+    categorical = options.categorical and [names.get(each, each) for each in options.categorical]
+    groups = options.groups and names.get(options.groups, options.groups)
+    return replace(options, groups=groups, categorical=categorical)
+
+
+def label_columns(options: Options) -> list[str]:
+    return [*filter(None, [options.groups]), *(options.categorical or ())]

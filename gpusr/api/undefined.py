@@ -10,7 +10,7 @@ from gpusr.expression.printing import to_text
 from gpusr.expression.program import Node, Program, constant, round_constants, scaled, variables_in
 from gpusr.expression.reference import Floats
 from gpusr.expression.traversal import fold, subtree
-from gpusr.model.storage import Record
+from gpusr.model.record import Record
 from gpusr.refine.poles import Singularity
 
 _POINTS = 100_000

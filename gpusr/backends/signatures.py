@@ -214,7 +214,8 @@ SIGNATURES = {
             "operands": "out float64",
             **_WORKSPACE,
             "view_indices": "optional int32",
-            "frozen": "optional bool",
+            "ties": "optional uint8",
+            "ranges": "optional float64",
             "cutoffs": "optional float64",
             "bounds": "optional float64",
             "iterations": "int",
@@ -308,11 +309,15 @@ MODELS = ("whole_program", "sum_of_terms", "product_of_powers")
 # The most terms, fitted constants and free columns in one fit. They size arrays in local memory.
 MAX_TERMS, MAX_FITTED, MAX_BASIS = 24, 32, 16
 # A view: its table's first tile, columns, tiles and rows, the rows of all tables before that, its
-# target's column, its free columns, and how it splits a program into terms.
+# target's column, its free columns, and how it splits a program into terms. Then the view of the
+# next group or 0, and the rows of all its groups.
 VIEW_FIELDS = (
     *("start", "columns", "tiles", "rows", "first_row", "target", "basis"),
     *("model", "term_cost", "size_limit"),
+    *("next", "all_rows"),
 )
+# In the `ties` of `fit`, it marks any node but a fitted constant. No node has this index.
+FROZEN = MAX_SIZE
 # An island. Its `champion` and `emigrant` are niches or -1.
 ISLAND_FIELDS = {
     **dict.fromkeys(("view", "seed", "age", "progress_age"), "int64"),

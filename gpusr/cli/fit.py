@@ -18,7 +18,7 @@ from gpusr.cli.command import RESULTS
 from gpusr.cli.search_options import read_options, with_search_options
 from gpusr.cli.signals import interruption
 from gpusr.cli.statuses import INTERRUPTED
-from gpusr.errors import InputError
+from gpusr.errors import InputError, as_flag
 
 if TYPE_CHECKING:
     from gpusr.api.fitting import Outcome
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # A checkpoint can be written only between generations, so an interruption waits this long for one.
 _GENERATION_SECONDS = 1
+_SHOWN_GROUPS = 12
 
 Tests = Sequence[tuple[float, float]]
 """For each member of the front, its held-out RMS error and R²."""
@@ -42,6 +43,18 @@ def summary_of(model: "Model") -> dict[str, Any]:
     errors = {"r2": finite(model.r2), "mse": finite(model.mse)}
     sizes = {"size": model.size, "complexity": model.complexity}
     return {"formula": model.formula, **errors, **sizes, "definitions": list(model.definitions)}
+
+
+def constants_of(model: "Model") -> dict[str, Any]:
+    found = model.parameters.values()
+    entries = {each.name: {"value": each.value, "error": finite(each.error)} for each in found}
+    return {"form": model.parameters.formula, "parameters": entries}
+
+
+def constants_text(model: "Model", show_all: bool = False) -> list[str]:
+    rows = model.parameters._lines(math.inf if show_all else _SHOWN_GROUPS)
+    heading = f"The constants of {model.parameters.formula}, with standard errors:"
+    return [heading, *(f"  {row}" for row in rows)] if rows else []
 
 
 def _front_text(outcome: "Outcome", tests: Tests, show_all: bool) -> str:
@@ -61,7 +74,12 @@ def _front_text(outcome: "Outcome", tests: Tests, show_all: bool) -> str:
 
 
 def _as_text(
-    outcome: "Outcome", target: str, tests: Tests, notes: list[str], show_all: bool
+    outcome: "Outcome",
+    target: str,
+    tests: Tests,
+    notes: list[str],
+    show_all: bool,
+    is_searched: bool,
 ) -> str:
     from gpusr.model.front import r2_text
 
@@ -71,7 +89,13 @@ def _as_text(
         summary += f" ({r2_text(outcome.notes.kept_r2(chosen))} without those set aside)"
     if tests:
         summary += f" and {r2_text(tests[outcome.front.index(chosen)][1])} on the test rows"
-    lines = [_front_text(outcome, tests, show_all), "", *notes, f"{target} = {chosen}"]
+    front = [_front_text(outcome, tests, show_all), ""] if is_searched else []
+    # An exact formula shows its constants well enough.
+    has_table = (
+        not (is_searched and outcome.notes.is_exact(chosen)) or chosen._record.encoding.groups
+    )
+    constants = constants_text(chosen, show_all) if has_table else []
+    lines = [*front, *constants, *notes, f"{target} = {chosen}"]
     return "\n".join([*lines, f"{summary}, size {chosen.size}"])
 
 
@@ -86,6 +110,7 @@ def _as_json(
     return json.dumps(
         {
             **front[outcome.front.index(outcome.model)],
+            **constants_of(outcome.model),
             "target": target,
             "notes": notes,
             "outliers": outliers,
@@ -157,12 +182,19 @@ def fit(
     """
     from gpusr.api import fitting, plotting
     from gpusr.api.notes import warn_if_far_worse
-    from gpusr.api.resolving import mentioned_names
-    from gpusr.data.dataset import Dataset
+    from gpusr.api.resolving import (
+        check_form,
+        known_form,
+        label_columns,
+        mentioned_names,
+        with_label_names,
+    )
+    from gpusr.data.labelled_tables import read_labelled
     from gpusr.model.front import save_with_front
     from gpusr.tables.table import Selection, read_table
 
     options = read_options(flags)
+    check_form(options, as_flag)
     if not 0 <= test_fraction < 1:
         raise InputError(f"--test-fraction must be at least 0 and below 1, not {test_fraction}")
     outputs = {"--output": output, "--plot": plot, "--checkpoint": checkpoint}
@@ -177,11 +209,14 @@ def fit(
         weights,
         mentioned=mentioned_names(options),
         has_stored_work=partial(_is_table_of, checkpoint, test_fraction, seed)
-        if checkpoint
+        if checkpoint and not label_columns(options)
         else None,
         sigma=sigma,
+        labels=label_columns(options),
+        template=known_form(options),
     )
     data = read_table(table, selection, reading)
+    options = with_label_names(options, data.label_names)
     flag.tell(data.notices)
     parts = _split(data, test_fraction, seed)
     if "test" in parts:
@@ -201,9 +236,10 @@ def fit(
     if size:
         outcome = replace(outcome, model=outcome.front.up_to(size))
     needed = {label: part for label, part in parts.items() if plot or label == "test"}
-    rows = {label: Dataset.read(part.X, part.y, part.weights) for label, part in needed.items()}
+    labels = options.groups, options.categorical or (), outcome.model._record.labelled
+    rows = {k: read_labelled(v.X, v.y, v.weights, None, *labels) for k, v in needed.items()}
     test, name = rows.get("test"), data.y.name
-    tests = [test.errors_of(model.predict(test.X)) for model in outcome.front] if test else []
+    tests = [model._record.errors_on(test) for model in outcome.front] if test else []
     if tests:
         warn_if_far_worse(outcome.model, *tests[outcome.front.index(outcome.model)])
     outliers = training.positions[outcome.notes.outliers].tolist()
@@ -218,7 +254,10 @@ def fit(
         if as_json:
             print(_as_json(outcome, name, tests, notes, outliers), flush=True)
         else:
-            print(_as_text(outcome, name, tests, notes, show_all), flush=True)
+            print(
+                _as_text(outcome, name, tests, notes, show_all, options.template is None),
+                flush=True,
+            )
     if outcome.interrupted:
         flag.tell(["Interrupted: this is the best model so far."])
         raise typer.Exit(INTERRUPTED)

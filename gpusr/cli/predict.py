@@ -3,9 +3,10 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from gpusr.cli import table_options as flag
+from gpusr.cli.command import RESULTS
 from gpusr.errors import InputError
 from gpusr.io.files import replacing
 
@@ -19,10 +20,21 @@ def predict(
     table: flag.TablePath,
     size: flag.Size = None,
     output: flag.InPlaceOfStdout = None,
+    interval: Annotated[
+        bool, flag.option(RESULTS, "Add the columns low and high.", "--interval")
+    ] = False,
+    level: Annotated[
+        float | None, flag.option(RESULTS, "The interval's chance, by default 0.95.")
+    ] = None,
+    of: Annotated[
+        Literal["observation", "curve"] | None,
+        flag.option(RESULTS, "What the interval bounds, by default a new observation."),
+    ] = None,
     *,
     reading: "Reading",
 ) -> None:
-    """Print a saved model's prediction for each row of a table, as one column of CSV."""
+    """Print a saved model's prediction for each row of a table, as CSV."""
+    from gpusr.model.model import interval_of
     from gpusr.model.storage import read_record
     from gpusr.tables.formats import PARQUET, WORKBOOKS
     from gpusr.tables.predicting import Predictor
@@ -32,13 +44,19 @@ def predict(
     if output and output.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz"):
         raise InputError(f"--output {output} would hold plain CSV: end its name in .csv")
     record = read_record(model, size)
+    bounds, heading = None, "prediction\n"
+    if interval or level is not None or of:
+        bounds = interval_of(record, 0.95 if level is None else level, of or "observation")
+        heading = "prediction,low,high\n"
+    line = ",".join(["{!r}"] * len(heading.split(","))) + "\n"
     with (
         opened(table, replace(reading, keeps_empty_cells=True, is_streamed=True)) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
-        predictor, heading = Predictor(record, source), "prediction\n"
-        for values in predictor.blocks():
-            file.write((heading + "".join(map("{!r}\n".format, values.tolist()))).encode())
+        predictor = Predictor(record, source, bounds)
+        for columns in predictor.blocks():
+            lines = map(line.format, *(each.tolist() for each in columns))
+            file.write((heading + "".join(lines)).encode())
             heading = ""
     flag.tell(source.notices)
     flag.tell(f"warning: {text}" for text in predictor.warnings())

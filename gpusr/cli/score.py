@@ -1,25 +1,28 @@
 """`gpusr score`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from gpusr.api.options import FORMULAS
+from gpusr.api.options import FORMULAS, Options
 from gpusr.cli import table_options as flag
 from gpusr.cli.command import RESULTS
-from gpusr.cli.fit import finite, summary_of
-from gpusr.cli.search_options import split_operators
+from gpusr.cli.fit import constants_of, constants_text, finite, summary_of
+from gpusr.cli.search_options import parameter_options, split_operators
 from gpusr.errors import InputError
 
 if TYPE_CHECKING:
     from gpusr.expression.program import Program
     from gpusr.model.model import Model
-    from gpusr.model.storage import Record
+    from gpusr.model.record import Record
     from gpusr.refine.user_formulas import FormulaScore
+    from gpusr.spec.known_form import KnownForm
     from gpusr.tables.reading import Reading
     from gpusr.tables.source import Source
+    from gpusr.tables.table import Table
 
 _Scored = list[tuple["Model", "FormulaScore"]]
 
@@ -45,9 +48,45 @@ def _program(
         except InputError as error:
             if "variable" not in str(error):
                 raise
-            raise InputError(f"{error} (for a constant, write a number to start from)") from None
-    record = read_record(text, size)
+            raise InputError(f"{error} (for a constant, write a number, or give --refit)") from None
+    if (record := read_record(text, size)).labelled:
+        raise InputError(f"{text} has groups or categories, which score does not read: use predict")
     return renumbered(record.program, columns_for(record, source))
+
+
+def _templates(
+    formulas: list[str], given: dict[str, Any], source: "Source"
+) -> dict[str, "KnownForm"]:
+    """The formulas that name parameters, each with its own of the `given` starts and ranges."""
+    from gpusr.spec.known_form import KnownForm
+
+    columns, found = [*filter(None, source.names)], {}
+    starts, ranges = (given[option] or {} for option in ("parameters", "parameter_ranges"))
+    texts = [text for text in formulas if not (_is_model(text) or text.startswith("--"))]
+    # It refuses a start or a range that no formula has a parameter for.
+    KnownForm(" + ".join(texts), starts, ranges).parameter_names(columns)
+    for text in texts:
+        if names := KnownForm(text).parameter_names(columns):
+            own = ({k: v for k, v in each.items() if k in names} for each in (starts, ranges))
+            found[text] = KnownForm(text, *own)
+            found[text].check_spelling(columns, None)
+    return found
+
+
+def _fitted(form: "KnownForm", data: "Table", operators: tuple[str, ...]) -> "Record":
+    """By plain least squares, as the other formulas are."""
+    from gpusr.api.fitting import fit
+
+    options = Options(
+        operators=["default", *operators],
+        loss="squared",
+        backend="cpu",
+        random_state=0,
+        template=form.text,
+        parameters=form.starts,
+        parameter_ranges=form.ranges,
+    )
+    return fit(data.X, data.y, data.weights, options).model._record
 
 
 def _save(best: "Record", output: Path, formulas: list[str], source: "Source") -> None:
@@ -65,7 +104,8 @@ def _save(best: "Record", output: Path, formulas: list[str], source: "Source") -
 
 
 def _as_text(scored: _Scored, refit: bool) -> str:
-    from gpusr.model.front import aligned, definitions_of, r2_text
+    from gpusr.model.alignment import aligned
+    from gpusr.model.front import definitions_of, r2_text
 
     rows = [["size", "MSE", "R²", "scaled R²", "formula"]]
     for model, result in scored:
@@ -77,7 +117,9 @@ def _as_text(scored: _Scored, refit: bool) -> str:
         rows.append(
             [str(model.size), *errors, scaled, f"{model if refit else model.formula}{note}"]
         )
-    return "\n".join([aligned(rows), *definitions_of([model for model, _ in scored])])
+    models = [model for model, _ in scored]
+    tables = (line for model in models if model._record.estimates for line in constants_text(model))
+    return "\n".join([aligned(rows), *definitions_of(models), *tables])
 
 
 def _as_json(scored: _Scored, target: str) -> str:
@@ -87,6 +129,7 @@ def _as_json(scored: _Scored, target: str) -> str:
             "scaled_r2": result.scaled and result.scaled.r2,
             "scaled_mse": result.scaled and finite(result.scaled.rmse * result.scaled.rmse),
             "undefined_rows": result.undefined_rows,
+            **(constants_of(model) if model._record.estimates else {}),
         }
         for model, result in scored
     ]
@@ -100,7 +143,16 @@ def score(
         list[str], typer.Argument(help="Formulas in Python's syntax, or saved models (.json).")
     ],
     target: flag.Target,
-    refit: Annotated[bool, flag.option(FORMULAS, "Fit every constant first.", "--refit")] = False,
+    refit: Annotated[
+        bool,
+        flag.option(FORMULAS, "Fit the named parameters first, or else every number.", "--refit"),
+    ] = False,
+    parameters: Annotated[
+        list[str] | None, flag.option(FORMULAS, "Their starts, as in b1=100,b2=0.75.")
+    ] = None,
+    parameter_ranges: Annotated[
+        list[str] | None, flag.option(FORMULAS, "Their bounds, as in b2=0:10 or b2=0:.")
+    ] = None,
     operators: Annotated[
         list[str] | None, flag.option(FORMULAS, "Your own operators, as gauss(u) = exp(-u**2).")
     ] = None,
@@ -115,7 +167,7 @@ def score(
     from gpusr.data.dataset import Dataset
     from gpusr.data.variables import UserProgram
     from gpusr.expression.definitions import checked_operators
-    from gpusr.expression.program import renumbered
+    from gpusr.expression.program import renumbered, variables_in
     from gpusr.expression.tidying import tidy
     from gpusr.model.model import Model, with_training
     from gpusr.refine.user_formulas import FormulaScorer
@@ -124,19 +176,34 @@ def score(
 
     flag.check_outputs({"the table": table}, {"--output": output})
     defined = checked_operators(split_operators(operators)) if operators else ()
+    given = parameter_options(parameters, parameter_ranges)
+    if any(given.values()) and not refit:
+        raise InputError("--parameters and --parameter-ranges are for --refit")
     with opened(table, reading) as source:
-        programs = [_program(text, source, defined, size) for text in formulas]
-        used = sorted({int(n.operand) for p in programs for n in p if n.name == "variable"})
+        forms = _templates(formulas, given, source) if refit else {}
+        programs = {t: _program(t, source, defined, size) for t in formulas if t not in forms}
+        named = {
+            source.find(n) for form in forms.values() for n in form.columns_among(source.names)
+        }
+        used = sorted({*named, *(index for p in programs.values() for index in variables_in(p))})
         features = [source.names[column] for column in used]
         data = table_of(source, Selection(flag.one_target(target), features, weights=weights))
     flag.tell(data.notices)
     rows = Dataset.read(data.X, data.y, data.weights)
     scorer, places = FormulaScorer(rows), {column: place for place, column in enumerate(used)}
-    programs = [renumbered(program, places) for program in programs]
-    if refit:
-        # A constant that has changed its sign would read as a + -2.
-        programs = [tidy(scorer.refitted(each), ("add", "sub")) for each in programs]
-    scores = [scorer.score(cast(UserProgram, program)) for program in programs]
+
+    def scored_formula(text: str) -> "FormulaScore":
+        if text in forms:
+            record = _fitted(forms[text], data, defined)
+            found = scorer.score(record.program)
+            return replace(found, record=replace(found.record, estimates=record.estimates))
+        program = renumbered(programs[text], places)
+        if refit:
+            # A constant that has changed its sign would read as a + -2.
+            program = tidy(scorer.refitted(program), ("add", "sub"))
+        return scorer.score(cast(UserProgram, program))
+
+    scores = [*map(scored_formula, formulas)]
     training = rows.weighted_rows(), data.y.name, data.unnamed_width
     records = [with_training(each.record, *training) for each in scores]
     scored = list(zip(map(Model, records), scores, strict=True))

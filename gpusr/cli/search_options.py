@@ -11,7 +11,10 @@ import typer
 from gpusr.api.options import Options, validated
 from gpusr.errors import InputError, as_flag
 
-_ALIASES = {"random_state": ["--seed", "--random-state"], "guesses": ["--guess", "--guesses"]}
+_ALIASES = {
+    "random_state": ["--seed", "--random-state"],
+    "guesses": ["--guess", "--guesses"],
+}
 # The two flags for intervals take no value, so giving neither stands for auto.
 _DEFAULTS = {"verbose": 1, "interval_arithmetic": None}
 # The flags that may be given many times, and what each takes.
@@ -19,6 +22,9 @@ _REPEATED = {
     "operators": "Separate them with commas.",
     "guesses": "Give the flag once for each.",
     "feature_ranges": "Give NAME=LOW:HIGH once for each feature.",
+    "parameters": "Give NAME=VALUE, or just NAME, with commas between them or a flag for each.",
+    "parameter_ranges": "Give NAME=LOW:HIGH once for each, as in b2=0: for one above zero.",
+    "categorical": "Separate them with commas.",
     "operator_costs": "Give NAME=COST once for each operator, as in exp=3.",
     "max_nesting": "Give OUTER:INNER=DEPTH once for each pair, as in sin:sin=0.",
 }
@@ -90,9 +96,32 @@ def _nesting(names: str, depth: str) -> Any:
     return (outer, inner), int(depth)
 
 
+def _open_range(name: str, ends: str) -> Any:
+    low, high = (float(end) if end.strip() else None for end in ends.split(":"))
+    return name, (low, high)
+
+
+def _start(name: str, value: str) -> Any:
+    """Without an equals sign, the name arrives as the value."""
+    if name or not value.strip().isidentifier():
+        return name, float(value)
+    return value.strip(), None
+
+
+def _listed(texts: list[str] | None) -> list[str]:
+    return [part for text in texts or () for part in text.split(",")]
+
+
+def parameter_options(starts: list[str] | None, ranges: list[str] | None) -> dict[str, Any]:
+    return {
+        "parameters": _pairs("parameters", _listed(starts), _start) or None,
+        "parameter_ranges": _pairs("parameter_ranges", _listed(ranges), _open_range) or None,
+    }
+
+
 def read_options(flags: dict[str, Any]) -> Options:
     def listed(option: str) -> list[str]:
-        return [part for text in flags[option] or () for part in text.split(",")]
+        return _listed(flags[option])
 
     nesting: dict[str, dict[str, int]] = {}
     for (outer, inner), depth in _pairs("max_nesting", listed("max_nesting"), _nesting).items():
@@ -108,4 +137,6 @@ def read_options(flags: dict[str, Any]) -> Options:
         feature_ranges=_pairs("feature_ranges", flags["feature_ranges"] or [], _range) or None,
         operator_costs=costs or None,
         max_nesting=nesting or None,
+        categorical=listed("categorical") or None,
+        **parameter_options(flags["parameters"], flags["parameter_ranges"]),
     )

@@ -21,7 +21,8 @@ def _groups(cells: Floats) -> Indices:
 
 
 def _cells(data: Dataset) -> Floats:
-    return np.column_stack([data.y, data.X, *([] if data.sigma is None else [data.sigma])])
+    optional = (each for each in (data.sigma, data.groups) if each is not None)
+    return np.column_stack([data.y, data.X, *optional])
 
 
 def _has_many_copies(data: Dataset) -> bool:

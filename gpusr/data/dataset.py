@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.data.arrays import EXACT_INTEGERS, rounding_warning, to_host
+from gpusr.data.labels import Codes, Encoding
 from gpusr.data.statistics import centre, explained_share, relative_factors, root_mean_square
-from gpusr.errors import CellTypeError, InputError, unknown_name
+from gpusr.errors import CellTypeError, InputError, TextCellError, unknown_name
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 
@@ -33,7 +34,7 @@ def _place(what: str, index: Sequence[Any], names: Sequence[str] | None) -> str:
     return f"{what} at row {index[0]}{column}"
 
 
-def _finite_floats(array: Any, what: str, names: Sequence[str] | None = None) -> Floats:
+def finite_floats(array: Any, what: str, names: Sequence[str] | None = None) -> Floats:
     if array.dtype.kind in "cmMV":
         kind = ". Complex data not supported" if array.dtype.kind == "c" else ""
         raise InputError(f"{what} must hold real numbers, not {array.dtype}{kind}")
@@ -47,7 +48,8 @@ def _finite_floats(array: Any, what: str, names: Sequence[str] | None = None) ->
                 place = _place(what, index, names)
                 raise CellTypeError(f"{place} is {cell!r}, not a number: {error}") from None
             except (ValueError, OverflowError):
-                raise InputError(
+                is_text = what == "X" and isinstance(cell, str)
+                raise (TextCellError if is_text else InputError)(
                     f"{_place(what, index, names)} is {cell!r}, not a number"
                 ) from None
         raise
@@ -59,7 +61,7 @@ def _finite_floats(array: Any, what: str, names: Sequence[str] | None = None) ->
     return floats
 
 
-def feature_matrix(X: Any) -> Floats:
+def as_matrix(X: Any) -> NDArray[Any]:
     if hasattr(X, "toarray"):
         raise InputError("X is sparse, which is not supported: pass X.toarray()")
     array = to_host(X, "X")
@@ -68,7 +70,11 @@ def feature_matrix(X: Any) -> Floats:
             f"X must be 2-D, [rows, columns], not of shape {array.shape}. "
             "Reshape your data: for one column, use X.reshape(-1, 1) or frame[[name]]"
         )
-    return _finite_floats(array, "X", column_names(X))
+    return array
+
+
+def feature_matrix(X: Any) -> Floats:
+    return finite_floats(as_matrix(X), "X", column_names(X))
 
 
 def _vector(values: Any, what: str, rows: int) -> Floats:
@@ -78,7 +84,7 @@ def _vector(values: Any, what: str, rows: int) -> Floats:
         raise InputError(f"{what} must be one value for each row, not of shape {array.shape}")
     if len(array) != rows:
         raise InputError(f"lengths differ: X has {rows} rows, but {what} has {len(array)}")
-    return _finite_floats(array, what)
+    return finite_floats(array, what)
 
 
 def _standard_errors(sigma: Any, rows: int) -> Floats:
@@ -135,6 +141,9 @@ class Dataset:
     """In a sample, the factor of each weight that says how many rows the row stands for."""
     positions: NDArray[np.intp] | None = None
     """Where each row lies in the user's table. None means that this is that table."""
+    groups: Codes | None = None
+    encoding: Encoding | None = None
+    """How the features came from the user's table, if that has columns of labels."""
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> "Dataset":
@@ -166,12 +175,16 @@ class Dataset:
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
+        if self.encoding and not self.names:
+            return tuple(each.name for each in self.encoding.features)
         return self.names or tuple(f"x{column}" for column in range(self.X.shape[1]))
 
     @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256(ascii((self.X.shape, self.variables)).encode())
-        for array in (self.X, self.y, self.weights, self.sigma):
+        if self.encoding:
+            digest.update(ascii(self.encoding.labels).encode())
+        for array in (self.X, self.y, self.weights, self.sigma, self.groups):
             if array is not None:
                 digest.update(np.ascontiguousarray(array, "<f8").data)
         return digest.hexdigest()
@@ -214,9 +227,12 @@ class Dataset:
 
     def __getitem__(self, rows: Any) -> "Dataset":
         weights = self.weights[rows]
-        sigma, counts = (None if each is None else each[rows] for each in (self.sigma, self.counts))
+        optional: tuple[Any, ...] = self.sigma, self.counts, self.row_positions(), self.groups
         table = self.X[rows], self.y[rows], weights / weights.max(), self.names
-        return Dataset(*table, sigma, counts, self.row_positions()[rows])
+        sigma, counts, positions, groups = (
+            None if each is None else each[rows] for each in optional
+        )
+        return Dataset(*table, sigma, counts, positions, groups, self.encoding)
 
 
 def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:

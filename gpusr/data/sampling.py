@@ -7,6 +7,9 @@ import numpy as np
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import centre, root_mean_square
 
+# So many groups show a form, and which of its constants differ. Tiny ones must make up some rows.
+_GROUPS, _LEAST_ROWS = 24, 256
+
 
 def representative(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:
     """At most `rows` rows, on which a weighted error estimates the whole table's.
@@ -26,6 +29,21 @@ def representative(data: Dataset, rows: int, rng: np.random.Generator) -> Datase
     stood_for = counts / chances[drawn]
     weights = counts * shares[drawn] / chances[drawn]
     return replace(data[drawn], weights=weights / weights.max(), counts=stood_for)
+
+
+def whole_groups(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:
+    """At most about `rows` rows, from a few of the groups, which are numbered afresh."""
+    assert data.groups is not None
+    sizes = np.bincount(data.groups)
+    count = min(max(_GROUPS, _LEAST_ROWS // int(sizes.max())), len(sizes))
+    if count == len(sizes) and len(data) <= rows:
+        return data
+    # A small group tells less of the form.
+    chances = np.square(np.minimum(sizes, rows / count))
+    chosen = np.sort(rng.choice(len(sizes), count, replace=False, p=chances / chances.sum()))
+    members = (rng.permutation(np.flatnonzero(data.groups == each)) for each in chosen)
+    kept = np.sort(np.concatenate([each[: rows // count] for each in members]))
+    return replace(data[kept], groups=np.searchsorted(chosen, data.groups[kept]))
 
 
 def uniform(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:

@@ -19,8 +19,9 @@ from gpusr.data.feature_scaling import is_too_coarse, scaled_values
 from gpusr.data.rescaling import ScaledFeature, merged_conversions
 from gpusr.data.shifts import ShiftWriter
 from gpusr.expression.algebra import Sum, normal_form, number, times, total, variable
-from gpusr.expression.program import Program, substituted, variables_in
+from gpusr.expression.program import Node, Program, substituted, variables_in
 from gpusr.expression.reference import Floats
+from gpusr.expression.template import Template
 
 SearchProgram = NewType("SearchProgram", Program)
 """Over the scaled features, (column - shift) / scale, which suit float32. The kernels evolve it."""
@@ -147,6 +148,17 @@ class VariableMap:
         if has_shifts and any(map(self.is_shifted, variables_in(program))):
             return cast(UserProgram, self._written(program))
         return cast(UserProgram, program)
+
+    def template_in_columns(self, template: Template) -> Template:
+        """A template over the shifted space, with each shift written out as a fixed number."""
+        columns = len(self.user_ranges)
+
+        def meaning(index: int) -> Program:
+            if index < template.columns:
+                return self._shifted[index].program
+            return (Node("variable", index - template.columns + columns),)
+
+        return Template(substituted(template.program, meaning), columns)
 
     def is_shifted(self, variable: int) -> bool:
         """Whether this variable of the shifted space is a shifted copy."""

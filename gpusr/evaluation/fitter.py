@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend, Kernel
+from gpusr.backends.signatures import FROZEN
 from gpusr.evaluation.intervals import enclose
 from gpusr.evaluation.linear import WHOLE, Terms
 from gpusr.evaluation.views import Regression, Sample, Views
@@ -66,7 +67,7 @@ class Fitter:
         iterations: int = 0,
         tolerance: float = 0.0,
         cutoffs: Array = None,
-        frozen: Array = None,
+        ties: Array = None,
         bounds: Array = None,
         coefficients: Array = None,
     ) -> None:
@@ -76,30 +77,19 @@ class Fitter:
         unable to fall below its program's cutoff. A program whose `bounds` are NaN is
         invalid. `coefficients` [programs, width] gets each term's, over `unit`, at its root node.
         """
-        views, count, width = self._views, len(programs), programs.width
-
-        def launch() -> None:
-            self.backend.launch(
-                "fit",
-                count,
-                views.tiling,
-                views.cost(width),
-                **vars(programs),
-                **views.workspace(count, width, terms != WHOLE, iterations > 0),
-                views=self._records(terms),
-                view_indices=None,
-                frozen=frozen,
-                cutoffs=cutoffs,
-                bounds=bounds,
-                iterations=iterations,
-                tolerance=tolerance,
-                least_loss=views.least_loss,
-                losses=losses,
-                fingerprints=fingerprints,
-                coefficients=coefficients,
-            )
-
-        views.scratch.retrying(launch)
+        self._views.fit(
+            programs,
+            self._records(terms),
+            terms != WHOLE,
+            ties=ties,
+            cutoffs=cutoffs,
+            bounds=bounds,
+            iterations=iterations,
+            tolerance=tolerance,
+            losses=losses,
+            fingerprints=fingerprints,
+            coefficients=coefficients,
+        )
 
     def results(
         self,
@@ -133,7 +123,7 @@ class Fitter:
             iterations=iterations,
             tolerance=tolerance,
             cutoffs=limits,
-            frozen=backend.upload(frozen),
+            ties=backend.upload(np.where(frozen, FROZEN, range(tensors.width)).astype(np.uint8)),
             coefficients=None if terms == WHOLE else coefficients,
         )
         losses = backend.download(losses)

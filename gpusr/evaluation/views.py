@@ -1,8 +1,10 @@
 """Tables and regressions as the fitting kernels read them: see cuda_kernels/core/least_squares.h.
 
-A view is one regression on one table. Programs of many views are fitted in one launch.
+A view is one regression on one table. Programs of many views are fitted in one launch. The views of
+a sample's groups form a chain, and a program's loss is the sum over them.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -19,7 +21,7 @@ from gpusr.evaluation.tiled_table import fill_tiles
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.reference import Floats
-from gpusr.expression.tensors import Array
+from gpusr.expression.tensors import Array, Tensors
 
 # A node's value, derivative and share of the algebra, in node evaluations of the scoring kernel.
 FIT_COST = 12
@@ -42,8 +44,13 @@ def _orthonormal(columns: Floats) -> Floats:
 class Regression:
     """A target and its weights. A loss is the weighted mean squared error over `unit`²."""
 
-    def __init__(self, target: Floats, weights: Floats, free: Floats | None = None) -> None:
-        """`free` holds columns that are part of every model, as an intercept is."""
+    def __init__(
+        self, target: Floats, weights: Floats, free: Floats | None = None, part: float = 1.0
+    ) -> None:
+        """`free` holds columns that are part of every model, as an intercept is.
+
+        Those alone have a loss of `part`, so that the losses of several groups can add up to 1.
+        """
         roots = np.sqrt(weights / weights.sum())
         basis = _orthonormal(np.empty((len(roots), 0)) if free is None else free * roots[:, None])
         target = target * roots
@@ -52,7 +59,7 @@ class Regression:
         for _ in range(2):
             target = target - basis @ (basis.T @ target)
         # Where the free columns explain all, what is left is rounding and must not be magnified.
-        share = max(_length(target), 1e-9)
+        share = max(_length(target), 1e-9) / math.sqrt(part)
         self.unit = share * whole
         # Only a model with no coefficients needs the true scale of its outputs.
         with np.errstate(over="ignore"):
@@ -63,10 +70,11 @@ class Regression:
 class Sample(NamedTuple):
     features: NDArray[Any]
     regressions: Sequence[Regression]
+    further_groups: Sequence["Sample"] = ()
 
 
 class Views:
-    """The samples on a back end. Views are numbered sample by sample."""
+    """The samples on a back end. Views are numbered sample by sample, and further groups last."""
 
     def __init__(
         self,
@@ -75,32 +83,35 @@ class Views:
         alphabet: Alphabet = BUILT_IN,
         scratch: Scratch | None = None,
     ) -> None:
-        dtype, rows = samples[0].features.dtype, [len(each.features) for each in samples]
+        tables = [*samples, *(group for each in samples for group in each.further_groups)]
+        dtype, rows = samples[0].features.dtype, [len(each.features) for each in tables]
         self.backend, self.tiling = backend, backend.fitting_tiling(min(rows), dtype)
         self.least_loss = (_EXACT_ULPS * float(np.finfo(dtype).eps)) ** 2
         self.bodies = None if alphabet.bodies is None else backend.upload(alphabet.bodies)
         self.scratch = scratch or Scratch(backend, dtype)
         self._most_workers = backend.fitting_workers(self.tiling)
         self._places: list[dict[str, int]] = []
-        self._table = backend.upload(self._laid_out(samples))
+        self._table = backend.upload(self._laid_out(tables))
+        self._heads = self._chain(samples)
         self._tiles, self._basis = (max(p[key] for p in self._places) for key in ("tiles", "basis"))
 
     def _laid_out(self, samples: Sequence[Sample]) -> NDArray[Any]:
         tile_rows, shapes, start, first_row = self.tiling.tile_rows, [], 0, 0
-        for features, regressions in samples:
+        for features, regressions, _ in samples:
             rows, targets = len(features), [features.shape[1]]
             for regression in regressions:
                 targets.append(targets[-1] + regression.columns.shape[1])
             tiles, columns = -(-rows // tile_rows), targets[-1]
             table = {"start": start, "columns": columns, "tiles": tiles}
-            table |= {"rows": rows, "first_row": first_row}
+            table |= {"rows": rows, "first_row": first_row, "next": 0, "all_rows": rows}
             for target, end in pairwise(targets):
                 basis = end - target - LEADING_COLUMNS
                 self._places.append(table | {"target": target, "basis": basis})
             shapes.append((start, tiles, columns))
             start, first_row = start + tiles * columns, first_row + rows
         whole = aligned_zeros(start * tile_rows, self.tiling.dtype).reshape(start, tile_rows)
-        for (features, regressions), (start, tiles, columns) in zip(samples, shapes, strict=True):
+        for sample, (start, tiles, columns) in zip(samples, shapes, strict=True):
+            features, regressions, _ = sample
             tiled = whole[start : start + tiles * columns].reshape(tiles, columns, tile_rows)
             # Padding repeats the first row, with no weight.
             order = np.arange(tiles * tile_rows)
@@ -112,9 +123,24 @@ class Views:
                 tiled[:, features.shape[1] :] = own.reshape(tiles, tile_rows, -1).transpose(0, 2, 1)
         return whole
 
+    def _chain(self, samples: Sequence[Sample]) -> list[int]:
+        """Link the views of each sample's groups. It returns the first of each view's chain."""
+        heads, first = [*range(sum(len(each.regressions) for each in samples))], 0
+        for features, regressions, further in samples:
+            own = last = range(first, first + len(regressions))
+            all_rows, first = len(features) + sum(len(each.features) for each in further), own.stop
+            for _ in further:
+                views = range(len(heads), len(heads) + len(own))
+                for before, view in zip(last, views, strict=True):
+                    self._places[before] |= {"next": view, "all_rows": all_rows}
+                    self._places[view]["all_rows"] = all_rows
+                heads, last = [*heads, *own], views
+        return heads
+
     def records(self, terms: Sequence[Terms]) -> Array:
-        """The kernels' `View` for each view, given how it splits programs."""
-        views = [place | each.arguments for place, each in zip(self._places, terms, strict=True)]
+        """The kernels' `View` for each view, given how the first of each chain splits programs."""
+        pairs = zip(self._places, self._heads, strict=True)
+        views = [place | terms[head].arguments for place, head in pairs]
         fields = [[view[name] for name in VIEW_FIELDS] for view in views]
         return self.backend.upload(np.array(fields, np.int32))
 
@@ -143,3 +169,16 @@ class Views:
         workers = min(tasks, self.programs_at_once(width, has_terms, has_steps))
         memory = self.scratch.take(workers, reals)
         return {"table": self._table, "bodies": self.bodies, "width": width, **layout, **memory}
+
+    def fit(self, programs: Tensors, records: Array, has_terms: bool, **arguments: Any) -> None:
+        """Launch `fit` with these of its `arguments`. The optional ones may be left out."""
+        count, width = len(programs), programs.width
+        optional = ("view_indices", "ties", "ranges", "cutoffs", "bounds", "coefficients")
+        arguments = dict.fromkeys(optional) | arguments | vars(programs)
+        arguments |= {"views": records, "least_loss": self.least_loss}
+
+        def launch() -> None:
+            memory = self.workspace(count, width, has_terms, arguments["iterations"] > 0)
+            self.backend.launch("fit", count, self.tiling, self.cost(width), **arguments, **memory)
+
+        self.scratch.retrying(launch)

@@ -5,7 +5,7 @@ import json
 import math
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,11 +14,18 @@ from pathlib import Path
 import numpy as np
 
 from gpusr.api.options import Options, operators_of, size_limit
-from gpusr.api.resolving import check_loss, constraints_of, mentioned_names
+from gpusr.api.resolving import (
+    check_form,
+    check_loss,
+    constraints_of,
+    known_form,
+    label_columns,
+    mentioned_names,
+)
 from gpusr.backends.cpu import thread_count
 from gpusr.data.dataset import widened
 from gpusr.data.feature_scaling import check_shift_allowed
-from gpusr.errors import InputError
+from gpusr.errors import InputError, unknown_name
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.experiments.folder import earlier_defaults, stored_settings, table_digests
 from gpusr.experiments.problems import Formula, Problem, Table
@@ -29,6 +36,8 @@ from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import Place, YamlFile
 from gpusr.expression.definitions import checked_operators
 from gpusr.expression.parsing import parse
+
+_FORM_OPTIONS = ("template", "groups", "categorical", "parameters", "parameter_ranges")
 
 
 @dataclass(frozen=True)
@@ -60,15 +69,13 @@ def _refuse_repeats(file: YamlFile, place: Place, values: list[object]) -> None:
             raise file.error(place, f"{value} is listed {uses} times")
 
 
-def _mentioned(study: Study) -> set[str]:
-    """The names in any of the study's guesses and ranges."""
+def _named(
+    study: Study, keys: Sequence[str], names: Callable[[Options], Iterable[str]]
+) -> list[str]:
+    """The names in any value that the study gives these options."""
     search, grid = study.search.model_dump(), study.grid.model_dump()
-    return {
-        name
-        for key in ("guesses", "feature_ranges")
-        for value in (search[key], *(grid[key] or ()))
-        for name in mentioned_names(Options(**{key: value}))
-    }
+    values = ((key, value) for key in keys for value in (search[key], *(grid[key] or ())))
+    return sorted({name for key, value in values for name in names(Options(**{key: value}))})
 
 
 def _problems_of(entry: object, read_table: Callable[[TableProblem], Table]) -> list[Problem]:
@@ -92,7 +99,11 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
     problems: dict[str, Problem] = {}
     digests = cache(partial(table_digests, output))
     read_table = partial(
-        Table, folder=path.parent, mentioned=_mentioned(study), stored_digests=digests
+        Table,
+        folder=path.parent,
+        mentioned=_named(study, ("guesses", "feature_ranges", "template"), mentioned_names),
+        stored_digests=digests,
+        labels=_named(study, ("groups", "categorical"), label_columns),
     )
     for index, entry in enumerate(study.problems):
         with blamed_on(file, "problems", index):
@@ -129,6 +140,14 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     with blamed("guesses"):
         for guess, problem in itertools.product(settings["guesses"] or (), plan.problems.values()):
             parse(guess, problem.variables, operators=settings["operators"])
+    options = Options(**settings)
+    with blamed(next((key for key in _FORM_OPTIONS if settings[key]), "template")):
+        check_form(options)
+        for problem in plan.problems.values():
+            for name in {*label_columns(options)} - {*problem.label_names, *problem.variables}:
+                raise unknown_name("column", name, problem.variables)
+            if (form := known_form(options)) and not options.categorical:
+                form.bound(problem.variables, settings["operators"])
     if settings["n_jobs"] is not None:
         with blamed("n_jobs"):
             thread_count(settings["n_jobs"])

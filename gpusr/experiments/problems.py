@@ -6,10 +6,11 @@ The rows depend on the problem and the seed alone, so every setting sees the sam
 import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,8 @@ class Rows:
 
 class Problem(ABC):
     variables: tuple[str, ...]
+    label_names: Mapping[str, str] = MappingProxyType({})
+    """The columns that were read as labels, by how the study gives them."""
     definition: dict[str, Any]
     """All that decides its rows, as JSON. Stored results are matched by it."""
 
@@ -198,8 +201,12 @@ def _as_key(setting: str) -> str:
 
 def _digest(table: Any) -> str:
     given = [column for column in (table.weights, table.sigma) if column is not None]
-    cells = np.column_stack([table.X, table.y, *given])
-    return hashlib.sha256(cells.astype("<f8").tobytes()).hexdigest()
+    digest = hashlib.sha256(
+        np.column_stack([table.numbers(), table.y, *given]).astype("<f8").tobytes()
+    )
+    for name in sorted({*table.label_names.values()}):
+        digest.update(ascii([*table.X[name].cat.categories]).encode())
+    return digest.hexdigest()
 
 
 class Table(Problem):
@@ -209,6 +216,7 @@ class Table(Problem):
         folder: Path,
         mentioned: Collection[str] = (),
         stored_digests: Callable[[], Collection[str]] = set,
+        labels: Sequence[str] = (),
     ) -> None:
         """The study's settings use the `mentioned` names. Stored results keep their columns."""
         path = folder / Path(given.table).expanduser()
@@ -220,6 +228,7 @@ class Table(Problem):
             mentioned,
             lambda table: _digest(table) in stored_digests(),
             given.sigma,
+            labels,
         )
         settings = given.model_dump(
             include={"decimal", "delimiter", "encoding", "header_row", "sheet"}
@@ -229,6 +238,7 @@ class Table(Problem):
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
         self.variables, self.notices = tuple(table.X.columns), table.notices
+        self.label_names = table.label_names
         self._X, self._y = table.X.to_numpy(), table.y.to_numpy()
         self._details = table.weights, table.sigma, table.positions
         self._split = Split(table, given.test_fraction, "test_fraction")

@@ -6,9 +6,12 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from gpusr.api.fitting import fit
 from gpusr.api.notes import warn_if_far_worse
 from gpusr.api.options import Options, validated
+from gpusr.api.resolving import label_columns, with_label_names
 from gpusr.data.dataset import Dataset
 from gpusr.errors import BackendError, InputError, NoRoomError
 from gpusr.experiments.machine import hardware, versions
@@ -36,7 +39,9 @@ def failure(run: Run, status: str, error: str) -> Finished:
 
 
 def _members(models: list[Model], test: Rows) -> list[Member]:
-    held_out = Dataset.read(test.X, test.y, test.weights) if len(test.y) else None
+    held_out = (
+        Dataset.read(np.zeros((len(test.y), 1)), test.y, test.weights) if len(test.y) else None
+    )
 
     def member(model: Model) -> Member:
         rmse, r2 = held_out.errors_of(model.predict(test.X)) if held_out else (None, None)
@@ -61,7 +66,10 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
         Options(**run.settings), random_state=run.seed, n_jobs=threads, feature_ranges=ranges
     )
     train, started = problem.train(run.seed), time.monotonic()
-    outcome = fit(train.X, train.y, train.weights, options, sigma=train.sigma)
+    options = with_label_names(options, problem.label_names)
+    # Another setting of the study may be the one that uses a column of labels.
+    X = train.X.drop(columns=[*{*problem.label_names.values()} - {*label_columns(options)}])
+    outcome = fit(X, train.y, train.weights, options, sigma=train.sigma)
     seconds = time.monotonic() - started - outcome.compile_seconds
     if outcome.interrupted:
         return failure(run, "failed", "it was interrupted")

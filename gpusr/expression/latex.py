@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from gpusr.expression.program import Program
+from gpusr.expression.program import Program, variables_in
 from gpusr.expression.simple_numbers import is_short, simple_cost
 from gpusr.expression.symbolic import deep_recursion, evaluated, has_inner_sum, unevaluated
 
@@ -63,21 +63,29 @@ def _flattened(part: Any) -> Any:
     return part.func(*arguments, evaluate=False)
 
 
-@deep_recursion()
-def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
+def as_text(text: str) -> str:
+    return rf"\text{{{text.translate(_ESCAPES)}}}"
+
+
+def symbol_latex(name: str) -> str:
+    """SymPy sets x1 and theta as mathematics. Any other name is the user's text."""
     import sympy
     from sympy.printing.latex import greek_letters_set
 
-    # SymPy sets x1 and theta as mathematics. Any other name is the user's text.
-    as_text = {
-        sympy.Symbol(name): rf"\text{{{name.translate(_ESCAPES)}}}"
-        for name in variables
-        if not (re.fullmatch(r"[A-Za-z][0-9]*", name) or name in greek_letters_set)
-    }
+    is_mathematics = re.fullmatch(r"[A-Za-z][0-9]*", name) or name in greek_letters_set
+    return str(sympy.latex(sympy.Symbol(name))) if is_mathematics else as_text(name)
+
+
+@deep_recursion()
+def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
+    import sympy
+
+    used = (variables[index] for index in variables_in(program))
+    names = {sympy.Symbol(name): symbol_latex(name) for name in used}
     number = partial(_for_reading, digits)
     # Evaluating would multiply brackets out, and hide a peak's centre and width.
     expression = None if has_inner_sum(program) else evaluated(program, variables, False, number)
-    settings = {"symbol_names": as_text, "inv_trig_style": "full", "mul_symbol": _TIMES}
+    settings = {"symbol_names": names, "inv_trig_style": "full", "mul_symbol": _TIMES}
     if expression is None:
         expression = _flattened(unevaluated(program, variables, number))
         settings["order"] = "none"

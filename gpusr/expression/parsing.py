@@ -23,7 +23,11 @@ def parse(
         raise InputError(f"in formula {shown!r}: {error}") from None
 
 
+def variables_named_in(text: str) -> list[str]:
+    """The names that it does not call, in order. The text need not be a valid formula."""
+    names = re.findall(rf"{QUOTED_NAME.pattern}|(?<![\w.])([^\W\d]\w*)\b(?!\s*\()", text)
+    return [*dict.fromkeys(plain or quoted.replace("``", "`") for quoted, plain in names)]
+
+
 def names_in(formulas: Iterable[str]) -> set[str]:
-    """The names of variables and operators in the texts, which need not be valid formulas."""
-    found = (re.findall(rf"{QUOTED_NAME.pattern}|\b([^\W\d]\w*)", text) for text in formulas)
-    return {plain or quoted.replace("``", "`") for pairs in found for quoted, plain in pairs}
+    return {name for text in formulas for name in variables_named_in(text)}

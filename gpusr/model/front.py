@@ -2,7 +2,6 @@
 
 import html
 import math
-import re
 from bisect import insort
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,30 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from gpusr.model.alignment import aligned
 from gpusr.model.model import Model
 from gpusr.model.storage import best_within, write_record
 
-_MOST_SHOWN, _LEAST_ROOM = 10, len("formula")
+_MOST_SHOWN = 10
 _LEAST_ERROR = 1e-16
-_LAST_OPERAND = re.compile(r"(?:[\d.]+e[-+])?[\w.]*$")
 
 
 def r2_text(r2: float, least_digits: int = 6) -> str:
     """R² with enough digits to tell a near fit from an exact one."""
     nines = int(-math.log10(1 - r2)) if 0 < r2 < 1 else 0
     return f"{r2:z.{min(max(least_digits, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
-
-
-def aligned(rows: Sequence[Sequence[str]], width: float = math.inf) -> str:
-    """The rows as a text table. The last column is cut to keep a line within the width."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
-    room = max(width - sum(widths) - 2 * len(widths), _LEAST_ROOM)
-
-    def cut(text: str) -> str:
-        # At an operator, so that no part of a number or a name passes for the whole.
-        return text if len(text) <= room else _LAST_OPERAND.sub("", text[: int(room) - 3]) + "..."
-
-    return "\n".join("  ".join([*map(str.ljust, row, widths), cut(row[-1])]) for row in rows)
 
 
 def knees(models: Sequence[Model], chosen: Model) -> list[int]:

@@ -1,21 +1,35 @@
 """`Model`: one formula in the user's units and column names."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from gpusr.data.dataset import Dataset, bind_columns, column_names, feature_matrix
 from gpusr.data.feature_scaling import is_far
+from gpusr.data.labelled_tables import columns_of, encoded_rows
+from gpusr.data.labels import Codes
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.latex import to_latex
 from gpusr.expression.printing import to_text
 from gpusr.expression.program import Program, definitions_in, round_constants
-from gpusr.expression.reference import Floats, evaluate, folded
+from gpusr.expression.reference import Floats, folded
+from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.symbolic import to_sympy, to_sympy_text
 from gpusr.expression.traversal import expanded, expanded_size
+from gpusr.model.estimates import Estimates, Scatter, parameter_names
 from gpusr.model.exports import FORMATS, c, excel, python
-from gpusr.model.storage import Record, as_json, read_record, write_record
+from gpusr.model.parameters import Parameters
+from gpusr.model.record import Record
+from gpusr.model.storage import as_json, read_record, write_record
 
+Interval = Callable[[Floats, Codes | None], tuple[Floats, Floats]]
+"""It bounds rows of features and their groups."""
+
+INTERVALS = ("observation", "curve")
 _MOST_EXPORTED_NODES = 100_000
 _SOURCES = {
     "python": python.to_numpy,
@@ -28,18 +42,47 @@ _SOURCES = {
 }
 
 
-def predictions(record: Record, X: Any, who: str) -> Floats:
-    names, variables = column_names(X), record.variables
-    if names and (record.named or set(variables) <= set(names)):
+def _rows(record: Record, X: Any, who: str) -> tuple[Floats, Codes | None]:
+    """The features and the groups."""
+    names, inputs = column_names(X), record.encoding.inputs
+    if names and (record.named or set(inputs) <= set(names)):
         labels = list(X.columns)
-        X = X[[labels[i] for i in bind_columns(variables, names, len(names))]]
-    features = feature_matrix(X)
-    if features.shape[1] != len(variables):
+        X = X[[labels[i] for i in bind_columns(inputs, names, len(names))]]
+    columns: Any = columns_of(X) if record.labelled else feature_matrix(X).T
+    if len(columns) != len(inputs):
         raise InputError(
-            f"X has {features.shape[1]} features, but {who} is expecting "
-            f"{len(variables)} features as input"
+            f"X has {len(columns)} features, but {who} is expecting {len(inputs)} features as input"
         )
-    return evaluate(record.program, features)
+    if record.labelled:
+        return encoded_rows(record.labelled, columns, record.used_columns)
+    return columns.T, None
+
+
+def predictions(record: Record, X: Any, who: str) -> Floats:
+    return record.outputs(*_rows(record, X, who))
+
+
+def interval_of(record: Record, level: Any, of: Any) -> Interval:
+    if of not in INTERVALS:
+        raise unknown_name("kind of interval", of, INTERVALS)
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}")
+    if not (estimates := record.estimates):
+        raise InputError(
+            "this model holds no errors, since it was only scored, or saved by an older gpusr: "
+            "fit it again, with its formula as the template"
+        )
+    return partial(estimates.interval, record.template, level=float(level), of_curve=of == "curve")
+
+
+def _without_errors(record: Record) -> Estimates:
+    """The values alone, for a model that holds no errors."""
+    nodes = enumerate(record.program)
+    found = {p: v for p, (name, v) in nodes if name == "constant" and simple_cost(v) is None}
+    names, count = parameter_names(len(found), record.variables), len(found)
+    values, factors = np.array([[*found.values()]]), np.full((1, count, count), np.nan)
+    places, yes = tuple((place,) for place in found), np.ones((1, count), np.bool_)
+    return Estimates(names, places, ~yes[0], values, factors, yes, Scatter(np.nan, np.inf, np.nan))
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,8 +96,13 @@ class Model:
 
     @property
     def formula(self) -> str:
-        """The exact formula, in Python's syntax."""
-        return to_text(self._record.program, self.variables)
+        """The exact formula, in Python's syntax. Constants that differ between groups are names."""
+        return to_text(self._record.program, self._record.symbols)
+
+    @property
+    def parameters(self) -> Parameters:
+        """The fitted constants by name, each with its `value` and its standard `error`."""
+        return Parameters(self._record, self._record.estimates or _without_errors(self._record))
 
     @property
     def size(self) -> int:
@@ -74,7 +122,7 @@ class Model:
     @property
     def variables(self) -> tuple[str, ...]:
         """The columns that it was fitted on."""
-        return self._record.variables
+        return self._record.encoding.inputs
 
     @property
     def mse(self) -> float:
@@ -90,12 +138,21 @@ class Model:
         """Evaluate in float64. Where both fit and X have column names, they are matched."""
         return predictions(self._record, X, "the model")
 
+    def interval(
+        self, X: Any, level: float = 0.95, of: str = "observation"
+    ) -> tuple[Floats, Floats]:
+        """Lower and upper bounds on a new observation at each row, or on the "curve" itself.
+
+        They take the formula's form as given.
+        """
+        return interval_of(self._record, level, of)(*_rows(self._record, X, "the model"))
+
     def sympy(self) -> Any:
-        return to_sympy(self._written_out(), self.variables, self._has_far_variable())
+        return to_sympy(self._written_out(), self._record.symbols, self._has_far_variable())
 
     def latex(self) -> str:
         """The formula with the digits of `str(model)`."""
-        return to_latex(self._written_out(), self.variables, self._record.digits)
+        return to_latex(self._written_out(), self._record.symbols, self._record.digits)
 
     def export(self, to: str) -> str:
         """The formula as text for another tool: sympy, latex, numpy, c, excel, torch, jax, ..."""
@@ -103,7 +160,10 @@ class Model:
         if to not in FORMATS:
             raise unknown_name("format", to, FORMATS)
         if to == "sympy":
-            return to_sympy_text(self._written_out(), self.variables, self._has_far_variable())
+            return to_sympy_text(self._written_out(), record.symbols, self._has_far_variable())
+        if to == "latex-table":
+            self._written_out()  # It refuses a formula that is too long.
+            return self.parameters.latex()
         if to in _SOURCES:
             return _SOURCES[to](record, self._written_out())
         return self.latex() if to == "latex" else as_json(record)
@@ -126,7 +186,8 @@ class Model:
         return any(is_far(low, high) for _, low, high in self._record.ranges)
 
     def __str__(self) -> str:
-        return to_text(round_constants(self._record.program, self._record.digits), self.variables)
+        record = self._record
+        return to_text(round_constants(record.program, record.digits), record.symbols)
 
     def __repr__(self) -> str:
         return f"<Model {self} (size {self.size}, R² {self.r2:.6g})>"
@@ -140,7 +201,9 @@ def with_training(
     ranges = tuple(
         (data.variables[i], float(spans[i, 0]), float(spans[i, 1])) for i in record.used_columns
     )
-    return replace(record, target=target, ranges=ranges, unnamed_width=unnamed_width)
+    return replace(
+        record, target=target, ranges=ranges, unnamed_width=unnamed_width, labelled=data.encoding
+    )
 
 
 def load(path: str | os.PathLike[str], *, size: int | None = None) -> Model:

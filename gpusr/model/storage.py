@@ -1,10 +1,11 @@
 """The model file. docs/reference.md describes the format."""
 
+import copyreg
 import json
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, cast
@@ -19,58 +20,20 @@ from gpusr.expression.program import Node, constant
 from gpusr.expression.tensors import checked_names
 from gpusr.expression.traversal import operator_named
 from gpusr.io.files import write_atomically
+from gpusr.model.record import ALL_DIGITS, Record
+from gpusr.model.stored_estimates import encoding_in, estimates_in, to_fields
 
-FORMAT, VERSION = "gpusr-model", 1
-ALL_DIGITS = 17
+FORMAT, VERSION = "gpusr-model", 2
 # The members of a stored front take these from the model that holds them.
-_SHARED = ("format", "version", "variables", "named", "target", "unnamed_width")
+_SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
+_SHARED += ("labels", "groups")
 _DAMAGED = "it is damaged: a field is missing or has the wrong type"
-
-
-@dataclass(frozen=True)
-class Record:
-    """All that is known of a model. `Model` is its public face."""
-
-    program: UserProgram
-    variables: tuple[str, ...]
-    named: bool
-    """Whether the variables are the training table's own names."""
-    rmse: float
-    r2: float
-    digits: int = ALL_DIGITS
-    """The significant digits to display."""
-    surcharge: int = 0
-    """What its operators cost beyond a node each."""
-    target: str | None = None
-    ranges: tuple[tuple[str, float, float], ...] = ()
-    """For each variable in the formula, its least and greatest value in training."""
-    unnamed_width: int | None = None
-    """The columns of the training file, if that had no header."""
-    weighted_error: float | None = None
-    """The RMS error under the fit's model of the noise, unless that is `rmse`."""
-
-    @property
-    def loss(self) -> float:
-        """The loss that orders a front."""
-        return self.rmse if self.weighted_error is None else self.weighted_error
-
-    @property
-    def complexity(self) -> int:
-        return len(self.program) + self.surcharge
-
-    @property
-    def used_columns(self) -> list[int]:
-        return sorted({int(node.operand) for node in self.program if node.name == "variable"})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Pickles hold the versioned document too, so that they outlive changes to this class.
-        return from_document, (to_document(self),)
 
 
 def to_document(record: Record) -> dict[str, Any]:
     def stored(node: Node) -> dict[str, Any]:
         if node.name == "variable":
-            return {"variable": record.variables[int(node.operand)]}
+            return {"variable": record.symbols[int(node.operand)]}
         return {"constant": node.operand} if node.name == "constant" else {"operator": node.name}
 
     optional = {
@@ -78,12 +41,15 @@ def to_document(record: Record) -> dict[str, Any]:
         "ranges": {name: [low, high] for name, low, high in record.ranges},
         "surcharge": record.surcharge,
         "unnamed_width": record.unnamed_width,
+        "labels": {name: list(labels) for name, labels in record.encoding.labels.items()},
+        "groups": record.encoding.groups,
     }
     return {
         "format": FORMAT,
-        "version": VERSION,
-        "formula": to_text(record.program, record.variables),
-        "variables": list(record.variables),
+        # A model without labels keeps to version 1, so that older releases read it too.
+        "version": VERSION if record.labelled else 1,
+        "formula": to_text(record.program, record.symbols),
+        "variables": list(record.encoding.inputs),
         "named": record.named,
         "rmse": record.rmse,
         "r2": record.r2,
@@ -91,6 +57,7 @@ def to_document(record: Record) -> dict[str, Any]:
         **({} if record.weighted_error is None else {"loss": record.weighted_error}),
         **{key: value for key, value in optional.items() if value},
         "nodes": [stored(node) for node in record.program],
+        **(to_fields(record.estimates) if record.estimates else {}),
     }
 
 
@@ -144,13 +111,33 @@ def _optional_fields(document: dict[str, Any], variables: tuple[str, ...]) -> di
     raise InputError(_DAMAGED)
 
 
+def _formula(document: dict[str, Any], inputs: tuple[str, ...], nodes: list[Any]) -> Record:
+    """The record's formula, with what its variables and constants stand for."""
+    try:
+        encoding = encoding_in(document, inputs)
+        variables = tuple(each.name for each in encoding.features) if encoding else inputs
+        names = (each["name"] for each in document.get("parameters") or ())
+        program = _program(nodes, symbols := checked_names([*variables, *names]))
+        if document.get("formula", text := to_text(program, symbols)) != text:
+            raise InputError("its formula differs from its nodes, so one of them was edited")
+        groups = len(encoding.group_labels) if encoding else 0
+        estimates = estimates_in(document, program, len(variables), groups or 1)
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError) as error:
+        raise InputError(f"it is damaged: {error}") from None
+    if estimates and estimates.varies.any() and not groups:
+        raise InputError(_DAMAGED)
+    return Record(program, variables, False, 0, 0, estimates=estimates, labelled=encoding)
+
+
 def from_document(document: Any) -> Record:
     match document:
         case {"format": "gpusr-model", "version": int(version)} if version > VERSION:
             raise too_new(version, VERSION)
         case {
             "format": "gpusr-model",
-            "version": 1,
+            "version": 1 | 2,
             "variables": list(names),
             "named": bool(named),
             "rmse": float() | int() as rmse,
@@ -158,16 +145,18 @@ def from_document(document: Any) -> Record:
             "digits": int(digits),
             "nodes": list(nodes),
         } if 1 <= digits <= ALL_DIGITS:
-            variables = checked_names(names)
-            program = _program(nodes, variables)
-            text = to_text(program, variables)
-            if document.get("formula", text) != text:
-                raise InputError("its formula differs from its nodes, so one of them was edited")
-            rest = _optional_fields(document, variables)
-            return Record(program, variables, named, float(rmse), float(r2), digits, **rest)
+            record = _formula(document, checked_names(names), nodes)
+            rest = _optional_fields(document, record.variables)
+            return replace(
+                record, named=named, rmse=float(rmse), r2=float(r2), digits=digits, **rest
+            )
         case {"format": "gpusr-model"}:
             raise InputError(_DAMAGED)
     raise InputError("it is not a gpusr model")
+
+
+# Pickles hold the versioned document too, so that they outlive changes to the class.
+copyreg.pickle(Record, lambda record: (from_document, (to_document(record),)))
 
 
 def as_json(record: Record, front: Sequence[Record] = ()) -> str:

@@ -12,7 +12,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, UserProgram, VariableMap
 from gpusr.evaluation.intervals import is_defined
 from gpusr.expression.operators import MAX_SIZE
-from gpusr.model.storage import Record
+from gpusr.model.record import Record
 from gpusr.refine.archive import Archive, Candidate, LossArchive
 from gpusr.refine.poles import Singularity
 from gpusr.refine.snapping import Snap
@@ -33,6 +33,8 @@ class Results:
     near_ties: list[Record] = field(default_factory=list)
     singularities: list[Singularity] | None = None
     """Where the chosen formula may be undefined, if a pole was admitted."""
+    doubts: list[str] = field(default_factory=list)
+    """About the chosen formula's constants."""
 
 
 class Pipeline:

@@ -1,6 +1,7 @@
 """The user's own formulas on a table: their errors in float64, and their constants fitted."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +14,12 @@ from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.alphabet import Alphabet
+from gpusr.expression.printing import to_text
 from gpusr.expression.program import Program, constant, constants_in, definitions_in
 from gpusr.expression.reference import evaluate
-from gpusr.model.storage import Record
+from gpusr.expression.template import Template
+from gpusr.model.record import Record
+from gpusr.refine.constants.solver import FULLY, Effort, Solution, Solver
 from gpusr.refine.verification import Verifier
 from gpusr.spec.objective import Objective
 from gpusr.spec.structure import Structure
@@ -74,7 +78,25 @@ class FormulaScorer:
         starts = [program, *(perturbed(_SPREADS[i % len(_SPREADS)]) for i in range(_STARTS - 1))]
         sample = representative(self._data, _SAMPLE_ROWS, rng)
         found = self._best(starts, sample)
-        return self._best([program, found], self._data)
+        return self._converged(self._best([program, found], self._data))
+
+    def _converged(self, program: Program) -> Program:
+        """Go on where the kernel's steps ran out, as they do along a narrow valley."""
+        places = [[place] for place, node in enumerate(program) if node.name == "constant"]
+        template, values = (
+            Template.of(program, self._data.X.shape[1], places),
+            constants_in(program),
+        )
+        solver = Solver(self._verifier.objective, Alphabet(definitions_in(program)))
+        start = Solution(template, np.array([values]), np.zeros(len(values), np.bool_))
+        if (
+            found := solver.solve(start, Effort(FULLY.iterations, 0.001))
+        ).squares < math.inf and not found.has_converged:
+            text = to_text(program, self._data.variables)
+            warnings.warn(
+                f"the fit of {text} has not converged, so it may be far off", stacklevel=1
+            )
+        return template.filled(found.values[0])
 
     def _best(self, programs: list[Program], data: Dataset) -> Program:
         """The first of the fitted programs that no other clearly beats."""

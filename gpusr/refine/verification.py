@@ -10,7 +10,7 @@ from gpusr.data.statistics import centre, root_mean_square
 from gpusr.data.variables import UserProgram
 from gpusr.expression.program import constant, round_constants, scaled
 from gpusr.expression.reference import Floats, evaluate
-from gpusr.model.storage import ALL_DIGITS, Record
+from gpusr.model.record import ALL_DIGITS, Record
 from gpusr.spec.objective import Objective
 from gpusr.spec.structure import Structure
 

@@ -25,6 +25,7 @@ NARROW_CHILDREN = 512
 """The least default population of the default search."""
 # The rows on which formulas are compared, for a search of the default length on a CPU.
 _WORKING_ROWS, _MAX_WORKING_ROWS = 2048, 16_384
+_TEMPLATE_STARTS, _TEMPLATE_GENERATIONS = {"cpu": 512, "cuda": 8192}, 60
 # What a time limit keeps back for the last simplification, and for scoring the front on all rows.
 _SIMPLIFYING_SHARE, _MAX_SIMPLIFYING_SECONDS = 0.05, 2.0
 _FINAL_SECONDS, _FINAL_SECONDS_PER_ROW, _MAX_FINAL_SHARE = 0.15, 2e-6, 0.3
@@ -77,9 +78,16 @@ class Budget:
 
     @classmethod
     def for_islands(
-        cls, spec: SearchSpec, backend: Device, rows: int, started: float, child_bytes: float
+        cls,
+        spec: SearchSpec,
+        backend: Device,
+        rows: int,
+        started: float,
+        child_bytes: float,
+        child_cost: float = 1.0,
     ) -> "Budget":
-        rate = children_a_second(backend)
+        """`child_cost` is a factor on the usual time that a child takes."""
+        rate = children_a_second(backend) / child_cost
         threads = backend.workers if backend.name == "cpu" and spec.limits.ends_by_clock else 1
         affordable = threads * rate * _planned_seconds(spec.limits)
         population = max(affordable / _ISLAND_GENERATIONS[backend.name], threads * NARROW_CHILDREN)
@@ -88,12 +96,23 @@ class Budget:
         budget._limit_by_default(affordable, _DEFAULT_GENERATIONS)
         growth = math.sqrt(max(budget.population_size / NARROW_CHILDREN, 1))
         budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
-        if seconds := spec.limits.seconds:
-            for reserve in (_FINAL_SECONDS, _FINAL_SECONDS_PER_ROW * rows):
-                budget._simplify_until -= min(reserve, _MAX_FINAL_SHARE * seconds)
-            simplifying = min(_SIMPLIFYING_SHARE * seconds, _MAX_SIMPLIFYING_SECONDS)
-            budget._search_until = budget._simplify_until - simplifying
+        budget._keep_back(rows)
         return budget
+
+    @classmethod
+    def for_template(cls, spec: SearchSpec, backend: Device, rows: int, started: float) -> "Budget":
+        budget = cls(spec, started, _TEMPLATE_STARTS[backend.name])
+        if not spec.limits.has_work_limit:
+            budget.evaluations = _TEMPLATE_GENERATIONS * budget.population_size
+        budget._keep_back(rows)
+        return budget
+
+    def _keep_back(self, rows: int) -> None:
+        if seconds := self._limits.seconds:
+            for reserve in (_FINAL_SECONDS, _FINAL_SECONDS_PER_ROW * rows):
+                self._simplify_until -= min(reserve, _MAX_FINAL_SHARE * seconds)
+            simplifying = min(_SIMPLIFYING_SHARE * seconds, _MAX_SIMPLIFYING_SECONDS)
+            self._search_until = self._simplify_until - simplifying
 
     def _limit_by_default(self, affordable: float, generations: float) -> None:
         if not (self._limits.has_work_limit or self._limits.seconds):

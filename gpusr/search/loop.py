@@ -8,23 +8,32 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+
 from gpusr.backends.base import Device
 from gpusr.backends.choice import choose_backend
 from gpusr.backends.cluster import Cluster
 from gpusr.data.dataset import Dataset
+from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError, NoWorkersError
+from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.printing import to_text
-from gpusr.model.storage import Record
-from gpusr.refine.pipeline import Pipeline, Results
+from gpusr.model.record import Record
+from gpusr.refine.constants.standard_errors import with_errors
+from gpusr.refine.pipeline import Results
 from gpusr.search.budget import Budget
 from gpusr.search.gp.coordinator import GpCoordinator
 from gpusr.search.gp.worker import GpWorker
+from gpusr.search.groups.coordinator import GroupCoordinator
 from gpusr.search.islands.coordinator import IslandCoordinator
 from gpusr.search.islands.worker import IslandWorker
 from gpusr.search.snapshot import Snapshot, State
+from gpusr.search.template.coordinator import TemplateCoordinator
 from gpusr.spec.search_spec import SearchSpec
 
 MAX_COLUMNS = 100_000
+# The most rows for the errors of the chosen formula, and for those of the others.
+_ERROR_ROWS = 1 << 17, 1 << 11
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,16 @@ class Progress:
         return {**work, "seconds": self.seconds, **errors, "size": len(self.best.program)}
 
 
+class Finds(Protocol):
+    """What the loop asks of a coordinator's pipeline."""
+
+    def most_accurate(self) -> Record: ...
+
+    def front_programs(self) -> list[UserProgram]: ...
+
+    def results(self, out_of_time: Callable[[], bool]) -> Results: ...
+
+
 class Coordinator(Protocol):
     """A strategy's part on the host. It drives workers, and hands their finds to its pipeline."""
 
@@ -50,7 +69,7 @@ class Coordinator(Protocol):
     """Raised when its state changes. An older snapshot then goes on from its formulas."""
 
     @property
-    def pipeline(self) -> Pipeline: ...
+    def pipeline(self) -> Finds: ...
 
     def start_from(self, earlier: Sequence[str]) -> None:
         """Take in the user's guesses, and these formulas."""
@@ -75,16 +94,20 @@ def _started(
 ) -> tuple[Device, Callable[[SearchSpec, float], Coordinator]]:
     """The device with its kernels ready, and a way to make the strategy's coordinator on it."""
     tuning = spec.tuning
+    searching = IslandCoordinator if data.groups is None else GroupCoordinator
     if placement := tuning.placement:
         cluster = Cluster(resources, tuning.backend, **vars(placement))
         cluster.prepare(partial(IslandWorker.kernels, spec))
-        return cluster, partial(IslandCoordinator, data, cluster)
+        return cluster, partial(searching, data, cluster)
     backend = choose_backend(tuning.backend, tuning.threads)
+    if spec.structure.template:
+        backend.compile(Fitter.kernels(backend, np.dtype(np.float64)), tuning.threads, on_compiling)
+        return backend, partial(TemplateCoordinator, data, backend)
     if tuning.is_plain:
         backend.compile(GpWorker.kernels(data, spec, backend), tuning.threads, on_compiling)
         return backend, partial(GpCoordinator, data, backend)
     backend.compile(IslandWorker.kernels(spec, backend), tuning.threads, on_compiling)
-    return backend, partial(IslandCoordinator, data, backend)
+    return backend, partial(searching, data, backend)
 
 
 class Search:
@@ -108,7 +131,7 @@ class Search:
                 f"there are {data.X.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}: "
                 "choose fewer columns"
             )
-        self._columns, self._limits, tuning = data.variables, spec.limits, spec.tuning
+        self._columns, self._spec, tuning = data.variables, spec, spec.tuning
         waiting_since = time.monotonic()
         self.backend, coordinator_on = _started(data, spec, resources or ExitStack(), on_compiling)
         self.compile_seconds = time.monotonic() - waiting_since
@@ -168,7 +191,8 @@ class Search:
     def _is_over(self) -> bool:
         budget = self._budget
         is_spent = budget.spent >= budget.evaluations or budget.out_of_time()
-        return is_spent or (not self._limits.has_work_limit and self._coordinator.has_converged())
+        may_end_early = bool(self._spec.structure.template) or not self._spec.limits.has_work_limit
+        return is_spent or (may_end_early and self._coordinator.has_converged())
 
     def _progress(self, generation: int) -> Progress:
         share = self._budget.share_used()
@@ -198,4 +222,17 @@ class Search:
             self._coordinator.conclude()
             if self.history:
                 self.history[-1] = self._progress(len(self.history)).row()
-        return self._coordinator.pipeline.results(self._budget.is_past_deadline)
+        return self._with_errors(self._coordinator.pipeline.results(self._budget.is_past_deadline))
+
+    def _with_errors(self, results: Results) -> Results:
+        objective = results.objective.for_errors(self._spec.loss)
+        is_refitted, (most, fewer) = not self._spec.tuning.is_plain, _ERROR_ROWS
+        front = [
+            each
+            if each.estimates
+            else with_errors(
+                each, objective, most if each == results.chosen else fewer, is_refitted
+            )
+            for each in results.front
+        ]
+        return replace(results, front=front, chosen=front[results.front.index(results.chosen)])

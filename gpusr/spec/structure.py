@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from gpusr.spec.known_form import KnownForm
+
 # Linear scaling adds two coefficients and two operators.
 SCALING_NODES = 4
 
@@ -14,6 +16,8 @@ class Structure:
     guesses: tuple[str, ...] = ()
     snap: bool = True
     """Whether fitted constants may move to simple numbers."""
+    template: KnownForm | None = None
+    """The user's own form. Only its parameters are then fitted."""
 
     @property
     def has_slope(self) -> bool:

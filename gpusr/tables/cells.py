@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.data.arrays import EXACT_INTEGERS
+from gpusr.data.labels import label_of
 from gpusr.expression.reference import Floats
 from gpusr.tables.reading import Cell
 
@@ -74,6 +75,11 @@ def as_sequence(cells: Any) -> Sequence[Cell]:
     if isinstance(cells, Sequence):
         return cells
     return ["" if cell is None else cell for cell in cells.to_pylist()]
+
+
+def labels_in(cells: Any) -> list[str]:
+    """A gap is empty."""
+    return ["" if is_missing(cell) else label_of(cell) for cell in as_sequence(cells)]
 
 
 def sampled(cells: Any) -> tuple[Sequence[Cell], int]:

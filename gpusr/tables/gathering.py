@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
-from gpusr.tables.cells import Counts, as_sequence, large_integers, sampled
+from gpusr.tables.cells import Counts, as_sequence, labels_in, large_integers, sampled
 from gpusr.tables.reading import Block
 from gpusr.tables.source import Source
 
@@ -28,10 +29,18 @@ class Gathered:
     counts: Counts = field(default_factory=Counts)
     refusal: InputError | None = None
     labels: Counter[str] = field(default_factory=Counter)
+    codes: dict[str, float] | None = None
+    """For a column of labels, the number that stands for each in the parts."""
 
     def take(self, source: Source, block: Block, index: int) -> None:
         column, cells = source.column(block, index), block.columns[index]
-        self.parts.append(column.values)
+        if (codes := self.codes) is None:
+            self.parts.append(column.values)
+        else:
+            own = (
+                codes.setdefault(each, len(codes)) if each else np.nan for each in labels_in(cells)
+            )
+            self.parts.append(np.fromiter(own, np.float64))
         self.counts += column.counts
         if column.fault and not self.refusal:
             self.refusal = source.refusal(block.rows, index, column.fault)

@@ -8,15 +8,15 @@ from typing import cast
 from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError
 from gpusr.expression.program import renumbered
-from gpusr.model.storage import Record
+from gpusr.model.record import Record
 from gpusr.tables.header import clean_name
 from gpusr.tables.reading import listing
 from gpusr.tables.source import Source
 
 
 def columns_for(record: Record, source: Source) -> dict[int, int]:
-    """The table's column for each variable in the formula."""
-    variables, used = record.variables, record.used_columns
+    """The table's column for each of the model's that a prediction needs."""
+    variables, used = record.encoding.inputs, record.used_inputs
     if source.has_header:
         has_names = record.named and not record.unnamed_width
         by_name = has_names or {clean_name(variables[each]) for each in used} <= set(source.names)
@@ -27,6 +27,8 @@ def columns_for(record: Record, source: Source) -> dict[int, int]:
         return {each: source.find(variables[each], "column for the model") for each in used}
     numeric, usable = source.usable_columns()
     numeric = usable if len(usable) == len(variables) else numeric
+    if record.labelled and len(source.names) == len(variables):
+        numeric = [*range(len(variables))]
     if len(numeric) != len(variables):
         width = record.unnamed_width
         layout = f", or the training file's {width}" if width else ""

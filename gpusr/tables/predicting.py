@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.expression.program import renumbered
-from gpusr.expression.reference import Floats, evaluate
-from gpusr.model.storage import Record
+from gpusr.expression.reference import Floats
+from gpusr.model.model import Interval
+from gpusr.model.record import Record
+from gpusr.tables.cells import labels_in
 from gpusr.tables.matching import columns_for
 from gpusr.tables.reading import LISTED, Block, listing
 from gpusr.tables.source import Source
@@ -27,35 +29,45 @@ class _Tally:
 
 
 class Predictor:
-    def __init__(self, record: Record, source: Source) -> None:
-        self._source, self._columns = source, columns_for(record, source)
-        self._program = renumbered(record.program, {v: i for i, v in enumerate(self._columns)})
-        self._names = [record.variables[variable] for variable in self._columns]
+    def __init__(self, record: Record, source: Source, interval: Interval | None = None) -> None:
+        self._record, self._source, self._interval = record, source, interval
+        self._columns, self._encoding = columns_for(record, source), record.encoding
+        inputs, labelled = self._encoding.inputs, self._encoding.labels
+        source.keep_as_text([at for each, at in self._columns.items() if inputs[each] in labelled])
         self._ranges = {name: (low, high) for name, low, high in record.ranges}
         self._rows, self._outside_by_name = 0, Counter[str]()
         self._incomplete, self._outside, self._undefined = _Tally(), _Tally(), _Tally()
 
-    def blocks(self) -> Iterator[Floats]:
-        """The predictions for each block. A row that lacks a needed value gets NaN."""
+    def _numbers(self, block: Block, index: int) -> Floats:
+        column = self._source.column(block, index)
+        if column.fault:
+            raise self._source.refusal(block.rows, index, column.fault)
+        return column.values
+
+    def blocks(self) -> Iterator[list[Floats]]:
+        """The predictions for each block, and any bounds. A row that lacks a value gets NaN."""
+        record, encoding = self._record, self._encoding
         for block in self._source.blocks:
-            X = np.empty((len(block.rows), len(self._columns)), order="F")
-            outside = np.full(len(X), False)
-            for place, index in enumerate(self._columns.values()):
-                column, name = self._source.column(block, index), self._names[place]
-                if column.fault:
-                    raise self._source.refusal(block.rows, index, column.fault)
-                X[:, place] = column.values
+            columns: dict[int, NDArray[Any]] = {}
+            outside, incomplete = np.zeros((2, len(block.rows)), np.bool_)
+            for each, index in self._columns.items():
+                if (name := encoding.inputs[each]) in encoding.labels:
+                    columns[each] = encoding.codes(name, labels_in(block.columns[index]))
+                    incomplete |= columns[each] < 0
+                    continue
+                columns[each] = values = self._numbers(block, index)
                 low, high = self._ranges.get(name, (-np.inf, np.inf))
-                beyond = (column.values < low) | (column.values > high)
+                beyond = (values < low) | (values > high)
                 self._outside_by_name[name] += int(beyond.sum())
                 outside |= beyond
-            incomplete = np.asarray(np.isnan(X).any(axis=1))
-            values = np.where(incomplete, np.nan, evaluate(self._program, X))
-            self._rows += len(X)
+                incomplete |= np.isnan(values)
+            rows = encoding.encoded(columns, len(block.rows), record.used_columns)
+            found = [record.outputs(*rows), *(self._interval(*rows) if self._interval else ())]
+            self._rows += len(block.rows)
             self._incomplete.add(block, incomplete)
             self._outside.add(block, outside & ~incomplete)
-            self._undefined.add(block, ~np.isfinite(values) & ~incomplete)
-            yield values
+            self._undefined.add(block, ~np.isfinite(found[0]) & ~incomplete)
+            yield [np.where(incomplete, np.nan, each) for each in found]
 
     def warnings(self) -> list[str]:
         """Warnings about the rows that have been predicted so far."""

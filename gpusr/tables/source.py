@@ -6,12 +6,12 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from gpusr.errors import InputError, unknown_name
 from gpusr.tables.cells import (
@@ -37,6 +37,7 @@ class Source:
         self.spelling, self.gaps = reading.spelling, grid.gaps
         self._marks = Marks(reading, grid.delimiter, self.names)
         self._text_columns, self._measured_columns = set[int](), set[int]()
+        self._expect, self._layout = grid.expect, cast(Layout | None, None)
         blocks = self._studied(grid)
         first = next(blocks, None)
         if first is None:
@@ -49,8 +50,16 @@ class Source:
                 self.notices += self._marks.learn_from(block)
             if grid.expect and isinstance(block.columns[0], Sequence):
                 types = [self._type_of(index, cells) for index, cells in enumerate(block.columns)]
-                grid.expect(Layout(types, self._marks.usual.decimal))
+                self._layout = Layout(types, self._marks.usual.decimal)
+                grid.expect(self._layout)
             yield block
+
+    def keep_as_text(self, indices: Collection[int]) -> None:
+        """These columns hold labels, so 007 and 7 differ. It must precede the second block."""
+        self._text_columns.update(indices)
+        if self._expect and self._layout:
+            types = ["string" if i in indices else t for i, t in enumerate(self._layout.types)]
+            self._expect(replace(self._layout, types=types))
 
     def _type_of(self, index: int, cells: Sequence[Any]) -> str:
         values = self._marks.of_column(index).plain_values(cells)

@@ -4,7 +4,7 @@ from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from gpusr.data.arrays import rounding_warning
 from gpusr.errors import ONE_TARGET, InputError
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
+from gpusr.spec.known_form import KnownForm
 from gpusr.tables.gathering import Gathered, refuse_totals
 from gpusr.tables.reading import LISTED, Block, Reading, listing
 from gpusr.tables.source import UNNAMED, Source, opened
@@ -35,6 +36,10 @@ class Selection:
     has_stored_work: Callable[["Table"], bool] | None = None
     """Whether a table is that of a checkpoint or a result folder, which keeps its columns."""
     sigma: str | None = None
+    labels: Sequence[str] = ()
+    """The columns of groups and categories. They follow the features, as text."""
+    template: KnownForm | None = None
+    """If it is given, the default features are the columns that it names."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,13 @@ class Table:
     sigma: Floats | None
     positions: NDArray[np.intp]
     """Where each row lies among the file's rows of data, from 0."""
+    label_names: dict[str, str] = field(default_factory=dict)
+    """The name of each column of labels, by how the user gave it."""
+
+    def numbers(self) -> Floats:
+        """X, with each label as its position among the column's."""
+        codes = {name: self.X[name].cat.codes for name in self.label_names.values()}
+        return np.asarray(self.X.assign(**codes) if codes else self.X, np.float64)
 
     def __getitem__(self, rows: Any) -> "Table":
         columns = {
@@ -70,8 +82,11 @@ def _left_out(source: Source, gathered: dict[int, Gathered], used: list[int]) ->
             kind = "that pandas named, which usually hold row numbers", way_in
         elif column.is_usable:
             kind = "of TRUE and FALSE", f"{way_in}, which reads it as 1 and 0"
+        elif column.words:
+            options = " or ".join(map(source.spelling, ("categorical", "groups")))
+            kind = "of text", f". To use one, name it in {options}"
         else:
-            kind = "of text" if column.words else "without values", ""
+            kind = "without values", ""
         if name or column.has_values or column.words:
             kinds.setdefault(kind, []).append(name or index + 1)
     return [
@@ -83,10 +98,14 @@ def _left_out(source: Source, gathered: dict[int, Gathered], used: list[int]) ->
 class _Columns:
     """The columns that may be used, read to the end of the file."""
 
-    def __init__(self, source: Source, special: dict[str, int], offered: list[int]) -> None:
+    def __init__(
+        self, source: Source, special: dict[str, int], offered: list[int], labels: dict[str, int]
+    ) -> None:
         """The `special` ones are the "target", and any "weights" and "sigma"."""
-        self._source, self._special = source, special
+        self._source, self._special, self._labels = source, special, labels
         self.gathered = {index: Gathered() for index in (*special.values(), *offered)}
+        self.gathered |= {index: Gathered(codes={}) for index in labels.values()}
+        source.keep_as_text(labels.values())
         self._row_numbers: list[Sequence[int]] = []
         last = deque[Block](maxlen=2)
         for block in source.blocks:
@@ -105,6 +124,8 @@ class _Columns:
             name, column = names[index], self.gathered[index]
             if not name:
                 raise InputError(f"column {index + 1} has no name in the header")
+            if column.codes is not None:
+                continue
             if column.counts.words and not column.counts.has_values:
                 raise InputError(f"column {name!r} holds text, not numbers")
             if column.refusal:
@@ -126,6 +147,7 @@ class _Columns:
 
     def table(self, features: list[int]) -> Table:
         source, special = self._source, self._special
+        features = sorted([*features, *{*self._labels.values()}]) if self._labels else features
         names, used = source.names, [*special.values(), *features]
         left_out = _left_out(source, self.gathered, used)
         notices = source.notices + left_out + self._check(used)
@@ -159,16 +181,19 @@ class _Columns:
                 row[:kept] = row[complete]
             values = values[:, :kept]
             roles = dict(zip(special, values, strict=False))
+        X = pd.DataFrame(values[len(special) :].T, columns=[names[i] for i in features], copy=False)
+        for index in {*self._labels.values()}:
+            codes, texts = X[names[index]].to_numpy(int), list(self.gathered[index].codes or ())
+            X[names[index]] = pd.Categorical.from_codes(codes, texts)
         return Table(
-            pd.DataFrame(
-                values[len(special) :].T, columns=[names[i] for i in features], copy=False
-            ),
+            X,
             pd.Series(values[0], name=names[special["target"]], copy=False),
             roles.get("weights"),
             notices,
             None if source.has_header else len(names),
             roles.get("sigma"),
             np.flatnonzero(complete),
+            {given: names[index] for given, index in self._labels.items()},
         )
 
 
@@ -185,13 +210,24 @@ def table_of(source: Source, selection: Selection) -> Table:
     special = {"target": target} | others
     listed = source.choose_all(selection.features)
     excluded = set(source.choose_all(selection.exclude))
+    labels = {given: source.choose(given, "column of labels") for given in selection.labels}
+    if form := selection.template:
+        columns_named = [name for index, name in enumerate(names) if name and index != target]
+        form.check_spelling(columns_named, names[target], may_have_indicators=True)
+        named = [source.find(name) for name in form.columns_among(columns_named)]
+        listed, excluded = [*dict.fromkeys([*listed, *named])], excluded - {*named}
+    for index in {*labels.values()} & {*special.values()}:
+        raise InputError(
+            f"{names[index]!r} is the target, a weight or sigma, so it holds no labels"
+        )
     for index in {*others.values(), *listed} & {target}:
         raise InputError(
             f"{names[index]!r} is the target, so it can be no feature, weight or sigma"
         )
     offered = listed or [index for index in range(len(names)) if index not in special.values()]
+    excluded.update(labels.values())
     offered = [index for index in offered if index not in excluded]
-    columns = _Columns(source, special, offered)
+    columns = _Columns(source, special, offered, labels)
     if listed:
         return columns.table(offered)
 

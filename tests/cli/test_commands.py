@@ -13,7 +13,8 @@ import pytest
 from helpers import STEPS, model_of, results
 
 from gpusr import Model, load
-from gpusr.model.front import aligned, knees
+from gpusr.model.alignment import aligned
+from gpusr.model.front import knees
 
 QUICK = ["--generations", "8", "--seed", "0", "--backend", "cpu", "--verbose", "0"]
 FRAME = pd.DataFrame({"a": STEPS, "flow rate": np.cos(7 * STEPS) + 2, "unused": np.sin(STEPS * 9)})

@@ -7,6 +7,7 @@ from scipy.optimize import least_squares
 
 from gpusr import Population
 from gpusr.backends.choice import choose_backend
+from gpusr.backends.signatures import FROZEN
 from gpusr.evaluation import linear
 from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.linear import WHOLE, Terms
@@ -37,7 +38,9 @@ def fitted(backend, dtype, formulas, y, terms, intercept=True, **options):
     fitter = Fitter(device, X[: len(y)].astype(dtype), y, WEIGHTS[: len(y)], free)
     programs = pack([parsed(each) for each in formulas]).map(device.upload)
     losses, prints = (device.xp.empty(len(programs), kind) for kind in (np.float64, np.uint64))
-    for name in options.keys() & {"frozen", "cutoffs"}:
+    if (frozen := options.pop("frozen", None)) is not None:
+        options["ties"] = np.where(frozen, FROZEN, range(programs.width)).astype(np.uint8)
+    for name in options.keys() & {"ties", "cutoffs"}:
         options[name] = device.upload(np.array(options[name]))
     fitter.fit(programs, terms, losses, prints, **options)
     errors = device.download(losses) * fitter.unit**2

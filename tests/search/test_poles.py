@@ -12,7 +12,7 @@ from gpusr.api.undefined import conditions
 from gpusr.data.dataset import Dataset
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
-from gpusr.model.storage import Record
+from gpusr.model.record import Record
 from gpusr.refine.poles import PoleDetector
 from gpusr.spec.objective import Objective
 

@@ -3,6 +3,16 @@
 from typing import Literal, get_args
 
 Format = Literal[
-    "sympy", "latex", "python", "numpy", "c", "excel", "excel-cells", "torch", "jax", "json"
+    "sympy",
+    "latex",
+    "latex-table",
+    "python",
+    "numpy",
+    "c",
+    "excel",
+    "excel-cells",
+    "torch",
+    "jax",
+    "json",
 ]
 FORMATS: tuple[str, ...] = get_args(Format)

@@ -7,7 +7,8 @@ import re
 from gpusr.expression.printing import printed
 from gpusr.expression.program import Program
 from gpusr.model.exports.identifiers import identifiers
-from gpusr.model.storage import Record
+from gpusr.model.exports.lookups import Source, label_keys, label_numbers, labels_in, sources
+from gpusr.model.record import Record
 
 _CALLS = {
     "square": "pow({}, 2)",
@@ -48,22 +49,46 @@ def _comment(name: str) -> str:
     return "/* " + json.dumps(name).replace("*", "\\u002a").replace("??", "?\\u003f") + " */"
 
 
-def to_c(record: Record, program: Program) -> str:
-    used = {column: record.variables[column] for column in record.used_columns}
-    names = identifiers(used, _is_reserved, ascii_only=True)
-    helpers = [text for name, text in _HELPERS.items() if any(n.name == name for n in program)]
-    reads = [
-        f"    const double {names[column]} = row[{column}]; {_comment(name)}"
-        if column in names
-        else f"    (void)row[{column}]; {_comment(name)}"
-        for column, name in enumerate(record.variables)
+def _lookup(record: Record, symbol: str, identifier: str, source: Source) -> list[str]:
+    """The lines that find a variable by a column's label."""
+    keys, at = label_keys(record, source.column), f"row[{source.column}]"
+    arrays = {"labels": keys, "values": source.values or []}
+    return [
+        f"    double {identifier} = NAN; {_comment(symbol)}",
+        f"    for (int _i = 0; _i < {len(keys)}; ++_i) {{",
+        *(
+            f"        static const double _{name}[] = {{{', '.join(map(_literal, values))}}};"
+            for name, values in arrays.items()
+        ),
+        f"        if ({at} == _labels[_i]) {identifier} = _values[_i];",
+        "    }",
     ]
+
+
+def to_c(record: Record, program: Program) -> str:
+    used, inputs = sources(record, program), record.encoding.inputs
+    names = identifiers({i: record.symbols[i] for i in used}, _is_reserved, ascii_only=True)
+    plain = {each.column: names[index] for index, each in used.items() if each.values is None}
+    helpers = [text for name, text in _HELPERS.items() if any(n.name == name for n in program)]
+    reads = []
+    for column, name in enumerate(inputs):
+        is_text = name in record.encoding.labels and not label_numbers(record, column)
+        codes = enumerate(labels_in(record, column) if is_text else ())
+        about = _comment(name) + "".join(
+            f" /* {code}: {_comment(text)[3:]}" for code, text in codes
+        )
+        read = f"const double {plain[column]} = " if column in plain else "(void)"
+        reads.append(f"    {read}row[{column}]; {about}")
+    for index, source in used.items():
+        reads += (
+            _lookup(record, record.symbols[index], names[index], source) if source.values else []
+        )
     lines = [
         "#include <math.h>",
         "",
         *helpers,
         *([""] if helpers else []),
-        f"double predict(const double row[{len(record.variables)}]) {{",
+        f"double predict(const double row[{len(inputs)}]) {{",
         *reads,
         f"    return {printed(program, _literal, names.__getitem__, _CALLS)};",
         "}",

@@ -11,7 +11,8 @@ from gpusr.expression.operators import BY_NAME
 from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed
 from gpusr.expression.program import Program
 from gpusr.expression.traversal import nesting
-from gpusr.model.storage import Record
+from gpusr.model.exports.lookups import label_numbers, labels_in, sources
+from gpusr.model.record import Record
 
 _MAX_CHARACTERS, _MAX_COLUMNS, _MAX_NESTING = 8192, 16_384, 64
 # POWER, because Excel reads -x^2 as (-x)^2.
@@ -26,8 +27,22 @@ def _literal(value: float) -> str:
     return repr(value).upper().removesuffix(".0") if math.isfinite(value) else "NA()"
 
 
-def _formula(program: Program, reference: Callable[[int], str]) -> str:
-    text = "=" + printed(program, _literal, reference, _CALLS)
+def _formula(record: Record, program: Program, reference: Callable[[int], str]) -> str:
+    used = sources(record, program)
+
+    def variable(index: int) -> str:
+        column, values = used[index]
+        if values is None:
+            return reference(column)
+        if numbers := label_numbers(record, column):
+            match = f"{reference(column)},{{{','.join(map(_literal, numbers))}}}"
+        else:
+            # MATCH alone would ignore case, and take * and ? for wildcards.
+            texts = ('"' + label.replace('"', '""') + '"' for label in labels_in(record, column))
+            match = f"TRUE,EXACT({reference(column)},{{{','.join(texts)}}})"
+        return f"INDEX({{{','.join(map(_literal, values))}}},1,MATCH({match},0))"
+
+    text = "=" + printed(program, _literal, variable, _CALLS)
     if len(text) > _MAX_CHARACTERS:
         raise InputError(f"the formula is longer than Excel's {_MAX_CHARACTERS:,} characters")
     if nesting(program, BY_NAME.keys() - _CALLS.keys()) > _MAX_NESTING:
@@ -42,21 +57,21 @@ def _letters(column: int) -> str:
 
 def to_cells(record: Record, program: Program) -> str:
     """A formula for row 2, with the variables in order from column A."""
-    if max(record.used_columns, default=0) >= _MAX_COLUMNS:
+    if max(record.used_inputs, default=0) >= _MAX_COLUMNS:
         raise InputError(f"the formula reads beyond Excel's {_MAX_COLUMNS:,} columns")
-    return _formula(program, lambda column: f"{_letters(column)}2")
+    return _formula(record, program, lambda column: f"{_letters(column)}2")
 
 
 def to_excel(record: Record, program: Program) -> str:
     """A formula for a column of an Excel table, which reads the other columns by name."""
-    uses = Counter(name.casefold() for name in record.variables)
+    uses = Counter(name.casefold() for name in record.encoding.inputs)
 
     def reference(column: int) -> str:
-        name = record.variables[column]
+        name = record.encoding.inputs[column]
         if uses[name.casefold()] > 1:
             raise InputError(
                 f"Excel cannot tell {name!r} from a name in another case: export to excel-cells"
             )
         return "[@[" + re.sub(r"([\[\]#'@])", r"'\1", name) + "]]"
 
-    return _formula(program, reference)
+    return _formula(record, program, reference)

@@ -10,25 +10,38 @@ from gpusr.expression.operators import BY_NAME
 from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed, within_pythons_depth
 from gpusr.expression.program import Program
 from gpusr.model.exports.identifiers import identifiers
-from gpusr.model.storage import Record
+from gpusr.model.exports.lookups import Source, label_keys, label_numbers, labels_in, sources
+from gpusr.model.record import Record
 
-_RESERVED = {"X", "c", "self", "np", "torch", "jax", "jnp", "COLUMNS", *vars(builtins)}
+_RESERVED = {
+    "X",
+    "c",
+    "self",
+    "np",
+    "torch",
+    "jax",
+    "jnp",
+    "COLUMNS",
+    "LABELS",
+    "lookup",
+    *vars(builtins),
+}
 _NAMES = {"min": "minimum", "max": "maximum"}
 _ARC_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}
 
 _NUMPY = '''import numpy as np
 
-COLUMNS = {columns}
+COLUMNS = {columns}{lookup}
 
 
 def predict(X):
     """X is [rows, COLUMNS]."""
-{by_name}    X = np.asarray(X, np.float64)
+{by_name}    X = np.asarray(X, {dtype})
 {body}
 '''
 _TORCH = '''import torch
 
-COLUMNS = {columns}
+COLUMNS = {columns}{lookup}
 
 
 class Formula(torch.nn.Module):
@@ -49,7 +62,7 @@ import jax.numpy as jnp
 jax.config.update("jax_enable_x64", True)
 
 COLUMNS = {columns}
-CONSTANTS = jnp.array({constants})
+CONSTANTS = jnp.array({constants}){lookup}
 
 
 def predict(X, c=CONSTANTS):
@@ -59,13 +72,64 @@ def predict(X, c=CONSTANTS):
 '''
 
 
+_LOOKUPS = {
+    "np": '''
+LABELS = {labels}
+
+
+def lookup(X, column, values):
+    """The value for each row's label. An unknown label raises KeyError."""
+    table = dict(zip(LABELS[column], values))
+    kind = type(LABELS[column][0])
+    return np.array([table[kind(label)] for label in X[:, column]])''',
+    "torch": '''
+# A row holds a label that is a number as it is, and a text as its position here.
+LABELS = {labels}
+
+
+def lookup(X, column, keys, values):
+    """The value for each row's label, or NaN."""
+    labels, keys = X[:, column].detach().contiguous(), X.new_tensor(keys)
+    places = torch.searchsorted(keys, labels).clamp(max=len(keys) - 1)
+    return torch.where(keys[places] == labels, X.new_tensor(values)[places], torch.nan)''',
+    "jnp": '''
+# A row holds a label that is a number as it is, and a text as its position here.
+LABELS = {labels}
+
+
+def lookup(X, column, keys, values):
+    """The value for each row's label, or NaN."""
+    labels, keys = X[:, column], jnp.array(keys)
+    places = jnp.searchsorted(keys, labels).clip(max=len(keys) - 1)
+    return jnp.where(keys[places] == labels, jnp.array(values)[places], jnp.nan)''',
+}
+
+
 def _literal(value: float) -> str:
     return repr(value) if math.isfinite(value) else f'float("{value}")'
 
 
+def _read(record: Record, source: Source, module: str) -> str:
+    column, values = source
+    if values is None:
+        return f"X[:, {column}]" + ".astype(np.float64)" * (
+            module == "np" and bool(record.labelled)
+        )
+    keys = "" if module == "np" else f"{label_keys(record, column)}, "
+    return f"lookup(X, {column}, {keys}{values})"
+
+
+def _heading(record: Record, program: Program, module: str) -> dict[str, str]:
+    columns = (each.column for each in sources(record, program).values() if each.values)
+    labels = {each: label_numbers(record, each) or labels_in(record, each) for each in columns}
+    lookup = _LOOKUPS[module].format(labels=labels) if labels else ""
+    return {"columns": repr([*record.encoding.inputs]), "lookup": lookup}
+
+
 def _body(record: Record, program: Program, module: str, number: Callable[[float], str]) -> str:
-    used = {column: record.variables[column] for column in record.used_columns}
-    names = identifiers(used, lambda n: n in _RESERVED or keyword.iskeyword(n), ascii_only=False)
+    used = sources(record, program)
+    symbols = {index: record.symbols[index] for index in used}
+    names = identifiers(symbols, lambda n: n in _RESERVED or keyword.iskeyword(n), ascii_only=False)
     calls = {
         name: f"{module}.{(_NAMES | _ARC_NAMES).get(name, name)}({', '.join(['{}'] * each.arity)})"
         for name, each in BY_NAME.items()
@@ -74,11 +138,12 @@ def _body(record: Record, program: Program, module: str, number: Callable[[float
     result = within_pythons_depth(printed(program, number, names.__getitem__, calls))
     if len(program) == 1:
         # A value for each row, in an array of its own.
-        result = f"{result}*{module}.ones_like(X[:, 0])"
+        ones = "np.ones(len(X))" if module == "np" else f"{module}.ones_like(X[:, 0])"
+        result = f"{result}*{ones}"
     lines = [
         "if X.ndim != 2 or X.shape[1] != len(COLUMNS):",
         '    raise ValueError(f"X must have the columns {COLUMNS}")',
-        *(f"{name} = X[:, {column}]" for column, name in names.items()),
+        *(f"{name} = {_read(record, used[index], module)}" for index, name in names.items()),
         f"return {result}",
     ]
     return indent("\n".join(lines), "    ")
@@ -87,7 +152,8 @@ def _body(record: Record, program: Program, module: str, number: Callable[[float
 def to_numpy(record: Record, program: Program) -> str:
     by_name = '    X = X[COLUMNS] if hasattr(X, "columns") else X\n' if record.named else ""
     body = _body(record, program, "np", _literal)
-    return _NUMPY.format(columns=list(record.variables), by_name=by_name, body=body)
+    dtype, heading = "object" if record.labelled else "np.float64", _heading(record, program, "np")
+    return _NUMPY.format(**heading, by_name=by_name, dtype=dtype, body=body)
 
 
 def _trainable(record: Record, program: Program, module: str) -> dict[str, str]:
@@ -106,8 +172,8 @@ def _trainable(record: Record, program: Program, module: str) -> dict[str, str]:
         return f"c[{len(constants) - 1}]"
 
     body = _body(record, program, module, number)
-    columns = repr(list(record.variables))
-    return {"columns": columns, "constants": f"[{', '.join(constants)}]", "body": body}
+    heading = _heading(record, program, module)
+    return heading | {"constants": f"[{', '.join(constants)}]", "body": body}
 
 
 def to_torch(record: Record, program: Program) -> str:

@@ -19,7 +19,7 @@ from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.refine.noise_pipeline import NoisePipeline
 from gpusr.search.budget import NARROW_CHILDREN, Budget
 from gpusr.search.islands import rationals
-from gpusr.search.islands.layout import Layout
+from gpusr.search.islands.layout import child_bytes
 from gpusr.search.islands.remote import RemoteWorkers
 from gpusr.search.islands.variable_choice import WIDE, ColumnChoice, as_variables
 from gpusr.search.islands.worker import IslandWorker, Problem
@@ -62,9 +62,8 @@ class IslandCoordinator:
         weighted = without_copies(data.weighted_rows())
         self._variables = variables = spec.variables(weighted)
         variables.checked_values(data, spec.tuning.dtype)
-        large = Layout(100 * NARROW_CHILDREN, transforms=4, rows=len(weighted))
-        child_bytes = large.bytes(spec.constraints.size_limit) / large.children
-        self.budget = Budget.for_islands(spec, backend, len(weighted), started, child_bytes)
+        each = child_bytes(spec, len(weighted))
+        self.budget = Budget.for_islands(spec, backend, len(weighted), started, each)
         working = representative(weighted, self.budget.working_rows, self._rng)
         self.pipeline = NoisePipeline(weighted, working, spec, variables)
         X, weights = variables.search_values(working.X), working.fitting_weights()

@@ -7,6 +7,7 @@ from gpusr.backends.signatures import CLAIMS_PER_NICHE
 from gpusr.expression.tensors import program_bytes
 from gpusr.search.budget import NARROW_CHILDREN
 from gpusr.search.islands.run_rows import RESTART_ROWS
+from gpusr.spec.search_spec import SearchSpec
 
 KINDS = 4
 # An island grows with the population, since a wide search has fewer generations to reach a depth.
@@ -65,3 +66,9 @@ class Layout:
         niches = self.islands * size_limit * KINDS
         members = (niches + self.children) * (program_bytes(size_limit) + 36)
         return members + niches * 8 * CLAIMS_PER_NICHE
+
+
+def child_bytes(spec: SearchSpec, rows: int) -> float:
+    """What a child takes in a large population, with its share of the niches."""
+    large = Layout(100 * NARROW_CHILDREN, transforms=4, rows=rows)
+    return large.bytes(spec.constraints.size_limit) / large.children

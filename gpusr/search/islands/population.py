@@ -170,7 +170,7 @@ class Islands:
             views.cost(width),
             **vars(self._programs[members]),
             **views.workspace(len(children), width, True, True),
-            **dict.fromkeys(("frozen", "bounds", "coefficients")),
+            **dict.fromkeys(("ties", "ranges", "bounds", "coefficients")),
             views=tables.records,
             view_indices=self._view_indices[own],
             cutoffs=self._cutoffs[own],

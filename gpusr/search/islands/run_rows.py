@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +20,28 @@ _RELATIVE_ABOVE = (1, 4, math.inf)
 _ASSUMING_SHARE = 0.6
 # In a small table with rows to spare, this share of those that explore leave out doubtful rows.
 _OMITTING_SHARE, _LEAST_ROWS, SMALL_ROWS = 0.7, 8, 128
+_RESTART_GROUPS, _ROWS_ALONE, _ALONE_SHARE = 3, 14, 0.5
 
 
 def reweighted(rows: Dataset, factors: Floats) -> Dataset:
     weights = rows.weights * factors
     return replace(rows, weights=weights / weights.max()).weighted_rows()
+
+
+def rows_by_group(rows: Dataset) -> list[Any]:
+    """The rows of each group, the largest first."""
+    if rows.groups is None:
+        return [slice(None)]
+    members = (np.flatnonzero(rows.groups == each) for each in dict.fromkeys(rows.groups.tolist()))
+    return sorted(members, key=len, reverse=True)
+
+
+def _few_groups(rows: Dataset, most_rows: int, rng: np.random.Generator) -> Dataset:
+    """At times only one, since a fit may not get from one group's constants to another's."""
+    members = rows_by_group(rows)
+    members = [rng.permutation(members[i])[:most_rows] for i in rng.permutation(len(members))]
+    is_alone = len(members[0]) >= _ROWS_ALONE and rng.random() < _ALONE_SHARE
+    return rows[np.concatenate(members[: 1 if is_alone else _RESTART_GROUPS])]
 
 
 def restart_rows(
@@ -37,9 +55,12 @@ def restart_rows(
         rows = reweighted(rows, relative_factors(sizes) * ~noise.outliers)
     elif is_small and spec.loss.may_have_outliers and rng.random() <= _OMITTING_SHARE:
         rows = _without_doubtful_rows(rows, noise, rng)
-    if spec.tuning.uses("subsamples"):
-        # Fewer rows than a tile would take as long.
-        rows = uniform(rows, max(RESTART_ROWS, tile_rows), rng)
+    # Fewer rows than a tile would take as long.
+    most = max(RESTART_ROWS, tile_rows)
+    if rows.groups is not None:
+        rows = _few_groups(rows, most, rng)
+    elif spec.tuning.uses("subsamples"):
+        rows = uniform(rows, most, rng)
     return rows, math.inf if follows_noise else float(rng.choice(_RELATIVE_ABOVE))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from gpusr.data.dataset import Dataset
 from gpusr.evaluation.linear import Terms
 from gpusr.evaluation.views import Regression, Sample
-from gpusr.search.islands.run_rows import restart_rows, reweighted
+from gpusr.search.islands.run_rows import restart_rows, reweighted, rows_by_group
 from gpusr.search.transforms import (
     LogTransform,
     ReciprocalTransform,
@@ -35,6 +35,8 @@ _MIX = (
 _SAMPLES, _MOST_CELLS = 8, 500_000
 # Each view of a restart draws its size limit from this range.
 _RESTART_SIZES = (20, 44)
+# Of the largest group's share in the loss. Rounding would magnify a constant group's.
+_LEAST_PART = 1e-6
 
 
 class Target(NamedTuple):
@@ -76,13 +78,23 @@ class Targets:
         self.targets: list[Target] = []
 
     def _add(self, rows: Dataset, relative_above: list[float], limits: list[int]) -> None:
-        spec, objective, regressions = self._spec, Objective(rows), []
-        for kind, above, limit in zip(self._kinds, relative_above, limits, strict=True):
-            intercept = spec.structure.fit_intercept or kind is not TargetTransform
-            target = Target(kind(objective, intercept, above), _terms(spec, kind.model, limit))
-            regressions.append(Regression(*target.transform.regression(target.terms)))
-            self.targets.append(target)
-        self.samples.append(Sample(objective.data.X.astype(spec.tuning.dtype), regressions))
+        """The first group's constants are those that the programs keep."""
+        spec, samples = self._spec, list[Sample]()
+        members = rows_by_group(rows)
+        objectives = [Objective(rows[own] if len(members) > 1 else rows) for own in members]
+        spreads = np.array([each.baseline_loss for each in objectives])
+        weights = np.array([rows.weights[own].sum() for own in members])
+        misfits = np.maximum(weights * np.square(spreads / spreads.max()), _LEAST_PART * weights)
+        for objective, part in zip(objectives, misfits / misfits.sum(), strict=True):
+            regressions = []
+            for kind, above, limit in zip(self._kinds, relative_above, limits, strict=True):
+                intercept = spec.structure.fit_intercept or kind is not TargetTransform
+                target = Target(kind(objective, intercept, above), _terms(spec, kind.model, limit))
+                own = part if above == math.inf else 1 / len(objectives)
+                regressions.append(Regression(*target.transform.regression(target.terms), own))
+                self.targets += [] if samples else [target]
+            samples.append(Sample(objective.data.X.astype(spec.tuning.dtype), regressions))
+        self.samples.append(samples[0]._replace(further_groups=samples[1:]))
 
     def for_mains(self, rows: Dataset, noise: Noise) -> "Targets":
         """Until the noise is known, products are kept by their relative errors."""

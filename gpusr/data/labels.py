@@ -1,0 +1,152 @@
+"""Columns that hold labels: the one that names each row's group, and the categorical ones."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.errors import InputError, unknown_name
+from gpusr.expression.reference import Floats
+
+Codes = NDArray[np.intp]
+"""Each row's position among its column's labels."""
+
+_MOST_CATEGORIES = 100
+
+
+def label_of(cell: Any) -> str:
+    """A cell as a label, which is empty for a gap. The numbers 1 and 1.0 are one label."""
+    text = str(cell).strip()
+    if isinstance(cell, str):
+        return text
+    if text in ("nan", "None", "<NA>", "NaT"):
+        return ""
+    return text.removesuffix(".0") if isinstance(cell, float | np.floating) else text
+
+
+def number_in(label: str) -> float | None:
+    with suppress(ValueError):
+        if "_" not in label and math.isfinite(number := float(label)):
+            return number
+    return None
+
+
+def _meaning(label: str) -> float | str:
+    """What other spellings of the label share, such as 1.0 for 1 or TRUE for True."""
+    number = number_in(label)
+    if number is None or abs(number) >= 2**53:
+        return label.lower() if label.lower() in ("true", "false") else label
+    return number
+
+
+def factorised(cells: Iterable[Any]) -> tuple[list[str], Codes]:
+    """The label of each distinct cell, and each cell's position among those."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind != "O":
+        distinct, codes = np.unique(cells, return_inverse=True)
+        return [*map(label_of, distinct)], codes
+    places: dict[str, int] = {}
+    found = [places.setdefault(label_of(cell), len(places)) for cell in cells]
+    return [*places], np.array(found, np.intp)
+
+
+def _in_order(name: str, labels: Iterable[str]) -> tuple[str, ...]:
+    """Sorted, so that the order of the rows changes nothing."""
+    ordered = sorted(
+        {*labels} - {""}, key=lambda each: (number_in(each) is None, number_in(each), each)
+    )
+    first_spellings: dict[float | str, str] = {}
+    for label in ordered:
+        if (other := first_spellings.setdefault(_meaning(label.casefold()), label)) != label:
+            warnings.warn(
+                f"column {name!r} has both {other!r} and {label!r}, which count as two labels",
+                stacklevel=1,
+            )
+            break
+    return tuple(ordered)
+
+
+class Feature(NamedTuple):
+    name: str
+    column: int
+    """Among the inputs."""
+    code: int | None
+    """For an indicator, the label at which it is 1."""
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a table's columns become features and groups."""
+
+    inputs: tuple[str, ...]
+    labels: Mapping[str, tuple[str, ...]]
+    """By column."""
+    groups: str | None = None
+
+    @classmethod
+    def learnt(
+        cls, inputs: tuple[str, ...], cells: Mapping[str, NDArray[Any]], groups: str | None
+    ) -> "Encoding":
+        """`cells` has each column of labels."""
+        labels = {name: _in_order(name, factorised(cells[name])[0]) for name in cells}
+        for name, own in labels.items():
+            if name != groups and len(own) > _MOST_CATEGORIES:
+                raise InputError(
+                    f"categorical: column {name!r} has {len(own):,} values, and the limit is "
+                    f"{_MOST_CATEGORIES}. If each has constants of its own, name it in groups"
+                )
+        return cls(inputs, {name: labels[name] for name in inputs if name in labels}, groups)
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        found = []
+        for column, name in enumerate(self.inputs):
+            if name not in self.labels:
+                found.append(Feature(name, column, None))
+            elif name != self.groups:
+                own = enumerate(self.labels[name])
+                found += [Feature(f"{name}={label}", column, code) for code, label in own]
+        return found
+
+    @property
+    def group_labels(self) -> tuple[str, ...]:
+        return () if self.groups is None else self.labels[self.groups]
+
+    @cached_property
+    def _codes(self) -> dict[str, dict[float | str, int]]:
+        """By each label, and by its meaning where no other label shares that."""
+        found = {}
+        for name, labels in self.labels.items():
+            by_meaning = {_meaning(label): code for code, label in enumerate(labels)}
+            found[name] = by_meaning if len(by_meaning) == len(labels) else {}
+            found[name] |= {label: code for code, label in enumerate(labels)}
+        return found
+
+    def codes(self, name: str, cells: Iterable[Any]) -> Codes:
+        """A gap gets -1."""
+        known, (labels, places) = self._codes[name], factorised(cells)
+        codes = [known.get(label, known.get(_meaning(label), -1)) for label in labels]
+        for label, code in zip(labels, codes, strict=True):
+            if label and code < 0:
+                kind = "group" if name == self.groups else "category"
+                advice = unknown_name(kind, label, self.labels[name])
+                raise InputError(f"column {name!r} has a value that the fit has not seen: {advice}")
+        return np.array(codes, np.intp)[places]
+
+    def encoded(
+        self, columns: Mapping[int, NDArray[Any]], rows: int, wanted: Sequence[int]
+    ) -> tuple[Floats, Codes | None]:
+        """The features, of which only the `wanted` are filled in, and the groups.
+
+        `columns` has the inputs that those need, as numbers or as codes.
+        """
+        X = np.zeros((rows, len(self.features)), order="F")
+        for index in wanted:
+            _, column, code = self.features[index]
+            X[:, index] = columns[column] if code is None else columns[column] == code
+        return X, None if self.groups is None else columns[self.inputs.index(self.groups)]

@@ -1,0 +1,60 @@
+"""Fits one template from many starts in one launch, each on rows of its choice."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.backends.base import Backend
+from gpusr.backends.signatures import FROZEN
+from gpusr.evaluation.linear import WHOLE
+from gpusr.evaluation.views import Regression, Sample, Views
+from gpusr.expression.alphabet import Alphabet
+from gpusr.expression.reference import Floats
+from gpusr.expression.template import Template
+
+
+class StartFitter:
+    def __init__(
+        self, backend: Backend, tables: Iterable[tuple[Floats, Floats, Floats]], alphabet: Alphabet
+    ) -> None:
+        """Each table is its features in float64, its target and its weights."""
+        samples = [Sample(X, [Regression(y, weights)]) for X, y, weights in tables]
+        self._backend, self._alphabet = backend, alphabet
+        self._views = Views(backend, samples, alphabet)
+        self._records = self._views.records([WHOLE] * len(samples))
+        self._units = np.array([each.regressions[0].unit for each in samples])
+
+    def fit(
+        self,
+        template: Template,
+        starts: Floats,
+        tables: NDArray[Any],
+        are_free: NDArray[np.bool_],
+        ranges: Floats | None,
+        iterations: int,
+        tolerance: float,
+    ) -> tuple[Floats, Floats]:
+        """The fitted values [starts, parameters], and their weighted RMS errors on their tables."""
+        backend, views, count = self._backend, self._views, len(starts)
+        one = self._alphabet.pack([template.filled(np.zeros(template.parameters))])
+        programs, ties = one[np.zeros(count, np.intp)], np.full(one.width, FROZEN, np.uint8)
+        limits = np.zeros((one.width, 2))
+        for parameter, places in enumerate(template.places):
+            programs.operands[:, places] = starts[:, parameter, None]
+            ties[[*places]] = places[0] if are_free[parameter] else FROZEN
+            limits[places[0]] = 0 if ranges is None else ranges[parameter]
+        programs, losses = programs.map(backend.upload), backend.xp.empty(count, np.float64)
+        arguments = {
+            "view_indices": backend.upload(tables.astype(np.int32)),
+            "ties": backend.upload(np.tile(ties, (count, 1))),
+            "ranges": None if ranges is None else backend.upload(limits),
+            "iterations": iterations,
+            "tolerance": tolerance,
+            "losses": losses,
+            "fingerprints": backend.xp.empty(count, np.uint64),
+        }
+        views.fit(programs, self._records, has_terms=False, **arguments)
+        values = backend.download(programs.operands)[:, [places[0] for places in template.places]]
+        return values, self._units[tables] * np.sqrt(backend.download(losses))

@@ -1,0 +1,101 @@
+"""A formula whose constants are parameters: its outputs and derivatives at any of their values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpusr.expression.derivatives import Dual, differentiated
+from gpusr.expression.operators import Operator
+from gpusr.expression.program import Node, Program, constant, substituted
+from gpusr.expression.reference import Floats
+from gpusr.expression.traversal import fold
+
+Places = tuple[tuple[int, ...], ...]
+"""For each parameter, the nodes that hold it."""
+
+
+@dataclass(frozen=True)
+class Template:
+    program: Program
+    """Its variables are the columns, and after them the parameters."""
+    columns: int
+
+    @classmethod
+    def of(cls, program: Program, columns: int, places: Sequence[Sequence[int]]) -> "Template":
+        nodes = [*program]
+        for parameter, own in enumerate(places):
+            for place in own:
+                nodes[place] = Node("variable", columns + parameter)
+        return cls(tuple(nodes), columns)
+
+    @cached_property
+    def places(self) -> Places:
+        found: dict[int, list[int]] = {}
+        for place, (name, operand) in enumerate(self.program):
+            if name == "variable" and operand >= self.columns:
+                found.setdefault(int(operand), []).append(place)
+        return tuple(tuple(found[index]) for index in sorted(found))
+
+    @property
+    def parameters(self) -> int:
+        return len(self.places)
+
+    def filled(self, values: Floats, stays: Sequence[bool] = ()) -> Program:
+        """The program with a number for each parameter, unless that `stays` a variable."""
+
+        def meaning(index: int) -> Program:
+            parameter = index - self.columns
+            if parameter < 0 or (len(stays) and stays[parameter]):
+                return (Node("variable", index),)
+            return (constant(values[parameter]),)
+
+        return substituted(self.program, meaning)
+
+    def outputs(self, X: Floats, values: Floats) -> Floats:
+        """`values` is [parameters], or [rows, parameters]."""
+        return self._evaluated(X, values, is_differentiated=False)[0]
+
+    def jacobian(self, X: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """The outputs, and their derivatives [rows, parameters].
+
+        A derivative that is not finite, as that of sqrt at 0, counts as none.
+        """
+        outputs, derivatives = self._evaluated(X, values, is_differentiated=True)
+        table = np.empty((self.parameters, len(X)))
+        for parameter, column in derivatives.items():
+            table[parameter] = column
+        table[~np.isfinite(table)] = 0
+        return outputs, table.T
+
+    def _evaluated(self, X: Floats, values: Floats, is_differentiated: bool) -> Dual:
+        def variable(index: int) -> Dual:
+            if (parameter := index - self.columns) < 0:
+                return Dual(X[:, index], {})
+            return Dual(values[..., parameter], {parameter: 1.0} if is_differentiated else {})
+
+        with np.errstate(all="ignore"):
+            outputs, derivatives = differentiated(self.program, variable)
+        return Dual(outputs + np.zeros(len(X)), derivatives)
+
+    @cached_property
+    def are_linear(self) -> list[bool]:
+        """Marks parameters in which the formula is linear, all at once."""
+
+        def degree(chosen: set[int]) -> float:
+            def apply(operator: Operator, degrees: list[float]) -> float:
+                if operator.name in ("add", "sub", "neg"):
+                    return max(degrees)
+                if operator.name == "mul" or (operator.name == "div" and not degrees[1]):
+                    return sum(degrees)
+                return np.inf if any(degrees) else 0.0
+
+            return fold(self.program, lambda _: 0.0, lambda i: float(i in chosen), apply)
+
+        linear: set[int] = set()
+        indices = range(self.columns, self.columns + self.parameters)
+        for index in indices:
+            if degree(linear | {index}) <= 1:
+                linear.add(index)
+        return [index in linear for index in indices]

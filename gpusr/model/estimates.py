@@ -1,0 +1,116 @@
+"""What a fit knows of a formula's constants: their values, their covariance, and the noise."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.data.labels import Codes
+from gpusr.expression.reference import Floats
+from gpusr.expression.template import Places, Template
+
+# With more degrees of freedom, the first terms of Fisher's expansion are exact to six digits.
+_MANY_DEGREES = 2000
+_BISECTIONS, _ROWS_AT_ONCE = 60, 16_384
+
+
+class Scatter(NamedTuple):
+    """That of one observation."""
+
+    deviation: float
+    """Under relative noise, that of asinh(y/floor). It is infinite if no row was left to tell."""
+    floor: float
+    degrees_of_freedom: float
+    """Of the deviation. They are infinite where the user has given it."""
+
+
+def _central_mass(angle: float, degrees: int) -> float:
+    """The chance that Student's t is within sqrt(degrees)*tan(angle) of zero, in closed form."""
+    odd, cosine = degrees % 2, math.cos(angle)
+    steps = np.arange(2 + odd, degrees - 1, 2)
+    series = math.sin(angle) * (1 + float(np.cumprod((steps - 1) / steps * cosine**2).sum()))
+    return (angle + (degrees > 1) * cosine * series) * 2 / math.pi if odd else series
+
+
+def t_quantile(level: float, degrees: float) -> float:
+    """The half width that holds this share of Student's t. A loaded model has no SciPy."""
+    if degrees > _MANY_DEGREES:
+        z = -NormalDist().inv_cdf((1 - level) / 2)
+        return z + (z**3 + z) / 4 / degrees + (5 * z**5 + 16 * z**3 + 3 * z) / 96 / degrees**2
+    whole, low, high = max(round(degrees), 1), 0.0, math.pi / 2
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _central_mass(middle, whole) < level else (low, middle)
+    return math.sqrt(whole) * math.tan(low)
+
+
+def parameter_names(count: int, taken: Collection[str]) -> tuple[str, ...]:
+    """b1, b2 and so on, with another letter if a column has one of those names."""
+    for prefix in ("b", "c", "k", "p", "theta"):
+        if {*(names := tuple(f"{prefix}{i + 1}" for i in range(count)))}.isdisjoint(taken):
+            return names
+    return tuple(name + "_" * max(map(len, taken)) for name in names)
+
+
+def lengths(vectors: Floats) -> Floats:
+    """Along the last axis, with no square that could overflow."""
+    return np.asarray(np.hypot.reduce(vectors, axis=-1, initial=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """A table without groups is one group."""
+
+    names: tuple[str, ...]
+    places: Places
+    varies: NDArray[np.bool_]
+    """[parameters]. It marks those that have a value for each group."""
+    values: Floats
+    """[groups, parameters]"""
+    factors: Floats
+    """[groups, parameters, parameters], so that a group's covariance is F Fᵀ.
+
+    A column is an independent error. The first, one for each shared parameter, are common to all
+    groups. The covariance itself would lose twice the digits in an interval.
+    """
+    are_determined: NDArray[np.bool_]
+    """[groups, parameters]"""
+    scatter: Scatter
+
+    @cached_property
+    def errors(self) -> Floats:
+        return np.where(self.are_determined, lengths(self.factors), np.inf)
+
+    @property
+    def count(self) -> int:
+        """How many numbers were fitted."""
+        return int(np.where(self.varies, len(self.values), 1).sum())
+
+    def of_rows(self, groups: Codes | None) -> Floats:
+        return np.asarray(self.values[0 if groups is None else groups])
+
+    def interval(
+        self, template: Template, X: Floats, groups: Codes | None, level: float, of_curve: bool
+    ) -> tuple[Floats, Floats]:
+        """By the delta method: the curve is linear in the constants, within their errors."""
+        deviation, floor, degrees = self.scatter
+        centres, errors = np.empty((2, len(X)))
+        with np.errstate(all="ignore"):
+            for first in range(0, len(X), _ROWS_AT_ONCE):
+                rows = slice(first, first + _ROWS_AT_ONCE)
+                own: Any = 0 if groups is None else groups[rows]
+                centres[rows], slopes = template.jacobian(X[rows], self.values[own])
+                errors[rows] = lengths((slopes[:, None] @ self.factors[own])[:, 0])
+            quantile = t_quantile(level, degrees)
+            if of_curve or floor == math.inf:
+                own_error = 0 if of_curve and deviation < math.inf else deviation
+                reach = quantile * np.hypot(errors, own_error)
+                return centres - reach, centres + reach
+            reach = quantile * np.hypot(errors / np.hypot(centres, floor), deviation)
+            centres = np.arcsinh(centres / floor)
+            return floor * np.sinh(centres - reach), floor * np.sinh(centres + reach)

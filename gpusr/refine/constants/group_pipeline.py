@@ -1,0 +1,315 @@
+"""From the forms that a search proposes to one form with constants for each group.
+
+A form is first fitted to each group apart, which is quick, and bounds its description length. The
+most hopeful then get their sharing chosen, and the best of those their neighbours tried.
+"""
+
+import heapq
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
+from gpusr.evaluation.intervals import bounds_of_all, is_defined
+from gpusr.expression.algebra import Sum, Term
+from gpusr.expression.program import Node, Program, restored_programs, stored_programs
+from gpusr.expression.reference import Floats
+from gpusr.expression.template import Template
+from gpusr.model.estimates import parameter_names
+from gpusr.model.record import Record
+from gpusr.refine.constants.group_forms import GroupForms, nudged
+from gpusr.refine.constants.own_noise import NoiseFitter
+from gpusr.refine.constants.records import doubts, record_of, rough_record, with_evidence
+from gpusr.refine.constants.sharing import (
+    Described,
+    described,
+    noise_deviation,
+    on_more_groups,
+    separate,
+    typical_group,
+    with_sharing,
+)
+from gpusr.refine.constants.solver import FULLY, ROUGHLY, Effort, Solution, Solver
+from gpusr.refine.description import Evidence, formula_cost, origin_cost
+from gpusr.refine.pipeline import Results
+from gpusr.refine.refinement import Proposal
+from gpusr.refine.refitting import Refitter
+from gpusr.spec.noise import Noise
+from gpusr.spec.objective import Objective
+from gpusr.spec.search_spec import SearchSpec
+
+# A formula that may be undefined within a group's ranges has its error counted so many times.
+_POLE_FACTOR = 2.0
+# What each parameter is expected to add for each group, before its sharing is known.
+_COST_PER_GROUP = 0.4
+# A form whose description is so much longer than the best has no neighbour that is worth a try.
+_WITHIN_REACH = 8.0
+_SCREENINGS_PER_TRIAL = 8
+_NEAR_EXACT = 1e-9
+_FINALISTS, _DECISIVE = 6, 1.0
+# New weights are worth a new start if they differ from the old by about this factor, as a log.
+_MATERIAL = 0.4
+_PRECISELY = Effort(50, 1e-3)
+
+
+class Member(NamedTuple):
+    solution: Solution
+    length: float
+    deviation: float
+
+    @property
+    def size(self) -> int:
+        return len(self.solution.template.program)
+
+    @property
+    def typical(self) -> ShiftedProgram:
+        """The formula of one group."""
+        values = self.solution.values[typical_group(self.solution.values)]
+        values = np.where(self.solution.varies, nudged(values), values)
+        return ShiftedProgram(self.solution.template.filled(values))
+
+
+class GroupPipeline:
+    def __init__(
+        self, data: Dataset, working: Dataset, spec: SearchSpec, variables: VariableMap
+    ) -> None:
+        self._data, self._working, self._spec, self._variables = data, working, spec, variables
+        self._fitter = NoiseFitter(replace(working, X=variables.shifted_values(working.X)), spec)
+        self._columns = len(variables.shifted_ranges)
+        refitter = Refitter(Objective(working), spec, variables)
+        self._forms = GroupForms(refitter, spec, self._columns)
+        self._solver, self._members = self._fitter.even, dict[int, Member]()
+        self._tried: set[Program] = set()
+        self._queue: list[tuple[float, int, Template, Floats]] = []
+        self._order = count()
+        self._progress: tuple[Member, Record] | None = None
+        self._try(Template((Node("variable", self._columns),), self._columns), working.y[:1])
+
+    @property
+    def noise(self) -> Noise:
+        return self._solver.objective.noise
+
+    def best(self) -> Member:
+        return min(self._members.values(), key=lambda each: (each.length, each.size))
+
+    def front(self) -> list[Member]:
+        """By size, each with a shorter description than the one before."""
+        front: list[Member] = []
+        for _, member in sorted(self._members.items()):
+            front += [member] * (not front or member.length < front[-1].length)
+        return front
+
+    def relative_loss(self) -> float:
+        """The best form's noise over the targets' spread, or zero if it is exact."""
+        deviation, objective = self.best().deviation, self._solver.objective
+        return deviation / objective.baseline_loss if deviation > objective.exact_loss else 0.0
+
+    def _formula_cost(self, template: Template, deviation: float, objective: Objective) -> float:
+        gain, columns = objective.log_likelihood_gain(deviation), self._data.X.shape[1]
+        evidence = Evidence(len(objective.data), columns, gain, objective.noise.is_relative)
+        program = ShiftedProgram(template.filled(np.full(template.parameters, math.e)))
+        cost = formula_cost(program, self._spec.constraints, evidence)
+        return cost + origin_cost(program, self._variables)
+
+    def _may_be_undefined(self, solution: Solution, solver: Solver) -> bool:
+        """Within the ranges that the user gave, or else those of some group's own rows."""
+        values = solution.values if solution.varies.any() else solution.values[:1]
+        programs = [*map(solution.template.filled, values)]
+        bounds = bounds_of_all(programs, self._variables.shifted_ranges)
+        doubtful = np.flatnonzero(~np.isfinite(bounds).all(axis=1))
+        if self._spec.constraints.interval_arithmetic is True or len(programs) == 1:
+            return bool(len(doubtful))
+        tables = (solver.rows.X[solver.grouping.rows[each]] for each in doubtful)
+        spans = (np.column_stack([X.min(axis=0), X.max(axis=0)]) for X in tables)
+        return not all(map(is_defined, (programs[each] for each in doubtful), spans))
+
+    def _member(self, found: Described, solver: Solver, to_beat: float = math.inf) -> Member:
+        solution, length, deviation = found
+        if length < math.inf:
+            length += self._formula_cost(solution.template, deviation, solver.objective)
+        mode = self._spec.constraints.interval_arithmetic
+        if mode and length < to_beat and self._may_be_undefined(solution, solver):
+            length += math.inf if mode is True else len(solver.rows) * math.log(_POLE_FACTOR)
+        return Member(solution, length, deviation)
+
+    def _add(self, found: Described) -> Member:
+        held = self._members.get(size := len(found.solution.template.program))
+        member = self._member(found, self._solver, held.length if held else math.inf)
+        if not self._members or member.length < (held.length if held else math.inf):
+            self._members[size] = member
+        return member
+
+    def _apart(self, template: Template, values: Floats) -> Solution:
+        groups, shared = len(self._solver.grouping), np.zeros(len(values), np.bool_)
+        start = Solution(template, np.tile(values, (groups, 1)), shared)
+        return separate(self._solver, start, values[None])
+
+    def _try(self, template: Template, values: Floats) -> Member:
+        self._tried.add(template.program)
+        solver = self._solver
+        found = with_sharing(solver, self._apart(template, values))
+        if found.deviation < 1e-3 * solver.objective.baseline_loss:
+            # An exact fit gains much from its last digits.
+            found = described(solver, solver.solve(found.solution, _PRECISELY))
+        return self._add(found)
+
+    def _offer(self, form: Sum, is_exact: bool) -> float:
+        """Queue its templates by what may be hoped of them. It returns the work, in trials."""
+        templates = self._forms.templates(form, is_exact)
+        templates = [each for each in templates if each[0].program not in self._tried]
+        if not templates or (apart := self._apart(*templates[0])).squares == math.inf:
+            return 0.0
+        solver, groups = self._solver, len(self._solver.grouping)
+        deviation = noise_deviation(solver, apart.squares, len(apart.varies))
+        # Groups that are too small to be fitted apart cannot speak against it.
+        deviation = deviation if deviation < math.inf else self.best().deviation
+        for template, values in templates:
+            self._tried.add(template.program)
+            hope = solver.objective.misfit(deviation) + _COST_PER_GROUP * groups * len(values)
+            hope += self._formula_cost(template, deviation, solver.objective)
+            heapq.heappush(self._queue, (hope, next(self._order), template, values))
+        return 1 / _SCREENINGS_PER_TRIAL
+
+    def add_guess(self, guess: UserProgram) -> None:
+        self._offer_all(filter(None, [self._forms.of(guess)]))
+
+    def add_proposals(self, proposals: Iterable[Proposal]) -> None:
+        for proposal in proposals:
+            with suppress(ArithmeticError):
+                self._offer_all([self._variables.search_to_shifted_form(proposal.formula)])
+
+    def _offer_all(self, forms: Iterable[Sum]) -> None:
+        for terms, offset in forms:
+            sizes = nudged(np.array([offset, *(term.coefficient for term in terms)])).tolist()
+            self._offer(Sum(tuple(map(Term, (f for f, _ in terms), sizes[1:])), sizes[0]), False)
+
+    def _expand(self, member: Member, must_stop: Callable[[], bool]) -> float:
+        is_exact, work = member.deviation < _NEAR_EXACT * self._solver.objective.baseline_loss, 0.0
+        if form := self._forms.of(member.typical):
+            for neighbour in self._forms.neighbours(form, is_exact):
+                work += 0 if must_stop() else self._offer(neighbour, is_exact)
+        return work
+
+    def improve(self, trials: float, must_stop: Callable[[], bool]) -> None:
+        """Work through the queue, the most hopeful first. Forms that are left may come again."""
+        with np.errstate(all="ignore"):
+            while self._queue and trials > 0 and not must_stop():
+                hope, _, template, values = heapq.heappop(self._queue)
+                to_beat = min(
+                    m.length for m in self._members.values() if m.size <= len(template.program)
+                )
+                if hope < to_beat + _WITHIN_REACH:
+                    best, member = self.best(), self._try(template, values)
+                    trials -= 1
+                    if member.length < best.length + _WITHIN_REACH * (member.size <= best.size):
+                        trials -= self._expand(member, must_stop)
+        self._tried -= {template.program for _, _, template, _ in self._queue}
+        self._queue = []
+
+    def polish(self, trials: float, must_stop: Callable[[], bool]) -> None:
+        with np.errstate(all="ignore"):
+            self._expand(self.best(), must_stop)
+        self.improve(trials, must_stop)
+
+    def review_noise(self) -> bool:
+        """Work out the best form's noise. If that is new, refit the front and return True."""
+        if self._spec.loss.is_fixed or not self.relative_loss():
+            return False
+        fit = self._fitter.fitted(self.best().solution, ROUGHLY)
+        if fit.solver.objective.noise.distance(self.noise) <= _MATERIAL:
+            return False
+        earlier, self._solver, self._members, self._tried = self._members, fit.solver, {}, set()
+        for _, (solution, *_) in sorted(earlier.items()):
+            self._try(solution.template, solution.values[typical_group(solution.values)])
+        return True
+
+    def most_accurate(self) -> Record:
+        best = self.best()
+        if not (self._progress and self._progress[0] is best):
+            self._progress = (
+                best,
+                rough_record(
+                    best.solution, self._solver, self._variables.shifted_to_user(best.typical)
+                ),
+            )
+        return self._progress[1]
+
+    def front_programs(self) -> list[UserProgram]:
+        return [self._variables.shifted_to_user(each.typical) for each in self.front()]
+
+    def state(self) -> dict[str, Any]:
+        def stored(member: Member) -> list[Any]:
+            solution = member.solution
+            programs = stored_programs([solution.template.program])
+            return [programs, solution.values, solution.varies, solution.squares, *member[1:]]
+
+        return {
+            "noise": [self.noise.floor, self.noise.factors],
+            "members": [*map(stored, self._members.values())],
+            "tried": stored_programs(self._tried),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._solver, self._members = self._fitter.solver(Noise(*state["noise"])), {}
+        self._tried = set(restored_programs(state["tried"]))
+        for programs, values, varies, squares, *rest in state["members"]:
+            template = Template(restored_programs(programs)[0], self._columns)
+            member = Member(Solution(template, values, varies, None, squares), *rest)
+            self._members[member.size] = member
+
+    def _in_columns(self, solution: Solution) -> Solution:
+        """Over the user's columns, with each shift written out."""
+        return replace(solution, template=self._variables.template_in_columns(solution.template))
+
+    def _finalists(self) -> list[Member]:
+        """The best first, and the smallest last."""
+        smallest, *others = self.front()
+        return [*others[::-1][:_FINALISTS], smallest]
+
+    def results(self, out_of_time: Callable[[], bool]) -> Results:
+        """All finalists are judged under the best one's noise."""
+        data, finalists = self._data, self._finalists()
+        is_sampled = self._working is not data
+        shifted = replace(data, X=self._variables.shifted_values(data.X))
+        fitter = NoiseFitter(shifted, self._spec, self.noise.floor) if is_sampled else self._fitter
+        effort, solver, members = replace(FULLY, must_stop=out_of_time), None, list[Member]()
+        for solution, *_ in finalists:
+            if (
+                members
+                and members[-1].length < math.inf
+                and solution is not finalists[-1].solution
+                and out_of_time()
+            ):
+                continue
+            solution = on_more_groups(fitter, solution) if is_sampled else solution
+            if solver is None and (fit := fitter.fitted(solution, effort)).length < math.inf:
+                solution, solver, _ = fit
+            elif solver:
+                solution = solver.solve(solution, _PRECISELY)
+            if solver:
+                members.append(self._member(described(solver, solution), solver))
+        assert solver
+        usable = [each for each in members if each.length < math.inf] or members[-1:]
+        least = min(each.length for each in usable)
+        chosen = min((m for m in usable if m.length <= least + _DECISIVE), key=lambda m: m.size)
+        solution = self._in_columns(chosen.solution)
+        objective = with_evidence(solution, Objective(data, solver.objective.noise))
+        records = {each.size: self._record(each, objective) for each in usable}
+        record = records[chosen.size]
+        smaller = (
+            r for size, r in sorted(records.items()) if size >= chosen.size or r.loss > record.loss
+        )
+        return Results(
+            objective.front(smaller), record, objective, doubts=doubts(solution, record, data)
+        )
+
+    def _record(self, member: Member, objective: Objective) -> Record:
+        solution = self._in_columns(member.solution)
+        names = parameter_names(solution.template.parameters, self._data.variables)
+        return record_of(solution, names, objective, self._spec)

@@ -1,0 +1,1 @@
+"""The search for one form whose constants differ between groups of rows."""

@@ -1,0 +1,135 @@
+"""The default search on rows in groups. The kernels give each group constants of its own."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gpusr.backends.base import Backend
+from gpusr.backends.cluster import Cluster
+from gpusr.data.dataset import Dataset
+from gpusr.data.sampling import whole_groups
+from gpusr.refine.constants.group_pipeline import GroupPipeline
+from gpusr.search.budget import Budget
+from gpusr.search.islands.layout import child_bytes
+from gpusr.search.islands.remote import RemoteWorkers
+from gpusr.search.islands.variable_choice import as_variables
+from gpusr.search.islands.worker import IslandWorker, Problem
+from gpusr.search.seeds import Seeds
+from gpusr.search.snapshot import State
+from gpusr.spec.search_spec import SearchSpec
+
+# A smaller group cannot show a form alone. If too few are larger, the islands see no groups.
+_LEAST_GROUP_ROWS, _MAIN_GROUPS = 5, 12
+# The forms whose sharing is chosen: after each proposal, and at the end.
+_TRIALS, _LAST_TRIALS = 12, 60
+_FIRST_NOISE_REVIEW = 24
+# The generations that may pass without a better form: after an exact one, and with no limit.
+_PATIENCE, _NOISE_PATIENCE = 48, 400
+# A child takes so many times as long as on one table, and so does a row at the end.
+_CHILD_COST, _ROW_COST = 2.5, 25
+
+
+class GroupCoordinator:
+    state_version = 1
+
+    def __init__(
+        self, data: Dataset, backend: Backend | Cluster, spec: SearchSpec, started: float
+    ) -> None:
+        self._spec, self._rng = spec, np.random.default_rng(spec.tuning.seed)
+        weighted = data.weighted_rows()
+        self._variables = variables = spec.variables(weighted)
+        variables.checked_values(data, spec.tuning.dtype)
+        each, rows = child_bytes(spec, len(weighted)), _ROW_COST * len(weighted)
+        self.budget = Budget.for_islands(spec, backend, rows, started, each, _CHILD_COST)
+        working = whole_groups(weighted, self.budget.working_rows, self._rng)
+        self.pipeline = GroupPipeline(weighted, working, spec, variables)
+        children = self.budget.population_size
+        self._rows = self._islands_rows(working)
+        problem = Problem(spec, self._rows, variables.search_ranges, children)
+        self._worker = (
+            RemoteWorkers(backend, problem, self.budget)
+            if isinstance(backend, Cluster)
+            else IslandWorker(backend, problem, self.budget.out_of_time)
+        )
+        self._seeds = Seeds(spec, data.variables, variables)
+        self._next_review = _FIRST_NOISE_REVIEW
+        self._generation, self._best_length, self._best_since = 0, math.inf, 0
+
+    def _islands_rows(self, working: Dataset) -> Dataset:
+        """The largest groups. The positions are those among the working rows."""
+        assert working.groups is not None
+        X, sizes = self._variables.search_values(working.X), np.bincount(working.groups)
+        positions = np.arange(len(working))
+        rows = Dataset(X, working.y, working.fitting_weights(), None, positions=positions)
+        largest = np.argsort(-sizes, kind="stable")[:_MAIN_GROUPS]
+        if len(largest := largest[sizes[largest] >= _LEAST_GROUP_ROWS]) < min(len(sizes), 2):
+            return rows
+        return replace(rows, groups=working.groups)[np.isin(working.groups, largest)]
+
+    def _start_worker(self, seed: int | None = None) -> None:
+        self._seed = int(self._rng.integers(2**63)) if seed is None else seed
+        noise = self.pipeline.noise
+        noise = replace(noise, factors=noise.factors[self._rows.row_positions()])
+        self._worker.start(noise, self._seed, as_variables(range(len(self._variables))))
+
+    def _send_front(self) -> None:
+        programs = (self._seeds.immigrant(each.typical) for each in self.pipeline.front()[1:])
+        self._worker.receive([*filter(None, programs)])
+
+    def start_from(self, earlier: Sequence[str]) -> None:
+        guesses = self._seeds.guesses(earlier)
+        for guess in guesses:
+            self.pipeline.add_guess(guess.formula)
+        self.pipeline.improve(_TRIALS * len(guesses), self.budget.out_of_time)
+        self._start_worker()
+        self._worker.receive([guess.seed for guess in guesses])
+
+    def state(self) -> State:
+        return {
+            "random": self._rng.bit_generator.state,
+            "progress": [self._generation, self._best_length, self._best_since, self._next_review],
+            "pipeline": self.pipeline.state(),
+            "seed": self._seed,
+            "worker": self._worker.state() if isinstance(self._worker, IslandWorker) else None,
+        }
+
+    def restore(self, state: State) -> None:
+        self.pipeline.restore(state["pipeline"])
+        self._rng.bit_generator.state = state["random"]
+        self._generation, self._best_length, self._best_since, self._next_review = state["progress"]
+        self._start_worker(state["seed"])
+        if state["worker"] and isinstance(self._worker, IslandWorker):
+            self._worker.restore(state["worker"])
+        else:
+            self._send_front()
+
+    def generation(self, count: int) -> int:
+        report, pipeline = self._worker.advance(count, False), self.pipeline
+        self._generation += 1
+        if report.proposals is not None:
+            pipeline.add_proposals(report.proposals)
+            pipeline.improve(_TRIALS, self.budget.out_of_time)
+            if self._generation >= self._next_review and pipeline.review_noise():
+                self._best_length, self._next_review = math.inf, 2 * self._generation
+                self._start_worker()
+            if (length := pipeline.best().length) < self._best_length - 1:
+                self._best_length, self._best_since = length, self._generation
+                self._send_front()
+        return report.evaluations
+
+    def has_converged(self) -> bool:
+        waited = self._generation - self._best_since
+        if not self.pipeline.relative_loss():
+            return waited >= _PATIENCE + self._best_since // 4
+        return not self._spec.limits.seconds and waited >= max(
+            _NOISE_PATIENCE, 3 * self._best_since
+        )
+
+    def conclude(self) -> None:
+        pipeline, is_late = self.pipeline, self.budget.out_of_time_to_simplify
+        pipeline.add_proposals(self._worker.last_proposals())
+        pipeline.polish(_LAST_TRIALS, is_late)
+        if not is_late() and pipeline.review_noise():
+            pipeline.polish(_TRIALS, is_late)

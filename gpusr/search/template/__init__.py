@@ -1,0 +1,1 @@
+"""The search for the constants of the user's own form."""

@@ -1,0 +1,124 @@
+"""The user's own form: a template, with the starts and the ranges of its parameters."""
+
+import difflib
+import math
+import unicodedata
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.backends.signatures import MAX_FITTED
+from gpusr.errors import InputError, unknown_name
+from gpusr.expression.parsing import parse, variables_named_in
+from gpusr.expression.program import variables_in
+from gpusr.expression.reference import Floats
+from gpusr.expression.template import Template
+
+# A shorter name may well resemble a column's by chance.
+_LEAST_MISSPELT, _SIMILAR = 3, 0.8
+
+
+class BoundForm(NamedTuple):
+    template: Template
+    names: tuple[str, ...]
+    starts: Floats
+    """NaN where the user gave none."""
+    ranges: Floats | None
+    """[parameters, 2]"""
+
+
+def _normal(name: str) -> str:
+    return unicodedata.normalize("NFKC", name)
+
+
+@dataclass(frozen=True)
+class KnownForm:
+    text: str
+    starts: Mapping[str, float | None] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+
+    def parameter_names(self, columns: Sequence[str]) -> tuple[str, ...]:
+        """Every name that is no column, with those that have starts first."""
+        known = {*map(_normal, columns)}
+        named = {_normal(each): each for each in variables_named_in(self.text)}
+        if "pi" not in self.starts:
+            named.pop("pi", None)
+        names = [name for normal, name in named.items() if normal not in known]
+        for option, given in (("parameters", self.starts), ("parameter_ranges", self.ranges)):
+            for name in given:
+                if _normal(name) in known:
+                    raise InputError(f"{option}: {name!r} is a column: give it another name")
+                if name not in names:
+                    raise InputError(f"{option}: {unknown_name('parameter', name, names)}")
+        return tuple(dict.fromkeys([*self.starts, *names]))
+
+    def columns_among(self, columns: Sequence[str]) -> list[str]:
+        named = {*map(_normal, variables_named_in(self.text))}
+        return [name for name in columns if _normal(name) in named]
+
+    def check_no_labels(self, labelled: Iterable[str]) -> None:
+        for name in self.columns_among([*labelled]):
+            raise InputError(
+                f"template: column {name!r} holds labels. Groups need no place in a template, "
+                f"and a category is written as in `{name}=label`"
+            )
+
+    def check_spelling(
+        self, columns: Sequence[str], target: str | None, *, may_have_indicators: bool = False
+    ) -> None:
+        """A misspelt column would pass for a parameter."""
+        folded = {name.casefold(): name for name in columns}
+        for name in self.parameter_names(columns):
+            if name in self.starts or name in self.ranges or (may_have_indicators and "=" in name):
+                continue
+            remedy = "If it is meant as a parameter, list it in parameters"
+            if name == target:
+                raise InputError(f"template: {name!r} is the target. {remedy}")
+            alike = difflib.get_close_matches(name.casefold(), folded, 1, _SIMILAR)
+            if (alike and len(name) >= _LEAST_MISSPELT) or not name.isidentifier():
+                raise InputError(
+                    f"template: {unknown_name('column', name, columns)} ({remedy.lower()})"
+                )
+            if alike or (name == "e" and "e**" in self.text.replace(" ", "")):
+                other = f"the column {folded[alike[0]]!r}" if alike else "Euler's number, as in exp"
+                warnings.warn(f"the template's {name!r} is a parameter, not {other}", stacklevel=1)
+
+    def _range(self, name: str) -> tuple[float, float]:
+        given, start = self.ranges.get(name, (None, None)), self.starts.get(name)
+        low, high = (
+            end if each is None else each
+            for each, end in zip(given, (-math.inf, math.inf), strict=True)
+        )
+        if not low < high:
+            raise InputError(
+                f"parameter_ranges: {name!r} needs a low end below its high one, not {given}. "
+                "To fix a number, write it in the template"
+            )
+        if start is not None and not (low <= start <= high and math.isfinite(start)):
+            raise InputError(f"parameters: {name!r} starts at {start}, outside {low} to {high}")
+        return low, high
+
+    def bound(self, columns: Sequence[str], operators: Sequence[str]) -> BoundForm:
+        names = self.parameter_names(columns)
+        program = parse(self.text, [*columns, *names], operators=operators)
+        if not names:
+            raise InputError(
+                "the template has no parameter to fit: name one, as b1 in b1*x. "
+                "To see how well a fixed formula fits, use gpusr score"
+            )
+        if len(names) > MAX_FITTED:
+            raise InputError(
+                f"the template has {len(names)} parameters, and the limit is {MAX_FITTED}"
+            )
+        if variables_in(program)[0] >= len(columns) and len(self.starts) < len(names) > 1:
+            raise InputError(
+                f"the template uses no column: {unknown_name('column', names[-1], columns)}"
+            )
+        starts = np.array([self.starts.get(name) for name in names], np.float64)
+        ranges = np.array([*map(self._range, names)], np.float64)
+        return BoundForm(
+            Template(program, len(columns)), names, starts, ranges if self.ranges else None
+        )
