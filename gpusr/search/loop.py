@@ -225,14 +225,12 @@ class Search:
         return self._with_errors(self._coordinator.pipeline.results(self._budget.is_past_deadline))
 
     def _with_errors(self, results: Results) -> Results:
-        objective = results.objective.for_errors(self._spec.loss)
-        is_refitted, (most, fewer) = not self._spec.tuning.is_plain, _ERROR_ROWS
-        front = [
-            each
-            if each.estimates
-            else with_errors(
-                each, objective, most if each == results.chosen else fewer, is_refitted
+        front = []
+        for record in results.front:
+            rows = _ERROR_ROWS[record != results.chosen]
+            front.append(
+                record
+                if record.estimates
+                else with_errors(record, results.objective, self._spec, rows)
             )
-            for each in results.front
-        ]
         return replace(results, front=front, chosen=front[results.front.index(results.chosen)])

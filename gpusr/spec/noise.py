@@ -29,7 +29,7 @@ _BELOW_ALL = 0.1
 _ROWS_PER_ZERO = 5
 # If no target lies between these shares of the largest, those below are rounded zeros.
 _ROUNDING_GAP = (1e-13, 1e-5)
-_FLOOR_COST = 2.5
+_RELATIVE_COST, _FLOOR_COST = 7.0, 2.5
 # In a rough fit much of the error is misfit, and mild weights only cost accuracy. So there
 # relative noise also pays for each row. Rough means errors of this share of the median spread.
 _ROUGH, _ROUGH_COST = 0.4, 0.15
@@ -55,8 +55,6 @@ class Loss:
     may_have_outliers: bool = False
     expects_outliers: bool = False
     """Otherwise, rows stay if they may be the tail of the others, or a feature of the data."""
-    relative_cost: float = 7.0
-    """The description length of relative noise."""
 
     @property
     def is_fixed(self) -> bool:
@@ -141,8 +139,7 @@ def _floor_costs(loss: Loss, y: Floats) -> dict[float, float]:
         lowest, *others = relative_floors(y) or [float(np.abs(y).max()) or 1.0]
         # Where the user calls the noise relative, only targets of both signs need a higher floor.
         others = others if loss.may_be_even or y.min() < 0 < y.max() else []
-        cost = loss.relative_cost
-        costs |= {lowest: cost} | dict.fromkeys(others, cost + _FLOOR_COST)
+        costs |= {lowest: _RELATIVE_COST} | dict.fromkeys(others, _RELATIVE_COST + _FLOOR_COST)
     return costs
 
 

@@ -14,7 +14,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import centre, explained_share, root_mean_square
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats, evaluate
-from gpusr.spec.noise import Loss, Noise, transformed
+from gpusr.spec.noise import Noise, transformed
 
 _ROUNDING_ULPS = 8 * 2.0**-52
 # What rounding may leave of an exact formula that is badly conditioned, as a share of the spread.
@@ -55,10 +55,6 @@ class Objective:
         sigma = self.data.sigma
         self.expected_loss = 0.0 if sigma is None else root_mean_square(sigma, self.shares)
         """What the user's error bars foretell, if there are any."""
-
-    def for_errors(self, loss: Loss) -> "Objective":
-        """Plain least squares has the textbook's errors, in which every row counts in full."""
-        return Objective(self.all_rows, self.noise) if loss.is_fixed and self.evidence < 1 else self
 
     def loss(self, predictions: Floats | float, rows: slice = slice(None)) -> float:
         """The loss of the predictions, or the part of it that comes from some of the rows."""

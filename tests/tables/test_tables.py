@@ -177,7 +177,7 @@ def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
     table = read(f"x,y,kind\n{gap},7,a\n1,2.5,{gap}\n\n2,5,b\n3,{gap},c\n4,10,d\n")
     assert cells(table) == NUMBERS
     assert table.notices == [
-        "Left out 1 column(s) of text: 'kind'",
+        "Left out 1 column(s) of text: 'kind'. To use one, name it in --categorical or --groups",
         "Left out 2 incomplete row(s) of 5 (gaps: 1 in 'y', 1 in 'x'): row 2, 6",
     ]
 

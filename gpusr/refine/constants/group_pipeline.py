@@ -52,7 +52,8 @@ _COST_PER_GROUP = 0.4
 _WITHIN_REACH = 8.0
 _SCREENINGS_PER_TRIAL = 8
 _NEAR_EXACT = 1e-9
-_FINALISTS, _DECISIVE = 6, 1.0
+# The forms that are finished: if the working rows are all, and if they are a sample.
+_FINALISTS, _DECISIVE = (8, 3), 1.0
 # New weights are worth a new start if they differ from the old by about this factor, as a log.
 _MATERIAL = 0.4
 _PRECISELY = Effort(50, 1e-3)
@@ -267,47 +268,44 @@ class GroupPipeline:
         """Over the user's columns, with each shift written out."""
         return replace(solution, template=self._variables.template_in_columns(solution.template))
 
-    def _finalists(self) -> list[Member]:
-        """The best first, and the smallest last."""
-        smallest, *others = self.front()
-        return [*others[::-1][:_FINALISTS], smallest]
+    def _on_all_rows(self, out_of_time: Callable[[], bool]) -> tuple[list[Member], Noise]:
+        """The front's best members and its smallest, under the noise of the first that is finite."""
+        data, fitter, (smallest, *others) = self._data, self._fitter, self.front()
+        if is_sampled := self._working is not data:
+            shifted = replace(data, X=self._variables.shifted_values(data.X))
+            fitter = NoiseFitter(shifted, self._spec, self.noise.floor)
+        solver, members = fitter.even, list[Member]()
+        finalists = others[::-1][: _FINALISTS[is_sampled]]
+        for member in [*finalists, smallest]:
+            if members and member is not smallest and out_of_time():
+                continue
+            solution = on_more_groups(fitter, member.solution) if is_sampled else member.solution
+            if members:
+                solution = solver.solve(solution, _PRECISELY)
+            else:
+                solution, solver, _ = fitter.fitted(solution, replace(FULLY, must_stop=out_of_time))
+            finished = self._member(described(solver, solution), solver)
+            members += [finished] * (finished.length < math.inf or member is smallest)
+        return members, solver.objective.noise
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
-        """All finalists are judged under the best one's noise."""
-        data, finalists = self._data, self._finalists()
-        is_sampled = self._working is not data
-        shifted = replace(data, X=self._variables.shifted_values(data.X))
-        fitter = NoiseFitter(shifted, self._spec, self.noise.floor) if is_sampled else self._fitter
-        effort, solver, members = replace(FULLY, must_stop=out_of_time), None, list[Member]()
-        for solution, *_ in finalists:
-            if (
-                members
-                and members[-1].length < math.inf
-                and solution is not finalists[-1].solution
-                and out_of_time()
-            ):
-                continue
-            solution = on_more_groups(fitter, solution) if is_sampled else solution
-            if solver is None and (fit := fitter.fitted(solution, effort)).length < math.inf:
-                solution, solver, _ = fit
-            elif solver:
-                solution = solver.solve(solution, _PRECISELY)
-            if solver:
-                members.append(self._member(described(solver, solution), solver))
-        assert solver
-        usable = [each for each in members if each.length < math.inf] or members[-1:]
-        least = min(each.length for each in usable)
-        chosen = min((m for m in usable if m.length <= least + _DECISIVE), key=lambda m: m.size)
+        with np.errstate(all="ignore"):
+            members, noise = self._on_all_rows(out_of_time)
+        limit = min(each.length for each in members) + _DECISIVE
+        chosen = min((each for each in members if each.length <= limit), key=lambda each: each.size)
         solution = self._in_columns(chosen.solution)
-        objective = with_evidence(solution, Objective(data, solver.objective.noise))
-        records = {each.size: self._record(each, objective) for each in usable}
-        record = records[chosen.size]
-        smaller = (
-            r for size, r in sorted(records.items()) if size >= chosen.size or r.loss > record.loss
+        objective = with_evidence(solution, Objective(self._data, noise))
+        records = sorted(
+            (self._record(each, objective) for each in members if each is not chosen),
+            key=lambda each: each.complexity,
         )
-        return Results(
-            objective.front(smaller), record, objective, doubts=doubts(solution, record, data)
+        record = self._record(chosen, objective)
+        rough = max(record.loss, objective.exact_loss)
+        smaller = [r for r in records if r.complexity < record.complexity and r.loss > rough]
+        front = objective.front(
+            [*smaller, record, *(r for r in records if r.complexity > record.complexity)]
         )
+        return Results(front, record, objective, doubts=doubts(solution, record, self._data))
 
     def _record(self, member: Member, objective: Objective) -> Record:
         solution = self._in_columns(member.solution)

@@ -114,6 +114,14 @@ class Linearisation:
         with np.errstate(over="ignore"):
             return factors / self._sizes[:, :, None], np.square(ridge * factors).sum(axis=2)
 
+    def volumes(self, ridge: float) -> tuple[float, float]:
+        """The length of the residuals that a step leaves, and the log determinant of all of R."""
+        diagonals = np.abs(self._reduced(ridge).diagonal(0, 1, 2))
+        logs = np.log(diagonals[:, :-1]) + np.log(self._sizes[:, self._order])
+        return float(diagonals[0, -1]), float(
+            logs[:, : self._own].sum() + logs[0, self._own :].sum()
+        )
+
     def rank(self, shares: Floats) -> float:
         """How many numbers the rows determine, from the shares in the ridge."""
         return float((1 - shares[:, self.varies]).sum() + (1 - shares[0, ~self.varies]).sum())

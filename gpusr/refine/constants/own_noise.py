@@ -14,8 +14,6 @@ from gpusr.spec.search_spec import SearchSpec
 _ROUNDS = 8
 # Weights that differ by less than this, as a logarithm, are the same.
 _SAME_WEIGHTS = 1e-5
-# The search's formulas leave misfit that looks like relative noise. The user's own does not.
-_RELATIVE_COST = 2.0
 
 
 class NoisyFit(NamedTuple):
@@ -30,12 +28,7 @@ class NoiseFitter:
     def __init__(self, rows: Dataset, spec: SearchSpec, floor: float | None = None) -> None:
         """If a `floor` is given, the noise has no other."""
         self._rows, self._spec = rows, spec
-        loss = (
-            replace(spec.loss, relative_cost=_RELATIVE_COST)
-            if spec.structure.template
-            else spec.loss
-        )
-        self._estimator = NoiseEstimator(loss, rows, floor)
+        self._estimator = NoiseEstimator(spec.loss, rows, floor)
         self.even = self._new_solver(None)
 
     def _new_solver(self, noise: Noise | None) -> Solver:

@@ -58,7 +58,7 @@ def record_of(
         loss = wider.loss(evaluate(program, wider.data.X))
     record = verifier.record(program, loss, spec.constraints.surcharge(program))
     known = solution.template, names, solution.values, solution.varies
-    estimates = estimates_of(*known, objective.for_errors(spec.loss))
+    estimates = estimates_of(*known, objective, spec.loss)
     return replace(verifier.with_display_digits(record), estimates=estimates)
 
 

@@ -14,9 +14,11 @@ from gpusr.expression.simple_numbers import is_short, simple_cost
 from gpusr.expression.template import Places, Template
 from gpusr.model.estimates import Estimates, Scatter, lengths, parameter_names
 from gpusr.model.record import Record
-from gpusr.refine.constants.linearisation import Grouping, Linearisation, Mask
-from gpusr.spec.noise import relative_floors, transformed
+from gpusr.refine.constants.linearisation import Grouping, Linearisation, Mask, triangle
+from gpusr.refine.constants.scatter import averaged, like_sigma, noise_sizes, of_residuals
+from gpusr.spec.noise import Loss
 from gpusr.spec.objective import Objective
+from gpusr.spec.search_spec import SearchSpec
 
 # A parameter is not determined if its error differs between these ridges. That takes derivatives
 # that the others match to nine digits.
@@ -25,38 +27,19 @@ _RIDGES, _SAME_ERROR = (1e-11, 1e-10), 1.01
 _ROUND_DIGITS = 9
 # At a fitted number, the residuals are orthogonal to the derivative, and no others stand in for it.
 _ORTHOGONAL, _INDEPENDENT = 1e-7, 1e-7
+_FEW_ROWS, _LARGEST = 512, 1e290
 
 
-def _triangles(
-    template: Template, values: Floats, data: Dataset, shares: Floats, groups: int
-) -> tuple[Floats, Floats]:
-    """Those of a `Linearisation`, and the outputs."""
-    grouping = Grouping(data.groups if groups > 1 else None, len(data), groups)
-    outputs, slopes = template.jacobian(data.X, grouping.of_rows(values))
-    table = np.column_stack([slopes, data.y - outputs]) * np.sqrt(shares)[:, None]
-    return grouping.triangles(np.nan_to_num(table).clip(-1e300, 1e300)), outputs
+def _table(template: Template, values: Floats, data: Dataset) -> tuple[Floats, Floats]:
+    """The outputs, and their derivatives with the residuals as a last column."""
+    outputs, slopes = template.jacobian(data.X, values)
+    return outputs, np.nan_to_num(np.column_stack([slopes, data.y - outputs])).clip(-1e300, 1e300)
 
 
-def _like_sigma(sigma: Floats, outputs: Floats) -> Scatter:
-    """A new row has no sigma, so it gets the even or relative noise that is most like the given."""
-    sizes = {floor: np.hypot(outputs, floor) for floor in relative_floors(outputs)}
-    sizes = {math.inf: np.ones(len(sigma))} | sizes
-    floor = min(sizes, key=lambda each: round(float(np.log(sigma / sizes[each]).std()), 2))
-    even = np.full(len(sigma), 1 / len(sigma))
-    return Scatter(root_mean_square(sigma / sizes[floor], even), floor, math.inf)
-
-
-def _scatter(objective: Objective, data: Dataset, outputs: Floats, rank: float) -> Scatter:
-    """That of a row with the mean weight."""
-    if data.sigma is not None:
-        return _like_sigma(data.sigma, outputs)
-    floor, rows = objective.noise.floor, len(objective.data)
-    if rows - rank < 0.5:
-        return Scatter(math.inf, math.inf, 1.0)
-    errors = transformed(data.y, floor) - transformed(outputs, floor)
-    deviation = root_mean_square(errors, data.weights / data.weights.sum())
-    degrees = max(round(objective.effective_rows - rank), 1)
-    return Scatter(deviation * math.sqrt(rows / (rows - rank)), floor, degrees)
+def _is_open(objective: Objective, loss: Loss, scatter: Scatter) -> bool:
+    """Whether the kind of noise was chosen, from so few rows that the choice may be wrong."""
+    is_chosen = loss.may_be_even and loss.may_be_relative and objective.data.sigma is None
+    return is_chosen and 0 < scatter.deviation < math.inf and len(objective.data) <= _FEW_ROWS
 
 
 def estimates_of(
@@ -65,28 +48,59 @@ def estimates_of(
     values: Floats,
     varies: Mask,
     objective: Objective,
+    loss: Loss,
     rows: slice | Sequence[int] = slice(None),
 ) -> Estimates:
     """The `rows` stand for all of the objective's."""
-    data, shares = objective.data[rows], objective.shares[rows] / objective.shares[rows].sum()
+    data, count, groups = (
+        objective.data[rows],
+        len(objective.data),
+        len(values) if varies.any() else 1,
+    )
+    grouping = Grouping(data.groups if groups > 1 else None, len(data), groups)
+    outputs, table = _table(template, grouping.of_rows(values), data)
+
+    def linearised(weights: Floats) -> Linearisation:
+        return Linearisation(grouping.triangles(table * np.sqrt(weights)[:, None]), varies)
+
     with np.errstate(all="ignore"):
-        groups = len(values) if varies.any() else 1
-        triangles, outputs = _triangles(template, values[:groups], data, shares, groups)
-        linear = Linearisation(triangles, varies)
+        shares, sigma = objective.shares[rows] / objective.shares[rows].sum(), data.sigma
+        linear = linearised(shares)
         (factors, in_ridge), (stiffer, _) = map(linear.factors, _RIDGES)
-        rank = round(linear.rank(in_ridge))
-        scatter = _scatter(objective, data, outputs, rank)
-        if data.sigma is not None:
-            variance_rows, noise = len(objective.data), root_mean_square(data.sigma, shares)
-        else:
-            variance_rows, noise = (
-                len(objective.data) - rank,
-                float(lengths(triangles[:, :, -1].ravel())),
+        rank, are_determined = (
+            round(linear.rank(in_ridge)),
+            lengths(factors) <= _SAME_ERROR * lengths(stiffer),
+        )
+        own = (
+            of_residuals(objective, data, outputs, rank)
+            if sigma is None
+            else like_sigma(sigma, outputs)
+        )
+        scatter = own
+        misfit = lengths(linear.triangles[:, :, -1].ravel())
+        if (
+            _is_open(objective, loss, own)
+            and misfit > objective.exact_loss
+            and are_determined.all()
+        ):
+            scatter = averaged(
+                own, objective, outputs, rank, lambda w: linearised(w).volumes(_RIDGES[0])
             )
-        are_determined = lengths(factors) <= _SAME_ERROR * lengths(stiffer)
-        factors = factors * noise / np.sqrt(variance_rows * objective.evidence)
-        are_determined &= lengths(factors) < 1e290
-    factors = np.nan_to_num(factors).clip(-1e290, 1e290) * (scatter.deviation < math.inf)
+        if sigma is None:
+            noise = misfit / np.sqrt(count - rank)
+        else:
+            noise = np.divide(root_mean_square(sigma, shares), math.sqrt(count))
+        if scatter is not own and groups == 1:
+            # The sandwich covariance, since the fit's weights are not those of this scatter.
+            deviations = scatter.deviation * noise_sizes(outputs, scatter.floor)
+            pulls = shares * deviations * np.sqrt(data.weights.mean() / data.weights)
+            factors, noise = factors @ triangle(table[:, :-1] * pulls[:, None] @ factors[0]).T, 1.0
+        # Plain least squares has the textbook's errors, in which every row counts in full.
+        factors = factors * noise / math.sqrt(1 if loss.is_fixed else objective.evidence)
+        are_determined &= lengths(factors) < _LARGEST
+    if loss.is_fixed and data.sigma is None:
+        scatter = scatter._replace(degrees_of_freedom=max(count - rank, 1))
+    factors = np.nan_to_num(factors).clip(-_LARGEST, _LARGEST) * (scatter.deviation < math.inf)
     return Estimates(
         tuple(names),
         template.places,
@@ -115,7 +129,9 @@ def _fitted_places(
     if len(program) > 1 and not all(are_sure):
         template = Template.of(program, objective.data.X.shape[1], places)
         data, shares = objective.data[rows], objective.shares[rows]
-        table = _triangles(template, np.array([values]), data, shares / shares.sum(), 1)[0][0]
+        table = triangle(
+            _table(template, np.array(values), data)[1] * np.sqrt(shares / shares.sum())[:, None]
+        )
         is_exact = lengths(table[:, -1]) <= objective.exact_loss
         table = np.nan_to_num(table / lengths(table.T))
         # The slope and the intercept come first.
@@ -129,9 +145,9 @@ def _fitted_places(
     return tuple(map(tuple, places))
 
 
-def with_errors(record: Record, objective: Objective, most_rows: int, is_refitted: bool) -> Record:
+def with_errors(record: Record, objective: Objective, spec: SearchSpec, most_rows: int) -> Record:
     """A record from a search, with its estimates. A long table's come from a sample."""
-    count, program = len(objective.data), record.program
+    count, program, is_refitted = len(objective.data), record.program, not spec.tuning.is_plain
     rows: slice | Sequence[int] = slice(None)
     if count > most_rows:
         rows = np.random.default_rng(0).integers(count, size=most_rows).tolist()
@@ -142,8 +158,8 @@ def with_errors(record: Record, objective: Objective, most_rows: int, is_refitte
     template, names = Template.of(program, len(record.variables), places), record.variables
     values = np.array([[program[own[0]].operand for own in places]])
     known = template, parameter_names(len(places), names), values, np.zeros(len(places), np.bool_)
-    estimates = estimates_of(*known, objective, rows)
+    estimates = estimates_of(*known, objective, spec.loss, rows)
     if count > most_rows and not estimates.are_determined.all():
         # The sample may lack the few rows that a constant rests on.
-        estimates = estimates_of(*known, objective)
+        estimates = estimates_of(*known, objective, spec.loss)
     return replace(record, estimates=estimates)

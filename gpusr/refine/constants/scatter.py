@@ -1,0 +1,79 @@
+"""The scatter of one observation about a fitted formula, which its errors and intervals rest on."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import root_mean_square
+from gpusr.expression.reference import Floats
+from gpusr.model.estimates import Scatter
+from gpusr.spec.noise import relative_floors, transformed
+from gpusr.spec.objective import Objective
+
+# The prior odds of even noise, of relative noise, and of each floor in between.
+_EVEN_ODDS, _RELATIVE_ODDS, _FLOOR_ODDS = 1.0, 0.5, 0.1
+# A kind of noise that is less likely hardly moves a 95% interval.
+_LEAST_CHANCE = 0.03
+
+
+def noise_sizes(outputs: Floats, floor: float) -> Floats:
+    """What each row's noise is in proportion to."""
+    return np.ones(len(outputs)) if floor == math.inf else np.hypot(outputs, floor)
+
+
+def like_sigma(sigma: Floats, outputs: Floats) -> Scatter:
+    """A new row has no sigma, so it gets the even or relative noise that is most like the given."""
+    ratios = {f: sigma / noise_sizes(outputs, f) for f in (math.inf, *relative_floors(outputs))}
+    floor = min(ratios, key=lambda each: round(float(np.log(ratios[each]).std()), 2))
+    even = np.full(len(sigma), 1 / len(sigma))
+    return Scatter(root_mean_square(ratios[floor], even), floor, math.inf)
+
+
+def of_residuals(objective: Objective, data: Dataset, outputs: Floats, rank: int) -> Scatter:
+    """Under the objective's noise, for a row with the mean weight."""
+    floor, rows = objective.noise.floor, len(objective.data)
+    if rows <= rank:
+        return Scatter(math.inf, math.inf, 1.0)
+    errors = transformed(data.y, floor) - transformed(outputs, floor)
+    deviation = root_mean_square(errors, data.weights / data.weights.sum())
+    degrees = max(round(objective.effective_rows - rank), 1)
+    return Scatter(deviation * math.sqrt(rows / (rows - rank)), floor, degrees)
+
+
+def averaged(
+    own: Scatter,
+    objective: Objective,
+    outputs: Floats,
+    rank: int,
+    refit: Callable[[Floats], tuple[float, float]],
+) -> Scatter:
+    """The mean variance over the kinds of noise that the rows leave open, by their likelihood.
+
+    A few rows cannot tell even from relative noise, and either alone would make the interval too
+    narrow at one end. `refit` takes weights, and gives the root of the sum of squares and the log
+    determinant of R, for the restricted likelihood.
+    """
+    data, freedom = objective.data, len(objective.data) - rank
+    floors = relative_floors(data.y)
+    odds = dict.fromkeys(floors[2::2], _FLOOR_ODDS) | dict.fromkeys(
+        [*floors[:1], own.floor], _RELATIVE_ODDS
+    )
+    odds[math.inf], deviations, logs = _EVEN_ODDS, [], []
+    for floor in odds:
+        sizes = noise_sizes(outputs, floor)
+        weights = data.weights / data.weights.mean() * np.square(sizes.min() / sizes)
+        length, log_determinant = refit(weights)
+        deviations.append(length / sizes.min() / math.sqrt(freedom))
+        misfit = freedom * np.log(length) + log_determinant - np.log(weights).sum() / 2
+        logs.append(math.log(odds[floor]) - objective.evidence * misfit)
+    chances = np.nan_to_num(np.exp(np.subtract(logs, np.nanmax(logs))))
+    chances *= chances > _LEAST_CHANCE * chances.sum()
+    kinds = np.array([*odds])
+    if not chances[kinds != own.floor].any():
+        return own
+    is_even, shares = kinds == math.inf, chances / chances.sum()
+    relative = root_mean_square(np.where(is_even, 0, deviations), shares)
+    even = root_mean_square(np.where(is_even, 1, kinds) * deviations, shares)
+    return own._replace(deviation=relative or even, floor=even / relative if relative else math.inf)
