@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -89,6 +90,13 @@ class CpuBackend(Backend):
         self.simd = os.environ.get("GPUSR_SIMD") or supported[-1]
         if self.simd not in supported:
             raise BackendError(f"GPUSR_SIMD is {self.simd!r}; this CPU runs {', '.join(supported)}")
+
+    def narrowed(self, rows: int, dtype: np.dtype[Any]) -> "CpuBackend":
+        """With the narrowest vectors whose tile holds these rows. A tile's padding costs time."""
+        narrow, levels = copy(self), SIMD_LEVELS[: SIMD_LEVELS.index(self.simd)]
+        fitting = (each for each in levels if _library(each, dtype.name).tile_rows() >= rows)
+        narrow.simd = next(fitting, self.simd)
+        return narrow
 
     def describe(self) -> str:
         return f"{self.simd}, {self.threads} thread{'s' if self.threads > 1 else ''}"

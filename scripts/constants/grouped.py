@@ -1,6 +1,7 @@
 """The search on rows in groups: simulated laws, real tables, and its time as the groups grow."""
 
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,8 @@ def _runs(law: str, groups: int, rows: int, rng: np.random.Generator) -> tuple[A
 def _fitted(X: Any, y: Any, seed: int, groups: str = "run", **options: Any) -> tuple[Any, float]:
     estimator = SymbolicRegressor(groups=groups, n_jobs=1, random_state=seed, **options)
     started = time.monotonic()
-    return estimator.fit(X, y).model_, time.monotonic() - started
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return estimator.fit(X, y).model_, time.monotonic() - started
 
 
 def _trial(law: str, shape: tuple[int, int], noise: float, seed: list[int]) -> tuple[Any, ...]:

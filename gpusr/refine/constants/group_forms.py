@@ -6,17 +6,21 @@ Which constants can be shared depends on how a formula is written, so it is trie
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from itertools import chain, count
+from itertools import chain
 
 import numpy as np
 
 from gpusr.backends.signatures import MAX_FITTED
+from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.expression.algebra import Sum, Term, monomial, number, power, product, times, total
 from gpusr.expression.program import Node, Program, constant
 from gpusr.expression.reference import Floats
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.template import Template
+from gpusr.refine.constants.sharing import typical_group
+from gpusr.refine.constants.solver import Solution
 from gpusr.refine.neighbours import (
     all_snapped,
     as_exp,
@@ -29,13 +33,16 @@ from gpusr.refine.neighbours import (
     snaps,
     straightenings,
 )
+from gpusr.refine.presentation import Presenter
 from gpusr.refine.refitting import Refitter
+from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import SCALING_NODES
 
 # It moves a number so far that neither a fit nor an exact snap takes it for a simple one.
 _NUDGE, _EXACT_SNAP = 1e-5, 1e-8
 _TOLERANCES = (0.03, 0.25)
+_COMMON_EXPONENTS = (0.5, 1.5, 2, 3, 4)
 _MOST_SCALES, _MOST_REWRITES = 2, 8
 
 
@@ -81,13 +88,24 @@ def _ties(form: Sum) -> Iterator[Callable[[], Sum]]:
             yield partial(Sum, form.terms, math.copysign(coefficient, form.constant))
 
 
-class GroupForms:
-    def __init__(self, refitter: Refitter, spec: SearchSpec, columns: int) -> None:
-        self._refitter, self._spec, self._columns = refitter, spec, columns
+def _is_parameter(program: Program, place: int, is_exact: bool) -> bool:
+    """Under noise, only 1 and a common exponent stay as simple numbers."""
+    name, value = program[place]
+    if name != "constant" or place == len(program) - 1 or not simple_cost(value):
+        return name == "constant"
+    is_exponent = program[place + 1].name == "pow" and abs(value) in _COMMON_EXPONENTS
+    return not (is_exact or is_exponent or abs(value) == 1)
 
-    def of(self, program: Program) -> Sum | None:
+
+class GroupForms:
+    def __init__(self, objective: Objective, spec: SearchSpec, variables: VariableMap) -> None:
+        self._refitter, self._spec = Refitter(objective, spec, variables), spec
+        self._presenter = Presenter(objective, spec.constraints, self._refitter)
+        self._columns = len(variables.shifted_ranges)
+
+    def of(self, program: ShiftedProgram) -> Sum | None:
         with suppress(ArithmeticError):
-            return self._refitter.form_of(program)  # type: ignore[arg-type]
+            return self._refitter.form_of(program)
         return None
 
     def neighbours(self, form: Sum, is_exact: bool) -> Iterator[Sum]:
@@ -121,21 +139,31 @@ class GroupForms:
                     yield program
 
     def templates(self, form: Sum, is_exact: bool) -> list[tuple[Template, Floats]]:
-        """Each with its values. Under noise, only 1 and an exponent stay as simple numbers."""
+        """Each with its values."""
         found = []
         with suppress(ArithmeticError):
             for program in self._programs(form):
-                places = [
-                    place
-                    for place, (name, value), after in zip(count(), program, [*program[1:], None])
-                    if name == "constant"
-                    and not (
-                        simple_cost(value)
-                        and after
-                        and (is_exact or abs(value) == 1 or after.name == "pow")
-                    )
-                ]
+                places = [p for p in range(len(program)) if _is_parameter(program, p, is_exact)]
                 if 0 < len(places) <= MAX_FITTED or (is_exact and not places):
                     template = Template.of(program, self._columns, [[each] for each in places])
                     found.append((template, np.array([program[each].operand for each in places])))
         return found
+
+    def tidied(self, solution: Solution) -> Solution:
+        """With a - b for a + -b, since a fit may have changed signs."""
+        template, values = solution.template, solution.values
+        typical = nudged(values[typical_group(values)])
+        program = self._presenter.tidied(ShiftedProgram(template.filled(typical)))
+        sizes = [abs(value) * (name == "constant") for name, value in program]
+        if not all(each and sizes.count(abs(each)) == 1 for each in typical):
+            return solution
+        places = [sizes.index(abs(each)) for each in typical]
+        signs = [program[place].operand / each for place, each in zip(places, typical, strict=True)]
+        order = np.argsort(places)
+        tidier = Template.of(program, self._columns, [[places[each]] for each in order])
+        return replace(
+            solution,
+            template=tidier,
+            values=(values * signs)[:, order],
+            varies=solution.varies[order],
+        )

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusr.data.dataset import Dataset
+from gpusr.data.dataset import LARGEST_TARGET, Dataset
 from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
 from gpusr.evaluation.intervals import bounds_of_all, is_defined
 from gpusr.expression.algebra import Sum, Term
 from gpusr.expression.program import Node, Program, restored_programs, stored_programs
-from gpusr.expression.reference import Floats
+from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.template import Template
 from gpusr.model.estimates import parameter_names
 from gpusr.model.record import Record
@@ -38,8 +38,7 @@ from gpusr.refine.constants.sharing import (
 from gpusr.refine.constants.solver import FULLY, ROUGHLY, Effort, Solution, Solver
 from gpusr.refine.description import Evidence, formula_cost, origin_cost
 from gpusr.refine.pipeline import Results
-from gpusr.refine.refinement import Proposal
-from gpusr.refine.refitting import Refitter
+from gpusr.refine.refinement import Proposal, RefiningPipeline
 from gpusr.spec.noise import Noise
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
@@ -50,7 +49,7 @@ _POLE_FACTOR = 2.0
 _COST_PER_GROUP = 0.4
 # A form whose description is so much longer than the best has no neighbour that is worth a try.
 _WITHIN_REACH = 8.0
-_SCREENINGS_PER_TRIAL = 8
+_CURVE_ROWS, _PURSUED_SIZE = 64, 16
 _NEAR_EXACT = 1e-9
 # The forms that are finished: if the working rows are all, and if they are a sample.
 _FINALISTS, _DECISIVE = (8, 3), 1.0
@@ -83,8 +82,7 @@ class GroupPipeline:
         self._data, self._working, self._spec, self._variables = data, working, spec, variables
         self._fitter = NoiseFitter(replace(working, X=variables.shifted_values(working.X)), spec)
         self._columns = len(variables.shifted_ranges)
-        refitter = Refitter(Objective(working), spec, variables)
-        self._forms = GroupForms(refitter, spec, self._columns)
+        self._forms = GroupForms(Objective(working), spec, variables)
         self._solver, self._members = self._fitter.even, dict[int, Member]()
         self._tried: set[Program] = set()
         self._queue: list[tuple[float, int, Template, Floats]] = []
@@ -146,10 +144,10 @@ class GroupPipeline:
             self._members[size] = member
         return member
 
-    def _apart(self, template: Template, values: Floats) -> Solution:
+    def _apart(self, template: Template, values: Floats, to_beat: float = math.inf) -> Solution:
         groups, shared = len(self._solver.grouping), np.zeros(len(values), np.bool_)
         start = Solution(template, np.tile(values, (groups, 1)), shared)
-        return separate(self._solver, start, values[None])
+        return separate(self._solver, start, values[None], to_beat)
 
     def _try(self, template: Template, values: Floats) -> Member:
         self._tried.add(template.program)
@@ -160,12 +158,13 @@ class GroupPipeline:
             found = described(solver, solver.solve(found.solution, _PRECISELY))
         return self._add(found)
 
-    def _offer(self, form: Sum, is_exact: bool) -> float:
-        """Queue its templates by what may be hoped of them. It returns the work, in trials."""
+    def _offer(self, form: Sum, is_exact: bool) -> None:
+        """Queue its templates by what may be hoped of them."""
         templates = self._forms.templates(form, is_exact)
         templates = [each for each in templates if each[0].program not in self._tried]
-        if not templates or (apart := self._apart(*templates[0])).squares == math.inf:
-            return 0.0
+        to_beat = 2 * self.best().deviation
+        if not templates or (apart := self._apart(*templates[0], to_beat)).squares == math.inf:
+            return
         solver, groups = self._solver, len(self._solver.grouping)
         deviation = noise_deviation(solver, apart.squares, len(apart.varies))
         # Groups that are too small to be fitted apart cannot speak against it.
@@ -175,7 +174,6 @@ class GroupPipeline:
             hope = solver.objective.misfit(deviation) + _COST_PER_GROUP * groups * len(values)
             hope += self._formula_cost(template, deviation, solver.objective)
             heapq.heappush(self._queue, (hope, next(self._order), template, values))
-        return 1 / _SCREENINGS_PER_TRIAL
 
     def add_guess(self, guess: UserProgram) -> None:
         self._offer_all(filter(None, [self._forms.of(guess)]))
@@ -185,38 +183,49 @@ class GroupPipeline:
             with suppress(ArithmeticError):
                 self._offer_all([self._variables.search_to_shifted_form(proposal.formula)])
 
+    def pursue(self, must_stop: Callable[[], bool]) -> None:
+        """Look for the waves, peaks and poles that the best form may only mimic, in its own curve."""
+        rows = self._working[:: len(self._working) // _CURVE_ROWS + 1]
+        curve = evaluate(self._variables.shifted_to_user(self.best().typical), rows.X)
+        if self.relative_loss() and (np.abs(curve) < LARGEST_TARGET).all():
+            table = Dataset(rows.X, curve, np.ones(len(curve)), None)
+            alone = RefiningPipeline(table, table, self._spec, self._variables)
+            alone.pursue(must_stop)
+            short = (each.program for each in alone.archive.by_size.values() if each.size <= _PURSUED_SIZE)
+            self._offer_all(filter(None, map(self._forms.of, short)))
+
     def _offer_all(self, forms: Iterable[Sum]) -> None:
         for terms, offset in forms:
             sizes = nudged(np.array([offset, *(term.coefficient for term in terms)])).tolist()
             self._offer(Sum(tuple(map(Term, (f for f, _ in terms), sizes[1:])), sizes[0]), False)
 
-    def _expand(self, member: Member, must_stop: Callable[[], bool]) -> float:
-        is_exact, work = member.deviation < _NEAR_EXACT * self._solver.objective.baseline_loss, 0.0
-        if form := self._forms.of(member.typical):
-            for neighbour in self._forms.neighbours(form, is_exact):
-                work += 0 if must_stop() else self._offer(neighbour, is_exact)
-        return work
+    def _expand(self, member: Member, must_stop: Callable[[], bool]) -> None:
+        is_exact = member.deviation < _NEAR_EXACT * self._solver.objective.baseline_loss
+        form = self._forms.of(member.typical)
+        for neighbour in self._forms.neighbours(form, is_exact) if form else ():
+            if must_stop():
+                return
+            self._offer(neighbour, is_exact)
 
-    def improve(self, trials: float, must_stop: Callable[[], bool]) -> None:
+    def improve(self, work: float, is_late: Callable[[], bool], *, from_best: bool = False) -> None:
         """Work through the queue, the most hopeful first. Forms that are left may come again."""
+        limit = self._solver.work + work
+
+        def must_stop() -> bool:
+            return self._solver.work > limit or is_late()
+
         with np.errstate(all="ignore"):
-            while self._queue and trials > 0 and not must_stop():
+            if from_best:
+                self._expand(self.best(), must_stop)
+            while self._queue and not must_stop():
                 hope, _, template, values = heapq.heappop(self._queue)
-                to_beat = min(
-                    m.length for m in self._members.values() if m.size <= len(template.program)
-                )
-                if hope < to_beat + _WITHIN_REACH:
+                rivals = (m for size, m in self._members.items() if size <= len(template.program))
+                if hope < min(each.length for each in rivals) + _WITHIN_REACH:
                     best, member = self.best(), self._try(template, values)
-                    trials -= 1
                     if member.length < best.length + _WITHIN_REACH * (member.size <= best.size):
-                        trials -= self._expand(member, must_stop)
+                        self._expand(member, must_stop)
         self._tried -= {template.program for _, _, template, _ in self._queue}
         self._queue = []
-
-    def polish(self, trials: float, must_stop: Callable[[], bool]) -> None:
-        with np.errstate(all="ignore"):
-            self._expand(self.best(), must_stop)
-        self.improve(trials, must_stop)
 
     def review_noise(self) -> bool:
         """Work out the best form's noise. If that is new, refit the front and return True."""
@@ -225,8 +234,8 @@ class GroupPipeline:
         fit = self._fitter.fitted(self.best().solution, ROUGHLY)
         if fit.solver.objective.noise.distance(self.noise) <= _MATERIAL:
             return False
-        earlier, self._solver, self._members, self._tried = self._members, fit.solver, {}, set()
-        for _, (solution, *_) in sorted(earlier.items()):
+        earlier, self._solver, self._members, self._tried = self.front(), fit.solver, {}, set()
+        for solution, *_ in earlier:
             self._try(solution.template, solution.values[typical_group(solution.values)])
         return True
 
@@ -284,7 +293,7 @@ class GroupPipeline:
                 solution = solver.solve(solution, _PRECISELY)
             else:
                 solution, solver, _ = fitter.fitted(solution, replace(FULLY, must_stop=out_of_time))
-            finished = self._member(described(solver, solution), solver)
+            finished = self._member(described(solver, self._forms.tidied(solution)), solver)
             members += [finished] * (finished.length < math.inf or member is smallest)
         return members, solver.objective.noise
 

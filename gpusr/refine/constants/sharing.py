@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusr.data.labels import Codes
 from gpusr.expression.reference import Floats
 from gpusr.refine.constants.linearisation import Linearisation, Mask, triangle
 from gpusr.refine.constants.own_noise import NoiseFitter
 from gpusr.refine.constants.solver import LEAST_DAMPING, ROUGHLY, Solution, Solver
 
 # What it costs to say that a constant varies, and by how much.
-_VARYING_COST = 2.0
+_VARYING_COST = 3.0
 # The linear model foretells a change's length. The best are tried, if they come this close.
 _TRIED, _HOPE = 2, 1.0
-# A group with this many times a good one's error starts again from other values.
-_POOR, _DONORS, _RANDOM_STARTS, _SPREAD = 2.0, 4, 12, 0.8
+# A group's fit is poor at this many times a good one's error, or this share of the targets' spread.
+_POOR, _ROUGH, _RETRIES = 2.0, 0.15, 5
+_ITERATIONS, _DONORS, _RANDOM_STARTS, _SPREAD = 15, 3, 10, 0.8
 
 
 class Described(NamedTuple):
@@ -104,31 +106,44 @@ def climbed(solver: Solver, current: Described, seen: set[bytes]) -> Described:
     return current
 
 
-def by_group(solver: Solver, start: Solution, starts: Floats) -> Solution:
-    """Fit each group's own parameters from the `starts` [starts, parameters], and from others."""
-    groups, rng = len(solver.grouping), np.random.default_rng(0)
+def by_group(
+    solver: Solver, start: Solution, starts: Floats, to_beat: float = math.inf
+) -> Solution:
+    """Fit each group's own parameters from the `starts` [starts, parameters].
 
-    def fitted(others: Floats, *earlier: Floats) -> tuple[Solution, Floats]:
+    A poor fit starts again from other values, unless no group's error is below `to_beat`.
+    """
+
+    def fitted(others: Floats, groups: Codes) -> tuple[Floats, Floats]:
         others = np.where(start.varies, others, start.values[0])
         others = others if start.ranges is None else others.clip(*start.ranges.T)
-        repeated = np.repeat(others[:, None], groups, axis=1)
-        return solver.by_group(start, np.array([*earlier, *repeated]))
+        repeated = np.repeat(others[:, None], len(groups), axis=1)
+        return solver.by_group(start, repeated, groups, _ITERATIONS)
 
-    solution, errors = fitted(starts)
-    good = max(float(np.quantile(errors, 0.25, method="lower")), solver.objective.exact_loss)
-    if start.varies.any() and errors.max() / _POOR > good:
-        donors = solution.values[np.argsort(errors, kind="stable")[:_DONORS]]
-        factors = np.exp(rng.normal(0, _SPREAD, (_RANDOM_STARTS, len(start.varies))))
+    values, errors = fitted(starts, np.arange(len(start.values)))
+    rng, objective = np.random.default_rng(0), solver.objective
+    for _ in range(_RETRIES if start.varies.any() and errors.min() < to_beat else 0):
+        best, good = np.quantile(errors.clip(max=1e300), [0, 0.25], method="lower")
+        limit = min(_POOR * good, max(_POOR**2 * best, _ROUGH * objective.baseline_loss))
+        if not len(poor := np.flatnonzero(errors > max(limit, objective.exact_loss))):
+            break
+        donors = values[rng.choice(np.flatnonzero(errors <= good), _DONORS + _RANDOM_STARTS)]
         with np.errstate(over="ignore"):
-            guesses = (donors[0] * factors).clip(-1e300, 1e300)
-        solution, _ = fitted(np.vstack([donors, guesses]), solution.values)
-    return solution
+            donors[_DONORS:] *= np.exp(rng.normal(0, _SPREAD, donors[_DONORS:].shape))
+        others, new_errors = fitted(donors.clip(-1e300, 1e300), poor)
+        is_better, is_rescued = (new_errors < share * errors[poor] for share in (0.99, 1 / _POOR))
+        values[poor[is_better]], errors[poor[is_better]] = others[is_better], new_errors[is_better]
+        if not is_rescued.any():
+            break
+    return solver.scored(start, values)
 
 
-def separate(solver: Solver, start: Solution, starts: Floats) -> Solution:
+def separate(
+    solver: Solver, start: Solution, starts: Floats, to_beat: float = math.inf
+) -> Solution:
     """With every parameter fitted for each group."""
     varies: Mask = np.full(start.template.parameters, len(solver.grouping) > 1)
-    return by_group(solver, replace(start, varies=varies), starts)
+    return by_group(solver, replace(start, varies=varies), starts, to_beat)
 
 
 def on_more_groups(fitter: NoiseFitter, solution: Solution) -> Solution:

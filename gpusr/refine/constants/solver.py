@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gpusr.backends.cpu import CpuBackend
+from gpusr.data.labels import Codes
 from gpusr.data.statistics import root_mean_square
 from gpusr.evaluation.start_fitter import StartFitter
 from gpusr.expression.alphabet import Alphabet
@@ -23,7 +24,9 @@ _DAMPING_AFTER_MISS, _MOST_DAMPING, _RISE, _FALL = 1e-4, 1e4, 5.0, 0.2
 _CONVERGED = 0.01
 # A group whose rows are all outliers still gets constants, and so a chance to come back.
 _OUTLIER_SHARE = 1e-300
-_GROUP_ITERATIONS, _GROUP_TOLERANCE = 30, 1e-7
+_OWN_ITERATIONS, _GROUP_TOLERANCE = 4, 1e-6
+# What a call of the kernel or of NumPy costs, in nodes on a row, and the rows that a group costs.
+_CALL_WORK, _LEAST_TILE = 40_000, 16
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class Solver:
         self._shares = np.maximum(weights / weights.sum(), _OUTLIER_SHARE)
         self.unit = root_mean_square(self.rows.y, self._shares) or 1.0
         self._roots = np.sqrt(self._shares)
+        self.work = 0
+        """So far, in nodes on a row. It rations a search, which a clock could not repeat."""
 
     def outputs(self, solution: Solution) -> Floats:
         return solution.template.outputs(self.rows.X, self.grouping.of_rows(solution.values))
@@ -76,6 +81,7 @@ class Solver:
         return self.unit * math.sqrt(solution.squares) <= self.objective.exact_loss
 
     def triangles(self, solution: Solution) -> Floats:
+        self.work += 2 * _CALL_WORK + len(self.rows) * len(solution.template.program)
         values = self.grouping.of_rows(solution.values)
         outputs, slopes = solution.template.jacobian(self.rows.X, values)
         with np.errstate(all="ignore"):
@@ -86,34 +92,36 @@ class Solver:
     def _kernel(self) -> StartFitter:
         X, y = self.rows.X, self.rows.y
         tables = ((X[rows], y[rows], self._shares[rows]) for rows in self.grouping.rows)
-        return StartFitter(CpuBackend(self._threads), tables, self._alphabet)
+        backend = CpuBackend(self._threads).narrowed(int(np.median(self.grouping.sizes)), X.dtype)
+        return StartFitter(backend, tables, self._alphabet)
 
     @cached_property
-    def _group_shares(self) -> Floats:
-        return np.asarray(np.bincount(self.grouping.codes, self._shares), np.float64)
+    def _group_scales(self) -> Floats:
+        shares, sizes = np.bincount(self.grouping.codes, self._shares), self.grouping.sizes
+        return np.asarray(np.sqrt(shares * len(self.rows) / sizes))
 
-    def by_group(self, solution: Solution, starts: Floats) -> tuple[Solution, Floats]:
-        """Fit each group's own parameters, from each of the starts [starts, groups, parameters].
+    def by_group(
+        self, solution: Solution, starts: Floats, groups: Codes, iterations: int
+    ) -> tuple[Floats, Floats]:
+        """Fit these groups' own parameters, from each of the starts [starts, groups, parameters].
 
-        It also returns each group's RMS error.
+        It returns each group's best values, and its RMS error in the unit of the loss.
         """
-        groups = np.arange(len(self.grouping))
         found, errors = self._kernel.fit(
             solution.template,
             starts.reshape(len(starts) * len(groups), -1),
             np.tile(groups, len(starts)),
             solution.varies,
             solution.ranges,
-            _GROUP_ITERATIONS,
+            iterations,
             _GROUP_TOLERANCE,
         )
-        errors = errors.reshape(len(starts), -1)
+        rows = np.maximum(self.grouping.sizes[groups], _LEAST_TILE).sum()
+        self.work += _CALL_WORK + len(starts) * rows * len(solution.template.program) * iterations
+        errors = errors.reshape(len(starts), -1) * self._group_scales[groups]
         # An equal fit from a later start may have swapped the parameters' roles.
-        best = (errors <= (1 + 1e-3) * errors.min(axis=0)).argmax(axis=0), groups
-        with np.errstate(over="ignore"):
-            squares = float(np.square(errors[best] / self.unit) @ self._group_shares)
-        values = found.reshape(starts.shape)[best]
-        return replace(solution, values=values, squares=squares), errors[best]
+        best = (errors <= (1 + 1e-3) * errors.min(axis=0)).argmax(axis=0), np.arange(len(groups))
+        return found.reshape(starts.shape)[best], errors[best]
 
     def _free_to_move(self, solution: Solution) -> Linearisation:
         """Without the parameters that press against an end of their range."""
@@ -133,8 +141,10 @@ class Solver:
         values = values if solution.ranges is None else values.clip(*solution.ranges.T)
         if solution.varies.any():
             # Groups differ in how far they can step, so each then finds its own way.
-            starts = np.where(solution.varies, [values, solution.values], values)
-            values = self.by_group(solution, starts)[0].values
+            groups = np.arange(len(values))
+            stepped, errors = self.by_group(solution, values[None], groups, _OWN_ITERATIONS)
+            has_failed = solution.varies & (errors == np.inf)[:, None]
+            values = np.where(has_failed, solution.values, stepped)
         return self.scored(solution, values)
 
     def solve(self, start: Solution, effort: Effort) -> Solution:

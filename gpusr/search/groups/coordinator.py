@@ -22,8 +22,8 @@ from gpusr.spec.search_spec import SearchSpec
 
 # A smaller group cannot show a form alone. If too few are larger, the islands see no groups.
 _LEAST_GROUP_ROWS, _MAIN_GROUPS = 5, 12
-# The forms whose sharing is chosen: after each proposal, and at the end.
-_TRIALS, _LAST_TRIALS = 12, 60
+# The solver's work after each proposal, and at the end.
+_WORK, _LAST_WORK = 4e7, 2e8
 _FIRST_NOISE_REVIEW = 24
 # The generations that may pass without a better form: after an exact one, and with no limit.
 _PATIENCE, _NOISE_PATIENCE = 48, 400
@@ -82,7 +82,7 @@ class GroupCoordinator:
         guesses = self._seeds.guesses(earlier)
         for guess in guesses:
             self.pipeline.add_guess(guess.formula)
-        self.pipeline.improve(_TRIALS * len(guesses), self.budget.out_of_time)
+        self.pipeline.improve(_WORK * len(guesses), self.budget.out_of_time)
         self._start_worker()
         self._worker.receive([guess.seed for guess in guesses])
 
@@ -110,7 +110,9 @@ class GroupCoordinator:
         self._generation += 1
         if report.proposals is not None:
             pipeline.add_proposals(report.proposals)
-            pipeline.improve(_TRIALS, self.budget.out_of_time)
+            if self._spec.tuning.uses("pursuit") and self._generation >= _FIRST_NOISE_REVIEW:
+                pipeline.pursue(self.budget.out_of_time)
+            pipeline.improve(_WORK, self.budget.out_of_time)
             if self._generation >= self._next_review and pipeline.review_noise():
                 self._best_length, self._next_review = math.inf, 2 * self._generation
                 self._start_worker()
@@ -130,6 +132,6 @@ class GroupCoordinator:
     def conclude(self) -> None:
         pipeline, is_late = self.pipeline, self.budget.out_of_time_to_simplify
         pipeline.add_proposals(self._worker.last_proposals())
-        pipeline.polish(_LAST_TRIALS, is_late)
+        pipeline.improve(_LAST_WORK, is_late, from_best=True)
         if not is_late() and pipeline.review_noise():
-            pipeline.polish(_TRIALS, is_late)
+            pipeline.improve(_WORK, is_late, from_best=True)

@@ -20,7 +20,7 @@ _RELATIVE_ABOVE = (1, 4, math.inf)
 _ASSUMING_SHARE = 0.6
 # In a small table with rows to spare, this share of those that explore leave out doubtful rows.
 _OMITTING_SHARE, _LEAST_ROWS, SMALL_ROWS = 0.7, 8, 128
-_RESTART_GROUPS, _ROWS_ALONE, _ALONE_SHARE = 3, 14, 0.5
+_RESTART_GROUPS, _ROWS_ALONE, _ALONE_SHARE = 3, 8, 0.5
 
 
 def reweighted(rows: Dataset, factors: Floats) -> Dataset:
