@@ -104,6 +104,5 @@ def growth(seed: int) -> None:
         y += rng.normal(0, _NOISE * y.std(), len(y))
         model, seconds = _fitted(X, y, seed, generations=300)
         _, known = _fitted(X, y, seed, template=_LAWS[0])
-        print(
-            f"{groups:6,} groups of {rows:6,}: {seconds:4.1f} s, as a template {known:4.1f} s, {model}"
-        )
+        times = f"{seconds:4.1f} s, as a template {known:4.1f} s"
+        print(f"{groups:6,} groups of {rows:6,}: {times}, {model}")

@@ -46,7 +46,7 @@ def test_sigma_is_absolute_and_weights_are_relative(name):
     given = {name: sigma if name == "sigma" else 7 / sigma**2}
     y = rise(x, 200, 0.5) + 0.5 * sigma * NOISE
     expected, covariance = curve_fit(rise, x, y, [200, 0.5], sigma, name == "sigma")
-    estimator = fitted(RISE, y, fit=given)
+    estimator = fitted(RISE, y, fit=given, loss="auto" if name == "sigma" else "squared")
     assert values(estimator) == pytest.approx(expected, 1e-6)
     assert estimator.model_.parameters.covariance == pytest.approx(covariance, 1e-4)
 
@@ -72,7 +72,7 @@ def test_numbers_stay_and_nothing_is_snapped_or_added():
     ],
 )
 def test_no_starts_are_needed_at_any_scale(template, truth, scale):
-    names = fitted(template, generations=1, population_size=9).model_.parameters
+    names = [n for n in compile(template, "", "eval").co_names if n not in ("x", "exp", "cos")]
     y = eval(template, vars(np) | dict(zip(names, truth, strict=True)) | {"x": x * scale})
     assert values(fitted(template, y, X * scale)) == pytest.approx(truth, 1e-6)
 

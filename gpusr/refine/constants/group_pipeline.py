@@ -184,14 +184,18 @@ class GroupPipeline:
                 self._offer_all([self._variables.search_to_shifted_form(proposal.formula)])
 
     def pursue(self, must_stop: Callable[[], bool]) -> None:
-        """Look for the waves, peaks and poles that the best form may only mimic, in its own curve."""
+        """Look in the best form's own curve for waves, peaks and poles that it may only mimic."""
         rows = self._working[:: len(self._working) // _CURVE_ROWS + 1]
         curve = evaluate(self._variables.shifted_to_user(self.best().typical), rows.X)
         if self.relative_loss() and (np.abs(curve) < LARGEST_TARGET).all():
             table = Dataset(rows.X, curve, np.ones(len(curve)), None)
             alone = RefiningPipeline(table, table, self._spec, self._variables)
             alone.pursue(must_stop)
-            short = (each.program for each in alone.archive.by_size.values() if each.size <= _PURSUED_SIZE)
+            short = (
+                each.program
+                for each in alone.archive.by_size.values()
+                if each.size <= _PURSUED_SIZE
+            )
             self._offer_all(filter(None, map(self._forms.of, short)))
 
     def _offer_all(self, forms: Iterable[Sum]) -> None:
@@ -278,7 +282,7 @@ class GroupPipeline:
         return replace(solution, template=self._variables.template_in_columns(solution.template))
 
     def _on_all_rows(self, out_of_time: Callable[[], bool]) -> tuple[list[Member], Noise]:
-        """The front's best members and its smallest, under the noise of the first that is finite."""
+        """The front's best members and its smallest, under the noise of the first finite one."""
         data, fitter, (smallest, *others) = self._data, self._fitter, self.front()
         if is_sampled := self._working is not data:
             shifted = replace(data, X=self._variables.shifted_values(data.X))
