@@ -20,7 +20,7 @@ _LEAST_SPAN, _CROWDED_SHARE = 30, 0.05
 # Okabe and Ito's palette, which stays distinct for colour-blind readers. Grey is for its yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#999999")
 _COLOURS = {"training": COLOURS[0], "test": COLOURS[1]}
-_GROUP_COLOURS = COLOURS[:-1]
+_GROUP_COLOURS, _FEW_GROUPS = COLOURS[:-1], 2
 _SET_ASIDE, _EDGE = "set aside", 0.015
 _LEVEL, _BANDS = 0.95, {"observation": 0.1, "curve": 0.22}
 
@@ -90,15 +90,17 @@ class _Points:
             label: data[rng.permutation(len(data))[:_MAX_POINTS]] for label, data in parts.items()
         }
         X, y = (np.concatenate([getattr(data, key) for data in drawn.values()]) for key in "Xy")
-        colours = [_COLOURS[label] for label, data in drawn.items() for _ in range(len(data))]
+        labels = [label for label, data in drawn.items() for _ in range(len(data))]
+        style: dict[str, Any] = {"c": [_COLOURS[each] for each in labels], "linewidths": 0}
         groups = None
         if model._record.encoding.groups is not None:
             groups = np.concatenate([data.groups for data in drawn.values()])
-            own = (COLOURS[min(code, len(_GROUP_COLOURS))] for code in groups)
-            # Held-out rows keep their own colour.
-            colours = [*own] if len(parts) == 1 else colours
-        style = {"s": 14 if len(y) > _FEW_POINTS else 40, "alpha": 0.6, "linewidths": 0}
-        return cls(X, groups, y, model._record.outputs(X, groups), style | {"c": colours})
+            colours = [COLOURS[min(code, len(_GROUP_COLOURS))] for code in groups]
+            # The colours tell the groups, so held-out rows are hollow.
+            faces = np.where(np.equal(labels, "training"), colours, "none")
+            style = {"facecolors": faces, "edgecolors": colours}
+        style |= {"s": 14 if len(y) > _FEW_POINTS else 40, "alpha": 0.6}
+        return cls(X, groups, y, model._record.outputs(X, groups), style)
 
 
 def _mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
@@ -111,7 +113,7 @@ def _mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
     places = to_axes.transform(points).clip(_EDGE, 1 - _EDGE)
     style = {"marker": "x", "color": COLOURS[6], "linewidths": 1.2, "label": _SET_ASIDE}
     axes.scatter(*places[:_MAX_POINTS].T, transform=axes.transAxes, **style)
-    axes.legend()
+    _legend(axes)
 
 
 def _bounds(model: Model, X: Floats, groups: Any, of: str) -> tuple[Floats, Floats]:
@@ -130,30 +132,43 @@ def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
     axes.scatter(x, points.observed, **points.style)
     _set_scale(axes.set_xscale, x)
     _set_scale(axes.set_yscale, points.observed)
-    # The data decide the limits, so that a pole between two rows does not flatten the rest.
-    axes.autoscale_view()
-    axes.set_ylim(axes.get_ylim())
     labels = record.encoding.group_labels
-    for code, colour in enumerate(_GROUP_COLOURS[: len(labels)] or ["black"]):
+    colours = _GROUP_COLOURS[: len(labels)] or ["black"]
+    bands = _BANDS if len(labels) <= _FEW_GROUPS else {"curve": _BANDS["curve"]}
+    # The rows decide the limits, so that a pole between two of them does not flatten the rest.
+    _widen_for_band(axes, points, _bounds(model, points.X, points.groups, next(iter(bands))))
+    for code, colour in enumerate(colours):
         groups = np.full(len(grid), code) if labels else None
-        axes.plot(across, record.outputs(grid, groups), color=colour, linewidth=1.2)
-        for of, alpha in _BANDS.items() if len(labels) <= 2 else [*_BANDS.items()][1:]:
-            band = {
-                "color": colour,
-                "alpha": alpha,
-                "linewidth": 0,
-                "label": None if code else _band_label(of),
-            }
-            axes.fill_between(across, *_bounds(model, grid, groups, of), **band)
-    axes.legend()
-    shown = f", for {len(_GROUP_COLOURS)} of {len(labels):,} groups" * (
-        len(labels) > len(_GROUP_COLOURS)
-    )
+        # A legend leaves out a label that starts with an underscore.
+        label = f" {record.encoding.groups} {labels[code]}" if labels else None
+        axes.plot(across, record.outputs(grid, groups), color=colour, linewidth=1.2, label=label)
+        for of, alpha in bands.items():
+            style = _band_style(of, colour, alpha)
+            style |= {} if colour == colours[-1] else {"label": None}
+            axes.fill_between(across, *_bounds(model, grid, groups, of), **style)
+    _legend(axes)
+    shown = f", for {len(colours)} of {len(labels):,} groups" * (len(labels) > len(colours))
     axes.set_title(f"The data and the formula{shown}")
 
 
-def _band_label(of: str) -> str:
-    return f"{_LEVEL:.0%} for {'the curve' if of == 'curve' else 'a new observation'}"
+def _widen_for_band(axes: Any, points: _Points, bounds: tuple[Floats, Floats]) -> None:
+    """Fix the limits, with room for the band where that does not dwarf the rows."""
+    low, high, ends = points.observed.min(), points.observed.max(), np.concatenate(bounds)
+    ends = ends[(ends > 2 * low - high) & (ends < 2 * high - low)]
+    if axes.get_yscale() == "linear":
+        axes.update_datalim(np.column_stack([ends, ends]), updatex=False)
+    axes.autoscale_view()
+    axes.set_ylim(axes.get_ylim())
+
+
+def _legend(axes: Any) -> None:
+    for text in axes.legend(fontsize="small").get_texts():
+        text.set_parse_math(False)
+
+
+def _band_style(of: str, colour: str, alpha: float) -> dict[str, Any]:
+    label = f"{_LEVEL:.0%} for {'the curve' if of == 'curve' else 'a new observation'}"
+    return {"color": colour, "alpha": alpha, "linewidth": 0, "label": label}
 
 
 def _against_observed(axes: Any, points: _Points, model: Model) -> None:
@@ -165,12 +180,7 @@ def _against_observed(axes: Any, points: _Points, model: Model) -> None:
     axes.autoscale_view()
     axes.set(xlim=axes.get_xlim(), xlabel="observed", ylabel="predicted")
     low, high = _bounds(model, points.X, points.groups, "observation")
-    band = {
-        "color": "black",
-        "alpha": _BANDS["observation"],
-        "linewidth": 0,
-        "label": _band_label("observation"),
-    }
+    band = _band_style("observation", "black", _BANDS["observation"])
     axes.fill_betweenx(points.predicted[order], low[order], high[order], **band)
     axes.legend()
     axes.set_title("Predicted against observed")
@@ -190,7 +200,10 @@ def _residuals(axes: Any, points: _Points, across: Floats, *scaled_by: Floats) -
 def draw(
     path: Path, front: Sequence[Model], chosen: Model, target: str, parts: dict[str, Dataset]
 ) -> None:
-    """Write the picture to a file. `parts` comes from `parts_to_show`."""
+    """Write the picture to a file. `parts` comes from `parts_to_show`.
+
+    A template has no front to show.
+    """
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -200,9 +213,13 @@ def draw(
     columns = [0] if len(chosen._record.variables) == 1 else chosen._record.used_columns
     # A column's name stays text, whatever the user's settings.
     with matplotlib.rc_context({"text.usetex": False}):
-        figure = Figure(figsize=(13, 4.4), layout="constrained")
-        first, fit, residuals = figure.subplots(1, 3)
-        _front(first, front, chosen, parts)
+        panels = 3 if front else 2
+        figure = Figure(figsize=(13 * panels / 3, 4.4), layout="constrained")
+        *first, fit, residuals = figure.subplots(1, panels)
+        for axes in first:
+            _front(axes, front, chosen, parts)
+            if outliers:
+                axes.set_title("The front, without the training rows set aside")
         if len(columns) == 1:
             x = points.X[:, columns[0]]
             _curve(fit, points, chosen, columns[0])
@@ -215,7 +232,6 @@ def draw(
             _residuals(residuals, points, points.predicted, points.observed, points.predicted)
             residuals.set_xlabel("predicted")
         if outliers:
-            first.set_title("The front, without the training rows set aside")
             predicted = chosen._record.outputs(outliers.X, outliers.groups)
             is_curve = len(columns) == 1
             across = outliers.X[:, columns[0]] if is_curve else predicted
@@ -224,6 +240,7 @@ def draw(
             unit = predicted if _spans_decades(points.observed) else 1
             with np.errstate(all="ignore"):
                 _mark_outliers(residuals, across, (outliers.y - predicted) / unit)
-        figure.suptitle(shorten(f"{target} = {chosen}", 140, placeholder=" ..."), parse_math=False)
+        title = shorten(f"{target} = {chosen}", 47 * panels, placeholder=" ...")
+        figure.suptitle(title, parse_math=False)
         with replacing(path) as file:
             figure.savefig(file, format=path.suffix.lower()[1:], dpi=130)

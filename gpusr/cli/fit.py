@@ -201,7 +201,7 @@ def fit(
     flag.check_outputs({"the table": table}, outputs)
     if plot:
         plotting.check_plot(plot)
-    seed = options.random_state
+    seed, is_searched = options.random_state, options.template is None
     selection = Selection(
         flag.one_target(target),
         features or (),
@@ -248,16 +248,14 @@ def fit(
     with ExitStack() as steps:
         if plot:
             shown = plotting.parts_to_show(rows, outcome.notes.outliers)
-            steps.callback(plotting.draw, plot, outcome.front, outcome.model, name, shown)
+            front = outcome.front if is_searched else ()
+            steps.callback(plotting.draw, plot, front, outcome.model, name, shown)
         if output:
             steps.callback(save_with_front, outcome.model, outcome.front, output)
         if as_json:
             print(_as_json(outcome, name, tests, notes, outliers), flush=True)
         else:
-            print(
-                _as_text(outcome, name, tests, notes, show_all, options.template is None),
-                flush=True,
-            )
+            print(_as_text(outcome, name, tests, notes, show_all, is_searched), flush=True)
     if outcome.interrupted:
         flag.tell(["Interrupted: this is the best model so far."])
         raise typer.Exit(INTERRUPTED)

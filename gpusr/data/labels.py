@@ -1,6 +1,7 @@
 """Columns that hold labels: the one that names each row's group, and the categorical ones."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -18,11 +19,15 @@ Codes = NDArray[np.intp]
 """Each row's position among its column's labels."""
 
 _MOST_CATEGORIES = 100
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?")
 
 
 def label_of(cell: Any) -> str:
     """A cell as a label, which is empty for a gap. The numbers 1 and 1.0 are one label."""
     text = str(cell).strip()
+    if moment := _MOMENT.fullmatch(text):
+        # pandas, NumPy and each kind of file write the same date differently.
+        return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
     if isinstance(cell, str):
         return text
     if text in ("nan", "None", "<NA>", "NaT"):

@@ -90,4 +90,8 @@ def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
         expression = _flattened(unevaluated(program, variables, number))
         settings["order"] = "none"
     text = _SCIENTIFIC_BASE.sub(r"\\left(\1\\right)^", sympy.latex(expression, **settings))
-    return _BETWEEN_NUMBERS.sub(r" \\cdot ", text).replace(_TIMES, " ")
+    text = _BETWEEN_NUMBERS.sub(r" \\cdot ", text)
+    # Mathematics drops spaces, so a word would run into the factor beside it.
+    for word in (each for each in names.values() if each.startswith(r"\text")):
+        text = text.replace(word + _TIMES, rf"{word} \, ").replace(_TIMES + word, rf" \, {word}")
+    return text.replace(_TIMES, " ")

@@ -63,6 +63,15 @@ def round_constants(program: P, digits: int) -> P:
     return cast(P, tuple(rounded))
 
 
+def with_signed_numbers(program: Program) -> Program:
+    """With -2.5 for -(2.5), which a template's -k becomes."""
+    nodes: list[Node] = []
+    for node in program:
+        is_sign = node.name == "neg" and nodes[-1].name == "constant"
+        nodes.append(constant(-nodes.pop().operand) if is_sign else node)
+    return tuple(nodes)
+
+
 def joined(parts: Iterable[Program], operator: str) -> Program:
     """The parts combined from left to right by a binary operator."""
     return reduce(lambda left, right: (*left, *right, Node(operator)), parts)

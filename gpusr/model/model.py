@@ -15,7 +15,7 @@ from gpusr.data.labels import Codes
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.latex import to_latex
 from gpusr.expression.printing import to_text
-from gpusr.expression.program import Program, definitions_in, round_constants
+from gpusr.expression.program import Program, definitions_in, round_constants, with_signed_numbers
 from gpusr.expression.reference import Floats, folded
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.symbolic import to_sympy, to_sympy_text
@@ -186,8 +186,8 @@ class Model:
         return any(is_far(low, high) for _, low, high in self._record.ranges)
 
     def __str__(self) -> str:
-        record = self._record
-        return to_text(round_constants(record.program, record.digits), record.symbols)
+        rounded = round_constants(self._record.program, self._record.digits)
+        return to_text(with_signed_numbers(rounded), self._record.symbols)
 
     def __repr__(self) -> str:
         return f"<Model {self} (size {self.size}, R² {self.r2:.6g})>"

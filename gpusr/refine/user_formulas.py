@@ -15,7 +15,13 @@ from gpusr.errors import InputError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.printing import to_text
-from gpusr.expression.program import Program, constant, constants_in, definitions_in
+from gpusr.expression.program import (
+    Program,
+    constant,
+    constants_in,
+    definitions_in,
+    round_constants,
+)
 from gpusr.expression.reference import evaluate
 from gpusr.expression.template import Template
 from gpusr.model.record import Record
@@ -25,6 +31,7 @@ from gpusr.spec.objective import Objective
 from gpusr.spec.structure import Structure
 
 # The formula as it was typed is one start. The others have each constant times a random factor.
+_SHOWN_DIGITS = 4
 _STARTS, _SPREADS = 96, (0.3, 1.0, 4.0)
 _ITERATIONS, _TOLERANCE = 100, 1e-14
 _SAMPLE_ROWS = 2048
@@ -83,20 +90,16 @@ class FormulaScorer:
     def _converged(self, program: Program) -> Program:
         """Go on where the kernel's steps ran out, as they do along a narrow valley."""
         places = [[place] for place, node in enumerate(program) if node.name == "constant"]
-        template, values = (
-            Template.of(program, self._data.X.shape[1], places),
-            constants_in(program),
-        )
+        template = Template.of(program, self._data.X.shape[1], places)
         solver = Solver(self._verifier.objective, Alphabet(definitions_in(program)))
-        start = Solution(template, np.array([values]), np.zeros(len(values), np.bool_))
-        if (
-            found := solver.solve(start, Effort(FULLY.iterations, 0.001))
-        ).squares < math.inf and not found.has_converged:
-            text = to_text(program, self._data.variables)
-            warnings.warn(
-                f"the fit of {text} has not converged, so it may be far off", stacklevel=1
-            )
-        return template.filled(found.values[0])
+        start = Solution(template, np.array([constants_in(program)]), np.zeros(len(places), bool))
+        found = solver.solve(start, Effort(FULLY.iterations, 0.001))
+        fitted = template.filled(found.values[0])
+        if found.squares < math.inf and not found.has_converged:
+            text = to_text(round_constants(fitted, _SHOWN_DIGITS), self._data.variables)
+            advice = "name its constants, so that many starts are tried"
+            warnings.warn(f"the fit of {text} has not converged: {advice}", stacklevel=1)
+        return fitted
 
     def _best(self, programs: list[Program], data: Dataset) -> Program:
         """The first of the fitted programs that no other clearly beats."""
