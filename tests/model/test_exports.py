@@ -171,6 +171,20 @@ def test_a_name_stays_a_name(run, names, tmp_path):
     assert_agrees(run, model_of(formula, names), X, tmp_path)
 
 
+@pytest.mark.parametrize("run", [each for each in RUNNERS if each is not run_sympy])
+@pytest.mark.parametrize("labels", [(10, -2, 0.5), ('a"b', "*/ Ö", "=A1")], ids=["numbers", "text"])
+def test_groups_and_categories_are_looked_up(run, labels, tmp_path):
+    x, codes = np.linspace(1, 3, 12), np.arange(12) % 3
+    frame = pd.DataFrame({"run": np.array(labels, object)[codes], "x": x, "site": x // 2})
+    options = {"groups": "run", "categorical": ["site"], "template": "np*x**c + d*`site=1`"}
+    model = fit(frame, (codes + 2) * x**0.7 + x // 2, **options).model_
+    X = frame.to_numpy()
+    if run not in (run_numpy, run_excel):
+        places = {label: sorted(labels).index(label) for label in labels if isinstance(label, str)}
+        X = np.array([[places.get(label, label), *rest] for label, *rest in X])
+    assert run(model, X, tmp_path) == pytest.approx(model.predict(frame), 1e-12)
+
+
 def test_awkward_names_are_fitted_saved_and_printed(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (50, 11)), columns=AWKWARD)
     for name in AWKWARD:
