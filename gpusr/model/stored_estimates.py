@@ -70,5 +70,7 @@ def estimates_in(
     is_bound = len({*listed}) == len(listed) and {*unbound} <= {*listed}
     if not (is_bound and np.isfinite(values).all() and np.isfinite(factors).all()):
         raise ValueError("the parameters do not match the formula")
+    if not (scatter.deviation >= 0 and scatter.floor > 0 and scatter.degrees_of_freedom >= 1):
+        raise ValueError("the scatter is not that of a fit")
     names = tuple(each["name"] for each in stored)
     return Estimates(names, places, varies, values, factors, np.isfinite(errors), scatter)

@@ -40,6 +40,7 @@ _GROUPED = {
 SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 """Matches within a cell that holds several numbers."""
 # Of a long block, these many cells show whether it is all text.
+_WITH_COMMA = re.compile(r"-?\d+,\d+")
 _SAMPLED_CELLS = 100
 
 
@@ -77,9 +78,12 @@ def as_sequence(cells: Any) -> Sequence[Cell]:
     return ["" if cell is None else cell for cell in cells.to_pylist()]
 
 
-def labels_in(cells: Any) -> list[str]:
-    """A gap is empty."""
-    return ["" if is_missing(cell) else label_of(cell) for cell in as_sequence(cells)]
+def labels_in(cells: Any, decimal: str) -> list[str]:
+    """A gap is empty, and a number has a decimal point."""
+    labels = ["" if is_missing(cell) else label_of(cell) for cell in as_sequence(cells)]
+    if decimal == ",":
+        return [each.replace(",", ".") if _WITH_COMMA.fullmatch(each) else each for each in labels]
+    return labels
 
 
 def sampled(cells: Any) -> tuple[Sequence[Cell], int]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
-from gpusr.tables.cells import Counts, as_sequence, labels_in, large_integers, sampled
+from gpusr.tables.cells import Counts, as_sequence, large_integers, sampled
 from gpusr.tables.reading import Block
 from gpusr.tables.source import Source
 
@@ -37,9 +37,8 @@ class Gathered:
         if (codes := self.codes) is None:
             self.parts.append(column.values)
         else:
-            own = (
-                codes.setdefault(each, len(codes)) if each else np.nan for each in labels_in(cells)
-            )
+            labels = source.labels(block, index)
+            own = (codes.setdefault(each, len(codes)) if each else np.nan for each in labels)
             self.parts.append(np.fromiter(own, np.float64))
         self.counts += column.counts
         if column.fault and not self.refusal:

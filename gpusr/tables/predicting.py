@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from gpusr.expression.reference import Floats
 from gpusr.model.model import Interval
 from gpusr.model.record import Record
-from gpusr.tables.cells import labels_in
 from gpusr.tables.matching import columns_for
 from gpusr.tables.reading import LISTED, Block, listing
 from gpusr.tables.source import Source
@@ -52,7 +51,7 @@ class Predictor:
             outside, incomplete = np.zeros((2, len(block.rows)), np.bool_)
             for each, index in self._columns.items():
                 if (name := encoding.inputs[each]) in encoding.labels:
-                    columns[each] = encoding.codes(name, labels_in(block.columns[index]))
+                    columns[each] = encoding.codes(name, self._source.labels(block, index))
                     incomplete |= columns[each] < 0
                     continue
                 columns[each] = values = self._numbers(block, index)

@@ -18,6 +18,7 @@ from gpusr.tables.cells import (
     SEVERAL,
     Column,
     holds_measurements,
+    labels_in,
     large_integers,
     looks_numeric,
 )
@@ -79,6 +80,9 @@ class Source:
         if not is_measured and column.counts.numeric and holds_measurements(column.values):
             self._measured_columns.add(index)
         return column
+
+    def labels(self, block: Block, index: int) -> list[str]:
+        return labels_in(block.columns[index], self._marks.of_column(index).decimal)
 
     def usable_columns(self) -> tuple[list[int], list[int]]:
         """The columns that are features by default, and all that can be, by the first block."""

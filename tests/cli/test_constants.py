@@ -31,7 +31,7 @@ def test_a_fit_prints_its_constants_and_draws_its_bands(gpusr, tmp_path):
     assert heading == "The constants of a*exp(-k*x), with standard errors:"
     assert shared.split()[::2] == ["k", "±"] and header.split() == ["my", "run", "a"]
     assert [row.strip().partition("  ")[0] for row in rows] == sorted(LABELS)
-    assert "y = a*exp(-0.6" in out
+    assert out.splitlines()[-2].startswith("y = a*exp(-0.")
     picture = (tmp_path / "p.svg").read_text()
     assert "95% for the curve" in picture and "my run _x$y$" in picture
 

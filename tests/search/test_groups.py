@@ -72,6 +72,13 @@ def test_noise_leaves_a_common_constant_shared():
     assert abs(model.parameters["k"].value - 0.8) < 3 * model.parameters["k"].error < 0.1
 
 
+def test_a_fast_wave_does_not_learn_the_common_rows_by_heart():
+    x, run = np.tile([11.0, 48, 66, 100, 123, 137, 158], 5), np.repeat(np.arange(1, 6), 7)
+    y = run * x + 2 * np.cos(x * x) + np.random.default_rng(0).normal(size=35)
+    options = {"guesses": ["3.1*x + 2.1*cos(x**2)"], "generations": 1}
+    assert fitted(pd.DataFrame({"x": x, "run": run}), y, **options).model_.formula == "b1*x"
+
+
 def test_errors_are_those_of_one_least_squares_problem():
     X, y = runs(lambda x, a, b: a * np.exp(-0.8 * x) + b, groups=3, rows=15, noise=0.02)
     model = fitted(X, y, template=DECAY, loss="squared").model_

@@ -21,6 +21,7 @@ from gpusr.expression.algebra import Sum, Term
 from gpusr.expression.program import Node, Program, restored_programs, stored_programs
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.template import Template
+from gpusr.expression.traversal import subtree
 from gpusr.model.estimates import parameter_names
 from gpusr.model.record import Record
 from gpusr.refine.constants.group_forms import GroupForms, nudged
@@ -43,8 +44,8 @@ from gpusr.spec.noise import Noise
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
-# A formula that may be undefined within a group's ranges has its error counted so many times.
-_POLE_FACTOR = 2.0
+# A formula that is in doubt between the rows has its error counted so many times.
+_DOUBT_FACTOR = 2.0
 # What each parameter is expected to add for each group, before its sharing is known.
 _COST_PER_GROUP = 0.4
 # A form whose description is so much longer than the best has no neighbour that is worth a try.
@@ -73,6 +74,16 @@ class Member(NamedTuple):
         values = self.solution.values[typical_group(self.solution.values)]
         values = np.where(self.solution.varies, nudged(values), values)
         return ShiftedProgram(self.solution.template.filled(values))
+
+
+def _is_aliased(program: Program, X: Floats) -> bool:
+    """Whether a wave turns by half a period from one row to the next.
+
+    Groups often share a few values of a column, and such a wave can learn those by heart.
+    """
+    waves = (place for place, node in enumerate(program) if node.name in ("sin", "cos"))
+    steps = (np.diff(np.unique(evaluate(subtree(program, place)[:-1], X))) for place in waves)
+    return any(len(each) and np.median(each) > math.pi for each in steps)
 
 
 class GroupPipeline:
@@ -133,8 +144,11 @@ class GroupPipeline:
         if length < math.inf:
             length += self._formula_cost(solution.template, deviation, solver.objective)
         mode = self._spec.constraints.interval_arithmetic
+        doubt = len(solver.rows) * math.log(_DOUBT_FACTOR)
         if mode and length < to_beat and self._may_be_undefined(solution, solver):
-            length += math.inf if mode is True else len(solver.rows) * math.log(_POLE_FACTOR)
+            length += math.inf if mode is True else doubt
+        if length < to_beat and deviation > solver.objective.exact_loss:
+            length += doubt * _is_aliased(Member(*found).typical, solver.rows.X)
         return Member(solution, length, deviation)
 
     def _add(self, found: Described) -> Member:
