@@ -39,8 +39,10 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     choices = list(known)
     typed, folded = str(name).casefold(), {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(typed, folded, n=1)
-    # A name is often typed without the unit that follows it.
-    nearest = nearest or [choice for choice in folded if choice.startswith(f"{typed} ")]
+    # A name is often typed without the unit or the group that follows it.
+    nearest = nearest or [
+        choice for choice in folded if choice.startswith((f"{typed} ", f"{typed}["))
+    ]
     # log10 is no misspelling of log, nor x10 of x1.
     if nearest and not typed.removeprefix(nearest[0]).isdigit():
         return InputError(f"unknown {kind} {name!r}; did you mean {folded[nearest[0]]!r}?")

@@ -85,7 +85,7 @@ def fit(
     outcome.backend.release_memory()
     outcome.notes.warn_of_near_tie()
     outcome.notes.warn_of_poles()
-    outcome.notes.warn_of_doubts()
+    outcome.notes.warn_of_doubts(is_template=options.template is not None)
     return outcome
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpusr.api.error_notes import understated, widened
 from gpusr.api.undefined import conditions
 from gpusr.data.copies import with_copies
 from gpusr.data.dataset import Dataset
@@ -19,8 +20,6 @@ from gpusr.spec.noise import transformed
 _LISTED_ROWS, _WORTH_TELLING = 10, 0.75
 # A tie matters if the two formulas differ by this share of the target's variance.
 _MATERIAL_SHARE = 0.05
-# χ² must be so many standard deviations above what sigma foretells, and make a difference.
-_SURELY, _NOTABLE_CHI2 = 4, 1.5
 _FAR_WORSE_RATIO, _FAR_WORSE_R2 = 2.0, 0.25
 
 
@@ -62,18 +61,15 @@ class Notes:
         ]
         is_chosen = model.formula == Model(self._results.chosen).formula
         own = [self._snaps(), *self._results.doubts] * is_chosen
-        return list(filter(None, ["; ".join(filter(None, parts)), *own, self._understated(model)]))
+        return list(filter(None, ["; ".join(filter(None, parts)), *own, self._on_errors(model)]))
 
-    def _understated(self, model: Model) -> str:
-        """Why the standard errors are too small, if they surely are."""
+    def _on_errors(self, model: Model) -> str:
+        chi2, record = self.reduced_chi2(model), model._record
+        if self.is_exact(model) or not record.estimates:
+            return ""
         if self._is_textbook and self._evidence():
             return "the standard errors take the rows as independent, as the squared loss does"
-        chi2 = self.reduced_chi2(model)
-        freedom = len(self._objective.data) - model._record.fitted_numbers
-        if chi2 and chi2 > max(1 + _SURELY * math.sqrt(2 / freedom), _NOTABLE_CHI2):
-            scatter = f"the scatter is {_rounded(math.sqrt(chi2))} times as large"
-            return f"the standard errors rest on sigma, but {scatter}"
-        return ""
+        return understated(record, self._objective, chi2) or widened(record, self._objective)
 
     def _noise(self, model: Model) -> str:
         objective, record = self._objective, self._results.chosen
@@ -120,8 +116,12 @@ class Notes:
         moves = ", ".join(move(each.estimate, each.value) for each in self._results.snaps)
         return moves and f"snapped {moves}"
 
-    def warn_of_doubts(self) -> None:
-        for doubt in self._results.doubts:
+    def warn_of_doubts(self, *, is_template: bool) -> None:
+        """A search's errors are often doubtful for its form, so there a note is enough."""
+        chosen, doubts = self._results.chosen, [*self._results.doubts]
+        if is_template and not self.is_exact(Model(chosen)):
+            doubts.append(understated(chosen, self._objective, self.reduced_chi2(Model(chosen))))
+        for doubt in filter(None, doubts):
             warnings.warn(doubt, stacklevel=4)
 
     def warn_of_poles(self) -> None:

@@ -172,4 +172,6 @@ def validated(options: Options, spelling: Callable[[str], str] = str, **override
     except ValidationError as error:
         first = error.errors()[0]
         name = spelling(str(first["loc"][0]))
-        raise InputError(f"{name} cannot be {first['input']!r}. {first['msg']}") from None
+        is_lone = first["type"] == "sequence_str"
+        advice = f"Give a list, as in [{first['input']!r}]" if is_lone else first["msg"]
+        raise InputError(f"{name} cannot be {first['input']!r}. {advice}") from None

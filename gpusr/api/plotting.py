@@ -97,7 +97,7 @@ class _Points:
             groups = np.concatenate([data.groups for data in drawn.values()])
             colours = [COLOURS[min(code, len(_GROUP_COLOURS))] for code in groups]
             # The colours tell the groups, so held-out rows are hollow.
-            faces = np.where(np.equal(labels, "training"), colours, "none")
+            faces = np.where(np.equal(labels, "training"), colours, "white")
             style = {"facecolors": faces, "edgecolors": colours}
         style |= {"s": 14 if len(y) > _FEW_POINTS else 40, "alpha": 0.6}
         return cls(X, groups, y, model._record.outputs(X, groups), style)
@@ -146,6 +146,8 @@ def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
             style = _band_style(of, colour, alpha)
             style |= {} if colour == colours[-1] else {"label": None}
             axes.fill_between(across, *_bounds(model, grid, groups, of), **style)
+    if "white" in points.style.get("facecolors", ()):
+        axes.scatter([], [], facecolors="white", edgecolors="grey", label="test")
     _legend(axes)
     shown = f", for {len(colours)} of {len(labels):,} groups" * (len(labels) > len(colours))
     axes.set_title(f"The data and the formula{shown}")

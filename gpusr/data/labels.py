@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,20 +20,19 @@ Codes = NDArray[np.intp]
 """Each row's position among its column's labels."""
 
 _MOST_CATEGORIES = 100
+_WHOLE = re.compile(r"-?\d+\.0")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?")
 
 
 def label_of(cell: Any) -> str:
     """A cell as a label, which is empty for a gap. The numbers 1 and 1.0 are one label."""
-    text = str(cell).strip()
+    text = unicodedata.normalize("NFC", str(cell).strip())
     if moment := _MOMENT.fullmatch(text):
         # pandas, NumPy and each kind of file write the same date differently.
         return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
-    if isinstance(cell, str):
-        return text
-    if text in ("nan", "None", "<NA>", "NaT"):
+    if text in ("nan", "None", "<NA>", "NaT") and not isinstance(cell, str):
         return ""
-    return text.removesuffix(".0") if isinstance(cell, float | np.floating) else text
+    return text.removesuffix(".0") if _WHOLE.fullmatch(text) else text
 
 
 def number_in(label: str) -> float | None:
@@ -67,7 +67,8 @@ def _in_order(name: str, labels: Iterable[str]) -> tuple[str, ...]:
     )
     first_spellings: dict[float | str, str] = {}
     for label in ordered:
-        if (other := first_spellings.setdefault(_meaning(label.casefold()), label)) != label:
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
+        if (other := first_spellings.setdefault(_meaning(plain), label)) != label:
             warnings.warn(
                 f"column {name!r} has both {other!r} and {label!r}, which count as two labels",
                 stacklevel=1,

@@ -1,6 +1,7 @@
 """Python's syntax into programs. The text is parsed, and never executed."""
 
 import ast
+import keyword
 import math
 import re
 import unicodedata
@@ -13,6 +14,7 @@ from gpusr.expression.program import Node, Program, constant
 
 _INFIX = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
 _POWER_NAMES = {exponent: name for name, exponent in INTEGER_POWERS.items()}
+_LOGARITHMS = {"ln": "log(u)", "log10": "log(u)/log(10)", "log2": "log(u)/log(2)"}
 QUOTED_NAME = re.compile(r"`((?:[^`]|``)*)`")
 _TOO_DEEP = "it is too long or too deep: brackets nest at most 200 levels"
 _DEFINITION = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*=(.*)", re.DOTALL)
@@ -66,8 +68,10 @@ class Parser:
             cause = error.msg if isinstance(error, SyntaxError) else str(error)
             if "too many nested" in cause:
                 raise InputError(_TOO_DEEP) from None
+            words = filter(keyword.iskeyword, re.findall(r"\w+", QUOTED_NAME.sub("", text)))
+            name = next(words, "flow rate")
             raise InputError(
-                f"{cause}. Use Python's syntax, with names such as `flow rate` in backticks"
+                f"{cause}. Use Python's syntax, with names such as `{name}` in backticks"
             ) from None
 
     def _read(self, tree: ast.expr) -> tuple[Node | None, list[ast.expr]]:
@@ -102,6 +106,8 @@ class Parser:
             case ast.BinOp(op=op) | ast.UnaryOp(op=op):
                 raise unknown_name("operator", type(op).__name__, BY_NAME)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                if name not in self.operators and name in _LOGARITHMS:
+                    raise InputError(f"unknown operator {name!r}; write {_LOGARITHMS[name]}")
                 if name not in self.operators:
                     raise unknown_name("operator", name, self.operators)
                 if len(arguments) != (arity := self.operators[name].arity):

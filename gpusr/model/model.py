@@ -69,8 +69,8 @@ def interval_of(record: Record, level: Any, of: Any) -> Interval:
         raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}")
     if not (estimates := record.estimates):
         raise InputError(
-            "this model holds no errors, since it was only scored, or saved by an older gpusr: "
-            "fit it again, with its formula as the template"
+            "this model holds no errors, since score made it from plain numbers, or an older "
+            "gpusr saved it: fit it again as a template, with names for its constants"
         )
     return partial(estimates.interval, record.template, level=float(level), of_curve=of == "curve")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusr.errors import unknown_name
 from gpusr.expression.latex import as_text, symbol_latex, to_latex
 from gpusr.expression.printing import quote_name, to_text
 from gpusr.expression.reference import Floats, folded
@@ -84,6 +85,8 @@ class Parameters(Mapping[str, Parameter]):
         return cells
 
     def __getitem__(self, name: str) -> Parameter:
+        if name not in self._cells:
+            raise KeyError(str(unknown_name("parameter", name, self._cells)))
         cell, estimates = self._cells[name], self._estimates
         return Parameter(name, float(estimates.values[cell]), float(estimates.errors[cell]))
 

@@ -15,6 +15,7 @@ from gpusr.errors import InputError, unknown_name
 from gpusr.expression.parsing import parse, variables_named_in
 from gpusr.expression.program import variables_in
 from gpusr.expression.reference import Floats
+from gpusr.expression.syntax import QUOTED_NAME
 from gpusr.expression.template import Template
 
 # A shorter name may well resemble a column's by chance.
@@ -70,6 +71,8 @@ class KnownForm:
         self, columns: Sequence[str], target: str | None, *, may_have_indicators: bool = False
     ) -> None:
         """A misspelt column would pass for a parameter."""
+        if "=" in QUOTED_NAME.sub("", self.text):
+            raise InputError("template: give only the formula to the right of the equals sign")
         folded = {name.casefold(): name for name in columns}
         for name in self.parameter_names(columns):
             if name in self.starts or name in self.ranges or (may_have_indicators and "=" in name):

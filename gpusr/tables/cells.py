@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -80,10 +81,14 @@ def as_sequence(cells: Any) -> Sequence[Cell]:
 
 def labels_in(cells: Any, decimal: str) -> list[str]:
     """A gap is empty, and a number has a decimal point."""
-    labels = ["" if is_missing(cell) else label_of(cell) for cell in as_sequence(cells)]
-    if decimal == ",":
-        return [each.replace(",", ".") if _WITH_COMMA.fullmatch(each) else each for each in labels]
-    return labels
+
+    @lru_cache(maxsize=None, typed=True)
+    def label(cell: Cell) -> str:
+        text = "" if is_missing(cell) else label_of(cell)
+        has_comma = decimal == "," and _WITH_COMMA.fullmatch(text)
+        return label_of(text.replace(",", ".")) if has_comma else text
+
+    return [*map(label, as_sequence(cells))]
 
 
 def sampled(cells: Any) -> tuple[Sequence[Cell], int]:

@@ -212,8 +212,17 @@ def table_of(source: Source, selection: Selection) -> Table:
     excluded = set(source.choose_all(selection.exclude))
     labels = {given: source.choose(given, "column of labels") for given in selection.labels}
     if form := selection.template:
-        columns_named = [name for index, name in enumerate(names) if name and index != target]
+        unlisted = {role: index for role, index in others.items() if index not in listed}
+        unused = {target, *unlisted.values()}
+        columns_named = [name for index, name in enumerate(names) if name and index not in unused]
         form.check_spelling(columns_named, names[target], may_have_indicators=True)
+        for role, index in unlisted.items():
+            if form.columns_among([names[index]]) and names[index] not in form.starts:
+                raise InputError(
+                    f"template: {names[index]!r} is the column of the {role}. List it in "
+                    f"{source.spelling('parameters')} or {source.spelling('features')} to say "
+                    "which it is there"
+                )
         named = [source.find(name) for name in form.columns_among(columns_named)]
         listed, excluded = [*dict.fromkeys([*listed, *named])], excluded - {*named}
     for index in {*labels.values()} & {*special.values()}:

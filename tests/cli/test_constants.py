@@ -77,6 +77,14 @@ def test_the_notice_on_a_column_of_text_says_how_to_use_it(gpusr):
     assert "`my run=" in json.loads(gpusr(*quick, "--categorical", "my run")[1])["formula"]
 
 
+def test_a_name_that_is_also_the_column_of_sigma_must_be_declared(gpusr, table):
+    table.assign(k=0.003).to_csv("t.csv", index=False)
+    fit = "fit", "t.csv", *DECAY, "--sigma", "k", "--json"
+    assert "'k' is the column of the sigma" in gpusr(*fit)[2]
+    found = json.loads(gpusr(*fit, "--parameters", "k=1")[1])
+    assert found["parameters"]["k"]["value"] == pytest.approx(0.6, 0.01)
+
+
 def test_score_refits_only_the_named_parameters(gpusr):
     x = np.linspace(50, 125, 16)
     pd.DataFrame({"x": x, "y": 0.0056 * np.exp(6181 / (x + 345))}).to_csv("t.csv", index=False)

@@ -79,6 +79,29 @@ def test_a_fast_wave_does_not_learn_the_common_rows_by_heart():
     assert fitted(pd.DataFrame({"x": x, "run": run}), y, **options).model_.formula == "b1*x"
 
 
+@pytest.mark.parametrize("groups", [4, 40])
+def test_each_group_finds_its_own_narrow_peak(groups):
+    rng = np.random.default_rng(groups)
+    run, x = np.repeat(np.arange(groups), 150), np.tile(np.linspace(400, 700, 150), groups)
+    heights, centres = rng.uniform(2, 5, groups), rng.uniform(420, 680, groups)
+    y = heights[run] * np.exp(-((x - centres[run]) ** 2) / 32) + rng.normal(0, 0.1, len(x))
+    model = fitted(pd.DataFrame({"run": run, "x": x}), y, template="a*exp(-(x - m)**2/s**2)").model_
+    assert kinds(model) == (1, 2)
+    assert model.parameters.to_frame().query("name == 'm'").value.tolist() == pytest.approx(
+        centres, abs=1
+    )
+    with pytest.raises(KeyError, match=r"did you mean 'm\[0\]'"):
+        model.parameters["m"]
+
+
+def test_a_constant_stays_shared_beside_one_that_spans_decades():
+    rates = np.repeat([1e-3, 0.1, 10, 1000], 20)
+    x = np.tile(np.linspace(0, 4, 20), 4) / rates
+    y = 100 * np.exp(-rates * x) + np.random.default_rng(0).normal(size=80)
+    model = fitted(pd.DataFrame({"run": rates, "x": x}), y, template="a*exp(-k*x)").model_
+    assert kinds(model) == (1, 1)
+
+
 def test_errors_are_those_of_one_least_squares_problem():
     X, y = runs(lambda x, a, b: a * np.exp(-0.8 * x) + b, groups=3, rows=15, noise=0.02)
     model = fitted(X, y, template=DECAY, loss="squared").model_
@@ -193,7 +216,14 @@ def test_mistakes_are_named(options, message):
         fitted(*runs(lambda x, a, b: a * x, groups=10), **options)
 
 
-def test_labels_that_differ_only_in_spelling_get_a_warning():
+def test_an_accent_is_one_however_it_is_composed():
     X, y = runs(lambda x, a, b: a * x)
-    with pytest.warns(UserWarning, match="both 'R0' and 'r0'"):
-        fitted(X.replace("r1", "R0"), y, template="a*x")
+    model = fitted(X.replace("r1", "K\u00f6ln"), y, template="a*x").model_
+    assert model.predict(X.replace("r1", "Ko\u0308ln")) == pytest.approx(y)
+
+
+@pytest.mark.parametrize("other", ["R0", "r0.", "\uff520"])
+def test_labels_that_differ_only_in_spelling_get_a_warning(other):
+    X, y = runs(lambda x, a, b: a * x)
+    with pytest.warns(UserWarning, match="which count as two labels"):
+        fitted(X.replace("r1", other), y, template="a*x")

@@ -52,7 +52,28 @@ def test_sigma_is_absolute_and_weights_are_relative(name):
 
 
 def test_a_sigma_that_is_too_small_is_noted():
-    assert "the scatter is 3.2 times as large" in fitted(RISE, fit={"sigma": 1}).notes_[-1]
+    with pytest.warns(UserWarning, match="the scatter is 3.2 times as large"):
+        assert "rest on sigma" in fitted(RISE, fit={"sigma": 1}).notes_[-1]
+
+
+def test_the_noise_of_counts_is_noted_unless_sigma_tells_of_it():
+    X = pd.DataFrame({"x": np.linspace(0, 10, 200)})
+    mean, form = 2000 * np.exp(-12 * (X.x - 5) ** 2) + 5, "a*exp(-k*(x - m)**2) + b"
+    counts = np.random.default_rng(16).poisson(mean)
+    with pytest.warns(UserWarning, match="largest values scatter more"):
+        fitted(form, counts, X)
+    assert len(fitted(form, counts, X, {"sigma": np.sqrt(mean)}).notes_) == 1
+
+
+def test_a_few_large_rows_do_not_suggest_huge_relative_noise():
+    X = pd.DataFrame({"x": np.linspace(0, 20, 20)})
+    y = 100 * np.exp(-X.x) + np.random.default_rng(2).normal(size=20)
+    assert fitted("a*exp(-k*x)", y, X).model_.parameters["a"].error == pytest.approx(0.89, 0.1)
+
+
+def test_a_form_that_is_worse_than_the_mean_says_so():
+    with pytest.warns(UserWarning, match="worse than the mean"):
+        fitted("a*sin(x)", loss="squared")
 
 
 def test_numbers_stay_and_nothing_is_snapped_or_added():
@@ -68,6 +89,7 @@ def test_numbers_stay_and_nothing_is_snapped_or_added():
         ("a*exp(-k*x)*cos(w*x + p)", [3, 0.2, 2.7, 0.4], 1),
         ("a/w*exp(-(x - m)**2/w**2) + c", [5e3, 4e-7, 6e-6, 2e9], 1e-6),
         ("a*x**n/(k**n + x**n)", [3e-9, 3.3, 4e4], 1e4),
+        ("a*exp(-b/(1.38e-23*(x + 290)))", [1e13, 1.5e-19], 6),
         ("a*exp(b/(x + c))", [0.005, 6000, 340], 12),
     ],
 )
@@ -148,6 +170,10 @@ def test_own_operators_may_be_used():
         ({"template": "a*t + b"}, "uses no column"),
         ({"template": "a*x + Speed"}, "did you mean 'speed'"),
         ({"template": "a*x + y"}, "'y' is the target"),
+        ({"template": "y = a*x"}, "right of the equals sign"),
+        ({"template": "a*exp(-lambda*x)"}, "such as `lambda` in backticks"),
+        ({"template": "a*ln(x)"}, r"write log\(u\)"),
+        ({"categorical": "x"}, r"Give a list, as in \['x'\]"),
         ({"template": "a*x^2"}, r"write powers with \*\*"),
         ({"template": "a*log(-x)"}, "not finite on some row"),
         ({"guesses": ["x"]}, "guesses is for a search"),

@@ -19,7 +19,7 @@ from gpusr.expression.program import Node, Program, constant
 from gpusr.expression.reference import Floats
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.template import Template
-from gpusr.refine.constants.sharing import typical_group
+from gpusr.refine.constants.group_fits import typical_group
 from gpusr.refine.constants.solver import Solution
 from gpusr.refine.neighbours import (
     all_snapped,

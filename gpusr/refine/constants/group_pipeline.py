@@ -24,6 +24,7 @@ from gpusr.expression.template import Template
 from gpusr.expression.traversal import subtree
 from gpusr.model.estimates import parameter_names
 from gpusr.model.record import Record
+from gpusr.refine.constants.group_fits import separate, typical_group
 from gpusr.refine.constants.group_forms import GroupForms, nudged
 from gpusr.refine.constants.own_noise import NoiseFitter
 from gpusr.refine.constants.records import doubts, record_of, rough_record, with_evidence
@@ -32,8 +33,6 @@ from gpusr.refine.constants.sharing import (
     described,
     noise_deviation,
     on_more_groups,
-    separate,
-    typical_group,
     with_sharing,
 )
 from gpusr.refine.constants.solver import FULLY, ROUGHLY, Effort, Solution, Solver

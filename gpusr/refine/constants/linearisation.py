@@ -32,6 +32,13 @@ class Grouping:
     def rows(self) -> list[NDArray[np.intp]]:
         return np.split(self._order, self._firsts[1:])
 
+    def drawn(self, groups: Codes, shares: Floats, weights: Floats) -> NDArray[np.intp]:
+        """For each of the groups, the row at that share of its rows' positive weights."""
+        ends = np.cumsum((weights / np.bincount(self.codes, weights)[self.codes])[self._order])
+        first = self._firsts[groups]
+        places = np.searchsorted(ends, ends[first + self.sizes[groups] - 1] - 1 + shares)
+        return np.asarray(self._order[places.clip(first, first + self.sizes[groups] - 1)])
+
     def of_rows(self, values: Floats) -> Floats:
         """[groups, parameters] as a template takes them."""
         return np.asarray(values[0] if len(self) == 1 else values[self.codes])

@@ -16,6 +16,8 @@ from gpusr.spec.objective import Objective
 _EVEN_ODDS, _RELATIVE_ODDS, _FLOOR_ODDS = 1.0, 0.5, 0.1
 # A kind of noise that is less likely hardly moves a 95% interval.
 _LEAST_CHANCE = 0.03
+# Larger relative noise is rare, yet a few large rows that the fit passes through cannot refute it.
+_USUAL_RELATIVE = 0.25
 
 
 def noise_sizes(outputs: Floats, floor: float) -> Floats:
@@ -67,7 +69,8 @@ def averaged(
         length, log_determinant = refit(weights)
         deviations.append(length / sizes.min() / math.sqrt(freedom))
         misfit = freedom * np.log(length) + log_determinant - np.log(weights).sum() / 2
-        logs.append(math.log(odds[floor]) - objective.evidence * misfit)
+        excess = 0 if floor in (math.inf, own.floor) else deviations[-1] / _USUAL_RELATIVE
+        logs.append(math.log(odds[floor]) - objective.evidence * misfit - excess * excess)
     chances = np.nan_to_num(np.exp(np.subtract(logs, np.nanmax(logs))))
     chances *= chances > _LEAST_CHANCE * chances.sum()
     kinds = np.array([*odds])

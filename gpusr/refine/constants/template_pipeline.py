@@ -13,9 +13,10 @@ from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.model.record import Record
+from gpusr.refine.constants.group_fits import separate, thoroughly
 from gpusr.refine.constants.own_noise import NoiseFitter, NoisyFit
 from gpusr.refine.constants.records import doubts, record_of, rough_record, with_evidence
-from gpusr.refine.constants.sharing import on_more_groups, separate, with_sharing
+from gpusr.refine.constants.sharing import on_more_groups, with_sharing
 from gpusr.refine.constants.solver import FULLY, ROUGHLY, Effort, Solution
 from gpusr.refine.pipeline import Results
 from gpusr.spec.known_form import BoundForm
@@ -25,7 +26,7 @@ _WORKING_ROWS = 4096
 _TO_COMPARE = Effort(200, 0.01)
 # Another fit must gain this much in log likelihood to displace that from the user's start.
 _MARGIN = 0.01
-_RIVALS, _SAME = 2, 1e-4
+_RIVALS, _SAME, _WORSE = 2, 1e-4, 1.1
 
 
 class TemplatePipeline:
@@ -77,7 +78,8 @@ class TemplatePipeline:
         # The noise bears on the sharing, and the sharing on the noise.
         for _ in range(2):
             solver = fit.solver
-            shared = with_sharing(solver, separate(solver, contenders[0], starts)).solution
+            apart = thoroughly(solver, separate(solver, contenders[0], starts))
+            shared = with_sharing(solver, apart).solution
             if (fit := fitter.fitted(shared, ROUGHLY)).solver is solver:
                 break
         return fit
@@ -96,4 +98,7 @@ class TemplatePipeline:
             )
         objective = with_evidence(fit.solution, fit.solver.objective)
         record = record_of(fit.solution, self._form.names, objective, self._spec)
-        return Results([record], record, objective, doubts=doubts(fit.solution, record, self._data))
+        found = doubts(fit.solution, record, self._data)
+        if record.loss > _WORSE * objective.baseline_loss + objective.exact_loss:
+            found.insert(0, "the template fits worse than the mean: check its form, or give starts")
+        return Results([record], record, objective, doubts=found)

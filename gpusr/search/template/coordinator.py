@@ -12,11 +12,11 @@ from gpusr.data.sampling import representative, uniform
 from gpusr.data.statistics import relative_factors
 from gpusr.evaluation.start_fitter import StartFitter
 from gpusr.expression.reference import Floats
+from gpusr.refine.constants.starts import Starts
 from gpusr.refine.constants.template_pipeline import TemplatePipeline
 from gpusr.refine.residuals import are_noise
 from gpusr.search.budget import Budget
 from gpusr.search.snapshot import State
-from gpusr.search.template.starts import Starts
 from gpusr.spec.noise import relative_floors
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec

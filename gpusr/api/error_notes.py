@@ -1,0 +1,52 @@
+"""Why a model's standard errors may be too small, or are larger than its noise suggests."""
+
+import math
+
+import numpy as np
+
+from gpusr.model.record import Record
+from gpusr.refine.constants.scatter import noise_sizes
+from gpusr.spec.objective import Objective
+
+# χ² must be so many standard deviations above what sigma foretells, and make a difference.
+_SURELY, _NOTABLE_CHI2 = 4, 1.5
+# The rows at an end of the predictions, and how much more than all rows they must scatter.
+_END_SHARE, _LEAST_END_ROWS, _NOTABLE_SCATTER = 0.05, 7, 3
+_SAMPLE_ROWS = 10_000
+
+
+def understated(record: Record, objective: Objective, chi2: float | None) -> str:
+    assert record.estimates
+    if chi2 is not None:
+        freedom = len(objective.data) - record.fitted_numbers
+        if chi2 <= max(1 + _SURELY * math.sqrt(2 / freedom), _NOTABLE_CHI2):
+            return ""
+        return (
+            f"the standard errors rest on sigma, but the scatter is {chi2**0.5:.2g} times as large"
+        )
+    # Rows that were set aside count here, since noise of another kind passes for outliers.
+    rows = objective.all_rows[:: len(objective.all_rows) // _SAMPLE_ROWS + 1]
+    count = max(round(_END_SHARE * len(rows)), _LEAST_END_ROWS)
+    with np.errstate(all="ignore"):
+        outputs = record.outputs(rows.X, rows.groups)
+        sizes = noise_sizes(outputs, record.estimates.scatter.floor) / np.sqrt(rows.weights)
+        errors = (np.abs(rows.y - outputs) / sizes)[np.argsort(np.abs(outputs))]
+    for end, own in (("largest", errors[-count:]), ("smallest", errors[:count])):
+        if len(rows) >= 4 * count and np.median(own) > _NOTABLE_SCATTER * np.median(errors) > 0:
+            return (
+                f"the {end} values scatter more than this noise allows, so the standard errors "
+                "may be too small: if the form is right, give sigma"
+            )
+    return ""
+
+
+def widened(record: Record, objective: Objective) -> str:
+    assert record.estimates
+    rows, floors = objective.data, (record.estimates.scatter.floor, objective.noise.floor)
+    if rows.sigma is not None or floors[0] == floors[1] or not record.estimates.names:
+        return ""
+    outputs = record.outputs(rows.X, rows.groups)
+    logs = np.log(noise_sizes(outputs, floors[0])) - np.log(noise_sizes(outputs, floors[1]))
+    if np.ptp(logs) <= math.log(_NOTABLE_SCATTER):
+        return ""
+    return "the standard errors allow for both even and relative noise: give loss if you know which"
