@@ -15,7 +15,7 @@ from gpusr.refine.constants.starts import by_scale, within
 _POOR, _ROUGH, _RETRIES = 2.0, 0.15, 5
 _ITERATIONS, _DONORS, _RANDOM_STARTS, _SPREAD = 15, 3, 10, 0.8
 # A round of fresh starts takes about so many rows in all, and these many starts for each group.
-_ROUND_ROWS, _LEAST_ROWS = 500_000, 16
+_ROUND_ROWS, _BRIEF_ROWS, _LEAST_ROWS = 500_000, 5000, 16
 _LEAST_STARTS, _USUAL_STARTS, _MOST_STARTS = 4, 32, 256
 _ROUNDS, _PATIENCE = 8, 2
 # Twice the log likelihood that a fresh start must gain, as one of many fits the noise better.
@@ -76,19 +76,23 @@ def separate(
 
 
 def _fresh_starts(
-    solver: Solver, solution: Solution, groups: Codes, donors: Floats, rng: np.random.Generator
+    solver: Solver,
+    solution: Solution,
+    groups: Codes,
+    donors: Floats,
+    round_rows: int,
+    rng: np.random.Generator,
 ) -> Floats:
     """[starts, groups, parameters]. Each is a fit with a few values drawn from the group's rows.
 
     Badly fitted rows are drawn more often, since a missed peak or step lies there.
     """
     rows = np.maximum(solver.grouping.sizes[groups], _LEAST_ROWS).sum()
-    count = int(np.clip(_ROUND_ROWS // rows, _LEAST_STARTS, _MOST_STARTS))
+    count = int(np.clip(round_rows // rows, _LEAST_STARTS, _MOST_STARTS))
     shape, template = (count, len(groups), len(solution.varies)), solution.template
-    misses = np.nan_to_num(np.square((solver.rows.y - solver.outputs(solution)) / solver.unit))
-    pairs = solver.grouping.drawn(
-        groups[:, None], rng.random((2, *shape)), misses.clip(1e-99, 1e99)
-    )
+    misses = np.square((solver.rows.y - solver.outputs(solution)) / solver.unit)
+    weights = np.nan_to_num(misses).clip(1e-99, 1e99)
+    pairs = solver.grouping.drawn(groups[:, None], rng.random((2, *shape)), weights)
     drawn = within(solution.ranges, by_scale(template, solver.rows, pairs, rng, 0.5), rng)
     others = donors[rng.integers(len(donors), size=shape[:2])]
     kept = np.where(rng.random((*shape[:2], 1)) < 0.5, others, solution.values[groups])
@@ -97,36 +101,49 @@ def _fresh_starts(
     return np.where(is_drawn, drawn, kept)
 
 
-def thoroughly(solver: Solver, solution: Solution) -> Solution:
-    """With fresh starts for the worst groups, whose constants may lie far from all others'."""
-    values, everyone = solution.values.copy(), np.arange(len(solution.values))
-    if len(values) == 1 or not (solution.varies & ~np.array(solution.template.are_linear)).any():
+def _alike(solver: Solver, solution: Solution, errors: Floats, usual: Floats) -> Floats:
+    """Of fits that differ by a symmetry, such as a width's sign, those with the usual values."""
+    values = solution.values.copy()
+    for parameter in np.flatnonzero(solution.varies & ~np.array(solution.template.are_linear)):
+        is_far = np.abs(values[:, parameter] - usual[parameter]) > abs(usual[parameter])
+        if len(groups := np.flatnonzero(is_far)):
+            starts = values[groups]
+            starts[:, parameter] = usual[parameter]
+            found, new = solver.by_group(solution, starts[None], groups, _ITERATIONS)
+            are_same = new <= _SAME * errors[groups] + solver.objective.exact_loss
+            values[groups[are_same]] = found[are_same]
+    return values
+
+
+def thoroughly(
+    solver: Solver, solution: Solution, usual: Floats, to_match: float = math.inf
+) -> Solution:
+    """With fresh starts for the worst groups, whose constants may lie far from all others'.
+
+    With an error `to_match`, it is brief, and only for a fit whose good groups are that good.
+    """
+    if not (solution.varies & ~np.array(solution.template.are_linear, np.bool_)).any():
         return solution
     rng, sizes, waited = np.random.default_rng(0), solver.grouping.sizes, 0
-    values, errors = solver.by_group(solution, values[None], everyone, 1)
+    values, errors = solver.by_group(solution, solution.values[None], np.arange(len(sizes)), 1)
+    good, limit = _poor_limit(solver, errors)
+    if (is_brief := to_match < math.inf) and not good < to_match < errors.max() / _POOR:
+        return solution
+    round_rows = _BRIEF_ROWS if is_brief else _ROUND_ROWS
     for _ in range(_ROUNDS):
-        good, limit = _poor_limit(solver, errors)
         order = np.argsort(-errors, kind="stable")
-        is_affordable = (
-            np.cumsum(np.maximum(sizes[order], _LEAST_ROWS)) < _ROUND_ROWS / _USUAL_STARTS
-        )
-        is_doubtful = (errors[order] > limit) | is_affordable
+        rows = np.cumsum(np.maximum(sizes[order], _LEAST_ROWS))
+        is_doubtful = (errors[order] > limit) | (rows < round_rows / _USUAL_STARTS) & (not is_brief)
         groups = order[is_doubtful & (errors[order] > solver.objective.exact_loss)]
-        if not len(groups) or waited >= 1 + _PATIENCE * (errors > limit).any():
+        if not len(groups) or waited > _PATIENCE * ((errors > limit).any() and not is_brief):
             break
         current, donors = replace(solution, values=values), values[errors <= good]
         with np.errstate(all="ignore"):
-            starts = _fresh_starts(solver, current, groups, donors, rng)
+            starts = _fresh_starts(solver, current, groups, donors, round_rows, rng)
             found, new = solver.by_group(solution, starts, groups, _ITERATIONS)
             gains = sizes[groups] * (errors[groups] - new) * (errors[groups] + new)
             are_better = (gains > _SIGNIFICANT * good * good) & (_SAME * new < errors[groups])
         groups, waited = groups[are_better], 0 if are_better.any() else waited + 1
         values[groups], errors[groups] = found[are_better], new[are_better]
-        # Of fits that differ only by a symmetry, such as a width's sign, take that like the others.
-        for parameter in np.flatnonzero(solution.varies) if len(groups) else ():
-            alike = values[groups]
-            alike[:, parameter] = donors[typical_group(donors), parameter]
-            found, new = solver.by_group(solution, alike[None], groups, _ITERATIONS)
-            are_same = new <= _SAME * errors[groups] + solver.objective.exact_loss
-            values[groups[are_same]] = found[are_same]
-    return solver.scored(solution, values)
+        good, limit = _poor_limit(solver, errors)
+    return solver.scored(solution, _alike(solver, replace(solution, values=values), errors, usual))

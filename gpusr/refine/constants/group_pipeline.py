@@ -24,7 +24,7 @@ from gpusr.expression.template import Template
 from gpusr.expression.traversal import subtree
 from gpusr.model.estimates import parameter_names
 from gpusr.model.record import Record
-from gpusr.refine.constants.group_fits import separate, typical_group
+from gpusr.refine.constants.group_fits import separate, thoroughly, typical_group
 from gpusr.refine.constants.group_forms import GroupForms, nudged
 from gpusr.refine.constants.own_noise import NoiseFitter
 from gpusr.refine.constants.records import doubts, record_of, rough_record, with_evidence
@@ -160,7 +160,9 @@ class GroupPipeline:
     def _apart(self, template: Template, values: Floats, to_beat: float = math.inf) -> Solution:
         groups, shared = len(self._solver.grouping), np.zeros(len(values), np.bool_)
         start = Solution(template, np.tile(values, (groups, 1)), shared)
-        return separate(self._solver, start, values[None], to_beat)
+        apart = separate(self._solver, start, values[None], to_beat)
+        to_match = self.best().deviation if self._members else 0
+        return thoroughly(self._solver, apart, values, to_match)
 
     def _try(self, template: Template, values: Floats) -> Member:
         self._tried.add(template.program)
@@ -248,7 +250,12 @@ class GroupPipeline:
         """Work out the best form's noise. If that is new, refit the front and return True."""
         if self._spec.loss.is_fixed or not self.relative_loss():
             return False
-        fit = self._fitter.fitted(self.best().solution, ROUGHLY)
+        solution, _, deviation = self.best()
+        if self.noise.outliers.any():
+            # They may be a peak that one group's fit has missed.
+            usual = solution.values[typical_group(solution.values)]
+            solution = thoroughly(self._fitter.even, solution, usual, deviation)
+        fit = self._fitter.fitted(solution, ROUGHLY)
         if fit.solver.objective.noise.distance(self.noise) <= _MATERIAL:
             return False
         earlier, self._solver, self._members, self._tried = self.front(), fit.solver, {}, set()

@@ -107,7 +107,8 @@ def on_more_groups(fitter: NoiseFitter, solution: Solution) -> Solution:
         return solution
     starts = solution.values[[typical_group(solution.values), 0, -1]]
     start = replace(solution, values=np.tile(starts[0], (groups, 1)))
-    fit = fitter.fitted(thoroughly(fitter.even, by_group(fitter.even, start, starts)), ROUGHLY)
+    start = thoroughly(fitter.even, by_group(fitter.even, start, starts), starts[0])
+    fit = fitter.fitted(start, ROUGHLY)
     return climbed(fit.solver, described(fit.solver, fit.solution), {}).solution
 
 

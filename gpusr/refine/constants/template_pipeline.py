@@ -78,7 +78,7 @@ class TemplatePipeline:
         # The noise bears on the sharing, and the sharing on the noise.
         for _ in range(2):
             solver = fit.solver
-            apart = thoroughly(solver, separate(solver, contenders[0], starts))
+            apart = thoroughly(solver, separate(solver, contenders[0], starts), starts[0])
             shared = with_sharing(solver, apart).solution
             if (fit := fitter.fitted(shared, ROUGHLY)).solver is solver:
                 break
