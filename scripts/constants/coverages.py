@@ -28,12 +28,14 @@ _LAWS = (
 _GENERATIONS = 70
 
 
-def _covered(law: Law, is_relative: bool, is_searched: bool, seed: list[int]) -> list[float]:
+def _covered(law: Law, is_relative: bool, part: str, seed: list[int]) -> list[float]:
     """The curve and a new observation at each end, and then each constant."""
     rng, x = np.random.default_rng(seed), np.linspace(*law.ends, law.rows)
     clean = eval(law.template, vars(np) | law.truth | {"x0": x})
     y, again = clean + rng.normal(0, law.noises[is_relative], (2, len(x))) * clean**is_relative
+    is_searched = part == "searched"
     options = {"generations": _GENERATIONS} if is_searched else {"template": law.template}
+    options |= {"loss": "relative" if is_relative else "squared"} if part == "known-loss" else {}
     model = SymbolicRegressor(n_jobs=1, random_state=0, **options).fit(x[:, None], y).model_
     found = []
     for of, truth in (("curve", clean), ("observation", again)):
@@ -47,11 +49,11 @@ def _covered(law: Law, is_relative: bool, is_searched: bool, seed: list[int]) ->
     return found
 
 
-def report(count: int, seed: int, *, is_searched: bool) -> None:
+def report(count: int, seed: int, part: str) -> None:
     print("In %: the curve at each end, a new observation at each end, and each constant")
     for index, law in enumerate(_LAWS):
         for is_relative in (False, True):
-            trial = delayed(partial(_covered, law, is_relative, is_searched))
+            trial = delayed(partial(_covered, law, is_relative, part))
             found = Parallel(-1)(trial([seed, index, each]) for each in range(count))
             shares = " ".join(f"{100 * each:5.1f}" for each in np.mean(found, axis=0))
             kind = "relative" if is_relative else "even"
