@@ -11,10 +11,7 @@ import typer
 from gpusr.api.options import Options, validated
 from gpusr.errors import InputError, as_flag
 
-_ALIASES = {
-    "random_state": ["--seed", "--random-state"],
-    "guesses": ["--guess", "--guesses"],
-}
+_ALIASES = {"random_state": ["--seed", "--random-state"], "guesses": ["--guess", "--guesses"]}
 # The two flags for intervals take no value, so giving neither stands for auto.
 _DEFAULTS = {"verbose": 1, "interval_arithmetic": None}
 # The flags that may be given many times, and what each takes.

@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from gpusr.spec.known_form import KnownForm
+if TYPE_CHECKING:
+    # It imports NumPy, which the help does without.
+    from gpusr.spec.known_form import KnownForm
 
 # Linear scaling adds two coefficients and two operators.
 SCALING_NODES = 4
@@ -16,7 +19,7 @@ class Structure:
     guesses: tuple[str, ...] = ()
     snap: bool = True
     """Whether fitted constants may move to simple numbers."""
-    template: KnownForm | None = None
+    template: "KnownForm | None" = None
     """The user's own form. Only its parameters are then fitted."""
 
     @property
