@@ -15,15 +15,18 @@ _END_SHARE, _LEAST_END_ROWS, _NOTABLE_SCATTER = 0.05, 7, 3
 _SAMPLE_ROWS = 10_000
 
 
+def rounded(value: float, digits: int = 2) -> str:
+    return f"{float(f'{value:.{digits}g}'):g}"
+
+
 def understated(record: Record, objective: Objective, chi2: float | None) -> str:
     assert record.estimates
     if chi2 is not None:
         freedom = len(objective.data) - record.fitted_numbers
         if chi2 <= max(1 + _SURELY * math.sqrt(2 / freedom), _NOTABLE_CHI2):
             return ""
-        return (
-            f"the standard errors rest on sigma, but the scatter is {chi2**0.5:.2g} times as large"
-        )
+        scatter = f"the scatter is {rounded(math.sqrt(chi2))} times as large"
+        return f"the standard errors rest on sigma, but {scatter}"
     # Rows that were set aside count here, since noise of another kind passes for outliers.
     rows = objective.all_rows[:: len(objective.all_rows) // _SAMPLE_ROWS + 1]
     count = max(round(_END_SHARE * len(rows)), _LEAST_END_ROWS)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpusr.api.error_notes import understated, widened
+from gpusr.api.error_notes import rounded, understated, widened
 from gpusr.api.undefined import conditions
 from gpusr.data.copies import with_copies
 from gpusr.data.dataset import Dataset
@@ -21,10 +21,6 @@ _LISTED_ROWS, _WORTH_TELLING = 10, 0.75
 # A tie matters if the two formulas differ by this share of the target's variance.
 _MATERIAL_SHARE = 0.05
 _FAR_WORSE_RATIO, _FAR_WORSE_R2 = 2.0, 0.25
-
-
-def _rounded(value: float, digits: int = 2) -> str:
-    return f"{float(f'{value:.{digits}g}'):g}"
 
 
 class Notes:
@@ -75,7 +71,7 @@ class Notes:
         objective, record = self._objective, self._results.chosen
         rows, floor = objective.data, objective.noise.floor
         if (chi2 := self.reduced_chi2(model)) is not None:
-            return f"noise as given by sigma, with χ² per degree of freedom {_rounded(chi2, 3)}"
+            return f"noise as given by sigma, with χ² per degree of freedom {rounded(chi2, 3)}"
         if record.loss <= objective.exact_loss:
             return "no noise" if len(self.outliers) else ""
         outputs = record.outputs(rows.X, rows.groups)
@@ -83,13 +79,13 @@ class Notes:
         weights = objective.weights if floor == math.inf else rows.weights
         level = root_mean_square(errors, weights / weights.sum())
         level *= math.sqrt(len(rows) / max(len(rows) - record.fitted_numbers, 1))
-        text = f"noise about {_rounded(level)}"
+        text = f"noise about {rounded(level)}"
         if floor == math.inf and np.ptp(self._data.weighted_rows().weights):
             text += " at the mean weight"
         elif floor < math.inf:
-            text = f"noise about {_rounded(100 * level)}% of the value"
+            text = f"noise about {rounded(100 * level)}% of the value"
             if floor > np.abs(rows.y).min():
-                text += f", and at least {_rounded(level * floor)}"
+                text += f", and at least {rounded(level * floor)}"
         return text
 
     def _evidence(self) -> str:

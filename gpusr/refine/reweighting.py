@@ -20,7 +20,7 @@ from gpusr.expression.reference import evaluate
 from gpusr.refine.description import DescriptionLength, Evidence, formula_cost
 from gpusr.refine.peaks import with_a_peak
 from gpusr.refine.refitting import Refitter
-from gpusr.spec.noise import Noise, NoiseEstimator
+from gpusr.spec.noise import MATERIAL_DISTANCE, Noise, NoiseEstimator
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
@@ -29,8 +29,6 @@ _LEAST_GAIN = 0.5
 _LINEAR_NODES = ("constant", "variable", "add", "sub", "mul", "div", "neg")
 _REMEMBERED = 64
 _MOST_NOMINEES, _MOST_CONTENDERS = 8, 2
-# New weights are worth a new start if they differ from the old by about this factor, as a log.
-_MATERIAL = 0.4
 
 
 class Hypothesis(NamedTuple):
@@ -126,7 +124,7 @@ class Reweighter:
             self._improve(hypothesis)
         if self.best is not earlier and self.best.noise.outliers.any():
             self._try_peaks(self.best)
-        if is_new := self.best.noise.distance(self.adopted.noise) > _MATERIAL:
+        if is_new := self.best.noise.distance(self.adopted.noise) > MATERIAL_DISTANCE:
             self.adopted = self.best
         return is_new
 

@@ -31,10 +31,10 @@ from gpusr.spec.objective import Objective
 from gpusr.spec.structure import Structure
 
 # The formula as it was typed is one start. The others have each constant times a random factor.
-_SHOWN_DIGITS = 4
 _STARTS, _SPREADS = 96, (0.3, 1.0, 4.0)
 _ITERATIONS, _TOLERANCE = 100, 1e-14
 _SAMPLE_ROWS = 2048
+_SHOWN_DIGITS = 4
 # Another start must be this much better, so that the constants keep the roles that they were given.
 _CLEARLY_BETTER = math.sqrt(0.999)
 

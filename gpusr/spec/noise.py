@@ -44,6 +44,8 @@ _EXACT_SHARE, _ROUNDING, _NEGLIGIBLE = 1e-12, 2.0**-49, 1e-9
 # A row's scale comes from its prediction, but may not inflate its error by more than this.
 _MOST_DISTORTION = 2.0
 _SAMPLE_ROWS = 4096
+MATERIAL_DISTANCE = 0.4
+"""New weights are worth a new start at this `Noise.distance` from the old."""
 
 
 @dataclass(frozen=True)

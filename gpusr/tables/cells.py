@@ -38,10 +38,10 @@ _GROUPED = {
     ".": re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:(?:,|{_SPACES})\d{{3}})+(?:\.\d*)?"),
     ",": re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:(?:\.|{_SPACES})\d{{3}})+(?:,\d*)?"),
 }
+_WITH_COMMA = re.compile(r"-?\d+,\d+")
 SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 """Matches within a cell that holds several numbers."""
 # Of a long block, these many cells show whether it is all text.
-_WITH_COMMA = re.compile(r"-?\d+,\d+")
 _SAMPLED_CELLS = 100
 
 

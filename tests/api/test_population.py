@@ -231,3 +231,5 @@ def test_selections_at_the_edges():
 def test_a_different_function_is_not_offered_as_a_spelling():
     with pytest.raises(InputError, match="'exp2'; choose from"):
         Population.parse(["exp2(x)"], ["x"])
+    with pytest.raises(InputError, match=r"'log10'; write log\(u\)/log\(10\)$"):
+        Population.parse(["log10(x)"], ["x"])

@@ -51,9 +51,10 @@ def test_sigma_is_absolute_and_weights_are_relative(name):
     assert estimator.model_.parameters.covariance == pytest.approx(covariance, 1e-4)
 
 
-def test_a_sigma_that_is_too_small_is_noted():
-    with pytest.warns(UserWarning, match="the scatter is 3.2 times as large"):
-        assert "rest on sigma" in fitted(RISE, fit={"sigma": 1}).notes_[-1]
+@pytest.mark.parametrize(("sigma", "times"), [(1, "3.2"), (0.01, "320")])
+def test_a_sigma_that_is_too_small_is_noted(sigma, times):
+    with pytest.warns(UserWarning, match=f"the scatter is {times} times as large"):
+        assert "rest on sigma" in fitted(RISE, fit={"sigma": sigma}).notes_[-1]
 
 
 def test_the_noise_of_counts_is_noted_unless_sigma_tells_of_it():

@@ -15,18 +15,11 @@ from gpusr.refine.constants.starts import by_scale, within
 _POOR, _ROUGH, _RETRIES = 2.0, 0.15, 5
 _ITERATIONS, _DONORS, _RANDOM_STARTS, _SPREAD = 15, 3, 10, 0.8
 # A round of fresh starts takes about so many rows in all, and these many starts for each group.
-_ROUND_ROWS, _BRIEF_ROWS, _LEAST_ROWS = 500_000, 5000, 16
+_ROUND_ROWS, _BRIEF_ROWS = 500_000, 5000
 _LEAST_STARTS, _USUAL_STARTS, _MOST_STARTS = 4, 32, 256
 _ROUNDS, _PATIENCE = 8, 2
 # Twice the log likelihood that a fresh start must gain, as one of many fits the noise better.
 _SIGNIFICANT, _SAME = 10, 1.001
-
-
-def typical_group(values: Floats) -> int:
-    """The group whose values have the most central ranks."""
-    ranks = np.argsort(np.argsort(values, axis=0, kind="stable"), axis=0)
-    is_varied = np.ptp(values, axis=0) > 0
-    return int(np.square(ranks - (len(values) - 1) / 2)[:, is_varied].sum(axis=1).argmin())
 
 
 def _poor_limit(solver: Solver, errors: Floats) -> tuple[float, float]:
@@ -87,7 +80,7 @@ def _fresh_starts(
 
     Badly fitted rows are drawn more often, since a missed peak or step lies there.
     """
-    rows = np.maximum(solver.grouping.sizes[groups], _LEAST_ROWS).sum()
+    rows = solver.padded_sizes[groups].sum()
     count = int(np.clip(round_rows // rows, _LEAST_STARTS, _MOST_STARTS))
     shape, template = (count, len(groups), len(solution.varies)), solution.template
     misses = np.square((solver.rows.y - solver.outputs(solution)) / solver.unit)
@@ -96,7 +89,7 @@ def _fresh_starts(
     drawn = within(solution.ranges, by_scale(template, solver.rows, pairs, rng, 0.5), rng)
     others = donors[rng.integers(len(donors), size=shape[:2])]
     kept = np.where(rng.random((*shape[:2], 1)) < 0.5, others, solution.values[groups])
-    is_open = solution.varies & ~np.array(template.are_linear)
+    is_open = solution.varies_nonlinearly
     is_drawn = is_open & (rng.random(shape) < 1.2 / is_open.sum())
     return np.where(is_drawn, drawn, kept)
 
@@ -104,7 +97,7 @@ def _fresh_starts(
 def _alike(solver: Solver, solution: Solution, errors: Floats, usual: Floats) -> Floats:
     """Of fits that differ by a symmetry, such as a width's sign, those with the usual values."""
     values = solution.values.copy()
-    for parameter in np.flatnonzero(solution.varies & ~np.array(solution.template.are_linear)):
+    for parameter in np.flatnonzero(solution.varies_nonlinearly):
         is_far = np.abs(values[:, parameter] - usual[parameter]) > abs(usual[parameter])
         if len(groups := np.flatnonzero(is_far)):
             starts = values[groups]
@@ -122,20 +115,22 @@ def thoroughly(
 
     With an error `to_match`, it is brief, and only for a fit whose good groups are that good.
     """
-    if not (solution.varies & ~np.array(solution.template.are_linear, np.bool_)).any():
+    if not solution.varies_nonlinearly.any():
         return solution
     rng, sizes, waited = np.random.default_rng(0), solver.grouping.sizes, 0
     values, errors = solver.by_group(solution, solution.values[None], np.arange(len(sizes)), 1)
     good, limit = _poor_limit(solver, errors)
     if (is_brief := to_match < math.inf) and not good < to_match < errors.max() / _POOR:
         return solution
-    round_rows = _BRIEF_ROWS if is_brief else _ROUND_ROWS
+    round_rows, patience = (_BRIEF_ROWS, 0) if is_brief else (_ROUND_ROWS, _PATIENCE)
+    # Groups that are not poor get starts too, the worst first, up to so many rows.
+    spare_rows = 0 if is_brief else round_rows / _USUAL_STARTS
     for _ in range(_ROUNDS):
         order = np.argsort(-errors, kind="stable")
-        rows = np.cumsum(np.maximum(sizes[order], _LEAST_ROWS))
-        is_doubtful = (errors[order] > limit) | (rows < round_rows / _USUAL_STARTS) & (not is_brief)
+        is_poor = errors[order] > limit
+        is_doubtful = is_poor | (np.cumsum(solver.padded_sizes[order]) < spare_rows)
         groups = order[is_doubtful & (errors[order] > solver.objective.exact_loss)]
-        if not len(groups) or waited > _PATIENCE * ((errors > limit).any() and not is_brief):
+        if not len(groups) or waited > (patience if is_poor.any() else 0):
             break
         current, donors = replace(solution, values=values), values[errors <= good]
         with np.errstate(all="ignore"):

@@ -19,7 +19,6 @@ from gpusr.expression.program import Node, Program, constant
 from gpusr.expression.reference import Floats
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.template import Template
-from gpusr.refine.constants.group_fits import typical_group
 from gpusr.refine.constants.solver import Solution
 from gpusr.refine.neighbours import (
     all_snapped,
@@ -152,7 +151,7 @@ class GroupForms:
     def tidied(self, solution: Solution) -> Solution:
         """With a - b for a + -b, since a fit may have changed signs."""
         template, values = solution.template, solution.values
-        typical = nudged(values[typical_group(values)])
+        typical = nudged(solution.typical_values)
         program = self._presenter.tidied(ShiftedProgram(template.filled(typical)))
         sizes = [abs(value) * (name == "constant") for name, value in program]
         if not all(each and sizes.count(abs(each)) == 1 for each in typical):

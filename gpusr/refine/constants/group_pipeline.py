@@ -24,7 +24,7 @@ from gpusr.expression.template import Template
 from gpusr.expression.traversal import subtree
 from gpusr.model.estimates import parameter_names
 from gpusr.model.record import Record
-from gpusr.refine.constants.group_fits import separate, thoroughly, typical_group
+from gpusr.refine.constants.group_fits import separate, thoroughly
 from gpusr.refine.constants.group_forms import GroupForms, nudged
 from gpusr.refine.constants.own_noise import NoiseFitter
 from gpusr.refine.constants.records import doubts, record_of, rough_record, with_evidence
@@ -39,7 +39,7 @@ from gpusr.refine.constants.solver import FULLY, ROUGHLY, Effort, Solution, Solv
 from gpusr.refine.description import Evidence, formula_cost, origin_cost
 from gpusr.refine.pipeline import Results
 from gpusr.refine.refinement import Proposal, RefiningPipeline
-from gpusr.spec.noise import Noise
+from gpusr.spec.noise import MATERIAL_DISTANCE, Noise
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
@@ -53,8 +53,6 @@ _CURVE_ROWS, _PURSUED_SIZE = 64, 16
 _NEAR_EXACT = 1e-9
 # The forms that are finished: if the working rows are all, and if they are a sample.
 _FINALISTS, _DECISIVE = (8, 3), 1.0
-# New weights are worth a new start if they differ from the old by about this factor, as a log.
-_MATERIAL = 0.4
 _PRECISELY = Effort(50, 1e-3)
 
 
@@ -70,7 +68,7 @@ class Member(NamedTuple):
     @property
     def typical(self) -> ShiftedProgram:
         """The formula of one group."""
-        values = self.solution.values[typical_group(self.solution.values)]
+        values = self.solution.typical_values
         values = np.where(self.solution.varies, nudged(values), values)
         return ShiftedProgram(self.solution.template.filled(values))
 
@@ -253,14 +251,13 @@ class GroupPipeline:
         solution, _, deviation = self.best()
         if self.noise.outliers.any():
             # They may be a peak that one group's fit has missed.
-            usual = solution.values[typical_group(solution.values)]
-            solution = thoroughly(self._fitter.even, solution, usual, deviation)
+            solution = thoroughly(self._fitter.even, solution, solution.typical_values, deviation)
         fit = self._fitter.fitted(solution, ROUGHLY)
-        if fit.solver.objective.noise.distance(self.noise) <= _MATERIAL:
+        if fit.solver.objective.noise.distance(self.noise) <= MATERIAL_DISTANCE:
             return False
         earlier, self._solver, self._members, self._tried = self.front(), fit.solver, {}, set()
         for solution, *_ in earlier:
-            self._try(solution.template, solution.values[typical_group(solution.values)])
+            self._try(solution.template, solution.typical_values)
         return True
 
     def most_accurate(self) -> Record:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusr.expression.reference import Floats
-from gpusr.refine.constants.group_fits import by_group, thoroughly, typical_group
+from gpusr.refine.constants.group_fits import by_group, thoroughly
 from gpusr.refine.constants.linearisation import Linearisation, triangle
 from gpusr.refine.constants.own_noise import NoiseFitter
 from gpusr.refine.constants.solver import LEAST_DAMPING, ROUGHLY, Solution, Solver
@@ -105,7 +105,7 @@ def on_more_groups(fitter: NoiseFitter, solution: Solution) -> Solution:
     groups = len(fitter.even.grouping)
     if groups == 1:
         return solution
-    starts = solution.values[[typical_group(solution.values), 0, -1]]
+    starts = np.vstack([solution.typical_values, solution.values[[0, -1]]])
     start = replace(solution, values=np.tile(starts[0], (groups, 1)))
     start = thoroughly(fitter.even, by_group(fitter.even, start, starts), starts[0])
     fit = fitter.fitted(start, ROUGHLY)
@@ -118,7 +118,7 @@ def with_sharing(solver: Solver, apart: Solution) -> Described:
     The first suits groups that differ greatly, and the second small ones.
     """
     seen: dict[bytes, float] = {}
-    values = np.tile(apart.values[typical_group(apart.values)], (len(apart.values), 1))
+    values = np.tile(apart.typical_values, (len(apart.values), 1))
     pooled = replace(apart, values=values, varies=np.zeros_like(apart.varies))
     found = [climbed(solver, described(solver, solver.solve(pooled, ROUGHLY)), seen)]
     # Otherwise the groups could gain nothing by constants of their own.

@@ -53,6 +53,19 @@ class Solution:
     """The weighted mean squared error, in units of the targets' RMS."""
     has_converged: bool = False
 
+    @property
+    def typical_values(self) -> Floats:
+        """Those of the group whose values have the most central ranks."""
+        ranks = np.argsort(np.argsort(self.values, axis=0, kind="stable"), axis=0)
+        is_varied = np.ptp(self.values, axis=0) > 0
+        distances = np.square(ranks - (len(ranks) - 1) / 2)[:, is_varied].sum(axis=1)
+        return np.asarray(self.values[distances.argmin()])
+
+    @property
+    def varies_nonlinearly(self) -> Mask:
+        """Marks the groups' own parameters whose fit depends on its start."""
+        return self.varies & ~np.array(self.template.are_linear, np.bool_)
+
 
 class Solver:
     def __init__(self, objective: Objective, alphabet: Alphabet, threads: int = 1) -> None:
@@ -64,6 +77,8 @@ class Solver:
         self._shares = np.maximum(weights / weights.sum(), _OUTLIER_SHARE)
         self.unit = root_mean_square(self.rows.y, self._shares) or 1.0
         self._roots = np.sqrt(self._shares)
+        self.padded_sizes = np.maximum(self.grouping.sizes, _LEAST_TILE)
+        """The rows that each group costs in the kernel."""
         self.work = 0
         """So far, in nodes on a row. It rations a search, which a clock could not repeat."""
 
@@ -116,7 +131,7 @@ class Solver:
             iterations,
             _GROUP_TOLERANCE,
         )
-        rows = np.maximum(self.grouping.sizes[groups], _LEAST_TILE).sum()
+        rows = self.padded_sizes[groups].sum()
         self.work += _CALL_WORK + len(starts) * rows * len(solution.template.program) * iterations
         errors = errors.reshape(len(starts), -1) * self._group_scales[groups]
         # An equal fit from a later start may have swapped the parameters' roles.
