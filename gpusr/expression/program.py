@@ -1,6 +1,6 @@
 """One formula, as a tuple of nodes in postfix order."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -45,6 +45,11 @@ def substituted(program: Program, meaning: Callable[[int], Program]) -> Program:
 def renumbered(program: Program, places: Mapping[int, int]) -> Program:
     """The program with each variable's index replaced by its entry in `places`."""
     return substituted(program, lambda index: (Node("variable", places[index]),))
+
+
+def on_columns(program: Program, columns: Sequence[int]) -> Program:
+    """The program for a table that has only these columns, in this order."""
+    return renumbered(program, {column: place for place, column in enumerate(columns)})
 
 
 def scaled(program: P, slope: float, intercept: float) -> P:

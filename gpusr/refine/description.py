@@ -46,6 +46,7 @@ _USUAL_SENSITIVITY, _SENSITIVITY_ROWS = 3.0, 256
 _DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 3.0, 0.25, 50
 # A pole costs this much. Unless the rows show it, the loss counts so many times.
 _POLE_COST, _UNSHOWN_POLE = 5.0, 10
+# A formula with more than this share of a constant's loss must not explode beside the rows.
 _ROUGH_LOSS = 0.2
 # A shifted copy of a column costs a little more than the column, so that a tie goes to that.
 _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.evaluation.intervals import bounds_of_all
-from gpusr.expression.program import Node, Program, renumbered, variables_in
+from gpusr.expression.program import Node, Program, on_columns, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.traversal import subtree
 from gpusr.spec.objective import Objective
@@ -87,7 +87,7 @@ class PoleDetector:
     def _with_divisors(self, program: Program, pole: Singularity, divisors: Floats) -> Floats:
         """The outputs, with these values in place of the pole's argument."""
         columns = variables_in(program)
-        compact = renumbered(program, {column: i for i, column in enumerate(columns)})
+        compact = on_columns(program, columns)
         start, given = pole.end - len(pole.argument), Node("variable", len(columns))
         X = np.column_stack([self._X[:, columns], divisors])
         return evaluate((*compact[:start], given, *compact[pole.end :]), X)

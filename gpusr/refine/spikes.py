@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.expression.program import Program, renumbered, variables_in
+from gpusr.expression.program import Program, on_columns, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.poles import near_zero
 from gpusr.refine.sensitivity import sensitivities
@@ -21,10 +21,6 @@ _WHOLE_LEVERAGE, _LEAST_ROWS = 1 - 1e-9, 8
 # New rows often lie as far beyond a column's last value as that lies beyond the fifth from last.
 _TAIL_ROWS, _TAIL_SHARE = 5, 0.1
 _STEPS, _EXPLOSION = 512, 30
-
-
-def _compact(program: Program, columns: list[int]) -> Program:
-    return renumbered(program, {column: i for i, column in enumerate(columns)})
 
 
 class SpikeDetector:
@@ -78,7 +74,7 @@ class SpikeDetector:
             rows, steps = zip(*map(self._scans, columns), strict=True)
             points = self._all_rows[np.array(rows)[..., None], columns]
             points[range(len(columns)), :, range(len(columns))] = steps
-            outputs = evaluate(_compact(program, columns), points.reshape(-1, len(columns)))
+            outputs = evaluate(on_columns(program, columns), points.reshape(-1, len(columns)))
             return bool((np.abs(outputs - self._median) > _EXPLOSION * self._span).any())
 
     def has_spike(self, program: Program, divisors: Sequence[Program] = ()) -> bool:
@@ -87,7 +83,7 @@ class SpikeDetector:
         Rows near the zeros of the `divisors` do not count: the data show those poles.
         """
         columns = variables_in(program)
-        compact = _compact(program, columns)
+        compact = on_columns(program, columns)
         with np.errstate(all="ignore"):
             is_suspect = columns and (
                 self._overshoots(compact, columns) or self._peaks(compact, columns)
