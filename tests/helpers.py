@@ -99,6 +99,9 @@ def assert_statistics(scores, index, outputs, y, weights=None, fit_intercept=Tru
             assert abs(found - value) <= tolerance * unit, (index, name, found, value)
 
 
+UNTIL_FOUND = {"population_size": None, "generations": None, "n_jobs": 1}
+
+
 def fit(X, y, backend="cpu", sample_weight=None, sigma=None, **options):
     small = is_emulated(backend)
     options = {"population_size": 60 if small else 300, "generations": 5 if small else 15} | options

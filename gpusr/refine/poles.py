@@ -3,7 +3,7 @@
 A divisor that a negligible number keeps from zero counts too, since it only dodges the intervals.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +51,12 @@ def near_zero(divisors: Floats) -> tuple[NDArray[np.bool_], float]:
     return np.abs(divisors) < least, least
 
 
+def _held(divisors: Floats) -> Floats:
+    """Kept from coming near zero."""
+    near, least = near_zero(divisors)
+    return np.where(near, np.copysign(least, divisors), divisors)
+
+
 class PoleDetector:
     def __init__(self, objective: Objective, ranges: Floats) -> None:
         sample = slice(None, None, len(objective.data) // _MOST_ROWS + 1)
@@ -84,27 +90,38 @@ class PoleDetector:
     def _values(self, program: Program) -> Floats:
         return evaluate(program, self._X)
 
-    def _with_divisors(self, program: Program, pole: Singularity, divisors: Floats) -> Floats:
-        """The outputs, with these values in place of the pole's argument."""
+    def _with_divisors(
+        self, program: Program, pole: Singularity, change: Callable[[Floats], Floats]
+    ) -> Floats:
+        """The outputs, with the pole's argument changed.
+
+        Poles in one place may cancel, so all that have the same nearest row change together.
+        """
         columns = variables_in(program)
-        compact = on_columns(program, columns)
-        start, given = pole.end - len(pole.argument), Node("variable", len(columns))
-        X = np.column_stack([self._X[:, columns], divisors])
-        return evaluate((*compact[:start], given, *compact[pole.end :]), X)
+        compact, X = on_columns(program, columns), self._X[:, columns]
+        nearest, start = np.abs(self._values(pole.argument)).argmin(), len(program)
+        for each in sorted(_candidates(program), key=lambda each: -each.end):
+            divisors = self._values(each.argument)
+            if each.is_pole and each.end <= start and np.abs(divisors).argmin() == nearest:
+                start = each.end - len(each.argument)
+                compact = (*compact[:start], Node("variable", X.shape[1]), *compact[each.end :])
+                X = np.column_stack([X, change(divisors)])
+        return evaluate(compact, X)
 
     def is_shown(self, program: Program, singularity: Singularity, loss: float) -> bool:
         """Whether several rows lie near it, and follow the formula all the way there."""
-        near, least = near_zero(divisors := self._values(singularity.argument))
+        near, _ = near_zero(self._values(singularity.argument))
         if not singularity.is_pole or near.sum() < _LEAST_ROWS:
             return False
-        held = self._with_divisors(program, singularity, np.copysign(least, divisors))
+        held = self._with_divisors(program, singularity, _held)
         with np.errstate(all="ignore"):
             losses = np.abs(self._y - held) - np.abs(self._y - self._values(program))
             return bool(((losses * self._roots)[near] > _DEVIATIONS * loss).sum() >= _LEAST_ROWS)
 
     def blows_up(self, program: Program, pole: Singularity) -> bool:
         """Whether its part of the formula grows on several rows. A zero beside it prevents that."""
-        near, _ = near_zero(divisors := self._values(pole.argument))
+        near, _ = near_zero(self._values(pole.argument))
+        doubled = self._with_divisors(program, pole, lambda divisors: 2 * divisors)
         with np.errstate(all="ignore"):
-            sizes = np.abs(self._values(program) - self._with_divisors(program, pole, 2 * divisors))
+            sizes = np.abs(self._values(program) - doubled)
             return bool((sizes[near] > _GROWTH * np.median(sizes)).sum() >= _LEAST_ROWS)

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 import sympy
-from helpers import columns, fit, is_emulated
+from helpers import UNTIL_FOUND, columns, fit, is_emulated
 from scipy.integrate import solve_ivp
 from scipy.signal import savgol_filter
 
@@ -372,5 +372,5 @@ def test_zeros_that_rounding_has_moved_are_no_sign_of_relative_noise(law):
     x = np.linspace(-3, 3, 61)
     y = sympy.lambdify(x0, law)(x)
     assert relative_floors(y) == relative_floors(np.where(np.abs(y) < 1e-13, 0, y))
-    assert search(x, y, random_state=1).model_.r2 > 1 - 1e-12
+    assert fit(columns(x), y, **UNTIL_FOUND).model_.r2 > 1 - 1e-12
     assert min(relative_floors(np.logspace(-30, 0, 61))) < 1e-30

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import columns, fit
+from helpers import UNTIL_FOUND, columns, fit
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,8 +15,6 @@ from gpusr.expression.printing import to_text
 from gpusr.expression.reference import evaluate
 from gpusr.refine.starts import Axis
 from gpusr.search.islands.sparse_shift import sparsest_shift
-
-UNTIL_FOUND = {"population_size": None, "generations": None, "n_jobs": 1}
 
 
 def law(formula, x):

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from helpers import columns, fit
+from helpers import UNTIL_FOUND, columns, fit
 
 from gpusr.api.options import Options
 from gpusr.api.resolving import spec_of
@@ -18,7 +18,6 @@ from gpusr.spec.objective import Objective
 
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.uniform(-3, 3, (400, 2)), RNG.normal(size=400)
-UNTIL_FOUND = {"population_size": None, "generations": None, "n_jobs": 1}
 
 
 def program_of(formula):
@@ -117,6 +116,23 @@ def test_a_pole_is_shown_if_several_rows_follow_it(formula, is_shown):
     detector = detector_of(evaluate(program, X) + 0.03 * NOISE)
     (pole,) = detector.singularities(program, 0.03)
     assert detector.is_shown(program, pole, 0.03) == is_shown
+
+
+@pytest.mark.parametrize(
+    ("formula", "blows_up"),
+    [
+        ("x0/(x0 - 0.7) - 0.7001/(x0 - 0.7)", False),
+        ("x0**2/(x0 - 0.7)**2 - 1.4*x0/(x0 - 0.7)**2 + 0.49/(x0 - 0.7)**2", False),
+        ("x0/(x0 - 0.7) - 0.7/(x0 - 0.700001)", False),
+        ("x0/(x0 - 0.7) + 0.7/(x0 - 0.7)", True),
+        ("x0/(x0 - 0.7) - 0.7/(x1 - 0.7)", True),
+    ],
+)
+def test_poles_that_cancel_do_not_blow_up(formula, blows_up):
+    program = program_of(formula)
+    detector = detector_of(evaluate(program, X) + 0.03 * NOISE)
+    poles = detector.singularities(program, 0.03)
+    assert {detector.blows_up(program, pole) for pole in poles} == {blows_up}
 
 
 @pytest.mark.parametrize(

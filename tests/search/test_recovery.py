@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import ALL_OPERATORS, STEPS, columns, fit, is_emulated
+from helpers import ALL_OPERATORS, STEPS, UNTIL_FOUND, columns, fit, is_emulated
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -22,7 +22,6 @@ RNG = np.random.default_rng(0)
 X, NOISE = RNG.uniform(1, 5, (200, 3)), RNG.normal(size=200)
 NAMES = ["x0", "x1", "x2"]
 # Enough for any build of the kernels. An exact fit ends the search long before.
-UNTIL_FOUND = {"population_size": None, "generations": None, "n_jobs": 1}
 
 
 def values(formula, X=X):
