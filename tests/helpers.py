@@ -99,6 +99,7 @@ def assert_statistics(scores, index, outputs, y, weights=None, fit_intercept=Tru
             assert abs(found - value) <= tolerance * unit, (index, name, found, value)
 
 
+# Enough for any build of the kernels. An exact fit ends the search long before.
 UNTIL_FOUND = {"population_size": None, "generations": None, "n_jobs": 1}
 
 

@@ -167,7 +167,7 @@ def score(
     from gpusr.data.dataset import Dataset
     from gpusr.data.variables import UserProgram
     from gpusr.expression.definitions import checked_operators
-    from gpusr.expression.program import renumbered, variables_in
+    from gpusr.expression.program import on_columns, variables_in
     from gpusr.expression.tidying import tidy
     from gpusr.model.model import Model, with_training
     from gpusr.refine.user_formulas import FormulaScorer
@@ -190,14 +190,14 @@ def score(
         data = table_of(source, Selection(flag.one_target(target), features, weights=weights))
     flag.tell(data.notices)
     rows = Dataset.read(data.X, data.y, data.weights)
-    scorer, places = FormulaScorer(rows), {column: place for place, column in enumerate(used)}
+    scorer = FormulaScorer(rows)
 
     def scored_formula(text: str) -> "FormulaScore":
         if text in forms:
             record = _fitted(forms[text], data, defined)
             found = scorer.score(record.program)
             return replace(found, record=replace(found.record, estimates=record.estimates))
-        program = renumbered(programs[text], places)
+        program = on_columns(programs[text], used)
         if refit:
             # A constant that has changed its sign would read as a + -2.
             program = tidy(scorer.refitted(program), ("add", "sub"))

@@ -101,8 +101,10 @@ class PoleDetector:
         compact, X = on_columns(program, columns), self._X[:, columns]
         nearest, start = np.abs(self._values(pole.argument)).argmin(), len(program)
         for each in sorted(_candidates(program), key=lambda each: -each.end):
-            divisors = self._values(each.argument)
-            if each.is_pole and each.end <= start and np.abs(divisors).argmin() == nearest:
+            # One that lies within a replaced argument is gone.
+            if not each.is_pole or each.end > start:
+                continue
+            if np.abs(divisors := self._values(each.argument)).argmin() == nearest:
                 start = each.end - len(each.argument)
                 compact = (*compact[:start], Node("variable", X.shape[1]), *compact[each.end :])
                 X = np.column_stack([X, change(divisors)])

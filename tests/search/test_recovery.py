@@ -21,7 +21,6 @@ from gpusr.spec.tuning import INGREDIENTS
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.uniform(1, 5, (200, 3)), RNG.normal(size=200)
 NAMES = ["x0", "x1", "x2"]
-# Enough for any build of the kernels. An exact fit ends the search long before.
 
 
 def values(formula, X=X):
