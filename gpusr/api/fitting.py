@@ -125,7 +125,7 @@ class _Fit:
         if control.max_kept_population or control.earlier or self._checkpoint:
             # Hashing the data now counts it within the time limit.
             self._identity = identity_of(data, options, spec)
-        self._is_textbook = spec.loss.is_fixed
+        self._is_textbook = spec.loss.is_squared
         if predates_loss:
             # The checkpoint still records none, so that the same call resumes it again.
             del self._identity["loss"]

@@ -36,7 +36,7 @@ def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, 
     return {
         "data": data.digest,
         **_settings(options),
-        "loss": "squared" if spec.loss.is_fixed else options.loss,
+        "loss": "squared" if spec.loss.is_squared else options.loss,
         "interval_arithmetic": spec.constraints.interval_arithmetic,
         "operators": list(spec.constraints.operators),
         "max_size": spec.constraints.size_limit,

@@ -17,7 +17,7 @@ from gpusr.model.record import Record
 from gpusr.refine.pipeline import Results
 from gpusr.spec.noise import transformed
 
-_LISTED_ROWS, _WORTH_TELLING = 10, 0.75
+_LISTED_ROWS, _WORTH_TELLING, _OVERDISPERSED = 10, 0.75, 1.25
 # A tie matters if the two formulas differ by this share of the target's variance.
 _MATERIAL_SHARE = 0.05
 _FAR_WORSE_RATIO, _FAR_WORSE_R2 = 2.0, 0.25
@@ -50,22 +50,30 @@ class Notes:
 
     def lines(self, model: Model, row_numbers: Sequence[int] | None = None) -> list[str]:
         """`row_numbers` name the outliers, in place of their positions."""
-        parts = [
-            self._noise(model),
-            self._evidence(),
-            self._set_aside(row_numbers or self.outliers.tolist()),
-        ]
+        parts = [self._own_loss(model)] if model._record.mean_loss else [self._noise(model), self._evidence()]
+        parts.append(self._set_aside(row_numbers or self.outliers.tolist()))
         is_chosen = model.formula == Model(self._results.chosen).formula
         own = [self._snaps(), *self._results.doubts] * is_chosen
         return list(filter(None, ["; ".join(filter(None, parts)), *own, self._on_errors(model)]))
 
     def _on_errors(self, model: Model) -> str:
         chi2, record = self.reduced_chi2(model), model._record
-        if self.is_exact(model) or not record.estimates:
+        if self.is_exact(model) or not record.estimates or record.mean_loss:
             return ""
         if self._is_textbook and self._evidence():
             return "the standard errors take the rows as independent, as the squared loss does"
         return understated(record, self._objective, chi2) or widened(record, self._objective)
+
+    def _own_loss(self, model: Model) -> str:
+        assert model._record.mean_loss
+        (name, mean), estimates = model._record.mean_loss, model._record.estimates
+        text = f"mean {name} {mean:.4g}"
+        if not (estimates and estimates.is_of_counts) or self.is_exact(model):
+            return text
+        if (dispersion := estimates.scatter.deviation**2) > _OVERDISPERSED:
+            allowed = "which the choice and the errors allow for"
+            text += f"; the counts vary {rounded(dispersion)} times as much as Poisson's, {allowed}"
+        return text
 
     def _noise(self, model: Model) -> str:
         objective, record = self._objective, self._results.chosen
@@ -115,7 +123,7 @@ class Notes:
     def warn_of_doubts(self, *, is_template: bool) -> None:
         """A search's errors are often doubtful for its form, so there a note is enough."""
         chosen, doubts = self._results.chosen, [*self._results.doubts]
-        if is_template and not self.is_exact(Model(chosen)):
+        if is_template and not (chosen.mean_loss or self.is_exact(Model(chosen))):
             doubts.append(understated(chosen, self._objective, self.reduced_chi2(Model(chosen))))
         for doubt in filter(None, doubts):
             warnings.warn(doubt, stacklevel=4)

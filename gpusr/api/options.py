@@ -30,11 +30,12 @@ class Options:
     strategy: Literal["auto", "gp"] = _option(
         METHOD, "auto", "gp is plain genetic programming. auto is the best search available."
     )
-    loss: Literal["auto", "squared", "relative", "robust"] = _option(
+    loss: str = _option(
         NOISE,
         "auto",
         "squared takes the noise to be even, relative to grow with the value, and robust to have "
-        "outliers. auto works that out along with the formula, and is squared for plain GP.",
+        "outliers. auto works that out along with the formula, and is squared for plain GP. "
+        "poisson is for counts. A formula such as abs(target - prediction) is your own loss.",
     )
     operators: Sequence[str] | None = _option(
         FORMULAS,

@@ -1,9 +1,11 @@
 """Turns the options and the environment into a `SearchSpec`. No layer below reads either."""
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +15,13 @@ from gpusr.data.arrays import checked_seed
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.definitions import SIGNS
 from gpusr.expression.operators import BY_NAME
-from gpusr.expression.parsing import names_in
+from gpusr.expression.parsing import names_in, parse, variables_named_in
+from gpusr.expression.program import variables_in
 from gpusr.expression.traversal import operator_named
 from gpusr.spec.constraints import Constraints
+from gpusr.spec.formula_loss import VARIABLES, FormulaLoss
 from gpusr.spec.known_form import KnownForm
-from gpusr.spec.noise import LOSSES
+from gpusr.spec.noise import LOSSES, Loss
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
@@ -68,7 +72,34 @@ def _left_out() -> frozenset[str]:
     return frozenset(names)
 
 
+def loss_of(options: Options) -> Loss:
+    text = options.loss
+    if text in LOSSES:
+        return LOSSES["squared" if _is_plain(options) else text]
+    if not {*variables_named_in(text)} & {*VARIABLES} and not re.search(r"[-+*/(]", text):
+        advice = "Your own is a formula, such as abs(target - prediction)"
+        raise InputError(f"{unknown_name('loss', text, LOSSES)} ({advice.lower()})")
+    try:
+        program = parse(text, VARIABLES, operators=operators_of(options))
+    except InputError as error:
+        raise InputError(f"loss: {error}") from None
+    for index in {*range(len(VARIABLES))} - {*variables_in(program)}:
+        raise InputError(f"loss: {text!r} must depend on {VARIABLES[index]}")
+    return Loss(by_row=partial(FormulaLoss, program))
+
+
 def check_loss(options: Options, has_sigma: bool) -> None:
+    by_row = loss_of(replace(options, strategy="auto", recipe="adaptive")).by_row
+    if by_row and has_sigma:
+        raise InputError(
+            f"sigma is for squared errors, so it cannot go with the loss {options.loss}: "
+            "to weigh rows, give weights"
+        )
+    if by_row and options.groups is not None and options.template is None:
+        raise InputError(
+            f"with the loss {options.loss}, groups needs a template. For a search, name the "
+            "column in categorical"
+        )
     if _is_plain(options) and options.loss not in ("auto", "squared"):
         raise InputError(
             f"loss {options.loss} needs the default search: with strategy gp or recipe keijzer, "
@@ -130,7 +161,7 @@ def spec_of(options: Options) -> SearchSpec:
         warnings.warn("feature_ranges has no effect while interval_arithmetic is off", stacklevel=5)
     guesses = tuple(options.guesses or ())
     return SearchSpec(
-        LOSSES["squared" if tuning.is_plain else options.loss],
+        loss_of(options),
         Structure(
             options.scaling, options.fit_intercept, guesses, options.snap, known_form(options)
         ),

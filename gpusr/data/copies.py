@@ -12,6 +12,7 @@ Indices = NDArray[np.intp]
 
 # A larger table is left as it is, unless copies are common among some rows spread over it.
 _SMALL_ROWS, _PROBES, _COMMON_SHARE = 2048, 32, 0.25
+_FEW_VALUES = 8
 
 
 def _groups(cells: Floats) -> Indices:
@@ -55,6 +56,29 @@ def without_copies(data: Dataset) -> Dataset:
     starts = np.flatnonzero(ranks % merged[copies[order]] == 0)
     weights = np.add.reduceat(data.weights[order], starts)
     return replace(data[order[starts]], weights=weights / weights.max())
+
+
+def _effective_rows(weights: Floats) -> float:
+    """By Kish's formula."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def as_observations(data: Dataset) -> Dataset:
+    """The table with all copies of a row merged, and with the number of its `observations`.
+
+    Counts and classes often repeat a row by chance, and those copies are evidence. That is so if
+    the features take few values, or the same features also have another target.
+    """
+    stated = data.observations or _effective_rows(data.weights)
+    if len(data) > _SMALL_ROWS and not _has_many_copies(data):
+        return replace(data, observations=_effective_rows(data.weights))
+    _, first, copies = np.unique(_groups(_cells(data)), return_index=True, return_inverse=True)
+    weights = np.bincount(copies, data.weights)
+    merged = replace(data[first], weights=weights / weights.max())
+    is_measured_again = _groups(merged.X).max() + 1 < len(merged)
+    if not (is_measured_again or all(len(np.unique(each)) <= _FEW_VALUES for each in merged.X.T)):
+        stated = _effective_rows(merged.weights)
+    return replace(merged, observations=stated)
 
 
 def with_copies(data: Dataset, rows: Indices) -> Indices:

@@ -4,7 +4,7 @@ import hashlib
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -144,6 +144,8 @@ class Dataset:
     groups: Codes | None = None
     encoding: Encoding | None = None
     """How the features came from the user's table, if that has columns of labels."""
+    observations: float | None = None
+    """How many independent rows these stand for, if that is not their count."""
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> "Dataset":
@@ -156,7 +158,7 @@ class Dataset:
             )
         if y is None:
             raise InputError("fitting requires y to be passed, but the target y is None")
-        target, weights = _vector(y, "y", rows), np.ones(rows)
+        target, weights, observations = _vector(y, "y", rows), np.ones(rows), None
         if np.abs(target).max() > LARGEST_TARGET:
             raise InputError("y holds values beyond 1e307, whose differences overflow: rescale it")
         if sample_weight is not None:
@@ -166,9 +168,11 @@ class Dataset:
                 raise InputError(f"sample_weight at row {row} is negative: {weights[row]}")
             if weights.max() == 0:
                 raise InputError("every sample_weight is zero, so no row counts")
+            # Whole weights may be frequencies, as they are in scikit-learn.
+            observations = None if (weights % 1).any() else float(weights.sum())
             weights = weights / weights.max()
         errors = None if sigma is None else _standard_errors(sigma, rows)
-        data = cls(features, target, weights, column_names(X), errors)
+        data = cls(features, target, weights, column_names(X), errors, observations=observations)
         _warn_of_rounding(X, features, map("column {!r}".format, data.variables))
         _warn_of_rounding(y, target[:, None], ["y"])
         return data
@@ -220,7 +224,7 @@ class Dataset:
     def weighted_rows(self) -> "Dataset":
         """The rows whose weight is not zero. A program may be undefined on the others."""
         kept = self.weights > 0
-        return self if kept.all() else self[kept]
+        return self if kept.all() else replace(self[kept], observations=self.observations)
 
     def __len__(self) -> int:
         return len(self.y)

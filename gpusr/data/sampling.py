@@ -28,7 +28,8 @@ def representative(data: Dataset, rows: int, rng: np.random.Generator) -> Datase
     drawn, counts = np.unique(np.searchsorted(ends, marks), return_counts=True)
     stood_for = counts / chances[drawn]
     weights = counts * shares[drawn] / chances[drawn]
-    return replace(data[drawn], weights=weights / weights.max(), counts=stood_for)
+    sample = replace(data[drawn], weights=weights / weights.max(), counts=stood_for)
+    return replace(sample, observations=data.observations and min(data.observations, rows))
 
 
 def whole_groups(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:

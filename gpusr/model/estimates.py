@@ -62,6 +62,18 @@ def lengths(vectors: Floats) -> Floats:
     return np.asarray(np.hypot.reduce(vectors, axis=-1, initial=0))
 
 
+def _count_interval(
+    means: Floats, errors: Floats, quantile: float, deviation: float
+) -> tuple[Floats, Floats]:
+    """For the curve it is even in the logarithm. A count's scatter is even in its square root."""
+    if not deviation:
+        factors = np.exp(quantile * np.where(errors > 0, errors / means, 0))
+        return means / factors, means * factors
+    roots = np.sqrt(means)
+    reach = quantile * np.hypot(np.where(errors > 0, errors / roots, 0), deviation) / 2
+    return np.maximum(roots - reach, 0) ** 2, (roots + reach) ** 2
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """A table without groups is one group."""
@@ -81,6 +93,20 @@ class Estimates:
     are_determined: NDArray[np.bool_]
     """[groups, parameters]"""
     scatter: Scatter
+    is_of_counts: bool = False
+    """An observation's deviation is then that of the scatter times the root of its mean."""
+
+    @classmethod
+    def without_errors(
+        cls, places: Places, names: tuple[str, ...], values: Floats, varies: NDArray[np.bool_]
+    ) -> "Estimates":
+        factors = np.full((*values.shape, len(names)), np.nan)
+        unknown = Scatter(math.nan, math.inf, math.nan)
+        return cls(names, places, varies, values, factors, np.ones(values.shape, np.bool_), unknown)
+
+    @property
+    def has_errors(self) -> bool:
+        return not math.isnan(self.scatter.deviation)
 
     @cached_property
     def errors(self) -> Floats:
@@ -107,6 +133,8 @@ class Estimates:
                 centres[rows], slopes = template.jacobian(X[rows], self.values[own])
                 errors[rows] = lengths((slopes[:, None] @ self.factors[own])[:, 0])
             quantile = t_quantile(level, degrees)
+            if self.is_of_counts:
+                return _count_interval(centres, errors, quantile, 0 if of_curve else deviation)
             if of_curve or floor == math.inf:
                 own_error = 0 if of_curve and deviation < math.inf else deviation
                 reach = quantile * np.hypot(errors, own_error)

@@ -48,7 +48,9 @@ def _cells(
     columns = {"  size": sizes}
     if any(model.complexity != model.size for model in models):
         columns["complexity"] = [str(model.complexity) for model in models]
-    if any(model._record.weighted_error is not None for model in models):
+    if means := [model._record.mean_loss for model in models if model._record.mean_loss]:
+        columns[means[0][0]] = [f"{mean:.4g}" for _, mean in means]
+    elif any(model._record.weighted_error is not None for model in models):
         columns["loss"] = [f"{model._record.loss:.4g}" for model in models]
     columns["MSE"] = [f"{model.mse:.4g}" for model in models]
     columns["R²"] = [r2_text(model.r2) for model in models]

@@ -20,7 +20,7 @@ from gpusr.expression.reference import Floats, folded
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.symbolic import to_sympy, to_sympy_text
 from gpusr.expression.traversal import expanded, expanded_size
-from gpusr.model.estimates import Estimates, Scatter, parameter_names
+from gpusr.model.estimates import Estimates, parameter_names
 from gpusr.model.exports import FORMATS, c, excel, python
 from gpusr.model.parameters import Parameters
 from gpusr.model.record import Record
@@ -67,6 +67,11 @@ def interval_of(record: Record, level: Any, of: Any) -> Interval:
         raise unknown_name("kind of interval", of, INTERVALS)
     if not (isinstance(level, float | np.floating) and 0 < level < 1):
         raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}")
+    if record.mean_loss and not (record.estimates and record.estimates.has_errors):
+        raise InputError(
+            "a loss of your own says nothing of the noise, so this model holds no errors. For "
+            "bounds on new observations, fit two quantiles"
+        )
     if not (estimates := record.estimates):
         raise InputError(
             "this model holds no errors, since score made it from plain numbers, or an older "
@@ -80,9 +85,8 @@ def _without_errors(record: Record) -> Estimates:
     nodes = enumerate(record.program)
     found = {p: v for p, (name, v) in nodes if name == "constant" and simple_cost(v) is None}
     names, count = parameter_names(len(found), record.variables), len(found)
-    values, factors = np.array([[*found.values()]]), np.full((1, count, count), np.nan)
-    places, yes = tuple((place,) for place in found), np.ones((1, count), np.bool_)
-    return Estimates(names, places, ~yes[0], values, factors, yes, Scatter(np.nan, np.inf, np.nan))
+    values, places = np.array([[*found.values()]]), tuple((place,) for place in found)
+    return Estimates.without_errors(places, names, values, np.zeros(count, np.bool_))
 
 
 @dataclass(frozen=True, repr=False)

@@ -35,6 +35,8 @@ class Record:
     """The columns of the training file, if that had no header."""
     weighted_error: float | None = None
     """The RMS error under the fit's model of the noise, unless that is `rmse`."""
+    mean_loss: tuple[str, float] | None = None
+    """Under a loss that is no weighted square, its name and its mean on the training rows."""
     estimates: Estimates | None = field(default=None, compare=False)
     labelled: Encoding | None = field(default=None, compare=False)
     """The encoding, if the table had columns of labels."""

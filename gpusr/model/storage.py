@@ -43,6 +43,7 @@ def to_document(record: Record) -> dict[str, Any]:
         "unnamed_width": record.unnamed_width,
         "labels": {name: list(labels) for name, labels in record.encoding.labels.items()},
         "groups": record.encoding.groups,
+        "mean_loss": record.mean_loss and dict([record.mean_loss]),
     }
     return {
         "format": FORMAT,
@@ -92,14 +93,15 @@ def _optional_fields(document: dict[str, Any], variables: tuple[str, ...]) -> di
         raise InputError(_DAMAGED)
 
     absent = dict.fromkeys(("target", "unnamed_width", "loss"))
-    match absent | {"ranges": {}, "surcharge": 0} | document:
+    match absent | {"ranges": {}, "surcharge": 0, "mean_loss": {}} | document:
         case {
             "target": str() | None as target,
             "ranges": dict(ranges),
             "surcharge": int(surcharge),
             "unnamed_width": int() | None as width,
             "loss": float() | int() | None as loss,
-        }:
+            "mean_loss": dict(means),
+        } if all(isinstance(each, float | int) for each in means.values()):
             spans = tuple(checked_range(*each) for each in ranges.items())
             return {
                 "target": target,
@@ -107,6 +109,7 @@ def _optional_fields(document: dict[str, Any], variables: tuple[str, ...]) -> di
                 "surcharge": surcharge,
                 "unnamed_width": width,
                 "weighted_error": loss,
+                "mean_loss": next(iter(means.items()), None),
             }
     raise InputError(_DAMAGED)
 

@@ -31,7 +31,9 @@ class Finisher:
         self._presenter = Presenter(working, spec.constraints, refitter)
         self._verifier = Verifier(self._objective)
         self._is_same = working is self._objective
-        self._refitter = refitter if self._is_same else Refitter(self._objective, spec, variables)
+        self._refitter = refitter
+        if not self._is_same:
+            self._refitter = type(refitter)(self._objective, spec, variables)
         self._described: dict[Candidate, ShiftedProgram] = {}
         self._linear: Candidate | None = None
 

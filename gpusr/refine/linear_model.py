@@ -15,6 +15,8 @@ from gpusr.evaluation.forward_selection import forward_path
 from gpusr.expression.algebra import Sum, number, times, total
 from gpusr.expression.reference import Floats
 from gpusr.refine.description import fitted_cost, mean_cost
+from gpusr.refine.ridge import Ridge
+from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
@@ -50,7 +52,7 @@ def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float, boo
     return slopes, lengths.min() / 2 - misfit, misfit, bool(shrinkage.any())
 
 
-def _choice_cost(chosen: int, columns: int) -> float:
+def choice_cost(chosen: int, columns: int) -> float:
     """Three quarters of the prior go to all columns, and the rest evenly to subsets' sizes."""
     return math.log(3 * columns * math.comb(columns, chosen)) if chosen < columns else 0.0
 
@@ -80,11 +82,58 @@ def _models(
         chosen = usable[subset]
         slopes *= spreads[-1] / spreads[chosen]
         misfit += rows * math.log(spreads[-1] / objective.baseline_loss)
-        cost += _choice_cost(len(subset), len(usable))
+        cost += choice_cost(len(subset), len(usable))
         cost += has_intercept * fitted_cost(-misfit / rows, rows)
         terms = (times(forms[i], slope) for i, slope in zip(chosen, slopes.tolist(), strict=True))
         form = total((*terms, number(float(means[-1] - means[chosen] @ slopes))))
+        # The weights only resemble a `RowLoss`, so its model needs a fit of its own.
+        is_shrunk &= not isinstance(objective, LossObjective)
         yield LinearModel(form, cost, cost + misfit, is_shrunk)
+
+
+def screened_columns(X: Floats, targets: Floats, shares: Floats, size_limit: int) -> list[int]:
+    """Those that vary, or as many as a formula has room for, for `targets` [rows, scores]."""
+    roots, most = np.sqrt(shares)[:, None], (size_limit + 3) // _NODES_PER_TERM
+    usable = np.flatnonzero(np.ptp(X, axis=0) > 0)
+    if len(usable) <= most:
+        return usable.tolist()
+    X, targets = ((each - shares @ each) * roots for each in (X[:, usable], targets))
+    X = X / np.abs(X).max(axis=0)
+    X /= np.linalg.norm(X, axis=0)
+    screened = np.argsort(-np.abs(targets.T @ X).max(axis=0), kind="stable")[:_SCREENED_COLUMNS]
+    steps = min(most, len(X) - 2)
+    paths = [forward_path(X[:, screened], y / np.linalg.norm(y), steps)[0] for y in targets.T]
+    in_turn = (path[step] for step in range(steps) for path in paths if step < len(path))
+    return sorted(usable[screened[[*dict.fromkeys(in_turn)][:most]]].tolist())
+
+
+def _generalised_models(
+    objective: LossObjective, spec: SearchSpec, variables: VariableMap, has_intercept: bool
+) -> Iterator[LinearModel]:
+    """Under a link, ridge regression needs the true loss: working targets cling to one formula."""
+    assert spec.loss.by_row
+    rows = objective.all_rows[:: len(objective.data) // _MOST_ROWS + 1]
+    row_loss, scale = spec.loss.by_row(rows), objective.observations / objective.dispersion
+    columns, forms = variables.linear_columns(rows.X, has_intercept)
+
+    def derivatives(scores: Floats) -> tuple[float, Floats, Floats]:
+        targets, weights = row_loss.working(scores[:, 0], 1.0)
+        weights = (scale * row_loss.shares * weights)[:, None]
+        gradient = weights * (scores - targets[:, None])
+        return scale * row_loss.mean_excess(scores[:, 0]), gradient, weights[:, :, None]
+
+    usable = screened_columns(columns, rows.y[:, None], row_loss.shares, spec.constraints.size_limit)
+    ridge, start = Ridge(derivatives, row_loss.shares, has_intercept), np.array([objective.mean])
+    intercept_alone = ridge.fit([columns[:, :0]], start).cost
+    for kept, fit in ridge.path(columns[:, usable], start):
+        misfit = objective.misfit(objective.loss_of(fit.misfit / scale))
+        cost = fit.cost - intercept_alone + choice_cost(len(kept), columns.shape[1])
+        cost += has_intercept * fitted_cost(0, objective.effective_rows)
+        slopes = zip(kept, fit.slopes[0].tolist(), strict=True)
+        terms = (times(forms[usable[i]], slope) for i, slope in slopes)
+        form = total((*terms, number(float(fit.intercepts[0]))))
+        is_whole = len(rows) == len(objective.data)
+        yield LinearModel(form, cost, cost + misfit, is_whole or fit.shrinkage > _LEAST_SHRINKAGE)
 
 
 def linear_models(
@@ -95,7 +144,10 @@ def linear_models(
     for has_intercept in {False, spec.structure.fit_intercept} if spec.structure.has_slope else ():
         try:
             with np.errstate(all="ignore"):
-                found += _models(objective, spec, variables, has_intercept)
+                if isinstance(objective, LossObjective) and objective.row_loss.has_link:
+                    found += _generalised_models(objective, spec, variables, has_intercept)
+                else:
+                    found += _models(objective, spec, variables, has_intercept)
         except (ArithmeticError, np.linalg.LinAlgError):
             continue
     limit = mean_cost(objective) - _LEAD_OVER_MEAN

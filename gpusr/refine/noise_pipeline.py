@@ -9,12 +9,10 @@ from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum
 from gpusr.expression.reference import evaluate
 from gpusr.refine.archive import Candidate
-from gpusr.refine.linear_model import linear_models
 from gpusr.refine.pipeline import Results
 from gpusr.refine.refinement import Proposal, RefiningPipeline
 from gpusr.refine.refitting import Refitter
 from gpusr.refine.residuals import (
-    are_noise,
     meets_every_row,
     share_under_correlation,
     share_under_weights,
@@ -26,7 +24,7 @@ from gpusr.spec.noise import Noise, NoiseEstimator
 from gpusr.spec.objective import Objective, TransformedObjective
 from gpusr.spec.search_spec import SearchSpec
 
-_SMALL_ROWS, _NOMINEES = 2048, 5
+_NOMINEES = 5
 _CLOSE = 0.01
 
 
@@ -95,13 +93,6 @@ class NoisePipeline(RefiningPipeline):
         is_hidden = is_relative and not meets_every_row(self._best_formula(), rows, _CLOSE)
         return not is_hidden and super().holds_on_all_rows()
 
-    def _linear_model(self) -> dict[ShiftedProgram, float]:
-        """The best one that the constraints allow, if any, with its cost."""
-        for model in linear_models(self.objective, self._spec, self._variables):
-            if program := self._refitter.program_of(model.form):
-                return {program: model.cost}
-        return {}
-
     def _first_programs(self) -> list[ShiftedProgram]:
         """Formulas that give a first idea of the noise, whatever the search has found."""
         programs: list[ShiftedProgram | None] = [*self._linear_model()]
@@ -120,11 +111,6 @@ class NoisePipeline(RefiningPipeline):
         written = {to_user(each): cost for each, cost in costs.items()}
         shares = share_under_correlation, share_under_weights
         return min(share(objective, written) for share in shares)
-
-    def leaves_only_noise(self) -> bool:
-        """It is asked only of a small table, which the search sees whole."""
-        is_small = len(self._data) <= _SMALL_ROWS
-        return is_small and are_noise(self.objective, self._best_formula())
 
     def _knows_noise(self) -> bool:
         return self._reweighter.has_reviewed and not self._is_exact()

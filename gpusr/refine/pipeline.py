@@ -46,7 +46,10 @@ class Pipeline:
         """Candidates are compared on the `working` rows, which may be a sample of the data."""
         self._data, self._spec, self._variables = data, spec, variables
         self._working, self._is_sampled = working, working is not data
-        self._start(Objective(working))
+        self._start(self._first_objective())
+
+    def _first_objective(self) -> Objective:
+        return Objective(self._working)
 
     def _start(self, objective: Objective) -> None:
         """Begin with an archive that holds only the mean."""

@@ -16,10 +16,12 @@ from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.building import ConstrainedBuilder
 from gpusr.refine.finishing import Finisher
+from gpusr.refine.linear_model import linear_models
 from gpusr.refine.neighbours import all_snapped, compacted
 from gpusr.refine.pipeline import Pipeline, Results
 from gpusr.refine.pursuit import Pursuit, base_in
 from gpusr.refine.refitting import Refitter
+from gpusr.refine.residuals import are_noise
 from gpusr.refine.simplification import Simplifier
 from gpusr.refine.verification import Verifier
 from gpusr.spec.objective import Objective
@@ -31,7 +33,7 @@ _SLACK = 1.2
 _HOPED_SAVING = 0.6
 # How far rounding may have moved the coefficients of a solved formula.
 _SOLVED_TOLERANCE = 1e-8
-_MAX_RIVALS = 8
+_MAX_RIVALS, _SMALL_ROWS = 8, 2048
 _PURSUIT_ROWS, _PURSUIT_COLUMNS = 16_384, 3
 
 
@@ -43,7 +45,7 @@ class Proposal(NamedTuple):
 
 
 class RefiningPipeline(Pipeline):
-    _archive_type = Archive
+    _archive_type, _refitter_type = Archive, Refitter
 
     def __init__(
         self, data: Dataset, working: Dataset, spec: SearchSpec, variables: VariableMap
@@ -54,7 +56,7 @@ class RefiningPipeline(Pipeline):
 
     def _start(self, objective: Objective) -> None:
         super()._start(objective)
-        self._refitter = Refitter(objective, self._spec, self._variables)
+        self._refitter = self._refitter_type(objective, self._spec, self._variables)
         self._simplifier = Simplifier(self.archive, self._refitter, self._spec.structure.snap)
         self._promising: list[Candidate] = []
 
@@ -185,6 +187,18 @@ class RefiningPipeline(Pipeline):
             for candidate in self.archive.front():
                 self._simplifier.simplify(candidate, must_stop)
             self.simplify_best(must_stop)
+
+    def _linear_model(self) -> dict[ShiftedProgram, float]:
+        """The best one that the constraints allow, if any, with its cost."""
+        for model in linear_models(self.objective, self._spec, self._variables):
+            if program := self._refitter.program_of(model.form):
+                return {program: model.cost}
+        return {}
+
+    def leaves_only_noise(self) -> bool:
+        """It is asked only of a small table, which the search sees whole."""
+        is_small = len(self._data) <= _SMALL_ROWS
+        return is_small and are_noise(self.objective, self._best_formula())
 
     def _best_formula(self) -> UserProgram:
         return self._variables.shifted_to_user(self.archive.best().program)

@@ -126,9 +126,9 @@ class Simplifier:
         for program in programs:
             saving = parent.description_length - archive.description_length.of(program, parent.loss)
             if saving > 0:
-                cutoffs[program] = reference * math.exp(min(saving / free_rows, _SAVING))
+                cutoffs[program] = objective.loosened(reference, min(saving / free_rows, _SAVING))
         for program, loss in filter(None, self._refitter.fit([*cutoffs], [*cutoffs.values()])):
-            lost = free_rows * math.log(max(loss / reference, 1))
             fixed = _fitted_numbers(parent.program) - _fitted_numbers(program)
-            if not is_snap or lost <= _SNAP_LOSS + _LOSS_PER_NUMBER * fixed:
+            allowed = min((_SNAP_LOSS + _LOSS_PER_NUMBER * fixed) / free_rows, _SAVING)
+            if not is_snap or (allowed >= 0 and loss <= objective.loosened(reference, allowed)):
                 yield archive.add(program, loss)

@@ -19,6 +19,7 @@ from gpusr.errors import InputError, NoWorkersError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.printing import to_text
 from gpusr.model.record import Record
+from gpusr.refine.constants.count_errors import with_count_errors
 from gpusr.refine.constants.standard_errors import with_errors
 from gpusr.refine.pipeline import Results
 from gpusr.search.budget import Budget
@@ -29,6 +30,7 @@ from gpusr.search.islands.coordinator import IslandCoordinator
 from gpusr.search.islands.worker import IslandWorker
 from gpusr.search.snapshot import Snapshot, State
 from gpusr.search.template.coordinator import TemplateCoordinator
+from gpusr.spec.row_losses import Poisson
 from gpusr.spec.search_spec import SearchSpec
 
 MAX_COLUMNS = 100_000
@@ -132,6 +134,7 @@ class Search:
                 "choose fewer columns"
             )
         self._columns, self._spec, tuning = data.variables, spec, spec.tuning
+        self._rows = data.weighted_rows()
         waiting_since = time.monotonic()
         self.backend, coordinator_on = _started(data, spec, resources or ExitStack(), on_compiling)
         self.compile_seconds = time.monotonic() - waiting_since
@@ -225,12 +228,13 @@ class Search:
         return self._with_errors(self._coordinator.pipeline.results(self._budget.is_past_deadline))
 
     def _with_errors(self, results: Results) -> Results:
-        front = []
+        front, by_row = [], self._spec.loss.by_row
         for record in results.front:
             rows = _ERROR_ROWS[record != results.chosen]
-            front.append(
-                record
-                if record.estimates
-                else with_errors(record, results.objective, self._spec, rows)
-            )
+            if record.estimates or by_row not in (None, Poisson):
+                front.append(record)
+            elif by_row:
+                front.append(with_count_errors(record, self._rows, self._spec, rows))
+            else:
+                front.append(with_errors(record, results.objective, self._spec, rows))
         return replace(results, front=front, chosen=front[results.front.index(results.chosen)])

@@ -16,6 +16,7 @@ from gpusr.expression.parsing import parse
 from gpusr.refine.building import ConstrainedBuilder
 from gpusr.search.origins import common_origins
 from gpusr.search.subexpressions import common_products
+from gpusr.spec.row_losses import Poisson
 from gpusr.spec.search_spec import SearchSpec
 
 # These are written with products and quotients, if they are not allowed themselves.
@@ -107,6 +108,8 @@ class Seeds:
     def _guess(self, text: str) -> Guess:
         constraints, limit = self._spec.constraints, self._spec.constraints.size_limit
         formula = cast(UserProgram, parse(text, self._columns, operators=constraints.operators))
+        if self._spec.loss.by_row is Poisson:
+            formula = cast(UserProgram, Poisson.unlinked(formula))
         lacking = sorted(
             {name for name, _ in formula if name in BY_NAME} - {*constraints.operators}
         )

@@ -5,7 +5,7 @@ that an error in the transformed target stands, to first order, for an error in 
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -171,14 +171,42 @@ class LogTransform(TargetTransform):
             np.where(abs(powers - halves) < gap, halves, powers) for gap in _POWER_TOLERANCES
         )
         for chosen in dict.fromkeys(tuple(choice.tolist()) for choice in choices):
-            raised = (
-                _raised(*factor, power) for factor, power in zip(factors, chosen, strict=True)
-            )
-            if kept := list(filter(None, raised)):
-                formula = joined(kept, "mul")
-                outputs = evaluate(formula, self._X)
-                slope = least_squares([outputs], self._y, self._objective.weights)[0]
-                yield scaled(formula, slope, 0)
+            if formula := self._from_powers(factors, chosen):
+                yield formula
+
+    def _from_powers(self, factors: list[tuple[Program, Floats]], powers: Sequence[float]) -> Program:
+        raised = (_raised(*factor, power) for factor, power in zip(factors, powers, strict=True))
+        if not (kept := list(filter(None, raised))):
+            return ()
+        formula = joined(kept, "mul")
+        slope = least_squares([evaluate(formula, self._X)], self._y, self._objective.weights)[0]
+        return scaled(formula, slope, 0)
+
+
+class LogLinkTransform(LogTransform):
+    """Products of powers for a target that is a logarithm already, as that of counts is."""
+
+    @staticmethod
+    def suits(y: Floats, operators: Collection[str]) -> bool:
+        return {"mul", "log", "add"} <= {*operators}
+
+    def __init__(
+        self, objective: Objective, intercept: bool, relative_above: float = math.inf
+    ) -> None:
+        super().__init__(objective, intercept)
+
+    def _transformed(self, relative: Floats) -> tuple[Floats, Any]:
+        return self._y, 1.0
+
+    def _from_powers(self, factors: list[tuple[Program, Floats]], powers: Sequence[float]) -> Program:
+        def logarithm(factor: Program, values: Floats) -> Program:
+            return (*factor, *[Node("abs")] * bool(values.min() < 0), Node("log"))
+
+        pairs = zip(factors, powers, strict=True)
+        if not (terms := [scaled(logarithm(*factor), power, 0) for factor, power in pairs if power]):
+            return ()
+        formula = joined(terms, "add")
+        return scaled(formula, 1, self._objective.shares @ (self._y - evaluate(formula, self._X)))
 
 
 def _raised(factor: Program, values: Floats, power: float) -> Program:

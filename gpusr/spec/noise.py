@@ -7,7 +7,7 @@ shortest description of the targets.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import median_spread, relative_factors
 from gpusr.expression.reference import Floats
 from gpusr.spec.clustering import are_clustered, remote_rows
+from gpusr.spec.row_losses import Bernoulli, Poisson, RowLoss
 
 Mask = NDArray[np.bool_]
 
@@ -57,10 +58,20 @@ class Loss:
     may_have_outliers: bool = False
     expects_outliers: bool = False
     """Otherwise, rows stay if they may be the tail of the others, or a feature of the data."""
+    by_row: Callable[[Dataset], RowLoss] | None = None
+    """For a loss that is no weighted square, what makes it for a set of rows."""
 
     @property
     def is_fixed(self) -> bool:
         return not (self.may_be_relative or self.may_have_outliers)
+
+    @property
+    def has_link(self) -> bool:
+        return self.by_row in (Poisson, Bernoulli)
+
+    @property
+    def is_squared(self) -> bool:
+        return self.is_fixed and not self.by_row
 
 
 LOSSES = {
@@ -68,6 +79,7 @@ LOSSES = {
     "relative": Loss(may_be_even=False, may_be_relative=True),
     "robust": Loss(may_be_relative=True, may_have_outliers=True, expects_outliers=True),
     "auto": Loss(may_be_relative=True, may_have_outliers=True),
+    "poisson": Loss(by_row=Poisson),
 }
 
 
@@ -82,6 +94,8 @@ class Noise:
     """The description length of the targets, given the predictions."""
     gain: float = 0.0
     """The log of the kept targets' spread over that of their errors."""
+    targets: Floats | None = None
+    """Under a `RowLoss`, the working targets, which the kernels fit in place of the rows' own."""
 
     @classmethod
     def even(cls, rows: int) -> "Noise":

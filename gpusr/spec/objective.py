@@ -74,6 +74,10 @@ class Objective:
         """Minus the log likelihood of all rows, counted from that under the mean."""
         return -self.effective_rows * self.log_likelihood_gain(loss)
 
+    def loosened(self, loss: float, nats: float) -> float:
+        """The loss at which a row's log likelihood is lower by so much."""
+        return loss * math.exp(nats)
+
     def _surprisal(self, loss: float) -> float:
         """Minus a row's log likelihood. The noise may exceed the error bars, but is never less."""
         if loss >= self.expected_loss:

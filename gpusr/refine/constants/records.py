@@ -21,14 +21,18 @@ from gpusr.spec.search_spec import SearchSpec
 _LISTED = 6
 
 
-def _with_values(solution: Solution, objective: Objective) -> tuple[UserProgram, Objective]:
-    """Its program, and the objective on rows that also hold their groups' constants."""
-    rows = objective.all_rows
+def with_group_values(solution: Solution, rows: Dataset) -> tuple[UserProgram, Dataset]:
+    """Its program, and rows that also hold their groups' constants."""
     if solution.varies.any():
-        X = np.hstack([rows.X, solution.values[rows.groups]])
-        objective = Objective(replace(rows, X=X), objective.noise, objective.evidence)
+        rows = replace(rows, X=np.hstack([rows.X, solution.values[rows.groups]]))
     program = solution.template.filled(solution.values[0], solution.varies.tolist())
-    return cast(UserProgram, program), objective
+    return cast(UserProgram, program), rows
+
+
+def _with_values(solution: Solution, objective: Objective) -> tuple[UserProgram, Objective]:
+    program, rows = with_group_values(solution, objective.all_rows)
+    is_same = rows is objective.all_rows
+    return program, objective if is_same else Objective(rows, objective.noise, objective.evidence)
 
 
 def with_evidence(solution: Solution, objective: Objective) -> Objective:

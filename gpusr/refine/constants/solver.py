@@ -67,6 +67,17 @@ class Solution:
         return self.varies & ~np.array(self.template.are_linear, np.bool_)
 
 
+def free_to_move(solution: Solution, triangles: Floats) -> Linearisation:
+    """Without the parameters that press against an end of their range."""
+    if solution.ranges is not None:
+        pulls = np.einsum("grp,gr->gp", triangles[:, :, :-1], triangles[:, :, -1])
+        pulls = np.where(solution.varies, pulls, pulls.sum(axis=0))
+        low, high = solution.ranges.T
+        is_held = np.where(pulls < 0, solution.values <= low, solution.values >= high)
+        triangles[:, :, :-1] *= ~is_held[:, None]
+    return Linearisation(triangles, solution.varies)
+
+
 class Solver:
     def __init__(self, objective: Objective, alphabet: Alphabet, threads: int = 1) -> None:
         """The templates' columns are those of the objective's rows."""
@@ -138,17 +149,6 @@ class Solver:
         best = (errors <= (1 + 1e-3) * errors.min(axis=0)).argmax(axis=0), np.arange(len(groups))
         return found.reshape(starts.shape)[best], errors[best]
 
-    def _free_to_move(self, solution: Solution) -> Linearisation:
-        """Without the parameters that press against an end of their range."""
-        triangles = self.triangles(solution)
-        if solution.ranges is not None:
-            pulls = np.einsum("grp,gr->gp", triangles[:, :, :-1], triangles[:, :, -1])
-            pulls = np.where(solution.varies, pulls, pulls.sum(axis=0))
-            low, high = solution.ranges.T
-            is_held = np.where(pulls < 0, solution.values <= low, solution.values >= high)
-            triangles[:, :, :-1] *= ~is_held[:, None]
-        return Linearisation(triangles, solution.varies)
-
     def moved(self, solution: Solution, moves: Floats | float) -> Solution:
         with np.errstate(all="ignore"):
             values = solution.values + moves
@@ -172,7 +172,7 @@ class Solver:
                 iteration > ROUGHLY.iterations and effort.must_stop()
             ):
                 break
-            linear = self._free_to_move(solution)
+            linear = free_to_move(solution, self.triangles(solution))
             step = linear.step(LEAST_DAMPING)
             gain, variance = solution.squares - step.squares, solution.squares / rows
             is_near = gain <= _CONVERGED**2 * variance + exact

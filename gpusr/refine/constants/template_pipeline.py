@@ -27,6 +27,10 @@ _TO_COMPARE = Effort(200, 0.01)
 # Another fit must gain this much in log likelihood to displace that from the user's start.
 _MARGIN = 0.01
 _RIVALS, _SAME, _WORSE = 2, 1e-4, 1.1
+NOT_FINITE = (
+    "the template is not finite on some row, for all values that were tried: look for "
+    "a zero or a negative number in log, a power or a divisor, or give starts"
+)
 
 
 class TemplatePipeline:
@@ -36,6 +40,8 @@ class TemplatePipeline:
         sample = representative if data.groups is None else whole_groups
         self._data, self._form, self._spec = data, form, spec
         self._working = sample(data, _WORKING_ROWS, rng)
+        self.squared_rows = data
+        """The rows whose least squares the starts are fitted by."""
         self._fitter = NoiseFitter(self._working, spec)
         self.given: Floats | None = None
         """Where the user's own start has led."""
@@ -92,10 +98,7 @@ class TemplatePipeline:
             fit = fit._replace(solution=on_more_groups(fitter, fit.solution))
         fit = fit and fitter.fitted(fit.solution, replace(FULLY, must_stop=out_of_time))
         if not fit or fit.length == math.inf:
-            raise InputError(
-                "the template is not finite on some row, for all values that were tried: look for "
-                "a zero or a negative number in log, a power or a divisor, or give starts"
-            )
+            raise InputError(NOT_FINITE)
         objective = with_evidence(fit.solution, fit.solver.objective)
         record = record_of(fit.solution, self._form.names, objective, self._spec)
         found = doubts(fit.solution, record, self._data)

@@ -11,11 +11,12 @@ import numpy as np
 
 from gpusr.backends.base import Backend
 from gpusr.backends.cluster import Cluster
-from gpusr.data.copies import without_copies
+from gpusr.data.copies import as_observations, without_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, uniform
 from gpusr.data.variables import SearchProgram, ShiftedProgram
 from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.refine.loss_pipeline import LossPipeline
 from gpusr.refine.noise_pipeline import NoisePipeline
 from gpusr.search.budget import NARROW_CHILDREN, Budget
 from gpusr.search.islands import rationals
@@ -59,15 +60,16 @@ class IslandCoordinator:
         self, data: Dataset, backend: Backend | Cluster, spec: SearchSpec, started: float
     ) -> None:
         self._spec, self._rng = spec, np.random.default_rng(spec.tuning.seed)
-        weighted = without_copies(data.weighted_rows())
+        weighted = (as_observations if spec.loss.by_row else without_copies)(data.weighted_rows())
         self._variables = variables = spec.variables(weighted)
         variables.checked_values(data, spec.tuning.dtype)
         each = child_bytes(spec, len(weighted))
         self.budget = Budget.for_islands(spec, backend, len(weighted), started, each)
         working = representative(weighted, self.budget.working_rows, self._rng)
-        self.pipeline = NoisePipeline(weighted, working, spec, variables)
+        kind = LossPipeline if spec.loss.by_row else NoisePipeline
+        self.pipeline: LossPipeline | NoisePipeline = kind(weighted, working, spec, variables)
         X, weights = variables.search_values(working.X), working.fitting_weights()
-        self._rows = Dataset(X, working.y, weights, None)
+        self._rows = Dataset(X, self.pipeline.objective.data.y, weights, None)
         children = self.budget.population_size
         problem = Problem(spec, self._rows, variables.search_ranges, children)
         self._worker = (

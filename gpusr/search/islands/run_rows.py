@@ -23,9 +23,9 @@ _OMITTING_SHARE, _LEAST_ROWS, SMALL_ROWS = 0.7, 8, 128
 _RESTART_GROUPS, _ROWS_ALONE, _ALONE_SHARE = 3, 8, 0.5
 
 
-def reweighted(rows: Dataset, factors: Floats) -> Dataset:
-    weights = rows.weights * factors
-    return replace(rows, weights=weights / weights.max()).weighted_rows()
+def reweighted(rows: Dataset, factors: Floats, targets: Floats | None = None) -> Dataset:
+    weights, y = rows.weights * factors, rows.y if targets is None else targets
+    return replace(rows, y=y, weights=weights / weights.max()).weighted_rows()
 
 
 def rows_by_group(rows: Dataset) -> list[Any]:
@@ -49,7 +49,10 @@ def restart_rows(
 ) -> tuple[Dataset, float]:
     """The rows of a sample for restarts, and the target from which its errors are relative."""
     is_small = _LEAST_ROWS <= len(rows) <= SMALL_ROWS
-    if follows_noise := not noise.is_plain and rng.random() <= _ASSUMING_SHARE:
+    is_known = not noise.is_plain or noise.targets is not None
+    if (follows_noise := is_known and rng.random() <= _ASSUMING_SHARE) and noise.is_plain:
+        rows = reweighted(rows, noise.factors, noise.targets)
+    elif follows_noise:
         # The targets give the sizes, so that a poor formula's errors are not passed on.
         sizes = np.hypot(rows.y, noise.floor) if noise.is_relative else np.ones(len(rows))
         rows = reweighted(rows, relative_factors(sizes) * ~noise.outliers)
@@ -61,7 +64,8 @@ def restart_rows(
         rows = _few_groups(rows, most, rng)
     elif spec.tuning.uses("subsamples"):
         rows = uniform(rows, most, rng)
-    return rows, math.inf if follows_noise else float(rng.choice(_RELATIVE_ABOVE))
+    is_even = follows_noise or spec.loss.has_link
+    return rows, math.inf if is_even else float(rng.choice(_RELATIVE_ABOVE))
 
 
 def _without_doubtful_rows(rows: Dataset, noise: Noise, rng: np.random.Generator) -> Dataset:

@@ -10,6 +10,7 @@ from gpusr.evaluation.linear import Terms
 from gpusr.evaluation.views import Regression, Sample
 from gpusr.search.islands.run_rows import restart_rows, reweighted, rows_by_group
 from gpusr.search.transforms import (
+    LogLinkTransform,
     LogTransform,
     ReciprocalTransform,
     SquareTransform,
@@ -17,6 +18,7 @@ from gpusr.search.transforms import (
 )
 from gpusr.spec.noise import Noise
 from gpusr.spec.objective import Objective
+from gpusr.spec.row_losses import Bernoulli, Poisson
 from gpusr.spec.search_spec import SearchSpec
 
 _INGREDIENTS = {
@@ -24,6 +26,11 @@ _INGREDIENTS = {
     LogTransform: "products",
     ReciprocalTransform: "transforms",
     SquareTransform: "transforms",
+}
+# Under a link, these stand in for the transforms. The others have no meaning there.
+_UNDER_LINKS: dict[object, dict[type[TargetTransform], type[TargetTransform]]] = {
+    Poisson: {TargetTransform: TargetTransform, LogTransform: LogLinkTransform},
+    Bernoulli: {TargetTransform: TargetTransform},
 }
 # The first restarts take these in turn, and later ones draw from them.
 _MIX = (
@@ -48,15 +55,16 @@ def transforms_for(
     rows: Dataset, spec: SearchSpec
 ) -> tuple[list[type[TargetTransform]], list[int]]:
     """The identity and the other transforms that suit, and the indices that restarts draw from."""
+    own = _UNDER_LINKS.get(spec.loss.by_row, {kind: kind for kind in _INGREDIENTS})
     usable = [
         kind
-        for kind, ingredient in _INGREDIENTS.items()
-        if spec.tuning.uses(ingredient)
+        for usual, kind in own.items()
+        if spec.tuning.uses(_INGREDIENTS[usual])
         and kind.suits(rows.y, spec.constraints.operators)
         and (kind is TargetTransform or spec.structure.has_slope)
     ]
     kinds = [*dict.fromkeys([TargetTransform, *usable])]
-    return kinds, [kinds.index(kind) for kind in _MIX if kind in usable]
+    return kinds, [kinds.index(own[kind]) for kind in _MIX if own.get(kind) in usable]
 
 
 def _terms(spec: SearchSpec, model: str, limit: int) -> Terms:
@@ -100,7 +108,7 @@ class Targets:
         """Until the noise is known, products are kept by their relative errors."""
         above = [1 if kind is LogTransform and noise.is_plain else math.inf for kind in self._kinds]
         limits = [self._spec.constraints.size_limit] * len(self._kinds)
-        self._add(reweighted(rows, noise.factors), above, limits)
+        self._add(reweighted(rows, noise.factors, noise.targets), above, limits)
         return self
 
     def for_restarts(

@@ -12,6 +12,7 @@ from gpusr.data.sampling import representative, uniform
 from gpusr.data.statistics import relative_factors
 from gpusr.evaluation.start_fitter import StartFitter
 from gpusr.expression.reference import Floats
+from gpusr.refine.constants.loss_template_pipeline import LossTemplatePipeline
 from gpusr.refine.constants.starts import Starts
 from gpusr.refine.constants.template_pipeline import TemplatePipeline
 from gpusr.refine.residuals import are_noise
@@ -44,8 +45,10 @@ class TemplateCoordinator:
         self._spec, self._rng = spec, np.random.default_rng(spec.tuning.seed)
         weighted = data.weighted_rows()
         self.budget = Budget.for_template(spec, backend, len(weighted), started)
-        self.pipeline = TemplatePipeline(weighted, form, spec, self._rng)
-        self._rows = representative(self._main_rows(weighted), _SAMPLE_ROWS, self._rng)
+        kind = LossTemplatePipeline if spec.loss.by_row else TemplatePipeline
+        self.pipeline = kind(weighted, form, spec, self._rng)
+        main_rows = self._main_rows(self.pipeline.squared_rows)
+        self._rows = representative(main_rows, _SAMPLE_ROWS, self._rng)
         self._starts, tables = Starts(form, self._rows, self._rng), self._tables()
         self._fitter = StartFitter(backend, tables, spec.constraints.alphabet)
         self._parents = [np.empty((0, 1 + len(form.names))) for _ in tables]
@@ -68,7 +71,8 @@ class TemplateCoordinator:
         for floor in floors[:1]:
             tables.append((rows.X, rows.y, weights * relative_factors(np.hypot(rows.y, floor))))
         count = _ROWS_PER_PARAMETER * len(self._form.names)
-        for _ in range(_SMALL_SAMPLES * (loss.may_have_outliers and 2 * count <= len(rows))):
+        may_mislead = loss.may_have_outliers or bool(loss.by_row)
+        for _ in range(_SMALL_SAMPLES * (may_mislead and 2 * count <= len(rows))):
             few = uniform(rows, count, self._rng)
             tables.append((few.X, few.y, few.fitting_weights()))
         return tables

@@ -1,0 +1,98 @@
+"""Fits a template's parameters under a `RowLoss`, by damped steps of weighted least squares."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.expression.reference import Floats
+from gpusr.refine.constants.linearisation import Grouping, Linearisation
+from gpusr.refine.constants.solver import LEAST_DAMPING, Solution, free_to_move
+from gpusr.spec.row_losses import RowLoss
+
+# The damping and the length of each step to try, until one lowers the loss.
+_ATTEMPTS = ((LEAST_DAMPING, 1.0), (1e-3, 0.4), (0.03, 0.25), (0.3, 0.1), (3.0, 0.1))
+# Secants overstate a loss's curvature, so a step may be too short.
+_LONGER = (2.0, 4.0, 8.0, 16.0)
+_FIRST_SMOOTHING, _SHARPENING = 0.5, 0.15
+# A fit is given up if this multiple of its last gain would not bring it to its cutoff.
+_OPTIMISM = 4
+
+
+@dataclass(frozen=True)
+class LossEffort:
+    iterations: int
+    tolerance: float
+    """A step that gains less in log likelihood ends the fit."""
+    least_smoothing: float
+
+
+QUICKLY, THOROUGHLY = LossEffort(15, 0.01, 0.1), LossEffort(200, 1e-9, 1e-7)
+
+
+class LossSolver:
+    """A solution's `squares` holds its mean excess here."""
+
+    def __init__(self, rows: Dataset, row_loss: RowLoss) -> None:
+        self._X, self._loss, self._grouping = rows.X, row_loss, Grouping(rows.groups, len(rows))
+
+    def outputs(self, solution: Solution) -> Floats:
+        return solution.template.outputs(self._X, self._grouping.of_rows(solution.values))
+
+    def scored(self, solution: Solution) -> Solution:
+        return replace(solution, squares=self._loss.mean_excess(self.outputs(solution)))
+
+    def _moved(self, solution: Solution, moves: Floats) -> Solution:
+        values = np.where(np.isfinite(moves), solution.values + moves, solution.values)
+        values = values if solution.ranges is None else values.clip(*solution.ranges.T)
+        return self.scored(replace(solution, values=values))
+
+    def _trials(self, solution: Solution, smoothing: float) -> Iterator[Solution]:
+        loss, grouping = self._loss, self._grouping
+        outputs, slopes = solution.template.jacobian(self._X, grouping.of_rows(solution.values))
+        targets, weights = loss.working(outputs, smoothing)
+        roots = np.sqrt(weights / weights.max() * loss.shares)
+        table = (np.column_stack([slopes, targets - outputs]) * roots[:, None]).clip(-1e300, 1e300)
+        linear: Linearisation = free_to_move(solution, grouping.triangles(table))
+        for damping, length in _ATTEMPTS:
+            moves = length * linear.step(damping).moves
+            trial = self._moved(solution, moves)
+            for factor in _LONGER if length == 1 and not loss.is_smooth else ():
+                if trial.squares > solution.squares:
+                    break
+                if (further := self._moved(solution, factor * moves)).squares >= trial.squares:
+                    break
+                trial = further
+            yield trial
+
+    def solve(
+        self,
+        start: Solution,
+        effort: LossEffort,
+        nats: Callable[[float], float],
+        cutoff: float = math.inf,
+        must_stop: Callable[[], bool] = bool,
+    ) -> Solution:
+        """`nats` turns a mean excess into minus a log likelihood. `start` has been scored."""
+        solution, smoothing = start, _FIRST_SMOOTHING
+        with np.errstate(all="ignore"):
+            for iteration in range(effort.iterations if start.squares < math.inf else 0):
+                is_sharp = self._loss.is_smooth or smoothing <= effort.least_smoothing
+                trials, before = self._trials(solution, smoothing), solution.squares
+                # Rounding off a kink may itself be why a step fails.
+                for trial in trials if is_sharp or not iteration else [next(trials)]:
+                    if trial.squares < before:
+                        solution = trial
+                    if nats(trial.squares) < nats(before) + effort.tolerance:
+                        break
+                if solution.squares - _OPTIMISM * (before - solution.squares) > cutoff:
+                    break
+                if not nats(before) - nats(solution.squares) > effort.tolerance:
+                    if is_sharp:
+                        return replace(solution, has_converged=True)
+                    smoothing *= _SHARPENING
+                if iteration > QUICKLY.iterations and must_stop():
+                    break
+        return solution

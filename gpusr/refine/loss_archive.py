@@ -1,0 +1,86 @@
+"""How formulas are described and chosen under a `RowLoss`."""
+
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.expression.algebra import apply
+from gpusr.expression.program import constant, constants_in
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.refine.archive import Archive, Candidate
+from gpusr.refine.building import ConstrainedBuilder
+from gpusr.refine.description import DescriptionLength
+from gpusr.spec.constraints import Constraints
+from gpusr.spec.loss_objective import LossObjective
+from gpusr.spec.objective import Objective
+
+
+class LinkedDescription(DescriptionLength):
+    """A formula is described with its link or without, whichever is shorter."""
+
+    _objective: LossObjective
+
+    def __init__(
+        self, objective: Objective, constraints: Constraints, variables: VariableMap
+    ) -> None:
+        super().__init__(objective, constraints, variables)
+        self._builder = ConstrainedBuilder(constraints)
+
+    def merged(self, program: ShiftedProgram) -> ShiftedProgram | None:
+        """The whole prediction, if the link cancels some of the predictor's logarithms."""
+        linked = self._objective.row_loss.linked(program)
+        if linked == program or not (len(program) == 1 or any(n.name == "log" for n in program)):
+            return None
+        with suppress(ArithmeticError):
+            form = apply(linked[-1].name, self._variables.shifted_form(program))
+            merged = self._builder.build(form)[0] if form.terms else (constant(form.constant),)
+            if len(merged) <= len(linked) and not self._constraints.violation(merged):
+                return ShiftedProgram(merged)
+        return None
+
+    def of(self, program: ShiftedProgram, loss: float) -> float:
+        merged = self.merged(program) if len(program) > 1 else None
+        # A simple number in the predictor is none in the prediction.
+        return super().of(merged if merged and len(merged) > 1 else program, loss)
+
+
+class RowLossArchive(Archive):
+    objective: LossObjective
+
+    @cached_property
+    def description_length(self) -> LinkedDescription:
+        return LinkedDescription(self.objective, self._constraints, self._variables)
+
+    def _excess(self, candidate: Candidate) -> Floats:
+        row_loss, X = self.objective.row_loss, self.objective.all_rows.X
+        program = self._variables.shifted_to_user(candidate.program)
+        with np.errstate(all="ignore"):
+            return row_loss.excess(evaluate(program, X)) * row_loss.shares
+
+    def _rests_on_few_rows(self, larger: Candidate, smaller: Candidate) -> bool:
+        """Each further constant may serve one far-off row, so those gain only what the next does."""
+        objective, count = self.objective, len(constants_in(larger.program))
+        count = max(count - len(constants_in(smaller.program)), 1)
+        rows_each = objective.observations * objective.row_loss.shares
+        gains = (self._excess(smaller) - self._excess(larger)) / np.maximum(rows_each, 1)
+        largest = np.sort(gains[rows_each < 2])[::-1][: count + 1].clip(0)
+        doubtful = float((largest - largest[-1:]).sum())
+        loss = objective.loss_of(objective.excess_of(larger.loss) + doubtful)
+        lost = objective.misfit(loss) - objective.misfit(larger.loss)
+        return larger.description_length + lost > smaller.description_length
+
+    def near_ties(self, chosen: Candidate) -> list[Candidate]:
+        ties = super().near_ties(chosen)
+        return [c for c in ties if c.size < chosen.size or not self._rests_on_few_rows(c, chosen)]
+
+    def choice(self) -> Candidate:
+        chosen, front = super().choice(), self.front()
+        while chosen.loss > self.objective.exact_loss:
+            smaller = sorted(front[: front.index(chosen)], key=lambda c: c.description_length)
+            rival = next((c for c in smaller[:3] if self._rests_on_few_rows(chosen, c)), None)
+            if not rival:
+                break
+            chosen = rival
+        return chosen

@@ -1,0 +1,179 @@
+"""The default search's pipeline under a `RowLoss`. Its working targets follow the best formula."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any, cast
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
+from gpusr.expression.algebra import Sum, number, times, total
+from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.expression.simple_numbers import simple_cost
+from gpusr.model.record import Record
+from gpusr.refine.archive import Candidate
+from gpusr.refine.constants.loss_solver import THOROUGHLY
+from gpusr.refine.loss_archive import RowLossArchive
+from gpusr.refine.loss_refitting import LossRefitter
+from gpusr.refine.pipeline import Results
+from gpusr.refine.refinement import RefiningPipeline
+from gpusr.refine.verification import Verifier
+from gpusr.spec.loss_objective import LossObjective
+from gpusr.spec.objective import Objective
+from gpusr.spec.search_spec import SearchSpec
+
+# The islands start afresh once the best formula has moved by this share of the usual error.
+_MATERIAL_MOVE = 0.15
+# The dispersion depends on the best formula, and the choice of that on the dispersion.
+_ROUNDS = 2
+# What a free slope or intercept must gain in log likelihood, and where its fit starts.
+_LEVEL_GAIN, _NUDGE = 0.3, 1e-6
+
+
+class LossPipeline(RefiningPipeline):
+    _archive_type, _refitter_type = RowLossArchive, LossRefitter
+    archive: RowLossArchive
+    objective: LossObjective
+    _refitter: LossRefitter
+
+    def __init__(
+        self, data: Dataset, working: Dataset, spec: SearchSpec, variables: VariableMap
+    ) -> None:
+        assert spec.loss.by_row
+        self._row_loss = spec.loss.by_row(working)
+        self._whole_loss = self._row_loss if working is data else spec.loss.by_row(data)
+        self._X, self._reference = variables.shifted_values(working.X), ShiftedProgram(())
+        super().__init__(data, working, spec, variables)
+
+    def _first_objective(self) -> Objective:
+        return LossObjective(self._working, self._row_loss)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"reference": stored_programs([self._reference])}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if reference := restored_programs(state["reference"])[0]:
+            self._refer_to(reference)
+        super().restore(state)
+
+    def _refer_to(self, reference: ShiftedProgram) -> None:
+        trials, self._reference = self.trials, reference
+        self._start(LossObjective(self._working, self._row_loss, evaluate(reference, self._X)))
+        self._simplifier.trials = trials
+
+    def _leader(self) -> Candidate:
+        """The best formula that is no constant, since a constant shows the islands nothing."""
+        front = self.archive.front()
+        return min(front[1:] or front, key=lambda each: each.description_length)
+
+    def _has_moved(self) -> bool:
+        objective, leader = self.objective, self._leader()
+        if not self._reference:
+            return len(leader.program) > 1 or leader.program[0].name != "constant"
+        moves = evaluate(leader.program, self._X) - evaluate(self._reference, self._X)
+        with np.errstate(over="ignore"):
+            return bool(objective.shares @ moves**2 > (_MATERIAL_MOVE * leader.loss) ** 2)
+
+    def review_noise(self, evidence: float = 1.0) -> bool:
+        """Take the working targets from the best formula, if that has moved. True if it has."""
+        if not self._reference:
+            self._add_programs([*self._linear_model()])
+        for done in range(_ROUNDS):
+            if not (self.relative_loss() and self._has_moved()):
+                return bool(done)
+            front = [each.program for each in self.archive.front()]
+            self._refer_to(self._leader().program)
+            self._add_programs(front[len(front[0]) == 1 and front[0][0].name == "constant" :])
+        return True
+
+    def is_close(self) -> bool:
+        return False
+
+    def evidence_per_row(self, objective: Objective) -> float:
+        return objective.evidence
+
+    def residuals(self) -> Floats:
+        objective = self.objective
+        errors = objective.data.y - evaluate(self.archive.best().program, self._X)
+        return np.nan_to_num(errors) * np.sqrt(objective.noise.factors)
+
+    def _pursue_on_more_rows(self, must_stop: Callable[[], bool]) -> None:
+        """That would be by least squares."""
+
+    def _objective_of_all_rows(self) -> Objective:
+        predictors = evaluate(self._variables.shifted_to_user(self._leader().program), self._data.X)
+        if self._whole_loss.mean_excess(predictors) == np.inf:
+            return LossObjective(self._data, self._whole_loss)
+        return LossObjective(self._data, self._whole_loss, predictors)
+
+    def _finalists(self) -> list[Candidate]:
+        """The likely choices are fitted to the end, which a kink in the loss makes slow."""
+        for likely in dict.fromkeys([self.archive.best(), self.archive.choice()]):
+            if len(likely.program) > 1:
+                found = self._refitter.minimised([likely.program], THOROUGHLY)
+                if found:
+                    self.archive.add(*found)
+        finalists = map(self._with_free_factor, super()._finalists())
+        return [*map(self._levelled, finalists)] if self._row_loss.is_skewed else [*finalists]
+
+    def _with_free_factor(self, candidate: Candidate) -> Candidate:
+        """An intercept that the link turns into a factor has no claim to be a simple number."""
+        refitter, program = self._refitter, candidate.program
+        if len(program) > 1 and self.archive.description_length.merged(program):
+            terms, intercept = refitter.form_of(program)
+            freed = intercept and refitter.program_of(Sum(terms, intercept * (1 + _NUDGE)))
+            if freed and simple_cost(intercept) and (found := refitter.fit([freed])[0]):
+                return replace(candidate, program=found[0], loss=found[1])
+        return candidate
+
+    def _levelled(self, candidate: Candidate) -> Candidate:
+        """With a free slope or intercept, if it lacks one and its level is off.
+
+        A skewed loss is given for the level that it sets, such as a quantile.
+        """
+        refitter, structure, forms = self._refitter, self._spec.structure, []
+        with suppress(ArithmeticError):
+            form, step = refitter.form_of(candidate.program), _NUDGE * candidate.loss
+            forms += [times(form, 1 + _NUDGE)] * structure.has_slope
+            forms += [total((form, number(step)))] * structure.has_intercept
+        fits = filter(None, refitter.fit([*filter(None, map(refitter.program_of, forms))]))
+        program, loss = min(fits, key=itemgetter(1), default=(candidate.program, candidate.loss))
+        if self.objective.misfit(candidate.loss) - self.objective.misfit(loss) < _LEVEL_GAIN:
+            return candidate
+        return replace(candidate, program=program, loss=loss)
+
+    def _with_link(self, program: ShiftedProgram) -> UserProgram:
+        linked, merged = self._row_loss.linked(program), self.archive.description_length.merged(program)
+        if merged and np.allclose(evaluate(merged, self._X), evaluate(linked, self._X), 1e-12, 0):
+            linked = merged
+        return self._variables.shifted_to_user(ShiftedProgram(linked))
+
+    def front_programs(self) -> list[UserProgram]:
+        return [self._with_link(each.program) for each in self.archive.front()]
+
+    def _record(self, candidate: Candidate, verifier: Verifier) -> Record:
+        record, objective = super()._record(candidate, verifier), verifier.objective
+        assert isinstance(objective, LossObjective)
+        mean = objective.row_loss.reported(evaluate(record.program, objective.all_rows.X))
+        return replace(record, mean_loss=(objective.row_loss.name, mean))
+
+    def most_accurate(self) -> Record:
+        record = super().most_accurate()
+        return replace(record, program=cast(UserProgram, self._row_loss.linked(record.program)))
+
+    def _records(self, front: list[Candidate], verifier: Verifier) -> dict[Candidate, Record]:
+        records = super()._records(front, verifier)
+        return {c: replace(r, program=self._with_link(c.program)) for c, r in records.items()}
+
+    def results(self, out_of_time: Callable[[], bool]) -> Results:
+        """A link may make a formula smaller, and so change the order of the front."""
+        results = super().results(out_of_time)
+        chosen, ordered = results.chosen, sorted(results.front, key=lambda each: each.complexity)
+        smaller = [r for r in ordered if r.complexity < chosen.complexity and r.loss > chosen.loss]
+        larger = [each for each in ordered if each.complexity > chosen.complexity]
+        front = results.objective.front([*smaller, chosen, *larger], 0.0)
+        return replace(results, front=[*{r.complexity: r for r in front}.values()])

@@ -1,0 +1,211 @@
+"""The user's own loss: a formula of the target and the prediction.
+
+Nothing is known of it but its values, so a numerical probe finds each row's minimum, and how
+steeply the loss rises from there. The working target is that minimum, and the working weight the
+slope of the secant to it, as in iteratively reweighted least squares.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import median_spread
+from gpusr.errors import InputError
+from gpusr.expression.derivatives import Dual, differentiated
+from gpusr.expression.program import Program
+from gpusr.expression.reference import Floats
+from gpusr.spec.row_losses import RowLoss
+
+VARIABLES = ("target", "prediction")
+# The probe's distances, as multiples of a usual size.
+_DISTANCES = 4.0 ** np.arange(-15, 16)
+_STEPS = np.r_[-_DISTANCES[::-1], 0, _DISTANCES]
+_PROBED_ROWS, _QUANTILES = 512, np.linspace(0, 1, 33)
+_GOLDEN, _SECTIONS = (math.sqrt(5) - 1) / 2, 72
+_ROUNDING = 2.0**-49
+# The widths of the rows' minima are looked for over so many octaves of the targets' spread.
+_OCTAVES, _BISECTIONS = (-60.0, 4.0), 10
+_MEAN_OVER_MEDIAN, _LEAST_SHARE = 2.5, 0.02
+_POWERS, _SKEW = (1.0, 8.0), 1.4
+
+
+def _golden_section(function: Callable[[Any], Any], low: Any, high: Any) -> Any:
+    for _ in range(_SECTIONS):
+        left, right = high - _GOLDEN * (high - low), low + _GOLDEN * (high - low)
+        at_left, at_right = function(left), function(right)
+        # Where neither is defined, the minimum lies to the right, as that of a logarithm does.
+        goes_left = (at_left <= at_right) & (at_left < np.inf)
+        low, high = np.where(goes_left, low, left), np.where(goes_left, right, high)
+    return np.where(function(low) <= function(high), low, high)
+
+
+class FormulaLoss(RowLoss):
+    is_smooth = False
+
+    def __init__(self, program: Program, rows: Dataset) -> None:
+        """It raises InputError if the loss is not finite on these rows, or has no minimum."""
+        super().__init__(rows)
+        self._program = program
+        self._spread = median_spread(self.y) if np.ptp(self.y) else abs(float(self.y[0])) or 1.0
+        self._sample = slice(None, None, len(self.y) // _PROBED_ROWS + 1)
+        with np.errstate(all="ignore"):
+            self._ideal = self._minima()
+            self._least = self._values(self.y, self._ideal)
+            self._constant = self._constant_minimum()
+            self._baseline = self.mean_excess(self._constant) or self.mean_excess(
+                self._ideal + self._spread
+            )
+            self._widths = self._half_widths()
+            self.power = self._power()
+            sides = [np.median(self.excess(self._ideal + s * self._widths / 64)) for s in (-1, 1)]
+            self.is_skewed = bool(max(sides) > _SKEW * min(sides))
+
+    def _dual(self, targets: Any, predictions: Any, is_differentiated: bool) -> Dual:
+        own = Dual(predictions, {0: 1.0} if is_differentiated else {})
+        return differentiated(self._program, (Dual(targets, {}), own).__getitem__)
+
+    def _values(self, targets: Any, predictions: Any) -> Floats:
+        """They are infinite where the loss is undefined."""
+        values = self._dual(targets, np.asarray(predictions), False).value + 0 * targets
+        return np.where(np.isnan(values), np.inf, values)
+
+    def _grid(self, y: Floats) -> Floats:
+        """Predictions to try, [rows, points]: around each target and around zero, in order."""
+        around = (y[:, None] + self._spread * _STEPS, np.outer(np.abs(y) + self._spread, _STEPS))
+        return np.sort(np.hstack([*around, np.outer(y, [0.5, 2, -1])]), axis=1)
+
+    def _minima(self) -> Floats:
+        y, own = self.y[self._sample], self._values(self.y, self.y)
+        least = self._values(y[:, None], self._grid(y)).min(axis=1)
+        slack = _ROUNDING * np.abs(least)
+        is_minimal = np.isfinite(least).all() and (own[self._sample] <= least + slack).all()
+        if is_minimal and np.isfinite(own).all():
+            return self.y
+        distinct, places = np.unique(self.y, return_inverse=True)
+        parts = np.array_split(distinct, len(distinct) // (8 * _PROBED_ROWS) + 1)
+        return np.concatenate([*map(self._searched_minima, parts)])[places]
+
+    def _searched_minima(self, y: Floats) -> Floats:
+        grid, rows = self._grid(y), np.arange(len(y))
+        values = self._values(y[:, None], grid)
+        least = values.min(axis=1, keepdims=True)
+        for target in y[least[:, 0] == np.inf][:1]:
+            raise InputError(f"the loss is not finite for the target {target:g}, at any prediction")
+        # Where the minimum is flat, its point nearest to the target counts.
+        is_least = values <= least + _ROUNDING * np.abs(least)
+        best = np.where(is_least, np.abs(grid - y[:, None]), np.inf).argmin(axis=1)
+        has_none = ~np.isfinite(least[:, 0]) | (best == 0) | (best == grid.shape[1] - 1)
+        for row in np.flatnonzero(has_none)[:1]:
+            at = grid[row, values[row].argmin()]
+            raise InputError(
+                f"the loss has no minimum for the target {y[row]:g}: it falls without end as the "
+                f"prediction goes to {at:g}"
+            )
+        # The grid may hold a point twice.
+        here = grid[rows, best][:, None]
+        low = np.where(grid < here, grid, -np.inf).max(axis=1)
+        high = np.where(grid > here, grid, np.inf).min(axis=1)
+        found = _golden_section(lambda at: self._values(y, at), low, high)
+        is_better = self._values(y, found) < least[:, 0] - _ROUNDING * np.abs(least[:, 0])
+        return np.where(is_better, found, here[:, 0])
+
+    def _constant_minimum(self) -> float:
+        """The loss must rise on both sides of it, or nothing would hold a formula in place."""
+        y, middle = self.y[self._sample], np.quantile(self._ideal, _QUANTILES)
+        points = np.unique(np.r_[middle, self._grid(middle[[0, -1]]).ravel()])
+        means = self.shares[self._sample] @ self._values(y[:, None], points)
+        if not (means < np.inf).any():
+            raise InputError("the loss is not finite on all rows for any constant prediction")
+        level = means.min() + _ROUNDING * abs(means.min())
+        for end, way in ((0, "falls"), (-1, "grows")):
+            if means[end] <= level:
+                raise InputError(
+                    f"the loss has no minimum: it never rises again as the prediction {way}"
+                )
+        best = int(means.argmin())
+        low, high = points[np.clip([best - 2, best + 2], 0, len(points) - 1)]
+        found = float(_golden_section(self.mean_excess, low, high))
+        if min(map(self.mean_excess, (found, points[best]))) == math.inf:
+            raise InputError("the loss is not finite on all rows for any constant prediction")
+        return min(found, float(points[best]), key=self.mean_excess)
+
+    def _rise(self, distances: Floats) -> Floats:
+        """The excess at that distance from each row's minimum, on the steeper defined side."""
+        sides = np.array([self.excess(self._ideal + sign * distances) for sign in (-1, 1)])
+        return np.asarray(np.where(sides < np.inf, sides, 0).max(axis=0))
+
+    def _half_widths(self) -> Floats:
+        """How far from its minimum each row gets the mean excess of the best constant."""
+        low, high = (np.full(len(self.y), each) for each in _OCTAVES)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            is_below = self._rise(self._spread * 2**middle) < self._baseline
+            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        return self._spread * 2**high
+
+    def _power(self) -> float:
+        far, near = (float(np.median(self._rise(self._widths / each))) for each in (1, 2))
+        with suppress(ZeroDivisionError, ValueError):
+            return min(max(math.log2(far / near), _POWERS[0]), _POWERS[1])
+        return _POWERS[0]
+
+    def _usual_errors(self, predictors: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            excess = self.excess(predictors[self._sample], self._sample)
+        # Gross errors would swell the mean, and rows that are met exactly empty the median.
+        mean = self.mean_excess(predictors)
+        usual = min(max(_MEAN_OVER_MEDIAN * float(np.median(excess)), _LEAST_SHARE * mean), mean)
+        share = min(usual / (self._baseline or 1), 1)
+        return np.asarray(self._widths * max(share ** (1 / self.power), _ROUNDING))
+
+    @property
+    def ideal(self) -> Floats:
+        return self._ideal
+
+    @property
+    def best_constant(self) -> float:
+        return self._constant
+
+    @cached_property
+    def rounding(self) -> float:
+        return _ROUNDING * float(self.shares @ np.abs(self._least))
+
+    def excess(self, predictors: Any, rows: slice = slice(None)) -> Floats:
+        return self._values(self.y[rows], predictors) - self._least[rows]
+
+    def _secants(self, errors: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            slopes = self._dual(self.y, self._ideal + errors, True).derivatives[0] / errors
+        return np.where(np.isfinite(slopes), np.maximum(slopes, 0), 0)
+
+    def _usable(self, weights: Floats) -> Floats:
+        """A row where the loss is flat keeps a trace of the weight that its width suggests."""
+        traces = 1e-9 * (self._baseline or 1) / self._widths / self._widths
+        return np.clip(np.maximum(weights, traces), 1e-300, 1e300)
+
+    def working(self, predictors: Floats, smoothing: float) -> tuple[Floats, Floats]:
+        errors = predictors - self._ideal
+        sizes = np.maximum(np.abs(errors), smoothing * self._usual_errors(predictors))
+        return self._ideal, self._usable(self._secants(np.copysign(sizes, errors)))
+
+    def first_working(self) -> tuple[Floats, Floats]:
+        return self._ideal, self._usable(self._secants(self._widths) + self._secants(-self._widths))
+
+    def dispersion(self, predictors: Floats) -> float:
+        """The slopes' variance over the mean curvature, as in the sandwich covariance."""
+        steps = self._usual_errors(predictors)
+        with np.errstate(all="ignore"):
+            below, here, above = (self.excess(predictors + each * steps) for each in (-1, 0, 1))
+            shares = self.shares * np.isfinite(below + above)
+            slopes, bends = np.nan_to_num([(above - below) / 2, above - 2 * here + below], posinf=0)
+            found = float((shares * slopes) @ (slopes / (shares @ bends)))
+        return found if 0 < found < math.inf else self.power * self.mean_excess(predictors)
+
+    def reported(self, predictors: Floats) -> float:
+        with np.errstate(all="ignore"):
+            return float(self.shares @ self._values(self.y, predictors))
