@@ -8,11 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gpusr.api.estimator import SymbolicRegressor
+    from gpusr.api.estimator import SymbolicClassifier, SymbolicRegressor
     from gpusr.api.evaluator import Evaluator, Scores
     from gpusr.api.population import Population
     from gpusr.errors import BackendError, InputError
-    from gpusr.model.model import Model, load
+    from gpusr.model.loading import load
+    from gpusr.model.model import Model
 
 __all__ = [
     "BackendError",
@@ -21,6 +22,7 @@ __all__ = [
     "Model",
     "Population",
     "Scores",
+    "SymbolicClassifier",
     "SymbolicRegressor",
     "load",
 ]
@@ -33,8 +35,9 @@ _MODULES = {
     "Model": "model.model",
     "Population": "api.population",
     "Scores": "api.evaluator",
+    "SymbolicClassifier": "api.estimator",
     "SymbolicRegressor": "api.estimator",
-    "load": "model.model",
+    "load": "model.loading",
 }
 # Older pickles look for public classes in these modules, and find them in this one.
 for _moved in ("estimator", "evaluation.evaluator", "population"):

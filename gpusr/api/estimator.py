@@ -1,15 +1,15 @@
-"""`SymbolicRegressor`: the scikit-learn interface."""
+"""`SymbolicRegressor` and `SymbolicClassifier`: the scikit-learn interface."""
 
 import html
 import math
 import os
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,10 +17,13 @@ from gpusr.api.evaluator import checked_dtype
 from gpusr.api.fitting import Control, Outcome, fit
 from gpusr.api.notes import warn_if_far_worse
 from gpusr.api.options import Options, validated
+from gpusr.data.classes import class_codes
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.io.streams import notify
+from gpusr.model.class_measures import class_measures, log_chances
+from gpusr.model.classifier import class_scores, likeliest
 from gpusr.model.front import as_html
 from gpusr.model.model import predictions
 from gpusr.search.snapshot import Snapshot
@@ -30,44 +33,24 @@ _KEPT_POPULATION = 20_000
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
-    """Finds a short formula that fits a table.
-
-    The options are keyword-only; docs/reference.md and `gpusr fit --help` describe them. With no
-    limit given, a fit does a fixed amount of work, about five seconds on a small table.
-
-    After `fit`: `model_` is the chosen `Model`, `front_` lists the models that trade size against
-    error, `history_` has a row for each generation, and `backend_` is "cpu" or "cuda".
-    `notes_` says what was assumed, `outliers_` has the positions of the rows that were set aside,
-    and `reduced_chi2_` is χ² per degree of freedom, or None without `sigma`.
-    """
+class _Estimator(Options, BaseEstimator):
+    """What the regressor and the classifier share."""
 
     warm_start: bool = False
     callback: Callable[[dict[str, Any]], Any] | None = None
     checkpoint: str | os.PathLike[str] | None = None
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "loss" not in state:
-            fitted = {"outliers_": np.empty(0, np.intp), "notes_": [], "reduced_chi2_": None}
-            state = state | {"loss": "squared"} | (fitted if "model_" in state else {})
-        super().__setstate__(state)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> Self:
-        """Search for a formula. Ctrl-C stops early, and keeps the best models so far.
-
-        They are also kept if another exception, such as a timer's, ends the search. `sigma` is
-        the standard error of each target, or one for all.
-        """
+    def _fit(self, X: Any, y: Any, sample_weight: Any, sigma: Any) -> Self:
         if tuple(getattr(y, "shape", ())[1:]) == (1,):
             message = "A column-vector y was passed when a 1d array was expected"
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
         outcome = fit(X, y, sample_weight, self._options(), self._control(), sigma)
         self._adopt(outcome)
         if self.verbose:
             for line in self.notes_:
                 notify(line)
         if outcome.interrupted:
-            warnings.warn("the search was interrupted; model_ is the best so far", stacklevel=2)
+            warnings.warn("the search was interrupted; model_ is the best so far", stacklevel=3)
         return self
 
     def _options(self) -> Options:
@@ -109,18 +92,6 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
         if outcome.names:
             self.feature_names_in_ = np.array(outcome.names, object)
 
-    def predict(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        return predictions(self.model_._record, X, type(self).__name__)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², for targets of any scale. It is -inf if a prediction is not finite."""
-        predicted = self.predict(X)
-        targets = Dataset.read(np.zeros((len(predicted), 1)), y, sample_weight)
-        rmse, r2 = targets.errors_of(predicted)
-        warn_if_far_worse(self.model_, rmse, r2)
-        return r2
-
     def sympy(self) -> Any:
         """The chosen formula as a SymPy expression."""
         check_is_fitted(self)
@@ -137,3 +108,92 @@ class SymbolicRegressor(Options, RegressorMixin, BaseEstimator):
         front = as_html(self.front_, self.model_) if hasattr(self, "front_") else ""
         notes = (f"<p>{html.escape(line)}</p>" for line in getattr(self, "notes_", ()))
         return str(estimator_html_repr(self)) + front + "".join(notes)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SymbolicRegressor(RegressorMixin, _Estimator):
+    """Finds a short formula that fits a table.
+
+    The options are keyword-only; docs/reference.md and `gpusr fit --help` describe them. With no
+    limit given, a fit does a fixed amount of work, about five seconds on a small table.
+
+    After `fit`: `model_` is the chosen `Model`, `front_` lists the models that trade size against
+    error, `history_` has a row for each generation, and `backend_` is "cpu" or "cuda".
+    `notes_` says what was assumed, `outliers_` has the positions of the rows that were set aside,
+    and `reduced_chi2_` is χ² per degree of freedom, or None without `sigma`.
+    """
+
+    classify: bool = field(default=False, init=False)
+    class_weight: None = field(default=None, init=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "loss" not in state:
+            fitted = {"outliers_": np.empty(0, np.intp), "notes_": [], "reduced_chi2_": None}
+            state = state | {"loss": "squared"} | (fitted if "model_" in state else {})
+        super().__setstate__(state)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> Self:
+        """Search for a formula. Ctrl-C stops early, and keeps the best models so far.
+
+        They are also kept if another exception, such as a timer's, ends the search. `sigma` is
+        the standard error of each target, or one for all.
+        """
+        return self._fit(X, y, sample_weight, sigma)
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return predictions(self.model_._record, X, type(self).__name__)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², for targets of any scale. It is -inf if a prediction is not finite."""
+        predicted = self.predict(X)
+        targets = Dataset.read(np.zeros((len(predicted), 1)), y, sample_weight)
+        rmse, r2 = targets.errors_of(predicted)
+        warn_if_far_worse(self.model_, rmse, r2)
+        return r2
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SymbolicClassifier(ClassifierMixin, _Estimator):
+    """Finds short formulas for the chances of two or more classes, with labels of any type.
+
+    With two classes, one formula gives the log odds of the second. With more, each class has a
+    formula, and the chances are their softmax. It has the options of `SymbolicRegressor`, and
+    `class_weight`. After `fit`, `classes_` has the labels in order.
+    """
+
+    classify: bool = field(default=True, init=False)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Search for formulas. Ctrl-C stops early, and keeps the best models so far."""
+        return self._fit(X, y, sample_weight, None)
+
+    def _adopt(self, outcome: Outcome) -> None:
+        super()._adopt(outcome)
+        self.classes_ = outcome.classes
+
+    def _scores(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return class_scores(self.model_._record, X, type(self).__name__)
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds [rows], or with more than two classes the scores [rows, classes]."""
+        scores = self._scores(X)
+        return scores if scores.shape[1] > 1 else scores[:, 0]
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        return log_chances(self._scores(X))
+
+    def predict_proba(self, X: Any) -> Floats:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> Any:
+        codes = likeliest(self._scores(X))
+        return self.classes_[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        logs, classes = self.predict_log_proba(X), self.model_._record.classes
+        assert classes
+        rows = Dataset.read(np.zeros((len(logs), 1)), class_codes(classes.labels, y), sample_weight)
+        return class_measures(logs, rows.y.astype(np.intp), rows.weights).accuracy

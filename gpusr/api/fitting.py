@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -15,12 +16,14 @@ from gpusr.api.options import Options, operators_of
 from gpusr.api.progress import shown
 from gpusr.api.resolving import check_loss, spec_of
 from gpusr.backends.base import Device
+from gpusr.data.classes import read_classes, with_classes
 from gpusr.data.dataset import Dataset
 from gpusr.data.labelled_tables import read_labelled
 from gpusr.errors import InputError, TextCellError
 from gpusr.expression.printing import to_text
 from gpusr.io.streams import notify
 from gpusr.model.front import Front
+from gpusr.model.loading import model_of
 from gpusr.model.model import Model, with_training
 from gpusr.search.checkpoint import Checkpoint
 from gpusr.search.loop import Search
@@ -41,6 +44,8 @@ class Outcome:
     snapshot: Snapshot | None
     compile_seconds: float
     notes: Notes
+    classes: Any = None
+    """A classifier's labels, as an array of their own type."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,15 +78,19 @@ def fit(
     started = time.monotonic()
     # BLAS's threads would compete with the kernels', and change the order of its sums.
     with _THREAD_POOLS.limit(limits=1, user_api="blas"), ExitStack() as resources:
+        target = getattr(y, "name", None)
+        target = target if isinstance(target, str) else None
+        classes, y = read_classes(y) if options.classify else (None, y)
         try:
             data = read_labelled(
                 X, y, sample_weight, sigma, options.groups, options.categorical or ()
             )
         except TextCellError as error:
             raise InputError(f"{error}. For labels, name it in groups or categorical") from None
-        target = getattr(y, "name", None)
-        target = target if isinstance(target, str) else None
-        outcome = _Fit(data, target, options, control or Control(), started, resources).run()
+        if classes is not None:
+            data, classes = with_classes(data, classes, options.class_weight)
+        arguments = target, options, control or Control(), started, resources
+        outcome = _Fit(data, classes, *arguments).run()
     outcome.backend.release_memory()
     outcome.notes.warn_of_near_tie()
     outcome.notes.warn_of_poles()
@@ -92,13 +101,15 @@ def fit(
 def _with_front(snapshot: Snapshot, front: Front) -> Snapshot:
     """The snapshot with the final front's formulas, which a new search should start from."""
     records = (model._record for model in front)
-    return replace(snapshot, formulas=[to_text(r.plain_program, r.variables) for r in records])
+    texts = (to_text(p, r.variables) for r in records for p in (r.plain_program, *r.programs[1:]))
+    return replace(snapshot, formulas=[*texts])
 
 
 class _Fit:
     def __init__(
         self,
         data: Dataset,
+        classes: Any,
         target: str | None,
         options: Options,
         control: Control,
@@ -108,6 +119,7 @@ class _Fit:
         self._data, self._target, self._options, self._control = data, target, options, control
         self._checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
         self._last: Snapshot | None = None
+        self._classes = classes
         check_loss(options, has_sigma=data.sigma is not None)
         stored = self._checkpoint.read() if self._checkpoint else None
         may_be_squared = options.loss in ("auto", "squared")
@@ -119,6 +131,8 @@ class _Fit:
             operators = operators_of(options, [control.earlier.identity.get("operators", ())])
             options = replace(options, operators=operators)
         spec, self._identity = spec_of(options), {}
+        if spec.structure.template and len(data.classes or ()) > 2:
+            raise InputError("a template gives the log odds of two classes, but there are more")
         if spec.structure.template:
             spec.structure.template.check_no_labels(data.encoding.labels if data.encoding else ())
             spec.structure.template.check_spelling(data.variables, target)
@@ -193,7 +207,7 @@ class _Fit:
                 if control.is_interrupted():
                     break
                 if control.callback:
-                    formula = to_text(progress.best.program, self._data.variables)
+                    formula = progress.best.text(partial(to_text, variables=self._data.variables))
                     if control.callback(progress.row() | {"formula": formula}):
                         break
         if self._checkpoint or search.population_size <= control.max_kept_population:
@@ -212,7 +226,7 @@ class _Fit:
         results = search.results()
         records, chosen = results.front, results.chosen
         training = data.weighted_rows(), self._target, self._control.unnamed_width
-        front = Front(Model(with_training(record, *training)) for record in records)
+        front = Front(model_of(with_training(record, *training)) for record in records)
         snapshot = None
         if kept := self._control.max_kept_population:
             whole = self._last if search.population_size <= kept else None
@@ -228,4 +242,5 @@ class _Fit:
             snapshot,
             search.compile_seconds,
             Notes(results, data, is_textbook=self._is_textbook),
+            self._classes,
         )

@@ -1,11 +1,13 @@
 """Whether a stored search is the same one as that which a fit asks for."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
 from gpusr.api.options import PLACEMENT, Options, operators_of
 from gpusr.data.dataset import Dataset
+from gpusr.data.labels import label_of
 from gpusr.search.snapshot import Snapshot
 from gpusr.spec.search_spec import SearchSpec
 
@@ -20,6 +22,8 @@ _FREE_TO_CHANGE = (
 def _settings(options: Options) -> dict[str, Any]:
     settings = {option.name: getattr(options, option.name) for option in fields(Options)}
     kept = {name: value for name, value in settings.items() if name not in _FREE_TO_CHANGE}
+    if isinstance(weights := options.class_weight, Mapping):
+        kept["class_weight"] = {label_of(label): weight for label, weight in weights.items()}
     return dict(json.loads(json.dumps(kept)))
 
 

@@ -46,11 +46,15 @@ class Notes:
         return model._record.errors_on(self._objective.data)[1]
 
     def is_exact(self, model: Model) -> bool:
-        return model._record.loss <= self._objective.exact_loss
+        return not model._record.classes and model._record.loss <= self._objective.exact_loss
 
     def lines(self, model: Model, row_numbers: Sequence[int] | None = None) -> list[str]:
         """`row_numbers` name the outliers, in place of their positions."""
-        parts = [self._own_loss(model)] if model._record.mean_loss else [self._noise(model), self._evidence()]
+        parts = (
+            [self._own_loss(model)]
+            if model._record.mean_loss
+            else [self._noise(model), self._evidence()]
+        )
         parts.append(self._set_aside(row_numbers or self.outliers.tolist()))
         is_chosen = model.formula == Model(self._results.chosen).formula
         own = [self._snaps(), *self._results.doubts] * is_chosen
@@ -67,7 +71,7 @@ class Notes:
     def _own_loss(self, model: Model) -> str:
         assert model._record.mean_loss
         (name, mean), estimates = model._record.mean_loss, model._record.estimates
-        text = f"mean {name} {mean:.4g}"
+        text = "" if model._record.classes else f"mean {name} {mean:.4g}"
         if not (estimates and estimates.is_of_counts) or self.is_exact(model):
             return text
         if (dispersion := estimates.scatter.deviation**2) > _OVERDISPERSED:
@@ -144,6 +148,8 @@ class Notes:
         chosen, baseline = self._results.chosen, self._objective.baseline_loss
 
         def difference(other: Record) -> float:
+            if chosen.classes:
+                return abs(other.r2 - chosen.r2)
             return abs((other.loss / baseline) ** 2 - (chosen.loss / baseline) ** 2)
 
         rival = max(self._results.near_ties, key=difference, default=chosen)
@@ -157,7 +163,11 @@ class Notes:
 
 def warn_if_far_worse(model: Model, rmse: float, r2: float) -> None:
     """Warn if these errors, on rows that the fit has not seen, are far above those in training."""
-    if rmse > _FAR_WORSE_RATIO * model._record.rmse and r2 < model.r2 - _FAR_WORSE_R2:
+    if (
+        not model._record.classes
+        and rmse > _FAR_WORSE_RATIO * model._record.rmse
+        and r2 < model.r2 - _FAR_WORSE_R2
+    ):
         warnings.warn(
             f"R² is {r2:.3g} on the held-out rows but {model.r2:.3g} on the training rows: the "
             "formula fits noise, or these rows hold outliers or lie beyond those of the training",

@@ -12,6 +12,8 @@ from gpusr.spec.structure import SCALING_NODES
 
 MAX_POPULATION = 500_000_000
 _SIZES = {"auto": 63, "gp": 31}
+# It leaves room for a linear model of 32 features, since classes often rest on many weak ones.
+_CLASSIFIER_SIZE = 127
 _OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow"), "gp": DEFAULT_OPERATORS}
 PLACEMENT = ("workers", "scheduler")
 """The options that spread one search over several processes. A study has no use for them."""
@@ -37,6 +39,12 @@ class Options:
         "outliers. auto works that out along with the formula, and is squared for plain GP. "
         "poisson is for counts. A formula such as abs(target - prediction) is your own loss.",
     )
+    classify: bool = _option(
+        NOISE, False, "The target holds the labels of classes. The formulas give their log odds."
+    )
+    class_weight: (
+        Literal["balanced"] | Mapping[Any, Annotated[float, Gt(0), Lt(float("inf"))]] | None
+    ) = _option(NOISE, None, "How much each class counts. balanced makes all count alike.")
     operators: Sequence[str] | None = _option(
         FORMULAS,
         None,
@@ -48,7 +56,7 @@ class Options:
         FORMULAS,
         None,
         f"The most nodes in a formula, scaling aside: by default {_SIZES['auto']}, "
-        f"or {_SIZES['gp']} if strategy is gp.",
+        f"{_CLASSIFIER_SIZE} for classes, or {_SIZES['gp']} if strategy is gp.",
     )
     operator_costs: Mapping[str, Annotated[int, Interval(ge=1, le=MAX_SIZE)]] | None = _option(
         FORMULAS, None, "What operators count for in max_size and on the front, in place of 1."
@@ -146,7 +154,7 @@ class Options:
 
 
 def size_limit(options: Options) -> int:
-    return options.max_size or _SIZES[options.strategy]
+    return options.max_size or (_CLASSIFIER_SIZE if options.classify else _SIZES[options.strategy])
 
 
 def operators_of(options: Options, stored: Collection[Sequence[str]] = ()) -> tuple[str, ...]:

@@ -14,10 +14,12 @@ from gpusr.search.loop import Progress
 
 
 def _summary(progress: Progress) -> str:
+    best = progress.best
+    name, value = best.mean_loss or ("R²", best.r2)
     return (
         f"{progress.seconds:.1f} s  generation {progress.generation:,}  "
-        f"{progress.evaluations:,} programs  best R² {r2_text(progress.best.r2)} "
-        f"at size {len(progress.best.program)}"
+        f"{progress.evaluations:,} programs  best {name} "
+        f"{f'{value:.4g}' if best.mean_loss else r2_text(value)} at size {best.size}"
     )
 
 

@@ -22,6 +22,7 @@ from gpusr.spec.constraints import Constraints
 from gpusr.spec.formula_loss import VARIABLES, FormulaLoss
 from gpusr.spec.known_form import KnownForm
 from gpusr.spec.noise import LOSSES, Loss
+from gpusr.spec.row_losses import Bernoulli
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
@@ -74,6 +75,8 @@ def _left_out() -> frozenset[str]:
 
 def loss_of(options: Options) -> Loss:
     text = options.loss
+    if options.classify:
+        return Loss(by_row=Bernoulli)
     if text in LOSSES:
         return LOSSES["squared" if _is_plain(options) else text]
     if not {*variables_named_in(text)} & {*VARIABLES} and not re.search(r"[-+*/(]", text):
@@ -89,16 +92,21 @@ def loss_of(options: Options) -> Loss:
 
 
 def check_loss(options: Options, has_sigma: bool) -> None:
+    if options.classify and (options.loss != "auto" or _is_plain(options)):
+        raise InputError(
+            "a classifier has the log loss and the default search: leave loss, strategy and recipe unset"
+        )
+    if options.class_weight and not options.classify:
+        raise InputError("class_weight is for a classifier: set classify too")
+    name = "classes" if options.classify else f"the loss {options.loss}"
     by_row = loss_of(replace(options, strategy="auto", recipe="adaptive")).by_row
     if by_row and has_sigma:
         raise InputError(
-            f"sigma is for squared errors, so it cannot go with the loss {options.loss}: "
-            "to weigh rows, give weights"
+            f"sigma is for squared errors, so it cannot go with {name}: to weigh rows, give weights"
         )
     if by_row and options.groups is not None and options.template is None:
         raise InputError(
-            f"with the loss {options.loss}, groups needs a template. For a search, name the "
-            "column in categorical"
+            f"with {name}, groups needs a template. For a search, name the column in categorical"
         )
     if _is_plain(options) and options.loss not in ("auto", "squared"):
         raise InputError(

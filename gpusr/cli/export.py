@@ -15,7 +15,7 @@ def export(
     output: flag.InPlaceOfStdout = None,
 ) -> None:
     """Print a saved model for another tool."""
-    from gpusr.model.model import load
+    from gpusr.model.loading import load
 
     flag.check_outputs({"the model": model}, {"--output": output})
     chosen = load(model, size=size)

@@ -58,7 +58,7 @@ def without_copies(data: Dataset) -> Dataset:
     return replace(data[order[starts]], weights=weights / weights.max())
 
 
-def _effective_rows(weights: Floats) -> float:
+def effective_rows(weights: Floats) -> float:
     """By Kish's formula."""
     return float(weights.sum() ** 2 / (weights @ weights))
 
@@ -69,15 +69,15 @@ def as_observations(data: Dataset) -> Dataset:
     Counts and classes often repeat a row by chance, and those copies are evidence. That is so if
     the features take few values, or the same features also have another target.
     """
-    stated = data.observations or _effective_rows(data.weights)
+    stated = data.observations or effective_rows(data.weights)
     if len(data) > _SMALL_ROWS and not _has_many_copies(data):
-        return replace(data, observations=_effective_rows(data.weights))
+        return replace(data, observations=effective_rows(data.weights))
     _, first, copies = np.unique(_groups(_cells(data)), return_index=True, return_inverse=True)
     weights = np.bincount(copies, data.weights)
     merged = replace(data[first], weights=weights / weights.max())
     is_measured_again = _groups(merged.X).max() + 1 < len(merged)
     if not (is_measured_again or all(len(np.unique(each)) <= _FEW_VALUES for each in merged.X.T)):
-        stated = _effective_rows(merged.weights)
+        stated = effective_rows(merged.weights)
     return replace(merged, observations=stated)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.data.arrays import EXACT_INTEGERS, rounding_warning, to_host
-from gpusr.data.labels import Codes, Encoding
+from gpusr.data.labels import Codes, Encoding, Label
 from gpusr.data.statistics import centre, explained_share, relative_factors, root_mean_square
 from gpusr.errors import CellTypeError, InputError, TextCellError, unknown_name
 from gpusr.expression.reference import Floats
@@ -146,6 +146,8 @@ class Dataset:
     """How the features came from the user's table, if that has columns of labels."""
     observations: float | None = None
     """How many independent rows these stand for, if that is not their count."""
+    classes: tuple[Label, ...] | None = None
+    """For a classifier. A target is then a position among them."""
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> "Dataset":
@@ -188,6 +190,8 @@ class Dataset:
         digest = hashlib.sha256(ascii((self.X.shape, self.variables)).encode())
         if self.encoding:
             digest.update(ascii(self.encoding.labels).encode())
+        if self.classes:
+            digest.update(ascii(self.classes).encode())
         for array in (self.X, self.y, self.weights, self.sigma, self.groups):
             if array is not None:
                 digest.update(np.ascontiguousarray(array, "<f8").data)
@@ -236,7 +240,7 @@ class Dataset:
         sigma, counts, positions, groups = (
             None if each is None else each[rows] for each in optional
         )
-        return Dataset(*table, sigma, counts, positions, groups, self.encoding)
+        return Dataset(*table, sigma, counts, positions, groups, self.encoding, None, self.classes)
 
 
 def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:

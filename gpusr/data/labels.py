@@ -18,6 +18,8 @@ from gpusr.expression.reference import Floats
 
 Codes = NDArray[np.intp]
 """Each row's position among its column's labels."""
+Label = str | bool | int | float
+"""A class, as a model holds it."""
 
 _MOST_CATEGORIES = 100
 _WHOLE = re.compile(r"-?\d+\.0")
@@ -60,7 +62,7 @@ def factorised(cells: Iterable[Any]) -> tuple[list[str], Codes]:
     return [*places], np.array(found, np.intp)
 
 
-def _in_order(name: str, labels: Iterable[str]) -> tuple[str, ...]:
+def in_order(name: str, labels: Iterable[str]) -> tuple[str, ...]:
     """Sorted, so that the order of the rows changes nothing."""
     ordered = sorted(
         {*labels} - {""}, key=lambda each: (number_in(each) is None, number_in(each), each)
@@ -99,7 +101,7 @@ class Encoding:
         cls, inputs: tuple[str, ...], cells: Mapping[str, NDArray[Any]], groups: str | None
     ) -> "Encoding":
         """`cells` has each column of labels."""
-        labels = {name: _in_order(name, factorised(cells[name])[0]) for name in cells}
+        labels = {name: in_order(name, factorised(cells[name])[0]) for name in cells}
         for name, own in labels.items():
             if name != groups and len(own) > _MOST_CATEGORIES:
                 raise InputError(

@@ -32,6 +32,20 @@ def representative(data: Dataset, rows: int, rng: np.random.Generator) -> Datase
     return replace(sample, observations=data.observations and min(data.observations, rows))
 
 
+def by_class(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:
+    """At most `rows` rows. A large class gets fewer than its share, which then weigh more."""
+    if len(data) <= rows:
+        return data
+    codes = data.y.astype(np.intp)
+    sizes, totals = np.bincount(codes), np.bincount(codes, data.weights)
+    quotas = (rows * (sizes / len(data) + 1 / len(sizes)) / 2).astype(np.intp)
+    members = (rng.permutation(np.flatnonzero(codes == k))[:n] for k, n in enumerate(quotas))
+    sample = data[drawn := np.sort(np.concatenate([*members]))]
+    weights = sample.weights * (totals / np.bincount(codes[drawn], sample.weights))[codes[drawn]]
+    observations = min(data.observations or len(data), len(sample))
+    return replace(sample, weights=weights / weights.max(), observations=observations)
+
+
 def whole_groups(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:
     """At most about `rows` rows, from a few of the groups, which are numbered afresh."""
     assert data.groups is not None

@@ -9,10 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from gpusr.data.dataset import Dataset
 from gpusr.model.alignment import aligned
 from gpusr.model.model import Model
+from gpusr.model.record import Record
 from gpusr.model.storage import best_within, write_record
 
+Measures = dict[str, float]
+HEADINGS = {"mse": "MSE", "r2": "R²", "log_loss": "log loss", "accuracy": "accuracy", "auc": "AUC"}
 _MOST_SHOWN = 10
 _LEAST_ERROR = 1e-16
 
@@ -21,6 +25,14 @@ def r2_text(r2: float, least_digits: int = 6) -> str:
     """R² with enough digits to tell a near fit from an exact one."""
     nines = int(-math.log10(1 - r2)) if 0 < r2 < 1 else 0
     return f"{r2:z.{min(max(least_digits, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
+
+
+def measures_of(record: Record, rows: Dataset | None = None) -> Measures:
+    """On the training rows, unless others are given."""
+    if record.classes:
+        return (record.classes.measures if rows is None else record.measures_on(rows))._asdict()
+    rmse, r2 = (record.rmse, record.r2) if rows is None else record.errors_on(rows)
+    return {"mse": rmse * rmse, "r2": r2}
 
 
 def knees(models: Sequence[Model], chosen: Model) -> list[int]:
@@ -42,21 +54,21 @@ def definitions_of(models: Sequence[Model]) -> list[str]:
 
 
 def _cells(
-    models: Sequence[Model], chosen: Model | None, tests: Sequence[tuple[float, float]] = ()
+    models: Sequence[Model], chosen: Model | None, tests: Sequence[Measures] = ()
 ) -> list[list[str]]:
     sizes = [f"{'*' if model is chosen else ' '}{model.size:5}" for model in models]
     columns = {"  size": sizes}
     if any(model.complexity != model.size for model in models):
         columns["complexity"] = [str(model.complexity) for model in models]
-    if means := [model._record.mean_loss for model in models if model._record.mean_loss]:
+    records = [model._record for model in models]
+    if means := [each.mean_loss for each in records if each.mean_loss and not each.classes]:
         columns[means[0][0]] = [f"{mean:.4g}" for _, mean in means]
-    elif any(model._record.weighted_error is not None for model in models):
-        columns["loss"] = [f"{model._record.loss:.4g}" for model in models]
-    columns["MSE"] = [f"{model.mse:.4g}" for model in models]
-    columns["R²"] = [r2_text(model.r2) for model in models]
-    if tests:
-        columns["test MSE"] = [f"{rmse * rmse:.4g}" for rmse, _ in tests]
-        columns["test R²"] = [r2_text(r2) for _, r2 in tests]
+    elif any(each.weighted_error is not None and not each.classes for each in records):
+        columns["loss"] = [f"{each.loss:.4g}" for each in records]
+    for prefix, rows in (("", [*map(measures_of, records)]), ("test ", tests)):
+        for key in rows[0] if rows else ():
+            texts = (r2_text(row[key]) if key == "r2" else f"{row[key]:.4g}" for row in rows)
+            columns[prefix + HEADINGS[key]] = [*texts]
     columns["formula"] = list(map(str, models))
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
@@ -64,10 +76,10 @@ def _cells(
 def as_text(
     models: Sequence[Model],
     chosen: Model | None,
-    tests: Sequence[tuple[float, float]] = (),
+    tests: Sequence[Measures] = (),
     width: float = math.inf,
 ) -> str:
-    """The models as a text table. `tests` has the held-out RMS error and R² of each."""
+    """The models as a text table. `tests` has the held-out measures of each."""
     return "\n".join([aligned(_cells(models, chosen, tests), width), *definitions_of(models)])
 
 
@@ -99,7 +111,7 @@ class Front(list[Model]):
         """A DataFrame with a row for each model."""
         import pandas as pd
 
-        keys = ("size", "complexity", "mse", "r2", "formula")
+        keys = ("size", "complexity", *measures_of(self[0]._record), "formula")
         return pd.DataFrame({key: [getattr(model, key) for model in self] for key in keys})
 
     def __repr__(self) -> str:

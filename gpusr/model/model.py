@@ -24,7 +24,7 @@ from gpusr.model.estimates import Estimates, parameter_names
 from gpusr.model.exports import FORMATS, c, excel, python
 from gpusr.model.parameters import Parameters
 from gpusr.model.record import Record
-from gpusr.model.storage import as_json, read_record, write_record
+from gpusr.model.storage import as_json, write_record
 
 Interval = Callable[[Floats, Codes | None], tuple[Floats, Floats]]
 """It bounds rows of features and their groups."""
@@ -42,7 +42,7 @@ _SOURCES = {
 }
 
 
-def _rows(record: Record, X: Any, who: str) -> tuple[Floats, Codes | None]:
+def rows_for(record: Record, X: Any, who: str) -> tuple[Floats, Codes | None]:
     """The features and the groups."""
     names, inputs = column_names(X), record.encoding.inputs
     if names and (record.named or set(inputs) <= set(names)):
@@ -59,7 +59,7 @@ def _rows(record: Record, X: Any, who: str) -> tuple[Floats, Codes | None]:
 
 
 def predictions(record: Record, X: Any, who: str) -> Floats:
-    return record.outputs(*_rows(record, X, who))
+    return record.outputs(*rows_for(record, X, who))
 
 
 def interval_of(record: Record, level: Any, of: Any) -> Interval:
@@ -67,6 +67,8 @@ def interval_of(record: Record, level: Any, of: Any) -> Interval:
         raise unknown_name("kind of interval", of, INTERVALS)
     if not (isinstance(level, float | np.floating) and 0 < level < 1):
         raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}")
+    if record.classes:
+        raise InputError("a classifier has no intervals: it gives the chance of each class")
     if record.mean_loss and not (record.estimates and record.estimates.has_errors):
         raise InputError(
             "a loss of your own says nothing of the noise, so this model holds no errors. For "
@@ -78,6 +80,10 @@ def interval_of(record: Record, level: Any, of: Any) -> Interval:
             "gpusr saved it: fit it again as a template, with names for its constants"
         )
     return partial(estimates.interval, record.template, level=float(level), of_curve=of == "curve")
+
+
+def shown(record: Record, program: Program) -> str:
+    return to_text(with_signed_numbers(round_constants(program, record.digits)), record.symbols)
 
 
 def _without_errors(record: Record) -> Estimates:
@@ -101,7 +107,7 @@ class Model:
     @property
     def formula(self) -> str:
         """The exact formula, in Python's syntax. Constants that differ between groups are names."""
-        return to_text(self._record.program, self._record.symbols)
+        return self._record.text()
 
     @property
     def parameters(self) -> Parameters:
@@ -111,7 +117,7 @@ class Model:
     @property
     def size(self) -> int:
         """The number of nodes in the formula, with the coefficients of scaling."""
-        return len(self._record.program)
+        return self._record.size
 
     @property
     def complexity(self) -> int:
@@ -121,7 +127,7 @@ class Model:
     @property
     def definitions(self) -> tuple[str, ...]:
         """Those of the user's own operators that the formula calls."""
-        return definitions_in(self._record.program)
+        return definitions_in(self._record.nodes)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -149,7 +155,7 @@ class Model:
 
         They take the formula's form as given.
         """
-        return interval_of(self._record, level, of)(*_rows(self._record, X, "the model"))
+        return interval_of(self._record, level, of)(*rows_for(self._record, X, "the model"))
 
     def sympy(self) -> Any:
         return to_sympy(self._written_out(), self._record.symbols, self._has_far_variable())
@@ -169,16 +175,16 @@ class Model:
             self._written_out()  # It refuses a formula that is too long.
             return self.parameters.latex()
         if to in _SOURCES:
-            return _SOURCES[to](record, self._written_out())
+            return _SOURCES[to](record, *self._all_written_out())
         return self.latex() if to == "latex" else as_json(record)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, which `gpusr.load` reads."""
         write_record(self._record, path)
 
-    def _written_out(self) -> Program:
+    def _written_out(self, program: Program = ()) -> Program:
         """The program for exports: only built-in operators, and constant subtrees as numbers."""
-        program = self._record.program
+        program = program or self._record.program
         if (size := expanded_size(program)) > _MOST_EXPORTED_NODES:
             raise InputError(
                 f"with its own operators written out, the formula has {size:,} nodes, "
@@ -186,12 +192,17 @@ class Model:
             )
         return folded(expanded(program))
 
+    def _all_written_out(self) -> list[Program]:
+        return [*map(self._written_out, self._record.programs)]
+
     def _has_far_variable(self) -> bool:
         return any(is_far(low, high) for _, low, high in self._record.ranges)
 
     def __str__(self) -> str:
-        rounded = round_constants(self._record.program, self._record.digits)
-        return to_text(with_signed_numbers(rounded), self._record.symbols)
+        return self._record.text(partial(shown, self._record))
+
+    def _lines(self) -> list[str]:
+        return [f"{self._record.target} = {self}"]
 
     def __repr__(self) -> str:
         return f"<Model {self} (size {self.size}, R² {self.r2:.6g})>"
@@ -208,11 +219,3 @@ def with_training(
     return replace(
         record, target=target, ranges=ranges, unnamed_width=unnamed_width, labelled=data.encoding
     )
-
-
-def load(path: str | os.PathLike[str], *, size: int | None = None) -> Model:
-    """Read a saved model. Nothing in the file is executed.
-
-    `size` takes the most accurate model up to that size, from the front that `gpusr fit` saves.
-    """
-    return Model(read_record(path, size))

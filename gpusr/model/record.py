@@ -1,17 +1,30 @@
 """All that is known of a model. `Model` is its public face."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.labels import Codes, Encoding
+from gpusr.data.labels import Codes, Encoding, Label
 from gpusr.data.variables import UserProgram
+from gpusr.expression.printing import to_text
 from gpusr.expression.program import Program, constants_in, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.template import Template
+from gpusr.model.class_measures import ClassMeasures, brier_errors, class_measures, log_chances
 from gpusr.model.estimates import Estimates
 
 ALL_DIGITS = 17
+
+
+class Classes(NamedTuple):
+    labels: tuple[Label, ...]
+    further: tuple[UserProgram, ...]
+    """With more than two classes, the scores of all but the first."""
+    measures: ClassMeasures
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,8 @@ class Record:
     """The RMS error under the fit's model of the noise, unless that is `rmse`."""
     mean_loss: tuple[str, float] | None = None
     """Under a loss that is no weighted square, its name and its mean on the training rows."""
+    classes: Classes | None = None
+    """For a classifier. Its `rmse` and `r2` are those of its chances."""
     estimates: Estimates | None = field(default=None, compare=False)
     labelled: Encoding | None = field(default=None, compare=False)
     """The encoding, if the table had columns of labels."""
@@ -47,8 +62,25 @@ class Record:
         return self.rmse if self.weighted_error is None else self.weighted_error
 
     @property
+    def programs(self) -> tuple[UserProgram, ...]:
+        return self.program, *(self.classes.further if self.classes else ())
+
+    @property
+    def nodes(self) -> Program:
+        return sum(self.programs, ())
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.programs))
+
+    @property
     def complexity(self) -> int:
-        return len(self.program) + self.surcharge
+        return self.size + self.surcharge
+
+    def text(self, write: Callable[[Program], str] | None = None) -> str:
+        """The exact formula, unless each program is to be written in another way."""
+        texts = [write(each) if write else to_text(each, self.symbols) for each in self.programs]
+        return f"softmax({', '.join(texts)})" if texts[1:] else texts[0]
 
     @property
     def symbols(self) -> tuple[str, ...]:
@@ -60,7 +92,7 @@ class Record:
 
     @property
     def used_columns(self) -> list[int]:
-        return [index for index in variables_in(self.program) if index < len(self.variables)]
+        return [index for index in variables_in(self.nodes) if index < len(self.variables)]
 
     @property
     def used_inputs(self) -> list[int]:
@@ -91,4 +123,32 @@ class Record:
 
     def errors_on(self, data: Dataset) -> tuple[float, float]:
         """The RMS error and R², on rows in the model's own encoding."""
+        if self.classes:
+            return brier_errors(*self._chances_and_classes(data))
         return data.errors_of(self.outputs(data.X, data.groups))
+
+    def scores(self, X: Floats, groups: Codes | None = None) -> Floats:
+        """[rows, programs]"""
+        further = (evaluate(each, X) for each in self.programs[1:])
+        return np.column_stack([self.outputs(X, groups), *further])
+
+    def is_defined_on(self, data: Dataset) -> bool:
+        return bool(np.isfinite(self.scores(data.X, data.groups)).all())
+
+    def _chances_and_classes(self, data: Dataset) -> tuple[Floats, Codes, Floats]:
+        return log_chances(self.scores(data.X, data.groups)), data.y.astype(np.intp), data.weights
+
+    def measures_on(self, data: Dataset) -> ClassMeasures:
+        return class_measures(*self._chances_and_classes(data))
+
+
+def as_classifier(record: Record, rows: Dataset, further: tuple[UserProgram, ...] = ()) -> Record:
+    """With the rows' classes, and its measures on them. The log loss orders a front."""
+    assert rows.classes
+    classes = Classes(rows.classes, further, ClassMeasures(0, 0, 0))
+    record = replace(record, classes=classes)
+    measures, (rmse, r2) = record.measures_on(rows), record.errors_on(rows)
+    record = replace(record, classes=classes._replace(measures=measures), rmse=rmse, r2=r2)
+    return replace(
+        record, weighted_error=measures.log_loss, mean_loss=("log loss", measures.log_loss)
+    )

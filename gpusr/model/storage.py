@@ -11,22 +11,23 @@ from pathlib import Path
 from typing import Any, cast
 
 from gpusr.data.arrays import whole_number
+from gpusr.data.labels import Label
 from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError, too_new
 from gpusr.expression.definitions import definition
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
-from gpusr.expression.printing import to_text
 from gpusr.expression.program import Node, constant
 from gpusr.expression.tensors import checked_names
 from gpusr.expression.traversal import operator_named
 from gpusr.io.files import write_atomically
-from gpusr.model.record import ALL_DIGITS, Record
+from gpusr.model.class_measures import ClassMeasures
+from gpusr.model.record import ALL_DIGITS, Classes, Record
 from gpusr.model.stored_estimates import encoding_in, estimates_in, to_fields
 
-FORMAT, VERSION = "gpusr-model", 2
+FORMAT, VERSION = "gpusr-model", 3
 # The members of a stored front take these from the model that holds them.
 _SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
-_SHARED += ("labels", "groups")
+_SHARED += ("labels", "groups", "classes")
 _DAMAGED = "it is damaged: a field is missing or has the wrong type"
 
 
@@ -36,7 +37,7 @@ def to_document(record: Record) -> dict[str, Any]:
             return {"variable": record.symbols[int(node.operand)]}
         return {"constant": node.operand} if node.name == "constant" else {"operator": node.name}
 
-    optional = {
+    optional: dict[str, Any] = {
         "target": record.target,
         "ranges": {name: [low, high] for name, low, high in record.ranges},
         "surcharge": record.surcharge,
@@ -45,11 +46,14 @@ def to_document(record: Record) -> dict[str, Any]:
         "groups": record.encoding.groups,
         "mean_loss": record.mean_loss and dict([record.mean_loss]),
     }
+    if classes := record.classes:
+        optional["classes"], optional["measures"] = [*classes.labels], classes.measures._asdict()
+        optional["further_nodes"] = [[*map(stored, each)] for each in classes.further]
     return {
         "format": FORMAT,
-        # A model without labels keeps to version 1, so that older releases read it too.
-        "version": VERSION if record.labelled else 1,
-        "formula": to_text(record.program, record.symbols),
+        # Each model has the first version that can hold it, so that older releases read it too.
+        "version": VERSION if record.classes else 2 if record.labelled else 1,
+        "formula": record.text(),
         "variables": list(record.encoding.inputs),
         "named": record.named,
         "rmse": record.rmse,
@@ -114,15 +118,24 @@ def _optional_fields(document: dict[str, Any], variables: tuple[str, ...]) -> di
     raise InputError(_DAMAGED)
 
 
+def _classes(document: dict[str, Any], variables: tuple[str, ...]) -> Classes:
+    labels = tuple(document["classes"])
+    further = tuple(_program(each, variables) for each in document.get("further_nodes", ()))
+    is_whole = len({*labels}) == len(labels) > 1 and all(isinstance(x, Label) for x in labels)
+    if not is_whole or len(further) != (len(labels) - 1) * (len(labels) > 2):
+        raise ValueError("the classes do not match the formulas")
+    measures = ClassMeasures(*(float(document["measures"][key]) for key in ClassMeasures._fields))
+    return Classes(labels, further, measures)
+
+
 def _formula(document: dict[str, Any], inputs: tuple[str, ...], nodes: list[Any]) -> Record:
     """The record's formula, with what its variables and constants stand for."""
     try:
         encoding = encoding_in(document, inputs)
         variables = tuple(each.name for each in encoding.features) if encoding else inputs
         names = (each["name"] for each in document.get("parameters") or ())
-        program = _program(nodes, symbols := checked_names([*variables, *names]))
-        if document.get("formula", text := to_text(program, symbols)) != text:
-            raise InputError("its formula differs from its nodes, so one of them was edited")
+        program = _program(nodes, checked_names([*variables, *names]))
+        classes = _classes(document, variables) if document["version"] == VERSION else None
         groups = len(encoding.group_labels) if encoding else 0
         estimates = estimates_in(document, program, len(variables), groups or 1)
     except InputError:
@@ -131,7 +144,11 @@ def _formula(document: dict[str, Any], inputs: tuple[str, ...], nodes: list[Any]
         raise InputError(f"it is damaged: {error}") from None
     if estimates and estimates.varies.any() and not groups:
         raise InputError(_DAMAGED)
-    return Record(program, variables, False, 0, 0, estimates=estimates, labelled=encoding)
+    record = Record(program, variables, False, 0, 0, estimates=estimates, labelled=encoding)
+    record = replace(record, classes=classes)
+    if document.get("formula", record.text()) != record.text():
+        raise InputError("its formula differs from its nodes, so one of them was edited")
+    return record
 
 
 def from_document(document: Any) -> Record:
@@ -140,7 +157,7 @@ def from_document(document: Any) -> Record:
             raise too_new(version, VERSION)
         case {
             "format": "gpusr-model",
-            "version": 1 | 2,
+            "version": 1 | 2 | 3,
             "variables": list(names),
             "named": bool(named),
             "rmse": float() | int() as rmse,
@@ -194,9 +211,9 @@ def read_records(path: str | os.PathLike[str]) -> tuple[Record, list[Record]]:
 def best_within(front: Sequence[Record], size: int) -> Record:
     """The member with the least loss among those of up to so many nodes."""
     size = whole_number(size, "the size", 1, 2**31)
-    within = [record for record in front if len(record.program) <= size]
+    within = [record for record in front if record.size <= size]
     if not within:
-        sizes = ", ".join(str(len(record.program)) for record in front)
+        sizes = ", ".join(str(record.size) for record in front)
         raise InputError(f"no model has a size up to {size}: there is only {sizes}")
     return min(within, key=lambda record: record.loss)
 

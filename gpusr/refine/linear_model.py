@@ -122,7 +122,9 @@ def _generalised_models(
         gradient = weights * (scores - targets[:, None])
         return scale * row_loss.mean_excess(scores[:, 0]), gradient, weights[:, :, None]
 
-    usable = screened_columns(columns, rows.y[:, None], row_loss.shares, spec.constraints.size_limit)
+    usable = screened_columns(
+        columns, rows.y[:, None], row_loss.shares, spec.constraints.size_limit
+    )
     ridge, start = Ridge(derivatives, row_loss.shares, has_intercept), np.array([objective.mean])
     intercept_alone = ridge.fit([columns[:, :0]], start).cost
     for kept, fit in ridge.path(columns[:, usable], start):
@@ -132,8 +134,7 @@ def _generalised_models(
         slopes = zip(kept, fit.slopes[0].tolist(), strict=True)
         terms = (times(forms[usable[i]], slope) for i, slope in slopes)
         form = total((*terms, number(float(fit.intercepts[0]))))
-        is_whole = len(rows) == len(objective.data)
-        yield LinearModel(form, cost, cost + misfit, is_whole or fit.shrinkage > _LEAST_SHRINKAGE)
+        yield LinearModel(form, cost, cost + misfit, fit.shrinkage > _LEAST_SHRINKAGE)
 
 
 def linear_models(

@@ -1,5 +1,6 @@
 """How formulas are described and chosen under a `RowLoss`."""
 
+import math
 from contextlib import suppress
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.expression.algebra import apply
-from gpusr.expression.program import constant, constants_in
+from gpusr.expression.program import constant
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.building import ConstrainedBuilder
@@ -15,6 +16,10 @@ from gpusr.refine.description import DescriptionLength
 from gpusr.spec.constraints import Constraints
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
+
+# A gain is on few rows below this share of them. Each adds this to the log odds of their choice.
+_FEW, _PER_ROW = 0.1, 2.0
+_RIVALS = 3
 
 
 class LinkedDescription(DescriptionLength):
@@ -60,16 +65,17 @@ class RowLossArchive(Archive):
             return row_loss.excess(evaluate(program, X)) * row_loss.shares
 
     def _rests_on_few_rows(self, larger: Candidate, smaller: Candidate) -> bool:
-        """Each further constant may serve one far-off row, so those gain only what the next does."""
-        objective, count = self.objective, len(constants_in(larger.program))
-        count = max(count - len(constants_in(smaller.program)), 1)
-        rows_each = objective.observations * objective.row_loss.shares
-        gains = (self._excess(smaller) - self._excess(larger)) / np.maximum(rows_each, 1)
-        largest = np.sort(gains[rows_each < 2])[::-1][: count + 1].clip(0)
-        doubtful = float((largest - largest[-1:]).sum())
-        loss = objective.loss_of(objective.excess_of(larger.loss) + doubtful)
-        lost = objective.misfit(loss) - objective.misfit(larger.loss)
-        return larger.description_length + lost > smaller.description_length
+        """A gain on a few far-off rows counts only for the coincidence that it singles them out."""
+        objective = self.objective
+        gains, count = self._excess(smaller) - self._excess(larger), objective.observations
+        copies = np.maximum(count * objective.row_loss.shares, 1)
+        with np.errstate(all="ignore"):
+            gains = gains.clip(0) / gains.max()
+            rows = float(gains.sum() ** 2 / (gains**2 / copies).sum())
+        if not rows < _FEW * count:
+            return False
+        costs = [c.description_length - objective.misfit(c.loss) for c in (larger, smaller)]
+        return costs[0] - costs[1] > rows * (_PER_ROW + math.log(count / rows))
 
     def near_ties(self, chosen: Candidate) -> list[Candidate]:
         ties = super().near_ties(chosen)
@@ -79,7 +85,7 @@ class RowLossArchive(Archive):
         chosen, front = super().choice(), self.front()
         while chosen.loss > self.objective.exact_loss:
             smaller = sorted(front[: front.index(chosen)], key=lambda c: c.description_length)
-            rival = next((c for c in smaller[:3] if self._rests_on_few_rows(chosen, c)), None)
+            rival = next((c for c in smaller[:_RIVALS] if self._rests_on_few_rows(chosen, c)), None)
             if not rival:
                 break
             chosen = rival

@@ -19,7 +19,7 @@ from gpusr.refine.archive import Candidate
 from gpusr.refine.constants.loss_solver import THOROUGHLY
 from gpusr.refine.loss_archive import RowLossArchive
 from gpusr.refine.loss_refitting import LossRefitter
-from gpusr.refine.pipeline import Results
+from gpusr.refine.pipeline import Results, front_through
 from gpusr.refine.refinement import RefiningPipeline
 from gpusr.refine.verification import Verifier
 from gpusr.spec.loss_objective import LossObjective
@@ -80,8 +80,6 @@ class LossPipeline(RefiningPipeline):
 
     def review_noise(self, evidence: float = 1.0) -> bool:
         """Take the working targets from the best formula, if that has moved. True if it has."""
-        if not self._reference:
-            self._add_programs([*self._linear_model()])
         for done in range(_ROUNDS):
             if not (self.relative_loss() and self._has_moved()):
                 return bool(done)
@@ -147,7 +145,10 @@ class LossPipeline(RefiningPipeline):
         return replace(candidate, program=program, loss=loss)
 
     def _with_link(self, program: ShiftedProgram) -> UserProgram:
-        linked, merged = self._row_loss.linked(program), self.archive.description_length.merged(program)
+        linked, merged = (
+            self._row_loss.linked(program),
+            self.archive.description_length.merged(program),
+        )
         if merged and np.allclose(evaluate(merged, self._X), evaluate(linked, self._X), 1e-12, 0):
             linked = merged
         return self._variables.shifted_to_user(ShiftedProgram(linked))
@@ -172,8 +173,4 @@ class LossPipeline(RefiningPipeline):
     def results(self, out_of_time: Callable[[], bool]) -> Results:
         """A link may make a formula smaller, and so change the order of the front."""
         results = super().results(out_of_time)
-        chosen, ordered = results.chosen, sorted(results.front, key=lambda each: each.complexity)
-        smaller = [r for r in ordered if r.complexity < chosen.complexity and r.loss > chosen.loss]
-        larger = [each for each in ordered if each.complexity > chosen.complexity]
-        front = results.objective.front([*smaller, chosen, *larger], 0.0)
-        return replace(results, front=[*{r.complexity: r for r in front}.values()])
+        return replace(results, front=front_through(results.front, results.chosen))

@@ -38,7 +38,10 @@ class LossRefitter(Refitter):
         cutoffs: Sequence[float] | None = None,
         is_fixed: Callable[[float], bool] = lambda _: False,
     ) -> list[Fit | None]:
-        starts, limits = super().fit(programs, None, is_fixed), cutoffs or [math.inf] * len(programs)
+        starts, limits = (
+            super().fit(programs, None, is_fixed),
+            cutoffs or [math.inf] * len(programs),
+        )
         return [
             self.minimised([program, *(start or ())[:1]], QUICKLY, cutoff, is_fixed)
             for program, start, cutoff in zip(programs, starts, limits, strict=True)

@@ -9,6 +9,7 @@ from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum
 from gpusr.expression.reference import evaluate
 from gpusr.refine.archive import Candidate
+from gpusr.refine.linear_model import linear_models
 from gpusr.refine.pipeline import Results
 from gpusr.refine.refinement import Proposal, RefiningPipeline
 from gpusr.refine.refitting import Refitter
@@ -92,6 +93,13 @@ class NoisePipeline(RefiningPipeline):
         rows, is_relative = self.objective.data, self.objective.noise.is_relative
         is_hidden = is_relative and not meets_every_row(self._best_formula(), rows, _CLOSE)
         return not is_hidden and super().holds_on_all_rows()
+
+    def _linear_model(self) -> dict[ShiftedProgram, float]:
+        """The best one that the constraints allow, if any, with its cost."""
+        for model in linear_models(self.objective, self._spec, self._variables):
+            if program := self._refitter.program_of(model.form):
+                return {program: model.cost}
+        return {}
 
     def _first_programs(self) -> list[ShiftedProgram]:
         """Formulas that give a first idea of the noise, whatever the search has found."""

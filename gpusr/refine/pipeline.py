@@ -5,7 +5,7 @@ At the end, the archive's front is scored on all rows, and one member is chosen.
 adds the stages in refinement.py.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from gpusr.data.dataset import Dataset
@@ -35,6 +35,20 @@ class Results:
     """Where the chosen formula may be undefined, if a pole was admitted."""
     doubts: list[str] = field(default_factory=list)
     """About the chosen formula's constants."""
+
+
+def front_through(records: Iterable[Record], chosen: Record) -> list[Record]:
+    """By complexity, each with a lower loss than the last, and with the chosen one among them."""
+    front: list[Record] = []
+    for each in sorted(records, key=lambda r: (r.complexity, r is not chosen, r.loss)):
+        is_next = not front or (
+            each.complexity > front[-1].complexity and each.loss < front[-1].loss
+        )
+        if each is chosen or (
+            is_next and (each.loss > chosen.loss or each.complexity > chosen.complexity)
+        ):
+            front.append(each)
+    return front
 
 
 class Pipeline:

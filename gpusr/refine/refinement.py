@@ -16,7 +16,6 @@ from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.building import ConstrainedBuilder
 from gpusr.refine.finishing import Finisher
-from gpusr.refine.linear_model import linear_models
 from gpusr.refine.neighbours import all_snapped, compacted
 from gpusr.refine.pipeline import Pipeline, Results
 from gpusr.refine.pursuit import Pursuit, base_in
@@ -187,13 +186,6 @@ class RefiningPipeline(Pipeline):
             for candidate in self.archive.front():
                 self._simplifier.simplify(candidate, must_stop)
             self.simplify_best(must_stop)
-
-    def _linear_model(self) -> dict[ShiftedProgram, float]:
-        """The best one that the constraints allow, if any, with its cost."""
-        for model in linear_models(self.objective, self._spec, self._variables):
-            if program := self._refitter.program_of(model.form):
-                return {program: model.cost}
-        return {}
 
     def leaves_only_noise(self) -> bool:
         """It is asked only of a small table, which the search sees whole."""

@@ -18,9 +18,11 @@ Derivatives = Callable[[Floats], tuple[float, Floats, Floats]]
 _PENALTIES = (1e-7, 1e4)
 # An intercept is all but free. Its penalty only settles what several scores leave open.
 _INTERCEPT_PENALTY = 1e-4
-_ITERATIONS, _HALVINGS, _TOLERANCE = 60, 12, 1e-3
+_ITERATIONS, _HALVINGS, _TOLERANCE = 60, 12, 0.01
 # Each smaller set of columns keeps this share of the last.
 _KEPT = 0.8
+# The sets end once one is so much less likely than the best.
+_HOPELESS = 20.0
 
 
 class RidgeFit(NamedTuple):
@@ -50,13 +52,18 @@ class Ridge:
         ones = np.full(len(columns), float(self._has_intercept))
         return np.column_stack([centred / spreads, ones]), means, spreads
 
-    def fit(self, columns: Sequence[Floats], intercepts: Floats, penalty: float = 1.0) -> RidgeFit:
-        """`columns` has [rows, columns] for each score. The other arguments are starts."""
+    def fit(
+        self, columns: Sequence[Floats], intercepts: Floats, start: RidgeFit | None = None
+    ) -> RidgeFit:
+        """`columns` has [rows, columns] for each score. It starts from `intercepts` and `start`."""
         designs, means, spreads = zip(*map(self._standardised, columns), strict=True)
         ends = np.cumsum([each.shape[1] for each in designs])
         design, owners = np.hstack(designs), np.searchsorted(ends, np.arange(ends[-1]), "right")
         is_slope, weights = ~np.isin(np.arange(ends[-1]), ends - 1), np.zeros(ends[-1])
         weights[ends - 1] = intercepts * self._has_intercept
+        penalty = start.penalty if start else 1.0
+        if start:
+            weights[is_slope] = np.concatenate(start.slopes) * np.concatenate(spreads)
         members = owners[:, None] == np.arange(len(ends))
 
         def at(weights: Floats) -> tuple[float, Floats, Floats]:
@@ -90,9 +97,14 @@ class Ridge:
 
     def path(self, X: Floats, intercepts: Floats) -> Iterator[tuple[list[int], RidgeFit]]:
         """By backward elimination: all scores on all columns, and then on fewer and fewer."""
-        kept, penalty = [*range(X.shape[1])], 1.0
+        kept, start, least = [*range(X.shape[1])], None, math.inf
         while kept:
-            fit = self.fit([X[:, kept]] * len(intercepts), intercepts, penalty)
+            fit = self.fit([X[:, kept]] * len(intercepts), intercepts, start)
             yield kept, fit
+            least = min(least, length := fit.misfit + fit.cost)
+            if length > least + _HOPELESS:
+                return
             order = np.argsort(-np.square(fit.significances).sum(axis=0), kind="stable")
-            kept, penalty = sorted(kept[i] for i in order[: int(_KEPT * len(kept))]), fit.penalty
+            places = np.sort(order[: int(_KEPT * len(kept))])
+            kept = [kept[place] for place in places]
+            start = fit._replace(slopes=[each[places] for each in fit.slopes])

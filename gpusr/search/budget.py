@@ -61,6 +61,8 @@ class Budget:
             (spec.limits.generations or math.inf) * self.population_size,
             spec.limits.evaluations or math.inf,
         )
+        self.children = self.population_size
+        """Those of each search in a generation."""
         self.spent = 0
         """The evaluations so far."""
         self.working_rows = _WORKING_ROWS
@@ -85,18 +87,25 @@ class Budget:
         started: float,
         child_bytes: float,
         child_cost: float = 1.0,
+        searches: int = 1,
     ) -> "Budget":
-        """`child_cost` is a factor on the usual time that a child takes."""
+        """`child_cost` is a factor on the usual time that a child takes.
+
+        Several `searches` share each generation.
+        """
         rate = children_a_second(backend) / child_cost
         threads = backend.workers if backend.name == "cpu" and spec.limits.ends_by_clock else 1
         affordable = threads * rate * _planned_seconds(spec.limits)
-        population = max(affordable / _ISLAND_GENERATIONS[backend.name], threads * NARROW_CHILDREN)
+        population = max(
+            affordable / _ISLAND_GENERATIONS[backend.name], threads * NARROW_CHILDREN * searches
+        )
         largest = _largest_population(spec.limits, backend, child_bytes)
         budget = cls(spec, started, min(population, largest))
-        budget._limit_by_default(affordable, _DEFAULT_GENERATIONS)
-        growth = math.sqrt(max(budget.population_size / NARROW_CHILDREN, 1))
+        budget.children = max(-(-budget.population_size // searches), 2)
+        budget._limit_by_default(affordable, _DEFAULT_GENERATIONS // searches)
+        growth = math.sqrt(max(budget.children / NARROW_CHILDREN, 1))
         budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
-        budget._keep_back(rows)
+        budget._keep_back(rows, searches)
         return budget
 
     @classmethod
@@ -107,9 +116,9 @@ class Budget:
         budget._keep_back(rows)
         return budget
 
-    def _keep_back(self, rows: int) -> None:
+    def _keep_back(self, rows: int, searches: int = 1) -> None:
         if seconds := self._limits.seconds:
-            for reserve in (_FINAL_SECONDS, _FINAL_SECONDS_PER_ROW * rows):
+            for reserve in (_FINAL_SECONDS * searches, _FINAL_SECONDS_PER_ROW * rows):
                 self._simplify_until -= min(reserve, _MAX_FINAL_SHARE * seconds)
             simplifying = min(_SIMPLIFYING_SHARE * seconds, _MAX_SIMPLIFYING_SECONDS)
             self._search_until = self._simplify_until - simplifying

@@ -18,11 +18,12 @@ from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError, NoWorkersError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.printing import to_text
-from gpusr.model.record import Record
+from gpusr.model.record import Record, as_classifier
 from gpusr.refine.constants.count_errors import with_count_errors
 from gpusr.refine.constants.standard_errors import with_errors
-from gpusr.refine.pipeline import Results
+from gpusr.refine.pipeline import Results, front_through
 from gpusr.search.budget import Budget
+from gpusr.search.classes.coordinator import ClassCoordinator
 from gpusr.search.gp.coordinator import GpCoordinator
 from gpusr.search.gp.worker import GpWorker
 from gpusr.search.groups.coordinator import GroupCoordinator
@@ -50,7 +51,9 @@ class Progress:
     def row(self) -> dict[str, Any]:
         work = {"generation": self.generation, "evaluations": self.evaluations}
         errors = {"mse": self.best.rmse * self.best.rmse, "r2": self.best.r2}
-        return {**work, "seconds": self.seconds, **errors, "size": len(self.best.program)}
+        if self.best.mean_loss:
+            errors[self.best.mean_loss[0].replace(" ", "_")] = self.best.mean_loss[1]
+        return {**work, "seconds": self.seconds, **errors, "size": self.best.size}
 
 
 class Finds(Protocol):
@@ -96,7 +99,8 @@ def _started(
 ) -> tuple[Device, Callable[[SearchSpec, float], Coordinator]]:
     """The device with its kernels ready, and a way to make the strategy's coordinator on it."""
     tuning = spec.tuning
-    searching = IslandCoordinator if data.groups is None else GroupCoordinator
+    searching: Any = IslandCoordinator if data.groups is None else GroupCoordinator
+    searching = ClassCoordinator if len(data.classes or ()) > 2 else searching
     if placement := tuning.placement:
         cluster = Cluster(resources, tuning.backend, **vars(placement))
         cluster.prepare(partial(IslandWorker.kernels, spec))
@@ -225,7 +229,13 @@ class Search:
             self._coordinator.conclude()
             if self.history:
                 self.history[-1] = self._progress(len(self.history)).row()
-        return self._with_errors(self._coordinator.pipeline.results(self._budget.is_past_deadline))
+        results = self._coordinator.pipeline.results(self._budget.is_past_deadline)
+        return self._with_classes(results) if self._rows.classes else self._with_errors(results)
+
+    def _with_classes(self, results: Results) -> Results:
+        records = {r: as_classifier(r, self._rows, r.programs[1:]) for r in results.front}
+        chosen = records[results.chosen]
+        return replace(results, front=front_through(records.values(), chosen), chosen=chosen)
 
     def _with_errors(self, results: Results) -> Results:
         front, by_row = [], self._spec.loss.by_row

@@ -174,7 +174,9 @@ class LogTransform(TargetTransform):
             if formula := self._from_powers(factors, chosen):
                 yield formula
 
-    def _from_powers(self, factors: list[tuple[Program, Floats]], powers: Sequence[float]) -> Program:
+    def _from_powers(
+        self, factors: list[tuple[Program, Floats]], powers: Sequence[float]
+    ) -> Program:
         raised = (_raised(*factor, power) for factor, power in zip(factors, powers, strict=True))
         if not (kept := list(filter(None, raised))):
             return ()
@@ -198,12 +200,16 @@ class LogLinkTransform(LogTransform):
     def _transformed(self, relative: Floats) -> tuple[Floats, Any]:
         return self._y, 1.0
 
-    def _from_powers(self, factors: list[tuple[Program, Floats]], powers: Sequence[float]) -> Program:
+    def _from_powers(
+        self, factors: list[tuple[Program, Floats]], powers: Sequence[float]
+    ) -> Program:
         def logarithm(factor: Program, values: Floats) -> Program:
             return (*factor, *[Node("abs")] * bool(values.min() < 0), Node("log"))
 
         pairs = zip(factors, powers, strict=True)
-        if not (terms := [scaled(logarithm(*factor), power, 0) for factor, power in pairs if power]):
+        if not (
+            terms := [scaled(logarithm(*factor), power, 0) for factor, power in pairs if power]
+        ):
             return ()
         formula = joined(terms, "add")
         return scaled(formula, 1, self._objective.shares @ (self._y - evaluate(formula, self._X)))

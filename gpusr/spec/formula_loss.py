@@ -28,6 +28,8 @@ _STEPS = np.r_[-_DISTANCES[::-1], 0, _DISTANCES]
 _PROBED_ROWS, _QUANTILES = 512, np.linspace(0, 1, 33)
 _GOLDEN, _SECTIONS = (math.sqrt(5) - 1) / 2, 72
 _ROUNDING = 2.0**-49
+# A dip between two points that is so many times as deep as they suggest is a pole.
+_BOTTOMLESS = 1e3
 # The widths of the rows' minima are looked for over so many octaves of the targets' spread.
 _OCTAVES, _BISECTIONS = (-60.0, 4.0), 10
 _MEAN_OVER_MEDIAN, _LEAST_SHARE = 2.5, 0.02
@@ -42,6 +44,13 @@ def _golden_section(function: Callable[[Any], Any], low: Any, high: Any) -> Any:
         goes_left = (at_left <= at_right) & (at_left < np.inf)
         low, high = np.where(goes_left, low, left), np.where(goes_left, right, high)
     return np.where(function(low) <= function(high), low, high)
+
+
+def _no_minimum(target: float, prediction: float) -> InputError:
+    return InputError(
+        f"the loss has no minimum for the target {target:g}: it keeps falling as the prediction "
+        f"goes to {prediction:.3g}"
+    )
 
 
 class FormulaLoss(RowLoss):
@@ -101,16 +110,16 @@ class FormulaLoss(RowLoss):
         best = np.where(is_least, np.abs(grid - y[:, None]), np.inf).argmin(axis=1)
         has_none = ~np.isfinite(least[:, 0]) | (best == 0) | (best == grid.shape[1] - 1)
         for row in np.flatnonzero(has_none)[:1]:
-            at = grid[row, values[row].argmin()]
-            raise InputError(
-                f"the loss has no minimum for the target {y[row]:g}: it falls without end as the "
-                f"prediction goes to {at:g}"
-            )
+            raise _no_minimum(y[row], grid[row, values[row].argmin()])
         # The grid may hold a point twice.
         here = grid[rows, best][:, None]
         low = np.where(grid < here, grid, -np.inf).max(axis=1)
         high = np.where(grid > here, grid, np.inf).min(axis=1)
         found = _golden_section(lambda at: self._values(y, at), low, high)
+        sides = np.minimum(self._values(y, low), self._values(y, high)) - least[:, 0]
+        depths = least[:, 0] - self._values(y, found)
+        for row in np.flatnonzero(depths > _BOTTOMLESS * (np.abs(least[:, 0]) + sides))[:1]:
+            raise _no_minimum(y[row], found[row])
         is_better = self._values(y, found) < least[:, 0] - _ROUNDING * np.abs(least[:, 0])
         return np.where(is_better, found, here[:, 0])
 
@@ -119,8 +128,12 @@ class FormulaLoss(RowLoss):
         y, middle = self.y[self._sample], np.quantile(self._ideal, _QUANTILES)
         points = np.unique(np.r_[middle, self._grid(middle[[0, -1]]).ravel()])
         means = self.shares[self._sample] @ self._values(y[:, None], points)
-        if not (means < np.inf).any():
-            raise InputError("the loss is not finite on all rows for any constant prediction")
+        usual = float(self.shares @ self._ideal)
+        for target in self.y[~np.isfinite(self._values(self.y, usual))][:1]:
+            raise InputError(
+                f"the loss is not finite for the target {target:g} and the prediction {usual:g}, "
+                "which suits the rows on average"
+            )
         level = means.min() + _ROUNDING * abs(means.min())
         for end, way in ((0, "falls"), (-1, "grows")):
             if means[end] <= level:
@@ -130,9 +143,7 @@ class FormulaLoss(RowLoss):
         best = int(means.argmin())
         low, high = points[np.clip([best - 2, best + 2], 0, len(points) - 1)]
         found = float(_golden_section(self.mean_excess, low, high))
-        if min(map(self.mean_excess, (found, points[best]))) == math.inf:
-            raise InputError("the loss is not finite on all rows for any constant prediction")
-        return min(found, float(points[best]), key=self.mean_excess)
+        return min(found, float(points[best]), usual, key=self.mean_excess)
 
     def _rise(self, distances: Floats) -> Floats:
         """The excess at that distance from each row's minimum, on the steeper defined side."""

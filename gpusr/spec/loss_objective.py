@@ -87,4 +87,4 @@ class LossObjective(Objective):
 
     def reported_errors(self, program: Program, loss: float) -> tuple[float, float]:
         rows = self.all_rows
-        return rows.errors_of(evaluate(self.row_loss.linked(program), rows.X))
+        return rows.errors_of(self.row_loss.predictions(evaluate(program, rows.X)))

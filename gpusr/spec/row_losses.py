@@ -86,6 +86,9 @@ class RowLoss(ABC):
             mean = float(self.excess(predictors, rows) @ self.shares[rows])
         return max(mean, 0.0) if math.isfinite(mean) else math.inf
 
+    def predictions(self, predictors: Floats) -> Floats:
+        return predictors
+
     @staticmethod
     def linked(predictor: Program) -> Program:
         """The formula that a model holds."""
@@ -159,6 +162,10 @@ class Poisson(RowLoss):
             excess = np.where(self.y > 0, self.excess(predictors), self._means(predictors))
         return 2 * float(self.shares @ excess)
 
+    def predictions(self, predictors: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(predictors)
+
     @staticmethod
     def linked(predictor: Program) -> Program:
         return (*predictor, Node("exp"))
@@ -197,18 +204,18 @@ class PoissonMeans(Poisson):
         y, means = self.y[rows], self._means(np.asarray(predictors))
         errors = np.log(means / np.where(y > 0, y, 1))
         deviances = np.where(y > 0, y * (np.expm1(errors) - errors), means)
-        return np.asarray(deviances + _NEGATIVE_SLOPE * np.maximum(-predictors, 0))
+        return np.asarray(deviances + _NEGATIVE_SLOPE * (means - predictors))
 
     def working(self, predictors: Floats, smoothing: float) -> tuple[Floats, Floats]:
         sizes = np.maximum(self._means(np.abs(predictors)), _LEAST_WEIGHT * self.y)
-        return self.y, np.where(predictors < 0, _NEGATIVE_SLOPE, 1) / sizes
+        slopes = np.where(predictors < self._means(predictors), _NEGATIVE_SLOPE, 1)
+        return 2 * self._means(self.y / 2), slopes / sizes
 
     def first_working(self) -> tuple[Floats, Floats]:
         return self.working(self.y + _FIRST_OFFSET * min(self._mean, 1), 1.0)
 
-    @staticmethod
-    def linked(predictor: Program) -> Program:
-        return predictor
+    def predictions(self, predictors: Floats) -> Floats:
+        return predictors
 
 
 def logistic(log_odds: Any) -> Floats:
@@ -222,7 +229,7 @@ class Bernoulli(RowLoss):
 
     def __init__(self, rows: Dataset) -> None:
         super().__init__(rows)
-        moved = PSEUDO_ROWS / (rows.observations or len(rows))
+        moved = PSEUDO_ROWS / max(rows.observations or len(rows), 2)
         self._chances = self.y + moved * (1 - 2 * self.y)
         self._entropy = -moved * math.log(moved) - (1 - moved) * math.log1p(-moved)
 
@@ -243,6 +250,10 @@ class Bernoulli(RowLoss):
         chances = logistic(predictors)
         weights = self._floored(chances * (1 - chances))
         return predictors + (self._chances - chances) / weights, weights
+
+    def predictions(self, predictors: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return logistic(predictors)
 
     def dispersion(self, predictors: Floats) -> float:
         return 1.0

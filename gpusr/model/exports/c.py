@@ -3,7 +3,9 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 
+from gpusr.data.labels import Label
 from gpusr.expression.printing import printed
 from gpusr.expression.program import Program
 from gpusr.model.exports.identifiers import identifiers
@@ -65,7 +67,35 @@ def _lookup(record: Record, symbol: str, identifier: str, source: Source) -> lis
     ]
 
 
-def to_c(record: Record, program: Program) -> str:
+def _classifier(labels: Sequence[Label], width: int) -> list[str]:
+    """What follows from the scores."""
+    count, row = len(labels), f"const double row[{width}]"
+    return [
+        "",
+        *(f"/* Class {code}: {_comment(str(label))[3:]}" for code, label in enumerate(labels)),
+        f"int predict({row}) {{",
+        f"    double scores[{count}];",
+        "    int best = 0;",
+        "    class_scores(row, scores);",
+        f"    for (int k = 1; k < {count}; ++k) best = scores[k] > scores[best] ? k : best;",
+        "    return best;",
+        "}",
+        "",
+        f"void predict_proba({row}, double chances[{count}]) {{",
+        "    double sum = 0, top;",
+        "    class_scores(row, chances);",
+        "    top = chances[predict(row)];",
+        f"    for (int k = 0; k < {count}; ++k) {{",
+        "        chances[k] = chances[k] == top ? 1 : exp(chances[k] - top);",
+        "        sum += chances[k];",
+        "    }",
+        f"    for (int k = 0; k < {count}; ++k) chances[k] /= sum;",
+        "}",
+    ]
+
+
+def to_c(record: Record, *programs: Program) -> str:
+    program = sum(programs, ())
     used, inputs = sources(record, program), record.encoding.inputs
     names = identifiers({i: record.symbols[i] for i in used}, _is_reserved, ascii_only=True)
     plain = {each.column: names[index] for index, each in used.items() if each.values is None}
@@ -83,14 +113,23 @@ def to_c(record: Record, program: Program) -> str:
         reads += (
             _lookup(record, record.symbols[index], names[index], source) if source.values else []
         )
+    texts = [printed(each, _literal, names.__getitem__, _CALLS) for each in programs]
+    opening = f"double predict(const double row[{len(inputs)}]) {{"
+    closing = [f"    return {texts[0]};", "}"]
+    if classes := record.classes:
+        texts = texts if classes.further else ["0", *texts]
+        opening = (
+            f"void class_scores(const double row[{len(inputs)}], double _scores[{len(texts)}]) {{"
+        )
+        closing = [f"    _scores[{code}] = {text};" for code, text in enumerate(texts)]
+        closing += ["}", *_classifier(classes.labels, len(inputs))]
     lines = [
         "#include <math.h>",
         "",
         *helpers,
         *([""] if helpers else []),
-        f"double predict(const double row[{len(inputs)}]) {{",
+        opening,
         *reads,
-        f"    return {printed(program, _literal, names.__getitem__, _CALLS)};",
-        "}",
+        *closing,
     ]
     return "\n".join(lines) + "\n"

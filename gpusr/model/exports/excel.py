@@ -3,18 +3,19 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from string import ascii_uppercase
 
 from gpusr.errors import InputError
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed
-from gpusr.expression.program import Program
+from gpusr.expression.program import Node, Program, constant, joined
 from gpusr.expression.traversal import nesting
 from gpusr.model.exports.lookups import label_numbers, labels_in, sources
 from gpusr.model.record import Record
 
 _MAX_CHARACTERS, _MAX_COLUMNS, _MAX_NESTING = 8192, 16_384, 64
+_LARGEST_EXPONENT = 700
 # POWER, because Excel reads -x^2 as (-x)^2.
 _CALLS = {
     name: f"{name.upper()}({','.join(['{}'] * operator.arity)})"
@@ -50,19 +51,35 @@ def _formula(record: Record, program: Program, reference: Callable[[int], str]) 
     return text
 
 
+def _chance(own: Program, others: Sequence[Program]) -> Program:
+    """As 1/(1 + exp(other - own) + ...). Excel's EXP fails where it would overflow."""
+    one, limit = (constant(1),), (constant(_LARGEST_EXPONENT), Node("min"), Node("exp"))
+    odds = ((*other, *own, Node("sub"), *limit) for other in others)
+    return joined([one, joined([one, *odds], "add")], "div")
+
+
+def _formulas(record: Record, programs: Sequence[Program], reference: Callable[[int], str]) -> str:
+    """A classifier gives the chance of the second class, or a line for each of several."""
+    if record.classes and record.classes.further:
+        programs = [_chance(p, [*programs[:k], *programs[k + 1 :]]) for k, p in enumerate(programs)]
+    elif record.classes:
+        programs = [_chance(programs[0], [(constant(0),)])]
+    return "\n".join(_formula(record, each, reference) for each in programs)
+
+
 def _letters(column: int) -> str:
     before, last = divmod(column, len(ascii_uppercase))
     return (_letters(before - 1) if before else "") + ascii_uppercase[last]
 
 
-def to_cells(record: Record, program: Program) -> str:
+def to_cells(record: Record, *programs: Program) -> str:
     """A formula for row 2, with the variables in order from column A."""
     if max(record.used_inputs, default=0) >= _MAX_COLUMNS:
         raise InputError(f"the formula reads beyond Excel's {_MAX_COLUMNS:,} columns")
-    return _formula(record, program, lambda column: f"{_letters(column)}2")
+    return _formulas(record, programs, lambda column: f"{_letters(column)}2")
 
 
-def to_excel(record: Record, program: Program) -> str:
+def to_excel(record: Record, *programs: Program) -> str:
     """A formula for a column of an Excel table, which reads the other columns by name."""
     uses = Counter(name.casefold() for name in record.encoding.inputs)
 
@@ -74,4 +91,4 @@ def to_excel(record: Record, program: Program) -> str:
             )
         return "[@[" + re.sub(r"([\[\]#'@])", r"'\1", name) + "]]"
 
-    return _formula(record, program, reference)
+    return _formulas(record, programs, reference)

@@ -3,7 +3,7 @@
 import builtins
 import keyword
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from textwrap import indent
 
 from gpusr.expression.operators import BY_NAME
@@ -24,6 +24,7 @@ _RESERVED = {
     "COLUMNS",
     "LABELS",
     "lookup",
+    "CLASSES",
     *vars(builtins),
 }
 _NAMES = {"min": "minimum", "max": "maximum"}
@@ -34,7 +35,7 @@ _NUMPY = '''import numpy as np
 COLUMNS = {columns}{lookup}
 
 
-def predict(X):
+def {function}(X):
     """X is [rows, COLUMNS]."""
 {by_name}    X = np.asarray(X, {dtype})
 {body}
@@ -65,12 +66,41 @@ COLUMNS = {columns}
 CONSTANTS = jnp.array({constants}){lookup}
 
 
-def predict(X, c=CONSTANTS):
+def {function}(X, c=CONSTANTS):
     """X is [rows, COLUMNS]."""
     X = jnp.asarray(X, jnp.float64)
 {body}
 '''
+_CLASSIFIERS = {
+    "np": '''
 
+def predict_proba(X):
+    """The chance of each of the CLASSES."""
+    scores = {scores}.clip(-1e300, 1e300)
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def predict(X):
+    return np.array(CLASSES{dtype})[predict_proba(X).argmax(axis=1)]
+''',
+    "torch": '''
+    def predict_proba(self, X):
+        """The chance of each of the CLASSES. `forward` gives the logits."""
+        return torch.softmax({scores}, 1)
+''',
+    "jnp": '''
+
+def predict_proba(X, c=CONSTANTS):
+    """The chance of each of the CLASSES."""
+    return jax.nn.softmax({scores})
+
+
+def predict(X, c=CONSTANTS):
+    """Each row's position among the CLASSES."""
+    return predict_proba(X, c).argmax(axis=1)
+''',
+}
 
 _LOOKUPS = {
     "np": '''
@@ -123,11 +153,34 @@ def _heading(record: Record, program: Program, module: str) -> dict[str, str]:
     columns = (each.column for each in sources(record, program).values() if each.values)
     labels = {each: label_numbers(record, each) or labels_in(record, each) for each in columns}
     lookup = _LOOKUPS[module].format(labels=labels) if labels else ""
-    return {"columns": repr([*record.encoding.inputs]), "lookup": lookup}
+    classes = f"\nCLASSES = {[*record.classes.labels]!r}" if record.classes else ""
+    function = "decision_function" if record.classes else "predict"
+    return {
+        "columns": f"{[*record.encoding.inputs]!r}{classes}",
+        "lookup": lookup,
+        "function": function,
+    }
 
 
-def _body(record: Record, program: Program, module: str, number: Callable[[float], str]) -> str:
-    used = sources(record, program)
+def _classifier(record: Record, module: str) -> str:
+    """What follows from the scores."""
+    if not record.classes:
+        return ""
+    call = "self(X)" if module == "torch" else f"decision_function(X{', c' * (module == 'jnp')})"
+    # With two classes, the first has a score of zero.
+    scores = (
+        call
+        if record.classes.further
+        else f"{module}.stack([{module}.zeros_like(s := {call}), s], 1)"
+    )
+    is_mixed = len({*map(type, record.classes.labels)}) > 1
+    return _CLASSIFIERS[module].format(scores=scores, dtype=", object" * is_mixed)
+
+
+def _body(
+    record: Record, programs: Sequence[Program], module: str, number: Callable[[float], str]
+) -> str:
+    used = sources(record, sum(programs, ()))
     symbols = {index: record.symbols[index] for index in used}
     names = identifiers(symbols, lambda n: n in _RESERVED or keyword.iskeyword(n), ascii_only=False)
     calls = {
@@ -135,11 +188,15 @@ def _body(record: Record, program: Program, module: str, number: Callable[[float
         for name, each in BY_NAME.items()
         if name not in WRITTEN_WITH_SIGNS
     }
-    result = within_pythons_depth(printed(program, number, names.__getitem__, calls))
-    if len(program) == 1:
-        # A value for each row, in an array of its own.
-        ones = "np.ones(len(X))" if module == "np" else f"{module}.ones_like(X[:, 0])"
-        result = f"{result}*{ones}"
+    # A lone leaf needs a value for each row, in an array of its own.
+    ones = "*np.ones(len(X))" if module == "np" else f"*{module}.ones_like(X[:, 0])"
+    results = [
+        within_pythons_depth(printed(each, number, names.__getitem__, calls))
+        + ones * (len(each) == 1)
+        for each in programs
+    ]
+    stacked = "".join(f"    {each},\n" for each in results)
+    result = f"{module}.stack([\n{stacked}], 1)" if results[1:] else results[0]
     lines = [
         "if X.ndim != 2 or X.shape[1] != len(COLUMNS):",
         '    raise ValueError(f"X must have the columns {COLUMNS}")',
@@ -149,15 +206,19 @@ def _body(record: Record, program: Program, module: str, number: Callable[[float
     return indent("\n".join(lines), "    ")
 
 
-def to_numpy(record: Record, program: Program) -> str:
+def to_numpy(record: Record, *programs: Program) -> str:
+    program = sum(programs, ())
     by_name = '    X = X[COLUMNS] if hasattr(X, "columns") else X\n' if record.named else ""
-    body = _body(record, program, "np", _literal)
+    body = _body(record, programs, "np", _literal)
     dtype, heading = "object" if record.labelled else "np.float64", _heading(record, program, "np")
-    return _NUMPY.format(**heading, by_name=by_name, dtype=dtype, body=body)
+    return _NUMPY.format(**heading, by_name=by_name, dtype=dtype, body=body) + _classifier(
+        record, "np"
+    )
 
 
-def _trainable(record: Record, program: Program, module: str) -> dict[str, str]:
+def _trainable(record: Record, programs: Sequence[Program], module: str) -> dict[str, str]:
     constants: list[str] = []
+    program = sum(programs, ())
     followers = (
         after
         for node, after in zip(program, [*program[1:], None], strict=True)
@@ -171,15 +232,16 @@ def _trainable(record: Record, program: Program, module: str) -> dict[str, str]:
         constants.append(_literal(value))
         return f"c[{len(constants) - 1}]"
 
-    body = _body(record, program, module, number)
+    body = _body(record, programs, module, number)
     heading = _heading(record, program, module)
     return heading | {"constants": f"[{', '.join(constants)}]", "body": body}
 
 
-def to_torch(record: Record, program: Program) -> str:
-    parts = _trainable(record, program, "torch")
-    return _TORCH.format(**parts | {"body": indent(parts["body"], "    ")})
+def to_torch(record: Record, *programs: Program) -> str:
+    parts = _trainable(record, programs, "torch")
+    source = _TORCH.format(**parts | {"body": indent(parts["body"], "    ")})
+    return source + _classifier(record, "torch")
 
 
-def to_jax(record: Record, program: Program) -> str:
-    return _JAX.format(**_trainable(record, program, "jnp"))
+def to_jax(record: Record, *programs: Program) -> str:
+    return _JAX.format(**_trainable(record, programs, "jnp")) + _classifier(record, "jnp")

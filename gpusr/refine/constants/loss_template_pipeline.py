@@ -9,6 +9,7 @@ import numpy as np
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
+from gpusr.model.estimates import Estimates
 from gpusr.model.record import Record
 from gpusr.refine.constants.count_errors import as_counts, with_count_noise
 from gpusr.refine.constants.loss_solver import QUICKLY, THOROUGHLY, LossEffort, LossSolver
@@ -20,7 +21,6 @@ from gpusr.refine.constants.standard_errors import estimates_of
 from gpusr.refine.constants.template_pipeline import NOT_FINITE, TemplatePipeline
 from gpusr.refine.pipeline import Results
 from gpusr.refine.verification import Verifier
-from gpusr.model.estimates import Estimates
 from gpusr.spec.known_form import BoundForm
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
@@ -110,5 +110,7 @@ class LossTemplatePipeline(TemplatePipeline):
         if isinstance(loss, Poisson) and outputs.min() < 0:
             found.insert(0, "the template is negative on some rows, which no mean of counts is")
         if record.loss > _WORSE * objective.baseline_loss + objective.exact_loss:
-            found.insert(0, "the template fits worse than a constant: check its form, or give starts")
+            found.insert(
+                0, "the template fits worse than a constant: check its form, or give starts"
+            )
         return Results([record], record, objective, doubts=found)

@@ -6,6 +6,7 @@ All of this is serial, so it is rationed: by generations and not by time, so tha
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gpusr.backends.cluster import Cluster
 from gpusr.data.copies import as_observations, without_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, uniform
-from gpusr.data.variables import SearchProgram, ShiftedProgram
+from gpusr.data.variables import SearchProgram, ShiftedProgram, VariableMap
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.refine.loss_pipeline import LossPipeline
 from gpusr.refine.noise_pipeline import NoisePipeline
@@ -26,6 +27,7 @@ from gpusr.search.islands.variable_choice import WIDE, ColumnChoice, as_variable
 from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.search.seeds import Seeds
 from gpusr.search.snapshot import State
+from gpusr.spec.row_losses import Bernoulli
 from gpusr.spec.search_spec import SearchSpec
 
 # Above this relative loss a fit is rough, once the search has had this many generations.
@@ -51,27 +53,47 @@ _PLAIN_SIZE, _PATIENCE_PER_NODE = 20, 8
 # The same for a fit that is as close as float32 can tell, as one to rounded data is.
 # A formula with more nodes comes that close to any smooth law.
 _FLOAT32_LOSS, _FLOAT32_PATIENCE, _FLOAT32_SIZE = 2.0**-21, 30 * _PATIENCE, 30
+_CLASS_SIZE = 40
+
+
+def _for_islands(spec: SearchSpec) -> SearchSpec:
+    """Classes tell too little for a long formula to evolve. Only their linear model is long."""
+    if spec.loss.by_row is not Bernoulli:
+        return spec
+    limit = min(spec.constraints.size_limit, _CLASS_SIZE)
+    return replace(spec, constraints=replace(spec.constraints, size_limit=limit))
 
 
 class IslandCoordinator:
     state_version = 3
 
     def __init__(
-        self, data: Dataset, backend: Backend | Cluster, spec: SearchSpec, started: float
+        self,
+        data: Dataset,
+        backend: Backend | Cluster,
+        spec: SearchSpec,
+        started: float,
+        shared: tuple[Budget, VariableMap] | None = None,
     ) -> None:
+        """If it is one of several searches, they have `shared` parts, and rows without copies."""
         self._spec, self._rng = spec, np.random.default_rng(spec.tuning.seed)
-        weighted = (as_observations if spec.loss.by_row else without_copies)(data.weighted_rows())
-        self._variables = variables = spec.variables(weighted)
-        variables.checked_values(data, spec.tuning.dtype)
-        each = child_bytes(spec, len(weighted))
-        self.budget = Budget.for_islands(spec, backend, len(weighted), started, each)
+        weighted = data
+        if not shared:
+            weighted = (as_observations if spec.loss.by_row else without_copies)(
+                data.weighted_rows()
+            )
+            variables, each = spec.variables(weighted), child_bytes(spec, len(weighted))
+            variables.checked_values(data, spec.tuning.dtype)
+            shared = Budget.for_islands(spec, backend, len(weighted), started, each), variables
+        self.budget, variables = shared
+        self._variables = variables
         working = representative(weighted, self.budget.working_rows, self._rng)
         kind = LossPipeline if spec.loss.by_row else NoisePipeline
         self.pipeline: LossPipeline | NoisePipeline = kind(weighted, working, spec, variables)
         X, weights = variables.search_values(working.X), working.fitting_weights()
         self._rows = Dataset(X, self.pipeline.objective.data.y, weights, None)
-        children = self.budget.population_size
-        problem = Problem(spec, self._rows, variables.search_ranges, children)
+        children = self.budget.children
+        problem = Problem(_for_islands(spec), self._rows, variables.search_ranges, children)
         self._worker = (
             RemoteWorkers(backend, problem, self.budget)
             if isinstance(backend, Cluster)

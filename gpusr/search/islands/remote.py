@@ -120,7 +120,7 @@ class RemoteWorkers:
 
     def _give_orders(self, least: int, is_rough: bool) -> None:
         """Order what the budget has left, and `least` children if nothing is under way."""
-        budget, size = self._budget, self._budget.population_size
+        budget, size = self._budget, self._budget.children
         ordered = sum(children for member in self._members for _, children in member.tasks)
         ordered += sum(report.evaluations for report in self._reports)
         left = max(budget.evaluations - budget.spent, least) - ordered

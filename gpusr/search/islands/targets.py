@@ -1,7 +1,7 @@
 """What the islands fit under one model of the noise: each transform on each sample of rows."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def transforms_for(
     rows: Dataset, spec: SearchSpec
 ) -> tuple[list[type[TargetTransform]], list[int]]:
     """The identity and the other transforms that suit, and the indices that restarts draw from."""
-    own = _UNDER_LINKS.get(spec.loss.by_row, {kind: kind for kind in _INGREDIENTS})
+    own: dict[Any, Any] = _UNDER_LINKS.get(spec.loss.by_row, {kind: kind for kind in _INGREDIENTS})
     usable = [
         kind
         for usual, kind in own.items()
@@ -63,7 +63,7 @@ def transforms_for(
         and kind.suits(rows.y, spec.constraints.operators)
         and (kind is TargetTransform or spec.structure.has_slope)
     ]
-    kinds = [*dict.fromkeys([TargetTransform, *usable])]
+    kinds: list[type[TargetTransform]] = [*dict.fromkeys([TargetTransform, *usable])]
     return kinds, [kinds.index(own[kind]) for kind in _MIX if own.get(kind) in usable]
 
 

@@ -1,0 +1,1 @@
+"""The default search for more than two classes."""
