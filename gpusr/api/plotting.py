@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusr.api.class_plotting import calibration, scores_by_class
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
@@ -41,8 +42,9 @@ def parts_to_show(parts: dict[str, Dataset], outliers: Any) -> dict[str, Dataset
 
 def _front(axes: Any, front: Sequence[Model], chosen: Model, parts: dict[str, Dataset]) -> None:
     sizes = [model.complexity for model in front]
+    records, has_classes = [model._record for model in front], chosen._record.classes
     errors = {
-        label: np.array([model._record.errors_on(data)[0] for model in front])
+        label: np.array([(r.measures_on if has_classes else r.errors_on)(data)[0] for r in records])
         for label, data in parts.items()
     }
     # An exact fit has no place on a logarithmic axis, so it is drawn at float64's resolution.
@@ -51,7 +53,7 @@ def _front(axes: Any, front: Sequence[Model], chosen: Model, parts: dict[str, Da
         axes.semilogy(sizes, np.maximum(values, floor), "o-", color=_COLOURS[label], label=label)
     axes.axvline(chosen.complexity, color="grey", linestyle=":", label="chosen")
     measure = "size" if sizes == [model.size for model in front] else "complexity"
-    axes.set(xlabel=measure, ylabel="RMS error", title="The front")
+    axes.set(xlabel=measure, ylabel="log loss" if has_classes else "RMS error", title="The front")
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.legend()
 
@@ -116,8 +118,14 @@ def _mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
     _legend(axes)
 
 
+def _has_bands(model: Model) -> bool:
+    return bool(model._record.estimates and model._record.estimates.has_errors)
+
+
 def _bounds(model: Model, X: Floats, groups: Any, of: str) -> tuple[Floats, Floats]:
     """NaN where they are not finite, which leaves a gap in the band."""
+    if not _has_bands(model):
+        return np.full(len(X), np.nan), np.full(len(X), np.nan)
     low, high = interval_of(model._record, _LEVEL, of)(X, groups)
     is_finite = np.isfinite(low) & np.isfinite(high)
     return np.where(is_finite, low, np.nan), np.where(is_finite, high, np.nan)
@@ -144,7 +152,7 @@ def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
         axes.plot(across, record.outputs(grid, groups), color=colour, linewidth=1.2, label=label)
         for of, alpha in bands.items():
             style = _band_style(of, colour, alpha)
-            style |= {} if colour == colours[-1] else {"label": None}
+            style |= {} if colour == colours[-1] and _has_bands(model) else {"label": None}
             axes.fill_between(across, *_bounds(model, grid, groups, of), **style)
     if "white" in points.style.get("facecolors", ()):
         axes.scatter([], [], facecolors="white", edgecolors="grey", label="test")
@@ -164,6 +172,8 @@ def _widen_for_band(axes: Any, points: _Points, bounds: tuple[Floats, Floats]) -
 
 
 def _legend(axes: Any) -> None:
+    if not axes.get_legend_handles_labels()[1]:
+        return
     for text in axes.legend(fontsize="small").get_texts():
         text.set_parse_math(False)
 
@@ -183,8 +193,9 @@ def _against_observed(axes: Any, points: _Points, model: Model) -> None:
     axes.set(xlim=axes.get_xlim(), xlabel="observed", ylabel="predicted")
     low, high = _bounds(model, points.X, points.groups, "observation")
     band = _band_style("observation", "black", _BANDS["observation"])
-    axes.fill_betweenx(points.predicted[order], low[order], high[order], **band)
-    axes.legend()
+    if _has_bands(model):
+        axes.fill_betweenx(points.predicted[order], low[order], high[order], **band)
+        axes.legend()
     axes.set_title("Predicted against observed")
 
 
@@ -222,7 +233,13 @@ def draw(
             _front(axes, front, chosen, parts)
             if outliers:
                 axes.set_title("The front, without the training rows set aside")
-        if len(columns) == 1:
+        if chosen._record.classes:
+            scores_by_class(fit, chosen._record, parts["training"], COLOURS)
+            for label, part in parts.items():
+                calibration(residuals, chosen._record, part, color=_COLOURS[label], label=label)
+            _legend(fit)
+            _legend(residuals)
+        elif len(columns) == 1:
             x = points.X[:, columns[0]]
             _curve(fit, points, chosen, columns[0])
             _residuals(residuals, points, x, x)
@@ -242,7 +259,7 @@ def draw(
             unit = predicted if _spans_decades(points.observed) else 1
             with np.errstate(all="ignore"):
                 _mark_outliers(residuals, across, (outliers.y - predicted) / unit)
-        title = shorten(f"{target} = {chosen}", 47 * panels, placeholder=" ...")
+        title = shorten("; ".join(chosen._lines()), 47 * panels, placeholder=" ...")
         figure.suptitle(title, parse_math=False)
         with replacing(path) as file:
             figure.savefig(file, format=path.suffix.lower()[1:], dpi=130)

@@ -19,7 +19,7 @@ from gpusr.expression.parsing import names_in, parse, variables_named_in
 from gpusr.expression.program import variables_in
 from gpusr.expression.traversal import operator_named
 from gpusr.spec.constraints import Constraints
-from gpusr.spec.formula_loss import VARIABLES, FormulaLoss
+from gpusr.spec.formula_loss import VARIABLES, FormulaLoss, loss_values
 from gpusr.spec.known_form import KnownForm
 from gpusr.spec.noise import LOSSES, Loss
 from gpusr.spec.row_losses import Bernoulli
@@ -88,13 +88,14 @@ def loss_of(options: Options) -> Loss:
         raise InputError(f"loss: {error}") from None
     for index in {*range(len(VARIABLES))} - {*variables_in(program)}:
         raise InputError(f"loss: {text!r} must depend on {VARIABLES[index]}")
-    return Loss(by_row=partial(FormulaLoss, program))
+    return Loss(by_row=partial(FormulaLoss, program), values=partial(loss_values, program))
 
 
 def check_loss(options: Options, has_sigma: bool) -> None:
     if options.classify and (options.loss != "auto" or _is_plain(options)):
         raise InputError(
-            "a classifier has the log loss and the default search: leave loss, strategy and recipe unset"
+            "a classifier has the log loss and the default search: "
+            "leave loss, strategy and recipe unset"
         )
     if options.class_weight and not options.classify:
         raise InputError("class_weight is for a classifier: set classify too")

@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 _GENERATION_SECONDS = 1
 _SHOWN_GROUPS = 12
 
-Tests = Sequence[tuple[float, float]]
-"""For each member of the front, its held-out RMS error and R²."""
+Tests = Sequence[dict[str, float]]
+"""For each member of the front, its measures on the held-out rows."""
 
 
 def finite(value: float) -> float | None:
@@ -40,12 +40,16 @@ def finite(value: float) -> float | None:
 
 
 def summary_of(model: "Model") -> dict[str, Any]:
-    errors = {"r2": finite(model.r2), "mse": finite(model.mse)}
+    from gpusr.model.front import measures_of
+
+    errors = {key: finite(value) for key, value in measures_of(model._record).items()}
     sizes = {"size": model.size, "complexity": model.complexity}
     return {"formula": model.formula, **errors, **sizes, "definitions": list(model.definitions)}
 
 
 def constants_of(model: "Model") -> dict[str, Any]:
+    if (classes := model._record.classes) and classes.further:
+        return {}
     found = model.parameters.values()
     entries = {each.name: {"value": each.value, "error": finite(each.error)} for each in found}
     return {"form": model.parameters.formula, "parameters": entries}
@@ -53,7 +57,10 @@ def constants_of(model: "Model") -> dict[str, Any]:
 
 def constants_text(model: "Model", show_all: bool = False) -> list[str]:
     rows = model.parameters._lines(math.inf if show_all else _SHOWN_GROUPS)
-    heading = f"The constants of {model.parameters.formula}, with standard errors:"
+    has_errors = model._record.estimates and model._record.estimates.has_errors
+    heading = (
+        f"The constants of {model.parameters.formula}{', with standard errors' * bool(has_errors)}:"
+    )
     return [heading, *(f"  {row}" for row in rows)] if rows else []
 
 
@@ -75,27 +82,35 @@ def _front_text(outcome: "Outcome", tests: Tests, show_all: bool) -> str:
 
 def _as_text(
     outcome: "Outcome",
-    target: str,
     tests: Tests,
     notes: list[str],
     show_all: bool,
     is_searched: bool,
 ) -> str:
-    from gpusr.model.front import r2_text
+    from gpusr.model.front import HEADINGS, measures_of, r2_text
 
     chosen = outcome.model
     summary = f"R² = {r2_text(chosen.r2)} on the training rows"
     if len(outcome.notes.outliers):
         summary += f" ({r2_text(outcome.notes.kept_r2(chosen))} without those set aside)"
-    if tests:
-        summary += f" and {r2_text(tests[outcome.front.index(chosen)][1])} on the test rows"
+    test = tests[outcome.front.index(chosen)] if tests else {}
+    if "r2" in test:
+        summary += f" and {r2_text(test['r2'])} on the test rows"
+    if chosen._record.classes:
+        parts = {"training": measures_of(chosen._record), "test": test}
+        summary = ", and ".join(
+            ", ".join(f"{HEADINGS[key]} = {value:.4g}" for key, value in own.items())
+            + f" on the {part} rows"
+            for part, own in parts.items()
+            if own
+        )
     front = [_front_text(outcome, tests, show_all), ""] if is_searched else []
     # An exact formula shows its constants well enough.
-    has_table = (
+    has_table = chosen._record.estimates and (
         not (is_searched and outcome.notes.is_exact(chosen)) or chosen._record.encoding.groups
     )
     constants = constants_text(chosen, show_all) if has_table else []
-    lines = [*front, *constants, *notes, f"{target} = {chosen}"]
+    lines = [*front, *constants, *notes, *chosen._lines()]
     return "\n".join([*lines, f"{summary}, size {chosen.size}"])
 
 
@@ -103,8 +118,9 @@ def _as_json(
     outcome: "Outcome", target: str, tests: Tests, notes: list[str], outliers: list[int]
 ) -> str:
     front = list(map(summary_of, outcome.front))
-    for entry, (rmse, r2) in zip(front, tests, strict=False):
-        entry.update(test_r2=finite(r2), test_mse=finite(rmse * rmse))
+    for entry, test in zip(front, tests, strict=False):
+        entry.update({f"test_{key}": finite(value) for key, value in test.items()})
+    classes = outcome.model._record.classes
     last = outcome.history[-1] if outcome.history else {}
     chi2 = outcome.notes.reduced_chi2(outcome.model)
     return json.dumps(
@@ -112,6 +128,7 @@ def _as_json(
             **front[outcome.front.index(outcome.model)],
             **constants_of(outcome.model),
             "target": target,
+            **({"classes": classes.labels} if classes else {}),
             "notes": notes,
             "outliers": outliers,
             "reduced_chi2": chi2 and finite(chi2),
@@ -130,8 +147,8 @@ def _split(table: "Table", share: float, seed: int | None) -> dict[str, "Table"]
     if not share:
         return {"training": table}
     # Without a seed the split is still fixed, so that a checkpoint finds its rows again.
-    held_out = Split(table, share, "--test-fraction").is_held_out(max(seed or 0, 0))
-    return {"training": table[~held_out], "test": table[held_out]}
+    training, test = Split(table, share, "--test-fraction").parts(max(seed or 0, 0))
+    return {"training": table[training], "test": table[test]}
 
 
 def _is_table_of(checkpoint: Path, share: float, seed: int | None, table: "Table") -> bool:
@@ -184,17 +201,21 @@ def fit(
     from gpusr.api.notes import warn_if_far_worse
     from gpusr.api.resolving import (
         check_form,
+        check_loss,
         known_form,
         label_columns,
+        loss_of,
         mentioned_names,
         with_label_names,
     )
+    from gpusr.data.classes import class_codes
     from gpusr.data.labelled_tables import read_labelled
-    from gpusr.model.front import save_with_front
+    from gpusr.model.front import measures_of, save_with_front
     from gpusr.tables.table import Selection, read_table
 
     options = read_options(flags)
     check_form(options, as_flag)
+    check_loss(options, has_sigma=sigma is not None)
     if not 0 <= test_fraction < 1:
         raise InputError(f"--test-fraction must be at least 0 and below 1, not {test_fraction}")
     outputs = {"--output": output, "--plot": plot, "--checkpoint": checkpoint}
@@ -209,11 +230,12 @@ def fit(
         weights,
         mentioned=mentioned_names(options),
         has_stored_work=partial(_is_table_of, checkpoint, test_fraction, seed)
-        if checkpoint and not label_columns(options)
+        if checkpoint and not (label_columns(options) or options.classify)
         else None,
         sigma=sigma,
         labels=label_columns(options),
         template=known_form(options),
+        has_classes=options.classify,
     )
     data = read_table(table, selection, reading)
     options = with_label_names(options, data.label_names)
@@ -237,11 +259,14 @@ def fit(
         outcome = replace(outcome, model=outcome.front.up_to(size))
     needed = {label: part for label, part in parts.items() if plot or label == "test"}
     labels = options.groups, options.categorical or (), outcome.model._record.labelled
-    rows = {k: read_labelled(v.X, v.y, v.weights, None, *labels) for k, v in needed.items()}
+    classes = outcome.model._record.classes
+    targets = {k: class_codes(classes.labels, v.y) if classes else v.y for k, v in needed.items()}
+    rows = {k: read_labelled(v.X, targets[k], v.weights, None, *labels) for k, v in needed.items()}
     test, name = rows.get("test"), data.y.name
-    tests = [model._record.errors_on(test) for model in outcome.front] if test else []
-    if tests:
-        warn_if_far_worse(outcome.model, *tests[outcome.front.index(outcome.model)])
+    loss = loss_of(options)
+    tests = [measures_of(model._record, test, loss) for model in outcome.front] if test else []
+    if test:
+        warn_if_far_worse(outcome.model, *outcome.model._record.errors_on(test))
     outliers = training.positions[outcome.notes.outliers].tolist()
     notes = outcome.notes.lines(outcome.model, [position + 1 for position in outliers])
     # Each is tried, from the last to the first, whatever becomes of the others.
@@ -255,7 +280,7 @@ def fit(
         if as_json:
             print(_as_json(outcome, name, tests, notes, outliers), flush=True)
         else:
-            print(_as_text(outcome, name, tests, notes, show_all, is_searched), flush=True)
+            print(_as_text(outcome, tests, notes, show_all, is_searched), flush=True)
     if outcome.interrupted:
         flag.tell(["Interrupted: this is the best model so far."])
         raise typer.Exit(INTERRUPTED)

@@ -1,5 +1,7 @@
 """`gpusr predict`."""
 
+import csv
+import io
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
@@ -9,9 +11,16 @@ from gpusr.cli import table_options as flag
 from gpusr.cli.command import RESULTS
 from gpusr.errors import InputError
 from gpusr.io.files import replacing
+from gpusr.io.spreadsheets import inert
 
 if TYPE_CHECKING:
     from gpusr.tables.reading import Reading
+
+
+def _cell(label: object) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow([inert(str(label))])
+    return line.getvalue().removesuffix("\r\n")
 
 
 @flag.with_reading_flags
@@ -34,6 +43,8 @@ def predict(
     reading: "Reading",
 ) -> None:
     """Print a saved model's prediction for each row of a table, as CSV."""
+    import numpy as np
+
     from gpusr.model.model import interval_of
     from gpusr.model.storage import read_record
     from gpusr.tables.formats import PARQUET, WORKBOOKS
@@ -49,13 +60,23 @@ def predict(
         bounds = interval_of(record, 0.95 if level is None else level, of or "observation")
         heading = "prediction,low,high\n"
     line = ",".join(["{!r}"] * len(heading.split(","))) + "\n"
+    if record.classes:
+        labels = record.classes.labels
+        heading = (
+            ",".join(["prediction", *(_cell(f"probability_{each}") for each in labels)]) + "\n"
+        )
+        line, names = "{}" + ",{!r}" * len(labels) + "\n", [*map(_cell, labels), ""]
     with (
         opened(table, replace(reading, keeps_empty_cells=True, is_streamed=True)) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
         predictor = Predictor(record, source, bounds)
         for columns in predictor.blocks():
-            lines = map(line.format, *(each.tolist() for each in columns))
+            cells = [each.tolist() for each in columns]
+            if record.classes:
+                codes = np.where(np.isnan(columns[0]), -1, np.argmax(columns, axis=0))
+                cells.insert(0, [names[code] for code in codes])
+            lines = map(line.format, *cells)
             file.write((heading + "".join(lines)).encode())
             heading = ""
     flag.tell(source.notices)

@@ -51,6 +51,8 @@ def _program(
             raise InputError(f"{error} (for a constant, write a number, or give --refit)") from None
     if (record := read_record(text, size)).labelled:
         raise InputError(f"{text} has groups or categories, which score does not read: use predict")
+    if record.classes:
+        raise InputError(f"{text} is a classifier, which score does not read: use predict")
     return renumbered(record.program, columns_for(record, source))
 
 

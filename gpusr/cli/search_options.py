@@ -1,6 +1,7 @@
 """A command-line flag for each field of `Options`."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import Field, fields
 from itertools import accumulate
@@ -22,6 +23,7 @@ _REPEATED = {
     "parameters": "Give NAME=VALUE, or just NAME, with commas between them or a flag for each.",
     "parameter_ranges": "Give NAME=LOW:HIGH once for each, as in b2=0: for one above zero.",
     "categorical": "Separate them with commas.",
+    "class_weight": "Give balanced, or LABEL=WEIGHT once for each class.",
     "operator_costs": "Give NAME=COST once for each operator, as in exp=3.",
     "max_nesting": "Give OUTER:INNER=DEPTH once for each pair, as in sin:sin=0.",
 }
@@ -88,6 +90,15 @@ def _range(name: str, ends: str) -> Any:
     return name, (low, high)
 
 
+def _weight(label: str, weight: str) -> Any:
+    return label, float(weight)
+
+
+def _weights(texts: list[str]) -> list[str]:
+    """A comma parts two of them only after a weight, since a label may hold one."""
+    return [part for text in texts for part in re.findall(r"(.+?=[^,=]*|.+)(?:,|$)", text)]
+
+
 def _nesting(names: str, depth: str) -> Any:
     outer, inner = map(str.strip, names.split(":"))
     return (outer, inner), int(depth)
@@ -125,6 +136,12 @@ def read_options(flags: dict[str, Any]) -> Options:
         nesting.setdefault(outer, {})[inner] = depth
     costs = _pairs("operator_costs", listed("operator_costs"), lambda name, n: (name, int(n)))
     intervals = flags["interval_arithmetic"]
+    classes = flags["class_weight"] or []
+    weights = (
+        "balanced"
+        if classes == ["balanced"]
+        else _pairs("class_weight", _weights(classes), _weight)
+    )
     return validated(
         Options(**flags),
         as_flag,
@@ -133,6 +150,7 @@ def read_options(flags: dict[str, Any]) -> Options:
         guesses=flags["guesses"] or None,
         feature_ranges=_pairs("feature_ranges", flags["feature_ranges"] or [], _range) or None,
         operator_costs=costs or None,
+        class_weight=weights or None,
         max_nesting=nesting or None,
         categorical=listed("categorical") or None,
         **parameter_options(flags["parameters"], flags["parameter_ranges"]),

@@ -94,7 +94,7 @@ def _class_factors(data: Dataset, class_weight: str | Mapping[Any, float]) -> ND
 def with_classes(
     data: Dataset, classes: NDArray[Any], class_weight: str | Mapping[Any, float] | None
 ) -> tuple[Dataset, NDArray[Any]]:
-    """The rows, whose targets are positions among the `classes`, and the classes that have weight."""
+    """The rows, with targets as positions among the `classes`, and those that have weight."""
     present = np.unique(data.y[data.weights > 0]).astype(np.intp)
     if len(present) < 2:
         only = label_of(classes[present[0]])

@@ -41,8 +41,11 @@ def _news(record: RunRecord) -> str:
     if not record.result:
         return f"{record.status}: {record.error.splitlines()[0]}{remarks}"
     model = record.result.chosen
-    kind, r2 = ("train", model.train_r2) if model.test_r2 is None else ("test", model.test_r2)
-    return f"{kind} R² {r2_text(r2)}, size {model.size}, {record.result.seconds:.1f} s{remarks}"
+    part, r2 = ("train", model.train_r2) if model.test_r2 is None else ("test", model.test_r2)
+    log_loss = model.measure(part, "log_loss")
+    error = f"R² {r2_text(r2)}" if log_loss is None else f"log loss {log_loss:.4g}"
+    size = f", size {model.size}" * bool(model.size)
+    return f"{part} {error}{size}, {record.result.seconds:.1f} s{remarks}"
 
 
 def _execute(

@@ -24,6 +24,8 @@ from gpusr.experiments.records import (
     value_text,
 )
 from gpusr.experiments.trial import Finished
+from gpusr.model.record import Record
+from gpusr.model.storage import read_record
 
 BATCH, ANALYSIS = "batch.json", "analysis.json"
 RESULTS, REPORT, FIGURES = "results.csv", "report.html", "figures"
@@ -63,6 +65,9 @@ class Stored:
     def history(self) -> History:
         return History.read(self.path / _HISTORY)
 
+    def model(self) -> Record:
+        return read_record(self.path / _MODEL)
+
 
 def stored_runs(folder: Path) -> dict[str, Stored]:
     """The folder's runs by key. A run with a missing or damaged file is left out."""
@@ -70,7 +75,7 @@ def stored_runs(folder: Path) -> dict[str, Stored]:
     for path in sorted((folder / _RUNS).glob(f"*/{_RECORD}")):
         try:
             record = RunRecord.read(path)
-            if record.result:
+            if record.result and not record.run.is_baseline:
                 History.read(path.with_name(_HISTORY))
                 read_json(path.with_name(_MODEL))
         except DamagedError as error:
@@ -97,7 +102,7 @@ def stored_settings(folder: Path | None) -> list[Settings]:
     stored = []
     for path in (folder / _RUNS).glob(f"*/{_RECORD}") if folder else ():
         with suppress(DamagedError):
-            if (record := RunRecord.read(path)).result:
+            if (record := RunRecord.read(path)).result and not record.run.is_baseline:
                 stored.append(record.settings)
     return stored
 
@@ -113,7 +118,8 @@ def earlier_defaults(stored: list[Settings]) -> Settings:
 def store(folder: Path, finished: Finished) -> Stored:
     run = finished.record.run
     digest = hashlib.sha256(run.key.encode()).hexdigest()[:12]
-    path = folder / _RUNS / f"{_slug(run.problem['name'])}-seed{run.seed}-{digest}"
+    fold = f"-fold{run.fold}" * (run.fold is not None)
+    path = folder / _RUNS / f"{_slug(run.problem['name'])}-seed{run.seed}{fold}-{digest}"
     path.mkdir(parents=True, exist_ok=True)
     if finished.model and finished.history:
         finished.model.save(path / _MODEL)
@@ -145,10 +151,10 @@ def _why_unlisted(run: Run, manifest: Manifest) -> str:
 
 
 def check_no_mixing(folder: Path, manifest: Manifest, stored: dict[str, Stored]) -> None:
-    """Refuse a study that does not include every result in the folder."""
+    """Refuse a study that does not include every search in the folder. Baselines come and go."""
     planned = {run.key for run in manifest.runs}
     for key, entry in stored.items():
-        if entry.record.result and key not in planned:
+        if entry.record.result and key not in planned and not entry.record.run.is_baseline:
             reason = _why_unlisted(entry.record.run, manifest)
             raise InputError(
                 f"{folder} holds results of a different study: {reason}. {USE_ANOTHER}"

@@ -97,7 +97,7 @@ def run_locally(
                 finished = worker.result()
                 # After a failure, a GPU's context may be unusable.
                 spent = finished.record.status == "crashed" or (
-                    worker.slot.gpu and not finished.model
+                    worker.slot.gpu and not finished.record.result
                 )
                 if spent or not waiting:
                     busy.pop(connection).stop()

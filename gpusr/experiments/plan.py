@@ -20,6 +20,7 @@ from gpusr.api.resolving import (
     constraints_of,
     known_form,
     label_columns,
+    loss_of,
     mentioned_names,
 )
 from gpusr.backends.cpu import thread_count
@@ -29,7 +30,7 @@ from gpusr.errors import InputError, unknown_name
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.experiments.folder import earlier_defaults, stored_settings, table_digests
 from gpusr.experiments.problems import Formula, Problem, Table
-from gpusr.experiments.records import Manifest, Settings
+from gpusr.experiments.records import Manifest, Settings, options_for
 from gpusr.experiments.schema import MAX_RUNS, BuiltinProblem, FormulaProblem, Study, TableProblem
 from gpusr.experiments.suites import builtin_problems
 from gpusr.experiments.validation import validated_file
@@ -96,6 +97,9 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
     study = validated_file(file, Study)
     seeds = study.seeds if isinstance(study.seeds, list) else list(range(study.seeds))
     _refuse_repeats(file, ["seeds"], seeds)
+    _refuse_repeats(file, ["baselines"], [*study.baselines])
+    if study.analysis and study.baselines:
+        raise file.error(["baselines"], "an analysis has no searches to compare them with")
     problems: dict[str, Problem] = {}
     digests = cache(partial(table_digests, output))
     read_table = partial(
@@ -107,12 +111,17 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
     )
     for index, entry in enumerate(study.problems):
         with blamed_on(file, "problems", index):
-            if (
-                study.analysis
-                and isinstance(entry, TableProblem)
-                and (entry.weights or entry.sigma)
-            ):
-                raise InputError("an analysis takes no weights or sigma")
+            has_classes = study.classify or study.search.classify
+            if not isinstance(entry, TableProblem):
+                if has_classes:
+                    raise InputError("classify needs a table, whose target holds the classes")
+            elif entry.classify is None:
+                entry = entry.model_copy(update={"classify": has_classes})
+            if study.analysis and isinstance(entry, TableProblem):
+                if entry.weights or entry.sigma:
+                    raise InputError("an analysis takes no weights or sigma")
+                if entry.folds or entry.classify:
+                    raise InputError("an analysis takes no folds or classes")
             for problem in _problems_of(entry, read_table):
                 if problems.setdefault(problem.name, problem) is not problem:
                     raise InputError(f"two problems are called {problem.name!r}: give one a 'name'")
@@ -130,8 +139,12 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     with blamed("feature_scaling"):
         check_shift_allowed(settings["feature_scaling"], settings["fit_intercept"])
     with blamed("loss"):
-        has_sigma = any("has_sigma" in problem.definition for problem in plan.problems.values())
-        check_loss(Options(**settings), has_sigma)
+        definitions = [problem.definition for problem in plan.problems.values()]
+        if not any("classify" in each for each in definitions):
+            check_loss(Options(**settings), has_sigma=False)
+        for problem in plan.problems.values():
+            options = options_for(problem.definition, settings)
+            check_loss(options, "has_sigma" in problem.definition)
     with blamed("recipe"):
         scorer_for(settings["recipe"], settings["fit_intercept"], settings["scaling"])
     for option in ("operator_costs", "max_nesting"):
@@ -162,12 +175,31 @@ def _in_order(operators: list[str] | None) -> list[str] | None:
     return list(checked_operators(operators or ())) if is_listed else operators
 
 
-def _spelled_out(settings: Settings, stored: list[Settings]) -> Settings:
-    """The settings with the strategy's defaults filled in, so that a result records them."""
+def _spelled_out(settings: Settings, stored: list[Settings], has_classes: bool) -> Settings:
+    """The settings with the strategy's defaults filled in, so that a result records them.
+
+    With classes the default size differs between problems, and so stays open.
+    """
     options = Options(**settings)
     alike = (each for each in stored if each.get("strategy") == options.strategy)
     operators = operators_of(options, {tuple(each.get("operators") or ()) for each in alike})
-    return settings | {"operators": list(operators), "max_size": size_limit(options)}
+    is_open = any(each.get("max_size", 0) is None for each in stored) if stored else has_classes
+    size = options.max_size if is_open else size_limit(options)
+    return settings | {"operators": list(operators), "max_size": size}
+
+
+def _baselines(study: Study, settings: list[Settings]) -> list[Settings]:
+    """A loss that all settings share is measured on them too, and Poisson's is also theirs."""
+    losses = {each["loss"] if loss_of(Options(**each)).by_row else "squared" for each in settings}
+    common = {
+        "loss": losses.pop() if len(losses) == 1 else "squared",
+        "backend": "cpu",
+        "n_jobs": 1,
+    }
+    common["operators"] = [each for each in settings[0]["operators"] if "=" in each] or None
+    weights = [each["class_weight"] for each in settings]
+    common["class_weight"] = weights[0] if weights.count(weights[0]) == len(weights) else None
+    return [{"baseline": name, **common} for name in study.baselines]
 
 
 def manifest_of(plan: Plan) -> Manifest:
@@ -176,7 +208,8 @@ def manifest_of(plan: Plan) -> Manifest:
         raise file.error(["problems"], "list at least one, such as keijzer-1")
     listed = study.grid.model_dump(mode="json")
     grid = {key: listed[key] for key in file.content.get("grid") or ()}
-    runs = len(plan.problems) * math.prod(map(len, grid.values())) * len(plan.seeds)
+    splits = sum(each.definition.get("folds", 1) for each in plan.problems.values())
+    runs = splits * (math.prod(map(len, grid.values())) + len(study.baselines)) * len(plan.seeds)
     if runs > MAX_RUNS:
         raise file.error(
             ["grid" if grid else "seeds"],
@@ -191,8 +224,10 @@ def manifest_of(plan: Plan) -> Manifest:
         grid["operators"] = list(map(_in_order, grid["operators"]))
     for key, values in grid.items():
         _refuse_repeats(file, ["grid", key], values)
+    has_classes = any("classify" in each.definition for each in plan.problems.values())
+    common["classify"] = False
     settings = [
-        _spelled_out(common | dict(zip(grid, cell, strict=True)), stored)
+        _spelled_out(common | dict(zip(grid, cell, strict=True)), stored, has_classes)
         for cell in itertools.product(*grid.values())
     ]
     if len({json.dumps(setting) for setting in settings}) < len(settings):
@@ -206,4 +241,5 @@ def manifest_of(plan: Plan) -> Manifest:
         grid=list(grid),
         settings=settings,
         seeds=plan.seeds,
+        baselines=_baselines(study, settings),
     )

@@ -45,7 +45,8 @@ _MOST_DRAWS = 100
 class Rows:
     X: Any
     """A DataFrame."""
-    y: Floats
+    y: Any
+    """Numbers, or the labels of classes."""
     weights: Floats | None = None
     sigma: Floats | None = None
     positions: Any = None
@@ -56,6 +57,8 @@ class Problem(ABC):
     variables: tuple[str, ...]
     label_names: Mapping[str, str] = MappingProxyType({})
     """The columns that were read as labels, by how the study gives them."""
+    labelled: Sequence[str] = ()
+    """Those of them that some setting uses."""
     definition: dict[str, Any]
     """All that decides its rows, as JSON. Stored results are matched by it."""
 
@@ -64,17 +67,17 @@ class Problem(ABC):
         return str(self.definition["name"])
 
     @abstractmethod
-    def _clean_training_rows(self, seed: int) -> tuple[Floats, Floats]: ...
+    def _clean_training_rows(self, seed: int, fold: int | None) -> tuple[Floats, Floats]: ...
 
     @abstractmethod
-    def _test_rows(self, seed: int) -> tuple[Floats, Floats]: ...
+    def _test_rows(self, seed: int, fold: int | None) -> tuple[Floats, Floats]: ...
 
-    def _row_details(self, seed: int, held_out: bool) -> list[Any]:
+    def _row_details(self, seed: int, fold: int | None, held_out: bool) -> list[Any]:
         """The fields of `Rows` after X and y."""
         return []
 
-    def train(self, seed: int) -> Rows:
-        X, clean = self._clean_training_rows(seed)
+    def train(self, seed: int, fold: int | None = None) -> Rows:
+        X, clean = self._clean_training_rows(seed, fold)
         y, rows = clean.copy(), len(clean)
         if noise := self.definition["noise"]:
             deviation = noise * root_mean_square(clean, np.full(rows, 1 / rows))
@@ -84,11 +87,15 @@ class Problem(ABC):
         if count := round(self.definition.get("outliers", 0) * rows):
             rng = np.random.default_rng([seed, _OUTLIERS])
             y[rng.choice(rows, count, replace=False)] *= rng.choice(_GROSS_FACTORS, count)
-        return Rows(pd.DataFrame(X, columns=self.variables), y, *self._row_details(seed, False))
+        return Rows(
+            pd.DataFrame(X, columns=self.variables), y, *self._row_details(seed, fold, False)
+        )
 
-    def test(self, seed: int) -> Rows:
-        X, y = self._test_rows(seed)
-        return Rows(pd.DataFrame(X, columns=self.variables), y, *self._row_details(seed, True))
+    def test(self, seed: int, fold: int | None = None) -> Rows:
+        X, y = self._test_rows(seed, fold)
+        return Rows(
+            pd.DataFrame(X, columns=self.variables), y, *self._row_details(seed, fold, True)
+        )
 
 
 def _errors(given: Errors) -> dict[str, float]:
@@ -180,14 +187,14 @@ class Formula(Problem):
             y = self._law(X)
         return X, y
 
-    def _clean_training_rows(self, seed: int) -> tuple[Floats, Floats]:
+    def _clean_training_rows(self, seed: int, fold: int | None) -> tuple[Floats, Floats]:
         X, y = self._rows(self._train, self.definition["rows"], [seed, _TRAIN])
         for row in X[~np.isfinite(y)][:1]:
             point = ", ".join(f"{n} = {v:g}" for n, v in zip(self.variables, row, strict=True))
             raise InputError(f"its formula is not finite at {point}")
         return X, y
 
-    def _test_rows(self, seed: int) -> tuple[Floats, Floats]:
+    def _test_rows(self, seed: int, fold: int | None) -> tuple[Floats, Floats]:
         X, y = self._rows(self._test, self.definition["test_rows"], [seed, _TEST])
         finite = np.abs(y) <= LARGEST_TARGET
         if not finite.any():
@@ -202,10 +209,12 @@ def _as_key(setting: str) -> str:
 def _digest(table: Any) -> str:
     given = [column for column in (table.weights, table.sigma) if column is not None]
     digest = hashlib.sha256(
-        np.column_stack([table.numbers(), table.y, *given]).astype("<f8").tobytes()
+        np.column_stack([table.numbers(), table.targets(), *given]).astype("<f8").tobytes()
     )
     for name in sorted({*table.label_names.values()}):
         digest.update(ascii([*table.X[name].cat.categories]).encode())
+    if table.has_classes:
+        digest.update(ascii([*table.y.cat.categories]).encode())
     return digest.hexdigest()
 
 
@@ -228,8 +237,11 @@ class Table(Problem):
             mentioned,
             lambda table: _digest(table) in stored_digests(),
             given.sigma,
-            labels,
+            [*labels, *filter(None, [given.fold_by])],
+            has_classes=bool(given.classify),
         )
+        if given.classify and any(_errors(given).values()):
+            raise InputError("noise and outliers are for numbers, and cannot be added to classes")
         settings = given.model_dump(
             include={"decimal", "delimiter", "encoding", "header_row", "sheet"}
         )
@@ -241,7 +253,15 @@ class Table(Problem):
         self.label_names = table.label_names
         self._X, self._y = table.X.to_numpy(), table.y.to_numpy()
         self._details = table.weights, table.sigma, table.positions
-        self._split = Split(table, given.test_fraction, "test_fraction")
+        by = given.fold_by and table.label_names[given.fold_by]
+        self.labelled = sorted({table.label_names[each] for each in labels})
+        if by and (by in self.labelled or given.fold_by in given.features):
+            raise InputError(
+                f"fold_by: no test row has a value of {by!r} that the fit has seen, so it cannot "
+                "also be among the features, the groups or the categorical columns"
+            )
+        self._split = Split(table, given.test_fraction, "test_fraction", given.folds or 0, by)
+        optional = {"folds": given.folds, "fold_by": by, "classify": given.classify}
         self.definition = {
             "name": given.name or path.stem,
             "target": table.y.name,
@@ -250,16 +270,17 @@ class Table(Problem):
             "test_fraction": float(given.test_fraction),
             **_errors(given),
             **({} if table.sigma is None else {"has_sigma": True}),
+            **{key: value for key, value in optional.items() if value},
         }
 
-    def _clean_training_rows(self, seed: int) -> tuple[Floats, Floats]:
-        kept = ~self._split.is_held_out(seed)
+    def _clean_training_rows(self, seed: int, fold: int | None) -> tuple[Floats, Floats]:
+        kept, _ = self._split.parts(seed, fold)
         return self._X[kept], self._y[kept]
 
-    def _test_rows(self, seed: int) -> tuple[Floats, Floats]:
-        kept = self._split.is_held_out(seed)
+    def _test_rows(self, seed: int, fold: int | None) -> tuple[Floats, Floats]:
+        _, kept = self._split.parts(seed, fold)
         return self._X[kept], self._y[kept]
 
-    def _row_details(self, seed: int, held_out: bool) -> list[Any]:
-        kept = self._split.is_held_out(seed) == held_out
+    def _row_details(self, seed: int, fold: int | None, held_out: bool) -> list[Any]:
+        kept = self._split.parts(seed, fold)[held_out]
         return [None if column is None else column[kept] for column in self._details]

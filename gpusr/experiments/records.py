@@ -62,6 +62,12 @@ def comparable(settings: Settings) -> Settings:
     return dict(json.loads(json.dumps(complete)))
 
 
+def options_for(problem: dict[str, Any], settings: Settings) -> Options:
+    """A study's class weights are for those of its problems that have classes."""
+    own: Settings = {"classify": True} if "classify" in problem else {"class_weight": None}
+    return Options(**{k: v for k, v in (settings | own).items() if k != "baseline"})
+
+
 def value_text(value: Any) -> str:
     """An option's value, much as YAML spells it."""
     if isinstance(value, list | tuple):
@@ -73,12 +79,19 @@ def value_text(value: Any) -> str:
 class Run:
     problem: dict[str, Any]
     settings: Settings
+    """For a baseline, its name is among them."""
     seed: int
+    fold: int | None = None
+
+    @property
+    def is_baseline(self) -> bool:
+        return "baseline" in self.settings
 
     @cached_property
     def key(self) -> str:
         """A text that is equal for two runs if one may stand for the other."""
-        return json.dumps([self.problem, comparable(self.settings), self.seed], sort_keys=True)
+        parts = [self.problem, comparable(self.settings), self.seed, self.fold]
+        return json.dumps(parts, sort_keys=True)
 
 
 class Manifest(Document):
@@ -89,26 +102,33 @@ class Manifest(Document):
     grid: list[str]
     settings: list[Settings]
     seeds: list[int]
+    baselines: list[Settings] = []
 
     @cached_property
     def runs(self) -> list[Run]:
         return [
-            Run(problem, settings, seed)
+            Run(problem, settings, seed, fold)
             for problem in self.problems
-            for settings in self.settings
+            for settings in (*self.settings, *self.baselines)
             for seed in self.seeds
+            for fold in (range(problem["folds"]) if "folds" in problem else [None])
         ]
 
     def label(self, settings: Settings) -> str:
+        if "baseline" in settings:
+            return str(settings["baseline"])
         return ", ".join(f"{key}={value_text(settings[key])}" for key in self.grid)
 
     def title(self, run: Run) -> str:
         parts = [run.problem["name"], self.label(comparable(run.settings)), f"seed {run.seed}"]
-        return ", ".join(filter(None, parts))
+        return ", ".join(filter(None, [*parts, f"fold {run.fold}" * (run.fold is not None)]))
 
 
 class Member(Part):
-    """A model and its errors. Those of the test are None if no row was held out."""
+    """A model and its errors. Those of the test are None if no row was held out.
+
+    A baseline has no formula, and a size of 0.
+    """
 
     formula: str
     display: str
@@ -117,6 +137,19 @@ class Member(Part):
     train_rmse: float
     test_r2: float | None
     test_rmse: float | None
+    measures: dict[str, float] = {}
+    """Such as test_log_loss for classes, whose R² is that of their chances, or test_loss."""
+
+    def measure(self, part: str, name: str) -> float | None:
+        """`part` is "train" or "test"."""
+        key = f"{part}_{name}"
+        return getattr(self, key) if name in ("r2", "rmse") else self.measures.get(key)
+
+    def error(self, part: str) -> float | None:
+        """What comparisons rest on: the log loss of classes, or else 1 - R²."""
+        if "train_log_loss" in self.measures:
+            return self.measure(part, "log_loss")
+        return None if (r2 := self.measure(part, "r2")) is None else 1 - r2
 
 
 class Result(Part):
@@ -141,6 +174,7 @@ class RunRecord(Document):
     problem: dict[str, Any]
     settings: Settings
     seed: int
+    fold: int | None = None
     status: Literal["ok", "failed", "crashed"]
     error: str = ""
     warnings: list[str] = []
@@ -153,7 +187,7 @@ class RunRecord(Document):
 
     @property
     def run(self) -> Run:
-        return Run(self.problem, self.settings, self.seed)
+        return Run(self.problem, self.settings, self.seed, self.fold)
 
 
 class History(Document):
@@ -166,6 +200,7 @@ class History(Document):
     mse: list[float]
     r2: list[float]
     size: list[int]
+    log_loss: list[float] = []
 
 
 class Findings(Part):

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,17 +9,17 @@ from typing import Any
 from gpusr.experiments.folder import RESULTS, Stored
 from gpusr.experiments.records import VERSION, Manifest, value_text
 from gpusr.io.files import write_atomically
+from gpusr.io.spreadsheets import NEGATIVE_NUMBER, starts_a_formula
 
 _OF_THE_MODEL = ("formula", "size", "train_r2", "test_r2", "train_rmse", "test_rmse")
 _OF_THE_SEARCH = ("seconds", "evaluations")
-_STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[-+]\d+)?")
+_OF_CLASSES = ("log_loss", "accuracy", "auc")
 
 
 def _cell(column: str, value: Any) -> Any:
-    if not isinstance(value, str) or not _STARTS_A_FORMULA.match(value):
+    if not isinstance(value, str) or not starts_a_formula(value):
         return value
-    if column != "problem" and _NEGATIVE_NUMBER.fullmatch(value):
+    if column != "problem" and NEGATIVE_NUMBER.fullmatch(value):
         return value
     # In brackets a formula is text to a spreadsheet, and still the same formula to a parser.
     return f"({value})" if column == "formula" else f"'{value}"
@@ -39,6 +38,8 @@ def _row(entry: Stored, grid: Mapping[str, Any]) -> dict[str, Any]:
     row = {
         "problem": record.problem["name"],
         "seed": record.seed,
+        "fold": record.fold,
+        "baseline": record.settings.get("baseline"),
         **{key: value_text(value) for key, value in grid.items()},
         "status": record.status,
         "error": record.error.partition("\n")[0],
@@ -48,15 +49,25 @@ def _row(entry: Stored, grid: Mapping[str, Any]) -> dict[str, Any]:
         row |= {name: getattr(result.chosen, name) for name in _OF_THE_MODEL}
         row |= {name: getattr(result, name) for name in _OF_THE_SEARCH}
         row |= {"outliers": len(result.outliers), "notes": ". ".join(result.notes)}
+        row |= result.chosen.measures
+        if "classify" in record.problem:
+            row |= dict.fromkeys(_OF_THE_MODEL[2:])
+        if record.run.is_baseline:
+            row |= dict.fromkeys(("size", "evaluations", "outliers"))
     return row
 
 
 def write_results(folder: Path, manifest: Manifest, stored: Mapping[str, Stored]) -> None:
     """Write results.csv in the study's order, whatever the order in which runs ended."""
-    columns = ["problem", "seed", *manifest.grid, "status", *_OF_THE_MODEL, *_OF_THE_SEARCH]
-    rows = (
-        _row(stored[run.key], {key: run.settings[key] for key in manifest.grid})
+    rows = [
+        _row(stored[run.key], {k: run.settings[k] for k in manifest.grid if not run.is_baseline})
         for run in manifest.runs
         if run.key in stored
-    )
-    write_table(folder, [*columns, "error", "folder", "outliers", "notes"], rows)
+    ]
+    # A study has only the columns that it can fill.
+    keys = {key for problem in manifest.problems for key in problem}
+    own = ["fold"] * ("folds" in keys) + ["baseline"] * bool(manifest.baselines)
+    names = _OF_CLASSES * ("classify" in keys) + ("loss",) * any("train_loss" in r for r in rows)
+    measures = [f"{part}_{name}" for name in names for part in ("train", "test")]
+    columns = ["problem", "seed", *own, *manifest.grid, "status", *_OF_THE_MODEL, *measures]
+    write_table(folder, [*columns, *_OF_THE_SEARCH, "error", "folder", "outliers", "notes"], rows)

@@ -163,6 +163,18 @@ class TableProblem(Errors):
     """The row of names, from 1, or 0 if there is none."""
     sheet: Name | None = None
     test_fraction: float = Field(0.25, ge=0, lt=1)
+    folds: int | None = Field(None, ge=2, le=MAX_RUNS)
+    """Hold out each of so many parts in turn, in place of test_fraction."""
+    fold_by: Name | None = None
+    """A column whose rows with one label stay on one side of a split."""
+    classify: bool | None = None
+    """Whether the target holds the labels of classes."""
+
+    @model_validator(mode="after")
+    def _splits_one_way(self) -> Self:
+        if self.folds and "test_fraction" in self.model_fields_set:
+            raise fault("give folds or test_fraction, not both", "folds")
+        return self
 
 
 class BuiltinProblem(Errors):
@@ -256,7 +268,7 @@ def _option_fields(as_lists: bool) -> dict[str, Any]:
             if as_lists
             else (kind, Field(option.default, description=about, validate_default=True))
         )
-    for name in ("random_state", *PLACEMENT):
+    for name in ("random_state", *PLACEMENT, *["classify"] * as_lists):
         del declared[name]
     return declared
 
@@ -286,6 +298,10 @@ class Study(Section):
     """Lists of values for options. Every combination is one setting."""
     seeds: Seeds = 1
     """How many, counting from 0, or a list."""
+    classify: bool = False
+    """Whether each table's target holds the labels of classes, unless its own key says not."""
+    baselines: list[Literal["linear", "gradient_boosting"]] = Field([])
+    """scikit-learn's models to fit on the same rows."""
     analysis: Analysis = None
     """A measurement to make in place of searches."""
 
@@ -299,5 +315,5 @@ class Study(Section):
             if not isinstance(kind, str) or kind not in _ANALYSES:
                 raise fault(unknown_name("kind", kind, _ANALYSES), "analysis")
         # Commenting out a section's lines leaves its key without a value.
-        may_be_empty = ("description", "problems", "search", "grid")
+        may_be_empty = ("description", "problems", "search", "grid", "baselines")
         return {k: v for k, v in given.items() if v is not None or k not in may_be_empty}

@@ -4,19 +4,24 @@ import time
 import traceback
 import warnings
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from typing import Literal
 
 import numpy as np
 
 from gpusr.api.fitting import fit
 from gpusr.api.notes import warn_if_far_worse
-from gpusr.api.options import Options, validated
+from gpusr.api.options import validated
 from gpusr.api.resolving import label_columns, with_label_names
+from gpusr.backends.cpu import CpuBackend
+from gpusr.data.classes import read_classes, stored_labels, with_classes
 from gpusr.data.dataset import Dataset
 from gpusr.errors import BackendError, InputError, NoRoomError
+from gpusr.experiments.baselines import fitted_baseline
 from gpusr.experiments.machine import hardware, versions
-from gpusr.experiments.problems import Problem, Rows
-from gpusr.experiments.records import History, Member, Result, Run, RunRecord
+from gpusr.experiments.members import Measurer, member_of, members_of
+from gpusr.experiments.problems import Problem
+from gpusr.experiments.records import History, Result, Run, RunRecord, options_for
 from gpusr.model.model import Model
 
 
@@ -30,7 +35,12 @@ class Finished:
 
 
 def _record(run: Run, **outcome: object) -> RunRecord:
-    identity = {"problem": run.problem, "settings": run.settings, "seed": run.seed}
+    identity = {
+        "problem": run.problem,
+        "settings": run.settings,
+        "seed": run.seed,
+        "fold": run.fold,
+    }
     return RunRecord.model_validate(identity | outcome)
 
 
@@ -38,24 +48,36 @@ def failure(run: Run, status: str, error: str) -> Finished:
     return Finished(_record(run, status=status, error=error))
 
 
-def _members(models: list[Model], test: Rows) -> list[Member]:
-    held_out = (
-        Dataset.read(np.zeros((len(test.y), 1)), test.y, test.weights) if len(test.y) else None
+def _baseline(run: Run, problem: Problem, threads: int) -> Finished:
+    options, unused = options_for(run.problem, run.settings), {*problem.label_names.values()}
+    train, test = (
+        replace(rows, X=rows.X.drop(columns=[*unused - {*problem.labelled}]))
+        for rows in (problem.train(run.seed, run.fold), problem.test(run.seed, run.fold))
     )
-
-    def member(model: Model) -> Member:
-        rmse, r2 = held_out.errors_of(model.predict(test.X)) if held_out else (None, None)
-        return Member(
-            formula=model.formula,
-            display=str(model),
-            size=model.size,
-            train_r2=model.r2,
-            train_rmse=model._record.rmse,
-            test_r2=r2,
-            test_rmse=rmse,
-        )
-
-    return [member(model) for model in models]
+    if options.class_weight:
+        classes, codes = read_classes(train.y)
+        data = Dataset.read(np.zeros((len(codes), 1)), codes, train.weights)
+        train = replace(train, weights=with_classes(data, classes, options.class_weight)[0].weights)
+    kind, started = "classes" if options.classify else options.loss, time.monotonic()
+    name, labelled = run.settings["baseline"], [*problem.labelled]
+    predict, classes = fitted_baseline(name, kind, train, labelled, run.seed, threads)
+    seconds = time.monotonic() - started
+    measurer = Measurer(options, None if classes is None else stored_labels(classes))
+    chosen = member_of(
+        measurer.measures("train", train, predict) | measurer.measures("test", test, predict)
+    )
+    backend = CpuBackend(threads)
+    result = Result(
+        chosen=chosen,
+        front=[],
+        seconds=seconds,
+        evaluations=0,
+        generations=0,
+        resolved={"backend": "cpu", "n_jobs": threads},
+        versions=versions(backend) | {"scikit-learn": version("scikit-learn")},
+        hardware=hardware(backend),
+    )
+    return Finished(_record(run, status="ok", result=result))
 
 
 def _search(run: Run, problem: Problem, threads: int) -> Finished:
@@ -63,9 +85,12 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
     given = run.settings["feature_ranges"] or {}
     ranges = {name: ends for name, ends in given.items() if name in problem.variables}
     options = validated(
-        Options(**run.settings), random_state=run.seed, n_jobs=threads, feature_ranges=ranges
+        options_for(run.problem, run.settings),
+        random_state=run.seed,
+        n_jobs=threads,
+        feature_ranges=ranges,
     )
-    train, started = problem.train(run.seed), time.monotonic()
+    train, started = problem.train(run.seed, run.fold), time.monotonic()
     options = with_label_names(options, problem.label_names)
     # Another setting of the study may be the one that uses a column of labels.
     X = train.X.drop(columns=[*{*problem.label_names.values()} - {*label_columns(options)}])
@@ -73,7 +98,9 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
     seconds = time.monotonic() - started - outcome.compile_seconds
     if outcome.interrupted:
         return failure(run, "failed", "it was interrupted")
-    front, last = _members(outcome.front, problem.test(run.seed)), outcome.history[-1]
+    test = problem.test(run.seed, run.fold)
+    test = replace(test, X=test.X[X.columns])
+    front, last = members_of(outcome.front, options, test), outcome.history[-1]
     chosen, notes = front[outcome.front.index(outcome.model)], outcome.notes
     if chosen.test_rmse is not None and chosen.test_r2 is not None:
         warn_if_far_worse(outcome.model, chosen.test_rmse, chosen.test_r2)
@@ -102,7 +129,7 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
 def _outcome(run: Run, problem: Problem, threads: int) -> Finished:
     """Do the run. Any error becomes a failed result, so that the other runs go on."""
     try:
-        return _search(run, problem, threads)
+        return (_baseline if run.is_baseline else _search)(run, problem, threads)
     except BackendError as error:
         return replace(failure(run, "failed", str(error)), lacked="backend")
     except NoRoomError as error:

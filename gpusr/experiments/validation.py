@@ -29,6 +29,8 @@ _HINTS = {
         f"spread its runs with `gpusr run --{name}`"
         for name in PLACEMENT
     },
+    "baseline": "unknown key 'baseline'; did you mean the top-level key 'baselines'?",
+    "folds": "folds is a key of a table, as in {table: data.csv, target: y, folds: 5}",
     "seed": "unknown key 'seed'; did you mean the top-level key 'seeds'?",
 }
 _MESSAGES = {

@@ -14,6 +14,7 @@ from gpusr.model.alignment import aligned
 from gpusr.model.model import Model
 from gpusr.model.record import Record
 from gpusr.model.storage import best_within, write_record
+from gpusr.spec.noise import Loss
 
 Measures = dict[str, float]
 HEADINGS = {"mse": "MSE", "r2": "R²", "log_loss": "log loss", "accuracy": "accuracy", "auc": "AUC"}
@@ -27,12 +28,15 @@ def r2_text(r2: float, least_digits: int = 6) -> str:
     return f"{r2:z.{min(max(least_digits, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
 
 
-def measures_of(record: Record, rows: Dataset | None = None) -> Measures:
-    """On the training rows, unless others are given."""
+def measures_of(record: Record, rows: Dataset | None = None, loss: Loss | None = None) -> Measures:
+    """On the training rows, unless others are given, with the `loss` of the fit."""
     if record.classes:
         return (record.classes.measures if rows is None else record.measures_on(rows))._asdict()
     rmse, r2 = (record.rmse, record.r2) if rows is None else record.errors_on(rows)
-    return {"mse": rmse * rmse, "r2": r2}
+    own = dict([record.mean_loss] if record.mean_loss else [])
+    if rows is not None:
+        own = {name: loss.mean(rows, record.outputs(rows.X, rows.groups)) for name in own if loss}
+    return own | {"mse": rmse * rmse, "r2": r2}
 
 
 def knees(models: Sequence[Model], chosen: Model) -> list[int]:
@@ -61,14 +65,12 @@ def _cells(
     if any(model.complexity != model.size for model in models):
         columns["complexity"] = [str(model.complexity) for model in models]
     records = [model._record for model in models]
-    if means := [each.mean_loss for each in records if each.mean_loss and not each.classes]:
-        columns[means[0][0]] = [f"{mean:.4g}" for _, mean in means]
-    elif any(each.weighted_error is not None and not each.classes for each in records):
+    if any(each.weighted_error is not None and not each.mean_loss for each in records):
         columns["loss"] = [f"{each.loss:.4g}" for each in records]
     for prefix, rows in (("", [*map(measures_of, records)]), ("test ", tests)):
         for key in rows[0] if rows else ():
             texts = (r2_text(row[key]) if key == "r2" else f"{row[key]:.4g}" for row in rows)
-            columns[prefix + HEADINGS[key]] = [*texts]
+            columns[prefix + HEADINGS.get(key, key)] = [*texts]
     columns["formula"] = list(map(str, models))
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
@@ -111,8 +113,12 @@ class Front(list[Model]):
         """A DataFrame with a row for each model."""
         import pandas as pd
 
-        keys = ("size", "complexity", *measures_of(self[0]._record), "formula")
-        return pd.DataFrame({key: [getattr(model, key) for model in self] for key in keys})
+        sizes = ({"size": model.size, "complexity": model.complexity} for model in self)
+        rows = (
+            s | measures_of(m._record) | {"formula": m.formula}
+            for s, m in zip(sizes, self, strict=True)
+        )
+        return pd.DataFrame([*rows])
 
     def __repr__(self) -> str:
         return as_text(self, None)

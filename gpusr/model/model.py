@@ -202,7 +202,7 @@ class Model:
         return self._record.text(partial(shown, self._record))
 
     def _lines(self) -> list[str]:
-        return [f"{self._record.target} = {self}"]
+        return [f"{self._record.target or 'y'} = {self}"]
 
     def __repr__(self) -> str:
         return f"<Model {self} (size {self.size}, R² {self.r2:.6g})>"

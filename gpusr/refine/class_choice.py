@@ -22,7 +22,12 @@ from gpusr.expression.traversal import top_level_parts
 from gpusr.model.class_measures import log_chances
 from gpusr.model.record import ALL_DIGITS, Record, as_classifier
 from gpusr.refine.description import fitted_cost
-from gpusr.refine.linear_model import choice_cost, screened_columns
+from gpusr.refine.linear_model import (
+    choice_cost,
+    from_reference_levels,
+    head_start,
+    screened_columns,
+)
 from gpusr.refine.loss_pipeline import LossPipeline
 from gpusr.refine.pipeline import Results, front_through
 from gpusr.refine.presentation import Presenter
@@ -99,11 +104,16 @@ class ClassChoice:
         found = []
         with suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
             usable = screened_columns(columns, self._indicators, shares, size_limit)
-            alone = self._ridge.fit([columns[:, :0]] * count, self._intercepts).cost
+            alone = self._ridge.fit([columns[:, :0]] * count, self._intercepts)
             for kept, fit in self._ridge.path(columns[:, usable], self._intercepts):
-                cost = fit.cost - alone + choice_cost(len(kept), columns.shape[1])
+                cost = fit.cost - alone.cost + choice_cost(len(kept), columns.shape[1])
+                cost -= head_start(fit, alone) * (len(kept) == len(usable))
                 cost += (count - 1) * fitted_cost(0, self._count)
-                found.append(self._joint([[forms[usable[i]] for i in kept]] * count, fit, cost))
+                chosen = [usable[i] for i in kept]
+                fit = from_reference_levels(
+                    fit, chosen, self._working.encoding if structure.fit_intercept else None
+                )
+                found.append(self._joint([[forms[i] for i in chosen]] * count, fit, cost))
         return [*filter(None, found)] if structure.has_slope else []
 
     def _scores(self, search: LossPipeline) -> list[_Score]:

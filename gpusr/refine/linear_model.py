@@ -10,20 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusr.data.labels import Encoding
 from gpusr.data.variables import VariableMap
 from gpusr.evaluation.forward_selection import forward_path
 from gpusr.expression.algebra import Sum, number, times, total
 from gpusr.expression.reference import Floats
 from gpusr.refine.description import fitted_cost, mean_cost
-from gpusr.refine.ridge import Ridge
+from gpusr.refine.ridge import Ridge, RidgeFit
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
+from gpusr.spec.row_losses import Bernoulli
 from gpusr.spec.search_spec import SearchSpec
 
 _PENALTIES = np.logspace(-16, 2, 73)
 # With its slopes shrunk to nothing it is as good as the mean, which it must therefore beat clearly.
-_LEAD_OVER_MEAN = 3.0
+_LEAD_OVER_MEAN, _LINKED_LEAD = 3.0, 1.0
 _NODES_PER_TERM = 4
+_HEAD_START = 10.0
 _SCREENED_COLUMNS, _MOST_ROWS = 256, 8192
 # Shrinking that takes away less than this share of one slope is not worth a biased answer.
 _LEAST_SHRINKAGE = 0.1
@@ -107,6 +110,29 @@ def screened_columns(X: Floats, targets: Floats, shares: Floats, size_limit: int
     return sorted(usable[screened[[*dict.fromkeys(in_turn)][:most]]].tolist())
 
 
+def head_start(fit: RidgeFit, intercept_alone: RidgeFit) -> float:
+    """That of the model on all columns, over any formula that had to be selected.
+
+    Classes that lie well apart are parted by many short formulas, and the best of those on the
+    training rows foretells new rows worse than all columns together do.
+    """
+    return _HEAD_START * max(1 - fit.misfit / intercept_alone.misfit, 0) ** 4
+
+
+def from_reference_levels(fit: RidgeFit, chosen: list[int], encoding: Encoding | None) -> RidgeFit:
+    """The indicators of all of a column's labels add up to 1, so the first needs no slope."""
+    slopes, intercepts = np.array(fit.slopes), fit.intercepts.copy()
+    for name, labels in encoding.labels.items() if encoding else ():
+        assert encoding
+        own = [
+            p for p, i in enumerate(chosen) if encoding.inputs[encoding.features[i].column] == name
+        ]
+        if len(own) == len(labels):
+            intercepts += slopes[:, own[0]]
+            slopes[:, own] -= slopes[:, own[:1]]
+    return fit._replace(slopes=[*slopes], intercepts=intercepts)
+
+
 def _generalised_models(
     objective: LossObjective, spec: SearchSpec, variables: VariableMap, has_intercept: bool
 ) -> Iterator[LinearModel]:
@@ -126,13 +152,16 @@ def _generalised_models(
         columns, rows.y[:, None], row_loss.shares, spec.constraints.size_limit
     )
     ridge, start = Ridge(derivatives, row_loss.shares, has_intercept), np.array([objective.mean])
-    intercept_alone = ridge.fit([columns[:, :0]], start).cost
+    intercept_alone = ridge.fit([columns[:, :0]], start)
     for kept, fit in ridge.path(columns[:, usable], start):
         misfit = objective.misfit(objective.loss_of(fit.misfit / scale))
-        cost = fit.cost - intercept_alone + choice_cost(len(kept), columns.shape[1])
-        cost += has_intercept * fitted_cost(0, objective.effective_rows)
-        slopes = zip(kept, fit.slopes[0].tolist(), strict=True)
-        terms = (times(forms[usable[i]], slope) for i, slope in slopes)
+        cost = fit.cost - intercept_alone.cost + choice_cost(len(kept), columns.shape[1])
+        if isinstance(row_loss, Bernoulli) and len(kept) == len(usable):
+            cost -= head_start(fit, intercept_alone)
+        cost += has_intercept * mean_cost(objective)
+        chosen = [usable[i] for i in kept]
+        fit = from_reference_levels(fit, chosen, rows.encoding if has_intercept else None)
+        terms = map(times, (forms[i] for i in chosen), fit.slopes[0].tolist())
         form = total((*terms, number(float(fit.intercepts[0]))))
         yield LinearModel(form, cost, cost + misfit, fit.shrinkage > _LEAST_SHRINKAGE)
 
@@ -151,6 +180,6 @@ def linear_models(
                     found += _models(objective, spec, variables, has_intercept)
         except (ArithmeticError, np.linalg.LinAlgError):
             continue
-    limit = mean_cost(objective) - _LEAD_OVER_MEAN
+    limit = mean_cost(objective) - (_LINKED_LEAD if spec.loss.has_link else _LEAD_OVER_MEAN)
     useful = (model for model in found if model.length < limit)
     return sorted(useful, key=lambda model: model.length)

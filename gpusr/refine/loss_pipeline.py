@@ -31,7 +31,7 @@ _MATERIAL_MOVE = 0.15
 # The dispersion depends on the best formula, and the choice of that on the dispersion.
 _ROUNDS = 2
 # What a free slope or intercept must gain in log likelihood, and where its fit starts.
-_LEVEL_GAIN, _NUDGE = 0.3, 1e-6
+_SKEWED_GAIN, _LINKED_GAIN, _NUDGE = 0.3, 2.0, 1e-6
 
 
 class LossPipeline(RefiningPipeline):
@@ -116,7 +116,8 @@ class LossPipeline(RefiningPipeline):
                 if found:
                     self.archive.add(*found)
         finalists = map(self._with_free_factor, super()._finalists())
-        return [*map(self._levelled, finalists)] if self._row_loss.is_skewed else [*finalists]
+        is_levelled = self._row_loss.is_skewed or self._row_loss.has_link
+        return [*map(self._levelled, finalists)] if is_levelled else [*finalists]
 
     def _with_free_factor(self, candidate: Candidate) -> Candidate:
         """An intercept that the link turns into a factor has no claim to be a simple number."""
@@ -131,7 +132,8 @@ class LossPipeline(RefiningPipeline):
     def _levelled(self, candidate: Candidate) -> Candidate:
         """With a free slope or intercept, if it lacks one and its level is off.
 
-        A skewed loss is given for the level that it sets, such as a quantile.
+        A skewed loss is given for the level that it sets, such as a quantile. Under a link,
+        a slope of 1 is seldom more than chance.
         """
         refitter, structure, forms = self._refitter, self._spec.structure, []
         with suppress(ArithmeticError):
@@ -140,7 +142,8 @@ class LossPipeline(RefiningPipeline):
             forms += [total((form, number(step)))] * structure.has_intercept
         fits = filter(None, refitter.fit([*filter(None, map(refitter.program_of, forms))]))
         program, loss = min(fits, key=itemgetter(1), default=(candidate.program, candidate.loss))
-        if self.objective.misfit(candidate.loss) - self.objective.misfit(loss) < _LEVEL_GAIN:
+        least = _SKEWED_GAIN if self._row_loss.is_skewed else _LINKED_GAIN
+        if self.objective.misfit(candidate.loss) - self.objective.misfit(loss) < least:
             return candidate
         return replace(candidate, program=program, loss=loss)
 

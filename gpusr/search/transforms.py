@@ -215,6 +215,17 @@ class LogLinkTransform(LogTransform):
         return scaled(formula, 1, self._objective.shares @ (self._y - evaluate(formula, self._X)))
 
 
+class MeanTransform(TargetTransform):
+    """Sums of terms for counts themselves, such as a peak on a background. Their link is log."""
+
+    @staticmethod
+    def suits(y: Floats, operators: Collection[str]) -> bool:
+        return "log" in operators
+
+    def _inverted(self, program: Program) -> Program:
+        return (*program, Node("log"))
+
+
 def _raised(factor: Program, values: Floats, power: float) -> Program:
     """The factor to a power. The logarithm saw no signs, so a negative factor needs care."""
     if values.max() <= 0:

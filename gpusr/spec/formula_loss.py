@@ -18,7 +18,7 @@ from gpusr.data.statistics import median_spread
 from gpusr.errors import InputError
 from gpusr.expression.derivatives import Dual, differentiated
 from gpusr.expression.program import Program
-from gpusr.expression.reference import Floats
+from gpusr.expression.reference import Floats, evaluate
 from gpusr.spec.row_losses import RowLoss
 
 VARIABLES = ("target", "prediction")
@@ -44,6 +44,10 @@ def _golden_section(function: Callable[[Any], Any], low: Any, high: Any) -> Any:
         goes_left = (at_left <= at_right) & (at_left < np.inf)
         low, high = np.where(goes_left, low, left), np.where(goes_left, right, high)
     return np.where(function(low) <= function(high), low, high)
+
+
+def loss_values(program: Program, targets: Floats, predictions: Floats) -> Floats:
+    return evaluate(program, np.column_stack([targets, predictions]))
 
 
 def _no_minimum(target: float, prediction: float) -> InputError:

@@ -19,7 +19,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import median_spread, relative_factors
 from gpusr.expression.reference import Floats
 from gpusr.spec.clustering import are_clustered, remote_rows
-from gpusr.spec.row_losses import Bernoulli, Poisson, RowLoss
+from gpusr.spec.row_losses import Bernoulli, Poisson, RowLoss, deviances
 
 Mask = NDArray[np.bool_]
 
@@ -60,10 +60,21 @@ class Loss:
     """Otherwise, rows stay if they may be the tail of the others, or a feature of the data."""
     by_row: Callable[[Dataset], RowLoss] | None = None
     """For a loss that is no weighted square, what makes it for a set of rows."""
+    values: Callable[[Floats, Floats], Floats] | None = None
+    """With that, each row's loss as users know it, from its target and its prediction."""
 
     @property
     def is_fixed(self) -> bool:
         return not (self.may_be_relative or self.may_have_outliers)
+
+    def mean(self, rows: Dataset, predictions: Floats) -> float:
+        """It is infinite if the loss is undefined on a row that has weight."""
+        assert self.values
+        kept = rows.weights > 0
+        with np.errstate(all="ignore"):
+            values = self.values(rows.y[kept], predictions[kept])
+            mean = float(np.average(values, weights=rows.weights[kept]))
+        return math.inf if math.isnan(mean) else mean
 
     @property
     def has_link(self) -> bool:
@@ -79,7 +90,7 @@ LOSSES = {
     "relative": Loss(may_be_even=False, may_be_relative=True),
     "robust": Loss(may_be_relative=True, may_have_outliers=True, expects_outliers=True),
     "auto": Loss(may_be_relative=True, may_have_outliers=True),
-    "poisson": Loss(by_row=Poisson),
+    "poisson": Loss(by_row=Poisson, values=deviances),
 }
 
 

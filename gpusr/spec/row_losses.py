@@ -19,7 +19,7 @@ from gpusr.expression.traversal import subtree
 
 # Each class, and the zero counts, get this share of a row from the other side. So the best
 # constants are finite even where a formula separates them.
-PSEUDO_ROWS, _PSEUDO_COUNT = 0.1, 0.01
+PSEUDO_ROWS, _PSEUDO_COUNT = 0.02, 0.01
 # A working weight is at least this share of the mean one, which bounds the working targets.
 _LEAST_WEIGHT = 1e-3
 _LARGEST_EXPONENT = 700
@@ -102,6 +102,13 @@ class RowLoss(ABC):
         return np.maximum(weights, max(_LEAST_WEIGHT * float(self.shares @ weights), 1e-300))
 
 
+def deviances(counts: Floats, means: Floats) -> Floats:
+    ratios = np.where(counts > 0, counts / means, 1)
+    return np.where(
+        (means < 0) | (counts < 0), np.inf, 2 * (counts * np.log(ratios) - counts + means)
+    )
+
+
 class Poisson(RowLoss):
     """Half the deviance of counts, whose mean is the exponential of the predictor."""
 
@@ -159,8 +166,7 @@ class Poisson(RowLoss):
 
     def reported(self, predictors: Floats) -> float:
         with np.errstate(all="ignore"):
-            excess = np.where(self.y > 0, self.excess(predictors), self._means(predictors))
-        return 2 * float(self.shares @ excess)
+            return max(float(self.shares @ deviances(self.y, self._means(predictors))), 0.0)
 
     def predictions(self, predictors: Floats) -> Floats:
         with np.errstate(over="ignore"):

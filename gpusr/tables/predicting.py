@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.expression.reference import Floats
+from gpusr.model.class_measures import log_chances
 from gpusr.model.model import Interval
 from gpusr.model.record import Record
 from gpusr.tables.matching import columns_for
@@ -44,7 +45,10 @@ class Predictor:
         return column.values
 
     def blocks(self) -> Iterator[list[Floats]]:
-        """The predictions for each block, and any bounds. A row that lacks a value gets NaN."""
+        """For each block, the predictions and any bounds, or else the chance of each class.
+
+        A row that lacks a value gets NaN.
+        """
         record, encoding = self._record, self._encoding
         for block in self._source.blocks:
             columns: dict[int, NDArray[Any]] = {}
@@ -61,7 +65,10 @@ class Predictor:
                 outside |= beyond
                 incomplete |= np.isnan(values)
             rows = encoding.encoded(columns, len(block.rows), record.used_columns)
-            found = [record.outputs(*rows), *(self._interval(*rows) if self._interval else ())]
+            if record.classes:
+                found = [*np.exp(log_chances(record.scores(*rows))).T]
+            else:
+                found = [record.outputs(*rows), *(self._interval(*rows) if self._interval else ())]
             self._rows += len(block.rows)
             self._incomplete.add(block, incomplete)
             self._outside.add(block, outside & ~incomplete)

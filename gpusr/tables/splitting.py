@@ -1,37 +1,86 @@
-"""Rows held out from a table, for a test."""
+"""Rows held out from a table for a test: a share of them, or each fold in turn."""
+
+import heapq
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpusr.data.labels import Codes
 from gpusr.errors import InputError
 from gpusr.tables.table import Table
+
+Mask = NDArray[np.bool_]
 
 _MIN_ROWS = 2
 _STREAM = 1
 
 
+def _joined(first: Codes, second: Codes) -> Codes:
+    """A number for each row, which rows share if a chain of either kind of number links them."""
+    from scipy.sparse import coo_array, csgraph
+
+    count = first.max() + second.max() + 2
+    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (count, count))
+    parts = csgraph.connected_components(links, directed=False)[1]
+    return np.unique(parts[first], return_inverse=True)[1]
+
+
 class Split:
-    def __init__(self, table: Table, share: float, setting: str) -> None:
-        """Plan a split that keeps copies of a row on one side, so that no test row was seen."""
-        cells = pd.DataFrame(np.column_stack([table.numbers(), table.y]))
+    def __init__(
+        self, table: Table, share: float, setting: str, folds: int = 0, by: str | None = None
+    ) -> None:
+        """Plan a split that keeps copies of a row on one side, so that no test row was seen.
+
+        So it does with the rows that have one label in the column `by`.
+        """
+        labels = {name: table.X[name].cat.codes.to_numpy() for name in table.label_names.values()}
+        features = table.numbers()[:, [name != by for name in table.X.columns]]
+        cells = pd.DataFrame(np.column_stack([features, table.targets()]))
         counts = np.full(len(cells), True) if table.weights is None else table.weights > 0
         # A row without weight is in no group, and so is never held out.
         self._groups = np.full(len(cells), -1)
         self._groups[counts] = cells[counts].groupby(list(cells), sort=False).ngroup()
-        self._labels = [table.X[name].cat.codes.to_numpy() for name in table.label_names.values()]
-        self._distinct = int(self._groups.max()) + 1
-        self._held_out = max(round(share * self._distinct), _MIN_ROWS) if share else 0
-        if share and self._distinct - self._held_out < _MIN_ROWS:
+        if by is not None:
+            self._groups[counts] = _joined(self._groups[counts], labels.pop(by)[counts].astype(int))
+        self._classes = table.targets().astype(np.intp) if table.has_classes else None
+        self._labels = [*labels.values(), *([] if self._classes is None else [self._classes])]
+        self._distinct, self._folds, self._is_grouped = int(self._groups.max()) + 1, folds, bool(by)
+        least = 1 if by else _MIN_ROWS
+        self._held_out = max(round(share * self._distinct), least) if share else 0
+        units = f"{self._distinct} {f'separate group(s) in {by!r}' if by else 'distinct row(s)'}"
+        if self._distinct < folds:
+            raise InputError(f"the table has {units}, too few for {folds} folds")
+        if share and not folds and self._distinct - self._held_out < least:
             raise InputError(
-                f"the table has {self._distinct} distinct row(s), too few for this split: "
-                f"lower {setting}, or set it to 0"
+                f"the table has {units}, too few for this split: lower {setting}, or set it to 0"
             )
 
-    def is_held_out(self, seed: int) -> NDArray[np.bool_]:
+    def _fold_of_groups(self, order: Codes) -> Codes:
+        """The largest group goes first, to the smallest fold. Classes are dealt out one by one."""
+        has_weight = self._groups >= 0
+        sizes, classes = np.bincount(self._groups[has_weight]), np.zeros(self._distinct, np.intp)
+        if self._classes is not None and not self._is_grouped:
+            classes[self._groups[has_weight]] = self._classes[has_weight]
+        folds, filled = np.empty(self._distinct, np.intp), [(0, k) for k in range(self._folds)]
+        if sizes.max() == 1:
+            folds[np.lexsort((order, classes))] = np.arange(self._distinct) % self._folds
+            return folds
+        # Groups of about one size go in a random order, so that seeds differ.
+        for group in np.lexsort((order, -np.frexp(sizes)[1], classes)).tolist():
+            rows, folds[group] = filled[0]
+            heapq.heapreplace(filled, (rows + sizes[group], filled[0][1]))
+        return folds
+
+    def parts(self, seed: int, fold: int | None = None) -> tuple[Mask, Mask]:
+        """Marks the training rows and the test rows."""
         order = np.random.default_rng([seed, _STREAM]).permutation(self._distinct)
-        is_held_out = np.append(order < self._held_out, False)[self._groups]
+        chosen = order < self._held_out if fold is None else self._fold_of_groups(order) == fold
+        is_test = np.append(chosen, False)[self._groups]
+        is_training = ~is_test
         for codes in self._labels:
             # A model predicts only for the labels that it was fitted on.
-            is_held_out &= np.isin(codes, codes[~is_held_out & (self._groups >= 0)])
-        return is_held_out
+            is_test &= np.isin(codes, codes[is_training & (self._groups >= 0)])
+            if fold is None and not self._is_grouped:
+                is_training = ~is_test
+        return is_training, is_test

@@ -1,5 +1,6 @@
 """A whole table in memory, as features, a target and weights."""
 
+import re
 from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
@@ -40,6 +41,8 @@ class Selection:
     """The columns of groups and categories. They follow the features, as text."""
     template: KnownForm | None = None
     """If it is given, the default features are the columns that it names."""
+    has_classes: bool = False
+    """Whether the target holds labels."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,14 @@ class Table:
     """Where each row lies among the file's rows of data, from 0."""
     label_names: dict[str, str] = field(default_factory=dict)
     """The name of each column of labels, by how the user gave it."""
+
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.y.dtype, pd.CategoricalDtype)
+
+    def targets(self) -> Floats:
+        """y, with each class as its position among the labels."""
+        return np.asarray(self.y.cat.codes if self.has_classes else self.y, np.float64)
 
     def numbers(self) -> Floats:
         """X, with each label as its position among the column's."""
@@ -95,17 +106,31 @@ def _left_out(source: Source, gathered: dict[int, Gathered], used: list[int]) ->
     ]
 
 
+def _classes(codes: Floats, labels: list[str]) -> Any:
+    """If all labels are whole numbers, as they are written, the classes are numbers."""
+    are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", each) for each in labels)
+    return pd.Categorical.from_codes(
+        codes.astype(int), [*map(int, labels)] if are_whole else labels
+    )
+
+
 class _Columns:
     """The columns that may be used, read to the end of the file."""
 
     def __init__(
-        self, source: Source, special: dict[str, int], offered: list[int], labels: dict[str, int]
+        self,
+        source: Source,
+        special: dict[str, int],
+        offered: list[int],
+        labels: dict[str, int],
+        has_classes: bool,
     ) -> None:
         """The `special` ones are the "target", and any "weights" and "sigma"."""
         self._source, self._special, self._labels = source, special, labels
         self.gathered = {index: Gathered() for index in (*special.values(), *offered)}
-        self.gathered |= {index: Gathered(codes={}) for index in labels.values()}
-        source.keep_as_text(labels.values())
+        texts = [*labels.values(), *[special["target"]] * has_classes]
+        self.gathered |= {index: Gathered(codes={}) for index in texts}
+        source.keep_as_text(texts)
         self._row_numbers: list[Sequence[int]] = []
         last = deque[Block](maxlen=2)
         for block in source.blocks:
@@ -127,7 +152,9 @@ class _Columns:
             if column.codes is not None:
                 continue
             if column.counts.words and not column.counts.has_values:
-                raise InputError(f"column {name!r} holds text, not numbers")
+                advice = f". For classes, set {self._source.spelling('classify')}"
+                is_target = index == self._special["target"]
+                raise InputError(f"column {name!r} holds text, not numbers{advice * is_target}")
             if column.refusal:
                 raise column.refusal
             if column.integers:
@@ -185,9 +212,14 @@ class _Columns:
         for index in {*self._labels.values()}:
             codes, texts = X[names[index]].to_numpy(int), list(self.gathered[index].codes or ())
             X[names[index]] = pd.Categorical.from_codes(codes, texts)
+        y, classes = values[0], self.gathered[special["target"]].codes
         return Table(
             X,
-            pd.Series(values[0], name=names[special["target"]], copy=False),
+            pd.Series(
+                y if classes is None else _classes(y, [*classes]),
+                name=names[special["target"]],
+                copy=False,
+            ),
             roles.get("weights"),
             notices,
             None if source.has_header else len(names),
@@ -236,7 +268,7 @@ def table_of(source: Source, selection: Selection) -> Table:
     offered = listed or [index for index in range(len(names)) if index not in special.values()]
     excluded.update(labels.values())
     offered = [index for index in offered if index not in excluded]
-    columns = _Columns(source, special, offered, labels)
+    columns = _Columns(source, special, offered, labels, selection.has_classes)
     if listed:
         return columns.table(offered)
 

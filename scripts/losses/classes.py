@@ -38,12 +38,15 @@ def tuning_tables(seed: int) -> Tables:
     digits = digits.reshape(-1, 4, 2, 4, 2).sum(axis=(2, 4)).reshape(-1, 16)
     points, made = rng.normal(size=(400, 4)), {"n_clusters_per_class": 1, "random_state": seed}
     odds = np.exp(2 * points[:, 0] * points[:, 1] + points[:, 2])
-    pair, triple = (np.flatnonzero(np.isin(labels, each))[:300] for each in ([3, 8], [1, 7, 9]))
+    subsets = [3, 8], [4, 9], [1, 7, 9], [0, 5, 6]
+    pair, other, triple, easy = (np.flatnonzero(np.isin(labels, each))[:300] for each in subsets)
     return {
         "diabetes, halves": (X, 1 * (y > np.median(y))),
         "diabetes, thirds": (X, np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))),
         "digits 3 and 8": (digits[pair], labels[pair] // 8),
         "digits 1, 7 and 9": (digits[triple], labels[triple] // 4),
+        "digits 4 and 9": (digits[other], labels[other] // 9),
+        "digits 0, 5 and 6": (digits[easy[:180]], np.searchsorted([0, 5, 6], labels[easy[:180]])),
         "blobs": datasets.make_blobs(150, 4, centers=3, cluster_std=3, random_state=seed),
         "made": datasets.make_classification(200, 12, n_informative=6, n_classes=3, **made),
         "moons": datasets.make_moons(300, noise=0.25, random_state=seed),
@@ -73,7 +76,11 @@ def _fold(X: Any, y: Any, rows: Any, seconds: float, seed: int, with_gplearn: bo
     (train, test), own = rows, SymbolicClassifier(max_time=seconds, n_jobs=1, random_state=seed)
     plain = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
     grid = {"logisticregression__C": np.logspace(-2, 3, 11)}
-    models = {"gpusr": own, "C=1": plain, "C tuned": GridSearchCV(plain, grid, scoring="neg_log_loss")}
+    models = {
+        "gpusr": own,
+        "C=1": plain,
+        "C tuned": GridSearchCV(plain, grid, scoring="neg_log_loss"),
+    }
     chances = {k: v.fit(X[train], y[train]).predict_proba(X[test]) for k, v in models.items()}
     if with_gplearn:
         chances["gplearn"] = _gplearn(X[train], y[train], X[test], seconds, seed)

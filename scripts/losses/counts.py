@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ _LAWS = (
     *("3.2*a + 7.1*b", "17*a**1.3/c", "2.4 + 33*exp(-1.4*a)", "exp(2.6 - 0.9*a/b)"),
 )
 _ROWS, _SHAPE = 2000, 4
+_NUMBER = re.compile(r"(?<![\w.])\d+\.\d+(e[-+]\d+)?")
 
 
 def _deviance(y: Any, means: Any) -> float:
@@ -56,7 +56,7 @@ def tables(folder: Path, seed: int, seconds: float, repeats: int) -> None:
 
 
 def _trial(law: str, is_overdispersed: bool, seconds: float, seed: list[int]) -> tuple[bool, str]:
-    """A form is true if, refitted to the means themselves, it is exact, and at most twice as long."""
+    """A form is true if it is at most twice as long, and exact once refitted to the means."""
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.uniform(0.2, 4, (_ROWS, 3)), columns=[*"abc"])
@@ -66,12 +66,11 @@ def _trial(law: str, is_overdispersed: bool, seconds: float, seed: list[int]) ->
     model = own.fit(X, rng.poisson(means * factors)).model_
     if model.size > 2 * Population.parse([law], [*"abc"]).lengths[0]:
         return False, str(model)
-    names = (f"k{index}" for index in count())
-    form = re.sub(r"(?<![\w.])\d+\.\d+(e[-+]\d+)?", lambda _: next(names), model.formula)
-    starts = [float(each[0]) for each in re.finditer(r"(?<![\w.])\d+\.\d+(e[-+]\d+)?", model.formula)]
-    starts = {f"k{index}": value for index, value in enumerate(starts)} | {"scale": 1.0}
-    refit = SymbolicRegressor(template=f"scale*({form})", parameters=starts, loss="squared")
-    return refit.set_params(random_state=0).fit(X[:200], means[:200]).model_.r2 > 1 - 1e-9, str(model)
+    starts = {f"k{each.start()}": float(each[0]) for each in _NUMBER.finditer(model.formula)}
+    form = _NUMBER.sub(lambda each: f"k{each.start()}", model.formula)
+    refit = SymbolicRegressor(template=f"scale*({form})", parameters=starts | {"scale": 1.0})
+    refit.set_params(loss="squared", random_state=0).fit(X[:200], means[:200])
+    return refit.model_.r2 > 1 - 1e-9, str(model)
 
 
 def laws(seed: int, seconds: float, repeats: int) -> None:

@@ -11,17 +11,29 @@ from joblib import Parallel, delayed
 from gpusr import SymbolicClassifier, SymbolicRegressor
 
 _QUANTILE = "max(0.9*(target - prediction), 0.1*(prediction - target))"
-_HUBER = "min(abs(target - prediction), 1)*(2*abs(target - prediction) - min(abs(target - prediction), 1))"
+_ERROR = "abs(target - prediction)"
+_HUBER = f"min({_ERROR}, 1)*(2*{_ERROR} - min({_ERROR}, 1))"
 _LOSSES = {"squared": "squared", "poisson": "poisson", "quantile": _QUANTILE}
-_LOSSES |= {"absolute": "abs(target - prediction)", "Huber": _HUBER}
+_LOSSES |= {"absolute": _ERROR, "Huber": _HUBER}
 # e is Gaussian, s is exponential and t has heavy tails.
-_LAWS = ("2*a + e", "3*sin(2*a) + b*e", "a*b + a*s", "exp(a)*exp(0.3*e)", "a**2 - b + t", "1e6*a/b*s")
+_LAWS = (
+    "2*a + e",
+    "3*sin(2*a) + b*e",
+    "a*b + a*s",
+    "exp(a)*exp(0.3*e)",
+    "a**2 - b + t",
+    "1e6*a/b*s",
+)
 _ROWS, _FRESH_ROWS = 1000, 100_000
 
 
 def _rows(law: str, rows: int, rng: np.random.Generator) -> tuple[Any, Any]:
     X = pd.DataFrame(rng.uniform(0.5, 3, (rows, 3)), columns=[*"abc"])
-    noise = {"e": rng.normal(size=rows), "s": rng.exponential(size=rows), "t": rng.standard_t(2, rows)}
+    noise = {
+        "e": rng.normal(size=rows),
+        "s": rng.exponential(size=rows),
+        "t": rng.standard_t(2, rows),
+    }
     return X, eval(law, vars(np) | dict(X) | noise)
 
 
@@ -58,5 +70,7 @@ def rates(seed: int, seconds: float, repeats: int) -> None:
                 evaluations = estimator.fit(X, target).history_[-1]["evaluations"]
                 found.setdefault(name, []).append(evaluations / (time.monotonic() - started))
         squared = np.median(found.pop("squared"))
-        ratios = ", ".join(f"{name} {np.median(each) / squared:.2f}" for name, each in found.items())
+        ratios = ", ".join(
+            f"{name} {np.median(each) / squared:.2f}" for name, each in found.items()
+        )
         print(f"{rows:,} rows: squared {squared:,.0f} a second; {ratios}", flush=True)

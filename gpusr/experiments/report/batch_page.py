@@ -1,7 +1,9 @@
 """The sections of a batch's report."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import product
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -9,50 +11,74 @@ import numpy as np
 from gpusr.experiments.folder import Stored
 from gpusr.experiments.machine import summary
 from gpusr.experiments.records import Manifest, RunRecord, value_text
-from gpusr.experiments.report.cells import MEASURES, Cell, cells_by_problem
+from gpusr.experiments.report.cells import PARTS, Cell, cells_by_problem
 from gpusr.experiments.report.comparisons import comparisons
 from gpusr.experiments.report.curves import charted_settings, convergence, fronts, overview
 from gpusr.experiments.report.drawing import draw
+from gpusr.experiments.report.forms import recurring_forms
 from gpusr.experiments.report.markup import Content, table, tag
 from gpusr.experiments.report.statistics import ENOUGH_SEEDS, MAX_ERROR, MIN_ERROR, median_interval
 from gpusr.experiments.schema import Errors
-from gpusr.model.front import r2_text
+from gpusr.model.front import HEADINGS, r2_text
 
 
-def _r2(value: float | None) -> str:
-    return "" if value is None else "1" if value == 1 else r2_text(value, least_digits=4)
+def _text(measure: str, value: float | None) -> str:
+    if value is None or measure != "r2":
+        return "" if value is None else f"{value:.4g}"
+    return "1" if value == 1 else r2_text(value, least_digits=4)
 
 
-def _with_interval(r2: Mapping[int, float]) -> Content:
-    if not r2:
+def _with_interval(cell: Cell, part: str, measure: str) -> Content:
+    if not (
+        values := [each for each in cell.values(part, measure).values() if not math.isnan(each)]
+    ):
         return ""
-    median, low, high = map(_r2, median_interval(list(r2.values())))
-    return tag("span", median, tag("small", f"{low} to {high}")) if len(r2) > 1 else median
+    median, low, high = (_text(measure, each) for each in median_interval(values))
+    return tag("span", median, tag("small", f"{low} to {high}")) if len(values) > 1 else median
 
 
-def _summary_row(cell: Cell) -> list[Content]:
-    results, tests = list(cell.results.values()), list(cell.r2("test_r2").values())
-    return [
-        cell.problem,
-        cell.label,
-        str(len(results)),
-        *(_with_interval(cell.r2(measure)) for measure in MEASURES),
-        str(sum(r2 < 0 for r2 in tests)) if tests else "",
-        f"{np.median([result.chosen.size for result in results]):g}" if results else "",
-        f"{np.median([result.seconds for result in results]):.3g}" if results else "",
-    ]
+def _columns(cells: list[Cell]) -> dict[str, tuple[str, str]]:
+    """The part and the measure under each heading."""
+    has_loss = any(cell.values("train", "loss") for cell in cells)
+    pairs = [*product(PARTS, ["r2"]), *product(PARTS, ["loss"] * has_loss)]
+    if cells[0].has_classes:
+        pairs = [*product(PARTS, ["log_loss"]), ("test", "accuracy"), ("test", "auc")]
+    return {f"{PARTS[p].capitalize()} {HEADINGS.get(m, m)}": (p, m) for p, m in pairs}
+
+
+def _summary(cells: list[Cell]) -> Element:
+    """Of problems that all have classes, or none."""
+    columns, counts_failures = _columns(cells), not cells[0].has_classes
+
+    def row(cell: Cell) -> list[Content]:
+        results, tests = [*cell.results.values()], cell.values("test", "r2").values()
+        sizes = [result.chosen.size for result in results if not cell.is_baseline]
+        return [
+            cell.problem,
+            cell.label,
+            str(len(results)),
+            *(_with_interval(cell, *each) for each in columns.values()),
+            *[str(sum(r2 < 0 for r2 in tests)) if tests else ""] * counts_failures,
+            f"{np.median(sizes):g}" if sizes else "",
+            f"{np.median([result.seconds for result in results]):.3g}" if results else "",
+        ]
+
+    measures = [*columns, *["Test R² below 0"] * counts_failures]
+    return table(["Problem", "Setting", "Runs", *measures, "Size", "Seconds"], map(row, cells))
 
 
 def _best_formulas(cells: list[Cell]) -> Element:
     rows: list[list[Content]] = []
+    columns = dict([*_columns(cells).items()][:2])
     for cell in cells:
-        if models := {seed: result.chosen for seed, result in cell.results.items()}:
+        if errors := cell.errors("train"):
+            models = {pair: result.chosen for pair, result in cell.results.items()}
             # Of fits that are exact to rounding, the shortest.
-            seed = min(models, key=lambda s: (round(1 - models[s].train_r2, 14), models[s].size))
-            best = models[seed]
-            figures = [str(seed), _r2(best.train_r2), _r2(best.test_r2), str(best.size)]
-            rows.append([cell.label, *figures, tag("code", best.display)])
-    return table(["Setting", "Seed", "Training R²", "Test R²", "Size", "Best formula"], rows)
+            seed, fold = min(models, key=lambda pair: (round(errors[pair], 14), models[pair].size))
+            best, run = models[seed, fold], f"{seed}" + f", fold {fold}" * (fold is not None)
+            figures = (_text(name, best.measure(part, name)) for part, name in columns.values())
+            rows.append([cell.label, run, *figures, str(best.size), tag("code", best.display)])
+    return table(["Setting", "Seed", *columns, "Size", "Best formula"], rows)
 
 
 def _mishaps(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
@@ -77,10 +103,11 @@ def _set_up(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
 
 def _state(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
     results, total = [record.result for record in records if record.result], len(manifest.runs)
+    baselines = f", {len(manifest.baselines)} baseline(s)" * bool(manifest.baselines)
     yield tag(
         "p",
-        f"{len(manifest.problems):,} problem(s), {len(manifest.settings):,} setting(s) and "
-        f"{len(manifest.seeds):,} seed(s): {total:,} runs.",
+        f"{len(manifest.problems):,} problem(s), {len(manifest.settings):,} setting(s){baselines} "
+        f"and {len(manifest.seeds):,} seed(s): {total:,} runs.",
     )
     if len(results) < total:
         lacking = (
@@ -99,34 +126,30 @@ def batch_page(
     cells = cells_by_problem(manifest, stored)
     chosen = charted_settings(cells)
     charted = {name: [row[index] for index in chosen] for name, row in cells.items()}
-    overviews = [draw(overview(charted, measure)) for measure in MEASURES]
+    overviews = [draw(overview(charted, part)) for part in PARTS]
     method = (
-        "Figures are medians over seeds. Intervals hold the true median with at least 95% "
-        f"confidence, but with fewer than {ENOUGH_SEEDS} seeds they are just the range. "
+        "Figures are medians over seeds and folds. Intervals hold the true median with at least "
+        f"95% confidence, but with fewer than {ENOUGH_SEEDS} runs they are just the range. "
         f"Charts clip 1 − R² to {MIN_ERROR:g} and {MAX_ERROR:g}. A model that is not finite on a "
         "test row has a test R² of -inf."
     )
-    if len(chosen) < len(manifest.settings):
-        method += f" Charts show the {len(chosen)} settings with the lowest training error."
-    headings = [
-        "Problem",
-        "Setting",
-        "Runs",
-        "Training R²",
-        "Test R²",
-        "Test R² below 0",
-        "Size",
-        "Seconds",
-    ]
+    if (shown := len(chosen) - len(manifest.baselines)) < len(manifest.settings):
+        method += f" Charts show the {shown} settings with the lowest training error."
+    every = [cell for row in cells.values() for cell in row]
+    kinds = ([cell for cell in every if cell.has_classes == kind] for kind in (False, True))
     body = [
         *_state(manifest, records),
         tag("h2", "Summary"),
         tag("p", method),
         *overviews,
-        table(headings, (_summary_row(cell) for row in cells.values() for cell in row)),
+        *map(_summary, filter(None, kinds)),
         *comparisons(manifest, cells),
         tag("h2", "Problems"),
-        tag("p", "A setting's best formula is that of the seed with the lowest training error."),
+        tag(
+            "p",
+            "A setting's best formula is that of the run with the lowest training error. "
+            "Formulas have the same form if they differ only in their constants.",
+        ),
     ]
     for problem in manifest.problems:
         name = problem["name"]
@@ -134,7 +157,10 @@ def batch_page(
         errors = [f"{key} {problem[key]:g}" for key in Errors.model_fields if problem.get(key)]
         noise = f", with {' and '.join(errors)}" if errors else ""
         body += [tag("h3", name), tag("p", "Target: ", tag("code", source), noise)]
-        if any(cell.stored for cell in cells[name]):
-            body += [draw(convergence(charted[name])), draw(fronts(charted[name]))]
-            body.append(_best_formulas(cells[name]))
+        searches, drawn = (
+            [c for c in each[name] if not c.is_baseline] for each in (cells, charted)
+        )
+        if any(cell.stored for cell in searches):
+            body += [draw(convergence(drawn)), draw(fronts(drawn))]
+            body += [_best_formulas(searches), recurring_forms(searches)]
     return [*body, *_mishaps(manifest, records), *_set_up(manifest, records)], overviews

@@ -1,4 +1,4 @@
-"""Paired tests between settings that differ in one key of the grid."""
+"""Paired tests between settings that differ in one key of the grid, and against baselines."""
 
 import json
 from collections import Counter, defaultdict
@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from gpusr.experiments.records import Manifest, value_text
-from gpusr.experiments.report.cells import MEASURES, Cell
+from gpusr.experiments.report.cells import PARTS, Cell, error_name
 from gpusr.experiments.report.markup import Content, table, tag
 from gpusr.experiments.report.statistics import (
     ENOUGH_SEEDS,
     LEVEL,
     MIN_ERROR,
     PairedTest,
+    clipped,
     holm,
     paired_test,
-    unexplained,
 )
 
 _VERDICTS = ("better", "undecided", "worse")
@@ -39,13 +39,19 @@ def _contrasts(manifest: Manifest) -> Iterator[tuple[str, int, int]]:
                         f"{value_text(a[key])} against {value_text(manifest.settings[second][key])}"
                     )
                     yield f"{key}: {values}{context}", first, second
+    for first, settings in enumerate(manifest.settings):
+        for second, baseline in enumerate(manifest.baselines, len(manifest.settings)):
+            yield (
+                f"{manifest.label(settings) or 'gpusr'} against {baseline['baseline']}",
+                first,
+                second,
+            )
 
 
-def _test(first: Cell, second: Cell, measure: str) -> PairedTest | None:
-    a, b = first.r2(measure), second.r2(measure)
-    seeds = sorted(a.keys() & b.keys())
-    errors = (unexplained([r2[seed] for seed in seeds]) for r2 in (a, b))
-    return paired_test(*errors) if seeds else None
+def _test(first: Cell, second: Cell, part: str) -> PairedTest | None:
+    a, b = first.errors(part), second.errors(part)
+    pairs = [pair for pair in a if pair in b]
+    return paired_test(*(clipped([each[p] for p in pairs]) for each in (a, b))) if pairs else None
 
 
 def _verdict(test: PairedTest, p: float) -> str:
@@ -63,23 +69,30 @@ def _shown(test: PairedTest, p: float) -> list[Content]:
 
 def comparisons(manifest: Manifest, cells: dict[str, list[Cell]]) -> Iterator[Element]:
     yield tag("h2", "Paired tests")
-    if len(manifest.settings) == 1:
-        yield tag("p", "There is one setting, so nothing to compare. A grid gives more.")
+    if len(manifest.settings) == 1 and not manifest.baselines:
+        yield tag(
+            "p", "There is one setting, so nothing to compare. A grid or baselines give more."
+        )
         return
+    name = error_name([row[0] for row in cells.values()])
+    has_folds = any("folds" in problem for problem in manifest.problems)
     yield tag(
         "p",
-        "Runs with the same seed had the same rows, and form a pair. The ratio is the median of "
-        f"the first setting's 1 − R² over the second's, with errors below {MIN_ERROR:g} tied. "
+        f"Runs with the same seed{' and fold' * has_folds} had the same rows, and form a pair. "
+        "The ratio is the median of "
+        f"the first setting's {name} over the second's, with errors below {MIN_ERROR:g} tied. "
         "p is from Wilcoxon's signed-rank test on the logarithms, with Holm's correction over the "
         f"problems of one comparison. A verdict needs p below {LEVEL}, and so at least "
-        f"{ENOUGH_SEEDS} seeds.",
+        f"{ENOUGH_SEEDS} {'pairs' if has_folds else 'seeds'}."
+        + " Folds share training rows, so p is smaller than fresh tables would give."
+        * has_folds,
     )
     tallies, details = [], []
     for title, first, second in _contrasts(manifest):
         rows: dict[str, list[Content]] = {name: [name] for name in cells}
         tally = [title]
-        for measure in MEASURES:
-            found = {name: _test(row[first], row[second], measure) for name, row in cells.items()}
+        for part in PARTS:
+            found = {name: _test(row[first], row[second], part) for name, row in cells.items()}
             tests = {name: test for name, test in found.items() if test}
             adjusted = dict(zip(tests, holm([test.p for test in tests.values()]), strict=True))
             for name, row in rows.items():
@@ -89,10 +102,10 @@ def comparisons(manifest: Manifest, cells: dict[str, list[Cell]]) -> Iterator[El
         tallies.append(tally)
         columns = [
             heading
-            for kind in MEASURES.values()
+            for kind in PARTS.values()
             for heading in (f"Ratio, {kind}", "Wins / ties / losses", "p")
         ]
         details += [tag("h3", title), table(["Problem", *columns], rows.values())]
-    verdict_columns = [f"Problems {' / '.join(_VERDICTS)}, {kind}" for kind in MEASURES.values()]
+    verdict_columns = [f"Problems {' / '.join(_VERDICTS)}, {kind}" for kind in PARTS.values()]
     yield table(["Comparison", *verdict_columns], tallies)
     yield from details

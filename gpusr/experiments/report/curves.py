@@ -7,39 +7,44 @@ import numpy as np
 from gpusr.api.plotting import COLOURS
 from gpusr.experiments.charts import Axis, Chart, Series, stairs
 from gpusr.experiments.records import Result
-from gpusr.experiments.report.cells import MEASURES, Cell
-from gpusr.experiments.report.statistics import median_interval, unexplained
+from gpusr.experiments.report.cells import PARTS, Cell, error_name
+from gpusr.experiments.report.statistics import clipped, median_interval
 
 _CURVE_POINTS = 60
 
 
 def charted_settings(cells: dict[str, list[Cell]]) -> list[int]:
-    """The positions of the settings to chart: the best in training, one for each colour."""
+    """The positions of the settings to chart: the best in training, one for each colour.
+
+    The baselines follow them.
+    """
 
     def typical_error(column: tuple[Cell, ...]) -> float:
-        r2 = [value for cell in column for value in cell.r2("train_r2").values()]
-        return float(np.log(unexplained(r2)).mean()) if r2 else np.inf
+        errors = [value for cell in column for value in cell.errors("train").values()]
+        if column[0].is_baseline:
+            return -np.inf
+        return float(np.log(clipped(errors)).mean()) if errors else np.inf
 
     errors = [typical_error(column) for column in zip(*cells.values(), strict=True)]
     return sorted(np.argsort(errors, kind="stable")[: len(COLOURS)].tolist())
 
 
-def overview(cells: dict[str, list[Cell]], measure: str) -> Chart:
+def overview(cells: dict[str, list[Cell]], part: str) -> Chart:
     series, columns = [], list(zip(*cells.values(), strict=True))
     for colour, column in enumerate(columns):
         offset = 0.8 * ((colour + 0.5) / len(columns) - 0.5)
         points = [
-            (row + offset, *median_interval(unexplained(list(r2.values()))))
+            (row + offset, *median_interval(clipped([*errors.values()])))
             for row, cell in enumerate(column)
-            if (r2 := cell.r2(measure))
+            if (errors := cell.errors(part))
         ]
         y, x, low, high = np.reshape(points, (-1, 4)).T.tolist()
         series.append(
             Series(label=column[0].label, colour=colour, style="dots", x=x, y=y, low=low, high=high)
         )
     return Chart(
-        title=f"{MEASURES[measure].capitalize()} error: median and interval",
-        x=Axis(label="1 − R²", log=True),
+        title=f"{PARTS[part].capitalize()} error: median and interval",
+        x=Axis(label=error_name([row[0] for row in cells.values()]), log=True),
         y=Axis(label="", names=list(cells)),
         series=series,
     )
@@ -57,21 +62,23 @@ def convergence(cells: list[Cell]) -> Chart:
             first = max(history.evaluations[0] for history in histories)
             last = max(history.evaluations[-1] for history in histories)
             at = np.unique(np.geomspace(first, last, _CURVE_POINTS).round())
-            errors = unexplained([_held(h.evaluations, h.r2, at) for h in histories])
+            errors = clipped(
+                [_held(h.evaluations, h.log_loss or 1 - np.array(h.r2), at) for h in histories]
+            )
             low, y, high = np.quantile(errors, [0.25, 0.5, 0.75], axis=0)
             series.append(Series(label=cell.label, colour=colour, x=at, y=y, low=low, high=high))
     return Chart(
         title="Convergence: median and quartiles",
         x=Axis(label="programs scored", log=True),
-        y=Axis(label="best training 1 − R²", log=True),
+        y=Axis(label=f"best training {error_name(cells)}", log=True),
         series=series,
     )
 
 
-def _median_front(results: list[Result], measure: str) -> dict[str, Any]:
+def _median_front(results: list[Result], part: str) -> dict[str, Any]:
     sizes = np.arange(1, max(result.front[-1].size for result in results) + 2)
     errors = [
-        _held([m.size for m in r.front], unexplained([getattr(m, measure) for m in r.front]), sizes)
+        _held([m.size for m in r.front], clipped([m.error(part) for m in r.front]), sizes)
         for r in results
     ]
     return stairs(sizes, np.median(errors, axis=0))
@@ -83,15 +90,13 @@ def fronts(cells: list[Cell]) -> Chart:
         results = list(cell.results.values())
         if results:
             series.append(
-                Series(label=cell.label, colour=colour, **_median_front(results, "train_r2"))
+                Series(label=cell.label, colour=colour, **_median_front(results, "train"))
             )
-        if cell.r2("test_r2"):
-            series.append(
-                Series(colour=colour, style="dashed", **_median_front(results, "test_r2"))
-            )
+        if cell.errors("test"):
+            series.append(Series(colour=colour, style="dashed", **_median_front(results, "test")))
     return Chart(
         title="Median front: training solid, test dashed",
         x=Axis(label="size, at most"),
-        y=Axis(label="1 − R²", log=True),
+        y=Axis(label=error_name(cells), log=True),
         series=series,
     )

@@ -14,9 +14,9 @@ ENOUGH_SEEDS = 6
 _TIE = 1e-6
 
 
-def unexplained(r2: Any) -> Any:
-    """1 - R², within limits that keep rounding and infinities out of comparisons."""
-    return np.clip(1 - np.asarray(r2, float), MIN_ERROR, MAX_ERROR)
+def clipped(errors: Any) -> Any:
+    """Within limits that keep rounding and infinities out of comparisons."""
+    return np.clip(np.asarray(errors, float), MIN_ERROR, MAX_ERROR)
 
 
 def median_interval(values: Any) -> tuple[float, float, float]:

@@ -27,7 +27,7 @@ from gpusr.search.islands.variable_choice import WIDE, ColumnChoice, as_variable
 from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.search.seeds import Seeds
 from gpusr.search.snapshot import State
-from gpusr.spec.row_losses import Bernoulli
+from gpusr.spec.row_losses import Bernoulli, Poisson
 from gpusr.spec.search_spec import SearchSpec
 
 # Above this relative loss a fit is rough, once the search has had this many generations.
@@ -93,7 +93,8 @@ class IslandCoordinator:
         X, weights = variables.search_values(working.X), working.fitting_weights()
         self._rows = Dataset(X, self.pipeline.objective.data.y, weights, None)
         children = self.budget.children
-        problem = Problem(_for_islands(spec), self._rows, variables.search_ranges, children)
+        counts = working.y if spec.loss.by_row is Poisson else None
+        problem = Problem(_for_islands(spec), self._rows, variables.search_ranges, children, counts)
         self._worker = (
             RemoteWorkers(backend, problem, self.budget)
             if isinstance(backend, Cluster)

@@ -12,6 +12,7 @@ from gpusr.search.islands.run_rows import restart_rows, reweighted, rows_by_grou
 from gpusr.search.transforms import (
     LogLinkTransform,
     LogTransform,
+    MeanTransform,
     ReciprocalTransform,
     SquareTransform,
     TargetTransform,
@@ -29,7 +30,12 @@ _INGREDIENTS = {
 }
 # Under a link, these stand in for the transforms. The others have no meaning there.
 _UNDER_LINKS: dict[object, dict[type[TargetTransform], type[TargetTransform]]] = {
-    Poisson: {TargetTransform: TargetTransform, LogTransform: LogLinkTransform},
+    Poisson: {
+        TargetTransform: TargetTransform,
+        LogTransform: LogLinkTransform,
+        ReciprocalTransform: MeanTransform,
+        SquareTransform: MeanTransform,
+    },
     Bernoulli: {TargetTransform: TargetTransform},
 }
 # The first restarts take these in turn, and later ones draw from them.
@@ -80,8 +86,11 @@ def _terms(spec: SearchSpec, model: str, limit: int) -> Terms:
 class Targets:
     """Samples of rows, and every transform on each. They are numbered as their views are."""
 
-    def __init__(self, spec: SearchSpec, kinds: list[type[TargetTransform]]) -> None:
-        self._spec, self._kinds = spec, kinds
+    def __init__(
+        self, spec: SearchSpec, kinds: list[type[TargetTransform]], counts: Dataset | None = None
+    ) -> None:
+        """`counts` has all rows with their counts, for a `MeanTransform`."""
+        self._spec, self._kinds, self._counts = spec, kinds, counts
         self.samples: list[Sample] = []
         self.targets: list[Target] = []
 
@@ -97,7 +106,10 @@ class Targets:
             regressions = []
             for kind, above, limit in zip(self._kinds, relative_above, limits, strict=True):
                 intercept = spec.structure.fit_intercept or kind is not TargetTransform
-                target = Target(kind(objective, intercept, above), _terms(spec, kind.model, limit))
+                fitted = objective
+                if kind is MeanTransform and self._counts:
+                    fitted = Objective(self._counts[rows.row_positions()])
+                target = Target(kind(fitted, intercept, above), _terms(spec, kind.model, limit))
                 own = part if above == math.inf else 1 / len(objectives)
                 regressions.append(Regression(*target.transform.regression(target.terms), own))
                 self.targets += [] if samples else [target]

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpusr.backends.base import Backend, Kernel
 from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import relative_factors
 from gpusr.data.variables import SearchProgram
 from gpusr.evaluation.intervals import bounds_of_all
 from gpusr.evaluation.scratch import Scratch
@@ -21,6 +22,7 @@ from gpusr.search.islands.layout import Layout
 from gpusr.search.islands.library import Library
 from gpusr.search.islands.population import Islands, Tables
 from gpusr.search.islands.proposals import Proposer
+from gpusr.search.islands.run_rows import reweighted
 from gpusr.search.islands.targets import Targets, transforms_for
 from gpusr.search.islands.variable_choice import Variables
 from gpusr.search.slices import Slices
@@ -36,6 +38,8 @@ class Problem:
     """The working rows, with the search's variables."""
     ranges: Floats
     children: int
+    counts: Floats | None = None
+    """Under the Poisson loss, what the working targets come from."""
 
 
 class Report(NamedTuple):
@@ -93,11 +97,17 @@ class IslandWorker:
             self._set_variables(variables)
         backend, rng = self._backend, np.random.default_rng(seed)
         self._immigrants: list[SearchProgram] = []
-        mains = restarts = Targets(self._spec, self._kinds).for_mains(self._rows, noise)
+        counts = None
+        if self._problem.counts is not None:
+            # A count's variance is its mean, which is also the weight of its logarithm.
+            counts = reweighted(
+                self._rows, relative_factors(np.sqrt(noise.factors)), self._problem.counts
+            )
+        mains = restarts = Targets(self._spec, self._kinds, counts).for_mains(self._rows, noise)
         tables, library = [self._tables(mains)] * 2, None
         if self._layout.restarts:
             tile_rows = backend.fitting_tiling(1, self._spec.tuning.dtype).tile_rows
-            restarts = Targets(self._spec, self._kinds)
+            restarts = Targets(self._spec, self._kinds, counts)
             tables[1] = self._tables(restarts.for_restarts(self._rows, noise, tile_rows, rng))
         if self._library:
             X = np.vstack([sample.features for sample in restarts.samples])

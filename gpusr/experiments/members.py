@@ -1,0 +1,66 @@
+"""The errors of a run's models, as its record holds them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpusr.api.options import Options
+from gpusr.api.resolving import loss_of
+from gpusr.data.classes import class_codes
+from gpusr.data.dataset import Dataset
+from gpusr.data.labels import Label
+from gpusr.experiments.problems import Rows
+from gpusr.experiments.records import Member
+from gpusr.expression.reference import Floats
+from gpusr.model.class_measures import brier_errors, class_measures, log_chances
+from gpusr.model.classifier import class_scores
+from gpusr.model.model import Model
+
+_PARTS, _ERRORS = ("train", "test"), ("r2", "rmse")
+
+
+class Measurer:
+    """Measures predictions on a run's rows. Those of classes are log chances."""
+
+    def __init__(self, options: Options, labels: tuple[Label, ...] | None) -> None:
+        self._loss, self._labels = loss_of(options), labels
+
+    def measures(self, part: str, rows: Rows, predict: Callable[[Any], Floats]) -> dict[str, float]:
+        if not len(rows.y):
+            return {}
+        y = class_codes(self._labels, rows.y) if self._labels else rows.y
+        data, found = Dataset.read(np.zeros((len(y), 1)), y, rows.weights), predict(rows.X)
+        if self._labels:
+            known = found, y, data.weights
+            errors, own = brier_errors(*known), class_measures(*known)._asdict()
+        else:
+            errors = data.errors_of(found)
+            own = {"loss": self._loss.mean(data, found)} if self._loss.values else {}
+        own = own | {"rmse": errors[0], "r2": errors[1]}
+        return {f"{part}_{name}": value for name, value in own.items()}
+
+
+def member_of(measures: dict[str, float], model: Model | None = None) -> Member:
+    errors = {f"{p}_{name}": measures.pop(f"{p}_{name}", None) for p in _PARTS for name in _ERRORS}
+    texts = {"formula": model.formula if model else "", "display": str(model or "")}
+    rest = {"size": model.size if model else 0, "measures": measures}
+    return Member.model_validate({**texts, **errors, **rest})
+
+
+def members_of(models: list[Model], options: Options, test: Rows) -> list[Member]:
+    def member(model: Model) -> Member:
+        record = model._record
+        measurer = Measurer(options, record.classes and record.classes.labels)
+        own = record.classes.measures._asdict() if record.classes else {}
+        own |= {"loss": record.mean_loss[1]} if record.mean_loss and not own else {}
+        own |= {"rmse": record.rmse, "r2": record.r2}
+
+        def predict(X: Any) -> Floats:
+            is_classifier = bool(record.classes)
+            return log_chances(class_scores(record, X, "it")) if is_classifier else model.predict(X)
+
+        trained = {f"train_{name}": value for name, value in own.items()}
+        return member_of(trained | measurer.measures("test", test, predict), model)
+
+    return [member(model) for model in models]
