@@ -32,6 +32,12 @@ from gpusr.search.snapshot import Snapshot
 _KEPT_POPULATION = 20_000
 
 
+def _warn_of_column_vector(y: Any) -> None:
+    if tuple(getattr(y, "shape", ())[1:]) == (1,):
+        message = "A column-vector y was passed when a 1d array was expected"
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Estimator(Options, BaseEstimator):
     """What the regressor and the classifier share."""
@@ -40,11 +46,7 @@ class _Estimator(Options, BaseEstimator):
     callback: Callable[[dict[str, Any]], Any] | None = None
     checkpoint: str | os.PathLike[str] | None = None
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, sigma: Any) -> Self:
-        if tuple(getattr(y, "shape", ())[1:]) == (1,):
-            message = "A column-vector y was passed when a 1d array was expected"
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
-        outcome = fit(X, y, sample_weight, self._options(), self._control(), sigma)
+    def _conclude(self, outcome: Outcome) -> Self:
         self._adopt(outcome)
         if self.verbose:
             for line in self.notes_:
@@ -138,7 +140,8 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
         They are also kept if another exception, such as a timer's, ends the search. `sigma` is
         the standard error of each target, or one for all.
         """
-        return self._fit(X, y, sample_weight, sigma)
+        _warn_of_column_vector(y)
+        return self._conclude(fit(X, y, sample_weight, self._options(), self._control(), sigma))
 
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -166,7 +169,8 @@ class SymbolicClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for formulas. Ctrl-C stops early, and keeps the best models so far."""
-        return self._fit(X, y, sample_weight, None)
+        _warn_of_column_vector(y)
+        return self._conclude(fit(X, y, sample_weight, self._options(), self._control()))
 
     def _adopt(self, outcome: Outcome) -> None:
         super()._adopt(outcome)

@@ -28,29 +28,25 @@ def log_chances(scores: Floats) -> Floats:
     return np.asarray(scores - np.log(np.exp(scores).sum(axis=1, keepdims=True)))
 
 
-def _auc(chances: Floats, is_member: Floats, shares: Floats) -> float:
+def _auc(chances: Floats, is_member: Floats, weights: Floats) -> float:
     _, ranks = np.unique(chances, return_inverse=True)
-    members, others = (np.bincount(ranks, shares * each) for each in (is_member, 1 - is_member))
+    members, others = (np.bincount(ranks, weights * each) for each in (is_member, 1 - is_member))
     return float(members @ (np.cumsum(others) - others / 2) / members.sum() / others.sum())
 
 
 def class_measures(logs: Floats, codes: Codes, weights: Floats) -> ClassMeasures:
     """`logs` are log chances. A row where those are NaN, or whose code is -1, counts as a miss."""
-    logs, codes, shares = (
-        logs[weights > 0],
-        codes[weights > 0],
-        weights[weights > 0] / weights.sum(),
-    )
+    logs, codes, weights = (each[weights > 0] for each in (logs, codes, weights))
     is_known = (codes >= 0) & ~np.isnan(logs).any(axis=1)
     logs = np.nan_to_num(logs, nan=-_LARGEST)
     own = np.where(is_known, logs[np.arange(len(codes)), codes], -np.inf)
     present = np.unique(codes[codes >= 0]) if np.ptp(codes) else ()
     # The log odds keep apart chances that round to 1.
     odds = (logs[:, k] - np.logaddexp.reduce(np.delete(logs, k, 1), axis=1) for k in present)
-    areas = [_auc(each, 1.0 * (codes == k), shares) for each, k in zip(odds, present, strict=True)]
+    areas = [_auc(each, 1.0 * (codes == k), weights) for each, k in zip(odds, present, strict=True)]
     return ClassMeasures(
-        float(shares @ -np.maximum(own, math.log(_LEAST_CHANCE))),
-        min(float(shares @ (is_known & (logs.argmax(axis=1) == codes))), 1.0),
+        float(np.average(-np.maximum(own, math.log(_LEAST_CHANCE)), weights=weights)),
+        float(np.average(is_known & (logs.argmax(axis=1) == codes), weights=weights)),
         min(float(np.mean(areas)), 1.0) if areas else math.nan,
     )
 

@@ -23,6 +23,7 @@ from gpusr.model.class_measures import log_chances
 from gpusr.model.record import ALL_DIGITS, Record, as_classifier
 from gpusr.refine.description import fitted_cost
 from gpusr.refine.linear_model import (
+    LINKED_LEAD,
     choice_cost,
     from_reference_levels,
     head_start,
@@ -39,7 +40,7 @@ from gpusr.spec.search_spec import SearchSpec
 
 # The members of each class's front that are tried: the smallest, and those described best.
 _SMALLEST, _BEST, _PASSES = 3, 2, 2
-_LEAST_DIGITS, _DISPLAY_TOLERANCE = 4, 1e-4
+_LEAST_DIGITS, _DISPLAY_TOLERANCE, _ROUNDING = 4, 1e-4, 1e-9
 
 
 class _Score(NamedTuple):
@@ -87,6 +88,7 @@ class ClassChoice:
         programs = []
         # Only the differences of the intercepts matter.
         offsets = fit.intercepts - fit.intercepts[np.argmin([*map(len, terms)])]
+        offsets[np.abs(offsets) < _ROUNDING] = 0
         for own, slopes, offset in zip(terms, fit.slopes, offsets.tolist(), strict=True):
             form = total((*map(times, own, slopes.tolist()), number(offset)))
             program = self._refitter.program_of(form) if form.terms else (constant(offset),)
@@ -108,6 +110,8 @@ class ClassChoice:
             for kept, fit in self._ridge.path(columns[:, usable], self._intercepts):
                 cost = fit.cost - alone.cost + choice_cost(len(kept), columns.shape[1])
                 cost -= head_start(fit, alone) * (len(kept) == len(usable))
+                if fit.misfit + cost > alone.misfit - LINKED_LEAD:
+                    continue
                 cost += (count - 1) * fitted_cost(0, self._count)
                 chosen = [usable[i] for i in kept]
                 fit = from_reference_levels(

@@ -57,7 +57,8 @@ class Finisher:
             return
         for model in linear_models(self._objective, self._spec, self._variables):
             if program := self._refitter.program_of(model.form):
-                program = program if model.is_shrunk else self._refitted(program)
+                if not model.is_shrunk and (fitted := self._refitter.fit_closely(program)):
+                    program = fitted[0]
                 program = self._presenter.tidied(program)
                 if scored := self._verifier.score(self._variables.shifted_to_user(program)):
                     self._add_linear(program, scored.loss, model.cost)

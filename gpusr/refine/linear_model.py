@@ -19,12 +19,12 @@ from gpusr.refine.description import fitted_cost, mean_cost
 from gpusr.refine.ridge import Ridge, RidgeFit
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
-from gpusr.spec.row_losses import Bernoulli
+from gpusr.spec.row_losses import Bernoulli, Poisson
 from gpusr.spec.search_spec import SearchSpec
 
 _PENALTIES = np.logspace(-16, 2, 73)
 # With its slopes shrunk to nothing it is as good as the mean, which it must therefore beat clearly.
-_LEAD_OVER_MEAN, _LINKED_LEAD = 3.0, 1.0
+_LEAD_OVER_MEAN, LINKED_LEAD = 3.0, 1.0
 _NODES_PER_TERM = 4
 _HEAD_START = 10.0
 _SCREENED_COLUMNS, _MOST_ROWS = 256, 8192
@@ -158,6 +158,10 @@ def _generalised_models(
         cost = fit.cost - intercept_alone.cost + choice_cost(len(kept), columns.shape[1])
         if isinstance(row_loss, Bernoulli) and len(kept) == len(usable):
             cost -= head_start(fit, intercept_alone)
+        elif isinstance(row_loss, Poisson) and len(kept) < len(usable):
+            # The closer counts follow a law, the less likely it is that every column has a part.
+            explained = max(1 - fit.misfit / intercept_alone.misfit, 0)
+            cost -= explained * math.log(3 * columns.shape[1])
         cost += has_intercept * mean_cost(objective)
         chosen = [usable[i] for i in kept]
         fit = from_reference_levels(fit, chosen, rows.encoding if has_intercept else None)
@@ -180,6 +184,6 @@ def linear_models(
                     found += _models(objective, spec, variables, has_intercept)
         except (ArithmeticError, np.linalg.LinAlgError):
             continue
-    limit = mean_cost(objective) - (_LINKED_LEAD if spec.loss.has_link else _LEAD_OVER_MEAN)
+    limit = mean_cost(objective) - (LINKED_LEAD if spec.loss.has_link else _LEAD_OVER_MEAN)
     useful = (model for model in found if model.length < limit)
     return sorted(useful, key=lambda model: model.length)

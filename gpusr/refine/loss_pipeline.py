@@ -16,7 +16,6 @@ from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.model.record import Record
 from gpusr.refine.archive import Candidate
-from gpusr.refine.constants.loss_solver import THOROUGHLY
 from gpusr.refine.loss_archive import RowLossArchive
 from gpusr.refine.loss_refitting import LossRefitter
 from gpusr.refine.pipeline import Results, front_through
@@ -30,6 +29,8 @@ from gpusr.spec.search_spec import SearchSpec
 _MATERIAL_MOVE = 0.15
 # The dispersion depends on the best formula, and the choice of that on the dispersion.
 _ROUNDS = 2
+# A formula whose description is so much longer than the choice's will not be chosen.
+_WITHIN_REACH = 8.0
 # What a free slope or intercept must gain in log likelihood, and where its fit starts.
 _SKEWED_GAIN, _LINKED_GAIN, _NUDGE = 0.3, 2.0, 1e-6
 
@@ -109,15 +110,16 @@ class LossPipeline(RefiningPipeline):
         return LossObjective(self._data, self._whole_loss, predictors)
 
     def _finalists(self) -> list[Candidate]:
-        """The likely choices are fitted to the end, which a kink in the loss makes slow."""
-        for likely in dict.fromkeys([self.archive.best(), self.archive.choice()]):
-            if len(likely.program) > 1:
-                found = self._refitter.minimised([likely.program], THOROUGHLY)
-                if found:
-                    self.archive.add(*found)
-        finalists = map(self._with_free_factor, super()._finalists())
+        """The likely choice is fitted to the end, which a kink in the loss makes slow."""
+        likely = self.archive.choice()
+        if len(likely.program) > 1 and (found := self._refitter.fit_closely(likely.program)):
+            likely = self.archive.add(*found)
         is_levelled = self._row_loss.is_skewed or self._row_loss.has_link
-        return [*map(self._levelled, finalists)] if is_levelled else [*finalists]
+        limit = likely.description_length + _WITHIN_REACH
+        return [
+            self._levelled(each) if is_levelled and each.description_length < limit else each
+            for each in map(self._with_free_factor, super()._finalists())
+        ]
 
     def _with_free_factor(self, candidate: Candidate) -> Candidate:
         """An intercept that the link turns into a factor has no claim to be a simple number."""
@@ -138,13 +140,16 @@ class LossPipeline(RefiningPipeline):
         refitter, structure, forms = self._refitter, self._spec.structure, []
         with suppress(ArithmeticError):
             form, step = refitter.form_of(candidate.program), _NUDGE * candidate.loss
-            forms += [times(form, 1 + _NUDGE)] * structure.has_slope
+            # Where the link cancels a logarithm, a slope would be a power.
+            is_merged = self.archive.description_length.merged(candidate.program)
+            forms += [times(form, 1 + _NUDGE)] * (structure.has_slope and not is_merged)
             forms += [total((form, number(step)))] * structure.has_intercept
         fits = filter(None, refitter.fit([*filter(None, map(refitter.program_of, forms))]))
         program, loss = min(fits, key=itemgetter(1), default=(candidate.program, candidate.loss))
         least = _SKEWED_GAIN if self._row_loss.is_skewed else _LINKED_GAIN
         if self.objective.misfit(candidate.loss) - self.objective.misfit(loss) < least:
             return candidate
+        program, loss = refitter.fit_closely(program) or (program, loss)
         return replace(candidate, program=program, loss=loss)
 
     def _with_link(self, program: ShiftedProgram) -> UserProgram:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from gpusr.evaluation.intervals import is_defined
 from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.template import Template
-from gpusr.refine.constants.loss_solver import QUICKLY, LossEffort, LossSolver
+from gpusr.refine.constants.loss_solver import BRIEFLY, CLOSELY, LossEffort, LossSolver
 from gpusr.refine.constants.solver import Solution
 from gpusr.refine.refitting import Refitter
 from gpusr.spec.loss_objective import LossObjective
@@ -19,6 +21,11 @@ from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
 Fit = tuple[ShiftedProgram, float]
+
+# They are ranked by log likelihood, less this for each node.
+_MINIMISED, _NODE_PRICE = 2, 3.0
+# The most rows that the steps of a close fit may take in all.
+_CLOSE_ROWS = 500_000
 
 
 class LossRefitter(Refitter):
@@ -32,43 +39,54 @@ class LossRefitter(Refitter):
     def _nats(self, excess: float) -> float:
         return self._objective.misfit(self._objective.loss_of(excess))
 
+    def _scored(self, program: ShiftedProgram) -> Fit:
+        return program, self._objective.loss(evaluate(program, self._X))
+
     def fit(
         self,
         programs: Sequence[ShiftedProgram],
         cutoffs: Sequence[float] | None = None,
         is_fixed: Callable[[float], bool] = lambda _: False,
     ) -> list[Fit | None]:
-        starts, limits = (
-            super().fit(programs, None, is_fixed),
-            cutoffs or [math.inf] * len(programs),
-        )
-        return [
-            self.minimised([program, *(start or ())[:1]], QUICKLY, cutoff, is_fixed)
-            for program, start, cutoff in zip(programs, starts, limits, strict=True)
+        """Steps on the true loss are slow, so only the most promising few get them."""
+        starts = super().fit(programs, None, is_fixed)
+        fits = [
+            min(map(self._scored, dict.fromkeys([program, *(start or ())[:1]])), key=itemgetter(1))
+            for program, start in zip(programs, starts, strict=True)
         ]
+        prices = [self._objective.misfit(loss) + _NODE_PRICE * len(each) for each, loss in fits]
+        for place in np.argsort(prices, kind="stable")[:_MINIMISED].tolist():
+            cutoff = cutoffs[place] if cutoffs else math.inf
+            fits[place] = self._minimised(fits[place], BRIEFLY, cutoff, is_fixed)
+        return [*map(self._if_usable, fits)]
 
-    def minimised(
+    def fit_closely(self, program: ShiftedProgram) -> Fit | None:
+        trials = min(max(_CLOSE_ROWS // len(self._X), BRIEFLY.trials), CLOSELY.trials)
+        effort = replace(CLOSELY, trials=trials)
+        return self._if_usable(self._minimised(self._scored(program), effort))
+
+    def _if_usable(self, fit: Fit) -> Fit | None:
+        domain = self._constraints.domain(self._variables.shifted_ranges)
+        return fit if fit[1] < math.inf and is_defined(fit[0], domain) else None
+
+    def _minimised(
         self,
-        starts: Sequence[ShiftedProgram],
+        fit: Fit,
         effort: LossEffort,
         cutoff: float = math.inf,
         is_fixed: Callable[[float], bool] = lambda _: False,
-    ) -> Fit | None:
-        """From the best of the starts, which differ only in their constants."""
-        objective, row_loss = self._objective, self._objective.row_loss
-        scored = ((row_loss.mean_excess(evaluate(each, self._X)), each) for each in {*starts})
-        excess, program = min(scored)
+    ) -> Fit:
+        objective, (program, loss) = self._objective, fit
         places = [
             [place]
-            for place, (name, value) in enumerate(starts[0])
+            for place, (name, value) in enumerate(program)
             if name == "constant" and simple_cost(value) is None and not is_fixed(value)
         ]
-        if places and self._iterations and objective.loss_of(excess) > objective.rounding_loss:
-            template = Template.of(program, self._X.shape[1], places)
-            values = np.array([[program[place].operand for (place,) in places]])
-            start = Solution(template, values, np.zeros(len(places), np.bool_), None, excess)
-            found = self._solver.solve(start, effort, self._nats, objective.excess_of(cutoff))
-            excess, program = found.squares, ShiftedProgram(template.filled(found.values[0]))
-        domain = self._constraints.domain(self._variables.shifted_ranges)
-        is_usable = excess < math.inf and is_defined(program, domain)
-        return (program, objective.loss_of(excess)) if is_usable else None
+        if not (places and self._iterations and objective.rounding_loss < loss < math.inf):
+            return fit
+        template = Template.of(program, self._X.shape[1], places)
+        values = np.array([[program[place].operand for (place,) in places]])
+        shared = np.zeros(len(places), np.bool_)
+        start = Solution(template, values, shared, None, objective.excess_of(loss))
+        found = self._solver.solve(start, effort, self._nats, objective.excess_of(cutoff))
+        return ShiftedProgram(template.filled(found.values[0])), objective.loss_of(found.squares)

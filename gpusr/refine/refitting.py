@@ -92,6 +92,10 @@ class Refitter:
         )
         return program if is_allowed else None
 
+    def fit_closely(self, program: ShiftedProgram) -> tuple[ShiftedProgram, float] | None:
+        """For a likely answer. Least squares need no more effort for that."""
+        return self.fit([program])[0]
+
     def fit(
         self,
         programs: Sequence[ShiftedProgram],

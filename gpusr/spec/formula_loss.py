@@ -171,10 +171,16 @@ class FormulaLoss(RowLoss):
 
     def _usual_errors(self, predictors: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            excess = self.excess(predictors[self._sample], self._sample)
+            excess = self.excess(predictors[self._sample], self._sample).clip(0, 1e300)
         # Gross errors would swell the mean, and rows that are met exactly empty the median.
-        mean = self.mean_excess(predictors)
-        usual = min(max(_MEAN_OVER_MEDIAN * float(np.median(excess)), _LEAST_SHARE * mean), mean)
+        mean = float(excess.mean())
+        usual = min(
+            max(
+                _MEAN_OVER_MEDIAN * float(np.partition(excess, len(excess) // 2)[len(excess) // 2]),
+                _LEAST_SHARE * mean,
+            ),
+            mean,
+        )
         share = min(usual / (self._baseline or 1), 1)
         return np.asarray(self._widths * max(share ** (1 / self.power), _ROUNDING))
 

@@ -3,19 +3,19 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.expression.reference import Floats
-from gpusr.refine.constants.linearisation import Grouping, Linearisation
+from gpusr.refine.constants.linearisation import Grouping
 from gpusr.refine.constants.solver import LEAST_DAMPING, Solution, free_to_move
 from gpusr.spec.row_losses import RowLoss
 
 # The damping and the length of each step to try, until one lowers the loss.
 _ATTEMPTS = ((LEAST_DAMPING, 1.0), (1e-3, 0.4), (0.03, 0.25), (0.3, 0.1), (3.0, 0.1))
-# Secants overstate a loss's curvature, so a step may be too short.
-_LONGER = (2.0, 4.0, 8.0, 16.0)
+_LONGEST = 16
 _FIRST_SMOOTHING, _SHARPENING = 0.5, 0.15
 # A fit is given up if this multiple of its last gain would not bring it to its cutoff.
 _OPTIMISM = 4
@@ -23,13 +23,15 @@ _OPTIMISM = 4
 
 @dataclass(frozen=True)
 class LossEffort:
-    iterations: int
+    trials: int
+    """The most steps to try."""
     tolerance: float
     """A step that gains less in log likelihood ends the fit."""
     least_smoothing: float
 
 
-QUICKLY, THOROUGHLY = LossEffort(15, 0.01, 0.1), LossEffort(200, 1e-9, 1e-7)
+BRIEFLY, QUICKLY = LossEffort(3, 0.1, _FIRST_SMOOTHING), LossEffort(30, 0.01, 0.1)
+CLOSELY, THOROUGHLY = LossEffort(50, 1e-4, 1e-4), LossEffort(600, 1e-9, 1e-7)
 
 
 class LossSolver:
@@ -55,17 +57,23 @@ class LossSolver:
         targets, weights = loss.working(outputs, smoothing)
         roots = np.sqrt(weights / weights.max() * loss.shares)
         table = (np.column_stack([slopes, targets - outputs]) * roots[:, None]).clip(-1e300, 1e300)
-        linear: Linearisation = free_to_move(solution, grouping.triangles(table))
+        linear = free_to_move(solution, grouping.triangles(table))
         for damping, length in _ATTEMPTS:
             moves = length * linear.step(damping).moves
-            trial = self._moved(solution, moves)
-            for factor in _LONGER if length == 1 and not loss.is_smooth else ():
-                if trial.squares > solution.squares:
-                    break
-                if (further := self._moved(solution, factor * moves)).squares >= trial.squares:
-                    break
-                trial = further
-            yield trial
+            if length == 1 and not loss.is_smooth:
+                changes = np.einsum("...p,...p", slopes, grouping.of_rows(moves))
+                moves = moves * self._best_length(outputs, changes)
+            yield self._moved(solution, moves)
+
+    def _best_length(self, outputs: Floats, changes: Floats) -> float:
+        """Secants overstate a loss's curvature, so a step may be too short."""
+        length, least = 1.0, self._loss.mean_excess(outputs + changes)
+        while (
+            length < _LONGEST
+            and (found := self._loss.mean_excess(outputs + 2 * length * changes)) < least
+        ):
+            length, least = 2 * length, found
+        return length
 
     def solve(
         self,
@@ -76,15 +84,14 @@ class LossSolver:
         must_stop: Callable[[], bool] = bool,
     ) -> Solution:
         """`nats` turns a mean excess into minus a log likelihood. `start` has been scored."""
-        solution, smoothing = start, _FIRST_SMOOTHING
+        solution, smoothing, left = start, _FIRST_SMOOTHING, effort.trials
         with np.errstate(all="ignore"):
-            for iteration in range(effort.iterations if start.squares < math.inf else 0):
+            while left > 0 and solution.squares < math.inf:
                 is_sharp = self._loss.is_smooth or smoothing <= effort.least_smoothing
-                trials, before = self._trials(solution, smoothing), solution.squares
                 # Rounding off a kink may itself be why a step fails.
-                for trial in trials if is_sharp or not iteration else [next(trials)]:
-                    if trial.squares < before:
-                        solution = trial
+                most, before = left if is_sharp or solution is start else 1, solution.squares
+                for trial in islice(self._trials(solution, smoothing), most):
+                    left, solution = left - 1, trial if trial.squares < before else solution
                     if nats(trial.squares) < nats(before) + effort.tolerance:
                         break
                 if solution.squares - _OPTIMISM * (before - solution.squares) > cutoff:
@@ -93,6 +100,6 @@ class LossSolver:
                     if is_sharp:
                         return replace(solution, has_converged=True)
                     smoothing *= _SHARPENING
-                if iteration > QUICKLY.iterations and must_stop():
+                if effort.trials - left > QUICKLY.trials and must_stop():
                     break
         return solution
