@@ -36,7 +36,7 @@ def _auc(chances: Floats, is_member: Floats, weights: Floats) -> float:
 
 def class_measures(logs: Floats, codes: Codes, weights: Floats) -> ClassMeasures:
     """`logs` are log chances. A row where those are NaN, or whose code is -1, counts as a miss."""
-    logs, codes, weights = (each[weights > 0] for each in (logs, codes, weights))
+    logs, codes, weights = logs[weights > 0], codes[weights > 0], weights[weights > 0]
     is_known = (codes >= 0) & ~np.isnan(logs).any(axis=1)
     logs = np.nan_to_num(logs, nan=-_LARGEST)
     own = np.where(is_known, logs[np.arange(len(codes)), codes], -np.inf)

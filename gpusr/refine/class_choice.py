@@ -73,7 +73,7 @@ class ClassChoice:
         moved = PSEUDO_ROWS / self._count
         self._chances = (self._indicators + moved) / (1 + len(searches) * moved)
         self._intercepts = np.log(shares @ self._chances)
-        self._ridge = Ridge(self._derivatives, shares, spec.structure.fit_intercept)
+        self._ridge = Ridge(self._derivatives, shares, self._count, spec.structure.fit_intercept)
         self._progress: tuple[tuple[UserProgram, ...], Record] | None = None
 
     def _derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
@@ -109,10 +109,10 @@ class ClassChoice:
             alone = self._ridge.fit([columns[:, :0]] * count, self._intercepts)
             for kept, fit in self._ridge.path(columns[:, usable], self._intercepts):
                 cost = fit.cost - alone.cost + choice_cost(len(kept), columns.shape[1])
-                cost -= head_start(fit, alone) * (len(kept) == len(usable))
                 if fit.misfit + cost > alone.misfit - LINKED_LEAD:
                     continue
                 cost += (count - 1) * fitted_cost(0, self._count)
+                cost -= head_start(fit, alone) * (len(kept) == len(usable))
                 chosen = [usable[i] for i in kept]
                 fit = from_reference_levels(
                     fit, chosen, self._working.encoding if structure.fit_intercept else None

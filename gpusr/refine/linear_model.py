@@ -26,7 +26,7 @@ _PENALTIES = np.logspace(-16, 2, 73)
 # With its slopes shrunk to nothing it is as good as the mean, which it must therefore beat clearly.
 _LEAD_OVER_MEAN, LINKED_LEAD = 3.0, 1.0
 _NODES_PER_TERM = 4
-_HEAD_START = 10.0
+_HEAD_START, _HEAD_START_APART = 4.0, 7.0
 _SCREENED_COLUMNS, _MOST_ROWS = 256, 8192
 # Shrinking that takes away less than this share of one slope is not worth a biased answer.
 _LEAST_SHRINKAGE = 0.1
@@ -113,10 +113,12 @@ def screened_columns(X: Floats, targets: Floats, shares: Floats, size_limit: int
 def head_start(fit: RidgeFit, intercept_alone: RidgeFit) -> float:
     """That of the model on all columns, over any formula that had to be selected.
 
-    Classes that lie well apart are parted by many short formulas, and the best of those on the
-    training rows foretells new rows worse than all columns together do.
+    Many short formulas part classes about equally well, above all if those lie well apart. The
+    best on the training rows then foretells new rows worse than all columns together do.
     """
-    return _HEAD_START * max(1 - fit.misfit / intercept_alone.misfit, 0) ** 4
+    lead = intercept_alone.misfit + intercept_alone.cost - fit.misfit - fit.cost - LINKED_LEAD
+    apart = max(1 - fit.misfit / intercept_alone.misfit, 0) ** 4
+    return min(max(lead, 0), _HEAD_START) + _HEAD_START_APART * apart
 
 
 def from_reference_levels(fit: RidgeFit, chosen: list[int], encoding: Encoding | None) -> RidgeFit:
@@ -151,7 +153,10 @@ def _generalised_models(
     usable = screened_columns(
         columns, rows.y[:, None], row_loss.shares, spec.constraints.size_limit
     )
-    ridge, start = Ridge(derivatives, row_loss.shares, has_intercept), np.array([objective.mean])
+    ridge, start = (
+        Ridge(derivatives, row_loss.shares, objective.observations, has_intercept),
+        np.array([objective.mean]),
+    )
     intercept_alone = ridge.fit([columns[:, :0]], start)
     for kept, fit in ridge.path(columns[:, usable], start):
         misfit = objective.misfit(objective.loss_of(fit.misfit / scale))

@@ -19,6 +19,8 @@ _PENALTIES = (1e-7, 1e4)
 # An intercept is all but free. Its penalty only settles what several scores leave open.
 _INTERCEPT_PENALTY = 1e-4
 _ITERATIONS, _HALVINGS, _TOLERANCE = 60, 12, 0.01
+# The steps after a small change of penalty, and the most rows times weights squared to validate.
+_STEPS, _MOST_WORK = 3, 3e7
 # Each smaller set of columns keeps this share of the last.
 _KEPT = 0.8
 # The sets end once one is so much less likely than the best.
@@ -39,10 +41,72 @@ class RidgeFit(NamedTuple):
     penalty: float
 
 
+class _Point(NamedTuple):
+    weights: Floats
+    misfit: float
+    gradient: Floats
+    hessian: Floats
+
+
+class _Problem:
+    """The weights are each score's slopes on its standardised columns, and then its intercept."""
+
+    def __init__(self, derivatives: Derivatives, designs: Sequence[Floats]) -> None:
+        self._derivatives, self._designs, self._design = derivatives, designs, np.hstack(designs)
+        self.ends = np.cumsum([each.shape[1] for each in designs])
+        self._owners = np.searchsorted(self.ends, np.arange(self.ends[-1]), "right")
+        self.is_slope = ~np.isin(np.arange(self.ends[-1]), self.ends - 1)
+        self.work = len(self._design) * self.ends[-1] ** 2
+
+    def _scores(self, weights: Floats) -> Floats:
+        own = np.split(weights, self.ends[:-1])
+        return np.column_stack([*map(np.matmul, self._designs, own)])
+
+    def at(self, weights: Floats) -> _Point:
+        return _Point(weights, *self._derivatives(self._scores(weights)))
+
+    def stepped(self, point: _Point, penalty: float) -> tuple[_Point, float, Floats]:
+        """After a step of Newton's: the point, the weights' cost, and their covariance."""
+        design, owners, weights = self._design, self._owners, point.weights
+        priors = np.where(self.is_slope, penalty, _INTERCEPT_PENALTY)
+        blocks = (d.T @ (design * point.hessian[:, k, owners]) for k, d in enumerate(self._designs))
+        covariance = np.linalg.inv(curvature := np.vstack([*blocks]) + np.diag(priors))
+        step = covariance @ ((design * point.gradient[:, owners]).sum(axis=0) + priors * weights)
+        before = point.misfit + priors @ weights**2 / 2
+        for halvings in range(_HALVINGS):
+            trial = self.at(weights - step / 2**halvings)
+            if trial.misfit + priors @ trial.weights**2 / 2 <= before:
+                point = trial
+                break
+        volume = np.linalg.slogdet(curvature)[1] - np.log(priors).sum()
+        return point, float(priors @ point.weights**2 + volume) / 2, covariance
+
+    def settled(self, point: _Point, penalty: float) -> tuple[_Point, Floats]:
+        for _ in range(_STEPS):
+            point, _, covariance = self.stepped(point, penalty)
+        return point, covariance
+
+    def left_out_misfit(self, point: _Point, covariance: Floats, copies: Floats) -> float:
+        """With each observation left out in turn, by one step of Newton's (Rad and Maleki)."""
+        starts = np.r_[0, self.ends[:-1]]
+        parts = (
+            d @ each
+            for d, each in zip(self._designs, np.split(covariance, starts[1:]), strict=True)
+        )
+        variances = np.stack([np.add.reduceat(each * self._design, starts, 1) for each in parts], 1)
+        variances /= copies[:, None, None]
+        pulls = np.linalg.solve(
+            np.eye(len(starts)) - point.hessian @ variances, point.gradient[..., None]
+        )
+        return self._derivatives(self._scores(point.weights) + (variances @ pulls)[..., 0])[0]
+
+
 class Ridge:
-    def __init__(self, derivatives: Derivatives, shares: Floats, has_intercept: bool) -> None:
-        """The columns are standardised with the rows' `shares`."""
+    def __init__(
+        self, derivatives: Derivatives, shares: Floats, observations: float, has_intercept: bool
+    ) -> None:
         self._derivatives, self._shares, self._has_intercept = derivatives, shares, has_intercept
+        self._copies = np.maximum(observations * shares, 1)
 
     def _standardised(self, columns: Floats) -> tuple[Floats, Floats, Floats]:
         means = (columns[0] + self._shares @ (columns - columns[0])) * self._has_intercept
@@ -52,54 +116,60 @@ class Ridge:
         ones = np.full(len(columns), float(self._has_intercept))
         return np.column_stack([centred / spreads, ones]), means, spreads
 
+    def _for_new_rows(self, problem: _Problem, point: _Point, penalty: float) -> _Point:
+        """Halfway to any lower penalty that is better for rows left out, on a log scale.
+
+        Where classes lie well apart, MacKay's penalty is too high. The other alone is erratic.
+        """
+        current, least, halvings = point, math.inf, 0
+        for tried in range(_HALVINGS):
+            current, covariance = problem.settled(current, penalty / 2**tried)
+            if not (misfit := problem.left_out_misfit(current, covariance, self._copies)) < least:
+                break
+            least, halvings = misfit, tried
+        return problem.settled(point, penalty / 2 ** (halvings / 2))[0]
+
     def fit(
-        self, columns: Sequence[Floats], intercepts: Floats, start: RidgeFit | None = None
+        self,
+        columns: Sequence[Floats],
+        intercepts: Floats,
+        start: RidgeFit | None = None,
+        *,
+        is_validated: bool = False,
     ) -> RidgeFit:
         """`columns` has [rows, columns] for each score. It starts from `intercepts` and `start`."""
         designs, means, spreads = zip(*map(self._standardised, columns), strict=True)
-        ends = np.cumsum([each.shape[1] for each in designs])
-        design, owners = np.hstack(designs), np.searchsorted(ends, np.arange(ends[-1]), "right")
-        is_slope, weights = ~np.isin(np.arange(ends[-1]), ends - 1), np.zeros(ends[-1])
-        weights[ends - 1] = intercepts * self._has_intercept
-        penalty = start.penalty if start else 1.0
+        problem = _Problem(self._derivatives, designs)
+        is_slope, ends, penalty = problem.is_slope, problem.ends, start.penalty if start else 1.0
+        weights = np.zeros(len(is_slope))
+        weights[~is_slope] = intercepts * self._has_intercept
         if start:
             weights[is_slope] = np.concatenate(start.slopes) * np.concatenate(spreads)
-        members = owners[:, None] == np.arange(len(ends))
-
-        def at(weights: Floats) -> tuple[float, Floats, Floats]:
-            return self._derivatives(design @ (weights[:, None] * members))
-
-        (misfit, gradient, hessian), last = at(weights), math.inf
+        point, length = problem.at(weights), math.inf
         for _ in range(_ITERATIONS):
-            priors = np.where(is_slope, penalty, _INTERCEPT_PENALTY)
-            blocks = (own.T @ (design * hessian[:, k, owners]) for k, own in enumerate(designs))
-            covariance = np.linalg.inv(curvature := np.vstack([*blocks]) + np.diag(priors))
-            step = covariance @ ((design * gradient[:, owners]).sum(axis=0) + priors * weights)
-            before = misfit + priors @ weights**2 / 2
-            for _ in range(_HALVINGS):
-                if (trial := at(weights - step))[0] + priors @ (weights - step) ** 2 / 2 <= before:
-                    weights, (misfit, gradient, hessian) = weights - step, trial
-                    break
-                step /= 2
-            volume = np.linalg.slogdet(curvature)[1] - np.log(priors).sum()
-            cost = float(priors @ weights**2 + volume) / 2
+            point, cost, covariance = problem.stepped(point, penalty)
             shrinkage = penalty * float(covariance.diagonal()[is_slope].sum())
-            if abs(misfit + cost - last) < _TOLERANCE:
+            last, length = length, point.misfit + cost
+            if abs(length - last) < _TOLERANCE:
                 break
-            last, size = misfit + cost, float(np.square(weights[is_slope]).sum())
+            size = float(np.square(point.weights[is_slope]).sum())
             penalty = float(np.clip((is_slope.sum() - shrinkage) / (size or 1), *_PENALTIES))
-        errors = np.sqrt(np.abs(covariance.diagonal()))
-        own = np.split(weights, ends[:-1])
+        if is_validated and problem.work < _MOST_WORK:
+            point = self._for_new_rows(problem, point, penalty)
+        own, errors = np.split(point.weights, ends[:-1]), np.sqrt(np.abs(covariance.diagonal()))
         slopes = [each[:-1] / spread for each, spread in zip(own, spreads, strict=True)]
-        offsets = [each[-1] - s @ m for each, s, m in zip(own, slopes, means, strict=True)]
-        significances = [each[:-1] for each in np.split(weights / errors, ends[:-1])]
-        return RidgeFit(slopes, np.array(offsets), misfit, cost, shrinkage, significances, penalty)
+        offsets = np.array([w[-1] - s @ m for w, s, m in zip(own, slopes, means, strict=True)])
+        significances = [each[:-1] for each in np.split(point.weights / errors, ends[:-1])]
+        misfit = point.misfit
+        return RidgeFit(slopes, offsets, misfit, length - misfit, shrinkage, significances, penalty)
 
     def path(self, X: Floats, intercepts: Floats) -> Iterator[tuple[list[int], RidgeFit]]:
         """By backward elimination: all scores on all columns, and then on fewer and fewer."""
         kept, start, least = [*range(X.shape[1])], None, math.inf
         while kept:
-            fit = self.fit([X[:, kept]] * len(intercepts), intercepts, start)
+            fit = self.fit(
+                [X[:, kept]] * len(intercepts), intercepts, start, is_validated=not start
+            )
             yield kept, fit
             least = min(least, length := fit.misfit + fit.cost)
             if length > least + _HOPELESS:

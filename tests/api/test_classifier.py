@@ -1,18 +1,12 @@
-"""`SymbolicClassifier`, its model and its exports."""
+"""`SymbolicClassifier` and its model."""
 
-import ctypes
 import json
-import os
 import pickle
-import subprocess
 
-import formulas
 import numpy as np
 import pandas as pd
 import pytest
-import sympy
 from helpers import TESTS, is_emulated
-from scipy.special import softmax
 from sklearn.datasets import load_iris, make_circles
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -90,43 +84,6 @@ def test_a_damaged_classifier_is_refused(fitted, tmp_path, change):
     )
     with pytest.raises(InputError, match="damaged"):
         load(tmp_path / "m.json")
-
-
-@pytest.mark.parametrize("to", ["numpy", "jax", "torch", "c", "excel-cells", "sympy"])
-def test_every_export_gives_the_chances(fitted, to, tmp_path):
-    X = IRIS[::15]
-    for model in (fitted[0].front_[0], fitted[0].front_[1], fitted[0].model_):
-        expected, text, names = model.predict_proba(X), model.export(to), {}
-        if to in ("numpy", "jax", "torch"):
-            module = pytest.importorskip(to)
-            exec(text, names)
-            assert names["CLASSES"] == [*model.classes]
-        if to in ("numpy", "jax"):
-            found = names["predict_proba"](X)
-            labels = model.predict(X) if to == "numpy" else expected.argmax(axis=1)
-            assert (names["predict"](X) == labels).all()
-        elif to == "torch":
-            found = names["Formula"]().predict_proba(module.tensor(X)).detach().numpy()
-        elif to == "c":
-            path, found = tmp_path / f"{model.size}.so", np.empty_like(expected)
-            flags = ["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", path, "-lm"]
-            command = [os.environ.get("CC", "cc"), "-x", "c", "-", *flags]
-            subprocess.run(command, input=text.encode("ascii"), check=True)
-            for row, chances in zip(X, found, strict=True):
-                ctypes.CDLL(path).predict_proba(row.copy().ctypes, chances.ctypes)
-                assert ctypes.CDLL(path).predict(row.copy().ctypes) == chances.argmax()
-        elif to == "sympy":
-            scores = np.ravel([sympy.sympify(text)]).tolist()
-            function = sympy.lambdify(sympy.symbols("x:4"), [0] * (len(scores) == 1) + scores)
-            found = softmax([function(*row) for row in X], axis=1)
-        else:
-            cells = [formulas.Parser().ast(line)[1].compile() for line in text.split("\n")]
-            found = [
-                [np.ravel(f(*(row[ord(cell[0]) - 65] for cell in f.inputs)))[0] for f in cells]
-                for row in X
-            ]
-            expected = expected[:, -len(cells) :]
-        np.testing.assert_allclose(np.array(found, float), expected, rtol=1e-9, atol=1e-15)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from gpusr.experiments.analyses.error_measures import distinct_programs
 from gpusr.experiments.charts import Axis, Chart, Series
 from gpusr.experiments.plan import read_plan
 from gpusr.experiments.report.drawing import draw
-from gpusr.experiments.report.statistics import holm, median_interval, paired_test, unexplained
+from gpusr.experiments.report.statistics import clipped, holm, median_interval, paired_test
 from gpusr.expression.parsing import parse
 
 
@@ -118,7 +118,7 @@ def test_paired_tests():
     test = paired_test(errors, errors * np.r_[1, 0.9, np.arange(2, 10)])
     assert (test.wins, test.ties, test.losses, test.favours_first) == (8, 1, 1, True)
     assert (test.p, test.ratio) == pytest.approx((4 / 2**9, math.sqrt(1 / 20)))
-    exact = paired_test(unexplained([1, 1 - 1e-15, -np.inf]), unexplained([1 - 1e-14, 1, -np.inf]))
+    exact = paired_test(clipped([0, 1e-15, np.inf]), clipped([1e-14, 0, np.inf]))
     assert (exact.ties, exact.p, exact.ratio) == (3, 1, 1)
     assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 

@@ -271,7 +271,7 @@ def test_nothing_is_fitted_below_the_error_bars():
         ({"sigma": [1, 1]}, "X has 3 rows, but sigma has 2"),
         ({"sigma": 1, "loss": "relative"}, "cannot be relative"),
         ({"loss": "robust", "strategy": "gp"}, "needs the default search"),
-        ({"loss": "huber"}, "loss cannot be 'huber'"),
+        ({"loss": "huber"}, "unknown loss 'huber'"),
     ],
 )
 def test_bad_requests_are_refused(options, words):
