@@ -19,6 +19,7 @@ from gpusr.backends.base import Device
 from gpusr.data.classes import read_classes, with_classes
 from gpusr.data.dataset import Dataset
 from gpusr.data.labelled_tables import read_labelled
+from gpusr.data.labels import in_order, label_of
 from gpusr.errors import InputError, TextCellError
 from gpusr.expression.printing import to_text
 from gpusr.io.streams import notify
@@ -89,6 +90,8 @@ def fit(
             raise InputError(f"{error}. For labels, name it in groups or categorical") from None
         if classes is not None:
             data, classes = with_classes(data, classes, options.class_weight)
+            # It warns of labels that differ only in their spelling.
+            in_order(target or "y", map(label_of, data.classes or ()))
         arguments = target, options, control or Control(), started, resources
         outcome = _Fit(data, classes, *arguments).run()
     outcome.backend.release_memory()

@@ -11,15 +11,19 @@ from gpusr.api.undefined import conditions
 from gpusr.data.copies import with_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import root_mean_square
+from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.program import variables_in
 from gpusr.expression.simple_numbers import simple_text
 from gpusr.model.model import Model
 from gpusr.model.record import Record
+from gpusr.refine.linear_model import NODES_PER_TERM
 from gpusr.refine.pipeline import Results
 from gpusr.spec.noise import transformed
 
 _LISTED_ROWS, _WORTH_TELLING, _OVERDISPERSED = 10, 0.75, 1.25
 # A tie matters if the two formulas differ by this share of the target's variance.
 _MATERIAL_SHARE = 0.05
+_MOST_TERMS = MAX_SIZE // NODES_PER_TERM
 _FAR_WORSE_RATIO, _FAR_WORSE_R2 = 2.0, 0.25
 
 
@@ -71,13 +75,30 @@ class Notes:
     def _own_loss(self, model: Model) -> str:
         assert model._record.mean_loss
         (name, mean), estimates = model._record.mean_loss, model._record.estimates
-        text = "" if model._record.classes else f"mean {name} {mean:.4g}"
+        text = (
+            self._on_classes(model._record) if model._record.classes else f"mean {name} {mean:.4g}"
+        )
         if not (estimates and estimates.is_of_counts) or self.is_exact(model):
             return text
         if (dispersion := estimates.scatter.deviation**2) > _OVERDISPERSED:
             allowed = "which the choice and the errors allow for"
             text += f"; the counts vary {rounded(dispersion)} times as much as Poisson's, {allowed}"
         return text
+
+    def _on_classes(self, record: Record) -> str:
+        parts = ["the training measures count each row with its weight"] * bool(
+            np.ptp(self._data.weighted_rows().weights)
+        )
+        used, columns = (
+            max(len(variables_in(each)) for each in record.programs),
+            len(record.variables),
+        )
+        if used > _MOST_TERMS / 2 and columns > _MOST_TERMS:
+            parts.append(
+                f"a formula has room for {_MOST_TERMS} of the {columns:,} columns, so logistic "
+                "regression on all of them may predict better"
+            )
+        return "; ".join(parts)
 
     def _noise(self, model: Model) -> str:
         objective, record = self._objective, self._results.chosen

@@ -12,8 +12,8 @@ from gpusr.spec.structure import SCALING_NODES
 
 MAX_POPULATION = 500_000_000
 _SIZES = {"auto": 63, "gp": 31}
-# It leaves room for a linear model of 32 features, since classes often rest on many weak ones.
-_CLASSIFIER_SIZE = 127
+# It leaves room for a linear model of 63 features, since classes often rest on many weak ones.
+_CLASSIFIER_SIZE = MAX_SIZE - SCALING_NODES
 _OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow"), "gp": DEFAULT_OPERATORS}
 PLACEMENT = ("workers", "scheduler")
 """The options that spread one search over several processes. A study has no use for them."""
@@ -179,7 +179,10 @@ def validated(options: Options, spelling: Callable[[str], str] = str, **override
     try:
         return TypeAdapter(Options).validate_python(values | overrides)
     except ValidationError as error:
-        first = error.errors()[0]
+        first, *others = error.errors()
+        # Of a union's errors, that about an entry of a mapping is the one that was meant.
+        is_mapping = first["type"] == "literal_error" and isinstance(first["input"], Mapping)
+        first = others[0] if is_mapping and others else first
         name = spelling(str(first["loc"][0]))
         is_lone = first["type"] == "sequence_str"
         advice = f"Give a list, as in [{first['input']!r}]" if is_lone else first["msg"]

@@ -24,6 +24,10 @@ def export(
         from gpusr.tables.reading import listing
 
         flag.tell([f"It reads row 2, with {listing(chosen.variables, 26)} from column A on"])
+    if (classes := chosen._record.classes) and to.startswith(("excel", "sympy", "latex")):
+        labels = ", ".join(map(repr, classes.labels if classes.further else classes.labels[1:]))
+        kind = "chance" if to.startswith("excel") else "score" if classes.further else "log odds"
+        flag.tell([f"It gives the {kind} of {labels}"])
     if output:
         write_atomically(output, text + "\n")
     else:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gpusr.data.arrays import to_host
 from gpusr.data.copies import effective_rows
 from gpusr.data.dataset import Dataset
-from gpusr.data.labels import Codes, Label, in_order, label_of
+from gpusr.data.labels import Codes, Label, label_of
 from gpusr.errors import InputError, unknown_name
 
 MOST_CLASSES = 100
@@ -70,7 +70,6 @@ def stored_labels(classes: NDArray[Any]) -> tuple[Label, ...]:
     labels = tuple(each if isinstance(each, Label) else label_of(each) for each in plain)
     if len({*labels}) < len(labels):
         raise InputError("y has two labels that are written alike: give them one type")
-    in_order("the target", map(label_of, labels))
     return labels
 
 

@@ -63,22 +63,34 @@ def effective_rows(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def as_observations(data: Dataset) -> Dataset:
-    """The table with all copies of a row merged, and with the number of its `observations`.
+def may_repeat(X: Floats, y: Floats) -> NDArray[np.bool_]:
+    """Marks rows that counts or classes may well repeat by chance, so that they are no copies.
 
-    Counts and classes often repeat a row by chance, and those copies are evidence. That is so if
-    the features take few values, or the same features also have another target.
+    That is so if all features take few values, or the same features also have another target.
+    If that is common, it holds for all rows.
     """
-    stated = data.observations or effective_rows(data.weights)
+    if all(len(np.unique(column)) <= _FEW_VALUES for column in X.T):
+        return np.ones(len(X), np.bool_)
+    places = _groups(X)
+    firsts = np.unique(_groups(np.column_stack([places, y])), return_index=True)[1]
+    is_mixed = np.bincount(places[firsts])[places] > 1
+    return np.asarray(is_mixed | (is_mixed.mean() >= _COMMON_SHARE))
+
+
+def as_observations(data: Dataset) -> Dataset:
+    """The table with all equal rows merged, and with the number of its `observations`."""
     if len(data) > _SMALL_ROWS and not _has_many_copies(data):
         return replace(data, observations=effective_rows(data.weights))
     _, first, copies = np.unique(_groups(_cells(data)), return_index=True, return_inverse=True)
     weights = np.bincount(copies, data.weights)
     merged = replace(data[first], weights=weights / weights.max())
-    is_measured_again = _groups(merged.X).max() + 1 < len(merged)
-    if not (is_measured_again or all(len(np.unique(each)) <= _FEW_VALUES for each in merged.X.T)):
-        stated = effective_rows(merged.weights)
-    return replace(merged, observations=stated)
+    repeats, stated = (
+        may_repeat(merged.X, merged.y),
+        data.observations or effective_rows(data.weights),
+    )
+    count = stated * weights[repeats].sum() / weights.sum()
+    count += 0 if repeats.all() else effective_rows(merged.weights[~repeats])
+    return replace(merged, observations=float(count))
 
 
 def with_copies(data: Dataset, rows: Indices) -> Indices:

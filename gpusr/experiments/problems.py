@@ -262,6 +262,7 @@ class Table(Problem):
             )
         self._split = Split(table, given.test_fraction, "test_fraction", given.folds or 0, by)
         optional = {"folds": given.folds, "fold_by": by, "classify": given.classify}
+        optional["has_fixed_folds"] = self._split.ignores_seed
         self.definition = {
             "name": given.name or path.stem,
             "target": table.y.name,

@@ -145,11 +145,10 @@ class Member(Part):
         key = f"{part}_{name}"
         return getattr(self, key) if name in ("r2", "rmse") else self.measures.get(key)
 
-    def error(self, part: str) -> float | None:
-        """What comparisons rest on: the log loss of classes, or else 1 - R²."""
-        if "train_log_loss" in self.measures:
-            return self.measure(part, "log_loss")
-        return None if (r2 := self.measure(part, "r2")) is None else 1 - r2
+    def error(self, part: str, name: str) -> float | None:
+        """The measure, but 1 - R² for R²."""
+        value = self.measure(part, name)
+        return 1 - value if name == "r2" and value is not None else value
 
 
 class Result(Part):
@@ -201,6 +200,12 @@ class History(Document):
     r2: list[float]
     size: list[int]
     log_loss: list[float] = []
+    deviance: list[float] = []
+    loss: list[float] = []
+
+    def errors(self, measure: str) -> list[float]:
+        own = self.log_loss or self.deviance or self.loss
+        return [1 - each for each in self.r2] if measure == "r2" else own
 
 
 class Findings(Part):

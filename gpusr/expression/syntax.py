@@ -14,7 +14,8 @@ from gpusr.expression.program import Node, Program, constant
 
 _INFIX = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
 _POWER_NAMES = {exponent: name for name, exponent in INTEGER_POWERS.items()}
-_LOGARITHMS = {"ln": "log(u)", "log10": "log(u)/log(10)", "log2": "log(u)/log(2)"}
+_WRITTEN_OUT = {"ln": "log(u)", "log10": "log(u)/log(10)", "log2": "log(u)/log(2)"}
+_WRITTEN_OUT |= {"cosh": "(exp(u) + exp(-u))/2", "sinh": "(exp(u) - exp(-u))/2"}
 QUOTED_NAME = re.compile(r"`((?:[^`]|``)*)`")
 _TOO_DEEP = "it is too long or too deep: brackets nest at most 200 levels"
 _DEFINITION = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*=(.*)", re.DOTALL)
@@ -106,8 +107,8 @@ class Parser:
             case ast.BinOp(op=op) | ast.UnaryOp(op=op):
                 raise unknown_name("operator", type(op).__name__, BY_NAME)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
-                if name not in self.operators and name in _LOGARITHMS:
-                    raise InputError(f"unknown operator {name!r}; write {_LOGARITHMS[name]}")
+                if name not in self.operators and name in _WRITTEN_OUT:
+                    raise InputError(f"unknown operator {name!r}; write {_WRITTEN_OUT[name]}")
                 if name not in self.operators:
                     raise unknown_name("operator", name, self.operators)
                 if len(arguments) != (arity := self.operators[name].arity):

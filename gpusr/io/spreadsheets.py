@@ -11,4 +11,6 @@ def starts_a_formula(text: str) -> bool:
 
 
 def inert(text: str) -> str:
-    return f"'{text}" if starts_a_formula(text) and not NEGATIVE_NUMBER.fullmatch(text) else text
+    """A number stays as it is, and so do signs alone."""
+    is_harmless = NEGATIVE_NUMBER.fullmatch(text) or not text.strip("+-")
+    return f"'{text}" if starts_a_formula(text) and not is_harmless else text

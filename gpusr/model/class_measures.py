@@ -41,9 +41,11 @@ def class_measures(logs: Floats, codes: Codes, weights: Floats) -> ClassMeasures
     logs = np.nan_to_num(logs, nan=-_LARGEST)
     own = np.where(is_known, logs[np.arange(len(codes)), codes], -np.inf)
     present = np.unique(codes[codes >= 0]) if np.ptp(codes) else ()
-    # The log odds keep apart chances that round to 1.
-    odds = (logs[:, k] - np.logaddexp.reduce(np.delete(logs, k, 1), axis=1) for k in present)
-    areas = [_auc(each, 1.0 * (codes == k), weights) for each, k in zip(odds, present, strict=True)]
+    if logs.shape[1] == 2 and len(present):
+        # The log odds keep apart chances that round to 1.
+        areas = [_auc(logs[:, 1] - logs[:, 0], 1.0 * (codes == 1), weights)] * (1 in present)
+    else:
+        areas = [_auc(logs[:, k], 1.0 * (codes == k), weights) for k in present]
     return ClassMeasures(
         float(np.average(-np.maximum(own, math.log(_LEAST_CHANCE)), weights=weights)),
         float(np.average(is_known & (logs.argmax(axis=1) == codes), weights=weights)),

@@ -69,9 +69,11 @@ def _count_interval(
     if not deviation:
         factors = np.exp(quantile * np.where(errors > 0, errors / means, 0))
         return means / factors, means * factors
-    roots = np.sqrt(means)
-    reach = quantile * np.hypot(np.where(errors > 0, errors / roots, 0), deviation) / 2
-    return np.maximum(roots - reach, 0) ** 2, (roots + reach) ** 2
+    # Anscombe's offset, in units of the dispersion, suits the root to small counts.
+    dispersion = deviation * deviation
+    roots, offset = np.sqrt(means + dispersion / 8), 3 / 8 * dispersion
+    reach = quantile * np.hypot(errors / roots, deviation) / 2
+    return np.maximum(np.maximum(roots - reach, 0) ** 2 - offset, 0), (roots + reach) ** 2 - offset
 
 
 @dataclass(frozen=True, eq=False)

@@ -147,7 +147,8 @@ def as_classifier(record: Record, rows: Dataset, further: tuple[UserProgram, ...
     assert rows.classes
     classes = Classes(rows.classes, further, ClassMeasures(0, 0, 0))
     record = replace(record, classes=classes)
-    measures, (rmse, r2) = record.measures_on(rows), record.errors_on(rows)
+    known = record._chances_and_classes(rows)
+    measures, (rmse, r2) = class_measures(*known), brier_errors(*known)
     record = replace(record, classes=classes._replace(measures=measures), rmse=rmse, r2=r2)
     return replace(
         record, weighted_error=measures.log_loss, mean_loss=("log loss", measures.log_loss)

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +21,9 @@ from gpusr.expression.traversal import top_level_parts
 from gpusr.model.class_measures import log_chances
 from gpusr.model.record import ALL_DIGITS, Record, as_classifier
 from gpusr.refine.description import fitted_cost
-from gpusr.refine.linear_model import (
-    LINKED_LEAD,
-    choice_cost,
+from gpusr.refine.linear_model import choice_cost
+from gpusr.refine.loss_linear_model import (
+    LEAD_OVER_MEAN,
     from_reference_levels,
     head_start,
     screened_columns,
@@ -33,7 +32,7 @@ from gpusr.refine.loss_pipeline import LossPipeline
 from gpusr.refine.pipeline import Results, front_through
 from gpusr.refine.presentation import Presenter
 from gpusr.refine.refitting import Refitter
-from gpusr.refine.ridge import Ridge, RidgeFit
+from gpusr.refine.ridge import Quadratic, Ridge, RidgeFit
 from gpusr.spec.objective import Objective
 from gpusr.spec.row_losses import PSEUDO_ROWS
 from gpusr.spec.search_spec import SearchSpec
@@ -61,8 +60,12 @@ class ClassChoice:
         spec: SearchSpec,
         variables: VariableMap,
         searches: Sequence[LossPipeline],
+        is_late: Callable[[], bool],
     ) -> None:
-        """The targets are positions among the classes. Models are fitted on the `working` rows."""
+        """The targets are positions among the classes. Models are fitted on the `working` rows.
+
+        The linear models are fitted at once, so that they count within the time limit.
+        """
         self._data, self._working, self._spec = data, working, spec
         self._variables, self._searches = variables, searches
         self._X, self._objective = variables.shifted_values(working.X), Objective(working)
@@ -75,13 +78,17 @@ class ClassChoice:
         self._intercepts = np.log(shares @ self._chances)
         self._ridge = Ridge(self._derivatives, shares, self._count, spec.structure.fit_intercept)
         self._progress: tuple[tuple[UserProgram, ...], Record] | None = None
+        self._linear = self._linear_models(is_late)
+        self._linear_records = [
+            self._record(each.programs, working) for each in sorted(self._linear)[:1]
+        ]
 
-    def _derivatives(self, scores: Floats) -> tuple[float, Floats, Floats]:
+    def _derivatives(self, scores: Floats) -> Quadratic:
         logs, weights = log_chances(scores), self._count * self._objective.shares[:, None]
         chances = np.exp(logs)
-        hessian = (weights * chances)[:, :, None] * (np.eye(logs.shape[1]) - chances[:, None])
         misfit = -float((weights * self._chances * logs).sum())
-        return misfit, weights * (chances - self._chances), hessian
+        gradient = weights * (chances - self._chances)
+        return Quadratic(misfit, gradient, weights * chances, np.sqrt(weights) * chances)
 
     def _joint(self, terms: Sequence[Sequence[Sum]], fit: RidgeFit, cost: float) -> _Joint | None:
         """None if a formula cannot be written within the constraints."""
@@ -98,8 +105,7 @@ class ClassChoice:
             programs.append(self._variables.shifted_to_user(tidied))
         return _Joint(fit.misfit + cost, tuple(programs))
 
-    @cached_property
-    def linear_models(self) -> list[_Joint]:
+    def _linear_models(self, is_late: Callable[[], bool]) -> list[_Joint]:
         structure, count = self._spec.structure, len(self._searches)
         columns, forms = self._variables.linear_columns(self._working.X, structure.fit_intercept)
         size_limit, shares = self._spec.constraints.size_limit, self._objective.shares
@@ -107,9 +113,9 @@ class ClassChoice:
         with suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
             usable = screened_columns(columns, self._indicators, shares, size_limit)
             alone = self._ridge.fit([columns[:, :0]] * count, self._intercepts)
-            for kept, fit in self._ridge.path(columns[:, usable], self._intercepts):
+            for kept, fit in self._ridge.path(columns[:, usable], self._intercepts, is_late):
                 cost = fit.cost - alone.cost + choice_cost(len(kept), columns.shape[1])
-                if fit.misfit + cost > alone.misfit - LINKED_LEAD:
+                if fit.misfit + cost > alone.misfit - LEAD_OVER_MEAN:
                     continue
                 cost += (count - 1) * fitted_cost(0, self._count)
                 cost -= head_start(fit, alone) * (len(kept) == len(usable))
@@ -185,24 +191,21 @@ class ClassChoice:
         return replace(record, digits=next(enough, ALL_DIGITS))
 
     def most_accurate(self) -> Record:
-        """As a sign of progress, with no joint fit."""
+        """As a sign of progress, with no joint fit but the linear model's."""
         programs = tuple(search.most_accurate().program for search in self._searches)
         if not (self._progress and self._progress[0] == programs):
             self._progress = programs, self._record(programs, self._working)
-        return self._progress[1]
+        return min([self._progress[1], *self._linear_records], key=lambda each: each.loss)
 
     def front_programs(self) -> list[UserProgram]:
         return [program for search in self._searches for program in search.front_programs()]
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
-        joints = sorted([*filter(None, self._combinations(out_of_time)), *self.linear_models])
+        joints = sorted([*filter(None, self._combinations(out_of_time)), *self._linear])
         records = [self._record(each.programs, self._working) for each in joints]
+        if self._working is not self._data and not self._spec.constraints.interval_arithmetic:
+            records = [each for each in records if each.is_defined_on(self._data)]
         front = front_through(records, records[0])
-        if self._working is not self._data:
-            whole = {each: self._record(each.programs, self._data) for each in front}
-            defined = [r for r in records if r in whole and whole[r].is_defined_on(self._data)]
-            records = [whole[each] for each in defined]
-            front = front_through(records, records[0])
         with np.errstate(all="ignore"):
             shown = {each: self._with_digits(each) for each in front}
         return Results([*shown.values()], shown[records[0]], Objective(self._data))

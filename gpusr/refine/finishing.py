@@ -1,13 +1,17 @@
 """Takes candidates from the working rows to all rows, in the form in which they are handed over."""
 
+from collections.abc import Callable
+
 from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.expression.reference import evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.linear_model import linear_models
+from gpusr.refine.loss_linear_model import loss_linear_models
 from gpusr.refine.presentation import Presenter
 from gpusr.refine.refitting import Refitter
 from gpusr.refine.snapping import Snap, released, snaps_in
 from gpusr.refine.verification import Verifier
+from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
@@ -51,11 +55,15 @@ class Finisher:
             if self._add(program, described):
                 return
 
-    def add_linear_model(self) -> None:
-        archive = self._archive
+    def add_linear_model(self, is_late: Callable[[], bool]) -> None:
+        archive, arguments = self._archive, (self._spec, self._variables)
         if archive.best().loss <= self._objective.exact_loss:
             return
-        for model in linear_models(self._objective, self._spec, self._variables):
+        if isinstance(self._objective, LossObjective):
+            models = loss_linear_models(self._objective, *arguments, is_late)
+        else:
+            models = linear_models(self._objective, *arguments)
+        for model in models:
             if program := self._refitter.program_of(model.form):
                 if not model.is_shrunk and (fitted := self._refitter.fit_closely(program)):
                     program = fitted[0]

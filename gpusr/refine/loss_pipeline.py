@@ -23,6 +23,7 @@ from gpusr.refine.refinement import RefiningPipeline
 from gpusr.refine.verification import Verifier
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
+from gpusr.spec.row_losses import Bernoulli
 from gpusr.spec.search_spec import SearchSpec
 
 # The islands start afresh once the best formula has moved by this share of the usual error.
@@ -46,7 +47,10 @@ class LossPipeline(RefiningPipeline):
     ) -> None:
         assert spec.loss.by_row
         self._row_loss = spec.loss.by_row(working)
-        self._whole_loss = self._row_loss if working is data else spec.loss.by_row(data)
+        # It refuses the user's loss before the search. Classes need no check, and may be many.
+        self._whole_loss = (
+            None if working is data or spec.loss.by_row is Bernoulli else spec.loss.by_row(data)
+        )
         self._X, self._reference = variables.shifted_values(working.X), ShiftedProgram(())
         super().__init__(data, working, spec, variables)
 
@@ -105,9 +109,9 @@ class LossPipeline(RefiningPipeline):
 
     def _objective_of_all_rows(self) -> Objective:
         predictors = evaluate(self._variables.shifted_to_user(self._leader().program), self._data.X)
-        if self._whole_loss.mean_excess(predictors) == np.inf:
-            return LossObjective(self._data, self._whole_loss)
-        return LossObjective(self._data, self._whole_loss, predictors)
+        loss = self._whole_loss or (Bernoulli(self._data) if self._is_sampled else self._row_loss)
+        is_defined = loss.mean_excess(predictors) < np.inf
+        return LossObjective(self._data, loss, predictors if is_defined else None)
 
     def _finalists(self) -> list[Candidate]:
         """The likely choice is fitted to the end, which a kink in the loss makes slow."""

@@ -223,7 +223,7 @@ class RefiningPipeline(Pipeline):
             if self._is_sampled and len(archive.by_size) > 1 and out_of_time():
                 break
             finisher.add(candidate)
-        finisher.add_linear_model()
+        finisher.add_linear_model(out_of_time)
         chosen, snaps = finisher.choice()
         records = self._records(archive.front(), verifier)
         ties = [records[each] for each in archive.near_ties(chosen)]

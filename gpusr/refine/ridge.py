@@ -12,8 +12,18 @@ import numpy as np
 
 from gpusr.expression.reference import Floats
 
-Derivatives = Callable[[Floats], tuple[float, Floats, Floats]]
-"""From scores [rows, scores] to minus the log likelihood, its gradient, and its Hessian by row."""
+
+class Quadratic(NamedTuple):
+    """Minus the log likelihood near some scores. Its arrays are [rows, scores]."""
+
+    misfit: float
+    gradient: Floats
+    curvature: Floats
+    coupling: Floats | None
+    """A row's Hessian has the curvatures on its diagonal, less the outer product of these."""
+
+
+Derivatives = Callable[[Floats], Quadratic]
 
 _PENALTIES = (1e-7, 1e4)
 # An intercept is all but free. Its penalty only settles what several scores leave open.
@@ -21,6 +31,8 @@ _INTERCEPT_PENALTY = 1e-4
 _ITERATIONS, _HALVINGS, _TOLERANCE = 60, 12, 0.01
 # The steps after a small change of penalty, and the most rows times weights squared to validate.
 _STEPS, _MOST_WORK = 3, 3e7
+# When the time is up, a large fit ends after so many steps, and only a small table gets more fits.
+_HURRIED_ITERATIONS, _QUICK_CELLS = 5, 50_000
 # Each smaller set of columns keeps this share of the last.
 _KEPT = 0.8
 # The sets end once one is so much less likely than the best.
@@ -45,7 +57,8 @@ class _Point(NamedTuple):
     weights: Floats
     misfit: float
     gradient: Floats
-    hessian: Floats
+    curvature: Floats
+    coupling: Floats | None
 
 
 class _Problem:
@@ -69,9 +82,16 @@ class _Problem:
         """After a step of Newton's: the point, the weights' cost, and their covariance."""
         design, owners, weights = self._design, self._owners, point.weights
         priors = np.where(self.is_slope, penalty, _INTERCEPT_PENALTY)
-        blocks = (d.T @ (design * point.hessian[:, k, owners]) for k, d in enumerate(self._designs))
-        covariance = np.linalg.inv(curvature := np.vstack([*blocks]) + np.diag(priors))
-        step = covariance @ ((design * point.gradient[:, owners]).sum(axis=0) + priors * weights)
+        curvature = np.diag(priors)
+        for own, end, each in zip(self._designs, self.ends, point.curvature.T, strict=True):
+            block = slice(end - own.shape[1], end)
+            curvature[block, block] += own.T * each @ own
+        if point.coupling is not None:
+            coupled = design * point.coupling[:, owners]
+            curvature -= coupled.T @ coupled
+        covariance = np.linalg.inv(curvature)
+        gradient = np.concatenate([*map(np.matmul, point.gradient.T, self._designs)])
+        step = covariance @ (gradient + priors * weights)
         before = point.misfit + priors @ weights**2 / 2
         for halvings in range(_HALVINGS):
             trial = self.at(weights - step / 2**halvings)
@@ -95,9 +115,10 @@ class _Problem:
         )
         variances = np.stack([np.add.reduceat(each * self._design, starts, 1) for each in parts], 1)
         variances /= copies[:, None, None]
-        pulls = np.linalg.solve(
-            np.eye(len(starts)) - point.hessian @ variances, point.gradient[..., None]
-        )
+        hessians = point.curvature[..., None] * (identity := np.eye(len(starts)))
+        if point.coupling is not None:
+            hessians -= point.coupling[..., None] * point.coupling[:, None]
+        pulls = np.linalg.solve(identity - hessians @ variances, point.gradient[..., None])
         return self._derivatives(self._scores(point.weights) + (variances @ pulls)[..., 0])[0]
 
 
@@ -136,6 +157,7 @@ class Ridge:
         start: RidgeFit | None = None,
         *,
         is_validated: bool = False,
+        is_late: Callable[[], bool] = bool,
     ) -> RidgeFit:
         """`columns` has [rows, columns] for each score. It starts from `intercepts` and `start`."""
         designs, means, spreads = zip(*map(self._standardised, columns), strict=True)
@@ -145,16 +167,18 @@ class Ridge:
         weights[~is_slope] = intercepts * self._has_intercept
         if start:
             weights[is_slope] = np.concatenate(start.slopes) * np.concatenate(spreads)
-        point, length = problem.at(weights), math.inf
-        for _ in range(_ITERATIONS):
+        point, length, is_large = problem.at(weights), math.inf, problem.work > _MOST_WORK
+        for iteration in range(_ITERATIONS):
             point, cost, covariance = problem.stepped(point, penalty)
             shrinkage = penalty * float(covariance.diagonal()[is_slope].sum())
             last, length = length, point.misfit + cost
-            if abs(length - last) < _TOLERANCE:
+            if abs(length - last) < _TOLERANCE or (
+                iteration >= _HURRIED_ITERATIONS and is_large and is_late()
+            ):
                 break
             size = float(np.square(point.weights[is_slope]).sum())
             penalty = float(np.clip((is_slope.sum() - shrinkage) / (size or 1), *_PENALTIES))
-        if is_validated and problem.work < _MOST_WORK:
+        if is_validated and not is_large:
             point = self._for_new_rows(problem, point, penalty)
         own, errors = np.split(point.weights, ends[:-1]), np.sqrt(np.abs(covariance.diagonal()))
         slopes = [each[:-1] / spread for each, spread in zip(own, spreads, strict=True)]
@@ -163,16 +187,22 @@ class Ridge:
         misfit = point.misfit
         return RidgeFit(slopes, offsets, misfit, length - misfit, shrinkage, significances, penalty)
 
-    def path(self, X: Floats, intercepts: Floats) -> Iterator[tuple[list[int], RidgeFit]]:
+    def path(
+        self, X: Floats, intercepts: Floats, is_late: Callable[[], bool]
+    ) -> Iterator[tuple[list[int], RidgeFit]]:
         """By backward elimination: all scores on all columns, and then on fewer and fewer."""
         kept, start, least = [*range(X.shape[1])], None, math.inf
         while kept:
             fit = self.fit(
-                [X[:, kept]] * len(intercepts), intercepts, start, is_validated=not start
+                [X[:, kept]] * len(intercepts),
+                intercepts,
+                start,
+                is_validated=not start,
+                is_late=is_late,
             )
             yield kept, fit
             least = min(least, length := fit.misfit + fit.cost)
-            if length > least + _HOPELESS:
+            if length > least + _HOPELESS or (X.size > _QUICK_CELLS and is_late()):
                 return
             order = np.argsort(-np.square(fit.significances).sum(axis=0), kind="stable")
             places = np.sort(order[: int(_KEPT * len(kept))])

@@ -37,6 +37,7 @@ from gpusr.spec.search_spec import SearchSpec
 MAX_COLUMNS = 100_000
 # The most rows for the errors of the chosen formula, and for those of the others.
 _ERROR_ROWS = 1 << 17, 1 << 11
+_QUICK_CHANCES = 100_000
 
 
 @dataclass(frozen=True)
@@ -233,9 +234,13 @@ class Search:
         return self._with_classes(results) if self._rows.classes else self._with_errors(results)
 
     def _with_classes(self, results: Results) -> Results:
-        records = {r: as_classifier(r, self._rows, r.programs[1:]) for r in results.front}
-        chosen = records[results.chosen]
-        return replace(results, front=front_through(records.values(), chosen), chosen=chosen)
+        """On a long table, the rest of the front is measured only while time lasts."""
+        rows, records = self._rows, list[Record]()
+        is_long = len(rows) * len(rows.classes or ()) > _QUICK_CHANCES
+        for record in dict.fromkeys([results.chosen, *results.front]):
+            if len(records) < 2 or not (is_long and self._budget.is_past_deadline()):
+                records.append(as_classifier(record, rows, record.programs[1:]))
+        return replace(results, front=front_through(records, records[0]), chosen=records[0])
 
     def _with_errors(self, results: Results) -> Results:
         front, by_row = [], self._spec.loss.by_row

@@ -30,6 +30,8 @@ _GOLDEN, _SECTIONS = (math.sqrt(5) - 1) / 2, 72
 _ROUNDING = 2.0**-49
 # A dip between two points that is so many times as deep as they suggest is a pole.
 _BOTTOMLESS = 1e3
+# The share of a row's excess that its working target leaves, short of an asymptote.
+_NEARLY = 0.01
 # The widths of the rows' minima are looked for over so many octaves of the targets' spread.
 _OCTAVES, _BISECTIONS = (-60.0, 4.0), 10
 _MEAN_OVER_MEDIAN, _LEAST_SHARE = 2.5, 0.02
@@ -69,6 +71,7 @@ class FormulaLoss(RowLoss):
         with np.errstate(all="ignore"):
             self._ideal = self._minima()
             self._least = self._values(self.y, self._ideal)
+            self._ideal = self._short_of_asymptotes()
             self._constant = self._constant_minimum()
             self._baseline = self.mean_excess(self._constant) or self.mean_excess(
                 self._ideal + self._spread
@@ -127,6 +130,22 @@ class FormulaLoss(RowLoss):
         is_better = self._values(y, found) < least[:, 0] - _ROUNDING * np.abs(least[:, 0])
         return np.where(is_better, found, here[:, 0])
 
+    def _short_of_asymptotes(self) -> Floats:
+        """A margin loss only tends to its least. Its working target is where little is left."""
+        y, far = self.y, self._ideal
+        if far is y:
+            return far
+        start, beyond = self.excess(y), self.excess(2 * far - y)
+        is_asymptote = (start < np.inf) & (
+            np.maximum(self.excess((y + far) / 2), beyond) < _NEARLY * start
+        )
+        near = y
+        for _ in range(4 * _BISECTIONS * is_asymptote.any()):
+            middle = (near + far) / 2
+            is_left = self.excess(middle) > _NEARLY * start
+            near, far = np.where(is_left, middle, near), np.where(is_left, far, middle)
+        return np.where(is_asymptote, far, self._ideal)
+
     def _constant_minimum(self) -> float:
         """The loss must rise on both sides of it, or nothing would hold a formula in place."""
         y, middle = self.y[self._sample], np.quantile(self._ideal, _QUANTILES)
@@ -136,7 +155,7 @@ class FormulaLoss(RowLoss):
         for target in self.y[~np.isfinite(self._values(self.y, usual))][:1]:
             raise InputError(
                 f"the loss is not finite for the target {target:g} and the prediction {usual:g}, "
-                "which suits the rows on average"
+                "which a constant model would give: it overflows there, or leaves its domain"
             )
         level = means.min() + _ROUNDING * abs(means.min())
         for end, way in ((0, "falls"), (-1, "grows")):

@@ -1,11 +1,13 @@
 """Rows held out from a table for a test: a share of them, or each fold in turn."""
 
 import heapq
+import warnings
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpusr.data.copies import may_repeat
 from gpusr.data.labels import Codes
 from gpusr.errors import InputError
 from gpusr.tables.table import Table
@@ -32,7 +34,8 @@ class Split:
     ) -> None:
         """Plan a split that keeps copies of a row on one side, so that no test row was seen.
 
-        So it does with the rows that have one label in the column `by`.
+        So it does with the rows that have one label in the column `by`. Equal rows that classes or
+        such groups have by chance are no copies.
         """
         labels = {name: table.X[name].cat.codes.to_numpy() for name in table.label_names.values()}
         features = table.numbers()[:, [name != by for name in table.X.columns]]
@@ -41,20 +44,31 @@ class Split:
         # A row without weight is in no group, and so is never held out.
         self._groups = np.full(len(cells), -1)
         self._groups[counts] = cells[counts].groupby(list(cells), sort=False).ngroup()
+        if table.has_classes or by:
+            own = np.flatnonzero(counts)[may_repeat(features[counts], table.targets()[counts])]
+            self._groups[own] = len(cells) + own
+            self._groups[counts] = np.unique(self._groups[counts], return_inverse=True)[1]
         if by is not None:
             self._groups[counts] = _joined(self._groups[counts], labels.pop(by)[counts].astype(int))
         self._classes = table.targets().astype(np.intp) if table.has_classes else None
-        self._labels = [*labels.values(), *([] if self._classes is None else [self._classes])]
+        self._labels = [*labels.values()]
+        if self._classes is not None and not (folds or by):
+            self._labels.append(self._classes)
         self._distinct, self._folds, self._is_grouped = int(self._groups.max()) + 1, folds, bool(by)
         least = 1 if by else _MIN_ROWS
         self._held_out = max(round(share * self._distinct), least) if share else 0
-        units = f"{self._distinct} {f'separate group(s) in {by!r}' if by else 'distinct row(s)'}"
+        kind = f"group(s) in {by!r} that share no copy of a row" if by else "distinct row(s)"
+        units = f"{self._distinct} {kind}"
         if self._distinct < folds:
             raise InputError(f"the table has {units}, too few for {folds} folds")
         if share and not folds and self._distinct - self._held_out < least:
             raise InputError(
                 f"the table has {units}, too few for this split: lower {setting}, or set it to 0"
             )
+
+    @property
+    def ignores_seed(self) -> bool:
+        return self._folds == self._distinct
 
     def _fold_of_groups(self, order: Codes) -> Codes:
         """The largest group goes first, to the smallest fold. Classes are dealt out one by one."""
@@ -83,4 +97,7 @@ class Split:
             is_test &= np.isin(codes, codes[is_training & (self._groups >= 0)])
             if fold is None and not self._is_grouped:
                 is_training = ~is_test
+        if unused := np.count_nonzero(~(is_training | is_test)):
+            cause = "since no training row has their group or category"
+            warnings.warn(f"{unused:,} row(s) are left out of the test, {cause}", stacklevel=1)
         return is_training, is_test

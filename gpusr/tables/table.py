@@ -200,6 +200,8 @@ class _Columns:
                 flag = source.spelling("exclude")
                 raise InputError(f"every row has a gap ({where}): leave columns out with {flag}")
             kept = np.count_nonzero(complete)
+            if any(counts[names[i]] and self.gathered[i].codes is not None for i in used):
+                where += "; a label such as NA is a gap too"
             notices.append(
                 f"Left out {len(complete) - kept:,} incomplete row(s) of {len(complete):,} "
                 f"(gaps: {where}): row {listing(self._rows(~complete))}"

@@ -1,5 +1,6 @@
 """Folds, baselines, classes and recurring forms in a study."""
 
+import re
 import shutil
 
 import numpy as np
@@ -46,8 +47,35 @@ def test_folds_hold_out_each_row_once_with_its_copies_and_its_group(rows, folds,
     assert (sum(1 * test for _, test in parts) == 1).all()
     for training, test in parts:
         assert test.any() and (training == ~test).all()
-        assert not {*x[training]} & {*x[test]}
+        assert (is_grouped and len({*x}) <= 8) or not {*x[training]} & {*x[test]}
         assert not (is_grouped and {*run[training]} & {*run[test]})
+
+
+def test_equal_rows_that_classes_have_by_chance_are_split(study, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"dose": [*range(10)] * 20, "patient": np.arange(200) // 10})
+    frame.assign(y=rng.random(200) < frame["dose"] / 9).to_csv(tmp_path / "t.csv", index=False)
+    for keys in ("exclude: [patient]", "fold_by: patient"):
+        path = study(f"problems: [{{table: t.csv, target: y, classify: true, folds: 4, {keys}}}]")
+        for fold in range(4):
+            assert len({*first_problem(path).train(0, fold).X["dose"]}) >= 8
+            assert 30 <= len(first_problem(path).test(0, fold).y) <= 70
+
+
+def test_an_unseen_class_is_a_miss_and_fixed_folds_count_once(gpusr, study, tmp_path):
+    x = np.linspace(-1, 1, 60)
+    y = np.where(np.arange(60) % 3, np.where(x > 0, "high", "low"), "only in a")
+    pd.DataFrame({"x": x + 5 * (y == "only in a"), "site": [*"abc"] * 20, "y": y}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    problem = "{table: t.csv, target: y, classify: true, folds: 3, fold_by: site}"
+    path = study(f"problems: [{problem}]\nseeds: 2\nbaselines: [linear]\n" + SEARCH % "")
+    assert gpusr("run", path, "--output", tmp_path / "out")[0] == 0
+    assert [row["test_accuracy"] for row in results(tmp_path / "out")].count("0.0") == 4
+    tallies = re.findall(
+        r">(\d) / (\d) / (\d)<", (tmp_path / "out" / "report.html").read_text("utf-8")
+    )
+    assert max(sum(map(int, each)) for each in tallies) == 3
 
 
 def test_baselines_get_the_rows_of_each_fold(gpusr, study, tmp_path):
@@ -135,7 +163,7 @@ def test_forms_differ_in_more_than_their_constants(gpusr, study, tmp_path):
     [
         ("folds: 1", "", "folds"),
         ("folds: 20", "", "19 distinct row"),
-        ("folds: 4, fold_by: b", "", "3 separate group"),
+        ("folds: 4, fold_by: b", "", "3 group"),
         ("folds: 2, test_fraction: 0.5", "", "not both"),
         ("folds: 2, fold_by: c", "", "unknown column"),
         ("folds: 2, fold_by: b", "search: {categorical: [b]}", "cannot also be"),

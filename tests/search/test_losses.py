@@ -124,6 +124,30 @@ def test_a_template_reaches_the_minimum_of_a_loss_with_a_kink(scale, tmp_path):
         model.interval(LINE)
 
 
+@pytest.mark.parametrize("loss", ["exp(-target*prediction)", "log(1 + exp(-target*prediction))"])
+def test_a_loss_that_only_tends_to_its_least_is_minimised(loss):
+    X, rng = table(6)
+    y = np.sign(2 * X["a"] * X["b"] - 5 + rng.normal(size=len(X)))
+    assert np.mean(np.sign(fit(X, y, loss=loss, **SEARCH).predict(X)) == y) > 0.9
+    assert np.mean(np.sign(template("k*a*b - m", X, y, loss).predict(X)) == y) > 0.9
+
+
+def test_a_linear_model_of_many_columns_competes_under_the_loss():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 14))
+    y = X @ rng.uniform(0.5, 1, 14)
+    predicted = fit(X, y + rng.standard_t(2, 1000), loss=ABSOLUTE).predict(X)
+    assert np.abs(predicted - y).mean() < 0.2
+
+
+@pytest.mark.parametrize("mean", [0.3, 2, 10, 300])
+def test_intervals_cover_small_counts_too(mean):
+    y = np.random.default_rng(0).poisson(mean, 4000)
+    X = pd.DataFrame({"x": np.ones(len(y))})
+    low, high = template("a*x", X, y, "poisson").model_.interval(X)
+    assert 0.93 < np.mean((low <= y) & (y <= high)) < (0.999 if mean < 5 else 0.97)
+
+
 def test_the_loss_guides_the_search():
     """The mean is constant, so only the loss can show that b matters."""
     X, rng = table(2, 50_000)

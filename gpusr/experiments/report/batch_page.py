@@ -93,7 +93,7 @@ def _mishaps(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
 
 def _set_up(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
     yield tag("h2", "Settings and machines")
-    fixed = manifest.settings[0].items()
+    fixed = [each for each in manifest.settings[0].items() if each[0] != "classify"]
     shown = [f"{k}: {value_text(v)}" for k, v in fixed if k not in manifest.grid and v is not None]
     yield tag("p", tag("code", "\n".join(shown)))
     results = [record.result for record in records if record.result]
@@ -130,7 +130,7 @@ def batch_page(
     method = (
         "Figures are medians over seeds and folds. Intervals hold the true median with at least "
         f"95% confidence, but with fewer than {ENOUGH_SEEDS} runs they are just the range. "
-        f"Charts clip 1 − R² to {MIN_ERROR:g} and {MAX_ERROR:g}. A model that is not finite on a "
+        f"Charts clip errors to {MIN_ERROR:g} and {MAX_ERROR:g}. A model that is not finite on a "
         "test row has a test R² of -inf."
     )
     if (shown := len(chosen) - len(manifest.baselines)) < len(manifest.settings):

@@ -1,13 +1,14 @@
 """A batch's results, grouped by problem and by setting or baseline."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from gpusr.experiments.folder import Stored
 from gpusr.experiments.records import Manifest, Result
 
 PARTS = {"train": "training", "test": "test"}
+_ERROR_NAMES = {"r2": "1 − R²", "log_loss": "log loss", "loss": "loss"}
 Pair = tuple[int, int | None]
 """A seed and a fold. Runs that share them had the same rows."""
 
@@ -20,6 +21,10 @@ class Cell:
     """Its runs that have a result."""
     has_classes: bool = False
     is_baseline: bool = False
+    has_fixed_folds: bool = False
+    """Whether every seed has the same folds."""
+    measure: str = "r2"
+    """What its problem's runs are compared by."""
 
     @property
     def results(self) -> dict[Pair, Result]:
@@ -34,13 +39,24 @@ class Cell:
         return {pair: value for pair, value in values.items() if value is not None}
 
     def errors(self, part: str) -> dict[Pair, float]:
-        values = {pair: result.chosen.error(part) for pair, result in self.results.items()}
+        values = {
+            pair: result.chosen.error(part, self.measure) for pair, result in self.results.items()
+        }
         return {pair: value for pair, value in values.items() if value is not None}
 
 
 def error_name(cells: list[Cell]) -> str:
-    names = dict.fromkeys("log loss" if cell.has_classes else "1 − R²" for cell in cells)
+    names = dict.fromkeys(_ERROR_NAMES[cell.measure] for cell in cells)
     return " or ".join(sorted(names))
+
+
+def _measure(row: list[Cell], is_one_loss: bool) -> str:
+    """Ratios of a loss need it to be the same for all, and never negative."""
+    losses = [
+        value for cell in row for part in PARTS for value in cell.values(part, "loss").values()
+    ]
+    has_loss = is_one_loss and losses and min(losses) >= 0
+    return "log_loss" if row[0].has_classes else "loss" if has_loss else "r2"
 
 
 def cells_by_problem(manifest: Manifest, stored: Mapping[str, Stored]) -> dict[str, list[Cell]]:
@@ -50,6 +66,8 @@ def cells_by_problem(manifest: Manifest, stored: Mapping[str, Stored]) -> dict[s
         first, *_ = runs = [*group]
         done = [stored[r.key] for r in runs if r.key in stored and stored[r.key].record.result]
         label = manifest.label(first.settings) or "gpusr" * bool(manifest.baselines)
-        kinds = "classify" in first.problem, first.is_baseline
+        kinds = "classify" in first.problem, first.is_baseline, "has_fixed_folds" in first.problem
         cells.setdefault(name, []).append(Cell(name, label, done, *kinds))
-    return cells
+    is_one_loss = len({settings.get("loss") for settings in manifest.settings}) == 1
+    measures = {name: _measure(row, is_one_loss) for name, row in cells.items()}
+    return {name: [replace(c, measure=measures[name]) for c in row] for name, row in cells.items()}

@@ -51,6 +51,9 @@ def _contrasts(manifest: Manifest) -> Iterator[tuple[str, int, int]]:
 def _test(first: Cell, second: Cell, part: str) -> PairedTest | None:
     a, b = first.errors(part), second.errors(part)
     pairs = [pair for pair in a if pair in b]
+    if first.has_fixed_folds:
+        # Another seed on the same rows is no further evidence.
+        pairs = [pair for pair in pairs if pair[0] == pairs[0][0]]
     return paired_test(*(clipped([each[p] for p in pairs]) for each in (a, b))) if pairs else None
 
 

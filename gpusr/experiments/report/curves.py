@@ -62,9 +62,7 @@ def convergence(cells: list[Cell]) -> Chart:
             first = max(history.evaluations[0] for history in histories)
             last = max(history.evaluations[-1] for history in histories)
             at = np.unique(np.geomspace(first, last, _CURVE_POINTS).round())
-            errors = clipped(
-                [_held(h.evaluations, h.log_loss or 1 - np.array(h.r2), at) for h in histories]
-            )
+            errors = clipped([_held(h.evaluations, h.errors(cell.measure), at) for h in histories])
             low, y, high = np.quantile(errors, [0.25, 0.5, 0.75], axis=0)
             series.append(Series(label=cell.label, colour=colour, x=at, y=y, low=low, high=high))
     return Chart(
@@ -75,10 +73,10 @@ def convergence(cells: list[Cell]) -> Chart:
     )
 
 
-def _median_front(results: list[Result], part: str) -> dict[str, Any]:
+def _median_front(results: list[Result], part: str, measure: str) -> dict[str, Any]:
     sizes = np.arange(1, max(result.front[-1].size for result in results) + 2)
     errors = [
-        _held([m.size for m in r.front], clipped([m.error(part) for m in r.front]), sizes)
+        _held([m.size for m in r.front], clipped([m.error(part, measure) for m in r.front]), sizes)
         for r in results
     ]
     return stairs(sizes, np.median(errors, axis=0))
@@ -90,10 +88,16 @@ def fronts(cells: list[Cell]) -> Chart:
         results = list(cell.results.values())
         if results:
             series.append(
-                Series(label=cell.label, colour=colour, **_median_front(results, "train"))
+                Series(
+                    label=cell.label, colour=colour, **_median_front(results, "train", cell.measure)
+                )
             )
         if cell.errors("test"):
-            series.append(Series(colour=colour, style="dashed", **_median_front(results, "test")))
+            series.append(
+                Series(
+                    colour=colour, style="dashed", **_median_front(results, "test", cell.measure)
+                )
+            )
     return Chart(
         title="Median front: training solid, test dashed",
         x=Axis(label="size, at most"),

@@ -45,9 +45,10 @@ class ClassCoordinator:
         ]
         pipelines = [cast(LossPipeline, each.pipeline) for each in self._searches]
         working = by_class(rows, _JOINT_ROWS, np.random.default_rng(spec.tuning.seed))
-        self.pipeline = ClassChoice(rows, working, spec, variables, pipelines)
-        # Fitted now, they count within the time limit.
-        _ = self.pipeline.linear_models
+        self.pipeline = ClassChoice(rows, working, spec, variables, pipelines, self._is_half_spent)
+
+    def _is_half_spent(self) -> bool:
+        return self.budget.share_used() > 0.5
 
     def start_from(self, earlier: Sequence[str]) -> None:
         for search in self._searches:
@@ -56,7 +57,8 @@ class ClassCoordinator:
     def generation(self, count: int) -> int:
         each, rest = divmod(count, len(self._searches))
         shares = (each + (place < rest) for place in range(len(self._searches)))
-        return sum(s.generation(n) for s, n in zip(self._searches, shares, strict=True) if n)
+        pairs = zip(self._searches, shares, strict=True)
+        return sum(s.generation(n) for s, n in pairs if n and not self.budget.out_of_time())
 
     def has_converged(self) -> bool:
         return all(search.has_converged() for search in self._searches)
