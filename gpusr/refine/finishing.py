@@ -13,6 +13,7 @@ from gpusr.refine.snapping import Snap, released, snaps_in
 from gpusr.refine.verification import Verifier
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
+from gpusr.spec.row_losses import Bernoulli
 from gpusr.spec.search_spec import SearchSpec
 
 # Given this many rows for each of the linear model's nodes, its training loss can be trusted. It
@@ -76,6 +77,8 @@ class Finisher:
         """It pays for its symbols if a far shorter formula does as well, or the weights bend it."""
         chosen, linear = self._archive.choice(), self._archive.add(program, loss)
         is_long = 2 * chosen.size < linear.size <= self._objective.effective_rows / _ROWS_PER_NODE
+        # The log loss of classes is too noisy for that to show that a formula does as well.
+        is_long &= self._spec.loss.by_row is not Bernoulli
         is_equalled = is_long and chosen.loss < _EQUAL_LOSS * loss
         if not (is_equalled or self._depends_on_weights(program)):
             self._linear = self._archive.add_at_cost(program, loss, cost)

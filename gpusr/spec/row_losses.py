@@ -22,7 +22,7 @@ from gpusr.expression.traversal import subtree
 PSEUDO_ROWS, _PSEUDO_COUNT = 0.02, 0.01
 # A working weight is at least this share of the mean one, which bounds the working targets.
 _LEAST_WEIGHT = 1e-3
-_LARGEST_EXPONENT = 700
+_LARGEST_EXPONENT, _USUAL_ROWS = 700, 0.995
 # For the first working targets, zero counts are raised by this share of the mean count, up to one.
 _FIRST_OFFSET = 0.5
 _LEAST_MEAN, _NEGATIVE_SLOPE = 1e-9, 100.0
@@ -158,11 +158,19 @@ class Poisson(RowLoss):
             return float(self.shares @ np.nan_to_num((self.y - means) / np.sqrt(means)) ** 2)
 
     def dispersion(self, predictors: Floats) -> float:
-        """Large counts steer a fit, and often scatter more than Pearson's statistic foretells."""
+        """Large counts steer a fit, and often scatter more than Pearson's statistic foretells.
+
+        The few most extreme rows do not count in full, since the choice guards against those.
+        """
         means = self._means(predictors)
         with np.errstate(over="ignore"):
-            by_size = float(self.shares @ ((self.y - means) / math.sqrt(self._mean)) ** 2)
-        return max(self.pearson(means), by_size, self.least_dispersion)
+            squares = np.square(
+                (self.y - means) / np.sqrt([means, np.full(len(means), self._mean)])
+            )
+        limits = np.quantile(
+            squares.clip(max=1e300), _USUAL_ROWS, 1, method="higher", keepdims=True
+        )
+        return max(float((np.minimum(squares, limits) @ self.shares).max()), self.least_dispersion)
 
     def reported(self, predictors: Floats) -> float:
         with np.errstate(all="ignore"):
