@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fit, is_emulated
+from helpers import TESTS, fit, is_emulated
 from sklearn.linear_model import PoissonRegressor, QuantileRegressor
 from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance
 
@@ -96,6 +96,13 @@ def test_a_template_for_counts_is_a_poisson_regression(dispersion, tmp_path):
     np.testing.assert_allclose(errors, np.sqrt(covariance.diagonal()), rtol=1e-4)
     low, high = model.interval(LINE)
     assert low.min() >= 0 and 0.9 < np.mean((low <= y) & (y <= high)) < 0.99
+
+
+def test_stored_models_of_counts_and_of_an_own_loss_open():
+    counts, median = (load(TESTS / "fixtures" / f"model-v1-{k}.json") for k in ("counts", "loss"))
+    assert counts.parameters["b"].error > 0 and np.isnan(median.parameters["b"].error)
+    np.testing.assert_allclose(np.ravel(counts.interval([[1]])), [0.3169, 7.96], rtol=1e-3)
+    assert median.predict([[1]]) == pytest.approx(3, abs=1)
 
 
 def test_a_template_for_counts_stays_positive_and_takes_groups():
