@@ -17,7 +17,7 @@ from gpusr.errors import InputError, unknown_name
 MOST_CLASSES = 100
 
 
-def class_cells(y: Any) -> NDArray[Any]:
+def _cells(y: Any) -> NDArray[Any]:
     if y is None:
         raise InputError("fitting requires y to be passed, but the target y is None")
     is_mixed = isinstance(y, list | tuple) and len({isinstance(each, str) for each in y}) > 1
@@ -46,15 +46,24 @@ def _distinct(cells: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
     return np.fromiter(ordered, object), ranks[codes]
 
 
+def _checked(y: Any) -> tuple[NDArray[Any], Codes]:
+    classes, codes = _distinct(_cells(y))
+    # Among very many values, only the first and the last can be infinite or NaN.
+    for code in {*range(min(len(classes), MOST_CLASSES)), *range(len(classes))[-1:]}:
+        if not label_of(label := classes[code]) or (
+            isinstance(label, float | np.floating) and math.isinf(label)
+        ):
+            fault = {"nan": "NaN", "inf": "infinity", "-inf": "infinity"}.get(str(label), "empty")
+            row = (codes == code).argmax()
+            raise InputError(f"y at row {row} is {fault}, and so no label (counting from 0)")
+    return classes, codes
+
+
 def read_classes(y: Any) -> tuple[NDArray[Any], Codes]:
     """The distinct labels in order, in their own type, and each row's position among them."""
-    classes, codes = _distinct(class_cells(y))
-    for code, label in enumerate(classes[: 10 * MOST_CLASSES].tolist() + classes[-1:].tolist()):
-        if not label_of(label) or label in (math.inf, -math.inf):
-            row = int((codes == min(code, len(classes) - 1)).argmax())
-            fault = {"nan": "NaN", "inf": "infinity", "-inf": "infinity"}.get(str(label), "empty")
-            raise InputError(f"y at row {row} is {fault}, and so no label (counting from 0)")
-    has_fractions = any(isinstance(each, float) and each % 1 for each in classes[:999].tolist())
+    classes, codes = _checked(y)
+    some = classes[:MOST_CLASSES].tolist()
+    has_fractions = any(isinstance(each, float) and each % 1 for each in some)
     if len(classes) > MOST_CLASSES or (has_fractions and 2 * len(classes) > len(codes)):
         raise InputError(
             f"Unknown label type: y has {len(classes):,} values in {len(codes):,} rows, and so "
@@ -110,6 +119,8 @@ def with_classes(
 
 def class_codes(labels: tuple[Label, ...], y: Any) -> Codes:
     """Each row's position among a model's `labels`, or -1."""
-    places = {label_of(each): code for code, each in enumerate(labels)}
-    classes, codes = read_classes(y)
-    return np.array([places.get(label_of(each), -1) for each in stored_labels(classes)])[codes]
+    places: dict[Label, int] = {label_of(each): code for code, each in enumerate(labels)}
+    places |= {each: code for code, each in enumerate(labels)}
+    classes, codes = _checked(y)
+    found = [places.get(each, places.get(label_of(each), -1)) for each in stored_labels(classes)]
+    return np.array(found, np.intp)[codes]

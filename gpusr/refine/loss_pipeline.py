@@ -11,7 +11,7 @@ import numpy as np
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum, number, times, total
-from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.program import restored_programs, stored_programs, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.model.record import Record
@@ -46,11 +46,11 @@ class LossPipeline(RefiningPipeline):
         self, data: Dataset, working: Dataset, spec: SearchSpec, variables: VariableMap
     ) -> None:
         assert spec.loss.by_row
-        self._row_loss = spec.loss.by_row(working)
-        # It refuses the user's loss before the search. Classes need no check, and may be many.
+        # It refuses a loss before the search. Classes need no check, and may be many.
         self._whole_loss = (
             None if working is data or spec.loss.by_row is Bernoulli else spec.loss.by_row(data)
         )
+        self._row_loss = spec.loss.by_row(working)
         self._X, self._reference = variables.shifted_values(working.X), ShiftedProgram(())
         super().__init__(data, working, spec, variables)
 
@@ -78,7 +78,7 @@ class LossPipeline(RefiningPipeline):
     def _has_moved(self) -> bool:
         objective, leader = self.objective, self._leader()
         if not self._reference:
-            return len(leader.program) > 1 or leader.program[0].name != "constant"
+            return bool(variables_in(leader.program))
         moves = evaluate(leader.program, self._X) - evaluate(self._reference, self._X)
         with np.errstate(over="ignore"):
             return bool(objective.shares @ moves**2 > (_MATERIAL_MOVE * leader.loss) ** 2)
@@ -90,13 +90,15 @@ class LossPipeline(RefiningPipeline):
                 return bool(done)
             front = [each.program for each in self.archive.front()]
             self._refer_to(self._leader().program)
-            self._add_programs(front[len(front[0]) == 1 and front[0][0].name == "constant" :])
+            self._add_programs([*filter(variables_in, front)])
         return True
 
     def is_close(self) -> bool:
+        """However close a fit is, the working targets need their review."""
         return False
 
     def evidence_per_row(self, objective: Objective) -> float:
+        """The objective has worked that out from its dispersion."""
         return objective.evidence
 
     def residuals(self) -> Floats:
@@ -157,10 +159,8 @@ class LossPipeline(RefiningPipeline):
         return replace(candidate, program=program, loss=loss)
 
     def _with_link(self, program: ShiftedProgram) -> UserProgram:
-        linked, merged = (
-            self._row_loss.linked(program),
-            self.archive.description_length.merged(program),
-        )
+        linked = self._row_loss.linked(program)
+        merged = self.archive.description_length.merged(program)
         if merged and np.allclose(evaluate(merged, self._X), evaluate(linked, self._X), 1e-12, 0):
             linked = merged
         return self._variables.shifted_to_user(ShiftedProgram(linked))

@@ -93,6 +93,7 @@ def test_a_damaged_classifier_is_refused(fitted, tmp_path, change):
         np.array([-7, 3]),
         np.array([0.5, 1.5]),
         np.array([b"a", b"b"]),
+        np.array(["a", "a "]),
         np.array(["2020-01-01", "2021-01-01"], "datetime64[D]"),
         np.array([1, "one"], object),
         pd.Categorical(["no", "yes"]),
@@ -102,6 +103,7 @@ def test_labels_keep_their_type_and_separate_classes_get_finite_constants(labels
     y = labels[1 * (STEPS[:, 0] > 0.2)]
     estimator = quick().fit(STEPS, y)
     assert (estimator.predict(STEPS) == np.asarray(y)).all() and estimator.score(STEPS, y) == 1
+    assert estimator.score(STEPS[[0, -1]], y[[0, -1]]) == 1
     assert estimator.predict(STEPS).dtype == np.asarray(y).dtype
     assert np.abs(estimator.decision_function(STEPS)).max() < 500
     estimator.model_.save(tmp_path / "m.json")
