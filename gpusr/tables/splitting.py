@@ -23,7 +23,9 @@ def _joined(first: Codes, second: Codes) -> Codes:
     from scipy.sparse import coo_array, csgraph
 
     count = first.max() + second.max() + 2
-    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (count, count))
+    # SciPy's graphs have 32-bit indices.
+    ends = np.array([first, first.max() + 1 + second], np.int32)
+    links = coo_array((np.ones(len(first)), tuple(ends)), (count, count))
     parts = csgraph.connected_components(links, directed=False)[1]
     return np.unique(parts[first], return_inverse=True)[1]
 
