@@ -134,9 +134,9 @@ class _Fit:
             operators = operators_of(options, [control.earlier.identity.get("operators", ())])
             options = replace(options, operators=operators)
         spec, self._identity = spec_of(options), {}
-        if spec.structure.template and len(data.classes or ()) > 2:
-            raise InputError("a template gives the log odds of two classes, but there are more")
         if spec.structure.template:
+            if len(data.classes or ()) > 2:
+                raise InputError("a template gives the log odds of two classes, but there are more")
             spec.structure.template.check_no_labels(data.encoding.labels if data.encoding else ())
             spec.structure.template.check_spelling(data.variables, target)
         if control.max_kept_population or control.earlier or self._checkpoint:

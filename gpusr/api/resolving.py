@@ -80,8 +80,8 @@ def loss_of(options: Options) -> Loss:
     if text in LOSSES:
         return LOSSES["squared" if _is_plain(options) else text]
     if not {*variables_named_in(text)} & {*VARIABLES} and not re.search(r"[-+*/(]", text):
-        advice = "Your own is a formula, such as abs(target - prediction)"
-        raise InputError(f"{unknown_name('loss', text, LOSSES)} ({advice.lower()})")
+        advice = "your own is a formula, such as abs(target - prediction)"
+        raise InputError(f"{unknown_name('loss', text, LOSSES)} ({advice})")
     try:
         program = parse(text, VARIABLES, operators=operators_of(options))
     except InputError as error:

@@ -49,9 +49,12 @@ def member_of(measures: dict[str, float], model: Model | None = None) -> Member:
 
 
 def members_of(models: list[Model], options: Options, test: Rows) -> list[Member]:
+    """The models are one front, so they have the same classes."""
+    classes = models[0]._record.classes
+    measurer = Measurer(options, classes and classes.labels)
+
     def member(model: Model) -> Member:
         record = model._record
-        measurer = Measurer(options, record.classes and record.classes.labels)
         own = record.classes.measures._asdict() if record.classes else {}
         own |= {"loss": record.mean_loss[1]} if record.mean_loss and not own else {}
         own |= {"rmse": record.rmse, "r2": record.r2}

@@ -33,13 +33,14 @@ from gpusr.refine.pipeline import Results, front_through
 from gpusr.refine.presentation import Presenter
 from gpusr.refine.refitting import Refitter
 from gpusr.refine.ridge import Quadratic, Ridge, RidgeFit
+from gpusr.refine.verification import DISPLAY_TOLERANCE, MIN_DIGITS
 from gpusr.spec.objective import Objective
 from gpusr.spec.row_losses import PSEUDO_ROWS
 from gpusr.spec.search_spec import SearchSpec
 
 # The members of each class's front that are tried: the smallest, and those described best.
 _SMALLEST, _BEST, _PASSES = 3, 2, 2
-_LEAST_DIGITS, _DISPLAY_TOLERANCE, _ROUNDING = 4, 1e-4, 1e-9
+_ROUNDING = 1e-9
 
 
 class _Score(NamedTuple):
@@ -72,6 +73,7 @@ class ClassChoice:
         self._refitter = Refitter(self._objective, spec, variables)
         self._presenter = Presenter(self._objective, spec.constraints, self._refitter)
         self._count, shares = working.observations or len(working), self._objective.shares
+        self._constant = _Score((), fitted_cost(0, self._count))
         self._indicators = 1.0 * (working.y[:, None] == np.arange(len(searches)))
         moved = PSEUDO_ROWS / self._count
         self._chances = (self._indicators + moved) / (1 + len(searches) * moved)
@@ -79,9 +81,7 @@ class ClassChoice:
         self._ridge = Ridge(self._derivatives, shares, self._count, spec.structure.fit_intercept)
         self._progress: tuple[tuple[UserProgram, ...], Record] | None = None
         self._linear = self._linear_models(is_late)
-        self._linear_records = [
-            self._record(each.programs, working) for each in sorted(self._linear)[:1]
-        ]
+        self._linear_records = [self._record(each.programs) for each in sorted(self._linear)[:1]]
 
     def _derivatives(self, scores: Floats) -> Quadratic:
         logs, weights = log_chances(scores), self._count * self._objective.shares[:, None]
@@ -107,6 +107,8 @@ class ClassChoice:
 
     def _linear_models(self, is_late: Callable[[], bool]) -> list[_Joint]:
         structure, count = self._spec.structure, len(self._searches)
+        if not structure.has_slope:
+            return []
         columns, forms = self._variables.linear_columns(self._working.X, structure.fit_intercept)
         size_limit, shares = self._spec.constraints.size_limit, self._objective.shares
         found = []
@@ -117,20 +119,20 @@ class ClassChoice:
                 cost = fit.cost - alone.cost + choice_cost(len(kept), columns.shape[1])
                 if fit.misfit + cost > alone.misfit - LEAD_OVER_MEAN:
                     continue
-                cost += (count - 1) * fitted_cost(0, self._count)
+                cost += (count - 1) * self._constant.cost
                 cost -= head_start(fit, alone) * (len(kept) == len(usable))
                 chosen = [usable[i] for i in kept]
                 fit = from_reference_levels(
                     fit, chosen, self._working.encoding if structure.fit_intercept else None
                 )
                 found.append(self._joint([[forms[i] for i in chosen]] * count, fit, cost))
-        return [*filter(None, found)] if structure.has_slope else []
+        return [*filter(None, found)]
 
     def _scores(self, search: LossPipeline) -> list[_Score]:
         """That of its choice first."""
         front, misfit = search.archive.front(), search.objective.misfit
         best = sorted(front, key=lambda each: each.description_length)[:_BEST]
-        mean = _Score((), fitted_cost(0, self._count))
+        mean = self._constant
 
         def score(program: ShiftedProgram, cost: float) -> _Score:
             parts = top_level_parts(self._variables.shifted_to_user(program), ("add", "sub"))
@@ -147,14 +149,14 @@ class ClassChoice:
             values = ([evaluate(term, self._X) for term in each.terms] for each in scores)
             columns = [np.reshape(each, (-1, len(self._X))).T for each in values]
             terms = [[*map(self._refitter.form_of, each.terms)] for each in scores]
-            cost = sum(each.cost for each in scores) - fitted_cost(0, self._count)
+            cost = sum(each.cost for each in scores) - self._constant.cost
             return self._joint(terms, self._ridge.fit(columns, self._intercepts), cost)
         return None
 
     def _combinations(self, out_of_time: Callable[[], bool]) -> Iterator[_Joint | None]:
         """It changes one class's formula at a time, while that shortens the description."""
         options = [*map(self._scores, self._searches)]
-        chosen, mean = tuple(each[0] for each in options), _Score((), fitted_cost(0, self._count))
+        chosen, mean = tuple(each[0] for each in options), self._constant
         tried = {chosen: self._combined(chosen)}
 
         def length(scores: tuple[_Score, ...]) -> float:
@@ -175,7 +177,8 @@ class ClassChoice:
         yield from tried.values()
         yield self._combined([mean] * len(options))
 
-    def _record(self, programs: tuple[UserProgram, ...], rows: Dataset) -> Record:
+    def _record(self, programs: tuple[UserProgram, ...]) -> Record:
+        rows = self._working
         surcharge = sum(map(self._spec.constraints.surcharge, programs))
         record = Record(programs[0], rows.variables, rows.names is not None, 0, 0)
         return as_classifier(replace(record, surcharge=surcharge), rows, programs[1:])
@@ -186,15 +189,15 @@ class ClassChoice:
             scores = np.column_stack([evaluate(each, self._working.X) for each in rounded])
             return self._derivatives(scores)[0]
 
-        exact, tried = misfit(ALL_DIGITS), range(_LEAST_DIGITS, ALL_DIGITS)
-        enough = (n for n in tried if abs(misfit(n) - exact) <= _DISPLAY_TOLERANCE * exact)
+        exact, tried = misfit(ALL_DIGITS), range(MIN_DIGITS, ALL_DIGITS)
+        enough = (n for n in tried if abs(misfit(n) - exact) <= DISPLAY_TOLERANCE * exact)
         return replace(record, digits=next(enough, ALL_DIGITS))
 
     def most_accurate(self) -> Record:
         """As a sign of progress, with no joint fit but the linear model's."""
         programs = tuple(search.most_accurate().program for search in self._searches)
         if not (self._progress and self._progress[0] == programs):
-            self._progress = programs, self._record(programs, self._working)
+            self._progress = programs, self._record(programs)
         return min([self._progress[1], *self._linear_records], key=lambda each: each.loss)
 
     def front_programs(self) -> list[UserProgram]:
@@ -202,7 +205,7 @@ class ClassChoice:
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
         joints = sorted([*filter(None, self._combinations(out_of_time)), *self._linear])
-        records = [self._record(each.programs, self._working) for each in joints]
+        records = [self._record(each.programs) for each in joints]
         if self._working is not self._data and not self._spec.constraints.interval_arithmetic:
             records = [each for each in records if each.is_defined_on(self._data)]
         front = front_through(records, records[0])

@@ -23,7 +23,7 @@ _RIVALS = 3
 
 
 class LinkedDescription(DescriptionLength):
-    """A formula is described with its link or without, whichever is shorter."""
+    """A formula is described with its link where the two merge, and otherwise without."""
 
     _objective: LossObjective
 

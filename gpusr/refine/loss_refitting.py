@@ -36,9 +36,6 @@ class LossRefitter(Refitter):
         self._X = variables.shifted_values(rows.X)
         self._solver = LossSolver(Dataset(self._X, rows.y, rows.weights, None), objective.row_loss)
 
-    def _nats(self, excess: float) -> float:
-        return self._objective.misfit(self._objective.loss_of(excess))
-
     def _scored(self, program: ShiftedProgram) -> Fit:
         return program, self._objective.loss(evaluate(program, self._X))
 
@@ -88,5 +85,5 @@ class LossRefitter(Refitter):
         values = np.array([[program[place].operand for (place,) in places]])
         shared = np.zeros(len(places), np.bool_)
         start = Solution(template, values, shared, None, objective.excess_of(loss))
-        found = self._solver.solve(start, effort, self._nats, objective.excess_of(cutoff))
+        found = self._solver.solve(start, effort, objective.misfit_of, objective.excess_of(cutoff))
         return ShiftedProgram(template.filled(found.values[0])), objective.loss_of(found.squares)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusr.data.copies import effective_rows
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import UserProgram
 from gpusr.expression.program import Program
@@ -80,7 +81,7 @@ def share_under_weights(objective: Objective, costs: Mapping[UserProgram, float]
     with np.errstate(all="ignore"):
         if data.sigma is None and not length(np.ones(len(data))) < length(weights):
             return 1.0
-    return float(weights.sum() ** 2 / (weights @ weights) / len(weights))
+    return effective_rows(weights) / len(weights)
 
 
 def share_under_correlation(objective: Objective, costs: Mapping[UserProgram, float]) -> float:

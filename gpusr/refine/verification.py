@@ -18,8 +18,8 @@ _EPSILON = 2.0**-52
 # A program is rounding noise if one ulp in each operation moves it by this share of its spread.
 _NOISE_SHARE = 1e-3
 _SAMPLE_ROWS = 4096
-_MIN_DIGITS = 4
-_DISPLAY_TOLERANCE = 1e-4
+MIN_DIGITS = 4
+DISPLAY_TOLERANCE = 1e-4
 
 
 class Scored(NamedTuple):
@@ -78,7 +78,7 @@ class Verifier:
     def with_display_digits(self, record: Record) -> Record:
         """The record with the fewest digits that leave its loss as it is."""
         # A sample gives a cheap start, but may miss the few rows that need more digits.
-        digits = self._enough_digits(record.program, self._sample, _MIN_DIGITS)
+        digits = self._enough_digits(record.program, self._sample, MIN_DIGITS)
         if len(self._X) > _SAMPLE_ROWS:
             digits = self._enough_digits(record.program, slice(None), digits)
         return replace(record, digits=digits)
@@ -92,7 +92,7 @@ class Verifier:
                 return objective.loss(outputs, rows)
 
         exact, share = loss(ALL_DIGITS), objective.shares[rows].sum()
-        tolerance = _DISPLAY_TOLERANCE * exact + objective.rounding_loss * math.sqrt(share)
+        tolerance = DISPLAY_TOLERANCE * exact + objective.rounding_loss * math.sqrt(share)
         enough = (n for n in range(start, ALL_DIGITS) if abs(loss(n) - exact) <= tolerance)
         return next(enough, ALL_DIGITS)
 

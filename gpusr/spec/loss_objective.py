@@ -76,6 +76,9 @@ class LossObjective(Objective):
     def excess_of(self, loss: float) -> float:
         return float(min(loss / self._unit, 1e30) ** self.row_loss.power)
 
+    def misfit_of(self, excess: float) -> float:
+        return self.misfit(self.loss_of(excess))
+
     def loss(self, predictions: Floats | float, rows: slice = slice(None)) -> float:
         return self.loss_of(self.row_loss.mean_excess(predictions, rows))
 

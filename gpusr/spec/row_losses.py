@@ -98,9 +98,6 @@ class RowLoss(ABC):
         """The same loss on its rows, as a function of the formula that a model holds."""
         return self
 
-    def _floored(self, weights: Floats) -> Floats:
-        return np.maximum(weights, max(_LEAST_WEIGHT * float(self.shares @ weights), 1e-300))
-
 
 def deviances(counts: Floats, means: Floats) -> Floats:
     ratios = np.where(counts > 0, counts / means, 1)
@@ -125,7 +122,8 @@ class Poisson(RowLoss):
             raise InputError("loss poisson needs a count above zero, but every target is 0")
         self.least_dispersion = float(not (self.y % 1).any())
         self._mean = float(self.shares @ self.y)
-        zero = _PSEUDO_COUNT * min(self.y[self.y > 0].min(), 1) / len(self.y)
+        self._least_positive = self.y[self.y > 0].min()
+        zero = _PSEUDO_COUNT * min(self._least_positive, 1) / len(self.y)
         self._counts = np.where(self.y > 0, self.y, zero)
 
     @cached_property
@@ -212,13 +210,13 @@ class PoissonMeans(Poisson):
         return self._mean
 
     def _means(self, predictors: Floats) -> Floats:
-        return np.maximum(predictors, _LEAST_MEAN * self.y[self.y > 0].min())
+        return np.maximum(predictors, _LEAST_MEAN * self._least_positive)
 
     def excess(self, predictors: Any, rows: slice = slice(None)) -> Floats:
         y, means = self.y[rows], self._means(np.asarray(predictors))
         errors = np.log(means / np.where(y > 0, y, 1))
-        deviances = np.where(y > 0, y * (np.expm1(errors) - errors), means)
-        return np.asarray(deviances + _NEGATIVE_SLOPE * (means - predictors))
+        halves = np.where(y > 0, y * (np.expm1(errors) - errors), means)
+        return np.asarray(halves + _NEGATIVE_SLOPE * (means - predictors))
 
     def working(self, predictors: Floats, smoothing: float) -> tuple[Floats, Floats]:
         sizes = np.maximum(self._means(np.abs(predictors)), _LEAST_WEIGHT * self.y)
@@ -262,7 +260,8 @@ class Bernoulli(RowLoss):
 
     def working(self, predictors: Floats, smoothing: float) -> tuple[Floats, Floats]:
         chances = logistic(predictors)
-        weights = self._floored(chances * (1 - chances))
+        weights = chances * (1 - chances)
+        weights = np.maximum(weights, max(_LEAST_WEIGHT * float(self.shares @ weights), 1e-300))
         return predictors + (self._chances - chances) / weights, weights
 
     def predictions(self, predictors: Floats) -> Floats:

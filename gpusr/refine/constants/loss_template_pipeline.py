@@ -18,7 +18,12 @@ from gpusr.refine.constants.records import doubts, with_group_values
 from gpusr.refine.constants.sharing import climbed, described, on_more_groups
 from gpusr.refine.constants.solver import Solution
 from gpusr.refine.constants.standard_errors import estimates_of
-from gpusr.refine.constants.template_pipeline import NOT_FINITE, TemplatePipeline
+from gpusr.refine.constants.template_pipeline import (
+    MARGIN,
+    NOT_FINITE,
+    TemplatePipeline,
+    is_worse_than_constant,
+)
 from gpusr.refine.pipeline import Results
 from gpusr.refine.verification import Verifier
 from gpusr.spec.known_form import BoundForm
@@ -26,10 +31,6 @@ from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
 from gpusr.spec.row_losses import Poisson
 from gpusr.spec.search_spec import SearchSpec
-
-# Another fit must gain this much in log likelihood to displace an earlier one.
-_MARGIN = 0.01
-_WORSE = 1.1
 
 
 class LossTemplatePipeline(TemplatePipeline):
@@ -48,14 +49,11 @@ class LossTemplatePipeline(TemplatePipeline):
         mean = self._loss.name, self._loss.reported(outputs)
         return replace(record, rmse=rmse, r2=r2, mean_loss=mean)
 
-    def _nats(self, excess: float) -> float:
-        return self._first.misfit(self._first.loss_of(excess))
-
     def _minimised(
         self, start: Solution, effort: LossEffort, must_stop: Callable[[], bool]
     ) -> Solution:
         scored = self._solver.scored(replace(start, has_converged=False))
-        return self._solver.solve(scored, effort, self._nats, must_stop=must_stop)
+        return self._solver.solve(scored, effort, self._first.misfit_of, must_stop=must_stop)
 
     def _with_groups(self, contenders: list[Solution]) -> Solution:
         """The sharing is chosen again under the weights of its own fit."""
@@ -74,12 +72,12 @@ class LossTemplatePipeline(TemplatePipeline):
         contenders = [*map(self._solution, [*starts, *self.champions])]
         if not contenders or self._rows.groups is not None:
             return self._with_groups(self._contenders()) if contenders else None
-        best = self._minimised(contenders[0], QUICKLY, bool)
+        best, misfit = self._minimised(contenders[0], QUICKLY, bool), self._first.misfit_of
         for start in contenders[1:]:
             if best.squares < math.inf and out_of_time():
                 break
             found = self._minimised(start, QUICKLY, bool)
-            best = found if self._nats(found.squares) < self._nats(best.squares) - _MARGIN else best
+            best = found if misfit(found.squares) < misfit(best.squares) - MARGIN else best
         return best
 
     def _estimates(self, solution: Solution, outputs: Floats) -> Estimates:
@@ -109,7 +107,7 @@ class LossTemplatePipeline(TemplatePipeline):
         found = doubts(solution, record, self._rows)
         if isinstance(loss, Poisson) and outputs.min() < 0:
             found.insert(0, "the template is negative on some rows, which no mean of counts is")
-        if record.loss > _WORSE * objective.baseline_loss + objective.exact_loss:
+        if is_worse_than_constant(record, objective):
             found.insert(
                 0, "the template fits worse than a constant: check its form, or give starts"
             )

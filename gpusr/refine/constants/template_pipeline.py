@@ -20,17 +20,22 @@ from gpusr.refine.constants.sharing import on_more_groups, with_sharing
 from gpusr.refine.constants.solver import FULLY, ROUGHLY, Effort, Solution
 from gpusr.refine.pipeline import Results
 from gpusr.spec.known_form import BoundForm
+from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 
 _WORKING_ROWS = 4096
 _TO_COMPARE = Effort(200, 0.01)
 # Another fit must gain this much in log likelihood to displace that from the user's start.
-_MARGIN = 0.01
+MARGIN = 0.01
 _RIVALS, _SAME, _WORSE = 2, 1e-4, 1.1
 NOT_FINITE = (
     "the template is not finite on some row, for all values that were tried: look for "
     "a zero or a negative number in log, a power or a divisor, or give starts"
 )
+
+
+def is_worse_than_constant(record: Record, objective: Objective) -> bool:
+    return record.loss > _WORSE * objective.baseline_loss + objective.exact_loss
 
 
 class TemplatePipeline:
@@ -78,7 +83,7 @@ class TemplatePipeline:
     def _on_working_rows(self, contenders: list[Solution]) -> NoisyFit:
         fitter = self._fitter
         if self._data.groups is None:
-            return fitter.best(contenders, _TO_COMPARE, _MARGIN)
+            return fitter.best(contenders, _TO_COMPARE, MARGIN)
         starts = np.array([each.values[0] for each in contenders])
         fit = NoisyFit(contenders[0], fitter.even, math.inf)
         # The noise bears on the sharing, and the sharing on the noise.
@@ -102,6 +107,6 @@ class TemplatePipeline:
         objective = with_evidence(fit.solution, fit.solver.objective)
         record = record_of(fit.solution, self._form.names, objective, self._spec)
         found = doubts(fit.solution, record, self._data)
-        if record.loss > _WORSE * objective.baseline_loss + objective.exact_loss:
+        if is_worse_than_constant(record, objective):
             found.insert(0, "the template fits worse than the mean: check its form, or give starts")
         return Results([record], record, objective, doubts=found)
