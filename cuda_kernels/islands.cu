@@ -7,6 +7,14 @@ extern "C" __global__ void vary(const VaryArgs args) {
   GPUSR_EACH_ITEM(child, args.count) vary_child(args, child);
 }
 
+extern "C" __global__ void fill_holes(const FillHolesArgs args) {
+  GPUSR_EACH_ITEM(child, args.count) fill_child(args, child);
+}
+
+extern "C" __global__ void keep_constants(const KeepConstantsArgs args) {
+  GPUSR_EACH_ITEM(child, args.count) keep_child_constants(args, child);
+}
+
 extern "C" __global__ void claim(const ClaimArgs args) {
   GPUSR_EACH_ITEM(member, args.count) claim_outputs(args, member);
 }

@@ -43,8 +43,11 @@ class Child {
   const View& view_;
   TreeWriter child_;
 
-  GPUSR_FN int coefficients_size() const {
-    return view_.term_cost ? view_.term_cost * (count_terms(view_, tree()) - 1) : 0;
+  // What counts towards the size besides the tree: its coefficients, less the nodes that are
+  // exempt.
+  GPUSR_FN int added_size() const {
+    const int further_terms = view_.term_cost ? count_terms(view_, tree()) - 1 : 0;
+    return view_.term_cost * further_terms - int(args_.exempt_nodes);
   }
 
  public:
@@ -81,7 +84,7 @@ class Child {
 
   GPUSR_FN bool is_usable() const {
     if (!child_.length || !args_.constraints) return child_.length;
-    return meets_constraints(args_.constraints, tree(), view_.size_limit - coefficients_size());
+    return meets_constraints(args_.constraints, tree(), view_.size_limit - added_size());
   }
 
   // Finds the child's niche, and the loss that it must beat there.
@@ -94,7 +97,7 @@ class Child {
       const int bit = opcode + is_variable * (32 + (column & 31) - VARIABLE);
       used |= u64((opcode < FIRST_BINARY) | (opcode >= FIRST_DEFINED)) << bit;
     }
-    const int size = complexity(args_.constraints, tree()) + coefficients_size();
+    const int size = complexity(args_.constraints, tree()) + added_size();
     const int kind = Random(island_.seed, 0, used).below(args_.kinds);
     const i64 member = args_.niches + index_;
     const i64 niche = home_ * island_niches(args_) + (size - 1) * args_.kinds + kind;

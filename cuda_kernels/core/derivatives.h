@@ -46,6 +46,7 @@ GPUSR_RULE(square, (g * (a + a)))
 GPUSR_RULE(cube, (splat(3) * g * a * a))
 GPUSR_RULE(sqrt, quick_divide(g, v + v))
 GPUSR_RULE(abs, a < splat(0) ? -g : g)
+GPUSR_RULE(step, splat(0))
 GPUSR_RULE(exp, (g * v))
 GPUSR_RULE(log, quick_divide(g, a))
 #if GPUSR_BITS == 32

@@ -43,7 +43,7 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, FitWorker& worker, R
   Real best[MAX_FITTED], trial[MAX_FITTED], loss = Real(infinity()), damping = FIRST_DAMPING;
   for (int k = 0; k < tape.constants; ++k) trial[k] = Real(operands[tape.constant_nodes[k]]);
   u64 fingerprint = 0;
-  bool moved = false;
+  bool moved = false, has_failed = false;
   const bool is_defined = tape.is_whole && (!args.bounds || args.bounds[2 * program] < infinity());
   for (int round = 0, counted = 0; is_defined && penalty < Real(infinity()); ++round) {
     const Real found = problem.loss(counted + 1 < args.iterations, loss);
@@ -53,6 +53,7 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, FitWorker& worker, R
       loss = greater(found, floor);
       moved = round > 0;
       fingerprint = loss > floor && loss < cutoff ? problem.fingerprint(loss) : 0;
+      has_failed = worker.view.probes && loss < cutoff && problem.fails_a_probe();
       for (int k = 0; k < tape.constants; ++k) best[k] = trial[k];
       if (args.coefficients || tape.constants) problem.solve_coefficients();
       for (int term = 0; args.coefficients && is_first_lane() && term < tape.terms; ++term) {
@@ -72,7 +73,7 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, FitWorker& worker, R
       // An infinite constant may well give finite outputs.
       if (!(fabs(trial[k]) < infinity())) trial[k] = best[k];
       if (args.ranges) {
-        const double* range = args.ranges + 2 * tape.constant_nodes[k];
+        const double* range = args.ranges + 2 * (program * args.width + tape.constant_nodes[k]);
         trial[k] = lesser(greater(trial[k], Real(range[0])), Real(range[1]));
       }
       tape.set_fitted(k, trial[k]);
@@ -86,7 +87,9 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, FitWorker& worker, R
     tape.each_repetition(k, [&](int node) { operands[node] = best[k]; });
   }
   sync_lanes();  // the next group starts from them
-  return {loss > floor ? loss * penalty : 0, fingerprint};
+  // A constant has a loss of 1 at most, so a program that fails a probe ranks behind any that
+  // helps.
+  return {(loss > floor ? loss * penalty : 0) + has_failed, fingerprint};
 }
 
 // The program keeps the constants of the first group. Most programs reach their cutoff before the

@@ -89,6 +89,7 @@ GPUSR_FN Interval abs(Interval a) {
   return {a.holds_zero() ? 0 : sizes.low, sizes.high};
 }
 
+GPUSR_FN Interval step(Interval a) { return {1.0 * (a.low > 0), 1.0 * (a.high > 0)}; }
 GPUSR_FN Interval square(Interval a) { return mul(abs(a), abs(a)); }
 GPUSR_FN Interval cube(Interval a) { return {a.low * a.low * a.low, a.high * a.high * a.high}; }
 GPUSR_FN Interval sqrt(Interval a) { return {::sqrt(a.low), ::sqrt(a.high)}; }

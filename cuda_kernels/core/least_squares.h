@@ -85,6 +85,19 @@ struct FitWorker {
   }
 };
 
+// Every lane reads all of these rows of one column.
+GPUSR_OUT_OF_LINE bool has_rising_pair(const char* column, int slots, int first, int end) {
+  const auto at = [&](int row) {
+    const char* tile = column + i64(row / TILE_ROWS) * slots * TILE_BYTES;
+    return reinterpret_cast<const Real*>(tile)[row % TILE_ROWS];
+  };
+  bool rises = false;
+  sync_lanes();
+  for (int row = first; row < end; row += 2) rises |= at(row) < at(row + 1);
+  sync_lanes();
+  return rises;
+}
+
 // The worker's columns are the basis, the terms, the derivatives, spare ones, and last the
 // residual.
 class LeastSquares {
@@ -203,6 +216,14 @@ class LeastSquares {
     }
     columns_.products(residual, regressors, tape.constants, equations.gradient);
     for (int i = 0; i < tape.constants; ++i) equations.gradient[i] *= scales[i];
+  }
+
+  // A view may end in pairs of probes, which are rows of negligible weight. The host sets them so
+  // that a pair's residuals rise only if the program goes against a monotony or a bound there.
+  GPUSR_FN bool fails_a_probe() const {
+    const View& view = worker_.view;
+    return has_rising_pair(columns_.at(0, residual) - worker_.lane_offset, columns_.slots,
+                           view.rows - 2 * view.probes, view.rows);
   }
 
   // Equal for programs whose residuals are equal, unless rounding tips a digit.

@@ -39,6 +39,7 @@ GPUSR_INLINE(square, (a * a))
 GPUSR_INLINE(cube, (a * a * a))
 GPUSR_INLINE(sqrt, square_root(a))
 GPUSR_INLINE(abs, absolute(a))
+GPUSR_INLINE(step, a != a ? a : a > splat(0) ? splat(1) : splat(0))
 GPUSR_INLINE(min, a != a ? a : a < b ? a : b)
 GPUSR_INLINE(max, a != a ? a : a > b ? a : b)
 

@@ -3,16 +3,22 @@
 #pragma once
 
 #include "core/child.h"
+#include "core/holes.h"
 
 constexpr int FIRST_SIZE = 7, EDIT_ATTEMPTS = 6, SIZE_WINDOW = 6;
+
+// Under a template, the shares of children that take one hole from another parent, that get a new
+// start for one parameter, and whose edited hole gets one for its slope and intercept.
+constexpr double EXCHANGE_SHARE = 0.08, RESTART_SHARE = 0.06, RESCALE_SHARE = 0.3;
 
 class Variation : public Child<VaryArgs> {
   // What an edit may add to a borrowed subtree.
   static constexpr int MAX_BORROWED = MAX_BLOCK - 8;
 
-  const Grammar grammar_;
+  Grammar grammar_;
   i64 source_;  // the island that parents come from
   Random random_;
+  int hole_ = -1;  // under a template, the one that is being edited
 
   GPUSR_FN int either(int one, int other) {
     return has(one) && (!has(other) || random_.chance(0.5)) ? one : other;
@@ -67,6 +73,11 @@ class Variation : public Child<VaryArgs> {
     return from.subtree(roots[random_.below(seen)]);
   }
 
+  GPUSR_FN Tree edited_part(const Tree& from) const {
+    const Span part = hole_ < 0 ? Span{0, from.length} : body_span(args_, from, hole_);
+    return {from.opcodes + part.start, from.operands + part.start, part.size()};
+  }
+
   GPUSR_FN void borrow(Block& block, const Tree& from) {
     Span span = random_.chance(0.4) ? any_term(from) : any_subtree(from);
     if (span.size() == 1) span = any_subtree(from);
@@ -80,7 +91,7 @@ class Variation : public Child<VaryArgs> {
   GPUSR_OUT_OF_LINE void add_subtree(Block& block) {
     const int start = block.length, source = random_.below(100);
     const i64 donor = source < 20 ? select() : -1;
-    if (donor >= 0) return borrow(block, member_tree(args_, donor));
+    if (donor >= 0) return borrow(block, edited_part(member_tree(args_, donor)));
     if (source < 40) {
       borrow(block, tree());
       // Laws repeat their parts with other variables.
@@ -181,6 +192,8 @@ class Variation : public Child<VaryArgs> {
     }
     if (kind < 65) {  // a new term
       add_subtree(block);
+      // A term within a hole gets no coefficient in closed form.
+      if (hole_ >= 0 && random_.chance(0.7)) block.then(CONSTANT, small_number()).then(MUL);
       block.then(view_.model == PRODUCT_OF_POWERS ? MUL : either(ADD, SUB));
       return splice({child_.length, child_.length}, block);
     }
@@ -199,6 +212,71 @@ class Variation : public Child<VaryArgs> {
     return splice({cut.end, cut.end}, block);
   }
 
+  GPUSR_FN void edit_repeatedly() {
+    do {
+      for (int attempt = 0; attempt < EDIT_ATTEMPTS && !edit(); ++attempt) {
+      }
+    } while (random_.chance(args_.repeat_probability));
+  }
+
+  GPUSR_FN void append(int opcode, double operand = 0) {
+    child_.opcodes[child_.length] = u8(opcode);
+    child_.operands[child_.length++] = operand;
+  }
+
+  GPUSR_FN void restart_parameters(int first, int count) {
+    const double* start = args_.starts + random_.below(args_.start_count) * args_.parameters;
+    for (int k = first; k < first + count; ++k) {
+      child_.operands[parameter_node(args_, tree(), k)] = start[k];
+    }
+  }
+
+  GPUSR_FN void grow_filling(int largest) {
+    for (int hole = 0; hole < args_.holes; ++hole) {
+      grammar_.variables = args_.arities[hole];
+      child_.grow(grammar_.feasible(1 + random_.below(largest)), grammar_, random_);
+      if (hole) append(ADD);
+    }
+    for (int k = 0; k < args_.parameters; ++k) append(CONSTANT), append(ADD);
+    restart_parameters(0, int(args_.parameters));
+  }
+
+  // One body is edited alone, and the rest of its parent is then put around it.
+  GPUSR_FN void vary_filling(const Tree& parent) {
+    const double kind = random_.uniform();
+    hole_ = random_.below(args_.holes);
+    grammar_.variables = args_.arities[hole_];
+    const i64 other = kind < EXCHANGE_SHARE ? select() : -1;
+    const Tree donor = other < 0 ? parent : member_tree(args_, other);
+    child_.copy(donor, body_span(args_, donor, hole_));
+    const bool restarts = kind > 1 - RESTART_SHARE;
+    if (other < 0 && !restarts) edit_repeatedly();
+    const Span cut = body_span(args_, parent, hole_);
+    const int length = child_.length;
+    child_.length = 0;
+    if (parent.length - cut.size() + length - args_.exempt_nodes > view_.size_limit) return;
+    move_nodes(child_.opcodes + cut.start, child_.operands + cut.start, child_.opcodes,
+               child_.operands, length);
+    child_.copy(parent, {0, cut.start});
+    child_.length += length;
+    child_.copy(parent, {cut.end, parent.length});
+    const int own = PARAMETERS_PER_HOLE * hole_;
+    for (int k = own; k < own + PARAMETERS_PER_HOLE; ++k) {
+      child_.operands[parameter_node(args_, tree(), k)] =
+          donor.operands[parameter_node(args_, donor, k)];
+    }
+    if (restarts) {
+      restart_parameters(random_.below(args_.parameters), 1);
+    } else if (other < 0 && random_.chance(RESCALE_SHARE)) {
+      restart_parameters(own, PARAMETERS_PER_HOLE);
+    }
+  }
+
+  GPUSR_OUT_OF_LINE void make_filling(i64 parent, bool as_leaf) {
+    if (parent >= 0) return vary_filling(member_tree(args_, parent));
+    grow_filling(as_leaf ? 1 : lesser(view_.size_limit / int(args_.holes), FIRST_SIZE));
+  }
+
  public:
   GPUSR_FN Variation(const VaryArgs& args, i64 child)
       : Child(args, child),
@@ -215,15 +293,13 @@ class Variation : public Child<VaryArgs> {
     child_.length = 0;
     if (home_ < args_.ring && random_.chance(args_.migration)) source_ = (home_ + 1) % args_.ring;
     const i64 parent = as_leaf ? -1 : select();
+    if (args_.holes) return make_filling(parent, as_leaf);
     if (parent < 0) {
       const int size = 1 + random_.below(as_leaf ? 1 : lesser(view_.size_limit, FIRST_SIZE));
       return child_.grow(grammar_.feasible(size), grammar_, random_);
     }
     copy(parent);
-    for (; is_edited; is_edited = random_.chance(args_.repeat_probability)) {
-      for (int attempt = 0; attempt < EDIT_ATTEMPTS && !edit(); ++attempt) {
-      }
-    }
+    if (is_edited) edit_repeatedly();
   }
 };
 

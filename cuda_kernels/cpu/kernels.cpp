@@ -8,6 +8,7 @@
 #include "core/merge.h"
 #include "core/recipe.h"
 #include "core/vary.h"
+#include "cpu/proofs.h"
 #include "cpu/short_table.h"
 #include "cpu/team.h"
 
@@ -126,6 +127,11 @@ GPUSR_EXPORT void enclose(const EncloseArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 program) { enclose_program(args, program); });
 }
 
+GPUSR_EXPORT void prove(const ProveArgs& args, Queue* queue) {
+  for_each_item(queue, args.count,
+                [&](i64 claim) { args.holds[claim] = Proof(args, claim).holds(); });
+}
+
 GPUSR_EXPORT void generate(const GenerateArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 program) { generate_program(args, program); });
 }
@@ -144,6 +150,14 @@ GPUSR_EXPORT void fit(const FitArgs& args, Queue* queue) {
 
 GPUSR_EXPORT void vary(const VaryArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 child) { vary_child(args, child); });
+}
+
+GPUSR_EXPORT void fill_holes(const FillHolesArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 child) { fill_child(args, child); });
+}
+
+GPUSR_EXPORT void keep_constants(const KeepConstantsArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 child) { keep_child_constants(args, child); });
 }
 
 GPUSR_EXPORT void claim(const ClaimArgs& args, Queue* queue) {

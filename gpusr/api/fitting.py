@@ -11,6 +11,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from gpusr.api.identity import differences, identity_of, with_stored_defaults
+from gpusr.api.knowledge import with_knowledge
 from gpusr.api.notes import Notes
 from gpusr.api.options import Options, operators_of
 from gpusr.api.progress import shown
@@ -139,6 +140,7 @@ class _Fit:
                 raise InputError("a template gives the log odds of two classes, but there are more")
             spec.structure.template.check_no_labels(data.encoding.labels if data.encoding else ())
             spec.structure.template.check_spelling(data.variables, target)
+        spec = with_knowledge(spec, options, data)
         if control.max_kept_population or control.earlier or self._checkpoint:
             # Hashing the data now counts it within the time limit.
             self._identity = identity_of(data, options, spec)

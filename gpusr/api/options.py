@@ -21,6 +21,7 @@ PLACEMENT = ("workers", "scheduler")
 EFFORT, FORMULAS = "How long to search", "What a formula may be"
 METHOD, MACHINE = "How to search", "Where to run"
 NOISE, KNOWN = "How errors count", "Your own form, and columns of labels"
+LAWS = "Units, monotony and bounds"
 
 
 def _option(group: str, default: Any, help_text: str) -> Any:
@@ -78,8 +79,9 @@ class Options:
     template: str | None = _option(
         KNOWN,
         None,
-        "Your own form, such as b1*(1 - exp(-b2*x)), in place of a search. Names that are no "
-        "columns are fitted, and numbers stay as they are.",
+        "Your own form, such as b1*(1 - exp(-b2*x)) or sin(f(a, b)) + g(c). Names that are no "
+        "columns are fitted, and numbers stay as they are. Calls of f, g, h, f1 and so on are "
+        "holes, which a search fills.",
     )
     parameters: Mapping[str, float | None] | None = _option(
         KNOWN, None, "Values for the template's parameters to start from. They are optional."
@@ -94,6 +96,21 @@ class Options:
     )
     categorical: Sequence[str] | None = _option(
         KNOWN, None, "Columns of labels. Each value becomes a feature that is 1 or 0."
+    )
+    units: Mapping[str, str | Literal[1]] | None = _option(
+        LAWS, None, "The features' units. Every formula is then dimensionally sound."
+    )
+    target_unit: str | Literal[1] | None = _option(
+        LAWS, None, "The target's unit, such as Pa or m/s."
+    )
+    dimensionless_constants: bool = _option(
+        LAWS, False, "Every constant is a pure number, so only dimensionless groups are searched."
+    )
+    monotone: Mapping[str, Literal[1, 0, -1]] | None = _option(
+        LAWS, None, "1 for a feature with which the prediction never falls, -1 if it never rises."
+    )
+    prediction_range: tuple[float | None, float | None] | None = _option(
+        LAWS, None, "The least and the greatest prediction within the features' ranges."
     )
     population_size: Annotated[int, Interval(ge=2, le=MAX_POPULATION)] | None = _option(
         METHOD,
@@ -127,7 +144,7 @@ class Options:
         "is admitted if the data clearly show one, unless strategy is gp or ranges are given.",
     )
     feature_ranges: Mapping[str, tuple[float, float]] | None = _option(
-        FORMULAS, None, "Ranges beyond the data's, for interval arithmetic."
+        FORMULAS, None, "Ranges beyond the data's, for interval arithmetic, monotony and bounds."
     )
     recipe: Literal["adaptive", "keijzer"] = _option(
         METHOD, "adaptive", "How errors are summed. keijzer follows his paper, with its guard."

@@ -9,13 +9,14 @@ from functools import partial
 
 import numpy as np
 
+from gpusr.api.knowledge import check_knowledge, has_shape
 from gpusr.api.options import PLACEMENT, Options, operators_of, size_limit
 from gpusr.backends.cpu import thread_count
 from gpusr.data.arrays import checked_seed
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.definitions import SIGNS
 from gpusr.expression.operators import BY_NAME
-from gpusr.expression.parsing import names_in, parse, variables_named_in
+from gpusr.expression.parsing import holes_named_in, names_in, parse, variables_named_in
 from gpusr.expression.program import variables_in
 from gpusr.expression.traversal import operator_named
 from gpusr.spec.constraints import Constraints
@@ -27,10 +28,8 @@ from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
 
-_SEARCH_ONLY = (
-    *("strategy", "recipe", "guesses", "max_nesting", "constant_exponents"),
-    *("interval_arithmetic", "feature_ranges", *PLACEMENT),
-)
+_WITHOUT_TEMPLATE = ("strategy", "recipe", "guesses")
+_SEARCH_ONLY = ("max_nesting", "constant_exponents", "interval_arithmetic", *PLACEMENT)
 
 
 def _is_plain(options: Options) -> bool:
@@ -53,7 +52,7 @@ def constraints_of(options: Options) -> Constraints:
         for outer, depths in (options.max_nesting or {}).items()
         for inner, depth in depths.items()
     )
-    is_strict = _is_plain(options) or options.feature_ranges
+    is_strict = _is_plain(options) or options.feature_ranges or has_shape(options)
     return Constraints(
         operators,
         size_limit(options),
@@ -123,10 +122,18 @@ def check_form(options: Options, spelling: Callable[[str], str] = str) -> None:
     for name in ("parameters", "parameter_ranges"):
         if getattr(options, name) and options.template is None:
             raise InputError(f"{spelling(name)} needs a template, whose parameters it names")
-    for name in _SEARCH_ONLY if options.template is not None else ():
+    form, refused = known_form(options), [*_WITHOUT_TEMPLATE]
+    if form and not form.has_holes:
+        refused += [*_SEARCH_ONLY, *["feature_ranges"] * (not has_shape(options))]
+    for name in refused if form else ():
         value = getattr(options, name)
         if value and value != getattr(Options, name) and (name, value) != ("workers", 1):
+            if form and form.has_holes:
+                raise InputError(f"{spelling(name)} cannot go with the holes of a template")
             raise InputError(f"{spelling(name)} is for a search, and a template is fitted as it is")
+    if form and size_limit(options) < len({*holes_named_in(form.text, operators_of(options))}):
+        raise InputError(f"{spelling('max_size')} must leave a node for each hole")
+    check_knowledge(options, spelling)
     if options.groups is not None and _is_plain(options):
         raise InputError(
             "groups needs the default search: with strategy gp or recipe keijzer, "
@@ -137,7 +144,10 @@ def check_form(options: Options, spelling: Callable[[str], str] = str) -> None:
 def known_form(options: Options) -> KnownForm | None:
     if options.template is None:
         return None
-    return KnownForm(options.template, options.parameters or {}, options.parameter_ranges or {})
+    has_holes = bool(holes_named_in(options.template, operators_of(options)))
+    return KnownForm(
+        options.template, options.parameters or {}, options.parameter_ranges or {}, has_holes
+    )
 
 
 def _placement(options: Options) -> Placement | None:
@@ -166,7 +176,7 @@ def spec_of(options: Options) -> SearchSpec:
         threads=thread_count(options.n_jobs),
         placement=_placement(options),
     )
-    if options.feature_ranges and not options.interval_arithmetic:
+    if options.feature_ranges and not (options.interval_arithmetic or has_shape(options)):
         warnings.warn("feature_ranges has no effect while interval_arithmetic is off", stacklevel=5)
     guesses = tuple(options.guesses or ())
     return SearchSpec(
@@ -181,9 +191,14 @@ def spec_of(options: Options) -> SearchSpec:
 
 
 def mentioned_names(options: Options) -> set[str]:
-    """The names in the formulas and the ranges. A column that they name is used as a feature."""
+    """The names in the formulas and other options. A column that they name is used as a feature."""
     formulas = [*(options.guesses or ()), options.template or ""]
-    return {*names_in(formulas), *(options.feature_ranges or ())}
+    return {
+        *names_in(formulas),
+        *(options.feature_ranges or ()),
+        *(options.monotone or ()),
+        *(options.units or ()),
+    }
 
 
 def with_label_names(options: Options, names: Mapping[str, str]) -> Options:

@@ -10,7 +10,14 @@ starts with `count`, the number of work items.
 
 from dataclasses import dataclass
 
-from gpusr.expression.operators import MAX_BODY, MAX_DEFINED, MAX_SIZE, OPCODES, OPERATORS
+from gpusr.expression.operators import (
+    MAX_BODY,
+    MAX_DEFINED,
+    MAX_HOLE_ARGUMENTS,
+    MAX_SIZE,
+    OPCODES,
+    OPERATORS,
+)
 
 
 @dataclass(frozen=True)
@@ -75,11 +82,19 @@ _CHILD = {
     **dict.fromkeys(("restarts", "niches", "children", "main_children", "first", "stride"), "int"),
     "constraints": "optional int32",
     "allowed": "int",
+    "exempt_nodes": "int",
     "losses": "in float64",
     "sizes": "out int32",
     "target_niches": "out int32",
     "view_indices": "out int32",
     "cutoffs": "out float64",
+}
+_HOLES = {"holes": "int", "parameters": "int"}
+_FILLINGS = {
+    **{f"filling_{name}": kind for name, kind in _PROGRAMS_IN.items()},
+    "filling_width": "int",
+    **_HOLES,
+    "width": "int",
 }
 _CONTEST = {
     "width": "int",
@@ -99,6 +114,17 @@ SIGNATURES = {
             **_BODIES,
             "ranges": "in float64",
             "bounds": "out float64",
+        },
+    ),
+    "prove": Signature(
+        "cpu/proofs.h",
+        {
+            **_PROGRAMS_IN,
+            **_BODIES,
+            "variables": "int",
+            "ranges": "in float64",
+            "claims": "in float64",
+            "holds": "out bool",
         },
     ),
     "lower": Signature(
@@ -236,6 +262,38 @@ SIGNATURES = {
             "tournament_size": "int",
             "repeat_probability": "float",
             "migration": "float",
+            **_HOLES,
+            "arities": "optional int32",
+            "starts": "optional float64",
+            "start_count": "int",
+        },
+    ),
+    "fill_holes": Signature(
+        "islands.cu",
+        {
+            **_FILLINGS,
+            **_PROGRAMS_OUT,
+            "template_opcodes": "in uint8",
+            "template_operands": "in float64",
+            "template_length": "int",
+            "arities": "in int32",
+            "ties": "out uint8",
+            "places": "out uint8",
+        },
+    ),
+    "keep_constants": Signature(
+        "islands.cu",
+        {
+            **_FILLINGS,
+            "filling_operands": "out float64",
+            **_PROGRAMS_IN,
+            **_BODIES,
+            "places": "in uint8",
+            "limits": "in float64",
+            "ranges": "in float64",
+            "handicap": "float",
+            "cutoffs": "in float64",
+            "losses": "out float64",
         },
     ),
     "extend": Signature(
@@ -310,11 +368,11 @@ MODELS = ("whole_program", "sum_of_terms", "product_of_powers")
 MAX_TERMS, MAX_FITTED, MAX_BASIS = 24, 32, 16
 # A view: its table's first tile, columns, tiles and rows, the rows of all tables before that, its
 # target's column, its free columns, and how it splits a program into terms. Then the view of the
-# next group or 0, and the rows of all its groups.
+# next group or 0, the rows of all its groups, and the pairs of probes among its last rows.
 VIEW_FIELDS = (
     *("start", "columns", "tiles", "rows", "first_row", "target", "basis"),
     *("model", "term_cost", "size_limit"),
-    *("next", "all_rows"),
+    *("next", "all_rows", "probes"),
 )
 # In the `ties` of `fit`, it marks any node but a fitted constant. No node has this index.
 FROZEN = MAX_SIZE
@@ -364,6 +422,7 @@ def generated_header() -> str:
         f"constexpr int OPCODE_COUNT = {len(OPCODES) + 2 * MAX_DEFINED};",
         f"constexpr int MAX_BODY = {MAX_BODY};",
         f"constexpr int MAX_SIZE = {MAX_SIZE};",
+        f"constexpr int MAX_HOLE_ARGUMENTS = {MAX_HOLE_ARGUMENTS}, FROZEN = {FROZEN};",
         f"constexpr int INDEX_BITS = {INDEX_BITS};",
         f"constexpr int EXTRA_STEPS = {EXTRA_STEPS};",
         f"constexpr int CAREFUL_PASSES = {CAREFUL_PASSES};",

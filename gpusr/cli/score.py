@@ -69,8 +69,8 @@ def _templates(
     KnownForm(" + ".join(texts), starts, ranges).parameter_names(columns)
     for text in texts:
         if names := KnownForm(text).parameter_names(columns):
-            own = ({k: v for k, v in each.items() if k in names} for each in (starts, ranges))
-            found[text] = KnownForm(text, *own)
+            own = [{k: v for k, v in each.items() if k in names} for each in (starts, ranges)]
+            found[text] = KnownForm(text, own[0], own[1])
             found[text].check_spelling(columns, None)
     return found
 

@@ -6,19 +6,25 @@ with constants. So (x/1e40)**2 becomes a multiple of x**2, while sin(x/1e40) kee
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from gpusr.expression.operators import Operator
+from gpusr.expression.operators import POWERS, Operator
 from gpusr.expression.program import Node, Program, constant, scaled
 from gpusr.expression.traversal import fold
 
 # A factor stays where it is once the values that it undoes could overflow float64.
 _MAX_FACTOR = 1e250
-_DEGREES = {"square": 2, "cube": 3, "sqrt": 0.5, "inv": -1}
+_SHORT_DIGITS = 9
+
+
+def _tidied(value: float) -> float:
+    """Without what rounding has left in a product of short decimals."""
+    short = float(f"{value:.{_SHORT_DIGITS}g}")
+    return short if math.isclose(short, value, rel_tol=1e-15) else value
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,12 @@ class ScaledFeature:
     @property
     def is_plain(self) -> bool:
         return self.shift == 0 and self.scale == 1
+
+    def times(self, factor: float) -> "ScaledFeature":
+        """The same variable, for a column whose numbers are larger by this factor."""
+        if factor == 1:
+            return self
+        return replace(self, shift=_tidied(self.shift * factor), scale=_tidied(self.scale * factor))
 
     @cached_property
     def program(self) -> Program:
@@ -106,8 +118,8 @@ def _lifted(name: str, arguments: list[_Subtree]) -> Affine | None:
         return a._replace(factor=-a.factor)
     if name == "abs":
         return Affine(applied, abs(a.factor))
-    if name in _DEGREES and (a.factor > 0 or name != "sqrt"):
-        return Affine(applied, a.factor ** _DEGREES[name])
+    if name in POWERS and (a.factor > 0 or name != "sqrt"):
+        return Affine(applied, a.factor ** POWERS[name])
     if name == "log" and a.factor > 0:
         return Affine(applied, 1, math.log(a.factor))
     if name == "pow" and a.factor > 0 and exponent is not None:
@@ -156,3 +168,16 @@ def merged_conversions(
     if not free_slope:
         return root.shortest
     return min(root.shortest, root.parts.core if free_intercept else root.parts.unscaled(), key=len)
+
+
+def in_own_units(program: Program, features: Sequence[ScaledFeature]) -> Program:
+    """Like `merged_conversions`, but with 1000*x for x/0.001."""
+    merged = merged_conversions(program, features, free_slope=False, free_intercept=False)
+    scales, nodes = {each.scale for each in features if each.scale < 1}, list[Node]()
+    for node in merged:
+        match (*nodes[-2:], node):
+            case (Node("variable") as column, Node("constant", by), Node("div")) if by in scales:
+                nodes[-2:] = constant(_tidied(1 / by)), column, Node("mul")
+            case _:
+                nodes.append(constant(_tidied(node.operand)) if node.name == "constant" else node)
+    return tuple(nodes)

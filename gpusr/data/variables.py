@@ -6,7 +6,7 @@ own type, and mypy reports a program that is used in the wrong one.
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NewType, cast
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gpusr.data.dataset import Dataset, cast_features
 from gpusr.data.feature_scaling import is_too_coarse, scaled_values
-from gpusr.data.rescaling import ScaledFeature, merged_conversions
+from gpusr.data.rescaling import ScaledFeature, in_own_units, merged_conversions
 from gpusr.data.shifts import ShiftWriter
 from gpusr.expression.algebra import Sum, normal_form, number, times, total, variable
 from gpusr.expression.program import Node, Program, substituted, variables_in
@@ -26,7 +26,8 @@ from gpusr.expression.template import Template
 SearchProgram = NewType("SearchProgram", Program)
 """Over the scaled features, (column - shift) / scale, which suit float32. The kernels evolve it."""
 ShiftedProgram = NewType("ShiftedProgram", Program)
-"""Over the user's columns, and after them column - shift for each that is far from zero.
+"""Over the user's columns, then any that are converted to other units, and then column - shift for
+each that is far from zero.
 
 Refinement works here, because multiplying such a shift out would lose digits.
 """
@@ -50,7 +51,7 @@ def _converted(
 
     def converted(feature: ScaledFeature) -> Sum:
         pairs = by_column[feature.column]
-        source, form = min(pairs, key=lambda pair: abs(pair[0].shift - feature.shift))
+        source, form = min(pairs, key=lambda p: (abs(p[0].shift - feature.shift), not p[0].far))
         if source == feature:
             return form
         offset = number((source.shift - feature.shift) / feature.scale)
@@ -60,10 +61,20 @@ def _converted(
 
 
 class VariableMap:
-    def __init__(self, features: list[ScaledFeature], ranges: Floats) -> None:
-        """`features` are the search's variables, and `ranges` [columns, 2] those of the columns."""
+    def __init__(
+        self,
+        features: list[ScaledFeature],
+        ranges: Floats,
+        conversions: Mapping[int, float] | None = None,
+    ) -> None:
+        """`features` are the search's variables, and `ranges` [columns, 2] those of the columns.
+
+        `conversions` has the divisors that bring some columns to the units of the others.
+        """
         self._scaled = features
         self._shifted = [ScaledFeature(column) for column in range(len(ranges))]
+        self._shifted += [ScaledFeature(c, 0, by, True) for c, by in (conversions or {}).items()]
+        self._converted = range(len(ranges), len(self._shifted))
         self._shifted += [replace(each, scale=1.0) for each in features if each.far and each.shift]
         self.user_ranges = ranges
         self.search_ranges = np.ascontiguousarray(self.search_values(ranges.T).T)
@@ -144,10 +155,38 @@ class VariableMap:
         return normal_form(program, self._shifted_in_search)
 
     def shifted_to_user(self, program: ShiftedProgram) -> UserProgram:
-        has_shifts = len(self._shifted) > len(self.user_ranges)
+        if self._converted and any(each in self._converted for each in variables_in(program)):
+            program = ShiftedProgram(in_own_units(program, self._unshifted))
+        has_shifts = len(self._shifted) > self._converted.stop
         if has_shifts and any(map(self.is_shifted, variables_in(program))):
             return cast(UserProgram, self._written(program))
         return cast(UserProgram, program)
+
+    @cached_property
+    def _unshifted(self) -> list[ScaledFeature]:
+        """The shifted space, with each variable but the converted ones standing for itself."""
+        own = enumerate(self._shifted)
+        return [each if i in self._converted else ScaledFeature(i) for i, each in own]
+
+    @property
+    def search_columns(self) -> list[int]:
+        return [each.column for each in self._scaled]
+
+    @cached_property
+    def shifted_columns(self) -> list[int]:
+        """The column of each variable of the shifted space."""
+        return [each.column for each in self._shifted]
+
+    @cached_property
+    def coherent_variables(self) -> list[int]:
+        """For each column, the variable of the shifted space that has it in coherent units."""
+        own = self.shifted_columns[: self._converted.stop]
+        return [*{column: index for index, column in enumerate(own)}.values()]
+
+    def in_terms_of_coherent(self, forms: list[Sum]) -> list[Sum]:
+        """Each variable of the shifted space, given a form for each of the coherent ones."""
+        sources = [self._shifted[index] for index in self.coherent_variables]
+        return _converted(self._shifted, sources, forms)
 
     def template_in_columns(self, template: Template) -> Template:
         """A template over the shifted space, with each shift written out as a fixed number."""
@@ -162,7 +201,7 @@ class VariableMap:
 
     def is_shifted(self, variable: int) -> bool:
         """Whether this variable of the shifted space is a shifted copy."""
-        return variable >= len(self.user_ranges)
+        return variable >= self._converted.stop
 
     def columns_in(self, programs: Iterable[ShiftedProgram]) -> list[int]:
         return sorted({self._shifted[i].column for each in programs for i in variables_in(each)})
@@ -170,7 +209,7 @@ class VariableMap:
     @cached_property
     def log_offsets(self) -> dict[int, float]:
         """For each column with a shifted copy, the log of its distance from zero in ranges."""
-        copies = self._shifted[len(self.user_ranges) :]
+        copies = self._shifted[self._converted.stop :]
         widths = np.ptp(self.user_ranges, axis=1)
         return {c.column: math.log(max(abs(c.shift) / widths[c.column], 1)) for c in copies}
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpusr.backends.base import EDIT_COST, Backend
 from gpusr.backends.cpu import CpuBackend
 from gpusr.expression.alphabet import Alphabet
-from gpusr.expression.program import Program, definitions_in
+from gpusr.expression.program import Program, definitions_in, on_columns, variables_in
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
 
@@ -37,6 +37,30 @@ def bounds_of_all(programs: Sequence[Program], ranges: Floats) -> Floats:
 
 def bounds_of(program: Program, ranges: Floats) -> Floats:
     return np.asarray(bounds_of_all([program], ranges)[0])
+
+
+def are_proved(
+    program: Program, ranges: Floats, claims: Sequence[tuple[int | None, int, float]]
+) -> list[bool]:
+    """For each column, sign and limit, whether cuda_kernels/cpu/proofs.h proves the claim."""
+    used, alphabet = variables_in(program), Alphabet(definitions_in(program))
+    # The slope by a column that it lacks is that by a further variable.
+    places = {column: place for place, column in enumerate(used)} | {None: -1}
+    rows = [(places.get(column, len(used)), sign, limit) for column, sign, limit in claims]
+    holds = np.zeros(len(rows), np.bool_)
+    CpuBackend(1).launch(
+        "prove",
+        len(rows),
+        None,
+        EDIT_COST * len(program),
+        **vars(alphabet.pack([on_columns(program, used)])),
+        bodies=alphabet.bodies,
+        variables=len(used),
+        ranges=np.ascontiguousarray(ranges[used]),
+        claims=np.array(rows, np.float64),
+        holds=holds,
+    )
+    return list(holds.tolist())
 
 
 def is_defined(program: Program, ranges: Floats | None) -> bool:

@@ -49,7 +49,7 @@ class StartFitter:
         arguments = {
             "view_indices": backend.upload(tables.astype(np.int32)),
             "ties": backend.upload(np.tile(ties, (count, 1))),
-            "ranges": None if ranges is None else backend.upload(limits),
+            "ranges": None if ranges is None else backend.upload(np.tile(limits, (count, 1))),
             "iterations": iterations,
             "tolerance": tolerance,
             "losses": losses,

@@ -71,6 +71,8 @@ class Sample(NamedTuple):
     features: NDArray[Any]
     regressions: Sequence[Regression]
     further_groups: Sequence["Sample"] = ()
+    probes: int = 0
+    """How many pairs of probes its rows end in."""
 
 
 class Views:
@@ -97,13 +99,14 @@ class Views:
 
     def _laid_out(self, samples: Sequence[Sample]) -> NDArray[Any]:
         tile_rows, shapes, start, first_row = self.tiling.tile_rows, [], 0, 0
-        for features, regressions, _ in samples:
+        for features, regressions, _, probes in samples:
             rows, targets = len(features), [features.shape[1]]
             for regression in regressions:
                 targets.append(targets[-1] + regression.columns.shape[1])
             tiles, columns = -(-rows // tile_rows), targets[-1]
             table = {"start": start, "columns": columns, "tiles": tiles}
             table |= {"rows": rows, "first_row": first_row, "next": 0, "all_rows": rows}
+            table["probes"] = probes
             for target, end in pairwise(targets):
                 basis = end - target - LEADING_COLUMNS
                 self._places.append(table | {"target": target, "basis": basis})
@@ -111,7 +114,7 @@ class Views:
             start, first_row = start + tiles * columns, first_row + rows
         whole = aligned_zeros(start * tile_rows, self.tiling.dtype).reshape(start, tile_rows)
         for sample, (start, tiles, columns) in zip(samples, shapes, strict=True):
-            features, regressions, _ = sample
+            features, regressions, *_ = sample
             tiled = whole[start : start + tiles * columns].reshape(tiles, columns, tile_rows)
             # Padding repeats the first row, with no weight.
             order = np.arange(tiles * tile_rows)
@@ -126,7 +129,7 @@ class Views:
     def _chain(self, samples: Sequence[Sample]) -> list[int]:
         """Link the views of each sample's groups. It returns the first of each view's chain."""
         heads, first = [*range(sum(len(each.regressions) for each in samples))], 0
-        for features, regressions, further in samples:
+        for features, regressions, further, _ in samples:
             own = last = range(first, first + len(regressions))
             all_rows, first = len(features) + sum(len(each.features) for each in further), own.stop
             for _ in further:

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusr.expression.operators import POWERS
 from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import tidied
 from gpusr.expression.traversal import fold, operator_named
 
-_POWERS = {"inv": -1.0, "square": 2.0, "cube": 3.0, "sqrt": 0.5}
 _ODD = ("sin", "tan", "tanh", "asin", "atan")
 # A sum within this share of its parts is what rounding left of zero.
 _CANCELLED = 1e-15
@@ -103,6 +103,8 @@ def monomial(coefficient: float, factors: Iterable[tuple[Atom, float]]) -> Sum:
     for atom, exponent in factors:
         if atom.name == "exp":
             exponentials.append(times(atom.arguments[0], exponent))
+        elif atom.name == "step" and exponent > 0:
+            exponents[atom] = 1.0
         else:
             exponents[atom] = _plus(exponents.get(atom, 0.0), exponent)
     if exponentials:
@@ -243,8 +245,8 @@ def apply(name: str, *arguments: Sum) -> Sum:
         with np.errstate(all="ignore"):
             values = np.array([argument.constant for argument in arguments])
             return number(float(operator_named(name).numpy(np, *values)))
-    if name in _POWERS or (name == "pow" and not last.terms):
-        return power(first, _POWERS.get(name, last.constant))
+    if name in POWERS or (name == "pow" and not last.terms):
+        return power(first, POWERS.get(name, last.constant))
     match name:
         case "add":
             return total(arguments)
@@ -262,6 +264,8 @@ def apply(name: str, *arguments: Sum) -> Sum:
             return _log(first)
         case "sin" | "cos":
             return _wave(name, first)
+        case "step":
+            return _call(name, _divided(first, abs(first.terms[0].coefficient)), positive=True)
         case "abs" if _is_positive(first):
             return first
         case "abs":

@@ -22,7 +22,8 @@ from gpusr.expression.syntax import split_definition
 from gpusr.expression.traversal import expanded, expanded_size, operator_named
 
 SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow"}
-_RESERVED = (*OPCODES, "default", "pi")
+# The first release had no step, so users may have defined their own.
+_RESERVED = {*OPCODES, "default", "pi"} - {"step"}
 
 
 def _is_name(text: str) -> bool:
@@ -80,4 +81,4 @@ def checked_operators(
                 f"at most {MAX_DEFINED} operators of {arity} argument(s) may be defined"
             )
     own = sorted(operator.name for operator in defined.values())
-    return (*(name for name in OPCODES if name in built_in), *own)
+    return (*(name for name in OPCODES if name in built_in - defined.keys()), *own)

@@ -32,6 +32,7 @@ _RULES: dict[str, tuple[Callable[..., Any], ...]] = {
     "asin": (lambda v, a: (1 - a * a) ** -0.5,),
     "acos": (lambda v, a: -((1 - a * a) ** -0.5),),
     "atan": (lambda v, a: 1 / (1 + a * a),),
+    "step": (lambda v, a: 0.0,),
     "abs": (lambda v, a: np.sign(a),),
 }
 

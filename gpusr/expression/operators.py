@@ -57,6 +57,7 @@ OPERATORS = (
     _function("acos"),
     _function("atan"),
     _function("abs", sympy="Abs"),
+    Operator("step", 1, lambda np, a: np.heaviside(a, 0), lambda sympy, a: sympy.Heaviside(a, 0)),
     _function("min", 2, numpy="minimum", sympy="Min"),
     _function("max", 2, numpy="maximum", sympy="Max"),
 )
@@ -78,6 +79,8 @@ OPCODES = {name: opcode for opcode, name in enumerate(NODE_NAMES)}
 MAX_SIZE = 255
 # How many operators of each arity a user may define, and the nodes of each.
 MAX_DEFINED, MAX_BODY = 8, 60
+MAX_HOLE_ARGUMENTS = 32
 
 
 INTEGER_POWERS = {"square": 2, "cube": 3}
+POWERS = {"inv": -1.0, "square": 2.0, "cube": 3.0, "sqrt": 0.5}

@@ -9,13 +9,14 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 from gpusr.errors import InputError, unknown_name
-from gpusr.expression.operators import BY_NAME, INTEGER_POWERS, Operator
+from gpusr.expression.operators import BY_NAME, INTEGER_POWERS, MAX_HOLE_ARGUMENTS, Operator
 from gpusr.expression.program import Node, Program, constant
 
 _INFIX = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
 _POWER_NAMES = {exponent: name for name, exponent in INTEGER_POWERS.items()}
 _WRITTEN_OUT = {"ln": "log(u)", "log10": "log(u)/log(10)", "log2": "log(u)/log(2)"}
 _WRITTEN_OUT |= {"cosh": "(exp(u) + exp(-u))/2", "sinh": "(exp(u) - exp(-u))/2"}
+HOLE_NAME = re.compile(r"[fgh][0-9]*")
 QUOTED_NAME = re.compile(r"`((?:[^`]|``)*)`")
 _TOO_DEEP = "it is too long or too deep: brackets nest at most 200 levels"
 _DEFINITION = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*=(.*)", re.DOTALL)
@@ -34,8 +35,14 @@ def _integer(node: ast.expr) -> int | None:
 
 class Parser:
     def __init__(
-        self, variables: Sequence[str], max_size: int, operators: Iterable[Operator] = ()
+        self,
+        variables: Sequence[str],
+        max_size: int,
+        operators: Iterable[Operator] = (),
+        holes: dict[str, int] | None = None,
     ) -> None:
+        """If `holes` is given, it gets each hole that a formula calls, with its arguments' count."""
+        self.holes = holes
         self.operators = BY_NAME | {each.symbol: each for each in operators}
         self.variables = variables
         self.max_size = max_size
@@ -75,6 +82,19 @@ class Parser:
                 f"{cause}. Use Python's syntax, with names such as `{name}` in backticks"
             ) from None
 
+    def _hole(self, name: str, count: int) -> Node:
+        if self.holes is None:
+            raise InputError(
+                f"{unknown_name('operator', name, self.operators)} (only a template has holes)"
+            )
+        if not 0 < count <= MAX_HOLE_ARGUMENTS:
+            raise InputError(f"the hole {name} needs 1 to {MAX_HOLE_ARGUMENTS} arguments")
+        if (other := self.holes.setdefault(name, count)) != count:
+            raise InputError(
+                f"the hole {name} has {count} argument(s) in one place, and {other} in another"
+            )
+        return Node(name)
+
     def _read(self, tree: ast.expr) -> tuple[Node | None, list[ast.expr]]:
         """The node at the root of a syntax tree, and its arguments."""
         match tree:
@@ -107,6 +127,8 @@ class Parser:
             case ast.BinOp(op=op) | ast.UnaryOp(op=op):
                 raise unknown_name("operator", type(op).__name__, BY_NAME)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                if name not in self.operators and HOLE_NAME.fullmatch(name):
+                    return self._hole(name, len(arguments)), arguments
                 if name not in self.operators and name in _WRITTEN_OUT:
                     raise InputError(f"unknown operator {name!r}; write {_WRITTEN_OUT[name]}")
                 if name not in self.operators:

@@ -69,6 +69,11 @@ class Template:
         table[~np.isfinite(table)] = 0
         return outputs, table.T
 
+    def along(self, X: Floats, values: Floats, parameter: int) -> tuple[Floats, Floats]:
+        """The outputs, and their derivatives by one parameter that it holds."""
+        outputs, derivatives = self._evaluated(X, values, is_differentiated=True)
+        return outputs, derivatives[parameter]
+
     def _evaluated(self, X: Floats, values: Floats, is_differentiated: bool) -> Dual:
         def variable(index: int) -> Dual:
             if (parameter := index - self.columns) < 0:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gpusr.data.labelled_tables import columns_of, encoded_rows
 from gpusr.data.labels import Codes
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.latex import to_latex
-from gpusr.expression.printing import to_text
+from gpusr.expression.printing import printed, quote_name
 from gpusr.expression.program import Program, definitions_in, round_constants, with_signed_numbers
 from gpusr.expression.reference import Floats, folded
 from gpusr.expression.simple_numbers import simple_cost
@@ -83,7 +84,16 @@ def interval_of(record: Record, level: Any, of: Any) -> Interval:
 
 
 def shown(record: Record, program: Program) -> str:
-    return to_text(with_signed_numbers(round_constants(program, record.digits)), record.symbols)
+    """With the digits that it needs, and each constant's unit."""
+    first = sum(map(len, takewhile(lambda each: each is not program, record.programs)))
+    units = dict(record.units.constants if record.units else ())
+    own = (units.get(first + p, "") for p, node in enumerate(program) if node.name == "constant")
+    return printed(
+        with_signed_numbers(round_constants(program, record.digits)),
+        lambda value: f"{value!r}[{next(own)}]".removesuffix("[]"),
+        lambda index: quote_name(record.symbols[index]),
+        {},
+    )
 
 
 def _without_errors(record: Record) -> Estimates:
@@ -99,7 +109,7 @@ def _without_errors(record: Record) -> Estimates:
 class Model:
     """A fitted formula. Models come from `SymbolicRegressor` or from `load`.
 
-    `str(model)` shows the formula with only the digits that its error needs.
+    `str(model)` shows the formula with only the digits that its error needs, and any units.
     """
 
     _record: Record

@@ -1,6 +1,7 @@
 """A model's fitted constants with their errors, and their table as text and as LaTeX."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +30,8 @@ class Parameter:
     value: float
     error: float
     """The standard error. It is infinite if the data do not determine the value."""
+    unit: str = ""
+    """It is empty for a pure number, or if the fit had no units."""
 
 
 def _exponent(value: float) -> int:
@@ -66,6 +69,21 @@ def _as_latex(value: float, error: float) -> str:
     return f"${text}$, {_UNDETERMINED}" if error == math.inf else f"${text}$"
 
 
+def _name_as_text(name: str, unit: str) -> str:
+    return f"{quote_name(name)} [{unit}]".removesuffix(" []")
+
+
+def _name_as_latex(name: str, unit: str) -> str:
+    factors = (_unit_part(each) for each in re.split(r"(\*\*[-+.e\d]+|[*/()])", unit) if each)
+    return f"${symbol_latex(name)}$" + (f" in ${''.join(factors)}$" if unit else "")
+
+
+def _unit_part(text: str) -> str:
+    if text.startswith("**"):
+        return f"^{{{text[2:]}}}"
+    return {"*": r"\,", "/": "/", "(": "(", ")": ")"}.get(text) or as_text(text)
+
+
 class Parameters(Mapping[str, Parameter]):
     """The fitted constants by name. One that differs between groups is `b1[label]` for each."""
 
@@ -74,6 +92,8 @@ class Parameters(Mapping[str, Parameter]):
         self._labels = record.encoding.group_labels
         self._symbols = record.variables + estimates.names
         self._program = Template.of(record.program, len(record.variables), estimates.places).program
+        units = dict(record.units.constants if record.units else ())
+        self._units = [units.get(places[0], "") for places in estimates.places]
 
     @cached_property
     def _cells(self) -> dict[str, tuple[int, int]]:
@@ -88,7 +108,9 @@ class Parameters(Mapping[str, Parameter]):
         if name not in self._cells:
             raise KeyError(str(unknown_name("parameter", name, self._cells)))
         cell, estimates = self._cells[name], self._estimates
-        return Parameter(name, float(estimates.values[cell]), float(estimates.errors[cell]))
+        return Parameter(
+            name, float(estimates.values[cell]), float(estimates.errors[cell]), self._units[cell[1]]
+        )
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._cells)
@@ -116,7 +138,7 @@ class Parameters(Mapping[str, Parameter]):
         return np.asarray(matrix)
 
     def to_frame(self) -> Any:
-        """A DataFrame with `name`, `value` and `error`, and with groups also `group`."""
+        """A DataFrame with `name`, `value` and `error`, and any `group` and `unit`."""
         import pandas as pd
 
         names, varies, rows = self._estimates.names, self._estimates.varies, []
@@ -124,27 +146,30 @@ class Parameters(Mapping[str, Parameter]):
             label = self._labels[group] if varies[index] else None
             rows.append((names[index], label, self[key].value, self[key].error))
         frame = pd.DataFrame(rows, columns=["name", "group", "value", "error"])
+        if self._record.units:
+            frame["unit"] = [each.unit for each in self.values()]
         return frame if self._labels else frame.drop(columns="group")
 
     def _tables(
-        self, cell: Callable[[float, float], str], name: Callable[[str], str], groups: int
+        self, cell: Callable[[float, float], str], name: Callable[[str, str], str], groups: int
     ) -> tuple[list[list[str]], list[list[str]]]:
         """A row for each shared constant. For the others, a header and a row for each group."""
         names, varies = self._estimates.names, self._estimates.varies
         values, errors = self._estimates.values, self._estimates.errors
         shared = [
-            [name(names[i]), cell(values[0, i], errors[0, i])] for i in np.flatnonzero(~varies)
+            [name(names[i], self._units[i]), cell(values[0, i], errors[0, i])]
+            for i in np.flatnonzero(~varies)
         ]
         own = np.flatnonzero(varies)
         rows = [[cell(values[group, i], errors[group, i]) for i in own] for group in range(groups)]
-        return shared, [[name(names[i]) for i in own], *rows] if len(own) else []
+        return shared, [[name(names[i], self._units[i]) for i in own], *rows] if len(own) else []
 
     def _first_column(self) -> Sequence[str]:
         return [self._record.encoding.groups or "", *self._labels]
 
     def _lines(self, most_groups: float = math.inf) -> list[str]:
         shown = int(min(len(self._labels), most_groups))
-        shared, own = self._tables(_as_text, quote_name, shown)
+        shared, own = self._tables(_as_text, _name_as_text, shown)
         tables = [shared, [[a, *b] for a, b in zip(self._first_column(), own, strict=False)]]
         lines = [line for table in tables if table for line in aligned(table).split("\n")]
         rest = len(self._labels) - shown if own else 0
@@ -152,7 +177,7 @@ class Parameters(Mapping[str, Parameter]):
 
     def latex(self) -> str:
         """The formula with the names, and below it their table. It needs only amsmath."""
-        shared, own = self._tables(_as_latex, lambda n: f"${symbol_latex(n)}$", len(self._labels))
+        shared, own = self._tables(_as_latex, _name_as_latex, len(self._labels))
         width, target = len(own[0]) if own else 1, self._record.target
         formula = to_latex(folded(expanded(self._program)), self._symbols, self._record.digits)
         formula = f"{symbol_latex(target)} = {formula}" if target else formula

@@ -27,6 +27,14 @@ class Classes(NamedTuple):
     measures: ClassMeasures
 
 
+class ModelUnits(NamedTuple):
+    target: str
+    features: tuple[tuple[str, str], ...]
+    """By name, for those that are no pure numbers."""
+    constants: tuple[tuple[int, str], ...]
+    """The same by place among the record's nodes."""
+
+
 @dataclass(frozen=True)
 class Record:
     program: UserProgram
@@ -52,6 +60,7 @@ class Record:
     """Under a loss that is no weighted square, its name and its mean on the training rows."""
     classes: Classes | None = None
     """For a classifier. Its `rmse` and `r2` are those of its chances."""
+    units: ModelUnits | None = None
     estimates: Estimates | None = field(default=None, compare=False)
     labelled: Encoding | None = field(default=None, compare=False)
     """The encoding, if the table had columns of labels."""

@@ -16,19 +16,27 @@ from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError, too_new
 from gpusr.expression.definitions import definition
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
-from gpusr.expression.program import Node, constant
+from gpusr.expression.program import Node, constant, definitions_in
 from gpusr.expression.tensors import checked_names
 from gpusr.expression.traversal import operator_named
 from gpusr.io.files import write_atomically
 from gpusr.model.class_measures import ClassMeasures
-from gpusr.model.record import ALL_DIGITS, Classes, Record
+from gpusr.model.record import ALL_DIGITS, Classes, ModelUnits, Record
 from gpusr.model.stored_estimates import encoding_in, estimates_in, to_fields
 
-FORMAT, VERSION = "gpusr-model", 3
+FORMAT, VERSION = "gpusr-model", 4
 # The members of a stored front take these from the model that holds them.
 _SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
 _SHARED += ("labels", "groups", "classes")
 _DAMAGED = "it is damaged: a field is missing or has the wrong type"
+
+
+def _first_version(record: Record) -> int:
+    """The first that can hold it, so that older releases read it too."""
+    nodes = (operator_named(name).body for name in definitions_in(record.nodes))
+    if Node("step") in sum(nodes, record.nodes):
+        return 4
+    return 3 if record.classes else 2 if record.labelled else 1
 
 
 def to_document(record: Record) -> dict[str, Any]:
@@ -46,13 +54,19 @@ def to_document(record: Record) -> dict[str, Any]:
         "groups": record.encoding.groups,
         "mean_loss": record.mean_loss and dict([record.mean_loss]),
     }
+    if units := record.units:
+        constants = [[*each] for each in units.constants]
+        optional["units"] = {
+            "target": units.target,
+            "features": dict(units.features),
+            "constants": constants,
+        }
     if classes := record.classes:
         optional["classes"], optional["measures"] = [*classes.labels], classes.measures._asdict()
         optional["further_nodes"] = [[*map(stored, each)] for each in classes.further]
     return {
         "format": FORMAT,
-        # Each model has the first version that can hold it, so that older releases read it too.
-        "version": VERSION if record.classes else 2 if record.labelled else 1,
+        "version": _first_version(record),
         "formula": record.text(),
         "variables": list(record.encoding.inputs),
         "named": record.named,
@@ -128,6 +142,12 @@ def _classes(document: dict[str, Any], variables: tuple[str, ...]) -> Classes:
     return Classes(labels, further, measures)
 
 
+def _units(stored: dict[str, Any]) -> ModelUnits:
+    features = tuple((str(name), str(unit)) for name, unit in dict(stored["features"]).items())
+    constants = tuple((int(place), str(unit)) for place, unit in stored["constants"])
+    return ModelUnits(str(stored["target"]), features, constants)
+
+
 def _formula(document: dict[str, Any], inputs: tuple[str, ...], nodes: list[Any]) -> Record:
     """The record's formula, with what its variables and constants stand for."""
     try:
@@ -135,7 +155,12 @@ def _formula(document: dict[str, Any], inputs: tuple[str, ...], nodes: list[Any]
         variables = tuple(each.name for each in encoding.features) if encoding else inputs
         names = (each["name"] for each in document.get("parameters") or ())
         program = _program(nodes, checked_names([*variables, *names]))
-        classes = _classes(document, variables) if document["version"] == VERSION else None
+        classes = (
+            _classes(document, variables)
+            if "classes" in document or document["version"] == 3
+            else None
+        )
+        units = _units(document["units"]) if "units" in document else None
         groups = len(encoding.group_labels) if encoding else 0
         estimates = estimates_in(document, program, len(variables), groups or 1)
     except InputError:
@@ -145,7 +170,7 @@ def _formula(document: dict[str, Any], inputs: tuple[str, ...], nodes: list[Any]
     if estimates and estimates.varies.any() and not groups:
         raise InputError(_DAMAGED)
     record = Record(program, variables, False, 0, 0, estimates=estimates, labelled=encoding)
-    record = replace(record, classes=classes)
+    record = replace(record, classes=classes, units=units)
     if document.get("formula", record.text()) != record.text():
         raise InputError("its formula differs from its nodes, so one of them was edited")
     return record
@@ -157,7 +182,7 @@ def from_document(document: Any) -> Record:
             raise too_new(version, VERSION)
         case {
             "format": "gpusr-model",
-            "version": 1 | 2 | 3,
+            "version": 1 | 2 | 3 | 4,
             "variables": list(names),
             "named": bool(named),
             "rmse": float() | int() as rmse,
@@ -182,7 +207,8 @@ copyreg.pickle(Record, lambda record: (from_document, (to_document(record),)))
 def as_json(record: Record, front: Sequence[Record] = ()) -> str:
     document = to_document(record)
     if front:
-        members = map(to_document, front)
+        members = [*map(to_document, front)]
+        document["version"] = max(each["version"] for each in (document, *members))
         document["front"] = [{k: v for k, v in m.items() if k not in _SHARED} for m in members]
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.refine.description import DescriptionLength
+from gpusr.refine.knowledge import is_pure, shape_breach
 from gpusr.spec.constraints import Constraints
 from gpusr.spec.objective import Objective
 
@@ -72,10 +73,23 @@ class Archive:
         return self._offer(Candidate(program, size, loss, cost + self.objective.misfit(loss)))
 
     def _offer(self, new: Candidate) -> Candidate:
+        """One that is not admitted may still lead to a neighbour that is."""
         held = self.by_size.get(new.size)
         if not held or (new.description_length, new.loss) < (held.description_length, held.loss):
+            if not self.admits(new.program):
+                return replace(new, description_length=new.description_length + _OUT_OF_REACH)
             self.by_size[new.size], self._front = new, []
         return new
+
+    def admits(self, program: ShiftedProgram) -> bool:
+        """Whether it keeps to the user's units and shape, with its constants as they are."""
+        constraints, variables = self._constraints, self._variables
+        if not is_pure(program, constraints, variables):
+            return False
+        if not constraints.shape:
+            return True
+        formula = self.objective.linked(variables.shifted_to_user(program))
+        return not shape_breach(formula, constraints, variables.user_ranges)
 
     def _judged(
         self, program: ShiftedProgram, described: ShiftedProgram, loss: float, to_beat: float

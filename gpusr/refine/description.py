@@ -14,6 +14,7 @@ from gpusr.expression.operators import BY_NAME, MAX_SIZE
 from gpusr.expression.program import Program, constants_in, variables_in
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
 from gpusr.expression.traversal import subtree
+from gpusr.refine.knowledge import dimensional_constants
 from gpusr.refine.poles import PoleDetector
 from gpusr.refine.sensitivity import sensitivities
 from gpusr.refine.spikes import SpikeDetector
@@ -28,6 +29,7 @@ _OPERATOR_COSTS = {
     **dict.fromkeys(("add", "sub", "mul", "div", "neg"), 1.3),
     **dict.fromkeys(("inv", "square", "cube", "sqrt", "pow"), 3.0),
     **dict.fromkeys(("exp", "log"), 4.5),
+    "step": 3.0,
 }
 # Under relative noise a product of powers is the linear model, of logarithms, and so comes cheap.
 _POWER_LAW_COSTS = dict.fromkeys(("mul", "div", "inv", "square", "cube", "sqrt", "pow"), 0.5)
@@ -50,6 +52,8 @@ _POLE_COST, _UNSHOWN_POLE = 5.0, 10
 _ROUGH_LOSS = 0.2
 # A shifted copy of a column costs a little more than the column, so that a tie goes to that.
 _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
+# Given the units, a constant that needs one costs this much more than a pure number.
+_UNIT_COST = 3.0
 
 
 class Evidence(NamedTuple):
@@ -170,7 +174,19 @@ class DescriptionLength:
             return _VARIABLE_COST + mean_cost(objective, gain) - rows * gain
         evidence = Evidence(rows, self._columns, gain, objective.noise.is_relative)
         cost = formula_cost(program, self._constraints, evidence)
-        return cost + origin_cost(program, self._variables) - rows * gain
+        cost += origin_cost(program, self._variables) + self._unit_cost(program, loss)
+        return cost - rows * gain
+
+    def _unit_cost(self, program: ShiftedProgram, loss: float) -> float:
+        """A constant with a unit is simple only by a choice of units, unless the fit is exact."""
+        if not (units := self._constraints.units) or units.has_pure_constants:
+            return 0.0
+        values = dimensional_constants(program, units, self._variables)
+        fitted = fitted_cost(self._objective.log_likelihood_gain(loss), self._rows)
+        cost = _UNIT_COST * len(values)
+        if loss > self._objective.exact_loss:
+            cost += sum(max(fitted - (simple_cost(value) or fitted), 0) for value in values)
+        return cost
 
     def pole_cost(self, shifted: ShiftedProgram, loss: float) -> float:
         """What it costs that the formula may be undefined within the ranges."""

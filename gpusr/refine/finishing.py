@@ -10,7 +10,7 @@ from gpusr.refine.loss_linear_model import loss_linear_models
 from gpusr.refine.presentation import Presenter
 from gpusr.refine.refitting import Refitter
 from gpusr.refine.snapping import Snap, released, snaps_in
-from gpusr.refine.verification import Verifier
+from gpusr.refine.verification import Scored, Verifier
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
 from gpusr.spec.row_losses import Bernoulli
@@ -55,6 +55,9 @@ class Finisher:
                 program = self._unsnapped(program, self._snaps(program, self._working))
             if self._add(program, described):
                 return
+        if self._spec.constraints.shape:
+            # A refit, or another way to write it, may have cost it its proof.
+            self._add(candidate.program, candidate.program)
 
     def add_linear_model(self, is_late: Callable[[], bool]) -> None:
         archive, arguments = self._archive, (self._spec, self._variables)
@@ -69,7 +72,7 @@ class Finisher:
                 if not model.is_shrunk and (fitted := self._refitter.fit_closely(program)):
                     program = fitted[0]
                 program = self._presenter.tidied(program)
-                if scored := self._verifier.score(self._variables.shifted_to_user(program)):
+                if scored := self._scored(program):
                     self._add_linear(program, scored.loss, model.cost)
                     return
 
@@ -111,8 +114,12 @@ class Finisher:
             return linear if linear in self._archive.front() else chosen
         return chosen
 
+    def _scored(self, program: ShiftedProgram) -> Scored | None:
+        formula = self._variables.shifted_to_user(program)
+        return self._verifier.score(formula) if self._archive.admits(program) else None
+
     def _add(self, program: ShiftedProgram, described: ShiftedProgram) -> bool:
-        if scored := self._verifier.score(self._variables.shifted_to_user(program)):
+        if scored := self._scored(program):
             self._described[self._archive.add(program, scored.loss, described)] = described
         return bool(scored)
 

@@ -12,10 +12,11 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum, number, times, total
 from gpusr.expression.program import restored_programs, stored_programs, variables_in
-from gpusr.expression.reference import Floats, evaluate
+from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.model.record import Record
 from gpusr.refine.archive import Candidate
+from gpusr.refine.knowledge import shape_breach
 from gpusr.refine.loss_archive import RowLossArchive
 from gpusr.refine.loss_refitting import LossRefitter
 from gpusr.refine.pipeline import Results, front_through
@@ -101,11 +102,6 @@ class LossPipeline(RefiningPipeline):
         """The objective has worked that out from its dispersion."""
         return objective.evidence
 
-    def residuals(self) -> Floats:
-        objective = self.objective
-        errors = objective.data.y - evaluate(self.archive.best().program, self._X)
-        return np.nan_to_num(errors) * np.sqrt(objective.noise.factors)
-
     def _pursue_on_more_rows(self, must_stop: Callable[[], bool]) -> None:
         """That would be by least squares."""
 
@@ -162,7 +158,8 @@ class LossPipeline(RefiningPipeline):
         linked = self._row_loss.linked(program)
         merged = self.archive.description_length.merged(program)
         if merged and np.allclose(evaluate(merged, self._X), evaluate(linked, self._X), 1e-12, 0):
-            linked = merged
+            formula, ranges = self._variables.shifted_to_user(merged), self._variables.user_ranges
+            linked = linked if shape_breach(formula, self._spec.constraints, ranges) else merged
         return self._variables.shifted_to_user(ShiftedProgram(linked))
 
     def front_programs(self) -> list[UserProgram]:

@@ -15,12 +15,10 @@ from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.template import Template
 from gpusr.refine.constants.loss_solver import BRIEFLY, CLOSELY, LossEffort, LossSolver
 from gpusr.refine.constants.solver import Solution
-from gpusr.refine.refitting import Refitter
+from gpusr.refine.refitting import Fit, Refitter
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
-
-Fit = tuple[ShiftedProgram, float]
 
 # They are ranked by log likelihood, less this for each node.
 _MINIMISED, _NODE_PRICE = 2, 3.0
@@ -29,11 +27,12 @@ _CLOSE_ROWS = 500_000
 
 
 class LossRefitter(Refitter):
+    _objective: LossObjective
+
     def __init__(self, objective: Objective, spec: SearchSpec, variables: VariableMap) -> None:
         super().__init__(objective, spec, variables)
         assert isinstance(objective, LossObjective)
-        self._objective, rows = objective, objective.all_rows
-        self._X = variables.shifted_values(rows.X)
+        rows = objective.all_rows
         self._solver = LossSolver(Dataset(self._X, rows.y, rows.weights, None), objective.row_loss)
 
     def _scored(self, program: ShiftedProgram) -> Fit:

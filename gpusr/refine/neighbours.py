@@ -210,6 +210,13 @@ def _is_logarithm(term: Term) -> bool:
     return [(atom.name, exponent) for atom, exponent in term.factors] == [("log", 1)]
 
 
+def _with_other_side(form: Sum, term: Term, index: int) -> Sum:
+    """With 1 - step(-u) for step(u). They differ only on the threshold, which is fitted again."""
+    opposite = apply("step", times(term.factors[index][0].arguments[0], -1))
+    others = monomial(term.coefficient, _others(term, index))
+    return _replace_terms(form, [term], others, times(product(others, opposite), -1))
+
+
 def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
     """The same function: with brackets moved, a square completed, or logarithms or waves merged."""
     sharing: dict[tuple[Atom, bool], list[Term]] = {}
@@ -218,6 +225,8 @@ def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
             sharing.setdefault((atom, exponent > 0), []).append(term)
             if atom.name == "group":
                 yield from _bracket_moves(form, term, index)
+            elif atom.name == "step":
+                yield partial(_with_other_side, form, term, index)
             elif (base := constant_base(atom)) and has_logarithm(atom.arguments[1]):
                 yield partial(as_exp, form, term, index, log(base))
             elif atom.name == "log" and (root := root_of_square(atom.arguments[0])):

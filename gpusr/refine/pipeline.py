@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.variables import SearchProgram, UserProgram, VariableMap
+from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
 from gpusr.evaluation.intervals import is_defined
 from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.program import constant
 from gpusr.model.record import Record
 from gpusr.refine.archive import Archive, Candidate, LossArchive
 from gpusr.refine.poles import Singularity
@@ -66,14 +67,22 @@ class Pipeline:
         return Objective(self._working)
 
     def _start(self, objective: Objective) -> None:
-        """Begin with an archive that holds only the mean."""
+        """Begin with an archive that holds only the best constant."""
         self.objective, self._verifier = objective, Verifier(objective)
         self.archive = self._new_archive(self._verifier)
         self._recorded: tuple[Candidate, Record] | None = None
 
     def _new_archive(self, verifier: Verifier) -> Archive:
         archive = self._archive_type(verifier.objective, self._spec.constraints, self._variables)
-        archive.add(*verifier.constant_model())
+        objective, constraints = verifier.objective, self._spec.constraints
+        # Zero is the only constant that has every unit.
+        has_unit = (
+            constraints.units
+            and constraints.has_pure_constants
+            and constraints.units.dimensions[-1]
+        )
+        value = 0.0 if has_unit else objective.constant_within(*constraints.shape.bounds)
+        archive.add(ShiftedProgram((constant(value),)), objective.loss(value))
         return archive
 
     def add_evolved(

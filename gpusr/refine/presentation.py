@@ -7,7 +7,7 @@ from functools import partial
 
 from gpusr.data.variables import ShiftedProgram
 from gpusr.expression.operators import DEFAULT_OPERATORS
-from gpusr.expression.program import round_constants
+from gpusr.expression.program import Program, round_constants
 from gpusr.expression.simple_numbers import is_short, simple_cost
 from gpusr.expression.tidying import tidy
 from gpusr.refine.archive import Candidate
@@ -20,6 +20,17 @@ from gpusr.spec.objective import Objective
 # An exact fit's constant is a short decimal if it reads as one to more digits, at no loss.
 _SHORT_AND_TRUSTED_DIGITS = ((4, 7), (9, 13), (9, 11))
 _ROUNDING = 1 + 1e-9
+
+
+def tidied(program: Program, constraints: Constraints) -> Program:
+    """The program after `tidy`, unless that makes it dearer or breaks a constraint."""
+    allowed = set(constraints.operators)
+    # With the default operators, a minus sign would otherwise be a product with -1.
+    if allowed >= set(DEFAULT_OPERATORS):
+        allowed.add("neg")
+    tidier = tidy(program, allowed)
+    is_dearer = constraints.complexity(tidier) > constraints.complexity(program)
+    return program if is_dearer or constraints.violation(tidier) else tidier
 
 
 class Presenter:
@@ -40,14 +51,7 @@ class Presenter:
         return [self._with_short_decimals(program, candidate), shortest]
 
     def tidied(self, program: ShiftedProgram) -> ShiftedProgram:
-        """The program after `tidy`, unless that makes it dearer or breaks a constraint."""
-        constraints, allowed = self._constraints, set(self._constraints.operators)
-        # With the default operators, a minus sign would otherwise be a product with -1.
-        if allowed >= set(DEFAULT_OPERATORS):
-            allowed.add("neg")
-        tidier = ShiftedProgram(tidy(program, allowed))
-        is_dearer = constraints.complexity(tidier) > constraints.complexity(program)
-        return program if is_dearer or constraints.violation(tidier) else tidier
+        return ShiftedProgram(tidied(program, self._constraints))
 
     def _rebuilt(self, candidate: Candidate) -> ShiftedProgram:
         """The program built again from its normal form, because a fit may have changed signs."""

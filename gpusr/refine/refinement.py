@@ -15,6 +15,7 @@ from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.building import ConstrainedBuilder
+from gpusr.refine.dimensional_forms import without_inner_divisors
 from gpusr.refine.finishing import Finisher
 from gpusr.refine.neighbours import all_snapped, compacted
 from gpusr.refine.pipeline import Pipeline, Results
@@ -96,7 +97,7 @@ class RefiningPipeline(Pipeline):
         """Refit a guess. Its simple numbers stay fixed here, though the search may change them."""
         with suppress(ArithmeticError):
             if (form := self._variables.shifted_form(guess)).terms:
-                self._add_forms([form])
+                self.add_forms([form])
 
     def add_proposals(self, proposals: Sequence[Proposal]) -> list[ShiftedProgram]:
         """Normalise and refit each formula. If that fails or gives a pole, add the evolved program.
@@ -118,7 +119,7 @@ class RefiningPipeline(Pipeline):
     def add_expanded(self, form: Sum) -> None:
         """Add a form both as it is and factored, which is shorter and has tighter intervals."""
         form = all_snapped(form, _SOLVED_TOLERANCE)
-        self._add_forms([form, compacted(form, lambda each: len(self._builder.build(each)[0]))])
+        self.add_forms([form, compacted(form, lambda each: len(self._builder.build(each)[0]))])
 
     def pursue(self, must_stop: Callable[[], bool]) -> None:
         """Add sums of the waves, peaks, poles and trends that residuals show."""
@@ -143,12 +144,20 @@ class RefiningPipeline(Pipeline):
                 Simplifier(archive, refitter, structure.snap).simplify(sums[-1], must_stop)
                 self._faint_sums.append(archive.best())
 
+    def outputs(self) -> Floats:
+        """Those of the best formula on the working rows."""
+        return evaluate(self._best_formula(), self._working.X)
+
+    def working_targets(self) -> Floats:
+        targets = self.objective.noise.targets
+        return self._working.y if targets is None else targets
+
     def residuals(self) -> Floats:
         """Those of the best formula on the working rows, each over the size of its noise."""
-        errors = self._working.y - evaluate(self._best_formula(), self._working.X)
+        errors = self.working_targets() - self.outputs()
         return np.nan_to_num(errors) * np.sqrt(self.objective.noise.factors)
 
-    def _add_forms(self, forms: Iterable[Sum]) -> None:
+    def add_forms(self, forms: Iterable[Sum]) -> None:
         self._add_programs(list(filter(None, map(self._refitter.program_of, forms))))
 
     def _add_programs(self, programs: list[ShiftedProgram]) -> None:
@@ -157,8 +166,11 @@ class RefiningPipeline(Pipeline):
 
     def _normalised(self, formula: SearchProgram) -> ShiftedProgram | None:
         with suppress(ArithmeticError):
-            form = self._variables.search_to_shifted_form(formula)
-            return self._refitter.program_of(form) if form.terms else None
+            forms = [self._variables.search_to_shifted_form(formula)]
+            if self._spec.constraints.units:
+                forms.append(without_inner_divisors(forms[0]))
+            programs = (self._refitter.program_of(each) for each in forms if each.terms)
+            return min(filter(None, programs), key=len, default=None)
         return None
 
     def _hoped_length(self, candidate: Candidate) -> float:

@@ -15,9 +15,14 @@ from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import Node, variables_in
 from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_cost
+from gpusr.refine import thresholds
 from gpusr.refine.building import ConstrainedBuilder
+from gpusr.refine.dimensional_forms import FittedPowers
+from gpusr.refine.knowledge import is_pure
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
+
+Fit = tuple[ShiftedProgram, float]
 
 _ITERATIONS = 12
 # A function counts as a line if that leaves this share of its spread, on so many rows.
@@ -32,6 +37,9 @@ class Refitter:
         self._variables, self._builder = variables, ConstrainedBuilder(spec.constraints)
         self._iterations = _ITERATIONS if spec.tuning.uses("constants") else 0
         X = variables.shifted_values(objective.data.X)
+        self._objective, self._X, self._powers = objective, X, None
+        if units := spec.constraints.units:
+            self._powers = FittedPowers(units.matrix[variables.shifted_columns])
         self._sample = X[:: len(X) // _SAMPLE_ROWS + 1].copy()
         self._fitter = Fitter(
             CpuBackend(spec.tuning.threads),
@@ -42,7 +50,10 @@ class Refitter:
         )
 
     def form_of(self, program: ShiftedProgram) -> Sum:
-        return self._variables.shifted_form(program)
+        return self._grouped(self._variables.shifted_form(program))
+
+    def _grouped(self, form: Sum) -> Sum:
+        return self._powers.grouped(form) if self._powers else form
 
     def recentred(self, program: ShiftedProgram) -> Iterator[Sum]:
         """Its form over the shifted copies, if there are any."""
@@ -80,7 +91,7 @@ class Refitter:
         structure, constraints = self._structure, self._constraints
         try:
             nodes, size = self._builder.build(
-                form, structure.free_coefficients, structure.has_intercept
+                self._grouped(form), structure.free_coefficients, structure.has_intercept
             )
         except ArithmeticError:
             return None
@@ -89,10 +100,11 @@ class Refitter:
             size + constraints.surcharge(program) <= constraints.size_limit
             and len(self._variables.shifted_to_user(program)) <= MAX_SIZE
             and not constraints.violation(program)
+            and is_pure(program, constraints, self._variables)
         )
         return program if is_allowed else None
 
-    def fit_closely(self, program: ShiftedProgram) -> tuple[ShiftedProgram, float] | None:
+    def fit_closely(self, program: ShiftedProgram) -> Fit | None:
         """For a likely answer. Least squares need no more effort for that."""
         return self.fit([program])[0]
 
@@ -101,11 +113,40 @@ class Refitter:
         programs: Sequence[ShiftedProgram],
         cutoffs: Sequence[float] | None = None,
         is_fixed: Callable[[float], bool] = lambda _: False,
-    ) -> list[tuple[ShiftedProgram, float] | None]:
+    ) -> list[Fit | None]:
         """Each program with its fitted constants and its loss, or None if it is undefined.
 
         Simple and fixed numbers stay. A fit ends early if its loss cannot reach its cutoff.
         """
+        fits = self._fitted(programs, cutoffs, is_fixed)
+        if "step" not in self._constraints.operators:
+            return fits
+        return [fit and self._with_thresholds(fit, is_fixed) for fit in fits]
+
+    def _with_thresholds(self, fit: Fit, is_fixed: Callable[[float], bool]) -> Fit:
+        y, shares = self._objective.data.y, self._objective.shares
+        unit = self._objective.baseline_loss
+        for _ in range(thresholds.ROUNDS * thresholds.has_step(fit[0])):
+            template, values = thresholds.with_thresholds(fit[0], self._X.shape[1])
+            found = thresholds.placed(
+                template,
+                self._X,
+                values,
+                [index for index, value in enumerate(values.tolist()) if not is_fixed(value)],
+                lambda outputs: shares * np.square((y - outputs) / unit),
+                may_snap=self._structure.snap,
+            )
+            if (found == values).all():
+                break
+            fit = self._fitted([ShiftedProgram(template.filled(found))], None, is_fixed)[0] or fit
+        return fit
+
+    def _fitted(
+        self,
+        programs: Sequence[ShiftedProgram],
+        cutoffs: Sequence[float] | None,
+        is_fixed: Callable[[float], bool],
+    ) -> list[Fit | None]:
         if not programs:
             return []
         results = self._fitter.results(

@@ -4,6 +4,7 @@ from itertools import count
 
 import numpy as np
 
+from gpusr.expression.operators import Operator
 from gpusr.expression.program import Program, constants_in
 from gpusr.expression.reference import Floats
 from gpusr.expression.traversal import fold
@@ -23,8 +24,14 @@ def sensitivities(program: Program, X: Floats) -> Floats:
         column[next(moves)] *= 1 + _STEP
         return column
 
+    def apply(operator: Operator, arguments: list[Floats]) -> Floats:
+        if operator.name == "step":
+            # A row that lies on the threshold would jump.
+            arguments = [np.atleast_2d(arguments[0])[0]]
+        return np.asarray(operator.numpy(np, *arguments))
+
     with np.errstate(all="ignore"):
-        outputs = fold(program, values, lambda i: X[:, i], lambda op, xs: op.numpy(np, *xs))
+        outputs = fold(program, values, lambda i: X[:, i], apply)
         outputs = np.broadcast_to(outputs, (versions, len(X)))
         changes = (outputs[1:] - outputs[0]) / _STEP
     return np.where(np.isfinite(changes), changes, 0)

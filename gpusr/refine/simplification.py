@@ -62,6 +62,12 @@ def _snapped_throughout(form: Sum, tolerances: list[float], rational: bool) -> I
             yield all_snapped(form, tolerance, rational)
 
 
+def snapping_reach(error: float, may_snap: bool) -> tuple[list[float], bool]:
+    """How far to look for simple numbers at this relative error, and whether only for fractions."""
+    tolerances = {min(reach * max(error, _LEAST_ERROR), _WIDEST_TOLERANCE) for reach in _REACHES}
+    return sorted(tolerances) if may_snap else [], error > _ROUGH_ERROR
+
+
 class Simplifier:
     def __init__(self, archive: Archive, refitter: Refitter, may_snap: bool) -> None:
         self._archive, self._refitter, self._may_snap = archive, refitter, may_snap
@@ -91,9 +97,7 @@ class Simplifier:
             form = self._refitter.form_of(tied)
         except ArithmeticError:
             return candidate
-        tolerances = sorted({min(reach * error, _WIDEST_TOLERANCE) for reach in _REACHES})
-        tolerances = tolerances if self._may_snap else []
-        rational = error > _ROUGH_ERROR
+        tolerances, rational = snapping_reach(error, self._may_snap)
         best, seen = candidate, {candidate.program}
         for forms, is_snap in [
             (_snapped_throughout(form, tolerances, rational), True),

@@ -13,7 +13,7 @@ import numpy as np
 from gpusr.backends.base import Device
 from gpusr.backends.choice import choose_backend
 from gpusr.backends.cluster import Cluster
-from gpusr.data.dataset import Dataset
+from gpusr.data.dataset import Dataset, widened
 from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError, NoWorkersError
 from gpusr.evaluation.fitter import Fitter
@@ -21,12 +21,14 @@ from gpusr.expression.printing import to_text
 from gpusr.model.record import Record, as_classifier
 from gpusr.refine.constants.count_errors import with_count_errors
 from gpusr.refine.constants.standard_errors import with_errors
+from gpusr.refine.final_checks import with_proofs, with_units
 from gpusr.refine.pipeline import Results, front_through
 from gpusr.search.budget import Budget
 from gpusr.search.classes.coordinator import ClassCoordinator
 from gpusr.search.gp.coordinator import GpCoordinator
 from gpusr.search.gp.worker import GpWorker
 from gpusr.search.groups.coordinator import GroupCoordinator
+from gpusr.search.holes.coordinator import HoleCoordinator, with_dtype_for
 from gpusr.search.islands.coordinator import IslandCoordinator
 from gpusr.search.islands.worker import IslandWorker
 from gpusr.search.snapshot import Snapshot, State
@@ -102,12 +104,13 @@ def _started(
     tuning = spec.tuning
     searching: Any = IslandCoordinator if data.groups is None else GroupCoordinator
     searching = ClassCoordinator if len(data.classes or ()) > 2 else searching
+    searching = HoleCoordinator if spec.structure.has_holes else searching
     if placement := tuning.placement:
         cluster = Cluster(resources, tuning.backend, **vars(placement))
         cluster.prepare(partial(IslandWorker.kernels, spec))
         return cluster, partial(searching, data, cluster)
     backend = choose_backend(tuning.backend, tuning.threads)
-    if spec.structure.template:
+    if spec.structure.is_fixed:
         backend.compile(Fitter.kernels(backend, np.dtype(np.float64)), tuning.threads, on_compiling)
         return backend, partial(TemplateCoordinator, data, backend)
     if tuning.is_plain:
@@ -138,6 +141,7 @@ class Search:
                 f"there are {data.X.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}: "
                 "choose fewer columns"
             )
+        spec = with_dtype_for(data, spec) if spec.structure.has_holes else spec
         self._columns, self._spec, tuning = data.variables, spec, spec.tuning
         self._rows = data.weighted_rows()
         waiting_since = time.monotonic()
@@ -199,7 +203,7 @@ class Search:
     def _is_over(self) -> bool:
         budget = self._budget
         is_spent = budget.spent >= budget.evaluations or budget.out_of_time()
-        may_end_early = bool(self._spec.structure.template) or not self._spec.limits.has_work_limit
+        may_end_early = self._spec.structure.is_fixed or not self._spec.limits.has_work_limit
         return is_spent or (may_end_early and self._coordinator.has_converged())
 
     def _progress(self, generation: int) -> Progress:
@@ -231,7 +235,12 @@ class Search:
             if self.history:
                 self.history[-1] = self._progress(len(self.history)).row()
         results = self._coordinator.pipeline.results(self._budget.is_past_deadline)
-        return self._with_classes(results) if self._rows.classes else self._with_errors(results)
+        constraints = self._spec.constraints
+        if constraints.shape:
+            ranges = widened(self._rows.spans(), self._columns, dict(constraints.feature_ranges))
+            results = with_proofs(results, constraints, ranges)
+        results = self._with_classes(results) if self._rows.classes else self._with_errors(results)
+        return with_units(results, constraints.units) if constraints.units else results
 
     def _with_classes(self, results: Results) -> Results:
         """On a long table, the rest of the front is measured only while time lasts."""

@@ -13,7 +13,10 @@ from gpusr.evaluation.intervals import bounds_of, is_defined
 from gpusr.expression.algebra import Sum, Term, times
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
+from gpusr.expression.program import Node, Program
+from gpusr.expression.template import Template
 from gpusr.refine.building import ConstrainedBuilder
+from gpusr.refine.knowledge import shape_breach, unit_breach
 from gpusr.search.origins import common_origins
 from gpusr.search.subexpressions import common_products
 from gpusr.spec.row_losses import Poisson
@@ -52,6 +55,8 @@ class Seeds:
                 found.append(guess := self._guess(text))
             except InputError as error:
                 raise InputError(f"guesses: {error}") from None
+            if breach := self._breach(text):
+                raise InputError(f"guesses: {text!r} goes against {breach}")
             if not self.is_defined(guess):
                 warnings.warn(
                     f"the guess {text!r} may be undefined within the features' ranges, so it "
@@ -62,6 +67,14 @@ class Seeds:
             with suppress(InputError):
                 found.append(self._guess(text))
         return found
+
+    def _breach(self, text: str) -> str | None:
+        """What it goes against as it was typed, among the units and the shape."""
+        constraints, ranges = self._spec.constraints, self._variables.user_ranges
+        formula = parse(text, self._columns, operators=constraints.operators)
+        units = constraints.units
+        by_units = units and unit_breach(Template(formula, len(self._columns)), units)
+        return by_units or shape_breach(formula, constraints, ranges)
 
     def is_defined(self, guess: Guess) -> bool:
         return is_defined(guess.formula, self._spec.constraints.domain(self._variables.user_ranges))
@@ -74,6 +87,11 @@ class Seeds:
                 form = Sum(_without_coefficients(form))
             return SearchProgram(self._builder.build(form)[0])
         return None
+
+    def step(self, argument: Program) -> SearchProgram | None:
+        """The step of an argument in a refined formula."""
+        step = self.immigrant(ShiftedProgram((*argument, Node("step"))))
+        return step if step and is_defined(step, self._variables.search_ranges) else None
 
     def subexpression(self, front: Sequence[ShiftedProgram]) -> SearchProgram | None:
         """The commonest product in the front that suits a variable of the search."""

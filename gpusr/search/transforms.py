@@ -19,6 +19,7 @@ from gpusr.evaluation.forward_selection import forward_selection
 from gpusr.evaluation.linear import Terms, least_squares
 from gpusr.expression.program import Node, Program, constant, joined, scaled
 from gpusr.expression.reference import Floats, evaluate
+from gpusr.search.probes import Probes, probe_rows
 from gpusr.spec.objective import Objective
 
 _ROWS_PER_FREE_POWER, _SELECTION_ROWS = 3, 256
@@ -26,12 +27,16 @@ _ROWS_PER_FREE_POWER, _SELECTION_ROWS = 3, 256
 _POWER_TOLERANCES = (0.12, 1e-4)
 # Targets below this share of the typical one are too noisy to transform.
 _SMALL_TARGET = 0.05
+# A program may fail a probe by this share of the targets' size, which allows for rounding.
+_SLACK = 5e-5
 
 
 class TargetTransform:
     """The identity, and the base of the others."""
 
     model = "sum_of_terms"
+    _power: float | None = None
+    """For a transform of the target's size, its exponent. That of the logarithm is 0."""
 
     def __init__(
         self, objective: Objective, intercept: bool, relative_above: float = math.inf
@@ -62,20 +67,43 @@ class TargetTransform:
         """The transformed target, and the square of the change in y for a unit change in it."""
         return self._y, 1.0
 
+    @cached_property
+    def direction(self) -> float:
+        """1 or -1 as the transformed target rises or falls with y, and 0 if it does both."""
+        return 1.0 if self._power is None else math.copysign(1, self._power) * self._sign
+
+    @cached_property
+    def _sign(self) -> float:
+        return float(np.sign(self._y.sum())) * _has_one_sign(self._y)
+
+    def _of_limits(self, limits: Floats) -> Floats:
+        if self._power is None:
+            return limits
+        relative = self._sign * limits / self._typical
+        return self._transformed(np.where(relative > 0, relative, np.nan))[0]
+
     def _inverted(self, program: Program) -> Program:
         """A formula for y, from one for the transformed target."""
         return program
 
-    def _free_columns(self) -> list[Floats]:
+    def _free_columns(self, X: Floats) -> list[Floats]:
         """The columns that are part of every model, without a node."""
-        return [np.ones(len(self._y))] if self._intercept else []
+        return [np.ones(len(X))] if self._intercept else []
 
-    def regression(self, terms: Terms) -> tuple[Floats, Floats, Floats | None]:
-        """The transformed target, its weights, and the free columns."""
-        free = None
+    def regression(
+        self, terms: Terms, probes: Probes | None = None
+    ) -> tuple[Floats, Floats, Floats | None]:
+        """The transformed target, its weights, and the free columns. Any probes follow the rows."""
+        X, target, weights, free = self._X, self._target, self._weights, None
+        if probes:
+            with np.errstate(all="ignore"):
+                limits = self._of_limits(probes.limits)
+            slack = self.direction * _SLACK * root_mean_square(target, weights / weights.sum())
+            own = probes.X.reshape(-1, X.shape[1]), *probe_rows(probes, limits, slack)
+            X, target, weights = map(np.concatenate, zip((X, target, weights), own, strict=True))
         if terms.model != "whole_program":
-            free = np.array(self._free_columns()).reshape(-1, len(self._y)).T
-        return self._target, self._weights, free
+            free = np.array(self._free_columns(X)).reshape(-1, len(X)).T
+        return target, weights, free
 
     def formulas(self, program: SearchProgram, terms: Terms) -> list[SearchProgram]:
         """The formulas for y that the program stands for, with coefficients solved in float64."""
@@ -87,7 +115,7 @@ class TargetTransform:
 
     def _solved(self, columns: Iterable[Floats]) -> list[float]:
         """The coefficients of the free columns, and then of these."""
-        design = [*self._free_columns(), *columns]
+        design = [*self._free_columns(self._X), *columns]
         return least_squares(design, self._target, self._weights).tolist()
 
     def _formulas(self, parts: list[Program]) -> Iterator[Program]:
@@ -139,6 +167,7 @@ class LogTransform(TargetTransform):
     """
 
     model = "product_of_powers"
+    _power: float | None = 0.0
 
     @staticmethod
     def suits(y: Floats, operators: Collection[str]) -> bool:
@@ -158,8 +187,10 @@ class LogTransform(TargetTransform):
             columns = columns[forward_selection(logarithms, self._target[rows], room)]
         return columns.tolist()
 
-    def _free_columns(self) -> list[Floats]:
-        return [np.ones(len(self._y)), *np.log(np.abs(self._X[:, self._free_variables])).T]
+    def _free_columns(self, X: Floats) -> list[Floats]:
+        # Only a probe can be zero.
+        sizes = np.abs(X[:, self._free_variables])
+        return [np.ones(len(X)), *np.log(np.maximum(sizes, np.finfo(float).tiny)).T]
 
     def _formulas(self, parts: list[Program]) -> Iterator[Program]:
         programs = [*((Node("variable", column),) for column in self._free_variables), *parts]
@@ -187,6 +218,8 @@ class LogTransform(TargetTransform):
 
 class LogLinkTransform(LogTransform):
     """Products of powers for a target that is a logarithm already, as that of counts is."""
+
+    _power = None
 
     @staticmethod
     def suits(y: Floats, operators: Collection[str]) -> bool:

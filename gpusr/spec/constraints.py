@@ -1,6 +1,6 @@
-"""What a formula may hold: its operators, its size, their costs and nesting, and its domain."""
+"""What a formula may hold: its operators, its size, their costs and nesting, domain, units and shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -12,6 +12,8 @@ from gpusr.expression.operators import MAX_SIZE, Operator
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
 from gpusr.expression.traversal import fold
+from gpusr.spec.shape import Shape
+from gpusr.spec.units import Units
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class Constraints:
     interval_arithmetic: bool | Literal["auto"] = True
     """Under "auto", a formula that may be undefined must earn its place."""
     feature_ranges: tuple[tuple[str, tuple[float, float]], ...] = ()
+    units: Units | None = None
+    shape: Shape = field(default_factory=Shape)
+
+    @property
+    def has_pure_constants(self) -> bool:
+        return bool(self.units and self.units.has_pure_constants)
 
     @cached_property
     def alphabet(self) -> Alphabet:

@@ -12,14 +12,16 @@ import numpy as np
 
 from gpusr.backends.signatures import MAX_FITTED
 from gpusr.errors import InputError, unknown_name
+from gpusr.expression.holes import Holes
 from gpusr.expression.parsing import parse, variables_named_in
-from gpusr.expression.program import variables_in
+from gpusr.expression.program import joined, variables_in
 from gpusr.expression.reference import Floats
 from gpusr.expression.syntax import QUOTED_NAME
 from gpusr.expression.template import Template
 
 # A shorter name may well resemble a column's by chance.
 _LEAST_MISSPELT, _SIMILAR = 3, 0.8
+MAX_HOLES = 8
 
 
 class BoundForm(NamedTuple):
@@ -29,6 +31,8 @@ class BoundForm(NamedTuple):
     """NaN where the user gave none."""
     ranges: Floats | None
     """[parameters, 2]"""
+    holes: Holes | None = None
+    """If there are any, each is the sum of its arguments in `template`."""
 
 
 def _normal(name: str) -> str:
@@ -40,6 +44,7 @@ class KnownForm:
     text: str
     starts: Mapping[str, float | None] = field(default_factory=dict)
     ranges: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    has_holes: bool = False
 
     def parameter_names(self, columns: Sequence[str]) -> tuple[str, ...]:
         """Every name that is no column, with those that have starts first."""
@@ -106,22 +111,27 @@ class KnownForm:
 
     def bound(self, columns: Sequence[str], operators: Sequence[str]) -> BoundForm:
         names = self.parameter_names(columns)
-        program = parse(self.text, [*columns, *names], operators=operators)
-        if not names:
+        arities, holes = dict[str, int](), None
+        program = parse(self.text, [*columns, *names], operators=operators, holes=arities)
+        if len(arities) > MAX_HOLES:
+            raise InputError(f"the template has {len(arities)} holes, and the limit is {MAX_HOLES}")
+        if arities:
+            holes = Holes(program, len(columns), dict(sorted(arities.items())))
+            program = holes.rewritten(lambda _, arguments: joined(arguments, "add"))
+        elif not names:
             raise InputError(
                 "the template has no parameter to fit: name one, as b1 in b1*x. "
                 "To see how well a fixed formula fits, use gpusr score"
             )
-        if len(names) > MAX_FITTED:
-            raise InputError(
-                f"the template has {len(names)} parameters, and the limit is {MAX_FITTED}"
-            )
-        if variables_in(program)[0] >= len(columns) and len(self.starts) < len(names) > 1:
+        if len(names) > (most := MAX_FITTED - 2 * len(arities)):
+            raise InputError(f"the template has {len(names)} parameters, and the limit is {most}")
+        has_column = any(index < len(columns) for index in variables_in(program))
+        if not has_column and len(self.starts) < len(names) > 1 - bool(holes):
             raise InputError(
                 f"the template uses no column: {unknown_name('column', names[-1], columns)}"
             )
         starts = np.array([self.starts.get(name) for name in names], np.float64)
         ranges = np.array([*map(self._range, names)], np.float64)
         return BoundForm(
-            Template(program, len(columns)), names, starts, ranges if self.ranges else None
+            Template(program, len(columns)), names, starts, ranges if self.ranges else None, holes
         )

@@ -11,7 +11,7 @@ from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.spec.noise import Noise
 from gpusr.spec.objective import Objective
-from gpusr.spec.row_losses import RowLoss
+from gpusr.spec.row_losses import Poisson, RowLoss
 
 # The kernels' weights round off a kink over this many usual errors, or they would cling to one fit.
 _SMOOTHING = 2.0
@@ -87,6 +87,15 @@ class LossObjective(Objective):
             return super().loosened(loss, nats)
         spare = nats - (1 - (loss / expected) ** 2) / 2
         return expected * (math.exp(spare) if spare > 0 else math.sqrt(max(1 + 2 * spare, 0)))
+
+    def linked(self, program: Program) -> Program:
+        return self.row_loss.linked(program)
+
+    def constant_within(self, low: float, high: float) -> float:
+        if isinstance(self.row_loss, Poisson) and self.row_loss.has_link:
+            # The margin is for the rounding of exp.
+            low, high = math.log(low) + 1e-12 if low > 0 else -math.inf, math.log(high) - 1e-12
+        return super().constant_within(low, high)
 
     def reported_errors(self, program: Program, loss: float) -> tuple[float, float]:
         rows = self.all_rows

@@ -125,6 +125,10 @@ class Noise:
         """Whether it is even, and has no outliers."""
         return not self.is_relative and bool(self.factors.all())
 
+    def of_rows(self, rows: Any) -> "Noise":
+        targets = None if self.targets is None else self.targets[rows]
+        return replace(self, factors=self.factors[rows], targets=targets)
+
     def with_rows_back(self, rows: Any) -> "Noise":
         """The noise with these outliers as rows of a usual weight."""
         factors = self.factors.copy()

@@ -60,6 +60,14 @@ class Objective:
         """The loss of the predictions, or the part of it that comes from some of the rows."""
         return root_mean_square(self.data.y[rows] - predictions, self.shares[rows])
 
+    def linked(self, program: Program) -> Program:
+        """The formula that a model holds."""
+        return program
+
+    def constant_within(self, low: float, high: float) -> float:
+        """The best constant whose prediction keeps to these bounds."""
+        return min(max(self.mean, low), high)
+
     def reported_errors(self, program: Program, loss: float) -> tuple[float, float]:
         """The RMS error and R² that users see, for a program with this loss."""
         if self.is_squared_error:

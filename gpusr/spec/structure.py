@@ -20,7 +20,16 @@ class Structure:
     snap: bool = True
     """Whether fitted constants may move to simple numbers."""
     template: "KnownForm | None" = None
-    """The user's own form. Only its parameters are then fitted."""
+    """The user's own form. Only its parameters are then fitted, and its holes searched for."""
+
+    @property
+    def has_holes(self) -> bool:
+        return bool(self.template and self.template.has_holes)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether there is no search, but only a fit of constants."""
+        return bool(self.template) and not self.has_holes
 
     @property
     def has_slope(self) -> bool:

@@ -21,6 +21,9 @@ INGREDIENTS = (
     "pursuit",
     "subsamples",
     "polish",
+    "reductions",
+    "probes",
+    "switches",
 )
 """The parts of the default search that a benchmark can leave out, to measure what each adds."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import verdicts
 from running import answers
-from studies import FOLDERS, LISTS, PARTS, SUBSETS, write_study
+from studies import FOLDERS, LISTS, PARTS, SUBSETS, read_units, write_study
 from sympy.core.parameters import distribute
 from tools import BASELINES, TOOLS
 
@@ -18,8 +18,12 @@ from gpusr.experiments.plan import Plan, read_plan
 _BEHIND, _FAR_BEHIND = 0.02, 0.25
 
 
-def with_verdicts(plan: Plan, tool: str, python: str, folder: Path) -> pd.DataFrame:
-    found = answers(plan, tool, python, folder / f"{tool}.jsonl")
+def with_verdicts(
+    plan: Plan, tool: str, python: str, folder: Path, units: Path | None = None
+) -> pd.DataFrame:
+    found = answers(
+        plan, tool, python, folder / f"{tool}.jsonl", read_units(units) if units else {}
+    )
     for answer in found:
         problem, formula = plan.problems[answer["problem"]], verdicts.read(answer["formula"], ())
         answer |= verdicts.of(problem, answer["seed"], formula, answer["test_r2"])
@@ -61,6 +65,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--tables", type=Path, help="the folder of the eight CSV files")
     parser.add_argument("--pmlb", type=Path, help="the folder of PMLB's .csv.gz files")
     parser.add_argument("--lists", type=Path, help="the folder of the two lists of formulas")
+    parser.add_argument("--units", type=Path, help="the CSV file of Feynman's units")
     parser.add_argument("--release", help="the Python that has another version of gpusr")
     parser.add_argument("--subset", type=int, help=f"one of {SUBSETS} slices of the large suites")
     options = parser.parse_args()
@@ -69,6 +74,8 @@ def arguments() -> argparse.Namespace:
             parser.error(f"give --{name}, or leave {name} out")
     if {*LISTS} & {*options.parts} and not options.lists:
         parser.error(f"give --lists, or leave {' and '.join(LISTS)} out")
+    if {"gpusr-units", "gpusr-dimensionless"} & {*options.tools} and not options.units:
+        parser.error("give --units, or leave the tools with units out")
     has_peer = any(tool.startswith("pyoperon") for tool in options.tools)
     if has_peer and any(seconds % 1 for seconds in options.seconds):
         parser.error("pyoperon takes whole seconds: round --seconds, or give --tools gpusr")
@@ -91,7 +98,7 @@ def run_part(options: argparse.Namespace, part: str, seconds: float, population:
         python = options.release if tool == "release" else sys.executable
         # SymPy would turn exp(k*(x - c)) into two factors, which overflow.
         with distribute(part not in ("laws-shifted", "shapes")):
-            table = with_verdicts(plan, tool, python, folder)
+            table = with_verdicts(plan, tool, python, folder, options.units)
         if part in FOLDERS:
             ridge = with_verdicts(plan, "ridge", sys.executable, folder)
             summary = of_tables(table, ridge.test_r2)

@@ -17,21 +17,23 @@ from gpusr.experiments.plan import Plan
 from gpusr.experiments.problems import Problem, Table
 
 
-def _answer(process: Any, problem: Problem, seed: int, options: dict[str, Any]) -> dict[str, Any]:
+def _answer(process: Any, problem: Problem, seed: int, given: dict[str, Any]) -> dict[str, Any]:
     train, test, errors = problem.train(seed), problem.test(seed), problem.definition
     share = np.hypot(errors["noise"], errors.get("relative_noise", 0))
     run = {"problem": problem.name, "seed": seed}
     rows = {"X": train.X.to_numpy(), "y": train.y, "test_X": test.X.to_numpy()}
     rms = root_mean_square(train.y, np.full(len(train.y), 1 / len(train.y)))
     hints = {"noise": share * rms, "is_table": isinstance(problem, Table)}
-    pickle.dump(run | rows | hints | {"options": options}, process.stdin)
+    pickle.dump(run | rows | hints | given, process.stdin)
     process.stdin.flush()
     formula, predictions, elapsed = pickle.load(process.stdout)
     r2 = Dataset.read(test.X, test.y).errors_of(predictions)[1]
     return run | {"formula": formula, "test_r2": r2, "seconds": elapsed}
 
 
-def answers(plan: Plan, tool: str, python: str, path: Path) -> list[dict[str, Any]]:
+def answers(
+    plan: Plan, tool: str, python: str, path: Path, units: dict[str, list[str]]
+) -> list[dict[str, Any]]:
     """Add the missing runs to a file of JSON lines, and return all of them."""
 
     def stored() -> list[dict[str, Any]]:
@@ -41,7 +43,8 @@ def answers(plan: Plan, tool: str, python: str, path: Path) -> list[dict[str, An
         command = [python, "-P", tools.__file__, tool]
         with Popen(command, stdin=PIPE, stdout=PIPE) as process, path.open("a") as file:
             for name, seed in missing:
-                answer = _answer(process, plan.problems[name], seed, options)
+                given = {"options": options, "units": units.get(name)}
+                answer = _answer(process, plan.problems[name], seed, given)
                 file.write(json.dumps(answer) + "\n")
                 file.flush()
 

@@ -19,6 +19,8 @@ SUITES: dict[str, tuple[str, dict[str, float]]] = {
     "srsd": ("srsd", {}),
     "bonus": ("bonus", {}),
     "noisy": ("feynman", {"noise": 0.01}),
+    "few-rows": ("feynman", {"noise": 0.05, "rows": 30}),
+    "few-rows-relative": ("feynman", {"relative_noise": 0.05, "rows": 30}),
     "srsd-relative": ("srsd", _RELATIVE),
     "laws-relative": ("laws", _RELATIVE),
     "laws-outliers": ("laws", _RELATIVE | {"outliers": 0.03}),
@@ -59,6 +61,12 @@ def _listed(paths: list[Path]) -> list[dict[str, Any]]:
         ranges = {symbol: [float(low), float(high)] for symbol, _, low, high, _ in parts}
         problems.append({"name": name, "formula": formula, "variables": ranges, "redraw": True})
     return problems
+
+
+def read_units(path: Path) -> dict[str, list[str]]:
+    """For each of Feynman's equations, the target's unit and then those of its variables."""
+    rows = pd.read_csv(path, dtype=str).itertuples()
+    return {f"feynman-{r.name}": [r.target_unit, *r.variable_units.split(";")] for r in rows}
 
 
 def _padded(law: Formula, rng: np.random.Generator) -> dict[str, Any]:

@@ -30,13 +30,19 @@ def _timed_fit(estimator: Any, X: Any, y: Any) -> float:
     return time.monotonic() - started
 
 
-def _gpusr(task: Task) -> Answer:
+def _gpusr(task: Task, **known: Any) -> Answer:
     from gpusr import SymbolicRegressor
 
-    options = {"n_jobs": 1, "backend": "cpu"} | task["options"]
+    options = {"n_jobs": 1, "backend": "cpu"} | task["options"] | known
     estimator = SymbolicRegressor(**options, random_state=task["seed"])
     seconds = _timed_fit(estimator, task["X"], task["y"])
     return estimator.model_.formula, estimator.predict(task["test_X"]), seconds
+
+
+def _with_units(is_dimensionless: bool, task: Task) -> Answer:
+    target, *features = task["units"]
+    units = {f"x{column}": unit for column, unit in enumerate(features)}
+    return _gpusr(task, units=units, target_unit=target, dimensionless_constants=is_dimensionless)
 
 
 def _pyoperon(iterations: int, task: Task) -> Answer:
@@ -83,6 +89,8 @@ BASELINES = {
 }
 TOOLS: dict[str, Callable[[Task], Answer]] = {
     "gpusr": _gpusr,
+    "gpusr-units": partial(_with_units, False),
+    "gpusr-dimensionless": partial(_with_units, True),
     "release": _gpusr,
     "pyoperon-1": partial(_pyoperon, 1),
     "pyoperon-5": partial(_pyoperon, 5),

@@ -20,9 +20,10 @@ _CALLS = {
     "min": "minimum({}, {})",
     "max": "maximum({}, {})",
 }
-# Unlike fmin and fmax, these keep a NaN.
+# These keep a NaN, unlike fmin, fmax and a plain comparison.
 _HELPERS = {
     "min": "static double minimum(double a, double b) { return a < b || isnan(a) ? a : b; }",
+    "step": "static double step(double u) { return isnan(u) ? u : u > 0; }",
     "max": "static double maximum(double a, double b) { return a > b || isnan(a) ? a : b; }",
 }
 # The keywords of C and C++, what the function uses, and the macros that compilers define.
@@ -34,7 +35,7 @@ _RESERVED = re.compile(
     r"|protected|public|register|reinterpret_cast|requires|restrict|return|short|signed|sizeof"
     r"|static(_assert|_cast)?|struct|switch|template|this|thread_local|throw|true|try|typedef|typeid"
     r"|typename|typeof(_unqual)?|union|unsigned|using|virtual|void|volatile|wchar_t|while|xor|xor_eq"
-    r"|row|pow|sqrt|exp|log|a?(sin|cos|tan)|tanh|fabs|minimum|maximum"
+    r"|row|pow|sqrt|exp|log|a?(sin|cos|tan)|tanh|fabs|minimum|maximum|step"
     r"|linux|unix|i386|errno|math_errhandling|M_\w*|[A-Z][A-Z\d_]{2,}"
 )
 

@@ -22,6 +22,7 @@ _CALLS = {
     for name, operator in BY_NAME.items()
     if name not in WRITTEN_WITH_SIGNS
 } | {"log": "LN({})", "square": "POWER({},2)", "cube": "POWER({},3)", "pow": "POWER({},{})"}
+_CALLS["step"] = "IF({}>0,1,0)"
 
 
 def _literal(value: float) -> str:

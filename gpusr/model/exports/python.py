@@ -30,6 +30,13 @@ _RESERVED = {
 _NAMES = {"min": "minimum", "max": "maximum"}
 _ARC_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}
 
+# torch's heaviside cannot be differentiated, and loses a NaN.
+_STEPS = {
+    "np": "np.heaviside({}, 0)",
+    "torch": "torch.ceil(torch.clamp({}, 0, 1))",
+    "jnp": "jnp.heaviside({}, 0)",
+}
+
 _NUMPY = '''import numpy as np
 
 COLUMNS = {columns}{lookup}
@@ -188,6 +195,7 @@ def _body(
         for name, each in BY_NAME.items()
         if name not in WRITTEN_WITH_SIGNS
     }
+    calls["step"] = _STEPS[module]
     # A lone leaf needs a value for each row, in an array of its own.
     ones = "*np.ones(len(X))" if module == "np" else f"*{module}.ones_like(X[:, 0])"
     results = [

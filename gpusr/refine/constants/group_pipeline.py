@@ -37,6 +37,7 @@ from gpusr.refine.constants.sharing import (
 )
 from gpusr.refine.constants.solver import FULLY, ROUGHLY, Effort, Solution, Solver
 from gpusr.refine.description import Evidence, formula_cost, origin_cost
+from gpusr.refine.knowledge import shape_breach
 from gpusr.refine.pipeline import Results
 from gpusr.refine.refinement import Proposal, RefiningPipeline
 from gpusr.spec.noise import MATERIAL_DISTANCE, Noise
@@ -136,6 +137,11 @@ class GroupPipeline:
         spans = (np.column_stack([X.min(axis=0), X.max(axis=0)]) for X in tables)
         return not all(map(is_defined, (programs[each] for each in doubtful), spans))
 
+    def _keeps_shape(self, solution: Solution) -> bool:
+        template, ranges = self._in_columns(solution).template, self._variables.user_ranges
+        programs = map(template.filled, solution.values[: None if solution.varies.any() else 1])
+        return not any(shape_breach(each, self._spec.constraints, ranges) for each in programs)
+
     def _member(self, found: Described, solver: Solver, to_beat: float = math.inf) -> Member:
         solution, length, deviation = found
         if length < math.inf:
@@ -144,6 +150,8 @@ class GroupPipeline:
         doubt = len(solver.rows) * math.log(_DOUBT_FACTOR)
         if mode and length < to_beat and self._may_be_undefined(solution, solver):
             length += math.inf if mode is True else doubt
+        if length < to_beat and self._spec.constraints.shape and not self._keeps_shape(solution):
+            length = math.inf
         if length < to_beat and deviation > solver.objective.exact_loss:
             length += doubt * _is_aliased(Member(*found).typical, solver.rows.X)
         return Member(solution, length, deviation)

@@ -4,13 +4,20 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.expression.reference import Floats
 from gpusr.refine.constants.linearisation import Grouping
-from gpusr.refine.constants.solver import LEAST_DAMPING, Solution, free_to_move
+from gpusr.refine.constants.solver import (
+    LEAST_DAMPING,
+    Solution,
+    free_to_move,
+    in_turns,
+    with_thresholds,
+)
 from gpusr.spec.row_losses import RowLoss
 
 # The damping and the length of each step to try, until one lowers the loss.
@@ -84,6 +91,24 @@ class LossSolver:
         must_stop: Callable[[], bool] = bool,
     ) -> Solution:
         """`nats` turns a mean excess into minus a log likelihood. `start` has been scored."""
+
+        def costs(rows: Any, outputs: Floats) -> Floats:
+            return np.asarray(self._loss.excess(outputs, rows) * self._loss.shares[rows])
+
+        def place(solution: Solution) -> Solution:
+            moved = with_thresholds(solution, self._X, self._grouping, costs)
+            return moved if moved is solution else self.scored(moved)
+
+        return in_turns(start, place, lambda s: self._descended(s, effort, nats, cutoff, must_stop))
+
+    def _descended(
+        self,
+        start: Solution,
+        effort: LossEffort,
+        nats: Callable[[float], float],
+        cutoff: float,
+        must_stop: Callable[[], bool],
+    ) -> Solution:
         solution, smoothing, left = start, _FIRST_SMOOTHING, effort.trials
         with np.errstate(all="ignore"):
             while left > 0 and solution.squares < math.inf:

@@ -14,6 +14,7 @@ from gpusr.refine.constants.linearisation import Mask
 from gpusr.refine.constants.solver import Solution, Solver
 from gpusr.refine.constants.standard_errors import estimates_of
 from gpusr.refine.residuals import share_under_correlation, share_under_weights
+from gpusr.refine.thresholds import thresholds_in
 from gpusr.refine.verification import Verifier
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
@@ -79,11 +80,12 @@ def doubts(solution: Solution, record: Record, data: Dataset) -> list[str]:
         pairs = ((estimates.names[i], estimates.varies[i], g) for i, g in np.argwhere(marks.T))
         return _listed([*dict.fromkeys(f"{n}[{labels[g]}]" if own else n for n, own, g in pairs)])
 
+    is_threshold = np.isin(range(values.shape[1]), thresholds_in(solution.template))
     if not solution.has_converged:
         found.append("the fit has not converged, so its constants and their errors may be far off")
     if estimates.scatter.deviation == np.inf:
         found.append("there are no more rows than constants, so their errors are not determined")
-    elif free := named(~estimates.are_determined):
+    elif free := named(~estimates.are_determined & ~is_threshold):
         found.append(f"the data do not determine {free}: other values fit as well")
     low, high = (-np.inf, np.inf) if solution.ranges is None else solution.ranges.T
     if held := named((values == low) | (values == high)):

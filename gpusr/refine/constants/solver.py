@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from gpusr.evaluation.start_fitter import StartFitter
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
+from gpusr.refine import thresholds
 from gpusr.refine.constants.linearisation import Grouping, Linearisation, Mask
 from gpusr.spec.objective import Objective
 
@@ -25,6 +27,7 @@ _CONVERGED = 0.01
 # A group whose rows are all outliers still gets constants, and so a chance to come back.
 _OUTLIER_SHARE = 1e-300
 _OWN_ITERATIONS, _GROUP_TOLERANCE = 4, 1e-6
+_MOST_TURNS = 30
 # What a call of the kernel or of NumPy costs, in nodes on a row, and the rows that a group costs.
 _CALL_WORK, _LEAST_TILE = 40_000, 16
 
@@ -76,6 +79,36 @@ def free_to_move(solution: Solution, triangles: Floats) -> Linearisation:
         is_held = np.where(pulls < 0, solution.values <= low, solution.values >= high)
         triangles[:, :, :-1] *= ~is_held[:, None]
     return Linearisation(triangles, solution.varies)
+
+
+def with_thresholds(
+    solution: Solution, X: Floats, grouping: Grouping, costs: Callable[[Any, Floats], Floats]
+) -> Solution:
+    """With its thresholds placed. `costs` takes some rows, and the outputs on them."""
+    template, values = solution.template, solution.values.copy()
+    for parameter in thresholds.thresholds_in(template):
+        parts: list[Any] = (
+            [*enumerate(grouping.rows)] if solution.varies[parameter] else [(slice(None),) * 2]
+        )
+        for group, rows in parts:
+            own, on_rows = values[grouping.codes[rows]], partial(costs, rows)
+            found = thresholds.placed(
+                template, X[rows], own, [parameter], on_rows, solution.ranges, False
+            )
+            values[group, parameter] = found[0, parameter]
+    return solution if (values == solution.values).all() else replace(solution, values=values)
+
+
+def in_turns(
+    start: Solution, place: Callable[[Solution], Solution], fit: Callable[[Solution], Solution]
+) -> Solution:
+    """Fit it, and again each time that placing its thresholds moves them."""
+    solution = fit(start)
+    for _ in range(_MOST_TURNS * thresholds.has_step(start.template.program)):
+        if (moved := place(solution)) is solution:
+            break
+        solution = fit(moved)
+    return solution
 
 
 class Solver:
@@ -162,7 +195,18 @@ class Solver:
             values = np.where(has_failed, solution.values, stepped)
         return self.scored(solution, values)
 
+    def with_thresholds(self, solution: Solution) -> Solution:
+        def costs(rows: Any, outputs: Floats) -> Floats:
+            return np.asarray(
+                np.square((self.rows.y[rows] - outputs) * self._roots[rows] / self.unit)
+            )
+
+        return with_thresholds(solution, self.rows.X, self.grouping, costs)
+
     def solve(self, start: Solution, effort: Effort) -> Solution:
+        return in_turns(start, self.with_thresholds, lambda each: self._descended(each, effort))
+
+    def _descended(self, start: Solution, effort: Effort) -> Solution:
         solution, damping = self.scored(start, start.values), LEAST_DAMPING
         rows, last_gain = len(self.objective.data), math.inf
         exact = (self.objective.exact_loss / self.unit) ** 2

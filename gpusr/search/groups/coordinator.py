@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,14 +13,13 @@ from gpusr.refine.constants.group_pipeline import GroupPipeline
 from gpusr.search.budget import Budget
 from gpusr.search.islands.layout import child_bytes
 from gpusr.search.islands.remote import RemoteWorkers
+from gpusr.search.islands.run_rows import islands_rows
 from gpusr.search.islands.variable_choice import as_variables
 from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.search.seeds import Seeds
 from gpusr.search.snapshot import State
 from gpusr.spec.search_spec import SearchSpec
 
-# A smaller group cannot show a form alone. If too few are larger, the islands see no groups.
-_LEAST_GROUP_ROWS, _MAIN_GROUPS = 5, 12
 # The solver's work after each proposal, and at the end.
 _WORK, _LAST_WORK = 4e7, 2e8
 _FIRST_NOISE_REVIEW = 24
@@ -46,7 +44,7 @@ class GroupCoordinator:
         working = whole_groups(weighted, self.budget.working_rows, self._rng)
         self.pipeline = GroupPipeline(weighted, working, spec, variables)
         children = self.budget.population_size
-        self._rows = self._islands_rows(working)
+        self._rows = islands_rows(working, variables.search_values(working.X))
         problem = Problem(spec, self._rows, variables.search_ranges, children)
         self._worker = (
             RemoteWorkers(backend, problem, self.budget)
@@ -57,21 +55,9 @@ class GroupCoordinator:
         self._next_review = _FIRST_NOISE_REVIEW
         self._generation, self._best_length, self._best_since = 0, math.inf, 0
 
-    def _islands_rows(self, working: Dataset) -> Dataset:
-        """The largest groups. The positions are those among the working rows."""
-        assert working.groups is not None
-        X, sizes = self._variables.search_values(working.X), np.bincount(working.groups)
-        positions = np.arange(len(working))
-        rows = Dataset(X, working.y, working.fitting_weights(), None, positions=positions)
-        largest = np.argsort(-sizes, kind="stable")[:_MAIN_GROUPS]
-        if len(largest := largest[sizes[largest] >= _LEAST_GROUP_ROWS]) < min(len(sizes), 2):
-            return rows
-        return replace(rows, groups=working.groups)[np.isin(working.groups, largest)]
-
     def _start_worker(self, seed: int | None = None) -> None:
         self._seed = int(self._rng.integers(2**63)) if seed is None else seed
-        noise = self.pipeline.noise
-        noise = replace(noise, factors=noise.factors[self._rows.row_positions()])
+        noise = self.pipeline.noise.of_rows(self._rows.row_positions())
         self._worker.start(noise, self._seed, as_variables(range(len(self._variables))))
 
     def _send_front(self) -> None:

@@ -16,17 +16,21 @@ from gpusr.data.copies import as_observations, without_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, uniform
 from gpusr.data.variables import SearchProgram, ShiftedProgram, VariableMap
-from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.program import Node, restored_programs, scaled, stored_programs
 from gpusr.refine.loss_pipeline import LossPipeline
 from gpusr.refine.noise_pipeline import NoisePipeline
+from gpusr.refine.thresholds import step_arguments
 from gpusr.search.budget import NARROW_CHILDREN, Budget
 from gpusr.search.islands import rationals
 from gpusr.search.islands.layout import child_bytes
 from gpusr.search.islands.remote import RemoteWorkers
+from gpusr.search.islands.unit_turns import UnitTurns
 from gpusr.search.islands.variable_choice import WIDE, ColumnChoice, as_variables
 from gpusr.search.islands.worker import IslandWorker, Problem
+from gpusr.search.probes import Prober
 from gpusr.search.seeds import Seeds
 from gpusr.search.snapshot import State
+from gpusr.search.switches import best_switch, distinct_on
 from gpusr.spec.row_losses import Bernoulli, Poisson
 from gpusr.spec.search_spec import SearchSpec
 
@@ -37,7 +41,7 @@ _FIRST_REVIEW, _REVIEW_GROWTH = 64, 2.5
 # Until then, a fit that is close to every row spends no time on the noise.
 _CLOSE_UNTIL = 512
 # The most that become variables, one at each review.
-_SUBEXPRESSIONS = 3
+_SUBEXPRESSIONS = _STEPS = 3
 # With no limit, a choice that leaves only noise ends the search once it has stood this long.
 _NOISE_PATIENCE = 300
 # Solving gives expanded formulas, so the restarts first get their chance to find a shorter one.
@@ -94,7 +98,10 @@ class IslandCoordinator:
         self._rows = Dataset(X, self.pipeline.objective.data.y, weights, None)
         children = self.budget.children
         counts = working.y if spec.loss.by_row is Poisson else None
-        problem = Problem(_for_islands(spec), self._rows, variables.search_ranges, children, counts)
+        prober = Prober.of(spec, variables.search_ranges, variables.search_columns)
+        problem = Problem(
+            _for_islands(spec), self._rows, variables.search_ranges, children, prober, counts
+        )
         self._worker = (
             RemoteWorkers(backend, problem, self.budget)
             if isinstance(backend, Cluster)
@@ -104,6 +111,8 @@ class IslandCoordinator:
         self._sent: set[ShiftedProgram] = set()
         self._subexpressions: tuple[SearchProgram, ...] = ()
         self._origins: tuple[SearchProgram, ...] = ()
+        self._steps: tuple[SearchProgram, ...] = ()
+        self._turns = UnitTurns(working, self._rows.y, spec, variables)
         is_wide = len(variables) > WIDE and spec.tuning.uses("screening")
         self._columns = [] if is_wide else [*range(len(variables))]
         self._column_choice, self._screened_loss = ColumnChoice(X), 1.0
@@ -118,16 +127,25 @@ class IslandCoordinator:
 
     def _start_worker(self, seed: int | None = None) -> None:
         self._seed = int(self._rng.integers(2**63)) if seed is None else seed
-        variables = as_variables(self._columns) + self._subexpressions + self._origins
-        self._worker.start(self.pipeline.objective.noise, self._seed, variables)
+        noise = self.pipeline.objective.noise
+        if reduction := self._turns.reduction:
+            self._worker.start(noise, self._seed, reduction.groups, reduction.factor)
+        else:
+            variables = as_variables(self._columns) + self._subexpressions + self._origins
+            self._worker.start(noise, self._seed, variables + self._steps)
 
     def start_from(self, earlier: Sequence[str]) -> None:
         guesses = self._seeds.guesses(earlier)
         for guess in guesses:
             self.pipeline.add_guess(guess.formula)
+        self.pipeline.add_forms(self._turns.products())
         self._choose_columns([guess.seed for guess in guesses])
+        self._adopt_steps()
         self._start_worker()
-        self._worker.receive([guess.seed for guess in guesses])
+        if self._turns.reduction:
+            self._send_front()
+        else:
+            self._worker.receive([guess.seed for guess in guesses])
 
     def state(self) -> State:
         """The islands of remote workers stay there, and begin again from the front."""
@@ -141,6 +159,8 @@ class IslandCoordinator:
             "columns": [self._columns, self._screened_loss],
             "subexpressions": stored_programs(self._subexpressions),
             "origins": stored_programs(self._origins),
+            "steps": stored_programs(self._steps),
+            "turns": self._turns.state(),
             "worker": self._worker.state() if isinstance(self._worker, IslandWorker) else None,
         }
 
@@ -153,6 +173,8 @@ class IslandCoordinator:
         self._subexpressions = tuple(restored_programs(state["subexpressions"]))
         self._origins = tuple(restored_programs(state["origins"]))
         self._columns, self._screened_loss = state["columns"]
+        self._steps = tuple(restored_programs(state.get("steps", [])))
+        self._turns.restore(state.get("turns", self._turns.state()))
         self._start_worker(state["seed"])
         if state["worker"] and isinstance(self._worker, IslandWorker):
             self._worker.restore(state["worker"])
@@ -170,6 +192,13 @@ class IslandCoordinator:
                 self._reconsider(
                     with_noise=self._age > _CLOSE_UNTIL or not self.pipeline.is_close()
                 )
+        if self._turns.is_due(self._age) and self._loss and not self.budget.out_of_time():
+            self._take_last_proposals()
+            self._review()
+            if self._loss and self._turns.take_next(
+                self._age, self.pipeline.archive.best().program
+            ):
+                self._restart()
         if self._age >= _RATIONALS_AT:
             self._try_rationals()
         if self._seems_exact_by_weight():
@@ -189,18 +218,25 @@ class IslandCoordinator:
         if is_new := with_noise and self.pipeline.review_noise():
             self._best_length = math.inf
         front = (self._seeds.immigrant(each.program) for each in self.pipeline.archive.front())
-        if (
+        has_new_variables = (
             self._adopt_origins()
             | self._adopt_subexpression()
+            | self._adopt_steps()
             | self._choose_columns(filter(None, front))
-            | is_new
-        ):
-            if isinstance(self._worker, IslandWorker):
-                # The search may end before the new islands have a front.
-                self.pipeline.add_proposals(self._worker.last_proposals())
-            self._start_worker()
-            self._sent = set()
-            self._review()
+        )
+        if is_new or (has_new_variables and not self._turns.reduction):
+            self._take_last_proposals()
+            self._restart()
+
+    def _take_last_proposals(self) -> None:
+        """The search may end before new islands have a front."""
+        if isinstance(self._worker, IslandWorker):
+            self.pipeline.add_proposals(self._worker.last_proposals())
+
+    def _restart(self) -> None:
+        self._start_worker()
+        self._sent = set()
+        self._review()
 
     def _pursue(self, must_stop: Callable[[], bool]) -> None:
         if self.pipeline.relative_loss() and self._spec.tuning.uses("pursuit"):
@@ -233,6 +269,26 @@ class IslandCoordinator:
                 self._subexpressions += (found,)
         return self._subexpressions != known
 
+    def _adopt_steps(self) -> bool:
+        """Make variables of the best formula's steps, and of one that its residuals show."""
+        known, pipeline, spec = self._steps, self.pipeline, self._spec
+        if (
+            "step" in spec.constraints.operators
+            and spec.tuning.uses("switches")
+            and pipeline.relative_loss()
+        ):
+            best, X = pipeline.archive.best().program, self._rows.X
+            steps = [*filter(None, map(self._seeds.step, step_arguments(best)))][:_STEPS]
+            outputs = pipeline.outputs()
+            residuals = np.nan_to_num(pipeline.working_targets() - outputs)
+            if switch := best_switch(
+                X, residuals, outputs, self._rows.weights * pipeline.objective.noise.factors
+            ):
+                argument = scaled((Node("variable", switch.column),), 1, -switch.place)
+                steps.append(SearchProgram((*argument, Node("step"))))
+            self._steps = distinct_on(steps, known, X)
+        return self._steps != known
+
     def _try_rationals(self) -> None:
         """Test once whether the target, its square or its logarithm is a ratio of polynomials."""
         if self._has_tried_rationals or not self._spec.tuning.uses("rationals"):
@@ -252,7 +308,8 @@ class IslandCoordinator:
     def _send_front(self) -> None:
         new = [c.program for c in self.pipeline.archive.front() if c.program not in self._sent]
         self._sent.update(new)
-        self._worker.receive([*filter(None, map(self._seeds.immigrant, new))])
+        immigrant = self._turns.immigrant if self._turns.reduction else self._seeds.immigrant
+        self._worker.receive([*filter(None, map(immigrant, new))])
 
     def _trials(self, generations: int) -> float:
         is_near_exact = self.pipeline.relative_loss() < _NEAR_EXACT
@@ -269,6 +326,8 @@ class IslandCoordinator:
         self._loss = pipeline.relative_loss()
 
     def has_converged(self) -> bool:
+        if self._turns.leaves_nothing_to_search:
+            return True
         waited = self._generation - self._best_since
         if waited < _PATIENCE + self._best_since // 4 or waited % _PATIENCE:
             return False

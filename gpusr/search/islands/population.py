@@ -19,6 +19,7 @@ from gpusr.evaluation.views import Views
 from gpusr.expression.tensors import Array, Tensors
 from gpusr.search.champions import VACANT
 from gpusr.search.grammar import Grammar
+from gpusr.search.islands.holes import WITHOUT_HOLES, HoleLaunches, HoleLayout
 from gpusr.search.islands.layout import KINDS, Layout
 from gpusr.search.snapshot import State
 from gpusr.spec.search_spec import SearchSpec
@@ -45,9 +46,17 @@ class Tables(NamedTuple):
 
 
 class Islands:
-    def __init__(self, backend: Backend, spec: SearchSpec, layout: Layout) -> None:
+    def __init__(
+        self, backend: Backend, spec: SearchSpec, layout: Layout, holes: HoleLayout | None = None
+    ) -> None:
         self._backend, self._layout = backend, layout
-        tuning, xp, width = spec.tuning, backend.xp, spec.constraints.size_limit
+        tuning, xp, constraints = spec.tuning, backend.xp, spec.constraints
+        self._exempt_nodes = holes.exempt_nodes if holes else 0
+        self.width = width = constraints.size_limit + self._exempt_nodes
+        self._holes = holes and HoleLaunches(
+            backend, holes, constraints.alphabet, layout.children, width
+        )
+        self._fitted_width = holes.width if holes else width
         self._kinds = KINDS if tuning.uses("niches") else 1
         self._iterations = _ITERATIONS if tuning.uses("constants") else 0
         self._drop_duplicates = tuning.uses("deduplication")
@@ -81,7 +90,7 @@ class Islands:
         self._grammar, self._ranges = grammar, ranges
         self._mains, self._restarts = tables
         self._library, self._choices = library, self._backend.upload(np.array(choices, np.int32))
-        self._at_once = self._restarts.views.programs_at_once(self._programs.width, True, True)
+        self._at_once = self._restarts.views.programs_at_once(self._fitted_width, True, True)
         self._main_shares = layout.main_children(False), layout.main_children(True)
         self._samples = self._restarts.size // layout.transforms
         islands, turns = np.zeros(layout.islands, ISLAND), np.arange(layout.restarts)
@@ -128,6 +137,7 @@ class Islands:
             "stride": _STRIDE if self._library else 0,
             "constraints": self._grammar.arguments["constraints"],
             "allowed": self._grammar.allowed,
+            "exempt_nodes": self._exempt_nodes,
             "losses": self._losses,
             "sizes": self._sizes,
             "target_niches": self._target_niches,
@@ -143,6 +153,7 @@ class Islands:
             None,
             EDIT_COST * 10,
             **arguments,
+            **(self._holes.variation if self._holes else WITHOUT_HOLES),
             given=self._given,
             tournament_size=_TOURNAMENT_SIZE,
             repeat_probability=_REPEAT_PROBABILITY,
@@ -159,27 +170,39 @@ class Islands:
         cost = _EXTENSION_COST * views.cost(width)
         return [self._backend.prepare("extend", len(chosen), views.tiling, cost, **arguments)]
 
-    def _fit(self, tables: Tables, children: range) -> Launch:
-        views, width = tables.views, self._programs.width
+    def _fit(self, tables: Tables, children: range) -> list[Launch]:
+        views, width, holes = tables.views, self._fitted_width, self._holes
         own = slice(children.start, children.stop)
         members = slice(self._niches + own.start, self._niches + own.stop)
-        return self._backend.prepare(
+        programs, contest = (
+            self._programs[members],
+            {"cutoffs": self._cutoffs[own], "losses": self._losses[members]},
+        )
+        fit = self._backend.prepare(
             "fit",
             len(children),
             views.tiling,
             views.cost(width),
-            **vars(self._programs[members]),
+            **vars(holes.programs[own] if holes else programs),
             **views.workspace(len(children), width, True, True),
-            **dict.fromkeys(("ties", "ranges", "bounds", "coefficients")),
+            **dict.fromkeys(("ranges", "bounds", "coefficients")),
+            ties=holes.ties[own] if holes else None,
             views=tables.records,
             view_indices=self._view_indices[own],
-            cutoffs=self._cutoffs[own],
+            **contest,
             iterations=self._iterations,
             tolerance=_TOLERANCE,
             least_loss=views.least_loss,
-            losses=self._losses[members],
             fingerprints=self._fingerprints[members],
         )
+        if not holes:
+            return [fit]
+        domain = {"ranges": self._ranges, "bodies": views.bodies, "handicap": self._handicap}
+        return [
+            holes.fill(programs, own),
+            fit,
+            holes.keep_constants(programs, own, **contest, **domain),
+        ]
 
     def _contests(self) -> list[Launch]:
         def step(kernel: str, count: int, *parts: dict[str, Any], **others: Any) -> Launch:
@@ -199,8 +222,10 @@ class Islands:
             "samples": self._samples,
             "patience": self._layout.patience,
         }
+        # A filling is no formula, and has had its handicap.
+        handicap = 1.0 if self._holes else self._handicap
         return [
-            step("claim", members, programs, contest, entry, domain, handicap=self._handicap),
+            step("claim", members, programs, contest, entry, domain, handicap=handicap),
             step("compete", members, contest, winners, drop_duplicates=self._drop_duplicates),
             step("admit", self._niches, programs, state, winners, sent),
             step(
@@ -218,12 +243,12 @@ class Islands:
         mains, restarts = self._parts(first, stop)
         # If the working memory grew between two launches, each would hold an array of its own.
         for tables, children in ((self._mains, mains), (self._restarts, restarts)):
-            tables.views.workspace(len(children), self._programs.width, True, True)
+            tables.views.workspace(len(children), self._fitted_width, True, True)
         launches = [self._vary(each) for each in (mains, restarts) if each]
-        launches += [self._fit(self._mains, mains)] if mains else []
+        launches += self._fit(self._mains, mains) if mains else []
         if restarts:
             fit = self._fit(self._restarts, restarts)
-            launches += [*self._extend(restarts), fit]
+            launches += [*self._extend(restarts), *fit]
         return launches + (self._contests() if stop == self._count else [])
 
     def _run(self, first: int, stop: int) -> None:

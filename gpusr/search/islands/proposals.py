@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.data.variables import SearchProgram
-from gpusr.expression.program import substituted
+from gpusr.expression.program import joined, substituted
 from gpusr.expression.reference import Floats
 from gpusr.refine.refinement import Proposal
 from gpusr.search.islands.layout import Layout
 from gpusr.search.islands.population import Islands
 from gpusr.search.islands.run_rows import RESTART_ROWS, SMALL_ROWS
 from gpusr.search.islands.targets import Target
-from gpusr.search.islands.variable_choice import Variables
+from gpusr.search.islands.variable_choice import NO_FACTOR, Variables
 from gpusr.search.snapshot import State
 from gpusr.search.transforms import TargetTransform
 
@@ -44,9 +44,11 @@ class Proposer:
         layout: Layout,
         mains: list[Target],
         restarts: list[Target],
-        variables: Variables,
+        variables: Variables | None,
+        factor: SearchProgram = NO_FACTOR,
     ) -> None:
-        self._variables = variables
+        """Without `variables`, a program is proposed as it is. Any `factor` multiplies it."""
+        self._variables, self._factor = variables, factor
         self._islands, self._layout, self._mains, self._restarts = islands, layout, mains, restarts
         self._age, self._last_loss, self._next_age = 0, math.inf, 1
         self._proposed = np.full((layout.transforms, mains[0].terms.size_limit), np.inf)
@@ -85,7 +87,10 @@ class Proposer:
         return [proposal for pair in pairs for proposal in self._formulas(*pair)]
 
     def _written_out(self, program: SearchProgram) -> SearchProgram:
-        return SearchProgram(substituted(program, self._variables.__getitem__))
+        if self._variables is None:
+            return program
+        written = substituted(program, self._variables.__getitem__)
+        return SearchProgram(joined([self._factor, written], "mul") if self._factor else written)
 
     def _formulas(self, target: Target, program: SearchProgram) -> Iterator[Proposal]:
         # The kernels have not held a subexpression's nodes to the constraints.

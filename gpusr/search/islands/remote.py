@@ -21,7 +21,7 @@ from gpusr.errors import NoWorkersError
 from gpusr.refine.refinement import Proposal
 from gpusr.search.budget import Budget, children_a_second
 from gpusr.search.islands.session import Order, Session
-from gpusr.search.islands.variable_choice import Variables
+from gpusr.search.islands.variable_choice import NO_FACTOR, Variables
 from gpusr.search.islands.worker import Problem, Report
 from gpusr.spec.noise import Noise
 
@@ -59,8 +59,10 @@ class RemoteWorkers:
         self._latest = deque[SearchProgram](maxlen=_REMEMBERED)
         self._joined, self._next_census = 0, 0.0
 
-    def start(self, noise: Noise, seed: int, variables: Variables) -> None:
-        self._noise, self._seed, self._variables = noise, seed, variables
+    def start(
+        self, noise: Noise, seed: int, variables: Variables, factor: SearchProgram = NO_FACTOR
+    ) -> None:
+        self._noise, self._seed, self._variables, self._factor = noise, seed, variables, factor
         self._latest.clear()
         for member in self._members:
             member.must_start, member.immigrants = True, []
@@ -141,7 +143,7 @@ class RemoteWorkers:
         return min(first * (1 + member.orders), last)
 
     def _order(self, member: _Member, counts: list[int], is_rough: bool) -> None:
-        start = self._noise, self._seed + member.number, self._variables
+        start = self._noise, self._seed + member.number, self._variables, self._factor
         order = Order(
             member.orders,
             start if member.must_start else None,

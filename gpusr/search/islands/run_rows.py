@@ -21,6 +21,21 @@ _ASSUMING_SHARE = 0.6
 # In a small table with rows to spare, this share of those that explore leave out doubtful rows.
 _OMITTING_SHARE, _LEAST_ROWS, SMALL_ROWS = 0.7, 8, 128
 _RESTART_GROUPS, _ROWS_ALONE, _ALONE_SHARE = 3, 8, 0.5
+# A smaller group cannot show a form alone. If too few are larger, the islands see no groups.
+_LEAST_GROUP_ROWS, _MAIN_GROUPS = 5, 12
+
+
+def islands_rows(working: Dataset, X: Floats) -> Dataset:
+    """Those of the largest groups, with these variables and their places among the working rows."""
+    positions = np.arange(len(working))
+    rows = Dataset(X, working.y, working.fitting_weights(), None, positions=positions)
+    if working.groups is None:
+        return rows
+    sizes = np.bincount(working.groups)
+    largest = np.argsort(-sizes, kind="stable")[:_MAIN_GROUPS]
+    if len(largest := largest[sizes[largest] >= _LEAST_GROUP_ROWS]) < min(len(sizes), 2):
+        return rows
+    return replace(rows, groups=working.groups)[np.isin(working.groups, largest)]
 
 
 def reweighted(rows: Dataset, factors: Floats, targets: Floats | None = None) -> Dataset:
@@ -45,7 +60,7 @@ def _few_groups(rows: Dataset, most_rows: int, rng: np.random.Generator) -> Data
 
 
 def restart_rows(
-    rows: Dataset, noise: Noise, spec: SearchSpec, tile_rows: int, rng: np.random.Generator
+    rows: Dataset, noise: Noise, spec: SearchSpec, most: int, rng: np.random.Generator
 ) -> tuple[Dataset, float]:
     """The rows of a sample for restarts, and the target from which its errors are relative."""
     is_small = _LEAST_ROWS <= len(rows) <= SMALL_ROWS
@@ -58,8 +73,6 @@ def restart_rows(
         rows = reweighted(rows, relative_factors(sizes) * ~noise.outliers)
     elif is_small and spec.loss.may_have_outliers and rng.random() <= _OMITTING_SHARE:
         rows = _without_doubtful_rows(rows, noise, rng)
-    # Fewer rows than a tile would take as long.
-    most = max(RESTART_ROWS, tile_rows)
     if rows.groups is not None:
         rows = _few_groups(rows, most, rng)
     elif spec.tuning.uses("subsamples"):

@@ -19,8 +19,8 @@ _TURN_SECONDS = 5
 @dataclass(frozen=True)
 class Order:
     number: int
-    start: tuple[Noise, int, Variables] | None
-    """The noise, the seed and the variables, if the islands are to start afresh."""
+    start: tuple[Noise, int, Variables, SearchProgram] | None
+    """The arguments of the worker's `start`, if the islands are to start afresh."""
     immigrants: list[SearchProgram]
     counts: list[int]
     """The children of each generation. With none, it asks for the last proposals."""

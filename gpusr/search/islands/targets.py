@@ -1,14 +1,18 @@
 """What the islands fit under one model of the noise: each transform on each sample of rows."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import relative_factors
 from gpusr.evaluation.linear import Terms
 from gpusr.evaluation.views import Regression, Sample
-from gpusr.search.islands.run_rows import restart_rows, reweighted, rows_by_group
+from gpusr.search.islands.run_rows import RESTART_ROWS, restart_rows, reweighted, rows_by_group
+from gpusr.search.probes import Probes
 from gpusr.search.transforms import (
     LogLinkTransform,
     LogTransform,
@@ -50,6 +54,8 @@ _SAMPLES, _MOST_CELLS = 8, 500_000
 _RESTART_SIZES = (20, 44)
 # Of the largest group's share in the loss. Rounding would magnify a constant group's.
 _LEAST_PART = 1e-6
+# The pairs of probes in a view.
+_MAIN_PROBES, _RESTART_PROBES = 64, 12
 
 
 class Target(NamedTuple):
@@ -83,20 +89,42 @@ def _terms(spec: SearchSpec, model: str, limit: int) -> Terms:
     return Terms(model, 2 if can_multiply and spec.tuning.uses("terms") else limit, limit)
 
 
+def _over_factor(rows: Dataset, relative_above: float) -> Dataset:
+    """With weights that keep each error as it was in the target's own unit."""
+    factors, sizes = rows.X[:, -1], np.abs(rows.y)
+    typical = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+    weights = relative_factors(np.hypot(1, sizes / typical / relative_above) / np.abs(factors))
+    return reweighted(replace(rows, X=rows.X[:, :-1]), weights, rows.y / factors)
+
+
 class Targets:
     """Samples of rows, and every transform on each. They are numbered as their views are."""
 
     def __init__(
-        self, spec: SearchSpec, kinds: list[type[TargetTransform]], counts: Dataset | None = None
+        self,
+        spec: SearchSpec,
+        kinds: list[type[TargetTransform]],
+        counts: Dataset | None = None,
+        draw_probes: Callable[[int], Probes] | None = None,
+        has_factor: bool = False,
     ) -> None:
-        """`counts` has all rows with their counts, for a `MeanTransform`."""
+        """`counts` has all rows with their counts, for a `MeanTransform`.
+
+        With `has_factor`, the last column of any rows is no variable, but divides their targets.
+        """
+        self._draw_probes, self._has_factor = draw_probes, has_factor
         self._spec, self._kinds, self._counts = spec, kinds, counts
         self.samples: list[Sample] = []
         self.targets: list[Target] = []
 
-    def _add(self, rows: Dataset, relative_above: list[float], limits: list[int]) -> None:
+    def _add(
+        self, rows: Dataset, relative_above: list[float], limits: list[int], pairs: int
+    ) -> None:
         """The first group's constants are those that the programs keep."""
         spec, samples = self._spec, list[Sample]()
+        probes = self._draw_probes(pairs) if self._draw_probes else None
+        if self._has_factor:
+            rows, relative_above = _over_factor(rows, max(relative_above)), [math.inf] * len(limits)
         members = rows_by_group(rows)
         objectives = [Objective(rows[own] if len(members) > 1 else rows) for own in members]
         spreads = np.array([each.baseline_loss for each in objectives])
@@ -111,25 +139,35 @@ class Targets:
                     fitted = Objective(self._counts[rows.row_positions()])
                 target = Target(kind(fitted, intercept, above), _terms(spec, kind.model, limit))
                 own = part if above == math.inf else 1 / len(objectives)
-                regressions.append(Regression(*target.transform.regression(target.terms), own))
+                regressions.append(
+                    Regression(*target.transform.regression(target.terms, probes), own)
+                )
+                if probes:
+                    # The kernel always looks for residuals that rise.
+                    regressions[-1].columns[-2 * pairs :] *= target.transform.direction
                 self.targets += [] if samples else [target]
-            samples.append(Sample(objective.data.X.astype(spec.tuning.dtype), regressions))
+            X = np.vstack([objective.data.X, *probes.X]) if probes else objective.data.X
+            samples.append(
+                Sample(X.astype(spec.tuning.dtype), regressions, (), pairs * bool(probes))
+            )
         self.samples.append(samples[0]._replace(further_groups=samples[1:]))
 
     def for_mains(self, rows: Dataset, noise: Noise) -> "Targets":
         """Until the noise is known, products are kept by their relative errors."""
         above = [1 if kind is LogTransform and noise.is_plain else math.inf for kind in self._kinds]
         limits = [self._spec.constraints.size_limit] * len(self._kinds)
-        self._add(reweighted(rows, noise.factors, noise.targets), above, limits)
+        self._add(reweighted(rows, noise.factors, noise.targets), above, limits, _MAIN_PROBES)
         return self
 
     def for_restarts(
         self, rows: Dataset, noise: Noise, tile_rows: int, rng: np.random.Generator
     ) -> "Targets":
         cells, limit = 0, self._spec.constraints.size_limit
+        # Fewer rows than a tile would take as long.
+        most_rows = max(RESTART_ROWS, tile_rows) - 2 * _RESTART_PROBES * bool(self._draw_probes)
         while len(self.samples) < _SAMPLES and cells < _MOST_CELLS:
-            sample, above = restart_rows(rows, noise, self._spec, tile_rows, rng)
+            sample, above = restart_rows(rows, noise, self._spec, most_rows, rng)
             limits = rng.integers(*_RESTART_SIZES, len(self._kinds)).clip(max=limit).tolist()
-            self._add(sample, [above] * len(self._kinds), limits)
+            self._add(sample, [above] * len(self._kinds), limits, _RESTART_PROBES)
             cells += sample.X.size
         return self

@@ -13,6 +13,8 @@ from gpusr.search.screening import Screen
 Variables = tuple[SearchProgram, ...]
 """Each is one of the search's variables, or a subexpression of them."""
 
+NO_FACTOR = SearchProgram(())
+
 # A table is wide above the first number of columns. Its search begins with the second number.
 WIDE, _FIRST_COLUMNS = 32, 16
 # Screening is blind to some laws. So the columns of a search that is stuck double, up to this.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,21 +15,32 @@ from gpusr.evaluation.intervals import bounds_of_all
 from gpusr.evaluation.scratch import Scratch
 from gpusr.evaluation.views import Views
 from gpusr.expression.operators import RARE_OPERATORS
-from gpusr.expression.program import renumbered, restored_programs, stored_programs, variables_in
+from gpusr.expression.program import (
+    constant,
+    renumbered,
+    restored_programs,
+    stored_programs,
+    variables_in,
+)
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.refinement import Proposal
 from gpusr.search.grammar import Grammar
+from gpusr.search.islands.holes import HoleLayout
 from gpusr.search.islands.layout import Layout
 from gpusr.search.islands.library import Library
 from gpusr.search.islands.population import Islands, Tables
 from gpusr.search.islands.proposals import Proposer
 from gpusr.search.islands.run_rows import reweighted
 from gpusr.search.islands.targets import Targets, transforms_for
-from gpusr.search.islands.variable_choice import Variables
+from gpusr.search.islands.variable_choice import NO_FACTOR, Variables
+from gpusr.search.probes import Prober, Probes
 from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State
 from gpusr.spec.noise import Noise
 from gpusr.spec.search_spec import SearchSpec
+
+# The factor on the weight of a row that must stay in its place, but have no say.
+_MUTED = 1e-60
 
 
 @dataclass(frozen=True)
@@ -37,9 +49,12 @@ class Problem:
     rows: Dataset
     """The working rows, with the search's variables."""
     ranges: Floats
+    """Those of the search's variables."""
     children: int
+    prober: Prober | None = None
     counts: Floats | None = None
     """Under the Poisson loss, what the working targets come from."""
+    holes: HoleLayout | None = None
 
 
 class Report(NamedTuple):
@@ -58,18 +73,28 @@ class IslandWorker:
         self._kinds, self._choices = transforms_for(rows, spec)
         self._layout = Layout(problem.children, len(self._kinds), len(rows), bool(self._choices))
         kernels, dtype = self.kernels(spec, backend), spec.tuning.dtype
-        planned = self._layout.bytes(spec.constraints.size_limit) + rows.X.size * dtype.itemsize
+        holes = problem.holes
+        exempt, filled_bytes = (holes.exempt_nodes, holes.child_bytes) if holes else (0, 0)
+        planned = (
+            self._layout.bytes(spec.constraints.size_limit + exempt) + rows.X.size * dtype.itemsize
+        )
+        planned += problem.children * filled_bytes
         backend.require(planned, "lower population_size or max_size", kernels)
         self._scratch = Scratch(backend, dtype, planned + backend.launch_bytes(kernels))
-        self._islands, self._slices = Islands(backend, spec, self._layout), Slices(out_of_time)
+        self._islands, self._slices = (
+            Islands(backend, spec, self._layout, holes),
+            Slices(out_of_time),
+        )
         self._problem = problem
         self._variables: Variables = ()
+        self._factor = NO_FACTOR
 
     @staticmethod
     def kernels(spec: SearchSpec, backend: Backend) -> list[Kernel]:
         """All that it will launch, with the slowest to compile first."""
         tiling = backend.fitting_tiling(1, spec.tuning.dtype)
-        others = ("vary", "claim", "compete", "admit", "review")
+        others: tuple[str, ...] = ("vary", "claim", "compete", "admit", "review")
+        others += ("fill_holes", "keep_constants") * spec.structure.has_holes
         return [("fit", tiling), ("extend", tiling), *((name, None) for name in others)]
 
     def _tables(self, targets: Targets) -> Tables:
@@ -79,35 +104,67 @@ class IslandWorker:
         records = views.records([each.terms for each in targets.targets])
         return Tables(views, records, len(targets.targets))
 
-    def _set_variables(self, variables: Variables) -> None:
-        spec, rows, constraints = self._spec, self._problem.rows, self._spec.constraints
-        self._variables, self._library = variables, None
-        self._rows = replace(rows, X=np.column_stack([evaluate(v, rows.X) for v in variables]))
-        self._places = {int(v[0].operand): i for i, v in enumerate(variables) if len(v) == 1}
-        ranges = bounds_of_all(variables, self._problem.ranges)
-        self._grammar = Grammar(self._backend, constraints, len(ranges), RARE_OPERATORS)
-        self._ranges = self._backend.upload(ranges)
-        if self._layout.restarts and spec.tuning.uses("extension"):
-            rng = np.random.default_rng(0)
-            self._library = Library(self._rows.X, constraints, constraints.domain(ranges), rng)
+    def _values(self, programs: Sequence[SearchProgram], X: Floats) -> Floats:
+        return np.column_stack([evaluate(each, X) for each in programs])
 
-    def start(self, noise: Noise, seed: int, variables: Variables) -> None:
-        """Start all islands afresh, under this noise."""
-        if variables != self._variables:
-            self._set_variables(variables)
+    def _in_groups(self, rows: Dataset, ranges: Floats) -> tuple[Dataset, Floats]:
+        """A repeating column may be zero. Such a row tells nothing of the groups, and is muted."""
+        is_usable = np.isfinite(rows.X).all(axis=1) & (rows.X[:, -1] != 0)
+        X = np.where(
+            is_usable[:, None], rows.X, rows.X[is_usable.argmax()] if is_usable.any() else 1
+        )
+        rows = replace(rows, X=X, weights=rows.weights * np.where(is_usable, 1, _MUTED))
+        return rows, np.where(np.isfinite(ranges), ranges, rows.spans()[:-1])
+
+    def _set_variables(self, variables: Variables, factor: SearchProgram) -> None:
+        spec, rows, constraints = self._spec, self._problem.rows, self._spec.constraints
+        self._variables, self._factor, self._library = variables, factor, None
+        self._rows = replace(rows, X=self._values([*variables, *filter(None, [factor])], rows.X))
+        self._places = {int(v[0].operand): i for i, v in enumerate(variables) if len(v) == 1}
+        ranges, holes = bounds_of_all(variables, self._problem.ranges), self._problem.holes
+        if factor:
+            self._rows, ranges = self._in_groups(self._rows, ranges)
+        count = max(holes.arities) if holes else len(ranges)
+        if factor or holes:
+            self._places = {index: index for index in range(count)}
+        self._grammar = Grammar(self._backend, constraints, count, RARE_OPERATORS)
+        self._ranges = self._backend.upload(ranges)
+        if self._layout.restarts and spec.tuning.uses("extension") and not holes:
+            X, rng = self._rows.X[:, :count], np.random.default_rng(0)
+            self._library = Library(X, constraints, constraints.domain(ranges), rng)
+
+    def _probes(self, rng: np.random.Generator, pairs: int) -> Probes:
+        assert self._problem.prober
+        X, limits = self._problem.prober.drawn(self._problem.rows.X, pairs, rng)
+        values = self._values(self._variables, X.reshape(2 * pairs, -1))
+        return Probes(np.nan_to_num(values, posinf=0, neginf=0).reshape(pairs, 2, -1), limits)
+
+    def start(
+        self, noise: Noise, seed: int, variables: Variables, factor: SearchProgram = NO_FACTOR
+    ) -> None:
+        """Start all islands afresh, under this noise.
+
+        With a `factor`, the variables are dimensionless groups, and immigrants are over those.
+        """
+        if (variables, factor) != (self._variables, self._factor):
+            self._set_variables(variables, factor)
         backend, rng = self._backend, np.random.default_rng(seed)
         self._immigrants: list[SearchProgram] = []
         counts = None
         if self._problem.counts is not None:
             # A count's variance is its mean, which is also the weight of its logarithm.
+            rows = replace(self._rows, X=self._rows.X[:, : len(variables)])
             counts = reweighted(
-                self._rows, relative_factors(np.sqrt(noise.factors)), self._problem.counts
+                rows, relative_factors(np.sqrt(noise.factors)), self._problem.counts
             )
-        mains = restarts = Targets(self._spec, self._kinds, counts).for_mains(self._rows, noise)
+        is_probed = self._problem.prober and factor in ((), (constant(1),))
+        draw_probes = partial(self._probes, rng) if is_probed else None
+        targets = partial(Targets, self._spec, self._kinds, counts, draw_probes, bool(factor))
+        mains = restarts = targets().for_mains(self._rows, noise)
         tables, library = [self._tables(mains)] * 2, None
         if self._layout.restarts:
             tile_rows = backend.fitting_tiling(1, self._spec.tuning.dtype).tile_rows
-            restarts = Targets(self._spec, self._kinds, counts)
+            restarts = targets()
             tables[1] = self._tables(restarts.for_restarts(self._rows, noise, tile_rows, rng))
         if self._library:
             X = np.vstack([sample.features for sample in restarts.samples])
@@ -115,13 +172,14 @@ class IslandWorker:
         self._islands.start(
             self._grammar, self._ranges, (tables[0], tables[1]), library, self._choices, rng
         )
+        meanings = None if self._problem.holes else variables
         self._proposer = Proposer(
-            self._islands, self._layout, mains.targets, restarts.targets, variables
+            self._islands, self._layout, mains.targets, restarts.targets, meanings, factor
         )
 
     def receive(self, immigrants: Sequence[SearchProgram]) -> None:
         """They join the main run over the next generations, if it has their variables."""
-        limit, places = self._spec.constraints.size_limit, self._places
+        limit, places = self._islands.width, self._places
         usable = (p for p in immigrants if len(p) <= limit and {*variables_in(p)} <= places.keys())
         self._immigrants += [SearchProgram(renumbered(program, places)) for program in usable]
 

@@ -1,0 +1,167 @@
+"""Checks the options for units, monotony and bounds, and binds them to a table's columns."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from gpusr.api.options import Options
+from gpusr.data.dataset import Dataset
+from gpusr.errors import InputError, unknown_name
+from gpusr.expression.dimensions import unit_text
+from gpusr.expression.program import Node, Program, constant, joined
+from gpusr.expression.template import Template
+from gpusr.refine.knowledge import unit_breach
+from gpusr.spec.search_spec import SearchSpec
+from gpusr.spec.shape import Claim, Shape
+from gpusr.spec.units import Units
+
+_KNOWLEDGE = ("units", "target_unit", "dimensionless_constants", "monotone", "prediction_range")
+_LISTED = 8
+
+
+def has_units(options: Options) -> bool:
+    return options.units is not None or options.target_unit is not None
+
+
+def has_shape(options: Options) -> bool:
+    ends = options.prediction_range or ()
+    return any((options.monotone or {}).values()) or any(each is not None for each in ends)
+
+
+def _bounds(options: Options) -> tuple[float, float]:
+    low, high = options.prediction_range or (None, None)
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def check_knowledge(options: Options, spelling: Callable[[str], str] = str) -> None:
+    """Refuse the combinations that cannot work, whatever the table."""
+    (low, high), is_pure = _bounds(options), options.dimensionless_constants
+    if not low < high:
+        raise InputError(
+            f"{spelling('prediction_range')} needs a low end below its high one, not {low} to {high}"
+        )
+    for name in _KNOWLEDGE if options.strategy == "gp" or options.recipe == "keijzer" else ():
+        if getattr(options, name):
+            raise InputError(
+                f"{spelling(name)} needs the default search, not strategy gp or recipe keijzer"
+            )
+    if options.classify and options.prediction_range:
+        raise InputError(
+            f"a classifier gives chances, so it takes no {spelling('prediction_range')}"
+        )
+    if options.loss == "poisson" and high <= 0:
+        raise InputError(
+            f"a mean count is above zero, which {spelling('prediction_range')} forbids"
+        )
+    shifts = options.feature_scaling in ("standard", "minmax")
+    if is_pure and (shifts or (options.groups is not None and options.template is None)):
+        other = f"feature_scaling {options.feature_scaling}" if shifts else "a search with groups"
+        raise InputError(
+            f"{spelling('dimensionless_constants')} cannot go with {other}, which needs constants "
+            "with units"
+        )
+
+
+def _check_names(option: str, names: Sequence[str], data: Dataset) -> None:
+    for name in names:
+        if data.encoding and name in data.encoding.labels:
+            raise InputError(f"{option}: column {name!r} holds labels")
+        if name not in data.variables:
+            raise InputError(f"{option}: {unknown_name('feature', name, data.variables)}")
+
+
+def _shape(options: Options, data: Dataset) -> Shape:
+    signs = {name: sign for name, sign in (options.monotone or {}).items() if sign}
+    _check_names("monotone", [*(options.monotone or ())], data)
+    if signs and len(data.classes or ()) > 2:
+        raise InputError("monotone is for the log odds of two classes, but there are more")
+    claims = [Claim(data.variables.index(name), sign) for name, sign in signs.items()]
+    ends = zip((1, -1), _bounds(options), strict=True)
+    claims += [Claim(None, sign, limit) for sign, limit in ends if math.isfinite(limit)]
+    return Shape(tuple(claims), data.variables)
+
+
+def _warn_of_missing_units(options: Options, data: Dataset) -> None:
+    indicators = (
+        {f.name for f in data.encoding.features if f.code is not None} if data.encoding else ()
+    )
+    missing = [
+        repr(n) for n in data.variables if n not in (options.units or ()) and n not in indicators
+    ]
+    missing = missing[:_LISTED] + ["..."] * (len(missing) > _LISTED)
+    missing += ["the target"] * (
+        options.target_unit is None and not options.classify and options.loss != "poisson"
+    )
+    if missing:
+        warnings.warn(
+            f"without a unit, {', '.join(missing)} count(s) as a pure number. To say so, give 1",
+            stacklevel=1,
+        )
+
+
+def _units(options: Options, data: Dataset) -> Units | None:
+    if not has_units(options):
+        if options.dimensionless_constants:
+            raise InputError("dimensionless_constants needs the units of the columns")
+        return None
+    given = options.units or {}
+    _check_names("units", [*given], data)
+    texts = {f"units: {name!r}": str(given.get(name, 1)) for name in data.variables}
+    texts["target_unit"] = str(options.target_unit or 1)
+    units = Units.read(texts, options.dimensionless_constants)
+    _warn_of_missing_units(options, data)
+    if options.classify and units.target:
+        raise InputError("target_unit: the log odds of classes have no unit")
+    if units.has_pure_constants and units.dimensions[-1]:
+        _check_target(options, units)
+    return units
+
+
+def _check_target(options: Options, units: Units) -> None:
+    """Its unit must then come from the features alone."""
+    (low, high), unit = _bounds(options), unit_text(units.target)
+    if not units.can_form_target:
+        raise InputError(
+            f"no product of the features has the target's unit, {unit}: correct the units, add "
+            "the missing quantity as a column, or turn dimensionless_constants off"
+        )
+    if not low <= 0 <= high:
+        raise InputError(
+            f"prediction_range leaves out zero, which takes a constant in {unit}: turn "
+            "dimensionless_constants off"
+        )
+    if options.loss == "poisson" and options.template is None:
+        raise InputError(
+            "with loss poisson and dimensionless_constants, the target must be a pure number, "
+            "since the search is for its logarithm"
+        )
+
+
+def _check_template(spec: SearchSpec, units: Units, data: Dataset) -> None:
+    assert spec.structure.template
+    form = spec.structure.template.bound(data.variables, spec.constraints.operators)
+
+    def stand_in(_: int, arguments: list[Program]) -> Program:
+        """With pure constants a hole takes and gives pure numbers, and otherwise any unit."""
+        name = "sin" if units.has_pure_constants else "step"
+        return joined([(constant(2),), *((*each, Node(name)) for each in arguments)], "mul")
+
+    template = (
+        Template(form.holes.rewritten(stand_in), len(data.variables))
+        if form.holes
+        else form.template
+    )
+    if breach := unit_breach(template, units):
+        is_for_holes = form.holes and units.has_pure_constants
+        advice = ". A hole then takes and gives pure numbers, as in a*f(b/a)" * bool(is_for_holes)
+        raise InputError(f"the template goes against {breach}{advice}")
+
+
+def with_knowledge(spec: SearchSpec, options: Options, data: Dataset) -> SearchSpec:
+    units = _units(options, data)
+    if units and spec.structure.template:
+        _check_template(spec, units, data)
+    return replace(
+        spec, constraints=replace(spec.constraints, units=units, shape=_shape(options, data))
+    )

@@ -1,0 +1,103 @@
+"""The bodies of a template's holes as normal forms, and the fillings one step simpler."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from math import copysign
+
+from gpusr.evaluation.intervals import bounds_of
+from gpusr.expression.algebra import Sum, Term, normal_form, variable
+from gpusr.expression.holes import Filling, Holes
+from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.program import Node, Program, variables_in
+from gpusr.expression.reference import Floats
+from gpusr.refine.building import ConstrainedBuilder
+from gpusr.refine.neighbours import (
+    all_snapped,
+    everywhere,
+    prunings,
+    rewritings,
+    saturations,
+    snaps,
+)
+from gpusr.refine.presentation import tidied
+from gpusr.refine.simplification import snapping_reach
+from gpusr.spec.search_spec import SearchSpec
+
+
+def _without_coefficients(form: Sum) -> Iterator[Callable[[], Sum]]:
+    """A parameter or another hole may stand in for a coefficient, whatever its size."""
+    for place, (factors, coefficient) in enumerate(form.terms):
+        plain = Term(factors, copysign(1, coefficient))
+        yield partial(Sum, (*form.terms[:place], plain, *form.terms[place + 1 :]), form.constant)
+    if len(form.terms) == 1:
+        yield partial(Sum, (), form.constant or 1.0)
+    elif not form.terms:
+        yield from (partial(Sum, (), value) for value in (0.0, 1.0))
+
+
+class HoleForms:
+    def __init__(self, holes: Holes, spec: SearchSpec, ranges: Floats) -> None:
+        self._holes, self._spec, self._builder = holes, spec, ConstrainedBuilder(spec.constraints)
+        calls: list[list[list[Program]]] = [[] for _ in holes.arities]
+
+        def note(hole: int, arguments: list[Program]) -> Program:
+            calls[hole].append(arguments)
+            return (Node("variable", holes.columns),)
+
+        def is_known(argument: Program) -> bool:
+            return all(index < holes.columns for index in variables_in(argument))
+
+        def is_positive(given: Sequence[Program]) -> bool:
+            return all(is_known(each) and bounds_of(each, ranges)[0] >= 0 for each in given)
+
+        holes.rewritten(note)
+        self.arguments = [[each if is_known(each) else None for each in own[0]] for own in calls]
+        """Those of each hole's first call, but for any that hold a parameter or a hole."""
+        self.variables = [
+            [variable(i, is_positive(given)) for i, given in enumerate(zip(*own, strict=True))]
+            for own in calls
+        ]
+
+    def filling(self, forms: Sequence[Sum], values: tuple[float, ...]) -> Filling | None:
+        """None if it goes against the constraints. They apply to the bodies together."""
+        structure, constraints = self._spec.structure, self._spec.constraints
+        free = structure.free_coefficients, structure.has_intercept
+        with suppress(ArithmeticError):
+            bodies, sizes = zip(*(self._builder.build(form, *free) for form in forms), strict=True)
+            is_allowed = (
+                sum(sizes) + sum(map(constraints.surcharge, bodies)) <= constraints.size_limit
+                and not any(map(constraints.violation, bodies))
+                and len(self._holes.with_bodies(bodies)) <= MAX_SIZE
+            )
+            return Filling(bodies, values) if is_allowed else None
+        return None
+
+    def tidied(self, filling: Filling) -> Filling:
+        bodies = (tidied(each, self._spec.constraints) for each in filling.bodies)
+        return filling._replace(bodies=tuple(bodies))
+
+    def neighbours(self, filling: Filling, error: float) -> Iterator[Iterator[Filling]]:
+        """By kind of step, for a filling with this relative error."""
+        tolerances, rational = snapping_reach(error, self._spec.structure.snap)
+        try:
+            forms = [*map(normal_form, filling.bodies, self.variables)]
+        except ArithmeticError:
+            return
+
+        def snapped() -> Iterator[list[Sum]]:
+            yield forms
+            for tolerance in tolerances:
+                with suppress(ArithmeticError):
+                    yield [all_snapped(form, tolerance, rational) for form in forms]
+
+        def by(*rules: Callable[[Sum], Iterator[Callable[[], Sum]]]) -> Iterator[list[Sum]]:
+            for hole, form in enumerate(forms):
+                for changed in chain.from_iterable(everywhere(rule, form) for rule in rules):
+                    yield [*forms[:hole], changed, *forms[hole + 1 :]]
+
+        snaps_here = partial(snaps, tolerances, rational)
+        kinds = snapped(), by(prunings), by(rewritings, saturations)
+        for kind in (*kinds, by(_without_coefficients), by(snaps_here)):
+            yield filter(None, (self.filling(each, filling.values) for each in kind))

@@ -1,0 +1,88 @@
+"""A template's holes on a back end: see cuda_kernels/core/holes.h."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpusr.backends.base import EDIT_COST, Backend, Launch
+from gpusr.expression.alphabet import Alphabet
+from gpusr.expression.program import Program
+from gpusr.expression.reference import Floats
+from gpusr.expression.tensors import Array, Tensors, program_bytes
+
+HOLE = "padding"
+"""The name of a hole's node in the kernels."""
+WITHOUT_HOLES = {"holes": 0, "parameters": 0, "arities": None, "starts": None, "start_count": 0}
+
+
+@dataclass(frozen=True)
+class HoleLayout:
+    template: Program
+    arities: tuple[int, ...]
+    starts: Floats
+    """[starts, parameters]"""
+    limits: Floats
+    """[parameters, 2]"""
+    width: int
+    """The most nodes in a filled template."""
+
+    @property
+    def exempt_nodes(self) -> int:
+        """Those of a filling besides its bodies."""
+        return len(self.arities) - 1 + 2 * len(self.limits)
+
+    @property
+    def child_bytes(self) -> int:
+        return program_bytes(self.width) + 2 * self.width
+
+
+class HoleLaunches:
+    def __init__(
+        self, backend: Backend, layout: HoleLayout, alphabet: Alphabet, children: int, width: int
+    ) -> None:
+        """`width` is that of the fillings."""
+        self._backend, xp, upload = backend, backend.xp, backend.upload
+        self.programs = Tensors.zeros(xp, children, layout.width)
+        self.ties = xp.zeros((children, layout.width), np.uint8)
+        self._places = xp.zeros((children, width), np.uint8)
+        self._template, self._limits = (
+            alphabet.pack([layout.template]).map(upload),
+            upload(layout.limits),
+        )
+        self._counts = {"holes": len(layout.arities), "parameters": len(layout.limits)}
+        self._arities = upload(np.array(layout.arities, np.int32))
+        starts = {"starts": upload(layout.starts), "start_count": len(layout.starts)}
+        self.variation = {**self._counts, **starts, "arities": self._arities}
+        """The arguments that `vary` needs."""
+
+    def _prepare(self, kernel: str, fillings: Tensors, own: slice, **others: Any) -> Launch:
+        return self._backend.prepare(
+            kernel,
+            len(fillings),
+            None,
+            EDIT_COST * self.programs.width,
+            **{f"filling_{name}": array for name, array in vars(fillings).items()},
+            filling_width=fillings.width,
+            **vars(self.programs[own]),
+            width=self.programs.width,
+            places=self._places[own],
+            **self._counts,
+            **others,
+        )
+
+    def fill(self, fillings: Tensors, own: slice) -> Launch:
+        """Write these children's programs."""
+        return self._prepare(
+            "fill_holes",
+            fillings,
+            own,
+            template_opcodes=self._template.opcodes,
+            template_operands=self._template.operands,
+            template_length=self._template.width,
+            arities=self._arities,
+            ties=self.ties[own],
+        )
+
+    def keep_constants(self, fillings: Tensors, own: slice, **others: Array) -> Launch:
+        return self._prepare("keep_constants", fillings, own, limits=self._limits, **others)
