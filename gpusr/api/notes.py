@@ -61,7 +61,7 @@ class Notes:
         )
         parts.append(self._set_aside(row_numbers or self.outliers.tolist()))
         is_chosen = model.formula == Model(self._results.chosen).formula
-        own = [self._snaps(), *self._results.doubts] * is_chosen
+        own = [*self._results.holes, self._snaps(), *self._results.doubts] * is_chosen
         return list(filter(None, ["; ".join(filter(None, parts)), *own, self._on_errors(model)]))
 
     def _on_errors(self, model: Model) -> str:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusr.expression.operators import POWERS, Operator
+from gpusr.expression.operators import POWERS
 from gpusr.expression.program import Node, Program, constant, substituted, variables_in
 from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_cost
-from gpusr.expression.traversal import fold, subtree
+from gpusr.expression.traversal import subtree
 
 Unit = Mapping[str | int, float]
 """The power of each named unit. While solving, a number stands for an unknown one."""
@@ -76,12 +76,12 @@ class _Solver:
         self._solved: dict[int, Unit] = {}
         self._are_fitted: list[bool] = []
 
-    def constant(self, value: float) -> _Part:
+    def _constant(self, value: float) -> _Part:
         unknown = len(self._are_fitted)
         self._are_fitted.append(simple_cost(value) is None)
         return _Part((constant(value),), (unknown,), {unknown: 1.0})
 
-    def variable(self, index: int) -> _Part:
+    def _variable(self, index: int) -> _Part:
         node = (Node("variable", index),)
         if index < len(self._columns):
             return _Part(node, (None,), self._columns[index])
@@ -93,17 +93,17 @@ class _Solver:
             unit = combined(unit, combined(self._solved[known], {known: -1}), unit[known])
         return unit
 
-    def given(self, part: _Part, unit: Unit) -> _Part:
+    def _given(self, part: _Part, unit: Unit) -> _Part:
         """The part with that unit. A parameter or a fitted number takes it, before a simple one."""
         excess = self.resolved(combined(part.unit, unit, -1))
         if unknowns := [each for each in excess if isinstance(each, int)]:
             chosen = max(unknowns, key=lambda i: (i < 0, i < 0 or self._are_fitted[i], abs(i)))
             self._solved[chosen] = combined({chosen: 1}, excess, -1 / excess[chosen])
         elif excess and self._reduced(excess):
-            one, end = self.constant(1), _first_factor(part.program)
+            one, end = self._constant(1), _first_factor(part.program)
             program = (*one.program, *part.program[:end], Node("mul"), *part.program[end:])
             marks = (*one.unknowns, *part.unknowns[:end], None, *part.unknowns[end:])
-            return self.given(_Part(program, marks, combined(part.unit, one.unit)), unit)
+            return self._given(_Part(program, marks, combined(part.unit, one.unit)), unit)
         return part
 
     def _number(self, program: Program) -> float | None:
@@ -114,21 +114,37 @@ class _Solver:
         known = substituted(program, lambda index: (constant(self._values[index]),))
         return float(evaluate(known, np.empty((1, 0)))[0])
 
-    def apply(self, operator: Operator, parts: list[_Part]) -> _Part:
-        name, unit = operator.name, parts[0].unit
-        if name in _KEEP_THE_UNIT:
-            parts[1:] = (self.given(each, unit) for each in parts[1:])
-        elif name in ("mul", "div"):
-            unit = combined(unit, parts[1].unit, 1 if name == "mul" else -1)
-        elif name in POWERS:
-            unit = combined({}, unit, POWERS[name])
-        elif name == "pow" and (power := self._number(parts[1].program)) is not None:
-            parts[1], unit = self.given(parts[1], {}), combined({}, unit, power)
+    def part(self, program: Program, wanted: Unit | None = None) -> _Part:
+        """A unit that is `wanted` of a sum is asked of each term, so that each shows its own."""
+        name, operand = program[-1]
+        if name in ("constant", "variable"):
+            found = self._constant(operand) if name == "constant" else self._variable(int(operand))
         else:
-            # Only the sign of its argument matters to a step.
-            parts, unit = parts if name == "step" else [self.given(p, {}) for p in parts], {}
-        program = (*(node for each in parts for node in each.program), Node(name))
-        return _Part(program, (*(mark for each in parts for mark in each.unknowns), None), unit)
+            last = subtree(program, len(program) - 2)
+            parts, unit = self._operands(
+                name, [*filter(None, [program[: -1 - len(last)], last])], wanted
+            )
+            nodes = (*(node for each in parts for node in each.program), program[-1])
+            found = _Part(nodes, (*(mark for each in parts for mark in each.unknowns), None), unit)
+        return found if wanted is None else self._given(found, wanted)
+
+    def _operands(
+        self, name: str, programs: list[Program], wanted: Unit | None
+    ) -> tuple[list[_Part], Unit]:
+        """And the unit of the result."""
+        if name in _KEEP_THE_UNIT:
+            first = self.part(programs[0], wanted)
+            return [first, *(self.part(each, first.unit) for each in programs[1:])], first.unit
+        if name in ("mul", "div"):
+            parts = [*map(self.part, programs)]
+            return parts, combined(parts[0].unit, parts[1].unit, 1 if name == "mul" else -1)
+        if (power := self._number(programs[1]) if name == "pow" else POWERS.get(name)) is not None:
+            base = self.part(programs[0])
+            return [base, *(self.part(each, {}) for each in programs[1:])], combined(
+                {}, base.unit, power
+            )
+        # Only the sign of its argument matters to a step.
+        return [self.part(each, None if name == "step" else {}) for each in programs], {}
 
 
 def analysed(
@@ -143,7 +159,7 @@ def analysed(
     Two units are the same if their ratio is `reduced` to nothing.
     """
     solver = _Solver(columns, values or {}, reduced)
-    whole = solver.given(fold(program, solver.constant, solver.variable, solver.apply), result)
+    whole = solver.part(program, result)
 
     def unit_of(unknown: int) -> Unit:
         # An unknown that no equation has fixed may as well be a pure number.

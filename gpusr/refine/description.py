@@ -18,6 +18,7 @@ from gpusr.refine.knowledge import dimensional_constants
 from gpusr.refine.poles import PoleDetector
 from gpusr.refine.sensitivity import sensitivities
 from gpusr.refine.spikes import SpikeDetector
+from gpusr.refine.unit_description import RepeatingColumns
 from gpusr.spec.constraints import Constraints
 from gpusr.spec.objective import Objective
 
@@ -173,20 +174,31 @@ class DescriptionLength:
         if len(program) == 1 and constants:
             return _VARIABLE_COST + mean_cost(objective, gain) - rows * gain
         evidence = Evidence(rows, self._columns, gain, objective.noise.is_relative)
-        cost = formula_cost(program, self._constraints, evidence)
-        cost += origin_cost(program, self._variables) + self._unit_cost(program, loss)
-        return cost - rows * gain
+        cost = self._formula_cost(program, evidence, loss)
+        return cost + origin_cost(program, self._variables) - rows * gain
 
-    def _unit_cost(self, program: ShiftedProgram, loss: float) -> float:
-        """A constant with a unit is simple only by a choice of units, unless the fit is exact."""
-        if not (units := self._constraints.units) or units.has_pure_constants:
-            return 0.0
-        values = dimensional_constants(program, units, self._variables)
-        fitted = fitted_cost(self._objective.log_likelihood_gain(loss), self._rows)
-        cost = _UNIT_COST * len(values)
+    def _formula_cost(self, program: ShiftedProgram, evidence: Evidence, loss: float) -> float:
+        constraints, units = self._constraints, self._constraints.units
+        if not units:
+            return formula_cost(program, constraints, evidence)
+        is_pure, repeating = units.has_pure_constants, self._repeating
+        if not (
+            values := [] if is_pure else dimensional_constants(program, units, self._variables)
+        ):
+            evidence = evidence._replace(columns=repeating.groups)
+            costs = (formula_cost(each, constraints, evidence) for each in repeating.rests(program))
+            return repeating.choice_cost * (not is_pure) + min(costs)
+        cost = formula_cost(program, constraints, evidence) + _UNIT_COST * len(values)
         if loss > self._objective.exact_loss:
+            # A constant with a unit is simple only by a choice of units.
+            fitted = fitted_cost(evidence.gain, evidence.rows)
             cost += sum(max(fitted - (simple_cost(value) or fitted), 0) for value in values)
         return cost
+
+    @cached_property
+    def _repeating(self) -> RepeatingColumns:
+        assert self._constraints.units
+        return RepeatingColumns(self._constraints.units, self._variables)
 
     def pole_cost(self, shifted: ShiftedProgram, loss: float) -> float:
         """What it costs that the formula may be undefined within the ranges."""

@@ -1,6 +1,6 @@
 """Rewrites a normal form so that it reads, and can be fitted, in its dimensionless groups."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -9,8 +9,6 @@ from gpusr.expression.algebra import (
     Atom,
     Factors,
     Sum,
-    apply,
-    base_of,
     monomial,
     multiplied_out,
     number,
@@ -20,33 +18,25 @@ from gpusr.expression.algebra import (
 )
 from gpusr.expression.reference import Floats
 from gpusr.expression.simple_numbers import simple_cost
+from gpusr.refine.neighbours import with_atoms
 from gpusr.spec.buckingham import length_of, powers_for, repeating_sets
 
 _REMEMBERED = 256
 
 
-def _with_arguments(atom: Atom, rewritten: Callable[[Sum], Sum]) -> Sum:
-    if not atom.arguments:
-        return base_of(atom)
-    arguments = [*map(rewritten, atom.arguments)]
-    return arguments[0] if atom.name == "group" else apply(atom.name, *arguments)
-
-
 def without_inner_divisors(form: Sum) -> Sum:
     """With (b - a)/a for (b/a - 1), at any depth. The divisors then often cancel."""
 
-    def factor(atom: Atom, exponent: float) -> Sum:
-        base, divisors = _with_arguments(atom, without_inner_divisors), dict[Atom, float]()
+    def cleared(atom: Atom, base: Sum) -> Sum:
+        divisors: dict[Atom, float] = {}
         for term in base.terms if atom.name == "group" else ():
             for each, own in term.factors:
                 if each.name == "variable" and own < 0:
                     divisors[each] = min(own, divisors.get(each, 0))
         outside = monomial(1, divisors.items())
-        inside = multiplied_out(base, power(outside, -1)) if divisors else base
-        return power(product(outside, inside), exponent)
+        return product(outside, multiplied_out(base, power(outside, -1))) if divisors else base
 
-    terms = (product(number(c), *(factor(*each) for each in factors)) for factors, c in form.terms)
-    return total((number(form.constant), *terms))
+    return with_atoms(form, cleared)
 
 
 class FittedPowers:

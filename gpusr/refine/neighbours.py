@@ -36,6 +36,19 @@ def _rebuilt(atom: Atom, arguments: Sequence[Sum]) -> Sum:
     return arguments[0] if atom.name == "group" else apply(atom.name, *arguments)
 
 
+def with_atoms(form: Sum, change: Callable[[Atom, Sum], Sum]) -> Sum:
+    """Rebuilt from the leaves up. `change` gets each atom, and what that has become."""
+
+    def factor(atom: Atom, exponent: float) -> Sum:
+        arguments = [with_atoms(argument, change) for argument in atom.arguments]
+        return power(
+            change(atom, _rebuilt(atom, arguments) if arguments else base_of(atom)), exponent
+        )
+
+    terms = (product(number(c), *(factor(*each) for each in factors)) for factors, c in form.terms)
+    return total((number(form.constant), *terms))
+
+
 def _replace_terms(form: Sum, old: Sequence[Term], *new: Sum) -> Sum:
     return total((Sum(tuple(t for t in form.terms if t not in old), form.constant), *new))
 
@@ -45,13 +58,18 @@ def replace_factor(form: Sum, term: Term, index: int, base: Sum, exponent: float
     return _replace_terms(form, [term], product(others, power(base, exponent)))
 
 
-def everywhere(rule: Rule, form: Sum) -> Iterator[Sum]:
-    """Each formula that comes from applying the rule in one place, at any depth."""
+def built(rule: Rule, form: Sum) -> Iterator[Sum]:
+    """Each formula that comes from applying the rule to the whole."""
     # A number may overflow while a rule lists its steps, as well as in building one.
     with suppress(ArithmeticError):
         for build in rule(form):
             with suppress(ArithmeticError):
                 yield build()
+
+
+def everywhere(rule: Rule, form: Sum) -> Iterator[Sum]:
+    """The same in one place, at any depth."""
+    yield from built(rule, form)
     for term in form.terms:
         for index, (atom, exponent) in enumerate(term.factors):
             for position, argument in enumerate(atom.arguments):
@@ -210,13 +228,6 @@ def _is_logarithm(term: Term) -> bool:
     return [(atom.name, exponent) for atom, exponent in term.factors] == [("log", 1)]
 
 
-def _with_other_side(form: Sum, term: Term, index: int) -> Sum:
-    """With 1 - step(-u) for step(u). They differ only on the threshold, which is fitted again."""
-    opposite = apply("step", times(term.factors[index][0].arguments[0], -1))
-    others = monomial(term.coefficient, _others(term, index))
-    return _replace_terms(form, [term], others, times(product(others, opposite), -1))
-
-
 def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
     """The same function: with brackets moved, a square completed, or logarithms or waves merged."""
     sharing: dict[tuple[Atom, bool], list[Term]] = {}
@@ -225,8 +236,6 @@ def rewritings(form: Sum) -> Iterator[Callable[[], Sum]]:
             sharing.setdefault((atom, exponent > 0), []).append(term)
             if atom.name == "group":
                 yield from _bracket_moves(form, term, index)
-            elif atom.name == "step":
-                yield partial(_with_other_side, form, term, index)
             elif (base := constant_base(atom)) and has_logarithm(atom.arguments[1]):
                 yield partial(as_exp, form, term, index, log(base))
             elif atom.name == "log" and (root := root_of_square(atom.arguments[0])):

@@ -36,6 +36,8 @@ class Results:
     """Where the chosen formula may be undefined, if a pole was admitted."""
     doubts: list[str] = field(default_factory=list)
     """About the chosen formula's constants."""
+    holes: list[str] = field(default_factory=list)
+    """What fills each hole of a template in the chosen formula."""
 
 
 def front_through(records: Iterable[Record], chosen: Record) -> list[Record]:

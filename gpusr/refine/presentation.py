@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from gpusr.data.variables import ShiftedProgram
 from gpusr.expression.operators import DEFAULT_OPERATORS
@@ -11,8 +12,9 @@ from gpusr.expression.program import Program, round_constants
 from gpusr.expression.simple_numbers import is_short, simple_cost
 from gpusr.expression.tidying import tidy
 from gpusr.refine.archive import Candidate
+from gpusr.refine.branches import familiar_branches
 from gpusr.refine.familiar import familiar_forms
-from gpusr.refine.neighbours import everywhere
+from gpusr.refine.neighbours import built, everywhere
 from gpusr.refine.refitting import Refitter
 from gpusr.spec.constraints import Constraints
 from gpusr.spec.objective import Objective
@@ -71,7 +73,8 @@ class Presenter:
         is_exact = candidate.loss <= self._objective.exact_loss
         rule = partial(familiar_forms, is_exact, self._objective.data.X.shape[1])
         with suppress(ArithmeticError):
-            for form in everywhere(rule, refitter.form_of(program)):
+            whole = refitter.form_of(program)
+            for form in chain(built(familiar_branches, whole), everywhere(rule, whole)):
                 found = refitter.program_of(form)
                 is_cheap = found and surcharge(found) <= surcharge(program)
                 if not (found and found != program and is_cheap and self._loss(found) <= limit):

@@ -35,6 +35,7 @@ class Refitter:
     def __init__(self, objective: Objective, spec: SearchSpec, variables: VariableMap) -> None:
         self._structure, self._constraints = spec.structure, spec.constraints
         self._variables, self._builder = variables, ConstrainedBuilder(spec.constraints)
+        self.has_steps = "step" in spec.constraints.operators
         self._iterations = _ITERATIONS if spec.tuning.uses("constants") else 0
         X = variables.shifted_values(objective.data.X)
         self._objective, self._X, self._powers = objective, X, None
@@ -119,7 +120,7 @@ class Refitter:
         Simple and fixed numbers stay. A fit ends early if its loss cannot reach its cutoff.
         """
         fits = self._fitted(programs, cutoffs, is_fixed)
-        if "step" not in self._constraints.operators:
+        if not self.has_steps:
             return fits
         return [fit and self._with_thresholds(fit, is_fixed) for fit in fits]
 

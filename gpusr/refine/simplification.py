@@ -11,6 +11,7 @@ from gpusr.expression.algebra import Sum
 from gpusr.expression.program import Node, Program, constant, constants_in, round_constants
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.archive import Archive, Candidate
+from gpusr.refine.branches import step_rewritings
 from gpusr.refine.neighbours import (
     all_snapped,
     everywhere,
@@ -103,6 +104,7 @@ class Simplifier:
             (_snapped_throughout(form, tolerances, rational), True),
             (chain(self._refitter.recentred(tied), everywhere(rewritings, form)), False),
             (everywhere(prunings, form), False),
+            (everywhere(step_rewritings, form) if self._refitter.has_steps else iter(()), False),
             (everywhere(partial(straightenings, self._refitter.line_for), form), False),
             (everywhere(saturations, form), False),
             (everywhere(partial(snaps, tolerances, rational), form), True),

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpusr.expression.program import Node, Program, variables_in
 from gpusr.expression.reference import Floats
-from gpusr.expression.simple_numbers import simplest_near
 from gpusr.expression.template import Template
 from gpusr.expression.traversal import subtree
 
@@ -56,14 +55,11 @@ def thresholds_in(template: Template) -> list[int]:
 
 
 def _plainest(low: float, high: float) -> Iterator[float]:
-    """The simplest and the shortest number from low to high, and then their middle."""
-    middle, reach = low / 2 + high / 2, high / 2 - low / 2
-    if low <= 0 <= high:
-        yield 0.0
-    elif simple := simplest_near(middle, reach / abs(middle) + _ROUNDING, rational=True):
-        yield simple[0]
-    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
-    yield next((each for each in rounded if low < each < high), middle)
+    """The shortest decimal from low to high, and then the shortest that lies between them."""
+    rounded = [0.0, *(float(f"{low / 2 + high / 2:.{digits}g}") for digits in range(1, 18))]
+    slack = _ROUNDING * max(-low, high)
+    yield next(each for each in rounded if low - slack <= each <= high + slack)
+    yield next((each for each in rounded if low + slack < each < high - slack), rounded[-1])
 
 
 def _best_gap(
@@ -81,7 +77,7 @@ def _best_gap(
         if variable in variables_in(argument):
             outputs, slopes = Template(argument, template.columns).along(X, values, parameter)
             own = values[..., parameter] - outputs / slopes
-            beside = _BESIDE * (np.abs(own) + np.abs(own[np.isfinite(own)]).mean())
+            beside = _BESIDE * (np.abs(own) + np.abs(values[..., parameter]))
             change = np.nan_to_num(at(own + beside) - at(own - beside), nan=0)
             switches.append(own[np.isfinite(own)])
             changes.append(change[np.isfinite(own)])

@@ -4,24 +4,20 @@ Smooth models are fitted on both sides of every gap between rows, from running s
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import combinations
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
+from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram
+from gpusr.expression.program import Node, joined, scaled
 from gpusr.expression.reference import Floats, evaluate
 
-_DEGREE, _MOST_COLUMNS, _MOST_ROWS = 3, 8, 1024
+_DEGREE, _MOST_COLUMNS, _PAIRED_COLUMNS, _MOST_ROWS = 3, 6, 4, 512
 _ROWS_PER_TERM, _RIDGE = 4, 1e-12
 # In log likelihood, beyond one for each further term.
 _LEAST_GAIN = 5.0
-
-
-class Switch(NamedTuple):
-    gain: float
-    column: int
-    place: float
 
 
 def _explained(design: Floats, target: Floats) -> Floats:
@@ -37,36 +33,51 @@ def _spread_out(values: Floats) -> Floats:
     return np.asarray(np.nan_to_num(2 * (values - values.min(axis=0)) / np.ptp(values, axis=0) - 1))
 
 
-def _along(column: int, X: Floats, others: Floats, target: Floats, roots: Floats) -> Switch | None:
-    order, terms = np.argsort(X[:, column]), max(len(X) // (2 * _ROWS_PER_TERM), 1)
-    x, target = X[order, column], (target * roots)[order]
+def _along(x: Floats, others: Floats, target: Floats, roots: Floats) -> tuple[float, float]:
+    """The gain in log likelihood from the best threshold on x, and that threshold."""
+    order, terms = np.argsort(x), max(len(x) // (2 * _ROWS_PER_TERM), 1)
+    x, target = x[order], (target * roots)[order]
     design = np.hstack([legvander(_spread_out(x), _DEGREE), others[order]])[:, :terms]
     design *= roots[order, None]
     below, above = _explained(design, target), _explained(design[::-1], target[::-1])[::-1]
     whole, terms = target @ target, design.shape[1]
     left = np.maximum(whole - below[:-1] - above[1:], _RIDGE * whole)
     left[x[:-1] == x[1:]] = left[:terms] = left[-terms:] = np.inf
-    if not np.isfinite(left).any():
-        return None
     best = int(left.argmin())
     gain = len(x) / 2 * np.log((whole - below[-1]) / left[best]) - terms
-    return Switch(float(gain), column, float(x[best : best + 2].mean()))
+    return float(np.nan_to_num(gain)), float(x[best : best + 2].mean())
 
 
-def best_switch(X: Floats, residuals: Floats, outputs: Floats, weights: Floats) -> Switch | None:
-    """The clearest one in what a formula with these `outputs` leaves, if any is clear."""
-    rows = slice(None, None, len(X) // _MOST_ROWS + 1)
-    X, residuals, outputs, roots = X[rows], residuals[rows], outputs[rows], np.sqrt(weights[rows])
+def switching_candidates(columns: Sequence[SearchProgram]) -> list[SearchProgram]:
+    """The columns, and if they are few their products, ratios and differences."""
+    pairs = combinations(columns if len(columns) <= _PAIRED_COLUMNS else (), 2)
+    return [
+        *columns,
+        *(SearchProgram(joined(p, name)) for p in pairs for name in ("mul", "div", "sub")),
+    ]
+
+
+def best_switch(
+    candidates: Sequence[SearchProgram], rows: Dataset, outputs: Floats
+) -> SearchProgram | None:
+    """The step of one of them that best explains what these outputs leave, if it is clear."""
+    taken = slice(None, None, len(rows) // _MOST_ROWS + 1)
+    rows, outputs = rows[taken], outputs[taken]
     with np.errstate(all="ignore"):
-        spread, target = _spread_out(X), residuals / np.abs(residuals).max()
-        if not np.isfinite(target).all():
+        residuals = rows.y - outputs
+        target, roots = residuals / np.abs(residuals).max(), np.sqrt(rows.weights)
+        if len(rows) < _ROWS_PER_TERM or not np.isfinite(target).all():
             return None
-        relevance = np.abs(np.sign(spread - np.median(spread, axis=0)).T @ (target - target.mean()))
-        columns, found = np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS].tolist(), []
-        for column in columns:
-            others = [_spread_out(outputs), *(spread[:, c] for c in columns if c != column)]
-            found.append(_along(column, X, np.column_stack(others), target, roots))
-    return max((each for each in found if each and each.gain > _LEAST_GAIN), default=None)
+        relevance = np.abs((target - target.mean()) @ (np.median(rows.X, axis=0) < rows.X))
+        columns = np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS]
+        others = _spread_out(np.column_stack([outputs, rows.X[:, columns]]))
+        best, step = _LEAST_GAIN, None
+        for candidate in candidates:
+            if np.isfinite(np.ptp(x := evaluate(candidate, rows.X))):
+                gain, place = _along(x, others, target, roots)
+                if gain > best + _LEAST_GAIN * (len(candidate) > 1):
+                    best, step = gain, SearchProgram((*scaled(candidate, 1, -place), Node("step")))
+    return step
 
 
 def distinct_on(

@@ -5,7 +5,7 @@ powers of those. `dimensions` is [columns, base units] throughout.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -26,10 +26,12 @@ def can_form(wanted: Floats, columns: Floats) -> bool:
     return bool(np.allclose(wanted @ np.linalg.pinv(columns) @ columns, wanted, 0, 1e-9))
 
 
-def independent(dimensions: Floats, order: Sequence[int]) -> tuple[int, ...]:
+def independent(dimensions: Floats, order: list[int]) -> tuple[int, ...]:
     """Each of these columns that the ones before it cannot form."""
     chosen: list[int] = []
-    for column in order:
+    # Of columns with the same dimensions, only the first can be chosen.
+    firsts = np.sort(np.unique(dimensions[order], axis=0, return_index=True)[1])
+    for column in (order[each] for each in firsts):
         if not can_form(dimensions[column], dimensions[chosen]):
             chosen.append(column)
     return tuple(chosen)
@@ -43,11 +45,9 @@ def repeating_sets(dimensions: Floats) -> Iterator[tuple[int, ...]]:
         sets = combinations(columns, rank)
         yield from (s for s in sets if not s or np.linalg.matrix_rank(dimensions[[*s]]) == rank)
         return
-    rng, (_, kinds) = np.random.default_rng(0), np.unique(dimensions, axis=0, return_inverse=True)
-    orders = (rng.permutation(len(dimensions)) for _ in range(_MOST_SETS))
-    # Of columns with the same dimensions, only the first can be chosen.
-    firsts = (order[np.sort(np.unique(kinds[order], return_index=True)[1])] for order in orders)
-    yield from dict.fromkeys(tuple(sorted(independent(dimensions, f.tolist()))) for f in firsts)
+    rng = np.random.default_rng(0)
+    orders = (rng.permutation(columns).tolist() for _ in range(_MOST_SETS))
+    yield from dict.fromkeys(tuple(sorted(independent(dimensions, order))) for order in orders)
 
 
 def length_of(powers: Floats) -> float:

@@ -11,7 +11,7 @@ from gpusr.errors import InputError
 from gpusr.expression.dimensions import Analysis, Unit, analysed, combined, unit_text
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
-from gpusr.spec.buckingham import can_form, independent, powers_for
+from gpusr.spec.buckingham import can_form, independent, powers_for, repeating_sets
 from gpusr.spec.unit_reading import Definition, read_unit
 
 _SIZE = "log size"
@@ -62,21 +62,32 @@ class Units:
         bases = [*dict.fromkeys(base for each in self.dimensions for base in each)] or [""]
         return np.array([[each.get(base, 0.0) for base in bases] for each in self.dimensions])
 
+    @cached_property
+    def repeating_sets(self) -> list[tuple[int, ...]]:
+        return [*repeating_sets(self.matrix[:-1])]
+
     @property
     def can_form_target(self) -> bool:
         return can_form(self.matrix[-1], self.matrix[:-1])
 
     @cached_property
     def conversions(self) -> dict[int, float]:
-        """What to divide a column by, so that all have coherent units. The target keeps its own."""
+        """What to divide a few columns by, so that all units are coherent with the target's."""
         matrix, units = self.matrix, (*self.features, self.target)
         sizes = np.array(
             [math.prod(self.definitions[str(s)].size ** p for s, p in u.items()) for u in units]
         )
-        base = [*independent(matrix, range(-1, len(self.features)))]
-        divisors = np.prod(sizes[base] ** powers_for(matrix, matrix[base]), axis=1) / sizes
-        rounded = (float(f"{each:.15g}") for each in divisors[:-1])
-        return {column: each for column, each in enumerate(rounded) if not math.isclose(each, 1)}
+
+        def divisors(first: int) -> dict[int, float]:
+            base = [*independent(matrix, [-1, first, *range(len(self.features))])]
+            found = np.prod(sizes[base] ** powers_for(matrix, matrix[base]), axis=1) / sizes
+            rounded = (float(f"{each:.15g}") for each in found[:-1])
+            return {
+                column: each for column, each in enumerate(rounded) if not math.isclose(each, 1)
+            }
+
+        firsts = {unit_text(unit): column for column, unit in enumerate(self.features)}
+        return min(map(divisors, firsts.values()), key=len)
 
     def analysis(self, program: Program, values: Mapping[int, float]) -> Analysis:
         """That of a model's formula, in the user's own units."""

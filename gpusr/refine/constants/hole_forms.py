@@ -7,11 +7,13 @@ from itertools import chain
 from math import copysign
 
 from gpusr.evaluation.intervals import bounds_of
-from gpusr.expression.algebra import Sum, Term, normal_form, variable
+from gpusr.expression.algebra import Sum, Term, normal_form, times, variable
 from gpusr.expression.holes import Filling, Holes
 from gpusr.expression.operators import MAX_SIZE
-from gpusr.expression.program import Node, Program, variables_in
+from gpusr.expression.printing import quote_name, to_text
+from gpusr.expression.program import Node, Program, round_constants, variables_in
 from gpusr.expression.reference import Floats
+from gpusr.refine.branches import step_rewritings
 from gpusr.refine.building import ConstrainedBuilder
 from gpusr.refine.neighbours import (
     all_snapped,
@@ -31,6 +33,9 @@ def _without_coefficients(form: Sum) -> Iterator[Callable[[], Sum]]:
     for place, (factors, coefficient) in enumerate(form.terms):
         plain = Term(factors, copysign(1, coefficient))
         yield partial(Sum, (*form.terms[:place], plain, *form.terms[place + 1 :]), form.constant)
+    if form.terms and form.constant:
+        # Within a wave, that is the same as a phase of π.
+        yield partial(times, Sum(form.terms), -1)
     if len(form.terms) == 1:
         yield partial(Sum, (), form.constant or 1.0)
     elif not form.terms:
@@ -74,6 +79,21 @@ class HoleForms:
             return Filling(bodies, values) if is_allowed else None
         return None
 
+    def texts(self, filling: Filling, columns: Sequence[str], digits: int) -> list[str]:
+        """Each hole's definition, in the names of its arguments if those are columns."""
+        found = []
+        for name, body, given in zip(
+            self._holes.arities, filling.bodies, self.arguments, strict=True
+        ):
+            names = [
+                columns[int(p[0].operand)] for p in given if p and len(p) == 1 and variables_in(p)
+            ]
+            if len({*names}) < len(given):
+                names = [f"u{index + 1}" for index in range(len(given))]
+            text = to_text(round_constants(body, digits), names)
+            found.append(f"{name}({', '.join(map(quote_name, names))}) = {text}")
+        return found
+
     def tidied(self, filling: Filling) -> Filling:
         bodies = (tidied(each, self._spec.constraints) for each in filling.bodies)
         return filling._replace(bodies=tuple(bodies))
@@ -98,6 +118,6 @@ class HoleForms:
                     yield [*forms[:hole], changed, *forms[hole + 1 :]]
 
         snaps_here = partial(snaps, tolerances, rational)
-        kinds = snapped(), by(prunings), by(rewritings, saturations)
+        kinds = snapped(), by(prunings), by(rewritings, saturations, step_rewritings)
         for kind in (*kinds, by(_without_coefficients), by(snaps_here)):
             yield filter(None, (self.filling(each, filling.values) for each in kind))

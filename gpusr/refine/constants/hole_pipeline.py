@@ -272,7 +272,8 @@ class HolePipeline:
     def _finished(
         self, member: Member, spec: SearchSpec, out_of_time: Callable[[], bool]
     ) -> Results:
-        template, values, indices = self._holes.filled(self.forms.tidied(member.filling))
+        filling = self.forms.tidied(member.filling)
+        template, values, indices = self._holes.filled(filling)
         own = self._form.names
         named = [own[index] for index in indices if index < len(own)]
         names = (*named, *parameter_names(len(indices) - len(named), [*own, *self._data.variables]))
@@ -280,7 +281,14 @@ class HolePipeline:
         kind = LossTemplatePipeline if spec.loss.by_row else TemplatePipeline
         pipeline = kind(self._data, form, spec, np.random.default_rng(spec.tuning.seed))
         pipeline.champions = [values]
-        return pipeline.results(out_of_time)
+        record = (results := pipeline.results(out_of_time)).chosen
+        assert record.estimates
+        filling = self._holes.refilled(filling, indices, record.estimates.values[0])
+        texts = self.forms.texts(filling, self._data.variables, record.digits)
+        is_own = record.estimates.varies[len(named) :].any()
+        return replace(
+            results, holes=[f"{text} in the first group" if is_own else text for text in texts]
+        )
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
         """The noise that the choice leaves also ranks the rest of the front."""

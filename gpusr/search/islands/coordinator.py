@@ -16,7 +16,7 @@ from gpusr.data.copies import as_observations, without_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, uniform
 from gpusr.data.variables import SearchProgram, ShiftedProgram, VariableMap
-from gpusr.expression.program import Node, restored_programs, scaled, stored_programs
+from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.refine.loss_pipeline import LossPipeline
 from gpusr.refine.noise_pipeline import NoisePipeline
 from gpusr.refine.thresholds import step_arguments
@@ -24,13 +24,14 @@ from gpusr.search.budget import NARROW_CHILDREN, Budget
 from gpusr.search.islands import rationals
 from gpusr.search.islands.layout import child_bytes
 from gpusr.search.islands.remote import RemoteWorkers
+from gpusr.search.islands.run_rows import reweighted
 from gpusr.search.islands.unit_turns import UnitTurns
 from gpusr.search.islands.variable_choice import WIDE, ColumnChoice, as_variables
 from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.search.probes import Prober
 from gpusr.search.seeds import Seeds
 from gpusr.search.snapshot import State
-from gpusr.search.switches import best_switch, distinct_on
+from gpusr.search.switches import best_switch, distinct_on, switching_candidates
 from gpusr.spec.row_losses import Bernoulli, Poisson
 from gpusr.spec.search_spec import SearchSpec
 
@@ -129,7 +130,7 @@ class IslandCoordinator:
         self._seed = int(self._rng.integers(2**63)) if seed is None else seed
         noise = self.pipeline.objective.noise
         if reduction := self._turns.reduction:
-            self._worker.start(noise, self._seed, reduction.groups, reduction.factor)
+            self._worker.start(noise, self._seed, reduction.groups + self._steps, reduction.factor)
         else:
             variables = as_variables(self._columns) + self._subexpressions + self._origins
             self._worker.start(noise, self._seed, variables + self._steps)
@@ -198,6 +199,8 @@ class IslandCoordinator:
             if self._loss and self._turns.take_next(
                 self._age, self.pipeline.archive.best().program
             ):
+                self._steps = ()
+                self._adopt_steps()
                 self._restart()
         if self._age >= _RATIONALS_AT:
             self._try_rationals()
@@ -221,10 +224,9 @@ class IslandCoordinator:
         has_new_variables = (
             self._adopt_origins()
             | self._adopt_subexpression()
-            | self._adopt_steps()
             | self._choose_columns(filter(None, front))
         )
-        if is_new or (has_new_variables and not self._turns.reduction):
+        if self._adopt_steps() or is_new or (has_new_variables and not self._turns.reduction):
             self._take_last_proposals()
             self._restart()
 
@@ -272,21 +274,17 @@ class IslandCoordinator:
     def _adopt_steps(self) -> bool:
         """Make variables of the best formula's steps, and of one that its residuals show."""
         known, pipeline, spec = self._steps, self.pipeline, self._spec
-        if (
-            "step" in spec.constraints.operators
-            and spec.tuning.uses("switches")
-            and pipeline.relative_loss()
-        ):
-            best, X = pipeline.archive.best().program, self._rows.X
-            steps = [*filter(None, map(self._seeds.step, step_arguments(best)))][:_STEPS]
-            outputs = pipeline.outputs()
-            residuals = np.nan_to_num(pipeline.working_targets() - outputs)
-            if switch := best_switch(
-                X, residuals, outputs, self._rows.weights * pipeline.objective.noise.factors
-            ):
-                argument = scaled((Node("variable", switch.column),), 1, -switch.place)
-                steps.append(SearchProgram((*argument, Node("step"))))
-            self._steps = distinct_on(steps, known, X)
+        is_wanted = "step" in spec.constraints.operators and spec.tuning.uses("switches")
+        if is_wanted and pipeline.relative_loss():
+            reduction, best = self._turns.reduction, pipeline.archive.best().program
+            steps = [*map(self._seeds.step, step_arguments(best))][:_STEPS]
+            rows = reweighted(
+                self._rows, pipeline.objective.noise.factors, pipeline.working_targets()
+            )
+            candidates = reduction.groups if reduction else as_variables(self._columns)
+            outputs = pipeline.outputs()[rows.row_positions()]
+            steps.append(best_switch(switching_candidates(candidates), rows, outputs))
+            self._steps = distinct_on([*filter(None, steps)], known, self._rows.X)
         return self._steps != known
 
     def _try_rationals(self) -> None:

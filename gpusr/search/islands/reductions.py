@@ -24,7 +24,7 @@ from gpusr.expression.program import Node, constant
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.building import ConstrainedBuilder
 from gpusr.search.islands.variable_choice import Variables
-from gpusr.spec.buckingham import length_of, powers_for, repeating_sets
+from gpusr.spec.buckingham import length_of, powers_for
 from gpusr.spec.search_spec import SearchSpec
 
 # What a scale costs, in nodes, if its column has zeros, and if that changes sign.
@@ -55,7 +55,7 @@ class Reductions:
         ]
         self._writer = ProgramBuilder(BY_NAME)
         self._builder = ConstrainedBuilder(spec.constraints, for_search=True)
-        self._sets = sorted(repeating_sets(self._matrix[:-1]), key=self._cost)
+        self._sets = sorted(spec.constraints.units.repeating_sets, key=self._cost)
         self.has_groups = len(self._sets[0]) < len(self._forms) or any(
             self._changes_sign(column) for column in self._sets[0]
         )
