@@ -16,7 +16,7 @@ from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.shape import Claim, Shape
 from gpusr.spec.units import Units
 
-_KNOWLEDGE = ("units", "target_unit", "dimensionless_constants", "monotone", "prediction_range")
+KNOWLEDGE = ("units", "target_unit", "dimensionless_constants", "monotone", "prediction_range")
 _LISTED = 8
 
 
@@ -38,10 +38,8 @@ def check_knowledge(options: Options, spelling: Callable[[str], str] = str) -> N
     """Refuse the combinations that cannot work, whatever the table."""
     (low, high), is_pure = _bounds(options), options.dimensionless_constants
     if not low < high:
-        raise InputError(
-            f"{spelling('prediction_range')} needs a low end below its high one, not {low} to {high}"
-        )
-    for name in _KNOWLEDGE if options.strategy == "gp" or options.recipe == "keijzer" else ():
+        raise InputError(f"{spelling('prediction_range')} needs a low end below its high one")
+    for name in KNOWLEDGE if options.strategy == "gp" or options.recipe == "keijzer" else ():
         if getattr(options, name):
             raise InputError(
                 f"{spelling(name)} needs the default search, not strategy gp or recipe keijzer"

@@ -208,5 +208,15 @@ def with_label_names(options: Options, names: Mapping[str, str]) -> Options:
     return replace(options, groups=groups, categorical=categorical)
 
 
+def with_header_units(options: Options, units: Mapping[str, str], target: str) -> Options:
+    """With the units that a table gives its columns, unless the options give others."""
+    if not (units or options.units or options.target_unit):
+        raise InputError(
+            "the table gives no units: write them as in v [m/s], or in a row below the names"
+        )
+    own = {name: unit for name, unit in units.items() if name != target} | {**(options.units or {})}
+    return replace(options, units=own, target_unit=options.target_unit or units.get(target))
+
+
 def label_columns(options: Options) -> list[str]:
     return [*filter(None, [options.groups]), *(options.categorical or ())]

@@ -51,7 +51,9 @@ def constants_of(model: "Model") -> dict[str, Any]:
     if (classes := model._record.classes) and classes.further:
         return {}
     found = model.parameters.values()
-    entries = {each.name: {"value": each.value, "error": finite(each.error)} for each in found}
+    entries: dict[str, Any] = {p.name: {"value": p.value, "error": finite(p.error)} for p in found}
+    for each in found if model._record.units else ():
+        entries[each.name]["unit"] = each.unit
     return {"form": model.parameters.formula, "parameters": entries}
 
 
@@ -206,6 +208,7 @@ def fit(
         label_columns,
         loss_of,
         mentioned_names,
+        with_header_units,
         with_label_names,
     )
     from gpusr.data.classes import class_codes
@@ -222,7 +225,8 @@ def fit(
     flag.check_outputs({"the table": table}, outputs)
     if plot:
         plotting.check_plot(plot)
-    seed, is_searched = options.random_state, options.template is None
+    seed, form = options.random_state, known_form(options)
+    is_searched = form is None or form.has_holes
     selection = Selection(
         flag.one_target(target),
         features or (),
@@ -234,11 +238,13 @@ def fit(
         else None,
         sigma=sigma,
         labels=label_columns(options),
-        template=known_form(options),
+        template=form,
         has_classes=options.classify,
     )
     data = read_table(table, selection, reading)
     options = with_label_names(options, data.label_names)
+    if reading.units_from_header:
+        options = with_header_units(options, data.units, data.y.name)
     flag.tell(data.notices)
     parts = _split(data, test_fraction, seed)
     if "test" in parts:

@@ -48,6 +48,7 @@ def predict(
     from gpusr.model.model import interval_of
     from gpusr.model.storage import read_record
     from gpusr.tables.formats import PARQUET, WORKBOOKS
+    from gpusr.tables.matching import wants_units
     from gpusr.tables.predicting import Predictor
     from gpusr.tables.source import opened
 
@@ -55,6 +56,7 @@ def predict(
     if output and output.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz"):
         raise InputError(f"--output {output} would hold plain CSV: end its name in .csv")
     record = read_record(model, size)
+    reading = replace(reading, units_from_header=reading.units_from_header or wants_units(record))
     bounds, heading = None, "prediction\n"
     if interval or level is not None or of:
         bounds = interval_of(record, 0.95 if level is None else level, of or "observation")

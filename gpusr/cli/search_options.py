@@ -25,8 +25,11 @@ _REPEATED = {
     "categorical": "Separate them with commas.",
     "class_weight": "Give balanced, or LABEL=WEIGHT once for each class.",
     "operator_costs": "Give NAME=COST once for each operator, as in exp=3.",
+    "units": "Give NAME=UNIT for each, as in rho=kg/m**3,v=m/s.",
+    "monotone": "Give NAME=1 or NAME=-1 for each.",
     "max_nesting": "Give OUTER:INNER=DEPTH once for each pair, as in sin:sin=0.",
 }
+_RANGE = "Give LOW:HIGH, as in 0: for one that is never negative."
 
 
 def _plain_type(annotation: Any) -> Any:
@@ -41,6 +44,8 @@ def _parameter(option: Field[Any]) -> inspect.Parameter:
     kind = _plain_type(option.type)
     if option.name in _REPEATED:
         kind, help_text = list[str], f"{help_text} {_REPEATED[option.name]}"
+    if option.name == "prediction_range":
+        kind, help_text = str, f"{help_text} {_RANGE}"
     flag = typer.Option(
         *_ALIASES.get(option.name, []), help=help_text, rich_help_panel=option.metadata["group"]
     )
@@ -94,8 +99,12 @@ def _weight(label: str, weight: str) -> Any:
     return label, float(weight)
 
 
-def _weights(texts: list[str]) -> list[str]:
-    """A comma parts two of them only after a weight, since a label may hold one."""
+def _whole(name: str, number: str) -> Any:
+    return name, int(number)
+
+
+def _entries(texts: list[str]) -> list[str]:
+    """A comma parts two of them only after a value, since a name may hold one."""
     return [part for text in texts for part in re.findall(r"(.+?=[^,=]*|.+)(?:,|$)", text)]
 
 
@@ -107,6 +116,13 @@ def _nesting(names: str, depth: str) -> Any:
 def _open_range(name: str, ends: str) -> Any:
     low, high = (float(end) if end.strip() else None for end in ends.split(":"))
     return name, (low, high)
+
+
+def _prediction_range(ends: str | None) -> Any:
+    try:
+        return None if ends is None else _open_range("", ends)[1]
+    except ValueError:
+        raise InputError(f"--prediction-range cannot be {ends!r}. {_RANGE}") from None
 
 
 def _start(name: str, value: str) -> Any:
@@ -134,13 +150,13 @@ def read_options(flags: dict[str, Any]) -> Options:
     nesting: dict[str, dict[str, int]] = {}
     for (outer, inner), depth in _pairs("max_nesting", listed("max_nesting"), _nesting).items():
         nesting.setdefault(outer, {})[inner] = depth
-    costs = _pairs("operator_costs", listed("operator_costs"), lambda name, n: (name, int(n)))
+    costs = _pairs("operator_costs", listed("operator_costs"), _whole)
     intervals = flags["interval_arithmetic"]
     classes = flags["class_weight"] or []
     weights = (
         "balanced"
         if classes == ["balanced"]
-        else _pairs("class_weight", _weights(classes), _weight)
+        else _pairs("class_weight", _entries(classes), _weight)
     )
     return validated(
         Options(**flags),
@@ -153,5 +169,9 @@ def read_options(flags: dict[str, Any]) -> Options:
         class_weight=weights or None,
         max_nesting=nesting or None,
         categorical=listed("categorical") or None,
+        units=_pairs("units", _entries(flags["units"] or []), lambda name, unit: (name, unit))
+        or None,
+        monotone=_pairs("monotone", _entries(flags["monotone"] or []), _whole) or None,
+        prediction_range=_prediction_range(flags["prediction_range"]),
         **parameter_options(flags["parameters"], flags["parameter_ranges"]),
     )

@@ -56,6 +56,14 @@ _READING = {
         int | None, option(READING, "The row of names, from 1, or 0 if there is none.", min=0)
     ],
     "sheet": Annotated[str | None, option(READING, "A workbook's sheet, by name or position.")],
+    "units_from_header": Annotated[
+        bool | None,
+        option(
+            READING,
+            "Take units from names such as v [m/s], or from the row below.",
+            "--units-from-header",
+        ),
+    ],
 }
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpusr.expression.operators import POWERS, Operator
 from gpusr.expression.program import Node, Program, constant, scaled
-from gpusr.expression.traversal import fold
+from gpusr.expression.traversal import first_factor_size, fold
 
 # A factor stays where it is once the values that it undoes could overflow float64.
 _MAX_FACTOR = 1e250
@@ -171,13 +171,17 @@ def merged_conversions(
 
 
 def in_own_units(program: Program, features: Sequence[ScaledFeature]) -> Program:
-    """Like `merged_conversions`, but with 1000*x for x/0.001."""
+    """Like `merged_conversions`, but with 1000*x for x/0.001, and 2*a*b for 2*(a*b)."""
+    small_scales = {(constant(each.scale),) for each in features if each.scale < 1}
+
+    def apply(operator: Operator, parts: list[Program]) -> Program:
+        name, first, last = operator.name, parts[0], parts[-1]
+        if name == "div" and last in small_scales:
+            name, first, last = "mul", (constant(_tidied(1 / last[0].operand)),), first
+        if name != "mul" or first[-1].name != "constant":
+            return (*sum(parts, ()), Node(operator.name))
+        end = first_factor_size(last)
+        return (*first, *last[:end], Node(name), *last[end:])
+
     merged = merged_conversions(program, features, free_slope=False, free_intercept=False)
-    scales, nodes = {each.scale for each in features if each.scale < 1}, list[Node]()
-    for node in merged:
-        match (*nodes[-2:], node):
-            case (Node("variable") as column, Node("constant", by), Node("div")) if by in scales:
-                nodes[-2:] = constant(_tidied(1 / by)), column, Node("mul")
-            case _:
-                nodes.append(constant(_tidied(node.operand)) if node.name == "constant" else node)
-    return tuple(nodes)
+    return fold(merged, lambda c: (constant(_tidied(c)),), lambda i: (Node("variable", i),), apply)

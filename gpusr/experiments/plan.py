@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gpusr.api.knowledge import KNOWLEDGE, check_knowledge
 from gpusr.api.options import Options, operators_of, size_limit
 from gpusr.api.resolving import (
     check_form,
@@ -30,13 +31,14 @@ from gpusr.errors import InputError, unknown_name
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.experiments.folder import earlier_defaults, stored_settings, table_digests
 from gpusr.experiments.problems import Formula, Problem, Table
-from gpusr.experiments.records import Manifest, Settings, options_for
+from gpusr.experiments.records import BY_FEATURE, Manifest, Settings, options_for
 from gpusr.experiments.schema import MAX_RUNS, BuiltinProblem, FormulaProblem, Study, TableProblem
 from gpusr.experiments.suites import builtin_problems
 from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import Place, YamlFile
 from gpusr.expression.definitions import checked_operators
 from gpusr.expression.parsing import parse
+from gpusr.spec.unit_reading import read_unit
 
 _FORM_OPTIONS = ("template", "groups", "categorical", "parameters", "parameter_ranges")
 
@@ -105,7 +107,7 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
     read_table = partial(
         Table,
         folder=path.parent,
-        mentioned=_named(study, ("guesses", "feature_ranges", "template"), mentioned_names),
+        mentioned=_named(study, ("guesses", "template", *BY_FEATURE), mentioned_names),
         stored_digests=digests,
         labels=_named(study, ("groups", "categorical"), label_columns),
     )
@@ -154,6 +156,8 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
         for guess, problem in itertools.product(settings["guesses"] or (), plan.problems.values()):
             parse(guess, problem.variables, operators=settings["operators"])
     options = Options(**settings)
+    with blamed(next((key for key in KNOWLEDGE if settings[key]), "units")):
+        check_knowledge(options)
     with blamed(next((key for key in _FORM_OPTIONS if settings[key]), "template")):
         check_form(options)
         for problem in plan.problems.values():
@@ -164,8 +168,19 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     if settings["n_jobs"] is not None:
         with blamed("n_jobs"):
             thread_count(settings["n_jobs"])
+    features = list({name: 0 for p in plan.problems.values() for name in p.variables})
+    for option in ("units", "monotone"):
+        with blamed(option):
+            for name in {*(settings[option] or ())} - {*features}:
+                raise unknown_name("feature", name, features)
+    for option, texts in (
+        ("units", (settings["units"] or {}).values()),
+        ("target_unit", [settings["target_unit"] or 1]),
+    ):
+        with blamed(option):
+            for text in texts:
+                read_unit(str(text))
     if ranges := settings["feature_ranges"]:
-        features = list({name: 0 for p in plan.problems.values() for name in p.variables})
         with blamed("feature_ranges"):
             widened(np.zeros((len(features), 2)), features, ranges)
 

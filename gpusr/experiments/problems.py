@@ -243,7 +243,7 @@ class Table(Problem):
         if given.classify and any(_errors(given).values()):
             raise InputError("noise and outliers are for numbers, and cannot be added to classes")
         settings = given.model_dump(
-            include={"decimal", "delimiter", "encoding", "header_row", "sheet"}
+            include={"decimal", "delimiter", "encoding", "header_row", "sheet", "units_from_header"}
         )
         try:
             table = read_table(path, selection, Reading(**settings, spelling=_as_key))
@@ -261,7 +261,10 @@ class Table(Problem):
                 "also be among the features, the groups or the categorical columns"
             )
         self._split = Split(table, given.test_fraction, "test_fraction", given.folds or 0, by)
-        optional = {"folds": given.folds, "fold_by": by, "classify": given.classify}
+        optional: dict[str, Any] = {"folds": given.folds, "fold_by": by, "classify": given.classify}
+        if given.units_from_header and not table.units:
+            raise InputError("units_from_header: the table gives no units")
+        optional |= {"units": table.units}
         optional["has_fixed_folds"] = self._split.ignores_seed
         self.definition = {
             "name": given.name or path.stem,

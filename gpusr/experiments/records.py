@@ -15,6 +15,8 @@ from gpusr.io.files import write_atomically
 
 VERSION = 1
 Settings = dict[str, Any]
+BY_FEATURE = ("feature_ranges", "units", "monotone")
+"""The options that name features. One study's serve all of its problems."""
 
 
 class DamagedError(InputError):

@@ -162,6 +162,8 @@ class TableProblem(Errors):
     header_row: int | None = Field(None, ge=0)
     """The row of names, from 1, or 0 if there is none."""
     sheet: Name | None = None
+    units_from_header: bool | None = None
+    """Whether to take units from names such as v [m/s], or from a row below the names."""
     test_fraction: float = Field(0.25, ge=0, lt=1)
     folds: int | None = Field(None, ge=2, le=MAX_RUNS)
     """Hold out each of so many parts in turn, in place of test_fraction."""

@@ -12,7 +12,7 @@ import numpy as np
 from gpusr.api.fitting import fit
 from gpusr.api.notes import warn_if_far_worse
 from gpusr.api.options import validated
-from gpusr.api.resolving import label_columns, with_label_names
+from gpusr.api.resolving import label_columns, with_header_units, with_label_names
 from gpusr.backends.cpu import CpuBackend
 from gpusr.data.classes import read_classes, stored_labels, with_classes
 from gpusr.data.dataset import Dataset
@@ -21,7 +21,7 @@ from gpusr.experiments.baselines import fitted_baseline
 from gpusr.experiments.machine import hardware, versions
 from gpusr.experiments.members import Measurer, member_of, members_of
 from gpusr.experiments.problems import Problem
-from gpusr.experiments.records import History, Result, Run, RunRecord, options_for
+from gpusr.experiments.records import BY_FEATURE, History, Result, Run, RunRecord, options_for
 from gpusr.model.model import Model
 
 
@@ -81,15 +81,15 @@ def _baseline(run: Run, problem: Problem, threads: int) -> Finished:
 
 
 def _search(run: Run, problem: Problem, threads: int) -> Finished:
-    # One study's ranges serve all of its problems.
-    given = run.settings["feature_ranges"] or {}
-    ranges = {name: ends for name, ends in given.items() if name in problem.variables}
-    options = validated(
-        options_for(run.problem, run.settings),
-        random_state=run.seed,
-        n_jobs=threads,
-        feature_ranges=ranges,
-    )
+    options = options_for(run.problem, run.settings)
+    own = {
+        option: {name: value for name, value in given.items() if name in problem.variables}
+        for option in BY_FEATURE
+        if (given := getattr(options, option))
+    }
+    options = validated(options, str, random_state=run.seed, n_jobs=threads, **own)
+    if units := run.problem.get("units"):
+        options = with_header_units(options, units, run.problem["target"])
     train, started = problem.train(run.seed, run.fold), time.monotonic()
     options = with_label_names(options, problem.label_names)
     # Another setting of the study may be the one that uses a column of labels.

@@ -13,7 +13,7 @@ from gpusr.expression.operators import POWERS
 from gpusr.expression.program import Node, Program, constant, substituted, variables_in
 from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_cost
-from gpusr.expression.traversal import subtree
+from gpusr.expression.traversal import first_factor_size, subtree
 
 Unit = Mapping[str | int, float]
 """The power of each named unit. While solving, a number stands for an unknown one."""
@@ -60,14 +60,6 @@ class _Part(NamedTuple):
     unit: Unit
 
 
-def _first_factor(program: Program) -> int:
-    """The length of the leftmost factor of a product."""
-    end = len(program)
-    while program[end - 1].name in ("mul", "div"):
-        end -= 1 + len(subtree(program, end - 2))
-    return end
-
-
 class _Solver:
     def __init__(
         self, columns: Sequence[Unit], values: Mapping[int, float], reduced: Callable[[Unit], Unit]
@@ -100,7 +92,7 @@ class _Solver:
             chosen = max(unknowns, key=lambda i: (i < 0, i < 0 or self._are_fitted[i], abs(i)))
             self._solved[chosen] = combined({chosen: 1}, excess, -1 / excess[chosen])
         elif excess and self._reduced(excess):
-            one, end = self._constant(1), _first_factor(part.program)
+            one, end = self._constant(1), first_factor_size(part.program)
             program = (*one.program, *part.program[:end], Node("mul"), *part.program[end:])
             marks = (*one.unknowns, *part.unknowns[:end], None, *part.unknowns[end:])
             return self._given(_Part(program, marks, combined(part.unit, one.unit)), unit)

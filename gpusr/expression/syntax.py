@@ -41,7 +41,7 @@ class Parser:
         operators: Iterable[Operator] = (),
         holes: dict[str, int] | None = None,
     ) -> None:
-        """If `holes` is given, it gets each hole that a formula calls, with its arguments' count."""
+        """If `holes` is given, it gets each hole that a formula calls, with its arity."""
         self.holes = holes
         self.operators = BY_NAME | {each.symbol: each for each in operators}
         self.variables = variables

@@ -92,6 +92,14 @@ def subtree(program: Program, root: int) -> Program:
     return program[start : root + 1]
 
 
+def first_factor_size(program: Program) -> int:
+    """The nodes in the leftmost factor of a product or a quotient."""
+    end = len(program)
+    while program[end - 1].name in ("mul", "div"):
+        end -= 1 + len(subtree(program, end - 2))
+    return end
+
+
 def top_level_parts(program: Program, joins: Collection[str]) -> list[Program]:
     """The subtrees that only operators among `joins` lie above, from left to right."""
 

@@ -54,7 +54,10 @@ _ROUGH_LOSS = 0.2
 # A shifted copy of a column costs a little more than the column, so that a tie goes to that.
 _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
 # Given the units, a constant that needs one costs this much more than a pure number.
-_UNIT_COST = 3.0
+_UNIT_COST = 6.0
+# In a law of dimensionless groups, fitted numbers are rarer than in other formulas. Squares and
+# roots are commoner, since they are how like quantities combine.
+_PURE_FITTED_COST, _SQUARE_CREDIT = 3.0, 1.5
 
 
 class Evidence(NamedTuple):
@@ -125,6 +128,13 @@ def formula_cost(program: Program, constraints: Constraints, evidence: Evidence)
     return symbols + numbers
 
 
+def _prior_shift(pure: Program) -> float:
+    fitted = sum(simple_cost(value) is None for value in constants_in(pure))
+    return _PURE_FITTED_COST * fitted - _SQUARE_CREDIT * sum(
+        name in ("square", "sqrt") for name, _ in pure
+    )
+
+
 def origin_cost(program: ShiftedProgram, variables: VariableMap) -> float:
     """Only a coincidence lets a wave far from zero do without a phase, by bending its period."""
     if not (offsets := variables.log_offsets):
@@ -186,7 +196,10 @@ class DescriptionLength:
             values := [] if is_pure else dimensional_constants(program, units, self._variables)
         ):
             evidence = evidence._replace(columns=repeating.groups)
-            costs = (formula_cost(each, constraints, evidence) for each in repeating.rests(program))
+            costs = (
+                formula_cost(each, constraints, evidence) + _prior_shift(each)
+                for each in repeating.rests(program)
+            )
             return repeating.choice_cost * (not is_pure) + min(costs)
         cost = formula_cost(program, constraints, evidence) + _UNIT_COST * len(values)
         if loss > self._objective.exact_loss:
@@ -251,5 +264,7 @@ class DescriptionLength:
         """Given a front's description lengths, the first member that no other beats decisively."""
         least = min(lengths)
         margin = _DECISIVE_MARGIN * min(1, _SMALL_ROWS / self._rows)
+        # A formula with more nodes may well be the simpler one in its groups.
+        margin *= not self._constraints.has_pure_constants
         limit = least + min(margin, _DECISIVE_SHARE * (lengths[0] - least))
         return next(position for position, length in enumerate(lengths) if length <= limit)

@@ -1,4 +1,4 @@
-"""What a formula may hold: its operators, its size, their costs and nesting, domain, units and shape."""
+"""What a formula may hold: its operators and their nesting, its size, domain, units and shape."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

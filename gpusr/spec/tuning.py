@@ -22,6 +22,7 @@ INGREDIENTS = (
     "subsamples",
     "polish",
     "reductions",
+    "enumeration",
     "probes",
     "switches",
 )

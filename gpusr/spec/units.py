@@ -101,8 +101,16 @@ class Units:
         return [whole[p].operand for p, unit in units.items() if unit and whole[p].operand]
 
     def text_of(self, unit: Unit) -> str:
-        """In the user's units or in SI's base units, whichever is shorter. A pure number has none."""
+        """In the user's units or SI's base units, whichever is shorter. A pure number has none."""
         reduced = self._reduced(unit)
         if _SIZE not in reduced and len(reduced) < len(unit):
             unit = reduced
         return unit_text(unit) if unit else ""
+
+
+def are_equal(first: str, second: str) -> bool:
+    """Whether two texts name one unit, as N and kg*m/s**2 do."""
+    if first == second:
+        return True
+    units = Units.read({"the first unit": first, "the second unit": second}, False)
+    return not units.text_of(combined(units.features[0], units.target, -1))

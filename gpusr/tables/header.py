@@ -3,12 +3,14 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, groupby, islice, takewhile
 from typing import Any
 
 from gpusr.errors import InputError
 from gpusr.tables.cells import is_blank, is_mostly_numbers, is_word, looks_numeric, truth_value
 from gpusr.tables.reading import Block, Cell, Grid, Reading, Row, block_rows, listing
+from gpusr.tables.units import without_unit
 
 _HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 200, 20_000, 3
 # So many columns that start 0, 1, 2 are more likely pandas' default names than data.
@@ -29,6 +31,10 @@ def _with_numbers(rows: list[Row]) -> list[Row]:
     ]
 
 
+def _has_units_in_names(row: Row) -> bool:
+    return any(without_unit(name) != name for name in map(clean_name, row[1]))
+
+
 class _Head:
     """The first rows that hold anything."""
 
@@ -37,6 +43,10 @@ class _Head:
         self._flag = reading.spelling("header_row")
         self._marks = f"{reading.spelling('delimiter')} and {reading.spelling('decimal')}"
         self.notices: list[str] = []
+        self._expects_units, self._units_flag = (
+            reading.units_from_header,
+            reading.spelling("units_from_header"),
+        )
         data = [cells for _, cells in rows if any(map(looks_numeric, cells))]
         if not data:
             raise InputError("it has no rows of numbers")
@@ -119,11 +129,17 @@ class _Head:
         full, first = {row[0] for row in worded if self._is_full(row)}, last[0]
         while first - 1 in full:
             first -= 1
+        if self._expects_units:
+            return last[0] - (
+                first < last[0]
+                and not _has_units_in_names(last)
+                and last[0] + 1 not in dict(worded)
+            )
         if first < last[0]:
             raise InputError(
                 f"row {last[0]} may hold units for the names in row {first}, or names below a "
                 f"title: give {self._flag} {first}, or {self._flag} {last[0]}. "
-                "Units below the header are then skipped"
+                f"Units below the header are then skipped. To use them, give {self._units_flag}"
             )
         for row in worded:
             if row[0] == last[0] + 1 and self._holds_units(row):
@@ -212,8 +228,14 @@ def grid_of(rows: Iterator[Row | Block], comments: list[Row], reading: Reading) 
             if head.as_names(comment):
                 header = comment[0]
                 notices.append(f"Took the names from the comment in row {header}")
-    start = header + 1 if reading.header_row is None else head.first_data(header)
-    if skipped := [number for number, _ in first if number < start and number != header]:
+    is_named = reading.header_row is not None or (reading.units_from_header and header)
+    start = head.first_data(header) if is_named else header + 1
+    unit_rows = [row for row in first if 0 < header < row[0] < start][
+        : bool(reading.units_from_header)
+    ]
+    if skipped := [
+        row[0] for row in first if row[0] < start and row[0] != header and row not in unit_rows
+    ]:
         notices.append(f"Skipped {len(skipped):,} row(s) above the data: row {listing(skipped)}")
 
     names = [f"x{index}" for index in range(head.width)]
@@ -237,4 +259,5 @@ def grid_of(rows: Iterator[Row | Block], comments: list[Row], reading: Reading) 
         if late := [number for number, _ in comments if number > above]:
             notices.append(f"Skipped {len(late):,} comment(s) among the data: row {listing(late)}")
 
-    return Grid(names, bool(header), blocks(), notices, lambda: [n for n in gaps if n > above])
+    grid = Grid(names, bool(header), blocks(), notices, lambda: [n for n in gaps if n > above])
+    return replace(grid, unit_row=[clean_name(cell) for _, cells in unit_rows for cell in cells])

@@ -9,9 +9,11 @@ from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError
 from gpusr.expression.program import renumbered
 from gpusr.model.record import Record
+from gpusr.spec.units import are_equal
 from gpusr.tables.header import clean_name
 from gpusr.tables.reading import listing
 from gpusr.tables.source import Source
+from gpusr.tables.units import without_unit
 
 
 def columns_for(record: Record, source: Source) -> dict[int, int]:
@@ -39,6 +41,21 @@ def columns_for(record: Record, source: Source) -> dict[int, int]:
         )
     source.notices.append(f"Took the columns of numbers, in order, for {listing(variables)}")
     return {each: numeric[each] for each in used}
+
+
+def wants_units(record: Record) -> bool:
+    """Whether a table's units are to be read. The model's own names may have kept theirs."""
+    return bool(record.units) and all(without_unit(n) == n for n in record.encoding.inputs)
+
+
+def check_units(record: Record, source: Source, columns: dict[int, int]) -> None:
+    """A column in another unit would give wrong predictions."""
+    for each, index in columns.items() if record.units else ():
+        assert record.units
+        name = record.encoding.inputs[each]
+        own, given = dict(record.units.features).get(name, "1"), source.units.get(index)
+        if given and name not in record.encoding.labels and not are_equal(given, own):
+            raise InputError(f"column {name!r} is in {given}, but the model takes it in {own}")
 
 
 def in_place_of(stored: Record, new: Record, source: Source, path: Path) -> Record:

@@ -12,7 +12,7 @@ from gpusr.expression.reference import Floats
 from gpusr.model.class_measures import log_chances
 from gpusr.model.model import Interval
 from gpusr.model.record import Record
-from gpusr.tables.matching import columns_for
+from gpusr.tables.matching import check_units, columns_for
 from gpusr.tables.reading import LISTED, Block, listing
 from gpusr.tables.source import Source
 
@@ -32,6 +32,7 @@ class Predictor:
     def __init__(self, record: Record, source: Source, interval: Interval | None = None) -> None:
         self._record, self._source, self._interval = record, source, interval
         self._columns, self._encoding = columns_for(record, source), record.encoding
+        check_units(record, source, self._columns)
         inputs, labelled = self._encoding.inputs, self._encoding.labels
         source.keep_as_text([at for each, at in self._columns.items() if inputs[each] in labelled])
         self._ranges = {name: (low, high) for name, low, high in record.ranges}

@@ -30,6 +30,7 @@ class Reading:
     header_row: int | None = None
     """0 for a table without names."""
     sheet: str | None = None
+    units_from_header: bool | None = None
     keeps_empty_cells: bool = False
     """Whether a row of nothing but empty cells is a row of gaps."""
     is_streamed: bool = False
@@ -69,6 +70,7 @@ class Grid:
     delimiter: str = ""
     expect: Callable[[Layout], None] | None = None
     """Lets a reader of text take the next rows in bulk."""
+    unit_row: Sequence[str] = ()
 
 
 def listing(items: Sequence[object], most: int = LISTED - 1) -> str:

@@ -26,6 +26,7 @@ from gpusr.tables.formats import grid_in
 from gpusr.tables.header import clean_name
 from gpusr.tables.marks import Marks
 from gpusr.tables.reading import Block, Grid, Layout, Reading, listing
+from gpusr.tables.units import names_and_units, without_unit
 
 # What pandas calls a column without a name, such as its own row numbers.
 UNNAMED = re.compile(r"Unnamed: \d+(?:\.\d+)*")
@@ -35,6 +36,10 @@ _ONLY_MARKS = re.compile(r"[-+−]?\d*[.,][\d.,]*(?:[eEdD][-+]?\d+)?")
 class Source:
     def __init__(self, grid: Grid, reading: Reading) -> None:
         self.names, self.has_header, self.notices = grid.names, grid.has_header, grid.notices
+        self.units: dict[int, str] = {}
+        """By column, if the user has asked for them."""
+        if reading.units_from_header:
+            self.names, self.units = names_and_units(grid.names, grid.unit_row)
         self.spelling, self.gaps = reading.spelling, grid.gaps
         self._marks = Marks(reading, grid.delimiter, self.names)
         self._text_columns, self._measured_columns = set[int](), set[int]()
@@ -93,8 +98,13 @@ class Source:
         usable = [index for index, each in counts.items() if each.is_usable]
         return [index for index in numeric if not UNNAMED.fullmatch(self.names[index])], usable
 
+    def _own(self, given: str) -> str:
+        """The name as the table has it. It may be typed with its unit."""
+        name = clean_name(given)
+        return without_unit(name) if self.units and name not in self.names else name
+
     def find(self, name: str, kind: str = "column") -> int:
-        name = clean_name(name)
+        name = self._own(name)
         if not name or name not in self.names:
             raise unknown_name(kind, name, filter(None, self.names))
         if self.names.count(name) > 1:
@@ -103,7 +113,7 @@ class Source:
 
     def choose(self, given: str, kind: str = "column") -> int:
         """Find a column by name, or else by position: from 1, or from -1 for the last."""
-        given = clean_name(given)
+        given = self._own(given)
         alike = [name for name in self.names if name.casefold() == given.casefold()]
         if len(alike) == 1 and given and given not in alike:
             self.notices.append(f"Took {given!r} for the column {alike[0]!r}")
@@ -120,7 +130,7 @@ class Source:
 
     def choose_all(self, given: Iterable[str]) -> list[int]:
         """Find the columns. Each item is one column, or several with commas between them."""
-        parts = ([item] if clean_name(item) in self.names else item.split(",") for item in given)
+        parts = ([item] if self._own(item) in self.names else item.split(",") for item in given)
         return list(dict.fromkeys(map(self.choose, chain.from_iterable(parts))))
 
     def refusal(self, rows: Sequence[int], index: int, fault: tuple[int, str]) -> InputError:

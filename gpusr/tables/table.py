@@ -18,6 +18,7 @@ from gpusr.errors import ONE_TARGET, InputError
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 from gpusr.spec.known_form import KnownForm
+from gpusr.spec.units import are_equal
 from gpusr.tables.gathering import Gathered, refuse_totals
 from gpusr.tables.reading import LISTED, Block, Reading, listing
 from gpusr.tables.source import UNNAMED, Source, opened
@@ -61,6 +62,8 @@ class Table:
     """Where each row lies among the file's rows of data, from 0."""
     label_names: dict[str, str] = field(default_factory=dict)
     """The name of each column of labels, by how the user gave it."""
+    units: dict[str, str] = field(default_factory=dict)
+    """Those that the header gives the features and the target, by name."""
 
     @property
     def has_classes(self) -> bool:
@@ -172,6 +175,16 @@ class _Columns:
             places = [place - len(numbers) for place in places]
         return found
 
+    def _units(self, features: list[int]) -> dict[str, str]:
+        source, target, sigma = self._source, self._special["target"], self._special.get("sigma")
+        own = source.units.get(target, "1")
+        if sigma in source.units and not are_equal(source.units[sigma], own):
+            raise InputError(
+                f"sigma is in {source.units[sigma]}, but the target in {own}: convert one"
+            )
+        numbers = (each for each in (*features, target) if self.gathered[each].codes is None)
+        return {source.names[each]: source.units[each] for each in numbers if each in source.units}
+
     def table(self, features: list[int]) -> Table:
         source, special = self._source, self._special
         features = sorted([*features, *{*self._labels.values()}]) if self._labels else features
@@ -228,6 +241,7 @@ class _Columns:
             roles.get("sigma"),
             np.flatnonzero(complete),
             {given: names[index] for given, index in self._labels.items()},
+            self._units(features),
         )
 
 

@@ -194,19 +194,26 @@ class IslandCoordinator:
                     with_noise=self._age > _CLOSE_UNTIL or not self.pipeline.is_close()
                 )
         if self._turns.is_due(self._age) and self._loss and not self.budget.out_of_time():
-            self._take_last_proposals()
-            self._review()
-            if self._loss and self._turns.take_next(
-                self._age, self.pipeline.archive.best().program
-            ):
-                self._steps = ()
-                self._adopt_steps()
-                self._restart()
+            self._next_turn()
         if self._age >= _RATIONALS_AT:
             self._try_rationals()
         if self._seems_exact_by_weight():
             self._reconsider(with_noise=True)
         return report.evaluations
+
+    def _next_turn(self) -> None:
+        self._take_last_proposals()
+        self.pipeline.add_proposals(self._turns.small_laws(self._weighted_rows()))
+        self._review()
+        if self._loss and self._turns.take_next(self._age, self.pipeline.archive.best().program):
+            self._steps = ()
+            self._adopt_steps()
+            self._restart()
+
+    def _weighted_rows(self) -> Dataset:
+        """As the main islands see them."""
+        pipeline = self.pipeline
+        return reweighted(self._rows, pipeline.objective.noise.factors, pipeline.working_targets())
 
     def _seems_exact_by_weight(self) -> bool:
         """Whether the search is about to end on a fit that may meet only the largest targets."""
@@ -278,9 +285,7 @@ class IslandCoordinator:
         if is_wanted and pipeline.relative_loss():
             reduction, best = self._turns.reduction, pipeline.archive.best().program
             steps = [*map(self._seeds.step, step_arguments(best))][:_STEPS]
-            rows = reweighted(
-                self._rows, pipeline.objective.noise.factors, pipeline.working_targets()
-            )
+            rows = self._weighted_rows()
             candidates = reduction.groups if reduction else as_variables(self._columns)
             outputs = pipeline.outputs()[rows.row_positions()]
             steps.append(best_switch(switching_candidates(candidates), rows, outputs))

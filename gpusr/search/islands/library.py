@@ -138,6 +138,13 @@ class Library:
             values[places] = group.values(values)
         return values[self._offered]
 
+    def everything(self, X: Floats) -> tuple[Tensors, Floats]:
+        """All terms, also those that are only parts of others, and their values on these rows."""
+        values = self._leaves(X)
+        for group in self._groups:
+            values = np.vstack([values, group.values(values)])
+        return self._terms, values
+
     def arguments(self, backend: Backend, tiling: Tiling, X: NDArray[Any]) -> dict[str, Any]:
         """For `extend`, on the rows of all samples, one after another."""
         with np.errstate(all="ignore"):
