@@ -24,11 +24,6 @@ def has_units(options: Options) -> bool:
     return options.units is not None or options.target_unit is not None
 
 
-def has_shape(options: Options) -> bool:
-    ends = options.prediction_range or ()
-    return any((options.monotone or {}).values()) or any(each is not None for each in ends)
-
-
 def _bounds(options: Options) -> tuple[float, float]:
     low, high = options.prediction_range or (None, None)
     return -math.inf if low is None else low, math.inf if high is None else high

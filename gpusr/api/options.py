@@ -170,6 +170,11 @@ class Options:
     verbose: int = _option(MACHINE, 0, "1 shows progress on stderr, and 0 is silent.")
 
 
+def has_shape(options: Options) -> bool:
+    ends = options.prediction_range or ()
+    return any((options.monotone or {}).values()) or any(each is not None for each in ends)
+
+
 def size_limit(options: Options) -> int:
     return options.max_size or (_CLASSIFIER_SIZE if options.classify else _SIZES[options.strategy])
 
@@ -179,7 +184,9 @@ def operators_of(options: Options, stored: Collection[Sequence[str]] = ()) -> tu
     from gpusr.expression.definitions import checked_operators
 
     given, common = options.operators, _OPERATORS[options.strategy]
-    rare = RARE_OPERATORS if options.strategy == "auto" else ()
+    rare: tuple[str, ...] = RARE_OPERATORS if options.strategy == "auto" else ()
+    # Without them, no formula that is provably monotonic or bounded could have a flat part.
+    rare += ("min", "max") * has_shape(options)
     present, earlier = (
         checked_operators(default if given is None else given, default)
         for default in ((*common, *rare), common)

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from gpusr.api.knowledge import check_knowledge, has_shape
-from gpusr.api.options import PLACEMENT, Options, operators_of, size_limit
+from gpusr.api.knowledge import check_knowledge
+from gpusr.api.options import PLACEMENT, Options, has_shape, operators_of, size_limit
 from gpusr.backends.cpu import thread_count
 from gpusr.data.arrays import checked_seed
 from gpusr.errors import InputError, unknown_name

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, permutations
 from math import copysign
 
 from gpusr.evaluation.intervals import bounds_of
-from gpusr.expression.algebra import Sum, Term, normal_form, times, variable
+from gpusr.expression.algebra import Sum, Term, as_term, normal_form, number, times, total, variable
 from gpusr.expression.holes import Filling, Holes
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.printing import quote_name, to_text
@@ -40,6 +40,21 @@ def _without_coefficients(form: Sum) -> Iterator[Callable[[], Sum]]:
         yield partial(Sum, (), form.constant or 1.0)
     elif not form.terms:
         yield from (partial(Sum, (), value) for value in (0.0, 1.0))
+
+
+def _transfers(forms: list[Sum]) -> Iterator[list[Sum]]:
+    """Holes that multiply or add can pass a coefficient or a constant from one to another."""
+    for (giver, form), (taker, other) in permutations(enumerate(forms), 2):
+        moves = []
+        with suppress(ArithmeticError):
+            if form.terms and (size := as_term(form).coefficient) != 1:
+                moves += [(times(form, 1 / size), times(other, size**sign)) for sign in (1, -1)]
+            if form.terms and form.constant:
+                moves += [
+                    (Sum(form.terms), total((other, number(form.constant * s)))) for s in (1, -1)
+                ]
+        for given, taken in moves:
+            yield [{giver: given, taker: taken}.get(hole, each) for hole, each in enumerate(forms)]
 
 
 class HoleForms:
@@ -118,6 +133,11 @@ class HoleForms:
                     yield [*forms[:hole], changed, *forms[hole + 1 :]]
 
         snaps_here = partial(snaps, tolerances, rational)
-        kinds = snapped(), by(prunings), by(rewritings, saturations, step_rewritings)
+        kinds = (
+            _transfers(forms),
+            snapped(),
+            by(prunings),
+            by(rewritings, saturations, step_rewritings),
+        )
         for kind in (*kinds, by(_without_coefficients), by(snaps_here)):
             yield filter(None, (self.filling(each, filling.values) for each in kind))

@@ -63,6 +63,8 @@ class HolePipeline:
         self.forms = HoleForms(form.holes, spec, ranges)
         self._row_loss = spec.loss.by_row and spec.loss.by_row(working).for_templates(working)
         self._progress: tuple[Member, Record] | None = None
+        self.trials = 0
+        """How many neighbours have been fitted."""
         self._start(None)
         self.squared_rows = (
             replace(working, y=self._objective.data.y) if self._row_loss else working
@@ -171,9 +173,10 @@ class HolePipeline:
         for filling in dict.fromkeys(fillings):
             self._try(filling)
 
-    def simplify(self, trials: int, is_late: Callable[[], bool]) -> None:
+    def simplify(self, trials: float, is_late: Callable[[], bool]) -> None:
         """Step to the best neighbour of the first kind that helps, the best members first."""
-        while trials > 0 and not is_late():
+        most = self.trials + trials
+        while self.trials < most and not is_late():
             limit = self.least_length() + _WITHIN_REACH
             members = sorted(self._members.values(), key=lambda each: each.length)
             if not (
@@ -184,14 +187,15 @@ class HolePipeline:
             for kind in self.forms.neighbours(member.filling, error):
                 found = list[Member | None]()
                 for filling in kind:
-                    if trials <= 0 or is_late():
+                    if self.trials >= most or is_late():
                         return
                     is_shorter = self._length(filling, 0, member.loss) < self._length(
                         member.filling, 0, member.loss
                     )
                     if is_shorter and filling.bodies not in seen:
                         seen.add(filling.bodies)
-                        trials, found = trials - 1, [*found, self._try(filling)]
+                        self.trials += 1
+                        found.append(self._try(filling))
                 if any(each and each.length < member.length - _LEAST_GAIN for each in found):
                     break
             self._visited.add(self._key(member))
@@ -259,11 +263,13 @@ class HolePipeline:
             "noise": [reference.floor, reference.factors] if isinstance(reference, Noise) else None,
             "outputs": None if isinstance(reference, Noise) else reference,
             "members": [*map(stored, self._members.values())],
+            "trials": self.trials,
             "visited": [*map(stored_programs, self._visited)],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._start(Noise(*state["noise"]) if state["noise"] else state["outputs"])
+        self.trials = state["trials"]
         self._visited = {tuple(restored_programs(each)) for each in state["visited"]}
         for bodies, values, size, *rest in state["members"]:
             filling = Filling(tuple(restored_programs(bodies)), tuple(values))

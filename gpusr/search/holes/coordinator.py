@@ -27,9 +27,12 @@ from gpusr.spec.search_spec import SearchSpec
 
 # A child takes so many times as long as one with no template, and a row at the end.
 _CHILD_COST, _ROW_COST = 1.5, 10
-# The fillings that may be fitted after each proposal, for one that is near exact, and at the end.
-_TRIALS, _NEAR_EXACT_TRIALS, _LAST_TRIALS = 20, 300, 600
-_NEAR_EXACT, _FIRST_NOISE_REVIEW = 1e-5, 24
+# Simplification is rationed in fitted fillings: for each generation, for each proposal that is near
+# exact, and at the end.
+_TRIALS_PER_GENERATION, _NEAR_EXACT_TRIALS, _LAST_TRIALS = 0.15, 150, 600
+_NEAR_EXACT = 1e-7
+# The noise is first reviewed after so many generations, or the second number if the fit is close.
+_FIRST_REVIEW, _CLOSE_UNTIL, _CLOSE = 64, 512, 0.01
 # The generations that may pass without a better filling: after an exact one, and with no limit.
 _PATIENCE, _NOISE_PATIENCE = 8, 400
 # Beyond this size or its inverse, a few products leave the range of float32.
@@ -96,7 +99,7 @@ class HoleCoordinator:
             else IslandWorker(backend, problem, self.budget.out_of_time)
         )
         self._sent: set[Filling] = set()
-        self._next_review = _FIRST_NOISE_REVIEW
+        self._next_review = _FIRST_REVIEW
         self._generation, self._best_length, self._best_since = 0, math.inf, 0
 
     def _start_worker(self, seed: int | None = None) -> None:
@@ -142,9 +145,13 @@ class HoleCoordinator:
         if report.proposals is not None:
             self._take(report)
             is_near = pipeline.relative_loss() < _NEAR_EXACT
-            trials = _NEAR_EXACT_TRIALS if is_near else _TRIALS * (self._generation > 1)
-            pipeline.simplify(trials, self.budget.out_of_time)
-            if self._generation >= self._next_review and pipeline.review_noise():
+            ration = _TRIALS_PER_GENERATION * (self._generation - _FIRST_REVIEW) - pipeline.trials
+            pipeline.simplify(_NEAR_EXACT_TRIALS if is_near else ration, self.budget.out_of_time)
+            is_close = pipeline.relative_loss() < _CLOSE and self._generation < _CLOSE_UNTIL
+            is_due = self._generation >= self._next_review and (
+                self._spec.loss.by_row or not is_close
+            )
+            if is_due and pipeline.review_noise():
                 self._best_length, self._next_review = math.inf, 2 * self._generation
                 self._sent = set()
                 self._start_worker()

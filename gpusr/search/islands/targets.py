@@ -50,8 +50,8 @@ _MIX = (
 )
 # The samples of the restarts. Each takes long to set up on a table with many columns.
 _SAMPLES, _MOST_CELLS = 8, 500_000
-# Each view of a restart draws its size limit from this range.
-_RESTART_SIZES = (20, 44)
+# Each view of a restart draws its size limit from this range. Holes hold less.
+_RESTART_SIZES, _FILLING_SIZES = (20, 44), (12, 28)
 # Of the largest group's share in the loss. Rounding would magnify a constant group's.
 _LEAST_PART = 1e-6
 # The pairs of probes in a view.
@@ -165,9 +165,10 @@ class Targets:
         cells, limit = 0, self._spec.constraints.size_limit
         # Fewer rows than a tile would take as long.
         most_rows = max(RESTART_ROWS, tile_rows) - 2 * _RESTART_PROBES * bool(self._draw_probes)
+        sizes = _FILLING_SIZES if self._spec.structure.has_holes else _RESTART_SIZES
         while len(self.samples) < _SAMPLES and cells < _MOST_CELLS:
             sample, above = restart_rows(rows, noise, self._spec, most_rows, rng)
-            limits = rng.integers(*_RESTART_SIZES, len(self._kinds)).clip(max=limit).tolist()
+            limits = rng.integers(*sizes, len(self._kinds)).clip(max=limit).tolist()
             self._add(sample, [above] * len(self._kinds), limits, _RESTART_PROBES)
             cells += sample.X.size
         return self
