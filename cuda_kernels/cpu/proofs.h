@@ -13,6 +13,7 @@ namespace slope {
 
 // A slope may be infinite, as that of a root at zero, or of a step. Zero times that is zero.
 inline Interval times(Interval a, Interval b) {
+  if (!(a.low <= a.high && b.low <= b.high)) return interval::undefined();
   const auto product = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
   const Interval one = interval::between(product(a.low, b.low), product(a.low, b.high));
   const Interval other = interval::between(product(a.high, b.low), product(a.high, b.high));
@@ -28,7 +29,14 @@ inline Interval of_arcsine(Interval a) {
 inline Interval of_power(Interval a, Interval b) {
   const Interval lower = interval::sub(b, {1, 1});
   if (a.low != 0 || lower.low >= 0) return times(b, interval::pow(a, lower));
-  return times(b, {lower.high <= 0 ? ::pow(a.high, lower.high) : 0, infinity()});
+  const double least = lesser(::pow(a.high, lower.low), ::pow(a.high, lower.high));
+  return times(b, {lower.high <= 0 ? least : 0, infinity()});
+}
+
+// A power of zero falls from 1 to 0 as the exponent leaves zero.
+inline Interval by_exponent(Interval a, Interval b, Interval v) {
+  if (a.low == 0 && a.high == 0) return {b.low > 0 ? 0 : -infinity(), 0};
+  return times(v, interval::log(a));
 }
 
 // The derivative of an operator by its first argument, or its second. v is its value.
@@ -47,7 +55,7 @@ inline Interval of_operator(int opcode, bool by_second, Interval a, Interval b, 
     case div_index:
       return by_second ? neg(div(div(a, b), b)) : inv(b);
     case pow_index:
-      return by_second ? times(v, log(a)) : of_power(a, b);
+      return by_second ? by_exponent(a, b, v) : of_power(a, b);
     case min_index:
       return chosen(own.high<other.low, own.low> other.high);
     case max_index:
@@ -132,8 +140,7 @@ inline Sloped sloped_enclosure(const Tree& tree, const u8* bodies, const Sloped*
         const Interval inner = arguments[side].slope;
         if (inner.low == 0 && inner.high == 0) continue;
         const Interval outer = slope::of_operator(opcode, side, a, b, result.value);
-        const Interval part = outer.low <= outer.high ? slope::times(outer, inner) : outer;
-        result.slope = interval::add(result.slope, part);
+        result.slope = interval::add(result.slope, slope::times(outer, inner));
       }
       if (!(result.slope.low <= result.slope.high)) result.slope = {-infinity(), infinity()};
     }

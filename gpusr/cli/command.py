@@ -6,11 +6,11 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from gpusr.api.options import EFFORT, FORMULAS, KNOWN, MACHINE, METHOD, NOISE
+from gpusr.api.options import EFFORT, FORMULAS, KNOWN, LAWS, MACHINE, METHOD, NOISE
 from gpusr.cli.statuses import BROKEN_PIPE
 
 COLUMNS, RESULTS, READING = "Columns", "Results", "Reading the table, where it is ambiguous"
-_GROUPS = ("Arguments", COLUMNS, RESULTS, EFFORT, NOISE, FORMULAS, KNOWN, READING, METHOD, MACHINE)
+_GROUPS = ("Arguments", COLUMNS, RESULTS, EFFORT, NOISE, FORMULAS, KNOWN, LAWS, READING, METHOD, MACHINE)
 
 
 class Command(TyperCommand):

@@ -76,6 +76,18 @@ def symbol_latex(name: str) -> str:
     return str(sympy.latex(sympy.Symbol(name))) if is_mathematics else as_text(name)
 
 
+def _printed(expression: Any, settings: dict[str, Any]) -> str:
+    import sympy
+    from sympy.printing.latex import LatexPrinter
+
+    printer = LatexPrinter(settings)
+    # SymPy sets a step as theta, which may be a column.
+    printer._print_Heaviside = lambda step, **power: printer._print(
+        sympy.Function("step")(step.args[0]), **power
+    )
+    return str(printer.doprint(expression))
+
+
 @deep_recursion()
 def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
     import sympy
@@ -89,7 +101,7 @@ def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
     if expression is None:
         expression = _flattened(unevaluated(program, variables, number))
         settings["order"] = "none"
-    text = _SCIENTIFIC_BASE.sub(r"\\left(\1\\right)^", sympy.latex(expression, **settings))
+    text = _SCIENTIFIC_BASE.sub(r"\\left(\1\\right)^", _printed(expression, settings))
     text = _BETWEEN_NUMBERS.sub(r" \\cdot ", text)
     # Mathematics drops spaces, so a word would run into the factor beside it.
     for word in (each for each in names.values() if each.startswith(r"\text")):

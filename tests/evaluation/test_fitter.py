@@ -118,10 +118,13 @@ def test_a_program_without_room_for_coefficients_stays_whole(backend):
     assert tight == pytest.approx(least_error([np.ones(len(X)), X.sum(axis=1)], y))
 
 
+WITH_A_SLOPE = [name for name in ALL_OPERATORS if name != "step"]
+
+
 @pytest.mark.parametrize(
     "template",
     [
-        *(f"{name}({{}}*a)" for name in ALL_OPERATORS if BY_NAME[name].arity == 1),
+        *(f"{name}({{}}*a)" for name in WITH_A_SLOPE if BY_NAME[name].arity == 1),
         *(f"{name}({{}}*a, b)" for name in ALL_OPERATORS if BY_NAME[name].arity == 2),
         *(f"{name}(b, {{}}*a)" for name in ALL_OPERATORS if BY_NAME[name].arity == 2),
         "abs(b - {}*a)",

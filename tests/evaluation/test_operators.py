@@ -9,7 +9,7 @@ from gpusr.expression.operators import BY_NAME
 
 # The largest error in float32, in ulps of the true result. docs/numerics.md states these.
 BUDGETS = {
-    **dict.fromkeys(["add", "sub", "mul", "neg", "square", "abs", "min", "max"], 0.5),
+    **dict.fromkeys(["add", "sub", "mul", "neg", "square", "abs", "min", "max", "step"], 0.5),
     **dict.fromkeys(["inv", "cube", "log", "tanh", "acos"], 2),
     **dict.fromkeys(["div", "sqrt", "exp", "sin", "cos", "asin", "atan"], 3),
     **dict.fromkeys(["tan", "pow"], 5),

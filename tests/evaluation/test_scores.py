@@ -64,6 +64,8 @@ def test_random_programs_match_the_reference(every_build, dtype, operators):
         error = np.abs(outputs - wide).max(axis=1) / size
     assert agreed.mean() > 0.85
     assert (agreed & finite).mean() > 0.1
+    # The last bit of tan decides whether acos(tan(atan(1))) is defined.
+    agreed &= [not ("tan(atan(" in formula and "acos" in formula) for formula in population]
     np.testing.assert_array_equal(scores.valid[agreed], finite[agreed])
     assert error[agreed & finite].max() < (1e-3 if dtype == "float32" else 1e-11)
     for index in np.flatnonzero(agreed & finite):

@@ -204,7 +204,13 @@ def test_excel_reads_a_table_by_its_names():
         model_of("t", ["t", "T"]).export("excel")
 
 
-@pytest.mark.parametrize("name", ALL_OPERATORS)
+def test_latex_names_a_step_since_theta_may_be_a_column():
+    latex = model_of("theta*step(a - 1)", ["a", "theta"]).latex()
+    assert latex == r"\theta \operatorname{step}{\left(a - 1 \right)}"
+    assert MathTextParser("path").parse(f"${latex}$").width > 0
+
+
+@pytest.mark.parametrize("name", [name for name in ALL_OPERATORS if name != "step"])
 def test_latex_is_set_and_reads_back(name):
     model = model_of(call(name).replace("(a", "(0.3*a"), ["a", "b"])
     latex = model.export("latex")
@@ -303,6 +309,7 @@ def read_latex(latex):
     text = re.sub(r"\\left\|\{", r"\\abs{", latex).replace(r"}\right|", "}")
     text = re.sub(r"\\left|\\right", "", text).replace(r"\cdot", " ")
     text = re.sub(r"\\sqrt\[(\d+)\]", r"\\root{\1}", text)
+    text = text.replace(r"\operatorname{step}", r"\step")
     tokens = [*re.findall(r"\\[a-z]+|[\d.]+|\S", text), "end"]
     functions = {"min": np.minimum, "max": np.maximum}
 
@@ -341,6 +348,8 @@ def read_latex(latex):
         power, argument = exponent(values), atom(values)
         if token[1:] in functions:
             return functions[token[1:]].reduce(argument) ** power
+        if token == r"\step":
+            return np.heaviside(argument, 0) ** power
         return getattr(np, token[1:])(argument) ** power
 
     return lambda **values: total(values | {"e": np.e, r"\pi": np.pi})

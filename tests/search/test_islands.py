@@ -261,7 +261,7 @@ def test_one_extension_finds_a_missing_term_at_any_depth(every_build, monkeypatc
     extended = children_of(islands)[restarts.start :: population._STRIDE]
     islands._backend.write(islands._programs[islands._niches + restarts.start :], extended)
     islands._view_indices[:], islands._cutoffs[:] = 0, np.inf
-    run(islands, [islands._fit(islands._restarts, restarts[: len(chosen)])])
+    run(islands, islands._fit(islands._restarts, restarts[: len(chosen)]))
     losses = islands._backend.download(islands._losses)[islands._niches :]
     assert losses[restarts.start :][: len(chosen)].min() < 1e-10
 

@@ -84,7 +84,9 @@ def test_a_peak_is_located(centre, width, height):
     y = height * np.exp(-(((x - centre) / width) ** 2))
     (peak,) = axis_of(x).peaks(y - y.mean())
     assert peak.centre == pytest.approx(centre, abs=width / 2)
-    assert (peak.width, peak.height) == pytest.approx((width, height), rel=0.4)
+    # The widths that are tried lie a factor of 1.5 apart.
+    assert peak.width == pytest.approx(width, rel=0.5)
+    assert peak.height == pytest.approx(height, rel=0.4)
 
 
 def test_an_outlier_is_no_peak():

@@ -190,6 +190,15 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
     table = X + 500 * (ingredient == "origins")
     if ingredient == "screening":
         table = np.hstack([X, np.sin(X @ np.arange(120).reshape(3, -1))])
+    if ingredient in ("reductions", "enumeration"):
+        y = values("x0*sqrt(1 + x1/x2)*sin(x2/x1)") * (1 + 0.05 * NOISE)
+        length = {"units": {"x0": "kg", "x1": "m", "x2": "m"}, "target_unit": "kg"}
+        length |= {"dimensionless_constants": True, "generations": 30}
+    elif ingredient == "probes":
+        length = {"monotone": {"x2": -1}}
+    elif ingredient == "switches":
+        y = values("2*x1 + step(x0 - 2.7)*(x2**2 - 2*x1)")
+        length = {"operators": ["default", "step"]}
 
     def changes_the_front(seed):
         monkeypatch.delenv("GPUSR_WITHOUT", raising=False)

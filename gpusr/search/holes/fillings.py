@@ -87,6 +87,7 @@ class Fillings:
         growth = len(self._holes.with_bodies([leaf] * self._count))
         calls = sum(node.name in self._holes.arities for node in self._holes.program)
         is_plain = all(each and len(each) == 1 for own in self._forms.arguments for each in own)
+        is_plain &= all(scale == 1 for own in self._scales for scale in own)
         return (
             min(whole + growth + spec.constraints.size_limit * calls, MAX_SIZE)
             if is_plain
