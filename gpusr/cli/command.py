@@ -10,7 +10,19 @@ from gpusr.api.options import EFFORT, FORMULAS, KNOWN, LAWS, MACHINE, METHOD, NO
 from gpusr.cli.statuses import BROKEN_PIPE
 
 COLUMNS, RESULTS, READING = "Columns", "Results", "Reading the table, where it is ambiguous"
-_GROUPS = ("Arguments", COLUMNS, RESULTS, EFFORT, NOISE, FORMULAS, KNOWN, LAWS, READING, METHOD, MACHINE)
+_GROUPS = (
+    "Arguments",
+    COLUMNS,
+    RESULTS,
+    EFFORT,
+    NOISE,
+    FORMULAS,
+    KNOWN,
+    LAWS,
+    READING,
+    METHOD,
+    MACHINE,
+)
 
 
 class Command(TyperCommand):

@@ -32,13 +32,13 @@ def _is_model(text: str) -> bool:
 
 
 def _program(
-    text: str, source: "Source", operators: tuple[str, ...], size: int | None
+    text: str, source: "Source", operators: tuple[str, ...], size: int | None, target: str
 ) -> "Program":
     """Parse a formula or load a model, as a program over all of the table's columns."""
     from gpusr.expression.parsing import parse
     from gpusr.expression.program import renumbered
     from gpusr.model.storage import read_record
-    from gpusr.tables.matching import columns_for
+    from gpusr.tables.matching import check_units, columns_for
 
     if text.startswith("--"):
         raise InputError(f"there is no option {text}: see gpusr score --help")
@@ -53,7 +53,9 @@ def _program(
         raise InputError(f"{text} has groups or categories, which score does not read: use predict")
     if record.classes:
         raise InputError(f"{text} is a classifier, which score does not read: use predict")
-    return renumbered(record.program, columns_for(record, source))
+    columns = columns_for(record, source)
+    check_units(record, source, columns, target)
+    return renumbered(record.program, columns)
 
 
 def _templates(
@@ -172,7 +174,9 @@ def score(
     from gpusr.expression.program import on_columns, variables_in
     from gpusr.expression.tidying import tidy
     from gpusr.model.model import Model, with_training
+    from gpusr.model.storage import read_record
     from gpusr.refine.user_formulas import FormulaScorer
+    from gpusr.tables.matching import wants_units
     from gpusr.tables.source import opened
     from gpusr.tables.table import Selection, table_of
 
@@ -181,9 +185,15 @@ def score(
     given = parameter_options(parameters, parameter_ranges)
     if any(given.values()) and not refit:
         raise InputError("--parameters and --parameter-ranges are for --refit")
+    if any(wants_units(read_record(text, size)) for text in filter(_is_model, formulas)):
+        reading = replace(reading, units_from_header=True)
     with opened(table, reading) as source:
         forms = _templates(formulas, given, source) if refit else {}
-        programs = {t: _program(t, source, defined, size) for t in formulas if t not in forms}
+        programs = {
+            t: _program(t, source, defined, size, flag.one_target(target))
+            for t in formulas
+            if t not in forms
+        }
         named = {
             source.find(n) for form in forms.values() for n in form.columns_among(source.names)
         }

@@ -264,6 +264,8 @@ def _option_fields(as_lists: bool) -> dict[str, Any]:
             if option.name == "operators"
             else Annotated[option.type, ALLOW_EXPONENT]
         )
+        if option.name == "monotone":
+            kind = dict[str, Annotated[int, Field(ge=-1, le=1)]] | None
         about = option.metadata["help"]
         declared[option.name] = (
             (list[kind], Field(default_factory=list, min_length=1, description=about))

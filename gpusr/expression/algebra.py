@@ -137,6 +137,8 @@ def as_term(value: Sum, keep_sign: bool = False) -> Term:
     shared = [(atom, exponent) for atom, exponent in shared if atom.positive or not keep_sign]
     if shared:
         value = without_factors(value.terms, shared)
+        if not value.terms:
+            return Term(tuple(shared), value.constant)
     size = Counter(abs(term.coefficient) for term in value.terms).most_common(1)[0][0]
     pivot = size if keep_sign else math.copysign(size, value.terms[0].coefficient)
     inner = _divided(value, pivot)

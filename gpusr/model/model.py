@@ -1,6 +1,7 @@
 """`Model`: one formula in the user's units and column names."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -86,7 +87,11 @@ def interval_of(record: Record, level: Any, of: Any) -> Interval:
 def shown(record: Record, program: Program) -> str:
     """With the digits that it needs, and each constant's unit."""
     first = sum(map(len, takewhile(lambda each: each is not program, record.programs)))
-    units = dict(record.units.constants if record.units else ())
+    digits = max(record.digits, 3)
+    units = {
+        place: re.sub(r"\d+\.\d+", lambda power: f"{float(power[0]):.{digits}g}", unit)
+        for place, unit in (record.units.constants if record.units else ())
+    }
     own = (units.get(first + p, "") for p, node in enumerate(program) if node.name == "constant")
     return printed(
         with_signed_numbers(round_constants(program, record.digits)),

@@ -34,8 +34,8 @@ def with_proofs(results: Results, constraints: Constraints, ranges: Floats) -> R
 
     if not (front := [record for record in results.front if not breach(record)]):
         raise InputError(
-            f"the best fit of the form goes against {breach(results.chosen)}. Bound its "
-            "parameters with parameter_ranges, or change the form"
+            f"no fit was found that can be proved to keep to {breach(results.chosen)}. Check "
+            "that the rows keep to it, in every group, and that any template can"
         )
     if results.chosen in front:
         return replace(results, front=front)

@@ -18,6 +18,7 @@ from gpusr.data.variables import ShiftedProgram, VariableMap
 from gpusr.expression.program import Program, restored_programs, stored_programs
 from gpusr.expression.reference import evaluate
 from gpusr.refine.description import DescriptionLength, Evidence, formula_cost
+from gpusr.refine.knowledge import shape_breach
 from gpusr.refine.peaks import with_a_peak
 from gpusr.refine.refitting import Refitter
 from gpusr.spec.noise import MATERIAL_DISTANCE, Noise, NoiseEstimator
@@ -137,8 +138,13 @@ class Reweighter:
             gain, current = current.length - refitted.length, min(current, refitted, key=_length)
             if gain < max(_LEAST_GAIN, (current.length - self.best.length) / _ROUNDS):
                 break
-        if current.length < self.best.length:
+        if current.length < self.best.length and self._keeps_shape(current.program):
             self.best = min(self.best, self._with_precision(current), key=_length)
+
+    def _keeps_shape(self, program: ShiftedProgram) -> bool:
+        """A formula that cannot be the answer must not say what the answer's noise is."""
+        formula, constraints = self._variables.shifted_to_user(program), self._spec.constraints
+        return not shape_breach(formula, constraints, self._variables.user_ranges)
 
     def _under_own_noise(self, program: ShiftedProgram, share: float) -> Hypothesis | None:
         judged = self._remembered(program, share)

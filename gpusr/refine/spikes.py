@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.expression.program import Program, on_columns, variables_in
+from gpusr.expression.program import Program, constants_in, on_columns, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.poles import near_zero
 from gpusr.refine.sensitivity import sensitivities
@@ -100,7 +100,7 @@ class SpikeDetector:
 
         Errors count as relative here, or a steep law's largest target would have one.
         """
-        if len(self._X) < _LEAST_ROWS:
+        if len(self._X) < _LEAST_ROWS or not constants_in(program):
             return False
         with np.errstate(all="ignore"):
             leverages = self._leverages(program, 1 / self._sizes)

@@ -20,6 +20,7 @@ from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.printing import to_text
 from gpusr.model.record import Record, as_classifier
 from gpusr.refine.constants.count_errors import with_count_errors
+from gpusr.refine.constants.shaped_fit import within_shape
 from gpusr.refine.constants.standard_errors import with_errors
 from gpusr.refine.final_checks import with_proofs, with_units
 from gpusr.refine.pipeline import Results, front_through
@@ -238,6 +239,9 @@ class Search:
         constraints = self._spec.constraints
         if constraints.shape:
             ranges = widened(self._rows.spans(), self._columns, dict(constraints.feature_ranges))
+            if (form := self._spec.structure.template) and not form.has_holes:
+                limits = form.bound(self._columns, constraints.operators).ranges
+                results = within_shape(results, constraints, ranges, limits)
             results = with_proofs(results, constraints, ranges)
         results = self._with_classes(results) if self._rows.classes else self._with_errors(results)
         return with_units(results, constraints.units) if constraints.units else results

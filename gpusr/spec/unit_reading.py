@@ -12,6 +12,8 @@ _PURE_NUMBERS = ("", "1", "-", "\N{EN DASH}", "\N{EM DASH}")
 _BARE_POWER = re.compile(r"(?<=[^\W\d_])(-?[1-4])(?![\w.])")
 # As in J/kg K, which people read as J/(kg*K) and Python's rules as J*K/kg.
 _AMBIGUOUS = re.compile(r"/\s*[^\s()/*·⋅]+(?:\*\*-?\d)?(?:\s+|\s*[·⋅.]\s*)[^\W\d]")
+# Pint reads these as a count of yarn, as years times daltons, and as picohenries.
+_MISREAD = {"Nm": "(N*m)", "a.u.": "1", "pH": "1"}
 
 
 class Definition(NamedTuple):
@@ -55,7 +57,8 @@ def _refuse_other_origin(text: str, name: str) -> None:
 @cache
 def read_unit(text: str) -> tuple[Unit, dict[str, Definition]]:
     """The power of each symbol in it, and what each symbol stands for."""
-    if (text := text.strip()) in _PURE_NUMBERS:
+    text = re.sub(r"[\w.]+", lambda word: _MISREAD.get(word[0], word[0]), text.strip())
+    if text in _PURE_NUMBERS:
         return {}, {}
     if _AMBIGUOUS.search(text):
         raise InputError(f"the divisor in {text!r} is ambiguous: put it in brackets, as J/(kg*K)")

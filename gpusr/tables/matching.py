@@ -48,14 +48,25 @@ def wants_units(record: Record) -> bool:
     return bool(record.units) and all(without_unit(n) == n for n in record.encoding.inputs)
 
 
-def check_units(record: Record, source: Source, columns: dict[int, int]) -> None:
-    """A column in another unit would give wrong predictions."""
-    for each, index in columns.items() if record.units else ():
-        assert record.units
-        name = record.encoding.inputs[each]
-        own, given = dict(record.units.features).get(name, "1"), source.units.get(index)
-        if given and name not in record.encoding.labels and not are_equal(given, own):
-            raise InputError(f"column {name!r} is in {given}, but the model takes it in {own}")
+def check_units(
+    record: Record, source: Source, columns: dict[int, int], target: str | None = None
+) -> None:
+    """A column in another unit would give wrong predictions, or wrong errors."""
+    if not record.units:
+        return
+    units, names = dict(record.units.features), record.encoding.inputs
+    expected = {
+        index: units.get(names[each], "1")
+        for each, index in columns.items()
+        if names[each] not in record.encoding.labels
+    }
+    for index, own in (
+        expected | ({source.find(target): record.units.target} if target else {})
+    ).items():
+        if (given := source.units.get(index)) and not are_equal(given, own):
+            raise InputError(
+                f"column {source.names[index]!r} is in {given}, but the model takes it in {own}"
+            )
 
 
 def in_place_of(stored: Record, new: Record, source: Source, path: Path) -> Record:

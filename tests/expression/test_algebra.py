@@ -161,3 +161,9 @@ def test_a_ratio_is_solved_for_though_high_powers_overflow():
     x = np.linspace(70, 210, 450)[:, None]
     found = built(ratios_of_polynomials(x, 9000 / (x[:, 0] + 210), VARIABLES[:1])[0])
     assert evaluate(found, x) == pytest.approx(9000 / (x[:, 0] + 210))
+
+
+def test_terms_may_cancel_once_their_common_factor_is_taken_out():
+    a, b = variable(0, False), variable(1, False)
+    form = normal_form(parse("(a*(b + 1) - a*b)*b", "ab"), [a, b])
+    assert form == normal_form(parse("a*b", "ab"), [a, b])

@@ -53,6 +53,13 @@ def test_predict_refuses_a_column_in_another_unit(gpusr, tmp_path):
         assert "the model takes it in m/s" in err if status else float(out.split()[1]) == 6000
 
 
+def test_score_refuses_a_target_in_another_unit(gpusr, tmp_path):
+    gpusr("fit", "units.csv", *QUICK, "--units-from-header", "--output", "m.json")
+    assert gpusr("score", "units.csv", "m.json", "--target", "s")[0] == 0
+    (tmp_path / "new.csv").write_text("v [m/s],t [s],s [m]\n" + ROWS)
+    assert "the model takes it in mm" in gpusr("score", "new.csv", "m.json", "--target", "s")[2]
+
+
 def test_monotony_and_bounds_are_flags(gpusr):
     flags = "--monotone", "t=-1", "--prediction-range", "0:9000", "--output", "m.json"
     assert gpusr("fit", "plain.csv", *QUICK, *flags)[0] == 0

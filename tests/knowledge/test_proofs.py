@@ -78,6 +78,38 @@ def test_a_law_that_has_the_shape_is_still_found():
     assert model.predict([[0], [98]]) == pytest.approx([0, 2.94], abs=1e-9)
 
 
+@pytest.mark.parametrize("high", [5, 1e4])
+@pytest.mark.parametrize("template", ["v*x0**n/(k + x0**n)", "log(1 + v*x0**n/(k + x0**n))"])
+def test_a_hill_curve_is_proved_to_rise(template, high):
+    y = evaluate(parse(template, ["x0", *"vnk"]), columns(STEPS, *np.tile([3, 2.5, 2], (50, 1)).T))
+    known = {"monotone": {"x0": 1}, "feature_ranges": {"x0": (0, high)}}
+    assert fit(X, y, template=template, **known).model_.parameters["n"].value == pytest.approx(2.5)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson", "(target - prediction)**4"])
+def test_a_template_is_fitted_within_its_shape(loss):
+    y, template = (20 + 3 * STEPS + 6 * np.sin(2 * STEPS)).round(), "a + b*x0 + c*x0**2 + d*x0**3"
+    with pytest.warns(UserWarning, match="the free fit goes against monotone"):
+        model = fit(X, y, template=template, monotone={"x0": 1}, loss=loss).model_
+    found = model.predict(X)
+    assert np.diff(model.predict(columns(np.linspace(1, 5, 9999)))).min() >= 0
+    assert model.mse == pytest.approx(np.mean((found - y) ** 2))
+    assert model.r2 > np.corrcoef(STEPS, y)[0, 1] ** 2 + 0.09
+
+
+@pytest.mark.filterwarnings("ignore:the free fit")
+def test_a_bound_that_binds_gives_the_least_squares_on_it():
+    y, known = 2 * STEPS - 1, {"prediction_range": (0, None), "feature_ranges": {"x0": (0, 5)}}
+    found = fit(X, y, template="k*x0 + c", loss="squared", **known).model_.parameters
+    expected = STEPS @ y / (STEPS @ STEPS), 0
+    assert (found["k"].value, found["c"].value) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_law_that_is_ruled_out_does_not_set_the_noise():
+    table = np.random.default_rng(0).uniform(1, 5, (100, 2))
+    assert fit(table, table[:, 1] - table[:, 0], monotone={"x0": 1}, generations=60).model_.r2 > 0.4
+
+
 def test_a_mean_beyond_a_bound_becomes_the_bound():
     assert fit(X, np.sin(9 * STEPS) - 5, prediction_range=(0, None)).front_[0].formula == "0.0"
 
@@ -87,7 +119,8 @@ def test_a_mean_beyond_a_bound_becomes_the_bound():
     [
         ({"monotone": {"x0": 1}, "guesses": ["sin(x0)"]}, "monotone: it may fall as 'x0' grows"),
         ({"prediction_range": (0, None), "guesses": ["x0 - 2"]}, "it may be below 0"),
-        ({"monotone": {"x0": -1}, "template": "a*x0"}, "best fit of the form goes against mono"),
+        ({"monotone": {"x0": -1}, "template": "a + x0"}, "no fit was found that can be proved"),
+        ({"monotone": {"x0": -1}, "template": "exp(x0)*(1 + f(1)**2)"}, "keep to monotone"),
         ({"monotone": {"x1": 1}}, "monotone: unknown feature 'x1'"),
         ({"monotone": {"x0": 2}}, "monotone"),
         ({"prediction_range": (1, 1)}, "low end below"),

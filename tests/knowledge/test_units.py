@@ -23,6 +23,8 @@ PURE = {"dimensionless_constants": True}
         ("m/s²", "m/s**2"),
         ("m/s2", "m/s^2"),
         ("N·m", "J"),
+        ("Nm/s", "W"),
+        ("a.u.", "1"),
         ("µm", "micrometer"),
         ("Ω", "V/A"),
         ("J/(kg K)", "m**2/s**2/K"),
@@ -124,6 +126,11 @@ def test_mixed_prefixes_and_degrees_are_right(mode, law, units, target):
     options = {"units": units, "target_unit": target} | mode | UNTIL_FOUND
     model = fit(table, table.eval(law), **options).model_
     assert model.predict(2 * table) == pytest.approx((2 * table).eval(law), rel=1e-8)
+
+
+def test_a_conversion_that_cancels_a_constant():
+    options = {"units": {"a": "m", "b": "cm"}, "target_unit": "m"}
+    assert str(fit(X[["a", "b"]], A + B, **options).model_) == "a + 1.0[m/cm]*b"
 
 
 def test_a_column_that_no_group_can_hold_is_left_out():

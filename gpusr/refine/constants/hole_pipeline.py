@@ -17,7 +17,13 @@ from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError
 from gpusr.evaluation.intervals import is_defined
 from gpusr.expression.holes import Filling
-from gpusr.expression.program import Program, restored_programs, round_constants, stored_programs
+from gpusr.expression.program import (
+    Program,
+    constant,
+    restored_programs,
+    round_constants,
+    stored_programs,
+)
 from gpusr.expression.reference import Floats
 from gpusr.model.estimates import parameter_names
 from gpusr.model.record import Record
@@ -25,6 +31,7 @@ from gpusr.refine.constants.hole_forms import HoleForms
 from gpusr.refine.constants.loss_solver import BRIEFLY, LossSolver
 from gpusr.refine.constants.loss_template_pipeline import LossTemplatePipeline
 from gpusr.refine.constants.own_noise import NoiseFitter
+from gpusr.refine.constants.shaped_fit import within_shape
 from gpusr.refine.constants.solver import ROUGHLY, Solution, Solver
 from gpusr.refine.constants.template_pipeline import NOT_FINITE, TemplatePipeline
 from gpusr.refine.description import Evidence, fitted_cost, formula_cost
@@ -83,6 +90,8 @@ class HolePipeline:
         self._solver = Solver(squared, spec.constraints.alphabet, spec.tuning.threads)
         self._members: dict[int, Member] = {}
         self._visited: set[tuple[Program, ...]] = set()
+        self._refused: dict[int, Member] = {}
+        """By size, the best fillings whose free fit breaks the shape."""
 
     @property
     def noise(self) -> Noise:
@@ -167,6 +176,9 @@ class HolePipeline:
         to_beat = held.length if held else math.inf
         if length < to_beat and (length := length + self._doubt(solution, loss)) < to_beat:
             self._members[size] = Member(filling, size, loss, length)
+        elif length == math.inf and self._spec.constraints.shape:
+            own = Member(filling, size, loss, self._length(filling, len(indices), loss))
+            self._refused[size] = min(self._refused.get(size, own), own, key=lambda m: m.length)
         return Member(filling, size, loss, length)
 
     def add(self, fillings: Iterable[Filling]) -> None:
@@ -263,6 +275,7 @@ class HolePipeline:
             "noise": [reference.floor, reference.factors] if isinstance(reference, Noise) else None,
             "outputs": None if isinstance(reference, Noise) else reference,
             "members": [*map(stored, self._members.values())],
+            "refused": [*map(stored, self._refused.values())],
             "trials": self.trials,
             "visited": [*map(stored_programs, self._visited)],
         }
@@ -271,9 +284,10 @@ class HolePipeline:
         self._start(Noise(*state["noise"]) if state["noise"] else state["outputs"])
         self.trials = state["trials"]
         self._visited = {tuple(restored_programs(each)) for each in state["visited"]}
-        for bodies, values, size, *rest in state["members"]:
-            filling = Filling(tuple(restored_programs(bodies)), tuple(values))
-            self._members[size] = Member(filling, size, *rest)
+        for members, key in (self._members, "members"), (self._refused, "refused"):
+            for bodies, values, size, *rest in state[key]:
+                filling = Filling(tuple(restored_programs(bodies)), tuple(values))
+                members[size] = Member(filling, size, *rest)
 
     def _finished(
         self, member: Member, spec: SearchSpec, out_of_time: Callable[[], bool]
@@ -287,7 +301,9 @@ class HolePipeline:
         kind = LossTemplatePipeline if spec.loss.by_row else TemplatePipeline
         pipeline = kind(self._data, form, spec, np.random.default_rng(spec.tuning.seed))
         pipeline.champions = [values]
-        record = (results := pipeline.results(out_of_time)).chosen
+        results = pipeline.results(out_of_time)
+        results = within_shape(results, spec.constraints, self._ranges, form.ranges)
+        record = results.chosen
         assert record.estimates
         filling = self._holes.refilled(filling, indices, record.estimates.values[0])
         texts = self.forms.texts(filling, self._data.variables, record.digits)
@@ -296,10 +312,35 @@ class HolePipeline:
             results, holes=[f"{text} in the first group" if is_own else text for text in texts]
         )
 
+    def _admit_refused(self, out_of_time: Callable[[], bool]) -> None:
+        """Those that are still the best with constants that keep the shape."""
+        members = sorted(self._refused.values(), key=lambda each: each.length)[:_FINALISTS]
+        if members and not self._members:
+            # Where the rows go against the shape, constants may be all that keeps to it.
+            bodies = ((constant(math.e),),) * len(self._holes.arities)
+            if last := self._try(members[0].filling._replace(bodies=bodies)):
+                members.append(last._replace(length=self._length(last.filling, 0, last.loss)))
+        for member in members:
+            if self._members and (member.length > self.least_length() or out_of_time()):
+                return
+            with suppress(InputError), np.errstate(all="ignore"):
+                record = self._finished(member, self._spec, out_of_time).chosen
+                if not shape_breach(record.program, self._spec.constraints, self._ranges):
+                    rows, misfit = self._objective.data, self._objective.misfit
+                    loss = self._objective.loss(record.outputs(rows.X, rows.groups))
+                    length = member.length + misfit(loss) - misfit(member.loss)
+                    if length < self.least_length():
+                        self._members[member.size] = member._replace(loss=loss, length=length)
+
     def results(self, out_of_time: Callable[[], bool]) -> Results:
         """The noise that the choice leaves also ranks the rest of the front."""
+        if self._data.groups is None:
+            self._admit_refused(out_of_time)
         if not (front := self.front()):
-            raise InputError(f"no way to fill the holes was found: {NOT_FINITE}")
+            cause = "none can be proved to keep to monotone and prediction_range"
+            raise InputError(
+                f"no way to fill the holes was found: {cause if self._refused else NOT_FINITE}"
+            )
         chosen = next(each for each in front if each.length <= self.least_length() + _DECISIVE)
         results = self._finished(chosen, self._spec, out_of_time)
         objective, records = results.objective, [results.chosen]
