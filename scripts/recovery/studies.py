@@ -66,7 +66,8 @@ def _listed(paths: list[Path]) -> list[dict[str, Any]]:
 def read_units(path: Path) -> dict[str, list[str]]:
     """For each of Feynman's equations, the target's unit and then those of its variables."""
     rows = pd.read_csv(path, dtype=str).itertuples()
-    return {f"feynman-{r.name}": [r.target_unit, *r.variable_units.split(";")] for r in rows}
+    units = {f"feynman-{r.name}": [r.target_unit, *r.variable_units.split(";")] for r in rows}
+    return {name.replace("feynman-test_", "bonus-"): each for name, each in units.items()}
 
 
 def _padded(law: Formula, rng: np.random.Generator) -> dict[str, Any]:

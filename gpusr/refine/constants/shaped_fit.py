@@ -24,6 +24,7 @@ _POINTS, _AT_AN_END, _ITERATIONS = 512, 0.3, 40
 _STEP = 1e-5
 # In standard errors of the claimed quantity, roughly.
 _MARGINS = (1e-6, 1e-2, 0.1, 1.0)
+_INFEASIBLE, _UNDETERMINED = 1e-3, 1e-8
 
 
 def _claimed(template: Template, shape: Shape, ranges: Floats, values: Floats) -> Floats:
@@ -52,12 +53,12 @@ def _best_values(
 
     assert record.estimates
     template, rows, start = record.template, objective.data, record.estimates.values[0]
-    # A step of 1 in these coordinates moves the outputs by their spread, whatever the parameters.
-    outputs, slopes = template.jacobian(rows.X, start)
+    # A step of 1 in these coordinates moves the outputs by the target's spread.
+    slopes = template.jacobian(rows.X, start)[1]
     sizes = np.linalg.norm(slopes, axis=0) + 1e-300
     _, lengths, directions = np.linalg.svd(slopes / sizes, full_matrices=False)
-    spread = np.linalg.norm(outputs - outputs.mean()) or np.linalg.norm(outputs)
-    basis = spread * directions.T / np.maximum(lengths, 1e-4) / sizes[:, None]
+    spread = np.linalg.norm(rows.y - rows.y.mean()) or 1.0
+    basis = spread * directions.T / np.where(lengths > _UNDETERMINED, lengths, 1) / sizes[:, None]
 
     def claimed(step: Floats) -> Floats:
         found = _claimed(template, constraints.shape, ranges, start + basis @ step)
@@ -81,12 +82,11 @@ def _best_values(
             "jac": lambda step: (claimed(step)[1:, is_free] / units[is_free]).T,
         }
         options = {"maxiter": _ITERATIONS, "ftol": 1e-12}
-        found = minimize(loss, step, method="SLSQP", constraints=[claims, within], options=options)
-        step = found.x
+        step = minimize(loss, step, method="SLSQP", constraints=[claims, within], options=options).x
         values = np.clip(start + basis @ step, *limits.T)
         if not shape_breach(template.filled(values), constraints, ranges):
             return cast(Floats, values)
-        if not found.success:
+        if (claimed(step)[0, is_free] / units[is_free] < -_INFEASIBLE).any():
             break
     return None
 
