@@ -59,6 +59,14 @@ RUNS = np.column_stack([X[:290, 0], np.repeat([0, 1, 2], [6, 140, 144])])
 for extra in [{}, {"template": "b*sin(k*x0)/k", "parameter_ranges": {"k": (0.5, None)}}]:
     grouped = SymbolicRegressor(backend="cuda", groups="x1", **options | extra)
     grouped.fit(RUNS, (1 + RUNS[:, 1]) * np.sin(RUNS[:, 0]))
+# Holes have kernels of their own, and a shape adds rows that test it.
+for extra in [
+    {"template": "k*sin(f(x0, x1)) + g(x0) - g(x1)"},
+    {"template": "x0*f(x1)", "monotone": {"x0": 1}},
+    {"monotone": {"x0": -1}, "prediction_range": (0, 9)},
+    {"units": {"x0": "m", "x1": "km"}, "target_unit": "m", "dimensionless_constants": True},
+]:
+    SymbolicRegressor(backend="cuda", **options | extra).fit(X[:130], np.sin(X[:130, 0]) + 2)
 # A generation that ends early leaves scores unwritten, and a warm start copies what there is.
 for strategy in ("auto", "gp"):
     cut_short = options | {"generations": None, "max_evaluations": 40, "strategy": strategy}

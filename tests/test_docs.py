@@ -25,6 +25,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("docs/constants.md", ["uptake = b1*(1.0 - exp(-0.5487*t))", r"$0.5487 \pm 0.0054$"]),
         ("docs/losses.md", ["exp(", "is above 0.9 of", "log odds(outcome is responds) = "]),
         ("docs/shapes.md", ["1.0/(x0 - 1.5) + x0", "(x0 - 532.5)**2", "x7*x3100 + 2.0*x55"]),
+        ("docs/knowledge.md", ["[m/s**2]*t**2", "f(b, c) = ", "max(", "step(x - "]),
         ("docs/steering.md", ["3.0*gauss(", "\n30\n"]),
         ("docs/exports.md", ["[@[distance_au]]"]),
         ("docs/switching.md", ["2.5*x0*sin(x1)"]),
