@@ -27,10 +27,17 @@ _MARGINS = (1e-6, 1e-2, 0.1, 1.0)
 _INFEASIBLE, _UNDETERMINED = 1e-3, 1e-8
 
 
-def _claimed(template: Template, shape: Shape, ranges: Floats, values: Floats) -> Floats:
+def _points(columns: int) -> Floats:
+    """As shares of the ranges."""
+    rng, size = np.random.default_rng(0), (_POINTS, columns)
+    return np.where(rng.random(size) < _AT_AN_END, rng.integers(2, size=size), rng.random(size))
+
+
+def _claimed(
+    template: Template, shape: Shape, ranges: Floats, shares: Floats, values: Floats
+) -> Floats:
     """[1 + parameters, claims * points]: what must not be negative, and its derivatives."""
-    rng, size, found = np.random.default_rng(0), (_POINTS, len(ranges)), []
-    shares = np.where(rng.random(size) < _AT_AN_END, rng.integers(2, size=size), rng.random(size))
+    found = []
 
     def at(shares: Floats) -> Floats:
         X = ranges[:, 0] + shares * np.ptp(ranges, axis=1)
@@ -59,9 +66,10 @@ def _best_values(
     _, lengths, directions = np.linalg.svd(slopes / sizes, full_matrices=False)
     spread = np.linalg.norm(rows.y - rows.y.mean()) or 1.0
     basis = spread * directions.T / np.where(lengths > _UNDETERMINED, lengths, 1) / sizes[:, None]
+    points = _points(len(ranges))
 
     def claimed(step: Floats) -> Floats:
-        found = _claimed(template, constraints.shape, ranges, start + basis @ step)
+        found = _claimed(template, constraints.shape, ranges, points, start + basis @ step)
         return np.vstack([found[0], basis.T @ found[1:]])
 
     def loss(step: Floats) -> float:

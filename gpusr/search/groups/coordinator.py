@@ -1,9 +1,6 @@
 """The default search on rows in groups. The kernels give each group constants of its own."""
 
-import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from gpusr.backends.base import Backend
 from gpusr.backends.cluster import Cluster
@@ -11,54 +8,41 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import whole_groups
 from gpusr.refine.constants.group_pipeline import GroupPipeline
 from gpusr.search.budget import Budget
+from gpusr.search.islands.form_coordinator import FormCoordinator
 from gpusr.search.islands.layout import child_bytes
-from gpusr.search.islands.remote import RemoteWorkers
 from gpusr.search.islands.run_rows import islands_rows
-from gpusr.search.islands.variable_choice import as_variables
-from gpusr.search.islands.worker import IslandWorker, Problem
+from gpusr.search.islands.worker import Problem
 from gpusr.search.seeds import Seeds
-from gpusr.search.snapshot import State
 from gpusr.spec.search_spec import SearchSpec
 
 # The solver's work after each proposal, and at the end.
 _WORK, _LAST_WORK = 4e7, 2e8
 _FIRST_NOISE_REVIEW = 24
-# The generations that may pass without a better form: after an exact one, and with no limit.
-_PATIENCE, _NOISE_PATIENCE = 48, 400
 # A child takes so many times as long as on one table, and so does a row at the end.
 _CHILD_COST, _ROW_COST = 2.5, 25
 
 
-class GroupCoordinator:
+class GroupCoordinator(FormCoordinator):
+    pipeline: GroupPipeline
     state_version = 1
+    _patience = 48
 
     def __init__(
         self, data: Dataset, backend: Backend | Cluster, spec: SearchSpec, started: float
     ) -> None:
-        self._spec, self._rng = spec, np.random.default_rng(spec.tuning.seed)
+        super().__init__(spec, _FIRST_NOISE_REVIEW)
         weighted = data.weighted_rows()
-        self._variables = variables = spec.variables(weighted)
+        variables = spec.variables(weighted)
         variables.checked_values(data, spec.tuning.dtype)
         each, rows = child_bytes(spec, len(weighted)), _ROW_COST * len(weighted)
         self.budget = Budget.for_islands(spec, backend, rows, started, each, _CHILD_COST)
         working = whole_groups(weighted, self.budget.working_rows, self._rng)
         self.pipeline = GroupPipeline(weighted, working, spec, variables)
         children = self.budget.population_size
-        self._rows = islands_rows(working, variables.search_values(working.X))
-        problem = Problem(spec, self._rows, variables.search_ranges, children)
-        self._worker = (
-            RemoteWorkers(backend, problem, self.budget)
-            if isinstance(backend, Cluster)
-            else IslandWorker(backend, problem, self.budget.out_of_time)
-        )
+        main_rows = islands_rows(working, variables.search_values(working.X))
+        problem = Problem(spec, main_rows, variables.search_ranges, children)
+        self._make_worker(backend, problem)
         self._seeds = Seeds(spec, data.variables, variables)
-        self._next_review = _FIRST_NOISE_REVIEW
-        self._generation, self._best_length, self._best_since = 0, math.inf, 0
-
-    def _start_worker(self, seed: int | None = None) -> None:
-        self._seed = int(self._rng.integers(2**63)) if seed is None else seed
-        noise = self.pipeline.noise.of_rows(self._rows.row_positions())
-        self._worker.start(noise, self._seed, as_variables(range(len(self._variables))))
 
     def _send_front(self) -> None:
         programs = (self._seeds.immigrant(each.typical) for each in self.pipeline.front()[1:])
@@ -72,25 +56,6 @@ class GroupCoordinator:
         self._start_worker()
         self._worker.receive([guess.seed for guess in guesses])
 
-    def state(self) -> State:
-        return {
-            "random": self._rng.bit_generator.state,
-            "progress": [self._generation, self._best_length, self._best_since, self._next_review],
-            "pipeline": self.pipeline.state(),
-            "seed": self._seed,
-            "worker": self._worker.state() if isinstance(self._worker, IslandWorker) else None,
-        }
-
-    def restore(self, state: State) -> None:
-        self.pipeline.restore(state["pipeline"])
-        self._rng.bit_generator.state = state["random"]
-        self._generation, self._best_length, self._best_since, self._next_review = state["progress"]
-        self._start_worker(state["seed"])
-        if state["worker"] and isinstance(self._worker, IslandWorker):
-            self._worker.restore(state["worker"])
-        else:
-            self._send_front()
-
     def generation(self, count: int) -> int:
         report, pipeline = self._worker.advance(count, False), self.pipeline
         self._generation += 1
@@ -100,20 +65,11 @@ class GroupCoordinator:
                 pipeline.pursue(self.budget.out_of_time)
             pipeline.improve(_WORK, self.budget.out_of_time)
             if self._generation >= self._next_review and pipeline.review_noise():
-                self._best_length, self._next_review = math.inf, 2 * self._generation
-                self._start_worker()
+                self._restart()
             if (length := pipeline.best().length) < self._best_length - 1:
                 self._best_length, self._best_since = length, self._generation
                 self._send_front()
         return report.evaluations
-
-    def has_converged(self) -> bool:
-        waited = self._generation - self._best_since
-        if not self.pipeline.relative_loss():
-            return waited >= _PATIENCE + self._best_since // 4
-        return not self._spec.limits.seconds and waited >= max(
-            _NOISE_PATIENCE, 3 * self._best_since
-        )
 
     def conclude(self) -> None:
         pipeline, is_late = self.pipeline, self.budget.out_of_time_to_simplify

@@ -1,6 +1,5 @@
 """The default search within a template: the islands evolve what fills its holes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,11 +15,10 @@ from gpusr.expression.operators import MAX_SIZE
 from gpusr.refine.constants.hole_pipeline import HolePipeline
 from gpusr.search.budget import Budget
 from gpusr.search.holes.fillings import Fillings
+from gpusr.search.islands.form_coordinator import FormCoordinator
 from gpusr.search.islands.layout import child_bytes
-from gpusr.search.islands.remote import RemoteWorkers
 from gpusr.search.islands.run_rows import islands_rows
-from gpusr.search.islands.variable_choice import as_variables
-from gpusr.search.islands.worker import IslandWorker, Problem, Report
+from gpusr.search.islands.worker import Problem, Report
 from gpusr.search.probes import Prober
 from gpusr.search.snapshot import State
 from gpusr.spec.search_spec import SearchSpec
@@ -33,8 +31,6 @@ _TRIALS_PER_GENERATION, _NEAR_EXACT_TRIALS, _LAST_TRIALS = 0.15, 150, 600
 _NEAR_EXACT = 1e-7
 # The noise is first reviewed after so many generations, or the second number if the fit is close.
 _FIRST_REVIEW, _CLOSE_UNTIL, _CLOSE = 64, 512, 0.01
-# The generations that may pass without a better filling: after an exact one, and with no limit.
-_PATIENCE, _NOISE_PATIENCE = 8, 400
 # Beyond this size or its inverse, a few products leave the range of float32.
 _EXTREME = 1e8
 
@@ -65,14 +61,16 @@ def _for_islands(spec: SearchSpec, exempt_nodes: int) -> SearchSpec:
     return replace(spec, constraints=constraints, structure=replace(spec.structure, scaling="none"))
 
 
-class HoleCoordinator:
+class HoleCoordinator(FormCoordinator):
+    pipeline: HolePipeline
     state_version = 1
+    _patience = 8
 
     def __init__(
         self, data: Dataset, backend: Backend | Cluster, spec: SearchSpec, started: float
     ) -> None:
         assert spec.structure.template
-        self._spec, self._rng = spec, np.random.default_rng(spec.tuning.seed)
+        super().__init__(spec, _FIRST_REVIEW)
         form = spec.structure.template.bound(data.variables, spec.constraints.operators)
         weighted = data.weighted_rows()
         ranges = widened(weighted.spans(), data.variables, dict(spec.constraints.feature_ranges))
@@ -84,28 +82,17 @@ class HoleCoordinator:
         squared = self.pipeline.squared_rows
         self._fillings = Fillings(form, self.pipeline.forms, squared, spec, self._rng)
         layout = self._fillings.layout
-        self._rows = islands_rows(squared, squared.X)
+        main_rows = islands_rows(squared, squared.X)
         problem = Problem(
             _for_islands(spec, layout.exempt_nodes),
-            self._rows,
+            main_rows,
             ranges,
             self.budget.population_size,
             Prober.of(spec, ranges, range(len(ranges))) if data.groups is None else None,
             holes=layout,
         )
-        self._worker = (
-            RemoteWorkers(backend, problem, self.budget)
-            if isinstance(backend, Cluster)
-            else IslandWorker(backend, problem, self.budget.out_of_time)
-        )
+        self._make_worker(backend, problem)
         self._sent: set[Filling] = set()
-        self._next_review = _FIRST_REVIEW
-        self._generation, self._best_length, self._best_since = 0, math.inf, 0
-
-    def _start_worker(self, seed: int | None = None) -> None:
-        self._seed = int(self._rng.integers(2**63)) if seed is None else seed
-        noise = self.pipeline.noise.of_rows(self._rows.row_positions())
-        self._worker.start(noise, self._seed, as_variables(range(self._rows.X.shape[1])))
 
     def _send_front(self) -> None:
         new = [each.filling for each in self.pipeline.front() if each.filling not in self._sent]
@@ -116,24 +103,9 @@ class HoleCoordinator:
         """A whole formula does not say what its holes held, so earlier ones are of no use."""
         self._start_worker()
 
-    def state(self) -> State:
-        return {
-            "random": self._rng.bit_generator.state,
-            "progress": [self._generation, self._best_length, self._best_since, self._next_review],
-            "pipeline": self.pipeline.state(),
-            "seed": self._seed,
-            "worker": self._worker.state() if isinstance(self._worker, IslandWorker) else None,
-        }
-
     def restore(self, state: State) -> None:
-        self.pipeline.restore(state["pipeline"])
-        self._rng.bit_generator.state = state["random"]
-        self._generation, self._best_length, self._best_since, self._next_review = state["progress"]
-        self._start_worker(state["seed"])
-        if state["worker"] and isinstance(self._worker, IslandWorker):
-            self._worker.restore(state["worker"])
-            self._sent = {each.filling for each in self.pipeline.front()}
-        self._send_front()
+        super().restore(state)
+        self._sent = {each.filling for each in self.pipeline.front()}
 
     def _take(self, report: Report) -> None:
         fillings = (self._fillings.filling_of(each.formula) for each in report.proposals or ())
@@ -152,20 +124,12 @@ class HoleCoordinator:
                 self._spec.loss.by_row or not is_close
             )
             if is_due and pipeline.review_noise():
-                self._best_length, self._next_review = math.inf, 2 * self._generation
                 self._sent = set()
-                self._start_worker()
+                self._restart()
             if (length := pipeline.least_length()) < self._best_length - 1:
                 self._best_length, self._best_since = length, self._generation
             self._send_front()
         return report.evaluations
-
-    def has_converged(self) -> bool:
-        waited = self._generation - self._best_since
-        if not self.pipeline.relative_loss():
-            return waited >= _PATIENCE + self._best_since // 4
-        patience = max(_NOISE_PATIENCE, 3 * self._best_since)
-        return not self._spec.limits.seconds and waited >= patience
 
     def conclude(self) -> None:
         pipeline, is_late = self.pipeline, self.budget.out_of_time_to_simplify

@@ -23,7 +23,7 @@ from gpusr.refine.thresholds import step_arguments
 from gpusr.search.budget import NARROW_CHILDREN, Budget
 from gpusr.search.islands import rationals
 from gpusr.search.islands.layout import child_bytes
-from gpusr.search.islands.remote import RemoteWorkers
+from gpusr.search.islands.remote import worker_for
 from gpusr.search.islands.run_rows import reweighted
 from gpusr.search.islands.unit_turns import UnitTurns
 from gpusr.search.islands.variable_choice import WIDE, ColumnChoice, as_variables
@@ -103,11 +103,7 @@ class IslandCoordinator:
         problem = Problem(
             _for_islands(spec), self._rows, variables.search_ranges, children, prober, counts
         )
-        self._worker = (
-            RemoteWorkers(backend, problem, self.budget)
-            if isinstance(backend, Cluster)
-            else IslandWorker(backend, problem, self.budget.out_of_time)
-        )
+        self._worker = worker_for(backend, problem, self.budget)
         self._seeds = Seeds(spec, data.variables, variables)
         self._sent: set[ShiftedProgram] = set()
         self._subexpressions: tuple[SearchProgram, ...] = ()

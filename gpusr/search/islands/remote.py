@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpusr.backends.base import Backend
 from gpusr.backends.cluster import POLL_SECONDS, Cluster
 from gpusr.data.variables import SearchProgram
 from gpusr.errors import NoWorkersError
@@ -22,7 +23,7 @@ from gpusr.refine.refinement import Proposal
 from gpusr.search.budget import Budget, children_a_second
 from gpusr.search.islands.session import Order, Session
 from gpusr.search.islands.variable_choice import NO_FACTOR, Variables
-from gpusr.search.islands.worker import Problem, Report
+from gpusr.search.islands.worker import IslandWorker, Problem, Report
 from gpusr.spec.noise import Noise
 
 # Orders grow from the first length to the last, so that an easy law is still found at once.
@@ -175,3 +176,11 @@ class RemoteWorkers:
             else:
                 self._lose(member)
         return True
+
+
+def worker_for(
+    backend: Backend | Cluster, problem: Problem, budget: Budget
+) -> RemoteWorkers | IslandWorker:
+    if isinstance(backend, Cluster):
+        return RemoteWorkers(backend, problem, budget)
+    return IslandWorker(backend, problem, budget.out_of_time)
