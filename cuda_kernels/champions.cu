@@ -5,5 +5,6 @@
 #include "core/breed.h"
 
 extern "C" __global__ void find_champions(const FindChampionsArgs args) {
+  const WarpTimer timer(args);
   GPUSR_EACH_ITEM(program, args.count) offer_champion(args, program);
 }

@@ -4,9 +4,11 @@
 #include "core/breed.h"
 
 extern "C" __global__ void generate(const GenerateArgs args) {
+  const WarpTimer timer(args);
   GPUSR_EACH_ITEM(program, args.count) generate_program(args, program);
 }
 
 extern "C" __global__ void breed(const BreedArgs args) {
+  const WarpTimer timer(args);
   GPUSR_EACH_ITEM(program, args.count) breed_program(args, program);
 }

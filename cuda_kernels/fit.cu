@@ -1,10 +1,12 @@
-// GPU entry point for fitting constants. A warp takes one program at a time. Its lanes share the
-// rows, and each repeats the small algebra, so that none waits for another.
-#include "gpu/lanes.h"
+// GPU entry point for fitting constants. A block takes one program at a time, and has as many
+// warps as its table's tiles are wide.
+#include "gpu/block.h"
 // The platform comes first.
 #include "core/fitting.h"
 
-extern "C" __global__ __launch_bounds__(GPUSR_BLOCK_THREADS) void fit(const FitArgs args) {
-  each_queued_task<FitWorker>(
-      args, [&](i64 program, FitWorker& worker) { fit_program(args, program, worker); });
+#define GPUSR_FITTING_KERNEL extern "C" __global__ __launch_bounds__(GPUSR_FITTING_THREADS)
+
+GPUSR_FITTING_KERNEL void fit(const __grid_constant__ FitArgs args) {
+  each_queued_task<LeastSquares>(
+      args, [&](i64 program, LeastSquares& problem) { fit_program(args, program, problem); });
 }

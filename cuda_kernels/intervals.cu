@@ -4,5 +4,6 @@
 #include "core/intervals.h"
 
 extern "C" __global__ void enclose(const EncloseArgs args) {
+  const WarpTimer timer(args);
   GPUSR_EACH_ITEM(program, args.count) enclose_program(args, program);
 }

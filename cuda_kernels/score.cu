@@ -4,11 +4,13 @@
 #include "core/merge.h"
 
 extern "C" __global__ void lower(const LowerArgs args) {
+  const WarpTimer timer(args);
   GPUSR_EACH_ITEM(program, args.count)
     lower_program(args, program, [](int, Word bits) { return bits; });
 }
 
 GPUSR_INTERPRETER_KERNEL void sum_fast(const SumFastArgs args) {
+  const WarpTimer timer(args);
   const Worker worker = this_worker(args.stack_slots);
   GPUSR_EACH_TASK(task, args.count) {
     const Sums sums = sum_fast_task(args, task, worker);
@@ -18,6 +20,7 @@ GPUSR_INTERPRETER_KERNEL void sum_fast(const SumFastArgs args) {
 
 // The number of pending programs is read here, so that the host need not wait for it.
 GPUSR_INTERPRETER_KERNEL void sum_careful(const SumCarefulArgs args) {
+  const WarpTimer timer(args);
   const Worker worker = this_worker(args.stack_slots);
   const u32 pending = *args.pending_count;
   GPUSR_EACH_TASK(task, pending * args.segments) {
@@ -30,6 +33,7 @@ GPUSR_INTERPRETER_KERNEL void sum_careful(const SumCarefulArgs args) {
 
 // A thread for each program, or a warp when there are many segments to merge.
 extern "C" __global__ void merge_sums(const MergeSumsArgs args) {
+  const WarpTimer timer(args);
   const int team = args.segments > WARP ? WARP : 1;
   const i64 members = merge_count(args) * team;
   GPUSR_EACH_ITEM(member, members) {

@@ -54,6 +54,13 @@ for extra in [
     {"generations": 2, "population_size": 1030, "max_size": 3},
 ]:
     SymbolicRegressor(backend="cuda", **options | extra).fit(X[:130], np.sin(X[:130, 0]) + 2)
+# Warps share the rows of a long table, in several tiles and with more rows in a thread.
+few = options | {"population_size": 12, "generations": 2, "monotone": {"x0": 1}}
+LONG_Y = np.exp(X[:, 0] / 2) + np.sin(X[:, 1])
+SymbolicRegressor(backend="cuda", **few).fit(X[:2000], LONG_Y[:2000])
+SymbolicRegressor(
+    backend="cuda", **few | {"monotone": None}, strategy="gp", scaling="multiple"
+).fit(X[:4100], LONG_Y[:4100])
 # Groups make a chain of views, and a template repeats a parameter and bounds it.
 RUNS = np.column_stack([X[:290, 0], np.repeat([0, 1, 2], [6, 140, 144])])
 for extra in [{}, {"template": "b*sin(k*x0)/k", "parameter_ranges": {"k": (0.5, None)}}]:

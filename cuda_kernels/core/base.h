@@ -18,19 +18,25 @@ using Word = u64;
 
 #ifdef __CUDACC__
 #define GPUSR_FN __device__ __forceinline__
+#define GPUSR_INLINED
 #define GPUSR_OUT_OF_LINE __device__ __noinline__
 // A long part of `fit`. With these inlined, NVRTC takes up to four times as long.
 #define GPUSR_LONG_FN GPUSR_OUT_OF_LINE
 #define GPUSR_UNROLL _Pragma("unroll")
+// NVRTC unrolls any loop four times or more, which only costs time where it makes a few turns.
+#define GPUSR_NO_UNROLL _Pragma("unroll 1")
 #else
 #include <math.h>
 // Debug builds do not force inlining, and so compile several times as fast.
 #ifndef GPUSR_FN
 #define GPUSR_FN inline __attribute__((always_inline))
 #endif
+// For a lambda that uses vectors, which a call would pass through memory.
+#define GPUSR_INLINED __attribute__((always_inline))
 #define GPUSR_OUT_OF_LINE __attribute__((noinline))
 #define GPUSR_LONG_FN GPUSR_FN
 #define GPUSR_UNROLL _Pragma("GCC unroll 16")
+#define GPUSR_NO_UNROLL
 #endif
 
 #include "generated.h"

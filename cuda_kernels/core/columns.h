@@ -1,12 +1,13 @@
-// A worker's matrix of rows by columns, stored as [tiles, slots, TILE_ROWS], and the Gram-Schmidt
-// steps on it. Orthogonal columns give a residual that is summed directly, so that float32 tells
-// near-perfect fits apart, which the normal equations would not.
+// A worker's matrix of rows by columns, stored as [tiles, slots, rows of a tile], and the
+// Gram-Schmidt steps on it. Orthogonal columns give a residual that is summed directly, so that
+// float32 tells near-perfect fits apart, which the normal equations would not.
 #pragma once
 
-#include "core/interpreter.h"
+#include "core/block.h"
 
 constexpr int MAX_PRODUCTS = MAX_BASIS + MAX_TERMS;
 static_assert(MAX_PRODUCTS >= MAX_FITTED, "derivatives are multiplied with each other too");
+static_assert(MAX_SUMS > MAX_PRODUCTS, "a column's square follows its products");
 constexpr Real REAL_EPSILON = GPUSR_BITS == 32 ? 0x1p-23 : 0x1p-52;
 // What is left of a column within this share of its squared length is rounding.
 constexpr Real COLLINEAR = (64 * REAL_EPSILON) * (64 * REAL_EPSILON);
@@ -24,111 +25,127 @@ GPUSR_FN Lanes lane_products(const Tile& a, const Tile& b) {
   return even + odd;
 }
 
-struct Columns {
+// A column's squared length after it was multiplied by `factor`, and what a projection left of it.
+struct Lengths {
+  Real factor, square, left;
+
+  GPUSR_FN bool is_independent() const { return left > COLLINEAR * square; }
+  GPUSR_FN Real inverse() const { return is_independent() ? 1 / left : 0; }
+};
+
+class Columns {
+  Real shares_[MAX_PRODUCTS];
+
+  // Calls f(rows) with this thread's rows of the column in each tile.
+  template <class F>
+  GPUSR_FN void each_tile(int column, F f) const {
+    const u32 step = stride();
+    char* rows = at(0, column);
+    GPUSR_NO_UNROLL for (int left = tiles; left > 0; --left, rows += step) f(rows);
+  }
+
+  // Divides the column by the sum of its sizes. It returns the factor, or 1 if there is none.
+  GPUSR_OUT_OF_LINE Real moderate(int column) const {
+    Lanes sum = splat(0);
+    each_tile(column, [&](const char* rows) GPUSR_INLINED {
+      const Tile values = load_tile(rows);
+      GPUSR_EACH(j) sum += absolute(values.part[j]);
+    });
+    const Real factor = 1 / sums().of(sum);
+    if (!(factor < Real(infinity()))) return 1;
+    each_tile(column, [&](char* rows) GPUSR_INLINED {
+      Tile values = load_tile(rows);
+      GPUSR_EACH(j) values.part[j] *= factor;
+      store_tile(rows, values);
+    });
+    return factor;
+  }
+
+  // Takes the shares of `count` columns from this one, and returns its squared length.
+  GPUSR_FN Real subtract(int column, int first, int count) const {
+    const i64 distance = i64(first - column) * block_tile_bytes();
+    Lanes sum = splat(0);
+    each_tile(column, [&](char* rows) GPUSR_INLINED {
+      Tile values = load_tile(rows);
+      const char* others = rows + distance;
+      GPUSR_NO_UNROLL for (int k = first; k < count; k += SUMS_AT_ONCE) {
+        each_loaded<SUMS_AT_ONCE>(
+            count - k, [&](int n) { return others + n * block_tile_bytes(); },
+            [&](int n, const Tile& along) GPUSR_INLINED {
+              const Lanes share = splat(-shares_[k + n]);
+              GPUSR_EACH(j) values.part[j] = multiply_add(along.part[j], share, values.part[j]);
+            });
+        others += SUMS_AT_ONCE * block_tile_bytes();
+      }
+      store_tile(rows, values);
+      sum += lane_products(values, values);
+    });
+    return sums().of(sum);
+  }
+
+ public:
   char* memory;
   int tiles, slots;
+  u32 sums_offset;              // from here to the warps' parts of sums
+  Real inverses[MAX_PRODUCTS];  // of the orthogonal columns' squared lengths, or 0 to pass one over
+  Real parts[MAX_PRODUCTS];     // what the last projection took along each of them
 
-  GPUSR_FN char* at(int tile, int column) const {
-    return memory + (i64(tile) * slots + column) * TILE_BYTES;
+  GPUSR_FN BlockSums sums() const {
+    const char* self = reinterpret_cast<const char*>(this);
+    return {reinterpret_cast<Real(*)[MAX_SUMS]>(const_cast<char*>(self) + sums_offset)};
   }
 
-  GPUSR_FN Real square(int column) const {
-    Lanes sum = splat(0);
-    for (int tile = 0; tile < tiles; ++tile) {
-      const Tile values = load_tile(at(tile, column));
-      sum += lane_products(values, values);
+  GPUSR_FN u32 stride() const { return slots * block_tile_bytes(); }
+  // The tile as a whole.
+  GPUSR_FN char* start_of(int tile, int column) const {
+    return memory + (i64(tile) * slots + column) * block_tile_bytes();
+  }
+  GPUSR_FN char* at(int tile, int column) const { return own_rows(start_of(tile, column)); }
+
+  // Leaves in `sums()` the column's squared length, and then its products with `count` others,
+  // from `first` on. A barrier must follow.
+  GPUSR_LONG_FN void multiply(int column, int first, int count) const {
+    sync_block();
+    Real* const results = sums().own_parts();
+    GPUSR_NO_UNROLL for (int done = 0; done <= count; done += SUMS_AT_ONCE) {
+      const int wanted = count + 1 - done;
+      const i64 distance = i64(first + done - 1 - column) * block_tile_bytes();
+      Lanes products[SUMS_AT_ONCE] = {};
+      each_tile(column, [&](const char* rows) GPUSR_INLINED {
+        const Tile values = load_tile(rows);
+        const char* others = rows + distance;
+        each_loaded<SUMS_AT_ONCE>(
+            wanted, [&](int n) { return n || done ? others + n * block_tile_bytes() : rows; },
+            [&](int n, const Tile& other)
+                GPUSR_INLINED { products[n] += lane_products(values, other); });
+      });
+      store_sums(results + done, products, wanted);
     }
-    return sum_rows(sum);
   }
 
-  // Brings the column to a moderate size. Returns its squared length, and the factor it took.
-  GPUSR_LONG_FN Real moderate(int column, Real& factor) const {
-    factor = 1;
-    const Real found = square(column);
-    if (!(found > LARGE_SQUARE || found < 1 / LARGE_SQUARE)) return found;
-    Lanes sum = splat(0);
-    for (int tile = 0; tile < tiles; ++tile) {
-      const Tile values = load_tile(at(tile, column));
-      GPUSR_EACH(j) sum += absolute(values.part[j]);
-    }
-    const Real size = sum_rows(sum);
-    if (!(1 / size < Real(infinity()))) return 0;
-    factor = 1 / size;
-    for (int tile = 0; tile < tiles; ++tile) {
-      Tile values = load_tile(at(tile, column));
-      GPUSR_EACH(j) values.part[j] *= factor;
-      store_tile(at(tile, column), values);
-    }
-    return square(column);
-  }
-
-  // The products of a column with `count` others, from `first` on.
-  GPUSR_LONG_FN void products(int column, int first, int count, Real* results) const {
-    Lanes sums[MAX_PRODUCTS];
-    for (int tile = 0; tile < tiles; ++tile) {
-      const Tile values = load_tile(at(tile, column));
-      const char* other = at(tile, first);
-      for (int k = 0; k < count; ++k, other += TILE_BYTES) {
-        const Lanes part = lane_products(values, load_tile(other));
-        if (tiles == 1) results[k] = sum_rows(part);
-        sums[k] = tile ? sums[k] + part : part;
-      }
-    }
-    if (tiles == 1) return;
-    for (int k = 0; k < count; ++k) results[k] = sum_rows(sums[k]);
-  }
-
-  // `project` for one tile, which stays in registers.
-  GPUSR_FN Real project_tile(int column, Real square, int first, int count, const Real* inverses,
-                             Real* parts) const {
-    Tile values = load_tile(at(0, column));
+  // Takes from a column its parts along the first `count`, which are orthogonal. It is known to
+  // have none along those before `first`. If it `may_scale`, it first gets a moderate size.
+  GPUSR_LONG_FN Lengths project(int column, int first, int count, bool may_scale) {
     const int known = first;
-    for (int pass = 0; pass < 2 && count; ++pass, first = 0) {
-      const Tile whole = values;
-      for (int k = first; k < count; ++k) {
-        const Tile along = load_tile(at(0, k));
-        const Real share = sum_rows(lane_products(whole, along)) * inverses[k];
+    Lengths found = {1, 0, 0};
+    GPUSR_NO_UNROLL for (int pass = 0; pass < 2;) {
+      multiply(column, first, count - first);
+      once_for_each(first, count, [&](int k) GPUSR_INLINED {
+        const Real share = shares_[k] = sums().total(1 + k - first) * inverses[k];
         parts[k] = pass && k >= known ? parts[k] + share : share;
-        GPUSR_EACH(j) values.part[j] = multiply_add(along.part[j], splat(-share), values.part[j]);
+      });
+      const Real before = sums().total(0);
+      if (!pass) found.square = found.left = before;
+      if (may_scale && (before > LARGE_SQUARE || before < 1 / LARGE_SQUARE)) {
+        found.factor = moderate(column);
+        may_scale = false;
+        continue;
       }
-      const Real before = square;
-      square = sum_rows(lane_products(values, values));
-      if (!(square < CANCELLED * before)) break;
+      if (!count || !(before < Real(infinity()))) break;
+      found.left = subtract(column, first, count);
+      if (!(found.left < CANCELLED * before)) break;
+      ++pass, first = 0, may_scale = false;
     }
-    store_tile(at(0, column), values);
-    return square;
-  }
-
-  // Takes from a column its parts along the first `count`, which are orthogonal and have the
-  // given inverse squared lengths. It is known to have none along those before `first`.
-  // Returns the squared length that is left.
-  GPUSR_LONG_FN Real project(int column, Real square, int first, int count, const Real* inverses,
-                             Real* parts) const {
-    if (tiles == 1) return project_tile(column, square, first, count, inverses, parts);
-    const int known = first;
-    for (int pass = 0; pass < 2 && count; ++pass, first = 0) {
-      Real shares[MAX_PRODUCTS];
-      products(column, first, count - first, shares + first);
-      for (int k = first; k < count; ++k) {
-        shares[k] *= inverses[k];
-        parts[k] = pass && k >= known ? parts[k] + shares[k] : shares[k];
-      }
-      Lanes sum = splat(0);
-      for (int tile = 0; tile < tiles; ++tile) {
-        Tile values = load_tile(at(tile, column));
-        const char* other = at(tile, first);
-        for (int k = first; k < count; ++k, other += TILE_BYTES) {
-          const Tile along = load_tile(other);
-          const Lanes share = splat(-shares[k]);
-          GPUSR_EACH(j) values.part[j] = multiply_add(along.part[j], share, values.part[j]);
-        }
-        store_tile(at(tile, column), values);
-        sum += lane_products(values, values);
-      }
-      const Real before = square;
-      square = sum_rows(sum);
-      if (!(square < CANCELLED * before)) break;
-    }
-    return square;
+    return found;
   }
 };

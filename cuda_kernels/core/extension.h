@@ -17,8 +17,7 @@ constexpr double TOP_SHARE = 0.2, FACTOR_SHARE = 0.5, DIVISOR_SHARE = 0.3;
 // A constant within this share of 0 or 1 is left out.
 constexpr double NEGLIGIBLE = 0.05;
 
-// So many sums fit in the registers beside a tile of terms.
-constexpr int COLUMNS_AT_ONCE = TILE_REGISTERS < 8 ? 3 : 1;
+static_assert(block_warps() == 1, "a lane takes a term, and reads the rows of all lanes");
 
 struct BestTerm {
   int index;
@@ -27,36 +26,72 @@ struct BestTerm {
 
 class Extension : public Child<ExtendArgs> {
   Random random_;
-  const FitWorker& worker_;
+  LeastSquares& problem_;
 
   // The library is [tiles of terms, rows of all samples + 1, TILE_ROWS]. The last row holds
   // indices.
   GPUSR_FN const char* library_row(int tile, i64 row) const {
-    const char* library = reinterpret_cast<const char*>(args_.library) + worker_.lane_offset;
+    const char* library = own_rows(reinterpret_cast<const char*>(args_.library));
     return library + (tile * (args_.library_rows + 1) + row) * TILE_BYTES;
   }
 
-  // For a tile of terms, the sums over the rows of each term, or of its square, times N columns.
-  // They are those from `first` on, with `last` in place of any beyond it.
-  template <int N, bool squares>
+  // For a tile of terms, the sums over the rows of each term times N columns. They are those from
+  // `first` on, with `last` in place of any beyond it. Column -1 is g², which multiplies squares.
+  template <int N, bool has_squares>
   GPUSR_FN void sum_products(int terms, int first, int last, Tile* sums) const {
+    const Columns& columns = problem_.columns;
     GPUSR_UNROLL for (int n = 0; n < N; ++n) sums[n] = literal_tile(0);
     const char* row = library_row(terms, view_.first_row);
     const i64 next_terms = (args_.library_rows + 1) * TILE_BYTES;
-    for (int tile = 0; tile < view_.tiles; ++tile) {
-      const Real* factors[N];
+    GPUSR_NO_UNROLL for (int tile = 0; tile < view_.tiles; ++tile) {
+      const char* start = in_device_memory(columns.start_of(tile, 0));
+      u32 offsets[N];
       GPUSR_UNROLL for (int n = 0; n < N; ++n) {
-        const char* column = worker_.columns.at(tile, lesser(first + n, last));
-        factors[n] = reinterpret_cast<const Real*>(column - worker_.lane_offset);
+        offsets[n] = (has_squares && !n ? columns.slots - 2 : lesser(first + n, last)) * TILE_BYTES;
       }
       const int rows = lesser(view_.rows - tile * TILE_ROWS, TILE_ROWS);
-      for (int i = 0; i < rows; ++i, row += TILE_BYTES) {
-        Tile term = load_tile(row);
-        if (squares) op::square::apply(term, term);
-        if (!first) prefetch_tile(row, next_terms);
+      GPUSR_NO_UNROLL for (int done = 0; done < rows; done += PACKET_ROWS) {
+        Lanes values[PACKET_ROWS][TILE_REGISTERS];
+        GPUSR_UNROLL for (int i = 0; i < PACKET_ROWS; ++i) {
+          // The rows that follow are another sample's, so padding takes an earlier one.
+          const Tile loaded = load_tile(row + (done + i < rows ? i : 0) * TILE_BYTES);
+          GPUSR_EACH(j) values[i][j] = in_register(loaded.part[j]);
+        }
+        if (has_squares) prefetch_tile(row, next_terms);
         GPUSR_UNROLL for (int n = 0; n < N; ++n) {
-          const Lanes factor = splat(factors[n][i]);
-          GPUSR_EACH(j) sums[n].part[j] = multiply_add(term.part[j], factor, sums[n].part[j]);
+          const Packet factors = *reinterpret_cast<const Packet*>(start + offsets[n]);
+          GPUSR_UNROLL for (int i = 0; i < PACKET_ROWS; ++i) {
+            const Lanes factor = splat(factors.row[i]);
+            GPUSR_EACH(j) {
+              const Lanes term = has_squares && !n ? values[i][j] * values[i][j] : values[i][j];
+              sums[n].part[j] = multiply_add(term, factor, sums[n].part[j]);
+            }
+          }
+        }
+        row += PACKET_ROWS * TILE_BYTES;
+        start += sizeof(Packet);
+      }
+    }
+  }
+
+  // What a tile of terms has along the residual, and its squared length before and after the
+  // program has explained what it can.
+  struct Projected {
+    Tile along, squares, left;
+  };
+
+  template <int N, bool has_squares>
+  GPUSR_FN void project_terms(int terms, int first, int count, Projected& found) const {
+    Tile parts[N];
+    sum_products<N, has_squares>(terms, first, count, parts);
+    if (has_squares) found.squares = found.left = parts[0];
+    GPUSR_UNROLL for (int n = has_squares; n < N; ++n) {
+      const Tile& part = parts[n];
+      if (first + n >= count) {
+        found.along = part;
+      } else {
+        GPUSR_EACH(j) {
+          found.left.part[j] = multiply_add(-part.part[j], part.part[j], found.left.part[j]);
         }
       }
     }
@@ -65,25 +100,23 @@ class Extension : public Child<ExtendArgs> {
   // The first `count` columns are orthonormal ones times g, and the next is the residual
   // times g. The last but one is g². The library begins with its smallest terms, so a short scan
   // favours those.
-  GPUSR_LONG_FN BestTerm scan(int count, Real loss) {
+  GPUSR_FN BestTerm scan(int count, Real loss) {
     int tiles = 1 + random_.below(args_.library_tiles);
     if (random_.chance(0.5)) tiles = 1 + random_.below(tiles);
-    const int squared = worker_.columns.slots - 2;
     Lanes least = splat(loss), coefficients = splat(0);
-    for (int tile = 0; tile < tiles; ++tile) {
-      Tile squares, along = {}, parts[COLUMNS_AT_ONCE];
-      sum_products<1, true>(tile, squared, squared, &squares);
-      Tile left = squares;
-      for (int first = 0; first <= count; first += COLUMNS_AT_ONCE) {
-        sum_products<COLUMNS_AT_ONCE, false>(tile, first, count, parts);
-        GPUSR_UNROLL for (int n = 0; n < COLUMNS_AT_ONCE; ++n) {
-          const Tile& part = parts[n];
-          if (first + n >= count)
-            along = part;
-          else
-            GPUSR_EACH(j) left.part[j] = multiply_add(-part.part[j], part.part[j], left.part[j]);
-        }
+    GPUSR_NO_UNROLL for (int tile = 0; tile < tiles; ++tile) {
+      // A short program takes a pass with half of the sums, and few need more than one whole pass.
+      constexpr int WHOLE = TILES_IN_REGISTERS, HALF = WHOLE > 4 ? WHOLE / 2 : WHOLE;
+      Projected found = {};
+      if (HALF < WHOLE && count + 2 <= HALF) {
+        project_terms<HALF, true>(tile, -1, count, found);
+      } else {
+        project_terms<WHOLE, true>(tile, -1, count, found);
       }
+      GPUSR_NO_UNROLL for (int first = WHOLE - 1; first <= count; first += HALF) {
+        project_terms<HALF, false>(tile, first, count, found);
+      }
+      const Tile &along = found.along, &squares = found.squares, &left = found.left;
       const Tile indices = load_tile(library_row(tile, args_.library_rows));
       GPUSR_EACH(j) {
         const Lanes coefficient = quick_divide(along.part[j], left.part[j]);
@@ -101,8 +134,8 @@ class Extension : public Child<ExtendArgs> {
   }
 
   GPUSR_FN void multiply_column(int to, int from, int by, Real factor) const {
-    const Columns& columns = worker_.columns;
-    for (int tile = 0; tile < columns.tiles; ++tile) {
+    const Columns& columns = problem_.columns;
+    GPUSR_NO_UNROLL for (int tile = 0; tile < columns.tiles; ++tile) {
       Tile values =
           applied<op::mul>(load_tile(columns.at(tile, from)), load_tile(columns.at(tile, by)));
       GPUSR_EACH(j) values.part[j] *= factor;
@@ -112,41 +145,41 @@ class Extension : public Child<ExtendArgs> {
 
   // The last of the problem's derivatives is g, unless that is the weights, as `at_top`.
   // With `has_offset`, the extension brings a constant whose derivative is g itself.
-  GPUSR_LONG_FN BestTerm best_term(LeastSquares& problem, Real loss, bool at_top, bool has_offset) {
-    const Columns& columns = worker_.columns;
-    const int slope = problem.residual - 1, end = problem.regressors + problem.tape.constants;
-    for (int tile = 0; tile < columns.tiles; ++tile) {
-      const char* weights = worker_.regression(tile) + WEIGHT_OFFSET;
+  GPUSR_FN BestTerm best_term(bool at_top, bool has_offset) {
+    Columns& columns = problem_.columns;
+    const int residual = problem_.residual(), slope = residual - 1, first = problem_.regressors;
+    const int end = first + problem_.tape.constants;
+    GPUSR_NO_UNROLL for (int tile = 0; tile < columns.tiles; ++tile) {
+      const char* weights = problem_.regression(tile, WEIGHT_COLUMN);
       store_tile(columns.at(tile, slope), load_tile(at_top ? weights : columns.at(tile, end - 1)));
     }
-    Real factor, unused, parts[MAX_PRODUCTS], *inverses = problem.inverses;
-    const Real length = columns.moderate(slope, factor);
+    const Lengths of_slope = columns.project(slope, 0, 0, true);
+    const Real length = of_slope.square;
     if (!(length > 0 && length < Real(infinity()))) return {};
     const int count = lesser(end - (!at_top && !has_offset), MAX_PRODUCTS);
-    for (int k = problem.regressors; k < count; ++k) {
-      const Real square = columns.moderate(k, unused);
-      const Real left = columns.project(k, square, 0, k, inverses, parts);
-      inverses[k] = left > COLLINEAR * square ? 1 / left : 0;
+    GPUSR_NO_UNROLL for (int k = first; k < count; ++k) {
+      const Real inverse = columns.project(k, 0, k, true).inverse();
+      once([&] { columns.inverses[k] = inverse; });
     }
-    loss = columns.project(problem.residual, loss, problem.regressors, count, inverses, parts);
+    const Real loss = columns.project(residual, first, count, false).left;
     int kept = 0;
-    for (int k = 0; k < count; ++k) {
-      if (inverses[k] > 0) multiply_column(kept++, k, slope, Real(sqrt(inverses[k] / length)));
+    GPUSR_NO_UNROLL for (int k = 0; k < count; ++k) {
+      const Real inverse = columns.inverses[k];
+      if (inverse > 0) multiply_column(kept++, k, slope, Real(sqrt(inverse / length)));
     }
     const Real unit = 1 / Real(sqrt(length));
-    multiply_column(kept, problem.residual, slope, unit);
+    multiply_column(kept, residual, slope, unit);
     multiply_column(slope, slope, slope, 1 / length);
-    sync_lanes();  // each reads the rows of all
+    problem_.close();  // its barrier also lets each lane read the rows of all
     BestTerm best = scan(kept, loss);
-    sync_lanes();
-    best.coefficient *= factor * unit;
+    best.coefficient *= of_slope.factor * unit;
     return best;
   }
 
   // What follows the node in postfix order. `k` is the coefficient of the term at unit size.
   GPUSR_FN Block extension(int term, double k, bool at_top, bool multiplies, bool is_root) {
     Block block;
-    for (int node = 0; node < args_.term_lengths[term]; ++node) {
+    GPUSR_NO_UNROLL for (int node = 0; node < args_.term_lengths[term]; ++node) {
       const int place = term * MAX_TERM_SIZE + node;
       block.then(args_.term_opcodes[place], args_.term_operands[place]);
     }
@@ -170,9 +203,9 @@ class Extension : public Child<ExtendArgs> {
   }
 
  public:
-  GPUSR_FN Extension(const ExtendArgs& args, i64 child, FitWorker& worker)
-      : Child(args, child), random_(island_.seed, ~island_.age, child), worker_(worker) {
-    worker.open(args, int(island_.view));
+  GPUSR_FN Extension(const ExtendArgs& args, i64 child, LeastSquares& problem)
+      : Child(args, child), random_(island_.seed, ~island_.age, child), problem_(problem) {
+    problem.open(args, int(island_.view));
     resume();
   }
 
@@ -181,18 +214,19 @@ class Extension : public Child<ExtendArgs> {
     const int node = is_linear && random_.chance(TOP_SHARE) ? -1 : random_.below(child_.length);
     const bool multiplies =
         node >= 0 && child_.opcodes[node] != CONSTANT && random_.chance(FACTOR_SHARE);
-    LeastSquares problem(args_, worker_, tree(), {true, nullptr, node, multiplies});
-    const Tape& tape = problem.tape;
-    const Real loss = tape.is_whole ? problem.loss(true, Real(infinity())) : 0;
+    problem_.pose(args_, tree(), {true, nullptr, node, multiplies});
+    const Tape& tape = problem_.tape;
+    if (!tape.is_whole) return;
+    const Real found = problem_.fill_columns({true, true, tape.constants > 0}, Real(infinity()));
+    const Real loss = problem_.loss(found, true);
     if (!(loss > Real(args_.least_loss) && loss < Real(infinity()))) return;
-    problem.solve_coefficients();
-    problem.differentiate();
+    once([&] { problem_.solve_coefficients(); });
     const bool is_root =
         is_linear && tape.unknown_term >= 0 && tape.roots[tape.unknown_term] == node;
     const bool at_top = tape.unknown_term < 0;
-    const BestTerm best = best_term(problem, loss, at_top, multiplies);
-    const double k = best.coefficient / (at_top ? 1 : problem.coefficients[tape.unknown_term]);
-    if (!is_first_lane() || !(fabs(k) > 1e-30 && fabs(k) < 1e30)) return;
+    const BestTerm best = best_term(at_top, multiplies);
+    const double k = best.coefficient / (at_top ? 1 : problem_.coefficients[tape.unknown_term]);
+    if (!is_first_thread() || !(fabs(k) > 1e-30 && fabs(k) < 1e30)) return;
     // What is added to a whole term is a term of its own.
     const bool is_term = at_top || (is_root && !multiplies && view_.model == SUM_OF_TERMS);
     const Block block = extension(best.index, k, is_term, multiplies, is_root);
@@ -203,7 +237,6 @@ class Extension : public Child<ExtendArgs> {
   }
 };
 
-GPUSR_FN void extend_child(const ExtendArgs& args, i64 task, FitWorker& worker) {
-  Extension(args, args.first + task * args.stride, worker).make();
-  worker.view_index = -1;  // its basis is spent
+GPUSR_FN void extend_child(const ExtendArgs& args, i64 task, LeastSquares& problem) {
+  Extension(args, args.first + task * args.stride, problem).make();
 }

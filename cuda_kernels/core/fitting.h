@@ -25,68 +25,100 @@ GPUSR_FN Real group_penalty(const View& view, int unknowns) {
   return view.rows > unknowns ? ratio * ratio : Real(infinity());
 }
 
-// On the worker's open view. The program takes the fitted constants if it `is_updated`.
-GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, FitWorker& worker, Real cutoff,
+// Puts the next constants in `trial`, and what they promise in `gain`. One thread calls it.
+GPUSR_FN void propose_step(const FitArgs& args, i64 program, LeastSquares& problem, Real damping) {
+  const Tape& tape = problem.tape;
+  problem.gain = problem.equations.solve(tape.constants, damping, problem.trial);
+  GPUSR_NO_UNROLL for (int k = 0; k < tape.constants; ++k) {
+    Real value = problem.best[k] + problem.trial[k] * problem.equations.units[k];
+    // An infinite constant may well give finite outputs.
+    if (!(fabs(value) < Real(infinity()))) value = problem.best[k];
+    if (args.ranges) {
+      const double* range = args.ranges + 2 * (program * args.width + tape.constant_nodes[k]);
+      value = lesser(greater(value, Real(range[0])), Real(range[1]));
+    }
+    problem.trial[k] = value;
+  }
+}
+
+// Keeps the constants of the last loss as the best, with their coefficients. One thread calls it.
+GPUSR_FN void accept_step(const FitArgs& args, i64 program, LeastSquares& problem, bool has_moved) {
+  const Tape& tape = problem.tape;
+  const double* operands = args.operands + program * args.width;
+  GPUSR_NO_UNROLL for (int k = 0; k < tape.constants; ++k) {
+    problem.best[k] = has_moved ? problem.trial[k] : Real(operands[tape.constant_nodes[k]]);
+  }
+  problem.solve_coefficients();
+  GPUSR_NO_UNROLL for (int term = 0; args.coefficients && term < tape.terms; ++term) {
+    args.coefficients[program * args.width + tape.roots[term]] = problem.coefficients[term];
+  }
+}
+
+// On the problem's open view. The program takes the fitted constants if it `is_updated`.
+GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, LeastSquares& problem, Real cutoff,
                           bool is_updated) {
   double* operands = args.operands + program * args.width;
   const Tree tree = {args.opcodes + program * args.width, operands, args.lengths[program]};
   const u8* ties = args.ties ? args.ties + program * args.width : nullptr;
-  LeastSquares problem(args, worker, tree, {args.iterations > 0, ties, -1, false});
+  const int iterations = int(args.iterations);
+  problem.pose(args, tree, {iterations > 0, ties, -1, false});
   Tape& tape = problem.tape;
-  const Real penalty = group_penalty(worker.view, problem.regressors + tape.constants);
+  const int constants = tape.constants;
+  const Real penalty = group_penalty(problem.view, problem.regressors + constants);
   cutoff /= penalty;
   // A smaller gain would be lost in the rounding of the loss.
   const Real tolerance = greater(Real(args.tolerance), 4 * REAL_EPSILON);
   const Real floor = Real(args.least_loss);
 
-  NormalEquations equations;
-  Real best[MAX_FITTED], trial[MAX_FITTED], loss = Real(infinity()), damping = FIRST_DAMPING;
-  for (int k = 0; k < tape.constants; ++k) trial[k] = Real(operands[tape.constant_nodes[k]]);
+  Real loss = Real(infinity()), damping = FIRST_DAMPING;
   u64 fingerprint = 0;
   bool moved = false, has_failed = false;
-  const bool is_defined = tape.is_whole && (!args.bounds || args.bounds[2 * program] < infinity());
-  for (int round = 0, counted = 0; is_defined && penalty < Real(infinity()); ++round) {
-    const Real found = problem.loss(counted + 1 < args.iterations, loss);
-    const bool better = found < loss;
-    counted += !(found + found < loss);
-    if (better) {
-      loss = greater(found, floor);
-      moved = round > 0;
-      fingerprint = loss > floor && loss < cutoff ? problem.fingerprint(loss) : 0;
-      has_failed = worker.view.probes && loss < cutoff && problem.fails_a_probe();
-      for (int k = 0; k < tape.constants; ++k) best[k] = trial[k];
-      if (args.coefficients || tape.constants) problem.solve_coefficients();
-      for (int term = 0; args.coefficients && is_first_lane() && term < tape.terms; ++term) {
-        args.coefficients[program * args.width + tape.roots[term]] = problem.coefficients[term];
+  const bool is_defined = tape.is_whole && !is_unbounded(args, program);
+  // One tile stays on the tape, so there the derivatives can wait until they are needed.
+  const bool are_early = constants && problem.columns.tiles > 1;
+  Filling wanted = {true, true, are_early && iterations > 1};
+  for (int round = 0, counted = 0; is_defined && penalty < Real(infinity());) {
+    Real found = problem.fill_columns(wanted, loss);
+    bool better = true;
+    if (wanted.values) {
+      found = as_uniform(problem.loss(found, wanted.is_first));
+      better = found < loss;
+      counted += !(found + found < loss);
+      if (better) {
+        loss = greater(found, floor);
+        moved = round > 0;
+        fingerprint = loss > floor && loss < cutoff ? problem.fingerprint(loss) : 0;
+        has_failed = problem.view.probes && loss < cutoff && problem.fails_a_probe();
+        if (args.coefficients || constants) {
+          once([&] { accept_step(args, program, problem, moved); });
+        }
+      }
+      const bool spent = counted >= iterations || round++ >= EXTRA_STEPS_FACTOR * iterations;
+      if (spent || !constants || loss == floor || loss == Real(infinity())) break;
+      if (better && !wanted.derivatives) {
+        wanted = {false, false, true};
+        continue;
       }
     }
-    const bool spent = counted >= args.iterations || round >= EXTRA_STEPS_FACTOR * args.iterations;
-    if (spent || !tape.constants || loss == floor || loss == Real(infinity())) break;
-    if (better) problem.linearise(equations);
+    if (better) problem.linearise();
     damping = !better ? greater(damping * DAMPING_RISE, DAMPING_AFTER_MISS)
               : moved ? greater(damping * DAMPING_FALL, LEAST_DAMPING)
                       : damping;
-    const Real gain = equations.solve(tape.constants, damping, trial);
+    once([&] { propose_step(args, program, problem, damping); });
+    const Real gain = problem.gain;
     if (!(gain > tolerance * loss) || loss - OPTIMISM * gain >= cutoff) break;
-    for (int k = 0; k < tape.constants; ++k) {
-      trial[k] = best[k] + trial[k] * equations.units[k];
-      // An infinite constant may well give finite outputs.
-      if (!(fabs(trial[k]) < infinity())) trial[k] = best[k];
-      if (args.ranges) {
-        const double* range = args.ranges + 2 * (program * args.width + tape.constant_nodes[k]);
-        trial[k] = lesser(greater(trial[k], Real(range[0])), Real(range[1]));
-      }
-      tape.set_fitted(k, trial[k]);
-    }
+    GPUSR_NO_UNROLL for (int k = 0; k < constants; ++k) tape.set_fitted(k, problem.trial[k]);
+    wanted = {false, true, are_early && counted + 1 < iterations};
   }
-  sync_lanes();  // each has read the operands
-  for (int k = 0; is_first_lane() && is_updated && moved && k < tape.constants; ++k) {
-    // A constant beyond the dtype's range keeps its float64 value.
-    if (!(fabs(best[k]) < infinity())) continue;
-    operands[tape.constant_nodes[k]] = best[k];
-    tape.each_repetition(k, [&](int node) { operands[node] = best[k]; });
+  if (is_updated && moved) {
+    once_for_each(0, constants, [&](int k) {
+      // A constant beyond the dtype's range keeps its float64 value.
+      const Real value = problem.best[k];
+      if (!(fabs(value) < Real(infinity()))) return;
+      operands[tape.constant_nodes[k]] = value;
+      tape.each_repetition(k, [&](int node) { operands[node] = value; });
+    });
   }
-  sync_lanes();  // the next group starts from them
   // A constant has a loss of 1 at most, so a program that fails a probe ranks behind any that
   // helps.
   return {(loss > floor ? loss * penalty : 0) + has_failed, fingerprint};
@@ -94,18 +126,18 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, FitWorker& worker, R
 
 // The program keeps the constants of the first group. Most programs reach their cutoff before the
 // last one.
-GPUSR_FN void fit_program(const FitArgs& args, i64 program, FitWorker& worker) {
+GPUSR_FN void fit_program(const FitArgs& args, i64 program, LeastSquares& problem) {
   const Real cutoff = Real(args.cutoffs ? args.cutoffs[program] : infinity());
   const int first = args.view_indices ? args.view_indices[program] : 0;
   Outcome total = {0, 0};
   int view = first;
   do {
-    worker.open(args, view);
-    const Outcome fit = fit_view(args, program, worker, cutoff - total.loss, view == first);
+    problem.open(args, view);
+    const Outcome fit = fit_view(args, program, problem, cutoff - total.loss, view == first);
     total = {total.loss + fit.loss, total.fingerprint * 0x9e3779b97f4a7c15ull + fit.fingerprint};
-    view = worker.view.next;
+    view = problem.view.next;
   } while (view && total.loss < cutoff);
-  if (!is_first_lane()) return;
+  if (!is_first_thread()) return;
   args.losses[program] = greater(total.loss, Real(args.least_loss));
   args.fingerprints[program] = total.fingerprint;
 }

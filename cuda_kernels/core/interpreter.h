@@ -7,7 +7,9 @@
 #include "core/lower.h"
 #include "core/operators.h"
 
-constexpr u32 TARGET_OFFSET = 0, WEIGHT_OFFSET = TILE_BYTES;
+enum LeadingColumn { TARGET_COLUMN, WEIGHT_COLUMN };
+constexpr u32 TARGET_OFFSET = TARGET_COLUMN * TILE_BYTES,
+              WEIGHT_OFFSET = WEIGHT_COLUMN * TILE_BYTES;
 
 GPUSR_FN Tile literal_tile(Word bits) {
   Tile tile;

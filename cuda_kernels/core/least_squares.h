@@ -7,232 +7,223 @@
 #pragma once
 
 #include "core/columns.h"
+#include "core/normal_equations.h"
 #include "core/tape.h"
 
-GPUSR_FN int packed(int row, int column) { return row * (row + 1) / 2 + column; }
+// The triangles of nearly all programs fit in so many numbers.
+constexpr int SMALL_TRIANGLES = 128;
+static_assert(TRIANGLE_REALS >= MAX_TERMS * (MAX_TERMS + 1) / 2 + MAX_FITTED * (MAX_FITTED + 1));
 
-// The Gauss-Newton equations at one point, with the derivatives scaled to unit length.
-struct NormalEquations {
-  Real matrix[MAX_FITTED * (MAX_FITTED + 1) / 2], gradient[MAX_FITTED];
-  Real units[MAX_FITTED];  // the change in a constant for a unit of the solution
-
-  // Solves with Cholesky's factors, and returns the fall in the loss that the step should bring.
-  GPUSR_LONG_FN Real solve(int size, Real damping, Real* step) const {
-    Real lower[MAX_FITTED * (MAX_FITTED + 1) / 2], gain = 0;
-    for (int i = 0; i < size; ++i) {
-      Real* row = lower + packed(i, 0);
-      Real pivot = 1 + damping, forward = gradient[i];
-      for (int j = 0; j < i; ++j) {
-        const Real* above = lower + packed(j, 0);
-        Real sum = matrix[packed(i, j)];
-        for (int k = 0; k < j; ++k) sum -= row[k] * above[k];
-        row[j] = sum * above[j];
-        pivot -= row[j] * row[j];
-        forward -= row[j] * step[j];
-      }
-      // The diagonal holds inverses.
-      row[i] = 1 / Real(sqrt(greater(pivot, damping)));
-      step[i] = forward * row[i];
-      gain += step[i] * step[i];
-    }
-    for (int i = size - 1; i >= 0; --i) {
-      step[i] *= lower[packed(i, i)];
-      for (int j = 0; j < i; ++j) step[j] -= lower[packed(i, j)] * step[i];
-    }
-    return gain;
-  }
+// What a pass over the rows computes. The first one takes the fixed nodes too.
+struct Filling {
+  bool is_first, values, derivatives;
 };
 
-// A worker's memory: its tape, then its columns.
-struct FitWorker {
-  char* tape;
-  Columns columns;
-  u32 lane_offset;
+// A worker has one, which is its block's common state. The tape's notes and the warps' sums follow
+// it. The worker's scratch holds any large triangles, the tape, and the columns. Those are the
+// basis, the terms, the derivatives, spare ones, and last the residual.
+class LeastSquares {
+  const char* table_;
+  Real* large_triangles_;
+  Real* triangle_;  // the terms' parts along the orthogonal columns
+  int view_index_;
+  Real small_triangles_[SMALL_TRIANGLES], scales_[MAX_FITTED];
+
+  GPUSR_FN bool is_linear() const { return view.model != WHOLE_PROGRAM; }
+
+  // For a tile whose values are on the tape.
+  GPUSR_LONG_FN void fill_derivatives(int tile) const {
+    const Tile weights = load_tile(regression(tile, WEIGHT_COLUMN));
+    const bool logarithmic = view.model == PRODUCT_OF_POWERS;
+    GPUSR_NO_UNROLL for (int term = tape.fixed_terms, end = tape.terms; term < end; ++term) {
+      const Tile value = tape.value(tape.roots[term], tile);
+      tape.start_chain(term, logarithmic ? by_first::log(weights, value, value, value) : weights);
+    }
+    tape.sweep_down(tile);
+    char* to = columns.at(tile, regressors);
+    GPUSR_NO_UNROLL for (int k = 0, end = tape.constants; k < end; ++k, to += block_tile_bytes()) {
+      store_tile(to, tape.derivative(k, tile));
+    }
+  }
+
+ public:
   View view;
-  int view_index = -1;
-  const char* table;
+  int regressors;
+  Real coefficients[MAX_TERMS];
+  Real best[MAX_FITTED], trial[MAX_FITTED], gain;  // the constants, and what a step promises
+  NormalEquations equations;
+  Columns columns;
+  Tape tape;
 
+  // One thread calls this before the worker's first task.
   template <class Args>
-  GPUSR_FN FitWorker(const Args& args, i64 index, u32 lane_offset)
-      : tape(reinterpret_cast<char*>(args.scratch) + lane_offset +
-             index * (2 * args.tape_width + args.tiles * args.slots) * TILE_BYTES),
-        columns{tape + 2 * args.tape_width * TILE_BYTES, 0, int(args.slots)},
-        lane_offset(lane_offset) {}
+  GPUSR_FN void start(const Args& args, i64 worker) {
+    const i64 tiles = 2 * args.tape_width + args.tiles * args.slots;
+    large_triangles_ = args.scratch + worker * (TRIANGLE_REALS + tiles * block_tile_rows());
+    char* memory = reinterpret_cast<char*>(large_triangles_ + TRIANGLE_REALS);
+    columns.memory = memory + 2 * args.tape_width * block_tile_bytes();
+    columns.slots = int(args.slots);
+    const char* end = tape.start(memory, int(args.tape_width), columns.memory, columns.stride());
+    columns.sums_offset = u32(end - reinterpret_cast<char*>(&columns));
+    view_index_ = -1;
+  }
 
-  GPUSR_FN const char* features(int tile) const {
-    return table + i64(tile) * view.columns * TILE_BYTES;
-  }
-  GPUSR_FN Rows rows(int tile) const {
-    return {{tape, const_cast<char*>(features(tile)), columns.at(tile, 0)}};
-  }
-  GPUSR_FN const char* regression(int tile) const {
-    return features(tile) + i64(view.target) * TILE_BYTES;
+  GPUSR_FN int residual() const { return columns.slots - 1; }
+
+  // This thread's rows of one of the regression's columns.
+  GPUSR_FN const char* regression(int tile, int column) const {
+    return own_rows(table_ +
+                    (i64(tile) * view.columns + view.target + column) * block_tile_bytes());
   }
 
   // Turns to a view, and copies its basis into the first columns.
   template <class Args>
   GPUSR_FN void open(const Args& args, int index) {
-    if (index == view_index) return;
-    view = reinterpret_cast<const View*>(args.views)[view_index = index];
-    table = reinterpret_cast<const char*>(args.table) + i64(view.start) * TILE_BYTES + lane_offset;
-    columns.tiles = view.tiles;
-    for (int tile = 0; tile < view.tiles; ++tile) {
-      for (int k = 0; k < view.basis; ++k) {
-        const char* from = regression(tile) + (LEADING_COLUMNS + k) * TILE_BYTES;
-        store_tile(columns.at(tile, k), load_tile(from));
+    if (index == view_index_) return;
+    once([&] {
+      view = reinterpret_cast<const View*>(args.views)[view_index_ = index];
+      table_ = reinterpret_cast<const char*>(args.table) + i64(view.start) * block_tile_bytes();
+      columns.tiles = view.tiles;
+    });
+    GPUSR_NO_UNROLL for (int tile = 0; tile < view.tiles; ++tile) {
+      GPUSR_NO_UNROLL for (int k = 0; k < view.basis; ++k) {
+        store_tile(columns.at(tile, k), load_tile(regression(tile, LEADING_COLUMNS + k)));
       }
     }
   }
-};
 
-// Every lane reads all of these rows of one column.
-GPUSR_OUT_OF_LINE bool has_rising_pair(const char* column, int slots, int first, int end) {
-  const auto at = [&](int row) {
-    const char* tile = column + i64(row / TILE_ROWS) * slots * TILE_BYTES;
-    return reinterpret_cast<const Real*>(tile)[row % TILE_ROWS];
-  };
-  bool rises = false;
-  sync_lanes();
-  for (int row = first; row < end; row += 2) rises |= at(row) < at(row + 1);
-  sync_lanes();
-  return rises;
-}
+  // Whoever writes over the basis must call this.
+  GPUSR_FN void close() {
+    once([&] { view_index_ = -1; });
+  }
 
-// The worker's columns are the basis, the terms, the derivatives, spare ones, and last the
-// residual.
-class LeastSquares {
-  const FitWorker& worker_;
-  const Columns columns_;
-  const int basis_, model_;
-  bool is_first_ = true, has_derivatives_ = false;
-  Real triangle_[MAX_TERMS * (MAX_TERMS + 1) / 2];
+  // Takes up a program on the open view.
+  template <class Args>
+  GPUSR_FN void pose(const Args& args, Tree tree, Unknowns unknowns) {
+    once([&]() GPUSR_INLINED {
+      tape.record(args, view, table_, tree, unknowns);
+      regressors = is_linear() ? view.basis + tape.terms : 0;
+      GPUSR_NO_UNROLL for (int k = 0; k < view.basis; ++k) columns.inverses[k] = 1;
+      coefficients[0] = 1;
+      const int reals = packed(tape.terms, 0) + 2 * packed(tape.constants, 0);
+      triangle_ = reals <= SMALL_TRIANGLES ? small_triangles_ : large_triangles_;
+      equations.matrix = triangle_ + packed(tape.terms, 0);
+    });
+    tape.set_literals();
+  }
 
-  GPUSR_FN bool is_linear() const { return model_ != WHOLE_PROGRAM; }
-
-  // Without terms it returns the loss, and else 0. It gives up with infinity as soon as the loss
-  // cannot be below `to_beat`, as an undefined program's mostly shows in its first tile.
-  GPUSR_OUT_OF_LINE Real fill_columns(bool values, bool derivatives, Real to_beat) {
-    const bool logarithmic = model_ == PRODUCT_OF_POWERS;
+  // At the tape's constants. Without terms it returns the loss, and else 0. It gives up with
+  // infinity as soon as the loss cannot be below `to_beat`, as an undefined program's mostly shows
+  // in its first tile. Call it in one place only, because it is long.
+  GPUSR_FN Real fill_columns(Filling wanted, Real to_beat) const {
+    const bool logarithmic = view.model == PRODUCT_OF_POWERS, has_terms = is_linear();
+    const int tiles = columns.tiles, terms = wanted.values ? tape.terms : 0;
+    const int first_term = wanted.is_first ? 0 : tape.fixed_terms;
     Lanes sum = splat(0);
-    for (int tile = 0; tile < columns_.tiles; ++tile) {
-      const Rows rows = worker_.rows(tile);
-      const char* target = worker_.regression(tile) + TARGET_OFFSET;
-      const char* weights = worker_.regression(tile) + WEIGHT_OFFSET;
-      if (values || columns_.tiles > 1) tape.sweep_up(rows, is_first_);
-      if (values && is_linear()) store_tile(columns_.at(tile, residual), load_tile(target));
-      for (int term = is_first_ ? 0 : tape.fixed_terms; values && term < tape.terms; ++term) {
-        Tile column = tape.value(tape.roots[term], rows);
+    GPUSR_NO_UNROLL for (int tile = 0; tile < tiles; ++tile) {
+      if (wanted.values || tiles > 1) tape.sweep_up(tile, wanted.is_first);
+      const char *target = regression(tile, TARGET_COLUMN), *weights = target + block_tile_bytes();
+      char *term_columns = columns.at(tile, view.basis), *residuals = columns.at(tile, residual());
+      if (wanted.values && has_terms) store_tile(residuals, load_tile(target));
+      GPUSR_NO_UNROLL for (int term = first_term; term < terms; ++term) {
+        Tile column = tape.value(tape.roots[term], tile);
         if (logarithmic) column = applied<op::log>(applied<op::abs>(column, column), column);
         op::mul::apply(column, load_tile(weights));
-        if (!is_linear()) column = applied<op::sub>(load_tile(target), column);
-        store_tile(columns_.at(tile, is_linear() ? basis_ + term : residual), column);
-        sum += is_linear() ? column.part[0] * splat(0) : lane_products(column, column);
+        if (!has_terms) column = applied<op::sub>(load_tile(target), column);
+        store_tile(has_terms ? term_columns + term * block_tile_bytes() : residuals, column);
+        sum += has_terms ? column.part[0] * splat(0) : lane_products(column, column);
       }
-      const bool is_checked = values && columns_.tiles > 1 && (!is_linear() || !tile);
-      if (is_checked && !(sum_rows(sum) < to_beat)) return Real(infinity());
-      if (!derivatives) continue;
-      for (int term = tape.fixed_terms; term < tape.terms; ++term) {
-        const Tile chain = load_tile(weights), value = tape.value(tape.roots[term], rows);
-        tape.start_chain(term, logarithmic ? by_first::log(chain, value, value, value) : chain);
-      }
-      tape.sweep_down(rows);
-      for (int k = 0; k < tape.constants; ++k) {
-        store_tile(columns_.at(tile, regressors + k), tape.derivative(k, rows));
-      }
+      const bool is_checked = wanted.values && tiles > 1 && (!has_terms || !tile);
+      if (is_checked && !(columns.sums().of(sum) < to_beat)) return Real(infinity());
+      if (wanted.derivatives) fill_derivatives(tile);
     }
-    has_derivatives_ = derivatives;
-    return is_linear() ? 0 : sum_rows(sum);
+    return has_terms || !wanted.values ? 0 : columns.sums().of(sum);
   }
 
- public:
-  Tape tape;
-  const int residual;
-  int regressors;
-  Real inverses[MAX_PRODUCTS], coefficients[MAX_TERMS];
-
-  template <class Args>
-  GPUSR_FN LeastSquares(const Args& args, const FitWorker& worker, Tree tree, Unknowns unknowns)
-      : worker_(worker),
-        columns_(worker.columns),
-        basis_(worker.view.basis),
-        model_(worker.view.model),
-        tape(worker.view, worker.tape),
-        residual(columns_.slots - 1) {
-    tape.record(args, worker.view, tree, unknowns);
-    regressors = is_linear() ? basis_ + tape.terms : 0;
-    for (int k = 0; k < MAX_BASIS; ++k) inverses[k] = 1;
-    coefficients[0] = 1;
-  }
-
-  // At the tape's constants. A term that earlier ones explain gets a coefficient of zero.
-  // One tile stays on the tape, so there the derivatives can wait until they are needed.
-  GPUSR_FN Real loss(bool may_step, Real to_beat) {
-    const Real found =
-        fill_columns(true, may_step && tape.constants && columns_.tiles > 1, to_beat);
-    const int first_term = is_first_ ? 0 : tape.fixed_terms;
-    is_first_ = false;
+  // It follows the filling of the values, which `found` this. A term that earlier ones explain gets
+  // a coefficient of zero.
+  GPUSR_FN Real loss(Real found, bool is_first) {
     if (!is_linear() || found != 0) return found;
-    Real parts[MAX_PRODUCTS];
-    for (int term = first_term; term < tape.terms; ++term) {
-      const int column = basis_ + term;
-      const Real square = columns_.moderate(column, triangle_[packed(term, term)]);
-      if (!(square < Real(infinity()))) return Real(infinity());
-      const Real left = columns_.project(column, square, 0, column, inverses, parts);
-      inverses[column] = left > COLLINEAR * square ? 1 / left : 0;
-      for (int k = 0; k < term; ++k) triangle_[packed(term, k)] = parts[basis_ + k];
+    const int basis = view.basis, terms = tape.terms;
+    GPUSR_NO_UNROLL for (int term = is_first ? 0 : tape.fixed_terms; term < terms; ++term) {
+      const Lengths lengths = columns.project(basis + term, 0, basis + term, true);
+      if (!(as_uniform(lengths.square) < Real(infinity()))) return Real(infinity());
+      Real* row = triangle_ + packed(term, 0);
+      once_for_each(0, term + 1, [&](int k) {
+        row[k] = k < term ? columns.parts[basis + k] : lengths.factor;
+        if (k == term) columns.inverses[basis + term] = lengths.inverse();
+      });
     }
-    const Real left = columns_.project(residual, 1, basis_, regressors, inverses, parts);
-    for (int term = 0; term < tape.terms; ++term) coefficients[term] = parts[basis_ + term];
-    return left;
+    return columns.project(residual(), basis, regressors, false).left;
   }
 
-  // Turns the parts along the orthogonal columns into the terms' coefficients, once for a loss.
+  // Turns the residual's parts along the orthogonal columns into the terms' coefficients. One
+  // thread calls it, straight after `loss`.
   GPUSR_FN void solve_coefficients() {
-    for (int term = tape.terms - 1; is_linear() && term >= 0; --term) {
-      const Real part = coefficients[term];
-      for (int k = 0; k < term; ++k) coefficients[k] -= triangle_[packed(term, k)] * part;
-      coefficients[term] = part * triangle_[packed(term, term)];
+    if (!is_linear()) return;
+    Real* parts = columns.parts + view.basis;
+    GPUSR_NO_UNROLL for (int term = tape.terms - 1; term >= 0; --term) {
+      const Real part = parts[term], *row = triangle_ + packed(term, 0);
+      GPUSR_NO_UNROLL for (int k = 0; k < term; ++k) parts[k] -= row[k] * part;
+      coefficients[term] = part * row[term];
     }
   }
 
-  GPUSR_FN void differentiate() {
-    if (!has_derivatives_) fill_columns(false, true, 0);
-  }
-
-  // At the point of the last loss. A constant that the coefficients make redundant stays put.
-  GPUSR_FN void linearise(NormalEquations& equations) {
-    differentiate();
-    Real scales[MAX_FITTED], parts[MAX_PRODUCTS];
-    for (int i = 0; i < tape.constants; ++i) {
-      Real factor, *row = equations.matrix + packed(i, 0);
-      const Real square = columns_.moderate(regressors + i, factor);
-      const Real left = columns_.project(regressors + i, square, 0, regressors, inverses, parts);
-      const Real coefficient = coefficients[tape.constant_terms[i]];
-      const bool matters = left > COLLINEAR * square && coefficient != 0;
-      scales[i] = matters ? 1 / Real(sqrt(left)) : 0;
-      equations.units[i] = matters ? scales[i] * factor / coefficient : 0;
-      if (i) columns_.products(regressors + i, regressors, i, row);
-      for (int j = 0; j < i; ++j) row[j] *= scales[i] * scales[j];
+  // At the point of the last loss, whose derivatives must be filled in. A constant that the
+  // coefficients make redundant stays put.
+  GPUSR_FN void linearise() {
+    const int first = regressors, count = tape.constants;
+    // The residual takes the last turn, and its products are the gradient.
+    GPUSR_NO_UNROLL for (int i = 0; i <= count; ++i) {
+      Real scale = 1, unit = 0;
+      if (i < count) {
+        const Lengths lengths = columns.project(first + i, 0, first, true);
+        const Real coefficient = coefficients[tape.constant_terms[i]];
+        const bool matters = lengths.is_independent() && coefficient != 0;
+        scale = matters ? 1 / Real(sqrt(lengths.left)) : 0;
+        unit = matters ? scale * lengths.factor / coefficient : 0;
+      }
+      if (i) columns.multiply(i < count ? first + i : residual(), first, i);
+      Real* row = i < count ? equations.matrix + packed(i, 0) : equations.gradient;
+      once_for_each(0, lesser(i + 1, count), [&](int j) {
+        if (j < i) {
+          row[j] = columns.sums().total(1 + j) * (scale * scales_[j]);
+        } else {
+          scales_[i] = scale;
+          equations.units[i] = unit;
+        }
+      });
     }
-    columns_.products(residual, regressors, tape.constants, equations.gradient);
-    for (int i = 0; i < tape.constants; ++i) equations.gradient[i] *= scales[i];
   }
 
   // A view may end in pairs of probes, which are rows of negligible weight. The host sets them so
   // that a pair's residuals rise only if the program goes against a monotony or a bound there.
-  GPUSR_FN bool fails_a_probe() const {
-    const View& view = worker_.view;
-    return has_rising_pair(columns_.at(0, residual) - worker_.lane_offset, columns_.slots,
-                           view.rows - 2 * view.probes, view.rows);
+  GPUSR_OUT_OF_LINE bool fails_a_probe() const {
+    const auto at = [&](u32 row) {
+      const char* tile = columns.start_of(row / block_tile_rows(), residual());
+      return reinterpret_cast<const Real*>(tile)[row % block_tile_rows()];
+    };
+    bool rises = false;
+    sync_block();
+    GPUSR_NO_UNROLL for (int pair = thread_in_block(); pair < view.probes;
+                         pair += block_threads()) {
+      rises |= at(view.rows - 2 * pair - 2) < at(view.rows - 2 * pair - 1);
+    }
+    return any_in_block(rises);
   }
 
-  // Equal for programs whose residuals are equal, unless rounding tips a digit.
+  // Equal for programs whose residuals are equal, unless rounding tips a digit. Only the first
+  // thread's counts.
   GPUSR_FN u64 fingerprint(Real loss) const {
-    const Tile residuals = load_tile(columns_.at(0, residual));
-    const Real skew = sum_rows(lane_products(residuals, applied<op::abs>(residuals, residuals)));
+    const Tile residuals = load_tile(columns.at(0, residual()));
+    const Real skew =
+        columns.sums().of(lane_products(residuals, applied<op::abs>(residuals, residuals)));
     const Real first = first_row(residuals) / Real(sqrt(loss));
     const u64 digits =
         u64(u8(int(64 * skew / loss + Real(64.5)))) << 8 | u8(int(64 * first + Real(64.5)));
     return bit_cast<u64>(double(loss)) >> 43 << 16 | digits;
   }
 };
+
+// The host sizes a block's shared memory by these. The first 16 bytes hold its ticket.
+static_assert(16 + sizeof(LeastSquares) <= WORKER_BYTES + WORKER_REALS * sizeof(Real));

@@ -43,7 +43,6 @@ GPUSR_INLINE(step, a != a ? a : a > splat(0) ? splat(1) : splat(0))
 GPUSR_INLINE(min, a != a ? a : a < b ? a : b)
 GPUSR_INLINE(max, a != a ? a : a > b ? a : b)
 
-#if GPUSR_BITS == 32
 // Inline while every row of the tile is usual. A row's value is the same on every path.
 template <class Function, bool is_wave = false>
 struct Guarded {
@@ -68,6 +67,7 @@ struct Guarded {
   }
 };
 
+#if GPUSR_BITS == 32
 using sin = Guarded<approximate::Sin, true>;
 using cos = Guarded<approximate::Cos, true>;
 using log = Guarded<approximate::Log>;
@@ -83,10 +83,17 @@ GPUSR_CALLED(acos, approximate::acos(a))
 GPUSR_CALLED(atan, approximate::atan(a))
 GPUSR_LIBRARY(pow, ::powf(a, b))
 #else
+#ifdef GPUSR_FLOAT64_FUNCTIONS
+using sin = Guarded<approximate::Sin>;
+using cos = Guarded<approximate::Cos>;
+using exp = Guarded<approximate::Exp>;
+using log = Guarded<approximate::Log>;
+#else
 GPUSR_LIBRARY(sin, ::sin(a))
 GPUSR_LIBRARY(cos, ::cos(a))
 GPUSR_LIBRARY(exp, ::exp(a))
 GPUSR_LIBRARY(log, ::log(a))
+#endif
 GPUSR_LIBRARY(tan, ::tan(a))
 GPUSR_LIBRARY(tanh, ::tanh(a))
 GPUSR_LIBRARY(asin, ::asin(a))

@@ -2,52 +2,11 @@
 // One sweep up the tree keeps each node's value, and one sweep down applies the chain rule.
 #pragma once
 
-#include "core/derivatives.h"
-#include "core/interpreter.h"
+#include "core/steps.h"
 #include "core/terms.h"
 
-// exp(b log a) is off by |b log a| ulps, which a fit can afford, and is many times as fast.
-template <class Operator>
-GPUSR_FN Tile taped(const Tile& a, const Tile& b, Operator) {
-  return applied<Operator>(a, b);
-}
-
-#if GPUSR_BITS == 32
-GPUSR_FN Tile taped(const Tile& a, const Tile& b, op::pow) {
-  const auto is_whole_power = [&](int j) {
-    const Lanes rounded = (b.part[j] + approximate::ROUNDER) - approximate::ROUNDER;
-    return (a.part[j] <= 0.0f) & (rounded == b.part[j]);
-  };
-  LaneMask special = is_whole_power(0);
-  GPUSR_EACH(j) special = special | is_whole_power(j);
-  if (any_row(special)) return applied<op::pow>(a, b);
-  const Tile exponent = applied<op::mul>(applied<op::log>(a, a), b);
-  return applied<op::exp>(exponent, exponent);
-}
-#endif
-
-#define GPUSR_VALUE_CASE(first, name)                                 \
-  case first + name##_index:                                          \
-    store_tile(value, taped(load_tile(a), load_tile(b), op::name())); \
-    break;
-
-#define GPUSR_CHAIN_CASE(first, side, argument, name)                                           \
-  case 2 * (first + name##_index) + side:                                                       \
-    store_tile(to,                                                                              \
-               argument::name(load_tile(chain), load_tile(a), load_tile(b), load_tile(value))); \
-    break;
-
-#define GPUSR_UNARY_VALUE(name) GPUSR_VALUE_CASE(FIRST_UNARY, name)
-#define GPUSR_BINARY_VALUE(name) GPUSR_VALUE_CASE(FIRST_BINARY, name)
-#define GPUSR_UNARY_CHAIN(name) GPUSR_CHAIN_CASE(FIRST_UNARY, 0, by_first, name)
-#define GPUSR_LEFT_CHAIN(name) GPUSR_CHAIN_CASE(FIRST_BINARY, 0, by_first, name)
-#define GPUSR_RIGHT_CHAIN(name) GPUSR_CHAIN_CASE(FIRST_BINARY, 1, by_second, name)
-
-// Where one tile of rows starts: on the tape, in the table, and among the worker's columns.
+// Where a node's values are: on the tape, in the table, or among the worker's columns.
 enum Home { ON_TAPE, IN_TABLE, IN_COLUMNS };
-struct Rows {
-  char* homes[3];
-};
 
 // What a fit may vary.
 struct Unknowns {
@@ -60,243 +19,306 @@ struct Unknowns {
 };
 
 // A node is fitted if an unknown lies below it. The others are fixed, and are computed once.
-class Tape {
-  // A body may use an argument many times. Each use has a note, which hands its chain down.
-  enum { FIRST_USE = OPCODE_COUNT, FURTHER_USE };
+// The steps, the notes and the literals follow the object in memory, sized by the tape's width.
+class alignas(16) Tape {
+  // The opcodes of the notes for a body's uses of its arguments.
+  enum { FIRST_USE = FIRST_UNARY + FIRST_USE_CODE, FURTHER_USE };
+  // A node has two tiles on the tape: its value, and its term's derivative by that.
+  enum Half { VALUE, CHAIN };
 
   static constexpr int FIXED = 255;
   static_assert(MAX_SIZE <= FIXED, "no node has that index");
 
+  // The tree's nodes have one each, and then those of the bodies of the user's operators.
   struct alignas(8) Note {
-    u8 opcode, left, right;
+    u8 opcode, left, right;  // a fixed operator has the index of its step in `left`
     u8 chain;   // the node that holds its chain, which a sum shares with its arguments, or FIXED
     u32 place;  // of its value: four times its tile within its home, plus that home
 
     GPUSR_FN bool is_fitted() const { return chain != FIXED; }
   };
 
-  Note notes_[MAX_SIZE];  // the tree's nodes, then those of the bodies of the user's operators
-  // Within terms, from the leaves up: the fixed ones from the front, the fitted from the back.
-  u8 operators_[MAX_SIZE];
-  unsigned short links_[MAX_SIZE];  // the sweep down: twice an operator's node, plus the argument
-  int fixed_operators_ = 0, fitted_operators_ = 0, link_count_ = 0, note_count_;
-  int next_spare_ = 0, spares_ = 0;  // columns that may keep fixed values
-  int factor_ = -1;
-  const u8* ties_ = nullptr;
-  int last_tied_ = 0;  // the last node that repeats a parameter
-  bool keeps_fixed_ = true;
-  const bool has_one_tile_;
-  char* memory_;  // two tiles for each node: its value, and its term's derivative by that
+  struct Literal {
+    Real value;
+    u8 node;
+  };
 
-  GPUSR_FN char* value_of(int node, const Rows& rows) const {
-    return rows.homes[notes_[node].place & 3] + u64(notes_[node].place & ~3u) * (TILE_BYTES / 4);
+  // At most every second node is a leaf.
+  static_assert(sizeof(UpStep) + sizeof(DownStep) + sizeof(Note) + sizeof(Literal) / 2 <=
+                NODE_BYTES + sizeof(Real));
+
+  // What only the recording needs.
+  struct Draft {
+    int notes, fixed, fitted, literals;
+    int next_spare, spares;  // columns that may keep fixed values
+    bool has_one_tile, has_bodies;
+    u8 fitted_operators[MAX_SIZE];
+  };
+
+  const char* homes_[3];
+  u32 strides_[3];
+  const u8* ties_;
+  int room_;  // in nodes
+  int literals_, first_later_step_, steps_up_, steps_down_;
+  int factor_;
+  int last_tied_;  // the last node that repeats a parameter
+
+  GPUSR_FN UpStep* up() const { return reinterpret_cast<UpStep*>(const_cast<Tape*>(this) + 1); }
+  GPUSR_FN DownStep* down() const { return reinterpret_cast<DownStep*>(up() + room_); }
+  GPUSR_FN Note* notes() const { return reinterpret_cast<Note*>(down() + room_); }
+  GPUSR_FN Literal* literals() const { return reinterpret_cast<Literal*>(notes() + room_); }
+
+  GPUSR_FN char* on_tape(int tile) const {
+    return own_rows(const_cast<char*>(homes_[ON_TAPE]) + u32(tile) * block_tile_bytes());
   }
-  GPUSR_FN char* chain_of(int node) const {
-    return memory_ + (2 * notes_[node].chain + 1) * TILE_BYTES;
+  GPUSR_FN char* chain_of(int node) const { return on_tape(2 * notes()[node].chain + CHAIN); }
+  GPUSR_FN const char* start_of(u32 place) const {
+    return homes_[place % 4] + place / 4 * block_tile_bytes();
+  }
+
+  GPUSR_FN UpStep step_up(int node, int opcode, u32 left, u32 right) const {
+    const u32 to = (2 * node + VALUE) * block_tile_bytes(), code = opcode - FIRST_UNARY;
+    return {start_of(left), start_of(right), strides_[left % 4], strides_[right % 4], to, code};
   }
 
   GPUSR_FN void note(int node, int opcode, int left, int right, bool is_fitted) {
-    notes_[node] = {u8(opcode), u8(left), u8(right), u8(is_fitted ? node : FIXED), u32(8 * node)};
+    notes()[node] = {u8(opcode), u8(left), u8(right), u8(is_fitted ? node : FIXED), u32(8 * node)};
+  }
+
+  GPUSR_FN void note_constant(Draft& draft, int node, double value, bool is_fitted) {
+    note(node, CONSTANT, 0, 0, is_fitted);
+    literals()[draft.literals++] = {Real(value), u8(node)};
   }
 
   // The tape holds one tile, so on a longer table a fixed argument moves to a spare column.
-  GPUSR_FN void keep(int node) {
-    Note& note = notes_[node];
-    if (note.is_fitted() || note.opcode < FIRST_UNARY || (note.place & 3) == IN_COLUMNS) return;
-    keeps_fixed_ = keeps_fixed_ && spares_-- > 0;
-    if (keeps_fixed_) note.place = 4 * next_spare_-- + IN_COLUMNS;
+  GPUSR_FN void keep(Draft& draft, int node) {
+    Note& note = notes()[node];
+    if (note.is_fitted() || note.opcode < FIRST_UNARY || note.place % 4 != ON_TAPE) return;
+    if (--draft.spares < 0) return;
+    const char* const old = start_of(note.place);
+    note.place = 4 * draft.next_spare-- + IN_COLUMNS;
+    const char* const start = start_of(note.place);
+    UpStep* step = up() + note.left;
+    step->to = u32(start - homes_[ON_TAPE]);
+    step->stride_and_code |= strides_[IN_COLUMNS];
+    // In a body, later fixed operators may read it too.
+    GPUSR_NO_UNROLL while (++step < up() + draft.fixed && draft.has_bodies) {
+      if (step->left == old) step->left = start, step->left_stride = strides_[IN_COLUMNS];
+      if (step->right == old) step->right = start, step->right_stride = strides_[IN_COLUMNS];
+    }
   }
 
-  GPUSR_FN void note_operator(int node, int opcode, int left, int right, bool is_unknown = false) {
-    const bool is_fitted = (notes_[left].chain & notes_[right].chain) != FIXED || is_unknown;
-    note(node, opcode, left, right, is_fitted);
-    fitted_operators_ += is_fitted;
-    operators_[is_fitted ? MAX_SIZE - fitted_operators_ : fixed_operators_] = u8(node);
-    fixed_operators_ += !is_fitted;
-    if (!has_one_tile_ && is_fitted) keep(left), keep(right);
+  GPUSR_FN void note_operator(Draft& draft, int node, int opcode, int left, int right,
+                              bool is_unknown = false) {
+    const Note first = notes()[left], second = notes()[right];
+    const bool is_fitted = (first.chain & second.chain) != FIXED || is_unknown;
+    note(node, opcode, is_fitted ? left : draft.fixed, right, is_fitted);
+    if (!is_fitted) {
+      up()[draft.fixed++] = step_up(node, opcode, first.place, second.place);
+      return;
+    }
+    draft.fitted_operators[draft.fitted++] = u8(node);
+    if (!draft.has_one_tile) keep(draft, left), keep(draft, right);
   }
 
   // The body's root takes the node's own place.
-  GPUSR_OUT_OF_LINE void note_body(int node, Tree body, int left, int right, bool is_unknown) {
+  GPUSR_FN void note_body(Draft& draft, int node, Tree body, int left, int right, bool is_unknown) {
     u8 stack[MAX_BODY / 2 + 1];
-    int depth = 0, last_uses[2] = {-1, -1};
-    for (int part = 0; part < body.length; ++part) {
+    int depth = 0, last_left_use = -1, last_right_use = -1;
+    GPUSR_NO_UNROLL for (int part = 0; part < body.length; ++part) {
       const int opcode = body.opcodes[part];
-      int place = part == body.length - 1 ? node : note_count_++;
+      int place = part == body.length - 1 ? node : draft.notes++;
       if (opcode == CONSTANT) {
-        note(place, CONSTANT, 0, 0, false);
-        set_constant(place, Real(body.operands[part]));
+        note_constant(draft, place, body.operands[part], false);
       } else if (opcode == VARIABLE) {
-        const int index = int(body.operands[part]), argument = index ? right : left;
-        if (notes_[argument].is_fitted()) {
-          note_operator(place, FURTHER_USE, argument, argument);
-          notes_[place].place = notes_[argument].place;
-          last_uses[index] = place;
+        const bool is_right = body.operands[part] != 0;
+        const int argument = is_right ? right : left;
+        if (notes()[argument].is_fitted()) {
+          note_operator(draft, place, FURTHER_USE, argument, argument);
+          notes()[place].place = notes()[argument].place;
+          (is_right ? last_right_use : last_left_use) = place;
         } else {
           place = argument;
         }
       } else {
         const int second = stack[--depth], first = arity(opcode) == 2 ? stack[--depth] : second;
-        note_operator(place, opcode, first, second, is_unknown && place == node);
+        note_operator(draft, place, opcode, first, second, is_unknown && place == node);
       }
       stack[depth++] = u8(place);
     }
     // The sweep down meets them in reverse.
-    for (int use : last_uses) {
-      if (use >= 0) notes_[use].opcode = FIRST_USE;
-    }
+    if (last_left_use >= 0) notes()[last_left_use].opcode = FIRST_USE;
+    if (last_right_use >= 0) notes()[last_right_use].opcode = FIRST_USE;
   }
 
-  GPUSR_FN void link_chains() {
+  GPUSR_FN void write_fitted_steps(const Draft& draft) {
     constexpr int ADD = FIRST_BINARY + add_index, SUB = FIRST_BINARY + sub_index;
-    for (int i = MAX_SIZE - fitted_operators_; i < MAX_SIZE; ++i) {
-      const int node = operators_[i];
-      const Note note = notes_[node];
+    Note* const all = notes();
+    DownStep* const steps = down();
+    const int most = room_ - 1;
+    int count = 0;
+    GPUSR_NO_UNROLL for (int i = draft.fitted - 1; i >= 0; --i) {
+      const int node = draft.fitted_operators[i], index = draft.fixed + i;
+      const Note note = all[node];
+      up()[index] = step_up(node, note.opcode, all[note.left].place, all[note.right].place);
       GPUSR_UNROLL for (int side = 0; side < 2; ++side) {
-        Note& argument = notes_[side ? note.right : note.left];
+        const int below = side ? note.right : note.left;
+        const bool is_fitted = all[below].is_fitted();
         const bool shares = (note.opcode == ADD) | ((note.opcode == SUB) & !side);
-        argument.chain = shares & argument.is_fitted() ? note.chain : argument.chain;
-        links_[link_count_] = (unsigned short)(2 * node + side);
-        link_count_ += argument.is_fitted() & !shares & (!side | (note.left != note.right));
+        all[below].chain = shares & is_fitted ? note.chain : all[below].chain;
+        // The next step writes over one that does not count.
+        steps[count] = {
+            u32(note.opcode - FIRST_UNARY + side * (FIRST_RIGHT_CODE - FIRST_BINARY_CODE)),
+            u32(index * sizeof(UpStep)), (2 * note.chain + CHAIN) * block_tile_bytes(),
+            (2 * below + CHAIN) * block_tile_bytes()};
+        count += is_fitted & !shares & (!side | (note.left != note.right));
+        count = lesser(count, most);
       }
     }
+    // Only the uses in bodies can make more steps than nodes.
+    if (count == most) is_whole = false;
+    steps_up_ = draft.fixed + draft.fitted, steps_down_ = count;
+    first_later_step_ = draft.spares < 0 && !draft.has_one_tile ? 0 : draft.fixed;
   }
 
  public:
-  int terms, fixed_terms = 0, constants = 0;
-  bool is_whole = true;  // whether it had room for the bodies
-  u8 roots[MAX_TERMS];   // those of the fixed terms come first
+  int terms, fixed_terms, constants;
+  int unknown_term;     // that of `Unknowns::node`, unless it joins terms
+  bool is_whole;        // whether it had room for the bodies
+  u8 roots[MAX_TERMS];  // those of the fixed terms come first
   u8 constant_nodes[MAX_FITTED], constant_terms[MAX_FITTED];
-  int unknown_term = -1;  // that of `Unknowns::node`, unless it joins terms
 
-  GPUSR_FN Tape(const View& view, char* memory) : has_one_tile_(view.tiles == 1), memory_(memory) {}
+  // It returns the end of the memory that follows the object.
+  GPUSR_FN const char* start(char* memory, int width, const char* columns, u32 column_stride) {
+    homes_[ON_TAPE] = memory, homes_[IN_COLUMNS] = columns;
+    strides_[ON_TAPE] = 0, strides_[IN_COLUMNS] = column_stride;
+    room_ = (width + 2) & ~1;
+    return reinterpret_cast<char*>(literals() + room_ / 2);
+  }
 
-  // The worker's last column is taken, and its first are the basis, the terms and the derivatives.
+  // One thread records, and then all call `set_literals`. The worker's last column is taken, and
+  // its first are the basis, the terms and the derivatives.
   template <class Args>
-  GPUSR_LONG_FN void record(const Args& args, const View& view, Tree tree, Unknowns unknowns) {
+  GPUSR_FN void record(const Args& args, const View& view, const char* table, Tree tree,
+                       Unknowns unknowns) {
     u8 roles[MAX_SIZE], stack[MAX_SIZE / 2 + 1];
-    int all_constants = 0, depth = 0;
-    terms = each_role(tree, view.model, MAX_TERMS, [&](int node, Role role) {
-      roles[node] = u8(role);
-      all_constants += tree.opcodes[node] == CONSTANT;
-    });
-    if (!has_room(view, tree, terms)) {
-      terms = each_role(tree, view.model, 1, [&](int node, Role role) { roles[node] = u8(role); });
+    int all_constants = 0, term_count = 0;
+    GPUSR_NO_UNROLL for (int limit = MAX_TERMS; limit; limit = !has_room(view, tree, term_count)) {
+      all_constants = 0;
+      term_count = each_role(tree, view.model, limit, [&](int node, Role role) {
+        roles[node] = u8(role);
+        all_constants += tree.opcodes[node] == CONSTANT;
+      });
+      if (term_count == 1) break;
     }
-    note_count_ = tree.length;
-    ties_ = unknowns.ties;
-    next_spare_ = int(args.slots) - 2;
-    spares_ = next_spare_ - view.basis - terms - lesser(all_constants, MAX_FITTED);
-    for (int node = 0, term = terms - 1; node < tree.length; ++node) {
-      const int opcode = tree.opcodes[node];
+    const int last_spare = int(args.slots) - 2;
+    homes_[IN_TABLE] = table;
+    strides_[IN_TABLE] = view.columns * block_tile_bytes();
+    Draft draft;
+    draft.has_one_tile = view.tiles == 1;
+    draft.has_bodies = args.bodies;
+    draft.notes = tree.length;
+    draft.fixed = draft.fitted = draft.literals = 0;
+    draft.next_spare = last_spare;
+    draft.spares = last_spare - view.basis - term_count - lesser(all_constants, MAX_FITTED);
+    const u8* const ties = ties_ = unknowns.ties;
+    is_whole = true;
+    unknown_term = factor_ = -1;
+    last_tied_ = 0;
+    int fitted = 0, fixed_roots = 0, depth = 0;
+    GPUSR_NO_UNROLL for (int node = 0, term = term_count - 1; node < tree.length; ++node) {
+      const int opcode = tree.opcodes[node], role = roles[node];
       const bool is_unknown = node == unknowns.node;
-      if (is_unknown && roles[node] != JOIN) unknown_term = term;
+      if (is_unknown && role != JOIN) unknown_term = term;
       if (opcode == VARIABLE) {
         note(node, VARIABLE, 0, 0, is_unknown);
-        notes_[node].place = 4 * u32(tree.operands[node]) + IN_TABLE;
+        notes()[node].place = 4 * u32(tree.operands[node]) + IN_TABLE;
       } else if (opcode == CONSTANT) {
-        const int first_use = ties_ ? ties_[node] : node;
-        const bool fits = unknowns.has_constants && constants < MAX_FITTED && first_use == node;
-        const bool is_tied = first_use < node && notes_[first_use].is_fitted();
-        last_tied_ = is_tied ? node : last_tied_;
-        note(node, CONSTANT, 0, 0, fits || is_tied || is_unknown);
-        set_constant(node, Real(tree.operands[node]));
+        const int first_use = ties ? ties[node] : node;
+        const bool fits = unknowns.has_constants && fitted < MAX_FITTED && first_use == node;
+        const bool is_tied = first_use < node && notes()[first_use].is_fitted();
+        if (is_tied) last_tied_ = node;
+        note_constant(draft, node, tree.operands[node], fits || is_tied || is_unknown);
         if (fits) {
-          constant_nodes[constants] = u8(node);
-          constant_terms[constants++] = u8(term);
+          constant_nodes[fitted] = u8(node);
+          constant_terms[fitted++] = u8(term);
         }
       } else {
-        if (roles[node] == JOIN) continue;
+        if (role == JOIN) continue;
         depth -= arity(opcode);
         const Tree body = opcode < FIRST_DEFINED ? Tree{} : body_of(args.bodies, opcode);
-        if (body.length && note_count_ + body.length - 1 <= args.tape_width) {
-          note_body(node, body, stack[depth], node - 1, is_unknown);
+        if (body.length && draft.notes + body.length - 1 <= args.tape_width) {
+          note_body(draft, node, body, stack[depth], node - 1, is_unknown);
         } else {
-          is_whole = is_whole && !body.length;
-          note_operator(node, opcode, stack[depth], node - 1, is_unknown);
+          if (body.length) is_whole = false;
+          note_operator(draft, node, opcode, stack[depth], node - 1, is_unknown);
         }
       }
       stack[depth] = u8(node);
-      const bool is_root = roles[node] == ROOT, is_fitted = notes_[node].is_fitted();
+      const bool is_root = role == ROOT, is_fitted = notes()[node].is_fitted();
       depth += !is_root;
       // Until a root confirms it, the next node writes over this.
-      roots[is_fitted ? term : fixed_terms] = u8(node);
+      roots[is_fitted ? term : fixed_roots] = u8(node);
       term -= is_root & is_fitted;
-      fixed_terms += is_root & !is_fitted;
+      fixed_roots += is_root & !is_fitted;
     }
     if (unknown_term >= 0) {
-      constants = lesser(constants + 1, MAX_FITTED);
-      constant_nodes[constants - 1] = u8(unknowns.node);
-      factor_ = unknowns.is_factor ? constants - 1 : -1;
+      fitted = lesser(fitted + 1, MAX_FITTED);
+      constant_nodes[fitted - 1] = u8(unknowns.node);
+      factor_ = unknowns.is_factor ? fitted - 1 : -1;
     }
-    link_chains();
+    terms = term_count, fixed_terms = fixed_roots, constants = fitted, literals_ = draft.literals;
+    write_fitted_steps(draft);
   }
 
-  GPUSR_FN void set_constant(int node, Real value) {
-    store_tile(memory_ + 2 * node * TILE_BYTES, literal_tile(bit_cast<Word>(value)));
+  GPUSR_FN void set_constant(int node, Real value) const {
+    store_tile(on_tape(2 * node + VALUE), literal_tile(bit_cast<Word>(value)));
+  }
+
+  GPUSR_FN void set_literals() const {
+    const Literal *literal = literals(), *end = literal + literals_;
+    GPUSR_NO_UNROLL for (; literal < end; ++literal) set_constant(literal->node, literal->value);
   }
 
   // Calls f(node) for each further node that holds this fitted constant.
   template <class F>
   GPUSR_FN void each_repetition(int constant, F f) const {
-    for (int node = last_tied_; node > constant_nodes[constant]; --node) {
-      if (ties_[node] == constant_nodes[constant]) f(node);
+    const int first = constant_nodes[constant];
+    GPUSR_NO_UNROLL for (int node = last_tied_; node > first; --node) {
+      if (ties_[node] == first) f(node);
     }
   }
 
-  GPUSR_FN void set_fitted(int constant, Real value) {
+  GPUSR_FN void set_fitted(int constant, Real value) const {
     set_constant(constant_nodes[constant], value);
     each_repetition(constant, [&](int node) { set_constant(node, value); });
   }
 
-  GPUSR_FN void sweep_up(const Rows& rows, bool is_first) {
-    const int fixed = is_first || !keeps_fixed_ ? fixed_operators_ : 0;
-    for (int i = -fixed; i < fitted_operators_; ++i) {
-      const int node = operators_[i < 0 ? fixed + i : MAX_SIZE - 1 - i];
-      const Note note = notes_[node];
-      const char *a = value_of(note.left, rows), *b = value_of(note.right, rows);
-      char* value = value_of(node, rows);
-      switch (note.opcode) {
-        GPUSR_UNARY(GPUSR_UNARY_VALUE)
-        GPUSR_BINARY(GPUSR_BINARY_VALUE)
-      }
-    }
+  GPUSR_FN void sweep_up(int tile, bool is_first) const {
+    run_steps(up() + (is_first ? 0 : first_later_step_), up() + steps_up_, on_tape(0), tile);
   }
 
-  GPUSR_FN Tile value(int node, const Rows& rows) const { return load_tile(value_of(node, rows)); }
-  GPUSR_FN void start_chain(int term, const Tile& chain) {
+  GPUSR_FN Tile value(int node, int tile) const {
+    const u32 place = notes()[node].place;
+    return load_tile(own_rows(start_of(place) + u64(tile) * strides_[place % 4]));
+  }
+  GPUSR_FN void start_chain(int term, const Tile& chain) const {
     store_tile(chain_of(roots[term]), chain);
   }
 
   // Needs the start of the chain for each fitted term.
-  GPUSR_FN void sweep_down(const Rows& rows) {
-    for (int i = 0; i < link_count_; ++i) {
-      const int node = links_[i] / 2, side = links_[i] % 2;
-      const Note note = notes_[node];
-      const char *a = value_of(note.left, rows), *b = value_of(note.right, rows);
-      const char *value = memory_ + 2 * node * TILE_BYTES, *chain = chain_of(node);
-      char* to = memory_ + (2 * (side ? note.right : note.left) + 1) * TILE_BYTES;
-      switch (2 * note.opcode + side) {
-        GPUSR_UNARY(GPUSR_UNARY_CHAIN)
-        GPUSR_BINARY(GPUSR_LEFT_CHAIN)
-        GPUSR_BINARY(GPUSR_RIGHT_CHAIN)
-        case 2 * FIRST_USE:
-          store_tile(to, load_tile(chain));
-          break;
-        case 2 * FURTHER_USE:
-          store_tile(to, applied<op::add>(load_tile(to), load_tile(chain)));
-      }
-    }
+  GPUSR_FN void sweep_down(int tile) const {
+    run_steps(down(), down() + steps_down_, up(), on_tape(0), tile);
   }
 
   // Where a derivative is not finite, as that of sqrt at 0, the row has no say in the step.
-  GPUSR_FN Tile derivative(int constant, const Rows& rows) const {
-    Tile tile = load_tile(chain_of(constant_nodes[constant]));
-    each_repetition(constant, [&](int node) { op::add::apply(tile, load_tile(chain_of(node))); });
-    if (constant == factor_) op::mul::apply(tile, value(constant_nodes[constant], rows));
+  GPUSR_FN Tile derivative(int constant, int tile) const {
+    Tile slopes = load_tile(chain_of(constant_nodes[constant]));
+    each_repetition(constant, [&](int node) { op::add::apply(slopes, load_tile(chain_of(node))); });
+    if (constant == factor_) op::mul::apply(slopes, value(constant_nodes[constant], tile));
     GPUSR_EACH(j) {
-      tile.part[j] = absolute(tile.part[j]) < Real(infinity()) ? tile.part[j] : splat(0);
+      slopes.part[j] = absolute(slopes.part[j]) < Real(infinity()) ? slopes.part[j] : splat(0);
     }
-    return tile;
+    return slopes;
   }
 };

@@ -14,7 +14,7 @@ GPUSR_FN int each_role(const Tree& tree, int model, int limit, F f) {
   const int join = FIRST_BINARY + (model == SUM_OF_TERMS ? add_index : mul_index);
   if (model == WHOLE_PROGRAM) limit = 1;
   int terms = 1;
-  for (int node = tree.length - 1, open = 0; node >= 0; --node) {
+  GPUSR_NO_UNROLL for (int node = tree.length - 1, open = 0; node >= 0; --node) {
     const int opcode = tree.opcodes[node], is_inner = open > 0;
     const int joins = (1 - is_inner) & (u32(opcode - join) < 2) & (terms < limit);
     f(node, Role(1 + is_inner - joins));

@@ -1,5 +1,5 @@
 // CPU entry points of the same kernels, with a plain C interface.
-#include "cpu/lanes.h"
+#include "cpu/block.h"
 // The platform comes first.
 #include "core/breed.h"
 #include "core/extension.h"
@@ -34,17 +34,20 @@ GPUSR_FN void for_each_task(Queue* queue, i64 count, F f) {
 }
 
 GPUSR_OUT_OF_LINE void apply_function(int opcode, const char* tile, char* result) {
-  sweep(opcode, {tile, 0}, {tile, 0}, result, 1);
+  sweep_unary(opcode, {tile, 0}, result, 1);
 }
 
 // A thread that comes too late for any task must not touch a worker's memory.
-template <class Args, class F>
-GPUSR_FN void for_each_fit(const Args& args, Queue* queue, F f) {
+template <auto f, class Args>
+GPUSR_FN void for_each_fit(const Args& args, Queue* queue) {
   const i64 index = __atomic_fetch_add(&queue->threads_arrived, 1, __ATOMIC_RELAXED);
   if (index >= args.workers) return;
   const FlushSubnormals flush;
-  FitWorker worker(args, index, 0);
-  for_each_item(queue, args.count, [&](i64 task) { f(task, worker); });
+  constexpr int NODES_BYTES = (MAX_SIZE + 2) * (NODE_BYTES + sizeof(Real));
+  alignas(64) char state[sizeof(LeastSquares) + NODES_BYTES + MAX_SUMS * sizeof(Real)];
+  LeastSquares& problem = *reinterpret_cast<LeastSquares*>(state);
+  problem.start(args, index);
+  for_each_item(queue, args.count, [&](i64 task) { f(args, task, problem); });
 }
 
 }  // namespace
@@ -144,9 +147,7 @@ GPUSR_EXPORT void find_champions(const FindChampionsArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 program) { offer_champion(args, program); });
 }
 
-GPUSR_EXPORT void fit(const FitArgs& args, Queue* queue) {
-  for_each_fit(args, queue, [&](i64 task, FitWorker& worker) { fit_program(args, task, worker); });
-}
+GPUSR_EXPORT void fit(const FitArgs& args, Queue* queue) { for_each_fit<fit_program>(args, queue); }
 
 GPUSR_EXPORT void vary(const VaryArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 child) { vary_child(args, child); });
@@ -177,5 +178,5 @@ GPUSR_EXPORT void review(const ReviewArgs& args, Queue* queue) {
 }
 
 GPUSR_EXPORT void extend(const ExtendArgs& args, Queue* queue) {
-  for_each_fit(args, queue, [&](i64 task, FitWorker& worker) { extend_child(args, task, worker); });
+  for_each_fit<extend_child>(args, queue);
 }

@@ -53,6 +53,15 @@ struct Tile {
   Lanes part[TILE_REGISTERS];
 };
 
+// The registers have room for the sums of so many tiles beside one that is read.
+constexpr int TILES_IN_REGISTERS = GPUSR_VECTOR_BYTES < 64 ? 1 : 24 / TILE_REGISTERS;
+
+// What is loaded at a time where each lane needs the same row.
+constexpr int PACKET_ROWS = 1;
+struct Packet {
+  Real row[PACKET_ROWS];
+};
+
 #define GPUSR_EACH(j) GPUSR_UNROLL for (int j = 0; j < TILE_REGISTERS; ++j)
 
 // Subtracting zero, unlike adding it, keeps the sign of -0.
@@ -86,7 +95,6 @@ GPUSR_FN Real first_row(const Tile& tile) { return tile.part[0][0]; }
 
 // Whether this is the one lane that writes a task's results.
 GPUSR_FN bool is_first_lane() { return true; }
-GPUSR_FN void sync_lanes() {}
 
 GPUSR_FN bool any_lane(LaneMask mask) {
 #if defined(__AVX512F__)
@@ -223,3 +231,8 @@ class FlushSubnormals {
   FlushSubnormals() { write(GPUSR_BITS == 32 ? saved_ | FLAGS : saved_ & ~FLAGS); }
   ~FlushSubnormals() { write(saved_); }
 };
+
+#if GPUSR_BITS == 64 && !defined(GPUSR_NO_FMA)
+#define GPUSR_FLOAT64_FUNCTIONS
+#include "cpu/float64_functions.h"
+#endif

@@ -37,14 +37,21 @@ GPUSR_FN bool starts_with_nan(const char* values) {
       op::name::apply(value, b[tile]);           \
       store_tile(to + tile * TILE_BYTES, value); \
     }                                            \
-    return first == FIRST_UNARY && starts_with_nan(to);
+    return;
 #define GPUSR_UNARY_SWEEP(name) GPUSR_SWEEP_CASE(FIRST_UNARY, name)
 #define GPUSR_BINARY_SWEEP(name) GPUSR_SWEEP_CASE(FIRST_BINARY, name)
 
-// True if it has seen a NaN. It looks only where most are made, in functions of one argument.
-GPUSR_FN bool sweep(int opcode, Values a, Values b, char* to, int tiles) {
+GPUSR_FN void sweep_unary(int opcode, Values a, char* to, int tiles) {
+  const Values b = a;
   switch (opcode) {
     GPUSR_UNARY(GPUSR_UNARY_SWEEP)
+    default:
+      __builtin_unreachable();
+  }
+}
+
+GPUSR_FN void sweep_binary(int opcode, Values a, Values b, char* to, int tiles) {
+  switch (opcode) {
     GPUSR_BINARY(GPUSR_BINARY_SWEEP)
     default:
       __builtin_unreachable();
@@ -100,17 +107,25 @@ class ShortScorer {
       unused &= ~(1ull << first | 1ull << (node - 1));
       char* to = reinterpret_cast<char*>(stack_ + (__builtin_popcountll(stacked) - 1) * tiles_);
       const Values a = values_[first], b = values_[node - 1];
+      values_[node] = {to, TILE_BYTES};
+      // Arithmetic takes every tile even of constants, which costs less than a mispredicted loop.
+      if (opcode >= FIRST_BINARY) {
+        sweep_binary(opcode, a, b, to, tiles_);
+        continue;
+      }
       const i32 shift = args_.function_shifts ? args_.function_shifts[opcode] : 0;
       if (shift && tree.opcodes[node - 1] == VARIABLE) {
         values_[node] = {a.first + shift, tile_bytes_};
         continue;
       }
-      // An operator on constants takes one tile, in place of its first.
-      const bool varies = a.tile_step | b.tile_step;
-      to = varies ? to : const_cast<char*>(a.first);
-      values_[node] = {to, varies ? TILE_BYTES : 0};
-      // Only a power can make a number of NaN.
-      if (sweep(opcode, a, b, to, varies ? tiles_ : 1) &&
+      if (!a.tile_step) {
+        // A function of a constant takes one tile, in place of that constant.
+        values_[node] = a;
+        to = const_cast<char*>(a.first);
+      }
+      sweep_unary(opcode, a, to, a.tile_step ? tiles_ : 1);
+      // Functions of one argument make most NaNs, and only a power can make a number of one.
+      if (starts_with_nan(to) &&
           !__builtin_memchr(tree.opcodes, FIRST_BINARY + pow_index, tree.length)) {
         return false;
       }

@@ -18,6 +18,9 @@ struct Tile {
   Lanes part[TILE_REGISTERS];
 };
 
+// A thread has room for the sums of so many tiles beside those that it reads.
+constexpr int TILES_IN_REGISTERS = GPUSR_BITS == 32 ? 16 : 8;
+
 #define GPUSR_EACH(j) GPUSR_UNROLL for (int j = 0; j < TILE_REGISTERS; ++j)
 
 // A thread moves 16 bytes at a time, and a warp's packets are contiguous. Tile pointers already
@@ -41,6 +44,28 @@ GPUSR_FN char* held_in_register(char* shared) {
 }
 GPUSR_FN i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 GPUSR_FN i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
+
+#ifdef __CUDACC__
+GPUSR_FN u64 nanoseconds_now() {
+  u64 now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+#endif
+
+// Adds the time that each warp lives to the launch's `warp_time`, if a profile has asked for that.
+template <class Args>
+class WarpTimer {
+  const Args& args_;
+
+  GPUSR_FN void add_now(u64 sign) const {
+    if (args_.warp_time && is_first_lane()) atomicAdd(args_.warp_time, sign * nanoseconds_now());
+  }
+
+ public:
+  GPUSR_FN explicit WarpTimer(const Args& args) : args_(args) { add_now(-1ull); }
+  GPUSR_FN ~WarpTimer() { add_now(1); }
+};
 
 #define GPUSR_EACH_ITEM(item, count) \
   for (i64 item = thread_index(); item < (count); item += thread_count())
@@ -157,28 +182,13 @@ GPUSR_FN void map_out_of_line(Tile& a, const Tile& b) {
 // The places may overlap.
 template <class T>
 GPUSR_FN void move_values(T* to, const T* from, int count) {
-  for (int i = 0; i < count; ++i) {
+  GPUSR_NO_UNROLL for (int i = 0; i < count; ++i) {
     const int place = to > from ? count - 1 - i : i;
     to[place] = from[place];
   }
 }
 
 GPUSR_FN i32 next_index(i32* counter) { return atomicAdd(counter, 1); }
-
-// Calls f(task, worker) for tasks from one queue, because they differ widely in cost. Each warp
-// draws one ticket too many, and the last of those leaves the counter at zero for the next launch.
-template <class Worker, class Args, class F>
-GPUSR_FN void each_queued_task(const Args& args, F f) {
-  const i64 index = i64(blockIdx.x) * (blockDim.x / WARP) + warp_index();
-  if (index >= args.workers) return;
-  Worker worker(args, index, lane_index() * sizeof(Packet));
-  for (;;) {
-    const i32 task = __shfl_sync(FULL_WARP, is_first_lane() ? next_index(args.tickets) : 0, 0);
-    if (task == args.count + args.workers - 1 && is_first_lane()) *args.tickets = 0;
-    if (task >= args.count) return;
-    f(task, worker);
-  }
-}
 
 GPUSR_FN void keep_least(u64* least, u64 value) {
   // A stale read is only ever too large, and the test spares most threads the atomic.

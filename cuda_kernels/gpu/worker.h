@@ -7,7 +7,7 @@
 #include "core/interpreter.h"
 
 // The warps' stacks. No thread reads what another wrote, so no barrier is needed.
-extern __shared__ Packet shared_stacks[];
+extern __shared__ Packet shared_memory[];
 
 constexpr int BLOCK_WARPS = GPUSR_BLOCK_THREADS / WARP;
 
@@ -20,6 +20,6 @@ constexpr int BLOCK_WARPS = GPUSR_BLOCK_THREADS / WARP;
 
 GPUSR_FN Worker this_worker(u32 slots) {
   const u32 lane_offset = lane_index() * sizeof(Packet);
-  char* stack = reinterpret_cast<char*>(shared_stacks) + threadIdx.x / WARP * slots * TILE_BYTES;
+  char* stack = reinterpret_cast<char*>(shared_memory) + threadIdx.x / WARP * slots * TILE_BYTES;
   return {held_in_register(stack) + lane_offset, lane_offset};
 }

@@ -29,6 +29,8 @@ class Tiling:
     dtype: np.dtype[Any]
     tile_rows: int
     segment_tiles: int
+    warps: int = 1
+    """Those that share each tile, as the block that fits a program on a GPU does."""
 
 
 Kernel = tuple[str, Tiling | None]
@@ -46,6 +48,8 @@ class Launch:
     struct: NDArray[Any]
     arguments: dict[str, Any]
     """They keep the arrays alive."""
+    branch: int | None = None
+    """In a run of launches with branches, only those of the same branch need keep their order."""
 
 
 def kernel_folder() -> Path:
@@ -64,7 +68,7 @@ def aligned_zeros(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 @cache
 def _struct(kernel: str) -> np.dtype[Any]:
-    fields = {"count": "int", **SIGNATURES[kernel].fields}
+    fields = {"count": "int", "warp_time": "int", **SIGNATURES[kernel].fields}
     return np.dtype([(name, "f8" if kind == "float" else "i8") for name, kind in fields.items()])
 
 
@@ -103,6 +107,8 @@ class Device(ABC):
 class Backend(Device):
     scratch_bytes: int
     """The most working memory that one chunk of programs may take."""
+    branches = 1
+    """How many branches of a sequence run at the same time."""
 
     @property
     @abstractmethod
@@ -125,7 +131,7 @@ class Backend(Device):
     def fitting_bytes(self, planned: int) -> int:
         """The most working memory for fitting constants, where `planned` bytes are yet to come."""
 
-    def fitting_workers(self, tiling: Tiling) -> int:
+    def fitting_workers(self, tiling: Tiling, tape_width: int) -> int:
         """How many programs can be fitted at once, given the memory."""
         return self.workers
 
@@ -163,9 +169,9 @@ class Backend(Device):
     @abstractmethod
     def tiling(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Tiling: ...
 
+    @abstractmethod
     def fitting_tiling(self, rows: int, dtype: np.dtype[Any]) -> Tiling:
-        """The narrowest tiles, because a fit holds several in registers."""
-        return self.tiling(1, 1, dtype)
+        """The tiles for fitting constants on so many rows."""
 
     @abstractmethod
     def bound_on(self, counter: Array, limit: int) -> int:
@@ -203,7 +209,7 @@ class Backend(Device):
                 values[place] = self._address(array)
             else:
                 raise TypeError(f"{kernel}: {name} must be contiguous {self.name} {dtype}")
-        struct = np.array([(count, *values)], _struct(kernel))
+        struct = np.array([(count, 0, *values)], _struct(kernel))
         return Launch(kernel, count, tiling, item_cost, struct, arguments)
 
     def in_chunks(self, count: int, chunk: int, work: Callable[[slice], None]) -> None:

@@ -127,7 +127,7 @@ class CpuBackend(Backend):
         return Tiling(dtype, tile_rows, min(cached_rows, _SEGMENT_ROWS) // tile_rows)
 
     def fitting_tiling(self, rows: int, dtype: np.dtype[Any]) -> Tiling:
-        usual = super().fitting_tiling(rows, dtype)
+        usual = self.tiling(1, 1, dtype)
         is_too_wide = rows <= _NARROW_ROWS < usual.tile_rows
         return replace(usual, tile_rows=_NARROW_ROWS) if is_too_wide else usual
 

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import wait
-from typing import Any
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +15,12 @@ from gpusr.backends.cuda_compiler import Compiler
 from gpusr.backends.cuda_source import (
     ANY_VARIANT,
     DEFAULT_SETTINGS,
+    FITTING_LANE_ROWS,
     LANE_ROWS,
     WARP,
     LaunchSettings,
     compile_options,
+    fitting_shared_bytes,
 )
 from gpusr.backends.signatures import SIGNATURES
 from gpusr.errors import BackendError
@@ -39,6 +43,16 @@ _FITTING_SHARE = 0.25
 _CONTEXT_BYTES = 512 << 20
 
 
+class Call(NamedTuple):
+    """A launch with its function and its grid."""
+
+    launch: Launch
+    function: Any
+    blocks: int
+    threads: int
+    shared_bytes: int
+
+
 class CudaBackend(Backend):
     name = "cuda"
 
@@ -48,6 +62,7 @@ class CudaBackend(Backend):
         self._device = cupy.cuda.runtime.getDevice()
         self._properties = card = cupy.cuda.runtime.getDeviceProperties(self._device)
         self._multiprocessors = int(card["multiProcessorCount"])
+        self.branches = settings.branches
         self.nominal_rate = 1e10 * self._multiprocessors
         self.workers = settings.fitting_warps * self._multiprocessors
         self.total_bytes = card["totalGlobalMem"]
@@ -140,12 +155,15 @@ class CudaBackend(Backend):
             max(min(_FITTING_SHARE * (self.free_bytes() - planned), own / 2), _LEAST_SCRATCH_BYTES)
         )
 
-    def fitting_workers(self, tiling: Tiling) -> int:
-        """At most the warps that can be resident, because any others would only wait."""
-        block, function = self._settings.block_threads, self._compiler.function("fit", tiling)
+    def fitting_workers(self, tiling: Tiling, tape_width: int) -> int:
+        """At most the blocks that can be resident, because any others would only wait."""
+        kernel = self._compiler.function("fit", tiling).kernel
         occupancy = self.xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
-        warps = occupancy(function.kernel.ptr, block, 0) * block // WARP
-        return int(min(warps * self._multiprocessors, self.workers))
+        blocks = occupancy(
+            kernel.ptr, tiling.warps * WARP, fitting_shared_bytes(tiling, tape_width)
+        )
+        allowed = self._settings.fitting_warps // tiling.warps
+        return int(max(min(blocks, allowed), 1) * self._multiprocessors)
 
     def release_memory(self) -> None:
         self.xp.get_default_memory_pool().free_all_blocks()
@@ -167,31 +185,52 @@ class CudaBackend(Backend):
         )
         return Tiling(dtype, lane_rows * WARP, settings.segment_rows // (lane_rows * WARP))
 
+    def fitting_tiling(self, rows: int, dtype: np.dtype[Any]) -> Tiling:
+        """A launch lasts as long as its slowest program, so up to a whole block shares each."""
+        settings, choices = self._settings, FITTING_LANE_ROWS[8 * dtype.itemsize]
+        warp_rows = WARP * choices[-(rows > settings.long_rows)]
+        tiles = -(-rows // (warp_rows * settings.program_warps))
+        warps = -(-rows // (warp_rows * tiles))
+        return Tiling(dtype, warps * warp_rows, 1, warps)
+
     def bound_on(self, counter: Array, limit: int) -> int:
         return limit
 
     def _address(self, array: Array) -> int:
         return int(array.data.ptr)
 
-    def _grid(self, launch: Launch) -> tuple[int, int]:
-        """The blocks, and the shared memory of each."""
-        signature, block = SIGNATURES[launch.kernel], self._settings.block_threads
-        arguments, tiling, shared = launch.arguments, launch.tiling, 0
-        threads = arguments.get("workers", launch.count)
+    def _grid(self, launch: Launch) -> tuple[int, int, int]:
+        """The blocks, and the threads and the shared memory of each."""
+        signature, settings = SIGNATURES[launch.kernel], self._settings
+        arguments, tiling, block, shared = (
+            launch.arguments,
+            launch.tiling,
+            settings.block_threads,
+            0,
+        )
+        if tiling and "workers" in arguments:
+            shared = fitting_shared_bytes(tiling, arguments["tape_width"])
+            return arguments["workers"], tiling.warps * WARP, shared
+        threads = launch.count
         if signature.tiled or (launch.kernel == "merge_sums" and arguments["segments"] > WARP):
             threads *= WARP
         if tiling and "stack_slots" in arguments:
             slot_bytes = tiling.tile_rows * tiling.dtype.itemsize
             shared = block // WARP * arguments["stack_slots"] * slot_bytes
-        blocks = -(-threads // block)
-        # A kernel strides over its items, but each of its workers needs a warp.
-        if "workers" not in arguments:
-            blocks = min(blocks, self._multiprocessors * self._settings.grid_blocks)
-        return int(blocks), int(shared)
+        if launch.kernel == "vary":
+            lanes = -(-threads // (settings.editing_warps * self._multiprocessors))
+            block = lanes if lanes < WARP else block
+        # A kernel strides over its items.
+        blocks = min(-(-threads // block), self._multiprocessors * settings.grid_blocks)
+        return int(blocks), int(block), int(shared)
 
     def sequence(self, launches: Sequence[Launch]) -> Callable[[], None]:
         function_of = self._compiler.function
-        calls = [(function_of(e.kernel, e.tiling), *self._grid(e), e) for e in launches]
+        calls = [Call(e, function_of(e.kernel, e.tiling), *self._grid(e)) for e in launches]
+        stages = [
+            self._stage([*stage])
+            for _, stage in groupby(calls, lambda call: call.launch.branch is None)
+        ]
 
         def start() -> None:
             if (current := self.xp.cuda.runtime.getDevice()) != self._device:
@@ -199,17 +238,50 @@ class CudaBackend(Backend):
                     f"this data is on GPU {self._device}, but GPU {current} is current: "
                     f"call it inside `with cupy.cuda.Device({self._device}):`"
                 )
-            for call in calls:
-                self._run(*call)
+            for stage in stages:
+                stage()
 
         return start
 
-    def _run(self, function: Any, blocks: int, shared_bytes: int, launch: Launch) -> None:
-        block = self._settings.block_threads
+    @cached_property
+    def _side_stream(self) -> Any:
+        """Its blocks are the larger ones, and would otherwise never find a multiprocessor free."""
+        with self.xp.cuda.Device(self._device):
+            return self.xp.cuda.Stream(non_blocking=True, priority=-1)
+
+    def _stage(self, calls: list[Call]) -> Callable[[], None]:
+        """The first of several branches runs on a second stream, which the current one awaits."""
+        first = [call for call in calls if call.launch.branch == calls[0].launch.branch]
+        others = [call for call in calls if call.launch.branch != calls[0].launch.branch]
+        if not others or self.branches == 1:
+            return lambda: self._run_all(calls)
+        cuda, side = self.xp.cuda, self._side_stream
+        parted, joined = (cuda.Event(disable_timing=True) for _ in range(2))
+
+        def start() -> None:
+            parted.record()
+            side.wait_event(parted)
+            try:
+                with side:
+                    self._run_all(first)
+                self._run_all(others)
+            finally:
+                # Even after a failure, no memory may be freed while the side stream uses it.
+                joined.record(side)
+                cuda.get_current_stream().wait_event(joined)
+
+        return start
+
+    def _run_all(self, calls: list[Call]) -> None:
+        for call in calls:
+            self._run(call)
+
+    def _run(self, call: Call) -> None:
+        launch, function, blocks, threads, shared_bytes = call
         # The driver reserves local memory at a launch, and cannot use what CuPy's pool holds.
         for _ in range(2):
             try:
-                function((blocks,), (block,), (launch.struct,), shared_mem=shared_bytes)
+                function((blocks,), (threads,), (launch.struct,), shared_mem=shared_bytes)
                 self._launched.add(function)
                 return
             except self.xp.cuda.driver.CUDADriverError as error:

@@ -19,8 +19,10 @@ _Module = tuple[str, int, int]
 
 
 def _module_of(name: str, tiling: Tiling | None) -> _Module:
-    variant = (8 * tiling.dtype.itemsize, tiling.tile_rows // WARP) if tiling else ANY_VARIANT
-    return SIGNATURES[name].source, *variant
+    source = SIGNATURES[name].source
+    if not tiling:
+        return source, *ANY_VARIANT
+    return source, 8 * tiling.dtype.itemsize, tiling.tile_rows // (tiling.warps * WARP)
 
 
 class Compiler:
@@ -28,7 +30,7 @@ class Compiler:
         """`shared_bytes` is the most shared memory that a multiprocessor can have."""
         self._cupy, self._device, self._settings = cupy, device, settings
         self._nvrtc = cupy.cuda.nvrtc.getVersion()
-        self._carveout = min(100 * 1024 * settings.shared_kib // shared_bytes, 100)
+        self._shared_bytes = shared_bytes
         self._modules: dict[_Module, Any] = {}
         self._functions: dict[tuple[str, _Module], Any] = {}
 
@@ -44,8 +46,11 @@ class Compiler:
         key = _module_of(name, tiling)
         if (name, key) not in self._functions:
             function = self._module(key).get_function(name)
-            if "stack_slots" in SIGNATURES[name].fields:
-                function.preferred_shared_memory_carveout = self._carveout
+            fields, settings = SIGNATURES[name].fields, self._settings
+            if "stack_slots" in fields or "tape_width" in fields:
+                kib = settings.fitting_shared_kib if "tape_width" in fields else settings.shared_kib
+                percent = 100 * 1024 * kib // self._shared_bytes
+                function.preferred_shared_memory_carveout = min(percent, 100)
             self._functions[name, key] = function
         return self._functions[name, key]
 

@@ -5,7 +5,8 @@ launch is checked against it. The build reads this file before NumPy is installe
 
 A field is `int`, `float`, or an array: `in` or `out`, then a dtype, where `real` is the
 evaluator's. An `optional` input or an `optional_out` output may be None. Every struct also
-starts with `count`, the number of work items.
+starts with `count`, the number of work items, and `warp_time`, which is null unless a profile
+has a GPU's warps add up their nanoseconds there.
 """
 
 from dataclasses import dataclass
@@ -364,8 +365,14 @@ SHORT_WIDTH, SHORT_BYTES = 64, 4096
 LEADING_COLUMNS = 2
 # What `fit` solves in closed form: nothing, a coefficient for each term, or each factor's power.
 MODELS = ("whole_program", "sum_of_terms", "product_of_powers")
-# The most terms, fitted constants and free columns in one fit. They size arrays in local memory.
+# The most terms, fitted constants and free columns in one fit.
 MAX_TERMS, MAX_FITTED, MAX_BASIS = 24, 32, 16
+# The numbers at the start of a fitting worker's scratch, for triangles that shared memory lacks
+# room for.
+TRIANGLE_REALS = 1408
+# A fitting block's shared memory: a fixed part in bytes and in numbers, the bytes and one number
+# for each node of its tape, and each warp's sums. An odd count spreads those over the banks.
+WORKER_BYTES, WORKER_REALS, NODE_BYTES, MAX_SUMS = 384, 440, 56, 41
 # A view: its table's first tile, columns, tiles and rows, the rows of all tables before that, its
 # target's column, its free columns, and how it splits a program into terms. Then the view of the
 # next group or 0, the rows of all its groups, and the pairs of probes among its last rows.
@@ -432,6 +439,9 @@ def generated_header() -> str:
         f"constexpr int MAX_TERMS = {MAX_TERMS};",
         f"constexpr int MAX_FITTED = {MAX_FITTED};",
         f"constexpr int MAX_BASIS = {MAX_BASIS};",
+        f"constexpr int TRIANGLE_REALS = {TRIANGLE_REALS}, MAX_SUMS = {MAX_SUMS};",
+        f"constexpr int WORKER_BYTES = {WORKER_BYTES}, WORKER_REALS = {WORKER_REALS};",
+        f"constexpr int NODE_BYTES = {NODE_BYTES};",
         f"constexpr int CLAIMS_PER_NICHE = {CLAIMS_PER_NICHE};",
         f"enum Model {{ {', '.join(name.upper() for name in MODELS)} }};",
         f"struct View {{ i32 {', '.join(VIEW_FIELDS)}; }};",
@@ -441,5 +451,6 @@ def generated_header() -> str:
     ]
     for name, signature in SIGNATURES.items():
         fields = " ".join(_declare(*field) for field in signature.fields.items())
-        lines.append(f"struct {name.title().replace('_', '')}Args {{ i64 count; {fields} }};")
+        struct = f"{name.title().replace('_', '')}Args"
+        lines.append(f"struct {struct} {{ i64 count; u64* warp_time; {fields} }};")
     return "\n".join(lines) + "\n"

@@ -62,3 +62,9 @@ def checked_seed(seed: int | None) -> int:
     if seed is None:
         return secrets.randbits(63)
     return whole_number(seed, "the seed (random_state)", 0, 2**63 - 1)
+
+
+def taken_rows(table: NDArray[Any], rows: Any) -> NDArray[Any]:
+    """`table[rows]`. Where it needs no copy of the table, `take` is several times as fast."""
+    is_index = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+    return table.take(rows, axis=0) if is_index and table.flags.c_contiguous else table[rows]

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.data.arrays import EXACT_INTEGERS, rounding_warning, to_host
+from gpusr.data.arrays import EXACT_INTEGERS, rounding_warning, taken_rows, to_host
 from gpusr.data.labels import Codes, Encoding, Label
 from gpusr.data.statistics import centre, explained_share, relative_factors, root_mean_square
 from gpusr.errors import CellTypeError, InputError, TextCellError, unknown_name
@@ -19,6 +19,7 @@ from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 
 LARGEST_TARGET = 1e307
+_JOINED_ROWS = 128
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
@@ -128,6 +129,15 @@ def bind_columns(variables: Sequence[str], names: Sequence[str] | None, columns:
     return [positions[variable] for variable in variables]
 
 
+def _over_rows(extreme: Callable[..., Floats], X: Floats) -> Floats:
+    """NumPy reduces long rows many times as fast as short ones, so it gets many rows as one."""
+    whole = len(X) - len(X) % _JOINED_ROWS
+    if not (whole and X.flags.c_contiguous):
+        return extreme(X, axis=0)
+    joined = extreme(X[:whole].reshape(whole // _JOINED_ROWS, -1), axis=0)
+    return extreme(np.vstack([joined.reshape(_JOINED_ROWS, -1), X[whole:]]), axis=0)
+
+
 @dataclass(frozen=True)
 class Dataset:
     X: Floats
@@ -209,13 +219,19 @@ class Dataset:
 
     def errors_of(self, predictions: Floats) -> tuple[float, float]:
         """The weighted RMS error and R². Predictions that are not finite have the worst of both."""
-        kept = self.weights > 0
-        y, shares = self.y[kept], self.weights[kept] / self.weights.sum()
+        kept, shares, deviation = self._target_spread
         with np.errstate(all="ignore"):
-            rmse = root_mean_square(y - predictions[kept], shares)
+            rmse = root_mean_square((self.y - predictions)[kept], shares)
         if not math.isfinite(rmse):
             return math.inf, -math.inf
-        return rmse, explained_share(rmse, root_mean_square(centre(y, shares)[1], shares))
+        return rmse, explained_share(rmse, deviation)
+
+    @cached_property
+    def _target_spread(self) -> tuple[Any, Floats, float]:
+        """The rows that have weight, their shares, and their targets' standard deviation."""
+        kept = slice(None) if self.weights.all() else self.weights > 0
+        shares = self.weights[kept] / self.weights.sum()
+        return kept, shares, root_mean_square(centre(self.y[kept], shares)[1], shares)
 
     def spans(self) -> Floats:
         """The least and the greatest value of each feature, [columns, 2]."""
@@ -223,7 +239,7 @@ class Dataset:
 
     @cached_property
     def _spans(self) -> Floats:
-        return np.column_stack([self.X.min(axis=0), self.X.max(axis=0)])
+        return np.column_stack([_over_rows(np.min, self.X), _over_rows(np.max, self.X)])
 
     def weighted_rows(self) -> "Dataset":
         """The rows whose weight is not zero. A program may be undefined on the others."""
@@ -236,7 +252,7 @@ class Dataset:
     def __getitem__(self, rows: Any) -> "Dataset":
         weights = self.weights[rows]
         optional: tuple[Any, ...] = self.sigma, self.counts, self.row_positions(), self.groups
-        table = self.X[rows], self.y[rows], weights / weights.max(), self.names
+        table = taken_rows(self.X, rows), self.y[rows], weights / weights.max(), self.names
         sigma, counts, positions, groups = (
             None if each is None else each[rows] for each in optional
         )

@@ -8,10 +8,14 @@ from gpusr.expression.reference import Floats
 
 _SAMPLE_ROWS = 4096
 _LEAST_FACTOR = 1e-280
+# Beside a larger mean square, whatever has underflowed is negligible.
+_SAFE_SQUARE = 1e-280
 
 
 def root_mean_square(values: Floats, shares: Floats) -> float:
     """With weights that add up to 1, and no square that could overflow or underflow."""
+    if _SAFE_SQUARE < (square := float(np.einsum("i,i,i", values, shares, values))) < math.inf:
+        return math.sqrt(square)
     terms = values * np.sqrt(shares)
     largest = float(np.abs(terms).max())
     if largest == 0 or not math.isfinite(largest):

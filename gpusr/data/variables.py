@@ -95,11 +95,18 @@ class VariableMap:
     def shifted_values(self, X: Floats) -> Floats:
         return scaled_values(X, self._shifted)
 
-    def checked_values(self, data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
-        """The search's variables in its dtype. It warns of those that float32 cannot resolve."""
+    def cast_values(self, data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """The search's variables in its dtype."""
         names = tuple(data.variables[feature.column] for feature in self._scaled)
-        values = cast_features(replace(data, X=self.search_values(data.X), names=names), dtype)
+        return cast_features(replace(data, X=self.search_values(data.X), names=names), dtype)
+
+    def check(self, data: Dataset, dtype: np.dtype[Any]) -> None:
+        """Refuse variables that the dtype cannot hold, and warn of those that it cannot resolve."""
+        names = tuple(data.variables[feature.column] for feature in self._scaled)
         spans = self.search_values(data.weighted_rows().spans().T).T.tolist()
+        if np.abs(spans).max(initial=0) > np.finfo(dtype).max:
+            # This names the row.
+            self.cast_values(data, dtype)
         coarse = [
             repr(name) for name, span in zip(names, spans, strict=True) if is_too_coarse(*span)
         ]
@@ -109,7 +116,6 @@ class VariableMap:
                 "set feature_scaling to auto, or dtype to float64",
                 stacklevel=7,
             )
-        return values
 
     @cached_property
     def search_variables(self) -> list[Sum]:

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend, Kernel
-from gpusr.backends.signatures import FROZEN
+from gpusr.backends.signatures import FROZEN, MAX_FITTED
 from gpusr.evaluation.intervals import enclose
 from gpusr.evaluation.linear import WHOLE, Terms
 from gpusr.evaluation.views import Regression, Sample, Views
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
-from gpusr.expression.program import Program
+from gpusr.expression.program import Program, constants_in
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
 from gpusr.expression.traversal import subtree
@@ -51,11 +51,11 @@ class Fitter:
         self._records = cache(lambda terms: views.records([terms]))
 
     @staticmethod
-    def kernels(backend: Backend, dtype: np.dtype[Any]) -> list[Kernel]:
-        return [("fit", backend.fitting_tiling(1, dtype))]
+    def kernels(backend: Backend, dtype: np.dtype[Any], rows: int = 1) -> list[Kernel]:
+        return [("fit", backend.fitting_tiling(rows, dtype))]
 
     def programs_at_once(self, width: int, terms: Terms) -> int:
-        return self._views.programs_at_once(width, terms != WHOLE, has_steps=False)
+        return self._views.programs_at_once(width, terms != WHOLE, constants=0)
 
     def fit(
         self,
@@ -70,6 +70,7 @@ class Fitter:
         ties: Array = None,
         bounds: Array = None,
         coefficients: Array = None,
+        most_constants: int = MAX_FITTED,
     ) -> None:
         """Improve the constants in place. All arrays are on the back end, and nothing waits.
 
@@ -81,6 +82,7 @@ class Fitter:
             programs,
             self._records(terms),
             terms != WHOLE,
+            most_constants,
             ties=ties,
             cutoffs=cutoffs,
             bounds=bounds,
@@ -125,6 +127,7 @@ class Fitter:
             cutoffs=limits,
             ties=backend.upload(np.where(frozen, FROZEN, range(tensors.width)).astype(np.uint8)),
             coefficients=None if terms == WHOLE else coefficients,
+            most_constants=max(len(constants_in(each)) for each in programs),
         )
         losses = backend.download(losses)
         if ranges is not None:

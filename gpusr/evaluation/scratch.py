@@ -10,28 +10,32 @@ from gpusr.expression.tensors import Array
 
 
 class Scratch:
-    """The launches of one worker share it, because they run one after another."""
+    """Launches that run one after another share an array. Branches that run at once do not."""
 
-    def __init__(self, backend: Backend, dtype: np.dtype[Any], planned_bytes: int = 0) -> None:
+    def __init__(
+        self, backend: Backend, dtype: np.dtype[Any], planned_bytes: int = 0, branches: int = 1
+    ) -> None:
         """It leaves room for the `planned_bytes` that the search has yet to take."""
         self._backend, self._dtype = backend, dtype
-        self._most_reals = backend.fitting_bytes(planned_bytes) // dtype.itemsize
-        self._array: Array = None
-        self._tickets = backend.xp.zeros(1, np.int32)
-        self._largest = 0, 0
-        """The numbers and the workers of the largest request."""
+        count = min(branches, backend.branches)
+        self._most_reals = backend.fitting_bytes(planned_bytes) // (count * dtype.itemsize)
+        self._arrays: list[Array] = [None] * count
+        self._tickets = [backend.xp.zeros(1, np.int32) for _ in range(count)]
+        self._largest = 0
+        """The numbers of the largest request that fewer workers would make smaller."""
 
     def affordable(self, reals: int) -> int:
-        """How many threads or warps can have this many numbers each."""
+        """How many threads or blocks of a branch can have this many numbers each."""
         return max(self._most_reals // reals, 1)
 
-    def take(self, workers: int, reals: int) -> dict[str, Any]:
+    def take(self, workers: int, reals: int, branch: int = 0) -> dict[str, Any]:
         """The arguments that give each worker this many numbers."""
-        self._largest = max(self._largest, (workers * reals, workers))
-        if self._array is None or len(self._array) < workers * reals:
-            self._array = None  # So that both need not fit.
-            self._array = self._backend.scratch(workers * reals, self._dtype)
-        return {"scratch": self._array, "workers": workers, "tickets": self._tickets}
+        own, size = branch % len(self._arrays), workers * reals
+        self._largest = max(self._largest, size * (workers > 1))
+        if self._arrays[own] is None or len(self._arrays[own]) < size:
+            self._arrays[own] = None  # So that both need not fit.
+            self._arrays[own] = self._backend.scratch(size, self._dtype)
+        return {"scratch": self._arrays[own], "workers": workers, "tickets": self._tickets[own]}
 
     def retrying(self, work: Callable[[], None]) -> None:
         """Do work that takes this memory. While memory runs out, do it with half as much."""
@@ -39,8 +43,9 @@ class Scratch:
             try:
                 return work()
             except MemoryError:
-                if self._largest[1] <= 1:
+                if not self._largest:
                     raise
-            self._array, self._most_reals, self._largest = None, self._largest[0] // 2, (0, 0)
+            self._arrays = [None] * len(self._arrays)
+            self._most_reals, self._largest = self._largest // 2, 0
             # A pool would split the old block and keep it all, and a launch may need the rest.
             self._backend.release_memory()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpusr.backends.base import EDIT_COST, Backend, Tiling, aligned_zeros
 from gpusr.backends.signatures import EXTRA_STEPS, LEADING_COLUMNS
+from gpusr.data.arrays import taken_rows
 from gpusr.expression.operators import OPCODES
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
@@ -30,7 +31,7 @@ def fill_tiles(tiles: NDArray[Any], features: NDArray[Any], order: NDArray[np.in
     by_tile, step = order.reshape(len(tiles), -1), max(1, _BLOCK_CELLS // max(tiles[0].size, 1))
     for first in range(0, len(tiles), step):
         block = slice(first, first + step)
-        tiles[block] = features[by_tile[block]].transpose(0, 2, 1)
+        tiles[block] = taken_rows(features, by_tile[block]).transpose(0, 2, 1)
 
 
 class TiledTable:

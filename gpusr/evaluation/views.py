@@ -13,7 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend, aligned_zeros
-from gpusr.backends.signatures import LEADING_COLUMNS, MAX_FITTED, MAX_TERMS, VIEW_FIELDS
+from gpusr.backends.signatures import (
+    LEADING_COLUMNS,
+    MAX_FITTED,
+    MAX_TERMS,
+    TRIANGLE_REALS,
+    VIEW_FIELDS,
+)
 from gpusr.data.statistics import root_mean_square
 from gpusr.evaluation.linear import Terms
 from gpusr.evaluation.scratch import Scratch
@@ -84,14 +90,22 @@ class Views:
         samples: Sequence[Sample],
         alphabet: Alphabet = BUILT_IN,
         scratch: Scratch | None = None,
+        branch: int = 0,
+        is_extended: bool = False,
     ) -> None:
+        """Their launches take the part of the `scratch` that belongs to this `branch`.
+
+        If their programs may be extended, no warps share a tile.
+        """
         tables = [*samples, *(group for each in samples for group in each.further_groups)]
         dtype, rows = samples[0].features.dtype, [len(each.features) for each in tables]
-        self.backend, self.tiling = backend, backend.fitting_tiling(min(rows), dtype)
+        self.backend, self.branch = backend, branch
+        self.tiling = backend.fitting_tiling(min(rows), dtype)
+        if is_extended and self.tiling.warps > 1:
+            self.tiling = backend.fitting_tiling(1, dtype)
         self.least_loss = (_EXACT_ULPS * float(np.finfo(dtype).eps)) ** 2
         self.bodies = None if alphabet.bodies is None else backend.upload(alphabet.bodies)
         self.scratch = scratch or Scratch(backend, dtype)
-        self._most_workers = backend.fitting_workers(self.tiling)
         self._places: list[dict[str, int]] = []
         self._table = backend.upload(self._laid_out(tables))
         self._heads = self._chain(samples)
@@ -119,11 +133,12 @@ class Views:
             # Padding repeats the first row, with no weight.
             order = np.arange(tiles * tile_rows)
             order[len(features) :] = 0
-            own = np.hstack([regression.columns for regression in regressions])[order]
-            own[len(features) :] = 0
+            first = features.shape[1]
             with np.errstate(over="ignore"):
-                fill_tiles(tiled[:, : features.shape[1]], features, order)
-                tiled[:, features.shape[1] :] = own.reshape(tiles, tile_rows, -1).transpose(0, 2, 1)
+                fill_tiles(tiled[:, :first], features, order)
+                for own in (regression.columns for regression in regressions):
+                    fill_tiles(tiled[:, first : (first := first + own.shape[1])], own, order)
+            tiled[-1, features.shape[1] :, len(features) - (tiles - 1) * tile_rows :] = 0
         return whole
 
     def _chain(self, samples: Sequence[Sample]) -> list[int]:
@@ -151,29 +166,42 @@ class Views:
         """What fitting a program takes, in node evaluations."""
         return FIT_COST * width * self._tiles * self.tiling.tile_rows
 
-    def _layout(self, width: int, has_terms: bool, has_steps: bool) -> tuple[dict[str, int], int]:
-        """The arguments that shape a worker's memory, and how many numbers that holds."""
+    def _layout(self, width: int, has_terms: bool, constants: int) -> tuple[dict[str, int], int]:
+        """The arguments that shape a worker's memory, and how many numbers that holds.
+
+        No program has more `constants`, or none of them is fitted.
+        """
         leaves = (width + 1) // 2
-        linear, constants = min(leaves, MAX_TERMS) * has_terms, min(leaves, MAX_FITTED) * has_steps
+        linear, constants = min(leaves, MAX_TERMS) * has_terms, min(leaves, MAX_FITTED, constants)
         # The residual takes a slot, and an extension two.
         # An odd number spreads a column's tiles over the cache.
         slots = (self._basis + linear + constants + 3) | 1
         tape_width = width if self.bodies is None else MAX_SIZE
-        reals = (2 * tape_width + self._tiles * slots) * self.tiling.tile_rows
+        reals = TRIANGLE_REALS + (2 * tape_width + self._tiles * slots) * self.tiling.tile_rows
         return {"slots": slots, "tape_width": tape_width, "tiles": self._tiles}, reals
 
-    def programs_at_once(self, width: int, has_terms: bool, has_steps: bool) -> int:
-        _, reals = self._layout(width, has_terms, has_steps)
-        return min(self._most_workers, self.scratch.affordable(reals))
+    def programs_at_once(self, width: int, has_terms: bool, constants: int = MAX_FITTED) -> int:
+        layout, reals = self._layout(width, has_terms, constants)
+        resident = self.backend.fitting_workers(self.tiling, layout["tape_width"])
+        return min(resident, self.scratch.affordable(reals))
 
-    def workspace(self, tasks: int, width: int, has_terms: bool, has_steps: bool) -> dict[str, Any]:
+    def workspace(
+        self, tasks: int, width: int, has_terms: bool, constants: int = MAX_FITTED
+    ) -> dict[str, Any]:
         """The arguments that give a kernel the tables, and its workers their memory."""
-        layout, reals = self._layout(width, has_terms, has_steps)
-        workers = min(tasks, self.programs_at_once(width, has_terms, has_steps))
-        memory = self.scratch.take(workers, reals)
+        layout, reals = self._layout(width, has_terms, constants)
+        workers = min(tasks, self.programs_at_once(width, has_terms, constants))
+        memory = self.scratch.take(workers, reals, self.branch)
         return {"table": self._table, "bodies": self.bodies, "width": width, **layout, **memory}
 
-    def fit(self, programs: Tensors, records: Array, has_terms: bool, **arguments: Any) -> None:
+    def fit(
+        self,
+        programs: Tensors,
+        records: Array,
+        has_terms: bool,
+        constants: int = MAX_FITTED,
+        **arguments: Any,
+    ) -> None:
         """Launch `fit` with these of its `arguments`. The optional ones may be left out."""
         count, width = len(programs), programs.width
         optional = ("view_indices", "ties", "ranges", "cutoffs", "bounds", "coefficients")
@@ -181,7 +209,9 @@ class Views:
         arguments |= {"views": records, "least_loss": self.least_loss}
 
         def launch() -> None:
-            memory = self.workspace(count, width, has_terms, arguments["iterations"] > 0)
+            memory = self.workspace(
+                count, width, has_terms, constants * (arguments["iterations"] > 0)
+            )
             self.backend.launch("fit", count, self.tiling, self.cost(width), **arguments, **memory)
 
         self.scratch.retrying(launch)

@@ -64,6 +64,8 @@ class Record:
     estimates: Estimates | None = field(default=None, compare=False)
     labelled: Encoding | None = field(default=None, compare=False)
     """The encoding, if the table had columns of labels."""
+    fitted_share: float = field(default=1.0, compare=False)
+    """The share of the rows that its constants were fitted to, which their errors allow for."""
 
     @property
     def loss(self) -> float:

@@ -1,11 +1,19 @@
-"""Takes candidates from the working rows to all rows, in the form in which they are handed over."""
+"""Takes candidates from the working rows to all rows, in the form in which they are handed over.
 
-from collections.abc import Callable
+Every candidate is scored on all rows. On a long table it is fitted to a large sample, and to all
+rows only if it may be chosen.
+"""
 
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from gpusr.data.copies import effective_rows
 from gpusr.data.variables import ShiftedProgram, VariableMap
+from gpusr.expression.program import constants_in
 from gpusr.expression.reference import evaluate
+from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.archive import Archive, Candidate
-from gpusr.refine.linear_model import linear_models
+from gpusr.refine.linear_model import LinearModel, linear_models
 from gpusr.refine.loss_linear_model import loss_linear_models
 from gpusr.refine.presentation import Presenter
 from gpusr.refine.refitting import Refitter
@@ -16,6 +24,8 @@ from gpusr.spec.objective import Objective
 from gpusr.spec.row_losses import Bernoulli
 from gpusr.spec.search_spec import SearchSpec
 
+# From the sample's constants, one step reaches those of all rows to well within their errors.
+_LAST_STEPS = 2
 # Given this many rows for each of the linear model's nodes, its training loss can be trusted. It
 # then gives way to a choice of under half its size whose loss is within this factor.
 _ROWS_PER_NODE, _EQUAL_LOSS = 10, 1.01
@@ -26,38 +36,112 @@ class Finisher:
         self,
         working: Objective,
         refitter: Refitter,
+        sample: Objective,
         archive: Archive,
         spec: SearchSpec,
         variables: VariableMap,
     ) -> None:
-        """The `refitter` is that of the working rows. It fills the `archive`, on all rows."""
+        """The `refitter` is that of the working rows. It fills the `archive`, on all rows.
+
+        The `sample` is the archive's own objective, unless the table is long.
+        """
         self._working, self._archive, self._objective = working, archive, archive.objective
-        self._spec, self._variables = spec, variables
+        self._sample, self._spec, self._variables = sample, spec, variables
         self._presenter = Presenter(working, spec.constraints, refitter)
-        self._verifier = Verifier(self._objective)
-        self._is_same = working is self._objective
-        self._refitter = refitter
-        if not self._is_same:
-            self._refitter = type(refitter)(self._objective, spec, variables)
+        self.verifier = Verifier(self._objective)
+        self._is_same, self._is_long = working is self._objective, sample is not self._objective
+        self._refitter = refitter if self._is_same else type(refitter)(sample, spec, variables)
         self._described: dict[Candidate, ShiftedProgram] = {}
+        self._from_sample: set[ShiftedProgram] = set()
+        """The programs whose constants all rows would still move."""
+        self._gain_of_best = 0.0
+        """The log likelihood that the best candidate gained from its fit to all rows."""
         self._linear: Candidate | None = None
 
-    def add(self, candidate: Candidate) -> None:
-        """Add it in its familiar form, and without the simple numbers that have no claim."""
-        forms = self._presenter.forms(candidate)
-        for program in forms:
+    @cached_property
+    def _last_refitter(self) -> Refitter:
+        if not self._is_long:
+            return self._refitter
+        return type(self._refitter)(self._objective, self._spec, self._variables, _LAST_STEPS)
+
+    @cached_property
+    def _sample_share(self) -> float:
+        counts = self._sample.data.counts
+        return 1.0 if counts is None else effective_rows(counts) / len(self._objective.data)
+
+    def fitted_share(self, candidate: Candidate) -> float:
+        """The share of the rows that its constants rest on."""
+        return self._sample_share if candidate.program in self._from_sample else 1.0
+
+    def add(self, candidates: Sequence[Candidate]) -> None:
+        """Add each in its familiar form, and without the simple numbers that have no claim."""
+        waiting = [(each, self._presenter.forms(each)) for each in candidates]
+        for turn in range(2):
+            tried = [(each, forms) for each, forms in waiting if turn < len(forms)]
+            programs = [forms[turn] for _, forms in tried]
             if not self._is_same:
-                program = self._refitted(program)
+                programs = self._refitted(self._refitter, programs)
             # The shortest form is described, so that looks have no part in the choice.
-            described = forms[-1] if len(forms) > 1 else program
-            program = self._presenter.tidied(program)
-            if candidate.loss > self._working.exact_loss:
-                program = self._unsnapped(program, self._snaps(program, self._working))
-            if self._add(program, described):
-                return
+            pairs = zip(tried, programs, strict=True)
+            described = [forms[-1] if forms[1:] else program for (_, forms), program in pairs]
+            programs = self._with_supported_numbers([each for each, _ in tried], programs)
+            added = self._add_all(programs, described, self._is_long)
+            done = [each for each, is_added in zip(tried, added, strict=True) if is_added]
+            waiting = [each for each in waiting if each not in done]
         if self._spec.constraints.shape:
             # A refit, or another way to write it, may have cost it its proof.
-            self._add(candidate.program, candidate.program)
+            originals = [each.program for each, _ in waiting]
+            self._add_all(originals, originals, self._is_long)
+
+    def _with_supported_numbers(
+        self, candidates: list[Candidate], programs: list[ShiftedProgram]
+    ) -> list[ShiftedProgram]:
+        programs = [*map(self._presenter.tidied, programs)]
+        snaps = [
+            self._snaps(program, self._working) if each.loss > self._working.exact_loss else []
+            for each, program in zip(candidates, programs, strict=True)
+        ]
+        return self._unsnapped(self._refitter, programs, snaps)
+
+    def refit_contenders(self, is_late: Callable[[], bool]) -> None:
+        """While time lasts, fit to all rows the best candidate and any that might overtake it.
+
+        Those are the simpler ones. What a longer one adds would have shown in the sample.
+        """
+        if is_late():
+            return
+        best, misfit = self._archive.best(), self._objective.misfit
+        cost = best.description_length - misfit(best.loss)
+        self._fit_to_all_rows([best])
+        self._gain_of_best = best.description_length - self._archive.best().description_length
+        rivals = [
+            each
+            for each in self._archive.by_size.values()
+            if each.description_length - misfit(each.loss) < cost
+            and self._may_win(each.program, each.description_length)
+        ]
+        rivals.sort(key=lambda each: each.description_length)
+        for first in range(0, len(rivals), threads := self._spec.tuning.threads):
+            if not is_late():
+                self._fit_to_all_rows(rivals[first : first + threads])
+
+    def _may_win(self, program: ShiftedProgram, length: float) -> bool:
+        """Whether a fit to all rows might bring its description below the best.
+
+        That gains half of what each of the sample's rows stands for, for each constant, on average.
+        Formulas that resemble the best one share its luck with the sample.
+        """
+        fitted = sum(simple_cost(value) is None for value in constants_in(program))
+        gain = max(fitted / 2 / self._sample_share, self._gain_of_best)
+        return bool(fitted) and length - gain < self._archive.best().description_length
+
+    def _fit_to_all_rows(self, candidates: list[Candidate]) -> None:
+        if not (own := [each for each in candidates if each.program in self._from_sample]):
+            return
+        programs = self._refitted(self._last_refitter, [each.program for each in own])
+        self._from_sample -= {each.program for each in own}
+        described = [self._described[each] for each in own]
+        self._add_all([*map(self._presenter.tidied, programs)], described, False)
 
     def add_linear_model(self, is_late: Callable[[], bool]) -> None:
         archive, arguments = self._archive, (self._spec, self._variables)
@@ -68,13 +152,26 @@ class Finisher:
         else:
             models = linear_models(self._objective, *arguments)
         for model in models:
-            if program := self._refitter.program_of(model.form):
-                if not model.is_shrunk and (fitted := self._refitter.fit_closely(program)):
-                    program = fitted[0]
-                program = self._presenter.tidied(program)
-                if scored := self._scored(program):
-                    self._add_linear(program, scored.loss, model.cost)
-                    return
+            program = self._refitter.program_of(model.form)
+            if not (found := program and self._linear_fit(self._refitter, program, model)):
+                continue
+            if self._is_long and not model.is_shrunk:
+                length = model.cost + self._objective.misfit(found[1])
+                if self._may_win(found[0], length) and not is_late():
+                    found = self._linear_fit(self._last_refitter, found[0], model) or found
+                else:
+                    self._from_sample.add(found[0])
+            self._add_linear(*found, model.cost)
+            return
+
+    def _linear_fit(
+        self, refitter: Refitter, program: ShiftedProgram, model: LinearModel
+    ) -> tuple[ShiftedProgram, float] | None:
+        """The model's program with its last constants, and its loss on all rows."""
+        if not model.is_shrunk and (fitted := refitter.fit_closely(program)):
+            program = fitted[0]
+        scored = self._scores([program := self._presenter.tidied(program)])[0]
+        return scored and (program, scored.loss)
 
     def _add_linear(self, program: ShiftedProgram, loss: float, cost: float) -> None:
         """It pays for its symbols if a far shorter formula does as well, or the weights bend it."""
@@ -90,7 +187,7 @@ class Finisher:
         """Hausman's test: if the law is linear, even weights give much the same model."""
         if not self._objective.noise.is_relative:
             return False
-        even = Objective(self._objective.data)
+        even = Objective(self._fitted_rows(linear).data)
         values = evaluate(linear, self._variables.shifted_values(even.data.X))
         rivals = linear_models(even, self._spec, self._variables)
         return bool(rivals) and rivals[0].length < even.misfit(even.loss(values))
@@ -100,12 +197,18 @@ class Finisher:
         chosen = self._chosen()
         if chosen.loss <= self._objective.exact_loss or chosen not in self._described:
             return chosen, []
-        snaps = self._snaps(chosen.program, self._objective)
-        if (program := self._unsnapped(chosen.program, snaps)) != chosen.program:
-            self._add(program, self._described[chosen])
-            chosen = self._chosen()
-            snaps = self._snaps(chosen.program, self._objective)
+        is_partial = chosen.program in self._from_sample
+        snaps = self._snaps(chosen.program, self._fitted_rows(chosen.program))
+        if any(map(self._is_doubtful, snaps)):
+            refitter = self._refitter if is_partial else self._last_refitter
+            programs = self._unsnapped(refitter, [chosen.program], [snaps])
+            self._add_all(programs, [self._described[chosen]], is_partial)
+            if (other := self._chosen()) != chosen:
+                return other, self._snaps(other.program, self._fitted_rows(other.program))
         return chosen, snaps
+
+    def _fitted_rows(self, program: ShiftedProgram) -> Objective:
+        return self._sample if program in self._from_sample else self._objective
 
     def _chosen(self) -> Candidate:
         """No search found the linear model by luck, so it need not win decisively."""
@@ -114,23 +217,41 @@ class Finisher:
             return linear if linear in self._archive.front() else chosen
         return chosen
 
-    def _scored(self, program: ShiftedProgram) -> Scored | None:
-        formula = self._variables.shifted_to_user(program)
-        return self._verifier.score(formula) if self._archive.admits(program) else None
+    def _scores(self, programs: list[ShiftedProgram]) -> list[Scored | None]:
+        admitted = filter(self._archive.admits, programs)
+        formulas = {each: self._variables.shifted_to_user(each) for each in admitted}
+        self.verifier.evaluate_all([*formulas.values()], self._spec.tuning.threads)
+        return [self.verifier.score(formulas[p]) if p in formulas else None for p in programs]
 
-    def _add(self, program: ShiftedProgram, described: ShiftedProgram) -> bool:
-        if scored := self._scored(program):
-            self._described[self._archive.add(program, scored.loss, described)] = described
-        return bool(scored)
+    def _add_all(
+        self, programs: list[ShiftedProgram], described: list[ShiftedProgram], is_from_sample: bool
+    ) -> list[bool]:
+        """For each, whether it is usable."""
+        scores = self._scores(programs)
+        for program, form, scored in zip(programs, described, scores, strict=True):
+            if scored:
+                self._described[self._archive.add(program, scored.loss, form)] = form
+                if is_from_sample and scored.loss > self._objective.rounding_loss:
+                    self._from_sample.add(program)
+        return [*map(bool, scores)]
 
     def _snaps(self, program: ShiftedProgram, objective: Objective) -> list[Snap]:
         return snaps_in(program, self._variables.shifted_values(objective.data.X), objective)
 
-    def _unsnapped(self, program: ShiftedProgram, snaps: list[Snap]) -> ShiftedProgram:
-        doubtful = [each for each in snaps if not (each.is_supported and self._spec.structure.snap)]
-        found = doubtful and self._refitter.fit([released(program, doubtful)])[0]
-        return self._presenter.tidied(found[0]) if found else program
+    def _is_doubtful(self, snap: Snap) -> bool:
+        return not (snap.is_supported and self._spec.structure.snap)
 
-    def _refitted(self, program: ShiftedProgram) -> ShiftedProgram:
-        found = self._refitter.fit([program])[0]
-        return found[0] if found else program
+    def _unsnapped(
+        self, refitter: Refitter, programs: list[ShiftedProgram], snaps: list[list[Snap]]
+    ) -> list[ShiftedProgram]:
+        """Each with its doubtful numbers fitted."""
+        doubts = ([*filter(self._is_doubtful, own)] for own in snaps)
+        freed = {p: released(p, own) for p, own in zip(programs, doubts, strict=True) if own}
+        fits = zip(freed, refitter.fit_each([*freed.values()]), strict=True)
+        found = {program: self._presenter.tidied(fit[0]) for program, fit in fits if fit}
+        return [found.get(each, each) for each in programs]
+
+    @staticmethod
+    def _refitted(refitter: Refitter, programs: list[ShiftedProgram]) -> list[ShiftedProgram]:
+        fits = zip(programs, refitter.fit_each(programs), strict=True)
+        return [fit[0] if fit else program for program, fit in fits]

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from gpusr.data.dataset import Dataset
+from gpusr.data.sampling import representative
 from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum, number, times, total
 from gpusr.expression.program import restored_programs, stored_programs, variables_in
@@ -19,12 +20,12 @@ from gpusr.refine.archive import Candidate
 from gpusr.refine.knowledge import shape_breach
 from gpusr.refine.loss_archive import RowLossArchive
 from gpusr.refine.loss_refitting import LossRefitter
-from gpusr.refine.pipeline import Results, front_through
+from gpusr.refine.pipeline import SAMPLE_ROWS, Results, front_through
 from gpusr.refine.refinement import RefiningPipeline
 from gpusr.refine.verification import Verifier
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
-from gpusr.spec.row_losses import Bernoulli
+from gpusr.spec.row_losses import Bernoulli, RowLoss
 from gpusr.spec.search_spec import SearchSpec
 
 # The islands start afresh once the best formula has moved by this share of the usual error.
@@ -105,11 +106,21 @@ class LossPipeline(RefiningPipeline):
     def _pursue_on_more_rows(self, must_stop: Callable[[], bool]) -> None:
         """That would be by least squares."""
 
-    def _objective_of_all_rows(self) -> Objective:
-        predictors = evaluate(self._variables.shifted_to_user(self._leader().program), self._data.X)
-        loss = self._whole_loss or (Bernoulli(self._data) if self._is_sampled else self._row_loss)
+    def _objective_on(self, rows: Dataset, loss: RowLoss) -> Objective:
+        predictors = evaluate(self._variables.shifted_to_user(self._leader().program), rows.X)
         is_defined = loss.mean_excess(predictors) < np.inf
-        return LossObjective(self._data, loss, predictors if is_defined else None)
+        return LossObjective(rows, loss, predictors if is_defined else None)
+
+    def _objective_of_all_rows(self) -> Objective:
+        loss = self._whole_loss or (Bernoulli(self._data) if self._is_sampled else self._row_loss)
+        return self._objective_on(self._data, loss)
+
+    def _sample_of(self, objective: Objective) -> Objective:
+        assert self._spec.loss.by_row
+        rows = representative(self._data, SAMPLE_ROWS, np.random.default_rng(0))
+        if rows is self._data:
+            return objective
+        return self._objective_on(rows, self._spec.loss.by_row(rows))
 
     def _finalists(self) -> list[Candidate]:
         """The likely choice is fitted to the end, which a kink in the loss makes slow."""
@@ -175,8 +186,10 @@ class LossPipeline(RefiningPipeline):
         record = super().most_accurate()
         return replace(record, program=cast(UserProgram, self._row_loss.linked(record.program)))
 
-    def _records(self, front: list[Candidate], verifier: Verifier) -> dict[Candidate, Record]:
-        records = super()._records(front, verifier)
+    def _records(
+        self, front: list[Candidate], chosen: Candidate, verifier: Verifier, sample: Objective
+    ) -> dict[Candidate, Record]:
+        records = super()._records(front, chosen, verifier, sample)
         return {c: replace(r, program=self._with_link(c.program)) for c, r in records.items()}
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:

@@ -171,8 +171,8 @@ class NoisePipeline(RefiningPipeline):
             if noise and (refitted := self._with_remote_rows(formula, noise)):
                 other = estimator.estimate(evaluate(refitted, data.X), evidence) or noise
                 noise = min(noise, other, key=lambda each: each.length)
+        kind_of = TransformedObjective if noise and noise.is_relative else Objective
+        objective = kind_of(data, noise, evidence)
         if self._is_sampled:
-            evidence = self.evidence_per_row(Objective(data, noise))
-        if noise and noise.is_relative:
-            return TransformedObjective(data, noise, evidence)
-        return Objective(data, noise, evidence)
+            objective = objective.with_evidence(self.evidence_per_row(objective))
+        return objective

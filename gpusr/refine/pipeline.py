@@ -6,9 +6,12 @@ adds the stages in refinement.py.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from gpusr.data.dataset import Dataset
+from gpusr.data.sampling import representative
 from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
 from gpusr.evaluation.intervals import is_defined
 from gpusr.expression.operators import MAX_SIZE
@@ -21,6 +24,9 @@ from gpusr.refine.verification import Verifier
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import SCALING_NODES
+
+SAMPLE_ROWS = 32_768
+"""A fit to so many of a long table's rows leaves about 0.002% more loss for each constant."""
 
 
 @dataclass(frozen=True)
@@ -130,11 +136,30 @@ class Pipeline:
         program = self._variables.shifted_to_user(candidate.program)
         return verifier.record(program, candidate.loss, candidate.size - len(program))
 
-    def _records(self, front: list[Candidate], verifier: Verifier) -> dict[Candidate, Record]:
-        return {each: verifier.with_display_digits(self._record(each, verifier)) for each in front}
+    def _records(
+        self, front: list[Candidate], chosen: Candidate, verifier: Verifier, sample: Objective
+    ) -> dict[Candidate, Record]:
+        """The `sample` of the verifier's rows decides the digits of all but the chosen one."""
+        others = Verifier(sample)
+        return {
+            each: (verifier if each is chosen else others).with_display_digits(
+                self._record(each, verifier)
+            )
+            for each in front
+        }
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
         """The front on all rows, and the chosen member."""
-        records = self._records(front := self.archive.front(), self._verifier)
+        front = self.archive.front()
         chosen = front[-1] if self._spec.tuning.strategy == "gp" else self.archive.choice()
+        records = self._records(front, chosen, self._verifier, self._sample_of(self.objective))
         return Results([*records.values()], records[chosen], self.objective)
+
+    def _sample_of(self, objective: Objective) -> Objective:
+        """The same model of the noise on a large sample of its rows, or itself if they are few."""
+        if len(objective.data) <= SAMPLE_ROWS:
+            return objective
+        places = np.arange(len(objective.all_rows))[objective.kept]
+        rows = replace(objective.data, positions=places)
+        rows = representative(rows, SAMPLE_ROWS, np.random.default_rng(0))
+        return type(objective)(rows, objective.noise.of_rows(rows.positions), objective.evidence)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,8 @@ _HOPED_SAVING = 0.6
 _SOLVED_TOLERANCE = 1e-8
 _MAX_RIVALS, _SMALL_ROWS = 8, 2048
 _PURSUIT_ROWS, _PURSUIT_COLUMNS = 16_384, 3
+# Each takes a column of memory.
+_FINISHED_AT_ONCE = 12
 
 
 class Proposal(NamedTuple):
@@ -228,18 +231,22 @@ class RefiningPipeline(Pipeline):
 
     def _finished(self, objective: Objective, out_of_time: Callable[[], bool]) -> Results:
         """The best candidates are finished first, while time lasts."""
-        verifier = Verifier(objective)
-        archive = self._new_archive(verifier)
-        finisher = Finisher(self.objective, self._refitter, archive, self._spec, self._variables)
-        for candidate in self._finalists():
-            if self._is_sampled and len(archive.by_size) > 1 and out_of_time():
-                break
-            finisher.add(candidate)
+        archive = self._new_archive(Verifier(objective))
+        sample = self._sample_of(objective)
+        finisher = Finisher(
+            self.objective, self._refitter, sample, archive, self._spec, self._variables
+        )
+        finalists, count = self._finalists(), 1
+        while finalists and not (self._is_sampled and len(archive.by_size) > 1 and out_of_time()):
+            finisher.add(finalists[:count])
+            finalists, count = finalists[count:], _FINISHED_AT_ONCE
+        finisher.refit_contenders(out_of_time)
         finisher.add_linear_model(out_of_time)
         chosen, snaps = finisher.choice()
-        records = self._records(archive.front(), verifier)
+        records = self._records(archive.front(), chosen, finisher.verifier, sample)
+        records = {c: replace(r, fitted_share=finisher.fitted_share(c)) for c, r in records.items()}
         ties = [records[each] for each in archive.near_ties(chosen)]
         record, poles = records[chosen], archive.description_length.poles
         may_have_pole = self._spec.constraints.interval_arithmetic == "auto"
         found = poles.singularities(record.program, record.loss) if may_have_pole else None
-        return Results([*records.values()], record, verifier.objective, snaps, ties, found)
+        return Results([*records.values()], record, objective, snaps, ties, found)

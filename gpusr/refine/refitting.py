@@ -24,7 +24,7 @@ from gpusr.spec.search_spec import SearchSpec
 
 Fit = tuple[ShiftedProgram, float]
 
-_ITERATIONS = 12
+STEPS = 12
 # A function counts as a line if that leaves this share of its spread, on so many rows.
 _STRAIGHT, _SAMPLE_ROWS = 0.05, 128
 # A fit ends once a step promises less than this gain in log likelihood.
@@ -32,11 +32,13 @@ _NEGLIGIBLE_GAIN = 1e-3
 
 
 class Refitter:
-    def __init__(self, objective: Objective, spec: SearchSpec, variables: VariableMap) -> None:
+    def __init__(
+        self, objective: Objective, spec: SearchSpec, variables: VariableMap, steps: int = STEPS
+    ) -> None:
         self._structure, self._constraints = spec.structure, spec.constraints
         self._variables, self._builder = variables, ConstrainedBuilder(spec.constraints)
         self.has_steps = "step" in spec.constraints.operators
-        self._iterations = _ITERATIONS if spec.tuning.uses("constants") else 0
+        self._iterations = steps if spec.tuning.uses("constants") else 0
         X = variables.shifted_values(objective.data.X)
         self._objective, self._X, self._powers = objective, X, None
         if units := spec.constraints.units:
@@ -123,6 +125,10 @@ class Refitter:
         if not self.has_steps:
             return fits
         return [fit and self._with_thresholds(fit, is_fixed) for fit in fits]
+
+    def fit_each(self, programs: Sequence[ShiftedProgram]) -> list[Fit | None]:
+        """As `fit` would fit each alone."""
+        return self.fit(programs)
 
     def _with_thresholds(self, fit: Fit, is_fixed: Callable[[float], bool]) -> Fit:
         y, shares = self._objective.data.y, self._objective.shares

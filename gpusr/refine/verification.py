@@ -1,15 +1,16 @@
 """Scores programs in float64 with NumPy, and rejects those that are only rounding noise."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from gpusr.data.statistics import centre, root_mean_square
+from gpusr.data.statistics import centre, explained_share, root_mean_square
 from gpusr.data.variables import UserProgram
 from gpusr.expression.program import constant, round_constants, scaled
-from gpusr.expression.reference import Floats, evaluate
+from gpusr.expression.reference import Floats, evaluate, evaluate_all
 from gpusr.model.record import ALL_DIGITS, Record
 from gpusr.spec.objective import Objective
 from gpusr.spec.structure import Structure
@@ -33,10 +34,44 @@ def _disturb(values: Floats) -> Floats:
     return values * np.where(upwards, 1 + _EPSILON, 1 - _EPSILON)
 
 
+class _Evaluated(NamedTuple):
+    """All that one pass over the rows tells of a program."""
+
+    loss: float
+    errors: tuple[float, float]
+    is_above_rounding: bool
+
+
 class Verifier:
     def __init__(self, objective: Objective) -> None:
         self.objective, self._X = objective, objective.data.X
         self._sample = slice(None, None, -(-len(self._X) // _SAMPLE_ROWS))
+        self._remembered: dict[UserProgram, _Evaluated] = {}
+
+    def evaluate_all(self, programs: Sequence[UserProgram], threads: int = 1) -> None:
+        """Take these over the rows together, and remember what their scores and records need."""
+        new = [each for each in dict.fromkeys(programs) if each not in self._remembered]
+        found = evaluate_all(new, self.objective.all_rows.X, threads)
+        self._remembered |= zip(new, map(self._measured, new, found), strict=True)
+
+    def _evaluated(self, program: UserProgram) -> _Evaluated:
+        found = self._remembered.get(program)
+        return found or self._measured(program, evaluate(program, self.objective.all_rows.X))
+
+    def _measured(self, program: UserProgram, everywhere: Floats) -> _Evaluated:
+        objective, outputs = self.objective, everywhere[self.objective.kept]
+        with np.errstate(all="ignore"):
+            loss, noise = objective.loss(outputs), self._rounding_noise(program, outputs)
+            # The sample's part of the spread is mostly enough.
+            is_above = any(
+                noise <= _NOISE_SHARE * self._spread(outputs, rows) + objective.rounding_loss
+                for rows in (self._sample, slice(None))
+            )
+            return _Evaluated(loss, objective.reported_errors(everywhere, loss), is_above)
+
+    def _spread(self, outputs: Floats, rows: slice) -> float:
+        shares = self.objective.shares[rows]
+        return root_mean_square(centre(outputs[rows], shares / shares.sum())[1], shares)
 
     def constant_model(self) -> Scored:
         mean = self.objective.mean
@@ -44,14 +79,9 @@ class Verifier:
 
     def score(self, program: UserProgram) -> Scored | None:
         """The program as it stands, or None if it is not finite or is only rounding noise."""
-        objective = self.objective
-        with np.errstate(all="ignore"):
-            outputs = evaluate(program, self._X)
-            spread = self._rms(centre(outputs, objective.shares)[1])
-            noise = self._rounding_noise(program, outputs)
-            if not noise <= _NOISE_SHARE * spread + objective.rounding_loss:
-                return None
-            return self._if_finite(program, objective.loss(outputs))
+        found = self._evaluated(program)
+        is_usable = found.is_above_rounding and math.isfinite(sum(found.errors))
+        return Scored(program, found.loss) if is_usable else None
 
     def scale_and_score(self, program: UserProgram, structure: Structure) -> Scored | None:
         """Like `score`, but it first adds the least-squares slope and intercept, where allowed."""
@@ -70,7 +100,7 @@ class Verifier:
         return None
 
     def record(self, program: UserProgram, loss: float, surcharge: int = 0) -> Record:
-        data, errors = self.objective.data, self.objective.reported_errors(program, loss)
+        data, errors = self.objective.data, self._reported_errors(program, loss)
         record = Record(program, data.variables, data.names is not None, *errors)
         own = None if self.objective.is_squared_error else loss
         return replace(record, surcharge=surcharge, weighted_error=own)
@@ -91,7 +121,8 @@ class Verifier:
                 outputs = evaluate(round_constants(program, digits), self._X[rows])
                 return objective.loss(outputs, rows)
 
-        exact, share = loss(ALL_DIGITS), objective.shares[rows].sum()
+        exact = self._evaluated(program).loss if rows == slice(None) else loss(ALL_DIGITS)
+        share = objective.shares[rows].sum()
         tolerance = DISPLAY_TOLERANCE * exact + objective.rounding_loss * math.sqrt(share)
         enough = (n for n in range(start, ALL_DIGITS) if abs(loss(n) - exact) <= tolerance)
         return next(enough, ALL_DIGITS)
@@ -118,12 +149,17 @@ class Verifier:
         return root_mean_square(np.where(np.isfinite(moved), moved, 0), shares / shares.sum())
 
     def _slope(self, values: Floats, target: Floats) -> float:
-        size = self._rms(values)
-        return float((values / size * self.objective.shares * target).sum() / size)
+        along = values / self._rms(values) * self.objective.shares
+        return float((along * target).sum() / (along * values).sum())
 
     def _rms(self, values: Floats) -> float:
         return root_mean_square(values, self.objective.shares)
 
     def _if_finite(self, program: UserProgram, loss: float) -> Scored | None:
-        is_finite = math.isfinite(sum(self.objective.reported_errors(program, loss)))
+        is_finite = math.isfinite(sum(self._reported_errors(program, loss)))
         return Scored(program, loss) if is_finite else None
+
+    def _reported_errors(self, program: UserProgram, loss: float) -> tuple[float, float]:
+        if self.objective.is_squared_error:
+            return loss, explained_share(loss, self.objective.deviation)
+        return self._evaluated(program).errors

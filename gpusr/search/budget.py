@@ -7,7 +7,9 @@ from gpusr.backends.base import Device
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.tuning import Limits
 
-_DEFAULT_SECONDS = 10
+# A default search is planned for one thread, and many cores share that. With no limit, a GPU plans
+# for a time that lets it end before they do.
+_DEFAULT_SECONDS, _HASTY_SECONDS = 10, 0.3
 _HURRIED_SECONDS = 0.6
 
 _AIMED_GENERATIONS = 300
@@ -24,14 +26,22 @@ _DEFAULT_GENERATIONS = 1500
 NARROW_CHILDREN = 512
 """The least default population of the default search."""
 # The rows on which formulas are compared, for a search of the default length on a CPU.
-_WORKING_ROWS, _MAX_WORKING_ROWS = 2048, 16_384
+_WORKING_ROWS, MAX_WORKING_ROWS = 2048, 16_384
 _TEMPLATE_STARTS, _TEMPLATE_GENERATIONS = {"cpu": 512, "cuda": 8192}, 60
 # What a time limit keeps back for the last simplification, and for scoring the front on all rows.
 _SIMPLIFYING_SHARE, _MAX_SIMPLIFYING_SECONDS = 0.05, 2.0
 _FINAL_SECONDS, _FINAL_SECONDS_PER_ROW, _MAX_FINAL_SHARE = 0.15, 2e-6, 0.3
+# Work on all rows cannot be stopped, so none begins within so long of the limit.
+_STEP_SECONDS_PER_ROW = 5e-7
 
 
-def _planned_seconds(limits: Limits) -> float:
+def _is_hasty(limits: Limits, backend: Device) -> bool:
+    return backend.name == "cuda" and not limits.exist
+
+
+def _planned_seconds(limits: Limits, backend: Device) -> float:
+    if _is_hasty(limits, backend):
+        return _HASTY_SECONDS
     return _DEFAULT_SECONDS if limits.has_work_limit else limits.seconds or _DEFAULT_SECONDS
 
 
@@ -53,7 +63,7 @@ class Budget:
     def __init__(self, spec: SearchSpec, started: float, population: float) -> None:
         self.started, self._limits = started, spec.limits
         self._deadline = started + (spec.limits.seconds or math.inf)
-        self._simplify_until = self._search_until = self._deadline
+        self._simplify_until = self._search_until = self._finish_until = self._deadline
         if spec.limits.evaluations:
             population = min(population, spec.limits.evaluations // 30)
         self.population_size = spec.tuning.population_size or max(int(population), _MIN_POPULATION)
@@ -72,7 +82,7 @@ class Budget:
         cls, spec: SearchSpec, backend: Device, rows: int, started: float, member_bytes: float
     ) -> "Budget":
         rate = backend.nominal_rate / (spec.constraints.size_limit * (rows + _OVERHEAD_ROWS))
-        affordable = rate * _planned_seconds(spec.limits)
+        affordable = rate * _planned_seconds(spec.limits, backend)
         largest = _largest_population(spec.limits, backend, member_bytes)
         budget = cls(spec, started, min(affordable / _AIMED_GENERATIONS, largest))
         budget._limit_by_default(affordable, 1000)
@@ -95,22 +105,26 @@ class Budget:
         """
         rate = children_a_second(backend) / child_cost
         threads = backend.workers if backend.name == "cpu" and spec.limits.ends_by_clock else 1
-        affordable = threads * rate * _planned_seconds(spec.limits)
-        population = max(
-            affordable / _ISLAND_GENERATIONS[backend.name], threads * NARROW_CHILDREN * searches
-        )
+        affordable = threads * rate * _planned_seconds(spec.limits, backend)
+        aimed = _ISLAND_GENERATIONS[backend.name]
+        if _is_hasty(spec.limits, backend):
+            # Even a small card makes the children of a CPU's default search.
+            affordable = max(affordable, NARROW_CHILDREN * _DEFAULT_GENERATIONS)
+            aimed = _AIMED_GENERATIONS
+        population = max(affordable / aimed, threads * NARROW_CHILDREN * searches)
         largest = _largest_population(spec.limits, backend, child_bytes)
         budget = cls(spec, started, min(population, largest))
         budget.children = max(-(-budget.population_size // searches), 2)
         budget._limit_by_default(affordable, _DEFAULT_GENERATIONS // searches)
-        growth = math.sqrt(max(budget.children / NARROW_CHILDREN, 1))
-        budget.working_rows = min(int(_WORKING_ROWS * growth), _MAX_WORKING_ROWS)
+        budget.working_rows = min(int(_WORKING_ROWS * budget.pace), MAX_WORKING_ROWS)
         budget._keep_back(rows, searches)
         return budget
 
     @classmethod
     def for_template(cls, spec: SearchSpec, backend: Device, rows: int, started: float) -> "Budget":
-        budget = cls(spec, started, _TEMPLATE_STARTS[backend.name])
+        # The host draws the starts, so with no limit a GPU would end later if it had more.
+        kind = "cpu" if _is_hasty(spec.limits, backend) else backend.name
+        budget = cls(spec, started, _TEMPLATE_STARTS[kind])
         if not spec.limits.has_work_limit:
             budget.evaluations = _TEMPLATE_GENERATIONS * budget.population_size
         budget._keep_back(rows)
@@ -120,13 +134,19 @@ class Budget:
         if seconds := self._limits.seconds:
             for reserve in (_FINAL_SECONDS * searches, _FINAL_SECONDS_PER_ROW * rows):
                 self._simplify_until -= min(reserve, _MAX_FINAL_SHARE * seconds)
+            self._finish_until -= min(_STEP_SECONDS_PER_ROW * rows, _MAX_FINAL_SHARE * seconds)
             simplifying = min(_SIMPLIFYING_SHARE * seconds, _MAX_SIMPLIFYING_SECONDS)
             self._search_until = self._simplify_until - simplifying
 
     def _limit_by_default(self, affordable: float, generations: float) -> None:
-        if not (self._limits.has_work_limit or self._limits.seconds):
+        if not self._limits.exist:
             generations = min(max(affordable // self.population_size, 20), generations)
             self.evaluations = generations * self.population_size
+
+    @property
+    def pace(self) -> float:
+        """How many narrow generations one counts for, which is fewer than its children make."""
+        return math.sqrt(max(self.children / NARROW_CHILDREN, 1))
 
     def hurry(self) -> None:
         """Bring the deadlines forward after Ctrl-C, so that the results come within a second."""
@@ -143,7 +163,7 @@ class Budget:
         return time.monotonic() >= self._simplify_until
 
     def is_past_deadline(self) -> bool:
-        return time.monotonic() >= self._deadline
+        return time.monotonic() >= min(self._finish_until, self._deadline)
 
     def share_used(self) -> float:
         elapsed = (time.monotonic() - self.started) / (self._deadline - self.started)

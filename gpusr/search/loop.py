@@ -1,5 +1,6 @@
 """The generation loop, for either strategy."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +25,7 @@ from gpusr.refine.constants.shaped_fit import within_shape
 from gpusr.refine.constants.standard_errors import with_errors
 from gpusr.refine.final_checks import with_proofs, with_units
 from gpusr.refine.pipeline import Results, front_through
-from gpusr.search.budget import Budget
+from gpusr.search.budget import MAX_WORKING_ROWS, Budget
 from gpusr.search.classes.coordinator import ClassCoordinator
 from gpusr.search.gp.coordinator import GpCoordinator
 from gpusr.search.gp.worker import GpWorker
@@ -106,9 +107,10 @@ def _started(
     searching: Any = IslandCoordinator if data.groups is None else GroupCoordinator
     searching = ClassCoordinator if len(data.classes or ()) > 2 else searching
     searching = HoleCoordinator if spec.structure.has_holes else searching
+    kernels_on = partial(IslandWorker.kernels, spec, min(len(data), MAX_WORKING_ROWS))
     if placement := tuning.placement:
         cluster = Cluster(resources, tuning.backend, **vars(placement))
-        cluster.prepare(partial(IslandWorker.kernels, spec))
+        cluster.prepare(kernels_on)
         return cluster, partial(searching, data, cluster)
     backend = choose_backend(tuning.backend, tuning.threads)
     if spec.structure.is_fixed:
@@ -117,7 +119,7 @@ def _started(
     if tuning.is_plain:
         backend.compile(GpWorker.kernels(data, spec, backend), tuning.threads, on_compiling)
         return backend, partial(GpCoordinator, data, backend)
-    backend.compile(IslandWorker.kernels(spec, backend), tuning.threads, on_compiling)
+    backend.compile(kernels_on(backend), tuning.threads, on_compiling)
     return backend, partial(searching, data, backend)
 
 
@@ -256,13 +258,18 @@ class Search:
         return replace(results, front=front_through(records, records[0]), chosen=records[0])
 
     def _with_errors(self, results: Results) -> Results:
-        front, by_row = [], self._spec.loss.by_row
-        for record in results.front:
-            rows = _ERROR_ROWS[record != results.chosen]
-            if record.estimates or by_row not in (None, Poisson):
-                front.append(record)
-            elif by_row:
-                front.append(with_count_errors(record, self._rows, self._spec, rows))
-            else:
-                front.append(with_errors(record, results.objective, self._spec, rows))
+        front = [self._with_own_errors(each, results) for each in results.front]
         return replace(results, front=front, chosen=front[results.front.index(results.chosen)])
+
+    def _with_own_errors(self, record: Record, results: Results) -> Record:
+        by_row, rows = self._spec.loss.by_row, _ERROR_ROWS[record != results.chosen]
+        if record.estimates or by_row not in (None, Poisson):
+            return record
+        if by_row:
+            record = with_count_errors(record, self._rows, self._spec, rows)
+        else:
+            record = with_errors(record, results.objective, self._spec, rows)
+        if not (estimates := record.estimates):
+            return record
+        factors = estimates.factors / math.sqrt(record.fitted_share)
+        return replace(record, estimates=replace(estimates, factors=factors))

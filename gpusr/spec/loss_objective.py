@@ -8,7 +8,7 @@ import numpy as np
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import root_mean_square
 from gpusr.expression.program import Program
-from gpusr.expression.reference import Floats, evaluate
+from gpusr.expression.reference import Floats
 from gpusr.spec.noise import Noise
 from gpusr.spec.objective import Objective
 from gpusr.spec.row_losses import Poisson, RowLoss
@@ -97,6 +97,5 @@ class LossObjective(Objective):
             low, high = math.log(low) + 1e-12 if low > 0 else -math.inf, math.log(high) - 1e-12
         return super().constant_within(low, high)
 
-    def reported_errors(self, program: Program, loss: float) -> tuple[float, float]:
-        rows = self.all_rows
-        return rows.errors_of(self.row_loss.predictions(evaluate(program, rows.X)))
+    def reported_errors(self, outputs: Floats, loss: float) -> tuple[float, float]:
+        return self.all_rows.errors_of(self.row_loss.predictions(outputs))

@@ -197,9 +197,10 @@ class NoiseEstimator:
             spreads = np.array([[median_spread(each)] for each in self._targets])
             self._scales = np.array([each for _, each in kinds]) / spreads
             # Each error is in other units than its target, which the density must allow for.
-            floors = np.array(self._floors)[:, None]
-            slopes = np.where(floors < math.inf, np.hypot(rows.y, floors), 1)
-            self._unit_costs = (np.log(slopes) - np.log(self._scales)) @ self._counts
+            units = self._scales.copy()
+            floors = np.array(self._floors)[self._are_relative, None]
+            units[self._are_relative] /= np.hypot(rows.y, floors)
+            self._unit_costs = -np.log(units, out=units) @ self._counts
             self._spans = np.ptp(self._targets, axis=1) * self._scales.max(axis=1)
             rounding = _ROUNDING * np.abs(self._targets) / spreads
         self._least_errors = np.maximum(_EXACT_SHARE, rounding)

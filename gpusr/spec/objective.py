@@ -6,14 +6,15 @@ A loss is the scale of the noise that a formula leaves, so the log likelihood of
 
 import math
 from collections.abc import Iterable
-from typing import Protocol, TypeVar
+from copy import copy
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import centre, explained_share, root_mean_square
 from gpusr.expression.program import Program
-from gpusr.expression.reference import Floats, evaluate
+from gpusr.expression.reference import Floats
 from gpusr.spec.noise import Noise, transformed
 
 _ROUNDING_ULPS = 8 * 2.0**-52
@@ -39,9 +40,14 @@ class Objective:
         self.weights = self.data.fitting_weights()
         self.is_squared_error = self.data.sigma is None and self.noise.is_plain
         """Whether the loss is the RMS error that users see."""
+        self.kept: Any = slice(None)
+        """Which of `all_rows` are the `data`, as the outliers are not."""
         if not self.noise.is_plain:
             weights = self.weights * self.noise.factors
-            self.data, self.weights = self.data[weights > 0], weights[weights > 0] / weights.max()
+            if not weights.all():
+                self.kept = np.flatnonzero(weights)
+                self.data = self.data[self.kept]
+            self.weights = weights[self.kept] / weights.max()
         self.effective_rows = evidence * len(self.data)
         self.shares = self.weights / self.weights.sum()
         self.mean, self.centred = centre(self.data.y, self.shares)
@@ -56,6 +62,11 @@ class Objective:
         self.expected_loss = 0.0 if sigma is None else root_mean_square(sigma, self.shares)
         """What the user's error bars foretell, if there are any."""
 
+    def with_evidence(self, evidence: float) -> Self:
+        other = copy(self)
+        other.evidence, other.effective_rows = evidence, evidence * len(self.data)
+        return other
+
     def loss(self, predictions: Floats | float, rows: slice = slice(None)) -> float:
         """The loss of the predictions, or the part of it that comes from some of the rows."""
         return root_mean_square(self.data.y[rows] - predictions, self.shares[rows])
@@ -68,11 +79,11 @@ class Objective:
         """The best constant whose prediction keeps to these bounds."""
         return min(max(self.mean, low), high)
 
-    def reported_errors(self, program: Program, loss: float) -> tuple[float, float]:
-        """The RMS error and R² that users see, for a program with this loss."""
+    def reported_errors(self, outputs: Floats, loss: float) -> tuple[float, float]:
+        """The RMS error and R² that users see, for these outputs on `all_rows` and their loss."""
         if self.is_squared_error:
             return loss, explained_share(loss, self.deviation)
-        return self.all_rows.errors_of(evaluate(program, self.all_rows.X))
+        return self.all_rows.errors_of(outputs)
 
     def log_likelihood_gain(self, loss: float) -> float:
         """How far this loss raises a row's log likelihood above that under the mean."""
@@ -111,8 +122,9 @@ class TransformedObjective(Objective):
     formulas, and is scaled to agree with the weighted one where errors are small.
     """
 
-    def __init__(self, data: Dataset, noise: Noise, evidence: float = 1.0) -> None:
+    def __init__(self, data: Dataset, noise: Noise | None, evidence: float = 1.0) -> None:
         super().__init__(data, noise, evidence)
+        noise = self.noise
         self._targets = transformed(self.data.y, noise.floor)
         self._plain_shares = self.data.weights / self.data.weights.sum()
         mean_factor = noise.factors @ self.all_rows.weights / self.all_rows.weights.sum()

@@ -40,6 +40,10 @@ class Limits:
         return bool(self.generations or self.evaluations)
 
     @property
+    def exist(self) -> bool:
+        return self.has_work_limit or bool(self.seconds)
+
+    @property
     def ends_by_clock(self) -> bool:
         """Only such a search may depend on its threads, or on what else uses the machine."""
         return bool(self.seconds) and not self.has_work_limit

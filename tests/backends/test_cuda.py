@@ -4,6 +4,7 @@ import gc
 import pickle
 import sys
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from gpusr import BackendError, Evaluator, InputError, Population, SymbolicRegre
 from gpusr.api.options import Options
 from gpusr.api.resolving import spec_of
 from gpusr.backends import choice
+from gpusr.backends.cuda import CudaBackend
+from gpusr.backends.cuda_source import DEFAULT_SETTINGS
 from gpusr.data.dataset import Dataset
 from gpusr.search.gp.worker import GpWorker
 from gpusr.search.islands.population import Islands
@@ -215,3 +218,30 @@ def test_a_gpu_that_cannot_compile_is_reported(emulator, monkeypatch):
     monkeypatch.setattr(choice, "_gpus", {})
     with pytest.warns(match=r"libnvrtc.*pip install"):
         assert Evaluator(X, Y).backend == "cpu"
+
+
+def test_a_seed_gives_one_search_with_any_streams_and_blocks(cuda, monkeypatch):
+    table = np.random.default_rng(0).uniform(1, 5, (300, 2))
+    y, fronts = np.sin(table.prod(axis=1)), []
+    for changes in ({}, {"branches": 1, "fitting_warps": 3, "editing_warps": 1}):
+        backend = CudaBackend(cuda, replace(DEFAULT_SETTINGS, **changes))
+        monkeypatch.setattr("gpusr.search.loop.choose_backend", lambda *_, own=backend: own)
+        search = SymbolicRegressor(population_size=80, generations=6, random_state=0).fit(table, y)
+        fronts.append([model.formula for model in search.front_])
+    assert fronts[0] == fronts[1] and len(fronts[0]) > 1
+
+
+def test_the_mains_run_on_a_stream_of_their_own(emulator, monkeypatch):
+    launches, run, current = [], emulator.RawKernel.run, emulator.cuda.get_current_stream
+    usual = current()
+
+    def noted(kernel, *launch):
+        launches.append((kernel.name, current() is usual))
+        run(kernel, *launch)
+
+    search = SymbolicRegressor(backend="cuda", population_size=50, generations=1).fit(X, Y)
+    monkeypatch.setattr(Islands, "programs_at_once", lambda self: 50)
+    monkeypatch.setattr(emulator.RawKernel, "run", noted)
+    search.fit(X, Y)
+    aside = [name for name, is_usual in launches if not is_usual]
+    assert aside == ["vary", "fit"] == [name for name, _ in launches[:2]] and len(launches) == 9

@@ -10,7 +10,7 @@ import nvrtc
 import pytest
 from helpers import TESTS
 
-from gpusr.backends.cuda_source import LANE_ROWS, compile_options, joined_source
+from gpusr.backends.cuda_source import FITTING_LANE_ROWS, LANE_ROWS, compile_options, joined_source
 from gpusr.backends.signatures import SIGNATURES
 
 ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
@@ -32,6 +32,7 @@ def builds():
             if (bits, rows) == (32, max(LANE_ROWS[32])) or architecture in (75, 120):
                 yield "score.cu", bits, rows, architecture
                 yield "predict.cu", bits, rows, architecture
+    yield "fit.cu", 32, max(FITTING_LANE_ROWS[32]), 90
     yield "fit.cu", *VARIANTS[-1], 90
     yield "extend.cu", *VARIANTS[-1], 90
 
@@ -47,8 +48,9 @@ def test_nvrtc_compiles_every_kernel_without_spills(source, bits, lane_rows, arc
     )
     frames = {name: int(frame) for name, frame, _ in reports}
     assert {name for name, kernel in SIGNATURES.items() if kernel.source == source} <= frames.keys()
-    # The fit keeps its small matrices in local memory, beside which a few registers do not count.
+    # The fit records its tape in local memory, beside which a few registers do not count.
     assert max(int(spilled) for *_, spilled in reports) <= (256 if source in FITTING else 0)
+    assert source not in FITTING or max(frames.values()) <= 2000
     if bits == 32 and source not in ("intervals.cu", "islands.cu", *FITTING):
         # Lowering and the check of nesting keep notes on each node. No scoring interpreter may
         # touch local memory.
@@ -68,7 +70,7 @@ def run_small_cases(**environment):
     assert (run.returncode, run.stdout) == (0, "small cases done\n"), run.stderr[-4000:]
 
 
-def test_no_kernel_reads_unwritten_memory_or_races_within_a_warp(emulator):
+def test_no_kernel_reads_unwritten_memory_or_races(emulator):
     run_small_cases()
 
 

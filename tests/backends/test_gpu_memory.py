@@ -11,6 +11,7 @@ from gpusr.api.options import Options
 from gpusr.api.resolving import spec_of
 from gpusr.data.dataset import Dataset
 from gpusr.evaluation.scratch import Scratch
+from gpusr.search.islands.population import Islands
 from gpusr.search.loop import Search
 
 H100 = {"multiprocessors": 132, "threads": 2048}
@@ -24,17 +25,25 @@ def search_on_long_table(**options):
     return Search(Dataset.read(LONG_X, LONG_Y), spec_of(options), started=0)
 
 
-def test_a_long_table_fills_a_large_card(card, skip_fitting, monkeypatch):
-    gpu, launches = card(gib=80, **H100), []
+def test_a_long_table_fills_a_large_card(emulator, card, monkeypatch):
+    gpu, grids = card(gib=80, **H100), []
     monkeypatch.setattr(gpu, "scratch", lambda count, dtype: gpu.xp.empty(1, dtype))
-    skip_fitting(launches.append)
-    next(search_on_long_table().generations())
-    main = [launch for launch in launches if launch["tiles"] * 128 > 16_000]
-    assert main and all(launch["workers"] == launch["count"] for launch in main)
-    assert max(launch["workers"] for launch in launches) == 132 * 32
+    run = emulator.RawKernel.run
+
+    def note_fits(kernel, *launch):
+        if kernel.name == "fit":
+            grids.append(launch[:2])
+        elif kernel.name != "extend":
+            run(kernel, *launch)
+
+    monkeypatch.setattr(emulator.RawKernel, "run", note_fits)
+    monkeypatch.setattr(Islands, "programs_at_once", lambda self: 33_000)
+    next(search_on_long_table(population_size=33_000).generations())
+    # A block for each multiprocessor shares each main child, and a warp takes each of the others.
+    assert grids == [(132, 16 * 32), (132 * 20, 32)]
 
 
-def test_no_more_warps_fit_constants_than_can_be_resident(
+def test_no_more_blocks_fit_constants_than_can_be_resident(
     emulator, card, skip_fitting, monkeypatch
 ):
     card(multiprocessors=2)
@@ -42,7 +51,7 @@ def test_no_more_warps_fit_constants_than_can_be_resident(
     monkeypatch.setattr(driver, "occupancyMaxActiveBlocksPerMultiprocessor", lambda *_: 4)
     skip_fitting(launches.append)
     fit(X, Y, "cuda", generations=1, population_size=300)
-    assert max(launch["workers"] for launch in launches) == 2 * 4 * 4
+    assert max(launch["workers"] for launch in launches) == 2 * 4
 
 
 @pytest.mark.parametrize("shape", [{"multiprocessors": 20, "threads": 1536}, H100])
@@ -53,8 +62,7 @@ def test_a_default_fit_works_on_a_card_of_4_gb(emulator, card, skip_fitting, sha
     skip_fitting(launches.append)
     SymbolicRegressor(backend="cuda", generations=2).fit(LONG_X, LONG_Y)
     assert len({launch["table"] for launch in launches}) == 2
-    assert len({launch["scratch"] for launch in launches[-2:]}) == 1
-    assert max(launch["workers"] for launch in launches) > 600
+    assert max(launch["workers"] for launch in launches) == 20 * shape["multiprocessors"]
 
 
 @pytest.mark.parametrize("options", [{}, {"max_size": 251}, {"strategy": "gp", "max_size": 251}])
@@ -73,13 +81,13 @@ def test_a_default_population_fits_the_card_however_long_the_time(card, monkeypa
 
 def test_the_check_counts_local_memory_until_the_driver_has_reserved_it(emulator, card):
     card(gib=80, **H100)
-    emulator.memory.limit = 2_000_000_000
-    with pytest.raises(InputError, match=r"2\.8 GB of GPU memory, and 2\.0 GB.*kernels take 2\.8"):
+    emulator.memory.limit = 700_000_000
+    with pytest.raises(InputError, match=r"0\.8 GB of GPU memory, and 0\.7 GB.*kernels take 0\.8"):
         fit(X, Y, "cuda", generations=1)
-    emulator.memory.limit = 3_000_000_000
+    emulator.memory.limit = 1_000_000_000
     for _ in range(2):
         assert fit(X, Y, "cuda", generations=1).backend_ == "cuda"
-    assert emulator.memory.local == 9840 * 2048 * 132
+    assert emulator.memory.local == 2608 * 2048 * 132
 
 
 @pytest.mark.parametrize(("processes", "threads"), [(4, 1), (16, 1), (1, 16), (4, 8)])
@@ -87,10 +95,10 @@ def test_searches_that_share_a_card_fit_it_together(card, processes, threads):
     gpu = card(gib=80, **H100)
     gpu.share(processes=processes, threads=threads)
     # Each sees the card empty, as those that start together do.
-    scratch = 4 * search_on_long_table()._coordinator._worker._scratch.affordable(1)
-    islands, local, context = 40e6, 9840 * 2048 * 132, 500e6
+    scratch = 4 * gpu.branches * search_on_long_table()._coordinator._worker._scratch.affordable(1)
+    islands, local, context = 40e6, 2608 * 2048 * 132, 500e6
     taken = processes * (context + local + threads * (scratch + islands))
-    assert 0.5 < taken / gpu.total_bytes < 1
+    assert 0.45 < taken / gpu.total_bytes < 1
 
 
 def test_memory_that_another_process_takes_costs_speed_and_not_the_result(emulator, card):
@@ -98,7 +106,7 @@ def test_memory_that_another_process_takes_costs_speed_and_not_the_result(emulat
     alone = fit(X, Y, "cuda", generations=2)
     search = Search(Dataset.read(X, Y), spec_of(alone._options()), started=0)
     gc.collect()
-    # The search had counted on 32 warps, at 94 kB each.
+    # The search had counted on 20 warps, at 100 kB each.
     emulator.memory.limit = emulator.memory.used + emulator.memory.local + 1_200_000
     assert [each.best.r2 for each in search.generations()][:1] == [alone.history_[0]["r2"]]
     assert search.results().chosen.rmse == alone.model_._record.rmse

@@ -11,8 +11,11 @@ from gpusr.backends.signatures import FROZEN
 from gpusr.evaluation import linear
 from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.linear import WHOLE, Terms
+from gpusr.expression.alphabet import Alphabet
+from gpusr.expression.definitions import definition
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
+from gpusr.expression.program import Node
 from gpusr.expression.reference import evaluate
 from gpusr.expression.tensors import pack
 from gpusr.expression.traversal import top_level_parts
@@ -222,3 +225,65 @@ def test_equal_outputs_have_one_fingerprint(every_build):
     prints = fitted(every_build, "float32", formulas, X[:, 0] + NOISE, SUM)[2]
     assert len(set(prints[:4])) == 1
     assert len(set(prints)) == 3
+
+
+def long_table(rows):
+    rng = np.random.default_rng(rows)
+    table = rng.uniform(0.2, 0.9, (rows, 2))
+    y = 40 * np.exp(-3 * table[:, 0]) + 9 * np.sin(5 * table[:, 1]) + rng.normal(0, 0.3, rows)
+    return table, y + np.log(table.sum(axis=1)), rng.uniform(0.1, 2, rows)
+
+
+@pytest.mark.parametrize("terms", [SUM, WHOLE], ids=["terms", "whole"])
+@pytest.mark.parametrize("rows", [300, 1000, 2100, 4200])
+def test_a_long_table_gives_the_optimum_that_scipy_does(backend, dtype, rows, terms):
+    """On a GPU these are three and eight warps, two tiles, and more rows in a thread."""
+    table, y, weights = long_table(rows)
+    template = "{}*exp({}*a) + {}*sin({}*b) + {}*log(a + b) + {}"
+    roots, start = np.sqrt(weights / weights.sum()), (38, -2.8, 8, 4.9, 1.1, 0.1)
+    optimum = least_squares(
+        lambda numbers: roots * (evaluate(parsed(template.format(*numbers)), table) - y), start
+    )
+    free = None if terms == WHOLE else np.ones((rows, 1))
+    fitter = Fitter(choose_backend(backend), table.astype(dtype), y, weights, free)
+    formula = template.format(*start) if terms == WHOLE else "exp(-2.8*a) + sin(4.9*b) + log(a + b)"
+    programs = [parsed(formula), parsed("log(a - 0.5)"), parsed(formula)]
+    first, undefined, again = fitter.results(programs, terms, iterations=4, tolerance=1e-6)
+    assert first.error**2 == pytest.approx(2 * optimum.cost, rel=1e-4)
+    rates = constants(first.program)[slice(1, 4, 2) if terms == WHOLE else slice(None)]
+    np.testing.assert_allclose(rates, optimum.x[1:4:2], rtol=1e-3)
+    assert undefined.error == np.inf and again == first
+
+
+def test_many_constants_and_terms_fit_as_few_do(backend):
+    """Their triangles have no room in a block's shared memory."""
+    table, y, weights = long_table(300)
+    powers = np.arange(1, 13)
+    formula = " + ".join(f"{0.1 * k + 0.05}*sin({k}*(a + 2*b))" for k in powers)
+    design = np.sin(np.outer(table @ [1, 2], powers)) * np.sqrt(weights / weights.sum())[:, None]
+    expected = np.linalg.lstsq(design, y * np.sqrt(weights / weights.sum()))[1][0]
+    for terms, free in [(WHOLE, None), (SUM, np.ones((300, 0)))]:
+        fitter = Fitter(choose_backend(backend), table, y, weights, free)
+        found = fitter.results([parsed(formula)], terms, iterations=3, is_frozen=float.is_integer)
+        assert found[0].error ** 2 == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("rows", [100, 2100])
+def test_a_body_may_use_a_fixed_argument_before_and_after_a_fitted_one(backend, rows):
+    (table, _, weights), name = (
+        long_table(rows),
+        definition("f(u, v) = sin(u) + u*v + cos(u)*v").name,
+    )
+    a, b = table.T
+    y = np.sin(a * b) + (a * b + np.cos(a * b)) * np.exp(0.7 * b)
+    program = (*parsed("a*b"), *parsed("exp(0.6*b)"), Node(name))
+    fitter = Fitter(choose_backend(backend), table, y, weights, alphabet=Alphabet([name]))
+    assert constants(fitter.results([program], iterations=5)[0].program) == pytest.approx([0.7])
+
+
+def test_a_program_with_more_steps_than_the_tape_holds_is_invalid(backend):
+    name = definition("f(u) = " + "*".join("u" * 30)).name
+    fitter = Fitter(choose_backend(backend), X, NOISE, WEIGHTS, alphabet=Alphabet([name]))
+    programs = [(*parsed("0.9*a"), *[Node(name)] * depth) for depth in (4, 1)]
+    errors = [each.error for each in fitter.results(programs, iterations=2)]
+    assert errors[0] == np.inf > errors[1]

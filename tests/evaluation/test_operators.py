@@ -135,3 +135,20 @@ def test_float32_subnormals_flush_and_the_flags_are_restored(every_build):
     outputs = predict(["x0*1e-10*1e20", "x0", "1e-40"], X, backend=every_build)
     assert outputs.tolist() == [[0, 0], [np.float32(1e-30), 0], [0, 0]]
     assert np.float32(1e-30) * np.float32(1e-10) > 0
+
+
+@pytest.mark.parametrize("name", ["sin", "cos", "exp", "log"])
+def test_error_budget_in_float64(every_build, name):
+    rng, count = np.random.default_rng(2), 500 if is_emulated(every_build) else 30_000
+    x = arguments(rng, count) * rng.uniform(1, 1.001, 7 * count)
+    turns = rng.integers(1, 6e8, count) * np.pi / 2
+    edges = np.exp(rng.uniform(-740, 709, count)), rng.uniform(-750, 750, count)
+    # In order, some tiles hold only usual values.
+    x = np.sort(np.concatenate([x, turns, *edges]))
+    found = predict([call(name)], columns(x), backend=every_build, dtype="float64")[0]
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(x.astype(np.longdouble))
+        is_finite = np.isfinite(rounded := exact.astype(np.float64))
+    np.testing.assert_array_equal(found[~is_finite], rounded[~is_finite])
+    ulps = np.abs(found[is_finite] - exact[is_finite]) / np.spacing(np.abs(rounded[is_finite]))
+    assert ulps.max() <= 2

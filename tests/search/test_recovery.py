@@ -163,6 +163,18 @@ def test_defaults_follow_the_back_end_and_the_time(emulator, monkeypatch):
     assert population(cpu) < population(gpu) < population(gpu, max_time=3600) == 1_000_000
 
 
+@pytest.mark.parametrize("multiprocessors", [20, 132])
+@pytest.mark.parametrize("rows", [1000, 1_000_000])
+def test_with_no_limit_a_gpu_plans_little_more_work_than_the_cpu(card, multiprocessors, rows):
+    devices = card(multiprocessors, gib=80), choose_backend("cpu", 16)
+    gpu, cpu = (Budget.for_islands(spec_of(Options()), each, rows, 0, 1200) for each in devices)
+    assert cpu.evaluations <= gpu.evaluations < 3 * cpu.evaluations
+    assert gpu.evaluations / gpu.population_size <= 300
+    spec = spec_of(Options(strategy="gp"))
+    gpu, cpu = (Budget.for_gp(spec, each, 1000, 0, 600) for each in devices)
+    assert cpu.evaluations <= gpu.evaluations < 10 * cpu.evaluations
+
+
 def test_refinement_keeps_to_the_time_limit(monkeypatch):
     # Each look at this clock takes a millisecond, so only work that never looks can overrun.
     ticks = iter(range(10**7))

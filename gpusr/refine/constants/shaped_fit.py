@@ -25,6 +25,8 @@ _STEP = 1e-5
 # In standard errors of the claimed quantity, roughly.
 _MARGINS = (1e-6, 1e-2, 0.1, 1.0)
 _INFEASIBLE, _UNDETERMINED = 1e-3, 1e-8
+# A loss counts as at most this many times that of the mean, also where it is undefined.
+_WORST = 1e6
 
 
 def _points(columns: int) -> Floats:
@@ -74,7 +76,7 @@ def _best_values(
 
     def loss(step: Floats) -> float:
         found = objective.loss(template.outputs(rows.X, start + basis @ step))
-        return float(np.nan_to_num(found / objective.baseline_loss, nan=1e6, posinf=1e6)) ** 2
+        return float(np.fmin(found / objective.baseline_loss, _WORST)) ** 2
 
     step, is_limit = np.zeros(basis.shape[1]), np.isfinite(limits).T.ravel()
     units = np.linalg.norm(claimed(step)[1:], axis=0)
@@ -120,7 +122,7 @@ def within_shape(
     )
     outputs = record.outputs(objective.data.X)
     loss = objective.loss(outputs)
-    rmse, r2 = objective.reported_errors(record.program, loss)
+    rmse, r2 = objective.reported_errors(record.outputs(objective.all_rows.X), loss)
     record = replace(record, rmse=rmse, r2=r2, weighted_error=record.weighted_error and loss)
     if isinstance(objective, LossObjective):
         row_loss = objective.row_loss

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import root_mean_square
@@ -19,6 +20,8 @@ from gpusr.refine.constants.scatter import averaged, like_sigma, noise_sizes, of
 from gpusr.spec.noise import Loss
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
+
+Rows = slice | NDArray[np.intp]
 
 # A parameter is not determined if its error differs between these ridges. That takes derivatives
 # that the others match to nine digits.
@@ -49,7 +52,7 @@ def estimates_of(
     varies: Mask,
     objective: Objective,
     loss: Loss,
-    rows: slice | Sequence[int] = slice(None),
+    rows: Rows = slice(None),
 ) -> Estimates:
     """The `rows` stand for all of the objective's."""
     data, count, groups = (
@@ -112,9 +115,7 @@ def estimates_of(
     )
 
 
-def _fitted_places(
-    program: Program, objective: Objective, rows: slice | Sequence[int], is_refitted: bool
-) -> Places:
+def _fitted_places(program: Program, objective: Objective, rows: Rows, is_refitted: bool) -> Places:
     """Those of the constants that were fitted, and not snapped, chosen as a shift, or evolved.
 
     Unless the formula `is_refitted`, only its coefficients can be.
@@ -148,9 +149,9 @@ def _fitted_places(
 def with_errors(record: Record, objective: Objective, spec: SearchSpec, most_rows: int) -> Record:
     """A record from a search, with its estimates. A long table's come from a sample."""
     count, program, is_refitted = len(objective.data), record.program, not spec.tuning.is_plain
-    rows: slice | Sequence[int] = slice(None)
+    rows: Rows = slice(None)
     if count > most_rows:
-        rows = np.random.default_rng(0).integers(count, size=most_rows).tolist()
+        rows = np.random.default_rng(0).integers(count, size=most_rows)
     with np.errstate(all="ignore"):
         places = _fitted_places(
             program, objective, rows if is_refitted else slice(None), is_refitted

@@ -31,7 +31,7 @@ class ClassCoordinator:
         assert data.classes
         rows, count = as_observations(data.weighted_rows()), len(data.classes)
         variables, each = spec.variables(rows), child_bytes(spec, len(rows))
-        variables.checked_values(data, spec.tuning.dtype)
+        variables.check(data, spec.tuning.dtype)
         self.budget = Budget.for_islands(spec, backend, count * len(rows), started, each, 1, count)
         self._searches = [
             IslandCoordinator(

@@ -31,7 +31,8 @@ class GpCoordinator:
     def __init__(self, data: Dataset, backend: Backend, spec: SearchSpec, started: float) -> None:
         weighted, width = data.weighted_rows(), spec.constraints.size_limit
         self._spec, variables = spec, spec.variables(weighted)
-        features = variables.checked_values(data, spec.tuning.dtype)
+        variables.check(data, spec.tuning.dtype)
+        features = variables.cast_values(data, spec.tuning.dtype)
         self.budget = Budget.for_gp(spec, backend, len(weighted), started, member_bytes(width))
         self.pipeline = Pipeline(weighted, weighted, spec, variables)
         rows = replace(data, weights=data.fitting_weights(), sigma=None)

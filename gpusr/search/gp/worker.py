@@ -79,7 +79,9 @@ class GpWorker:
         if kind := scorer_kind(spec):
             scoring = kind.kernels(backend, data, spec.tuning.dtype)
         else:
-            scoring = Fitter.kernels(backend, spec.tuning.dtype)
+            scoring = Fitter.kernels(
+                backend, spec.tuning.dtype, int(np.count_nonzero(data.weights))
+            )
         others = ["generate", "breed", "find_champions"]
         if spec.constraints.interval_arithmetic:
             others.append("enclose")

@@ -33,7 +33,7 @@ class GroupCoordinator(FormCoordinator):
         super().__init__(spec, _FIRST_NOISE_REVIEW)
         weighted = data.weighted_rows()
         variables = spec.variables(weighted)
-        variables.checked_values(data, spec.tuning.dtype)
+        variables.check(data, spec.tuning.dtype)
         each, rows = child_bytes(spec, len(weighted)), _ROW_COST * len(weighted)
         self.budget = Budget.for_islands(spec, backend, rows, started, each, _CHILD_COST)
         working = whole_groups(weighted, self.budget.working_rows, self._rng)

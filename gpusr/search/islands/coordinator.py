@@ -20,7 +20,7 @@ from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.refine.loss_pipeline import LossPipeline
 from gpusr.refine.noise_pipeline import NoisePipeline
 from gpusr.refine.thresholds import step_arguments
-from gpusr.search.budget import NARROW_CHILDREN, Budget
+from gpusr.search.budget import Budget
 from gpusr.search.islands import rationals
 from gpusr.search.islands.layout import child_bytes
 from gpusr.search.islands.remote import worker_for
@@ -88,7 +88,7 @@ class IslandCoordinator:
                 data.weighted_rows()
             )
             variables, each = spec.variables(weighted), child_bytes(spec, len(weighted))
-            variables.checked_values(data, spec.tuning.dtype)
+            variables.check(data, spec.tuning.dtype)
             shared = Budget.for_islands(spec, backend, len(weighted), started, each), variables
         self.budget, variables = shared
         self._variables = variables
@@ -113,14 +113,12 @@ class IslandCoordinator:
         is_wide = len(variables) > WIDE and spec.tuning.uses("screening")
         self._columns = [] if is_wide else [*range(len(variables))]
         self._column_choice, self._screened_loss = ColumnChoice(X), 1.0
-        # A wide generation counts for more narrow ones, but for fewer than its children make.
-        self._pace = math.sqrt(max(children / NARROW_CHILDREN, 1))
         self._generation, self._next_review, self._has_tried_rationals = 0, _FIRST_REVIEW, False
         self._best_length, self._best_since, self._loss = math.inf, 0, 1.0
 
     @property
     def _age(self) -> float:
-        return self._generation * self._pace
+        return self._generation * self.budget.pace
 
     def _start_worker(self, seed: int | None = None) -> None:
         self._seed = int(self._rng.integers(2**63)) if seed is None else seed
@@ -331,14 +329,14 @@ class IslandCoordinator:
         if waited < _PATIENCE + self._best_since // 4 or waited % _PATIENCE:
             return False
         size = self.pipeline.archive.best().size
-        if waited * self._pace < _PATIENCE_PER_NODE * (size - _PLAIN_SIZE):
+        if waited * self.budget.pace < _PATIENCE_PER_NODE * (size - _PLAIN_SIZE):
             return False
         loss = self.pipeline.relative_loss()
         is_at_limit = loss < _FLOAT32_LOSS and waited > _FLOAT32_PATIENCE + 2 * self._best_since
         if loss == 0 or (is_at_limit and size <= _FLOAT32_SIZE):
             return self.pipeline.holds_on_all_rows()
-        has_stood = waited >= max(_NOISE_PATIENCE, 3 * self._best_since)
-        has_stood &= not waited % (4 * _PATIENCE)
+        has_stood = waited >= max(_NOISE_PATIENCE / self.budget.pace, 3 * self._best_since)
+        has_stood &= not waited % (_PATIENCE * math.ceil(4 / self.budget.pace))
         return has_stood and not self._spec.limits.seconds and self.pipeline.leaves_only_noise()
 
     def conclude(self) -> None:

@@ -71,5 +71,5 @@ class FormCoordinator(ABC):
         waited = self._generation - self._best_since
         if not self.pipeline.relative_loss():
             return waited >= self._patience + self._best_since // 4
-        patience = max(_NOISE_PATIENCE, 3 * self._best_since)
+        patience = max(_NOISE_PATIENCE / self.budget.pace, 3 * self._best_since)
         return not self._spec.limits.seconds and waited >= patience

@@ -6,6 +6,7 @@ once, so the host's part in a generation is one call and one small download.
 
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -90,7 +91,7 @@ class Islands:
         self._grammar, self._ranges = grammar, ranges
         self._mains, self._restarts = tables
         self._library, self._choices = library, self._backend.upload(np.array(choices, np.int32))
-        self._at_once = self._restarts.views.programs_at_once(self._fitted_width, True, True)
+        self._at_once = self._restarts.views.programs_at_once(self._fitted_width, True)
         self._main_shares = layout.main_children(False), layout.main_children(True)
         self._samples = self._restarts.size // layout.transforms
         islands, turns = np.zeros(layout.islands, ISLAND), np.arange(layout.restarts)
@@ -165,7 +166,7 @@ class Islands:
         chosen = children[(self._main_children - children.start) % _STRIDE :: _STRIDE]
         if not (self._library and chosen):
             return []
-        arguments = self._child(chosen.start) | views.workspace(len(chosen), width, True, True)
+        arguments = self._child(chosen.start) | views.workspace(len(chosen), width, True)
         arguments |= {**self._library, "least_loss": views.least_loss}
         cost = _EXTENSION_COST * views.cost(width)
         return [self._backend.prepare("extend", len(chosen), views.tiling, cost, **arguments)]
@@ -184,7 +185,7 @@ class Islands:
             views.tiling,
             views.cost(width),
             **vars(holes.programs[own] if holes else programs),
-            **views.workspace(len(children), width, True, True),
+            **views.workspace(len(children), width, True),
             **dict.fromkeys(("ranges", "bounds", "coefficients")),
             ties=holes.ties[own] if holes else None,
             views=tables.records,
@@ -240,15 +241,17 @@ class Islands:
         return range(start, end), range(mains + first - start, mains + stop - end)
 
     def _launches(self, first: int, stop: int) -> list[Launch]:
+        """The mains and the restarts read only niches, so their children are made side by side."""
         mains, restarts = self._parts(first, stop)
+        parts = [part for part in ((self._mains, mains), (self._restarts, restarts)) if part[1]]
         # If the working memory grew between two launches, each would hold an array of its own.
-        for tables, children in ((self._mains, mains), (self._restarts, restarts)):
-            tables.views.workspace(len(children), self._fitted_width, True, True)
-        launches = [self._vary(each) for each in (mains, restarts) if each]
-        launches += self._fit(self._mains, mains) if mains else []
-        if restarts:
-            fit = self._fit(self._restarts, restarts)
-            launches += [*self._extend(restarts), *fit]
+        for tables, children in parts:
+            tables.views.workspace(len(children), self._fitted_width, True)
+        launches = []
+        for tables, children in parts:
+            extension = self._extend(children) if children is restarts else []
+            own = self._vary(children), *extension, *self._fit(tables, children)
+            launches += [replace(each, branch=tables.views.branch) for each in own]
         return launches + (self._contests() if stop == self._count else [])
 
     def _run(self, first: int, stop: int) -> None:

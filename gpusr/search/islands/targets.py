@@ -55,7 +55,7 @@ _RESTART_SIZES, _FILLING_SIZES = (20, 44), (12, 28)
 # Of the largest group's share in the loss. Rounding would magnify a constant group's.
 _LEAST_PART = 1e-6
 # The pairs of probes in a view.
-_MAIN_PROBES, _RESTART_PROBES = 64, 12
+MAIN_PROBES, _RESTART_PROBES = 64, 12
 
 
 class Target(NamedTuple):
@@ -156,7 +156,7 @@ class Targets:
         """Until the noise is known, products are kept by their relative errors."""
         above = [1 if kind is LogTransform and noise.is_plain else math.inf for kind in self._kinds]
         limits = [self._spec.constraints.size_limit] * len(self._kinds)
-        self._add(reweighted(rows, noise.factors, noise.targets), above, limits, _MAIN_PROBES)
+        self._add(reweighted(rows, noise.factors, noise.targets), above, limits, MAIN_PROBES)
         return self
 
     def for_restarts(

@@ -31,7 +31,7 @@ from gpusr.search.islands.library import Library
 from gpusr.search.islands.population import Islands, Tables
 from gpusr.search.islands.proposals import Proposer
 from gpusr.search.islands.run_rows import reweighted
-from gpusr.search.islands.targets import Targets, transforms_for
+from gpusr.search.islands.targets import MAIN_PROBES, Targets, transforms_for
 from gpusr.search.islands.variable_choice import NO_FACTOR, Variables
 from gpusr.search.probes import Prober, Probes
 from gpusr.search.slices import Slices
@@ -72,7 +72,7 @@ class IslandWorker:
         self._backend, self._spec = backend, spec
         self._kinds, self._choices = transforms_for(rows, spec)
         self._layout = Layout(problem.children, len(self._kinds), len(rows), bool(self._choices))
-        kernels, dtype = self.kernels(spec, backend), spec.tuning.dtype
+        kernels, dtype = self.kernels(spec, len(rows), backend), spec.tuning.dtype
         holes = problem.holes
         exempt, filled_bytes = (holes.exempt_nodes, holes.child_bytes) if holes else (0, 0)
         planned = (
@@ -80,7 +80,7 @@ class IslandWorker:
         )
         planned += problem.children * filled_bytes
         backend.require(planned, "lower population_size or max_size", kernels)
-        self._scratch = Scratch(backend, dtype, planned + backend.launch_bytes(kernels))
+        self._scratch = Scratch(backend, dtype, planned + backend.launch_bytes(kernels), branches=2)
         self._islands, self._slices = (
             Islands(backend, spec, self._layout, holes),
             Slices(out_of_time),
@@ -90,16 +90,20 @@ class IslandWorker:
         self._factor = NO_FACTOR
 
     @staticmethod
-    def kernels(spec: SearchSpec, backend: Backend) -> list[Kernel]:
-        """All that it will launch, with the slowest to compile first."""
-        tiling = backend.fitting_tiling(1, spec.tuning.dtype)
+    def kernels(spec: SearchSpec, rows: int, backend: Backend) -> list[Kernel]:
+        """All that it will launch on up to so many working rows, the slowest to compile first."""
+        short, long = (
+            backend.fitting_tiling(each, spec.tuning.dtype) for each in (1, rows + 2 * MAIN_PROBES)
+        )
         others: tuple[str, ...] = ("vary", "claim", "compete", "admit", "review")
         others += ("fill_holes", "keep_constants") * spec.structure.has_holes
-        return [("fit", tiling), ("extend", tiling), *((name, None) for name in others)]
+        fitting: list[Kernel] = [("extend", short), ("fit", long), ("fit", short)]
+        return [*fitting, *((name, None) for name in others)]
 
-    def _tables(self, targets: Targets) -> Tables:
+    def _tables(self, targets: Targets, *, of_restarts: bool) -> Tables:
+        alphabet, samples = self._spec.constraints.alphabet, targets.samples
         views = Views(
-            self._backend, targets.samples, self._spec.constraints.alphabet, self._scratch
+            self._backend, samples, alphabet, self._scratch, int(of_restarts), of_restarts
         )
         records = views.records([each.terms for each in targets.targets])
         return Tables(views, records, len(targets.targets))
@@ -161,11 +165,11 @@ class IslandWorker:
         draw_probes = partial(self._probes, rng) if is_probed else None
         targets = partial(Targets, self._spec, self._kinds, counts, draw_probes, bool(factor))
         mains = restarts = targets().for_mains(self._rows, noise)
-        tables, library = [self._tables(mains)] * 2, None
+        tables, library = [self._tables(mains, of_restarts=False)] * 2, None
         if self._layout.restarts:
             tile_rows = backend.fitting_tiling(1, self._spec.tuning.dtype).tile_rows
-            restarts = targets()
-            tables[1] = self._tables(restarts.for_restarts(self._rows, noise, tile_rows, rng))
+            restarts = targets().for_restarts(self._rows, noise, tile_rows, rng)
+            tables[1] = self._tables(restarts, of_restarts=True)
         if self._library:
             X = np.vstack([sample.features for sample in restarts.samples])
             library = self._library.arguments(backend, tables[1].views.tiling, X)

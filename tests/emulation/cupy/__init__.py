@@ -1,15 +1,14 @@
 """A strict stand-in for the part of CuPy that gpusr uses. Kernels run on the CPU through simt.h.
 
 Like CuPy's, its arrays refuse to mix with host arrays or to convert implicitly. A read of unwritten
-memory fails, and so does a race between lanes. With GPUSR_EMULATOR_ASAN=1, kernels are built with
-AddressSanitizer in place of those checks.
+memory fails, and so does a race between lanes, warps, blocks or streams. With
+GPUSR_EMULATOR_ASAN=1, kernels are built with AddressSanitizer in place of those checks.
 """
 
-import time
 from contextlib import nullcontext
 from types import SimpleNamespace
 
-from . import device
+from . import device, streams
 from .arrays import asarray, asnumpy, copy, empty, ndarray, zeros
 from .device import calls, memory, traffic
 from .kernels import RawKernel, RawModule
@@ -28,11 +27,6 @@ __all__ = [
 ]
 
 
-class _Event:
-    def record(self):
-        self.milliseconds = 1000 * time.perf_counter()
-
-
 def _memory_info():
     device.enter_context()
     return device.free_bytes(), device.PROPERTIES["totalGlobalMem"]
@@ -44,8 +38,8 @@ def _synchronise():
 
 
 def _resident_blocks(kernel, threads, shared_bytes):
-    """For a kernel with 64 registers."""
-    return 1024 // threads
+    """For a kernel with 96 registers."""
+    return 640 // threads
 
 
 def get_default_memory_pool():
@@ -56,7 +50,9 @@ def get_default_memory_pool():
 
 cuda = SimpleNamespace(
     Device=lambda index: nullcontext(),
-    Event=_Event,
+    Event=streams.Event,
+    Stream=streams.Stream,
+    get_current_stream=streams.current_stream,
     get_elapsed_time=lambda start, end: end.milliseconds - start.milliseconds,
     set_allocator=lambda allocator: None,
     driver=SimpleNamespace(

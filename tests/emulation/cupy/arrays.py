@@ -1,15 +1,39 @@
-"""Device arrays. Each byte has a note of whether it has been written."""
+"""Device arrays. Each byte has a note of whether it is written, and each item of who used it."""
 
+import mmap
 import weakref
+from functools import cached_property
 from types import SimpleNamespace
 
 import numpy as np
 
 from .builds import watches_accesses
 from .device import OutOfMemoryError, calls, enter_context, free_bytes, memory, traffic
+from .streams import current_stream
+
+# The size of `Use[LEVELS]` in accesses.h.
+_USE_BYTES = 32
+# Linux's MAP_NORESERVE.
+_NO_RESERVE = 0x4000
 
 allocations = {}
-"""For the address of each live allocation, the notes on its bytes."""
+"""For the address of each live allocation, its notes."""
+
+
+class Notes:
+    def __init__(self, written):
+        self.written = written
+
+    @cached_property
+    def _uses(self):
+        """Pages stay unmapped until a kernel touches their items."""
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
+        return np.frombuffer(mmap.mmap(-1, self.written.size * _USE_BYTES, flags), np.uint8)
+
+    def region(self, start):
+        """As `Region` in accesses.h."""
+        written, bits = self.written, self.written.itemsize.bit_length() - 1
+        return start, written.nbytes, bits, written.ctypes.data, self._uses.ctypes.data
 
 
 def _release(address, size):
@@ -25,7 +49,7 @@ def _allocate(host, is_written=True):
     written = np.zeros(host.shape, f"u{host.itemsize}")
     if is_written:
         written[...] = np.iinfo(written.dtype).max
-    allocations[host.ctypes.data] = written
+    allocations[host.ctypes.data] = Notes(written)
     memory.used += host.nbytes
     weakref.finalize(host, _release, host.ctypes.data, host.nbytes)
     return ndarray(host, written)
@@ -33,6 +57,7 @@ def _allocate(host, is_written=True):
 
 def _read(host, written):
     enter_context()
+    assert current_stream().follows_all(), "a copy did not wait for another stream"
     assert (written == np.iinfo(written.dtype).max).all(), "a copy read unwritten device memory"
     return np.array(host, order="C")
 

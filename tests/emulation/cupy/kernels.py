@@ -17,6 +17,7 @@ from .device import (
     free_bytes,
     memory,
 )
+from .streams import next_launch
 
 # In the order of `Status` in accesses.h.
 _FAULTS = [
@@ -24,11 +25,15 @@ _FAULTS = [
     "has an argument of the wrong size",
     "has a divergent shuffle, vote or barrier",
     "read unwritten device memory",
-    "has lanes that race, with no __syncwarp between them",
+    "has lanes that race, with no barrier between them",
+    "has warps that race, with no __syncthreads between them",
+    "has blocks that race",
+    "races with a launch on another stream",
 ]
 _OUT_OF_MEMORY = 2
 # A library has one set of fibers.
 _ONE_LAUNCH = threading.Lock()
+_INTERVALS = np.zeros(4, np.uint64)
 
 
 def _reserve_local_memory(bytes_per_thread):
@@ -54,7 +59,7 @@ class RawKernel:
         calls["launches"] += 1
         assert self.preferred_shared_memory_carveout in range(-1, 101)
         assert 0 < blocks < 2**31
-        assert 0 < threads <= 1024 and threads % 32 == 0
+        assert 0 < threads <= 1024
         assert shared_mem <= 48 << 10, "more needs max_dynamic_shared_size_bytes"
         if isinstance(argument, ndarray):
             argument = np.array([argument.data.ptr])
@@ -62,19 +67,24 @@ class RawKernel:
         self.run(blocks, threads, shared_mem, argument)
 
     def run(self, blocks, threads, shared_bytes, argument):
-        """Watches each allocation that a field of the argument points into."""
+        """Watches each allocation that a field of the argument points into.
+
+        It returns the serial steps of the longest task that was drawn from a queue.
+        """
         fields = argument.view(np.uint64).tolist()
-        watched = [
-            (start, written, np.zeros(written.nbytes, np.uint32))
-            for start, written in allocations.copy().items()
-            if any(start <= field < start + written.nbytes for field in fields)
-        ]
-        regions = np.array([(s, w.nbytes, w.ctypes.data, u.ctypes.data) for s, w, u in watched])
+        watched = {
+            start: notes
+            for start, notes in allocations.copy().items()
+            if any(start <= field < start + notes.written.nbytes for field in fields)
+        }
+        regions = np.array([*(notes.region(start) for start, notes in watched.items()), [0] * 5])
         launch = [blocks, threads, shared_bytes, argument.ctypes.data, argument.nbytes]
-        launch = np.array([*launch, regions.ctypes.data, len(regions)])
+        launch += [regions.ctypes.data, len(watched), *next_launch(), _INTERVALS.ctypes.data, 0]
+        launch = np.array(launch)
         with _ONE_LAUNCH:
             fault = _FAULTS[self._launcher(launch.ctypes)]
         assert not fault, f"{self.name} {fault}"
+        return int(launch[-1])
 
 
 class RawModule:
