@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import cupy
-from speed import gpu_compiling, gpu_figures, gpu_headline, gpu_sweep
+from speed import gpu_compiling, gpu_generations, gpu_headline, gpu_sweep
 from speed.gpu_timing import REAL, TINY, Figure, Sizes
 
 from gpusr.backends.choice import choose_backend
@@ -16,19 +16,25 @@ from gpusr.io.files import replacing
 
 
 def parts_of(step: str, sizes: Sizes, peer: Path | None) -> list[Iterator[Figure]]:
+    if step == "rates":
+        # It needs more packages, whose lack must not cost the headline.
+        from speed import gpu_figures
+
+        parts = [gpu_figures.scoring, gpu_figures.generations, gpu_compiling.cold_start]
+        against_peer = [gpu_figures.peer(sizes, peer)] if peer else []
+        return [*(part(sizes) for part in parts), *against_peer, gpu_figures.laws(sizes)]
     parts = {
         "compile": [gpu_compiling.every_variant],
         "headline": [
-            gpu_headline.scoring,
-            gpu_compiling.cold_start,
-            gpu_headline.laws,
+            gpu_headline.generations,
+            gpu_generations.profiles,
             gpu_headline.default_fits,
+            gpu_headline.scoring,
+            gpu_headline.fitting,
         ],
-        "rates": [gpu_figures.scoring, gpu_figures.generations, gpu_figures.fitting],
-        "sweep": [gpu_sweep.scoring, gpu_sweep.fitting],
-    }
-    against_peer = [gpu_figures.peer(sizes, peer)] if peer and step == "rates" else []
-    return [*(part(sizes) for part in parts[step]), *against_peer]
+        "sweep": [gpu_sweep.generations, gpu_sweep.fitting, gpu_sweep.scoring],
+    }[step]
+    return [part(sizes) for part in parts]
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""Time gpusr beside its first release, in turns. See docs/benchmarks.md."""
+"""Time gpusr beside one of its releases, in turns. See docs/benchmarks.md."""
 
 import argparse
 import os
@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 from speed import workloads
+from speed.main_launch import main_launch
 from speed.timing import print_table, ratio
 
 from gpusr import Evaluator, Population
 
 _SERVER = Path(__file__).parent / "speed" / "any_release.py"
+_EMULATOR = Path(__file__).parents[1] / "tests" / "emulation"
 _WIDE = {"population_size": 32_768}
 _SECONDS = 5
 
@@ -68,12 +70,36 @@ def fitting(servers: list[Server], repeats: int) -> Iterator[list[str]]:
 
 
 def scoring(servers: list[Server], repeats: int) -> Iterator[list[str]]:
-    for rows, count in [(100, 5000), (1024, 5000), (16_384, 2000), (131_072, 500)]:
-        X, y = workloads.random_table(rows)
-        evaluator = Evaluator(X, y, backend="cpu")
-        population = workloads.finite_programs(evaluator, workloads.OPERATOR_SETS["full"], count)
-        speed, scores = _in_turns(servers, repeats, "scoring", X, y, _arrays(population))
-        yield [f"{rows:,}", f"{count:,}", speed, f"{np.mean(scores[0] == scores[1]):.1%}"]
+    for name, operators in workloads.OPERATOR_SETS.items():
+        for rows, count in [(100, 5000), (1024, 5000), (16_384, 2000), (131_072, 500)]:
+            X, y = workloads.random_table(rows)
+            population = workloads.finite_programs(Evaluator(X, y, backend="cpu"), operators, count)
+            speed, scores = _in_turns(servers, repeats, "scoring", X, y, population.formulas())
+            yield [name, f"{rows:,}", speed, f"{np.mean(scores[0] == scores[1]):.1%}"]
+
+
+def finishing(servers: list[Server], repeats: int) -> Iterator[list[str]]:
+    """On a million rows. Each figure is followed by the release's."""
+    table, usual = workloads.hard_table(1_000_000), {"n_jobs": 1, "random_state": 0}
+    for server in servers:
+        server("work", *workloads.random_table(100), {"generations": 2})
+    for options in ({}, {"max_time": 1}, {"n_jobs": 2}):
+        task = "finishing", *table, usual | options
+        turns = np.array([[server(*task) for server in servers] for _ in range(repeats)])
+        figures = zip(np.median(turns, axis=0).T, (".2f", ".2f", ".6f"), strict=True)
+        cells = [f"{ours:{form}} ({theirs:{form}})" for (ours, theirs), form in figures]
+        yield [str(options or "none"), ratio(*turns[:, :, 0].T, ".2f"), *cells]
+
+
+def steps(servers: list[Server], repeats: int) -> Iterator[list[str]]:
+    """Both fit the same children on the emulated device, which counts the same in every turn."""
+    for rows in (1000, 1_000_000):
+        task = main_launch(rows)
+        for server in servers:
+            server.send("serial_steps", *task)
+        ours, theirs = (server.receive() for server in servers)
+        counts = len(task[1]), len(task[3]), ours, theirs
+        yield [*(f"{each:,}" for each in counts), f"{ours / theirs:.3f}"]
 
 
 def _fitted_tables() -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -119,7 +145,9 @@ def parallel(servers: list[Server], repeats: int) -> Iterator[list[str]]:
 _FIT = ("Seconds", "Outside the kernels", "Host seconds")
 _PARTS = {
     fitting: ["Operators", "Rows", "Ratio", "Median errors", "Lower by 1% or more"],
-    scoring: ["Rows", "Programs", "Ratio with AVX2", "Same to the bit"],
+    scoring: ["Operators", "Rows", "Ratio", "Same to the bit"],
+    finishing: ["Options", "Share of the release's", "Seconds after the search", "In all", "Error"],
+    steps: ["Working rows", "Children", "Steps of the longest task", "Release", "Share"],
     host: ["Table", "Population", *_FIT, *(f"Release: {each.lower()}" for each in _FIT)],
     parallel: ["One thread", "Two threads", "Two workers"],
 }
@@ -127,13 +155,13 @@ _PARTS = {
 
 def main() -> None:
     parser, names = argparse.ArgumentParser(description=__doc__), [part.__name__ for part in _PARTS]
-    parser.add_argument("release", help="the Python that has the first release")
+    parser.add_argument("release", help="the Python that has the release")
     parser.add_argument("--parts", nargs="+", choices=names, default=names)
     parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     for part, header in _PARTS.items():
         if part.__name__ in options.parts:
-            environment = {"GPUSR_SIMD": "avx2"} if part is scoring else {}
+            environment = {"PYTHONPATH": str(_EMULATOR)} if part is steps else {}
             pythons = sys.executable, sys.executable if part is parallel else options.release
             with ExitStack() as resources:
                 servers = [Server(resources, python, **environment) for python in pythons]

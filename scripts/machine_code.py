@@ -15,7 +15,7 @@ from speed import workloads
 from speed.timing import print_table
 
 from gpusr import Evaluator
-from gpusr.backends.cuda_source import LANE_ROWS, compile_options, joined_source
+from gpusr.backends.cuda_source import FITTING_LANE_ROWS, LANE_ROWS, compile_options, joined_source
 from gpusr.backends.signatures import SIGNATURES
 from gpusr.expression.operators import OPERATORS
 
@@ -35,6 +35,10 @@ _STEPS = [
 ]
 _SHOWN = ["load column", "add literal", "add column", "add stack", "div column"]
 _SHOWN += ["sqrt", "exp", "log", "sin", "cos"]
+# In the order of `StepCode` in cuda_kernels/core/steps.h.
+_BINARY = [op.name for op in OPERATORS if op.arity == 2]
+_TAPE_STEPS = [*(op.name for op in OPERATORS if op.arity == 1), *_BINARY]
+_TAPE_UP, _TAPE_DOWN = ["add", "mul", "div", "exp"], ["mul", "div"]
 
 
 class Kernel:
@@ -102,6 +106,16 @@ def step_costs(kernel: Kernel) -> tuple[int, dict[str, int]]:
     return kernel.distance(tabled["neg"], jump) + 1 - _WIDEST, costs
 
 
+def tape_costs(kernel: Kernel) -> list[int]:
+    """The instructions of the tape's steps that are shown, each with its loop and its dispatch."""
+    up, down = [place for place, each in enumerate(kernel.code) if re.search(r"\bBRX\b", each)][:2]
+    # The sweep down ends in the steps to right arguments.
+    ups = dict(zip(_TAPE_STEPS, kernel.targets(up), strict=False))
+    downs = dict(zip(reversed(_BINARY), reversed(kernel.targets(down)), strict=False))
+    costs = [kernel.distance(ups[name], up) for name in _TAPE_UP]
+    return [each + 1 for each in (*costs, *(kernel.distance(downs[n], down) for n in _TAPE_DOWN))]
+
+
 def steps_per_node(operators: list[str]) -> dict[str, float]:
     evaluator = Evaluator(*workloads.random_table(1000), backend="cpu")
     population = workloads.finite_programs(evaluator, operators, 2000)
@@ -125,8 +139,18 @@ def main() -> None:
             log, found = compiled(source, lane_rows, architecture)
             rows += [resources(name, kernel, log) for name, kernel in sorted(found.items())]
             kernels |= found
+    short, long = FITTING_LANE_ROWS[32]
+    log, found = compiled("fit.cu", long, architecture)
+    rows.append([f"`fit`, {long} rows", *resources("fit", found["fit"], log)[1:]])
     header = ["Kernel", "Registers", "Local bytes", "Spilled bytes", "Code, KiB", "16-byte loads"]
     print_table(header, rows)
+
+    print("\nThe instructions for a step of `fit`'s tape:")
+    tapes = (short, kernels["fit"]), (long, found["fit"])
+    print_table(
+        ["Rows in a thread", *_TAPE_UP, *(f"{name}, chain rule" for name in _TAPE_DOWN)],
+        ([*map(str, (held, *tape_costs(kernel)))] for held, kernel in tapes),
+    )
 
     dispatch, costs = step_costs(kernels["sum_fast"])
     print(f"\nA dispatch is {dispatch} instructions. With it, for {_WIDEST} rows:")

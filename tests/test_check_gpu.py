@@ -2,14 +2,17 @@
 
 import json
 import runpy
+import subprocess
 import sys
 from importlib import import_module, metadata
+from zipfile import ZipFile
 
 import pytest
 from helpers import ROOT
 
 SCRIPT = ROOT / "scripts" / "check_gpu"
 FIGURE = '{"device": "a card", "figures": {"a rate": {"value": 2.5, "unit": "nodes/s"}}}'
+WRITE_FIGURE = f"import os; open('new', 'w').write({FIGURE!r}); os.replace('new', 'headline.json')"
 
 
 @pytest.fixture
@@ -47,15 +50,52 @@ def complete(check, monkeypatch):
 def test_steps_run_in_order_of_worth(check, complete):
     status, _, report = check()
     sanitizers = ["memcheck", "racecheck", "initcheck", "synccheck"]
-    first = ["build", "doctor", "compile", "small-cases", "headline", "tests"]
-    assert not status and [*report["steps"]] == [*first, *sanitizers, "rates", "sweep"]
+    first = ["build", "headline", "doctor", "compile", "small-cases", "tests"]
+    assert not status and [*report["steps"]] == [*first, *sanitizers, "sweep", "rates"]
     assert report["steps"]["initcheck"]["summary"] == "--report-api-errors no initcheck"
 
 
 def test_only_the_chosen_steps_run_with_what_they_need(check, complete):
     assert [*check("--only", "doctor")[2]["steps"]] == ["build", "doctor"]
+    assert [*check("--only", "headline")[2]["steps"]] == ["build", "headline"]
     chosen = check("--only", "sweep", "headline")[2]["steps"]
-    assert [*chosen] == ["build", "compile", "headline", "sweep"]
+    assert [*chosen] == ["build", "headline", "compile", "sweep"]
+
+
+def test_a_figure_is_saved_and_printed_while_its_step_goes_on(check, complete, tmp_path):
+    report = str(tmp_path / "out" / "check-gpu.json")
+    step = f"""
+{WRITE_FIGURE}
+import time
+while 'a rate' not in open({report!r}).read():
+    time.sleep(0.01)
+"""
+    status, out, _ = check("--only", "headline", headline=step)
+    assert not status and out.count("a rate") == 1 and out.index("a rate") < out.index("headline")
+
+
+@pytest.mark.parametrize("is_packed_for_it", [True, False])
+def test_a_packed_folder_brings_the_wheels_for_one_python(check, tmp_path, is_packed_for_it):
+    version = "{}.{}".format(*sys.version_info) if is_packed_for_it else "3.0"
+    (wheels := tmp_path / "wheels" / version).mkdir(parents=True)
+    with ZipFile(wheels / "small-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("small.py", "")
+    faults = import_module("packages").unzip_wheels(tmp_path, tmp_path / "site")
+    assert (tmp_path / "site" / "small.py").exists() == is_packed_for_it
+    assert ["pack with --python" in each for each in faults] == [True] * (not is_packed_for_it)
+
+
+@pytest.mark.parametrize(
+    ("folder", "python", "words"),
+    [(".", "3.12", "not an empty folder"), ("new", "312", "such as 3.12")],
+)
+def test_packing_refuses_what_it_cannot_use(tmp_path, folder, python, words):
+    (tmp_path / "mine.txt").write_text("kept")
+    script = ROOT / "scripts" / "pack_gpu.py"
+    command = [sys.executable, "-P", script, tmp_path / folder, "--python", python]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 2 and words in run.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
 
 
 def test_a_failure_shows_its_cause_and_costs_no_other_step(check, complete, monkeypatch, tmp_path):
@@ -63,11 +103,11 @@ def test_a_failure_shows_its_cause_and_costs_no_other_step(check, complete, monk
     status, out, report = check(
         doctor="import os; os.abort()",
         compile="print(*range(50), sep='\\n'); raise ImportError('no NVRTC')",
-        headline=f"open('headline.json', 'w').write({FIGURE!r}); exit(1)",
+        headline=f"{WRITE_FIGURE}; exit(1)",
         tests="import time; time.sleep(600)",
     )
     failed = [name for name, step in report["steps"].items() if step["status"] != "passed"]
-    assert status and failed == ["doctor", "compile", "headline", "tests"]
+    assert status and failed == ["headline", "doctor", "compile", "tests"]
     last_table = out.partition("4 failed")[2]
     for cause in ("Aborted", "ImportError: no NVRTC", "stopped at its limit of 0.2 s"):
         assert cause in last_table

@@ -1,4 +1,4 @@
-"""Build gpusr offline, then test, sanitise and time it on the GPU. See docs/gpu.md."""
+"""Time, test and sanitise gpusr on the GPU, with no network. See docs/gpu.md."""
 
 import argparse
 import json
@@ -6,17 +6,18 @@ import shutil
 import signal
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import packages
 from running import Command, Result
-from steps import PREPARING, ROOT, SANITIZER, SECONDS, Steps
+from steps import IS_PACKED, PREPARING, ROOT, SANITIZER, SECONDS, SELF_SUFFICIENT, Steps
 
 _INTERRUPTED = 130
 _LINE_LENGTH = 200
+_POLLING_SECONDS = 0.1
 
 
 def print_row(name: str, result: Result) -> None:
@@ -27,7 +28,7 @@ def print_row(name: str, result: Result) -> None:
 
 
 class Check:
-    """Each step is printed and saved as it ends, so that a check that is killed loses one step."""
+    """Each figure and step is printed and saved as it comes, so that a killed check loses none."""
 
     def __init__(self, steps: Steps, time_limit: float | None) -> None:
         self._steps, self._time_limit = steps, time_limit
@@ -49,9 +50,12 @@ class Check:
                 for name, words in steps.commands(step).items():
                     log = self._log_of(name)
                     started[name] = Command(words, log, steps.site, steps.environment())
-                results = pool.map(lambda command: command.result(limit), started.values())
+                results = [pool.submit(command.result, limit) for command in started.values()]
                 for name, result in zip(started, results, strict=True):
-                    self.note(name, result)
+                    while wait([result], _POLLING_SECONDS).not_done:
+                        self._take_figures(steps.figures_of(step))
+                    self._take_figures(steps.figures_of(step))
+                    self.note(name, result.result())
             finally:
                 for command in started.values():
                     command.stop()
@@ -61,7 +65,7 @@ class Check:
                 self._take_figures(steps.figures_of(step))
 
     def _reason_to_skip(self, step: str) -> str | None:
-        if step != "build" and self.results["build"].status != "passed":
+        if "build" in self.results and self.results["build"].status != "passed":
             return "needs the build"
         if step == "sanitizers" and not shutil.which(SANITIZER):
             return f"{SANITIZER} is not on the PATH"
@@ -78,12 +82,16 @@ class Check:
         self._log_of(name).unlink()
 
     def _take_figures(self, path: Path) -> None:
-        if path.exists():
-            found = json.loads(path.read_text())
-            for name, figure in found["figures"].items():
-                print(f"    {name:72} {figure['value']:9.3g} {figure['unit']}")
-            self._measured = found | {"figures": self._measured["figures"] | found["figures"]}
+        found, known = (
+            json.loads(path.read_text()) if path.exists() else {},
+            self._measured["figures"],
+        )
+        new = {name: each for name, each in found.get("figures", {}).items() if name not in known}
+        if new:
+            self._measured = found | {"figures": known | new}
             self._save()
+        for name, figure in new.items():
+            print(f"    {name:72} {figure['value']:9.3g} {figure['unit']}")
 
     def _save(self) -> None:
         results = {name: asdict(result) for name, result in self.results.items()}
@@ -94,7 +102,7 @@ class Check:
 def chosen_steps(only: list[str] | None) -> list[str]:
     if not only:
         return [*SECONDS]
-    needed = ["build"] if set(only) == {"doctor"} else PREPARING
+    needed = ["build"] if set(only) <= set(SELF_SUFFICIENT) else PREPARING
     return [step for step in SECONDS if step in (*only, *needed)]
 
 
@@ -124,9 +132,11 @@ def main() -> int:
             options.folder.resolve(), Path(site), options.emulated, peer and peer.resolve()
         )
         check = Check(steps, options.time_limit)
-        if lacking := packages.missing(ROOT, for_tests="tests" in chosen, emulated=steps.emulated):
+        faults = packages.unzip_wheels(ROOT, steps.site) if IS_PACKED else []
+        needs = {"for_build": not IS_PACKED, "for_tests": "tests" in chosen}
+        if lacking := packages.missing(ROOT, **needs, emulated=steps.emulated):
             summary = "install these, with what they require:"
-            check.note("packages", Result("FAILED", summary=summary, cause=lacking))
+            check.note("packages", Result("FAILED", summary=summary, cause=lacking + faults))
         try:
             for step in chosen:
                 check.run(step)

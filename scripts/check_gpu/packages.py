@@ -3,12 +3,15 @@
 import os
 import re
 import shutil
+import sys
 import tomllib
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 _TESTING = ["hypothesis", "pytest", "pytest-xdist"]
+# No step reads a workbook.
+_UNUSED = "python-calamine"
 
 
 def _numbers(version: str) -> list[int]:
@@ -54,14 +57,26 @@ def _unmet_for_cuda() -> list[str]:
     return unmet
 
 
-def missing(root: Path, *, for_tests: bool, emulated: bool) -> list[str]:
+def unzip_wheels(root: Path, site: Path) -> list[str]:
+    """Make a packed folder's wheels importable. It returns what is wrong, if anything is."""
+    version = "{}.{}".format(*sys.version_info)
+    for wheel in (root / "wheels" / version).glob("*.whl"):
+        shutil.unpack_archive(wheel, site, "zip")
+    sys.path.insert(0, str(site))
+    packed = [each.name for each in (root / "wheels").glob("*")]
+    return [] if version in packed else [f"this is Python {version}: pack with --python {version}"]
+
+
+def missing(root: Path, *, for_build: bool, for_tests: bool, emulated: bool) -> list[str]:
     project = tomllib.loads((root / "pyproject.toml").read_text())
-    wanted = [*project["project"]["dependencies"], *project["build-system"]["requires"], "pip"]
+    wanted = [*project["project"]["dependencies"]]
+    wanted += [*project["build-system"]["requires"], "pip"] if for_build else []
+    wanted = [each for each in wanted if not each.startswith(_UNUSED)]
     names = sorted(_unmet(wanted + _TESTING if for_tests else wanted))
     if not emulated:
         names += _unmet_for_cuda()
-    if not (shutil.which("cmake") or find_spec("cmake")):
+    if for_build and not (shutil.which("cmake") or find_spec("cmake")):
         names.append("cmake")
-    if not shutil.which(os.environ.get("CXX", "c++")):
+    if (for_build or emulated) and not shutil.which(os.environ.get("CXX", "c++")):
         names.append("a C++ compiler")
     return names

@@ -6,19 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+IS_PACKED = (ROOT / "gpusr_kernels").is_dir()
+"""Whether this is a folder from scripts/pack-gpu, which needs no build."""
 SECONDS = {
     "build": 300,
+    "headline": 280,
     "doctor": 60,
     "compile": 240,
     "small-cases": 60,
-    "headline": 360,
     "tests": 300,
     "sanitizers": 240,
-    "rates": 240,
-    "sweep": 180,
+    "sweep": 300,
+    "rates": 480,
 }
 """The time limit of each."""
+if IS_PACKED:
+    del SECONDS["build"]
 PREPARING = ("build", "compile")
+SELF_SUFFICIENT = ("headline", "doctor")
+"""These compile the little that they need."""
 SANITIZER = "compute-sanitizer"
 _TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
 # These need more packages, and no GPU.
@@ -26,6 +32,7 @@ _OTHER_TESTS = (
     "experiments/test_studies.py",
     "tables/test_table_formats.py",
     "model/test_exports.py",
+    "test_docs.py",
 )
 # `gpusr doctor` only reports. Here, a machine without a usable GPU must fail.
 _DOCTOR = """
@@ -42,13 +49,13 @@ Words = list[str | Path]
 class Steps:
     folder: Path
     site: Path
-    """Where gpusr is installed for the check."""
+    """Where gpusr is built for the check, or the wheels of a packed folder are unzipped."""
     emulated: bool
     peer: Path | None
 
     def environment(self) -> dict[str, str]:
         emulator = ROOT / "tests" / "emulation" if self.emulated else None
-        paths = [self.site, emulator, os.environ.get("PYTHONPATH")]
+        paths = [self.site, ROOT if IS_PACKED else None, emulator, os.environ.get("PYTHONPATH")]
         return os.environ | {
             "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
             "PYTHONUNBUFFERED": "1",

@@ -1,6 +1,6 @@
 """Times pickled tasks from stdin, with whichever gpusr its interpreter has.
 
-It imports nothing else of the benchmarks, so that the first release can run it.
+It imports nothing else of the benchmarks, so that a release can run it.
 """
 
 import pickle
@@ -9,7 +9,7 @@ import time
 import warnings
 from collections import Counter
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from unittest.mock import patch
 
@@ -17,8 +17,6 @@ import numpy as np
 
 from gpusr import Evaluator, Population, SymbolicRegressor
 from gpusr.backends.cpu import CpuBackend
-
-_IS_FIRST_RELEASE = not hasattr(CpuBackend, "sequence")
 
 
 def _timed(call: Any) -> float:
@@ -31,19 +29,22 @@ def _population(arrays: Any, X: Any) -> Population:
     return Population(*arrays, variables=[f"x{i}" for i in range(X.shape[1])])
 
 
-def scoring(X: Any, y: Any, arrays: Any) -> tuple[float, Any]:
+@cache
+def _parsed(formulas: tuple[str, ...], columns: int) -> Population:
+    return Population.parse(formulas, [f"x{i}" for i in range(columns)])
+
+
+def scoring(X: Any, y: Any, formulas: list[str]) -> tuple[float, Any]:
     """The evaluator is new, so that nothing is left from an earlier call."""
-    evaluator, population = Evaluator(X, y, backend="cpu", n_jobs=1), _population(arrays, X)
+    population = _parsed(tuple(formulas), X.shape[1])
+    evaluator = Evaluator(X, y, backend="cpu", n_jobs=1)
     return _timed(partial(evaluator.score, population)), evaluator.score(population).correlation
 
 
 def fitting(X: Any, y: Any, arrays: Any, iterations: int) -> tuple[float, Any]:
-    if _IS_FIRST_RELEASE:
-        from gpusr.evaluation.regression import WHOLE
-        from gpusr.evaluation.regression import Regression as Fitter
-    else:
-        from gpusr.evaluation.fitter import Fitter
-        from gpusr.evaluation.linear import WHOLE
+    from gpusr.evaluation.fitter import Fitter
+    from gpusr.evaluation.linear import WHOLE
+
     start = _population(arrays, X)._tensors
     fitter = Fitter(CpuBackend(1), X.astype(np.float32), y, np.ones(len(y)))
     outputs, times = [np.empty(len(start), kind) for kind in (np.float64, np.uint64)], []
@@ -57,6 +58,34 @@ def work(X: Any, y: Any, options: dict[str, Any]) -> int:
     return SymbolicRegressor(backend="cpu", **options).fit(X, y).history_[-1]["evaluations"]
 
 
+def finishing(X: Any, y: Any, options: dict[str, Any]) -> tuple[float, float, float]:
+    """A fit's seconds after its last generation and in all, and its model's error."""
+    ends, started = [], time.perf_counter()
+    estimator = SymbolicRegressor(
+        backend="cpu", callback=lambda _: ends.append(time.perf_counter()), **options
+    ).fit(X, y)
+    now = time.perf_counter()
+    return now - ends[-1], now - started, float(np.mean((estimator.predict(X) - y) ** 2) ** 0.5)
+
+
+def serial_steps(X: Any, y: Any, arrays: Any, cutoffs: Any, terms: Any, effort: Any) -> int:
+    """Those of the longest task when the emulated device, which must be `cupy`, fits these."""
+    import cupy
+
+    from gpusr.backends.cuda import CudaBackend
+    from gpusr.evaluation.fitter import Fitter
+    from gpusr.evaluation.linear import Terms
+
+    backend, counts, run = CudaBackend(cupy), [], cupy.RawKernel.run
+    backend.fitting_workers = lambda *_: 1
+    fitter = Fitter(backend, X.astype(np.float32), y, np.ones(len(y)), np.ones((len(y), 1)))
+    programs = _population(arrays, X)._tensors.map(backend.upload)
+    outputs = [cupy.empty(len(programs), kind) for kind in (np.float64, np.uint64)]
+    with patch.object(cupy.RawKernel, "run", lambda *launch: counts.append(run(*launch))):
+        fitter.fit(programs, Terms(*terms), *outputs, cutoffs=backend.upload(cutoffs), **effort)
+    return max(counts)
+
+
 def shares(X: Any, y: Any, options: dict[str, Any]) -> tuple[float, float, float]:
     """A fit's seconds: in all, in the search's kernels, and in those of float64 refinement."""
     spent: Counter[bool] = Counter()
@@ -64,15 +93,11 @@ def shares(X: Any, y: Any, options: dict[str, Any]) -> tuple[float, float, float
     def count(tiling: Any, call: Any) -> None:
         spent[bool(tiling and tiling.dtype == np.float64)] += _timed(call)
 
-    def run(backend: Any, kernel: str, struct: Any, tiling: Any, cost: float) -> None:
-        count(tiling, partial(original, backend, kernel, struct, tiling, cost))
-
     def sequence(backend: Any, launches: Any) -> Any:
         return partial(count, launches[0].tiling, original(backend, launches))
 
-    name, timed = ("_run", run) if _IS_FIRST_RELEASE else ("sequence", sequence)
-    original = getattr(CpuBackend, name)
-    with patch.object(CpuBackend, name, timed):
+    original = CpuBackend.sequence
+    with patch.object(CpuBackend, "sequence", sequence):
         return _timed(partial(work, X, y, options)), spent[False], spent[True]
 
 

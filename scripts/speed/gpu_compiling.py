@@ -14,7 +14,7 @@ import numpy as np
 from gpusr.backends.base import Kernel, Tiling
 from gpusr.backends.cpu import thread_count
 from gpusr.backends.cuda import CudaBackend
-from gpusr.backends.cuda_source import LANE_ROWS, WARP
+from gpusr.backends.cuda_source import DEFAULT_SETTINGS, LANE_ROWS, WARP
 from gpusr.backends.signatures import SIGNATURES
 from gpusr.evaluation.fitter import Fitter
 from speed import gpu_sweep
@@ -33,11 +33,13 @@ def _every_kernel(backend: CudaBackend) -> list[Kernel]:
     fitting, others = [], []
     for bits, choices in LANE_ROWS.items():
         dtype = np.dtype(f"float{bits}")
-        fitting += Fitter.kernels(backend, dtype)
+        for rows in (1, DEFAULT_SETTINGS.long_rows + 1):
+            fitting += Fitter.kernels(backend, dtype, rows)
+        fitting.append(("extend", backend.fitting_tiling(1, dtype)))
         for name, signature in SIGNATURES.items():
             if signature.source in _TILED_SOURCES:
                 others += [(name, Tiling(dtype, rows * WARP, 1)) for rows in choices]
-            elif signature.source.endswith(".cu") and name != "fit":
+            elif signature.source.endswith(".cu") and name not in ("fit", "extend"):
                 others.append((name, None))
     return fitting + others
 

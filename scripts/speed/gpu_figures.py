@@ -1,28 +1,27 @@
-"""The rates of the kernels on a GPU."""
+"""The rates of the kernels on a GPU beyond the headline, and the laws that it finds."""
 
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from recovery import verdicts
 
 from gpusr import Evaluator, SymbolicRegressor
-from gpusr.backends.choice import choose_backend
-from gpusr.backends.cpu import CpuBackend
+from gpusr.experiments.schema import BuiltinProblem
+from gpusr.experiments.suites import builtin_problems
 from speed import gplearn_cuda_peer, workloads
+from speed.gpu_headline import NAMES, estimator_on, warm_up
 from speed.gpu_timing import (
     Figure,
     Shape,
     Sizes,
     evaluator,
     median_seconds,
-    programs_to_fit,
     random_programs,
     scoring_rate,
 )
 from speed.workloads import OPERATOR_SETS
-
-_COMPARED_FITS = 1000
 
 
 def _label(shape: Shape) -> str:
@@ -70,14 +69,17 @@ def generations(sizes: Sizes) -> Iterator[Figure]:
         yield f"a generation of {strategy}, {count:,} programs, {rows_seen}", late, "ms"
 
 
-def fitting(sizes: Sizes) -> Iterator[Figure]:
-    X, y = workloads.random_table(sizes.fitted[1])
-    for name in OPERATOR_SETS:
-        population = programs_to_fit(name, sizes.fitted)
-        there = workloads.ConstantFitting(choose_backend("cuda"), X, y, population)
-        rate = len(population) / median_seconds(there.fit, sizes.repeats)
-        yield f"{name}, constant fitting", rate, "programs/s"
-        here = workloads.ConstantFitting(CpuBackend(), X, y, population[:_COMPARED_FITS])
-        gpu, cpu = (workloads.errors(each.programs(_COMPARED_FITS), X, y) for each in (there, here))
-        for word, share in (("above", gpu > 1.01 * cpu), ("below", cpu > 1.01 * gpu)):
-            yield f"{name}, errors 1% {word} the CPU's", float(share.mean()), "of the programs"
+def laws(sizes: Sizes) -> Iterator[Figure]:
+    """Exact as in scripts/recovery."""
+    warm_up(sizes.fit_rows[0])
+    problems = builtin_problems(BuiltinProblem(builtin="laws"))[: sizes.laws]
+    thread = {"backend": "cpu", "n_jobs": 1}
+    contenders = [(name, {"backend": backend}, 1) for backend, name in NAMES.items()]
+    for name, where, limit in [*contenders, ("one CPU thread", thread, 10)]:
+        estimator, found = estimator_on("cpu", sizes, max_time=limit).set_params(**where), 0
+        for problem in problems:
+            train = problem.train(0)
+            formula = estimator.fit(train.X, train.y).model_.formula
+            answer = verdicts.read(formula, problem.variables)
+            found += verdicts.of(problem, 0, answer, test_r2=np.nan)["exact"]
+        yield f"laws found in {limit} s, {name}", found, f"of {len(problems)}"

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import cupy
 import numpy as np
@@ -13,9 +12,9 @@ from gpusr.backends.base import Kernel
 from gpusr.backends.cuda import CudaBackend
 from gpusr.backends.cuda_source import DEFAULT_SETTINGS
 from gpusr.data.dataset import Dataset
-from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.scorer import Results, Scorer
 from speed import workloads
+from speed.gpu_generations import timed_fit
 from speed.gpu_timing import Figure, Sizes, median_seconds, programs_to_fit, random_programs
 
 _BLOCK_THREADS = (64,)
@@ -26,10 +25,24 @@ _SCORING = {
     "most_lane_rows": (4, 8),
     "block_threads": _BLOCK_THREADS,
 }
-_FITTING = {"fitting_warps": (4, 8, 16, 24), "block_threads": _BLOCK_THREADS}
-_COMPILED_IN = ("most_lane_rows", "block_threads")
+_FITTING = {
+    "program_warps": (1, 2, 4),
+    "fitting_warps": (8, 12, 16),
+    "fitting_shared_kib": (64, 100, 132, 228),
+}
+_GENERATIONS = {
+    **_FITTING,
+    "program_warps": (1, 4, 8, 20),
+    "long_rows": (512, 1 << 30),
+    "branches": (1,),
+    "editing_warps": (1, 8, 32),
+}
+_COMPILED_IN = ("most_lane_rows", "block_threads", "long_rows")
+# A longer table has the same working rows, and only takes longer to finish.
+_MOST_ROWS = 32_768
 
-Prepare = Callable[[CudaBackend], Callable[[], Any]]
+Measure = Callable[[CudaBackend], float]
+"""It gives the seconds that something takes."""
 
 
 def other_builds(sizes: Sizes) -> Iterator[tuple[CudaBackend, list[Kernel]]]:
@@ -38,39 +51,53 @@ def other_builds(sizes: Sizes) -> Iterator[tuple[CudaBackend, list[Kernel]]]:
         backend = CudaBackend(cupy, replace(DEFAULT_SETTINGS, block_threads=threads))
         dtype = np.dtype(np.float32)
         scoring = "sum_fast", backend.tiling(sizes.usual[1], len(workloads.VARIABLES), dtype)
-        yield backend, [*Fitter.kernels(backend, dtype), scoring]
+        yield backend, [scoring]
 
 
 def _sweep(
-    label: str, choices: dict[str, tuple[int, ...]], prepare: Prepare, sizes: Sizes
+    label: str, choices: dict[str, tuple[int, ...]], measure: Measure, sizes: Sizes
 ) -> Iterator[Figure]:
     def timed(**changes: int) -> float:
-        backend = CudaBackend(cupy, replace(DEFAULT_SETTINGS, **changes))
-        return median_seconds(prepare(backend), min(sizes.repeats, 5))
+        return measure(CudaBackend(cupy, replace(DEFAULT_SETTINGS, **changes)))
 
     usual = timed()
     for setting, values in choices.items():
-        for value in values if sizes.may_recompile or setting not in _COMPILED_IN else ():
+        # A rehearsal tries one value of each setting that needs no other build.
+        for value in values if sizes.may_recompile else values[: setting not in _COMPILED_IN]:
             yield f"{label}, {setting}={value}", usual / timed(**{setting: value}), "times as fast"
 
 
-def _scoring(population: Population, rows: int, backend: CudaBackend) -> Callable[[], Any]:
-    X, y = workloads.random_table(rows)
+def _scoring(population: Population, sizes: Sizes, backend: CudaBackend) -> float:
+    X, y = workloads.random_table(sizes.usual[1])
     scorer = Scorer(backend, Dataset.read(X, y, None), X.astype(np.float32), fit_intercept=True)
     programs, offsets = population._tensors.map(backend.upload), scorer.table.offsets(range(8))
-    return partial(scorer.score, programs, offsets, Results.empty(cupy, len(population)))
+    score = partial(scorer.score, programs, offsets, Results.empty(cupy, len(population)))
+    return median_seconds(score, min(sizes.repeats, 5))
 
 
-def _fitting(population: Population, rows: int, backend: CudaBackend) -> Callable[[], Any]:
-    return workloads.ConstantFitting(backend, *workloads.random_table(rows), population).fit
+def _fitting(population: Population, sizes: Sizes, backend: CudaBackend) -> float:
+    X, y = workloads.random_table(sizes.fitted[1])
+    fit = workloads.ConstantFitting(backend, X, y, population).fit
+    return median_seconds(fit, min(sizes.repeats, 5))
+
+
+def _generation(rows: int, sizes: Sizes, backend: CudaBackend) -> float:
+    return timed_fit(backend, rows, sizes, sizes.equal_generations).generation
+
+
+def generations(sizes: Sizes) -> Iterator[Figure]:
+    """A setting that changes the order of sums changes the search too, and so its programs."""
+    for rows in (min(each, _MOST_ROWS) for each in reversed(sizes.fit_rows)):
+        measure = partial(_generation, rows, sizes)
+        yield from _sweep(f"a generation, {rows:,} rows", _GENERATIONS, measure, sizes)
+
+
+def fitting(sizes: Sizes) -> Iterator[Figure]:
+    measure = partial(_fitting, programs_to_fit("full", sizes.fitted), sizes)
+    yield from _sweep("fitting", _FITTING, measure, sizes)
 
 
 def scoring(sizes: Sizes) -> Iterator[Figure]:
     for name in workloads.OPERATOR_SETS:
-        prepare = partial(_scoring, random_programs(name, sizes.usual), sizes.usual[1])
-        yield from _sweep(f"scoring {name}", _SCORING, prepare, sizes)
-
-
-def fitting(sizes: Sizes) -> Iterator[Figure]:
-    prepare = partial(_fitting, programs_to_fit("full", sizes.fitted), sizes.fitted[1])
-    yield from _sweep("fitting", _FITTING, prepare, sizes)
+        measure = partial(_scoring, random_programs(name, sizes.usual), sizes)
+        yield from _sweep(f"scoring {name}", _SCORING, measure, sizes)

@@ -26,6 +26,9 @@ class Sizes:
     fitted: Shape
     generations: int
     fit_rows: tuple[int, ...]
+    population: int
+    equal_generations: int
+    """Those of the fits with that population, which set a GPU against the CPU."""
     fit_options: dict[str, int]
     """In place of the defaults, which would take the emulated device hours."""
     laws: int
@@ -40,6 +43,8 @@ REAL = Sizes(
     fitted=(100_000, 1000),
     generations=30,
     fit_rows=(1000, 1_000_000),
+    population=33_000,
+    equal_generations=100,
     fit_options={},
     laws=20,
     repeats=11,
@@ -51,7 +56,9 @@ TINY = Sizes(
     evolved=(50, 100),
     fitted=(5, 100),
     generations=3,
-    fit_rows=(100,),
+    fit_rows=(100, 300),
+    population=40,
+    equal_generations=3,
     fit_options={"population_size": 50, "generations": 3},
     laws=1,
     repeats=1,
