@@ -102,12 +102,12 @@ class Columns {
   }
   GPUSR_FN char* at(int tile, int column) const { return own_rows(start_of(tile, column)); }
 
-  // Leaves in `sums()` the column's squared length, and then its products with `count` others,
-  // from `first` on. A barrier must follow.
-  GPUSR_LONG_FN void multiply(int column, int first, int count) const {
+  // Leaves in `sums()` the column's squared length if it is wanted, and from the second place on
+  // its products with `count` others, from `first` on. A barrier must follow.
+  GPUSR_LONG_FN void multiply(int column, int first, int count, bool with_square) const {
     sync_block();
     Real* const results = sums().own_parts();
-    GPUSR_NO_UNROLL for (int done = 0; done <= count; done += SUMS_AT_ONCE) {
+    GPUSR_NO_UNROLL for (int done = !with_square; done <= count; done += SUMS_AT_ONCE) {
       const int wanted = count + 1 - done;
       const i64 distance = i64(first + done - 1 - column) * block_tile_bytes();
       Lanes products[SUMS_AT_ONCE] = {};
@@ -129,7 +129,7 @@ class Columns {
     const int known = first;
     Lengths found = {1, 0, 0};
     GPUSR_NO_UNROLL for (int pass = 0; pass < 2;) {
-      multiply(column, first, count - first);
+      multiply(column, first, count - first, true);
       once_for_each(first, count, [&](int k) GPUSR_INLINED {
         const Real share = shares_[k] = sums().total(1 + k - first) * inverses[k];
         parts[k] = pass && k >= known ? parts[k] + share : share;

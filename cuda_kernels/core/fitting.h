@@ -90,7 +90,7 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, LeastSquares& proble
         fingerprint = loss > floor && loss < cutoff ? problem.fingerprint(loss) : 0;
         has_failed = problem.view.probes && loss < cutoff && problem.fails_a_probe();
         if (args.coefficients || constants) {
-          once([&] { accept_step(args, program, problem, moved); });
+          once([&]() GPUSR_INLINED { accept_step(args, program, problem, moved); });
         }
       }
       const bool spent = counted >= iterations || round++ >= EXTRA_STEPS_FACTOR * iterations;
@@ -104,7 +104,7 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, LeastSquares& proble
     damping = !better ? greater(damping * DAMPING_RISE, DAMPING_AFTER_MISS)
               : moved ? greater(damping * DAMPING_FALL, LEAST_DAMPING)
                       : damping;
-    once([&] { propose_step(args, program, problem, damping); });
+    once([&]() GPUSR_INLINED { propose_step(args, program, problem, damping); });
     const Real gain = problem.gain;
     if (!(gain > tolerance * loss) || loss - OPTIMISM * gain >= cutoff) break;
     GPUSR_NO_UNROLL for (int k = 0; k < constants; ++k) tape.set_fitted(k, problem.trial[k]);

@@ -33,11 +33,15 @@ class LeastSquares {
 
   // For a tile whose values are on the tape.
   GPUSR_LONG_FN void fill_derivatives(int tile) const {
-    const Tile weights = load_tile(regression(tile, WEIGHT_COLUMN));
+    const char* weights = regression(tile, WEIGHT_COLUMN);
     const bool logarithmic = view.model == PRODUCT_OF_POWERS;
     GPUSR_NO_UNROLL for (int term = tape.fixed_terms, end = tape.terms; term < end; ++term) {
-      const Tile value = tape.value(tape.roots[term], tile);
-      tape.start_chain(term, logarithmic ? by_first::log(weights, value, value, value) : weights);
+      Tile chain = load_tile(weights);
+      if (logarithmic) {
+        const Tile value = tape.value(tape.roots[term], tile);
+        chain = by_first::log(chain, value, value, value);
+      }
+      tape.start_chain(term, chain);
     }
     tape.sweep_down(tile);
     char* to = columns.at(tile, regressors);
@@ -183,7 +187,7 @@ class LeastSquares {
         scale = matters ? 1 / Real(sqrt(lengths.left)) : 0;
         unit = matters ? scale * lengths.factor / coefficient : 0;
       }
-      if (i) columns.multiply(i < count ? first + i : residual(), first, i);
+      if (i) columns.multiply(i < count ? first + i : residual(), first, i, false);
       Real* row = i < count ? equations.matrix + packed(i, 0) : equations.gradient;
       once_for_each(0, lesser(i + 1, count), [&](int j) {
         if (j < i) {

@@ -154,13 +154,14 @@ class alignas(16) Tape {
   GPUSR_FN void write_fitted_steps(const Draft& draft) {
     constexpr int ADD = FIRST_BINARY + add_index, SUB = FIRST_BINARY + sub_index;
     Note* const all = notes();
+    UpStep* const ups = up();
     DownStep* const steps = down();
     const int most = room_ - 1;
     int count = 0;
     GPUSR_NO_UNROLL for (int i = draft.fitted - 1; i >= 0; --i) {
       const int node = draft.fitted_operators[i], index = draft.fixed + i;
       const Note note = all[node];
-      up()[index] = step_up(node, note.opcode, all[note.left].place, all[note.right].place);
+      ups[index] = step_up(node, note.opcode, all[note.left].place, all[note.right].place);
       GPUSR_UNROLL for (int side = 0; side < 2; ++side) {
         const int below = side ? note.right : note.left;
         const bool is_fitted = all[below].is_fitted();
