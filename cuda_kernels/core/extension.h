@@ -36,7 +36,7 @@ class Extension : public Child<ExtendArgs> {
   }
 
   // For a tile of terms, the sums over the rows of each term times N columns. They are those from
-  // `first` on, with `last` in place of any beyond it. Column -1 is g², which multiplies squares.
+  // `first` on, with `last` in place of any beyond it. Column -1 is g^2, which multiplies squares.
   template <int N, bool has_squares>
   GPUSR_FN void sum_products(int terms, int first, int last, Tile* sums) const {
     const Columns& columns = problem_.columns;
@@ -98,7 +98,7 @@ class Extension : public Child<ExtendArgs> {
   }
 
   // The first `count` columns are orthonormal ones times g, and the next is the residual
-  // times g. The last but one is g². The library begins with its smallest terms, so a short scan
+  // times g. The last but one is g^2. The library begins with its smallest terms, so a short scan
   // favours those.
   GPUSR_FN BestTerm scan(int count, Real loss) {
     int tiles = 1 + random_.below(args_.library_tiles);

@@ -15,7 +15,7 @@ GPUSR_FN Lanes from_bits(LaneBits x) { return bit_cast<Lanes>(x); }
 
 constexpr double factorial(int n) { return n ? n * factorial(n - 1) : 1; }
 
-// 1/first! + x/(first + step)! + x²/(first + 2 step)! and so on, up to 1/last!.
+// 1/first! + x/(first + step)! + x^2/(first + 2 step)! and so on, up to 1/last!.
 template <int first, int step, int last>
 GPUSR_FN Lanes factorial_series(Lanes x) {
   constexpr double coefficient = 1 / factorial(first);

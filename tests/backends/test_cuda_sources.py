@@ -57,6 +57,12 @@ def test_nvrtc_compiles_every_kernel_without_spills(source, bits, lane_rows, arc
         assert {name for name, frame in frames.items() if frame} <= {"lower", "generate", "breed"}
 
 
+def test_the_sources_are_ascii():
+    """NVRTC 12.4 leaves the process in the C locale, where no other text can be read."""
+    sources = {each.source for each in SIGNATURES.values() if each.source.endswith(".cu")}
+    assert all(joined_source(each).isascii() for each in sources)
+
+
 def test_no_option_repeats_one_that_cupy_adds():
     options = [*compile_options(32, 4, (12, 6)), *nvrtc.CUPY_OPTIONS]
     names = [option.lstrip("-").partition("=")[0] for option in options]
