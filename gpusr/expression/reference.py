@@ -14,7 +14,7 @@ from gpusr.expression.traversal import fold
 Floats = NDArray[np.float64]
 
 # A long table is taken in blocks, whose values stay in a core's cache.
-_BLOCK_ROWS = 16_384
+_BLOCK_ROWS = 8192
 
 
 def folded(program: Program) -> Program:

@@ -4,8 +4,10 @@ Every candidate is scored on all rows. On a long table it is fitted to a large s
 rows only if it may be chosen.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import compress
 
 from gpusr.data.copies import effective_rows
 from gpusr.data.variables import ShiftedProgram, VariableMap
@@ -24,8 +26,8 @@ from gpusr.spec.objective import Objective
 from gpusr.spec.row_losses import Bernoulli
 from gpusr.spec.search_spec import SearchSpec
 
-# From the sample's constants, one step reaches those of all rows to well within their errors.
-_LAST_STEPS = 2
+# The standard deviations by which a sample's constants may be off by chance.
+_DEVIATIONS = 2.5
 # Given this many rows for each of the linear model's nodes, its training loss can be trusted. It
 # then gives way to a choice of under half its size whose loss is within this factor.
 _ROWS_PER_NODE, _EQUAL_LOSS = 10, 1.01
@@ -54,15 +56,13 @@ class Finisher:
         self._described: dict[Candidate, ShiftedProgram] = {}
         self._from_sample: set[ShiftedProgram] = set()
         """The programs whose constants all rows would still move."""
-        self._gain_of_best = 0.0
-        """The log likelihood that the best candidate gained from its fit to all rows."""
         self._linear: Candidate | None = None
 
     @cached_property
-    def _last_refitter(self) -> Refitter:
+    def _whole_refitter(self) -> Refitter:
         if not self._is_long:
             return self._refitter
-        return type(self._refitter)(self._objective, self._spec, self._variables, _LAST_STEPS)
+        return type(self._refitter)(self._objective, self._spec, self._variables)
 
     @cached_property
     def _sample_share(self) -> float:
@@ -76,72 +76,70 @@ class Finisher:
     def add(self, candidates: Sequence[Candidate]) -> None:
         """Add each in its familiar form, and without the simple numbers that have no claim."""
         waiting = [(each, self._presenter.forms(each)) for each in candidates]
-        for turn in range(2):
-            tried = [(each, forms) for each, forms in waiting if turn < len(forms)]
-            programs = [forms[turn] for _, forms in tried]
-            if not self._is_same:
-                programs = self._refitted(self._refitter, programs)
-            # The shortest form is described, so that looks have no part in the choice.
-            pairs = zip(tried, programs, strict=True)
-            described = [forms[-1] if forms[1:] else program for (_, forms), program in pairs]
-            programs = self._with_supported_numbers([each for each, _ in tried], programs)
-            added = self._add_all(programs, described, self._is_long)
-            done = [each for each, is_added in zip(tried, added, strict=True) if is_added]
-            waiting = [each for each in waiting if each not in done]
+        # A sample may take the constants to where the formula is undefined on some other row.
+        for is_on_sample in dict.fromkeys([self._is_long, False]):
+            for turn in range(2):
+                tried = [(each, forms) for each, forms in waiting if turn < len(forms)]
+                added = self._add_forms(tried, turn, is_on_sample) if tried else []
+                done = [*compress(tried, added)]
+                waiting = [each for each in waiting if each not in done]
         if self._spec.constraints.shape:
             # A refit, or another way to write it, may have cost it its proof.
             originals = [each.program for each, _ in waiting]
             self._add_all(originals, originals, self._is_long)
 
-    def _with_supported_numbers(
-        self, candidates: list[Candidate], programs: list[ShiftedProgram]
-    ) -> list[ShiftedProgram]:
-        programs = [*map(self._presenter.tidied, programs)]
-        snaps = [
-            self._snaps(program, self._working) if each.loss > self._working.exact_loss else []
-            for each, program in zip(candidates, programs, strict=True)
-        ]
-        return self._unsnapped(self._refitter, programs, snaps)
+    def _add_forms(
+        self, tried: list[tuple[Candidate, list[ShiftedProgram]]], turn: int, is_on_sample: bool
+    ) -> list[bool]:
+        """Fit and add this one of each candidate's forms. For each, whether it is usable."""
+        refitter = self._refitter if is_on_sample else self._whole_refitter
+        programs = [forms[turn] for _, forms in tried]
+        if not self._is_same:
+            fits = zip(programs, refitter.fit_each(programs), strict=True)
+            programs = [fit[0] if fit else program for program, fit in fits]
+        described, snaps, tidied = [], [], [*map(self._presenter.tidied, programs)]
+        for (candidate, forms), program, tidier in zip(tried, programs, tidied, strict=True):
+            # The shortest form is described, so that looks have no part in the choice.
+            described.append(forms[-1] if forms[1:] else program)
+            is_exact = candidate.loss <= self._working.exact_loss
+            snaps.append([] if is_exact else self._snaps(tidier, self._working))
+        return self._add_all(self._unsnapped(refitter, tidied, snaps), described, is_on_sample)
 
     def refit_contenders(self, is_late: Callable[[], bool]) -> None:
-        """While time lasts, fit to all rows the best candidate and any that might overtake it.
+        """While time lasts, fit to all rows the best candidate and its nearest simpler rival.
 
-        Those are the simpler ones. What a longer one adds would have shown in the sample.
+        If that wins, it meets its own in turn. What a longer one adds would show in the sample.
         """
-        if is_late():
-            return
-        best, misfit = self._archive.best(), self._objective.misfit
-        cost = best.description_length - misfit(best.loss)
-        self._fit_to_all_rows([best])
-        self._gain_of_best = best.description_length - self._archive.best().description_length
-        rivals = [
-            each
-            for each in self._archive.by_size.values()
-            if each.description_length - misfit(each.loss) < cost
-            and self._may_win(each.program, each.description_length)
-        ]
-        rivals.sort(key=lambda each: each.description_length)
-        for first in range(0, len(rivals), threads := self._spec.tuning.threads):
-            if not is_late():
-                self._fit_to_all_rows(rivals[first : first + threads])
+        archive, misfit, beaten = self._archive, self._objective.misfit, None
+        while not is_late() and (best := self._best_on_all_rows()) != beaten:
+            cost, beaten = best.description_length - misfit(best.loss), best
+            rivals = [
+                each
+                for each in archive.by_size.values()
+                if each.program in self._from_sample
+                and each.description_length - misfit(each.loss) < cost
+                and self._may_win(each.program, each.description_length)
+            ]
+            if rivals and not is_late():
+                self._fit_to_all_rows(min(rivals, key=lambda each: each.description_length))
+
+    def _best_on_all_rows(self) -> Candidate:
+        if (best := self._archive.best()).program in self._from_sample:
+            self._fit_to_all_rows(best)
+        return self._archive.best()
 
     def _may_win(self, program: ShiftedProgram, length: float) -> bool:
         """Whether a fit to all rows might bring its description below the best.
 
-        That gains half of what each of the sample's rows stands for, for each constant, on average.
-        Formulas that resemble the best one share its luck with the sample.
+        That gains half a chi-squared variable, times the rows that each of the sample's stands for.
         """
         fitted = sum(simple_cost(value) is None for value in constants_in(program))
-        gain = max(fitted / 2 / self._sample_share, self._gain_of_best)
+        gain = (math.sqrt(fitted) + _DEVIATIONS) ** 2 / 2 / self._sample_share
         return bool(fitted) and length - gain < self._archive.best().description_length
 
-    def _fit_to_all_rows(self, candidates: list[Candidate]) -> None:
-        if not (own := [each for each in candidates if each.program in self._from_sample]):
-            return
-        programs = self._refitted(self._last_refitter, [each.program for each in own])
-        self._from_sample -= {each.program for each in own}
-        described = [self._described[each] for each in own]
-        self._add_all([*map(self._presenter.tidied, programs)], described, False)
+    def _fit_to_all_rows(self, candidate: Candidate) -> None:
+        if fit := self._whole_refitter.fit([candidate.program])[0]:
+            self._add_all([self._presenter.tidied(fit[0])], [self._described[candidate]], False)
 
     def add_linear_model(self, is_late: Callable[[], bool]) -> None:
         archive, arguments = self._archive, (self._spec, self._variables)
@@ -158,7 +156,7 @@ class Finisher:
             if self._is_long and not model.is_shrunk:
                 length = model.cost + self._objective.misfit(found[1])
                 if self._may_win(found[0], length) and not is_late():
-                    found = self._linear_fit(self._last_refitter, found[0], model) or found
+                    found = self._linear_fit(self._whole_refitter, found[0], model) or found
                 else:
                     self._from_sample.add(found[0])
             self._add_linear(*found, model.cost)
@@ -200,7 +198,7 @@ class Finisher:
         is_partial = chosen.program in self._from_sample
         snaps = self._snaps(chosen.program, self._fitted_rows(chosen.program))
         if any(map(self._is_doubtful, snaps)):
-            refitter = self._refitter if is_partial else self._last_refitter
+            refitter = self._refitter if is_partial else self._whole_refitter
             programs = self._unsnapped(refitter, [chosen.program], [snaps])
             self._add_all(programs, [self._described[chosen]], is_partial)
             if (other := self._chosen()) != chosen:
@@ -233,6 +231,8 @@ class Finisher:
                 self._described[self._archive.add(program, scored.loss, form)] = form
                 if is_from_sample and scored.loss > self._objective.rounding_loss:
                     self._from_sample.add(program)
+                else:
+                    self._from_sample.discard(program)
         return [*map(bool, scores)]
 
     def _snaps(self, program: ShiftedProgram, objective: Objective) -> list[Snap]:
@@ -250,8 +250,3 @@ class Finisher:
         fits = zip(freed, refitter.fit_each([*freed.values()]), strict=True)
         found = {program: self._presenter.tidied(fit[0]) for program, fit in fits if fit}
         return [found.get(each, each) for each in programs]
-
-    @staticmethod
-    def _refitted(refitter: Refitter, programs: list[ShiftedProgram]) -> list[ShiftedProgram]:
-        fits = zip(programs, refitter.fit_each(programs), strict=True)
-        return [fit[0] if fit else program for program, fit in fits]

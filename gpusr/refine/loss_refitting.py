@@ -15,7 +15,7 @@ from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.template import Template
 from gpusr.refine.constants.loss_solver import BRIEFLY, CLOSELY, LossEffort, LossSolver
 from gpusr.refine.constants.solver import Solution
-from gpusr.refine.refitting import STEPS, Fit, Refitter
+from gpusr.refine.refitting import Fit, Refitter
 from gpusr.spec.loss_objective import LossObjective
 from gpusr.spec.objective import Objective
 from gpusr.spec.search_spec import SearchSpec
@@ -29,10 +29,8 @@ _CLOSE_ROWS = 500_000
 class LossRefitter(Refitter):
     _objective: LossObjective
 
-    def __init__(
-        self, objective: Objective, spec: SearchSpec, variables: VariableMap, steps: int = STEPS
-    ) -> None:
-        super().__init__(objective, spec, variables, steps)
+    def __init__(self, objective: Objective, spec: SearchSpec, variables: VariableMap) -> None:
+        super().__init__(objective, spec, variables)
         assert isinstance(objective, LossObjective)
         rows = objective.all_rows
         self._solver = LossSolver(Dataset(self._X, rows.y, rows.weights, None), objective.row_loss)

@@ -236,7 +236,8 @@ class RefiningPipeline(Pipeline):
         finisher = Finisher(
             self.objective, self._refitter, sample, archive, self._spec, self._variables
         )
-        finalists, count = self._finalists(), 1
+        finalists = self._finalists()
+        count = 1 if self._spec.limits.seconds or out_of_time() else _FINISHED_AT_ONCE
         while finalists and not (self._is_sampled and len(archive.by_size) > 1 and out_of_time()):
             finisher.add(finalists[:count])
             finalists, count = finalists[count:], _FINISHED_AT_ONCE

@@ -24,7 +24,7 @@ from gpusr.spec.search_spec import SearchSpec
 
 Fit = tuple[ShiftedProgram, float]
 
-STEPS = 12
+_ITERATIONS = 12
 # A function counts as a line if that leaves this share of its spread, on so many rows.
 _STRAIGHT, _SAMPLE_ROWS = 0.05, 128
 # A fit ends once a step promises less than this gain in log likelihood.
@@ -32,13 +32,11 @@ _NEGLIGIBLE_GAIN = 1e-3
 
 
 class Refitter:
-    def __init__(
-        self, objective: Objective, spec: SearchSpec, variables: VariableMap, steps: int = STEPS
-    ) -> None:
+    def __init__(self, objective: Objective, spec: SearchSpec, variables: VariableMap) -> None:
         self._structure, self._constraints = spec.structure, spec.constraints
         self._variables, self._builder = variables, ConstrainedBuilder(spec.constraints)
         self.has_steps = "step" in spec.constraints.operators
-        self._iterations = steps if spec.tuning.uses("constants") else 0
+        self._iterations = _ITERATIONS if spec.tuning.uses("constants") else 0
         X = variables.shifted_values(objective.data.X)
         self._objective, self._X, self._powers = objective, X, None
         if units := spec.constraints.units:

@@ -73,6 +73,21 @@ def test_constants_from_the_sample_have_the_errors_of_the_sample(monkeypatch):
     assert (np.abs(values - whole[0]) < 3 * errors).all()
 
 
+@pytest.mark.parametrize("seed", [4, 6, 9, 10, 11, 12])
+def test_a_law_whose_rows_reach_the_edge_of_its_domain_ends_as_it_does_without_a_sample(
+    monkeypatch, seed
+):
+    rng = np.random.default_rng(seed)
+    table = rng.uniform([1.3712, 1], 5, (60_000, 2))
+    clean = 2.3 * np.sqrt(table[:, 0] - 1.3712) + 0.7 * table[:, 1]
+    y = clean + rng.normal(0, 0.1, len(clean))
+    options = {"generations": 3, "guesses": ["2.31*sqrt(x0 - 1.36) + 0.71*x1"]}
+    sampled = fit(table, y, **options).model_
+    monkeypatch.setattr(pipeline, "SAMPLE_ROWS", len(y))
+    whole = fit(table, y, **options).model_
+    assert sampled.size == whole.size == 10 and sampled.mse == pytest.approx(whole.mse, rel=5e-5)
+
+
 def test_counts_are_finished_on_a_sample_too(monkeypatch):
     monkeypatch.setattr("gpusr.refine.loss_pipeline.SAMPLE_ROWS", 4096)
     counts, rows = np.random.default_rng(1).poisson(CLEAN), slice(40_000)
