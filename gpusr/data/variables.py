@@ -95,14 +95,17 @@ class VariableMap:
     def shifted_values(self, X: Floats) -> Floats:
         return scaled_values(X, self._shifted)
 
+    def _names_in(self, data: Dataset) -> tuple[str, ...]:
+        return tuple(data.variables[feature.column] for feature in self._scaled)
+
     def cast_values(self, data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
         """The search's variables in its dtype."""
-        names = tuple(data.variables[feature.column] for feature in self._scaled)
-        return cast_features(replace(data, X=self.search_values(data.X), names=names), dtype)
+        scaled = replace(data, X=self.search_values(data.X), names=self._names_in(data))
+        return cast_features(scaled, dtype)
 
     def check(self, data: Dataset, dtype: np.dtype[Any]) -> None:
         """Refuse variables that the dtype cannot hold, and warn of those that it cannot resolve."""
-        names = tuple(data.variables[feature.column] for feature in self._scaled)
+        names = self._names_in(data)
         spans = self.search_values(data.weighted_rows().spans().T).T.tolist()
         if np.abs(spans).max(initial=0) > np.finfo(dtype).max:
             # This names the row.

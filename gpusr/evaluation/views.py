@@ -133,11 +133,11 @@ class Views:
             # Padding repeats the first row, with no weight.
             order = np.arange(tiles * tile_rows)
             order[len(features) :] = 0
-            first = features.shape[1]
+            first = 0
             with np.errstate(over="ignore"):
-                fill_tiles(tiled[:, :first], features, order)
-                for own in (regression.columns for regression in regressions):
-                    fill_tiles(tiled[:, first : (first := first + own.shape[1])], own, order)
+                for part in (features, *(regression.columns for regression in regressions)):
+                    fill_tiles(tiled[:, first : first + part.shape[1]], part, order)
+                    first += part.shape[1]
             tiled[-1, features.shape[1] :, len(features) - (tiles - 1) * tile_rows :] = 0
         return whole
 
