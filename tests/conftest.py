@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pytest
 from emulation import cupy as emulated_cupy
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from gpusr.backends import choice
 from gpusr.backends.choice import NoGpu, find_gpu
@@ -22,15 +23,13 @@ from gpusr.cli import main
 from gpusr.tables.reading import Reading
 from gpusr.tables.table import Selection, read_table
 
+# Hypothesis would also draw the literals of whichever modules a process has imported so far.
+providers._get_local_constants = lambda: providers._local_constants
 settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    max_examples=30,
-    suppress_health_check=list(HealthCheck),
+    "usual", deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
-settings.load_profile("seeded")
+settings.register_profile("thorough", settings.get_profile("usual"), max_examples=30 * 50)
+settings.load_profile("usual")
 
 DEVICES = ["emulated", "real"]
 

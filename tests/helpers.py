@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
+from hypothesis import settings
 
 from gpusr import Evaluator, Model, Population, SymbolicRegressor
 from gpusr.expression.operators import BY_NAME
@@ -23,6 +24,12 @@ STATISTICS = ["mean", "variance", "correlation", "slope", "intercept", "scaled_m
 STEPS = np.linspace(1, 5, 50)
 CLEAN = "x,y\n1,2.5\n2,5\n4,10\n"
 NUMBERS = {"x": [1, 2, 4], "y": [2.5, 5, 10]}
+
+
+def examples(count, **others):
+    """Settings for so many examples, which `--hypothesis-profile thorough` multiplies."""
+    factor = settings().max_examples // settings.get_profile("usual").max_examples
+    return settings(max_examples=count * factor, **others)
 
 
 def columns(*values):

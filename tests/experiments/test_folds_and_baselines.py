@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TESTS, results
-from hypothesis import given, settings
+from helpers import TESTS, examples, results
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LinearRegression, PoissonRegressor
@@ -25,7 +25,7 @@ def first_problem(path):
     return next(iter(read_plan(path).problems.values()))
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@examples(60)
 @given(
     st.lists(st.tuples(st.integers(0, 40), st.integers(0, 30)), min_size=12, max_size=40),
     st.integers(2, 4),

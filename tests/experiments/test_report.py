@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import CONFIGS, results
-from hypothesis import given, settings
+from helpers import CONFIGS, examples, results
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusr import Evaluator
@@ -123,7 +123,7 @@ def test_paired_tests():
     assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(
     points=st.lists(st.tuples(st.floats(), st.floats()), max_size=5),
     log=st.booleans(),

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pint
 import pytest
-from helpers import fit, is_emulated
-from hypothesis import Phase, assume, given, settings
+from helpers import examples, fit, is_emulated
+from hypothesis import Phase, assume, given
 from hypothesis import strategies as st
 
 from gpusr import InputError, SymbolicClassifier
@@ -90,7 +90,7 @@ def fitted(*arguments, **options):
 
 @pytest.mark.filterwarnings("ignore:.*(features' ranges|set aside)")
 def test_every_member_keeps_its_shape(backend):
-    @settings(max_examples=4 if is_emulated(backend) else 60, phases=[Phase.generate])
+    @examples(4 if is_emulated(backend) else 60, phases=[Phase.generate])
     @given(
         tables,
         st.dictionaries(st.sampled_from("abc"), st.sampled_from([1, -1])),
@@ -113,7 +113,7 @@ def test_every_member_keeps_its_shape(backend):
 
 
 def test_every_member_is_dimensionally_sound(backend):
-    @settings(max_examples=4 if is_emulated(backend) else 60, phases=[Phase.generate])
+    @examples(4 if is_emulated(backend) else 60, phases=[Phase.generate])
     @given(
         tables,
         st.tuples(*[st.sampled_from(UNITS)] * 3),

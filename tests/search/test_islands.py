@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import ALL_OPERATORS, STEPS, columns, is_emulated
-from hypothesis import given, settings
+from helpers import ALL_OPERATORS, STEPS, columns, examples, is_emulated
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusr import Population
@@ -60,7 +60,7 @@ def residents(worker):
     return set(worker._islands.programs(np.flatnonzero(niche_losses(worker._islands) < np.inf)))
 
 
-@settings(max_examples=15)
+@examples(15)
 @given(
     operators=st.sets(st.sampled_from(ALL_OPERATORS), min_size=1, max_size=6),
     limit=st.sampled_from([1, 2, 3, 4, 7, 16, 63, 251]),

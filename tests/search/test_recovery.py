@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import ALL_OPERATORS, STEPS, UNTIL_FOUND, columns, fit, is_emulated
-from hypothesis import given, settings
+from helpers import ALL_OPERATORS, STEPS, UNTIL_FOUND, columns, examples, fit, is_emulated
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusr import InputError
@@ -104,7 +104,7 @@ def test_ten_noisy_rows_give_a_power_law():
     assert model.size == 5
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(
     operators=st.sets(st.sampled_from(ALL_OPERATORS), min_size=1, max_size=6),
     max_size=st.integers(1, 14),

@@ -5,8 +5,8 @@ from unittest.mock import Mock, patch
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import cells
-from hypothesis import given, settings
+from helpers import cells, examples
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusr import InputError
@@ -31,7 +31,7 @@ ODD_CELLS += ['"two\nlines"', ' "5"', '"open', "1,5", "1.065", "#fff", "−2", "
 ODD_LINES = ["", "# a remark", "#a,1,2", ",,", "a footer", "1,2", "1,2,3,", "1,2,3,4", "NA,NA,NA"]
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(
     delimiter=st.sampled_from([",", ";", "\t", " "]),
     label=st.sampled_from(["7", "site", '"a, b"']),

@@ -8,8 +8,8 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from helpers import CLEAN, NUMBERS, cells
-from hypothesis import given, settings
+from helpers import CLEAN, NUMBERS, cells, examples
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusr import InputError
@@ -84,7 +84,7 @@ def test_tables_as_people_save_them(read, content):
     assert cells(read(content)) == NUMBERS
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(
     delimiter=st.sampled_from([",", ";", "\t", "|", " ", "aligned"]),
     comma=st.booleans(),
