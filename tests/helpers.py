@@ -61,6 +61,18 @@ def reference(population, X):
     return np.array([evaluate(program, X) for program in population._tensors.programs()])
 
 
+def well_conditioned(program, X):
+    """Marks the rows on which no step of the program overflows, and rounding changes little."""
+    rng, outputs = np.random.default_rng(0), evaluate(program, X)
+
+    def disturbed(values):
+        return np.where(np.isfinite(values), values, np.nan) * rng.normal(1, 1e-13, len(X))
+
+    with np.errstate(all="ignore"):
+        trials = [evaluate(program, X, disturbed) for _ in range(16)]
+        return np.isclose(trials, outputs, 1e-9, 1e-9).all(axis=0)
+
+
 def is_emulated(backend):
     """The emulated device is slow, so some tests give it less to do."""
     return backend == "cuda" and sys.modules["cupy"].__version__ == "emulated"

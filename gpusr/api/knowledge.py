@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from gpusr.api.options import Options
@@ -11,9 +11,11 @@ from gpusr.errors import InputError, unknown_name
 from gpusr.expression.dimensions import unit_text
 from gpusr.expression.program import Node, Program, constant, joined
 from gpusr.expression.template import Template
+from gpusr.io.streams import notify
 from gpusr.refine.knowledge import unit_breach
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.shape import Claim, Shape
+from gpusr.spec.unit_reading import in_full
 from gpusr.spec.units import Units
 
 KNOWLEDGE = ("units", "target_unit", "dimensionless_constants", "monotone", "prediction_range")
@@ -103,12 +105,21 @@ def _units(options: Options, data: Dataset) -> Units | None:
     texts = {f"units: {name!r}": str(given.get(name, 1)) for name in data.variables}
     texts["target_unit"] = str(options.target_unit or 1)
     units = Units.read(texts, options.dimensionless_constants)
+    if options.verbose and (notice := _units_as_read(texts.values())):
+        notify(notice)
     _warn_of_missing_units(options, data)
     if options.classify and units.target:
         raise InputError("target_unit: the log odds of classes have no unit")
     if units.has_pure_constants and units.dimensions[-1]:
         _check_target(options, units)
     return units
+
+
+def _units_as_read(texts: Iterable[str]) -> str:
+    """Each distinct unit in full, so that a symbol that was misread shows."""
+    names = {text: in_full(text) for text in texts}
+    readings = [f"{text} as {name}" for text, name in names.items() if name != text]
+    return f"Read the units: {', '.join(readings)}" if readings else ""
 
 
 def _check_target(options: Options, units: Units) -> None:

@@ -80,7 +80,8 @@ class Notes:
         )
         if not (estimates and estimates.is_of_counts) or self.is_exact(model):
             return text
-        if (dispersion := estimates.scatter.deviation**2) > _OVERDISPERSED:
+        deviation = estimates.scatter.deviation
+        if (dispersion := deviation * deviation) > _OVERDISPERSED:
             allowed = "which the choice and the errors allow for"
             text += f"; the counts vary {rounded(dispersion)} times as much as Poisson's, {allowed}"
         return text
@@ -171,7 +172,8 @@ class Notes:
         def difference(other: Record) -> float:
             if chosen.classes:
                 return abs(other.r2 - chosen.r2)
-            return abs((other.loss / baseline) ** 2 - (chosen.loss / baseline) ** 2)
+            first, second = other.loss / baseline, chosen.loss / baseline
+            return abs(first - second) * (first + second)
 
         rival = max(self._results.near_ties, key=difference, default=chosen)
         if difference(rival) > _MATERIAL_SHARE:

@@ -15,6 +15,7 @@ from gpusr.expression.program import constants_in
 from gpusr.expression.reference import evaluate
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.archive import Archive, Candidate
+from gpusr.refine.failures import dispensable
 from gpusr.refine.linear_model import LinearModel, linear_models
 from gpusr.refine.loss_linear_model import loss_linear_models
 from gpusr.refine.presentation import Presenter
@@ -74,6 +75,17 @@ class Finisher:
         return self._sample_share if candidate.program in self._from_sample else 1.0
 
     def add(self, candidates: Sequence[Candidate]) -> None:
+        """Add the candidates tidied. One for which that fails is added as it was found."""
+        with dispensable("tidying a formula"):
+            return self._add_tidied(candidates)
+        if candidates[1:]:
+            for each in candidates:
+                self.add([each])
+        else:
+            with dispensable("scoring a formula"):
+                self._add_all([candidates[0].program], [candidates[0].program], self._is_long)
+
+    def _add_tidied(self, candidates: Sequence[Candidate]) -> None:
         """Add each in its familiar form, and without the simple numbers that have no claim."""
         waiting = [(each, self._presenter.forms(each)) for each in candidates]
         # A sample may take the constants to where the formula is undefined on some other row.
@@ -192,7 +204,11 @@ class Finisher:
 
     def choice(self) -> tuple[Candidate, list[Snap]]:
         """The chosen candidate, and its simple numbers. All rows may reject more than a sample."""
-        chosen = self._chosen()
+        with dispensable("testing a formula's simple numbers"):
+            return self._with_tested_snaps(self._chosen())
+        return self._chosen(), []
+
+    def _with_tested_snaps(self, chosen: Candidate) -> tuple[Candidate, list[Snap]]:
         if chosen.loss <= self._objective.exact_loss or chosen not in self._described:
             return chosen, []
         is_partial = chosen.program in self._from_sample

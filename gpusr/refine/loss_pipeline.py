@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative
+from gpusr.data.statistics import root_mean_square
 from gpusr.data.variables import ShiftedProgram, UserProgram, VariableMap
 from gpusr.expression.algebra import Sum, number, times, total
 from gpusr.expression.program import restored_programs, stored_programs, variables_in
@@ -82,8 +83,7 @@ class LossPipeline(RefiningPipeline):
         if not self._reference:
             return bool(variables_in(leader.program))
         moves = evaluate(leader.program, self._X) - evaluate(self._reference, self._X)
-        with np.errstate(over="ignore"):
-            return bool(objective.shares @ moves**2 > (_MATERIAL_MOVE * leader.loss) ** 2)
+        return root_mean_square(moves, objective.shares) > _MATERIAL_MOVE * leader.loss
 
     def review_noise(self, evidence: float = 1.0) -> bool:
         """Take the working targets from the best formula, if that has moved. True if it has."""

@@ -18,6 +18,7 @@ from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import constant
 from gpusr.model.record import Record
 from gpusr.refine.archive import Archive, Candidate, LossArchive
+from gpusr.refine.failures import dispensable
 from gpusr.refine.poles import Singularity
 from gpusr.refine.snapping import Snap
 from gpusr.refine.verification import Verifier
@@ -140,13 +141,11 @@ class Pipeline:
         self, front: list[Candidate], chosen: Candidate, verifier: Verifier, sample: Objective
     ) -> dict[Candidate, Record]:
         """The `sample` of the verifier's rows decides the digits of all but the chosen one."""
-        others = Verifier(sample)
-        return {
-            each: (verifier if each is chosen else others).with_display_digits(
-                self._record(each, verifier)
-            )
-            for each in front
-        }
+        others, records = Verifier(sample), {each: self._record(each, verifier) for each in front}
+        for each, record in records.items():
+            with dispensable("rounding a formula for display"):
+                records[each] = (verifier if each is chosen else others).with_display_digits(record)
+        return records
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
         """The front on all rows, and the chosen member."""

@@ -17,6 +17,7 @@ from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.building import ConstrainedBuilder
 from gpusr.refine.dimensional_forms import without_inner_divisors
+from gpusr.refine.failures import dispensable
 from gpusr.refine.finishing import Finisher
 from gpusr.refine.neighbours import all_snapped, compacted
 from gpusr.refine.pipeline import Pipeline, Results
@@ -241,8 +242,10 @@ class RefiningPipeline(Pipeline):
         while finalists and not (self._is_sampled and len(archive.by_size) > 1 and out_of_time()):
             finisher.add(finalists[:count])
             finalists, count = finalists[count:], _FINISHED_AT_ONCE
-        finisher.refit_contenders(out_of_time)
-        finisher.add_linear_model(out_of_time)
+        with dispensable("fitting a formula to all rows"):
+            finisher.refit_contenders(out_of_time)
+        with dispensable("fitting the linear model"):
+            finisher.add_linear_model(out_of_time)
         chosen, snaps = finisher.choice()
         records = self._records(archive.front(), chosen, finisher.verifier, sample)
         records = {c: replace(r, fitted_share=finisher.fitted_share(c)) for c, r in records.items()}

@@ -12,6 +12,7 @@ from gpusr.expression.program import Node, Program, constant, constants_in, roun
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.branches import step_rewritings
+from gpusr.refine.failures import dispensable
 from gpusr.refine.neighbours import (
     all_snapped,
     everywhere,
@@ -83,7 +84,9 @@ class Simplifier:
     def simplify(self, candidate: Candidate, must_stop: Callable[[], bool]) -> None:
         """Step to better neighbours while there are any. Each that is tried goes to the archive."""
         while not self.has_visited(candidate):
-            better = self._step(candidate, must_stop)
+            better = candidate
+            with dispensable("simplifying a formula"):
+                better = self._step(candidate, must_stop)
             if must_stop() and better is candidate:
                 return
             if better is candidate or _rounded(better) != _rounded(candidate):

@@ -23,6 +23,7 @@ from gpusr.model.record import Record, as_classifier
 from gpusr.refine.constants.count_errors import with_count_errors
 from gpusr.refine.constants.shaped_fit import within_shape
 from gpusr.refine.constants.standard_errors import with_errors
+from gpusr.refine.failures import dispensable
 from gpusr.refine.final_checks import with_proofs, with_units
 from gpusr.refine.pipeline import Results, front_through
 from gpusr.search.budget import MAX_WORKING_ROWS, Budget
@@ -234,7 +235,8 @@ class Search:
         """The front, and its chosen member. No generation may follow."""
         if not self._is_concluded:
             self._is_concluded = True
-            self._coordinator.conclude()
+            with dispensable("the last simplification"):
+                self._coordinator.conclude()
             if self.history:
                 self.history[-1] = self._progress(len(self.history)).row()
         results = self._coordinator.pipeline.results(self._budget.is_past_deadline)
@@ -265,10 +267,11 @@ class Search:
         by_row, rows = self._spec.loss.by_row, _ERROR_ROWS[record != results.chosen]
         if record.estimates or by_row not in (None, Poisson):
             return record
-        if by_row:
-            record = with_count_errors(record, self._rows, self._spec, rows)
-        else:
-            record = with_errors(record, results.objective, self._spec, rows)
+        with dispensable("finding a formula's standard errors"):
+            if by_row:
+                record = with_count_errors(record, self._rows, self._spec, rows)
+            else:
+                record = with_errors(record, results.objective, self._spec, rows)
         if not (estimates := record.estimates):
             return record
         factors = estimates.factors / math.sqrt(record.fitted_share)

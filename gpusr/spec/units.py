@@ -108,9 +108,14 @@ class Units:
         return unit_text(unit) if unit else ""
 
 
-def are_equal(first: str, second: str) -> bool:
-    """Whether two texts name one unit, as N and kg*m/s**2 do."""
+def are_equal(first: str, second: str, *, is_stored: bool = False) -> bool:
+    """Whether two texts name one unit, as N and kg*m/s**2 do, and Hz and rad/s do not.
+
+    `is_stored` says that the second is a model's.
+    """
     if first == second:
         return True
-    units = Units.read({"the first unit": first, "the second unit": second}, False)
-    return not units.text_of(combined(units.features[0], units.target, -1))
+    (one, own), (other, others) = read_unit(first), read_unit(second, is_stored=is_stored)
+    units, ratio = Units((one,), other, own | others, False), combined(one, other, -1)
+    angles = sum(power * units.definitions[str(symbol)].angles for symbol, power in ratio.items())
+    return not (units.text_of(ratio) or angles)

@@ -63,7 +63,7 @@ def check_units(
     for index, own in (
         expected | ({source.find(target): record.units.target} if target else {})
     ).items():
-        if (given := source.units.get(index)) and not are_equal(given, own):
+        if (given := source.units.get(index)) and not are_equal(given, own, is_stored=True):
             raise InputError(
                 f"column {source.names[index]!r} is in {given}, but the model takes it in {own}"
             )

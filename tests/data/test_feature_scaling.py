@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import ALL_OPERATORS, STEPS, columns, fit, score
+from helpers import ALL_OPERATORS, STEPS, columns, fit, score, well_conditioned
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,7 +42,7 @@ def test_folding_back_keeps_the_function(seed, scales, shifts, far):
     compared = 0
     for program in population._tensors.programs():
         expected, nearby = evaluate(program, Z), evaluate(program, Z * [1 + 1e-12, 1 - 1e-12])
-        if np.isfinite(expected).all() and np.allclose(expected, nearby, rtol=1e-9, atol=0):
+        if well_conditioned(program, Z).all() and np.allclose(expected, nearby, rtol=1e-9, atol=0):
             found = evaluate(merged_conversions(program, units, **PLAIN), X)
             np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-7, err_msg=str(program))
             compared += 1

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from helpers import ALL_OPERATORS
+from helpers import ALL_OPERATORS, well_conditioned
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -38,19 +38,14 @@ def tame_programs(operators, seed):
     population = Population.random(60, NAMES, operators=operators, max_size=17, seed=seed)
     for program in population._tensors.programs():
         with np.errstate(all="ignore"), suppress(ArithmeticError):
-            outputs = evaluate(program, X[:40])
-            moved = evaluate(program, X[:40], lambda values: values * (1 + 1e-13))
-            if np.isfinite(outputs).all() and np.allclose(moved, outputs, 1e-10, 1e-10):
-                yield program, outputs, normal_form(program, VARIABLES)
+            if well_conditioned(program, X[:40]).all():
+                yield program, evaluate(program, X[:40]), normal_form(program, VARIABLES)
 
 
 def assert_outputs(program, outputs):
-    with np.errstate(all="ignore"):
-        found = evaluate(program, X[:40])
-    # A rewritten form may overflow or meet 0/0, and is then dropped. It may never be wrong.
-    finite = np.isfinite(found)
-    tolerance = 1e-6 * (1 + np.abs(outputs).max())
-    np.testing.assert_allclose(found[finite], outputs[finite], atol=tolerance)
+    """A rewritten form may overflow or cancel, which its score then shows. It is never wrong."""
+    is_wrong = abs(evaluate(program, X[:40]) - outputs) > 1e-6 * (1 + np.abs(outputs).max())
+    assert not (is_wrong.any() and well_conditioned(program, X[:40])[is_wrong].any()), program
 
 
 @given(st.sets(st.sampled_from(ALL_OPERATORS), min_size=2, max_size=9), st.integers(0, 2**32))

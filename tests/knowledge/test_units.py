@@ -6,6 +6,8 @@ import pytest
 from helpers import FIXTURES, UNTIL_FOUND, fit, is_emulated
 
 from gpusr import InputError, load
+from gpusr.expression.dimensions import unit_text
+from gpusr.spec.unit_reading import read_unit
 from gpusr.spec.units import are_equal
 
 RNG = np.random.default_rng(0)
@@ -31,10 +33,66 @@ PURE = {"dimensionless_constants": True}
         (" hours ", "h"),
         ("-", "1"),
         ("delta_degC", "K"),
+        ("deg K", "K"),
+        ("J/(kg °C)", "J/(kg*K)"),
+        ("mPas", "mPa*s"),
+        ("kNm", "kJ"),
+        ("MPa√m", "MPa*m**0.5"),
+        ("nV/sqrt(Hz)", "nV*s^(1/2)"),
+        ("W/(m2K)", "W m⁻² K⁻¹"),
+        ("m.s-1", "meter per second"),
+        ("mV/ms", "V/s"),
+        ("1/ms", "kHz"),
+        ("mK/s", "K/ks"),
+        ("mcd", "millicandela"),
+        ("kG*cm", "T*mm"),
+        ("cmH2O", "centimeter_H2O"),
+        ("hrs", "h"),
+        ("mTorr", "millitorr"),
+        ("dimensionless", "1"),
     ],
 )
 def test_a_unit_is_read_as_people_write_it(typed, plain):
     assert are_equal(typed, plain) and not are_equal(typed, "km")
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        *((each, "is ambiguous") for each in ("W/mK", "W/(mK)", "mK/W", "kg/ms", "W/m2K", "Nm-2")),
+        *((each, "spell out millisecond") for each in ("ms-1", "ms^-2", "kg ms⁻¹")),
+        *((each, "start at zero") for each in ("deg C", "degrees Celsius", "℃", "ºF", "° C")),
+        *((each, "unknown unit") for each in ("AU", "A.U.", "mil", "mb", "ppt", "%RH", "PS", "kt")),
+        *((each, "unknown unit") for each in ("Gs", "kgs", "kms-1", "Wm-2", "rads", "points")),
+        *((each, "is no unit") for each in ("1e3 m", "10^3 m", "1.1 m", "m**9**9**9", "9**9**9")),
+        *((each, "too high a power") for each in ("km**400", "((m^12)^12)^12")),
+    ],
+)
+def test_a_spelling_that_may_be_misread_is_refused_and_quoted(typed, words):
+    with pytest.raises(InputError, match=words) as caught:
+        read_unit(typed)
+    assert repr(typed) in str(caught.value)
+
+
+@pytest.mark.parametrize("typed", ["kilotonne", "furlong", "W/millikelvin", "mcd", "µm/delta_degC"])
+def test_a_stored_unit_reads_back_as_itself(typed):
+    assert are_equal(typed, unit_text(read_unit(typed)[0]), is_stored=True)
+
+
+def test_a_viscosity_in_mpas_gives_newtons_law():
+    known = {"units": {"a": "mPas", "b": "1/s"}, "target_unit": "mPa"} | PURE
+    assert str(fit(X[["a", "b"]], A * B, **known).model_) == "a*b"
+
+
+def test_the_command_says_how_it_read_units_and_tells_hertz_from_radians(gpusr, tmp_path):
+    table, model = tmp_path / "t.csv", tmp_path / "m.json"
+    pd.DataFrame({"w [rad/s]": A, "t [ms]": B, "u [ms]": C, "y [1]": A * B}).to_csv(table)
+    options = ["--target", "y", "--units-from-header", "--generations", 5, "--output", model]
+    said = gpusr("fit", table, *options)[2]
+    assert said.count("Read the units: rad/s as radian/second, ms as millisecond\n") == 1
+    for unit, status in [("radian/sec", 0), ("Hz", 2), ("1/s", 2)]:
+        table.write_text(f"w [{unit}],t [ms],u [ms]\n1,2,3\n")
+        assert gpusr("predict", model, table)[0] == status
 
 
 @pytest.mark.parametrize(

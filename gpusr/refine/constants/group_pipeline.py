@@ -37,6 +37,7 @@ from gpusr.refine.constants.sharing import (
 )
 from gpusr.refine.constants.solver import FULLY, ROUGHLY, Effort, Solution, Solver
 from gpusr.refine.description import Evidence, formula_cost, origin_cost
+from gpusr.refine.failures import dispensable
 from gpusr.refine.knowledge import shape_breach
 from gpusr.refine.pipeline import Results
 from gpusr.refine.refinement import Proposal, RefiningPipeline
@@ -317,13 +318,17 @@ class GroupPipeline:
         for member in [*finalists, smallest]:
             if members and member is not smallest and out_of_time():
                 continue
-            solution = on_more_groups(fitter, member.solution) if is_sampled else member.solution
-            if members:
-                solution = solver.solve(solution, _PRECISELY)
-            else:
-                solution, solver, _ = fitter.fitted(solution, replace(FULLY, must_stop=out_of_time))
-            finished = self._member(described(solver, self._forms.tidied(solution)), solver)
-            members += [finished] * (finished.length < math.inf or member is smallest)
+            with dispensable("finishing a formula"):
+                solution = member.solution
+                solution = on_more_groups(fitter, solution) if is_sampled else solution
+                if members:
+                    solution = solver.solve(solution, _PRECISELY)
+                else:
+                    effort = replace(FULLY, must_stop=out_of_time)
+                    solution, solver, _ = fitter.fitted(solution, effort)
+                finished = self._member(described(solver, self._forms.tidied(solution)), solver)
+                if finished.length < math.inf or member is smallest:
+                    members.append(finished)
         return members, solver.objective.noise
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
@@ -333,10 +338,12 @@ class GroupPipeline:
         chosen = min((each for each in members if each.length <= limit), key=lambda each: each.size)
         solution = self._in_columns(chosen.solution)
         objective = with_evidence(solution, Objective(self._data, noise))
-        records = sorted(
-            (self._record(each, objective) for each in members if each is not chosen),
-            key=lambda each: each.complexity,
-        )
+        records = []
+        for member in members:
+            if member is not chosen:
+                with dispensable("finishing a formula"):
+                    records.append(self._record(member, objective))
+        records.sort(key=lambda each: each.complexity)
         record = self._record(chosen, objective)
         rough = max(record.loss, objective.exact_loss)
         smaller = [r for r in records if r.complexity < record.complexity and r.loss > rough]

@@ -6,7 +6,7 @@ through the pipeline of a plain template, which gives them their noise, sharing 
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -35,6 +35,7 @@ from gpusr.refine.constants.shaped_fit import within_shape
 from gpusr.refine.constants.solver import ROUGHLY, Solution, Solver
 from gpusr.refine.constants.template_pipeline import NOT_FINITE, TemplatePipeline
 from gpusr.refine.description import Evidence, fitted_cost, formula_cost
+from gpusr.refine.failures import dispensable
 from gpusr.refine.knowledge import shape_breach
 from gpusr.refine.pipeline import Results, front_through
 from gpusr.spec.known_form import BoundForm
@@ -323,7 +324,11 @@ class HolePipeline:
         for member in members:
             if self._members and (member.length > self.least_length() or out_of_time()):
                 return
-            with suppress(InputError), np.errstate(all="ignore"):
+            with (
+                suppress(InputError),
+                dispensable("finishing a formula"),
+                np.errstate(all="ignore"),
+            ):
                 record = self._finished(member, self._spec, out_of_time).chosen
                 if not shape_breach(record.program, self._spec.constraints, self._ranges):
                     rows, misfit = self._objective.data, self._objective.misfit
@@ -331,6 +336,17 @@ class HolePipeline:
                     length = member.length + misfit(loss) - misfit(member.loss)
                     if length < self.least_length():
                         self._members[member.size] = member._replace(loss=loss, length=length)
+
+    def _choice(
+        self, front: list[Member], out_of_time: Callable[[], bool]
+    ) -> tuple[Member, Results]:
+        """The smallest member that none beats decisively, among those that can be finished."""
+        while True:
+            limit = min(each.length for each in front) + _DECISIVE
+            chosen = next(each for each in front if each.length <= limit)
+            front = [each for each in front if each is not chosen]
+            with dispensable("finishing a formula") if front else nullcontext():
+                return chosen, self._finished(chosen, self._spec, out_of_time)
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
         """The noise that the choice leaves also ranks the rest of the front."""
@@ -341,8 +357,7 @@ class HolePipeline:
             raise InputError(
                 f"no way to fill the holes was found: {cause if self._refused else NOT_FINITE}"
             )
-        chosen = next(each for each in front if each.length <= self.least_length() + _DECISIVE)
-        results = self._finished(chosen, self._spec, out_of_time)
+        chosen, results = self._choice(front, out_of_time)
         objective, records = results.objective, [results.chosen]
         others = [
             each
@@ -352,7 +367,11 @@ class HolePipeline:
         for member in others[:: len(others) // _FINALISTS + 1]:
             if out_of_time():
                 break
-            with suppress(InputError), np.errstate(all="ignore"):
+            with (
+                suppress(InputError),
+                dispensable("finishing a formula"),
+                np.errstate(all="ignore"),
+            ):
                 record = self._finished(member, self._spec, lambda: True).chosen
                 loss = objective.loss(record.outputs(objective.data.X, objective.data.groups))
                 records.append(

@@ -12,6 +12,7 @@ from gpusr.data.variables import UserProgram
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
 from gpusr.model.record import Record
+from gpusr.refine.failures import dispensable
 from gpusr.refine.knowledge import shape_breach
 from gpusr.refine.pipeline import Results
 from gpusr.spec.constraints import Constraints
@@ -112,9 +113,14 @@ def within_shape(
     if not (breach := shape_breach(record.program, constraints, ranges)):
         return results
     limits = np.tile([-np.inf, np.inf], (len(estimates.names), 1)) if limits is None else limits
-    with np.errstate(all="ignore"):
-        if (values := _best_values(record, objective, constraints, ranges, limits)) is None:
-            return results
+    values = None
+    with (
+        dispensable("fitting a formula under monotone and prediction_range"),
+        np.errstate(all="ignore"),
+    ):
+        values = _best_values(record, objective, constraints, ranges, limits)
+    if values is None:
+        return results
     record = replace(
         record,
         program=cast(UserProgram, record.template.filled(values)),

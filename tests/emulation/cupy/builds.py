@@ -26,6 +26,9 @@ def library_of(code, options):
     entries = [f"\nEMULATE({name})" for name in kernels]
     source = "".join([*(header.read_text() for header in HEADERS), code, *entries])
     compiling = [*_FLAGS, *(option for option in options if option.startswith("-D"))]
+    if kernels == ["enclose"]:
+        # A GPU flushes only float32 subnormals, while a CPU's flag flushes both kinds.
+        compiling.append("-DONLY_FLOAT64")
     linking = ["-shared", "-Wl,-Bsymbolic"]
     if watches_accesses():
         compiling += _WATCHED

@@ -138,11 +138,11 @@ UNWATCHED static void end_task() {
 
 // As --ftz=true does, for as long as it lives.
 struct FlushToZero {
-#if defined(__x86_64__) && GPUSR_BITS == 32
+#if defined(__x86_64__) && GPUSR_BITS == 32 && !defined(ONLY_FLOAT64)
   const unsigned before = _mm_getcsr();
   FlushToZero() { _mm_setcsr(before | 0x8040); }
   ~FlushToZero() { _mm_setcsr(before); }
-#elif defined(__aarch64__) && GPUSR_BITS == 32
+#elif defined(__aarch64__) && GPUSR_BITS == 32 && !defined(ONLY_FLOAT64)
   FlushToZero() { asm volatile("msr fpcr, %0" : : "r"(1ull << 24)); }
   ~FlushToZero() { asm volatile("msr fpcr, xzr"); }
 #endif

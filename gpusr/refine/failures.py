@@ -1,0 +1,24 @@
+"""Keeps a numerical failure in the work on one formula from costing the whole search."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpusr.errors import InputError
+
+
+@contextmanager
+def dispensable(step: str) -> Iterator[None]:
+    """Skip the rest of a step whose arithmetic fails, with a warning that tests take as an error.
+
+    Other exceptions pass, since a user's timer or callback may raise them to end the fit.
+    """
+    try:
+        yield
+    except InputError:
+        raise
+    except (ArithmeticError, ValueError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        warnings.warn(
+            f"{step} failed, and the fit went on without it ({cause})", RuntimeWarning, stacklevel=3
+        )
