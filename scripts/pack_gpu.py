@@ -15,7 +15,7 @@ from gpusr.backends.base import kernel_folder
 ROOT = Path(__file__).resolve().parent.parent
 _PARTS = ("configs", "gpusr", "scripts", "tests", "LICENSE", "pyproject.toml")
 # These are small, and a machine that is set up for numerical work often lacks them.
-_WHEELS = ("chardet", "clevercsv", "pint", "psutil", "pydantic")
+_WHEELS = ("chardet", "pint", "psutil", "pydantic")
 # pip takes only wheels with exactly these tags.
 _PLATFORMS = ("manylinux2014", "manylinux_2_17", "manylinux_2_28")
 

@@ -119,13 +119,13 @@ def test_every_missing_package_is_named_at_the_start(check, monkeypatch):
     installed = metadata.distribution
 
     def some_missing(name):
-        if name in ("chardet", "clevercsv", "pydantic-core", "pytest-xdist"):
+        if name in ("chardet", "pydantic-core", "pytest-xdist"):
             raise metadata.PackageNotFoundError(name)
         return installed("annotated-types" if name == "threadpoolctl" else name)
 
     monkeypatch.setattr(metadata, "distribution", some_missing)
     status, out, report = check()
     start = out.partition("\nbuild ")[0]
-    for name in ("chardet", "clevercsv", "pydantic-core", "pytest-xdist", "threadpoolctl>=3.5"):
+    for name in ("chardet", "pydantic-core", "pytest-xdist", "threadpoolctl>=3.5"):
         assert name in start
     assert status and "numpy" not in start and report["steps"]["sweep"]["status"] == "passed"

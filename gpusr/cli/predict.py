@@ -69,7 +69,7 @@ def predict(
         )
         line, names = "{}" + ",{!r}" * len(labels) + "\n", [*map(_cell, labels), ""]
     with (
-        opened(table, replace(reading, keeps_empty_cells=True, is_streamed=True)) as source,
+        opened(table, replace(reading, keeps_empty_cells=True)) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
         predictor = Predictor(record, source, bounds)

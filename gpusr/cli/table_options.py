@@ -22,7 +22,7 @@ def option(group: str, help_text: str, *names: str, **settings: Any) -> Any:
 
 TablePath = Annotated[
     Path,
-    typer.Argument(help="CSV, TSV, aligned text, xlsx, Parquet, JSON Lines or .npy. - is stdin."),
+    typer.Argument(help="CSV, other text, xlsx, Parquet, JSON Lines, ARFF or .npy. - is stdin."),
 ]
 ModelPath = Annotated[Path, typer.Argument(help="A saved model.")]
 Size = Annotated[

@@ -81,6 +81,8 @@ def name_of(word: str, *, any_symbol: bool = False) -> str | None:
     (symbols, names), word = _spellings(), _OTHER_SPELLINGS.get(word, word)
     if word in symbols:
         return symbols[word]
+    if word.istitle() and not names.isdisjoint([word.lower(), word.lower().removesuffix("s")]):
+        word = word.lower()
     stems = (stem[start:] for stem in (word, word.removesuffix("s")) for start in range(len(stem)))
     is_known = any_symbol or not names.isdisjoint(stems)
     return registry().get_name(word) if is_known and registry().parse_unit_name(word) else None

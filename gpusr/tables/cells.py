@@ -46,7 +46,10 @@ _SAMPLED_CELLS = 100
 
 
 def is_missing(cell: Cell) -> bool:
-    return cell.strip().lower() in _MISSING if isinstance(cell, str) else math.isnan(cell)
+    """Instruments and Fortran also write stars in place of a number."""
+    return (
+        cell.strip().strip("*").lower() in _MISSING if isinstance(cell, str) else math.isnan(cell)
+    )
 
 
 def is_blank(cell: Cell) -> bool:
@@ -84,7 +87,7 @@ def labels_in(cells: Any, decimal: str) -> list[str]:
 
     @lru_cache(maxsize=None, typed=True)
     def label(cell: Cell) -> str:
-        text = "" if is_missing(cell) else label_of(cell)
+        text = "" if is_missing(cell) and "*" not in str(cell) else label_of(cell)
         has_comma = decimal == "," and _WITH_COMMA.fullmatch(text)
         return label_of(text.replace(",", ".")) if has_comma else text
 

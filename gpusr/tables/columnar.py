@@ -1,17 +1,20 @@
-"""Parquet, JSON Lines and NumPy files, whose columns have types."""
+"""Parquet, JSON Lines, ARFF and NumPy files, whose columns have types."""
 
 import io
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
 
 from gpusr.errors import InputError
+from gpusr.tables.cells import as_sequence
 from gpusr.tables.header import clean_name
-from gpusr.tables.reading import Block, Grid, block_rows
+from gpusr.tables.reading import Block, Grid, Reading, block_rows
 from gpusr.tables.workbooks import typed_cell
+
+_TEXT_OR_NOT_FINITE = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
 
 
 @contextmanager
@@ -22,7 +25,7 @@ def _refusing(problem: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (pyarrow.ArrowException, OSError, ValueError, EOFError) as error:
+    except (pyarrow.ArrowException, OSError, ValueError, EOFError, OverflowError) as error:
         raise InputError(f"{problem} ({error})") from None
 
 
@@ -32,7 +35,11 @@ def _grid(names: list[str], batches: Iterable[Any], problem: str) -> Grid:
     def cells(column: Any) -> Any:
         if pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type):
             return column
-        return [*map(typed_cell, column.to_pylist())]
+        with suppress(OverflowError):
+            return [*map(typed_cell, column.to_pylist())]
+        # Python's dates end with the year 9999.
+        texts = as_sequence(column.cast("string"))
+        return [text and f"{text} ({column.type})" for text in texts]
 
     def blocks() -> Iterator[Block]:
         first = 1
@@ -46,24 +53,64 @@ def _grid(names: list[str], batches: Iterable[Any], problem: str) -> Grid:
     return Grid([*map(clean_name, names)], True, blocks())
 
 
+def _named_ranges(table: Any) -> dict[str, range]:
+    """pandas stores an evenly spaced index only in the metadata, which a later filter outdates."""
+    ranges = {}
+    for index in (table.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
+        match index:
+            case {"name": str(name), "start": int(start), "stop": int(stop), "step": int(step)}:
+                is_whole = len(values := range(start, stop, step)) == table.metadata.num_rows
+                if is_whole and name not in table.schema_arrow.names:
+                    ranges[name] = values
+    return ranges
+
+
 def parquet_grid(file: IO[bytes]) -> Grid:
     import pyarrow.parquet
 
     with _refusing(problem := "it is damaged, or not Parquet"):
         table = pyarrow.parquet.ParquetFile(file)
+        ranges = _named_ranges(table)
     # pandas stores an index without a name as such a column.
     names = ["" if n.startswith("__index_level_") else n for n in table.schema_arrow.names]
-    return _grid(names, table.iter_batches(block_rows(len(names) or 1)), problem)
+
+    def batches() -> Iterator[Any]:
+        first = 0
+        for batch in table.iter_batches(block_rows(len(names) or 1)):
+            own = (pyarrow.array(each[first : first + len(batch)]) for each in ranges.values())
+            yield pyarrow.record_batch([*own, *batch.columns], [*ranges, *names])
+            first += len(batch)
+
+    return _grid([*ranges, *names], batches(), problem)
 
 
 def json_lines_grid(file: IO[bytes]) -> Grid:
     import pyarrow.json
 
-    problem = "it must have a JSON object on each line, with one type of value for each key"
+    problem = (
+        "it must have a JSON object of up to 1 MB on each line, with one type of value for each key"
+    )
     with _refusing(problem):
-        # Python's json module writes a gap as NaN, which is no JSON.
-        table = pyarrow.json.read_json(io.BytesIO(re.sub(rb":\s*NaN\b", b":null", file.read())))
+        data = file.read()
+        if b"NaN" in data or b"Infinity" in data:
+            # Python's json module writes these words where other programs write null.
+            data = _TEXT_OR_NOT_FINITE.sub(lambda part: part[1] or b"null", data)
+        table = pyarrow.json.read_json(io.BytesIO(data))
     return _grid(table.column_names, table.to_batches(), problem)
+
+
+def arff_grid(file: IO[bytes], reading: Reading) -> Grid:
+    import pyarrow
+    from scipy.io import arff
+
+    problem = "it is ARFF that SciPy cannot read: save its table as CSV"
+    try:
+        rows, _ = arff.loadarff(io.TextIOWrapper(file, reading.encoding or "utf-8-sig"))
+    except (arff.ArffError, NotImplementedError, ValueError, LookupError, StopIteration) as error:
+        raise InputError(f"{problem} ({error})") from None
+    names = [*rows.dtype.names]
+    columns = (rows[n] if rows[n].dtype.kind == "f" else rows[n].astype(str) for n in names)
+    return _grid(names, pyarrow.table([*columns], names).to_batches(), problem)
 
 
 def numpy_grid(file: IO[bytes]) -> Grid:

@@ -4,7 +4,7 @@ import re
 from typing import IO
 
 from gpusr.errors import InputError
-from gpusr.tables.columnar import json_lines_grid, numpy_grid, parquet_grid
+from gpusr.tables.columnar import arff_grid, json_lines_grid, numpy_grid, parquet_grid
 from gpusr.tables.reading import Grid, Reading
 from gpusr.tables.text import text_grid
 from gpusr.tables.workbooks import sheet_grid
@@ -14,6 +14,7 @@ PARQUET = (".parquet", ".pq")
 _JSON_LINES = (".jsonl", ".ndjson")
 _START_BYTES = 1 << 16
 _OBJECT_ON_EACH_LINE = rb'(?:\xef\xbb\xbf)?\{\s*".*\}\s*\n\{\s*"'
+_ARFF = rb"(?i)(?:\s*%.*\n)*+\s*@relation\s"
 _AS_CSV = "save its table as CSV"
 _NOT_READ = {
     rb"PK\x03\x04.{26}[^\0]*?\.npy": "a NumPy .npz archive: save one array of it with numpy.save",
@@ -47,6 +48,8 @@ def grid_in(file: IO[bytes], ending: str, reading: Reading) -> Grid:
         return numpy_grid(file)
     if ending in _JSON_LINES or re.match(_OBJECT_ON_EACH_LINE, start):
         return json_lines_grid(file)
+    if ending == ".arff" or re.match(_ARFF, start):
+        return arff_grid(file, reading)
     for signature, problem in _NOT_READ.items():
         if re.match(signature, start, re.DOTALL):
             raise InputError(f"it is {problem}")

@@ -1,5 +1,6 @@
 """Finds the names above a table's data, and checks that the rows below fit them."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from gpusr.tables.units import without_unit
 _HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 200, 20_000, 3
 # So many columns that start 0, 1, 2 are more likely pandas' default names than data.
 _COUNTED_COLUMNS = 3
+_TAG = re.compile(r"\W+|\w+:")
 
 
 def clean_name(cell: Cell) -> str:
@@ -38,28 +40,50 @@ def _has_units_in_names(row: Row) -> bool:
 class _Head:
     """The first rows that hold anything."""
 
-    def __init__(self, rows: list[Row], reading: Reading) -> None:
+    def __init__(self, rows: list[Row], reading: Reading, delimiter: str) -> None:
         self._rows = rows = _with_numbers(rows)
+        self._delimiter, self._reading = delimiter, reading
         self._flag = reading.spelling("header_row")
-        self._marks = f"{reading.spelling('delimiter')} and {reading.spelling('decimal')}"
         self.notices: list[str] = []
-        self._expects_units, self._units_flag = (
-            reading.units_from_header,
-            reading.spelling("units_from_header"),
-        )
         data = [cells for _, cells in rows if any(map(looks_numeric, cells))]
         if not data:
             raise InputError("it has no rows of numbers")
         # The later half lies below any title.
         data = data[len(data) // 2 :][-max(_HEAD_CELLS // len(data[-1]), _LEAST_HEAD_ROWS) :]
         widths = Counter(len(cells) for cells in reversed(data))
-        self._width = widths.most_common(1)[0][0]
-        columns = zip(*(cells for cells in data if len(cells) == self._width), strict=True)
+        self.width = widths.most_common(1)[0][0]
+        columns = zip(*(cells for cells in data if len(cells) == self.width), strict=True)
         self._numeric = [
             index
             for index, cells in enumerate(columns)
             if is_mostly_numbers(sum(map(looks_numeric, cells)), sum(map(is_word, cells)))
         ]
+        pairs = zip(rows, [*rows[1:], rows[-1]], strict=True)
+        above = (row for row, _ in takewhile(lambda pair: not self._starts_data(*pair), pairs))
+        self._worded = [
+            row for row in above if any(map(is_word, row[1])) and not self._has_gap(row)
+        ]
+
+    def _starts_data(self, row: Row, following: Row) -> bool:
+        """A setting such as `Range,0,10` looks like data, but a shorter line follows it."""
+        is_setting = any(map(is_word, row[1])) and len(following[1]) < self.width
+        return self._is_data(row) and self._is_full(row) and not is_setting
+
+    def _has_gap(self, row: Row) -> bool:
+        return self._is_data(row) and len(row[1]) >= self.width and not self._is_full(row)
+
+    def names_in(self, cells: list[Cell]) -> list[str]:
+        """The row's names, without a leading tag such as `Data:`, or any that no row fills."""
+        names = [*map(clean_name, cells)]
+        if len(names) == self.width + 1 and _TAG.fullmatch(names[0]):
+            return names[1:]
+        # In aligned text, further names more likely come from one that holds a space.
+        is_even = self._delimiter != " " and all(
+            len(row[1]) <= self.width for row in self._rows if self._is_data(row)
+        )
+        while len(names) > self.width and (is_even or not names[-1]):
+            names.pop()
+        return names
 
     def _cells(self, row: Row) -> list[Cell]:
         """The row's cells in the columns of numbers."""
@@ -74,7 +98,7 @@ class _Head:
         The first column may be empty, because pandas leaves it without a name.
         """
         cells = row[1]
-        needed = [index for index in self._numeric if index or self._width == 1]
+        needed = [index for index in self._numeric if index or self.width == 1]
         return all(index < len(cells) and not is_blank(cells[index]) for index in needed)
 
     def _is_data(self, row: Row) -> bool:
@@ -85,7 +109,7 @@ class _Head:
         cells = self._cells(row)
         if any(map(is_word, cells)):
             return all(clean_name(cell) == "1" for cell in cells if looks_numeric(cell))
-        return self._is_textual(row) and len(row[1]) < self._width
+        return self._is_textual(row) and len(row[1]) < self.width
 
     def _ambiguity(self, problem: str, *choices: int) -> InputError:
         flags = (f"{self._flag} {n}" + ("" if n else " for a table without names") for n in choices)
@@ -93,75 +117,88 @@ class _Head:
 
     def header(self) -> int:
         """The number of the header's row, or 0."""
-        rows = self._rows
-        starts = (i for i, row in enumerate(rows) if self._is_data(row) and self._is_full(row))
-        above = rows[: next(starts, len(rows))]
-        worded = [row for row in above if any(map(is_word, row[1])) and not self._is_data(row)]
+        rows, worded = self._rows, self._worded
         if not worded:
             first = [clean_name(cell) for cell in rows[0][1]]
             if len(first) >= _COUNTED_COLUMNS and first == list(map(str, range(len(first)))):
                 raise self._ambiguity(f"row {rows[0][0]} may hold names or data", rows[0][0], 0)
             return 0
         # A word in a number's place does not make a row of data a header.
-        named = [row for row in worded if self._is_textual(row) and self._is_full(row)]
-        return self._unrivalled(named[-1], worded) if named else self._doubtful(worded[-1])
+        named = [row for row in worded if self._may_name(row) and self._is_textual(row)]
+        return self._unrivalled(named[-1]) if named else self._doubtful(worded[-1])
+
+    def _may_name(self, row: Row) -> bool:
+        """Whether the row has a cell for each column, and is no entry such as `User: Ada`."""
+        names = self.names_in(row[1]) if self._delimiter == " " else [*map(clean_name, row[1])]
+        is_entry = names[0].endswith(":") and not names[-1].endswith(":")
+        is_too_long = self._delimiter == " " and len(names) > self.width
+        return self._is_full(row) and not (is_entry or is_too_long)
 
     def _doubtful(self, row: Row) -> int:
         """Decide on the last row with words, when no row names every column of numbers."""
         number, cells = row
-        if self._is_full(row):
+        if self._may_name(row):
             self.notices.append(
                 f"Took row {number} for the header, although it holds numbers. "
                 f"If it is data, give {self._flag} 0"
             )
             return number
-        if len(cells) < self._width:
+        if len(cells) == self.width:
+            raise self._ambiguity(f"row {number} may or may not name the columns", number, 0)
+        # Commas between whole numbers may be decimal ones, and a name may be missing or cut in two.
+        below = "".join(str(cell) for n, own in self._rows if n > number for cell in own)
+        may_be_marks = self._delimiter == "," and not re.search(r"[^-+\deE]", below)
+        is_alone = len(self._worded) == 1 and len(cells) > 1
+        if may_be_marks or is_alone or 1 < len(cells) == self.width - 1:
+            marks = " and ".join(map(self._reading.spelling, ("delimiter", "decimal")))
             raise InputError(
-                f"row {number} has {len(cells)} cell(s), and those below have "
-                f"{self._width}. If it is the header, check {self._marks}, "
-                "or add a name for the labels of the rows. "
-                f"If it is a title, give {self._flag} 0"
+                f"row {number} has {len(cells)} cell(s), and those below have {self.width}. If it "
+                f"is the header, check {marks}, put a name with spaces in quotes, or add a name "
+                f"for the labels of the rows. If it is a title, give {self._flag} 0"
             )
-        raise self._ambiguity(f"row {number} may or may not name the columns", number, 0)
+        return 0
 
-    def _unrivalled(self, last: Row, worded: list[Row]) -> int:
+    def _unrivalled(self, last: Row) -> int:
         """The number of the last row of names. It raises an error if another row may be meant."""
-        full, first = {row[0] for row in worded if self._is_full(row)}, last[0]
+        worded = self._worded
+        full, first = {row[0] for row in worded if self._may_name(row)}, last[0]
         while first - 1 in full:
             first -= 1
-        if self._expects_units:
+        if self._reading.units_from_header:
             return last[0] - (
                 first < last[0]
                 and not _has_units_in_names(last)
                 and last[0] + 1 not in dict(worded)
             )
+        if first < last[0] and len({*self._cells(last)}) < len(self._cells(last)):
+            # Names differ, so these are units.
+            return last[0] - 1
         if first < last[0]:
             raise InputError(
                 f"row {last[0]} may hold units for the names in row {first}, or names below a "
                 f"title: give {self._flag} {first}, or {self._flag} {last[0]}. "
-                f"Units below the header are then skipped. To use them, give {self._units_flag}"
+                f"Units below the header are then skipped. To use them, give "
+                + self._reading.spelling("units_from_header")
             )
         for row in worded:
             if row[0] == last[0] + 1 and self._holds_units(row):
                 problem = f"row {row[0]} has words below the names. If they are units"
-                raise self._ambiguity(problem, last[0])
+                raise self._ambiguity(problem, last[0], 0)
         for row in self._rows:
-            if row[0] < last[0] and self._is_data(row) and self._width == len(row[1]) > 2:
+            if row[0] < last[0] and self._is_data(row) and self.width == len(row[1]) > 2:
                 raise self._ambiguity(f"row {row[0]} has numbers, above the names", last[0], 0)
         return last[0]
 
     def first_data(self, header: int) -> int:
         """The number of the first row of data, below any units or title."""
+        if not header:
+            return max((number for number, _ in self._worded), default=0) + 1
         below = (row for row in self._rows if row[0] > header)
         return max([header, *(number for number, _ in takewhile(self._holds_units, below))]) + 1
 
     def as_names(self, comment: Row) -> bool:
         cells = comment[1]
-        return len(cells) == self._width and self._is_textual(comment) and self._is_full(comment)
-
-    @property
-    def width(self) -> int:
-        return self._width
+        return len(cells) == self.width and self._is_textual(comment) and self._is_full(comment)
 
 
 def _is_filled(row: Row) -> bool:
@@ -194,7 +231,7 @@ def _gathered(rows: Iterator[Row], width: int, notes: list[int]) -> Iterator[Blo
                 kept.append(row)
             elif len(cells) > width and all(map(is_blank, cells[width:])):
                 kept.append((number, cells[:width]))
-            elif not any(map(looks_numeric, cells)) and len(cells) < width:
+            elif not any(map(looks_numeric, cells)):
                 notes.append(number)
             else:
                 raise InputError(
@@ -214,22 +251,25 @@ def _blocks(rows: Iterator[Any], width: int, notices: list[str]) -> Iterator[Blo
         notices.append(f"Skipped {len(notes):,} line(s) of text: row {listing(notes)}")
 
 
-def grid_of(rows: Iterator[Row | Block], comments: list[Row], reading: Reading) -> Grid:
+def grid_of(
+    rows: Iterator[Row | Block], comments: list[Row], reading: Reading, delimiter: str = ""
+) -> Grid:
     """Find the header, and make blocks of the rows. `comments` fills as the rows are read."""
     gaps: list[int] = []
     rest = _without_empty(rows, gaps, reading)
     leading = list(islice(rest, _HEAD_ROWS + (reading.header_row or 0)))
     first = list(filter(_is_filled, leading))
-    head = _Head(first, reading)
+    head = _Head(first, reading, delimiter)
     notices = head.notices
     header = head.header() if reading.header_row is None else reading.header_row
+    above = next((number for number, _ in first if number >= head.first_data(0)), 0)
     if reading.header_row is None and not header:
-        for comment in [each for each in comments if each[0] < first[0][0] and each[1]][-1:]:
+        for comment in [each for each in comments if each[0] < above and each[1]][-1:]:
             if head.as_names(comment):
                 header = comment[0]
                 notices.append(f"Took the names from the comment in row {header}")
-    is_named = reading.header_row is not None or (reading.units_from_header and header)
-    start = head.first_data(header) if is_named else header + 1
+    start = head.first_data(header)
+    above = start - 1 if header else above
     unit_rows = [row for row in first if 0 < header < row[0] < start][
         : bool(reading.units_from_header)
     ]
@@ -243,21 +283,19 @@ def grid_of(rows: Iterator[Row | Block], comments: list[Row], reading: Reading) 
         cells = next((cells for number, cells in chain(first, comments) if number == header), None)
         if not cells:
             raise InputError(f"row {header} is empty, so it cannot be the header")
-        names = [clean_name(cell) for cell in cells]
-        while len(names) > head.width and not names[-1]:
-            names.pop()
+        names = head.names_in(cells)
     elif reading.header_row is None:
         notices.append(
-            f"Row {first[0][0]} holds numbers, so the columns are called x0 to {names[-1]}. "
-            f"If it holds their names, give {reading.spelling('header_row')} {first[0][0]}"
+            f"Row {above} holds numbers, so the columns are called x0 to {names[-1]}. "
+            f"If it holds their names, give {reading.spelling('header_row')} {above}"
         )
     body = chain((row for row in leading if row[0] >= start), rest)
-    above = start - 1 if header else first[0][0]
 
     def blocks() -> Iterator[Block]:
         yield from _blocks(body, len(names), notices)
         if late := [number for number, _ in comments if number > above]:
             notices.append(f"Skipped {len(late):,} comment(s) among the data: row {listing(late)}")
 
+    units = [clean_name(cell) for _, cells in unit_rows for cell in cells]
     grid = Grid(names, bool(header), blocks(), notices, lambda: [n for n in gaps if n > above])
-    return replace(grid, unit_row=[clean_name(cell) for _, cells in unit_rows for cell in cells])
+    return replace(grid, delimiter=delimiter, unit_row=units)

@@ -33,8 +33,6 @@ class Reading:
     units_from_header: bool | None = None
     keeps_empty_cells: bool = False
     """Whether a row of nothing but empty cells is a row of gaps."""
-    is_streamed: bool = False
-    """Whether each block is let go after use, so that small ones save memory."""
     spelling: Callable[[str], str] = as_flag
     """A setting's name, as the user would type it."""
 

@@ -9,7 +9,8 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, dropwhile
+from operator import not_
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -120,7 +121,8 @@ class Source:
             given = alike[0]
         if given in self.names or not given.removeprefix("-").isdecimal():
             return self.find(given, kind)
-        position, width = int(given), len(self.names)
+        # A delimiter at the end of each line leaves a last column without a name.
+        position, width = int(given), len([*dropwhile(not_, reversed(self.names))])
         if not 1 <= abs(position) <= width:
             raise InputError(
                 f"there is no {kind} {given}: positions run from 1 to {width}, or back from -1, "

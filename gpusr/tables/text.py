@@ -2,34 +2,78 @@
 
 import csv
 import io
-import os
 import re
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import reduce
 from itertools import islice
 from typing import IO, Any
 
+import numpy as np
+
 from gpusr.errors import InputError
-from gpusr.tables.bulk import columns_of
-from gpusr.tables.dialect import dialect_of
+from gpusr.tables.cells import GAPS
+from gpusr.tables.dialect import Dialect, dialect_of
 from gpusr.tables.header import grid_of
 from gpusr.tables.reading import Block, Grid, Layout, Reading, Row
 
 # A table has too few letters to tell one code page from another, so only the commonest is a guess.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 20, 300
-# In characters. A stretch that cannot be read in bulk is halved, down to the shortest.
-_SHORTEST_STRETCH, _STREAMED_STRETCH, _LONGEST_STRETCH = 1 << 14, 1 << 15, 1 << 21
-_STRETCH_PER_COLUMN = 2000
-_MOST_THREADS = 8
+# In characters. A stretch that PyArrow cannot read is halved, until it is short.
+_STRETCH, _STRETCH_PER_COLUMN, _SHORT_STRETCH = 1 << 21, 2000, 1 << 14
 
 
 def _holds_rows(cells: list[str], delimiter: str) -> bool:
     numbers = re.compile(rf"\n(?:.*{re.escape(delimiter)})?[-\d.,]+{re.escape(delimiter)}[-\d.,]+")
     return any(numbers.search(cell) for cell in cells)
+
+
+def _is_quoted_plainly(data: bytes, columns: list[Any], delimiter: str) -> bool:
+    """Whether no cell holds a line's end, and no quote follows a space, which only `csv` skips."""
+    codes = np.frombuffer(data, np.uint8)
+    lines = np.count_nonzero(codes[:-1] == ord("\n")) + 1
+    if lines != len(columns[0]) or "\n" in str(columns[-1][-1]):
+        return False
+    return delimiter == " " or not ((codes[:-1] == ord(" ")) & (codes[1:] == ord('"'))).any()
+
+
+def columns_of(text: str, dialect: Dialect, layout: Layout) -> list[Any] | None:
+    """Arrow arrays, if each line is a row like those before, which `csv` would split alike."""
+    import pyarrow
+    from pyarrow import compute, csv
+
+    has_comments = "#" in text and any(map(dialect.comment.match, text.split("\n")))
+    # PyArrow takes 0x1F for an integer.
+    has_hexadecimal = "int64" in layout.types and any(x in text and f"0{x}" in text for x in "xX")
+    if has_comments or has_hexadecimal or not dialect.delimiter.isascii():
+        return None
+    data = text.encode(errors="replace")
+    if dialect.delimiter == " ":
+        data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+    types = {str(index): kind for index, kind in enumerate(layout.types)}
+    try:
+        columns = csv.read_csv(
+            pyarrow.py_buffer(data),
+            csv.ReadOptions(column_names=[*types], block_size=len(data) // pyarrow.cpu_count() + 1),
+            csv.ParseOptions(delimiter=dialect.delimiter, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types=types,
+                null_values=[*GAPS],
+                strings_can_be_null=True,
+                decimal_point=layout.decimal,
+                check_utf8=False,
+            ),
+        ).columns
+    except pyarrow.ArrowInvalid:
+        return None
+    if '"' in text and not _is_quoted_plainly(data, columns, dialect.delimiter):
+        return None
+    has_empty_rows = all(each.null_count for each in columns) and (
+        compute.any(reduce(compute.and_, map(compute.is_null, columns))).as_py()
+    )
+    return None if has_empty_rows else columns
 
 
 class _Text:
@@ -47,9 +91,8 @@ class _Text:
         self.dialect = dialect_of(head, reading)
         self.comments: list[Row] = []
         self._layout: Layout | None = None
-        self._longest = _STREAMED_STRETCH if reading.is_streamed else _LONGEST_STRETCH
-        # What has been taken from the file: lines, then stretches of lines, the next one last.
-        self._lines, self._stretches = deque(head), list[str]()
+        # What has been taken from the file: lines, and then stretches with the next one last.
+        self._lines, self._halves = deque(head), list[str]()
         self._lines_read, self._row_start = 0, 1
 
     def expect(self, layout: Layout) -> None:
@@ -65,21 +108,15 @@ class _Text:
             ) from None
 
     def _stretch(self, size: int) -> str:
-        if self._stretches:
-            return self._stretches.pop()
+        if self._halves:
+            return self._halves.pop()
         with self._decoding():
             return self._file.read(size) + self._file.readline()
 
     def _single_lines(self) -> Iterator[str]:
-        while True:
-            if not self._lines:
-                self._lines += io.StringIO(self._stretch(_SHORTEST_STRETCH))
-            if not self._lines:
-                return
-            line = self._lines.popleft()
+        while lines := self._lines or deque(io.StringIO(self._stretch(0))):
+            self._lines, line = lines, self.dialect.prepared(lines.popleft())
             self._lines_read += 1
-            if self.dialect.delimiter == " ":
-                line = line.strip().replace("\t", " ") + "\n"
             # Within quotes, a line that starts with # is part of a cell.
             may_be_comment = "#" in line and self._lines_read == self._row_start
             if may_be_comment and self.dialect.comment.match(line):
@@ -89,33 +126,17 @@ class _Text:
             yield line
 
     def _blocks(self, layout: Layout) -> Iterator[Block]:
-        """Read stretches in bulk on threads, up to one that must be read line by line."""
-        ahead: deque[tuple[str, Future[Any]]] = deque()
-        size = max(self._longest, _STRETCH_PER_COLUMN * len(layout.types))
-        threads = min(os.cpu_count() or 1, _MOST_THREADS)
-        successes = 0 if self._stretches else 1
-        with ThreadPoolExecutor(threads) as pool:
-            while True:
-                # In an irregular text, what is parsed ahead would be wasted.
-                while len(ahead) <= min(successes, threads) and (text := self._stretch(size)):
-                    ahead.append((text, pool.submit(columns_of, text, self.dialect, layout)))
-                if not ahead:
-                    return
-                text, parsing = ahead.popleft()
-                if columns := parsing.result():
-                    first = self._lines_read + 1
-                    self._lines_read += len(columns[0])
-                    successes += len(text) >= size
-                    yield Block(range(first, self._lines_read + 1), columns)
-                    continue
-                self._stretches += [later for later, _ in reversed(ahead)]
-                ahead.clear()
-                successes = 0
-                middle = text.find("\n", len(text) // 2, -1) + 1
-                if len(text) <= _SHORTEST_STRETCH or not middle:
-                    self._lines += io.StringIO(text)
-                    return
-                self._stretches += [text[middle:], text[:middle]]
+        """Let PyArrow read stretches, up to a short one that must be read line by line."""
+        while text := self._stretch(max(_STRETCH, _STRETCH_PER_COLUMN * len(layout.types))):
+            if columns := columns_of(text, self.dialect, layout):
+                first = self._lines_read + 1
+                self._lines_read += len(columns[0])
+                yield Block(range(first, self._lines_read + 1), columns)
+            elif len(text) > _SHORT_STRETCH and (middle := text.find("\n", len(text) // 2, -1) + 1):
+                self._halves += [text[middle:], text[:middle]]
+            else:
+                self._lines += io.StringIO(text)
+                return
 
     def rows(self) -> Iterator[Row | Block]:
         delimiter = self.dialect.delimiter
@@ -149,7 +170,8 @@ def text_grid(file: IO[bytes], reading: Reading) -> Grid:
     if encoding is None:
         raise InputError(f"it does not look like text. If it is, give its {flag}")
     text = _Text(file, encoding, reading)
-    grid = grid_of(text.rows(), text.comments, reading)
+    grid = grid_of(text.rows(), text.comments, reading, text.dialect.delimiter)
+    grid.expect = text.expect
     if not reading.encoding and "1252" in encoding and not sample.isascii():
         grid.notices.insert(0, f"Read it as {encoding}. If the names look wrong, give {flag}")
-    return replace(grid, delimiter=text.dialect.delimiter, expect=text.expect)
+    return grid

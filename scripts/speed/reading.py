@@ -17,7 +17,7 @@ from speed.timing import print_table, rates, ratio
 _ROWS = 600_000
 # In a new process, after the imports. Linux keeps the peak of the resident memory.
 _PEAK = """
-import re, sys, pathlib, chardet, clevercsv, pandas, pyarrow.compute, pyarrow.csv
+import re, sys, pathlib, chardet, pandas, pyarrow.compute, pyarrow.csv
 from gpusr.tables.table import Reading, Selection, read_table
 def kib(key):
     return int(re.search(key + r":\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])

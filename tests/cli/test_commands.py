@@ -90,6 +90,7 @@ def test_a_failed_prediction_leaves_the_old_file(predict, saved, tmp_path):
 
 
 def test_predict_holds_one_block_at_a_time(gpusr, saved, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpusr.tables.text._STRETCH", 1 << 15)
     monkeypatch.setattr("gpusr.tables.text._SAMPLE_BYTES", 10_000)
     peaks = []
     for rows in (15_000, 15_000, 50_000):

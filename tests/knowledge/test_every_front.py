@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pint
 import pytest
-from helpers import examples, fit, is_emulated
+from helpers import examples, fit, is_emulated, well_conditioned
 from hypothesis import Phase, assume, given
 from hypothesis import strategies as st
 
@@ -66,9 +66,9 @@ def assert_sound(model, units, target_unit, is_pure, points):
         program[place] = constant(program[place].operand * growth(unit))
     expected = evaluate(record.program, points) * growth(target_unit)
     found = evaluate(tuple(program), points * [*map(growth, units)])
-    # Rounding may put a point on the other side of a step, or move a fast wave.
     is_close = np.isclose(found, expected, 2e-4, 1e-6 * np.nanmedian(abs(expected)), True)
-    assert is_close.mean() > 0.9, str(model)
+    # Rounding may move a fast wave, or put a point on the other side of a step.
+    assert (is_close | ~well_conditioned(record.program, points)).mean() > 0.9, str(model)
 
 
 def assert_shaped(values, monotone, low=None, high=None, name=""):

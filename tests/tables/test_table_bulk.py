@@ -58,11 +58,12 @@ def test_reading_in_bulk_changes_nothing(
             table = read("\n".join(lines) + ending, delimiter=delimiter)
         except InputError:
             return "refused"
-        return cells(table), table.notices
+        # A doubt about a mark rests on the rows up to the end of its block.
+        return cells(table), [each for each in table.notices if "groups thousands" not in each]
 
     with (
         patch.multiple(
-            text, _SAMPLE_LINES=9, _SHORTEST_STRETCH=30, _LONGEST_STRETCH=200, _STRETCH_PER_COLUMN=0
+            text, _SAMPLE_LINES=9, _STRETCH=200, _SHORT_STRETCH=30, _STRETCH_PER_COLUMN=0
         ),
         patch.multiple(header, _HEAD_ROWS=9, block_rows=lambda width: 10),
     ):

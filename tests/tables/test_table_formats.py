@@ -3,6 +3,8 @@
 import datetime
 import gzip
 import io
+import json
+import math
 import sys
 from decimal import Decimal
 from pathlib import Path
@@ -10,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import CLEAN, NUMBERS, cells
+from pyarrow import parquet
 
 from gpusr import InputError
 from gpusr.tables.reading import Reading
@@ -57,6 +61,42 @@ def test_parquet(read, tmp_path):
     )
     frame.to_parquet(tmp_path / "t.parquet")
     assert cells(read(None, name="t.parquet")) == NUMBERS
+
+
+def test_a_named_index_of_even_steps_is_a_column_of_a_parquet_file(read, tmp_path):
+    frame = pd.DataFrame({"y": np.arange(9000.0)}, index=pd.RangeIndex(5, 45_005, 5, name="t"))
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert cells(read(None, name="t.parquet")) == cells(read(frame.to_csv()))
+    # The metadata of a table that was filtered afterwards no longer hold.
+    parquet.write_table(pa.table(frame.assign(x=1.0))[:10], tmp_path / "t.parquet")
+    assert list(read(None, name="t.parquet").X) == ["x"]
+
+
+@pytest.mark.parametrize("kind", [pa.date32(), pa.timestamp("s"), pa.duration("s")], ids=str)
+def test_a_date_beyond_pythons_is_text(read, tmp_path, kind):
+    far = pa.array([2**31 - 1 if kind == pa.date32() else 2**50] * 3, kind)
+    parquet.write_table(pa.table({"day": far, **NUMBERS}), tmp_path / "t.parquet")
+    assert cells(read(None, name="t.parquet")) == NUMBERS
+
+
+def test_json_lines_as_python_writes_them(tmp_path):
+    rows = [
+        {"k": label, "x": x, "y": 2 * x, "limit": math.inf}
+        for x, label in enumerate(["pH: NaN", 'a\\": NaN', math.nan])
+    ]
+    (path := tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    table = read_table(path, Selection("y", ["x"], labels=["k"]), Reading())
+    assert cells(table) == {"k": ["pH: NaN", 'a\\": NaN'], "x": [0, 1], "y": [0, 2]}
+
+
+@pytest.mark.parametrize("name", ["t.arff", "t.txt"])
+def test_arff(read, name):
+    head = "% A trial\n@RELATION trial\n@attribute kind {a,b}\n@attribute x real\n"
+    content = head + "@attribute y numeric\n@data\na,1,2.5\nb,?,3\nb,2,5\n?,4,10\n"
+    assert cells(read(content, name=name)) == NUMBERS
+    for damaged in (content.replace("{a,b}", "string"), head, content + "c,1,2\n", content + "a\n"):
+        with pytest.raises(InputError, match="ARFF that SciPy cannot read"):
+            read(damaged, name=name)
 
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz"])

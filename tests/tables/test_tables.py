@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import pickle
+import re
 from unittest.mock import Mock
 
 import numpy as np
@@ -14,6 +15,9 @@ from hypothesis import strategies as st
 
 from gpusr import InputError
 from gpusr.tables import header
+from gpusr.tables.reading import Reading
+from gpusr.tables.source import opened
+from gpusr.tables.table import Selection, read_table
 
 ALIGNED = "  x      y\n  1    2.5\n  2      5\n  4     10\n"
 
@@ -78,6 +82,15 @@ ALIGNED = "  x      y\n  1    2.5\n  2      5\n  4     10\n"
         "#bad ra dec\n#face of the rock\n" + ALIGNED,
         "name,x,y\na,1,2.5\n#b,3,3\nc,2,5\nd,4,10\n",
         '{"run": 3}\n' + CLEAN,
+        "day,x,y\n2024-01-01,1,2.5\n#2024-01-02,3,9\n2024-01-03,2,5\n2024-01-04,4,10\n",
+        "x,y\n1,2.5\n#3,9\n2,5\n4,10\n",
+        "x,y\n0,***\n1,2.5\n*,3\n2,5\n4,10\n",
+        "Model:   y = k*x + e\n\nObservations:  3\n\nData:" + ALIGNED,
+        "%" + ALIGNED,
+        "x,y,Start,Increment,\nVolt,Volt,-1e-02,2e-04\n1,2.5,\n2,5,\n4,10,\n",
+        "User: Ada\nPixels: 3\n[Data]\n# x y\n1 2.5\n2 5\n4 10\n",
+        ALIGNED + "The table ends with this line\n",
+        "x\tday\ty\n1\t1 Jan 2024\t2,5\n2\t2 Jan 2024\t5\n4\t3 Jan 2024\t10\n",
     ],
 )
 def test_tables_as_people_save_them(read, content):
@@ -172,6 +185,49 @@ def test_a_table_without_names(read):
     assert cells(read("0,1,2\n5,6,7\n", "2", header_row=1)) == {"0": [5], "1": [6], "2": [7]}
 
 
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";", " "])
+def test_a_preamble_above_a_table_without_names(read, delimiter):
+    preamble = "Spectrometer Data File\nUser: Ada\nNumber of Pixels: 3\n>>>>>Begin<<<<<\n"
+    table = read(preamble + CLEAN[4:].replace(",", delimiter), "2")
+    assert cells(table) == {"x0": NUMBERS["x"], "x1": NUMBERS["y"]}
+    assert table.notices[0].endswith("row 1, 2, 3, 4")
+
+
+@pytest.mark.parametrize("title", ["w [rad/s]", "speed of the wheel", "w"])
+def test_a_title_with_spaces_above_one_column(tmp_path, title):
+    (path := tmp_path / "one.csv").write_text(f"{title}\n1.5\n2.5\n")
+    with opened(path, Reading()) as source:
+        assert source.names == [title]
+        assert source.column(next(source.blocks), 0).values.tolist() == [1.5, 2.5]
+
+
+@examples(300)
+@given(
+    delimiter=st.sampled_from([",", ";", "\t", "|", "  "]),
+    preamble=st.sampled_from(
+        ["", "A title\n", "User:,Ada\n[Data]\n", "Serial,12345\nRange,0,10\nData\n", "Runs,3\n\n"]
+    ),
+    names=st.sampled_from(["", "k,x,y\n", "k,x,y\n-,m,s\n", "k,x,y\n-,V,V\n", "# k,x,y\n"]),
+    label=st.sampled_from(["a", "2024-01-31", "10:00"]),
+)
+def test_advice_on_the_header_leads_to_the_numbers(read, delimiter, preamble, names, label):
+    rows = "".join(f"{label},{i}.5,{-i}\n" for i in range(8))
+    content = (preamble + names + rows).replace(",", delimiter)
+    try:
+        tables = [read(content, "-1")]
+    except InputError as error:
+        advised = re.findall(r"--header-row (\d+)", str(error))
+        tables = [read(content, "-1", header_row=int(row)) for row in advised]
+    assert tables
+    for table in tables:
+        assert np.column_stack([table.X, table.y]).tolist() == [[i + 0.5, -i] for i in range(8)]
+
+
+def test_stars_stay_labels(tmp_path):
+    (path := tmp_path / "t.csv").write_text("p,x,y\n*,1,2\n***,2,4\n")
+    assert read_table(path, Selection("y", labels=["p"]), Reading()).X["p"].tolist() == ["*", "***"]
+
+
 @pytest.mark.parametrize("gap", ["", " ", "NA", "NaN", "nan", "?", "#N/A", "n/a"])
 def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
     table = read(f"x,y,kind\n{gap},7,a\n1,2.5,{gap}\n\n2,5,b\n3,{gap},c\n4,10,d\n")
@@ -187,6 +243,7 @@ def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
     [
         ("x,y\n1,inf\n", "row 2, column 'y' is 'inf'"),
         ("\nx,y\n1,2\n\noops,4\n", "row 5, column 'x' is 'oops'"),
+        ("id,x,y\na,1,2\nb,no,no\nc,3,4\n", "row 3, column 'y' is 'no'"),
         ("x,y\noops,2\n3,4\n5,6\n", "row 2, column 'x' is 'oops'"),
         ("x,y\n1,2\n#DIV/0!,4\n", "row 3, column 'x' is '#DIV/0!'"),
         ("x,y\n12%,2\n15%,4\n", "'12%', not a finite number. Save the column as plain"),
@@ -229,6 +286,7 @@ def test_columns_are_chosen_by_name_or_position(read):
     table = 'id,"a, b",3,w,y\n9,1,2,1,5\n8,,4,0.5,6\n'
     assert list(read(table, features=["a, b", "id,w"]).X) == ["a, b", "id", "w"]
     assert cells(read(table, "3", exclude=["1,2", "-1"])) == {"w": [1, 0.5], "3": [2, 4]}
+    assert cells(read(CLEAN.replace("\n", ",\n"), "-1")) == NUMBERS
     weighted = read(table, exclude=["2"], weights="w")
     assert (list(weighted.X), weighted.weights.tolist()) == (["id", "3"], [1, 0.5])
     for words, choice in [
