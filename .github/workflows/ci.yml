@@ -11,13 +11,17 @@ permissions:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12"]
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
       - run: bash .ci/run
 
   wheels:
@@ -28,11 +32,11 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
-      - run: pipx run cibuildwheel --output-dir dist
+      - uses: actions/checkout@v5
+      - run: pipx run cibuildwheel==4.4.0 --output-dir dist
       - if: matrix.runner == 'ubuntu-24.04'
         run: pipx run build --sdist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: packages-${{ matrix.runner }}
           path: dist/

@@ -28,8 +28,14 @@ from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
 
-_WITHOUT_TEMPLATE = ("strategy", "recipe", "guesses")
-_SEARCH_ONLY = ("max_nesting", "constant_exponents", "interval_arithmetic", *PLACEMENT)
+_WITHOUT_TEMPLATE = ("strategy", "recipe", "guesses", "feature_scaling")
+_SEARCH_ONLY: tuple[str, ...] = (
+    "max_nesting",
+    "constant_exponents",
+    "interval_arithmetic",
+    *PLACEMENT,
+)
+_SEARCH_ONLY += ("scaling", "fit_intercept", "max_size", "operator_costs")
 
 
 def _is_plain(options: Options) -> bool:
@@ -117,6 +123,13 @@ def check_loss(options: Options, has_sigma: bool) -> None:
         raise InputError("sigma gives the noise of each row, so the loss cannot be relative")
 
 
+def _is_set(options: Options, name: str) -> bool:
+    """Whether the option differs from its default, which may be spelled out."""
+    value, default = getattr(options, name), getattr(Options, name)
+    spelled_out = {"workers": 1, "max_size": size_limit(replace(options, max_size=None))}
+    return (value or default is not None) and value not in (default, spelled_out.get(name))
+
+
 def check_form(options: Options, spelling: Callable[[str], str] = str) -> None:
     """Refuse what a template or groups cannot honour."""
     for name in ("parameters", "parameter_ranges"):
@@ -126,8 +139,7 @@ def check_form(options: Options, spelling: Callable[[str], str] = str) -> None:
     if form and not form.has_holes:
         refused += [*_SEARCH_ONLY, *["feature_ranges"] * (not has_shape(options))]
     for name in refused if form else ():
-        value = getattr(options, name)
-        if value and value != getattr(Options, name) and (name, value) != ("workers", 1):
+        if _is_set(options, name):
             if form and form.has_holes:
                 raise InputError(f"{spelling(name)} cannot go with the holes of a template")
             raise InputError(f"{spelling(name)} is for a search, and a template is fitted as it is")

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import pickle
 import sys
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from gpusr.backends.cuda import CudaBackend
 from gpusr.backends.processes import exit_with_parent
 
 LOOPBACK = "127.0.0.1"
+_PLUGIN = "gpusr"
 
 
 def _own_gpu() -> bytes:
@@ -55,6 +57,42 @@ def own_backend(name: str, n_jobs: int | None) -> Backend:
     if isinstance(backend, CudaBackend):
         share_gpu(backend, worker)
     return backend
+
+
+class _Keeper:
+    """A worker's plugin, which holds each object until Dask releases the task that made it."""
+
+    def __init__(self) -> None:
+        self.by_task: dict[Any, Any] = {}
+
+    def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
+        if finish in ("released", "forgotten"):
+            self.by_task.pop(key, None)
+
+
+def keep(state: Any) -> bytes:
+    """Hold the state on this worker, and give its handle for the current task to return.
+
+    Dask would pickle a result to retire the worker or to spill it, which a search's state forbids.
+    """
+    from distributed import get_worker
+
+    worker: Any = get_worker()
+    task = worker.get_current_task()
+
+    async def hold() -> None:
+        # On the worker's own loop, nothing else is going through its plugins.
+        worker.plugins.setdefault(_PLUGIN, _Keeper()).by_task[task] = state
+
+    asyncio.run_coroutine_threadsafe(hold(), worker.loop.asyncio_loop).result()
+    return pickle.dumps(task)
+
+
+def kept(handle: bytes) -> Any:
+    from distributed import get_worker
+
+    keeper: Any = get_worker().plugins[_PLUGIN]
+    return keeper.by_task[pickle.loads(handle)]
 
 
 async def _serve(scheduler: str) -> None:

@@ -22,6 +22,11 @@ LARGEST_TARGET = 1e307
 _JOINED_ROWS = 128
 
 
+def as_frame(X: Any) -> Any:
+    """X itself, or a DataFrame for a PyArrow table, whose `columns` are not their names."""
+    return X.to_pandas() if hasattr(X, "column_names") else X
+
+
 def column_names(X: Any) -> tuple[str, ...] | None:
     """A DataFrame's names. Labels that are all numbers count as no names."""
     labels = list(getattr(X, "columns", ()))
@@ -161,7 +166,7 @@ class Dataset:
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> "Dataset":
-        features = feature_matrix(X)
+        features = feature_matrix(X := as_frame(X))
         rows, columns = features.shape
         if not rows or not columns:
             raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.data.arrays import to_host
-from gpusr.data.dataset import Dataset, as_matrix, column_names, finite_floats
+from gpusr.data.dataset import Dataset, as_frame, as_matrix, column_names, finite_floats
 from gpusr.data.labels import Codes, Encoding
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.reference import Floats
@@ -50,7 +50,7 @@ def read_labelled(
     """Like `Dataset.read`. Without an `encoding`, the labels are those of the rows with weight."""
     if groups is None and not categorical:
         return Dataset.read(X, y, sample_weight, sigma)
-    names, columns = column_names(X), columns_of(X)
+    names, columns = column_names(X := as_frame(X)), columns_of(X)
     inputs = names or tuple(f"x{column}" for column in range(len(columns)))
     options = dict.fromkeys(categorical, "categorical")
     if groups in options:

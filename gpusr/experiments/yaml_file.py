@@ -25,7 +25,10 @@ class _TextLoader(yaml.SafeLoader):
 
 
 _TextLoader.add_implicit_resolver(
-    "tag:yaml.org,2002:null", re.compile("^(~|null|)$"), ["~", "n", ""]
+    "tag:yaml.org,2002:null", re.compile("^(~|null|Null|NULL|)$"), ["~", "n", "N", ""]
+)
+_TextLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\.(inf|Inf|INF)$"), [*"-+."]
 )
 _TextLoader.add_implicit_resolver(_MERGE, re.compile("^<<$"), ["<"])
 

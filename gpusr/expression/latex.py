@@ -2,9 +2,10 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from gpusr.expression.program import Program, variables_in
@@ -63,17 +64,41 @@ def _flattened(part: Any) -> Any:
     return part.func(*arguments, evaluate=False)
 
 
-def as_text(text: str) -> str:
-    return rf"\text{{{text.translate(_ESCAPES)}}}"
-
-
-def symbol_latex(name: str) -> str:
-    """SymPy sets x1 and theta as mathematics. Any other name is the user's text."""
+@cache
+def _greek() -> dict[str, str]:
+    """The command for each Greek letter. One that looks like a Latin letter is that letter."""
     import sympy
     from sympy.printing.latex import greek_letters_set
 
-    is_mathematics = re.fullmatch(r"[A-Za-z][0-9]*", name) or name in greek_letters_set
-    return str(sympy.latex(sympy.Symbol(name))) if is_mathematics else as_text(name)
+    letters = {"\N{MICRO SIGN}": "mu", "\N{OHM SIGN}": "Omega", "\N{INCREMENT}": "Delta"}
+    letters |= {"ς": "varsigma", "ϕ": "phi", "ϵ": "epsilon", "ϑ": "vartheta"}
+    for name in greek_letters_set:
+        small = unicodedata.lookup(f"GREEK SMALL LETTER {name.replace('lambda', 'lamda')}")
+        letters |= {small: name, small.upper(): name.title()}
+    return {letter: str(sympy.latex(sympy.Symbol(name))) for letter, name in letters.items()}
+
+
+def as_text(text: str) -> str:
+    """The text for mathematics. Its Greek letters are commands, which pdfLaTeX needs."""
+    parts = filter(None, re.split(f"([{''.join(_greek())}])", text))
+    return "".join(
+        f"{{{_greek()[part]}}}" if part in _greek() else rf"\text{{{part.translate(_ESCAPES)}}}"
+        for part in parts
+    )
+
+
+def symbol_latex(name: str) -> str:
+    """Names such as x1, theta and Δp are mathematics. Any other is the user's text."""
+    import sympy
+    from sympy.printing.latex import greek_letters_set
+
+    greek = "".join(_greek())
+    if name in greek_letters_set:
+        return str(sympy.latex(sympy.Symbol(name)))
+    if not (parts := re.fullmatch(f"([{greek}]?[A-Za-z{greek}])([0-9]*)", name)):
+        return as_text(name)
+    letters = " ".join(_greek().get(letter, letter) for letter in parts[1])
+    return f"{letters}_{{{parts[2]}}}" if parts[2] else letters
 
 
 def _printed(expression: Any, settings: dict[str, Any]) -> str:
@@ -104,6 +129,6 @@ def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
     text = _SCIENTIFIC_BASE.sub(r"\\left(\1\\right)^", _printed(expression, settings))
     text = _BETWEEN_NUMBERS.sub(r" \\cdot ", text)
     # Mathematics drops spaces, so a word would run into the factor beside it.
-    for word in (each for each in names.values() if each.startswith(r"\text")):
+    for word in (each for each in names.values() if r"\text" in each):
         text = text.replace(word + _TIMES, rf"{word} \, ").replace(_TIMES + word, rf" \, {word}")
     return text.replace(_TIMES, " ")

@@ -10,11 +10,11 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusr.expression.operators import INTEGER_POWERS, MAX_SIZE, Operator
+from gpusr.expression.operators import BY_NAME, INTEGER_POWERS, MAX_SIZE, Operator
 from gpusr.expression.printing import within_pythons_depth
 from gpusr.expression.program import Program
 from gpusr.expression.traversal import fold, nesting, top_level_parts
@@ -102,22 +102,40 @@ def evaluated(
     return expression if number is _float else _evaluated(program, variables, number)
 
 
-def _in_exponents(program: Program) -> list[bool]:
-    """For each constant, whether only arithmetic lies between it and an exp."""
+class _Part(NamedTuple):
+    offset: float
+    """The number that SymPy would split off from it as a term."""
+    is_number: bool
+    are_fractions: list[bool | None]
+    """For each constant. None waits for the function that encloses it."""
 
-    def apply(operator: Operator, parts: list[list[bool | None]]) -> list[bool | None]:
-        verdict = None if operator.name in (*_ARITHMETIC, "neg") else operator.name == "exp"
-        return [verdict if each is None else each for part in parts for each in part]
 
-    verdicts: list[bool | None] = fold(program, lambda _: [None], lambda _: [], apply)
-    return [*map(bool, verdicts)]
+def _offset_of(name: str, first: _Part, last: _Part) -> float:
+    is_linear = (name == "mul" and first.is_number) or last.is_number
+    if name not in (*_SUMS, "neg") and not (name in _ARITHMETIC and is_linear):
+        return 0.0
+    with np.errstate(all="ignore"):
+        offsets = np.array([first.offset, last.offset][: BY_NAME[name].arity])
+        return float(BY_NAME[name].numpy(np, *offsets))
 
 
 def _exact_numbers(program: Program) -> Number:
-    """SymPy numbers for the constants. Within exp they are fractions, which SymPy leaves in."""
+    """SymPy numbers for the constants.
+
+    They are fractions only in an exp with a large offset, which SymPy would take out as a float.
+    """
     import sympy
 
-    are_fractions = iter(_in_exponents(program))
+    def apply(operator: Operator, parts: list[_Part]) -> _Part:
+        name, flags = operator.name, [each for part in parts for each in part.are_fractions]
+        if name not in (*_ARITHMETIC, "neg"):
+            is_large = name == "exp" and abs(parts[0].offset) > _LARGE_OFFSET
+            flags = [is_large if each is None else each for each in flags]
+        is_number = all(part.is_number for part in parts)
+        return _Part(_offset_of(name, parts[0], parts[-1]), is_number, flags)
+
+    root = fold(program, lambda c: _Part(c, True, [None]), lambda _: _Part(0, False, []), apply)
+    are_fractions = iter(root.are_fractions)
     return lambda c: (
         sympy.Rational(repr(c)) if next(are_fractions) and math.isfinite(c) else _float(c)
     )

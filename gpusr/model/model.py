@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.data.dataset import Dataset, bind_columns, column_names, feature_matrix
+from gpusr.data.dataset import Dataset, as_frame, bind_columns, column_names, feature_matrix
 from gpusr.data.feature_scaling import is_far
 from gpusr.data.labelled_tables import columns_of, encoded_rows
 from gpusr.data.labels import Codes
@@ -46,7 +46,7 @@ _SOURCES = {
 
 def rows_for(record: Record, X: Any, who: str) -> tuple[Floats, Codes | None]:
     """The features and the groups."""
-    names, inputs = column_names(X), record.encoding.inputs
+    names, inputs = column_names(X := as_frame(X)), record.encoding.inputs
     if names and (record.named or set(inputs) <= set(names)):
         labels = list(X.columns)
         X = X[[labels[i] for i in bind_columns(inputs, names, len(names))]]

@@ -56,7 +56,7 @@ def registry() -> Any:
 
     import pint
 
-    units = pint.UnitRegistry(None, on_redefinition="ignore")
+    units: Any = pint.UnitRegistry(None, on_redefinition="ignore")
     units.load_definitions(files(pint) / "default_en.txt")
     units.load_definitions([*_DEFINITIONS])
     units.default_system = "mks"

@@ -168,7 +168,7 @@ def read_unit(text: str, *, is_stored: bool = False) -> tuple[Unit, dict[str, De
     for name in powers:
         _refuse_other_origin(text, name)
     known = {_symbol_of(name): _definition(name) for name in powers}
-    unit = {symbol: powers[each.name] for symbol, each in known.items()}
+    unit: Unit = {symbol: powers[each.name] for symbol, each in known.items()}
     decades = sum(abs(unit[symbol] * math.log10(abs(each.size))) for symbol, each in known.items())
     if not (decades <= _MOST_DECADES and all(abs(p) <= _HIGHEST_POWER for p in unit.values())):
         raise InputError(f"{text!r} has too high a power")

@@ -58,7 +58,7 @@ def _merit(dialect: Dialect, names: list[str], lines: list[str]) -> tuple[int, .
         rows = [dialect.cells(line) for line in (*names, *lines)]
     except csv.Error:
         return ()
-    width = mode(map(len, rows[len(names) :] or rows or [""]))
+    width = mode(map(len, rows[len(names) :] or rows or [[]]))
     faults = sum(len(row) != width for row in rows)
     faults += sum(_unsplit(cell, dialect.delimiter) for row in rows for cell in row)
     # Spaces split any title, so that tells little.

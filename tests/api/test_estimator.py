@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sympy
 from helpers import FIXTURES, ROOT, STEPS, columns, fit
@@ -163,6 +164,21 @@ def test_srbench_sets_its_limits_late_and_ends_a_fit_by_an_alarm():
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert estimator.predict(frame.to_numpy()) == pytest.approx(2 * STEPS)
-    assert wrapper["model"](estimator, frame) == "2.0*E"
+    for name in ("E", "lambda", "a-b", "mass"):
+        text = wrapper["model"](estimator, frame.rename(columns={"E": name}))
+        assert sympy.parse_expr(text) == 2.0 * sympy.Symbol(name)
     assert sympy.sympify(wrapper["model"](estimator)) == 2.0 * sympy.Symbol("x0")
-    assert wrapper["complexity"](estimator) == 3
+    assert wrapper["complexity"](estimator) == wrapper["complexity"](estimator.sympy()) == 3
+    assert [each.model_ for each in wrapper["get_population"](estimator)] == [*estimator.front_]
+    estimator.set_params(callback=None, **wrapper["eval_kwargs"]["test_params"]).fit(frame, STEPS)
+    assert len(wrapper["get_best_solution"](estimator).history_) == 20
+
+
+def test_a_pyarrow_table_is_matched_by_its_names():
+    frame = FRAME.assign(site=np.arange(60) % 2)
+    for options in ({}, {"categorical": ["site"]}):
+        estimator = quick(guesses=["a/`b <i>`"], **options).fit(pa.table(frame), pa.array(A / B))
+        assert [*estimator.feature_names_in_] == [*frame]
+        assert estimator.predict(pa.table(frame.iloc[:, ::-1])) == pytest.approx(A / B)
+    with pytest.raises(InputError, match="lacks a column"):
+        estimator.predict(pa.table(frame.rename(columns={"a": "c"})))

@@ -8,6 +8,7 @@ import sys
 
 import formulas
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import sympy
@@ -199,9 +200,78 @@ def test_awkward_names_are_fitted_saved_and_printed(tmp_path):
 
 def test_excel_reads_a_table_by_its_names():
     model = model_of("-`flow rate`**2 + `[#x]`*`it's`", ["it's", "[#x]", "flow rate"])
-    assert model.export("excel") == "=-POWER([@[flow rate]],2) + [@['['#x']]]*[@[it''s]]"
+    flow, x, its = "[@[flow rate]]", "[@['['#x']]]", "[@[it''s]]"
+    expected = f"=IF(COUNT({its},{x},{flow})=3,-POWER({flow},2) + {x}*{its},NA())"
+    assert model.export("excel") == expected
     with pytest.raises(InputError, match="excel-cells"):
         model_of("t", ["t", "T"]).export("excel")
+
+
+@pytest.mark.parametrize("formula", ["a + b", "max(a, b)"])
+def test_excel_gives_no_number_for_an_empty_cell_or_a_text(formula, tmp_path):
+    book, text = openpyxl.Workbook(), model_of(formula, ["a", "b"]).export("excel-cells")
+    for row, cell in enumerate([3, None, "n/a"], 1):
+        book.active.append([0, cell, text.replace("A2", f"A{row}").replace("B2", f"B{row}")])
+    book.save(tmp_path / "t.xlsx")
+    cells = formulas.ExcelModel().loads(str(tmp_path / "t.xlsx")).finish().calculate()
+    found = [cells[f"'[t.xlsx]SHEET'!C{row}"].value[0, 0] for row in (1, 2, 3)]
+    assert found[0] == 3 and [*map(str, found[1:])] == ["#N/A"] * 2
+
+
+@pytest.mark.parametrize("formula", ["1e-310*a", "1.5e308*a", "sin(" * 64 + "a" + ")" * 64])
+def test_what_excel_cannot_hold_is_refused(formula):
+    with pytest.raises(InputError, match="Excel"):
+        model_of(formula, ["a"]).export("excel")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.date_range("2024-01-31", periods=3),
+        pd.date_range("2024-01-31 10:00", periods=3, freq="1500ms"),
+        pd.date_range("2024-01-31", periods=3, tz="UTC"),
+        pd.date_range("2024-01-31", periods=3).date,
+        [" a", "b ", "e\N{COMBINING ACUTE ACCENT}"],
+        ["007", "7", "7.5"],
+        np.float32([0.1, 0.2, 3]),
+        2**60 + np.arange(3),
+        [True, False, True],
+    ],
+    ids=["days", "times", "zoned", "dates", "padded", "zeros", "float32", "huge", "truths"],
+)
+@pytest.mark.filterwarnings("ignore:column 'run' has both")
+def test_numpy_takes_the_labels_of_the_training_table(labels):
+    x, codes = np.linspace(1, 3, 12), np.arange(12) % 3
+    frame = pd.DataFrame({"run": pd.Series(labels)[codes].array, "x": x})
+    model = fit(frame, (codes % 2 + 2) * x, groups="run", template="k*x").model_
+    assert run_numpy(model, frame, None) == pytest.approx((codes % 2 + 2) * x)
+    with pytest.raises(KeyError):
+        run_numpy(model, frame.assign(run="other"), None)
+
+
+@pytest.mark.parametrize(
+    "formula", ["exp(1.4019*x)", "exp(12.3 - 5000.1/x)", "exp(-0.0312*(x - 1990))"]
+)
+def test_an_ordinary_constant_in_exp_is_a_float_in_sympy(formula):
+    model = model_of(f"{formula}*(t - 2000.5)", ["x", "t"])
+    for expression in (model.sympy(), sympy.sympify(model.export("sympy"))):
+        assert expression.atoms(sympy.Rational) <= {-1}
+
+
+@pytest.mark.parametrize(
+    ("name", "latex"),
+    [
+        ("\N{GREEK SMALL LETTER ALPHA}", r"\alpha"),
+        ("Δp", r"\Delta p"),
+        ("λ2", r"\lambda_{2}"),
+        ("\N{MICRO SIGN}", r"\mu"),
+        ("R in Ω", r"\text{R in }{\Omega}"),
+    ],
+)
+def test_greek_letters_are_commands_in_latex(name, latex):
+    assert model_of(f"`{name}`", [name]).latex() == latex
+    whole = model_of(f"2.5*`{name}`**2*b", [name, "b"]).latex()
+    assert whole.isascii() and MathTextParser("path").parse(f"${whole}$").width > 0
 
 
 def test_latex_names_a_step_since_theta_may_be_a_column():

@@ -91,6 +91,23 @@ def test_a_loss_costs_only_recent_work(start_cluster, monkeypatch, victims):
     assert estimator.model_.r2 > 0.99
 
 
+def test_a_worker_can_be_retired_during_a_search(start_cluster):
+    cluster, retired = start_cluster(workers=2), []
+
+    def sessions(dask_worker):
+        return len(dask_worker.plugins["gpusr"].by_task)
+
+    def retire(progress):
+        if progress["generation"] == 100:
+            assert [*cluster.client.run(sessions).values()] == [1, 1]
+            retired.extend(cluster.client.retire_workers([min(cluster.client.nthreads())]))
+
+    with pytest.warns(match="is gone"):
+        estimator = fit(X, Y, scheduler=cluster.address, generations=900, callback=retire)
+    assert len(retired) == 1 and len(estimator.history_) == 900 and estimator.model_.r2 > 0.99
+    eventually(lambda: [*cluster.client.run(sessions).values()] == [0])
+
+
 def test_emulated_gpus_share_a_search(emulator, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(TESTS / "emulation"))
     monkeypatch.setattr(emulator.cuda.runtime, "getDeviceCount", lambda: 2)

@@ -15,6 +15,7 @@ from gpusr.model.exports.lookups import label_numbers, labels_in, sources
 from gpusr.model.record import Record
 
 _MAX_CHARACTERS, _MAX_COLUMNS, _MAX_NESTING = 8192, 16_384, 64
+_MAX_ARGUMENTS, _MAX_TEXT, _LEAST_NUMBER, _GREATEST_NUMBER = 255, 255, 2.2251e-308, 9.99999e307
 _LARGEST_EXPONENT = 700
 # POWER, because Excel reads -x^2 as (-x)^2.
 _CALLS = {
@@ -26,7 +27,22 @@ _CALLS["step"] = "IF({}>0,1,0)"
 
 
 def _literal(value: float) -> str:
+    if value and math.isfinite(value) and not _LEAST_NUMBER <= abs(value) <= _GREATEST_NUMBER:
+        raise InputError(f"Excel has no number such as {value:g}")
     return repr(value).upper().removesuffix(".0") if math.isfinite(value) else "NA()"
+
+
+def _text(label: str) -> str:
+    if len(label) > _MAX_TEXT:
+        raise InputError(f"a label is longer than the {_MAX_TEXT} characters of Excel's formulas")
+    return '"' + label.replace('"', '""') + '"'
+
+
+def _only_with_numbers(formula: str, cells: Sequence[str]) -> str:
+    """Excel would take an empty cell for 0, and its MIN and MAX would skip that or a text."""
+    starts = range(0, len(cells), _MAX_ARGUMENTS)
+    count = "+".join(f"COUNT({','.join(cells[i : i + _MAX_ARGUMENTS])})" for i in starts)
+    return f"IF({count}={len(cells)},{formula},NA())" if cells else formula
 
 
 def _formula(record: Record, program: Program, reference: Callable[[int], str]) -> str:
@@ -40,14 +56,18 @@ def _formula(record: Record, program: Program, reference: Callable[[int], str]) 
             match = f"{reference(column)},{{{','.join(map(_literal, numbers))}}}"
         else:
             # MATCH alone would ignore case, and take * and ? for wildcards.
-            texts = ('"' + label.replace('"', '""') + '"' for label in labels_in(record, column))
+            texts = map(_text, labels_in(record, column))
             match = f"TRUE,EXACT({reference(column)},{{{','.join(texts)}}})"
         return f"INDEX({{{','.join(map(_literal, values))}}},1,MATCH({match},0))"
 
-    text = "=" + printed(program, _literal, variable, _CALLS)
+    numeric = {c for c, values in used.values() if values is None or label_numbers(record, c)}
+    cells = [*map(reference, sorted(numeric))]
+    text = "=" + _only_with_numbers(printed(program, _literal, variable, _CALLS), cells)
     if len(text) > _MAX_CHARACTERS:
         raise InputError(f"the formula is longer than Excel's {_MAX_CHARACTERS:,} characters")
-    if nesting(program, BY_NAME.keys() - _CALLS.keys()) > _MAX_NESTING:
+    # The test for numbers adds one level, and looking up a label three.
+    levels = nesting(program, BY_NAME.keys() - _CALLS.keys()) + 1
+    if levels + (3 if any(each.values for each in used.values()) else 0) > _MAX_NESTING:
         raise InputError(f"the formula nests more than Excel's {_MAX_NESTING} levels of functions")
     return text
 

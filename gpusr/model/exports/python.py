@@ -24,6 +24,10 @@ _RESERVED = {
     "COLUMNS",
     "LABELS",
     "lookup",
+    "cells_of",
+    "spellings",
+    "re",
+    "unicodedata",
     "CLASSES",
     *vars(builtins),
 }
@@ -37,14 +41,14 @@ _STEPS = {
     "jnp": "jnp.heaviside({}, 0)",
 }
 
-_NUMPY = '''import numpy as np
+_NUMPY = '''{imports}import numpy as np
 
 COLUMNS = {columns}{lookup}
 
 
 def {function}(X):
     """X is [rows, COLUMNS]."""
-{by_name}    X = np.asarray(X, {dtype})
+{by_name}    X = {conversion}
 {body}
 '''
 _TORCH = '''import torch
@@ -110,15 +114,35 @@ def predict(X, c=CONSTANTS):
 }
 
 _LOOKUPS = {
-    "np": '''
+    "np": r'''
 LABELS = {labels}
+
+
+def cells_of(X):
+    """X as objects, each of its own column's type."""
+    if hasattr(X, "columns"):
+        return np.array([[*np.asarray(X[name])] for name in X.columns], object).T
+    return np.array([[*row] for row in X], object)
+
+
+def spellings(cell):
+    """A label's text, and what its other spellings share, such as 1.0 for 1."""
+    text = unicodedata.normalize("NFC", str(cell).strip())
+    text = re.sub(r"^([-\d]{{10}})[T ]([:\d]{{8}})(\.0+)?$", r"\1 \2", text)
+    text = re.sub(r"^([-\d]{{10}}) 00:00:00$|^(-?\d+)\.0$", r"\1\2", text)
+    try:
+        return text, float(text) if abs(float(text)) < 2**53 else text
+    except ValueError:
+        return text, text.lower() if text.lower() in ("true", "false") else text
 
 
 def lookup(X, column, values):
     """The value for each row's label. An unknown label raises KeyError."""
-    table = dict(zip(LABELS[column], values))
-    kind = type(LABELS[column][0])
-    return np.array([table[kind(label)] for label in X[:, column]])''',
+    exact = dict(zip(LABELS[column], values))
+    alike = {{spellings(label)[1]: value for label, value in exact.items()}}
+    table = (alike if len(alike) == len(exact) else {{}}) | exact
+    pairs = map(spellings, X[:, column])
+    return np.array([table[text if text in table else shared] for text, shared in pairs])''',
     "torch": '''
 # A row holds a label that is a number as it is, and a text as its position here.
 LABELS = {labels}
@@ -158,7 +182,10 @@ def _read(record: Record, source: Source, module: str) -> str:
 
 def _heading(record: Record, program: Program, module: str) -> dict[str, str]:
     columns = (each.column for each in sources(record, program).values() if each.values)
-    labels = {each: label_numbers(record, each) or labels_in(record, each) for each in columns}
+    labels = {
+        each: (module != "np" and label_numbers(record, each)) or labels_in(record, each)
+        for each in columns
+    }
     lookup = _LOOKUPS[module].format(labels=labels) if labels else ""
     classes = f"\nCLASSES = {[*record.classes.labels]!r}" if record.classes else ""
     function = "decision_function" if record.classes else "predict"
@@ -218,10 +245,12 @@ def to_numpy(record: Record, *programs: Program) -> str:
     program = sum(programs, ())
     by_name = '    X = X[COLUMNS] if hasattr(X, "columns") else X\n' if record.named else ""
     body = _body(record, programs, "np", _literal)
-    dtype, heading = "object" if record.labelled else "np.float64", _heading(record, program, "np")
-    return _NUMPY.format(**heading, by_name=by_name, dtype=dtype, body=body) + _classifier(
-        record, "np"
-    )
+    heading = _heading(record, program, "np")
+    imports, conversion = "", f"np.asarray(X, {'object' if record.labelled else 'np.float64'})"
+    if heading["lookup"]:
+        imports, conversion = "import re\nimport unicodedata\n\n", "cells_of(X)"
+    parts = {"imports": imports, "by_name": by_name, "conversion": conversion, "body": body}
+    return _NUMPY.format(**heading, **parts) + _classifier(record, "np")
 
 
 def _trainable(record: Record, programs: Sequence[Program], module: str) -> dict[str, str]:

@@ -21,7 +21,7 @@ from gpusr.data.variables import SearchProgram
 from gpusr.errors import NoWorkersError
 from gpusr.refine.refinement import Proposal
 from gpusr.search.budget import Budget, children_a_second
-from gpusr.search.islands.session import Order, Session
+from gpusr.search.islands.session import Order, carry_out, open_session
 from gpusr.search.islands.variable_choice import NO_FACTOR, Variables
 from gpusr.search.islands.worker import IslandWorker, Problem, Report
 from gpusr.spec.noise import Noise
@@ -111,7 +111,7 @@ class RemoteWorkers:
         addresses = addresses or cluster.wait_for_workers(self._budget.out_of_time)
         for address in sorted({*addresses} - {member.address for member in self._members}):
             session = cluster.submit(
-                address, Session, self._problem, cluster.backend, cluster.n_jobs
+                address, open_session, self._problem, cluster.backend, cluster.n_jobs
             )
             self._members.append(_Member(address, self._joined, session, [*self._latest]))
             self._joined += 1
@@ -154,7 +154,7 @@ class RemoteWorkers:
             self._seconds(member) if self._ends_by_clock else math.inf,
             self._budget.seconds_left() - _RETURN_SECONDS,
         )
-        arguments = Session.carry_out, member.session, pickle.dumps(order)
+        arguments = carry_out, member.session, pickle.dumps(order)
         task = self._cluster.submit(member.address, *arguments, rank=order.number)
         member.tasks.append((task, sum(counts)))
         member.must_start, member.immigrants, member.orders = False, [], member.orders + 1

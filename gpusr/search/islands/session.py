@@ -6,7 +6,7 @@ import threading
 import time
 from dataclasses import dataclass
 
-from gpusr.backends.dask_worker import own_backend
+from gpusr.backends.dask_worker import keep, kept, own_backend
 from gpusr.data.variables import SearchProgram
 from gpusr.search.islands.variable_choice import Variables
 from gpusr.search.islands.worker import IslandWorker, Report
@@ -32,10 +32,7 @@ class Order:
 
 
 class Session:
-    """It is the result of a task, so Dask frees it when the client goes.
-
-    Arguments and results are bytes, so that Dask does not look for tasks inside.
-    """
+    """Arguments and results are bytes, so that Dask does not look for tasks inside."""
 
     def __init__(self, problem: bytes, backend: str, n_jobs: int | None) -> None:
         self._backend, self._deadline = own_backend(backend, n_jobs), [math.inf]
@@ -76,3 +73,11 @@ class Session:
                 break
             reports.append(worker.advance(count, order.is_rough))
         return reports
+
+
+def open_session(problem: bytes, backend: str, n_jobs: int | None) -> bytes:
+    return keep(Session(problem, backend, n_jobs))
+
+
+def carry_out(session: bytes, order: bytes) -> bytes:
+    return kept(session).carry_out(order)

@@ -1,0 +1,6 @@
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - cxx-compiler
+  - pip
