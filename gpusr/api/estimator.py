@@ -17,12 +17,13 @@ from gpusr.api.evaluator import checked_dtype
 from gpusr.api.fitting import Control, Outcome, fit
 from gpusr.api.notes import warn_if_far_worse
 from gpusr.api.options import Options, validated
+from gpusr.api.past_defaults import defaults_of, filled_in
 from gpusr.data.classes import class_codes
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.io.streams import notify
-from gpusr.model.class_measures import class_measures, log_chances
+from gpusr.model.class_measures import accuracy, log_chances
 from gpusr.model.classifier import class_scores, likeliest
 from gpusr.model.front import as_html
 from gpusr.model.model import predictions
@@ -129,10 +130,9 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
     class_weight: None = field(default=None, init=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "loss" not in state:
-            fitted = {"outliers_": np.empty(0, np.intp), "notes_": [], "reduced_chi2_": None}
-            state = state | {"loss": "squared"} | (fitted if "model_" in state else {})
-        super().__setstate__(state)
+        fitted = {"outliers_": np.empty(0, np.intp), "notes_": [], "reduced_chi2_": None}
+        state = filled_in(state, defaults_of(state))
+        super().__setstate__(fitted | state if "model_" in state else state)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> Self:
         """Search for a formula. Ctrl-C stops early, and keeps the best models so far.
@@ -200,4 +200,4 @@ class SymbolicClassifier(ClassifierMixin, _Estimator):
         logs, classes = self.predict_log_proba(X), self.model_._record.classes
         assert classes
         rows = Dataset.read(np.zeros((len(logs), 1)), class_codes(classes.labels, y), sample_weight)
-        return class_measures(logs, rows.y.astype(np.intp), rows.weights).accuracy
+        return accuracy(logs, rows.y.astype(np.intp), rows.weights)

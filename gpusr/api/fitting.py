@@ -10,10 +10,11 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from gpusr.api.identity import differences, identity_of, with_stored_defaults
+from gpusr.api.identity import differences, identity_of
 from gpusr.api.knowledge import with_knowledge
 from gpusr.api.notes import Notes
-from gpusr.api.options import Options, operators_of
+from gpusr.api.options import Options
+from gpusr.api.past_defaults import defaults_of, with_past_defaults
 from gpusr.api.progress import shown
 from gpusr.api.resolving import check_loss, spec_of
 from gpusr.backends.base import Device
@@ -126,14 +127,8 @@ class _Fit:
         self._classes = classes
         check_loss(options, has_sigma=data.sigma is not None)
         stored = self._checkpoint.read() if self._checkpoint else None
-        may_be_squared = options.loss in ("auto", "squared")
-        predates_loss = stored and "loss" not in stored.identity and may_be_squared
-        options = replace(options, loss="squared") if predates_loss else options
-        if stored:
-            options = with_stored_defaults(options, stored)
-        elif control.earlier:
-            operators = operators_of(options, [control.earlier.identity.get("operators", ())])
-            options = replace(options, operators=operators)
+        past = defaults_of(stored.identity) if stored else {}
+        options = with_past_defaults(options, past)
         spec, self._identity = spec_of(options), {}
         if spec.structure.template:
             if len(data.classes or ()) > 2:
@@ -145,10 +140,10 @@ class _Fit:
             # Hashing the data now counts it within the time limit.
             self._identity = identity_of(data, options, spec)
         self._is_textbook = spec.loss.is_squared
-        if predates_loss:
-            # The checkpoint still records none, so that the same call resumes it again.
-            del self._identity["loss"]
         stored, earlier = self._to_resume(stored), control.earlier
+        if stored and past and not earlier:
+            # It stays work of its own day, so that the same call resumes it again.
+            self._identity = stored.identity
         if earlier and differences(earlier, self._identity, replace(options, random_state=None)):
             earlier = replace(earlier, history=[], state=None)
         self._search = Search(

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
-from gpusr.api.options import PLACEMENT, Options, operators_of
+from gpusr.api.options import PLACEMENT, Options
+from gpusr.api.past_defaults import completed
 from gpusr.data.dataset import Dataset
 from gpusr.data.labels import label_of
 from gpusr.search.snapshot import Snapshot
@@ -27,14 +28,6 @@ def _settings(options: Options) -> dict[str, Any]:
     return dict(json.loads(json.dumps(kept)))
 
 
-def with_stored_defaults(options: Options, stored: Snapshot) -> Options:
-    """A default that has changed since the snapshot was taken keeps its value of that day."""
-    identity = stored.identity
-    if options.interval_arithmetic == "auto" and identity.get("interval_arithmetic") is True:
-        options = replace(options, interval_arithmetic=True)
-    return replace(options, operators=operators_of(options, [identity.get("operators", ())]))
-
-
 def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, Any]:
     """All that the scores and shapes in a search's state depend on."""
     return {
@@ -51,7 +44,7 @@ def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, 
 def differences(stored: Snapshot, identity: dict[str, Any], options: Options) -> list[str]:
     """The names of what differs. An option that the snapshot predates has the value of its day."""
     # An older snapshot does not say which ingredients it left out, so any choice matches it.
-    known = identity | _settings(Options(loss="squared")) | stored.identity
+    known = identity | completed(stored.identity)
     found = [key for key, value in identity.items() if known[key] != value]
     if options.population_size not in (None, stored.population_size):
         found.append("population_size")

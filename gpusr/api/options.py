@@ -1,6 +1,6 @@
 """The options of a search, declared once for the estimator, the command line and YAML files."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal
 
@@ -14,7 +14,7 @@ MAX_POPULATION = 500_000_000
 _SIZES = {"auto": 63, "gp": 31}
 # It leaves room for a linear model of 63 features, since classes often rest on many weak ones.
 _CLASSIFIER_SIZE = MAX_SIZE - SCALING_NODES
-_OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow"), "gp": DEFAULT_OPERATORS}
+_OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow", *RARE_OPERATORS), "gp": DEFAULT_OPERATORS}
 PLACEMENT = ("workers", "scheduler")
 """The options that spread one search over several processes. A study has no use for them."""
 # The groups of options, by their titles in the help.
@@ -179,20 +179,14 @@ def size_limit(options: Options) -> int:
     return options.max_size or (_CLASSIFIER_SIZE if options.classify else _SIZES[options.strategy])
 
 
-def operators_of(options: Options, stored: Collection[Sequence[str]] = ()) -> tuple[str, ...]:
-    """The default lacks the rare operators if it did in the `stored` work, and never had them."""
+def operators_of(options: Options) -> tuple[str, ...]:
     from gpusr.expression.definitions import checked_operators
 
-    given, common = options.operators, _OPERATORS[options.strategy]
-    rare: tuple[str, ...] = RARE_OPERATORS if options.strategy == "auto" else ()
-    # Without them, no formula that is provably monotonic or bounded could have a flat part.
-    rare += ("min", "max") * has_shape(options)
-    present, earlier = (
-        checked_operators(default if given is None else given, default)
-        for default in ((*common, *rare), common)
-    )
-    known = [{*each} for each in stored]
-    return earlier if {*earlier} in known and {*present} not in known else present
+    default = _OPERATORS[options.strategy]
+    if has_shape(options):
+        # Without them, no formula that is provably monotonic or bounded could have a flat part.
+        default += ("min", "max")
+    return checked_operators(default if options.operators is None else options.operators, default)
 
 
 def validated(options: Options, spelling: Callable[[str], str] = str, **overrides: Any) -> Options:

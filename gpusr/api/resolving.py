@@ -124,9 +124,10 @@ def check_loss(options: Options, has_sigma: bool) -> None:
 
 
 def _is_set(options: Options, name: str) -> bool:
-    """Whether the option differs from its default, which may be spelled out."""
+    """Whether the option asks for more than its default, which may be spelled out."""
     value, default = getattr(options, name), getattr(Options, name)
-    spelled_out = {"workers": 1, "max_size": size_limit(replace(options, max_size=None))}
+    size = size_limit(replace(options, max_size=None))
+    spelled_out = {"workers": 1, "interval_arithmetic": False, "max_size": size}
     return (value or default is not None) and value not in (default, spelled_out.get(name))
 
 

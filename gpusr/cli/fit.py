@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -153,13 +152,12 @@ def _split(table: "Table", share: float, seed: int | None) -> dict[str, "Table"]
     return {"training": table[training], "test": table[test]}
 
 
-def _is_table_of(checkpoint: Path, share: float, seed: int | None, table: "Table") -> bool:
-    from gpusr.data.dataset import Dataset
+def _keeps_row_numbers(checkpoint: Path | None) -> bool:
+    from gpusr.api.past_defaults import defaults_of
     from gpusr.search.checkpoint import Checkpoint
 
-    stored, rows = Checkpoint(checkpoint).read(), _split(table, share, seed)["training"]
-    columns = rows.X, rows.y, rows.weights, rows.sigma
-    return bool(stored and stored.identity["data"] == Dataset.read(*columns).digest)
+    stored = Checkpoint(checkpoint).read() if checkpoint else None
+    return bool(stored and defaults_of(stored.identity).get("keeps_row_numbers"))
 
 
 @with_search_options
@@ -233,9 +231,7 @@ def fit(
         exclude or (),
         weights,
         mentioned=mentioned_names(options),
-        has_stored_work=partial(_is_table_of, checkpoint, test_fraction, seed)
-        if checkpoint and not (label_columns(options) or options.classify)
-        else None,
+        keeps_row_numbers=_keeps_row_numbers(checkpoint),
         sigma=sigma,
         labels=label_columns(options),
         template=form,

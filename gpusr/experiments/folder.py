@@ -87,14 +87,17 @@ def stored_runs(folder: Path) -> dict[str, Stored]:
     return found
 
 
-def table_digests(folder: Path | None) -> set[str]:
-    """The digests of the tables that the folder has results for."""
+def stored_features(folder: Path | None) -> dict[str, list[str]]:
+    """The features of each table that the folder has results for, by the problem's name."""
     if folder is None:
-        return set()
-    problems = [entry.record.run.problem for entry in stored_runs(folder).values()]
+        return {}
+    problems = []
+    for path in (folder / _RUNS).glob(f"*/{_RECORD}"):
+        with suppress(DamagedError):
+            problems.append(RunRecord.read(path).problem)
     with suppress(DamagedError):
         problems += AnalysisRecord.read(folder / ANALYSIS).definition["problems"]
-    return {problem["data"] for problem in problems if "data" in problem}
+    return {problem["name"]: problem.get("features", []) for problem in problems}
 
 
 def stored_settings(folder: Path | None) -> list[Settings]:
@@ -105,14 +108,6 @@ def stored_settings(folder: Path | None) -> list[Settings]:
             if (record := RunRecord.read(path)).result and not record.run.is_baseline:
                 stored.append(record.settings)
     return stored
-
-
-def earlier_defaults(stored: list[Settings]) -> Settings:
-    """The defaults that have changed since these results were made, as they were then."""
-    earlier: Settings = {"loss": "squared"} if any("loss" not in each for each in stored) else {}
-    intervals = {each.get("interval_arithmetic") for each in stored}
-    was_strict = True in intervals and "auto" not in intervals
-    return earlier | ({"interval_arithmetic": True} if was_strict else {})
 
 
 def store(folder: Path, finished: Finished) -> Stored:

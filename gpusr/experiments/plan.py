@@ -8,13 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from gpusr.api.knowledge import KNOWLEDGE, check_knowledge
 from gpusr.api.options import Options, operators_of, size_limit
+from gpusr.api.past_defaults import defaults_of, filled_in
 from gpusr.api.resolving import (
     check_form,
     check_loss,
@@ -29,7 +30,7 @@ from gpusr.data.dataset import widened
 from gpusr.data.feature_scaling import check_shift_allowed
 from gpusr.errors import InputError, unknown_name
 from gpusr.evaluation.recipe import scorer_for
-from gpusr.experiments.folder import earlier_defaults, stored_settings, table_digests
+from gpusr.experiments.folder import stored_features, stored_settings
 from gpusr.experiments.problems import Formula, Problem, Table
 from gpusr.experiments.records import BY_FEATURE, Manifest, Settings, options_for
 from gpusr.experiments.schema import MAX_RUNS, BuiltinProblem, FormulaProblem, Study, TableProblem
@@ -103,12 +104,11 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
     if study.analysis and study.baselines:
         raise file.error(["baselines"], "an analysis has no searches to compare them with")
     problems: dict[str, Problem] = {}
-    digests = cache(partial(table_digests, output))
     read_table = partial(
         Table,
         folder=path.parent,
         mentioned=_named(study, ("guesses", "template", *BY_FEATURE), mentioned_names),
-        stored_digests=digests,
+        stored_features=stored_features(output),
         labels=_named(study, ("groups", "categorical"), label_columns),
     )
     for index, entry in enumerate(study.problems):
@@ -196,8 +196,7 @@ def _spelled_out(settings: Settings, stored: list[Settings], has_classes: bool) 
     With classes the default size differs between problems, and so stays open.
     """
     options = Options(**settings)
-    alike = (each for each in stored if each.get("strategy") == options.strategy)
-    operators = operators_of(options, {tuple(each.get("operators") or ()) for each in alike})
+    operators = operators_of(options)
     is_open = any(each.get("max_size", 0) is None for each in stored) if stored else has_classes
     size = options.max_size if is_open else size_limit(options)
     return settings | {"operators": list(operators), "max_size": size}
@@ -233,17 +232,19 @@ def manifest_of(plan: Plan) -> Manifest:
     if "verbose" in grid:
         raise file.error(["grid", "verbose"], "it changes no result, so it belongs in 'search'")
     stored = stored_settings(plan.output)
-    common = study.search.model_dump(mode="json") | earlier_defaults(stored)
-    common |= study.search.model_dump(mode="json", exclude_unset=True)
+    common, past = study.search.model_dump(mode="json"), defaults_of(*stored)
+    given = study.search.model_dump(mode="json", exclude_unset=True)
     if "operators" in grid:
         grid["operators"] = list(map(_in_order, grid["operators"]))
     for key, values in grid.items():
         _refuse_repeats(file, ["grid", key], values)
     has_classes = any("classify" in each.definition for each in plan.problems.values())
-    common["classify"] = False
+    cells = (dict(zip(grid, cell, strict=True)) for cell in itertools.product(*grid.values()))
     settings = [
-        _spelled_out(common | dict(zip(grid, cell, strict=True)), stored, has_classes)
-        for cell in itertools.product(*grid.values())
+        _spelled_out(
+            common | filled_in(given | cell, past) | {"classify": False}, stored, has_classes
+        )
+        for cell in cells
     ]
     if len({json.dumps(setting) for setting in settings}) < len(settings):
         raise file.error(["grid"], "null stands for a default that is listed too")

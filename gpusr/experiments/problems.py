@@ -32,6 +32,7 @@ from gpusr.experiments.schema import (
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.tables.reading import Reading
+from gpusr.tables.source import UNNAMED
 from gpusr.tables.splitting import Split
 from gpusr.tables.table import Selection, read_table
 
@@ -224,18 +225,19 @@ class Table(Problem):
         given: TableProblem,
         folder: Path,
         mentioned: Collection[str] = (),
-        stored_digests: Callable[[], Collection[str]] = set,
+        stored_features: Mapping[str, Sequence[str]] | None = None,
         labels: Sequence[str] = (),
     ) -> None:
         """The study's settings use the `mentioned` names. Stored results keep their columns."""
         path = folder / Path(given.table).expanduser()
+        stored = (stored_features or {}).get(given.name or path.stem, ())
         selection = Selection(
             given.target,
             given.features,
             given.exclude,
             given.weights,
             mentioned,
-            lambda table: _digest(table) in stored_digests(),
+            any(map(UNNAMED.fullmatch, stored)),
             given.sigma,
             [*labels, *filter(None, [given.fold_by])],
             has_classes=bool(given.classify),

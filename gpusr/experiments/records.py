@@ -1,7 +1,7 @@
 """The files of a result folder, as checked and versioned documents. See docs/batches.md."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gpusr.api.options import PLACEMENT, Options
+from gpusr.api.past_defaults import completed
 from gpusr.errors import InputError, too_new
 from gpusr.experiments.charts import Chart
 from gpusr.io.files import write_atomically
@@ -56,8 +57,7 @@ class Document(Part):
 
 def comparable(settings: Settings) -> Settings:
     """The settings that can change a result, and for options that they predate, the old value."""
-    complete: Settings = {option.name: option.default for option in fields(Options)}
-    complete |= {"loss": "squared"} | settings
+    complete = completed(settings)
     for name in ("random_state", "verbose", *PLACEMENT):
         del complete[name]
     complete["operators"] = complete["operators"] and sorted(complete["operators"])

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, create_model, model_validator
 
 from gpusr.api.options import PLACEMENT, Options
 from gpusr.errors import InputError, unknown_name
-from gpusr.experiments.validation import ALLOW_EXPONENT, Section, fault, one_of
+from gpusr.experiments.validation import ALLOW_EXPONENT, ALLOW_INFINITE_ENDS, Section, fault, one_of
 from gpusr.expression.definitions import SIGNS, checked_operators
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
 
@@ -266,6 +266,8 @@ def _option_fields(as_lists: bool) -> dict[str, Any]:
         )
         if option.name == "monotone":
             kind = dict[str, Annotated[int, Field(ge=-1, le=1)]] | None
+        if option.name in ("prediction_range", "parameter_ranges"):
+            kind = Annotated[kind, ALLOW_INFINITE_ENDS]
         about = option.metadata["help"]
         declared[option.name] = (
             (list[kind], Field(default_factory=list, min_length=1, description=about))

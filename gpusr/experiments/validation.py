@@ -59,6 +59,19 @@ ALLOW_EXPONENT = BeforeValidator(_exponent)
 """Lets a whole number be written as 1e6."""
 
 
+def _open_ends(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _open_ends(ends) for name, ends in value.items()}
+    if isinstance(value, list) and len(value) == 2:
+        low, high = (str(end).lstrip("+").lower() for end in value)
+        return [None if low == "-inf" else value[0], None if high == "inf" else value[1]]
+    return value
+
+
+ALLOW_INFINITE_ENDS = BeforeValidator(_open_ends)
+"""Lets an open end of a range be written as an infinity."""
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True

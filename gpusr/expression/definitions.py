@@ -22,7 +22,7 @@ from gpusr.expression.syntax import split_definition
 from gpusr.expression.traversal import expanded, expanded_size, operator_named
 
 SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow"}
-# The first release had no step, so users may have defined their own.
+# A stored model may define a step of its own.
 _RESERVED = {*OPCODES, "default", "pi"} - {"step"}
 
 

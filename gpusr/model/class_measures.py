@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpusr.data.labels import Codes
 from gpusr.expression.reference import Floats
@@ -22,35 +23,43 @@ class ClassMeasures(NamedTuple):
 
 def log_chances(scores: Floats) -> Floats:
     """The log of the softmax, [rows, classes]. A single score is the second class's log odds."""
+    from scipy.special import log_softmax
+
     scores = scores.clip(-_LARGEST, _LARGEST)
     scores = np.column_stack([np.zeros(len(scores)), scores]) if scores.shape[1] == 1 else scores
-    scores = scores - scores.max(axis=1, keepdims=True)
-    return np.asarray(scores - np.log(np.exp(scores).sum(axis=1, keepdims=True)))
+    return np.asarray(log_softmax(scores, axis=1))
 
 
-def _auc(chances: Floats, is_member: Floats, weights: Floats) -> float:
-    _, ranks = np.unique(chances, return_inverse=True)
-    members, others = (np.bincount(ranks, weights * each) for each in (is_member, 1 - is_member))
-    return float(members @ (np.cumsum(others) - others / 2) / members.sum() / others.sum())
+def _is_known(logs: Floats, codes: Codes) -> NDArray[np.bool_]:
+    return (codes >= 0) & ~np.isnan(logs).any(axis=1)
+
+
+def log_loss(logs: Floats, codes: Codes, weights: Floats) -> float:
+    """`logs` are log chances. A row where those are NaN, or whose code is -1, counts as a miss."""
+    own = np.where(_is_known(logs, codes), logs[np.arange(len(codes)), codes], -np.inf)
+    return float(np.average(-np.maximum(own, math.log(_LEAST_CHANCE)), weights=weights))
+
+
+def accuracy(logs: Floats, codes: Codes, weights: Floats) -> float:
+    is_right = _is_known(logs, codes) & (logs.argmax(axis=1) == codes)
+    return float(np.average(is_right, weights=weights))
+
+
+def auc(logs: Floats, codes: Codes, weights: Floats) -> float:
+    from sklearn.metrics import roc_auc_score
+
+    logs, codes, weights = logs[weights > 0], codes[weights > 0], weights[weights > 0]
+    logs = np.nan_to_num(logs, nan=-_LARGEST)
+    scores = {k: logs[:, k] for k in np.unique(codes[codes >= 0]) if np.ptp(codes)}
+    if logs.shape[1] == 2:
+        # The log odds keep apart chances that round to 1.
+        scores = {1: logs[:, 1] - logs[:, 0]} if 1 in scores else {}
+    areas = [roc_auc_score(codes == k, own, sample_weight=weights) for k, own in scores.items()]
+    return min(float(np.mean(areas)), 1.0) if areas else math.nan
 
 
 def class_measures(logs: Floats, codes: Codes, weights: Floats) -> ClassMeasures:
-    """`logs` are log chances. A row where those are NaN, or whose code is -1, counts as a miss."""
-    logs, codes, weights = logs[weights > 0], codes[weights > 0], weights[weights > 0]
-    is_known = (codes >= 0) & ~np.isnan(logs).any(axis=1)
-    logs = np.nan_to_num(logs, nan=-_LARGEST)
-    own = np.where(is_known, logs[np.arange(len(codes)), codes], -np.inf)
-    present = np.unique(codes[codes >= 0]) if np.ptp(codes) else ()
-    if logs.shape[1] == 2 and len(present):
-        # The log odds keep apart chances that round to 1.
-        areas = [_auc(logs[:, 1] - logs[:, 0], 1.0 * (codes == 1), weights)] * (1 in present)
-    else:
-        areas = [_auc(logs[:, k], 1.0 * (codes == k), weights) for k in present]
-    return ClassMeasures(
-        float(np.average(-np.maximum(own, math.log(_LEAST_CHANCE)), weights=weights)),
-        float(np.average(is_known & (logs.argmax(axis=1) == codes), weights=weights)),
-        min(float(np.mean(areas)), 1.0) if areas else math.nan,
-    )
+    return ClassMeasures(*(measure(logs, codes, weights) for measure in (log_loss, accuracy, auc)))
 
 
 def brier_errors(logs: Floats, codes: Codes, weights: Floats) -> tuple[float, float]:

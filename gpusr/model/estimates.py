@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,7 @@ from gpusr.data.labels import Codes
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Places, Template
 
-# With more degrees of freedom, the first terms of Fisher's expansion are exact to six digits.
-_MANY_DEGREES = 2000
-_BISECTIONS, _ROWS_AT_ONCE = 60, 16_384
+_ROWS_AT_ONCE = 16_384
 
 
 class Scatter(NamedTuple):
@@ -29,24 +26,11 @@ class Scatter(NamedTuple):
     """Of the deviation. They are infinite where the user has given it."""
 
 
-def _central_mass(angle: float, degrees: int) -> float:
-    """The chance that Student's t is within sqrt(degrees)*tan(angle) of zero, in closed form."""
-    odd, cosine = degrees % 2, math.cos(angle)
-    steps = np.arange(2 + odd, degrees - 1, 2)
-    series = math.sin(angle) * (1 + float(np.cumprod((steps - 1) / steps * cosine**2).sum()))
-    return (angle + (degrees > 1) * cosine * series) * 2 / math.pi if odd else series
-
-
 def t_quantile(level: float, degrees: float) -> float:
-    """The half width that holds this share of Student's t. A loaded model has no SciPy."""
-    if degrees > _MANY_DEGREES:
-        z = -NormalDist().inv_cdf((1 - level) / 2)
-        return z + (z**3 + z) / 4 / degrees + (5 * z**5 + 16 * z**3 + 3 * z) / 96 / degrees**2
-    whole, low, high = max(round(degrees), 1), 0.0, math.pi / 2
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if _central_mass(middle, whole) < level else (low, middle)
-    return math.sqrt(whole) * math.tan(low)
+    """The half width that holds this share of Student's t."""
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(degrees, (1 - level) / 2))
 
 
 def parameter_names(count: int, taken: Collection[str]) -> tuple[str, ...]:

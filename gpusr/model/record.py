@@ -1,5 +1,6 @@
 """All that is known of a model. `Model` is its public face."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,13 @@ from gpusr.expression.printing import to_text
 from gpusr.expression.program import Program, constants_in, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.template import Template
-from gpusr.model.class_measures import ClassMeasures, brier_errors, class_measures, log_chances
+from gpusr.model.class_measures import (
+    ClassMeasures,
+    brier_errors,
+    class_measures,
+    log_chances,
+    log_loss,
+)
 from gpusr.model.estimates import Estimates
 
 ALL_DIGITS = 17
@@ -153,14 +160,18 @@ class Record:
         return class_measures(*self._chances_and_classes(data))
 
 
-def as_classifier(record: Record, rows: Dataset, further: tuple[UserProgram, ...] = ()) -> Record:
-    """With the rows' classes, and its measures on them. The log loss orders a front."""
+def as_classifier(
+    record: Record, rows: Dataset, further: tuple[UserProgram, ...] = (), *, is_final: bool = True
+) -> Record:
+    """With the rows' classes, and its measures on them. The log loss orders a front.
+
+    Only a final record gets the other measures, since the AUC takes longest by far.
+    """
     assert rows.classes
-    classes = Classes(rows.classes, further, ClassMeasures(0, 0, 0))
-    record = replace(record, classes=classes)
-    known = record._chances_and_classes(rows)
-    measures, (rmse, r2) = class_measures(*known), brier_errors(*known)
-    record = replace(record, classes=classes._replace(measures=measures), rmse=rmse, r2=r2)
+    classes = Classes(rows.classes, further, ClassMeasures(math.nan, math.nan, math.nan))
+    known = replace(record, classes=classes)._chances_and_classes(rows)
+    loss, (rmse, r2) = log_loss(*known), brier_errors(*known)
+    classes = classes._replace(measures=class_measures(*known)) if is_final else classes
     return replace(
-        record, weighted_error=measures.log_loss, mean_loss=("log loss", measures.log_loss)
+        record, classes=classes, mean_loss=("log loss", loss), rmse=rmse, r2=r2, weighted_error=loss
     )

@@ -4,39 +4,33 @@ import copyreg
 import json
 import math
 import os
+import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from gpusr.data.arrays import whole_number
-from gpusr.data.labels import Label
 from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError, too_new
 from gpusr.expression.definitions import definition
 from gpusr.expression.operators import BY_NAME, MAX_SIZE
-from gpusr.expression.program import Node, constant, definitions_in
+from gpusr.expression.program import Node, constant
 from gpusr.expression.tensors import checked_names
 from gpusr.expression.traversal import operator_named
 from gpusr.io.files import write_atomically
 from gpusr.model.class_measures import ClassMeasures
-from gpusr.model.record import ALL_DIGITS, Classes, ModelUnits, Record
+from gpusr.model.record import Classes, ModelUnits, Record
 from gpusr.model.stored_estimates import encoding_in, estimates_in, to_fields
+
+if TYPE_CHECKING:
+    from gpusr.model.document import Document
 
 FORMAT, VERSION = "gpusr-model", 4
 # The members of a stored front take these from the model that holds them.
 _SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
 _SHARED += ("labels", "groups", "classes")
-_DAMAGED = "it is damaged: a field is missing or has the wrong type"
-
-
-def _first_version(record: Record) -> int:
-    """The first that can hold it, so that older releases read it too."""
-    nodes = (operator_named(name).body for name in definitions_in(record.nodes))
-    if Node("step") in sum(nodes, record.nodes):
-        return 4
-    return 3 if record.classes else 2 if record.labelled else 1
+_PLAIN_FIELDS = ("named", "rmse", "r2", "digits", "surcharge", "target", "unnamed_width")
 
 
 def to_document(record: Record) -> dict[str, Any]:
@@ -66,12 +60,13 @@ def to_document(record: Record) -> dict[str, Any]:
         optional["further_nodes"] = [[*map(stored, each)] for each in classes.further]
     return {
         "format": FORMAT,
-        "version": _first_version(record),
+        "version": VERSION,
         "formula": record.text(),
         "variables": list(record.encoding.inputs),
         "named": record.named,
         "rmse": record.rmse,
-        "r2": record.r2,
+        # JSON has no infinity, and the R² of a fit that is far off may overflow.
+        "r2": max(record.r2, -sys.float_info.max),
         "digits": record.digits,
         **({} if record.weighted_error is None else {"loss": record.weighted_error}),
         **{key: value for key, value in optional.items() if value},
@@ -103,101 +98,66 @@ def _program(nodes: list[Any], variables: tuple[str, ...]) -> UserProgram:
     return cast(UserProgram, program)
 
 
-def _optional_fields(document: dict[str, Any], variables: tuple[str, ...]) -> dict[str, Any]:
-    def checked_range(name: str, ends: Any) -> tuple[str, float, float]:
-        match ends:
-            case [float() | int() as low, float() | int() as high] if name in variables:
-                return name, float(low), float(high)
-        raise InputError(_DAMAGED)
-
-    absent = dict.fromkeys(("target", "unnamed_width", "loss"))
-    match absent | {"ranges": {}, "surcharge": 0, "mean_loss": {}} | document:
-        case {
-            "target": str() | None as target,
-            "ranges": dict(ranges),
-            "surcharge": int(surcharge),
-            "unnamed_width": int() | None as width,
-            "loss": float() | int() | None as loss,
-            "mean_loss": dict(means),
-        } if all(isinstance(each, float | int) for each in means.values()):
-            spans = tuple(checked_range(*each) for each in ranges.items())
-            return {
-                "target": target,
-                "ranges": spans,
-                "surcharge": surcharge,
-                "unnamed_width": width,
-                "weighted_error": loss,
-                "mean_loss": next(iter(means.items()), None),
-            }
-    raise InputError(_DAMAGED)
-
-
-def _classes(document: dict[str, Any], variables: tuple[str, ...]) -> Classes:
-    labels = tuple(document["classes"])
-    further = tuple(_program(each, variables) for each in document.get("further_nodes", ()))
-    is_whole = len({*labels}) == len(labels) > 1 and all(isinstance(x, Label) for x in labels)
-    if not is_whole or len(further) != (len(labels) - 1) * (len(labels) > 2):
+def _classes(document: "Document", variables: tuple[str, ...]) -> Classes | None:
+    if (labels := document.classes) is None and not document.measures:
+        return None
+    further = tuple(_program(each, variables) for each in document.further_nodes)
+    count = len({*(labels or ())})
+    if not (labels and document.measures and 1 < count == len(labels)):
+        raise ValueError("the classes or their measures are missing")
+    if len(further) != (count - 1 if count > 2 else 0):
         raise ValueError("the classes do not match the formulas")
-    measures = ClassMeasures(*(float(document["measures"][key]) for key in ClassMeasures._fields))
-    return Classes(labels, further, measures)
+    return Classes(tuple(labels), further, ClassMeasures(**dict(document.measures)))
 
 
-def _units(stored: dict[str, Any]) -> ModelUnits:
-    features = tuple((str(name), str(unit)) for name, unit in dict(stored["features"]).items())
-    constants = tuple((int(place), str(unit)) for place, unit in stored["constants"])
-    return ModelUnits(str(stored["target"]), features, constants)
+def _record(document: "Document") -> Record:
+    """It raises ValueError or LookupError if the fields do not agree with each other."""
+    inputs, units = checked_names(document.variables), document.units
+    encoding = encoding_in(document, inputs)
+    variables = tuple(each.name for each in encoding.features) if encoding else inputs
+    names = (each.name for each in document.parameters or ())
+    program = _program(document.nodes, checked_names([*variables, *names]))
+    if not document.ranges.keys() <= {*variables}:
+        raise ValueError("the ranges do not match the variables")
+    return Record(
+        program,
+        variables,
+        **document.model_dump(include={*_PLAIN_FIELDS}),
+        ranges=tuple((name, *ends) for name, ends in document.ranges.items()),
+        weighted_error=document.loss,
+        mean_loss=next(iter(document.mean_loss.items()), None),
+        classes=_classes(document, variables),
+        units=ModelUnits(units.target, (*units.features.items(),), (*units.constants,))
+        if units
+        else None,
+        estimates=estimates_in(document, program, len(variables)),
+        labelled=encoding,
+    )
 
 
-def _formula(document: dict[str, Any], inputs: tuple[str, ...], nodes: list[Any]) -> Record:
-    """The record's formula, with what its variables and constants stand for."""
-    try:
-        encoding = encoding_in(document, inputs)
-        variables = tuple(each.name for each in encoding.features) if encoding else inputs
-        names = (each["name"] for each in document.get("parameters") or ())
-        program = _program(nodes, checked_names([*variables, *names]))
-        classes = (
-            _classes(document, variables)
-            if "classes" in document or document["version"] == 3
-            else None
-        )
-        units = _units(document["units"]) if "units" in document else None
-        groups = len(encoding.group_labels) if encoding else 0
-        estimates = estimates_in(document, program, len(variables), groups or 1)
-    except InputError:
-        raise
-    except (ValueError, TypeError, LookupError) as error:
-        raise InputError(f"it is damaged: {error}") from None
-    if estimates and estimates.varies.any() and not groups:
-        raise InputError(_DAMAGED)
-    record = Record(program, variables, False, 0, 0, estimates=estimates, labelled=encoding)
-    record = replace(record, classes=classes, units=units)
-    if document.get("formula", record.text()) != record.text():
-        raise InputError("its formula differs from its nodes, so one of them was edited")
-    return record
+def from_document(content: Any) -> Record:
+    from pydantic import ValidationError
 
+    from gpusr.model.document import Document
 
-def from_document(document: Any) -> Record:
-    match document:
+    match content:
         case {"format": "gpusr-model", "version": int(version)} if version > VERSION:
             raise too_new(version, VERSION)
-        case {
-            "format": "gpusr-model",
-            "version": 1 | 2 | 3 | 4,
-            "variables": list(names),
-            "named": bool(named),
-            "rmse": float() | int() as rmse,
-            "r2": float() | int() as r2,
-            "digits": int(digits),
-            "nodes": list(nodes),
-        } if 1 <= digits <= ALL_DIGITS:
-            record = _formula(document, checked_names(names), nodes)
-            rest = _optional_fields(document, record.variables)
-            return replace(
-                record, named=named, rmse=float(rmse), r2=float(r2), digits=digits, **rest
-            )
-        case {"format": "gpusr-model"}:
-            raise InputError(_DAMAGED)
-    raise InputError("it is not a gpusr model")
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError("it is not a gpusr model")
+    try:
+        record = _record(document := Document.model_validate(content))
+    except InputError:
+        raise
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(f"it is damaged at {place}: {first['msg']}") from None
+    except (ValueError, LookupError) as error:
+        raise InputError(f"it is damaged: {error}") from None
+    if document.formula not in (None, record.text()):
+        raise InputError("its formula differs from its nodes, so one of them was edited")
+    return record
 
 
 # Pickles hold the versioned document too, so that they outlive changes to the class.
@@ -207,8 +167,7 @@ copyreg.pickle(Record, lambda record: (from_document, (to_document(record),)))
 def as_json(record: Record, front: Sequence[Record] = ()) -> str:
     document = to_document(record)
     if front:
-        members = [*map(to_document, front)]
-        document["version"] = max(each["version"] for each in (document, *members))
+        members = map(to_document, front)
         document["front"] = [{k: v for k, v in m.items() if k not in _SHARED} for m in members]
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
@@ -224,8 +183,6 @@ def read_records(path: str | os.PathLike[str]) -> tuple[Record, list[Record]]:
     try:
         document = json.loads(Path(path).read_bytes())
         record, members = from_document(document), document.get("front", [])
-        if not isinstance(members, list) or not all(isinstance(each, dict) for each in members):
-            raise InputError(_DAMAGED)
         shared = {key: document[key] for key in _SHARED if key in document}
         return record, [from_document(member | shared) for member in members] or [record]
     except InputError as error:

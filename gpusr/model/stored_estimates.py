@@ -1,13 +1,16 @@
 """The part of the model file that holds the constants' names and errors, and the labels."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpusr.data.labels import Encoding
 from gpusr.expression.program import Program
 from gpusr.model.estimates import Estimates, Scatter
+
+if TYPE_CHECKING:
+    from gpusr.model.document import Document
 
 
 def _or_null(value: float) -> float | None:
@@ -36,54 +39,43 @@ def to_fields(estimates: Estimates) -> dict[str, Any]:
     }
 
 
-def encoding_in(document: dict[str, Any], inputs: tuple[str, ...]) -> Encoding | None:
+def encoding_in(document: "Document", inputs: tuple[str, ...]) -> Encoding | None:
     """It raises ValueError if the fields are damaged."""
-    labels, groups = document.get("labels", {}), document.get("groups")
-    if not (isinstance(labels, dict) and labels.keys() <= {*inputs} and groups in (None, *labels)):
+    labels = {name: tuple(own) for name, own in document.labels.items()}
+    if not (labels.keys() <= {*inputs} and document.groups in (None, *labels)):
         raise ValueError("the labels do not match the columns")
-    for own in labels.values():
-        is_text = isinstance(own, list) and all(isinstance(each, str) and each for each in own)
-        if not (is_text and 0 < len({*own}) == len(own)):
-            raise ValueError("a column's labels are not distinct texts")
-    return Encoding(inputs, {k: tuple(v) for k, v in labels.items()}, groups) if labels else None
+    if any(len({*own}) < len(own) for own in labels.values()):
+        raise ValueError("a column's labels are not distinct")
+    return Encoding(inputs, labels, document.groups) if labels else None
 
 
-def estimates_in(
-    document: dict[str, Any], program: Program, columns: int, groups: int
-) -> Estimates | None:
-    """It raises ValueError, TypeError or LookupError if the fields are damaged."""
-    if (stored := document.get("parameters")) is None:
+def estimates_in(document: "Document", program: Program, columns: int) -> Estimates | None:
+    """It raises ValueError or LookupError if the fields are damaged."""
+    if (stored := document.parameters) is None:
         return None
-    count = len(stored)
-    values, errors = np.empty((2, groups, count))
-    factors, varies = np.empty((groups, count, count)), np.zeros(count, np.bool_)
-    places = tuple(tuple(each["nodes"]) for each in stored)
-    has_errors = "scatter" in document or "mean_loss" not in document
+    groups = 1 if document.groups is None else len(document.labels[document.groups])
+    names, places = tuple(p.name for p in stored), tuple(tuple(p.nodes) for p in stored)
+    varies = np.array([program[own[0]].name != "constant" for own in places], np.bool_)
+    values, errors = np.empty((2, groups, len(stored)))
+    factors, scatter = np.empty((groups, len(stored), len(stored))), document.scatter
     for index, each in enumerate(stored):
-        if not has_errors:
-            each = each | {key: np.zeros(len(each["values"])) for key in ("errors", "factors")}
-            each["factors"] = each["factors"][:, None]
-        values[:, index], errors[:, index] = each["values"], np.array(each["errors"], float)
-        factors[:, index], varies[index] = (
-            each["factors"],
-            program[places[index][0]].name != "constant",
-        )
+        values[:, index], count = each.values, groups if varies[index] else 1
         own = ("variable", columns + index) if varies[index] else ("constant", values[0, index])
-        is_whole = len(each["values"]) == len(each["factors"]) == (groups if varies[index] else 1)
+        if scatter:
+            errors[:, index], factors[:, index] = np.array(each.errors, float), each.factors
+        is_whole = len(each.values) == count and (not scatter or len(each.factors) == count)
         if not is_whole or {program[place] for place in places[index]} != {own}:
-            raise ValueError(f"parameter {each['name']!r} differs from its nodes")
-    listed = [place % len(program) for own in places for place in own]
-    unbound = (p for p, n in enumerate(program) if n.name == "variable" and n.operand >= columns)
-    is_bound = len({*listed}) == len(listed) and {*unbound} <= {*listed}
-    if not (is_bound and np.isfinite(values).all() and np.isfinite(factors).all()):
+            raise ValueError(f"parameter {each.name!r} differs from its nodes")
+    listed = [place for own in places for place in own]
+    unbound = {p for p, n in enumerate(program) if n.name == "variable" and n.operand >= columns}
+    if len({*listed}) < len(listed) or unbound - {*listed} or (unbound and not document.groups):
         raise ValueError("the parameters do not match the formula")
-    names = tuple(each["name"] for each in stored)
-    if not has_errors:
+    if not scatter:
+        if not document.mean_loss:
+            raise ValueError("the scatter is missing")
         return Estimates.without_errors(places, names, values, varies)
-    given = (document["scatter"][key] for key in Scatter._fields)
-    scatter = Scatter(*(math.inf if each is None else float(each) for each in given))
-    if not (scatter.deviation >= 0 and scatter.floor > 0 and scatter.degrees_of_freedom >= 1):
-        raise ValueError("the scatter is not that of a fit")
-    is_of_counts = document["scatter"].get("counts") is True
+    given = (getattr(scatter, key) for key in Scatter._fields)
     known = names, places, varies, values, factors, np.isfinite(errors)
-    return Estimates(*known, scatter, is_of_counts)
+    return Estimates(
+        *known, Scatter(*(math.inf if x is None else x for x in given)), scatter.counts
+    )

@@ -127,15 +127,12 @@ class Archive:
     def choice(self) -> Candidate:
         """The smallest member of the front that no other's description beats decisively."""
         front = self.front()
-        return front[self.description_length.choice(self._description_lengths(front))]
+        return front[self.description_length.choice([each.description_length for each in front])]
 
     def near_ties(self, chosen: Candidate) -> list[Candidate]:
         """The other members of the front that the data support about as well."""
         limit = chosen.description_length + _NEAR_TIE
         return [c for c in self.front() if c is not chosen and c.description_length < limit]
-
-    def _description_lengths(self, candidates: list[Candidate]) -> list[float]:
-        return [each.description_length for each in candidates]
 
     def least_loss(self, size: int) -> float:
         """The least loss of any candidate up to that size."""
@@ -150,10 +147,6 @@ class LossArchive(Archive):
     ) -> tuple[float, bool]:
         """A formula has no cost here, so its loss alone ranks it."""
         return loss, False
-
-    def _description_lengths(self, candidates: list[Candidate]) -> list[float]:
-        """They are worked out only for the final choice, to keep each generation fast."""
-        return [self.description_length.of(each.program, each.loss) for each in candidates]
 
     def _new_front(self) -> list[Candidate]:
         return self.objective.front(self._in_order(), self.objective.rounding_loss, _MARGIN)

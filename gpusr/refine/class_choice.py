@@ -181,7 +181,9 @@ class ClassChoice:
         rows = self._working
         surcharge = sum(map(self._spec.constraints.surcharge, programs))
         record = Record(programs[0], rows.variables, rows.names is not None, 0, 0)
-        return as_classifier(replace(record, surcharge=surcharge), rows, programs[1:])
+        return as_classifier(
+            replace(record, surcharge=surcharge), rows, programs[1:], is_final=False
+        )
 
     def _with_digits(self, record: Record) -> Record:
         def misfit(digits: int) -> float:

@@ -40,9 +40,8 @@ class NoisePipeline(RefiningPipeline):
         return super().state() | {"noise": self._reweighter.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        if "noise" in state:
-            self._reweighter.restore(state["noise"])
-            self._start(Objective(self._working, self._reweighter.adopted.noise))
+        self._reweighter.restore(state["noise"])
+        self._start(Objective(self._working, self._reweighter.adopted.noise))
         super().restore(state)
 
     def add_proposals(self, proposals: Sequence[Proposal]) -> list[ShiftedProgram]:

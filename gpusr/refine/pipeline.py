@@ -148,9 +148,9 @@ class Pipeline:
         return records
 
     def results(self, out_of_time: Callable[[], bool]) -> Results:
-        """The front on all rows, and the chosen member."""
+        """The front on all rows, and its most accurate member."""
         front = self.archive.front()
-        chosen = front[-1] if self._spec.tuning.strategy == "gp" else self.archive.choice()
+        chosen = front[-1]
         records = self._records(front, chosen, self._verifier, self._sample_of(self.objective))
         return Results([*records.values()], records[chosen], self.objective)
 

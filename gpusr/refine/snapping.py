@@ -58,16 +58,16 @@ def _triangle(program: Program, X: Floats, objective: Objective, count: int) -> 
     return triangle
 
 
+@np.errstate(all="ignore")
 def snaps_in(program: Program, X: Floats, objective: Objective) -> list[Snap]:
     """Each simple number that the data could move. A whole exponent is part of the form."""
     places = [i for i, node in enumerate(program) if node.name == "constant"]
     fitted = [i for i, place in enumerate(places) if simple_cost(program[place].operand) is None]
     if len(fitted) == len(places):
         return []
-    with np.errstate(all="ignore"):
-        whole = _triangle(program, X, objective, len(places))
-        lengths = np.linalg.norm(whole, axis=0)
-        free = np.nan_to_num(whole[:, fitted] / lengths[fitted])
+    whole = _triangle(program, X, objective, len(places))
+    lengths = np.linalg.norm(whole, axis=0)
+    free = np.nan_to_num(whole[:, fitted] / lengths[fitted])
     left = whole - free @ np.linalg.lstsq(free, whole, rcond=_REDUNDANT)[0]
     freedom, found = max(objective.effective_rows - len(places), 1), []
     for column, place in enumerate(places):

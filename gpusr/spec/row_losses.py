@@ -20,6 +20,8 @@ from gpusr.expression.traversal import subtree
 # Each class, and the zero counts, get this share of a row from the other side. So the best
 # constants are finite even where a formula separates them.
 PSEUDO_ROWS, _PSEUDO_COUNT = 0.02, 0.01
+# However large the weights are, a probability stays this far from 0 and 1.
+_LEAST_PROBABILITY = 1e-12
 # A working weight is at least this share of the mean one, which bounds the working targets.
 _LEAST_WEIGHT = 1e-3
 _LARGEST_EXPONENT, _USUAL_ROWS = 700, 0.995
@@ -241,7 +243,7 @@ class Bernoulli(RowLoss):
 
     def __init__(self, rows: Dataset) -> None:
         super().__init__(rows)
-        moved = PSEUDO_ROWS / max(rows.observations or len(rows), 2)
+        moved = max(PSEUDO_ROWS / max(rows.observations or len(rows), 2), _LEAST_PROBABILITY)
         self._chances = self.y + moved * (1 - 2 * self.y)
         self._entropy = -moved * math.log(moved) - (1 - moved) * math.log1p(-moved)
 

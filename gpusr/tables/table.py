@@ -3,8 +3,7 @@
 import re
 from array import array
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -35,8 +34,8 @@ class Selection:
     weights: str | None = None
     mentioned: Collection[str] = ()
     """Names that other options use. These are features even where the default leaves them out."""
-    has_stored_work: Callable[["Table"], bool] | None = None
-    """Whether a table is that of a checkpoint or a result folder, which keeps its columns."""
+    keeps_row_numbers: bool = False
+    """Whether a column such as `Unnamed: 0` is a feature, as it is in some stored work."""
     sigma: str | None = None
     labels: Sequence[str] = ()
     """The columns of groups and categories. They follow the features, as text."""
@@ -295,12 +294,9 @@ def table_of(source: Source, selection: Selection) -> Table:
     numeric = [
         index for index in usable if index in mentioned or columns.gathered[index].counts.is_numeric
     ]
-    features = [i for i in numeric if i in mentioned or not UNNAMED.fullmatch(names[i])]
-    if features != numeric and selection.has_stored_work:
-        with suppress(InputError):
-            if selection.has_stored_work(table := columns.table(numeric)):
-                return table
-    return columns.table(features)
+    if not selection.keeps_row_numbers:
+        numeric = [i for i in numeric if i in mentioned or not UNNAMED.fullmatch(names[i])]
+    return columns.table(numeric)
 
 
 def read_table(path: Path, selection: Selection, reading: Reading) -> Table:

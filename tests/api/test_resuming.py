@@ -381,15 +381,3 @@ def test_a_checkpoint_keeps_the_intervals_and_operators_of_its_day(tmp_path):
     assert identity["interval_arithmetic"] is True and "tanh" not in identity["operators"]
     with pytest.raises(InputError, match="operators"):
         fit(columns(x), x * x + 60 / x, operators=["default", "tanh"], **options)
-
-
-@pytest.mark.parametrize("version", [2, 3])
-def test_the_default_searchs_later_states_resume(tmp_path, version):
-    path = shutil.copy(FIXTURES / f"checkpoint-v1-auto-state{version}.zip", tmp_path)
-    x = np.arange(1.0, 13)
-    options, seen = {"population_size": 40, "max_size": 15, "generations": 9}, []
-    resumed = fit(
-        columns(x), np.sin(x * x) + 60 / x, callback=seen.append, checkpoint=path, **options
-    )
-    assert [progress["generation"] for progress in seen] == [9]
-    assert resumed.front_[-1].r2 >= resumed.history_[6]["r2"] - 1e-12 > 0.9

@@ -1,6 +1,7 @@
 """`gpusr score`, `predict` and `export`, and what `fit` hands on to them."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -10,7 +11,7 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import STEPS, model_of, results
+from helpers import FIXTURES, STEPS, model_of, results
 
 from gpusr import Model, load
 from gpusr.model.alignment import aligned
@@ -129,7 +130,8 @@ def test_export_prints_each_format(gpusr, saved):
     assert gpusr("export", "m.json", "--to", "LaTeX")[1] == load("m.json").latex() + "\n"
     assert gpusr("export", "m.json", "--to", "c")[1] == load("m.json").export("c")
     _, out, err = gpusr("export", "m.json", "--to", "excel-cells")
-    assert out == "=2.5*A2*B2 + 1\n" and "'a', 'flow rate', 'unused' from column A" in err
+    assert out == "=IF(COUNT(A2,B2)=2,2.5*A2*B2 + 1,NA())\n"
+    assert "'a', 'flow rate', 'unused' from column A" in err
     assert gpusr("export", "m.json", "--to", "fortran")[0] == 2
     assert "not JSON" in gpusr("export", "t.csv", "--to", "c")[2]
 
@@ -305,13 +307,12 @@ def test_a_column_that_is_left_out_by_default_is_usable_by_name(gpusr, predict):
     assert predict("on,Unnamed: 0\nTRUE,3\nfalse,4\n")[1] == "prediction\n13.0\n4.0\n"
 
 
-@pytest.mark.parametrize("flags", [[], ["--test-fraction", "0.2"]])
-def test_a_checkpoint_keeps_the_row_numbers_that_it_was_made_with(gpusr, flags):
-    FRAME[["a", "y"]].reset_index(names="Unnamed: 0").to_csv("t.csv", index=False)
-    variables(gpusr, "--features", "Unnamed: 0,a", "--checkpoint", "old", *flags)
-    assert variables(gpusr, "--checkpoint", "old", *flags) == ("Unnamed: 0", "a")
-    for _ in range(2):
-        assert variables(gpusr, "--checkpoint", "new", *flags) == ("a",)
+def test_a_checkpoint_keeps_the_row_numbers_that_it_was_made_with(gpusr):
+    shutil.copytree(FIXTURES / "row-numbers-v1", ".", dirs_exist_ok=True)
+    command = "fit table.csv --target y --generations 3 --max-size 7 --backend cpu --output m.json"
+    for checkpoint, expected in 2 * [("checkpoint.zip", ("Unnamed: 0", "a")), ("new", ("a",))]:
+        assert gpusr(*command.split(), "--checkpoint", checkpoint)[0] == 0
+        assert load("m.json").variables == expected
 
 
 @pytest.mark.parametrize(

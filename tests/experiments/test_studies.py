@@ -54,6 +54,12 @@ def test_other_spellings_give_the_same_study(study, saved):
     assert manifest_of(read_plan(study(saved))) == manifest_of(read_plan(study(EXAMPLE)))
 
 
+def test_yamls_own_spellings_of_infinity_and_null(study):
+    texts = ("prediction_range: [-.inf, .Inf], max_size: NULL", "prediction_range: [~, inf]")
+    own, plain = (manifest_of(read_plan(study(f"{ONE}search: {{{text}}}"))) for text in texts)
+    assert own == plain
+
+
 @pytest.mark.parametrize("name", ["no", "007", "1e3", "2020-01-01", "1.10", "12:30", "True"])
 def test_names_stay_as_they_are_typed(problem, tmp_path, name):
     (tmp_path / "odd.csv").write_text(f"x,{name}\n1,2\n2,3\n3,5\n4,4\n")

@@ -5,7 +5,7 @@ import pandas as pd
 import pint
 import pytest
 from helpers import examples, fit, is_emulated, well_conditioned
-from hypothesis import Phase, assume, given
+from hypothesis import Phase, assume, example, given
 from hypothesis import strategies as st
 
 from gpusr import InputError, SymbolicClassifier
@@ -90,7 +90,8 @@ def fitted(*arguments, **options):
 
 @pytest.mark.filterwarnings("ignore:.*(features' ranges|set aside)")
 def test_every_member_keeps_its_shape(backend):
-    @examples(4 if is_emulated(backend) else 60, phases=[Phase.generate])
+    @examples(4 if is_emulated(backend) else 60, phases=[Phase.explicit, Phase.generate])
+    @example((LAWS[-1], 0, 229), {"c": -1, "b": 1}, (None, 6), {}, "robust", OTHERS[-1])
     @given(
         tables,
         st.dictionaries(st.sampled_from("abc"), st.sampled_from([1, -1])),

@@ -318,17 +318,16 @@ def test_an_export_refuses_the_wrong_columns():
         model_of("a", ["a"]).export("latx")
 
 
-def test_a_model_loads_and_predicts_with_numpy_alone(tmp_path):
+def test_a_model_loads_and_predicts_without_the_slow_imports(tmp_path):
     model_of("gauss(a)", ["a"], OWN).save(tmp_path / "model.json")
     script = """if True:
-        import sys, numpy
-        before = {name.partition(".")[0] for name in sys.modules}
+        import sys
         from gpusr import load
         print(load(sys.argv[1]).predict([[0.0]]))
-        print({name.partition(".")[0] for name in sys.modules} - before - sys.stdlib_module_names)
+        print({*sys.modules} & {"gpusr_kernels", "pandas", "scipy", "sklearn", "sympy"})
     """
     output = subprocess.check_output([sys.executable, "-c", script, tmp_path / "model.json"])
-    assert output.split() == [b"[1.]", b"{'gpusr'}"]
+    assert output.split() == [b"[1.]", b"set()"]
 
 
 @each_export

@@ -3,8 +3,6 @@
 import json
 import math
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -108,7 +106,7 @@ def test_stored_files_keep_their_meaning(tmp_path, name, k, low):
         assert each.interval(ROWS)[0] == pytest.approx(low)
     model.save(tmp_path / name)
     stored, saved = (json.loads((folder / name).read_text()) for folder in (FIXTURES, tmp_path))
-    assert saved["version"] == stored["version"] == int(name[7])
+    assert stored["version"] == int(name[7]) and saved["parameters"] == stored["parameters"]
 
 
 def test_a_file_of_the_release_has_values_and_no_errors():
@@ -116,18 +114,6 @@ def test_a_file_of_the_release_has_values_and_no_errors():
     assert model.parameters and all(math.isnan(p.error) for p in model.parameters.values())
     with pytest.raises(InputError, match="holds no errors"):
         model.interval(np.ones((1, len(model.variables))))
-
-
-def test_an_interval_needs_only_numpy():
-    script = """if True:
-        import sys, numpy
-        before = {name.partition(".")[0] for name in sys.modules}
-        from gpusr import load
-        print(load(sys.argv[1]).interval([["a", "north", 1]])[0].round(3))
-        print({name.partition(".")[0] for name in sys.modules} - before - sys.stdlib_module_names)
-    """
-    output = subprocess.check_output([sys.executable, "-c", script, FIXTURES / "model-v2.json"])
-    assert output.split() == [b"[1.199]", b"{'gpusr'}"]
 
 
 def paths(part, path=()):

@@ -179,6 +179,12 @@ def test_own_operators_may_be_used():
         ({"template": "a*log(-x)"}, "not finite on some row"),
         ({"guesses": ["x"]}, "guesses is for a search"),
         ({"strategy": "gp"}, "strategy is for a search"),
+        ({"scaling": "none"}, "scaling is for a search"),
+        ({"fit_intercept": False}, "fit_intercept is for a search"),
+        ({"max_size": 5}, "max_size is for a search"),
+        ({"operator_costs": {"exp": 3}}, "operator_costs is for a search"),
+        ({"feature_scaling": "standard"}, "feature_scaling is for a search"),
+        ({"template": "f(x)", "feature_scaling": "scale"}, "feature_scaling cannot go with"),
     ],
 )
 def test_mistakes_are_named(options, message):

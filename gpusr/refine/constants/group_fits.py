@@ -132,7 +132,8 @@ def thoroughly(
         groups = order[is_doubtful & (errors[order] > solver.objective.exact_loss)]
         if not len(groups) or waited > (patience if is_poor.any() else 0):
             break
-        current, donors = replace(solution, values=values), values[errors <= good]
+        current = replace(solution, values=values)
+        donors = values[errors <= max(good, errors.min())]
         with np.errstate(all="ignore"):
             starts = _fresh_starts(solver, current, groups, donors, round_rows, rng)
             found, new = solver.by_group(solution, starts, groups, _ITERATIONS)

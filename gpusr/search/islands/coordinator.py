@@ -168,8 +168,8 @@ class IslandCoordinator:
         self._subexpressions = tuple(restored_programs(state["subexpressions"]))
         self._origins = tuple(restored_programs(state["origins"]))
         self._columns, self._screened_loss = state["columns"]
-        self._steps = tuple(restored_programs(state.get("steps", [])))
-        self._turns.restore(state.get("turns", self._turns.state()))
+        self._steps = tuple(restored_programs(state["steps"]))
+        self._turns.restore(state["turns"])
         self._start_worker(state["seed"])
         if state["worker"] and isinstance(self._worker, IslandWorker):
             self._worker.restore(state["worker"])

@@ -1,0 +1,71 @@
+"""The fields of a model file and their types. docs/reference.md says what they mean."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+
+from gpusr.model.record import ALL_DIGITS
+
+First = TypeVar("First")
+Second = TypeVar("Second")
+Pair = Annotated[tuple[First, Second], Field(strict=False)]
+Labels = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+
+class StoredParameter(_Part):
+    name: str
+    nodes: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
+    values: list[FiniteFloat]
+    errors: list[float | None] = []
+    factors: list[list[FiniteFloat]] = []
+
+
+class StoredScatter(_Part):
+    """None stands for infinity."""
+
+    deviation: Annotated[float, Field(ge=0)] | None
+    floor: Annotated[float, Field(gt=0)] | None
+    degrees_of_freedom: Annotated[float, Field(ge=1)] | None
+    counts: bool = False
+
+
+class StoredUnits(_Part):
+    target: str
+    features: dict[str, str]
+    constants: list[Pair[int, str]]
+
+
+class StoredMeasures(_Part):
+    log_loss: float
+    accuracy: float
+    auc: float
+
+
+class Document(_Part):
+    version: Literal[1, 2, 3, 4]
+    variables: list[str]
+    named: bool
+    rmse: float
+    r2: float
+    digits: Annotated[int, Field(ge=1, le=ALL_DIGITS)]
+    nodes: list[Any]
+    formula: str | None = None
+    loss: float | None = None
+    mean_loss: dict[str, float] = {}
+    target: str | None = None
+    ranges: dict[str, Pair[float, float]] = {}
+    units: StoredUnits | None = None
+    surcharge: int = 0
+    unnamed_width: int | None = None
+    labels: dict[str, Labels] = {}
+    groups: str | None = None
+    classes: list[str | bool | int | float] | None = None
+    further_nodes: list[list[Any]] = []
+    measures: StoredMeasures | None = None
+    parameters: list[StoredParameter] | None = None
+    scatter: StoredScatter | None = None
+    front: list[dict[str, Any]] = []
