@@ -41,6 +41,21 @@ def pytest_xdist_auto_num_workers():
     return None if isinstance(gpu, NoGpu) else max(min(gpu.total_bytes >> 33, os.cpu_count()), 1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out GPUs and slow tests.")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_slow(item):
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        has_device = any(isinstance(each, str) and each in DEVICES for each in values)
+        return has_device or "emulator" in item.fixturenames or item.get_closest_marker("slow")
+
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[*filter(is_slow, items)])
+        items[:] = [item for item in items if not is_slow(item)]
+
+
 def pytest_collection_finish():
     """The garbage collector would otherwise walk every imported module again and again."""
     gc.freeze()

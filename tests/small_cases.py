@@ -63,7 +63,10 @@ SymbolicRegressor(
 ).fit(X[:4100], LONG_Y[:4100])
 # Groups make a chain of views, and a template repeats a parameter and bounds it.
 RUNS = np.column_stack([X[:290, 0], np.repeat([0, 1, 2], [6, 140, 144])])
-for extra in [{}, {"template": "b*sin(k*x0)/k", "parameter_ranges": {"k": (0.5, None)}}]:
+for extra in [
+    {},
+    {"template": "b*sin(k*x0)/k", "parameter_ranges": {"k": (0.5, None)}, "max_size": None},
+]:
     grouped = SymbolicRegressor(backend="cuda", groups="x1", **options | extra)
     grouped.fit(RUNS, (1 + RUNS[:, 1]) * np.sin(RUNS[:, 0]))
 # Holes have kernels of their own, and a shape adds rows that test it.

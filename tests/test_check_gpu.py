@@ -10,6 +10,8 @@ from zipfile import ZipFile
 import pytest
 from helpers import ROOT
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = ROOT / "scripts" / "check_gpu"
 FIGURE = '{"device": "a card", "figures": {"a rate": {"value": 2.5, "unit": "nodes/s"}}}'
 WRITE_FIGURE = f"import os; open('new', 'w').write({FIGURE!r}); os.replace('new', 'headline.json')"

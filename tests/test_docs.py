@@ -13,6 +13,8 @@ from gpusr import __all__ as PUBLIC_NAMES
 from gpusr.api.options import Options
 from gpusr.expression.operators import BY_NAME
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

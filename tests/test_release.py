@@ -102,6 +102,7 @@ def test_populations_are_made_and_scored():
     np.testing.assert_array_equal(bounds, [[0, 100], [np.nan, np.nan]])
 
 
+@pytest.mark.slow
 def test_the_commands_work_together(gpusr, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X.assign(w=1, id=range(len(X)), y=Y).to_csv("t.csv", sep=";", decimal=",", index=False)

@@ -24,7 +24,11 @@ _JOINED_ROWS = 128
 
 def as_frame(X: Any) -> Any:
     """X itself, or a DataFrame for a PyArrow table, whose `columns` are not their names."""
-    return X.to_pandas() if hasattr(X, "column_names") else X
+    if not hasattr(X, "column_names"):
+        return X
+    # pandas stores an index without a name as such a column.
+    names = [name for name in X.column_names if not name.startswith("__index_level_")]
+    return X.select(names).to_pandas(ignore_metadata=True)
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:

@@ -11,34 +11,39 @@ from typing import Any
 # The symbols that take each choice of prefixes. A dash stands for none.
 _SYMBOLS = {
     "- a f p n μ u m k M G T": (
-        "m g A K mol cd Hz N Pa J W C V F Ω ohm Ohm S Wb H lm lx Bq Gy Sv kat rad sr L l eV Da "
+        "m g A K mol cd Hz N Pa J W C V F Ω ohm Ohm S Wb H lm lx Bq Gy Sv kat sr L l eV Da "
         "Wh Ah VA bar cal Ci rem"
     ),
     "- a f p n μ u m k": "s sec T M U G Oe Gal",
+    "- p n μ u m": "rad deg",
     "c d da h": "m g L l N Pa mol Gy S",
     "d": "bar",
     "P E": "g J W Wh eV Hz Bq B",
     "- m c": "P St mHg mH2O",
     "- k M G T Ki Mi Gi Ti": "B bit bps",
     "- k M G": "pc ly a yr",
+    "- k": "psi gf",
     "- M G": "t",
-    "-": (
-        "% ‰ ppm ppb deg mas min h hr d day Å au in ft yd mi nmi ha cc gal u amu oz lb ton dyn kgf "
-        "lbf kip psi ksi atm erg Btu BTU hp mph kph kn rpm rps cps amp e c D Ry Eh Mx px tex "
-        "dB dBm Np °C °F °K °R Δ°C Δ°F"
-    ),
+    "-": "% ‰ h hr d Å au in ft yd mi ha cc u oz lb hp kn e c D Ry Eh Mx px dB Np °C °F °K °R",
 }
-_OTHER_SPELLINGS = {
-    "°": "deg",
-    "rev": "turn",
-    "mcg": "ug",
-} | {
-    f"{word}s": word
-    for word in ("sec", "msec", "min", "hr", "day", "yr", "lb", "ton", "amp", "ohm", "bar", "bit")
-}
-_SHORTEST_NAME = 4
+_OTHER_SPELLINGS = {"°": "deg", "rev": "turn", "mcg": "ug", "lbs": "lb", "hrs": "hr", "yrs": "yr"}
+_OTHER_SPELLINGS |= {f"{kind}%": "%" for kind in ("mol", "wt", "vol", "at")}
+# A name of three letters takes no prefix, or else "unit" would be a micronit.
+_SHORTEST_NAME, _SHORTEST_WITH_PREFIX = 3, 4
 # In a table, these names seldom mean what they do in Pint.
-_MISLEADING_NAMES = {"rads", "grad", "grade", "point", "quarter"}
+_MISLEADING = {
+    "rad",
+    "rads",
+    "grad",
+    "grade",
+    "mil",
+    "mol",
+    "bbl",
+    "fps",
+    "dpi",
+    "point",
+    "quarter",
+}
 # Pint gives the magnetic units Gaussian dimensions, which tesla and ampere do not match.
 _DEFINITIONS = (
     "gauss = 1e-4 * tesla = G",
@@ -67,7 +72,7 @@ def registry() -> Any:
 def _spellings() -> tuple[dict[str, str], set[str]]:
     """Pint's name for each symbol with its prefix, and all of Pint's names."""
     units = registry()
-    names = {name for name in units if len(name) >= _SHORTEST_NAME} - _MISLEADING_NAMES
+    names = {name for name in units if len(name) >= _SHORTEST_NAME} - _MISLEADING
     symbols = {}
     for prefixes, own in _SYMBOLS.items():
         for prefix, symbol in product(prefixes.replace("-", "").split(" "), own.split()):
@@ -79,10 +84,20 @@ def _spellings() -> tuple[dict[str, str], set[str]]:
 def name_of(word: str, *, any_symbol: bool = False) -> str | None:
     """Pint's name for the unit, or None. Only a name takes any prefix, or a plural."""
     (symbols, names), word = _spellings(), _OTHER_SPELLINGS.get(word, word)
-    if word in symbols:
-        return symbols[word]
-    if word.istitle() and not names.isdisjoint([word.lower(), word.lower().removesuffix("s")]):
-        word = word.lower()
-    stems = (stem[start:] for stem in (word, word.removesuffix("s")) for start in range(len(stem)))
-    is_known = any_symbol or not names.isdisjoint(stems)
+    singular = word.removesuffix("s")
+    if (
+        word.istitle()
+        and len(singular) >= _SHORTEST_WITH_PREFIX
+        and {word.lower(), singular.lower()} & names
+    ):
+        word, singular = word.lower(), singular.lower()
+    # A symbol has a plural only if it ends in a name, as kohm does.
+    if word in symbols or (singular in symbols and singular[-_SHORTEST_NAME:] in names):
+        return symbols.get(word) or symbols[singular]
+    ends = (
+        each[start:]
+        for each in (word, singular)
+        for start in range(1, len(each) + 1 - _SHORTEST_WITH_PREFIX)
+    )
+    is_known = any_symbol or not names.isdisjoint([word, singular, *ends])
     return registry().get_name(word) if is_known and registry().parse_unit_name(word) else None

@@ -20,7 +20,8 @@ _REWRITINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"[⋅∙•\N{MULTIPLICATION SIGN}]": "·",
     r"\*\*": "^",
     r"^-?$|\b(?:pH|dimensionless|unitless)\b|\ba\.u\b\.?": "1",
-    r"\bA\.U\b": "AU",
+    r"\b(?:[A-Za-z]\.){2,}(?!\w)|\bA\.U\b|\bfl\.? oz": lambda words: re.sub(r"\W", "", words[0]),
+    r"(?:°|\bdeg(?:rees?)?) ?[NSEW]$": "deg",
     rf"(?:°|\bdeg(?:rees?)?\b\.?|\bo(?=[CF]\b)) *{_SCALE}": (
         lambda scale: "°" + "".join(scale.groups("")).upper()
     ),
@@ -34,6 +35,7 @@ _FACTOR = re.compile(
     r"(?P<base>(?P<word>\w*_\w+|(?:H2O|[^\W\d]|[%‰°])+)|\)|(?<![\d.])1(?![\w.]))"
     rf"(?P<power> *\^ *(?:{_NUMBER}|[({{]{_NUMBER}(?:/[1-9]\d*)?[)}}])|-?[1-9](?!\d))?\.?"
 )
+_OF_AN_ELEMENT = re.compile(r".?(?:g|mol|t) [CNPSK](?![-\w^])")
 _RUN_TOGETHER = re.compile(r"(.?N|.?Pa)((?<=N)m|(?<=a)s)")
 # If its m is a metre, ms or mK may be part of a viscosity, a pressure or a thermal conductivity.
 _WITH_METRE, _QUANTITIES_WITH_METRE = ("ms", "mK"), ("Pa*s", "Pa", "W/(m*K)", "m*K/W")
@@ -130,9 +132,11 @@ class _Text:
         for first, second in pairwise(self._factors):
             is_divisor = first["word"] and text[: first.start()].rstrip().endswith("/")
             between = text[first.end() : second.start()] + second["base"]
-            # People read J/kg K as J/(kg*K), and Python's rules as J*K/kg.
-            if is_divisor and not {*between} & {*"*/)"}:
+            # People read J/kg K and J/kg*K as J/(kg*K), and Python's rules as J*K/kg.
+            if is_divisor and not {*between} & {*"/)"}:
                 raise self._ambiguity("put its divisor in brackets, as in J/(kg*K)")
+            if "/" not in text[: first.start()] and _OF_AN_ELEMENT.match(text, first.start()):
+                raise self._ambiguity("leave out the element, or write * before the unit")
         for factor in self._factors:
             word = factor["base"]
             if (run := _RUN_TOGETHER.fullmatch(word)) and factor["power"]:

@@ -111,11 +111,11 @@ class Units:
 def are_equal(first: str, second: str, *, is_stored: bool = False) -> bool:
     """Whether two texts name one unit, as N and kg*m/s**2 do, and Hz and rad/s do not.
 
-    `is_stored` says that the second is a model's.
+    With `is_stored`, both may have any spelling that a stored model was fitted with.
     """
     if first == second:
         return True
-    (one, own), (other, others) = read_unit(first), read_unit(second, is_stored=is_stored)
+    (one, own), (other, others) = (read_unit(t, is_stored=is_stored) for t in (first, second))
     units, ratio = Units((one,), other, own | others, False), combined(one, other, -1)
     angles = sum(power * units.definitions[str(symbol)].angles for symbol, power in ratio.items())
     return not (units.text_of(ratio) or angles)

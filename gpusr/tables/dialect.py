@@ -31,15 +31,21 @@ class Dialect:
         return next(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True), [])
 
 
+def _shape(cell: str) -> str:
+    """A pattern for the cell with other digits, or for any number if it is one."""
+    with_any_digits = re.sub(r"\d+", r"\\d+", re.escape(cell))
+    return r"\d" if _NUMBER_APART.fullmatch(cell) else rf"{with_any_digits}(?![^\s,;|])"
+
+
 def _comment(lines: list[str]) -> re.Pattern[str]:
     """A line that starts with # is a comment, unless the # belongs to its first cell.
 
-    It does in a spreadsheet's error, and in a label that no other row's would become with a #.
+    It does in a spreadsheet's error, and in a label that cannot be another row's behind a #.
     """
     rows = [line for line in lines if _NUMBER_APART.search(line) and not re.match(r"\s*#\W", line)]
-    plain = [row for row in rows[len(rows) // 2 :] if not row.lstrip().startswith("#")]
-    has_digits = any(re.match(r"\s*[^\s,;|]*\d", row) for row in plain)
-    label = "(?!)" if has_digits else r"\w*\d" if plain else r"\w"
+    firsts = {re.split(r'[\s,;|"]', row.lstrip(' \t"'))[0] for row in rows[len(rows) // 2 :]}
+    shapes = {_shape(first) for first in firsts if not first.startswith("#")}
+    label = rf"(?!{'|'.join(shapes)})\w*\d" if shapes else r"\w"
     return re.compile(rf"[^\S\n]*#(?!N/A|[A-Z/0]+[!?]|{label})")
 
 

@@ -11,12 +11,12 @@ from typing import Any
 from gpusr.errors import InputError
 from gpusr.tables.cells import is_blank, is_mostly_numbers, is_word, looks_numeric, truth_value
 from gpusr.tables.reading import Block, Cell, Grid, Reading, Row, block_rows, listing
-from gpusr.tables.units import without_unit
+from gpusr.tables.units import is_unit, without_unit
 
 _HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 200, 20_000, 3
 # So many columns that start 0, 1, 2 are more likely pandas' default names than data.
 _COUNTED_COLUMNS = 3
-_TAG = re.compile(r"\W+|\w+:")
+_TAG, _ORNAMENT = re.compile(r"\W+|\w+:"), re.compile(r"([-=*>])\1\1")
 
 
 def clean_name(cell: Cell) -> str:
@@ -73,15 +73,14 @@ class _Head:
         return self._is_data(row) and len(row[1]) >= self.width and not self._is_full(row)
 
     def names_in(self, cells: list[Cell]) -> list[str]:
-        """The row's names, without a leading tag such as `Data:`, or any that no row fills."""
+        """The row's names, without a leading tag such as `Data:`, or any beyond the columns."""
         names = [*map(clean_name, cells)]
         if len(names) == self.width + 1 and _TAG.fullmatch(names[0]):
             return names[1:]
-        # In aligned text, further names more likely come from one that holds a space.
-        is_even = self._delimiter != " " and all(
-            len(row[1]) <= self.width for row in self._rows if self._is_data(row)
-        )
-        while len(names) > self.width and (is_even or not names[-1]):
+        # An oscilloscope names settings beyond the columns, and gives them in the row of units.
+        beyond = (cell for _, own in self._worded for cell in own[self.width :])
+        has_settings = self._delimiter != " " and any(map(looks_numeric, beyond))
+        while len(names) > self.width and (has_settings or not names[-1]):
             names.pop()
         return names
 
@@ -128,11 +127,14 @@ class _Head:
         return self._unrivalled(named[-1]) if named else self._doubtful(worded[-1])
 
     def _may_name(self, row: Row) -> bool:
-        """Whether the row has a cell for each column, and is no entry such as `User: Ada`."""
-        names = self.names_in(row[1]) if self._delimiter == " " else [*map(clean_name, row[1])]
-        is_entry = names[0].endswith(":") and not names[-1].endswith(":")
-        is_too_long = self._delimiter == " " and len(names) > self.width
-        return self._is_full(row) and not (is_entry or is_too_long)
+        is_too_long = self._delimiter == " " and len(self.names_in(row[1])) > self.width
+        return self._is_full(row) and not (is_too_long or self._is_preamble(row))
+
+    def _is_preamble(self, row: Row) -> bool:
+        """Whether the row is a setting such as `User: Ada`, or a marker such as `>>> Data`."""
+        first, *others = self.names_in(row[1])
+        is_setting = first.endswith(":") and bool(others) and not others[-1].endswith(":")
+        return is_setting or bool(_ORNAMENT.match(first))
 
     def _doubtful(self, row: Row) -> int:
         """Decide on the last row with words, when no row names every column of numbers."""
@@ -143,6 +145,8 @@ class _Head:
                 f"If it is data, give {self._flag} 0"
             )
             return number
+        if self._is_preamble(row):
+            return 0
         if len(cells) == self.width:
             raise self._ambiguity(f"row {number} may or may not name the columns", number, 0)
         # Commas between whole numbers may be decimal ones, and a name may be missing or cut in two.
@@ -170,14 +174,18 @@ class _Head:
                 and not _has_units_in_names(last)
                 and last[0] + 1 not in dict(worded)
             )
-        if first < last[0] and len({*self._cells(last)}) < len(self._cells(last)):
-            # Names differ, so these are units.
-            return last[0] - 1
         if first < last[0]:
+            cells = self._cells(last)
+            # Names differ from each other, so a row that repeats a word is not theirs.
+            repeats = len({*cells}) < len(cells)
+            if repeats and all(is_unit(clean_name(cell)) for cell in cells):
+                return last[0] - 1
+            choices = ", or ".join(
+                f"{self._flag} {n}" for n in range(first, last[0] + (not repeats))
+            )
             raise InputError(
-                f"row {last[0]} may hold units for the names in row {first}, or names below a "
-                f"title: give {self._flag} {first}, or {self._flag} {last[0]}. "
-                f"Units below the header are then skipped. To use them, give "
+                f"row {last[0]} has only words, like row {first} above it: for the row of names, "
+                f"give {choices}. Units below the header are then skipped. To use them, give "
                 + self._reading.spelling("units_from_header")
             )
         for row in worded:

@@ -20,7 +20,7 @@ from gpusr.tables.reading import Block, Grid, Layout, Reading, Row
 
 # A table has too few letters to tell one code page from another, so only the commonest is a guess.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_SAMPLE_BYTES, _SAMPLE_LINES = 1 << 20, 300
+_SAMPLE_BYTES, _SAMPLE_LINES, _LONGEST_HEAD = 1 << 20, 300, 20_000
 # In characters. A stretch that PyArrow cannot read is halved, until it is short.
 _STRETCH, _STRETCH_PER_COLUMN, _SHORT_STRETCH = 1 << 21, 2000, 1 << 14
 
@@ -88,11 +88,14 @@ class _Text:
         with self._decoding():
             head = [self._file.readline().removeprefix("\ufeff")]
             head += islice(self._file, _SAMPLE_LINES + (reading.header_row or 0) - 1)
+            # Only what follows a run of lines with a # shows whether they are comments.
+            while head[-1].startswith("#") and len(head) < _LONGEST_HEAD:
+                head += [*islice(self._file, _SAMPLE_LINES)] or [""]
         self.dialect = dialect_of(head, reading)
         self.comments: list[Row] = []
         self._layout: Layout | None = None
         # What has been taken from the file: lines, and then stretches with the next one last.
-        self._lines, self._halves = deque(head), list[str]()
+        self._lines, self._halves = deque(filter(None, head)), list[str]()
         self._lines_read, self._row_start = 0, 1
 
     def expect(self, layout: Layout) -> None:

@@ -13,6 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpusr import InputError, SymbolicClassifier, load
 
+pytestmark = pytest.mark.slow
+
 IRIS, SPECIES = load_iris(return_X_y=True)
 NAMES = np.array(["setosa", "=versicolor", 'vir"ginica */'])
 STEPS = np.linspace(-1, 1, 40)[:, None]

@@ -35,10 +35,12 @@ def quick(**options):
 
 
 @parametrize_with_checks([quick()])
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_it_works_in_a_pipeline_and_a_parallel_grid_search():
     pipeline = make_pipeline(FunctionTransformer(np.log), quick())
     grid = {"symbolicregressor__max_size": [1, 9]}

@@ -20,6 +20,8 @@ from gpusr.refine.refinement import RefiningPipeline
 from gpusr.search import budget, checkpoint, loop
 from gpusr.search.islands.population import Islands
 
+pytestmark = pytest.mark.slow
+
 X = columns(STEPS, np.cos(7 * STEPS))
 Y = np.sin(3 * STEPS) * X[:, 1] + np.sqrt(STEPS) + np.random.default_rng(0).normal(0, 0.05, 50)
 each_strategy = pytest.mark.parametrize("strategy", ["auto", "gp"])

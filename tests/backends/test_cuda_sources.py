@@ -13,6 +13,8 @@ from helpers import TESTS
 from gpusr.backends.cuda_source import FITTING_LANE_ROWS, LANE_ROWS, compile_options, joined_source
 from gpusr.backends.signatures import SIGNATURES
 
+pytestmark = pytest.mark.slow
+
 ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
 FITTING = ("fit.cu", "extend.cu")
 VARIANTS = [(bits, rows) for bits, choices in LANE_ROWS.items() for rows in choices]

@@ -25,6 +25,8 @@ from gpusr import BackendError, Evaluator, Population
 from gpusr.experiments.cluster_worker import attempt_on_worker
 from gpusr.experiments.plan import manifest_of, read_plan
 
+pytestmark = pytest.mark.slow
+
 X = columns(STEPS, np.cos(STEPS))
 Y = X[:, 0] * X[:, 1]
 STUDY = """

@@ -17,6 +17,8 @@ from gpusr import Model, load
 from gpusr.model.alignment import aligned
 from gpusr.model.front import knees
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--generations", "8", "--seed", "0", "--backend", "cpu", "--verbose", "0"]
 FRAME = pd.DataFrame({"a": STEPS, "flow rate": np.cos(7 * STEPS) + 2, "unused": np.sin(STEPS * 9)})
 FRAME["y"] = 2.5 * FRAME["a"] * FRAME["flow rate"] + 1

@@ -10,6 +10,8 @@ from helpers import results
 
 from gpusr import load
 
+pytestmark = pytest.mark.slow
+
 DECAY = ["--target", "y", "--groups", "my run", "--template", "a*exp(-k*x)", "--backend", "cpu"]
 LABELS = ["007", "7a", "Ölfass, 2", "_x$y$"]
 

@@ -11,6 +11,8 @@ from sklearn.datasets import load_iris
 
 from gpusr import load
 
+pytestmark = pytest.mark.slow
+
 QUICK = ("--generations", 5, "--population-size", 300, "--seed", 0, "--backend", "cpu")
 
 

@@ -9,6 +9,8 @@ from helpers import results
 
 from gpusr import load
 
+pytestmark = pytest.mark.slow
+
 FIT = ["fit", "t.csv", "--target", "y", "--generations", "70", "--seed", "0", "--backend", "cpu"]
 
 

@@ -20,6 +20,8 @@ from gpusr import load
 from gpusr.cli.signals import Interruption
 from gpusr.search import checkpoint
 
+pytestmark = pytest.mark.slow
+
 FIT = ["fit", "t.csv", "--target", "y", "--backend", "cpu", "--seed", "0"]
 QUICK = [*FIT, "--generations", "3"]
 COMMAND = [sys.executable, "-P", "-m", "gpusr"]

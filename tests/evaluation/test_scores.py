@@ -44,6 +44,7 @@ def check_against_outputs(formulas, X, y, dtype="float32", weights=None, **optio
 @pytest.mark.parametrize(
     "operators", [ALL_OPERATORS, ["add", "sub", "mul", "div"]], ids=["all", "basic"]
 )
+@pytest.mark.slow
 def test_random_programs_match_the_reference(every_build, dtype, operators):
     X, y = table(100)
     count = 250 if is_emulated(every_build) else 1500

@@ -19,6 +19,8 @@ from gpusr import SymbolicRegressor, load
 from gpusr.experiments import local, trial
 from gpusr.experiments.plan import manifest_of, read_plan
 
+pytestmark = pytest.mark.slow
+
 SMALL = """\
 problems:
   - {name: wave, formula: x*sin(3*x), variables: {x: [-1, 1]}, rows: 50, noise: 0.01}

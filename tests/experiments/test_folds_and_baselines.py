@@ -18,6 +18,8 @@ from gpusr.experiments.plan import manifest_of, read_plan
 from gpusr.tables.splitting import Split
 from gpusr.tables.table import Table
 
+pytestmark = pytest.mark.slow
+
 SEARCH = "search: {generations: 4, population_size: 200, backend: cpu%s}\n"
 
 

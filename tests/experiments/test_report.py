@@ -20,6 +20,8 @@ from gpusr.experiments.report.drawing import draw
 from gpusr.experiments.report.statistics import clipped, holm, median_interval, paired_test
 from gpusr.expression.parsing import parse
 
+pytestmark = pytest.mark.slow
+
 
 class Page(HTMLParser):
     def __init__(self, folder):

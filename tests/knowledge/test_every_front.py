@@ -13,6 +13,8 @@ from gpusr.expression.parsing import parse
 from gpusr.expression.program import constant
 from gpusr.expression.reference import evaluate
 
+pytestmark = pytest.mark.slow
+
 REGISTRY = pint.UnitRegistry()
 # How much larger every number becomes in another system of units.
 GROWTH = {"[length]": 1.7, "[time]": 0.6, "[mass]": 2.9}

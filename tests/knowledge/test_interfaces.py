@@ -10,6 +10,8 @@ from helpers import fit, results
 
 from gpusr import load
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.uniform(1, 5, (40, 2)).round(3), columns=["v", "t"])
 ROWS = "".join(f"{v},{t},{1000 * v * t}\n" for v, t in X.to_numpy())

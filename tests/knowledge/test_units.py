@@ -50,6 +50,14 @@ PURE = {"dimensionless_constants": True}
         ("hrs", "h"),
         ("mTorr", "millitorr"),
         ("dimensionless", "1"),
+        ("lux", "lx"),
+        ("kips", "kip"),
+        ("kohms", "kΩ"),
+        ("Volts", "V"),
+        ("mol%", "%"),
+        ("r.p.m.", "rev/min"),
+        ("°N", "deg"),
+        ("fl oz", "fluid_ounce"),
     ],
 )
 def test_a_unit_is_read_as_people_write_it(typed, plain):
@@ -60,6 +68,8 @@ def test_a_unit_is_read_as_people_write_it(typed, plain):
     ("typed", "words"),
     [
         *((each, "is ambiguous") for each in ("W/mK", "W/(mK)", "mK/W", "kg/ms", "W/m2K", "Nm-2")),
+        *((each, "is ambiguous") for each in ("W/m*K", "kg N/ha", "g C m-2")),
+        *((each, "unknown unit") for each in ("m a.s.l.", "Mrad", "units", "fps", "mols-1")),
         *((each, "spell out millisecond") for each in ("ms-1", "ms^-2", "kg ms⁻¹")),
         *((each, "start at zero") for each in ("deg C", "degrees Celsius", "℃", "ºF", "° C")),
         *((each, "unknown unit") for each in ("AU", "A.U.", "mil", "mb", "ppt", "%RH", "PS", "kt")),
@@ -77,6 +87,13 @@ def test_a_spelling_that_may_be_misread_is_refused_and_quoted(typed, words):
 @pytest.mark.parametrize("typed", ["kilotonne", "furlong", "W/millikelvin", "mcd", "µm/delta_degC"])
 def test_a_stored_unit_reads_back_as_itself(typed):
     assert are_equal(typed, unit_text(read_unit(typed)[0]), is_stored=True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"), [("ms-1", "1/ms"), ("mols", "mol"), ("fur", "fur**1")]
+)
+def test_a_model_takes_the_spelling_that_it_was_fitted_with(typed, stored):
+    assert are_equal(typed, stored, is_stored=True)
 
 
 def test_a_viscosity_in_mpas_gives_newtons_law():

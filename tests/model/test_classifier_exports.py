@@ -13,6 +13,8 @@ from sklearn.datasets import load_iris
 
 from gpusr import SymbolicClassifier
 
+pytestmark = pytest.mark.slow
+
 IRIS, SPECIES = load_iris(return_X_y=True)
 
 

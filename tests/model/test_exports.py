@@ -122,7 +122,8 @@ def run_excel(model, X, _):
     return np.array([np.nan if isinstance(cell, str) else cell for cell in cells], float)
 
 
-RUNNERS = [run_numpy, run_sympy, run_c, run_excel, run_torch, run_jax]
+RUNNERS = [run_numpy, run_sympy, run_c, run_excel]
+RUNNERS += [pytest.param(run, marks=pytest.mark.slow) for run in (run_torch, run_jax)]
 each_export = pytest.mark.parametrize("run", RUNNERS, ids=lambda run: run.__name__[4:])
 
 
@@ -156,6 +157,7 @@ def test_whole_formulas_keep_their_brackets_constants_and_definitions(run, tmp_p
 
 
 @pytest.mark.parametrize("run", [run_numpy, run_c, run_excel, run_torch])
+@pytest.mark.slow
 def test_random_formulas_agree(run, tmp_path):
     X = np.random.default_rng(0).uniform(0.1, 0.9, (5, 2))
     population = Population.random(40, ["a", "b"], operators=ALL_OPERATORS, max_size=12, seed=0)
@@ -299,6 +301,7 @@ def test_latex_shows_simple_numbers_as_such():
     assert model.latex() == r"2.5 r^{\frac{2}{3}} + \frac{4 \pi r^{3}}{3} + 2"
 
 
+@pytest.mark.slow
 def test_torch_and_jax_have_gradients():
     model = model_of("1.5*a**4.0 + 0.5", ["a"])
     X, expected = np.array([[-2.0], [1.0]]), [17, 2]
@@ -432,6 +435,7 @@ def read_latex(latex):
         ["add", "sub", "mul", "div", "neg", "inv", "square", "exp"],
     ],
 )
+@pytest.mark.slow
 def test_random_formulas_keep_their_values_in_sympy_and_latex(offset, operators):
     X, rng = np.array([[offset + 0.7, 0.4]]), np.random.default_rng(1)
     numbers, compared = [1.0, 2.0, 2.5, 2 / 3, np.pi, 1 / (2 * np.pi), 2.5e-5, 1.2345], 0

@@ -16,6 +16,8 @@ from gpusr.expression.operators import BY_NAME
 from gpusr.refine import pipeline
 from gpusr.search.budget import Budget
 
+pytestmark = pytest.mark.slow
+
 ROWS = 120_000
 RNG = np.random.default_rng(0)
 X = RNG.uniform(1, 5, (ROWS, 2))

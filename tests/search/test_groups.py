@@ -9,6 +9,8 @@ from helpers import is_emulated
 
 from gpusr import InputError, SymbolicRegressor, load
 
+pytestmark = pytest.mark.slow
+
 DECAY = "a*exp(-k*x) + c"
 
 

@@ -11,6 +11,8 @@ from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance
 
 from gpusr import InputError, SymbolicRegressor, load
 
+pytestmark = pytest.mark.slow
+
 QUANTILE = "max(0.9*(target - prediction), 0.1*(prediction - target))"
 ABSOLUTE = "abs(target - prediction)"
 SEARCH = {"population_size": 512, "generations": 100}

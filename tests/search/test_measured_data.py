@@ -14,6 +14,8 @@ from gpusr import InputError, SymbolicRegressor
 from gpusr.expression.simple_numbers import simple_text
 from gpusr.spec.noise import relative_floors
 
+pytestmark = pytest.mark.slow
+
 x0, x1 = sympy.symbols("x0 x1")
 
 

@@ -16,6 +16,8 @@ from gpusr.expression.reference import evaluate
 from gpusr.refine.starts import Axis
 from gpusr.search.islands.sparse_shift import sparsest_shift
 
+pytestmark = pytest.mark.slow
+
 
 def law(formula, x):
     return evaluate(parse(formula, ["x0"]), columns(x))

@@ -16,6 +16,8 @@ from gpusr.model.record import Record
 from gpusr.refine.poles import PoleDetector
 from gpusr.spec.objective import Objective
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.uniform(-3, 3, (400, 2)), RNG.normal(size=400)
 

@@ -18,6 +18,8 @@ from gpusr.search import budget
 from gpusr.search.budget import Budget
 from gpusr.spec.tuning import INGREDIENTS
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.uniform(1, 5, (200, 3)), RNG.normal(size=200)
 NAMES = ["x0", "x1", "x2"]

@@ -216,6 +216,7 @@ def test_score_is_right_at_any_scale(scale):
 
 
 @pytest.mark.parametrize("scaling", ["linear", "none"])
+@pytest.mark.slow
 def test_only_finite_models_come_back(backend, scaling):
     X, y = columns([-1, 0, 1, 2]), np.array([1.0, 0.5, 3, 2])
     options = {
@@ -237,6 +238,7 @@ def test_invalid_programs_rank_last(backend):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_few_noisy_rows_get_the_law_and_no_fit_of_the_noise(seed):
     rng = np.random.default_rng(seed)
     X = rng.uniform(1, 10, (8, 1))

@@ -17,6 +17,8 @@ from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.search.seeds import Seeds
 from gpusr.spec.noise import Noise
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["a", "b", "c", "d"]
 X = np.random.default_rng(0).uniform(1, 3, (200, 4))
 U = X[:, 0] * X[:, 1] / X[:, 2]

@@ -9,6 +9,8 @@ from gpusr.expression.reference import evaluate
 from gpusr.search import screening
 from gpusr.search.islands.variable_choice import ColumnChoice, as_variables
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(0).normal(size=(300, 5000))
 
 

@@ -13,6 +13,8 @@ from gpusr import BackendError, InputError, SymbolicRegressor, load
 from gpusr.backends import cluster as cluster_module
 from gpusr.search.islands.remote import RemoteWorkers
 
+pytestmark = pytest.mark.slow
+
 X = columns(STEPS, np.cos(7 * STEPS))
 LAW = STEPS * np.exp(X[:, 1]) + 2
 Y = LAW + np.random.default_rng(0).normal(0, 0.1, len(LAW))

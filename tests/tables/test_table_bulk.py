@@ -42,6 +42,7 @@ ODD_LINES = ["", "# a remark", "#a,1,2", ",,", "a footer", "1,2", "1,2,3,", "1,2
     odd_lines=st.lists(st.tuples(st.integers(40, 120), st.sampled_from(ODD_LINES)), max_size=2),
     ending=st.sampled_from(["", "\n"]),
 )
+@pytest.mark.slow
 def test_reading_in_bulk_changes_nothing(
     read, delimiter, label, whole, odd_cells, odd_lines, ending
 ):

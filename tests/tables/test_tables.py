@@ -87,6 +87,8 @@ ALIGNED = "  x      y\n  1    2.5\n  2      5\n  4     10\n"
         "x,y\n0,***\n1,2.5\n*,3\n2,5\n4,10\n",
         "Model:   y = k*x + e\n\nObservations:  3\n\nData:" + ALIGNED,
         "%" + ALIGNED,
+        "k,x,y\n#1,1,2.5\n#2,2,5\n2nd blank,4,10\n",
+        pytest.param("x,y\n" + "#3,9\n" * 1000 + CLEAN[4:], id="a long block commented out"),
         "x,y,Start,Increment,\nVolt,Volt,-1e-02,2e-04\n1,2.5,\n2,5,\n4,10,\n",
         "User: Ada\nPixels: 3\n[Data]\n# x y\n1 2.5\n2 5\n4 10\n",
         ALIGNED + "The table ends with this line\n",
@@ -153,7 +155,7 @@ def test_names_survive_the_common_encodings(read, encoding, name):
         ("x;y\n1.250;2\n900;5\n", "--decimal", {"decimal": ","}, [1250, 900]),
         ("x;y\n1.250;2,5\n1.000,5;5\n", "--decimal", {"decimal": ","}, [1250, 1000.5]),
         ("x,y\nm,s\n1,2\n3,4\n", "--header-row 1, or --header-row 2", {"header_row": 1}, [1, 3]),
-        ("x,y\nm,s\nin,out\n1,2\n3,4\n", "units for the names in row 1", {"header_row": 1}, [1, 3]),
+        ("x,y\nm,s\nin,out\n1,2\n3,4\n", "1, or --header-row 2, or", {"header_row": 1}, [1, 3]),
         ("x,y\n1,m/s\n1,2\n3,4\n", "units: give --header-row 1", {"header_row": 1}, [1, 3]),
         pytest.param(
             "x;y\n" + "987;1\n" * 20_000 + "1.065;2\n",
@@ -187,7 +189,7 @@ def test_a_table_without_names(read):
 
 @pytest.mark.parametrize("delimiter", ["\t", ",", ";", " "])
 def test_a_preamble_above_a_table_without_names(read, delimiter):
-    preamble = "Spectrometer Data File\nUser: Ada\nNumber of Pixels: 3\n>>>>>Begin<<<<<\n"
+    preamble = "Spectrometer Data File\nUser: Ada\nNumber of Pixels: 3\n>>>>>Begin Data<<<<<\n"
     table = read(preamble + CLEAN[4:].replace(",", delimiter), "2")
     assert cells(table) == {"x0": NUMBERS["x"], "x1": NUMBERS["y"]}
     assert table.notices[0].endswith("row 1, 2, 3, 4")
@@ -244,6 +246,8 @@ def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
         ("x,y\n1,inf\n", "row 2, column 'y' is 'inf'"),
         ("\nx,y\n1,2\n\noops,4\n", "row 5, column 'x' is 'oops'"),
         ("id,x,y\na,1,2\nb,no,no\nc,3,4\n", "row 3, column 'y' is 'no'"),
+        ("id,x,y\na,ND,ND\nb,1,2\nc,3,4\n", "row 2 has only words.*give --header-row 1. Units"),
+        ("t,x,y\n1.5,2\n2.5,4\n", "row 2 has 2 cell"),
         ("x,y\noops,2\n3,4\n5,6\n", "row 2, column 'x' is 'oops'"),
         ("x,y\n1,2\n#DIV/0!,4\n", "row 3, column 'x' is '#DIV/0!'"),
         ("x,y\n12%,2\n15%,4\n", "'12%', not a finite number. Save the column as plain"),
