@@ -122,8 +122,7 @@ class _Head:
             if len(first) >= _COUNTED_COLUMNS and first == list(map(str, range(len(first)))):
                 raise self._ambiguity(f"row {rows[0][0]} may hold names or data", rows[0][0], 0)
             return 0
-        # A word in a number's place does not make a row of data a header.
-        named = [row for row in worded if self._may_name(row) and self._is_textual(row)]
+        named = [*filter(self.holds_names, worded)]
         return self._unrivalled(named[-1]) if named else self._doubtful(worded[-1])
 
     def _may_name(self, row: Row) -> bool:
@@ -180,14 +179,10 @@ class _Head:
             repeats = len({*cells}) < len(cells)
             if repeats and all(is_unit(clean_name(cell)) for cell in cells):
                 return last[0] - 1
-            choices = ", or ".join(
-                f"{self._flag} {n}" for n in range(first, last[0] + (not repeats))
-            )
-            raise InputError(
-                f"row {last[0]} has only words, like row {first} above it: for the row of names, "
-                f"give {choices}. Units below the header are then skipped. To use them, give "
-                + self._reading.spelling("units_from_header")
-            )
+            flag = self._reading.spelling("units_from_header")
+            problem = f"rows {first} to {last[0]} hold only words (units are read with {flag})"
+            choices = range(first, last[0] + (not repeats))
+            raise self._ambiguity(f"{problem}, so say which has the names", *choices)
         for row in worded:
             if row[0] == last[0] + 1 and self._holds_units(row):
                 problem = f"row {row[0]} has words below the names. If they are units"
@@ -204,9 +199,9 @@ class _Head:
         below = (row for row in self._rows if row[0] > header)
         return max([header, *(number for number, _ in takewhile(self._holds_units, below))]) + 1
 
-    def as_names(self, comment: Row) -> bool:
-        cells = comment[1]
-        return len(cells) == self.width and self._is_textual(comment) and self._is_full(comment)
+    def holds_names(self, row: Row) -> bool:
+        """A word in a number's place does not make a row of data a header."""
+        return self._may_name(row) and self._is_textual(row)
 
 
 def _is_filled(row: Row) -> bool:
@@ -273,7 +268,7 @@ def grid_of(
     above = next((number for number, _ in first if number >= head.first_data(0)), 0)
     if reading.header_row is None and not header:
         for comment in [each for each in comments if each[0] < above and each[1]][-1:]:
-            if head.as_names(comment):
+            if len(head.names_in(comment[1])) == head.width and head.holds_names(comment):
                 header = comment[0]
                 notices.append(f"Took the names from the comment in row {header}")
     start = head.first_data(header)

@@ -66,9 +66,9 @@ class Grid:
     gaps: Callable[[], list[int]] = list
     """The first rows of data that follow empty ones."""
     delimiter: str = ""
-    expect: Callable[[Layout], None] | None = None
-    """Lets a reader of text take the next rows in bulk."""
     unit_row: Sequence[str] = ()
+    layout: Layout | None = None
+    """Once it is set, a reader of text takes the next rows in bulk."""
 
 
 def listing(items: Sequence[object], most: int = LISTED - 1) -> str:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import chain, dropwhile
 from operator import not_
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from gpusr.errors import InputError, unknown_name
 from gpusr.tables.cells import (
@@ -44,8 +44,7 @@ class Source:
         self.spelling, self.gaps = reading.spelling, grid.gaps
         self._marks = Marks(reading, grid.delimiter, self.names)
         self._text_columns, self._measured_columns = set[int](), set[int]()
-        self._expect, self._layout = grid.expect, cast(Layout | None, None)
-        blocks = self._studied(grid)
+        self._grid, blocks = grid, self._studied(grid)
         first = next(blocks, None)
         if first is None:
             raise InputError("it has no rows of data")
@@ -55,18 +54,17 @@ class Source:
         for block in grid.blocks:
             if self._marks.open_columns:
                 self.notices += self._marks.learn_from(block)
-            if grid.expect and isinstance(block.columns[0], Sequence):
+            if grid.delimiter and isinstance(block.columns[0], Sequence):
                 types = [self._type_of(index, cells) for index, cells in enumerate(block.columns)]
-                self._layout = Layout(types, self._marks.usual.decimal)
-                grid.expect(self._layout)
+                grid.layout = Layout(types, self._marks.usual.decimal)
             yield block
 
     def keep_as_text(self, indices: Collection[int]) -> None:
         """These columns hold labels, so 007 and 7 differ. It must precede the second block."""
         self._text_columns.update(indices)
-        if self._expect and self._layout:
-            types = ["string" if i in indices else t for i, t in enumerate(self._layout.types)]
-            self._expect(replace(self._layout, types=types))
+        if layout := self._grid.layout:
+            types = ["string" if i in indices else t for i, t in enumerate(layout.types)]
+            self._grid.layout = Layout(types, layout.decimal)
 
     def _type_of(self, index: int, cells: Sequence[Any]) -> str:
         values = self._marks.of_column(index).plain_values(cells)
@@ -175,6 +173,11 @@ def opened(path: Path, reading: Reading) -> Iterator[Source]:
             yield Source(grid_in(_seekable(path, stack), ending, reading), reading)
     except (InputError, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{title}: {error}") from None
+    except UnicodeError:
+        flag = reading.spelling("encoding")
+        raise InputError(
+            f"{title}: its text cannot be decoded: give its {flag}, such as cp1251"
+        ) from None
     except MemoryError:
         raise InputError(
             f"{title}: out of memory while reading it. Use fewer of its rows or columns"

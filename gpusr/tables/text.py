@@ -5,7 +5,6 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import reduce
 from itertools import islice
 from typing import IO, Any
@@ -23,6 +22,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _SAMPLE_BYTES, _SAMPLE_LINES, _LONGEST_HEAD = 1 << 20, 300, 20_000
 # In characters. A stretch that PyArrow cannot read is halved, until it is short.
 _STRETCH, _STRETCH_PER_COLUMN, _SHORT_STRETCH = 1 << 21, 2000, 1 << 14
+_THREADS = 8
 
 
 def _holds_rows(cells: list[str], delimiter: str) -> bool:
@@ -34,7 +34,8 @@ def _is_quoted_plainly(data: bytes, columns: list[Any], delimiter: str) -> bool:
     """Whether no cell holds a line's end, and no quote follows a space, which only `csv` skips."""
     codes = np.frombuffer(data, np.uint8)
     lines = np.count_nonzero(codes[:-1] == ord("\n")) + 1
-    if lines != len(columns[0]) or "\n" in str(columns[-1][-1]):
+    last_cells = (str(part[-1]) for part in columns[-1].chunks if len(part))
+    if lines != len(columns[0]) or "\n" in "".join(last_cells):
         return False
     return delimiter == " " or not ((codes[:-1] == ord(" ")) & (codes[1:] == ord('"'))).any()
 
@@ -56,7 +57,7 @@ def columns_of(text: str, dialect: Dialect, layout: Layout) -> list[Any] | None:
     try:
         columns = csv.read_csv(
             pyarrow.py_buffer(data),
-            csv.ReadOptions(column_names=[*types], block_size=len(data) // pyarrow.cpu_count() + 1),
+            csv.ReadOptions(column_names=[*types], block_size=len(data) // _THREADS + 1),
             csv.ParseOptions(delimiter=dialect.delimiter, ignore_empty_lines=False),
             csv.ConvertOptions(
                 column_types=types,
@@ -77,44 +78,21 @@ def columns_of(text: str, dialect: Dialect, layout: Layout) -> list[Any] | None:
 
 
 class _Text:
-    def __init__(self, file: IO[bytes], encoding: str, reading: Reading) -> None:
-        self._encoding, self._flag = encoding, reading.spelling("encoding")
-        try:
-            self._file = io.TextIOWrapper(file, encoding)
-        except LookupError:
-            raise InputError(
-                f"{self._flag} cannot be {encoding!r}: try utf-8, cp1252 or cp932"
-            ) from None
-        with self._decoding():
-            head = [self._file.readline().removeprefix("\ufeff")]
-            head += islice(self._file, _SAMPLE_LINES + (reading.header_row or 0) - 1)
-            # Only what follows a run of lines with a # shows whether they are comments.
-            while head[-1].startswith("#") and len(head) < _LONGEST_HEAD:
-                head += [*islice(self._file, _SAMPLE_LINES)] or [""]
+    def __init__(self, file: IO[str], reading: Reading) -> None:
+        self._file, head = file, [file.readline().removeprefix("\ufeff")]
+        head += islice(file, _SAMPLE_LINES + (reading.header_row or 0) - 1)
+        # Only what follows a run of lines with a # shows whether they are comments.
+        while head[-1].startswith("#") and len(head) < _LONGEST_HEAD:
+            head += [*islice(file, _SAMPLE_LINES)] or [""]
         self.dialect = dialect_of(head, reading)
         self.comments: list[Row] = []
-        self._layout: Layout | None = None
+        self.grid: Grid | None = None
         # What has been taken from the file: lines, and then stretches with the next one last.
         self._lines, self._halves = deque(filter(None, head)), list[str]()
         self._lines_read, self._row_start = 0, 1
 
-    def expect(self, layout: Layout) -> None:
-        self._layout = layout
-
-    @contextmanager
-    def _decoding(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeError:
-            raise InputError(
-                f"it is not {self._encoding} text: give its {self._flag}, such as cp1251"
-            ) from None
-
     def _stretch(self, size: int) -> str:
-        if self._halves:
-            return self._halves.pop()
-        with self._decoding():
-            return self._file.read(size) + self._file.readline()
+        return self._halves.pop() if self._halves else self._file.read(size) + self._file.readline()
 
     def _single_lines(self) -> Iterator[str]:
         while lines := self._lines or deque(io.StringIO(self._stretch(0))):
@@ -151,8 +129,8 @@ class _Text:
                 if self._lines_read > self._row_start and _holds_rows(cells, delimiter):
                     raise csv.Error("it holds other rows")
                 yield self._row_start, [*cells]
-                if self._layout and not self._lines:
-                    yield from self._blocks(self._layout)
+                if self.grid and self.grid.layout and not self._lines:
+                    yield from self._blocks(self.grid.layout)
                 self._row_start = self._lines_read + 1
         except csv.Error as error:
             raise InputError(f"a quote in row {self._row_start} is not closed ({error})") from None
@@ -172,9 +150,12 @@ def text_grid(file: IO[bytes], reading: Reading) -> Grid:
     )
     if encoding is None:
         raise InputError(f"it does not look like text. If it is, give its {flag}")
-    text = _Text(file, encoding, reading)
-    grid = grid_of(text.rows(), text.comments, reading, text.dialect.delimiter)
-    grid.expect = text.expect
+    try:
+        decoded = io.TextIOWrapper(file, encoding)
+    except LookupError:
+        raise InputError(f"{flag} cannot be {encoding!r}: try utf-8, cp1252 or cp932") from None
+    text = _Text(decoded, reading)
+    text.grid = grid = grid_of(text.rows(), text.comments, reading, text.dialect.delimiter)
     if not reading.encoding and "1252" in encoding and not sample.isascii():
         grid.notices.insert(0, f"Read it as {encoding}. If the names look wrong, give {flag}")
     return grid

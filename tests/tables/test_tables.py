@@ -246,7 +246,7 @@ def test_incomplete_rows_and_text_are_left_out_and_counted(read, gap):
         ("x,y\n1,inf\n", "row 2, column 'y' is 'inf'"),
         ("\nx,y\n1,2\n\noops,4\n", "row 5, column 'x' is 'oops'"),
         ("id,x,y\na,1,2\nb,no,no\nc,3,4\n", "row 3, column 'y' is 'no'"),
-        ("id,x,y\na,ND,ND\nb,1,2\nc,3,4\n", "row 2 has only words.*give --header-row 1. Units"),
+        ("id,x,y\na,ND,ND\nb,1,2\nc,3,4\n", "rows 1 to 2 hold only words.*give --header-row 1$"),
         ("t,x,y\n1.5,2\n2.5,4\n", "row 2 has 2 cell"),
         ("x,y\noops,2\n3,4\n5,6\n", "row 2, column 'x' is 'oops'"),
         ("x,y\n1,2\n#DIV/0!,4\n", "row 3, column 'x' is '#DIV/0!'"),
