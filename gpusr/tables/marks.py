@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gpusr.errors import InputError
-from gpusr.tables.cells import Notation, is_word
+from gpusr.tables.cells import Notation, as_sequence, is_word
 from gpusr.tables.reading import Block, Cell, Reading
 
 _EITHER_MARK = re.compile(r"[-+−]?[1-9]\d{0,2}([.,])\d{3}")
@@ -63,7 +63,8 @@ class Marks:
     def _evidence(self, block: Block) -> dict[int, set[str]]:
         """The distinct texts in each column whose notation is still open."""
         cells = {index: block.columns[index] for index in sorted(self.open_columns)}
-        columns = {index: each for index, each in cells.items() if isinstance(each, Sequence)}
+        texts = (i for i, each in cells.items() if getattr(each, "type", "string") == "string")
+        columns = {index: as_sequence(cells[index]) for index in texts}
         # The usual file is decided by the few columns that have a comma.
         if self._delimiter == "," and not self._is_fixed:
             with_commas = {i: each for i, each in columns.items() if "," in "".join(each)}

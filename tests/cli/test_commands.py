@@ -17,8 +17,6 @@ from gpusr import Model, load
 from gpusr.model.alignment import aligned
 from gpusr.model.front import knees
 
-pytestmark = pytest.mark.slow
-
 QUICK = ["--generations", "8", "--seed", "0", "--backend", "cpu", "--verbose", "0"]
 FRAME = pd.DataFrame({"a": STEPS, "flow rate": np.cos(7 * STEPS) + 2, "unused": np.sin(STEPS * 9)})
 FRAME["y"] = 2.5 * FRAME["a"] * FRAME["flow rate"] + 1
@@ -320,6 +318,7 @@ def test_a_checkpoint_keeps_the_row_numbers_that_it_was_made_with(gpusr):
 @pytest.mark.parametrize(
     "work", ["search: {generations: 2}", "analysis: {kind: formulas, formulas: [a]}"]
 )
+@pytest.mark.slow
 def test_a_result_folder_keeps_the_row_numbers_that_it_was_made_with(gpusr, tmp_path, work):
     FRAME[["a", "y"]].reset_index(names="Unnamed: 0").to_csv("t.csv", index=False)
 

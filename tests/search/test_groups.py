@@ -9,8 +9,6 @@ from helpers import is_emulated
 
 from gpusr import InputError, SymbolicRegressor, load
 
-pytestmark = pytest.mark.slow
-
 DECAY = "a*exp(-k*x) + c"
 
 
@@ -121,6 +119,7 @@ def test_errors_are_those_of_one_least_squares_problem():
 
 
 @pytest.mark.parametrize("rows", [3, 8])
+@pytest.mark.slow
 def test_a_thousand_groups(rows):
     X, y = runs(lambda x, a, b: a * np.exp(-0.73 * x), groups=1000, rows=rows)
     model = fitted(X, y).model_
@@ -180,6 +179,7 @@ def test_a_group_without_weight_has_not_been_seen():
 
 
 @pytest.mark.parametrize("options", [{}, {"template": DECAY, "population_size": 40}])
+@pytest.mark.slow
 def test_a_resumed_fit_equals_a_whole_one(tmp_path, options):
     X, y = runs(lambda x, a, b: a * np.sin(x) + b * np.sqrt(x), noise=0.05)
     path, stop = tmp_path / "checkpoint", 3 if options else 30
