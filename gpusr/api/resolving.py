@@ -29,13 +29,10 @@ from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
 
 _WITHOUT_TEMPLATE = ("strategy", "recipe", "guesses", "feature_scaling")
-_SEARCH_ONLY: tuple[str, ...] = (
-    "max_nesting",
-    "constant_exponents",
-    "interval_arithmetic",
-    *PLACEMENT,
+_SEARCH_ONLY = (
+    *("scaling", "fit_intercept", "max_size", "operator_costs", "max_nesting"),
+    *("constant_exponents", "interval_arithmetic", *PLACEMENT),
 )
-_SEARCH_ONLY += ("scaling", "fit_intercept", "max_size", "operator_costs")
 
 
 def _is_plain(options: Options) -> bool:

@@ -35,7 +35,8 @@ class LossObjective(Objective):
                 else row_loss.working(reference, _SMOOTHING)
             )
         factors = np.maximum(factors / factors.max(), 1e-280)
-        weights = rows.weights * factors
+        # A weight that underflowed would drop its row, which the loss still has.
+        weights = np.maximum(rows.weights * factors, 1e-300)
         super().__init__(replace(rows, y=targets, weights=weights / weights.max()))
         self.all_rows, self.noise = rows, Noise(math.inf, factors, targets=targets)
         self.is_squared_error, self.mean = False, row_loss.best_constant

@@ -67,7 +67,7 @@ class Marks:
         columns = {index: as_sequence(cells[index]) for index in texts}
         # The usual file is decided by the few columns that have a comma.
         if self._delimiter == "," and not self._is_fixed:
-            with_commas = {i: each for i, each in columns.items() if "," in "".join(each)}
+            with_commas = {i: each for i, each in columns.items() if "," in "".join(map(str, each))}
             if not self._without_words(with_commas):
                 self.open_columns.clear()
                 return {}

@@ -50,6 +50,8 @@ def test_a_step_that_always_fails_is_left_out(monkeypatch, owner, name):
         (HolePipeline, "_finished", HOLES),
         (group_pipeline.GroupPipeline, "_record", GROUPS),
         (Presenter, "tidied", {}),
+        (HolePipeline, "_doubt", HOLES),
+        (group_pipeline.GroupPipeline, "_expand", GROUPS),
     ],
 )
 @pytest.mark.parametrize("failing", [0, 1])
@@ -94,3 +96,9 @@ def test_an_r2_that_overflows_can_be_saved(tmp_path):
 def test_huge_weights_on_one_class():
     estimator = SymbolicClassifier(generations=2, backend="cpu", random_state=0)
     assert estimator.fit(X, X.run, np.where(X.run, 1e30, 1)).predict(X).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_working_weights_that_underflow_lose_no_row():
+    counts, weights = np.round(1e160 * np.exp(-90 * (STEPS - 1))), np.geomspace(1, 1e-150, 50)
+    assert fit(X, counts, sample_weight=weights, loss="poisson", generations=2).model_

@@ -24,7 +24,7 @@ _SIGNIFICANT, _SAME = 10, 1.001
 
 def _poor_limit(solver: Solver, errors: Floats) -> tuple[float, float]:
     """A good group's error, and that above which a group's fit is poor."""
-    best, good = np.quantile(errors.clip(max=1e300), [0, 0.25], method="lower")
+    best, good = np.quantile(errors, [0, 0.25], method="lower").tolist()
     limit = min(_POOR * good, max(_POOR**2 * best, _ROUGH * solver.objective.baseline_loss))
     return good, max(limit, solver.objective.exact_loss)
 
@@ -132,8 +132,7 @@ def thoroughly(
         groups = order[is_doubtful & (errors[order] > solver.objective.exact_loss)]
         if not len(groups) or waited > (patience if is_poor.any() else 0):
             break
-        current = replace(solution, values=values)
-        donors = values[errors <= max(good, errors.min())]
+        current, donors = replace(solution, values=values), values[errors <= good]
         with np.errstate(all="ignore"):
             starts = _fresh_starts(solver, current, groups, donors, round_rows, rng)
             found, new = solver.by_group(solution, starts, groups, _ITERATIONS)

@@ -7,7 +7,7 @@ most hopeful then get their sharing chosen, and the best of those their neighbou
 import heapq
 import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
@@ -202,7 +202,7 @@ class GroupPipeline:
 
     def add_proposals(self, proposals: Iterable[Proposal]) -> None:
         for proposal in proposals:
-            with suppress(ArithmeticError):
+            with dispensable("fitting a formula"), suppress(ArithmeticError):
                 self._offer_all([self._variables.search_to_shifted_form(proposal.formula)])
 
     def pursue(self, must_stop: Callable[[], bool]) -> None:
@@ -247,9 +247,15 @@ class GroupPipeline:
                 hope, _, template, values = heapq.heappop(self._queue)
                 rivals = (m for size, m in self._members.items() if size <= len(template.program))
                 if hope < min(each.length for each in rivals) + _WITHIN_REACH:
-                    best, member = self.best(), self._try(template, values)
-                    if member.length < best.length + _WITHIN_REACH * (member.size <= best.size):
-                        self._expand(member, must_stop)
+                    self._try_with_neighbours(template, values, must_stop)
+
+    @dispensable("fitting a formula")
+    def _try_with_neighbours(
+        self, template: Template, values: Floats, must_stop: Callable[[], bool]
+    ) -> None:
+        best, member = self.best(), self._try(template, values)
+        if member.length < best.length + _WITHIN_REACH * (member.size <= best.size):
+            self._expand(member, must_stop)
         self._tried -= {template.program for _, _, template, _ in self._queue}
         self._queue = []
 
@@ -334,15 +340,20 @@ class GroupPipeline:
     def results(self, out_of_time: Callable[[], bool]) -> Results:
         with np.errstate(all="ignore"):
             members, noise = self._on_all_rows(out_of_time)
-        limit = min(each.length for each in members) + _DECISIVE
-        chosen = min((each for each in members if each.length <= limit), key=lambda each: each.size)
+        while True:
+            limit = min(each.length for each in members) + _DECISIVE
+            chosen = min((m for m in members if m.length <= limit), key=lambda each: each.size)
+            members = [each for each in members if each is not chosen]
+            with dispensable("finishing a formula") if members else nullcontext():
+                return self._results_with(chosen, members, noise)
+
+    def _results_with(self, chosen: Member, others: list[Member], noise: Noise) -> Results:
         solution = self._in_columns(chosen.solution)
         objective = with_evidence(solution, Objective(self._data, noise))
         records = []
-        for member in members:
-            if member is not chosen:
-                with dispensable("finishing a formula"):
-                    records.append(self._record(member, objective))
+        for member in others:
+            with dispensable("finishing a formula"):
+                records.append(self._record(member, objective))
         records.sort(key=lambda each: each.complexity)
         record = self._record(chosen, objective)
         rough = max(record.loss, objective.exact_loss)

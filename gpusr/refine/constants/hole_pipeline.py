@@ -167,6 +167,7 @@ class HolePipeline:
         loss = max(loss, self._objective.exact_loss)
         return math.inf if mode is True else misfit(_DOUBT_FACTOR * loss) - misfit(loss)
 
+    @dispensable("scoring a formula")
     def _try(self, filling: Filling) -> Member | None:
         solution, indices = self._solution(filling)
         if (loss := self._loss(solution)) == math.inf:
