@@ -7,7 +7,7 @@ import numpy as np
 from gpusr.expression.reference import Floats
 
 _SAMPLE_ROWS = 4096
-_LEAST_FACTOR = 1e-280
+_LEAST_FACTOR, _LEAST_WEIGHT = 1e-280, 1e-300
 # Beside a larger mean square, whatever has underflowed is negligible.
 _SAFE_SQUARE = 1e-280
 
@@ -48,3 +48,8 @@ def centre(values: Floats, shares: Floats) -> tuple[float, Floats]:
     moved = values - pivot
     mean = (moved * shares).sum()
     return float(pivot + mean), moved - mean
+
+
+def combined_weights(first: Floats, second: Floats) -> Floats:
+    """Their product, which is zero only where one of them is, so that no underflow drops a row."""
+    return np.maximum(first * second, _LEAST_WEIGHT * (np.minimum(first, second) > 0))

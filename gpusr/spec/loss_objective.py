@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.statistics import root_mean_square
+from gpusr.data.statistics import combined_weights, root_mean_square
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
 from gpusr.spec.noise import Noise
@@ -35,8 +35,7 @@ class LossObjective(Objective):
                 else row_loss.working(reference, _SMOOTHING)
             )
         factors = np.maximum(factors / factors.max(), 1e-280)
-        # A weight that underflowed would drop its row, which the loss still has.
-        weights = np.maximum(rows.weights * factors, 1e-300)
+        weights = combined_weights(rows.weights, factors)
         super().__init__(replace(rows, y=targets, weights=weights / weights.max()))
         self.all_rows, self.noise = rows, Noise(math.inf, factors, targets=targets)
         self.is_squared_error, self.mean = False, row_loss.best_constant

@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.statistics import centre, explained_share, root_mean_square
+from gpusr.data.statistics import centre, combined_weights, explained_share, root_mean_square
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
 from gpusr.spec.noise import Noise, transformed
@@ -43,7 +43,7 @@ class Objective:
         self.kept: Any = slice(None)
         """Which of `all_rows` are the `data`, as the outliers are not."""
         if not self.noise.is_plain:
-            weights = self.weights * self.noise.factors
+            weights = combined_weights(self.weights, self.noise.factors)
             if not weights.all():
                 self.kept = np.flatnonzero(weights)
                 self.data = self.data[self.kept]

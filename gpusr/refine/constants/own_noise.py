@@ -64,4 +64,4 @@ class NoiseFitter:
         """The first of the refitted solutions that no other beats by the margin."""
         fits = [self.fitted(each, effort) for each in solutions]
         least = min(each.length for each in fits)
-        return next(each for each in fits if each.length <= least + margin)
+        return next((each for each in fits if each.length <= least + margin), fits[0])

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import uniform
-from gpusr.data.statistics import relative_factors
+from gpusr.data.statistics import combined_weights, relative_factors
 from gpusr.expression.reference import Floats
 from gpusr.spec.noise import Noise
 from gpusr.spec.search_spec import SearchSpec
@@ -39,7 +39,7 @@ def islands_rows(working: Dataset, X: Floats) -> Dataset:
 
 
 def reweighted(rows: Dataset, factors: Floats, targets: Floats | None = None) -> Dataset:
-    weights, y = rows.weights * factors, rows.y if targets is None else targets
+    weights, y = combined_weights(rows.weights, factors), rows.y if targets is None else targets
     return replace(rows, y=y, weights=weights / weights.max()).weighted_rows()
 
 
