@@ -59,17 +59,16 @@ def growth(unit):
     return np.prod([GROWTH[name] ** power for name, power in powers.items()])
 
 
-@np.errstate(over="ignore")
 def assert_sound(model, units, target_unit, is_pure, points):
     """A sound formula says the same in any system of units."""
     record = model._record
     program = [*record.program]
     for place, unit in record.units.constants:
         assert not (is_pure and program[place].operand and growth(unit) != pytest.approx(1))
-        program[place] = constant(program[place].operand * growth(unit))
-        if record.program[place].operand and not 1e-300 < abs(program[place].operand) < 1e300:
-            # Under an exponent of hundreds, the constant has no value in the other units.
+        if not 1e-9 < growth(unit) < 1e9:
+            # The six digits of a unit's exponent are too few for one of hundreds.
             return
+        program[place] = constant(program[place].operand * growth(unit))
     expected = evaluate(record.program, points) * growth(target_unit)
     found = evaluate(tuple(program), points * [*map(growth, units)])
     is_close = np.isclose(found, expected, 2e-4, 1e-6 * np.nanmedian(abs(expected)), True)
