@@ -105,3 +105,22 @@ def test_working_weights_that_underflow_lose_no_row():
     counts, weights = np.round(1e160 * np.exp(-90 * (STEPS - 1))), np.geomspace(1, 1e-290, 50)
     estimator = fit(X, counts, sample_weight=weights, loss="poisson", generations=2)
     assert estimator.score(X, counts, weights) == pytest.approx(estimator.model_.r2)
+
+
+def test_a_search_with_groups_works_through_its_queue(monkeypatch):
+    kind, tries = group_pipeline.GroupPipeline, []
+    improve, try_one = kind.improve, kind._try_with_neighbours
+
+    def improving(self, *arguments, **options):
+        tries.append(0)
+        improve(self, *arguments, **options)
+        assert not self._queue
+
+    def trying(*arguments):
+        tries[-1] += 1
+        try_one(*arguments)
+
+    monkeypatch.setattr(kind, "improve", improving)
+    monkeypatch.setattr(kind, "_try_with_neighbours", trying)
+    fit(X, Y + (1 + X.run) * np.sin(3 * X.a), **GROUPS)
+    assert max(tries) > 1

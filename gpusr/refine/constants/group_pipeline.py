@@ -248,6 +248,8 @@ class GroupPipeline:
                 rivals = (m for size, m in self._members.items() if size <= len(template.program))
                 if hope < min(each.length for each in rivals) + _WITHIN_REACH:
                     self._try_with_neighbours(template, values, must_stop)
+        self._tried -= {template.program for _, _, template, _ in self._queue}
+        self._queue = []
 
     @dispensable("fitting a formula")
     def _try_with_neighbours(
@@ -256,8 +258,6 @@ class GroupPipeline:
         best, member = self.best(), self._try(template, values)
         if member.length < best.length + _WITHIN_REACH * (member.size <= best.size):
             self._expand(member, must_stop)
-        self._tried -= {template.program for _, _, template, _ in self._queue}
-        self._queue = []
 
     def review_noise(self) -> bool:
         """Work out the best form's noise. If that is new, refit the front and return True."""
