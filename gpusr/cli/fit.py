@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -231,7 +232,7 @@ def fit(
         exclude or (),
         weights,
         mentioned=mentioned_names(options),
-        keeps_row_numbers=_keeps_row_numbers(checkpoint),
+        keeps_row_numbers=partial(_keeps_row_numbers, checkpoint),
         sigma=sigma,
         labels=label_columns(options),
         template=form,

@@ -237,7 +237,7 @@ class Table(Problem):
             given.exclude,
             given.weights,
             mentioned,
-            any(map(UNNAMED.fullmatch, stored)),
+            lambda: any(map(UNNAMED.fullmatch, stored)),
             given.sigma,
             [*labels, *filter(None, [given.fold_by])],
             has_classes=bool(given.classify),

@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections import Counter, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ class Selection:
     weights: str | None = None
     mentioned: Collection[str] = ()
     """Names that other options use. These are features even where the default leaves them out."""
-    keeps_row_numbers: bool = False
+    keeps_row_numbers: Callable[[], bool] = bool
     """Whether a column such as `Unnamed: 0` is a feature, as it is in some stored work."""
     sigma: str | None = None
     labels: Sequence[str] = ()
@@ -294,9 +294,9 @@ def table_of(source: Source, selection: Selection) -> Table:
     numeric = [
         index for index in usable if index in mentioned or columns.gathered[index].counts.is_numeric
     ]
-    if not selection.keeps_row_numbers:
-        numeric = [i for i in numeric if i in mentioned or not UNNAMED.fullmatch(names[i])]
-    return columns.table(numeric)
+    features = [i for i in numeric if i in mentioned or not UNNAMED.fullmatch(names[i])]
+    keeps_all = features != numeric and selection.keeps_row_numbers()
+    return columns.table(numeric if keeps_all else features)
 
 
 def read_table(path: Path, selection: Selection, reading: Reading) -> Table:
