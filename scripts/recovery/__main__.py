@@ -19,16 +19,18 @@ _BEHIND, _FAR_BEHIND = 0.02, 0.25
 
 
 def with_verdicts(
-    plan: Plan, tool: str, python: str, folder: Path, units: Path | None = None
+    plan: Plan, tool: str, python: str, folder: Path, units: Path | None = None, without: str = ""
 ) -> pd.DataFrame:
+    name = f"{tool}-without-{without}" if without else tool
+    os.environ["GPUSR_WITHOUT"] = without
     found = answers(
-        plan, tool, python, folder / f"{tool}.jsonl", read_units(units) if units else {}
+        plan, tool, python, folder / f"{name}.jsonl", read_units(units) if units else {}
     )
     for answer in found:
         problem, formula = plan.problems[answer["problem"]], verdicts.read(answer["formula"], ())
         answer |= verdicts.of(problem, answer["seed"], formula, answer["test_r2"])
     table = pd.DataFrame(found).set_index(["problem", "seed"]).sort_index()
-    table.to_csv(folder / f"{tool}.csv")
+    table.to_csv(folder / f"{name}.csv")
     return table
 
 
@@ -61,10 +63,11 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", nargs="+", type=float, default=[10])
     parser.add_argument("--generations", type=int, help="gpusr's limit, in place of the seconds")
     parser.add_argument("--populations", nargs="+", type=int, default=[0], help="0 is the default")
+    parser.add_argument("--without", nargs="+", default=[""], help="a run without each ingredient")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tables", type=Path, help="the folder of the eight CSV files")
     parser.add_argument("--pmlb", type=Path, help="the folder of PMLB's .csv.gz files")
-    parser.add_argument("--lists", type=Path, help="the folder of the two lists of formulas")
+    parser.add_argument("--lists", type=Path, help="the folder of the lists of formulas")
     parser.add_argument("--units", type=Path, help="the CSV file of Feynman's units")
     parser.add_argument("--release", help="the Python that has another version of gpusr")
     parser.add_argument("--subset", type=int, help=f"one of {SUBSETS} slices of the large suites")
@@ -73,7 +76,7 @@ def arguments() -> argparse.Namespace:
         if not getattr(options, name):
             parser.error(f"give --{name}, or leave {name} out")
     if {*LISTS} & {*options.parts} and not options.lists:
-        parser.error(f"give --lists, or leave {' and '.join(LISTS)} out")
+        parser.error(f"give --lists, or leave out {', '.join(LISTS)}")
     if {"gpusr-units", "gpusr-dimensionless"} & {*options.tools} and not options.units:
         parser.error("give --units, or leave the tools with units out")
     has_peer = any(tool.startswith("pyoperon") for tool in options.tools)
@@ -92,19 +95,19 @@ def run_part(options: argparse.Namespace, part: str, seconds: float, population:
     source = options.lists if part in LISTS else vars(options).get(part)
     write_study(folder / "study.yaml", part, search, options.seed, source, options.subset)
     plan = read_plan(folder / "study.yaml")
-    for tool in options.tools:
+    for tool, without in product(options.tools, options.without):
         if tool in BASELINES and part not in FOLDERS:
             continue
         python = options.release if tool == "release" else sys.executable
         # SymPy would turn exp(k*(x - c)) into two factors, which overflow.
-        with distribute(part not in ("laws-shifted", "shapes")):
-            table = with_verdicts(plan, tool, python, folder, options.units)
+        with distribute(not part.endswith(("-shifted", "shapes"))):
+            table = with_verdicts(plan, tool, python, folder, options.units, without)
         if part in FOLDERS:
             ridge = with_verdicts(plan, "ridge", sys.executable, folder)
             summary = of_tables(table, ridge.test_r2)
         else:
             summary = of_formulas(table)
-        print(f"{folder.name}, {tool}: {summary}", flush=True)
+        print(f"{folder.name}, {tool}{without and f' without {without}'}: {summary}", flush=True)
 
 
 def main() -> None:

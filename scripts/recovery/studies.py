@@ -9,7 +9,7 @@ import pandas as pd
 import yaml
 
 from gpusr.experiments.problems import Formula
-from gpusr.experiments.schema import BuiltinProblem
+from gpusr.experiments.schema import BuiltinProblem, FormulaProblem
 from gpusr.experiments.suites import builtin_problems
 
 _RELATIVE = {"relative_noise": 0.02}
@@ -27,9 +27,17 @@ SUITES: dict[str, tuple[str, dict[str, float]]] = {
     "bonus-outliers": ("bonus", _RELATIVE | {"outliers": 0.03}),
 }
 FOLDERS = ("tables", "pmlb")
-# `hard` takes the names in hard.txt: the formulas of up to 30 nodes that the first release
-# accepts, and does not find in 3 seconds.
-LISTS = {"irregular": ["irregular.csv"], "hard": ["irregular.csv", "feynman_bonus.csv"]}
+_NOISY_LIST = _RELATIVE | {"rows": 200}
+# Each list has its files and its noise. `hard` takes only the names in hard.txt.
+LISTS: dict[str, tuple[list[str], dict[str, float]]] = {
+    "irregular": (["irregular.csv"], {}),
+    "irregular-noisy": (["irregular.csv"], _NOISY_LIST),
+    "mixed": (["mixed.csv"], {}),
+    "mixed-noisy": (["mixed.csv"], _NOISY_LIST),
+    "mixed-padded": (["mixed.csv"], {}),
+    "mixed-shifted": (["mixed.csv"], {}),
+    "hard": (["irregular.csv", "feynman_bonus.csv"], {}),
+}
 ALTERED_LAWS = ("laws-padded", "laws-shifted")
 _USELESS_COLUMNS, _SHIFT_IN_RANGES = 50, 100
 PARTS = (*SUITES, *ALTERED_LAWS, "shapes", *FOLDERS, *LISTS)
@@ -76,7 +84,7 @@ def _padded(law: Formula, rng: np.random.Generator) -> dict[str, Any]:
     useless = [(f"useless{i}", [*own[i % len(own)][1]]) for i in range(_USELESS_COLUMNS)]
     variables = dict([*own, *useless])
     shuffled = {name: variables[name] for name in rng.permutation([*variables]).tolist()}
-    return {"name": law.name, "formula": law.definition["formula"], "variables": shuffled}
+    return {"formula": law.definition["formula"], "variables": shuffled}
 
 
 def _shifted(law: Formula, seed: int) -> dict[str, Any]:
@@ -88,7 +96,16 @@ def _shifted(law: Formula, seed: int) -> dict[str, Any]:
     )
     own = law.definition["variables"]
     ranges = {name: [end + shifts[name] for end in ends] for name, ends in own}
-    return {"name": law.name, "formula": formula, "variables": ranges}
+    return {"formula": formula, "variables": ranges}
+
+
+def _altered(laws: list[Formula], part: str, seed: int) -> list[dict[str, Any]]:
+    rng, is_padded = np.random.default_rng(seed), part.endswith("-padded")
+    return [
+        {"name": law.name, "redraw": part in LISTS}
+        | (_padded(law, rng) if is_padded else _shifted(law, seed))
+        for law in laws
+    ]
 
 
 def write_study(
@@ -99,17 +116,17 @@ def write_study(
     elif part == "pmlb":
         problems = [_table(each) for each in sorted(folder.glob("*.csv.gz"))]
     elif part in LISTS:
-        problems = _listed([folder / name for name in LISTS[part]])
+        files, errors = LISTS[part]
+        problems = [problem | errors for problem in _listed([folder / name for name in files])]
+        if part.endswith(("-padded", "-shifted")):
+            problems = _altered([Formula(FormulaProblem(**p)) for p in problems], part, seed)
         if part == "hard":
             names = Path(__file__).with_name("hard.txt").read_text().split()
             problems = [problem for problem in problems if problem["name"] in names]
     elif part == "shapes":
         problems = yaml.safe_load(Path(__file__).with_name("shapes.yaml").read_text())
     elif part in ALTERED_LAWS:
-        laws, rng = builtin_problems(BuiltinProblem(builtin="laws")), np.random.default_rng(seed)
-        problems = [
-            _padded(law, rng) if part == "laws-padded" else _shifted(law, seed) for law in laws
-        ]
+        problems = _altered(builtin_problems(BuiltinProblem(builtin="laws")), part, seed)
     else:
         suite, errors = SUITES[part]
         members = builtin_problems(BuiltinProblem(builtin=suite))
