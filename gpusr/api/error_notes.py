@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from gpusr.model.record import Record
-from gpusr.refine.constants.scatter import noise_sizes
-from gpusr.spec.objective import Objective
+from gpusr.spec.likelihoods.base import Likelihood
+from gpusr.spec.likelihoods.scatter import noise_sizes
 
-# χ² must be so many standard deviations above what sigma foretells, and make a difference.
+# χ² must be so many standard deviations above what sigma predicts, and make a difference.
 _SURELY, _NOTABLE_CHI2 = 4, 1.5
 # The rows at an end of the predictions, and how much more than all rows they must scatter.
 _END_SHARE, _LEAST_END_ROWS, _NOTABLE_SCATTER = 0.05, 7, 3
@@ -19,16 +19,16 @@ def rounded(value: float, digits: int = 2) -> str:
     return f"{float(f'{value:.{digits}g}'):g}"
 
 
-def understated(record: Record, objective: Objective, chi2: float | None) -> str:
+def understated(record: Record, likelihood: Likelihood, chi2: float | None) -> str:
     assert record.estimates
     if chi2 is not None:
-        freedom = len(objective.data) - record.fitted_numbers
+        freedom = len(likelihood.data) - record.fitted_numbers
         if chi2 <= max(1 + _SURELY * math.sqrt(2 / freedom), _NOTABLE_CHI2):
             return ""
         scatter = f"the scatter is {rounded(math.sqrt(chi2))} times as large"
         return f"the standard errors rest on sigma, but {scatter}"
     # Rows that were set aside count here, since noise of another kind passes for outliers.
-    rows = objective.all_rows[:: len(objective.all_rows) // _SAMPLE_ROWS + 1]
+    rows = likelihood.all_rows[:: len(likelihood.all_rows) // _SAMPLE_ROWS + 1]
     count = max(round(_END_SHARE * len(rows)), _LEAST_END_ROWS)
     with np.errstate(all="ignore"):
         outputs = record.outputs(rows.X, rows.groups)
@@ -43,9 +43,9 @@ def understated(record: Record, objective: Objective, chi2: float | None) -> str
     return ""
 
 
-def widened(record: Record, objective: Objective) -> str:
+def widened(record: Record, likelihood: Likelihood) -> str:
     assert record.estimates
-    rows, floors = objective.data, (record.estimates.scatter.floor, objective.noise.floor)
+    rows, floors = likelihood.data, (record.estimates.scatter.floor, likelihood.noise.floor)
     if rows.sigma is not None or floors[0] == floors[1] or not record.estimates.names:
         return ""
     outputs = record.outputs(rows.X, rows.groups)

@@ -16,7 +16,7 @@ from gpusr.api.notes import Notes
 from gpusr.api.options import Options
 from gpusr.api.past_defaults import defaults_of, with_past_defaults
 from gpusr.api.progress import shown
-from gpusr.api.resolving import check_loss, spec_of
+from gpusr.api.resolving import check_options, spec_of
 from gpusr.backends.base import Device
 from gpusr.data.classes import read_classes, with_classes
 from gpusr.data.dataset import Dataset
@@ -125,16 +125,14 @@ class _Fit:
         self._checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
         self._last: Snapshot | None = None
         self._classes = classes
-        check_loss(options, has_sigma=data.sigma is not None)
+        check_options(options, data.sigma is not None, len(data.classes or ()))
         stored = self._checkpoint.read() if self._checkpoint else None
         past = defaults_of(stored.identity) if stored else {}
         options = with_past_defaults(options, past)
         spec, self._identity = spec_of(options), {}
-        if spec.structure.template:
-            if len(data.classes or ()) > 2:
-                raise InputError("a template gives the log odds of two classes, but there are more")
-            spec.structure.template.check_no_labels(data.encoding.labels if data.encoding else ())
-            spec.structure.template.check_spelling(data.variables, target)
+        if spec.form.template:
+            spec.form.template.check_no_labels(data.encoding.labels if data.encoding else ())
+            spec.form.template.check_spelling(data.variables, target)
         spec = with_knowledge(spec, options, data)
         if control.max_kept_population or control.earlier or self._checkpoint:
             # Hashing the data now counts it within the time limit.

@@ -34,9 +34,9 @@ def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, 
         "data": data.digest,
         **_settings(options),
         "loss": "squared" if spec.loss.is_squared else options.loss,
-        "interval_arithmetic": spec.constraints.interval_arithmetic,
-        "operators": list(spec.constraints.operators),
-        "max_size": spec.constraints.size_limit,
+        "interval_arithmetic": spec.domain.mode,
+        "operators": list(spec.syntax.operators),
+        "max_size": spec.syntax.size_limit,
         "GPUSR_WITHOUT": sorted(spec.tuning.left_out),
     }
 

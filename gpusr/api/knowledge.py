@@ -1,4 +1,4 @@
-"""Checks the options for units, monotony and bounds, and binds them to a table's columns."""
+"""Checks the options for units, monotonicity and bounds, and binds them to a table's columns."""
 
 import math
 import warnings
@@ -6,19 +6,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from gpusr.api.options import Options
+from gpusr.api.support import CombinationError
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.dimensions import unit_text
 from gpusr.expression.program import Node, Program, constant, joined
 from gpusr.expression.template import Template
 from gpusr.io.streams import notify
-from gpusr.refine.knowledge import unit_breach
+from gpusr.spec.constraints.dimensions import unit_violation
+from gpusr.spec.constraints.shape import Claim, Shape
+from gpusr.spec.likelihoods.links import Link
+from gpusr.spec.likelihoods.names import LOSSES
 from gpusr.spec.search_spec import SearchSpec
-from gpusr.spec.shape import Claim, Shape
-from gpusr.spec.unit_reading import in_full
-from gpusr.spec.units import Units
+from gpusr.spec.units.reading import in_full
+from gpusr.spec.units.table import Units
 
-KNOWLEDGE = ("units", "target_unit", "dimensionless_constants", "monotone", "prediction_range")
 _LISTED = 8
 
 
@@ -31,31 +33,17 @@ def _bounds(options: Options) -> tuple[float, float]:
     return -math.inf if low is None else low, math.inf if high is None else high
 
 
-def check_knowledge(options: Options, spelling: Callable[[str], str] = str) -> None:
-    """Refuse the combinations that cannot work, whatever the table."""
-    (low, high), is_pure = _bounds(options), options.dimensionless_constants
+def _has_log_link(options: Options) -> bool:
+    return options.loss in LOSSES and LOSSES[options.loss].link is Link.LOG
+
+
+def check_bounds(options: Options, spelling: Callable[[str], str] = str) -> None:
+    (low, high), name = _bounds(options), spelling("prediction_range")
     if not low < high:
-        raise InputError(f"{spelling('prediction_range')} needs a low end below its high one")
-    for name in KNOWLEDGE if options.strategy == "gp" or options.recipe == "keijzer" else ():
-        if getattr(options, name):
-            raise InputError(
-                f"{spelling(name)} needs the default search, not strategy gp or recipe keijzer"
-            )
-    if options.classify and options.prediction_range:
-        raise InputError(
-            f"a classifier gives chances, so it takes no {spelling('prediction_range')}"
-        )
-    if options.loss == "poisson" and high <= 0:
-        raise InputError(
-            f"a mean count is above zero, which {spelling('prediction_range')} forbids"
-        )
-    shifts = options.feature_scaling in ("standard", "minmax")
-    if is_pure and (shifts or (options.groups is not None and options.template is None)):
-        other = f"feature_scaling {options.feature_scaling}" if shifts else "a search with groups"
-        raise InputError(
-            f"{spelling('dimensionless_constants')} cannot go with {other}, which needs constants "
-            "with units"
-        )
+        raise CombinationError(f"{name} needs a low end below its high one", ["prediction_range"])
+    if _has_log_link(options) and high <= 0:
+        problem = f"the mean under loss {options.loss} is above zero, which {name} forbids"
+        raise CombinationError(problem, ["prediction_range"])
 
 
 def _check_names(option: str, names: Sequence[str], data: Dataset) -> None:
@@ -69,8 +57,6 @@ def _check_names(option: str, names: Sequence[str], data: Dataset) -> None:
 def _shape(options: Options, data: Dataset) -> Shape:
     signs = {name: sign for name, sign in (options.monotone or {}).items() if sign}
     _check_names("monotone", [*(options.monotone or ())], data)
-    if signs and len(data.classes or ()) > 2:
-        raise InputError("monotone is for the log odds of two classes, but there are more")
     claims = [Claim(data.variables.index(name), sign) for name, sign in signs.items()]
     ends = zip((1, -1), _bounds(options), strict=True)
     claims += [Claim(None, sign, limit) for sign, limit in ends if math.isfinite(limit)]
@@ -84,10 +70,9 @@ def _warn_of_missing_units(options: Options, data: Dataset) -> None:
     missing = [
         repr(n) for n in data.variables if n not in (options.units or ()) and n not in indicators
     ]
-    missing = missing[:_LISTED] + ["..."] * (len(missing) > _LISTED)
-    missing += ["the target"] * (
-        options.target_unit is None and not options.classify and options.loss != "poisson"
-    )
+    missing = [*missing[:_LISTED], "..."] if missing[_LISTED:] else missing
+    if options.target_unit is None and not options.classify and options.loss != "poisson":
+        missing.append("the target")
     if missing:
         warnings.warn(
             f"without a unit, {', '.join(missing)} count(s) as a pure number. To say so, give 1",
@@ -135,37 +120,33 @@ def _check_target(options: Options, units: Units) -> None:
             f"prediction_range leaves out zero, which takes a constant in {unit}: turn "
             "dimensionless_constants off"
         )
-    if options.loss == "poisson" and options.template is None:
+    if _has_log_link(options) and options.template is None:
         raise InputError(
-            "with loss poisson and dimensionless_constants, the target must be a pure number, "
-            "since the search is for its logarithm"
+            f"with loss {options.loss} and dimensionless_constants, the target must be a pure "
+            "number, since the search is for its logarithm"
         )
 
 
 def _check_template(spec: SearchSpec, units: Units, data: Dataset) -> None:
-    assert spec.structure.template
-    form = spec.structure.template.bound(data.variables, spec.constraints.operators)
+    assert spec.form.template
+    form = spec.form.template.bound(data.variables, spec.syntax.operators)
 
     def stand_in(_: int, arguments: list[Program]) -> Program:
         """With pure constants a hole takes and gives pure numbers, and otherwise any unit."""
         name = "sin" if units.has_pure_constants else "step"
         return joined([(constant(2),), *((*each, Node(name)) for each in arguments)], "mul")
 
-    template = (
-        Template(form.holes.rewritten(stand_in), len(data.variables))
-        if form.holes
-        else form.template
-    )
-    if breach := unit_breach(template, units):
-        is_for_holes = form.holes and units.has_pure_constants
-        advice = ". A hole then takes and gives pure numbers, as in a*f(b/a)" * bool(is_for_holes)
-        raise InputError(f"the template goes against {breach}{advice}")
+    template = Template(form.holes.rewritten(stand_in), len(data.variables))
+    if violation := unit_violation(template, units):
+        is_for_holes = form.holes.arities and units.has_pure_constants
+        advice = (
+            ". A hole then takes and gives pure numbers, as in a*f(b/a)" if is_for_holes else ""
+        )
+        raise InputError(f"the template goes against {violation}{advice}")
 
 
 def with_knowledge(spec: SearchSpec, options: Options, data: Dataset) -> SearchSpec:
     units = _units(options, data)
-    if units and spec.structure.template:
+    if units and spec.form.template:
         _check_template(spec, units, data)
-    return replace(
-        spec, constraints=replace(spec.constraints, units=units, shape=_shape(options, data))
-    )
+    return replace(spec, units=units, shape=replace(_shape(options, data), link=spec.loss.link))

@@ -16,9 +16,9 @@ from gpusr.expression.program import variables_in
 from gpusr.expression.simple_numbers import simple_text
 from gpusr.model.model import Model
 from gpusr.model.record import Record
-from gpusr.refine.linear_model import NODES_PER_TERM
-from gpusr.refine.pipeline import Results
-from gpusr.spec.noise import transformed
+from gpusr.refine.fitting.linear_model import NODES_PER_TERM
+from gpusr.refine.results import Results
+from gpusr.spec.likelihoods.noise import transformed
 
 _LISTED_ROWS, _WORTH_TELLING, _OVERDISPERSED = 10, 0.75, 1.25
 # A tie matters if the two formulas differ by this share of the target's variance.
@@ -31,14 +31,14 @@ class Notes:
     def __init__(self, results: Results, data: Dataset, *, is_textbook: bool = False) -> None:
         """`is_textbook` says that the standard errors count every row in full."""
         self._is_textbook = is_textbook
-        self._results, self._objective, self._data = results, results.objective, data
-        rows = self._objective.all_rows.row_positions()[self._objective.noise.outliers]
+        self._results, self._likelihood, self._data = results, results.likelihood, data
+        rows = self._likelihood.all_rows.row_positions()[self._likelihood.noise.outliers]
         self.outliers = with_copies(data, rows)
         """The positions of the rows that were set aside."""
 
     def reduced_chi2(self, model: Model) -> float | None:
         """χ² per degree of freedom on the rows that were kept, if there are error bars."""
-        rows, record = self._objective.data, model._record
+        rows, record = self._likelihood.data, model._record
         if rows.sigma is None or (freedom := len(rows) - record.fitted_numbers) < 1:
             return None
         with np.errstate(over="ignore"):
@@ -47,10 +47,10 @@ class Notes:
 
     def kept_r2(self, model: Model) -> float:
         """R² on the training rows that were not set aside."""
-        return model._record.errors_on(self._objective.data)[1]
+        return model._record.errors_on(self._likelihood.data)[1]
 
     def is_exact(self, model: Model) -> bool:
-        return not model._record.classes and model._record.loss <= self._objective.exact_loss
+        return not model._record.classes and model._record.loss <= self._likelihood.exact_loss
 
     def lines(self, model: Model, row_numbers: Sequence[int] | None = None) -> list[str]:
         """`row_numbers` name the outliers, in place of their positions."""
@@ -70,7 +70,7 @@ class Notes:
             return ""
         if self._is_textbook and self._evidence():
             return "the standard errors take the rows as independent, as the squared loss does"
-        return understated(record, self._objective, chi2) or widened(record, self._objective)
+        return understated(record, self._likelihood, chi2) or widened(record, self._likelihood)
 
     def _own_loss(self, model: Model) -> str:
         assert model._record.mean_loss
@@ -102,15 +102,15 @@ class Notes:
         return "; ".join(parts)
 
     def _noise(self, model: Model) -> str:
-        objective, record = self._objective, self._results.chosen
-        rows, floor = objective.data, objective.noise.floor
+        likelihood, record = self._likelihood, self._results.chosen
+        rows, floor = likelihood.data, likelihood.noise.floor
         if (chi2 := self.reduced_chi2(model)) is not None:
             return f"noise as given by sigma, with χ² per degree of freedom {rounded(chi2, 3)}"
-        if record.loss <= objective.exact_loss:
+        if record.loss <= likelihood.exact_loss:
             return "no noise" if len(self.outliers) else ""
         outputs = record.outputs(rows.X, rows.groups)
         errors = transformed(rows.y, floor) - transformed(outputs, floor)
-        weights = objective.weights if floor == math.inf else rows.weights
+        weights = likelihood.weights if floor == math.inf else rows.weights
         level = root_mean_square(errors, weights / weights.sum())
         level *= math.sqrt(len(rows) / max(len(rows) - record.fitted_numbers, 1))
         text = f"noise about {rounded(level)}"
@@ -123,11 +123,11 @@ class Notes:
         return text
 
     def _evidence(self) -> str:
-        objective = self._objective
-        if objective.evidence > _WORTH_TELLING:
+        likelihood = self._likelihood
+        if likelihood.evidence > _WORTH_TELLING:
             return ""
-        cause = "uneven weights or " if np.ptp(objective.data.weights) else ""
-        rows = f"the rows count as at most {objective.effective_rows:,.0f}"
+        cause = "uneven weights or " if np.ptp(likelihood.data.weights) else ""
+        rows = f"the rows count as at most {likelihood.effective_rows:,.0f}"
         return f"with {cause}correlated errors, {rows}"
 
     @staticmethod
@@ -150,7 +150,7 @@ class Notes:
         """A search's errors are often doubtful for its form, so there a note is enough."""
         chosen, doubts = self._results.chosen, [*self._results.doubts]
         if is_template and not (chosen.mean_loss or self.is_exact(Model(chosen))):
-            doubts.append(understated(chosen, self._objective, self.reduced_chi2(Model(chosen))))
+            doubts.append(understated(chosen, self._likelihood, self.reduced_chi2(Model(chosen))))
         for doubt in filter(None, doubts):
             warnings.warn(doubt, stacklevel=4)
 
@@ -167,7 +167,7 @@ class Notes:
             )
 
     def warn_of_near_tie(self) -> None:
-        chosen, baseline = self._results.chosen, self._objective.baseline_loss
+        chosen, baseline = self._results.chosen, self._likelihood.baseline_loss
 
         def difference(other: Record) -> float:
             if chosen.classes:

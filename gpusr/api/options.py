@@ -8,7 +8,7 @@ from annotated_types import Ge, Gt, Interval, Lt
 
 from gpusr.errors import InputError
 from gpusr.expression.operators import DEFAULT_OPERATORS, MAX_SIZE, RARE_OPERATORS
-from gpusr.spec.structure import SCALING_NODES
+from gpusr.spec.form import SCALING_NODES
 
 MAX_POPULATION = 500_000_000
 _SIZES = {"auto": 63, "gp": 31}

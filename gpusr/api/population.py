@@ -22,7 +22,7 @@ from gpusr.expression.tensors import (
     program_bytes,
 )
 from gpusr.search.grammar import MAX_PROGRAMS, Grammar
-from gpusr.spec.constraints import Constraints
+from gpusr.spec.constraints.syntax import Syntax
 
 _DEVICES = ("cpu", "cuda")
 
@@ -94,7 +94,7 @@ class Population:
         count = whole_number(count, "the number of programs", 0, MAX_PROGRAMS)
         max_size = whole_number(max_size, "max_size", 1, MAX_SIZE)
         min_size = whole_number(min_size, "min_size", 1, max_size)
-        backend, constraints = _backend_of(device), Constraints(checked_operators(operators))
+        backend, constraints = _backend_of(device), Syntax(checked_operators(operators))
         if constraints.alphabet.defined:
             raise InputError("a Population holds only built-in operators, and no definitions")
         backend.require(count * program_bytes(max_size), "lower the count or max_size")

@@ -5,12 +5,12 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from gpusr.api.knowledge import check_knowledge
-from gpusr.api.options import PLACEMENT, Options, has_shape, operators_of, size_limit
+from gpusr.api.knowledge import check_bounds
+from gpusr.api.options import Options, has_shape, operators_of, size_limit
+from gpusr.api.support import CombinationError, check_support
 from gpusr.backends.cpu import thread_count
 from gpusr.data.arrays import checked_seed
 from gpusr.errors import InputError, unknown_name
@@ -19,27 +19,24 @@ from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import holes_named_in, names_in, parse, variables_named_in
 from gpusr.expression.program import variables_in
 from gpusr.expression.traversal import operator_named
-from gpusr.spec.constraints import Constraints
-from gpusr.spec.formula_loss import VARIABLES, FormulaLoss, loss_values
+from gpusr.spec.constraints.domain import Domain
+from gpusr.spec.constraints.syntax import Syntax
+from gpusr.spec.form import Form
 from gpusr.spec.known_form import KnownForm
-from gpusr.spec.noise import LOSSES, Loss
-from gpusr.spec.row_losses import Bernoulli
+from gpusr.spec.likelihoods.base import Loss
+from gpusr.spec.likelihoods.bernoulli import Bernoulli
+from gpusr.spec.likelihoods.custom import VARIABLES, OwnLoss
+from gpusr.spec.likelihoods.links import Link
+from gpusr.spec.likelihoods.names import LOSSES
 from gpusr.spec.search_spec import SearchSpec
-from gpusr.spec.structure import Structure
 from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
-
-_WITHOUT_TEMPLATE = ("strategy", "recipe", "guesses", "feature_scaling")
-_SEARCH_ONLY = (
-    *("scaling", "fit_intercept", "max_size", "operator_costs", "max_nesting"),
-    *("constant_exponents", "interval_arithmetic", *PLACEMENT),
-)
 
 
 def _is_plain(options: Options) -> bool:
     return options.strategy == "gp" or options.recipe == "keijzer"
 
 
-def constraints_of(options: Options) -> Constraints:
+def syntax_of(options: Options) -> Syntax:
     operators = operators_of(options)
     known = {operator_named(name).symbol: name for name in (*BY_NAME, *operators)}
 
@@ -55,16 +52,16 @@ def constraints_of(options: Options) -> Constraints:
         for outer, depths in (options.max_nesting or {}).items()
         for inner, depth in depths.items()
     )
-    is_strict = _is_plain(options) or options.feature_ranges or has_shape(options)
-    return Constraints(
-        operators,
-        size_limit(options),
-        tuple(costs.items()),
-        tuple(nestings),
-        options.constant_exponents,
-        True if is_strict and options.interval_arithmetic else options.interval_arithmetic,
-        tuple((options.feature_ranges or {}).items()),
+    limit = size_limit(options)
+    return Syntax(
+        operators, limit, tuple(costs.items()), tuple(nestings), options.constant_exponents
     )
+
+
+def _domain(options: Options) -> Domain:
+    is_strict = _is_plain(options) or options.feature_ranges or has_shape(options)
+    mode = True if is_strict and options.interval_arithmetic else options.interval_arithmetic
+    return Domain(mode, tuple((options.feature_ranges or {}).items()))
 
 
 def _left_out() -> frozenset[str]:
@@ -78,9 +75,11 @@ def _left_out() -> frozenset[str]:
 def loss_of(options: Options) -> Loss:
     text = options.loss
     if options.classify:
-        return Loss(by_row=Bernoulli)
+        return Loss(Bernoulli, Link.LOGIT)
     if text in LOSSES:
-        return LOSSES["squared" if _is_plain(options) else text]
+        loss = LOSSES["squared" if _is_plain(options) else text]
+        # A template gives the mean itself.
+        return loss if options.template is None else replace(loss, link=Link.IDENTITY)
     if not {*variables_named_in(text)} & {*VARIABLES} and not re.search(r"[-+*/(]", text):
         advice = "your own is a formula, such as abs(target - prediction)"
         raise InputError(f"{unknown_name('loss', text, LOSSES)} ({advice})")
@@ -90,65 +89,32 @@ def loss_of(options: Options) -> Loss:
         raise InputError(f"loss: {error}") from None
     for index in {*range(len(VARIABLES))} - {*variables_in(program)}:
         raise InputError(f"loss: {text!r} must depend on {VARIABLES[index]}")
-    return Loss(by_row=partial(FormulaLoss, program), values=partial(loss_values, program))
+    return Loss(OwnLoss, program=program)
 
 
-def check_loss(options: Options, has_sigma: bool) -> None:
-    if options.classify and (options.loss != "auto" or _is_plain(options)):
-        raise InputError(
-            "a classifier has the log loss and the default search: "
-            "leave loss, strategy and recipe unset"
-        )
+def check_options(
+    options: Options,
+    has_sigma: bool = False,
+    classes: int = 2,
+    spelling: Callable[[str], str] = str,
+) -> None:
+    """Refuse options that cannot work, whatever the table's numbers are."""
+    loss_of(options)
+    check_support(options, has_sigma, classes, spelling)
     if options.class_weight and not options.classify:
-        raise InputError("class_weight is for a classifier: set classify too")
-    name = "classes" if options.classify else f"the loss {options.loss}"
-    by_row = loss_of(replace(options, strategy="auto", recipe="adaptive")).by_row
-    if by_row and has_sigma:
-        raise InputError(
-            f"sigma is for squared errors, so it cannot go with {name}: to weigh rows, give weights"
+        raise CombinationError(
+            "class_weight is for a classifier: set classify too", ["class_weight"]
         )
-    if by_row and options.groups is not None and options.template is None:
-        raise InputError(
-            f"with {name}, groups needs a template. For a search, name the column in categorical"
-        )
-    if _is_plain(options) and options.loss not in ("auto", "squared"):
-        raise InputError(
-            f"loss {options.loss} needs the default search: with strategy gp or recipe keijzer, "
-            "the loss is squared"
-        )
-    if has_sigma and options.loss == "relative":
-        raise InputError("sigma gives the noise of each row, so the loss cannot be relative")
-
-
-def _is_set(options: Options, name: str) -> bool:
-    """Whether the option asks for more than its default, which may be spelled out."""
-    value, default = getattr(options, name), getattr(Options, name)
-    size = size_limit(replace(options, max_size=None))
-    spelled_out = {"workers": 1, "interval_arithmetic": False, "max_size": size}
-    return (value or default is not None) and value not in (default, spelled_out.get(name))
-
-
-def check_form(options: Options, spelling: Callable[[str], str] = str) -> None:
-    """Refuse what a template or groups cannot honour."""
     for name in ("parameters", "parameter_ranges"):
         if getattr(options, name) and options.template is None:
-            raise InputError(f"{spelling(name)} needs a template, whose parameters it names")
-    form, refused = known_form(options), [*_WITHOUT_TEMPLATE]
-    if form and not form.has_holes:
-        refused += [*_SEARCH_ONLY, *["feature_ranges"] * (not has_shape(options))]
-    for name in refused if form else ():
-        if _is_set(options, name):
-            if form and form.has_holes:
-                raise InputError(f"{spelling(name)} cannot go with the holes of a template")
-            raise InputError(f"{spelling(name)} is for a search, and a template is fitted as it is")
-    if form and size_limit(options) < len({*holes_named_in(form.text, operators_of(options))}):
-        raise InputError(f"{spelling('max_size')} must leave a node for each hole")
-    check_knowledge(options, spelling)
-    if options.groups is not None and _is_plain(options):
-        raise InputError(
-            "groups needs the default search: with strategy gp or recipe keijzer, "
-            "all rows have the same constants"
+            raise CombinationError(
+                f"{spelling(name)} needs a template, whose parameters it names", [name]
+            )
+    if size_limit(options) < len({*holes_named_in(options.template or "0", operators_of(options))}):
+        raise CombinationError(
+            f"{spelling('max_size')} must leave a node for each hole", ["max_size"]
         )
+    check_bounds(options, spelling)
 
 
 def known_form(options: Options) -> KnownForm | None:
@@ -165,16 +131,11 @@ def _placement(options: Options) -> Placement | None:
         raise InputError("give workers or scheduler, not both: a scheduler has workers of its own")
     if options.scheduler is None and options.workers in (None, 1):
         return None
-    if _is_plain(options):
-        raise InputError(
-            f"{'workers' if options.workers else 'scheduler'} needs the default search: "
-            "with strategy gp or recipe keijzer, there is one population"
-        )
     return Placement(options.workers, options.scheduler, options.n_jobs)
 
 
 def spec_of(options: Options) -> SearchSpec:
-    check_form(options)
+    check_options(options)
     tuning = Tuning(
         strategy=options.strategy,
         recipe=options.recipe,
@@ -188,13 +149,12 @@ def spec_of(options: Options) -> SearchSpec:
     )
     if options.feature_ranges and not (options.interval_arithmetic or has_shape(options)):
         warnings.warn("feature_ranges has no effect while interval_arithmetic is off", stacklevel=5)
-    guesses = tuple(options.guesses or ())
+    guesses, template = tuple(options.guesses or ()), known_form(options)
     return SearchSpec(
         loss_of(options),
-        Structure(
-            options.scaling, options.fit_intercept, guesses, options.snap, known_form(options)
-        ),
-        constraints_of(options),
+        Form(options.scaling, options.fit_intercept, guesses, options.snap, template),
+        syntax_of(options),
+        _domain(options),
         tuning if tuning.is_plain else replace(tuning, left_out=_left_out()),
         Limits(options.generations, options.max_evaluations, options.max_time),
     )

@@ -11,7 +11,7 @@ from gpusr.expression.program import Node, Program, constant, round_constants, s
 from gpusr.expression.reference import Floats
 from gpusr.expression.traversal import fold, subtree
 from gpusr.model.record import Record
-from gpusr.refine.poles import Singularity
+from gpusr.refine.guards.poles import Singularity
 
 _POINTS = 100_000
 # A divisor that keeps its sign reaches zero if it falls to this share of its median size.
@@ -42,9 +42,18 @@ def _sides(part: Program) -> tuple[Program, Program]:
 def conditions(singularities: list[Singularity], record: Record, data: Dataset) -> list[str]:
     """Those that hold somewhere in the ranges. Intervals are too wide to tell, so it samples."""
     rng, spans = np.random.default_rng(0), data.spans()
-    points = {
-        c: rng.uniform(spans[c, 0], spans[c, 1], _POINTS) for c in variables_in(record.program)
-    }
+    columns, groups = (
+        len(record.variables),
+        rng.choice([0] if data.groups is None else data.groups, _POINTS),
+    )
+
+    def drawn(index: int) -> Floats:
+        if index < columns:
+            return rng.uniform(spans[index, 0], spans[index, 1], _POINTS)
+        assert record.estimates
+        return record.estimates.values[groups, index - columns]
+
+    points = {index: drawn(index) for index in variables_in(record.nodes)}
 
     def values(part: Program) -> Floats:
         with np.errstate(all="ignore"):
@@ -55,7 +64,7 @@ def conditions(singularities: list[Singularity], record: Record, data: Dataset) 
 
     def text(part: Program, sign: str) -> str:
         sides = (round_constants(side, record.digits) for side in _sides(part))
-        return f" {sign} ".join(to_text(side, data.variables).removesuffix(".0") for side in sides)
+        return f" {sign} ".join(to_text(side, record.symbols).removesuffix(".0") for side in sides)
 
     def zeros(divisor: Program) -> Iterator[str]:
         for factor in _factors(divisor):
@@ -64,16 +73,16 @@ def conditions(singularities: list[Singularity], record: Record, data: Dataset) 
                 yield text(factor, "=")
 
     found = []
-    for argument, end, is_pole in singularities:
-        is_signed = not is_pole or record.program[end].name == "log"
+    for argument, _, is_pole, operator in singularities:
+        is_signed = not is_pole or operator == "log"
         if is_signed and (values(argument) < 0).any():
             found.append(text(argument, "<=" if is_pole else "<"))
         elif is_pole:
             found += zeros(argument)
-    for place, (name, _) in enumerate(record.program):
+    for place, (name, _) in enumerate(record.nodes):
         if name == "tan":
-            found += zeros((*subtree(record.program, place - 1), Node("cos")))
+            found += zeros((*subtree(record.nodes, place - 1), Node("cos")))
         elif name in ("asin", "acos"):
-            excess = scaled((*subtree(record.program, place - 1), Node("abs")), 1, -1)
+            excess = scaled((*subtree(record.nodes, place - 1), Node("abs")), 1, -1)
             found += [text(excess, ">")] if (values(excess) > 0).any() else []
     return [*dict.fromkeys(found)]

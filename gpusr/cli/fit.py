@@ -201,8 +201,7 @@ def fit(
     from gpusr.api import fitting, plotting
     from gpusr.api.notes import warn_if_far_worse
     from gpusr.api.resolving import (
-        check_form,
-        check_loss,
+        check_options,
         known_form,
         label_columns,
         loss_of,
@@ -216,8 +215,7 @@ def fit(
     from gpusr.tables.table import Selection, read_table
 
     options = read_options(flags)
-    check_form(options, as_flag)
-    check_loss(options, has_sigma=sigma is not None)
+    check_options(options, sigma is not None, spelling=as_flag)
     if not 0 <= test_fraction < 1:
         raise InputError(f"--test-fraction must be at least 0 and below 1, not {test_fraction}")
     outputs = {"--output": output, "--plot": plot, "--checkpoint": checkpoint}

@@ -13,6 +13,8 @@ Indices = NDArray[np.intp]
 # A larger table is left as it is, unless copies are common among some rows spread over it.
 _SMALL_ROWS, _PROBES, _COMMON_SHARE = 2048, 32, 0.25
 _FEW_VALUES = 8
+# So many distinct rows do not all repeat equally often by chance, but in a table listed again.
+_MANY_DISTINCT = 20
 
 
 def _groups(cells: Floats) -> Indices:
@@ -26,10 +28,14 @@ def _cells(data: Dataset) -> Floats:
     return np.column_stack([data.y, data.X, *optional])
 
 
+def _settings(data: Dataset) -> Floats:
+    return data.X if data.groups is None else np.column_stack([data.X, data.groups])
+
+
 def _has_many_copies(data: Dataset) -> bool:
     def has_copy(row: int) -> bool:
         alike = np.flatnonzero(data.y == data.y[row])
-        for column in data.X.T:
+        for column in data.X.T if data.groups is None else (data.groups, *data.X.T):
             alike = alike[column[alike] == column[row]]
             if len(alike) == 1:
                 break
@@ -47,7 +53,7 @@ def without_copies(data: Dataset) -> Dataset:
     """
     if len(data) > _SMALL_ROWS and not _has_many_copies(data):
         return data
-    places, copies = _groups(data.X), _groups(_cells(data))
+    places, copies = _groups(_settings(data)), _groups(_cells(data))
     _, first, listings = np.unique(copies, return_index=True, return_counts=True)
     is_measured_again = np.bincount(places[first])[places[first]] > 1
     merged = np.where(is_measured_again, np.gcd.reduce(listings), listings)
@@ -85,9 +91,11 @@ def as_observations(data: Dataset) -> Dataset:
     weights = np.bincount(copies, data.weights)
     merged = replace(data[first], weights=weights / weights.max())
     repeats, stated = (
-        may_repeat(merged.X, merged.y),
+        may_repeat(_settings(merged), merged.y),
         data.observations or effective_rows(data.weights),
     )
+    if len(merged) >= _MANY_DISTINCT:
+        stated /= np.gcd.reduce(np.bincount(copies))
     count = stated * weights[repeats].sum() / weights.sum()
     count += 0 if repeats.all() else effective_rows(merged.weights[~repeats])
     return replace(merged, observations=float(count))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusr.expression.fitted import Fitted, log_of
 from gpusr.expression.operators import POWERS, Operator
 from gpusr.expression.program import Node, Program, constant, scaled
 from gpusr.expression.traversal import first_factor_size, fold
@@ -23,6 +24,8 @@ _SHORT_DIGITS = 9
 
 def _tidied(value: float) -> float:
     """Without what rounding has left in a product of short decimals."""
+    if isinstance(value, Fitted):
+        return value
     short = float(f"{value:.{_SHORT_DIGITS}g}")
     return short if math.isclose(short, value, rel_tol=1e-15) else value
 
@@ -87,7 +90,7 @@ def _sum(name: str, left: _Subtree, right: _Subtree) -> Affine | None:
     if left.number is not None:
         return Affine(b.core, sign * b.factor, b.offset + sign * left.number / b.factor)
     factor = 1 if b.factor == 1 else a.factor
-    share_a, share_b = a.factor / factor, b.factor / factor
+    share_a, share_b = (1.0 if own == factor else own / factor for own in (a.factor, b.factor))
     if not _is_moderate(share_a) or not _is_moderate(share_b):
         return None
     core = (*scaled(a.core, share_a, 0), *scaled(b.core, share_b, 0), Node(name))
@@ -121,7 +124,7 @@ def _lifted(name: str, arguments: list[_Subtree]) -> Affine | None:
     if name in POWERS and (a.factor > 0 or name != "sqrt"):
         return Affine(applied, a.factor ** POWERS[name])
     if name == "log" and a.factor > 0:
-        return Affine(applied, 1, math.log(a.factor))
+        return Affine(applied, 1, log_of(a.factor))
     if name == "pow" and a.factor > 0 and exponent is not None:
         return Affine((*a.unscaled(), constant(exponent), Node(name)), a.factor**exponent)
     return None

@@ -21,13 +21,13 @@ def representative(data: Dataset, rows: int, rng: np.random.Generator) -> Datase
     shares = data.weights / data.weights.sum()
     deviations = centre(data.y, shares)[1]
     spread = root_mean_square(deviations, shares) or 1.0
-    chances = (shares + np.square(np.sqrt(shares) * deviations / spread)) / 2
-    # One draw from each of `rows` equal parts of the total chance.
-    ends = np.cumsum(chances)
+    probabilities = (shares + np.square(np.sqrt(shares) * deviations / spread)) / 2
+    # One draw from each of `rows` equal parts of the total probability.
+    ends = np.cumsum(probabilities)
     marks = (np.arange(rows) + rng.random(rows)) / rows * ends[-1]
     drawn, counts = np.unique(np.searchsorted(ends, marks), return_counts=True)
-    stood_for = counts / chances[drawn]
-    weights = counts * shares[drawn] / chances[drawn]
+    stood_for = counts / probabilities[drawn]
+    weights = counts * shares[drawn] / probabilities[drawn]
     sample = replace(data[drawn], weights=weights / weights.max(), counts=stood_for)
     return replace(sample, observations=data.observations and min(data.observations, rows))
 
@@ -54,11 +54,16 @@ def whole_groups(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:
     if count == len(sizes) and len(data) <= rows:
         return data
     # A small group tells less of the form.
-    chances = np.square(np.minimum(sizes, rows / count))
-    chosen = np.sort(rng.choice(len(sizes), count, replace=False, p=chances / chances.sum()))
+    probabilities = np.square(np.minimum(sizes, rows / count))
+    chosen = np.sort(
+        rng.choice(len(sizes), count, replace=False, p=probabilities / probabilities.sum())
+    )
     members = (rng.permutation(np.flatnonzero(data.groups == each)) for each in chosen)
     kept = np.sort(np.concatenate([each[: rows // count] for each in members]))
-    return replace(data[kept], groups=np.searchsorted(chosen, data.groups[kept]))
+    observations = data.observations and data.observations * data.weights[kept].sum()
+    observations = observations and observations / data.weights.sum()
+    groups = np.searchsorted(chosen, data.groups[kept])
+    return replace(data[kept], groups=groups, observations=observations)
 
 
 def uniform(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:

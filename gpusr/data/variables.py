@@ -6,7 +6,7 @@ own type, and mypy reports a program that is used in the wrong one.
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NewType, cast
@@ -19,9 +19,9 @@ from gpusr.data.feature_scaling import is_too_coarse, scaled_values
 from gpusr.data.rescaling import ScaledFeature, in_own_units, merged_conversions
 from gpusr.data.shifts import ShiftWriter
 from gpusr.expression.algebra import Sum, normal_form, number, times, total, variable
-from gpusr.expression.program import Node, Program, substituted, variables_in
+from gpusr.expression.formula import Formula
+from gpusr.expression.program import Program, substituted, variables_in
 from gpusr.expression.reference import Floats
-from gpusr.expression.template import Template
 
 SearchProgram = NewType("SearchProgram", Program)
 """Over the scaled features, (column - shift) / scale, which suit float32. The kernels evolve it."""
@@ -81,8 +81,9 @@ class VariableMap:
         self.shifted_ranges = np.ascontiguousarray(self.shifted_values(ranges.T).T)
         # Each stage of refinement asks for the same few.
         self._written = lru_cache(_REMEMBERED_FORMS)(ShiftWriter(self._shifted, ranges).written)
+        self._in_columns = lru_cache(_REMEMBERED_FORMS)(self._new_in_columns)
         self._shifted_form = lru_cache(_REMEMBERED_FORMS)(
-            partial(normal_form, variables=self._shifted_variables)
+            partial(normal_form, variables=self.shifted_variables)
         )
 
     def __len__(self) -> int:
@@ -123,26 +124,25 @@ class VariableMap:
     @cached_property
     def search_variables(self) -> list[Sum]:
         """Each variable of the search, as a normal form in the shifted space."""
-        return _converted(self._scaled, self._shifted, self._shifted_variables)
+        return _converted(self._scaled, self._shifted, self.shifted_variables)
 
     @cached_property
-    def _shifted_variables(self) -> list[Sum]:
+    def shifted_variables(self) -> list[Sum]:
         return _forms(self.shifted_ranges)
 
     @cached_property
     def _shifted_in_search(self) -> list[Sum]:
         return _converted(self._shifted, self._scaled, _forms(self.search_ranges))
 
-    def linear_columns(self, X: Floats, may_shift: bool) -> tuple[Floats, list[Sum]]:
-        """One variable of the shifted space for each column, with its values and its form."""
-        last = {each.column: index for index, each in enumerate(self._shifted)}
-        chosen = list(last.values() if may_shift else last)
-        return self.shifted_values(X)[:, chosen], [self._shifted_variables[i] for i in chosen]
+    def linear_variables(self, may_shift: bool) -> list[int]:
+        """Return one variable of the shifted space for each column: its copy, if that may be."""
+        last = {feature.column: index for index, feature in enumerate(self._shifted)}
+        return list(last.values() if may_shift else last)
 
-    def one_for_each_column(self, chosen: Iterable[int]) -> list[int]:
-        """These variables of the search, without those that repeat a column. A copy wins."""
-        ordered = sorted(chosen, key=lambda index: (bool(self._scaled[index].shift), -index))
-        return sorted({self._scaled[index].column: index for index in ordered}.values())
+    def linear_columns(self, X: Floats, may_shift: bool) -> tuple[Floats, list[Sum]]:
+        """Return the values and the forms of the `linear_variables`."""
+        chosen = self.linear_variables(may_shift)
+        return self.shifted_values(X)[:, chosen], [self.shifted_variables[i] for i in chosen]
 
     def recentred_form(self, program: ShiftedProgram) -> Sum:
         """Its normal form, with each column that has a shifted copy written in terms of that."""
@@ -151,7 +151,7 @@ class VariableMap:
     @cached_property
     def _recentred_variables(self) -> list[Sum]:
         last = {each.column: index for index, each in enumerate(self._shifted)}.values()
-        sources = [self._shifted[i] for i in last], [self._shifted_variables[i] for i in last]
+        sources = [self._shifted[i] for i in last], [self.shifted_variables[i] for i in last]
         return _converted(self._shifted, *sources)
 
     def shifted_form(self, program: ShiftedProgram) -> Sum:
@@ -197,23 +197,18 @@ class VariableMap:
         sources = [self._shifted[index] for index in self.coherent_variables]
         return _converted(self._shifted, sources, forms)
 
-    def template_in_columns(self, template: Template) -> Template:
-        """A template over the shifted space, with each shift written out as a fixed number."""
+    def formula_to_user(self, formula: Formula) -> Formula:
+        """Return a formula over the shifted space in the user's columns."""
         columns = len(self.user_ranges)
+        return formula if formula.template.columns == columns else self._in_columns(formula)
 
-        def meaning(index: int) -> Program:
-            if index < template.columns:
-                return self._shifted[index].program
-            return (Node("variable", index - template.columns + columns),)
-
-        return Template(substituted(template.program, meaning), columns)
+    def _new_in_columns(self, formula: Formula) -> Formula:
+        program = self.shifted_to_user(ShiftedProgram(formula.marked))
+        return Formula.of(program, len(self.user_ranges), formula.marked_bodies)
 
     def is_shifted(self, variable: int) -> bool:
         """Whether this variable of the shifted space is a shifted copy."""
         return variable >= self._converted.stop
-
-    def columns_in(self, programs: Iterable[ShiftedProgram]) -> list[int]:
-        return sorted({self._shifted[i].column for each in programs for i in variables_in(each)})
 
     @cached_property
     def log_offsets(self) -> dict[int, float]:

@@ -1,7 +1,7 @@
 """Fits the constants of many programs to one table: see cuda_kernels/core/fitting.h."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend, Kernel
-from gpusr.backends.signatures import FROZEN, MAX_FITTED
-from gpusr.evaluation.intervals import enclose
+from gpusr.backends.signatures import FROZEN
 from gpusr.evaluation.linear import WHOLE, Terms
 from gpusr.evaluation.views import Regression, Sample, Views
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
+from gpusr.expression.formula import Formula
 from gpusr.expression.program import Program, constants_in
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
@@ -70,7 +70,6 @@ class Fitter:
         ties: Array = None,
         bounds: Array = None,
         coefficients: Array = None,
-        most_constants: int = MAX_FITTED,
     ) -> None:
         """Improve the constants in place. All arrays are on the back end, and nothing waits.
 
@@ -82,7 +81,6 @@ class Fitter:
             programs,
             self._records(terms),
             terms != WHOLE,
-            most_constants,
             ties=ties,
             cutoffs=cutoffs,
             bounds=bounds,
@@ -100,23 +98,12 @@ class Fitter:
         *,
         iterations: int = 0,
         tolerance: float = 0.0,
-        cutoffs: Sequence[float] | None = None,
-        is_frozen: Callable[[float], bool] = lambda _: False,
-        ranges: Floats | None = None,
     ) -> list[FitResult]:
-        """Like `fit`, for programs on the host, and with `cutoffs` as RMS errors.
-
-        A fitted program that may be undefined within the variables' `ranges` is invalid.
-        """
+        """Fit every constant of programs that are on the host."""
         backend, count = self.backend, len(programs)
         tensors = self._alphabet.pack(programs).map(backend.upload)
-        frozen = np.zeros((count, tensors.width), np.bool_)
-        for row, program in zip(frozen, programs, strict=True):
-            row[: len(program)] = [name == "constant" and is_frozen(c) for name, c in program]
-        with np.errstate(over="ignore"):
-            limits = backend.upload(np.square(np.divide(cutoffs, self.unit))) if cutoffs else None
         losses = backend.xp.empty(count, np.float64)
-        coefficients = backend.xp.zeros(frozen.shape, np.float64)
+        coefficients = backend.xp.zeros((count, tensors.width), np.float64)
         self.fit(
             tensors,
             terms,
@@ -124,22 +111,55 @@ class Fitter:
             backend.xp.empty(count, np.uint64),
             iterations=iterations,
             tolerance=tolerance,
-            cutoffs=limits,
-            ties=backend.upload(np.where(frozen, FROZEN, range(tensors.width)).astype(np.uint8)),
             coefficients=None if terms == WHOLE else coefficients,
-            most_constants=max(len(constants_in(each)) for each in programs),
         )
-        losses = backend.download(losses)
-        if ranges is not None:
-            bounds = enclose(backend, tensors, backend.upload(ranges), self.bodies)
-            losses[np.isnan(backend.download(bounds)[:, 0])] = np.inf
         fitted = self._alphabet.programs(tensors.map(backend.download))
-        rows = zip(fitted, losses.tolist(), backend.download(coefficients).tolist(), strict=True)
+        numbers = (backend.download(array).tolist() for array in (losses, coefficients))
         return [
             FitResult(
                 program,
                 self.unit * math.sqrt(loss),
                 [(subtree(program, node), self.unit * c) for node, c in enumerate(by_node) if c],
             )
-            for program, loss, by_node in rows
+            for program, loss, by_node in zip(fitted, *numbers, strict=True)
+        ]
+
+    def fit_formulas(
+        self, formulas: Sequence[Formula], iterations: int, tolerance: float, cutoffs: Floats
+    ) -> list[tuple[Formula, float]]:
+        """Fit the parameters of formulas, and return each with its weighted RMS error.
+
+        The `cutoffs` are such errors too.
+        """
+        backend, count = self.backend, len(formulas)
+        tensors = self._alphabet.pack([formula.typical for formula in formulas])
+        ties = np.full((count, tensors.width), FROZEN, np.uint8)
+        has_ranges = any(formula.ranges is not None for formula in formulas)
+        ranges = np.tile([-np.inf, np.inf], (*ties.shape, 1)) if has_ranges else None
+        for row, formula in enumerate(formulas):
+            for parameter, places in enumerate(formula.template.places):
+                for place in places:
+                    ties[row, place] = places[0]
+                if ranges is not None and formula.ranges is not None:
+                    ranges[row, places[0]] = formula.ranges[parameter]
+        tensors, losses = tensors.map(backend.upload), backend.xp.empty(count, np.float64)
+        with np.errstate(over="ignore"):
+            limits = np.square(cutoffs / self.unit)
+        self._views.fit(
+            tensors,
+            self._records(WHOLE),
+            False,
+            max(len(constants_in(formula.typical)) for formula in formulas),
+            ties=backend.upload(ties),
+            ranges=None if ranges is None else backend.upload(ranges.reshape(-1, 2)),
+            cutoffs=backend.upload(limits),
+            iterations=iterations,
+            tolerance=tolerance,
+            losses=losses,
+            fingerprints=backend.xp.empty(count, np.uint64),
+        )
+        operands, errors = backend.download(tensors.operands), np.sqrt(backend.download(losses))
+        return [
+            (f.with_values(row[None, [places[0] for places in f.template.places]]), self.unit * e)
+            for f, row, e in zip(formulas, operands, errors.tolist(), strict=True)
         ]

@@ -39,6 +39,16 @@ def bounds_of(program: Program, ranges: Floats) -> Floats:
     return np.asarray(bounds_of_all([program], ranges)[0])
 
 
+def bounds_by_group(program: Program, ranges: Floats) -> Floats:
+    """Return the bounds [groups, 2] within each group's ranges [groups, variables, 2]."""
+    alphabet, (groups, variables, _) = Alphabet(definitions_in(program)), ranges.shape
+    programs = alphabet.pack([program])[np.zeros(groups, np.intp)]
+    is_variable = [node.name == "variable" for node in program]
+    programs.operands[:, is_variable] += variables * np.arange(groups)[:, None]
+    flat = np.ascontiguousarray(ranges.reshape(-1, 2)) if variables else np.zeros((1, 2))
+    return np.asarray(enclose(CpuBackend(1), programs, flat, alphabet.bodies))
+
+
 def are_proved(
     program: Program, ranges: Floats, claims: Sequence[tuple[int | None, int, float]]
 ) -> list[bool]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpusr.backends.signatures import MODELS
+from gpusr.expression.algebra import AlgebraError
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
@@ -43,12 +44,12 @@ WHOLE = Terms("whole_program")
 def least_squares(columns: list[Floats], target: Floats, weights: Floats) -> Floats:
     """The columns' coefficients, by Gram-Schmidt. One that earlier columns explain gets zero.
 
-    It raises ArithmeticError if a column is not finite.
+    It raises AlgebraError if a column is not finite.
     """
     roots = np.sqrt(weights)
     design = np.column_stack(columns) * roots[:, None]
     if not np.isfinite(design).all():
-        raise ArithmeticError
+        raise AlgebraError
     sizes = np.abs(design).max(axis=0)
     design /= np.where(sizes > 0, sizes, 1)
     kept: list[int] = []

@@ -1,6 +1,5 @@
 """Fits one template from many starts in one launch, each on rows of its choice."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,7 @@ from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend
 from gpusr.backends.signatures import FROZEN
-from gpusr.evaluation.linear import WHOLE
-from gpusr.evaluation.views import Regression, Sample, Views
+from gpusr.evaluation.views import PlainViews
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
@@ -17,14 +15,15 @@ from gpusr.expression.template import Template
 
 class StartFitter:
     def __init__(
-        self, backend: Backend, tables: Iterable[tuple[Floats, Floats, Floats]], alphabet: Alphabet
+        self,
+        backend: Backend,
+        rows: tuple[Floats, Floats, Floats],
+        sizes: NDArray[np.intp],
+        alphabet: Alphabet,
     ) -> None:
-        """Each table is its features in float64, its target and its weights."""
-        samples = [Sample(X, [Regression(y, weights)]) for X, y, weights in tables]
+        """`rows` has the features, targets and weights of tables of these sizes, one by one."""
         self._backend, self._alphabet = backend, alphabet
-        self._views = Views(backend, samples, alphabet)
-        self._records = self._views.records([WHOLE] * len(samples))
-        self._units = np.array([each.regressions[0].unit for each in samples])
+        self._views = PlainViews(backend, *rows, sizes, alphabet)
 
     def fit(
         self,
@@ -55,6 +54,6 @@ class StartFitter:
             "losses": losses,
             "fingerprints": backend.xp.empty(count, np.uint64),
         }
-        views.fit(programs, self._records, has_terms=False, **arguments)
+        views.fit(programs, views.whole_programs, has_terms=False, **arguments)
         values = backend.download(programs.operands)[:, [places[0] for places in template.places]]
-        return values, self._units[tables] * np.sqrt(backend.download(losses))
+        return values, views.units[tables] * np.sqrt(backend.download(losses))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import Backend, aligned_zeros
+from gpusr.backends.base import Backend, Tiling, aligned_zeros
 from gpusr.backends.signatures import (
     LEADING_COLUMNS,
     MAX_FITTED,
@@ -21,7 +21,7 @@ from gpusr.backends.signatures import (
     VIEW_FIELDS,
 )
 from gpusr.data.statistics import root_mean_square
-from gpusr.evaluation.linear import Terms
+from gpusr.evaluation.linear import WHOLE, Terms
 from gpusr.evaluation.scratch import Scratch
 from gpusr.evaluation.tiled_table import fill_tiles
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
@@ -98,18 +98,29 @@ class Views:
         If their programs may be extended, no warps share a tile.
         """
         tables = [*samples, *(group for each in samples for group in each.further_groups)]
-        dtype, rows = samples[0].features.dtype, [len(each.features) for each in tables]
-        self.backend, self.branch = backend, branch
-        self.tiling = backend.fitting_tiling(min(rows), dtype)
+        dtype, rows = samples[0].features.dtype, min(len(table.features) for table in tables)
+        self._prepare(backend, dtype, rows, alphabet, scratch, branch)
         if is_extended and self.tiling.warps > 1:
             self.tiling = backend.fitting_tiling(1, dtype)
-        self.least_loss = (_EXACT_ULPS * float(np.finfo(dtype).eps)) ** 2
-        self.bodies = None if alphabet.bodies is None else backend.upload(alphabet.bodies)
-        self.scratch = scratch or Scratch(backend, dtype)
         self._places: list[dict[str, int]] = []
         self._table = backend.upload(self._laid_out(tables))
         self._heads = self._chain(samples)
         self._tiles, self._basis = (max(p[key] for p in self._places) for key in ("tiles", "basis"))
+
+    def _prepare(
+        self,
+        backend: Backend,
+        dtype: np.dtype[Any],
+        least_rows: int,
+        alphabet: Alphabet,
+        scratch: Scratch | None = None,
+        branch: int = 0,
+    ) -> None:
+        self.backend, self.branch = backend, branch
+        self.tiling: Tiling = backend.fitting_tiling(least_rows, dtype)
+        self.least_loss = (_EXACT_ULPS * float(np.finfo(dtype).eps)) ** 2
+        self.bodies = None if alphabet.bodies is None else backend.upload(alphabet.bodies)
+        self.scratch = scratch or Scratch(backend, dtype)
 
     def _laid_out(self, samples: Sequence[Sample]) -> NDArray[Any]:
         tile_rows, shapes, start, first_row = self.tiling.tile_rows, [], 0, 0
@@ -215,3 +226,42 @@ class Views:
             self.backend.launch("fit", count, self.tiling, self.cost(width), **arguments, **memory)
 
         self.scratch.retrying(launch)
+
+
+class PlainViews(Views):
+    """One view without free columns for each of many tables, laid out with no loop over those."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        X: Floats,
+        y: Floats,
+        weights: Floats,
+        sizes: NDArray[np.intp],
+        alphabet: Alphabet,
+    ) -> None:
+        """The rows of the tables follow each other, and `sizes` counts them."""
+        self._prepare(backend, X.dtype, int(sizes.min()), alphabet)
+        firsts, tile_rows = np.cumsum(sizes) - sizes, self.tiling.tile_rows
+        roots = np.sqrt(weights / np.add.reduceat(weights, firsts).repeat(sizes))
+        self.units = np.hypot.reduceat(np.abs(y) * roots, firsts)
+        """What each view's errors are divided by, as in a `Regression`."""
+        self.units[self.units == 0] = 1
+        with np.errstate(over="ignore"):
+            weighted = np.column_stack([y * roots, roots]) / self.units.repeat(sizes)[:, None]
+        tiles, columns = -(-sizes // tile_rows), X.shape[1] + LEADING_COLUMNS
+        first_tiles = np.cumsum(tiles) - tiles
+        whole = aligned_zeros(int(tiles.sum()) * columns * tile_rows, self.tiling.dtype)
+        tiled = whole.reshape(-1, columns, tile_rows)
+        # Padding repeats a table's first row, with no weight.
+        tiled[:, : X.shape[1]] = X[firsts.repeat(tiles), :, None]
+        places = np.arange(len(y)) + (first_tiles * tile_rows - firsts).repeat(sizes)
+        tiled[places // tile_rows, :, places % tile_rows] = np.hstack([X, weighted])
+        self._table = backend.upload(whole.reshape(-1, tile_rows))
+        self._tiles, self._basis = int(tiles.max()), 0
+        fields: dict[str, Any] = dict.fromkeys(VIEW_FIELDS, 0) | WHOLE.arguments
+        fields |= {"start": first_tiles * columns, "columns": columns, "target": X.shape[1]}
+        fields |= {"tiles": tiles, "rows": sizes, "all_rows": sizes, "first_row": firsts}
+        records = np.column_stack(np.broadcast_arrays(*fields.values()))
+        self.whole_programs = backend.upload(records.astype(np.int32))
+        """The kernels' `View` for each table, for programs that are not split into terms."""

@@ -36,7 +36,7 @@ class Measurer:
             errors, own = brier_errors(*known), class_measures(*known)._asdict()
         else:
             errors = data.errors_of(found)
-            own = {"loss": self._loss.mean(data, found)} if self._loss.values else {}
+            own = {"loss": self._loss.mean(data, found)} if self._loss.family.name else {}
         own = own | {"rmse": errors[0], "r2": errors[1]}
         return {f"{part}_{name}": value for name, value in own.items()}
 

@@ -13,18 +13,17 @@ from pathlib import Path
 
 import numpy as np
 
-from gpusr.api.knowledge import KNOWLEDGE, check_knowledge
 from gpusr.api.options import Options, operators_of, size_limit
 from gpusr.api.past_defaults import defaults_of, filled_in
 from gpusr.api.resolving import (
-    check_form,
-    check_loss,
-    constraints_of,
+    check_options,
     known_form,
     label_columns,
     loss_of,
     mentioned_names,
+    syntax_of,
 )
+from gpusr.api.support import CombinationError
 from gpusr.backends.cpu import thread_count
 from gpusr.data.dataset import widened
 from gpusr.data.feature_scaling import check_shift_allowed
@@ -39,7 +38,7 @@ from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import Place, YamlFile
 from gpusr.expression.definitions import checked_operators
 from gpusr.expression.parsing import parse
-from gpusr.spec.unit_reading import read_unit
+from gpusr.spec.units.reading import read_unit
 
 _FORM_OPTIONS = ("template", "groups", "categorical", "parameters", "parameter_ranges")
 
@@ -141,25 +140,25 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     with blamed("feature_scaling"):
         check_shift_allowed(settings["feature_scaling"], settings["fit_intercept"])
     with blamed("loss"):
-        definitions = [problem.definition for problem in plan.problems.values()]
-        if not any("classify" in each for each in definitions):
-            check_loss(Options(**settings), has_sigma=False)
-        for problem in plan.problems.values():
-            options = options_for(problem.definition, settings)
-            check_loss(options, "has_sigma" in problem.definition)
+        loss_of(Options(**settings))
     with blamed("recipe"):
         scorer_for(settings["recipe"], settings["fit_intercept"], settings["scaling"])
     for option in ("operator_costs", "max_nesting"):
         with blamed(option):
-            constraints_of(Options(operators=settings["operators"], **{option: settings[option]}))
+            syntax_of(Options(operators=settings["operators"], **{option: settings[option]}))
     with blamed("guesses"):
         for guess, problem in itertools.product(settings["guesses"] or (), plan.problems.values()):
             parse(guess, problem.variables, operators=settings["operators"])
     options = Options(**settings)
-    with blamed(next((key for key in KNOWLEDGE if settings[key]), "units")):
-        check_knowledge(options)
+    for problem in plan.problems.values():
+        try:
+            check_options(
+                options_for(problem.definition, settings), "has_sigma" in problem.definition
+            )
+        except CombinationError as error:
+            with blamed(next((name for name in error.options if settings.get(name)), "loss")):
+                raise
     with blamed(next((key for key in _FORM_OPTIONS if settings[key]), "template")):
-        check_form(options)
         for problem in plan.problems.values():
             for name in {*label_columns(options)} - {*problem.label_names, *problem.variables}:
                 raise unknown_name("column", name, problem.variables)
@@ -204,7 +203,10 @@ def _spelled_out(settings: Settings, stored: list[Settings], has_classes: bool) 
 
 def _baselines(study: Study, settings: list[Settings]) -> list[Settings]:
     """A loss that all settings share is measured on them too, and Poisson's is also theirs."""
-    losses = {each["loss"] if loss_of(Options(**each)).by_row else "squared" for each in settings}
+    losses = {
+        "squared" if loss_of(Options(**each)).family.is_least_squares else each["loss"]
+        for each in settings
+    }
     common = {
         "loss": losses.pop() if len(losses) == 1 else "squared",
         "backend": "cpu",

@@ -2,16 +2,18 @@
 
 Building one collects like terms and factors, and merges constants. Products of sums stay
 unexpanded. The result equals the original wherever that is defined, but rounds differently.
-An operation with no real, finite result raises ArithmeticError.
+An operation with no real, finite result raises `AlgebraError`, which only `attempt` catches.
 """
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from operator import truediv
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpusr.expression.fitted import Fitted, exp_of, log_of
 from gpusr.expression.operators import POWERS
 from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import tidied
@@ -22,6 +24,32 @@ _ODD = ("sin", "tan", "tanh", "asin", "atan")
 _CANCELLED = 1e-15
 # A larger constant stays inside exp, whose other terms must be large enough to balance it.
 _MAX_EXPONENT = 200
+
+T = TypeVar("T")
+
+
+class AlgebraError(Exception):
+    """A formula has no real, finite normal form, or the allowed operators cannot write it."""
+
+
+def attempt(function: Callable[..., T], *arguments: Any) -> T | None:
+    """Return the function's result, or None if the formula that it works on has to be given up."""
+    try:
+        return function(*arguments)
+    except (AlgebraError, np.linalg.LinAlgError):
+        return None
+
+
+def all_or_none(items: Iterable[T]) -> list[T]:
+    """Return the items, or none of them if making one has to be given up."""
+    return attempt(lambda: [*items]) or []
+
+
+def _in_range(function: Callable[..., float], *numbers: float) -> float:
+    try:
+        return function(*numbers)
+    except (OverflowError, ZeroDivisionError):
+        raise AlgebraError from None
 
 
 class Atom(NamedTuple):
@@ -48,8 +76,8 @@ class Sum(NamedTuple):
 
 def _finite(value: float) -> float:
     if not math.isfinite(value):
-        raise ArithmeticError
-    return tidied(value)
+        raise AlgebraError
+    return value if type(value) is Fitted else tidied(value)
 
 
 def _plus(a: float, b: float) -> float:
@@ -112,7 +140,7 @@ def monomial(coefficient: float, factors: Iterable[tuple[Atom, float]]) -> Sum:
         if argument.terms:
             exponents[Atom("exp", 0, (argument,), True)] = 1.0
         else:
-            coefficient *= math.exp(argument.constant)
+            coefficient *= _in_range(exp_of, argument.constant)
     kept = sorted((atom, _finite(exponent)) for atom, exponent in exponents.items() if exponent)
     if not kept or not coefficient:
         return number(coefficient)
@@ -121,10 +149,15 @@ def monomial(coefficient: float, factors: Iterable[tuple[Atom, float]]) -> Sum:
     return Sum((Term(tuple(kept), _finite(coefficient)),))
 
 
-def _divided(value: Sum, divisor: float) -> Sum:
-    """Unlike `times`, this leaves exactly 1 where a coefficient equals the divisor."""
-    terms = (Term(factors, _finite(coefficient / divisor)) for factors, coefficient in value.terms)
-    return Sum(tuple(terms), _finite(value.constant / divisor))
+def _ratio(value: float, divisor: float) -> float:
+    pair = (float(value), float(divisor)) if abs(value) == abs(divisor) else (value, divisor)
+    return _in_range(truediv, *pair)
+
+
+def divided(value: Sum, divisor: float) -> Sum:
+    """Divide a sum. Unlike `times`, this leaves exactly 1 where a number equals the divisor."""
+    terms = (Term(factors, _finite(_ratio(c, divisor))) for factors, c in value.terms)
+    return Sum(tuple(terms), _finite(_ratio(value.constant, divisor)))
 
 
 def as_term(value: Sum, keep_sign: bool = False) -> Term:
@@ -140,8 +173,8 @@ def as_term(value: Sum, keep_sign: bool = False) -> Term:
         if not value.terms:
             return Term(tuple(shared), value.constant)
     size = Counter(abs(term.coefficient) for term in value.terms).most_common(1)[0][0]
-    pivot = size if keep_sign else math.copysign(size, value.terms[0].coefficient)
-    inner = _divided(value, pivot)
+    pivot = size if keep_sign or value.terms[0].coefficient > 0 else -size
+    inner = divided(value, pivot)
     return Term((*shared, (Atom("group", 0, (inner,), _is_positive(inner)), 1.0)), pivot)
 
 
@@ -189,10 +222,10 @@ def power(base: Sum, exponent: float) -> Sum:
         inner = Sum((Term(factors, math.copysign(1, coefficient)),))
         factors, coefficient = ((Atom("group", 0, (inner,), True), 1.0),), abs(coefficient)
     if coefficient < 0 and not is_whole:
-        raise ArithmeticError
-    scale = coefficient**exponent
+        raise AlgebraError
+    scale = _in_range(pow, coefficient, exponent)
     if coefficient and not scale:
-        raise ArithmeticError
+        raise AlgebraError
     return monomial(scale, ((atom, each * exponent) for atom, each in factors))
 
 
@@ -215,18 +248,18 @@ def _exp(argument: Sum) -> Sum:
     inside = argument.constant if rest and abs(argument.constant) > _MAX_EXPONENT else 0.0
     if rest:
         powers.append(_call("exp", Sum(tuple(rest), inside), positive=True))
-    return product(number(math.exp(argument.constant - inside)), *powers)
+    return product(number(_in_range(exp_of, _plus(argument.constant, -inside))), *powers)
 
 
 def _log(argument: Sum) -> Sum:
     factors, coefficient = as_term(argument, keep_sign=True)
-    outside = [number(math.log(abs(coefficient)))]
+    outside = [number(log_of(abs(coefficient)))]
     outside += [times(atom.arguments[0], each) for atom, each in factors if atom.name == "exp"]
     factors = tuple((atom, each) for atom, each in factors if atom.name != "exp")
     if factors:
         # The first exponent comes outside, where no sign is lost with it.
         lead = factors[0][1] if coefficient > 0 and all(a.positive for a, _ in factors) else 1.0
-        inner = monomial(math.copysign(1, coefficient), ((a, each / lead) for a, each in factors))
+        inner = monomial(math.copysign(1, coefficient), ((a, _ratio(e, lead)) for a, e in factors))
         outside.append(times(_call("log", inner), lead))
     return total(outside)
 
@@ -267,12 +300,12 @@ def apply(name: str, *arguments: Sum) -> Sum:
         case "sin" | "cos":
             return _wave(name, first)
         case "step":
-            return _call(name, _divided(first, abs(first.terms[0].coefficient)), positive=True)
+            return _call(name, divided(first, abs(first.terms[0].coefficient)), positive=True)
         case "abs" if _is_positive(first):
             return first
         case "abs":
             scale = first.terms[0].coefficient
-            return times(_call(name, _divided(first, scale), positive=True), abs(scale))
+            return times(_call(name, divided(first, scale), positive=True), abs(scale))
     if name in _ODD and first.terms[0].coefficient < 0:
         return times(_call(name, times(first, -1)), -1)
     return _call(name, *arguments, positive=name == "acos")

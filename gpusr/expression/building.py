@@ -5,15 +5,11 @@ from collections.abc import Collection, Sequence
 from functools import reduce
 from itertools import groupby
 
-from gpusr.expression.algebra import Atom, Factors, Sum, Term, number, times, total
+from gpusr.expression.algebra import AlgebraError, Atom, Factors, Sum, Term, number, times, total
 from gpusr.expression.program import Node, Program, constant
 
 _MAX_REPEATED_POWER = 16
 _CACHED_ATOMS = 20_000
-
-
-class NotExpressibleError(ArithmeticError):
-    """The allowed operators cannot express the formula."""
 
 
 class ProgramBuilder:
@@ -45,7 +41,7 @@ class ProgramBuilder:
 
     def _node(self, name: str, *arguments: Program) -> Program:
         if name not in self._allowed:
-            raise NotExpressibleError
+            raise AlgebraError
         return (
             (*arguments[0], *arguments[1], Node(name))
             if arguments[1:]

@@ -2,35 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import NamedTuple
 
-import numpy as np
+from gpusr.expression.program import Node, Program, substituted, variables_in
+from gpusr.expression.traversal import operator_named, subtree
 
-from gpusr.expression.program import Node, Program, constant, substituted, variables_in
-from gpusr.expression.reference import Floats
-from gpusr.expression.simple_numbers import simple_cost
-from gpusr.expression.template import Template
-from gpusr.expression.traversal import operator_named
+_Bound = dict[str | int, Program]
+"""The body of each hole by its name, and the number of each parameter by its variable."""
 
 
-class Filling(NamedTuple):
-    bodies: tuple[Program, ...]
-    """For each hole, a formula whose variables are its arguments."""
-    values: tuple[float, ...]
-    """Those of the template's named parameters."""
+class _Pattern(NamedTuple):
+    node: Node
+    operands: tuple["_Pattern", ...]
 
 
-class Filled(NamedTuple):
-    template: Template
-    """Its parameters are the named ones, and then the bodies' fitted constants."""
-    values: Floats
-    indices: list[int]
-    """Which of all those its parameters are. A hole may ignore an argument that holds some."""
-
-
-def _is_fitted(node: Node) -> bool:
-    return node.name == "constant" and bool(node.operand) and simple_cost(node.operand) is None
+def _operands(program: Program, count: int) -> list[Program]:
+    """Return the subtrees below a root that takes so many."""
+    operands, end = list[Program](), len(program) - 1
+    for _ in range(count):
+        operands.insert(0, subtree(program, end - 1))
+        end -= len(operands[0])
+    return operands
 
 
 @dataclass(frozen=True)
@@ -41,7 +33,7 @@ class Holes:
     arities: dict[str, int]
 
     def rewritten(self, call: Callable[[int, list[Program]], Program]) -> Program:
-        """With what `call` makes of each hole, by its index, and of its arguments."""
+        """Replace each hole by what `call` makes of its index and its arguments."""
         stack, names = list[Program](), [*self.arities]
         for node in self.program:
             if node.name in ("constant", "variable"):
@@ -57,38 +49,54 @@ class Holes:
     def with_bodies(self, bodies: Sequence[Program]) -> Program:
         return self.rewritten(lambda hole, given: substituted(bodies[hole], given.__getitem__))
 
-    def filled(self, filling: Filling) -> Filled:
-        """A constant stays one parameter, however often its hole is called."""
-        values, bodies = [*filling.values], []
-        for body in filling.bodies:
-            nodes = []
-            for node in body:
-                # Until the arguments are in, a parameter is no variable.
-                nodes.append(
-                    Node("parameter", self.columns + len(values)) if _is_fitted(node) else node
-                )
-                values += [node.operand] * _is_fitted(node)
-            bodies.append(tuple(nodes))
-        written = self.with_bodies(bodies)
-        program = tuple(
-            Node("variable", n.operand) if n.name == "parameter" else n for n in written
-        )
-        left = [index - self.columns for index in variables_in(program) if index >= self.columns]
-        places = {self.columns + old: self.columns + new for new, old in enumerate(left)}
-        program = substituted(program, lambda index: (Node("variable", places.get(index, index)),))
-        return Filled(Template(program, self.columns), np.array(values)[left], left)
+    def match(self, formula: Program) -> tuple[list[Program], dict[int, float]] | None:
+        """Return the bodies and the parameters' values that give this formula, if there are any."""
+        bound = self._bound(self._pattern(), formula, {})
+        if bound is None:
+            return None
+        bodies = [bound.get(name, (Node("constant", 1.0),)) for name in self.arities]
+        return bodies, {
+            i - self.columns: n[0].operand for i, n in bound.items() if isinstance(i, int)
+        }
 
-    @staticmethod
-    def refilled(filling: Filling, indices: list[int], values: Floats) -> Filling:
-        """With new values for the numbers that `Filled.indices` names."""
-        new, counter = dict(zip(indices, values.tolist(), strict=True)), count()
+    def _pattern(self) -> _Pattern:
+        stack = list[_Pattern]()
+        for node in self.program:
+            is_leaf = node.name in ("constant", "variable")
+            arity = 0 if is_leaf else self.arities.get(node.name) or operator_named(node.name).arity
+            stack[len(stack) - arity :] = [_Pattern(node, tuple(stack[len(stack) - arity :]))]
+        return stack[0]
 
-        def updated(value: float) -> float:
-            return new.get(next(counter), value)
+    def _bound(self, pattern: _Pattern, formula: Program, bound: _Bound) -> _Bound | None:
+        """Extend the meanings of holes and parameters so that the pattern gives the formula."""
+        (name, operand), root = pattern.node, formula[-1]
+        if name in self.arities:
+            bound = dict(bound)
+            body = self._body(pattern.operands, formula, bound)
+            return bound if body and bound.setdefault(name, body) == body else None
+        if name == "variable" and operand >= self.columns:
+            is_number = root.name == "constant" and bound.get(int(operand), formula) == formula
+            return bound | {int(operand): formula} if is_number else None
+        if root != pattern.node:
+            # A parameter with a minus sign is read back as one number.
+            is_signed = (name, root.name) == ("neg", "constant")
+            negative = (Node("constant", -root.operand),)
+            return self._bound(pattern.operands[0], negative, bound) if is_signed else None
+        parts = _operands(formula, len(pattern.operands))
+        for inner, part in zip(pattern.operands, parts, strict=True):
+            if (extended := self._bound(inner, part, bound)) is None:
+                return None
+            bound = extended
+        return bound
 
-        named = tuple(map(updated, filling.values))
-        bodies = (
-            tuple(constant(updated(node.operand)) if _is_fitted(node) else node for node in body)
-            for body in filling.bodies
-        )
-        return Filling(tuple(bodies), named)
+    def _body(self, arguments: Sequence[_Pattern], formula: Program, bound: _Bound) -> Program:
+        """Write the formula in terms of a hole's arguments. The result is empty if that fails."""
+        for index, argument in enumerate(arguments if variables_in(formula) else ()):
+            if (extended := self._bound(argument, formula, bound)) is not None:
+                bound |= extended
+                return (Node("variable", index),)
+        if (root := formula[-1]).name in ("constant", "variable"):
+            return formula if root.name == "constant" else ()
+        parts = _operands(formula, operator_named(root.name).arity)
+        bodies = [self._body(arguments, part, bound) for part in parts]
+        return (*sum(bodies, ()), root) if all(bodies) else ()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar, cast
 
+from gpusr.expression.fitted import Fitted
 from gpusr.expression.operators import BY_NAME
 
 
@@ -19,7 +20,7 @@ P = TypeVar("P", bound=Program)
 
 
 def constant(value: float) -> Node:
-    return Node("constant", float(value))
+    return Node("constant", value if type(value) is Fitted else float(value))
 
 
 def constants_in(program: Program) -> list[float]:
@@ -66,6 +67,12 @@ def round_constants(program: P, digits: int) -> P:
         for node in program
     )
     return cast(P, tuple(rounded))
+
+
+def without_marks(program: P) -> P:
+    """Return the program with a plain number for each `Fitted` one."""
+    nodes = (constant(float(n.operand)) if type(n.operand) is Fitted else n for n in program)
+    return cast(P, tuple(nodes))
 
 
 def with_signed_numbers(program: Program) -> Program:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusr.expression.derivatives import Dual, differentiated
 from gpusr.expression.operators import Operator
-from gpusr.expression.program import Node, Program, constant, substituted
+from gpusr.expression.program import Node, Program, constant
 from gpusr.expression.reference import Floats
 from gpusr.expression.traversal import fold
 
@@ -42,16 +42,13 @@ class Template:
     def parameters(self) -> int:
         return len(self.places)
 
-    def filled(self, values: Floats, stays: Sequence[bool] = ()) -> Program:
+    def filled(self, values: Floats | Sequence[float], stays: Sequence[bool] = ()) -> Program:
         """The program with a number for each parameter, unless that `stays` a variable."""
-
-        def meaning(index: int) -> Program:
-            parameter = index - self.columns
-            if parameter < 0 or (len(stays) and stays[parameter]):
-                return (Node("variable", index),)
-            return (constant(values[parameter]),)
-
-        return substituted(self.program, meaning)
+        nodes = [*self.program]
+        for parameter, places in enumerate(self.places):
+            for place in () if len(stays) and stays[parameter] else places:
+                nodes[place] = constant(values[parameter])
+        return tuple(nodes)
 
     def outputs(self, X: Floats, values: Floats) -> Floats:
         """`values` is [parameters], or [rows, parameters]."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +12,9 @@ from numpy.typing import NDArray
 from gpusr.data.labels import Codes
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Places, Template
+from gpusr.spec.likelihoods.base import Scatter
 
 _ROWS_AT_ONCE = 16_384
-
-
-class Scatter(NamedTuple):
-    """That of one observation."""
-
-    deviation: float
-    """Under relative noise, that of asinh(y/floor). It is infinite if no row was left to tell."""
-    floor: float
-    degrees_of_freedom: float
-    """Of the deviation. They are infinite where the user has given it."""
 
 
 def t_quantile(level: float, degrees: float) -> float:

@@ -14,7 +14,7 @@ from gpusr.model.alignment import aligned
 from gpusr.model.model import Model
 from gpusr.model.record import Record
 from gpusr.model.storage import best_within, write_record
-from gpusr.spec.noise import Loss
+from gpusr.spec.likelihoods.base import Loss
 
 Measures = dict[str, float]
 HEADINGS = {"mse": "MSE", "r2": "R²", "log_loss": "log loss", "accuracy": "accuracy", "auc": "AUC"}

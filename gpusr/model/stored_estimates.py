@@ -7,7 +7,8 @@ import numpy as np
 
 from gpusr.data.labels import Encoding
 from gpusr.expression.program import Program
-from gpusr.model.estimates import Estimates, Scatter
+from gpusr.model.estimates import Estimates
+from gpusr.spec.likelihoods.base import Scatter
 
 if TYPE_CHECKING:
     from gpusr.model.document import Document

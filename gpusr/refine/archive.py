@@ -1,152 +1,184 @@
-"""The best formula of each size that a search has found, and the front that they make."""
+"""The best formula of each size that a search has found, the front that they make, and its choice."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
-from gpusr.data.variables import ShiftedProgram, VariableMap
-from gpusr.expression.program import restored_programs, stored_programs
-from gpusr.refine.description import DescriptionLength
-from gpusr.refine.knowledge import is_pure, shape_breach
-from gpusr.spec.constraints import Constraints
-from gpusr.spec.objective import Objective
+import numpy as np
 
-# Without refinement, a larger formula must beat a smaller one by more than rounding.
-_MARGIN = 1 - 1e-9
-# Odds of 3 to 1.
+from gpusr.expression.formula import Formula
+from gpusr.expression.reference import Floats
+from gpusr.refine.description import DescriptionLength
+from gpusr.refine.fitting.sharing import Fit
+from gpusr.refine.structures.base import Structure
+from gpusr.spec.likelihoods.base import Likelihood
+
+# Two formulas are a near tie within odds of 3 to 1.
 _NEAR_TIE = math.log(3)
 # A formula whose description is so much longer than the best is neither chosen nor a near tie.
 _OUT_OF_REACH = 5.0
+# Other values for a template must gain this in log likelihood, so that parameters keep their roles.
+_SAME_FIT = 0.01
+# A gain is on few rows below this share of them. Each adds this to the log odds of their choice.
+_FEW, _PER_ROW, _RIVALS = 0.1, 2.0, 3
 
 
 @dataclass(frozen=True)
 class Candidate:
-    program: ShiftedProgram
+    formula: Formula
     size: int
-    """In the user's columns, with the costs of its operators."""
+    """The complexity in the user's columns."""
     loss: float
     description_length: float
     has_pole: bool = False
+    group_cost: float = 0.0
+    """The part of the description length that the groups' own values take."""
 
     def stored(self) -> list[Any]:
-        program, *others = vars(self).values()
-        return [*stored_programs([program]), *others]
+        formula, *others = vars(self).values()
+        return [formula.stored(), *others]
 
     @classmethod
     def restored(cls, stored: list[Any]) -> "Candidate":
-        return cls(restored_programs(stored[:1])[0], *stored[1:])
+        return cls(Formula.restored(stored[0]), *stored[1:])
+
+
+def _rank(candidate: Candidate) -> tuple[float, int, float]:
+    return candidate.description_length, candidate.size, candidate.loss
 
 
 class Archive:
-    """Keeps the candidate with the shortest description for each size."""
+    """It keeps the candidate with the shortest description for each size."""
 
-    def __init__(
-        self, objective: Objective, constraints: Constraints, variables: VariableMap
-    ) -> None:
-        self.objective, self._constraints, self._variables = objective, constraints, variables
+    def __init__(self, likelihood: Likelihood, structure: Structure) -> None:
+        self.likelihood, self.structure = likelihood, structure
+        self.lengths = DescriptionLength(likelihood, structure)
         self.by_size: dict[int, Candidate] = {}
+        first = structure.first_formula(likelihood)
+        self.refused = {0: Candidate(first, structure.complexity(first), math.inf, math.inf)}
+        """The best of each size that go against a constraint. A repair may yet admit one."""
         self._front: list[Candidate] = []
-        """It is asked for after each generation, so it is kept until it changes."""
+        if not structure.spec.form.template:
+            self.add(Fit(first, likelihood.loss(first.typical[0].operand)))
 
-    def restore(self, candidates: Iterable[Candidate]) -> None:
-        self.by_size, self._front = {each.size: each for each in candidates}, []
+    def state(self) -> list[Any]:
+        return [
+            [[size, c.stored()] for size, c in own.items()] for own in (self.by_size, self.refused)
+        ]
 
-    @cached_property
-    def description_length(self) -> DescriptionLength:
-        return DescriptionLength(self.objective, self._constraints, self._variables)
+    def restore(self, state: list[Any]) -> None:
+        self.by_size, self.refused = ({n: Candidate.restored(c) for n, c in own} for own in state)
+        self._front = []
 
-    def add(
-        self, program: ShiftedProgram, loss: float, described_as: ShiftedProgram | None = None
-    ) -> Candidate:
-        """`described_as` is another form of the program, whose description length counts."""
-        size = self._constraints.complexity(self._variables.shifted_to_user(program))
-        held, described = self.by_size.get(size), described_as or program
-        to_beat = held.description_length if held else math.inf
-        judged = self._judged(program, described, loss, to_beat)
-        return self._offer(Candidate(program, size, loss, *judged))
+    def cost_of(self, candidate: Candidate) -> float:
+        """Return the candidate's description length without that of its residuals."""
+        return candidate.description_length - self.likelihood.negative_log_likelihood(
+            candidate.loss
+        )
 
-    def add_at_cost(self, program: ShiftedProgram, loss: float, cost: float) -> Candidate:
+    def add(self, fit: Fit, described_as: Formula | None = None) -> Candidate:
+        """`described_as` is another way to write the formula, whose description length counts."""
+        (formula, loss, group_cost), lengths = fit, self.lengths
+        size, described = self.structure.complexity(formula), described_as or formula
+        to_beat = held.description_length if (held := self.by_size.get(size)) else math.inf
+        length, for_poles = lengths.of(described, loss) + group_cost, 0.0
+        # The guards are slow, and are skipped where they cannot matter.
+        if length <= to_beat and len(formula) > 1:
+            length += (for_poles := lengths.pole_cost(formula, loss))
+            if length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
+                length += lengths.precision_cost(described, loss, has_pole=for_poles > 0)
+        return self._offer(Candidate(formula, size, loss, length, for_poles > 0, group_cost))
+
+    def add_at_cost(self, fit: Fit, cost: float) -> Candidate:
         """Add a formula of a well-known kind, whose own description length is `cost`."""
-        size = self._constraints.complexity(self._variables.shifted_to_user(program))
-        return self._offer(Candidate(program, size, loss, cost + self.objective.misfit(loss)))
+        length = cost + self.likelihood.negative_log_likelihood(fit.loss)
+        return self._offer(
+            Candidate(fit.formula, self.structure.complexity(fit.formula), fit.loss, length)
+        )
 
     def _offer(self, new: Candidate) -> Candidate:
-        """One that is not admitted may still lead to a neighbour that is."""
-        held = self.by_size.get(new.size)
-        if not held or (new.description_length, new.loss) < (held.description_length, held.loss):
-            if not self.admits(new.program):
-                return replace(new, description_length=new.description_length + _OUT_OF_REACH)
-            self.by_size[new.size], self._front = new, []
+        """Keep a candidate that is the best of its size. A refused one may lead to a neighbour."""
+        if (held := self.by_size.get(new.size)) and not self._replaces(new, held):
+            return new
+        if new.description_length == math.inf or self.structure.violation(new.formula):
+            if not (held := self.refused.get(new.size)) or self._replaces(new, held):
+                self.refused[new.size] = new
+            return replace(new, description_length=new.description_length + _OUT_OF_REACH)
+        self.by_size[new.size], self._front = new, []
         return new
 
-    def admits(self, program: ShiftedProgram) -> bool:
-        """Whether it keeps to the user's units and shape, with its constants as they are."""
-        constraints, variables = self._constraints, self._variables
-        if not is_pure(program, constraints, variables):
-            return False
-        if not constraints.shape:
-            return True
-        formula = self.objective.linked(variables.shifted_to_user(program))
-        return not shape_breach(formula, constraints, variables.user_ranges)
-
-    def _judged(
-        self, program: ShiftedProgram, described: ShiftedProgram, loss: float, to_beat: float
-    ) -> tuple[float, bool]:
-        """Its length, and whether it has a pole. Slow parts are skipped if they cannot matter."""
-        lengths = self.description_length
-        if (length := lengths.of(described, loss)) > to_beat or not self.by_size:
-            return length, False
-        length += (for_poles := lengths.pole_cost(program, loss))
-        if length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
-            length += lengths.precision_cost(described, loss, has_pole=for_poles > 0)
-        return length, for_poles > 0
-
-    def _in_order(self) -> list[Candidate]:
-        return [candidate for _, candidate in sorted(self.by_size.items())]
+    def _replaces(self, new: Candidate, held: Candidate) -> bool:
+        if not new.formula.trees:
+            return new.description_length < held.description_length - _SAME_FIT
+        return _rank(new) < _rank(held)
 
     def best(self) -> Candidate:
-        """The candidate with the shortest description."""
-        return min(self.by_size.values(), key=lambda each: (each.description_length, each.size))
+        """Return the candidate with the shortest description, which is refused only if all are."""
+        return min((self.by_size or self.refused).values(), key=_rank)
 
     def front(self) -> list[Candidate]:
-        """From the smallest up, each more accurate than the one before. It includes the best."""
-        self._front = self._front or self._new_front()
+        """Return candidates from the smallest up, each more accurate, with the best among them."""
+        if not (self._front and self.by_size):
+            best = self.best()
+            # Unless the best has a pole, the data show none.
+            usable = (c for _, c in sorted(self.by_size.items()) if best.has_pole or not c.has_pole)
+            front = self.likelihood.front(
+                c for c in usable if c.size >= best.size or c.loss > best.loss
+            )
+            self._front = front if best in front else [*front[:-1], best]
         return self._front
 
-    def _new_front(self) -> list[Candidate]:
-        best = self.best()
-        # Unless the best has a pole, the data show none.
-        usable = (each for each in self._in_order() if best.has_pole or not each.has_pole)
-        front = self.objective.front(
-            each for each in usable if each.size >= best.size or each.loss > best.loss
-        )
-        return front if best in front else [*front[:-1], best]
+    def least_loss(self, size: int) -> float:
+        """Return the least loss of any candidate up to that size."""
+        losses = (c.loss for c in self.by_size.values() if c.size <= size and not c.has_pole)
+        return min(losses, default=math.inf)
 
     def choice(self) -> Candidate:
-        """The smallest member of the front that no other's description beats decisively."""
+        """Return the smallest member of the front that no other's description beats decisively."""
         front = self.front()
-        return front[self.description_length.choice([each.description_length for each in front])]
+        chosen = front[self.lengths.choice([member.description_length for member in front])]
+        while chosen.loss > self.likelihood.exact_loss:
+            smaller = sorted(front[: front.index(chosen)], key=_rank)[:_RIVALS]
+            if not (
+                rival := next((c for c in smaller if self._rests_on_few_rows(chosen, c)), None)
+            ):
+                break
+            chosen = rival
+        return chosen
 
     def near_ties(self, chosen: Candidate) -> list[Candidate]:
-        """The other members of the front that the data support about as well."""
+        """Return the other members of the front that the data support about as well."""
         limit = chosen.description_length + _NEAR_TIE
-        return [c for c in self.front() if c is not chosen and c.description_length < limit]
+        ties = (c for c in self.front() if c.size != chosen.size and c.description_length < limit)
+        return [c for c in ties if c.size < chosen.size or not self._rests_on_few_rows(c, chosen)]
 
-    def least_loss(self, size: int) -> float:
-        """The least loss of any candidate up to that size."""
-        return min(c.loss for c in self.by_size.values() if c.size <= size and not c.has_pole)
+    def _row_excess(self, candidate: Candidate) -> Floats:
+        rows, formula = (
+            self.likelihood.all_rows,
+            self.structure.variables.formula_to_user(candidate.formula),
+        )
+        return self.likelihood.row_excess(formula.outputs(rows.X, rows.groups))
 
+    @np.errstate(all="ignore")
+    def _rests_on_few_rows(self, larger: Candidate, smaller: Candidate) -> bool:
+        """A gain on a few far-off rows counts only for the coincidence that it singles them out.
 
-class LossArchive(Archive):
-    """Keeps the most accurate candidate for each size, as plain genetic programming does."""
-
-    def _judged(
-        self, program: ShiftedProgram, described: ShiftedProgram, loss: float, to_beat: float
-    ) -> tuple[float, bool]:
-        """A formula has no cost here, so its loss alone ranks it."""
-        return loss, False
-
-    def _new_front(self) -> list[Candidate]:
-        return self.objective.front(self._in_order(), self.objective.rounding_loss, _MARGIN)
+        Least squares has outliers for that.
+        """
+        if self.likelihood.is_least_squares:
+            return False
+        table = self.likelihood.all_rows
+        gains, count = (
+            self._row_excess(smaller) - self._row_excess(larger),
+            table.observations or len(table),
+        )
+        gains, copies = (
+            gains.clip(0) / gains.max(),
+            np.maximum(count * table.weights / table.weights.sum(), 1),
+        )
+        rows = float(gains.sum() ** 2 / (gains**2 / copies).sum())
+        if not rows < _FEW * count:
+            return False
+        return self.cost_of(larger) - self.cost_of(smaller) > rows * (
+            _PER_ROW + math.log(count / rows)
+        )

@@ -1,164 +1,405 @@
-"""The one way from a program that a search has found to a model, for both strategies.
+"""The one way from what the islands propose to the models that a fit returns.
 
-A program is rewritten in the user's columns, scaled, scored in float64 and offered to the archive.
-At the end, the archive's front is scored on all rows, and one member is chosen. The default search
-adds the stages in refinement.py.
+A proposal is brought to a normal form, refitted in float64 and offered to the archive, whose best
+candidates are simplified. The likelihood follows what the best formula shows of the noise. At the
+end, `Finisher` takes the front to all rows.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.sampling import representative
-from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram, VariableMap
-from gpusr.evaluation.intervals import is_defined
-from gpusr.expression.operators import MAX_SIZE
-from gpusr.expression.program import constant
+from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram
+from gpusr.expression.algebra import Sum, attempt
+from gpusr.expression.formula import Formula, with_parameters
+from gpusr.expression.program import restored_programs, stored_programs
+from gpusr.expression.reference import Floats
 from gpusr.model.record import Record
-from gpusr.refine.archive import Archive, Candidate, LossArchive
+from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.failures import dispensable
-from gpusr.refine.poles import Singularity
-from gpusr.refine.snapping import Snap
+from gpusr.refine.finishing.finisher import Finisher
+from gpusr.refine.finishing.levels import with_free_levels
+from gpusr.refine.finishing.records import model_formula
+from gpusr.refine.fitting.fitter import FormulaFitter
+from gpusr.refine.fitting.generalised_linear import best_linear_models
+from gpusr.refine.fitting.robust_starts import robust_starts
+from gpusr.refine.fitting.sharing import Fit
+from gpusr.refine.residuals import are_noise, evidence_per_row, meets_every_row
+from gpusr.refine.results import Results
+from gpusr.refine.reweighting import MOST_NOMINEES, Reweighter
+from gpusr.refine.simplifier import Simplifier
+from gpusr.refine.structures.base import Structure
+from gpusr.refine.structures.free import evolved_in_columns
 from gpusr.refine.verification import Verifier
-from gpusr.spec.objective import Objective
-from gpusr.spec.search_spec import SearchSpec
-from gpusr.spec.structure import SCALING_NODES
+from gpusr.spec.likelihoods.base import Likelihood
+from gpusr.spec.likelihoods.clustering import remote_rows
 
-SAMPLE_ROWS = 32_768
-"""A fit to so many of a long table's rows leaves about 0.002% more loss for each constant."""
-
-
-@dataclass(frozen=True)
-class Results:
-    front: list[Record]
-    chosen: Record
-    objective: Objective
-    """The noise that was assumed, on all rows."""
-    snaps: list[Snap] = field(default_factory=list)
-    """The numbers in the chosen formula that were moved to simple ones."""
-    near_ties: list[Record] = field(default_factory=list)
-    singularities: list[Singularity] | None = None
-    """Where the chosen formula may be undefined, if a pole was admitted."""
-    doubts: list[str] = field(default_factory=list)
-    """About the chosen formula's constants."""
-    holes: list[str] = field(default_factory=list)
-    """What fills each hole of a template in the chosen formula."""
+# A formula is fitted to the end only if its loss may come within this factor of the front's.
+_SLACK = 1.2
+# Simplifying is assumed to remove at most this share of a formula's cost.
+_HOPED_SAVING = 0.6
+_MOST_RIVALS, _LAST_NOMINEES = 8, 5
+# Residuals are tested for a pattern only in a table of up to so many rows.
+_SMALL_ROWS = 2048
+# Weights change little if each error is within this share of its target.
+_CLOSE = 0.01
+# If the working rows lack some of the groups, so many candidates are fitted to all.
+_GROUP_FINALISTS = 3
 
 
-def front_through(records: Iterable[Record], chosen: Record) -> list[Record]:
-    """By complexity, each with a lower loss than the last, and with the chosen one among them."""
-    front: list[Record] = []
-    for each in sorted(records, key=lambda r: (r.complexity, r is not chosen, r.loss)):
-        is_next = not front or (
-            each.complexity > front[-1].complexity and each.loss < front[-1].loss
-        )
-        if each is chosen or (
-            is_next and (each.loss > chosen.loss or each.complexity > chosen.complexity)
-        ):
-            front.append(each)
-    return front
+class Proposal(NamedTuple):
+    formula: SearchProgram
+    """A program that predicts the target, with its coefficients written out."""
+    evolved: SearchProgram | None
+    """The program that it came from, if that predicts the target after scaling too."""
 
 
 class Pipeline:
-    _archive_type: type[Archive] = LossArchive
-
-    def __init__(
-        self, data: Dataset, working: Dataset, spec: SearchSpec, variables: VariableMap
-    ) -> None:
+    def __init__(self, data: Dataset, working: Dataset, structure: Structure) -> None:
         """Candidates are compared on the `working` rows, which may be a sample of the data."""
-        self._data, self._spec, self._variables = data, spec, variables
-        self._working, self._is_sampled = working, working is not data
-        self._start(self._first_objective())
+        self.data, self.working, self.structure = data, working, structure
+        self._spec, self._variables = structure.spec, structure.variables
+        self._is_sampled, self._first = working is not data, structure.spec.loss.on(working)
+        if not (self._first.is_least_squares or data.classes):
+            # A loss may refuse a target that is not among the working rows.
+            _ = self._whole
+        self._reweighter = Reweighter(self._first, structure)
+        self.further_finalists: list[Candidate] = []
+        """Candidates that have shown their worth on more than the working rows."""
+        self._start(self._first)
 
-    def _first_objective(self) -> Objective:
-        return Objective(self._working)
+    @cached_property
+    def _whole(self) -> Likelihood:
+        return self._spec.loss.on(self.data) if self._is_sampled else self._first
 
-    def _start(self, objective: Objective) -> None:
-        """Begin with an archive that holds only the best constant."""
-        self.objective, self._verifier = objective, Verifier(objective)
-        self.archive = self._new_archive(self._verifier)
-        self._recorded: tuple[Candidate, Record] | None = None
+    def _start(self, likelihood: Likelihood) -> None:
+        """Begin with an archive that holds only the formula that needs no search."""
+        self.likelihood, self.archive = likelihood, Archive(likelihood, self.structure)
+        self.fitter = FormulaFitter(likelihood, self._spec, self._variables)
+        self._simplifier = Simplifier(self.archive, self.fitter)
+        self._promising: list[Candidate] = []
+        self._verifier, self._progress = Verifier(likelihood), dict[Candidate, Record]()
+        if self.structure.arities and (self._spec.form.template or self.structure.has_groups):
+            self.add([self.structure.first_formula(likelihood)])
 
-    def _new_archive(self, verifier: Verifier) -> Archive:
-        archive = self._archive_type(verifier.objective, self._spec.constraints, self._variables)
-        objective, constraints = verifier.objective, self._spec.constraints
-        # Zero is the only constant that has every unit.
-        has_unit = (
-            constraints.units
-            and constraints.has_pure_constants
-            and constraints.units.dimensions[-1]
-        )
-        value = 0.0 if has_unit else objective.constant_within(*constraints.shape.bounds)
-        archive.add(ShiftedProgram((constant(value),)), objective.loss(value))
-        return archive
+    def state(self) -> dict[str, Any]:
+        return {
+            "noise": self._reweighter.state(),
+            "archive": self.archive.state(),
+            "promising": [candidate.stored() for candidate in self._promising],
+            "further_finalists": [candidate.stored() for candidate in self.further_finalists],
+            "visited": stored_programs(self._simplifier.visited),
+            "trials": self.trials,
+        }
 
-    def add_evolved(
-        self, evolved: SearchProgram, *, has_coefficients: bool = False
-    ) -> Candidate | None:
-        """Offer the archive a program with no change but scaling. None means it is unusable."""
-        if not (program := self._in_columns(evolved, has_coefficients)):
-            return None
-        if has_coefficients:
-            scored = self._verifier.score(program)
-        else:
-            scored = self._verifier.scale_and_score(program, self._spec.structure)
-        return self.archive.add(*scored) if scored else None
+    def restore(self, state: dict[str, Any]) -> None:
+        self._reweighter.restore(state["noise"])
+        adopted = self._reweighter.adopted
+        self._start(self._first.under(adopted.noise) if adopted else self._first)
+        self.archive.restore(state["archive"])
+        self._promising = [*map(Candidate.restored, state["promising"])]
+        self.further_finalists = [*map(Candidate.restored, state["further_finalists"])]
+        self._simplifier.visited = set(restored_programs(state["visited"]))
+        self._simplifier.trials = state["trials"]
 
-    def _in_columns(self, evolved: SearchProgram, has_coefficients: bool) -> UserProgram | None:
-        """None if the conversions make the program too long to be parsed again."""
-        structure, literal = self._spec.structure, self._variables.search_to_user(evolved)
-        limit = MAX_SIZE if has_coefficients else MAX_SIZE - SCALING_NODES
-        if len(literal) > len(evolved):
-            merged = self._variables.search_to_user_merged(
-                evolved,
-                free_slope=structure.has_slope and not has_coefficients,
-                free_intercept=structure.has_intercept and not has_coefficients,
+    def add(self, formulas: Iterable[Formula | None], *, closely: bool = False) -> None:
+        """Fit formulas, and offer them to the archive."""
+        with dispensable("fitting a formula"):
+            for fit in filter(None, self.fitter.fit([*dict.fromkeys(filter(None, formulas))])):
+                fit = (closely and self.fitter.fit_closely(fit.formula)) or fit
+                self.consider([self.archive.add(fit)])
+
+    def fit_closely(self, formula: Formula) -> None:
+        with dispensable("fitting a formula"):
+            self.consider(
+                self.archive.add(fit) for fit in [self.fitter.fit_closely(formula)] if fit
             )
-            # Merging changes the rounding, which may leave a function's domain at a range's end.
-            is_checked = self._spec.constraints.interval_arithmetic
-            domain = self._variables.user_ranges if is_checked else None
-            if len(merged) <= limit and is_defined(merged, domain):
-                return merged
-        return literal if len(literal) <= limit else None
+
+    def consider(self, candidates: Iterable[Candidate]) -> None:
+        """Keep candidates for simplification, which may yet make them the best."""
+        self._promising += candidates
+
+    def add_proposals(self, proposals: Sequence[Proposal]) -> None:
+        """Normalise and refit each formula. If that fails or gives a pole, add the evolved one."""
+        with dispensable("fitting a formula"):
+            formulas = [self.structure.from_search(proposal.formula) for proposal in proposals]
+            unique = [*dict.fromkeys(filter(None, formulas))]
+            cutoffs = [_SLACK * self.archive.least_loss(len(formula)) for formula in unique]
+            fits = zip(unique, self.fitter.fit(unique, cutoffs), strict=True)
+            added = {formula: self.archive.add(fit) for formula, fit in fits if fit}
+            self.consider(added.values())
+            for formula, (_, evolved) in zip(formulas, proposals, strict=True):
+                if evolved and not (formula and formula in added and not added[formula].has_pole):
+                    self._add_as_evolved(evolved)
+            # With the constants of their own rows and weights, some speak for another noise.
+            is_few = len(unique) <= MOST_NOMINEES
+            self._reweighter.nominate(unique if is_few else [unique[0], *unique[-_LAST_NOMINEES:]])
+
+    def _add_as_evolved(self, evolved: SearchProgram) -> None:
+        if self._spec.form.template or self.structure.has_groups:
+            return
+        program = evolved_in_columns(evolved, self._spec, self._variables)
+        if scored := program and self._verifier.scale_and_score(program, self._spec.form):
+            formula = self.structure.assembled([with_parameters(scored.program)])
+            self.consider([self.archive.add(Fit(formula, scored.loss))])
+
+    @property
+    def trials(self) -> float:
+        """How many formulas simplification has fitted."""
+        return self._simplifier.trials
+
+    def simplify_best(self, must_stop: Callable[[], bool]) -> None:
+        """Simplify the best candidate, and then those that may yet overtake it."""
+        while self._spec.tuning.uses("polish") and not must_stop():
+            best, cost_of = self.archive.best(), self.archive.cost_of
+            rivals = (
+                c for c in self._promising
+                if c.description_length - _HOPED_SAVING * cost_of(c) < best.description_length
+            )  # fmt: skip
+            self._promising = sorted(rivals, key=lambda c: -c.description_length)[-_MOST_RIVALS:]
+            if not self._simplifier.has_visited(best):
+                self._simplifier.simplify(best, must_stop)
+            elif self._promising:
+                self._simplifier.simplify(self._promising.pop(), must_stop)
+            else:
+                return
+
+    def simplify_front(self, must_stop: Callable[[], bool]) -> None:
+        self.simplify_best(must_stop)
+        for candidate in self.archive.front() if self._spec.tuning.uses("polish") else ():
+            self._simplifier.simplify(candidate, must_stop)
+        self.simplify_best(must_stop)
+
+    def relative_loss(self) -> float:
+        """Return the best candidate's loss over that of a constant, or zero if it is exact."""
+        loss, likelihood = self.archive.best().loss, self.likelihood
+        return loss / likelihood.baseline_loss if loss > likelihood.exact_loss else 0.0
+
+    def outputs(self) -> Floats:
+        """Return the best formula's outputs on the working rows."""
+        return self.fitter.solver.outputs(self.archive.best().formula)
+
+    def _meets_every_row(self, *share: float, rows: Any = slice(None)) -> bool:
+        return meets_every_row(self.outputs()[rows], self.working.y[rows], *share)
+
+    def _is_exact(self) -> bool:
+        """Whether the best candidate meets every working row, however little that row weighs."""
+        return not self.relative_loss() and (
+            not self._first.is_least_squares or self._meets_every_row()
+        )
+
+    def is_close(self) -> bool:
+        """Whether the best candidate is so near to every row that weights would change little."""
+        is_near = self._first.is_least_squares and self.relative_loss() < _CLOSE
+        return is_near and self._meets_every_row(_CLOSE)
+
+    def leaves_only_noise(self) -> bool:
+        is_small = len(self.data) <= _SMALL_ROWS or self.structure.has_groups
+        return is_small and are_noise(self.likelihood, self.outputs()[self.likelihood.kept])
+
+    def holds_on_all_rows(self) -> bool:
+        """Whether the best candidate is about as accurate on all rows as on the working ones."""
+        # Weights from a formula that falls far short of one row let that row hide all others.
+        if self.likelihood.noise.is_relative and not self._meets_every_row(
+            _CLOSE, rows=self.likelihood.kept
+        ):
+            return False
+        if not self._is_sampled or self.structure.has_groups:
+            return True
+        whole = self._on_all_rows(self._reference())
+        scored = Verifier(whole).score(self._in_columns(self.archive.best().formula).program)
+        limit = 2 * max(self.relative_loss() * whole.baseline_loss, whole.exact_loss)
+        return bool(scored and scored.loss <= limit)
+
+    def _in_columns(self, formula: Formula) -> Formula:
+        return self._variables.formula_to_user(formula)
+
+    def review_noise(self, evidence: float = 1.0) -> bool:
+        """Work out the noise again. If it has changed, refit the front under it and return True."""
+        if self._first.is_least_squares:
+            return self._review_noise(evidence)
+        # The dispersion depends on the best formula, and the choice of that on the dispersion.
+        return self._review_noise(self.likelihood.evidence) and (
+            self._review_noise(self.likelihood.evidence) or True
+        )
+
+    def _review_noise(self, evidence: float) -> bool:
+        reweighter, front = self._reweighter, [c.formula for c in self.archive.front()]
+        leader, earlier = self._leader(), reweighter.best
+        if leader.loss == math.inf:
+            return False
+        if self._spec.loss.is_squared or self._is_exact():
+            earlier = None
+        elif self._first.is_least_squares:
+            # A short formula cannot bend to meet bad rows.
+            starts = [] if earlier else self._first_formulas()
+            others = [*front[1:2], *self._without_a_term(leader.formula)]
+            reweighter.review(
+                [leader.formula, *starts], others, evidence, bool(self.archive.by_size)
+            )
+        else:
+            reweighter.follow(leader.formula)
+        best = reweighter.best
+        is_reviewed = best and not (self._spec.loss.is_squared or self._is_exact())
+        if is_new := bool(
+            best and is_reviewed and self.likelihood.is_outdated_by(best.noise, leader.loss)
+        ):
+            reweighter.adopted = best
+        if is_new or evidence != self.likelihood.evidence:
+            trials, adopted = self.trials, reweighter.adopted
+            self._start(self._first.under(adopted and adopted.noise, evidence))
+            self._simplifier.trials = trials
+            self.add([*front, adopted and adopted.formula])
+        elif best and is_reviewed and best.formula not in (earlier and earlier.formula, *front):
+            self.add([best.formula])
+        return is_new
+
+    def _leader(self) -> Candidate:
+        """Return the best candidate, but for working targets no constant, which shows nothing."""
+        front = self.archive.front()
+        if self._first.is_least_squares or len(front[0].formula) > 1:
+            return self.archive.best()
+        return min(front[1:] or front, key=lambda c: c.description_length)
+
+    def _without_a_term(self, formula: Formula) -> Iterable[Formula]:
+        """Any of its terms may be there only to meet bad rows, and so to hide them."""
+        forms = self.structure.forms_of(formula) or []
+        for tree, (terms, constant) in enumerate(forms):
+            for place in range(len(terms)):
+                shorter = Sum(terms[:place] + terms[place + 1 :], constant)
+                trees = [*forms[:tree], shorter, *forms[tree + 1 :]]
+                yield from filter(None, [self.structure.formula_of(trees, formula)])
+
+    def _linear_model(self) -> dict[Formula, float]:
+        """Return the best one that the constraints allow, if any, with its cost."""
+        for model in best_linear_models(self.likelihood, self._spec, self._variables):
+            if formula := self.structure.formula_of([model.form]):
+                return {formula: model.cost}
+        return {}
+
+    def _first_formulas(self) -> list[Formula]:
+        """Return formulas that give a first idea of the noise, whatever the search has found."""
+        if self._spec.form.template:
+            return []
+        forms = (attempt(self._variables.shifted_form, p) for p in robust_starts(self.working))
+        starts = (self.structure.formula_of([form]) for form in forms if form)
+        return [*self._linear_model(), *filter(None, starts)]
+
+    def evidence_per_row(self, likelihood: Likelihood, only: Formula | None = None) -> float:
+        """Return what a row counts for, by the residuals of the front or `only` of one formula."""
+        if not likelihood.is_least_squares:
+            return likelihood.evidence
+        if not 0 < self.relative_loss() < math.inf:
+            return 1.0
+        costs = {c.formula: self.archive.cost_of(c) for c in self.archive.front()}
+        costs = {only: 0.0} if only else costs | self._linear_model()
+        return evidence_per_row(likelihood, {self._in_columns(f): c for f, c in costs.items()})
 
     def most_accurate(self) -> Record:
-        """The last member of the front so far, with its errors on the working rows."""
-        last = self.archive.front()[-1]
-        if not (self._recorded and self._recorded[0] is last):
-            self._recorded = last, self._record(last, self._verifier)
-        return self._recorded[1]
+        """Return the last member of the front, as the typical group has it, as a sign of progress."""
+        if (last := self.archive.front()[-1]) not in self._progress:
+            formula = self._in_columns(last.formula)
+            record = self._verifier.with_values(formula).record(formula.program)
+            shown = UserProgram(ShiftedProgram(self._spec.loss.link.applied(formula.typical)))
+            self._progress = {last: replace(record, program=shown)}
+        return self._progress[last]
 
     def front_programs(self) -> list[UserProgram]:
-        return [self._variables.shifted_to_user(each.program) for each in self.archive.front()]
+        front = (c for c in self.archive.front() if c.loss < math.inf)
+        formulas = (model_formula(c.formula, self.structure, self.working) for c in front)
+        return [UserProgram(ShiftedProgram(formula.typical)) for formula in formulas]
 
-    def _record(self, candidate: Candidate, verifier: Verifier) -> Record:
-        program = self._variables.shifted_to_user(candidate.program)
-        return verifier.record(program, candidate.loss, candidate.size - len(program))
+    def _knows_noise(self) -> bool:
+        return bool(self._reweighter.best) and self._first.is_least_squares and not self._is_exact()
 
-    def _records(
-        self, front: list[Candidate], chosen: Candidate, verifier: Verifier, sample: Objective
-    ) -> dict[Candidate, Record]:
-        """The `sample` of the verifier's rows decides the digits of all but the chosen one."""
-        others, records = Verifier(sample), {each: self._record(each, verifier) for each in front}
-        for each, record in records.items():
-            with dispensable("rounding a formula for display"):
-                records[each] = (verifier if each is chosen else others).with_display_digits(record)
-        return records
+    def _reference(self) -> Formula:
+        """Return the formula that shows the noise best."""
+        best = self._reweighter.best
+        return best.formula if best and self._knows_noise() else self._leader().formula
 
-    def results(self, out_of_time: Callable[[], bool]) -> Results:
-        """The front on all rows, and its most accurate member."""
-        front = self.archive.front()
-        chosen = front[-1]
-        records = self._records(front, chosen, self._verifier, self._sample_of(self.objective))
-        return Results([*records.values()], records[chosen], self.objective)
+    def _finalists(self) -> list[Candidate]:
+        """Return the candidates to take to all rows, the likeliest first."""
+        if not self._first.is_least_squares:
+            # A kink in the loss makes a close fit slow, so only the likely choice gets one.
+            self.fit_closely(self.archive.choice().formula)
+        best, *others = sorted(self.archive.front(), key=lambda c: c.description_length)
+        # Under strong relative noise, weights may misjudge the very formula that gave them.
+        if self.likelihood.noise.is_relative and (
+            fit := self.fitter.fit_each([self._reference()])[0]
+        ):
+            others.insert(0, self.archive.add(fit))
+        finalists = with_free_levels(
+            [best, *self.further_finalists, *others], self.archive, self.fitter
+        )
+        return finalists[:_GROUP_FINALISTS] if self._lacks_groups() else finalists
 
-    def _sample_of(self, objective: Objective) -> Objective:
-        """The same model of the noise on a large sample of its rows, or itself if they are few."""
-        if len(objective.data) <= SAMPLE_ROWS:
-            return objective
-        places = np.arange(len(objective.all_rows))[objective.kept]
-        rows = replace(objective.data, positions=places)
-        rows = representative(rows, SAMPLE_ROWS, np.random.default_rng(0))
-        return type(objective)(rows, objective.noise.of_rows(rows.positions), objective.evidence)
+    def _lacks_groups(self) -> bool:
+        groups, own = self.data.groups, self.working.groups
+        return groups is not None and own is not None and own.max() < groups.max()
+
+    def _on_all_rows(self, reference: Formula) -> Likelihood:
+        """Return the likelihood with the noise that a formula shows, of the kind assumed so far."""
+        working, whole, best = self.likelihood, self._whole, self._reweighter.best
+        kind = best.noise if best and self._knows_noise() else working.noise
+        if (
+            working.is_least_squares
+            and kind.is_plain
+            and working.noise.is_plain
+            and not self._is_sampled
+        ):
+            return working
+        noise, formula = None, self._in_columns(reference)
+        if not self._spec.loss.is_squared:
+            outputs = formula.outputs(self.data.X, self.data.groups)
+            noise = whole.noise_of(outputs, working.evidence, kind.floor)
+        if (
+            noise
+            and noise.outliers.any()
+            and (rows := noise.outliers & remote_rows(self.data.X)).any()
+        ):
+            # The formula may have missed its remote outliers only by extrapolating.
+            fitter = FormulaFitter(
+                whole.under(noise.with_rows_back(rows)), self._spec, self._variables
+            )
+            if fit := fitter.fit_each([reference])[0]:
+                other = whole.noise_of(
+                    fitter.solver.outputs(fit.formula), working.evidence, kind.floor
+                )
+                noise = other if other and other.length < noise.length else noise
+        whole = whole.under(noise, working.evidence)
+        if self._is_sampled and whole.is_least_squares:
+            only = reference if self.structure.has_groups else None
+            whole = whole.with_evidence(self.evidence_per_row(whole, only))
+        return whole.for_results()
+
+    def results(self, is_late: Callable[[], bool]) -> Results:
+        finalists, reference = self._finalists(), self._reference()
+        on_all_groups = {}
+        if self._lacks_groups() and finalists[0].loss < math.inf:
+            fitter = FormulaFitter(self._whole, self._spec, self._variables)
+            reference = on_all_groups[finalists[0].formula] = fitter.on_all_groups(
+                finalists[0].formula, is_late
+            )
+        shape_breakers = sorted(self.archive.refused.values(), key=lambda c: c.description_length)
+        repairable = [
+            c
+            for c in shape_breakers
+            if c.description_length <= self.archive.best().description_length
+        ]
+
+        def finished(whole: Likelihood) -> tuple[Formula, Results]:
+            finisher = Finisher(self.structure, self.fitter, whole, is_late, on_all_groups)
+            return finisher.finish(finalists, repairable)
+
+        chosen, results = finished(self._on_all_rows(reference))
+        # If the choice disagrees with the reference on some outliers, it has the last word.
+        if (assumed := results.likelihood.noise.outliers).any() and not (
+            self._is_sampled or is_late()
+        ):
+            outliers = (whole := self._on_all_rows(chosen)).noise.outliers
+            if outliers.any() and (outliers != assumed).any():
+                return finished(whole)[1]
+        return results

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpusr.data.copies import effective_rows
-from gpusr.data.dataset import Dataset
-from gpusr.data.variables import UserProgram
-from gpusr.expression.program import Program
-from gpusr.expression.reference import Floats, evaluate
-from gpusr.spec.objective import Objective
+from gpusr.expression.formula import Formula
+from gpusr.expression.reference import Floats
+from gpusr.spec.likelihoods.base import Likelihood
 
 _LONGEST_SERIES = 16_384
 # A milder correlation is common in sorted tables, where it is the formula's own smooth error.
@@ -24,22 +22,27 @@ _MOST_COLUMNS, _EVEN = 512, 0.999
 _ROUNDING, _SMALL_QUANTILE = 1e-7, 0.1
 
 
-def meets_every_row(program: Program, data: Dataset, share: float = _ROUNDING) -> bool:
-    """Whether each error is within this share of its own target or a small one."""
-    sizes = np.abs(data.y)
+def meets_every_row(outputs: Floats, targets: Floats, share: float = _ROUNDING) -> bool:
+    """Whether each error is within this share of its own target or of a small one."""
+    sizes = np.abs(targets)
     small = np.quantile(sizes[sizes > 0], _SMALL_QUANTILE) if sizes.any() else 0
     with np.errstate(all="ignore"):
-        errors = np.abs(data.y - evaluate(program, data.X))
-    return bool((errors <= share * np.maximum(sizes, small)).all())
+        return bool((np.abs(targets - outputs) <= share * np.maximum(sizes, small)).all())
 
 
-def _residuals(objective: Objective, program: Program, rows: Any = slice(None)) -> Floats:
-    """On a scale on which their noise is even."""
-    data = objective.data
+def _standardised(likelihood: Likelihood, outputs: Floats, rows: Any = slice(None)) -> Floats:
+    """Return the residuals on a scale on which their noise is even."""
     with np.errstate(all="ignore"):
-        residuals = (data.y[rows] - evaluate(program, data.X[rows])) / objective.baseline_loss
-        residuals *= np.sqrt(objective.shares[rows])
+        residuals = (likelihood.data.y[rows] - outputs) / likelihood.baseline_loss
+        residuals *= np.sqrt(likelihood.shares[rows])
         return np.nan_to_num(residuals, nan=1e100).clip(-1e100, 1e100)
+
+
+def _residuals(likelihood: Likelihood, formula: Formula, rows: Any = slice(None)) -> Floats:
+    X, groups = likelihood.data.X[rows], likelihood.data.groups
+    return _standardised(
+        likelihood, formula.outputs(X, groups if groups is None else groups[rows]), rows
+    )
 
 
 def _centred(values: Floats) -> Floats:
@@ -60,23 +63,23 @@ def _correlation_time(series: Floats) -> float:
     return float(2 * products[: (products <= 0).argmax() or None].sum() / products[0] - 1)
 
 
-def share_under_weights(objective: Objective, costs: Mapping[UserProgram, float]) -> float:
+def _share_under_weights(likelihood: Likelihood, costs: Mapping[Formula, float]) -> float:
     """Kish's effective number of rows over their count, unless the weights tell of the noise.
 
     Copies give such weights: a heavy row decides the fit, but is no more exact than the others.
     """
-    data = objective.data
+    data = likelihood.data
     weights = data.weights if data.counts is None else data.weights / data.counts
     if weights.min() > _EVEN * weights.max():
         return 1.0
     weights = weights / weights.max()
-    squares = {each: np.square(_residuals(objective, each)) for each in costs}
+    squares = {each: np.square(_residuals(likelihood, each)) for each in costs}
 
     def length(precisions: Floats) -> float:
         """The shortest description with any of the formulas, if the rows have these precisions."""
         variances = ((squares[each] * precisions / weights).mean() for each in costs)
-        misfits = (len(data) * math.log(each or math.ulp(0)) / 2 for each in variances)
-        return min(map(add, costs.values(), misfits)) - float(np.log(precisions).sum()) / 2
+        surprisals = (len(data) * math.log(each or math.ulp(0)) / 2 for each in variances)
+        return min(map(add, costs.values(), surprisals)) - float(np.log(precisions).sum()) / 2
 
     with np.errstate(all="ignore"):
         if data.sigma is None and not length(np.ones(len(data))) < length(weights):
@@ -84,37 +87,42 @@ def share_under_weights(objective: Objective, costs: Mapping[UserProgram, float]
     return effective_rows(weights) / len(weights)
 
 
-def share_under_correlation(objective: Objective, costs: Mapping[UserProgram, float]) -> float:
+def _share_under_correlation(likelihood: Likelihood, costs: Mapping[Formula, float]) -> float:
     """The effective number of rows over their count, from residuals in the user's order.
 
     A long formula absorbs correlated noise, and a short one leaves signal that looks like it. So of
     these formulas and their costs, it takes the one that is best if errors are autoregressive.
     """
-    rows = len(objective.data)
+    rows = len(likelihood.data)
     if rows <= _LEAST_EFFECTIVE_ROWS:
         return 1.0
-    order = np.argsort(objective.data.row_positions(), kind="stable")[:_LONGEST_SERIES]
+    order = np.argsort(likelihood.data.row_positions(), kind="stable")[:_LONGEST_SERIES]
 
-    residuals = {program: _centred(_residuals(objective, program, order)) for program in costs}
+    residuals = {formula: _centred(_residuals(likelihood, formula, order)) for formula in costs}
 
-    def misfit(errors: Floats) -> float:
+    def surprisal(errors: Floats) -> float:
         return rows / 2 * math.log(errors @ errors or math.ulp(0))
 
-    best = min(costs, key=lambda each: costs[each] + misfit(_innovations(residuals[each])))
+    best = min(costs, key=lambda each: costs[each] + surprisal(_innovations(residuals[each])))
     if _correlation(series := residuals[best]) <= _STRONG_CORRELATION:
         return 1.0
     # The rows count for enough to keep that formula ahead of every shorter one.
     needed = (
-        (costs[best] - cost + _LEAD) / max(misfit(residuals[other]) - misfit(series), _LEAD)
+        (costs[best] - cost + _LEAD) / max(surprisal(residuals[other]) - surprisal(series), _LEAD)
         for other, cost in costs.items()
         if cost < costs[best]
     )
     return min(max(1 / _correlation_time(series), _LEAST_EFFECTIVE_ROWS / rows, *needed), 1.0)
 
 
-def are_noise(objective: Objective, program: Program) -> bool:
+def evidence_per_row(likelihood: Likelihood, costs: Mapping[Formula, float]) -> float:
+    """Return what a row counts for, by the residuals of formulas with these costs."""
+    return min(_share_under_correlation(likelihood, costs), _share_under_weights(likelihood, costs))
+
+
+def are_noise(likelihood: Likelihood, outputs: Floats) -> bool:
     """Whether neighbouring rows have unrelated residuals, along each column and across all."""
-    residuals, X = _centred(_residuals(objective, program)), objective.data.X
+    residuals, X = _centred(_standardised(likelihood, outputs)), likelihood.data.X
     residuals /= np.linalg.norm(residuals) or 1
     rows = len(X)
     order = np.argsort(X[:, :_MOST_COLUMNS], axis=0, kind="stable")

@@ -7,170 +7,168 @@ of itself and of the targets, sets the weights by which all others are fitted.
 import math
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusr.data.dataset import Dataset
-from gpusr.data.variables import ShiftedProgram, VariableMap
-from gpusr.expression.program import Program, restored_programs, stored_programs
-from gpusr.expression.reference import evaluate
-from gpusr.refine.description import DescriptionLength, Evidence, formula_cost
-from gpusr.refine.knowledge import shape_breach
-from gpusr.refine.peaks import with_a_peak
-from gpusr.refine.refitting import Refitter
-from gpusr.spec.noise import MATERIAL_DISTANCE, Noise, NoiseEstimator
-from gpusr.spec.objective import Objective
-from gpusr.spec.search_spec import SearchSpec
+from gpusr.data.variables import ShiftedProgram
+from gpusr.expression.algebra import attempt, total
+from gpusr.expression.formula import Formula
+from gpusr.refine.costs import Precision, fitted_cost, trees_cost
+from gpusr.refine.description import DescriptionLength
+from gpusr.refine.fitting.fitter import FormulaFitter
+from gpusr.refine.fitting.peaks import peaks_among
+from gpusr.refine.structures.base import Structure
+from gpusr.spec.likelihoods.base import Likelihood, Noise
 
-_ROUNDS = 4
-_LEAST_GAIN = 0.5
+_ROUNDS, _LEAST_GAIN = 4, 0.5
 _LINEAR_NODES = ("constant", "variable", "add", "sub", "mul", "div", "neg")
 _REMEMBERED = 64
-_MOST_NOMINEES, _MOST_CONTENDERS = 8, 2
+MOST_NOMINEES, _MOST_CONTENDERS = 8, 2
 
 
 class Hypothesis(NamedTuple):
     length: float
-    program: ShiftedProgram
+    formula: Formula
     noise: Noise
 
 
-def _leaves(program: Program) -> Program:
-    return tuple(node for node in program if node.name in ("constant", "variable"))
-
-
-def _length(hypothesis: Hypothesis) -> float:
-    return hypothesis.length
+def _length(hypothesis: Hypothesis | None) -> float:
+    return hypothesis.length if hypothesis else math.inf
 
 
 class Reweighter:
-    def __init__(self, rows: Dataset, spec: SearchSpec, variables: VariableMap) -> None:
-        self._rows, self._spec, self._variables = rows, spec, variables
-        self._values = variables.shifted_values(rows.X)
-        self._evidence = 1.0
-        self.best = Hypothesis(math.inf, ShiftedProgram(()), Noise.even(len(rows)))
-        self.adopted = self.best
-        """The formula whose noise is assumed. It is empty at first, and the noise even."""
-        self._nominees = deque[ShiftedProgram](maxlen=_MOST_NOMINEES)
+    def __init__(self, likelihood: Likelihood, structure: Structure) -> None:
+        self._likelihood, self._structure, self._rows = likelihood, structure, likelihood.all_rows
+        self._X, self._evidence = structure.variables.shifted_values(self._rows.X), 1.0
+        self.best: Hypothesis | None = None
+        self.adopted: Hypothesis | None = None
+        """The formula whose noise the search assumes."""
+        self._nominees = deque[Formula](maxlen=MOST_NOMINEES)
         # A leader often stands from one review to the next.
         self._remembered = lru_cache(_REMEMBERED)(self._new_hypothesis)
         self._refitted = lru_cache(_REMEMBERED)(self._under_own_noise)
 
-    @cached_property
-    def _estimator(self) -> NoiseEstimator:
-        return NoiseEstimator(self._spec.loss, self._rows)
+    def _outputs(self, formula: Formula) -> np.ndarray:
+        return formula.outputs(self._X, self._rows.groups)
 
-    @property
-    def has_reviewed(self) -> bool:
-        return bool(self.best.program)
+    def _hypothesis(self, formula: Formula) -> Hypothesis | None:
+        return self._remembered(formula, self._evidence)
 
-    def _judged(self, program: ShiftedProgram) -> Hypothesis | None:
-        return self._remembered(program, self._evidence)
-
-    def _new_hypothesis(self, program: ShiftedProgram, share: float) -> Hypothesis | None:
-        if not (noise := self._estimator.estimate(evaluate(program, self._values), share)):
+    def _new_hypothesis(self, formula: Formula, evidence: float) -> Hypothesis | None:
+        if not (noise := self._likelihood.noise_of(self._outputs(formula), evidence)):
             return None
-        rows, columns = self._rows.X.shape
-        evidence = Evidence(rows * share, columns, noise.gain, noise.is_relative)
-        # The linear model will compete in the end without paying for its operators.
-        paid = _leaves(program) if self._is_linear(program) else program
-        cost = formula_cost(paid, self._spec.constraints, evidence)
-        return Hypothesis(cost + noise.length, program, noise)
+        trees, rows, structure = formula.bodies, evidence * len(self._rows), self._structure
+        if self._is_linear(formula):
+            # The linear model will compete in the end without paying for its operators.
+            trees = (tuple(node for node in trees[0] if node.name in ("constant", "variable")),)
+        precision = Precision(rows, noise.gain, noise.is_relative)
+        cost = trees_cost(trees, structure.arities, structure.spec.syntax, precision)
+        if per_group := int(formula.varies.sum()) * len(formula.values):
+            cost += per_group * (fitted_cost(noise.gain, rows / len(formula.values)) - 1)
+        return Hypothesis(cost + noise.length, formula, noise)
 
-    def _is_linear(self, program: ShiftedProgram) -> bool:
-        if any(node.name not in _LINEAR_NODES for node in program):
+    def _is_linear(self, formula: Formula) -> bool:
+        if self._structure.spec.form.template or not all(
+            n.name in _LINEAR_NODES for n in formula.typical
+        ):
             return False
-        with suppress(ArithmeticError):
-            terms = self._variables.shifted_form(program).terms
-            return all(
-                [(a.name, power) for a, power in t.factors] == [("variable", 1)] for t in terms
-            )
-        return False
+        form = attempt(self._structure.variables.shifted_form, ShiftedProgram(formula.typical))
+        factors = (
+            ([(atom.name, power) for atom, power in t.factors] for t in form.terms)
+            if form
+            else [[]]
+        )
+        return all(own == [("variable", 1)] for own in factors)
 
-    def _with_precision(self, hypothesis: Hypothesis) -> Hypothesis:
-        """With the cost of the precision that its constants need, which takes longer to find."""
-        objective = Objective(self._rows, hypothesis.noise, self._evidence)
-        program = hypothesis.program
+    def _with_guards(self, hypothesis: Hypothesis) -> Hypothesis:
+        """Add the cost of poles and of sensitive constants, which takes longer to find."""
+        length, formula, noise = hypothesis
+        if not (self._likelihood.is_least_squares and formula.trees):
+            return hypothesis
+        likelihood = self._likelihood.under(noise, self._evidence)
         with np.errstate(all="ignore"):
-            loss = objective.loss(
-                evaluate(program, self._variables.shifted_values(objective.data.X))
-            )
-        lengths = DescriptionLength(objective, self._spec.constraints, self._variables)
-        cost = lengths.pole_cost(program, loss)
-        cost += lengths.precision_cost(program, loss, has_pole=cost > 0)
-        return hypothesis._replace(length=hypothesis.length + cost)
+            loss = likelihood.loss(self._outputs(formula)[likelihood.kept])
+        lengths = DescriptionLength(likelihood, self._structure)
+        cost = lengths.pole_cost(formula, loss)
+        cost += lengths.precision_cost(formula, loss, has_pole=cost > 0)
+        return Hypothesis(length + cost, formula, noise)
 
-    def nominate(self, programs: Iterable[ShiftedProgram]) -> None:
-        """Keep the latest programs for the next review."""
-        self._nominees.extend(programs)
+    def nominate(self, formulas: Iterable[Formula]) -> None:
+        """Keep the latest formulas for the next review."""
+        self._nominees.extend(formulas)
+
+    def follow(self, leader: Formula) -> None:
+        """Take the noise from one formula, as a likelihood must that cannot compare noises."""
+        self.best = self._hypothesis(leader) or self.best
 
     def review(
-        self, leaders: Iterable[ShiftedProgram], others: Iterable[ShiftedProgram], evidence: float
-    ) -> bool:
+        self, leaders: list[Formula], others: Iterable[Formula], evidence: float, is_strict: bool
+    ) -> None:
         """Refit the leaders and the best of the rest, each under its own noise.
 
-        It returns whether another noise is adopted.
+        If it `is_strict`, a formula that goes against a constraint has no say.
         """
-        rest = [*others, *self._nominees]
+        rest, earlier = [*others, *self._nominees], self.best
         self._nominees.clear()
-        if evidence != self._evidence:
-            rest += filter(None, [self.best.program])
-            self._evidence, self.best = evidence, self.best._replace(length=math.inf)
-        judged = sorted(filter(None, map(self._judged, dict.fromkeys(rest))), key=_length)
-        earlier = self.best
-        for hypothesis in (*map(self._judged, leaders), *judged[:_MOST_CONTENDERS]):
+        if evidence != self._evidence and earlier:
+            rest.append(earlier.formula)
+            self.best = earlier = earlier._replace(length=math.inf)
+        self._evidence, self._is_strict = evidence, is_strict
+        rivals = sorted(filter(None, map(self._hypothesis, dict.fromkeys(rest))), key=_length)
+        for hypothesis in (*map(self._hypothesis, leaders), *rivals[:_MOST_CONTENDERS]):
             self._improve(hypothesis)
-        if self.best is not earlier and self.best.noise.outliers.any():
+        if self.best and self.best is not earlier and self.best.noise.outliers.any():
             self._try_peaks(self.best)
-        if is_new := self.best.noise.distance(self.adopted.noise) > MATERIAL_DISTANCE:
-            self.adopted = self.best
-        return is_new
 
     def _improve(self, current: Hypothesis | None) -> None:
         """Refit and reweight in turn, while that may lead to a new best."""
         if not current:
             return
         for _ in range(_ROUNDS):
-            refitted = self._refitted(current.program, self._evidence) or current
+            refitted = self._refitted(current.formula, self._evidence) or current
             gain, current = current.length - refitted.length, min(current, refitted, key=_length)
-            if gain < max(_LEAST_GAIN, (current.length - self.best.length) / _ROUNDS):
+            if gain < max(_LEAST_GAIN, (current.length - _length(self.best)) / _ROUNDS):
                 break
-        if current.length < self.best.length and self._keeps_shape(current.program):
-            self.best = min(self.best, self._with_precision(current), key=_length)
+        if current.length < _length(self.best) and not (
+            self._is_strict and self._structure.violation(current.formula)
+        ):
+            self.best = min(self.best, self._with_guards(current), key=_length)
 
-    def _keeps_shape(self, program: ShiftedProgram) -> bool:
-        """A formula that cannot be the answer must not say what the answer's noise is."""
-        formula, constraints = self._variables.shifted_to_user(program), self._spec.constraints
-        return not shape_breach(formula, constraints, self._variables.user_ranges)
+    def _under_own_noise(self, formula: Formula, evidence: float) -> Hypothesis | None:
+        hypothesis = self._remembered(formula, evidence)
+        return hypothesis and self._fitted(formula, hypothesis.noise)
 
-    def _under_own_noise(self, program: ShiftedProgram, share: float) -> Hypothesis | None:
-        judged = self._remembered(program, share)
-        return judged and self._fitted(program, self._refitter(judged.noise))
+    def _fitted(self, formula: Formula, noise: Noise) -> Hypothesis | None:
+        structure = self._structure
+        fitter = FormulaFitter(self._likelihood.under(noise), structure.spec, structure.variables)
+        fit = fitter.fit_each([formula])[0]
+        return fit and self._hypothesis(fit.formula)
 
+    @np.errstate(all="ignore")
     def _try_peaks(self, plain: Hypothesis) -> None:
-        errors, noise = self._rows.y - evaluate(plain.program, self._values), plain.noise
-        with suppress(ArithmeticError), np.errstate(all="ignore"):
-            for program, run in with_a_peak(plain.program, self._values, errors, noise.outliers):
-                refitter = self._refitter(noise.with_rows_back(run))
-                if allowed := refitter.program_of(refitter.form_of(program)):
-                    self._improve(self._fitted(allowed, refitter))
-
-    def _refitter(self, noise: Noise) -> Refitter:
-        return Refitter(Objective(self._rows, noise), self._spec, self._variables)
-
-    def _fitted(self, program: ShiftedProgram, refitter: Refitter) -> Hypothesis | None:
-        found = refitter.fit([program])[0]
-        return self._judged(found[0]) if found else None
+        """Offer a peak in place of a short run of outliers, which the search no longer sees."""
+        structure, (_, formula, noise) = self._structure, plain
+        if structure.spec.form.template or not (forms := structure.forms_of(formula)):
+            return
+        for peak, run in peaks_among(
+            self._X, self._rows.y - self._outputs(formula), noise.outliers
+        ):
+            parts = attempt(structure.normal_forms, [peak])
+            whole = parts and attempt(total, [*forms, *parts])
+            if whole and (with_peak := structure.formula_of([whole])):
+                self._improve(self._fitted(with_peak, noise.with_rows_back(run)))
 
     def state(self) -> list[Any]:
-        return stored_programs([self.best.program, self.adopted.program, *self._nominees])
+        kept = [
+            hypothesis and hypothesis.formula.stored() for hypothesis in (self.best, self.adopted)
+        ]
+        return [*kept, *(formula.stored() for formula in self._nominees)]
 
     def restore(self, state: list[Any]) -> None:
-        best, adopted, *nominees = restored_programs(state)
-        if judged := best and self._judged(best):
-            self.best = self._with_precision(judged)
-        self.adopted = (adopted and self._judged(adopted)) or self.adopted
-        self.nominate(nominees)
+        best, adopted = (
+            stored and self._hypothesis(Formula.restored(stored)) for stored in state[:2]
+        )
+        self.best, self.adopted = best and self._with_guards(best), adopted
+        self.nominate(map(Formula.restored, state[2:]))

@@ -14,6 +14,8 @@ from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.alphabet import Alphabet
+from gpusr.expression.fitted import Fitted
+from gpusr.expression.formula import Formula
 from gpusr.expression.printing import to_text
 from gpusr.expression.program import (
     Program,
@@ -23,12 +25,11 @@ from gpusr.expression.program import (
     round_constants,
 )
 from gpusr.expression.reference import evaluate
-from gpusr.expression.template import Template
 from gpusr.model.record import Record
-from gpusr.refine.constants.solver import FULLY, Effort, Solution, Solver
+from gpusr.refine.fitting.solver import FULLY, Solver
 from gpusr.refine.verification import Verifier
-from gpusr.spec.objective import Objective
-from gpusr.spec.structure import Structure
+from gpusr.spec.form import Form
+from gpusr.spec.likelihoods.gaussian import Gaussian
 
 # The formula as it was typed is one start. The others have each constant times a random factor.
 _STARTS, _SPREADS = 96, (0.3, 1.0, 4.0)
@@ -51,17 +52,19 @@ class FormulaScore:
 class FormulaScorer:
     def __init__(self, data: Dataset) -> None:
         self._data = data.weighted_rows()
-        self._verifier = Verifier(Objective(self._data))
+        self._verifier = Verifier(Gaussian(self._data))
 
     def score(self, program: UserProgram) -> FormulaScore:
         verifier, outputs = self._verifier, evaluate(program, self._data.X)
         undefined = int((~np.isfinite(outputs)).sum())
         rmse, r2 = self._data.errors_of(outputs)
-        record = replace(verifier.record(program, rmse), r2=r2)
+        record = replace(verifier.record(program), rmse=rmse, r2=r2)
         if undefined or not math.isfinite(rmse):
             return FormulaScore(record, undefined, None)
-        scaled = verifier.scale_and_score(program, Structure()) or verifier.constant_model()
-        return FormulaScore(verifier.with_display_digits(record), 0, verifier.record(*scaled))
+        scaled = verifier.scale_and_score(program, Form()) or verifier.constant_model()
+        return FormulaScore(
+            verifier.with_display_digits(record), 0, verifier.record(scaled.program)
+        )
 
     def refitted(self, program: Program) -> Program:
         """With its constants fitted from many starts on a sample, and then on all rows."""
@@ -89,13 +92,13 @@ class FormulaScorer:
 
     def _converged(self, program: Program) -> Program:
         """Go on where the kernel's steps ran out, as they do along a narrow valley."""
-        places = [[place] for place, node in enumerate(program) if node.name == "constant"]
-        template = Template.of(program, self._data.X.shape[1], places)
-        solver = Solver(self._verifier.objective, Alphabet(definitions_in(program)))
-        start = Solution(template, np.array([constants_in(program)]), np.zeros(len(places), bool))
-        found = solver.solve(start, Effort(FULLY.iterations, 0.001))
-        fitted = template.filled(found.values[0])
-        if found.squares < math.inf and not found.has_converged:
+        with_marks = tuple(
+            constant(Fitted(n.operand)) if n.name == "constant" else n for n in program
+        )
+        formula = Formula.of(with_marks, self._data.X.shape[1])
+        solution = Solver(self._verifier.likelihood).solve(formula, replace(FULLY, tolerance=0.001))
+        fitted = solution.formula.typical
+        if solution.excess < math.inf and not solution.has_converged:
             text = to_text(round_constants(fitted, _SHOWN_DIGITS), self._data.variables)
             advice = "name its constants, so that many starts are tried"
             warnings.warn(f"the fit of {text} has not converged: {advice}", stacklevel=1)
@@ -106,5 +109,5 @@ class FormulaScorer:
         alphabet = Alphabet(definitions_in(programs[0]))
         fitter = Fitter(CpuBackend(), data.X, data.y, data.weights, alphabet=alphabet)
         results = fitter.results(programs, iterations=_ITERATIONS, tolerance=_TOLERANCE)
-        least = max(min(each.error for each in results), self._verifier.objective.rounding_loss)
+        least = max(min(each.error for each in results), self._verifier.likelihood.rounding_loss)
         return next(each.program for each in results if each.error * _CLEARLY_BETTER <= least)

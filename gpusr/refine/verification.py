@@ -7,13 +7,14 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from gpusr.data.statistics import centre, explained_share, root_mean_square
+from gpusr.data.statistics import centre, root_mean_square
 from gpusr.data.variables import UserProgram
-from gpusr.expression.program import constant, round_constants, scaled
+from gpusr.expression.formula import Formula
+from gpusr.expression.program import Program, constant, round_constants, scaled
 from gpusr.expression.reference import Floats, evaluate, evaluate_all
 from gpusr.model.record import ALL_DIGITS, Record
-from gpusr.spec.objective import Objective
-from gpusr.spec.structure import Structure
+from gpusr.spec.form import Form
+from gpusr.spec.likelihoods.base import Likelihood
 
 _EPSILON = 2.0**-52
 # A program is rounding noise if one ulp in each operation moves it by this share of its spread.
@@ -24,7 +25,7 @@ DISPLAY_TOLERANCE = 1e-4
 
 
 class Scored(NamedTuple):
-    program: UserProgram
+    program: Program
     loss: float
 
 
@@ -39,71 +40,100 @@ class _Evaluated(NamedTuple):
 
     loss: float
     errors: tuple[float, float]
+    mean_loss: tuple[str, float] | None
     is_above_rounding: bool
 
 
 class Verifier:
-    def __init__(self, objective: Objective) -> None:
-        self.objective, self._X = objective, objective.data.X
+    def __init__(self, likelihood: Likelihood, X: Floats | None = None) -> None:
+        """X holds the programs' variables on all rows, if those are not just the columns."""
+        self.likelihood, self._all_rows = likelihood, likelihood.all_rows.X if X is None else X
+        self._X = likelihood.data.X if X is None else X[likelihood.kept]
+        self._by_formula: dict[Formula, Verifier] = {}
         self._sample = slice(None, None, -(-len(self._X) // _SAMPLE_ROWS))
-        self._remembered: dict[UserProgram, _Evaluated] = {}
+        self._remembered: dict[Program, _Evaluated] = {}
 
-    def evaluate_all(self, programs: Sequence[UserProgram], threads: int = 1) -> None:
+    def evaluate_all(self, programs: Sequence[Program], threads: int = 1) -> None:
         """Take these over the rows together, and remember what their scores and records need."""
         new = [each for each in dict.fromkeys(programs) if each not in self._remembered]
-        found = evaluate_all(new, self.objective.all_rows.X, threads)
+        found = evaluate_all(new, self._all_rows, threads)
         self._remembered |= zip(new, map(self._measured, new, found), strict=True)
 
-    def _evaluated(self, program: UserProgram) -> _Evaluated:
-        found = self._remembered.get(program)
-        return found or self._measured(program, evaluate(program, self.objective.all_rows.X))
+    def with_values(self, formula: Formula) -> "Verifier":
+        """Return a verifier for the formula's `program`, whose rows hold their groups' values."""
+        if formula.varies.any() and formula not in self._by_formula:
+            table = formula.table(self._all_rows, self.likelihood.all_rows.groups)
+            self._by_formula = {formula: Verifier(self.likelihood, table)}
+        return self._by_formula.get(formula, self)
 
-    def _measured(self, program: UserProgram, everywhere: Floats) -> _Evaluated:
-        objective, outputs = self.objective, everywhere[self.objective.kept]
+    def _evaluated(self, program: Program) -> _Evaluated:
+        return self._remembered.get(program) or self._measured(
+            program, evaluate(program, self._all_rows)
+        )
+
+    def _measured(self, program: Program, everywhere: Floats) -> _Evaluated:
+        likelihood, outputs = self.likelihood, everywhere[self.likelihood.kept]
         with np.errstate(all="ignore"):
-            loss, noise = objective.loss(outputs), self._rounding_noise(program, outputs)
+            loss, noise = likelihood.loss(outputs), self._rounding_noise(program, outputs)
             # The sample's part of the spread is mostly enough.
             is_above = any(
-                noise <= _NOISE_SHARE * self._spread(outputs, rows) + objective.rounding_loss
+                noise <= _NOISE_SHARE * self._spread(outputs, rows) + likelihood.rounding_loss
                 for rows in (self._sample, slice(None))
             )
-            return _Evaluated(loss, objective.reported_errors(everywhere, loss), is_above)
+            return _Evaluated(
+                loss,
+                likelihood.reported_errors(everywhere, loss),
+                likelihood.mean_loss(everywhere),
+                is_above,
+            )
 
     def _spread(self, outputs: Floats, rows: slice) -> float:
-        shares = self.objective.shares[rows]
+        shares = self.likelihood.shares[rows]
         return root_mean_square(centre(outputs[rows], shares / shares.sum())[1], shares)
 
     def constant_model(self) -> Scored:
-        mean = self.objective.mean
-        return Scored(cast(UserProgram, (constant(mean),)), self.objective.loss(mean))
+        mean = self.likelihood.mean
+        return Scored((constant(mean),), self.likelihood.loss(mean))
 
-    def score(self, program: UserProgram) -> Scored | None:
+    def score(self, program: Program) -> Scored | None:
         """The program as it stands, or None if it is not finite or is only rounding noise."""
         found = self._evaluated(program)
         is_usable = found.is_above_rounding and math.isfinite(sum(found.errors))
         return Scored(program, found.loss) if is_usable else None
 
-    def scale_and_score(self, program: UserProgram, structure: Structure) -> Scored | None:
+    def scale_and_score(self, program: Program, form: Form) -> Scored | None:
         """Like `score`, but it first adds the least-squares slope and intercept, where allowed."""
         with np.errstate(all="ignore"):
             outputs = evaluate(program, self._X)
             if not np.isfinite(outputs).all():
                 return None
             lines = [(1.0, 0.0)]
-            if structure.has_slope:
-                lines = self._lines(program, outputs, structure.fit_intercept)
-            losses = [self.objective.loss(slope * outputs + offset) for slope, offset in lines]
+            if form.has_slope:
+                lines = self._lines(program, outputs, form.fit_intercept)
+            losses = [self.likelihood.loss(slope * outputs + offset) for slope, offset in lines]
+        likelihood = self.likelihood
         for line, loss in zip(lines, losses, strict=True):
             # The last line is the best. An earlier one is shorter, and wins if it is as good.
-            if loss <= max(losses[-1], self.objective.rounding_loss):
-                return self._if_finite(scaled(program, *line), loss)
+            if loss <= max(losses[-1], self.likelihood.rounding_loss):
+                best = scaled(program, *line)
+                is_finite = likelihood.is_squared_error or math.isfinite(
+                    sum(self._evaluated(best).errors)
+                )
+                return (
+                    Scored(best, loss)
+                    if is_finite
+                    and math.isfinite(
+                        loss / likelihood.baseline_loss * loss / likelihood.baseline_loss
+                    )
+                    else None
+                )
         return None
 
-    def record(self, program: UserProgram, loss: float, surcharge: int = 0) -> Record:
-        data, errors = self.objective.data, self._reported_errors(program, loss)
-        record = Record(program, data.variables, data.names is not None, *errors)
-        own = None if self.objective.is_squared_error else loss
-        return replace(record, surcharge=surcharge, weighted_error=own)
+    def record(self, program: Program, surcharge: int = 0) -> Record:
+        rows, (loss, errors, mean_loss, _) = self.likelihood.data, self._evaluated(program)
+        record = Record(cast(UserProgram, program), rows.variables, rows.names is not None, *errors)
+        own = None if self.likelihood.is_squared_error else loss
+        return replace(record, surcharge=surcharge, weighted_error=own, mean_loss=mean_loss)
 
     def with_display_digits(self, record: Record) -> Record:
         """The record with the fewest digits that leave its loss as it is."""
@@ -113,53 +143,44 @@ class Verifier:
             digits = self._enough_digits(record.program, slice(None), digits)
         return replace(record, digits=digits)
 
-    def _enough_digits(self, program: UserProgram, rows: slice, start: int) -> int:
-        objective = self.objective
+    def _enough_digits(self, program: Program, rows: slice, start: int) -> int:
+        likelihood = self.likelihood
 
         def loss(digits: int) -> float:
             with np.errstate(all="ignore"):
                 outputs = evaluate(round_constants(program, digits), self._X[rows])
-                return objective.loss(outputs, rows)
+                return likelihood.loss(outputs, rows)
 
         exact = self._evaluated(program).loss if rows == slice(None) else loss(ALL_DIGITS)
-        share = objective.shares[rows].sum()
-        tolerance = DISPLAY_TOLERANCE * exact + objective.rounding_loss * math.sqrt(share)
+        share = likelihood.shares[rows].sum()
+        tolerance = DISPLAY_TOLERANCE * exact + likelihood.rounding_loss * math.sqrt(share)
         enough = (n for n in range(start, ALL_DIGITS) if abs(loss(n) - exact) <= tolerance)
         return next(enough, ALL_DIGITS)
 
     def _lines(
-        self, program: UserProgram, outputs: Floats, fit_intercept: bool
+        self, program: Program, outputs: Floats, fit_intercept: bool
     ) -> list[tuple[float, float]]:
         """Least-squares slopes and intercepts, from the fewest coefficients to the most."""
-        objective, shares = self.objective, self.objective.shares
+        likelihood, shares = self.likelihood, self.likelihood.shares
         mean, centred = centre(outputs, shares)
         basis = centred if fit_intercept else outputs
         if not self._rounding_noise(program, outputs) < _NOISE_SHARE * self._rms(basis):
             return []
-        lines = [(1.0, 0.0), (self._slope(outputs, objective.data.y), 0.0)]
+        lines = [(1.0, 0.0), (self._slope(outputs, likelihood.data.y), 0.0)]
         if fit_intercept:
-            slope = self._slope(centred, objective.centred)
-            lines += [(1.0, objective.mean - mean), (slope, objective.mean - slope * mean)]
+            slope = self._slope(centred, likelihood.centred)
+            lines += [(1.0, likelihood.mean - mean), (slope, likelihood.mean - slope * mean)]
         return lines
 
-    def _rounding_noise(self, program: UserProgram, outputs: Floats) -> float:
+    def _rounding_noise(self, program: Program, outputs: Floats) -> float:
         moved = evaluate(program, self._X[self._sample], _disturb) - outputs[self._sample]
-        shares = self.objective.shares[self._sample]
+        shares = self.likelihood.shares[self._sample]
         # A disturbed value may leave a domain, as in acos(x/x), which says nothing about noise.
         return root_mean_square(np.where(np.isfinite(moved), moved, 0), shares / shares.sum())
 
     def _slope(self, values: Floats, target: Floats) -> float:
-        along = values / self._rms(values) * self.objective.shares
+        along = values / self._rms(values) * self.likelihood.shares
         return float((along * target).sum() / (along * values).sum())
 
     def _rms(self, values: Floats) -> float:
-        return root_mean_square(values, self.objective.shares)
-
-    def _if_finite(self, program: UserProgram, loss: float) -> Scored | None:
-        is_finite = math.isfinite(sum(self._reported_errors(program, loss)))
-        return Scored(program, loss) if is_finite else None
-
-    def _reported_errors(self, program: UserProgram, loss: float) -> tuple[float, float]:
-        if self.objective.is_squared_error:
-            return loss, explained_share(loss, self.objective.deviation)
-        return self._evaluated(program).errors
+        return root_mean_square(values, self.likelihood.shares)

@@ -72,7 +72,7 @@ class Budget:
             spec.limits.evaluations or math.inf,
         )
         self.children = self.population_size
-        """Those of each search in a generation."""
+        """The children that each task makes in a generation."""
         self.spent = 0
         """The evaluations so far."""
         self.working_rows = _WORKING_ROWS
@@ -81,7 +81,7 @@ class Budget:
     def for_gp(
         cls, spec: SearchSpec, backend: Device, rows: int, started: float, member_bytes: float
     ) -> "Budget":
-        rate = backend.nominal_rate / (spec.constraints.size_limit * (rows + _OVERHEAD_ROWS))
+        rate = backend.nominal_rate / (spec.syntax.size_limit * (rows + _OVERHEAD_ROWS))
         affordable = rate * _planned_seconds(spec.limits, backend)
         largest = _largest_population(spec.limits, backend, member_bytes)
         budget = cls(spec, started, min(affordable / _AIMED_GENERATIONS, largest))
@@ -125,6 +125,7 @@ class Budget:
         # The host draws the starts, so with no limit a GPU would end later if it had more.
         kind = "cpu" if _is_hasty(spec.limits, backend) else backend.name
         budget = cls(spec, started, _TEMPLATE_STARTS[kind])
+        budget.working_rows = 2 * _WORKING_ROWS
         if not spec.limits.has_work_limit:
             budget.evaluations = _TEMPLATE_GENERATIONS * budget.population_size
         budget._keep_back(rows)

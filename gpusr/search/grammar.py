@@ -9,21 +9,21 @@ from gpusr.backends.base import EDIT_COST, Backend
 from gpusr.errors import InputError
 from gpusr.expression.tensors import Tensors
 from gpusr.expression.traversal import operator_named
-from gpusr.spec.constraints import Constraints
+from gpusr.spec.constraints.syntax import Syntax
 
 MAX_PROGRAMS = 2**31 - 1
 
 
 class Grammar:
     def __init__(
-        self, backend: Backend, constraints: Constraints, variables: int, rare: Collection[str] = ()
+        self, backend: Backend, syntax: Syntax, variables: int, rare: Collection[str] = ()
     ) -> None:
         """The `rare` operators are drawn half as often as the others."""
-        self._backend, self.alphabet = backend, constraints.alphabet
-        drawn = [*constraints.operators]
+        self._backend, self.alphabet = backend, syntax.alphabet
+        drawn = [*syntax.operators]
         drawn += [name for name in drawn if name not in rare] if rare else []
         names = sorted(drawn, key=lambda name: operator_named(name).arity)
-        opcodes, table = self.alphabet.opcodes, constraints.table()
+        opcodes, table = self.alphabet.opcodes, syntax.device_rule()
         self._unary = sum(operator_named(name).arity == 1 for name in names)
         self.arguments: dict[str, Any] = {
             "operators": backend.upload(np.array([opcodes[name] for name in names], np.uint8)),

@@ -1,48 +1,36 @@
 """The generation loop, for either strategy."""
 
-import math
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from gpusr.backends.base import Device
 from gpusr.backends.choice import choose_backend
 from gpusr.backends.cluster import Cluster
-from gpusr.data.dataset import Dataset, widened
-from gpusr.data.variables import UserProgram
+from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError, NoWorkersError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.printing import to_text
-from gpusr.model.record import Record, as_classifier
-from gpusr.refine.constants.count_errors import with_count_errors
-from gpusr.refine.constants.shaped_fit import within_shape
-from gpusr.refine.constants.standard_errors import with_errors
+from gpusr.model.record import Record
 from gpusr.refine.failures import dispensable
-from gpusr.refine.final_checks import with_proofs, with_units
-from gpusr.refine.pipeline import Results, front_through
-from gpusr.search.budget import MAX_WORKING_ROWS, Budget
-from gpusr.search.classes.coordinator import ClassCoordinator
+from gpusr.refine.finishing.records import annotated
+from gpusr.refine.results import Results
+from gpusr.search.budget import MAX_WORKING_ROWS
+from gpusr.search.coordinator import Coordinator
 from gpusr.search.gp.coordinator import GpCoordinator
 from gpusr.search.gp.worker import GpWorker
-from gpusr.search.groups.coordinator import GroupCoordinator
-from gpusr.search.holes.coordinator import HoleCoordinator, with_dtype_for
-from gpusr.search.islands.coordinator import IslandCoordinator
+from gpusr.search.islands.problem import with_dtype_for
 from gpusr.search.islands.worker import IslandWorker
-from gpusr.search.snapshot import Snapshot, State
-from gpusr.search.template.coordinator import TemplateCoordinator
-from gpusr.spec.row_losses import Poisson
+from gpusr.search.snapshot import Snapshot
 from gpusr.spec.search_spec import SearchSpec
 
 MAX_COLUMNS = 100_000
-# The most rows for the errors of the chosen formula, and for those of the others.
-_ERROR_ROWS = 1 << 17, 1 << 11
-_QUICK_CHANCES = 100_000
 
 
 @dataclass(frozen=True)
@@ -62,66 +50,25 @@ class Progress:
         return {**work, "seconds": self.seconds, **errors, "size": self.best.size}
 
 
-class Finds(Protocol):
-    """What the loop asks of a coordinator's pipeline."""
-
-    def most_accurate(self) -> Record: ...
-
-    def front_programs(self) -> list[UserProgram]: ...
-
-    def results(self, out_of_time: Callable[[], bool]) -> Results: ...
-
-
-class Coordinator(Protocol):
-    """A strategy's part on the host. It drives workers, and hands their finds to its pipeline."""
-
-    budget: Budget
-    state_version: int
-    """Raised when its state changes. An older snapshot then goes on from its formulas."""
-
-    @property
-    def pipeline(self) -> Finds: ...
-
-    def start_from(self, earlier: Sequence[str]) -> None:
-        """Take in the user's guesses, and these formulas."""
-
-    def generation(self, count: int) -> int:
-        """Score up to `count` new programs, and return how many the time allowed."""
-
-    def has_converged(self) -> bool:
-        """Whether there is an exact fit, and little hope of a shorter one."""
-
-    def state(self) -> State:
-        """All that the next generation depends on."""
-
-    def restore(self, state: State) -> None: ...
-
-    def conclude(self) -> None:
-        """Hand the pipeline whatever it still lacks. No generation follows."""
-
-
 def _started(
     data: Dataset, spec: SearchSpec, resources: ExitStack, on_compiling: Callable[[], None]
-) -> tuple[Device, Callable[[SearchSpec, float], Coordinator]]:
-    """The device with its kernels ready, and a way to make the strategy's coordinator on it."""
+) -> tuple[Device, Callable[[SearchSpec, float], Coordinator | GpCoordinator]]:
+    """Return the device with its kernels ready, and a way to make the coordinator on it."""
     tuning = spec.tuning
-    searching: Any = IslandCoordinator if data.groups is None else GroupCoordinator
-    searching = ClassCoordinator if len(data.classes or ()) > 2 else searching
-    searching = HoleCoordinator if spec.structure.has_holes else searching
     kernels_on = partial(IslandWorker.kernels, spec, min(len(data), MAX_WORKING_ROWS))
     if placement := tuning.placement:
         cluster = Cluster(resources, tuning.backend, **vars(placement))
         cluster.prepare(kernels_on)
-        return cluster, partial(searching, data, cluster)
+        return cluster, partial(Coordinator, data, cluster)
     backend = choose_backend(tuning.backend, tuning.threads)
-    if spec.structure.is_fixed:
-        backend.compile(Fitter.kernels(backend, np.dtype(np.float64)), tuning.threads, on_compiling)
-        return backend, partial(TemplateCoordinator, data, backend)
     if tuning.is_plain:
         backend.compile(GpWorker.kernels(data, spec, backend), tuning.threads, on_compiling)
         return backend, partial(GpCoordinator, data, backend)
-    backend.compile(kernels_on(backend), tuning.threads, on_compiling)
-    return backend, partial(searching, data, backend)
+    kernels = (
+        Fitter.kernels(backend, np.dtype(np.float64)) if spec.form.is_fixed else kernels_on(backend)
+    )
+    backend.compile(kernels, tuning.threads, on_compiling)
+    return backend, partial(Coordinator, data, backend)
 
 
 class Search:
@@ -145,7 +92,7 @@ class Search:
                 f"there are {data.X.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}: "
                 "choose fewer columns"
             )
-        spec = with_dtype_for(data, spec) if spec.structure.has_holes else spec
+        spec = with_dtype_for(data, spec)
         self._columns, self._spec, tuning = data.variables, spec, spec.tuning
         self._rows = data.weighted_rows()
         waiting_since = time.monotonic()
@@ -167,7 +114,8 @@ class Search:
         if is_additional:
             self._budget.evaluations += self._budget.spent
         self._resume(earlier)
-        self._may_be_over = bool(self.history) and not is_additional
+        has_formulas = bool(earlier and earlier.formulas)
+        self._may_be_over = bool(self.history) and has_formulas and not is_additional
         self._is_concluded = False
 
     def _resume(self, earlier: Snapshot | None) -> None:
@@ -207,17 +155,17 @@ class Search:
     def _is_over(self) -> bool:
         budget = self._budget
         is_spent = budget.spent >= budget.evaluations or budget.out_of_time()
-        may_end_early = self._spec.structure.is_fixed or not self._spec.limits.has_work_limit
+        may_end_early = self._spec.form.is_fixed or not self._spec.limits.has_work_limit
         return is_spent or (may_end_early and self._coordinator.has_converged())
 
     def _progress(self, generation: int) -> Progress:
         share = self._budget.share_used()
-        seconds, best = time.monotonic() - self._origin, self._coordinator.pipeline.most_accurate()
+        seconds, best = time.monotonic() - self._origin, self._coordinator.findings.most_accurate()
         return Progress(generation, self._budget.spent, seconds, share, best)
 
     def snapshot(self, identity: dict[str, Any], *, whole: bool) -> Snapshot:
         """A `whole` snapshot has the state too, and can be taken only between generations."""
-        front = self._coordinator.pipeline.front_programs()
+        front = self._coordinator.findings.front_programs()
         return Snapshot(
             identity=identity,
             seed=self._seed,
@@ -239,40 +187,7 @@ class Search:
                 self._coordinator.conclude()
             if self.history:
                 self.history[-1] = self._progress(len(self.history)).row()
-        results = self._coordinator.pipeline.results(self._budget.is_past_deadline)
-        constraints = self._spec.constraints
-        if constraints.shape:
-            ranges = widened(self._rows.spans(), self._columns, dict(constraints.feature_ranges))
-            if (form := self._spec.structure.template) and not form.has_holes:
-                limits = form.bound(self._columns, constraints.operators).ranges
-                results = within_shape(results, constraints, ranges, limits)
-            results = with_proofs(results, constraints, ranges)
-        results = self._with_classes(results) if self._rows.classes else self._with_errors(results)
-        return with_units(results, constraints.units) if constraints.units else results
-
-    def _with_classes(self, results: Results) -> Results:
-        """On a long table, the rest of the front is measured only while time lasts."""
-        rows, records = self._rows, list[Record]()
-        is_long = len(rows) * len(rows.classes or ()) > _QUICK_CHANCES
-        for record in dict.fromkeys([results.chosen, *results.front]):
-            if len(records) < 2 or not (is_long and self._budget.is_past_deadline()):
-                records.append(as_classifier(record, rows, record.programs[1:]))
-        return replace(results, front=front_through(records, records[0]), chosen=records[0])
-
-    def _with_errors(self, results: Results) -> Results:
-        front = [self._with_own_errors(each, results) for each in results.front]
-        return replace(results, front=front, chosen=front[results.front.index(results.chosen)])
-
-    def _with_own_errors(self, record: Record, results: Results) -> Record:
-        by_row, rows = self._spec.loss.by_row, _ERROR_ROWS[record != results.chosen]
-        if record.estimates or by_row not in (None, Poisson):
-            return record
-        with dispensable("finding a formula's standard errors"):
-            if by_row:
-                record = with_count_errors(record, self._rows, self._spec, rows)
-            else:
-                record = with_errors(record, results.objective, self._spec, rows)
-        if not (estimates := record.estimates):
-            return record
-        factors = estimates.factors / math.sqrt(record.fitted_share)
-        return replace(record, estimates=replace(estimates, factors=factors))
+        is_late = self._budget.is_past_deadline
+        return annotated(
+            self._coordinator.findings.results(is_late), self._rows, self._spec.units, is_late
+        )

@@ -1,4 +1,4 @@
-"""Pairs of points at which the kernels test a program's monotony and bounds.
+"""Pairs of points at which the kernels test a program's monotonicity and bounds.
 
 A test proves nothing, but it is nearly free, and keeps the islands among formulas that the host's
 proof will admit. See `fails_a_probe` in cuda_kernels/core/least_squares.h.
@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusr.expression.reference import Floats
+from gpusr.spec.constraints.shape import Claim
+from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.search_spec import SearchSpec
-from gpusr.spec.shape import Claim
 
 # The share of the coordinates that lie at an end of their range, where a formula most often turns.
 _AT_AN_END = 0.3
@@ -40,8 +41,8 @@ class Prober:
     @classmethod
     def of(cls, spec: SearchSpec, ranges: Floats, columns: Sequence[int]) -> "Prober | None":
         """The islands see a link's argument, which has other bounds."""
-        has_link = spec.loss.has_link and not spec.structure.has_holes
-        claims = [c for c in spec.constraints.shape.claims if c.column is not None or not has_link]
+        has_link = spec.loss.link is not Link.IDENTITY
+        claims = [c for c in spec.shape.claims if c.column is not None or not has_link]
         is_used = claims and spec.tuning.uses("probes")
         return cls(tuple(claims), ranges, tuple(columns)) if is_used else None
 

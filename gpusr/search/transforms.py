@@ -6,7 +6,6 @@ that an error in the transformed target stands, to first order, for an error in 
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -17,10 +16,11 @@ from gpusr.data.statistics import root_mean_square
 from gpusr.data.variables import SearchProgram
 from gpusr.evaluation.forward_selection import forward_selection
 from gpusr.evaluation.linear import Terms, least_squares
+from gpusr.expression.algebra import all_or_none
 from gpusr.expression.program import Node, Program, constant, joined, scaled
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.search.probes import Probes, probe_rows
-from gpusr.spec.objective import Objective
+from gpusr.spec.likelihoods.base import Likelihood
 
 _ROWS_PER_FREE_POWER, _SELECTION_ROWS = 3, 256
 # How far a fitted power may be from a multiple of 1/2, for it to be tried there.
@@ -39,23 +39,23 @@ class TargetTransform:
     """For a transform of the target's size, its exponent. That of the logarithm is 0."""
 
     def __init__(
-        self, objective: Objective, intercept: bool, relative_above: float = math.inf
+        self, likelihood: Likelihood, intercept: bool, relative_above: float = math.inf
     ) -> None:
-        """The objective's rows hold the search's variables.
+        """The likelihood's rows hold the search's variables.
 
         Errors count as relative where a target is more than `relative_above` typical ones.
         """
-        self._objective, self._X, self._y = objective, objective.data.X, objective.data.y
+        self._likelihood, self._X, self._y = likelihood, likelihood.data.X, likelihood.data.y
         self._intercept = intercept
         sizes = np.abs(self._y)
         self._typical = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
         with np.errstate(all="ignore"):
             relative = sizes / self._typical
             target, weights = self._transformed(relative)
-            weights = objective.weights * weights / (1 + np.square(relative / relative_above))
+            weights = likelihood.weights * weights / (1 + np.square(relative / relative_above))
         usable = np.isfinite(target) & np.isfinite(weights)
         self._target, weights = np.where(usable, target, 0), np.where(usable, weights, 0)
-        weights = weights if weights.any() else objective.weights
+        weights = weights if weights.any() else likelihood.weights
         self._weights = weights / weights.max()
 
     @staticmethod
@@ -109,9 +109,9 @@ class TargetTransform:
         """The formulas for y that the program stands for, with coefficients solved in float64."""
         if terms.model == "whole_program":
             return [program]
-        with suppress(ArithmeticError), np.errstate(all="ignore"):
-            return list(map(SearchProgram, self._formulas(terms.split(program) if program else [])))
-        return []
+        with np.errstate(all="ignore"):
+            formulas = all_or_none(self._formulas(terms.split(program) if program else []))
+        return [*map(SearchProgram, formulas or ())]
 
     def _solved(self, columns: Iterable[Floats]) -> list[float]:
         """The coefficients of the free columns, and then of these."""
@@ -212,12 +212,12 @@ class LogTransform(TargetTransform):
         if not (kept := list(filter(None, raised))):
             return ()
         formula = joined(kept, "mul")
-        slope = least_squares([evaluate(formula, self._X)], self._y, self._objective.weights)[0]
+        slope = least_squares([evaluate(formula, self._X)], self._y, self._likelihood.weights)[0]
         return scaled(formula, slope, 0)
 
 
 class LogLinkTransform(LogTransform):
-    """Products of powers for a target that is a logarithm already, as that of counts is."""
+    """Products of powers for a target that is a logarithm already, as under a log link."""
 
     _power = None
 
@@ -226,9 +226,9 @@ class LogLinkTransform(LogTransform):
         return {"mul", "log", "add"} <= {*operators}
 
     def __init__(
-        self, objective: Objective, intercept: bool, relative_above: float = math.inf
+        self, likelihood: Likelihood, intercept: bool, relative_above: float = math.inf
     ) -> None:
-        super().__init__(objective, intercept)
+        super().__init__(likelihood, intercept)
 
     def _transformed(self, relative: Floats) -> tuple[Floats, Any]:
         return self._y, 1.0
@@ -237,7 +237,9 @@ class LogLinkTransform(LogTransform):
         self, factors: list[tuple[Program, Floats]], powers: Sequence[float]
     ) -> Program:
         def logarithm(factor: Program, values: Floats) -> Program:
-            return (*factor, *[Node("abs")] * bool(values.min() < 0), Node("log"))
+            return (
+                (*factor, Node("abs"), Node("log")) if values.min() < 0 else (*factor, Node("log"))
+            )
 
         pairs = zip(factors, powers, strict=True)
         if not (
@@ -245,11 +247,11 @@ class LogLinkTransform(LogTransform):
         ):
             return ()
         formula = joined(terms, "add")
-        return scaled(formula, 1, self._objective.shares @ (self._y - evaluate(formula, self._X)))
+        return scaled(formula, 1, self._likelihood.shares @ (self._y - evaluate(formula, self._X)))
 
 
 class MeanTransform(TargetTransform):
-    """Sums of terms for counts themselves, such as a peak on a background. Their link is log."""
+    """Sums of terms for the mean itself under a log link, such as a peak on a background."""
 
     @staticmethod
     def suits(y: Floats, operators: Collection[str]) -> bool:

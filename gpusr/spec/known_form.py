@@ -31,8 +31,8 @@ class BoundForm(NamedTuple):
     """NaN where the user gave none."""
     ranges: Floats | None
     """[parameters, 2]"""
-    holes: Holes | None = None
-    """If there are any, each is the sum of its arguments in `template`."""
+    holes: Holes
+    """The template with its holes, each of which is the sum of its arguments in `template`."""
 
 
 def _normal(name: str) -> str:
@@ -111,14 +111,13 @@ class KnownForm:
 
     def bound(self, columns: Sequence[str], operators: Sequence[str]) -> BoundForm:
         names = self.parameter_names(columns)
-        arities, holes = dict[str, int](), None
+        arities = dict[str, int]()
         program = parse(self.text, [*columns, *names], operators=operators, holes=arities)
         if len(arities) > MAX_HOLES:
             raise InputError(f"the template has {len(arities)} holes, and the limit is {MAX_HOLES}")
-        if arities:
-            holes = Holes(program, len(columns), dict(sorted(arities.items())))
-            program = holes.rewritten(lambda _, arguments: joined(arguments, "add"))
-        elif not names:
+        holes = Holes(program, len(columns), dict(sorted(arities.items())))
+        program = holes.rewritten(lambda _, arguments: joined(arguments, "add"))
+        if not (arities or names):
             raise InputError(
                 "the template has no parameter to fit: name one, as b1 in b1*x. "
                 "To see how well a fixed formula fits, use gpusr score"
@@ -126,7 +125,7 @@ class KnownForm:
         if len(names) > (most := MAX_FITTED - 2 * len(arities)):
             raise InputError(f"the template has {len(names)} parameters, and the limit is {most}")
         has_column = any(index < len(columns) for index in variables_in(program))
-        if not has_column and len(self.starts) < len(names) > 1 - bool(holes):
+        if not has_column and len(self.starts) < len(names) > 1 - bool(arities):
             raise InputError(
                 f"the template uses no column: {unknown_name('column', names[-1], columns)}"
             )

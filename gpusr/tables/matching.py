@@ -9,7 +9,7 @@ from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError
 from gpusr.expression.program import renumbered
 from gpusr.model.record import Record
-from gpusr.spec.units import are_equal
+from gpusr.spec.units.table import are_equal
 from gpusr.tables.header import clean_name
 from gpusr.tables.reading import listing
 from gpusr.tables.source import Source

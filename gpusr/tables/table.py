@@ -17,7 +17,7 @@ from gpusr.errors import ONE_TARGET, InputError
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 from gpusr.spec.known_form import KnownForm
-from gpusr.spec.units import are_equal
+from gpusr.spec.units.table import are_equal
 from gpusr.tables.gathering import Gathered, refuse_totals
 from gpusr.tables.reading import LISTED, Block, Reading, listing
 from gpusr.tables.source import UNNAMED, Source, opened

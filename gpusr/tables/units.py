@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gpusr.errors import InputError
-from gpusr.spec.unit_reading import read_unit
+from gpusr.spec.units.reading import read_unit
 
 # Round brackets need a space before them, since f(x) is a name.
 _NAME_AND_UNIT = re.compile(r"(.*?\S)(?:\s*\[([^\[\]]*)\]|\s+\((.*)\))")

@@ -7,8 +7,8 @@ from helpers import FIXTURES, UNTIL_FOUND, fit, is_emulated
 
 from gpusr import InputError, load
 from gpusr.expression.dimensions import unit_text
-from gpusr.spec.unit_reading import read_unit
-from gpusr.spec.units import are_equal
+from gpusr.spec.units.reading import read_unit
+from gpusr.spec.units.table import are_equal
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.uniform(1, 5, (100, 4)), columns=[*"abcd"])

@@ -12,8 +12,8 @@ from gpusr.data.dataset import Dataset
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.refine.description import DescriptionLength
-from gpusr.refine.spikes import SpikeDetector
-from gpusr.spec.objective import Objective
+from gpusr.refine.guards.spikes import SpikeDetector
+from gpusr.spec.likelihoods.gaussian import Gaussian
 
 X = columns(np.arange(1.0, 61))
 
@@ -21,7 +21,7 @@ X = columns(np.arange(1.0, 61))
 def objective_of(formula):
     program = parse(formula, ["x"])
     y = evaluate(program, X) + np.random.default_rng(0).normal(0, 0.1, len(X))
-    return program, Objective(Dataset.read(X, y))
+    return program, Gaussian(Dataset.read(X, y))
 
 
 @pytest.mark.parametrize(

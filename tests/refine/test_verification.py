@@ -7,15 +7,15 @@ from helpers import STEPS, columns
 from gpusr.data.dataset import Dataset
 from gpusr.expression.parsing import parse
 from gpusr.refine.verification import Verifier
-from gpusr.spec.objective import Objective
-from gpusr.spec.structure import Structure
+from gpusr.spec.likelihoods.gaussian import Gaussian
+from gpusr.spec.form import Structure
 
 X = columns(STEPS)
 NOISE = np.random.default_rng(0).normal(size=50)
 
 
 def scaled_and_scored(formula, y):
-    verifier = Verifier(Objective(Dataset.read(X, y)))
+    verifier = Verifier(Gaussian(Dataset.read(X, y)))
     scored = verifier.scale_and_score(parse(formula, ["x0"]), Structure())
     return scored and verifier.record(*scored)
 

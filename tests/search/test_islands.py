@@ -19,7 +19,7 @@ from gpusr.search.islands import layout, population
 from gpusr.search.islands.library import Library
 from gpusr.search.islands.variable_choice import as_variables
 from gpusr.search.islands.worker import IslandWorker, Problem
-from gpusr.spec.noise import Noise
+from gpusr.spec.likelihoods.base import Noise
 
 X = columns(STEPS, np.cos(7 * STEPS))
 Y = np.sin(3 * STEPS) * X[:, 1] + STEPS + 1
@@ -273,7 +273,7 @@ def test_the_librarys_terms_are_distinct_defined_and_have_their_values(width):
     ranges, backend = np.tile([-2.0, 3.0], (width, 1)), choose_backend("cpu")
     library = Library(rows, spec.constraints, ranges, np.random.default_rng(0))
     given = library.arguments(backend, backend.fitting_tiling(64, rows.dtype), rows)
-    programs = spec.constraints.alphabet.programs(library._terms[library._offered])
+    programs = spec.syntax.alphabet.programs(library._terms[library._offered])
     values = np.array([evaluate(program, rows) for program in programs])
     stored = np.hstack([*given["library"][:, :30]]).T[: len(programs)]
     np.testing.assert_allclose(stored * given["term_sizes"][:, None], values, rtol=1e-12)

@@ -12,7 +12,7 @@ from scipy.signal import savgol_filter
 
 from gpusr import InputError, SymbolicRegressor
 from gpusr.expression.simple_numbers import simple_text
-from gpusr.spec.noise import relative_floors
+from gpusr.spec.likelihoods.noise import relative_floors
 
 pytestmark = pytest.mark.slow
 

@@ -13,8 +13,8 @@ from gpusr.data.dataset import Dataset
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.model.record import Record
-from gpusr.refine.poles import PoleDetector
-from gpusr.spec.objective import Objective
+from gpusr.refine.guards.poles import PoleDetector
+from gpusr.spec.likelihoods.gaussian import Gaussian
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ def program_of(formula):
 
 def detector_of(y, X=X):
     data = Dataset.read(X, y)
-    return PoleDetector(Objective(data), data.spans())
+    return PoleDetector(Gaussian(data), data.spans())
 
 
 def test_a_ratio_whose_divisor_changes_sign():

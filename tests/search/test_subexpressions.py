@@ -15,7 +15,7 @@ from gpusr.search.checkpoint import Checkpoint
 from gpusr.search.islands.variable_choice import as_variables
 from gpusr.search.islands.worker import IslandWorker, Problem
 from gpusr.search.seeds import Seeds
-from gpusr.spec.noise import Noise
+from gpusr.spec.likelihoods.base import Noise
 
 pytestmark = pytest.mark.slow
 

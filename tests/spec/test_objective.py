@@ -11,7 +11,7 @@ from gpusr.api import resolving
 from gpusr.api.options import Options
 from gpusr.data.dataset import Dataset
 from gpusr.refine.verification import Scored
-from gpusr.spec.objective import Objective
+from gpusr.spec.likelihoods.gaussian import Gaussian
 
 X = columns(STEPS)
 
@@ -19,7 +19,7 @@ X = columns(STEPS)
 def test_the_likelihood_is_that_of_gaussian_noise():
     from scipy.stats import norm
 
-    objective = Objective(Dataset.read(X, y := STEPS**2))
+    objective = Gaussian(Dataset.read(X, y := STEPS**2))
     errors = y - (predictions := 6 * STEPS - 7)
     gain = norm.logpdf(errors, 0, np.sqrt(np.mean(errors**2))) - norm.logpdf(y, y.mean(), y.std())
     assert objective.log_likelihood_gain(objective.loss(predictions)) == pytest.approx(gain.mean())
@@ -27,7 +27,7 @@ def test_the_likelihood_is_that_of_gaussian_noise():
 
 def test_a_front_improves_at_each_step_and_ends_at_an_exact_member():
     members = [Scored((), loss) for loss in (3, 3, 4, 1, 1e-14, 0)]
-    front = Objective(Dataset.read(X, STEPS)).front(members)
+    front = Gaussian(Dataset.read(X, STEPS)).front(members)
     assert [member.loss for member in front] == [3, 1, 1e-14]
 
 

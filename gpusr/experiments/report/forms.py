@@ -8,7 +8,7 @@ from gpusr.errors import InputError
 from gpusr.experiments.folder import Stored
 from gpusr.experiments.report.cells import Cell
 from gpusr.experiments.report.markup import Content, table, tag
-from gpusr.expression.algebra import Atom, Sum, normal_form, variable
+from gpusr.expression.algebra import AlgebraError, Atom, Sum, normal_form, variable
 
 _LISTED = 5
 
@@ -31,7 +31,7 @@ def _of_sum(form: Sum, names: tuple[str, ...]) -> Hashable:
 def form_of(entry: Stored) -> Hashable:
     """What formulas have in common that differ only in their constants and in their order."""
     assert entry.record.result
-    with suppress(InputError, ArithmeticError):
+    with suppress(InputError, AlgebraError):
         record = entry.model()
         variables = [variable(index, False) for index in range(len(record.symbols))]
         return tuple(_of_sum(normal_form(p, variables), record.symbols) for p in record.programs)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from gpusr.backends.base import Backend
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram
 from gpusr.expression.program import restored_programs, stored_programs
-from gpusr.refine.archive import Candidate
-from gpusr.refine.pipeline import Pipeline
+from gpusr.refine.verification import Scored
 from gpusr.search.budget import Budget
 from gpusr.search.champions import Champion
 from gpusr.search.gp.fitting_scorer import FittingScorer
+from gpusr.search.gp.front import GpFront
 from gpusr.search.gp.worker import GpWorker, member_bytes
-from gpusr.search.seeds import Seeds
+from gpusr.search.guesses import read_guesses
 from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State
 from gpusr.spec.search_spec import SearchSpec
@@ -29,38 +30,39 @@ class GpCoordinator:
     state_version = 1
 
     def __init__(self, data: Dataset, backend: Backend, spec: SearchSpec, started: float) -> None:
-        weighted, width = data.weighted_rows(), spec.constraints.size_limit
+        weighted, width = data.weighted_rows(), spec.syntax.size_limit
         self._spec, variables = spec, spec.variables(weighted)
         variables.check(data, spec.tuning.dtype)
         features = variables.cast_values(data, spec.tuning.dtype)
         self.budget = Budget.for_gp(spec, backend, len(weighted), started, member_bytes(width))
-        self.pipeline = Pipeline(weighted, weighted, spec, variables)
+        self.findings = GpFront(weighted, spec, variables)
         rows = replace(data, weights=data.fitting_weights(), sigma=None)
         self._worker = GpWorker(
             backend, rows, spec, variables, features, self.budget.population_size
         )
         self._slices = Slices(self.budget.out_of_time)
-        self._seeds = Seeds(spec, data.variables, variables)
+        self._read_guesses = partial(read_guesses, spec, data.variables, variables)
         # By evolved size: the loss that is worth a check in float64, and the last one checked.
         self._loss_to_beat = [math.inf] * (width + 1)
         self._last_checked = [math.inf] * (width + 1)
         # The search cannot see an error below its own dtype's rounding.
         resolution = 4 * float(np.finfo(spec.tuning.dtype).eps) * self._worker.scorer.loss_unit
-        self._solved_loss = max(resolution, self.pipeline.objective.rounding_loss)
+        self._solved_loss = max(resolution, self.findings.likelihood.rounding_loss)
         self._champions: list[Champion] = []
         self._generation = self._scored = 0
         self._solved_size, self._solved_at = math.inf, math.inf
 
     def start_from(self, earlier: Sequence[str]) -> None:
-        guesses = self._seeds.guesses(earlier)
+        guesses = [*self._read_guesses(earlier)]
         self._worker.insert([guess.seed for guess in guesses])
         # Keijzer's guard on the variance may reject them in the population.
         if self._spec.tuning.recipe == "keijzer":
-            for guess in filter(self._seeds.is_defined, guesses):
-                self._offer(guess.seed)
+            for guess in guesses:
+                if guess.is_defined:
+                    self._offer(guess.seed)
 
     def state(self) -> State:
-        candidates = self.pipeline.archive.by_size.values()
+        candidates = self.findings.by_size.values()
         return {
             "progress": [self._generation, self._scored, self._solved_size, self._solved_at],
             "losses": [[*self._loss_to_beat], [*self._last_checked]],
@@ -73,7 +75,7 @@ class GpCoordinator:
         self._generation, self._scored, self._solved_size, self._solved_at = state["progress"]
         self._loss_to_beat, self._last_checked = map(list, state["losses"])
         for program, loss in zip(restored_programs(state["archive"]), state["errors"], strict=True):
-            self.pipeline.archive.add(program, loss)
+            self.findings.add(Scored(program, loss))
         self._worker.restore(state["evolution"])
         self._champions = self._worker.champions(self.budget.population_size)
 
@@ -84,7 +86,7 @@ class GpCoordinator:
         self._scored, self._champions = self._slices.run(worker, count, worker.champions)
         self._check_champions()
         self._generation += 1
-        front = self.pipeline.archive.front()
+        front = self.findings.front
         sizes = [len(each.program) for each in front if each.loss <= self._solved_loss]
         if sizes and sizes[0] < self._solved_size:
             self._solved_size, self._solved_at = sizes[0], self._generation
@@ -97,7 +99,7 @@ class GpCoordinator:
         """There is nothing left to do, because every champion was checked as it came."""
 
     def _check_champions(self) -> None:
-        """Offer the pipeline each champion that may improve the front."""
+        """Offer each champion that may improve the front."""
         new = [
             each
             for each in self._champions
@@ -114,9 +116,9 @@ class GpCoordinator:
             # A program that only float32's rounding makes look good must not keep others out.
             self._loss_to_beat[size] = min(self._loss_to_beat[size], max(loss, error * error))
 
-    def _offer(self, evolved: SearchProgram) -> Candidate | None:
+    def _offer(self, evolved: SearchProgram) -> Scored | None:
         scorer = self._worker.scorer
-        if isinstance(scorer, FittingScorer) and self._spec.structure.scaling == "multiple":
+        if isinstance(scorer, FittingScorer) and self._spec.form.scaling == "multiple":
             formula = scorer.with_coefficients(evolved)
-            return self.pipeline.add_evolved(formula, has_coefficients=True) if formula else None
-        return self.pipeline.add_evolved(evolved)
+            return self.findings.add_evolved(formula, has_coefficients=True) if formula else None
+        return self.findings.add_evolved(evolved)

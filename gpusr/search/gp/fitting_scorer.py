@@ -17,7 +17,7 @@ from gpusr.evaluation.scorer import Results
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.tensors import Array, Tensors
 from gpusr.search.transforms import TargetTransform
-from gpusr.spec.objective import Objective
+from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.search_spec import SearchSpec
 
 _TERMS = {
@@ -34,11 +34,11 @@ class FittingScorer:
     def __init__(
         self, backend: Backend, data: Dataset, spec: SearchSpec, variables: VariableMap
     ) -> None:
-        self.backend, self._terms = backend, _TERMS[spec.structure.scaling]
-        objective = Objective(replace(data, X=variables.search_values(data.X)))
-        intercept, alphabet = spec.structure.fit_intercept, spec.constraints.alphabet
-        self._identity = TargetTransform(objective, intercept)
-        features = objective.data.X.astype(spec.tuning.dtype)
+        self.backend, self._terms = backend, _TERMS[spec.form.scaling]
+        likelihood = Gaussian(replace(data, X=variables.search_values(data.X)))
+        intercept, alphabet = spec.form.fit_intercept, spec.syntax.alphabet
+        self._identity = TargetTransform(likelihood, intercept)
+        features = likelihood.data.X.astype(spec.tuning.dtype)
         self._fitter = Fitter(backend, features, *self._identity.regression(self._terms), alphabet)
         self.loss_unit = self._fitter.unit
 

@@ -34,8 +34,8 @@ def member_bytes(width: int) -> int:
 
 def scorer_kind(spec: SearchSpec) -> type[Scorer] | None:
     """The scorer that the spec calls for, or None where the fitting kernel must do the scoring."""
-    recipe, structure = spec.tuning.recipe, spec.structure
-    has_definitions = bool(spec.constraints.alphabet.defined)
+    recipe, structure = spec.tuning.recipe, spec.form
+    has_definitions = bool(spec.syntax.alphabet.defined)
     if has_definitions and recipe == "keijzer":
         raise InputError("recipe 'keijzer' has only the built-in operators: define none")
     kind = scorer_for(recipe, structure.fit_intercept, structure.scaling)
@@ -57,16 +57,16 @@ class GpWorker:
         self.scorer: Scorer | FittingScorer
         self._offsets: Array = None
         if kind := scorer_kind(spec):
-            intercept, is_scaled = spec.structure.fit_intercept, spec.structure.has_slope
+            intercept, is_scaled = spec.form.fit_intercept, spec.form.has_slope
             self.scorer = kind(
                 backend, data, features, fit_intercept=intercept, scaled_loss=is_scaled
             )
             self._offsets = self.scorer.table.offsets(range(len(variables)))
         else:
             self.scorer = FittingScorer(backend, data.weighted_rows(), spec, variables)
-        self._grammar = Grammar(backend, spec.constraints, len(variables))
-        self._ranges = spec.constraints.domain(backend.upload(variables.search_ranges))
-        width, kernels = spec.constraints.size_limit, self.kernels(data, spec, backend)
+        self._grammar = Grammar(backend, spec.syntax, len(variables))
+        self._ranges = spec.domain.required(backend.upload(variables.search_ranges))
+        width, kernels = spec.syntax.size_limit, self.kernels(data, spec, backend)
         backend.require(size * member_bytes(width), "lower population_size or max_size", kernels)
         self._results = Results.empty(backend.xp, size)
         self._programs = Tensors.empty(backend.xp, size, width)
@@ -83,7 +83,7 @@ class GpWorker:
                 backend, spec.tuning.dtype, int(np.count_nonzero(data.weights))
             )
         others = ["generate", "breed", "find_champions"]
-        if spec.constraints.interval_arithmetic:
+        if spec.domain.mode:
             others.append("enclose")
         return [*scoring, *((name, None) for name in others)]
 

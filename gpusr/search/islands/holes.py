@@ -1,40 +1,15 @@
 """A template's holes on a back end: see cuda_kernels/core/holes.h."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpusr.backends.base import EDIT_COST, Backend, Launch
 from gpusr.expression.alphabet import Alphabet
-from gpusr.expression.program import Program
-from gpusr.expression.reference import Floats
-from gpusr.expression.tensors import Array, Tensors, program_bytes
+from gpusr.expression.tensors import Array, Tensors
+from gpusr.refine.structures.base import HoleLayout
 
-HOLE = "padding"
-"""The name of a hole's node in the kernels."""
 WITHOUT_HOLES = {"holes": 0, "parameters": 0, "arities": None, "starts": None, "start_count": 0}
-
-
-@dataclass(frozen=True)
-class HoleLayout:
-    template: Program
-    arities: tuple[int, ...]
-    starts: Floats
-    """[starts, parameters]"""
-    limits: Floats
-    """[parameters, 2]"""
-    width: int
-    """The most nodes in a filled template."""
-
-    @property
-    def exempt_nodes(self) -> int:
-        """Those of a filling besides its bodies."""
-        return len(self.arities) - 1 + 2 * len(self.limits)
-
-    @property
-    def child_bytes(self) -> int:
-        return program_bytes(self.width) + 2 * self.width
 
 
 class HoleLaunches:

@@ -71,4 +71,4 @@ class Layout:
 def child_bytes(spec: SearchSpec, rows: int) -> float:
     """What a child takes in a large population, with its share of the niches."""
     large = Layout(100 * NARROW_CHILDREN, transforms=4, rows=rows)
-    return large.bytes(spec.constraints.size_limit) / large.children
+    return large.bytes(spec.syntax.size_limit) / large.children

@@ -14,7 +14,7 @@ from gpusr.expression.operators import OPCODES, Operator
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Tensors
 from gpusr.expression.traversal import operator_named
-from gpusr.spec.constraints import Constraints
+from gpusr.spec.constraints.syntax import Syntax
 
 Indices = NDArray[np.intp]
 
@@ -43,11 +43,11 @@ class Library:
     """It is built by size, each term from smaller ones, so its values follow in the same way."""
 
     def __init__(
-        self, X: Floats, constraints: Constraints, ranges: Floats | None, rng: np.random.Generator
+        self, X: Floats, syntax: Syntax, ranges: Floats | None, rng: np.random.Generator
     ) -> None:
         """X holds the search's variables, throughout whose `ranges` a term must be defined."""
-        self._alphabet, self._ranges, self._rng = constraints.alphabet, ranges, rng
-        self._operators = [operator_named(name) for name in constraints.operators]
+        self._alphabet, self._ranges, self._rng = syntax.alphabet, ranges, rng
+        self._operators = [operator_named(name) for name in syntax.operators]
         self._columns = np.sort(rng.permutation(X.shape[1])[: TERMS // 2])
         self._groups: list[_Group] = []
         leaves = Tensors.zeros(np, len(self._columns) + 1, MAX_TERM_SIZE)

@@ -18,9 +18,10 @@ from gpusr.backends.signatures import CLAIMS_PER_NICHE, ISLAND_FIELDS
 from gpusr.data.variables import SearchProgram
 from gpusr.evaluation.views import Views
 from gpusr.expression.tensors import Array, Tensors
+from gpusr.refine.structures.base import HoleLayout
 from gpusr.search.champions import VACANT
 from gpusr.search.grammar import Grammar
-from gpusr.search.islands.holes import WITHOUT_HOLES, HoleLaunches, HoleLayout
+from gpusr.search.islands.holes import WITHOUT_HOLES, HoleLaunches
 from gpusr.search.islands.layout import KINDS, Layout
 from gpusr.search.snapshot import State
 from gpusr.spec.search_spec import SearchSpec
@@ -36,8 +37,6 @@ _MIGRATION = 1 / 512
 _STRIDE = 8
 # What a contest costs for each member, and an extension in fits.
 _CONTEST_COST, _EXTENSION_COST = 50, 4
-# The factor on the loss of a program that may be undefined, by `interval_arithmetic`.
-_HANDICAPS = {True: np.inf, False: 1.0, "auto": 4.0}
 
 
 class Tables(NamedTuple):
@@ -51,17 +50,17 @@ class Islands:
         self, backend: Backend, spec: SearchSpec, layout: Layout, holes: HoleLayout | None = None
     ) -> None:
         self._backend, self._layout = backend, layout
-        tuning, xp, constraints = spec.tuning, backend.xp, spec.constraints
+        tuning, xp, syntax = spec.tuning, backend.xp, spec.syntax
         self._exempt_nodes = holes.exempt_nodes if holes else 0
-        self.width = width = constraints.size_limit + self._exempt_nodes
+        self.width = width = syntax.size_limit + self._exempt_nodes
         self._holes = holes and HoleLaunches(
-            backend, holes, constraints.alphabet, layout.children, width
+            backend, holes, syntax.alphabet, layout.children, width
         )
         self._fitted_width = holes.width if holes else width
         self._kinds = KINDS if tuning.uses("niches") else 1
         self._iterations = _ITERATIONS if tuning.uses("constants") else 0
         self._drop_duplicates = tuning.uses("deduplication")
-        self._handicap = _HANDICAPS[spec.constraints.interval_arithmetic]
+        self._handicap = spec.domain.handicap
         self._niches = niches = layout.islands * width * self._kinds
         members = np.arange(niches + layout.children, dtype=np.int32)
         self._programs = Tensors.zeros(xp, len(members), width)

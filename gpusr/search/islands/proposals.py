@@ -10,14 +10,18 @@ from numpy.typing import NDArray
 from gpusr.data.variables import SearchProgram
 from gpusr.expression.program import joined, substituted
 from gpusr.expression.reference import Floats
-from gpusr.refine.refinement import Proposal
+from gpusr.refine.pipeline import Proposal
 from gpusr.search.islands.layout import Layout
 from gpusr.search.islands.population import Islands
 from gpusr.search.islands.run_rows import RESTART_ROWS, SMALL_ROWS
 from gpusr.search.islands.targets import Target
-from gpusr.search.islands.variable_choice import NO_FACTOR, Variables
 from gpusr.search.snapshot import State
 from gpusr.search.transforms import TargetTransform
+
+Variables = tuple[SearchProgram, ...]
+"""The islands' variables. Each is one of the search's, or a subexpression of them."""
+
+NO_FACTOR = SearchProgram(())
 
 # Proposals are due after so many generations, and then each time that those grow so.
 _FIRST_AGES, _GROWTH, _LONGEST_WAIT = (1, 24, 64), 2.5, 512
@@ -52,7 +56,7 @@ class Proposer:
         self._islands, self._layout, self._mains, self._restarts = islands, layout, mains, restarts
         self._age, self._last_loss, self._next_age = 0, math.inf, 1
         self._proposed = np.full((layout.transforms, mains[0].terms.size_limit), np.inf)
-        """The misfit of what has been proposed, by transform and size."""
+        """The negative log likelihood of what has been proposed, by transform and size."""
 
     def state(self) -> State:
         progress = [self._age, self._last_loss, self._next_age]
@@ -114,19 +118,19 @@ class Proposer:
         for index, target in enumerate(self._mains):
             own = slice(ring + index - 1, ring + index) if index else slice(ring)
             by_size, places = (np.hstack([*each[own]]) for each in (losses, niches))
-            misfits = rows / 2 * np.log(by_size.min(axis=1))
-            sizes = self._front(misfits) if is_last and not index else self._knees(misfits, index)
+            nlls = rows / 2 * np.log(by_size.min(axis=1))
+            sizes = self._front(nlls) if is_last and not index else self._knees(nlls, index)
             for size in sizes:
-                if misfits[size] < self._proposed[index, : size + 1].min() - _LEAST_GAIN:
-                    self._proposed[index, size] = misfits[size]
+                if nlls[size] < self._proposed[index, : size + 1].min() - _LEAST_GAIN:
+                    self._proposed[index, size] = nlls[size]
                     yield target, int(places[size, by_size[size].argmin()])
 
     def _short_rivals(self) -> Iterator[tuple[Target, int]]:
         """Of two programs of one size, the less accurate may be far shorter once written out."""
         losses = self._islands.losses(0, 1)[0, : _SHORT_SIZE + 1]
-        misfits = self._layout.rows / 2 * np.log(losses)
-        best = np.minimum.accumulate(misfits.min(axis=1))[:, None]
-        for niche in np.flatnonzero(misfits < best + _RIVAL_MARGIN).tolist():
+        nlls = self._layout.rows / 2 * np.log(losses)
+        best = np.minimum.accumulate(nlls.min(axis=1))[:, None]
+        for niche in np.flatnonzero(nlls < best + _RIVAL_MARGIN).tolist():
             yield self._mains[0], niche
 
     def _of_restarts(self, islands: NDArray[Any]) -> Iterator[tuple[Target, int]]:
@@ -138,19 +142,19 @@ class Proposer:
         count = _RESTARTS[self._layout.rows <= SMALL_ROWS]
         for index in ranked[np.sort(firsts)[:count]].tolist():
             losses = self._islands.losses(index, index + 1)[0]
-            misfits = min(self._layout.rows, RESTART_ROWS) / 2 * np.log(losses.min(axis=1))
-            size = int((misfits + _PRICE * np.arange(len(misfits))).argmin())
+            nlls = min(self._layout.rows, RESTART_ROWS) / 2 * np.log(losses.min(axis=1))
+            size = int((nlls + _PRICE * np.arange(len(nlls))).argmin())
             niche = index * losses.size + size * losses.shape[1] + int(losses[size].argmin())
             yield self._restarts[islands["view"][index]], niche
 
-    def _knees(self, misfits: Floats, transform: int) -> list[int]:
+    def _knees(self, nlls: Floats, transform: int) -> list[int]:
         shares = _PRICES_PER_ROW[1:] if transform else _PRICES_PER_ROW
         prices = np.array([_PRICE, *(max(share * self._layout.rows, 1) for share in shares)])
-        priced = misfits + prices[:, None] * np.arange(len(misfits))
+        priced = nlls + prices[:, None] * np.arange(len(nlls))
         return sorted({*priced.argmin(axis=1).tolist()})
 
     @staticmethod
-    def _front(misfits: Floats) -> list[int]:
+    def _front(nlls: Floats) -> list[int]:
         """The sizes that gain enough over all smaller ones."""
-        priced = misfits + _LEAST_GAIN * np.arange(len(misfits))
+        priced = nlls + _LEAST_GAIN * np.arange(len(nlls))
         return np.flatnonzero(priced <= np.minimum.accumulate(priced)).tolist()

@@ -15,16 +15,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpusr.backends.base import Backend
 from gpusr.backends.cluster import POLL_SECONDS, Cluster
 from gpusr.data.variables import SearchProgram
 from gpusr.errors import NoWorkersError
-from gpusr.refine.refinement import Proposal
+from gpusr.refine.pipeline import Proposal
 from gpusr.search.budget import Budget, children_a_second
+from gpusr.search.islands.problem import Problem
+from gpusr.search.islands.proposals import NO_FACTOR, Variables
 from gpusr.search.islands.session import Order, carry_out, open_session
-from gpusr.search.islands.variable_choice import NO_FACTOR, Variables
-from gpusr.search.islands.worker import IslandWorker, Problem, Report
-from gpusr.spec.noise import Noise
+from gpusr.search.islands.worker import Report
+from gpusr.spec.likelihoods.base import Noise
 
 # Orders grow from the first length to the last, so that an easy law is still found at once.
 _ORDER_SECONDS, _ORDERS_AHEAD = (0.02, 0.25), 2
@@ -176,11 +176,3 @@ class RemoteWorkers:
             else:
                 self._lose(member)
         return True
-
-
-def worker_for(
-    backend: Backend | Cluster, problem: Problem, budget: Budget
-) -> RemoteWorkers | IslandWorker:
-    if isinstance(backend, Cluster):
-        return RemoteWorkers(backend, problem, budget)
-    return IslandWorker(backend, problem, budget.out_of_time)

@@ -10,7 +10,8 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import uniform
 from gpusr.data.statistics import combined_weights, relative_factors
 from gpusr.expression.reference import Floats
-from gpusr.spec.noise import Noise
+from gpusr.spec.likelihoods.base import Noise
+from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.search_spec import SearchSpec
 
 RESTART_ROWS = 64
@@ -21,21 +22,6 @@ _ASSUMING_SHARE = 0.6
 # In a small table with rows to spare, this share of those that explore leave out doubtful rows.
 _OMITTING_SHARE, _LEAST_ROWS, SMALL_ROWS = 0.7, 8, 128
 _RESTART_GROUPS, _ROWS_ALONE, _ALONE_SHARE = 3, 8, 0.5
-# A smaller group cannot show a form alone. If too few are larger, the islands see no groups.
-_LEAST_GROUP_ROWS, _MAIN_GROUPS = 5, 12
-
-
-def islands_rows(working: Dataset, X: Floats) -> Dataset:
-    """Those of the largest groups, with these variables and their places among the working rows."""
-    positions = np.arange(len(working))
-    rows = Dataset(X, working.y, working.fitting_weights(), None, positions=positions)
-    if working.groups is None:
-        return rows
-    sizes = np.bincount(working.groups)
-    largest = np.argsort(-sizes, kind="stable")[:_MAIN_GROUPS]
-    if len(largest := largest[sizes[largest] >= _LEAST_GROUP_ROWS]) < min(len(sizes), 2):
-        return rows
-    return replace(rows, groups=working.groups)[np.isin(working.groups, largest)]
 
 
 def reweighted(rows: Dataset, factors: Floats, targets: Floats | None = None) -> Dataset:
@@ -77,7 +63,7 @@ def restart_rows(
         rows = _few_groups(rows, most, rng)
     elif spec.tuning.uses("subsamples"):
         rows = uniform(rows, most, rng)
-    is_even = follows_noise or spec.loss.has_link
+    is_even = follows_noise or spec.loss.link is not Link.IDENTITY
     return rows, math.inf if is_even else float(rng.choice(_RELATIVE_ABOVE))
 
 

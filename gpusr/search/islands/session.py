@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from gpusr.backends.dask_worker import keep, kept, own_backend
 from gpusr.data.variables import SearchProgram
-from gpusr.search.islands.variable_choice import Variables
+from gpusr.search.islands.proposals import Variables
 from gpusr.search.islands.worker import IslandWorker, Report
-from gpusr.spec.noise import Noise
+from gpusr.spec.likelihoods.base import Noise
 
 # An earlier order that has not come by then is lost.
 _TURN_SECONDS = 5

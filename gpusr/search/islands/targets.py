@@ -21,9 +21,9 @@ from gpusr.search.transforms import (
     SquareTransform,
     TargetTransform,
 )
-from gpusr.spec.noise import Noise
-from gpusr.spec.objective import Objective
-from gpusr.spec.row_losses import Bernoulli, Poisson
+from gpusr.spec.likelihoods.base import Noise
+from gpusr.spec.likelihoods.gaussian import Gaussian
+from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.search_spec import SearchSpec
 
 _INGREDIENTS = {
@@ -33,14 +33,14 @@ _INGREDIENTS = {
     SquareTransform: "transforms",
 }
 # Under a link, these stand in for the transforms. The others have no meaning there.
-_UNDER_LINKS: dict[object, dict[type[TargetTransform], type[TargetTransform]]] = {
-    Poisson: {
+_UNDER_LINKS: dict[Link, dict[type[TargetTransform], type[TargetTransform]]] = {
+    Link.LOG: {
         TargetTransform: TargetTransform,
         LogTransform: LogLinkTransform,
         ReciprocalTransform: MeanTransform,
         SquareTransform: MeanTransform,
     },
-    Bernoulli: {TargetTransform: TargetTransform},
+    Link.LOGIT: {TargetTransform: TargetTransform},
 }
 # The first restarts take these in turn, and later ones draw from them.
 _MIX = (
@@ -67,24 +67,24 @@ def transforms_for(
     rows: Dataset, spec: SearchSpec
 ) -> tuple[list[type[TargetTransform]], list[int]]:
     """The identity and the other transforms that suit, and the indices that restarts draw from."""
-    own: dict[Any, Any] = _UNDER_LINKS.get(spec.loss.by_row, {kind: kind for kind in _INGREDIENTS})
+    own: dict[Any, Any] = _UNDER_LINKS.get(spec.loss.link, {kind: kind for kind in _INGREDIENTS})
     usable = [
         kind
         for usual, kind in own.items()
         if spec.tuning.uses(_INGREDIENTS[usual])
-        and kind.suits(rows.y, spec.constraints.operators)
-        and (kind is TargetTransform or spec.structure.has_slope)
+        and kind.suits(rows.y, spec.syntax.operators)
+        and (kind is TargetTransform or spec.form.has_slope)
     ]
     kinds: list[type[TargetTransform]] = [*dict.fromkeys([TargetTransform, *usable])]
     return kinds, [kinds.index(own[kind]) for kind in _MIX if own.get(kind) in usable]
 
 
 def _terms(spec: SearchSpec, model: str, limit: int) -> Terms:
-    if not spec.structure.has_slope:
+    if not spec.form.has_slope:
         return Terms("whole_program", 0, limit)
-    if model == "product_of_powers" or spec.structure.scaling == "multiple":
+    if model == "product_of_powers" or spec.form.scaling == "multiple":
         return Terms(model, 0, limit)
-    can_multiply = any(name in spec.constraints.operators for name in ("mul", "div"))
+    can_multiply = any(name in spec.syntax.operators for name in ("mul", "div"))
     # A coefficient and its operator are two nodes. At a cost of `limit`, none has room.
     return Terms(model, 2 if can_multiply and spec.tuning.uses("terms") else limit, limit)
 
@@ -104,16 +104,16 @@ class Targets:
         self,
         spec: SearchSpec,
         kinds: list[type[TargetTransform]],
-        counts: Dataset | None = None,
+        observed: Dataset | None = None,
         draw_probes: Callable[[int], Probes] | None = None,
         has_factor: bool = False,
     ) -> None:
-        """`counts` has all rows with their counts, for a `MeanTransform`.
+        """`observed` has all rows with their own targets, for a `MeanTransform`.
 
         With `has_factor`, the last column of any rows is no variable, but divides their targets.
         """
         self._draw_probes, self._has_factor = draw_probes, has_factor
-        self._spec, self._kinds, self._counts = spec, kinds, counts
+        self._spec, self._kinds, self._observed = spec, kinds, observed
         self.samples: list[Sample] = []
         self.targets: list[Target] = []
 
@@ -126,19 +126,19 @@ class Targets:
         if self._has_factor:
             rows, relative_above = _over_factor(rows, max(relative_above)), [math.inf] * len(limits)
         members = rows_by_group(rows)
-        objectives = [Objective(rows[own] if len(members) > 1 else rows) for own in members]
-        spreads = np.array([each.baseline_loss for each in objectives])
+        likelihoods = [Gaussian(rows[own] if len(members) > 1 else rows) for own in members]
+        spreads = np.array([each.baseline_loss for each in likelihoods])
         weights = np.array([rows.weights[own].sum() for own in members])
-        misfits = np.maximum(weights * np.square(spreads / spreads.max()), _LEAST_PART * weights)
-        for objective, part in zip(objectives, misfits / misfits.sum(), strict=True):
+        squares = np.maximum(weights * np.square(spreads / spreads.max()), _LEAST_PART * weights)
+        for likelihood, part in zip(likelihoods, squares / squares.sum(), strict=True):
             regressions = []
             for kind, above, limit in zip(self._kinds, relative_above, limits, strict=True):
-                intercept = spec.structure.fit_intercept or kind is not TargetTransform
-                fitted = objective
-                if kind is MeanTransform and self._counts:
-                    fitted = Objective(self._counts[rows.row_positions()])
+                intercept = spec.form.fit_intercept or kind is not TargetTransform
+                fitted = likelihood
+                if kind is MeanTransform and self._observed:
+                    fitted = Gaussian(self._observed[likelihood.data.row_positions()])
                 target = Target(kind(fitted, intercept, above), _terms(spec, kind.model, limit))
-                own = part if above == math.inf else 1 / len(objectives)
+                own = part if above == math.inf else 1 / len(likelihoods)
                 regressions.append(
                     Regression(*target.transform.regression(target.terms, probes), own)
                 )
@@ -146,7 +146,7 @@ class Targets:
                     # The kernel always looks for residuals that rise.
                     regressions[-1].columns[-2 * pairs :] *= target.transform.direction
                 self.targets += [] if samples else [target]
-            X = np.vstack([objective.data.X, *probes.X]) if probes else objective.data.X
+            X = np.vstack([likelihood.data.X, *probes.X]) if probes else likelihood.data.X
             samples.append(
                 Sample(X.astype(spec.tuning.dtype), regressions, (), pairs * bool(probes))
             )
@@ -155,17 +155,17 @@ class Targets:
     def for_mains(self, rows: Dataset, noise: Noise) -> "Targets":
         """Until the noise is known, products are kept by their relative errors."""
         above = [1 if kind is LogTransform and noise.is_plain else math.inf for kind in self._kinds]
-        limits = [self._spec.constraints.size_limit] * len(self._kinds)
+        limits = [self._spec.syntax.size_limit] * len(self._kinds)
         self._add(reweighted(rows, noise.factors, noise.targets), above, limits, MAIN_PROBES)
         return self
 
     def for_restarts(
         self, rows: Dataset, noise: Noise, tile_rows: int, rng: np.random.Generator
     ) -> "Targets":
-        cells, limit = 0, self._spec.constraints.size_limit
+        cells, limit = 0, self._spec.syntax.size_limit
         # Fewer rows than a tile would take as long.
         most_rows = max(RESTART_ROWS, tile_rows) - 2 * _RESTART_PROBES * bool(self._draw_probes)
-        sizes = _FILLING_SIZES if self._spec.structure.has_holes else _RESTART_SIZES
+        sizes = _FILLING_SIZES if self._spec.form.has_holes else _RESTART_SIZES
         while len(self.samples) < _SAMPLES and cells < _MOST_CELLS:
             sample, above = restart_rows(rows, noise, self._spec, most_rows, rng)
             limits = rng.integers(*sizes, len(self._kinds)).clip(max=limit).tolist()

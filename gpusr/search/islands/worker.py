@@ -1,7 +1,7 @@
 """The work of the default search on one device. Only host data goes in or comes out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,38 +23,24 @@ from gpusr.expression.program import (
     variables_in,
 )
 from gpusr.expression.reference import Floats, evaluate
-from gpusr.refine.refinement import Proposal
+from gpusr.refine.pipeline import Proposal
 from gpusr.search.grammar import Grammar
-from gpusr.search.islands.holes import HoleLayout
 from gpusr.search.islands.layout import Layout
 from gpusr.search.islands.library import Library
 from gpusr.search.islands.population import Islands, Tables
-from gpusr.search.islands.proposals import Proposer
+from gpusr.search.islands.problem import Problem
+from gpusr.search.islands.proposals import NO_FACTOR, Proposer, Variables
 from gpusr.search.islands.run_rows import reweighted
 from gpusr.search.islands.targets import MAIN_PROBES, Targets, transforms_for
-from gpusr.search.islands.variable_choice import NO_FACTOR, Variables
-from gpusr.search.probes import Prober, Probes
+from gpusr.search.probes import Probes
 from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State
-from gpusr.spec.noise import Noise
+from gpusr.spec.likelihoods.base import Noise
+from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.search_spec import SearchSpec
 
 # The factor on the weight of a row that must stay in its place, but have no say.
 _MUTED = 1e-60
-
-
-@dataclass(frozen=True)
-class Problem:
-    spec: SearchSpec
-    rows: Dataset
-    """The working rows, with the search's variables."""
-    ranges: Floats
-    """Those of the search's variables."""
-    children: int
-    prober: Prober | None = None
-    counts: Floats | None = None
-    """Under the Poisson loss, what the working targets come from."""
-    holes: HoleLayout | None = None
 
 
 class Report(NamedTuple):
@@ -75,9 +61,7 @@ class IslandWorker:
         kernels, dtype = self.kernels(spec, len(rows), backend), spec.tuning.dtype
         holes = problem.holes
         exempt, filled_bytes = (holes.exempt_nodes, holes.child_bytes) if holes else (0, 0)
-        planned = (
-            self._layout.bytes(spec.constraints.size_limit + exempt) + rows.X.size * dtype.itemsize
-        )
+        planned = self._layout.bytes(spec.syntax.size_limit + exempt) + rows.X.size * dtype.itemsize
         planned += problem.children * filled_bytes
         backend.require(planned, "lower population_size or max_size", kernels)
         self._scratch = Scratch(backend, dtype, planned + backend.launch_bytes(kernels), branches=2)
@@ -96,12 +80,12 @@ class IslandWorker:
             backend.fitting_tiling(each, spec.tuning.dtype) for each in (1, rows + 2 * MAIN_PROBES)
         )
         others: tuple[str, ...] = ("vary", "claim", "compete", "admit", "review")
-        others += ("fill_holes", "keep_constants") * spec.structure.has_holes
+        others += ("fill_holes", "keep_constants") if spec.form.has_holes else ()
         fitting: list[Kernel] = [("extend", short), ("fit", long), ("fit", short)]
         return [*fitting, *((name, None) for name in others)]
 
     def _tables(self, targets: Targets, *, of_restarts: bool) -> Tables:
-        alphabet, samples = self._spec.constraints.alphabet, targets.samples
+        alphabet, samples = self._spec.syntax.alphabet, targets.samples
         views = Views(
             self._backend, samples, alphabet, self._scratch, int(of_restarts), of_restarts
         )
@@ -121,7 +105,7 @@ class IslandWorker:
         return rows, np.where(np.isfinite(ranges), ranges, rows.spans()[:-1])
 
     def _set_variables(self, variables: Variables, factor: SearchProgram) -> None:
-        spec, rows, constraints = self._spec, self._problem.rows, self._spec.constraints
+        spec, rows, syntax = self._spec, self._problem.rows, self._spec.syntax
         self._variables, self._factor, self._library = variables, factor, None
         self._rows = replace(rows, X=self._values([*variables, *filter(None, [factor])], rows.X))
         self._places = {int(v[0].operand): i for i, v in enumerate(variables) if len(v) == 1}
@@ -131,11 +115,11 @@ class IslandWorker:
         count = max(holes.arities) if holes else len(ranges)
         if factor or holes:
             self._places = {index: index for index in range(count)}
-        self._grammar = Grammar(self._backend, constraints, count, RARE_OPERATORS)
+        self._grammar = Grammar(self._backend, syntax, count, RARE_OPERATORS)
         self._ranges = self._backend.upload(ranges)
         if self._layout.restarts and spec.tuning.uses("extension") and not holes:
             X, rng = self._rows.X[:, :count], np.random.default_rng(0)
-            self._library = Library(X, constraints, constraints.domain(ranges), rng)
+            self._library = Library(X, syntax, spec.domain.required(ranges), rng)
 
     def _probes(self, rng: np.random.Generator, pairs: int) -> Probes:
         assert self._problem.prober
@@ -154,16 +138,15 @@ class IslandWorker:
             self._set_variables(variables, factor)
         backend, rng = self._backend, np.random.default_rng(seed)
         self._immigrants: list[SearchProgram] = []
-        counts = None
-        if self._problem.counts is not None:
-            # A count's variance is its mean, which is also the weight of its logarithm.
+        observed = None
+        if self._spec.loss.link is Link.LOG and noise.predictors is not None:
+            # The weight of a mean is that of its logarithm over its square.
+            sizes = np.exp((noise.predictors - np.log(noise.factors) / 2).clip(-300, 300))
             rows = replace(self._rows, X=self._rows.X[:, : len(variables)])
-            counts = reweighted(
-                rows, relative_factors(np.sqrt(noise.factors)), self._problem.counts
-            )
+            observed = reweighted(rows, relative_factors(sizes), self._problem.observed)
         is_probed = self._problem.prober and factor in ((), (constant(1),))
         draw_probes = partial(self._probes, rng) if is_probed else None
-        targets = partial(Targets, self._spec, self._kinds, counts, draw_probes, bool(factor))
+        targets = partial(Targets, self._spec, self._kinds, observed, draw_probes, bool(factor))
         mains = restarts = targets().for_mains(self._rows, noise)
         tables, library = [self._tables(mains, of_restarts=False)] * 2, None
         if self._layout.restarts:

@@ -1,0 +1,132 @@
+"""The one table of the options that cannot go together. Every other pair works."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from gpusr.api.options import PLACEMENT, Options, has_shape, operators_of, size_limit
+from gpusr.errors import InputError
+from gpusr.expression.parsing import holes_named_in
+from gpusr.spec.likelihoods.names import LOSSES
+
+_SEARCH_OPTIONS = (
+    *("scaling", "fit_intercept", "max_size", "operator_costs", "max_nesting"),
+    *("constant_exponents", "interval_arithmetic", "feature_ranges"),
+)
+
+_PLAIN = "{1} needs the default search, not strategy gp or recipe keijzer"
+_FIXED = "{1} is for a search, and a template is fitted as it is"
+_LOG_LOSS = (
+    "a classifier has the log loss and the default search: leave loss, strategy and recipe unset"
+)
+_SIGMA = "sigma is for squared errors, so it cannot go with {0}: to weigh rows, give weights"
+_TWO_CLASSES = "{1} is for the log odds of two classes, but there are more"
+
+REFUSED = {
+    ("classes", "plain GP"): _LOG_LOSS,
+    ("classes", "noise"): _LOG_LOSS,
+    ("classes", "other loss"): _LOG_LOSS,
+    ("classes", "sigma"): _SIGMA.format("classes"),
+    ("classes", "bounds"): "a classifier gives probabilities, so it takes no {1}",
+    (
+        "many classes",
+        "template",
+    ): "a template gives the log odds of two classes, but there are more",
+    ("many classes", "holes"): "a template gives the log odds of two classes, but there are more",
+    ("many classes", "monotone"): _TWO_CLASSES,
+    ("many classes", "groups"): _TWO_CLASSES + ": name the column in categorical",
+    ("other loss", "sigma"): _SIGMA.format("the loss {loss}"),
+    (
+        "relative noise",
+        "sigma",
+    ): "sigma gives the noise of each row, so the loss cannot be relative",
+    ("template", "plain GP"): _FIXED,
+    ("template", "guesses"): _FIXED,
+    ("template", "feature scaling"): _FIXED,
+    ("template", "search options"): _FIXED,
+    ("template", "workers"): _FIXED,
+    ("holes", "plain GP"): "{1} cannot go with the holes of a template",
+    ("holes", "feature scaling"): "{1} cannot go with the holes of a template",
+    ("plain GP", "noise"): "loss {loss} needs the default search: plain GP has the squared loss",
+    (
+        "plain GP",
+        "other loss",
+    ): "loss {loss} needs the default search: plain GP has the squared loss",
+    ("plain GP", "groups"): _PLAIN,
+    ("plain GP", "units"): _PLAIN,
+    ("plain GP", "pure constants"): _PLAIN,
+    ("plain GP", "monotone"): _PLAIN,
+    ("plain GP", "bounds"): _PLAIN,
+    ("plain GP", "workers"): _PLAIN,
+    ("pure constants", "shifted features"): (
+        "{0} cannot go with feature_scaling {feature_scaling}, which needs constants with units"
+    ),
+}
+"""The message for each pair of features. {0} and {1} stand for the options that ask for them."""
+
+
+class CombinationError(InputError):
+    """Two options that cannot go together."""
+
+    def __init__(self, message: str, options: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.options = tuple(options)
+
+
+def _is_set(options: Options, name: str) -> bool:
+    """Whether the option asks for more than its default, which may be spelled out."""
+    value, default = getattr(options, name), getattr(Options, name)
+    size = size_limit(replace(options, max_size=None))
+    spelled_out = {"workers": 1, "interval_arithmetic": False, "max_size": size}
+    if name == "feature_ranges" and has_shape(options):
+        return False
+    return bool(value or default is not None) and value not in (default, spelled_out.get(name))
+
+
+def features_of(options: Options, has_sigma: bool = False, classes: int = 2) -> dict[str, str]:
+    """Return each feature that a fit asks for, with the name of the option that does."""
+
+    def first_set(*names: str) -> str | None:
+        return next((name for name in names if _is_set(options, name)), None)
+
+    loss, has_template = LOSSES.get(options.loss), options.template is not None
+    has_holes = has_template and holes_named_in(options.template or "", operators_of(options))
+    is_squares = loss and loss.family.is_least_squares
+    is_noise = (
+        is_squares and options.loss != "auto" and (options.classify or options.loss != "squared")
+    )
+    features = {
+        "plain GP": first_set("strategy", "recipe"),
+        "noise": is_noise and "loss",
+        "relative noise": options.loss == "relative" and "loss",
+        "other loss": not is_squares and "loss",
+        "classes": options.classify and "classify",
+        "many classes": options.classify and classes > 2 and "classify",
+        "sigma": has_sigma and "sigma",
+        "groups": options.groups is not None and "groups",
+        "template": has_template and not has_holes and "template",
+        "holes": has_holes and "template",
+        "units": first_set("units", "target_unit"),
+        "pure constants": first_set("dimensionless_constants"),
+        "monotone": first_set("monotone"),
+        "bounds": first_set("prediction_range"),
+        "guesses": first_set("guesses"),
+        "workers": first_set(*PLACEMENT),
+        "search options": first_set(*_SEARCH_OPTIONS),
+        "feature scaling": first_set("feature_scaling"),
+        "shifted features": options.feature_scaling in ("standard", "minmax") and "feature_scaling",
+    }
+    return {feature: name for feature, name in features.items() if isinstance(name, str) and name}
+
+
+def check_support(
+    options: Options,
+    has_sigma: bool = False,
+    classes: int = 2,
+    spelling: Callable[[str], str] = str,
+) -> None:
+    """Refuse the first pair of options that cannot go together."""
+    features = features_of(options, has_sigma, classes)
+    for pair, message in REFUSED.items():
+        if features.keys() >= {*pair}:
+            names = [features[feature] for feature in pair]
+            raise CombinationError(message.format(*map(spelling, names), **vars(options)), names)

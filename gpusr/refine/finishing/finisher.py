@@ -1,0 +1,390 @@
+"""Takes candidates from the working rows to all rows, in the form in which they are handed over.
+
+Every candidate is scored on all rows. On a long table it is fitted to a large sample, and to all
+rows only if it may be chosen.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import compress
+
+from gpusr.data.copies import effective_rows
+from gpusr.errors import InputError
+from gpusr.expression.formula import Formula
+from gpusr.refine.archive import Archive, Candidate
+from gpusr.refine.failures import dispensable
+from gpusr.refine.finishing.presentation import Presenter
+from gpusr.refine.finishing.records import Recorder, doubts_about, large_sample, model_formula
+from gpusr.refine.finishing.snapping import released, snaps_in
+from gpusr.refine.fitting.fitter import FormulaFitter
+from gpusr.refine.fitting.generalised_linear import best_linear_models
+from gpusr.refine.fitting.linear_model import LinearModel, linear_models
+from gpusr.refine.fitting.shape_repair import repaired
+from gpusr.refine.fitting.sharing import Fit, described
+from gpusr.refine.fitting.solver import FULLY, Solution
+from gpusr.refine.results import Results, Snap, front_through
+from gpusr.refine.structures.base import Structure
+from gpusr.refine.verification import Verifier
+from gpusr.spec.likelihoods.base import Likelihood
+from gpusr.spec.likelihoods.gaussian import Gaussian
+from gpusr.spec.likelihoods.links import Link
+
+# A sample's constants may be off by so many standard deviations.
+_DEVIATIONS = 2.5
+# Given this many rows for each of the linear model's nodes, its training loss can be trusted. It
+# then gives way to a choice of under half its size whose loss is within this factor.
+_ROWS_PER_NODE, _EQUAL_LOSS = 10, 1.01
+# So many candidates are scored together, and each takes a column of memory.
+_AT_ONCE, _MOST_REPAIRS = 12, 6
+_NOT_FINITE = (
+    "the template is not finite on some row, for all values that were tried: look for "
+    "a zero or a negative number in log, a power or a divisor, or give starts"
+)
+
+
+class Finisher:
+    def __init__(
+        self,
+        structure: Structure,
+        working: FormulaFitter,
+        whole: Likelihood,
+        is_late: Callable[[], bool],
+        on_all_groups: dict[Formula, Formula],
+    ) -> None:
+        """`on_all_groups` has the finalists that have been fitted to the groups of `whole`."""
+        self._structure, self._spec, self._variables = (
+            structure,
+            structure.spec,
+            structure.variables,
+        )
+        self._working, self._likelihood, self._is_late = working, whole, is_late
+        self._archive, self._verifier = Archive(whole, structure), Verifier(whole)
+        self._presenter, self._on_all_groups = Presenter(structure, working), on_all_groups
+        self._sample = whole if structure.has_groups else large_sample(whole)
+        self._is_same, self._is_long = working.likelihood is whole, self._sample is not whole
+        self._fitter = working if self._is_same else self._fitter_for(self._sample)
+        self._described: dict[Candidate, Formula] = {}
+        self._from_sample: set[Formula] = set()
+        """The formulas whose parameters all rows would still move."""
+        self._repairs: dict[Formula, str] = {}
+        self._linear: Candidate | None = None
+
+    def _fitter_for(self, likelihood: Likelihood) -> FormulaFitter:
+        return FormulaFitter(likelihood, self._spec, self._variables)
+
+    @cached_property
+    def _whole_fitter(self) -> FormulaFitter:
+        return self._fitter_for(self._likelihood) if self._is_long else self._fitter
+
+    @cached_property
+    def _sample_share(self) -> float:
+        counts = self._sample.data.counts
+        return 1.0 if counts is None else effective_rows(counts) / len(self._likelihood.data)
+
+    def finish(
+        self, finalists: list[Candidate], refused: list[Candidate]
+    ) -> tuple[Formula, Results]:
+        """Finish the likeliest first, while time lasts. Return the choice, and the results."""
+        is_sampled = self._working.likelihood.all_rows is not self._likelihood.all_rows
+        count = 1 if self._spec.limits.seconds or self._is_late() else _AT_ONCE
+        waiting = [candidate for candidate in finalists if candidate.loss < math.inf]
+        while waiting and not (is_sampled and self._described and self._is_late()):
+            self._add(waiting[:count])
+            waiting, count = waiting[count:], 1 if self._structure.has_groups else _AT_ONCE
+        for candidate in refused[:_MOST_REPAIRS] if self._spec.shape.is_set else ():
+            if candidate.loss < math.inf and not (self._archive.by_size and self._is_late()):
+                with dispensable("fitting a formula under monotone and prediction_range"):
+                    self._repair(candidate.formula)
+        if not self._archive.by_size:
+            raise self._no_fit(finalists[0])
+        with dispensable("fitting a formula to all rows"):
+            self._refit_contenders()
+        with dispensable("fitting the linear model"):
+            self._add_linear_model()
+        chosen, snaps = self._chosen(), list[Snap]()
+        with dispensable("testing a formula's simple numbers"):
+            chosen, snaps = self._with_tested_snaps(chosen)
+        return chosen.formula, self._results(chosen, snaps)
+
+    def _no_fit(self, best: Candidate) -> InputError:
+        if best.loss < math.inf and (violation := self._structure.violation(best.formula)):
+            return InputError(
+                f"no fit was found that can be proved to keep to {violation}. Check that the rows "
+                "keep to it, in every group, and that any template can"
+            )
+        cause = _NOT_FINITE + (
+            "" if self._likelihood.is_least_squares else ", within the domain of the loss"
+        )
+        return InputError(
+            f"no way to fill the holes was found: {cause}" if best.formula.trees else cause
+        )
+
+    def _add(self, candidates: Sequence[Candidate]) -> None:
+        """Add the candidates tidied. One for which that fails is added as it was found."""
+        with dispensable("tidying a formula"):
+            return self._add_tidied(candidates)
+        if candidates[1:]:
+            for candidate in candidates:
+                self._add([candidate])
+        else:
+            with dispensable("scoring a formula"):
+                self._add_as_found(candidates)
+
+    def _add_as_found(self, candidates: Sequence[Candidate]) -> None:
+        formulas = [self._fitter.on_all_groups(c.formula, self._is_late) for c in candidates]
+        self._add_scored(formulas, formulas, self._is_long)
+
+    def _add_tidied(self, candidates: Sequence[Candidate]) -> None:
+        """Add each in its familiar form, and without the simple numbers that have no claim."""
+        waiting = [(candidate, self._presenter.forms(candidate)) for candidate in candidates]
+        # A sample may take the parameters to where the formula is undefined on some other row.
+        for is_on_sample in dict.fromkeys([self._is_long, False]):
+            for turn in range(2):
+                tried = [(candidate, forms) for candidate, forms in waiting if turn < len(forms)]
+                done = [*compress(tried, self._add_forms(tried, turn, is_on_sample))]
+                waiting = [pair for pair in waiting if pair not in done]
+        if self._spec.constraints:
+            # A refit, or another way to write it, may have cost a formula its proof.
+            self._add_as_found([candidate for candidate, _ in waiting])
+
+    def _add_forms(
+        self, tried: list[tuple[Candidate, list[Formula]]], turn: int, is_on_sample: bool
+    ) -> list[bool]:
+        """Fit and add this one of each candidate's forms, and say of each whether it is usable."""
+        fitter, structure = self._fitter if is_on_sample else self._whole_fitter, self._structure
+        formulas = [forms[turn] for _, forms in tried]
+        formulas = [
+            self._on_all_groups.get(f) or fitter.on_all_groups(f, self._is_late) for f in formulas
+        ]
+        if not (self._is_same or (structure.has_groups and self._is_late())):
+            fits = zip(formulas, fitter.fit_each(formulas), strict=True)
+            formulas = [fit.formula if fit else formula for formula, fit in fits]
+        # The shortest form is described, so that looks have no part in the choice.
+        pairs = zip(tried, formulas, strict=True)
+        shortest = [
+            forms[-1] if forms[1:] and not structure.has_groups else f for (_, forms), f in pairs
+        ]
+        tester = fitter if structure.has_groups else self._working
+        snaps, formulas = [], [*map(structure.tidied, formulas)]
+        for (candidate, _), formula in zip(tried, formulas, strict=True):
+            is_exact = candidate.loss <= self._working.likelihood.exact_loss
+            is_skipped = is_exact or (
+                structure.has_groups and not self._is_same and self._is_late()
+            )
+            snaps.append([] if is_skipped else snaps_in(formula, structure, tester.solver))
+        return self._add_scored(self._unsnapped(fitter, formulas, snaps), shortest, is_on_sample)
+
+    def _scored(self, formulas: list[Formula]) -> list[Fit | None]:
+        """Score formulas on all rows with NumPy, unless they go against a constraint."""
+        admitted = (formula for formula in formulas if not self._structure.violation(formula))
+        in_columns = {formula: self._variables.formula_to_user(formula) for formula in admitted}
+        shared = [formula.program for formula in in_columns.values() if not formula.varies.any()]
+        self._verifier.evaluate_all(shared, self._spec.tuning.threads)
+
+        def scored(formula: Formula) -> Fit | None:
+            own = in_columns.get(formula)
+            if not (score := own and self._verifier.with_values(own).score(own.program)):
+                return None
+            solution = Solution(formula, self._likelihood.excess_of(score.loss))
+            return (
+                described(self._fitter.solver, solution)
+                if formula.varies.any()
+                else Fit(formula, score.loss)
+            )
+
+        return [*map(scored, formulas)]
+
+    def _add_scored(
+        self, formulas: list[Formula], shortest: list[Formula], is_from_sample: bool
+    ) -> list[bool]:
+        fits = self._scored(formulas)
+        for fit, described_as in zip(fits, shortest, strict=True):
+            if fit:
+                self._described[self._archive.add(fit, described_as)] = described_as
+                is_partial = is_from_sample and fit.loss > self._likelihood.rounding_loss
+                (self._from_sample.add if is_partial else self._from_sample.discard)(fit.formula)
+        return [*map(bool, fits)]
+
+    def _repair(self, formula: Formula) -> None:
+        """Refit a formula under the shape that its free fit breaks."""
+        fit = not formula.varies.any() and self._fitter.fit_closely(formula)
+        if not fit or not fit.formula.template.parameters:
+            return
+        formula, structure = fit.formula, self._structure
+        if not (violation := structure.violation(formula)):
+            self._add_scored([formula], [formula], self._is_long)
+            return
+        own = self._variables.formula_to_user(formula)
+        values = repaired(own, self._sample, self._spec.shape, self._variables.user_ranges)
+        if values is not None:
+            is_same = own is formula
+            mended = own.with_values(values[None])
+            mended = structure.tidied(mended if is_same else structure.assembled([mended.marked]))
+            self._repairs[mended] = violation
+            self._add_scored([mended], [mended], False)
+
+    def _refit_contenders(self) -> None:
+        """While time lasts, fit to all rows the best candidate and its nearest simpler rival.
+
+        If that wins, it meets its own in turn. What a longer one adds would show in the sample.
+        """
+        archive, beaten = self._archive, None
+        while not self._is_late() and (best := self._best_on_all_rows()) != beaten:
+            beaten = best
+            rivals = [
+                rival
+                for rival in archive.by_size.values()
+                if rival.formula in self._from_sample
+                and archive.cost_of(rival) < archive.cost_of(best)
+                and self._may_win(rival.formula, rival.description_length)
+            ]
+            if rivals and not self._is_late():
+                self._fit_to_all_rows(min(rivals, key=lambda rival: rival.description_length))
+
+    def _best_on_all_rows(self) -> Candidate:
+        if (best := self._archive.best()).formula in self._from_sample and best.formula.trees:
+            self._fit_to_all_rows(best)
+        return self._archive.best()
+
+    def _may_win(self, formula: Formula, length: float) -> bool:
+        """Whether a fit to all rows might bring the formula's description below the best.
+
+        That gains half a chi-squared variable, times the rows that each of the sample's stands for.
+        """
+        parameters = formula.template.parameters
+        gain = (math.sqrt(parameters) + _DEVIATIONS) ** 2 / 2 / self._sample_share
+        return bool(parameters) and length - gain < self._archive.best().description_length
+
+    def _fit_to_all_rows(self, candidate: Candidate) -> None:
+        if fit := self._whole_fitter.fit([candidate.formula])[0]:
+            self._add_scored(
+                [self._structure.tidied(fit.formula)], [self._described[candidate]], False
+            )
+
+    def _add_linear_model(self) -> None:
+        likelihood = self._likelihood
+        if self._archive.best().loss <= likelihood.exact_loss or self._structure.has_groups:
+            return
+        for model in best_linear_models(likelihood, self._spec, self._variables, self._is_late):
+            formula = self._structure.formula_of([model.form])
+            if not (fit := formula and self._linear_fit(self._fitter, formula, model)):
+                continue
+            if self._is_long and not model.is_shrunk:
+                length = model.cost + likelihood.negative_log_likelihood(fit.loss)
+                if self._may_win(fit.formula, length) and not self._is_late():
+                    fit = self._linear_fit(self._whole_fitter, fit.formula, model) or fit
+                else:
+                    self._from_sample.add(fit.formula)
+            return self._add_linear(fit, model.cost)
+
+    def _linear_fit(
+        self, fitter: FormulaFitter, formula: Formula, model: LinearModel
+    ) -> Fit | None:
+        if not model.is_shrunk and (fit := fitter.fit_closely(formula)):
+            formula = fit.formula
+        return self._scored([self._structure.tidied(formula)])[0]
+
+    def _add_linear(self, fit: Fit, cost: float) -> None:
+        """It pays for its symbols if a far shorter formula does as well, or the weights bend it."""
+        chosen, linear = self._archive.choice(), self._archive.add(fit)
+        is_long = 2 * chosen.size < linear.size <= self._likelihood.effective_rows / _ROWS_PER_NODE
+        # The log loss of classes is too noisy for that to show that a formula does as well.
+        is_long &= self._spec.loss.link is not Link.LOGIT
+        is_equalled = is_long and chosen.loss < _EQUAL_LOSS * fit.loss
+        if not (is_equalled or self._depends_on_weights(fit.formula)):
+            self._linear = self._archive.add_at_cost(fit, cost)
+
+    def _depends_on_weights(self, linear: Formula) -> bool:
+        """Apply Hausman's test: if the law is linear, even weights give much the same model."""
+        if not self._likelihood.noise.is_relative:
+            return False
+        even = Gaussian(self._fitter_of(linear).likelihood.data)
+        loss = even.loss(linear.outputs(self._variables.shifted_values(even.data.X)))
+        rivals = linear_models(even, self._spec, self._variables)
+        return bool(rivals) and rivals[0].length < even.negative_log_likelihood(loss)
+
+    def _fitter_of(self, formula: Formula) -> FormulaFitter:
+        return self._fitter if formula in self._from_sample else self._whole_fitter
+
+    def _chosen(self) -> Candidate:
+        """No search found the linear model by luck, so it need not win decisively."""
+        chosen, linear = self._archive.choice(), self._linear
+        if linear and linear.description_length < chosen.description_length:
+            return linear if linear in self._archive.front() else chosen
+        return chosen
+
+    def _snaps(self, formula: Formula) -> list[Snap]:
+        is_hurried = self._structure.has_groups and not self._is_same and self._is_late()
+        return (
+            []
+            if is_hurried
+            else snaps_in(formula, self._structure, self._fitter_of(formula).solver)
+        )
+
+    def _with_tested_snaps(self, chosen: Candidate) -> tuple[Candidate, list[Snap]]:
+        """Test the choice's simple numbers again, since all rows may reject more than a sample."""
+        if chosen.loss <= self._likelihood.exact_loss or chosen not in self._described:
+            return chosen, []
+        formula, snaps = chosen.formula, self._snaps(chosen.formula)
+        if any(map(self._is_doubtful, snaps)):
+            freed = self._unsnapped(self._fitter_of(formula), [formula], [snaps])
+            self._add_scored(freed, [self._described[chosen]], formula in self._from_sample)
+            if (other := self._chosen()) != chosen:
+                return other, self._snaps(other.formula)
+        return chosen, snaps
+
+    def _is_doubtful(self, snap: Snap) -> bool:
+        return not (snap.is_supported and self._spec.form.snap)
+
+    def _unsnapped(
+        self, fitter: FormulaFitter, formulas: list[Formula], snaps: list[list[Snap]]
+    ) -> list[Formula]:
+        """Fit the doubtful numbers of each formula."""
+        doubts = zip(formulas, ([*filter(self._is_doubtful, own)] for own in snaps), strict=True)
+        freed = {formula: released(formula, self._structure, own) for formula, own in doubts if own}
+        fits = zip(freed, fitter.fit_each([*freed.values()]), strict=True)
+        refitted = {formula: self._structure.tidied(fit.formula) for formula, fit in fits if fit}
+        return [refitted.get(formula, formula) for formula in formulas]
+
+    def _converged(self, formula: Formula) -> tuple[Formula, bool]:
+        """Fit a choice whose parameters users will quote to the end, and say if that was reached."""
+        if formula in self._repairs or not (self._spec.form.template or self._structure.has_groups):
+            return formula, True
+        with dispensable("fitting a formula to all rows"):
+            solution = self._whole_fitter.solver.solve(formula, FULLY, self._is_late)
+            if self._scored([solution.formula])[0]:
+                return solution.formula, solution.has_converged
+        return formula, True
+
+    def _results(self, chosen: Candidate, snaps: list[Snap]) -> Results:
+        structure, archive, rows = self._structure, self._archive, self._likelihood.all_rows
+        recorder = Recorder(structure, self._verifier, self._sample)
+        formula, has_converged = self._converged(chosen.formula)
+        records = {chosen: recorder.record(formula, self._share_of(formula), is_chosen=True)}
+        for member in archive.front():
+            if member != chosen:
+                with dispensable("finishing a formula"):
+                    records[member] = recorder.record(
+                        member.formula, self._share_of(member.formula)
+                    )
+        record, doubts = records[chosen], []
+        if self._spec.form.template or structure.has_groups:
+            doubts = doubts_about(record, formula, self._likelihood, self._spec, has_converged)
+        if violation := self._repairs.get(formula):
+            text = "These constants are the best that keep to it, and their standard errors are only a guide"
+            doubts.insert(0, f"the free fit goes against {violation}. {text}")
+        poles = None
+        if self._spec.domain.mode == "auto" and formula.trees:
+            poles = archive.lengths.poles.singularities(
+                model_formula(formula, structure, rows), record.loss
+            )
+        ties = [records[tie] for tie in archive.near_ties(chosen) if tie in records]
+        front, holes = (
+            front_through(records.values(), record),
+            structure.hole_texts(formula, record.digits),
+        )
+        return Results(front, record, self._likelihood, snaps, ties, poles, doubts, holes)
+
+    def _share_of(self, formula: Formula) -> float:
+        return self._sample_share if formula in self._from_sample else 1.0

@@ -1,0 +1,200 @@
+"""Makes a model's record of a formula, and words the doubts that its user should hear."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.sampling import representative
+from gpusr.data.variables import UserProgram
+from gpusr.expression.dimensions import unit_text
+from gpusr.expression.formula import Formula, Mask
+from gpusr.expression.template import Template
+from gpusr.model.record import ModelUnits, Record, as_classifier
+from gpusr.refine.failures import dispensable
+from gpusr.refine.finishing.uncertainty import estimates_of, undetermined
+from gpusr.refine.fitting.thresholds import thresholds_in
+from gpusr.refine.results import Results, front_through
+from gpusr.refine.structures.base import Structure
+from gpusr.refine.verification import Verifier
+from gpusr.spec.likelihoods.base import Likelihood
+from gpusr.spec.likelihoods.links import Link
+from gpusr.spec.likelihoods.positive import PositiveMean
+from gpusr.spec.search_spec import SearchSpec
+from gpusr.spec.units.table import Units
+
+SAMPLE_ROWS = 32_768
+"""A fit to so many of a long table's rows leaves about 0.002% more loss for each constant."""
+
+# The errors of the chosen formula, and those of the others, come from at most so many rows.
+_CHOSEN_ROWS, _OTHER_ROWS = 1 << 17, 1 << 11
+# The rest of a front of classifiers is measured when late only up to so many probabilities.
+_QUICK_PROBABILITIES = 100_000
+_LISTED, _WORSE, _CHECKED_ROWS = 6, 1.1, 2048
+
+
+def large_sample(likelihood: Likelihood) -> Likelihood:
+    """Return the likelihood on a large sample of its rows, or itself if they are few."""
+    if len(likelihood.data) <= SAMPLE_ROWS:
+        return likelihood
+    rows = likelihood.data if likelihood.is_least_squares else likelihood.all_rows
+    rows = replace(rows, positions=np.arange(len(likelihood.all_rows))[likelihood.kept])
+    rows = representative(rows, SAMPLE_ROWS, np.random.default_rng(0))
+    noise = likelihood.noise.of_rows(rows.positions)
+    return likelihood.settings.on(rows).under(noise, likelihood.evidence).for_results()
+
+
+def model_formula(formula: Formula, structure: Structure, rows: Dataset) -> Formula:
+    """Return the formula as a model holds it: in the user's columns, and with its link."""
+    variables, spec = structure.variables, structure.spec
+    predictor = variables.formula_to_user(formula)
+    if spec.loss.link is not Link.LOG:
+        return predictor
+    linked = Formula.of(spec.loss.link.applied(predictor.marked), predictor.template.columns)
+    if not (merged := structure.with_merged_link(formula)):
+        return linked
+    merged, rows = variables.formula_to_user(merged), rows[:: len(rows) // _CHECKED_ROWS + 1]
+    outputs, expected = (own.outputs(rows.X, rows.groups) for own in (merged, linked))
+    is_equal = np.allclose(outputs, expected, 1e-12, 0)
+    shape = replace(spec.shape, link=Link.IDENTITY)
+    return (
+        merged
+        if is_equal and not (shape.is_set and shape.violation(merged, variables.user_ranges))
+        else linked
+    )
+
+
+def _without_thresholds(formula: Formula) -> Formula:
+    """Fix the thresholds that a search has placed. The rows give them a gap, and no error."""
+    placed = [p for p in thresholds_in(formula.template) if p >= len(formula.names)]
+    if not (
+        fixed := {id(n) for p in placed if not formula.varies[p] for n in [formula.numbers[p]]}
+    ):
+        return formula
+    numbers = [float(n) if id(n) in fixed else n for n in formula.numbers]
+    return Formula.of(
+        formula.template.filled(numbers), formula.template.columns, named=formula.named
+    )
+
+
+def with_estimates(
+    record: Record,
+    formula: Formula,
+    likelihood: Likelihood,
+    share: float = 1.0,
+    is_chosen: bool = False,
+) -> Record:
+    """Give a record the model's formula and its errors. It was fitted to this share of the rows."""
+    formula = _without_thresholds(formula)
+    estimates = undetermined(formula, likelihood.all_rows)
+    with dispensable("finding a formula's standard errors"):
+        estimates = estimates_of(formula, likelihood, _CHOSEN_ROWS if is_chosen else _OTHER_ROWS)
+    estimates = (
+        replace(estimates, factors=estimates.factors / math.sqrt(share)) if share < 1 else estimates
+    )
+    return replace(record, program=cast(UserProgram, formula.program), estimates=estimates)
+
+
+class Recorder:
+    def __init__(self, structure: Structure, verifier: Verifier, sample: Likelihood) -> None:
+        """The `sample` of the verifier's rows decides the digits of all formulas but the chosen."""
+        self._structure, self._verifier, self._likelihood = structure, verifier, verifier.likelihood
+        self._of_sample = verifier if sample is verifier.likelihood else Verifier(sample)
+
+    def record(self, formula: Formula, share: float, *, is_chosen: bool = False) -> Record:
+        structure, predictor = self._structure, self._structure.variables.formula_to_user(formula)
+        model = model_formula(formula, structure, self._likelihood.all_rows)
+        verifier = self._verifier.with_values(predictor)
+        record = verifier.record(predictor.program, structure.spec.syntax.surcharge(model.program))
+        with dispensable("rounding a formula for display"):
+            is_whole = is_chosen or self._of_sample is self._verifier
+            record = (verifier if is_whole else self._of_sample).with_display_digits(record)
+        return with_estimates(record, model, self._likelihood, share, is_chosen)
+
+
+def doubts_about(
+    record: Record, formula: Formula, likelihood: Likelihood, spec: SearchSpec, has_converged: bool
+) -> list[str]:
+    assert record.estimates
+    estimates, rows, doubts = record.estimates, likelihood.all_rows, []
+    labels = rows.encoding.group_labels if rows.encoding else ()
+
+    def named(marks: Mask) -> str:
+        marks = marks & (
+            estimates.varies | (np.arange(len(marks)) == marks.argmax(axis=0)[:, None]).T
+        )
+        pairs = (
+            (estimates.names[p], estimates.varies[p], g)
+            for p, g in np.argwhere(marks.T)[: _LISTED + 1]
+        )
+        names = [f"{name}[{labels[group]}]" if varies else name for name, varies, group in pairs]
+        return ", ".join([*names[:_LISTED], "..."] if names[_LISTED:] else names)
+
+    if (
+        spec.form.template
+        and record.loss > _WORSE * likelihood.baseline_loss + likelihood.exact_loss
+    ):
+        constant = "the mean" if likelihood.is_least_squares else "a constant"
+        doubts.append(f"the template fits worse than {constant}: check its form, or give starts")
+    if isinstance(likelihood, PositiveMean) and record.outputs(rows.X, rows.groups).min() < 0:
+        doubts.append(
+            "the template is negative on some rows, which the mean under this loss never is"
+        )
+    if not has_converged:
+        doubts.append("the fit has not converged, so its constants and their errors may be far off")
+    is_threshold = np.isin(range(len(estimates.names)), thresholds_in(record.template))
+    if estimates.scatter.deviation == np.inf:
+        doubts.append("there are no more rows than constants, so their errors are not determined")
+    elif free := named(~estimates.are_determined & ~is_threshold):
+        doubts.append(f"the data do not determine {free}: other values fit as well")
+    if formula.ranges is not None:
+        at_ends = np.zeros(estimates.values.shape, np.bool_)
+        own = slice(len(formula.names))
+        at_ends[:, own] = (estimates.values[:, own, None] == formula.ranges[own]).any(axis=2)
+        if held := named(at_ends):
+            doubts.append(f"at an end of its range, where a standard error is only a guide: {held}")
+    return doubts
+
+
+def _with_units(record: Record, units: Units) -> Record:
+    """Give each constant its unit, with a factor of 1 wherever one is needed, as in sin(1.0*t)."""
+    estimates, columns, shared = record.estimates, len(record.variables), {}
+    if estimates:
+        own = np.flatnonzero(~estimates.varies).tolist()
+        shared = {columns + index: float(estimates.values[0, index]) for index in own}
+    analyses = [units.analysis(p, shared) for p in (record.template.program, *record.programs[1:])]
+    texts, first = [], 0
+    for program, needed in analyses:
+        texts += [(first + p, text) for p, unit in needed.items() if (text := units.text_of(unit))]
+        first += len(program)
+    program, *further = (analysis.program for analysis in analyses)
+    if estimates:
+        template = Template(program, columns)
+        program = template.filled(estimates.values[0], estimates.varies.tolist())
+        estimates = replace(estimates, places=template.places)
+    features = zip(record.variables, units.features, strict=True)
+    named = tuple((name, unit_text(unit)) for name, unit in features if unit)
+    return replace(
+        record,
+        program=cast(UserProgram, program),
+        classes=record.classes and record.classes._replace(further=cast(Any, tuple(further))),
+        estimates=estimates,
+        units=ModelUnits(unit_text(units.target), named, tuple(texts)),
+    )
+
+
+def annotated(
+    results: Results, rows: Dataset, units: Units | None, is_late: Callable[[], bool]
+) -> Results:
+    """Add the measures of classes and the units. On a long table, the rest of a front may be cut."""
+    if not (rows.classes or units):
+        return results
+    is_long, records = len(rows) * len(rows.classes or ()) > _QUICK_PROBABILITIES, list[Record]()
+    for record in dict.fromkeys([results.chosen, *results.front]):
+        if len(records) < 2 or not (is_long and is_late()):
+            record = as_classifier(record, rows, record.programs[1:]) if rows.classes else record
+            records.append(_with_units(record, units) if units else record)
+    return replace(results, front=front_through(records, records[0]), chosen=records[0])

@@ -1,0 +1,129 @@
+"""The covariance of a formula's parameters, under the noise that its fit assumed."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import root_mean_square
+from gpusr.expression.formula import Formula
+from gpusr.expression.reference import Floats
+from gpusr.model.estimates import Estimates, lengths, parameter_names
+from gpusr.refine.fitting.linearisation import Grouping, Linearisation, triangle
+from gpusr.spec.likelihoods.base import Likelihood, Scatter
+from gpusr.spec.likelihoods.gaussian import Gaussian
+from gpusr.spec.likelihoods.scatter import averaged, like_sigma, noise_sizes, of_residuals
+
+# A parameter is not determined if its error differs between these ridges. That takes derivatives
+# that the others match to nine digits.
+_RIDGES, _SAME_ERROR = (1e-11, 1e-10), 1.01
+# With up to so many rows, the choice between even and relative noise may be wrong.
+_FEW_ROWS, _LARGEST = 512, 1e290
+
+
+def _without_errors(formula: Formula, rows: Dataset) -> Estimates:
+    count, taken = len(formula.varies) - len(formula.names), [*formula.names, *rows.variables]
+    names = (*formula.names, *parameter_names(count, taken))
+    values = formula.for_groups(1 if rows.groups is None else rows.groups.max() + 1).values
+    return Estimates.without_errors(formula.template.places, names, values, formula.varies)
+
+
+def undetermined(formula: Formula, rows: Dataset) -> Estimates:
+    """Return the values with infinite errors."""
+    known = _without_errors(formula, rows)
+    factors, are_determined = np.zeros(known.factors.shape), ~known.are_determined
+    return replace(
+        known,
+        factors=factors,
+        are_determined=are_determined,
+        scatter=Scatter(math.inf, math.inf, 1.0),
+    )
+
+
+def _of_least_squares(
+    formula: Formula, likelihood: Likelihood, rows: Any, count: float
+) -> Estimates:
+    """The `rows` stand for `count` independent ones."""
+    data, loss, varies = likelihood.data[rows], likelihood.settings, formula.varies
+    groups = len(formula.values) if varies.any() else 1
+    grouping = Grouping(data.groups if groups > 1 else None, len(data), groups)
+    outputs, slopes = formula.template.jacobian(data.X, formula.of_rows(data.groups))
+    table = np.nan_to_num(np.column_stack([slopes, data.y - outputs])).clip(-1e300, 1e300)
+
+    def linearised(weights: Floats) -> Linearisation:
+        return Linearisation(grouping.triangles(table * np.sqrt(weights)[:, None]), varies)
+
+    shares = likelihood.shares[rows] / likelihood.shares[rows].sum()
+    linear = linearised(shares)
+    (factors, in_ridge), (stiffer, _) = map(linear.factors, _RIDGES)
+    rank, are_determined = (
+        round(linear.rank(in_ridge)),
+        lengths(factors) <= _SAME_ERROR * lengths(stiffer),
+    )
+    if data.sigma is not None:
+        scatter = like_sigma(data.sigma, outputs)
+        factors = factors * np.divide(root_mean_square(data.sigma, shares), math.sqrt(count))
+    else:
+        scatter = own = of_residuals(likelihood, data, outputs, rank)
+        error = lengths(linear.triangles[:, :, -1].ravel())
+        is_open = loss.may_be_even and loss.may_be_relative and count <= _FEW_ROWS
+        if (
+            is_open
+            and 0 < own.deviation < math.inf
+            and error > likelihood.exact_loss
+            and are_determined.all()
+        ):
+            scatter = averaged(
+                own, likelihood, outputs, rank, lambda w: linearised(w).volumes(_RIDGES[0])
+            )
+        if scatter is own or groups > 1:
+            factors = factors * (error / np.sqrt(count - rank))
+        else:
+            # This is the sandwich covariance, since the fit's weights are not those of this scatter.
+            deviations = scatter.deviation * noise_sizes(outputs, scatter.floor)
+            pulls = shares * deviations * np.sqrt(data.weights.mean() / data.weights)
+            factors = factors @ triangle(table[:, :-1] * pulls[:, None] @ factors[0]).T
+        if loss.is_squared:
+            scatter = scatter._replace(degrees_of_freedom=max(count - rank, 1))
+    # Plain least squares has the textbook's errors, in which every row counts in full.
+    factors = factors / math.sqrt(1 if loss.is_squared else likelihood.evidence)
+    known, are_determined = (
+        _without_errors(formula, likelihood.all_rows),
+        are_determined & (lengths(factors) < _LARGEST),
+    )
+    factors = np.nan_to_num(factors).clip(-_LARGEST, _LARGEST) * (scatter.deviation < math.inf)
+    return replace(
+        known,
+        factors=np.broadcast_to(factors, known.factors.shape),
+        are_determined=np.broadcast_to(are_determined, known.values.shape),
+        scatter=scatter,
+    )
+
+
+def _on_rows(formula: Formula, likelihood: Likelihood, rows: Any) -> Estimates:
+    if likelihood.is_least_squares:
+        return _of_least_squares(formula, likelihood, rows, len(likelihood.data))
+    table = likelihood.all_rows[rows]
+    outputs = formula.outputs(table.X, table.groups)
+    if not (errors := likelihood.row_errors(outputs, rows, formula.fitted_numbers)):
+        return _without_errors(formula, likelihood.all_rows)
+    # The information is that of least squares with these standard deviations.
+    squares, count = (
+        Gaussian(replace(table, sigma=errors.deviations)),
+        likelihood.all_rows.observations,
+    )
+    estimates = _of_least_squares(formula, squares, slice(None), count or len(likelihood.data))
+    return replace(estimates, scatter=errors.scatter, is_of_counts=errors.is_of_counts)
+
+
+@np.errstate(all="ignore")
+def estimates_of(formula: Formula, likelihood: Likelihood, most_rows: int) -> Estimates:
+    """Return the estimates of a model's formula. Those of a long table come from a sample."""
+    if len(likelihood.data) > most_rows and likelihood.data.groups is None and not formula.names:
+        rows = np.random.default_rng(0).integers(len(likelihood.data), size=most_rows)
+        # The sample may lack the few rows that a parameter rests on.
+        if (estimates := _on_rows(formula, likelihood, rows)).are_determined.all():
+            return estimates
+    return _on_rows(formula, likelihood, slice(None))

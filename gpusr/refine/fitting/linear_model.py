@@ -1,0 +1,99 @@
+"""The linear model, which is always a candidate: ridge regression on the columns that help.
+
+It is one well-known form, so it pays for no symbols. Its description length is minus its log
+marginal likelihood, and the cost of saying which columns it uses.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.data.variables import VariableMap
+from gpusr.evaluation.forward_selection import forward_path
+from gpusr.expression.algebra import Sum, all_or_none, number, times, total
+from gpusr.expression.reference import Floats
+from gpusr.refine.costs import fitted_cost, mean_cost
+from gpusr.spec.likelihoods.base import Likelihood
+from gpusr.spec.search_spec import SearchSpec
+
+_PENALTIES = np.logspace(-16, 2, 73)
+# With its slopes shrunk to nothing it is as good as the mean, which it must therefore beat clearly.
+_LEAD_OVER_MEAN = 3.0
+NODES_PER_TERM = 4
+SCREENED_COLUMNS, MOST_ROWS = 256, 8192
+# Shrinking that takes away less than this share of one slope is not worth a biased answer.
+LEAST_SHRINKAGE = 0.1
+
+
+class LinearModel(NamedTuple):
+    form: Sum
+    cost: float
+    """Its description length, but for the likelihood of its own residuals."""
+    length: float
+    is_shrunk: bool
+    """Otherwise it is least squares, though in a large table only on a sample."""
+
+
+def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float, bool]:
+    """For a target of length 1: the slopes, their cost, their negative log likelihood, and whether they are shrunk."""
+    left, sizes, right = np.linalg.svd(X, full_matrices=False)
+    parts, squares = y @ left, sizes * sizes
+    unexplained = max(float(np.square(y - left @ parts).sum()), 1e-30)
+    shrinkages = _PENALTIES[:, None] / (squares + _PENALTIES[:, None])
+    lengths = rows * np.log(unexplained + shrinkages @ parts**2) - np.log(shrinkages).sum(axis=1)
+    shrinkage = shrinkages[lengths.argmin()]
+    shrinkage = shrinkage * (shrinkage.sum() > LEAST_SHRINKAGE)
+    slopes = (parts * (1 - shrinkage) / np.where(sizes > 0, sizes, np.inf)) @ right
+    nll = rows / 2 * math.log(unexplained + np.square(shrinkage * parts).sum())
+    return slopes, lengths.min() / 2 - nll, nll, bool(shrinkage.any())
+
+
+def choice_cost(chosen: int, columns: int) -> float:
+    """Three quarters of the prior go to all columns, and the rest evenly to subsets' sizes."""
+    return math.log(3 * columns * math.comb(columns, chosen)) if chosen < columns else 0.0
+
+
+def _models(
+    likelihood: Likelihood, spec: SearchSpec, variables: VariableMap, has_intercept: bool
+) -> Iterator[LinearModel]:
+    taken = slice(None, None, len(likelihood.data) // MOST_ROWS + 1)
+    columns, forms = variables.linear_columns(likelihood.data.X[taken], has_intercept)
+    shares = likelihood.shares[taken] / likelihood.shares[taken].sum()
+    table = np.column_stack([columns, likelihood.data.y[taken]])
+    means = table[0] + shares @ (table - table[0]) if has_intercept else np.zeros(table.shape[1])
+    table = (table - means) * np.sqrt(shares)[:, None]
+    largest = np.abs(table).max(axis=0)
+    spreads = largest * np.linalg.norm(table / largest, axis=0)
+    usable = np.flatnonzero(spreads[:-1] > 0)
+    if not (spreads[-1] > 0 and len(usable)):
+        return
+    X, y = table[:, usable] / spreads[usable], table[:, -1] / spreads[-1]
+    rows = likelihood.effective_rows
+    most = (spec.syntax.size_limit + 3) // NODES_PER_TERM
+    screened = np.argsort(-np.abs(y @ X), kind="stable")[:SCREENED_COLUMNS]
+    path = screened[forward_path(X[:, screened], y, min(most, len(y) - 2))[0]].tolist()
+    subsets = [path[:count] for count in range(1, len(path) + 1)]
+    for subset in [*subsets, list(range(len(usable)))] if len(usable) <= most else subsets:
+        slopes, cost, nll, is_shrunk = _ridge(X[:, subset], y, rows)
+        chosen = usable[subset]
+        slopes *= spreads[-1] / spreads[chosen]
+        nll += rows * math.log(spreads[-1] / likelihood.baseline_loss)
+        cost += choice_cost(len(subset), len(usable))
+        cost += has_intercept * fitted_cost(-nll / rows, rows)
+        terms = (times(forms[i], slope) for i, slope in zip(chosen, slopes.tolist(), strict=True))
+        form = total((*terms, number(float(means[-1] - means[chosen] @ slopes))))
+        yield LinearModel(form, cost, cost + nll, is_shrunk)
+
+
+def linear_models(
+    likelihood: Likelihood, spec: SearchSpec, variables: VariableMap
+) -> list[LinearModel]:
+    """The models on more and more columns, with the shortest description first."""
+    models: list[LinearModel] = []
+    for has_intercept in {False, spec.form.fit_intercept} if spec.form.has_slope else ():
+        with np.errstate(all="ignore"):
+            models += all_or_none(_models(likelihood, spec, variables, has_intercept))
+    limit = mean_cost(likelihood) - _LEAD_OVER_MEAN
+    return sorted((m for m in models if m.length < limit), key=lambda model: model.length)

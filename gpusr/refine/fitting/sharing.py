@@ -1,0 +1,118 @@
+"""Chooses which of a formula's parameters differ between groups, by description length."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.expression.formula import Formula
+from gpusr.expression.reference import Floats
+from gpusr.refine.fitting.linearisation import Linearisation, triangle
+from gpusr.refine.fitting.solver import LEAST_DAMPING, ROUGHLY, Solution, Solver
+
+# It costs this much to say that a parameter varies, and by how much.
+_VARYING_COST = 3.0
+# The linearised fit predicts each change's length. So many are tried, if they come this close.
+_TRIED, _HOPE = 2, 1.0
+
+
+class Fit(NamedTuple):
+    formula: Formula
+    loss: float
+    """With groups, it allows for the degrees of freedom that their own parameters take."""
+    group_cost: float = 0.0
+    """The description length of the groups' own values."""
+
+
+def corrected_loss(solver: Solver, formula: Formula, excess: float) -> float:
+    """Return the loss given that a group's own parameters take a row each, or else infinity."""
+    likelihood, varying = solver.likelihood, int(formula.varies.sum())
+    rows = max(len(likelihood.data), likelihood.effective_rows)
+    left = rows - int(np.minimum(solver.grouping.sizes, varying).sum())
+    if varying and left <= len(formula.varies) - varying:
+        return math.inf
+    return likelihood.loss_of(excess * rows / left)
+
+
+def described(solver: Solver, solution: Solution, triangles: Floats | None = None) -> Fit:
+    """Price each group's value by the digits that set it apart from the others', given its error."""
+    likelihood, (formula, excess, _) = solver.likelihood, solution
+    loss, count = corrected_loss(solver, formula, excess), int(formula.varies.sum())
+    if loss == math.inf or not count:
+        return Fit(formula, loss)
+    triangles = solver.triangles(formula) if triangles is None else triangles
+    own, least = (
+        formula.values[:, formula.varies],
+        max(likelihood.expected_loss, likelihood.exact_loss),
+    )
+    with np.errstate(all="ignore"):
+        distances = np.abs(own - np.median(own, axis=0))
+        widths = np.hypot(distances, np.median(distances, axis=0))
+        noise = np.sqrt(likelihood.excess_of(max(loss, least)) / likelihood.effective_rows)
+        scaled = np.nan_to_num(triangles[:, :, :-1][:, :, formula.varies] * widths[:, None] / noise)
+    prior = np.broadcast_to(np.eye(count), (len(own), count, count))
+    posterior = triangle(np.concatenate([scaled.clip(-1e99, 1e99), prior], axis=1))
+    volume = float(np.log(np.abs(posterior.diagonal(0, 1, 2))).sum())
+    return Fit(formula, loss, count * _VARYING_COST + volume)
+
+
+def _length(solver: Solver, fit: Fit) -> float:
+    if fit.loss == math.inf:
+        return math.inf
+    return solver.likelihood.negative_log_likelihood(fit.loss) + fit.group_cost
+
+
+def _changes(solver: Solver, formula: Formula) -> Iterator[tuple[float, Formula]]:
+    """Yield the predicted length and the start for sharing or freeing each parameter."""
+    triangles = solver.triangles(formula)
+    # Under working targets, the squares differ from the excess by a constant.
+    offset = solver.scored(formula).excess - float(np.square(triangles[:, :, -1]).sum())
+    offset = 0.0 if solver.likelihood.is_least_squares else offset
+    for parameter in range(len(formula.varies)):
+        start = formula.with_sharing(formula.varies ^ (np.arange(len(formula.varies)) == parameter))
+        moved = triangles.copy()
+        with np.errstate(all="ignore"):
+            shift = (start.values - formula.values)[:, parameter, None]
+            moved[:, :, -1] = (moved[:, :, -1] - moved[:, :, parameter] * shift).clip(-1e99, 1e99)
+            step = Linearisation(moved, start.varies).step(LEAST_DAMPING)
+            after = Solution(start.with_values(start.values + step.moves), step.squares + offset)
+        yield _length(solver, described(solver, after, triangles)), start
+
+
+def with_best_sharing(
+    solver: Solver, fit: Fit, seen: dict[bytes, float], must_stop: Callable[[], bool] = bool
+) -> Fit:
+    """Share or free one parameter at a time, while that pays.
+
+    A choice is skipped if it has been `seen` with as short a description as is predicted now.
+    """
+    while solver.scored(fit.formula).excess < math.inf and not must_stop():
+        seen[fit.formula.varies.tobytes()] = length = _length(solver, fit)
+        changes = sorted(_changes(solver, fit.formula), key=lambda change: change[0])
+        for predicted, start in changes[:_TRIED]:
+            if predicted < min(length + _HOPE, seen.get(start.varies.tobytes(), math.inf) - _HOPE):
+                start = solver.moved(start, 0.0).formula
+                changed = described(solver, solver.solve(start, ROUGHLY, must_stop))
+                if _length(solver, changed) < length:
+                    fit = changed
+                    break
+        else:
+            break
+    return fit
+
+
+def with_sharing(solver: Solver, start: Formula, apart: Solution) -> Fit:
+    """Return the better of two climbs: from the start's own sharing, and from sharing nothing.
+
+    The first suits small groups, and the second groups that differ greatly.
+    """
+    seen: dict[bytes, float] = {}
+    if not start.varies.any():
+        start = replace(apart.formula.for_groups(1), varies=start.varies)
+    fits = [with_best_sharing(solver, described(solver, solver.solve(start, ROUGHLY)), seen)]
+    # Otherwise the groups could gain nothing by more parameters of their own.
+    if corrected_loss(solver, apart.formula, apart.excess) < fits[0].loss:
+        fits.append(with_best_sharing(solver, described(solver, apart), seen))
+    return min(fits, key=lambda fit: _length(solver, fit))

@@ -1,0 +1,60 @@
+"""What a fit hands over."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from gpusr.data.variables import UserProgram
+from gpusr.model.record import Record
+from gpusr.refine.guards.poles import Singularity
+from gpusr.spec.likelihoods.base import Likelihood
+
+
+class Snap(NamedTuple):
+    """A simple number in a formula that the data could move."""
+
+    place: tuple[int, int]
+    """Its tree, and its node in that."""
+    value: float
+    estimate: float
+    """The value that a fit would give it."""
+    is_supported: bool
+
+
+@dataclass(frozen=True)
+class Results:
+    front: list[Record]
+    chosen: Record
+    likelihood: Likelihood
+    """The likelihood of all rows, with the noise that was assumed."""
+    snaps: list[Snap] = field(default_factory=list)
+    """The numbers in the chosen formula that were moved to simple ones."""
+    near_ties: list[Record] = field(default_factory=list)
+    singularities: list[Singularity] | None = None
+    """The places where the chosen formula may be undefined, if a pole was admitted."""
+    doubts: list[str] = field(default_factory=list)
+    """The doubts about the chosen formula's parameters."""
+    holes: list[str] = field(default_factory=list)
+    """The text that fills each hole of a template in the chosen formula."""
+
+
+class Findings(Protocol):
+    """What the generation loop asks of whatever holds the formulas that have been found."""
+
+    def most_accurate(self) -> Record: ...
+
+    def front_programs(self) -> list[UserProgram]: ...
+
+    def results(self, is_late: Callable[[], bool]) -> Results: ...
+
+
+def front_through(records: Iterable[Record], chosen: Record) -> list[Record]:
+    """Order records by complexity, each with a lower loss than the last, and keep the chosen one."""
+    front: list[Record] = []
+    for record in sorted(records, key=lambda r: (r.complexity, r is not chosen, r.loss)):
+        last = front[-1] if front else None
+        is_next = not last or (record.complexity > last.complexity and record.loss < last.loss)
+        leaves_room = record.loss > chosen.loss or record.complexity > chosen.complexity
+        if record is chosen or (is_next and leaves_room):
+            front.append(record)
+    return front

@@ -1,0 +1,1 @@
+"""The rules that rewrite a normal form as one of its neighbours."""

@@ -1,0 +1,191 @@
+"""Polynomials and their ratios, found without a search: y Q(x) = P(x) is linear in both.
+
+Monomials, and y times them, are orthogonalised from the lowest degree up. The first column that
+the earlier ones explain gives the relation, in its lowest terms. Noise hides it.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from itertools import combinations_with_replacement, count, islice
+
+import numpy as np
+
+from gpusr.data.sampling import uniform
+from gpusr.expression.algebra import Sum, apply, attempt, number, power, product, times, total
+from gpusr.expression.formula import Formula
+from gpusr.expression.printing import WRITTEN_WITH_SIGNS
+from gpusr.expression.reference import Floats
+from gpusr.refine.rules.neighbours import all_snapped, compacted
+from gpusr.search.advisers.base import Adviser, Basis, Occasion, largest_group, partial_residuals
+from gpusr.search.advisers.sparse_shift import Polynomial, sparsest_shift
+from gpusr.search.transforms import SquareTransform
+
+# Solving gives expanded formulas, so the restarts first have so long to find a shorter one.
+_FIRST_AGE = 128
+# Rounding may have moved the coefficients of a solved formula by this share.
+_SOLVED_TOLERANCE = 1e-8
+_ROWS, _ROWS_PER_COLUMN = 450, 1.5
+_MAX_TERMS, _MAX_EXPANDED_TERMS = 20, 60
+# Ratios approach any smooth function as their degree rises, but only a true one gets there at once.
+_SUDDEN_FALL = 1e-4
+_ROUNDING = 1e-11
+# A coefficient within this multiple of the residual stands for zero.
+_NEGLIGIBLE = 1e4
+
+# Whether it is multiplied by the target, and the variables that are its factors.
+_Column = tuple[bool, tuple[int, ...]]
+
+
+def _columns(variables: int) -> Iterator[_Column]:
+    yield False, ()
+    for degree in count():
+        for below in (False, True):
+            for factors in combinations_with_replacement(range(variables), degree + (not below)):
+                yield below, factors
+
+
+def _relation(design: Floats) -> Floats | None:
+    """Coefficients with which the first columns, of unit length, sum to zero."""
+    triangle = np.asarray(np.linalg.qr(design, mode="r"))
+    left = np.abs(np.diag(triangle))
+    least = np.minimum.accumulate(left)[:-1]
+    falls = np.flatnonzero((left[1:] < _SUDDEN_FALL * least) & (least > _ROUNDING))
+    if not len(falls):
+        return None
+    last = falls[0] + 1
+    found = np.append(np.linalg.solve(triangle[:last, :last], -triangle[:last, last]), 1)
+    negligible = _NEGLIGIBLE * max(left[last], np.finfo(float).eps) / math.sqrt(least[last - 1])
+    return np.where(np.abs(found) > min(negligible, _SUDDEN_FALL), found, 0)
+
+
+def ratios_of_polynomials(X: Floats, target: Floats, variables: Sequence[Sum]) -> list[Sum]:
+    """Ways to write the target as a ratio of polynomials in `variables`, whose values X holds."""
+    columns = list(islice(_columns(X.shape[1]), int(len(X) / _ROWS_PER_COLUMN)))
+    if len(columns) <= X.shape[1] + 1:
+        return []
+    with np.errstate(all="ignore"):
+        design = np.column_stack([X[:, list(f)].prod(axis=1) * target**b for b, f in columns])
+        lengths = np.linalg.norm(design, axis=0)
+        design /= lengths
+    # High powers of a few columns overflow.
+    finite = np.logical_and.accumulate(np.isfinite(lengths) & (lengths > 0))
+    found = _relation(design[:, finite])
+    if found is None or np.count_nonzero(found) > _MAX_EXPANDED_TERMS:
+        return []
+    count, values = X.shape[1], (found / lengths[: len(found)]).tolist()
+    # The target is the last variable.
+    relation: Polynomial = {
+        (*map(factors.count, range(count)), int(below)): value
+        for (below, factors), value in zip(columns, values, strict=False)
+        if value
+    }
+    sparser, origins = sparsest_shift(relation, count)
+    moved = [total((form, number(-c))) for form, c in zip(variables, origins, strict=True)]
+    choices = [(relation, variables), (sparser, moved)][: 1 + any(origins)]
+    return [*filter(None, (_ratio(*each) for each in choices))]
+
+
+def _ratio(relation: Polynomial, variables: Sequence[Sum]) -> Sum | None:
+    if len(relation) > _MAX_TERMS:
+        return None
+    sides: tuple[list[Sum], list[Sum]] = ([], [])
+    for (*powers, below), value in relation.items():
+        factors = (form for form, n in zip(variables, powers, strict=True) for _ in range(n))
+        sides[below].append(product(number(-value if below else value), *factors))
+    return product(total(sides[0]), power(total(sides[1]), -1)) if all(sides) else None
+
+
+def _formulas_for(
+    X: Floats, y: Floats, variables: Sequence[Sum], operators: Collection[str]
+) -> Iterator[list[Sum]]:
+    """Yield the forms for y that a test of the target, its square and its logarithm each give."""
+    largest, sizes = float(y[np.abs(y).argmax()]), np.abs(X).max(axis=0)
+    # A power of two scales a column without rounding.
+    scales = np.ldexp(1.0, np.frexp(sizes)[1].clip(-1000, 1000))
+    scaled = [
+        times(form, 1 / scale) for form, scale in zip(variables, scales.tolist(), strict=True)
+    ]
+    tests: list[tuple[Callable[[Floats], Floats], Callable[[Sum], Sum]]] = [
+        (np.positive, lambda form: form)
+    ]
+    if SquareTransform.suits(y, operators):
+        tests.append((np.square, partial(apply, "sqrt")))
+    if "exp" in operators and (y.min() > 0 or y.max() < 0):
+        tests.append((np.log, partial(apply, "exp")))
+    for transform, inverse in tests:
+        ratios = ratios_of_polynomials(X / scales, transform(y / largest), scaled)
+        yield [all_snapped(times(inverse(ratio), largest), _SOLVED_TOLERANCE) for ratio in ratios]
+
+
+def _may_be_expanded(formula: Formula) -> bool:
+    """Whether the formula repeats a column, and has no function but powers."""
+    uses = [node for node in formula.typical if node.name == "variable"]
+    is_rational = all(
+        n.name in ("constant", "variable", *WRITTEN_WITH_SIGNS) for n in formula.typical
+    )
+    return is_rational and len({*uses}) < len(uses)
+
+
+class Rationals(Adviser):
+    """It tests once whether a tree, its square or its logarithm is a ratio of polynomials."""
+
+    ingredient = "rationals"
+    _has_run, _basis = False, Basis(())
+
+    def is_due(self, occasion: Occasion, age: float) -> bool:
+        return not self._has_run and (occasion is Occasion.END or age >= _FIRST_AGE)
+
+    def basis(self, earlier: Basis, is_due: bool) -> Basis:
+        self._basis = earlier
+        return earlier
+
+    def _is_wanted(self) -> bool:
+        return self._is_unsolved() or _may_be_expanded(self._pipeline.archive.best().formula)
+
+    def _variables_of(self, tree: int) -> list[int]:
+        """Return the tree's variables, but of a wide table only those that screening has left."""
+        indices, columns = (
+            self._structure.linear_variables(tree),
+            self._structure.variables.search_columns,
+        )
+        if self._spec.form.template:
+            return indices
+        return [
+            indices[c] for c in sorted({columns[int(v[0].operand)] for v in self._basis.variables})
+        ]
+
+    @np.errstate(all="ignore")
+    def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
+        pipeline, structure, self._has_run = self._pipeline, self._structure, True
+        formula = pipeline.archive.best().formula
+        if not (self._is_wanted() and (forms := structure.forms_of(formula))):
+            return False
+        for tree, residuals in partial_residuals(formula, structure, pipeline.likelihood).items():
+            rows = largest_group(residuals.rows(pipeline.likelihood.data.groups).weighted_rows())
+            rows, chosen = uniform(rows, _ROWS, np.random.default_rng(0)), self._variables_of(tree)
+            variables = [structure.tree_variables[tree][index] for index in chosen]
+            tests = _formulas_for(rows.X[:, chosen], rows.y, variables, self._spec.syntax.operators)
+            while (
+                self._is_wanted()
+                and not must_stop()
+                and (ratios := attempt(next, tests, None)) is not None
+            ):
+                # A factored form is shorter, and has tighter intervals.
+                factored = (attempt(compacted, ratio, self._size) for ratio in ratios)
+                changes = (
+                    [*forms[:tree], form, *forms[tree + 1 :]]
+                    for form in (*ratios, *factored)
+                    if form
+                )
+                pipeline.add(structure.formula_of(change, formula) for change in changes)
+        return True
+
+    def _size(self, form: Sum) -> int:
+        return len(self._structure.search_builder.build(form)[0])
+
+    def state(self) -> bool:
+        return self._has_run
+
+    def restore(self, state: bool) -> None:
+        self._has_run = state

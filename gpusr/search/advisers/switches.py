@@ -1,0 +1,202 @@
+"""Finds where along a column one law gives way to another, so that the step can be a variable.
+
+Smooth models are fitted on both sides of every gap between rows, from running sums.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import root_mean_square
+from gpusr.data.variables import SearchProgram
+from gpusr.evaluation.intervals import is_defined
+from gpusr.expression.algebra import (
+    Sum,
+    all_or_none,
+    attempt,
+    multiplied_out,
+    normal_form,
+    times,
+    total,
+)
+from gpusr.expression.fitted import Fitted
+from gpusr.expression.program import Node, joined, restored_programs, scaled, stored_programs
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.refine.fitting.thresholds import step_arguments
+from gpusr.refine.structures.base import Structure
+from gpusr.refine.structures.free import FreeStructure
+from gpusr.search.advisers.base import Adviser, Basis, Occasion, as_variables, partial_residuals
+from gpusr.search.islands.proposals import Variables
+
+_DEGREE, _MOST_COLUMNS, _PAIRED_COLUMNS, _MOST_ROWS = 3, 6, 4, 512
+_ROWS_PER_TERM, _RIDGE = 4, 1e-12
+# In log likelihood, beyond one for each further term.
+_LEAST_GAIN = 5.0
+# So many of the best formula's own steps become variables.
+_KEPT_STEPS = 3
+# The fit of a change of scale or slope starts from this.
+_FIRST_CHANGE = 0.01
+
+
+def _explained(design: Floats, target: Floats) -> Floats:
+    """The squares that least squares explain in the first row, the first two, and so on."""
+    grams = np.cumsum(design[:, :, None] * design[:, None], axis=0)
+    moments = np.cumsum(design * target[:, None], axis=0)
+    grams += _RIDGE * np.trace(grams[-1]) * np.eye(design.shape[1])
+    return np.asarray((np.linalg.solve(grams, moments[..., None])[..., 0] * moments).sum(axis=1))
+
+
+def _spread_out(values: Floats) -> Floats:
+    """From -1 to 1, along the first axis."""
+    return np.asarray(np.nan_to_num(2 * (values - values.min(axis=0)) / np.ptp(values, axis=0) - 1))
+
+
+def _along(x: Floats, others: Floats, target: Floats, roots: Floats) -> tuple[float, float]:
+    """The gain in log likelihood from the best threshold on x, and that threshold."""
+    order, terms = np.argsort(x), max(len(x) // (2 * _ROWS_PER_TERM), 1)
+    x, target = x[order], (target * roots)[order]
+    design = np.hstack([legvander(_spread_out(x), _DEGREE), others[order]])[:, :terms]
+    design *= roots[order, None]
+    below, above = _explained(design, target), _explained(design[::-1], target[::-1])[::-1]
+    whole, terms = target @ target, design.shape[1]
+    left = np.maximum(whole - below[:-1] - above[1:], _RIDGE * whole)
+    left[x[:-1] == x[1:]] = left[:terms] = left[-terms:] = np.inf
+    best = int(left.argmin())
+    gain = len(x) / 2 * np.log((whole - below[-1]) / left[best]) - terms
+    return float(np.nan_to_num(gain)), float(x[best : best + 2].mean())
+
+
+def _candidates(columns: Sequence[SearchProgram]) -> list[SearchProgram]:
+    """The columns, and if they are few their products, ratios and differences."""
+    pairs = combinations(columns if len(columns) <= _PAIRED_COLUMNS else (), 2)
+    return [
+        *columns,
+        *(SearchProgram(joined(p, name)) for p in pairs for name in ("mul", "div", "sub")),
+    ]
+
+
+def _best_step(
+    candidates: Sequence[SearchProgram], rows: Dataset, outputs: Floats
+) -> SearchProgram | None:
+    """The step of one of them that best explains what these outputs leave, if it is clear."""
+    taken = slice(None, None, len(rows) // _MOST_ROWS + 1)
+    if not rows.weights[taken].any():
+        return None
+    rows, outputs = rows[taken], outputs[taken]
+    with np.errstate(all="ignore"):
+        residuals = rows.y - outputs
+        target, roots = residuals / np.abs(residuals).max(), np.sqrt(rows.weights)
+        if len(rows) < _ROWS_PER_TERM or not np.isfinite(target).all():
+            return None
+        relevance = np.abs((target - target.mean()) @ (np.median(rows.X, axis=0) < rows.X))
+        columns = np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS]
+        others = _spread_out(np.column_stack([outputs, rows.X[:, columns]]))
+        best, step = _LEAST_GAIN, None
+        for candidate in candidates:
+            if np.isfinite(np.ptp(x := evaluate(candidate, rows.X))):
+                gain, place = _along(x, others, target, roots)
+                if gain > best + _LEAST_GAIN * (len(candidate) > 1):
+                    best, step = gain, SearchProgram((*scaled(candidate, 1, -place), Node("step")))
+    return step
+
+
+def _distinct_on(
+    steps: Sequence[SearchProgram], known: Sequence[SearchProgram], X: Floats
+) -> tuple[SearchProgram, ...]:
+    """Drop steps that split the rows identically. Return `known` if no split is new."""
+
+    def by_sides(programs: Sequence[SearchProgram]) -> dict[bytes, SearchProgram]:
+        values = (evaluate(each, X) for each in programs)
+        pairs = zip(values, programs, strict=True)
+        return {(v == v[0]).tobytes(): step for v, step in reversed([*pairs]) if np.ptp(v) > 0}
+
+    new = by_sides(steps)
+    return tuple(known) if new.keys() <= by_sides(known).keys() else tuple(new.values())
+
+
+def _with_step(form: Sum, step: Sum, variables: Sequence[Sum], jump: float) -> Iterator[Sum]:
+    """Yield the form with a jump, and with also a change of scale or of slope beyond the step."""
+    yield (with_jump := total((form, times(step, Fitted(jump)))))
+    for part in (Sum(form.terms), *variables):
+        yield total((with_jump, times(multiplied_out(step, part), Fitted(_FIRST_CHANGE))))
+
+
+class Thresholds(Adviser):
+    """It finds a step that the residuals show. That becomes a variable, or a part of a hole."""
+
+    ingredient = "switches"
+    _steps: Variables = ()
+    _earlier: Basis | None = None
+
+    @classmethod
+    def suits(cls, structure: Structure) -> bool:
+        return bool(structure.arities) and "step" in structure.spec.syntax.operators
+
+    def is_due(self, occasion: Occasion, age: float) -> bool:
+        return occasion in (Occasion.START, Occasion.REVIEW)
+
+    def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
+        """The islands see only a hole's arguments, so they get its step within a formula."""
+        pipeline, structure = self._pipeline, self._structure
+        if not (self._spec.form.template and self._is_unsolved()):
+            return False
+        front = pipeline.archive.front()
+        for formula in dict.fromkeys(
+            member.formula for member in (*front[:2], pipeline.archive.best())
+        ):
+            forms = structure.forms_of(formula) or []
+            for tree, partial in (
+                partial_residuals(formula, structure, pipeline.likelihood).items() if forms else ()
+            ):
+                variables = structure.tree_variables[tree]
+                step = _best_step(
+                    _candidates(as_variables(range(len(variables)))),
+                    partial.rows(),
+                    partial.outputs,
+                )
+                form = step and attempt(normal_form, step, variables)
+                jump = root_mean_square(partial.residuals, partial.shares)
+                changes = (
+                    all_or_none(_with_step(forms[tree], form, variables, jump)) if form else []
+                )
+                pipeline.add(
+                    structure.formula_of([*forms[:tree], c, *forms[tree + 1 :]], formula)
+                    for c in changes
+                )
+        return True
+
+    def basis(self, earlier: Basis, is_due: bool) -> Basis:
+        pipeline, structure = self._pipeline, self._structure
+        is_new, self._earlier = (
+            bool(self._earlier and self._earlier.factor != earlier.factor),
+            earlier,
+        )
+        if isinstance(structure, FreeStructure) and (is_due or is_new) and self._is_unsolved():
+            arguments = step_arguments(pipeline.archive.best().formula.typical)[:_KEPT_STEPS]
+            own = (
+                attempt(structure.without_coefficients, (*part, Node("step"))) for part in arguments
+            )
+            steps = [
+                step for step in own if step and is_defined(step, structure.variables.search_ranges)
+            ]
+            likelihood = pipeline.likelihood
+            rows = Dataset(
+                self._rows.X[likelihood.kept], likelihood.data.y, likelihood.weights, None
+            )
+            new = _best_step(
+                _candidates(earlier.variables), rows, pipeline.outputs()[likelihood.kept]
+            )
+            self._steps = _distinct_on(
+                [*steps, *filter(None, [new])], () if is_new else self._steps, self._rows.X
+            )
+        return earlier._replace(variables=earlier.variables + self._steps)
+
+    def state(self) -> list[Any]:
+        return stored_programs(self._steps)
+
+    def restore(self, state: list[Any]) -> None:
+        self._steps = tuple(restored_programs(state))

@@ -1,1 +1,0 @@
-"""The search for one form whose constants differ between groups of rows."""

@@ -1,1 +1,0 @@
-"""The search for the holes of a template."""

@@ -1,0 +1,82 @@
+"""`Problem`: all that a worker needs to know to hold islands."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusr.data.dataset import Dataset
+from gpusr.data.feature_scaling import is_too_coarse
+from gpusr.expression.operators import MAX_SIZE
+from gpusr.expression.reference import Floats
+from gpusr.refine.structures.base import HoleLayout, Structure
+from gpusr.search.probes import Prober
+from gpusr.spec.search_spec import SearchSpec
+
+# A smaller group cannot show a form alone. If too few are larger, the islands see no groups.
+_LEAST_GROUP_ROWS, _MAIN_GROUPS = 5, 12
+# Beyond this size or its inverse, a few products leave the range of float32.
+_EXTREME = 1e8
+
+
+@dataclass(frozen=True)
+class Problem:
+    spec: SearchSpec
+    rows: Dataset
+    """The rows that the islands see, with the search's variables and the first working targets."""
+    ranges: Floats
+    """The ranges of the search's variables."""
+    children: int
+    prober: Prober | None = None
+    observed: Floats | None = None
+    """The rows' own targets."""
+    holes: HoleLayout | None = None
+
+
+def with_dtype_for(data: Dataset, spec: SearchSpec) -> SearchSpec:
+    """A template sees the columns as they are, so with holes extreme ones need float64."""
+    if not spec.form.has_holes:
+        return spec
+    rows = data.weighted_rows()
+    spans = [*rows.spans().tolist(), [rows.y.min(), rows.y.max()]]
+    is_moderate = all(1 / _EXTREME < (max(-low, high) or 1) < _EXTREME for low, high in spans)
+    if is_moderate and not any(is_too_coarse(*span) for span in spans):
+        return spec
+    return replace(spec, tuning=replace(spec.tuning, dtype=np.dtype(np.float64)))
+
+
+def _for_islands(spec: SearchSpec, holes: HoleLayout | None) -> SearchSpec:
+    syntax = spec.syntax
+    syntax = replace(
+        syntax, size_limit=min(syntax.size_limit, spec.loss.family.largest_evolved_size)
+    )
+    if not holes:
+        return replace(spec, syntax=syntax)
+    # Additions join the parts of an evolved program, so only the host can constrain them.
+    syntax = replace(
+        syntax,
+        size_limit=min(syntax.size_limit, MAX_SIZE - holes.exempt_nodes),
+        costs=tuple(cost for cost in syntax.costs if cost[0] != "add"),
+        nestings=tuple(nesting for nesting in syntax.nestings if nesting[0] != "add"),
+    )
+    return replace(spec, syntax=syntax, form=replace(spec.form, scaling="none"))
+
+
+def problem_for(
+    structure: Structure, rows: Dataset, observed: Floats, children: int, rng: np.random.Generator
+) -> tuple[Problem, NDArray[np.intp]]:
+    """Return the problem, and which of the rows it has: all, or those of the largest groups."""
+    holes, seen, variables = structure.layout(rows, rng), np.arange(len(rows)), structure.variables
+    if rows.groups is not None:
+        sizes = np.bincount(rows.groups)
+        largest = np.argsort(-sizes, kind="stable")[:_MAIN_GROUPS]
+        if len(largest := largest[sizes[largest] >= _LEAST_GROUP_ROWS]) < min(len(sizes), 2):
+            rows = replace(rows, groups=None)
+        else:
+            seen = np.flatnonzero(np.isin(rows.groups, largest))
+            rows = replace(rows[seen], positions=None)
+    spec, ranges = structure.spec, variables.search_ranges
+    prober = Prober.of(spec, ranges, variables.search_columns)
+    return Problem(
+        _for_islands(spec, holes), rows, ranges, children, prober, observed[seen], holes
+    ), seen

@@ -1,1 +1,0 @@
-"""The search for the constants of the user's own form."""

@@ -1,0 +1,1 @@
+"""The constraints: what a formula must keep to, on the device and on the host."""

@@ -1,0 +1,106 @@
+"""Weighted least squares, under noise that is even or relative, and may have outliers."""
+
+import math
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gpusr.data.copies import without_copies
+from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import combined_weights, explained_share, root_mean_square
+from gpusr.expression.reference import Floats
+from gpusr.spec.likelihoods.base import Likelihood, Loss, Noise
+from gpusr.spec.likelihoods.noise import NoiseEstimator, transformed
+
+# New weights are worth a new start if their logarithms differ from the old by this RMS.
+_MATERIAL_DISTANCE = 0.4
+# A group whose rows are all outliers still gets constants, and so can come back.
+_OUTLIER_SHARE = 1e-300
+
+
+class Gaussian(Likelihood):
+    """The loss is the weighted RMS error."""
+
+    is_least_squares = True
+    distinct_rows = staticmethod(without_copies)
+
+    def __init__(self, rows: Dataset, settings: Loss | None = None) -> None:
+        """Without settings, it is plain least squares."""
+        self._estimators: dict[float | None, NoiseEstimator] = {}
+        super().__init__(rows.weighted_rows(), settings or Loss(Gaussian))
+
+    def _assume(self, noise: Noise | None, evidence: float) -> None:
+        self.data, self.kept, self.evidence = self.all_rows, slice(None), evidence
+        self.noise, self.weights = noise or Noise.even(len(self.data)), self.data.fitting_weights()
+        if not self.noise.is_plain:
+            weights = combined_weights(self.weights, self.noise.factors)
+            if not weights.all():
+                self.kept = np.flatnonzero(weights)
+                self.data = self.data[self.kept]
+            self.weights = weights[self.kept] / weights.max()
+        self._set_scales()
+        sigma, self._transform = self.data.sigma, None
+        self.expected_loss = 0.0 if sigma is None else root_mean_square(sigma, self.shares)
+        self._unit = math.hypot(self.mean, self.deviation) or 1.0
+        vars(self).pop("_factors", None)
+
+    def noise_of(
+        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None
+    ) -> Noise | None:
+        if floor not in self._estimators:
+            self._estimators[floor] = NoiseEstimator(self.settings, self.all_rows, floor)
+        return self._estimators[floor].estimate(predictors, evidence)
+
+    def is_outdated_by(self, noise: Noise, loss: float) -> bool:
+        if (noise.outliers != self.noise.outliers).any():
+            return True
+        ratios = noise.factors[self.kept] / self.noise.factors[self.kept]
+        return bool(np.log(ratios).std() > _MATERIAL_DISTANCE)
+
+    def for_results(self) -> Self:
+        """Under relative noise, measure errors after the transform that makes them even.
+
+        Weights stand for that only near the formula that they came from. This loss compares any
+        formulas, and is scaled to agree with the weighted one where errors are small.
+        """
+        noise, rows, other = self.noise, self.all_rows, copy(self)
+        if noise.is_relative:
+            unit = noise.least_size / math.sqrt(noise.factors @ rows.weights / rows.weights.sum())
+            shares = self.data.weights / self.data.weights.sum()
+            other._transform = transformed(self.data.y, noise.floor), shares, unit
+        return other
+
+    _transform: tuple[Floats, Floats, float] | None
+
+    def loss(self, predictors: Floats | float, rows: slice = slice(None)) -> float:
+        if not self._transform:
+            return root_mean_square(self.data.y[rows] - predictors, self.shares[rows])
+        targets, shares, unit = self._transform
+        errors = targets[rows] - transformed(np.asarray(predictors), self.noise.floor)
+        return unit * root_mean_square(errors, shares[rows])
+
+    @cached_property
+    def _factors(self) -> Floats:
+        shares = np.full(len(self.all_rows), _OUTLIER_SHARE)
+        shares[self.kept] = np.maximum(self.shares, _OUTLIER_SHARE)
+        with np.errstate(over="ignore"):
+            return np.minimum(np.sqrt(shares) / self._unit, np.finfo(float).max)
+
+    def row_excess(self, predictors: Floats, rows: Any = slice(None)) -> Floats:
+        return np.asarray(np.square((self.all_rows.y[rows] - predictors) * self._factors[rows]))
+
+    def linearised(self, predictors: Floats, smoothing: float) -> tuple[Floats, Floats]:
+        return self.all_rows.y - predictors, self._factors
+
+    def loss_of(self, excess: float) -> float:
+        return self._unit * math.sqrt(excess)
+
+    def excess_of(self, loss: float) -> float:
+        return (loss / self._unit) * (loss / self._unit)
+
+    def reported_errors(self, predictors: Floats, loss: float) -> tuple[float, float]:
+        if self.is_squared_error:
+            return loss, explained_share(loss, self.deviation)
+        return self.all_rows.errors_of(predictors)

@@ -1,0 +1,1 @@
+"""Physical units: their spelling, their dimensions and their dimensionless groups."""
