@@ -141,6 +141,7 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
         check_shift_allowed(settings["feature_scaling"], settings["fit_intercept"])
     with blamed("loss"):
         loss_of(Options(**settings))
+    has_classes = any("classify" in problem.definition for problem in plan.problems.values())
     with blamed("recipe"):
         scorer_for(settings["recipe"], settings["fit_intercept"], settings["scaling"])
     for option in ("operator_costs", "max_nesting"):
@@ -151,9 +152,9 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
             parse(guess, problem.variables, operators=settings["operators"])
     options = Options(**settings)
     for problem in plan.problems.values():
+        options = options_for(problem.definition, settings) if has_classes else Options(**settings)
         try:
-            check_options(
-                options_for(problem.definition, settings), "has_sigma" in problem.definition
+            check_options(options, "has_sigma" in problem.definition
             )
         except CombinationError as error:
             with blamed(next((name for name in error.options if settings.get(name)), "loss")):

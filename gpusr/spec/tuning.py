@@ -15,8 +15,6 @@ INGREDIENTS = (
     "deduplication",
     "restarts",
     "extension",
-    "subexpressions",
-    "origins",
     "screening",
     "pursuit",
     "subsamples",

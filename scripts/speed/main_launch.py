@@ -19,7 +19,7 @@ def main_launch(rows: int) -> tuple[Any, ...]:
     search = Search(Dataset.read(*workloads.hard_table(rows), None), spec_of(options), started=0)
     for _ in zip(range(_GENERATIONS), search.generations(), strict=False):
         pass
-    worker = search._coordinator._worker
+    worker = search._coordinator._tasks[0]._worker
     islands = worker._islands
     islands.begin(_POPULATION, False, [])
     vary, fit = islands._launches(0, _POPULATION)[:2]

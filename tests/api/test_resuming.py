@@ -16,7 +16,7 @@ import pytest
 from helpers import FIXTURES, STEPS, columns, fit, interrupt_second_generation, is_emulated
 
 from gpusr import InputError, SymbolicRegressor, load
-from gpusr.refine.refinement import RefiningPipeline
+from gpusr.refine.pipeline import Pipeline
 from gpusr.search import budget, checkpoint, loop
 from gpusr.search.islands.population import Islands
 
@@ -255,7 +255,7 @@ def test_a_callback_sees_each_generation_and_may_stop_the_search():
     assert len(estimator.fit(X, Y).history_) == 19
 
 
-@pytest.mark.parametrize(("kind", "method"), [(Islands, "finish"), (RefiningPipeline, "results")])
+@pytest.mark.parametrize(("kind", "method"), [(Islands, "finish"), (Pipeline, "results")])
 def test_the_best_model_survives_an_exception_inside_fit(monkeypatch, kind, method):
     original, calls = getattr(kind, method), itertools.count()
 

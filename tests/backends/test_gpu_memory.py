@@ -95,7 +95,11 @@ def test_searches_that_share_a_card_fit_it_together(card, processes, threads):
     gpu = card(gib=80, **H100)
     gpu.share(processes=processes, threads=threads)
     # Each sees the card empty, as those that start together do.
-    scratch = 4 * gpu.branches * search_on_long_table()._coordinator._worker._scratch.affordable(1)
+    scratch = (
+        4
+        * gpu.branches
+        * search_on_long_table()._coordinator._tasks[0]._worker._scratch.affordable(1)
+    )
     islands, local, context = 40e6, 2608 * 2048 * 132, 500e6
     taken = processes * (context + local + threads * (scratch + islands))
     assert 0.45 < taken / gpu.total_bytes < 1

@@ -16,7 +16,7 @@ from gpusr.expression.parsing import parse
 from gpusr.expression.printing import to_text
 from gpusr.expression.program import round_constants
 from gpusr.expression.reference import evaluate
-from gpusr.refine.pipeline import Pipeline
+from gpusr.refine.structures.free import evolved_in_columns
 
 MODES = ["auto", "none", "scale", "standard", "minmax"]
 PLAIN = {"free_slope": False, "free_intercept": False}
@@ -138,7 +138,7 @@ def test_folding_never_moves_the_corner_of_a_range_out_of_a_domain():
     for seed in range(40):
         data = Dataset.read(np.random.default_rng(seed).uniform(0.1, 5, (50, 2)), STEPS)
         spec = spec_of(Options(feature_scaling="minmax"))
-        formula = Pipeline(data, data, spec, spec.variables(data))._in_columns(program, False)
+        formula = evolved_in_columns(program, spec, spec.variables(data))
         assert evaluate(formula, data.spans().T) == pytest.approx([np.pi / 2, 0], abs=1e-7)
 
 

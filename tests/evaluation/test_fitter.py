@@ -13,6 +13,8 @@ from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.linear import WHOLE, Terms
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.definitions import definition
+from gpusr.expression.fitted import Fitted
+from gpusr.expression.formula import Formula
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.expression.program import Node
@@ -262,10 +264,14 @@ def test_many_constants_and_terms_fit_as_few_do(backend):
     formula = " + ".join(f"{0.1 * k + 0.05}*sin({k}*(a + 2*b))" for k in powers)
     design = np.sin(np.outer(table @ [1, 2], powers)) * np.sqrt(weights / weights.sum())[:, None]
     expected = np.linalg.lstsq(design, y * np.sqrt(weights / weights.sum()))[1][0]
-    for terms, free in [(WHOLE, None), (SUM, np.ones((300, 0)))]:
-        fitter = Fitter(choose_backend(backend), table, y, weights, free)
-        found = fitter.results([parsed(formula)], terms, iterations=3, is_frozen=float.is_integer)
-        assert found[0].error ** 2 == pytest.approx(expected, rel=1e-9)
+    nodes = (
+        n if n.operand % 1 == 0 else n._replace(operand=Fitted(n.operand)) for n in parsed(formula)
+    )
+    fitter = Fitter(choose_backend(backend), table, y, weights)
+    ((_, error),) = fitter.fit_formulas([Formula.of(tuple(nodes), 2)], 3, 0, np.full(1, np.inf))
+    assert error**2 == pytest.approx(expected, rel=1e-9)
+    fitter = Fitter(choose_backend(backend), table, y, weights, np.ones((300, 0)))
+    assert fitter.results([parsed(formula)], SUM)[0].error ** 2 == pytest.approx(expected, rel=1e-9)
 
 
 @pytest.mark.parametrize("rows", [100, 2100])

@@ -55,7 +55,12 @@ def test_a_repeated_parameter_stays_one_and_keeps_its_range(backend, rows, most)
     )
     y = form.outputs(X, np.array([3, 1.5])) + 0.01 * NOISE
     tables = [(X[:5], -y[:5], WEIGHTS[:5]), (X[:rows], y[:rows], WEIGHTS[:rows])]
-    fitter = StartFitter(choose_backend(backend), tables, BUILT_IN)
+    fitter = StartFitter(
+        choose_backend(backend),
+        [*map(np.concatenate, zip(*tables, strict=True))],
+        np.array([5, rows]),
+        BUILT_IN,
+    )
     starts, ranges = np.array([[1.0, 1.0], [5.0, 0.7]]), np.array([[-np.inf, np.inf], [0.1, most]])
     found, errors = fitter.fit(form, starts, np.ones(2, int), [True, True], ranges, 50, 1e-13)
 

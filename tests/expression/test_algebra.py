@@ -10,13 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusr import Population
-from gpusr.expression.algebra import normal_form, variable
+from gpusr.expression.algebra import AlgebraError, normal_form, variable
 from gpusr.expression.building import ProgramBuilder
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
+from gpusr.expression.rewriting import everywhere
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
-from gpusr.refine.neighbours import all_snapped, compacted, everywhere, prunings, rewritings
-from gpusr.search.islands.rationals import ratios_of_polynomials
+from gpusr.refine.rules.neighbours import all_snapped, compacted, prunings, rewritings
+from gpusr.search.advisers.rationals import ratios_of_polynomials
 
 NAMES = ["a", "b", "s"]
 VARIABLES = [variable(0, True), variable(1, True), variable(2, False)]
@@ -37,7 +38,7 @@ def tame_programs(operators, seed):
     """Random programs that are finite and well conditioned on X, with their normal forms."""
     population = Population.random(60, NAMES, operators=operators, max_size=17, seed=seed)
     for program in population._tensors.programs():
-        with np.errstate(all="ignore"), suppress(ArithmeticError):
+        with np.errstate(all="ignore"), suppress(AlgebraError):
             if well_conditioned(program, X[:40]).all():
                 yield program, evaluate(program, X[:40]), normal_form(program, VARIABLES)
 
@@ -52,7 +53,7 @@ def assert_outputs(program, outputs):
 def test_a_normal_form_is_the_same_function_in_the_same_operators(operators, seed):
     for _, outputs, value in tame_programs(list(operators), seed):
         for for_search in (False, True):
-            with suppress(ArithmeticError):
+            with suppress(AlgebraError):
                 program = built(value, ProgramBuilder(operators, for_search=for_search))
                 assert {node.name for node in program} <= {*operators, "constant", "variable"}
                 assert_outputs(program, outputs)

@@ -97,7 +97,7 @@ def test_an_operator_of_the_users_named_f_is_no_hole():
         ({"template": "f(a) + f(a, b)"}, "in one place"),
         ({"template": "f() + a"}, "needs 1 to 32 arguments"),
         ({"template": "+".join(f"f{i}(a)" for i in range(9))}, "9 holes"),
-        ({"template": "f(a)", "guesses": ["a"]}, "guesses cannot go with the holes"),
+        ({"template": "f(a)", "guesses": ["b"]}, "written as the template is"),
         ({"template": "f(a)", "strategy": "gp"}, "strategy cannot go with the holes"),
         ({"template": "f(a) + g(b)", "max_size": 1}, "a node for each hole"),
         ({"guesses": ["f(a)"]}, "only a template has holes"),

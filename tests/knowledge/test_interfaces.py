@@ -37,7 +37,7 @@ def test_units_in_a_header_are_those_of_the_flags(gpusr, tmp_path, header):
     expected = json.loads(gpusr("fit", "plain.csv", *QUICK, "--json", *flags)[1])
     found = json.loads(gpusr("fit", "t.csv", *QUICK, "--json", "--units-from-header")[1])
     assert found["front"] == expected["front"] and found["parameters"] == expected["parameters"]
-    assert [each["unit"] for each in found["parameters"].values()] == ["mm/m"]
+    assert "1000.0[mm/m]*v*t" in gpusr("fit", "t.csv", *QUICK, "--units-from-header")[1]
 
 
 def test_a_header_keeps_its_units_as_names_unless_asked(gpusr):

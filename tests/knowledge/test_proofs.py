@@ -125,7 +125,7 @@ def test_a_mean_beyond_a_bound_becomes_the_bound():
         ({"monotone": {"x0": 2}}, "monotone"),
         ({"prediction_range": (1, 1)}, "low end below"),
         ({"monotone": {"x0": 1}, "strategy": "gp"}, "monotone needs the default search"),
-        ({"prediction_range": (None, 0), "loss": "poisson"}, "mean count is above zero"),
+        ({"prediction_range": (None, 0), "loss": "poisson"}, "poisson is above zero"),
     ],
 )
 def test_what_cannot_hold_is_named(options, words):

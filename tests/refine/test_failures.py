@@ -9,13 +9,14 @@ import pytest
 from helpers import STEPS, fit
 
 from gpusr import SymbolicClassifier, load
-from gpusr.refine import finishing
-from gpusr.refine.constants import group_pipeline, shaped_fit
-from gpusr.refine.constants.hole_pipeline import HolePipeline
-from gpusr.refine.presentation import Presenter
-from gpusr.refine.simplification import Simplifier
+from gpusr.refine.description import DescriptionLength
+from gpusr.refine.finishing import finisher, records
+from gpusr.refine.finishing.presentation import Presenter
+from gpusr.refine.fitting.fitter import FormulaFitter
+from gpusr.refine.simplifier import Simplifier
+from gpusr.refine.structures.base import Structure
 from gpusr.refine.verification import Verifier
-from gpusr.search import loop
+from gpusr.search.task import Task
 
 X = pd.DataFrame({"a": STEPS, "b": np.cos(7 * STEPS), "run": np.arange(50) % 2})
 Y = 2.7 * STEPS**2 + np.random.default_rng(0).normal(0, 0.1, 50)
@@ -28,11 +29,11 @@ FAILED = r"failed, and the fit went on without it \(OverflowError"
     [
         (Simplifier, "_step"),
         (Presenter, "forms"),
-        (finishing, "snaps_in"),
-        (finishing, "linear_models"),
+        (finisher, "snaps_in"),
+        (finisher, "best_linear_models"),
         (Verifier, "with_display_digits"),
-        (loop, "with_errors"),
-        (loop.IslandCoordinator, "conclude"),
+        (records, "estimates_of"),
+        (Task, "conclude"),
     ],
 )
 def test_a_step_that_always_fails_is_left_out(monkeypatch, owner, name):
@@ -47,11 +48,12 @@ def test_a_step_that_always_fails_is_left_out(monkeypatch, owner, name):
 @pytest.mark.parametrize(
     ("owner", "name", "options"),
     [
-        (HolePipeline, "_finished", HOLES),
-        (group_pipeline.GroupPipeline, "_record", GROUPS),
-        (Presenter, "tidied", {}),
-        (HolePipeline, "_doubt", HOLES),
-        (group_pipeline.GroupPipeline, "_expand", GROUPS),
+        (Structure, "tidied", HOLES),
+        (Structure, "tidied", GROUPS),
+        (Structure, "tidied", {}),
+        (DescriptionLength, "pole_cost", HOLES),
+        (FormulaFitter, "_in_groups", GROUPS),
+        (records, "estimates_of", GROUPS),
     ],
 )
 @pytest.mark.parametrize("failing", [0, 1])
@@ -69,11 +71,11 @@ def test_one_formula_that_cannot_be_finished_spares_the_others(
     with pytest.warns(RuntimeWarning, match=FAILED):
         estimator = fit(X, Y, **options)
     assert estimator.score(X, Y) == pytest.approx(estimator.model_.r2, abs=1e-12)
-    assert estimator.model_.r2 > 0.8 or name == "_record"
+    assert estimator.model_.r2 > 0.8
 
 
 def test_a_failed_fit_within_a_shape_leaves_the_proved_formulas(monkeypatch):
-    monkeypatch.setattr(shaped_fit, "_best_values", Mock(side_effect=OverflowError))
+    monkeypatch.setattr(finisher, "repaired", Mock(side_effect=OverflowError))
     with pytest.warns(RuntimeWarning, match=FAILED):
         estimator = fit(X, Y - 3 * X.b, monotone={"b": 1}, **HOLES)
     assert (estimator.predict(X.assign(b=0.5)) >= estimator.predict(X.assign(b=0))).all()
@@ -105,22 +107,3 @@ def test_working_weights_that_underflow_lose_no_row():
     counts, weights = np.round(1e160 * np.exp(-90 * (STEPS - 1))), np.geomspace(1, 1e-290, 50)
     estimator = fit(X, counts, sample_weight=weights, loss="poisson", generations=2)
     assert estimator.score(X, counts, weights) == pytest.approx(estimator.model_.r2)
-
-
-def test_a_search_with_groups_works_through_its_queue(monkeypatch):
-    kind, tries = group_pipeline.GroupPipeline, []
-    improve, try_one = kind.improve, kind._try_with_neighbours
-
-    def improving(self, *arguments, **options):
-        tries.append(0)
-        improve(self, *arguments, **options)
-        assert not self._queue
-
-    def trying(*arguments):
-        tries[-1] += 1
-        try_one(*arguments)
-
-    monkeypatch.setattr(kind, "improve", improving)
-    monkeypatch.setattr(kind, "_try_with_neighbours", trying)
-    fit(X, Y + (1 + X.run) * np.sin(3 * X.a), **GROUPS)
-    assert max(tries) > 1

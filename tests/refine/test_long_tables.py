@@ -13,7 +13,7 @@ from gpusr import Population
 from gpusr.data.dataset import Dataset
 from gpusr.expression import reference
 from gpusr.expression.operators import BY_NAME
-from gpusr.refine import pipeline
+from gpusr.refine.finishing import records
 from gpusr.search.budget import Budget
 
 pytestmark = pytest.mark.slow
@@ -39,7 +39,7 @@ OPTIONS = {"generations": 70, "population_size": None, "guesses": ["30*exp(-0.7*
 
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
-    monkeypatch.setattr(pipeline, "SAMPLE_ROWS", 4096)
+    monkeypatch.setattr(records, "SAMPLE_ROWS", 4096)
 
 
 def parameters(model):
@@ -85,13 +85,12 @@ def test_a_law_whose_rows_reach_the_edge_of_its_domain_ends_as_it_does_without_a
     y = clean + rng.normal(0, 0.1, len(clean))
     options = {"generations": 3, "guesses": ["2.31*sqrt(x0 - 1.36) + 0.71*x1"]}
     sampled = fit(table, y, **options).model_
-    monkeypatch.setattr(pipeline, "SAMPLE_ROWS", len(y))
+    monkeypatch.setattr(records, "SAMPLE_ROWS", len(y))
     whole = fit(table, y, **options).model_
     assert sampled.size == whole.size == 10 and sampled.mse == pytest.approx(whole.mse, rel=5e-5)
 
 
 def test_counts_are_finished_on_a_sample_too(monkeypatch):
-    monkeypatch.setattr("gpusr.refine.loss_pipeline.SAMPLE_ROWS", 4096)
     counts, rows = np.random.default_rng(1).poisson(CLEAN), slice(40_000)
     fitted = fit(X[rows], counts[rows], loss="poisson", **OPTIONS | {"generations": 20})
     assert np.std(fitted.predict(X) / CLEAN) < 0.01

@@ -8,12 +8,14 @@ from gpusr import Population, load
 from gpusr.api.options import Options
 from gpusr.api.resolving import spec_of
 from gpusr.data.dataset import Dataset
+from gpusr.expression.formula import with_parameters
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.expression.printing import to_text
 from gpusr.expression.reference import evaluate
 from gpusr.expression.tidying import tidy
-from gpusr.refine.refinement import RefiningPipeline
+from gpusr.refine.pipeline import Pipeline
+from gpusr.refine.structures.free import FreeStructure
 
 NAMES = ["x0", "x1"]
 X = np.random.default_rng(0).uniform(1, 4, (80, 2))
@@ -24,8 +26,8 @@ def handed_over(formula, noise=0.0, **options):
     program = parse(formula, NAMES)
     errors = noise * np.random.default_rng(1).normal(size=len(X))
     data, spec = Dataset.read(X, evaluate(program, X) + errors), spec_of(Options(**options))
-    pipeline = RefiningPipeline(data, data, spec, spec.variables(data))
-    pipeline.archive.add(program, data.errors_of(evaluate(program, X))[0])
+    pipeline = Pipeline(data, data, structure := FreeStructure(data, spec))
+    pipeline.archive.add(pipeline.fitter.scored(structure.assembled([with_parameters(program)])))
     return to_text(pipeline.results(bool).chosen.program, NAMES)
 
 

@@ -9,19 +9,21 @@ from helpers import columns
 from gpusr.api.options import Options
 from gpusr.api.resolving import spec_of
 from gpusr.data.dataset import Dataset
+from gpusr.expression.formula import Formula
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.refine.description import DescriptionLength
 from gpusr.refine.guards.spikes import SpikeDetector
+from gpusr.refine.structures.free import FreeStructure
 from gpusr.spec.likelihoods.gaussian import Gaussian
 
 X = columns(np.arange(1.0, 61))
 
 
-def objective_of(formula):
+def likelihood_of(formula):
     program = parse(formula, ["x"])
     y = evaluate(program, X) + np.random.default_rng(0).normal(0, 0.1, len(X))
-    return program, Gaussian(Dataset.read(X, y))
+    return Formula.of(program, 1, [program]), Gaussian(Dataset.read(X, y))
 
 
 @pytest.mark.parametrize(
@@ -35,14 +37,14 @@ def objective_of(formula):
     ],
 )
 def test_a_spike_rests_on_one_row(formula, has_spike):
-    program, objective = objective_of(formula)
-    assert SpikeDetector(objective).has_spike(program) == has_spike
+    program, likelihood = likelihood_of(formula)
+    assert SpikeDetector(likelihood).has_spike(program) == has_spike
 
 
 def test_an_alias_costs_the_digits_of_its_higher_frequency():
-    (low, objective), (high, _) = (objective_of(f"sin({w}*x)") for w in (0.47, 0.47 + 2 * np.pi))
+    (low, likelihood), (high, _) = (likelihood_of(f"sin({w}*x)") for w in (0.47, 0.47 + 2 * np.pi))
     spec = spec_of(Options())
-    lengths = DescriptionLength(objective, spec.constraints, spec.variables(objective.data))
+    lengths = DescriptionLength(likelihood, FreeStructure(likelihood.data, spec))
     cost = partial(lengths.precision_cost, has_pole=False)
     assert cost(high, 0.1) - cost(low, 0.1) == pytest.approx(np.log(1 + 2 * np.pi / 0.47))
 
@@ -59,14 +61,16 @@ def test_an_alias_costs_the_digits_of_its_higher_frequency():
     ],
 )
 def test_a_formula_may_explode_between_or_just_outside_the_rows(formula, explodes):
-    program, objective = objective_of(formula)
-    assert SpikeDetector(objective).explodes(program) == explodes
+    program, likelihood = likelihood_of(formula)
+    assert SpikeDetector(likelihood).explodes(program) == explodes
 
 
 def test_only_a_rough_fit_pays_for_exploding():
-    program, objective = objective_of("1e-50*exp(2*x) + x")
+    program, likelihood = likelihood_of("1e-50*exp(2*x) + x")
     spec = spec_of(Options())
-    lengths = DescriptionLength(objective, spec.constraints, spec.variables(objective.data))
-    rough, close = objective.baseline_loss / 2, objective.exact_loss
-    assert lengths.precision_cost(program, rough, False) == abs(objective.misfit(rough))
+    lengths = DescriptionLength(likelihood, FreeStructure(likelihood.data, spec))
+    rough, close = likelihood.baseline_loss / 2, likelihood.exact_loss
+    assert lengths.precision_cost(program, rough, False) == abs(
+        likelihood.negative_log_likelihood(rough)
+    )
     assert lengths.precision_cost(program, close, False) == 0

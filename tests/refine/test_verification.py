@@ -7,8 +7,8 @@ from helpers import STEPS, columns
 from gpusr.data.dataset import Dataset
 from gpusr.expression.parsing import parse
 from gpusr.refine.verification import Verifier
+from gpusr.spec.form import Form
 from gpusr.spec.likelihoods.gaussian import Gaussian
-from gpusr.spec.form import Structure
 
 X = columns(STEPS)
 NOISE = np.random.default_rng(0).normal(size=50)
@@ -16,8 +16,8 @@ NOISE = np.random.default_rng(0).normal(size=50)
 
 def scaled_and_scored(formula, y):
     verifier = Verifier(Gaussian(Dataset.read(X, y)))
-    scored = verifier.scale_and_score(parse(formula, ["x0"]), Structure())
-    return scored and verifier.record(*scored)
+    scored = verifier.scale_and_score(parse(formula, ["x0"]), Form())
+    return scored and verifier.record(scored.program)
 
 
 @pytest.mark.parametrize(

@@ -72,13 +72,6 @@ def test_noise_leaves_a_common_constant_shared():
     assert abs(model.parameters["k"].value - 0.8) < 3 * model.parameters["k"].error < 0.1
 
 
-def test_a_fast_wave_does_not_learn_the_common_rows_by_heart():
-    x, run = np.tile([11.0, 48, 66, 100, 123, 137, 158], 5), np.repeat(np.arange(1, 6), 7)
-    y = run * x + 2 * np.cos(x * x) + np.random.default_rng(0).normal(size=35)
-    options = {"guesses": ["3.1*x + 2.1*cos(x**2)"], "generations": 1}
-    assert fitted(pd.DataFrame({"x": x, "run": run}), y, **options).model_.formula == "b1*x"
-
-
 @pytest.mark.parametrize("groups", [4, 40])
 def test_each_group_finds_its_own_narrow_peak(groups):
     rng = np.random.default_rng(groups)

@@ -14,11 +14,12 @@ from gpusr.data.dataset import Dataset
 from gpusr.evaluation.views import Regression
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
+from gpusr.search.advisers.base import as_variables
 from gpusr.search.grammar import Grammar
 from gpusr.search.islands import layout, population
 from gpusr.search.islands.library import Library
-from gpusr.search.islands.variable_choice import as_variables
-from gpusr.search.islands.worker import IslandWorker, Problem
+from gpusr.search.islands.problem import Problem
+from gpusr.search.islands.worker import IslandWorker
 from gpusr.spec.likelihoods.base import Noise
 
 X = columns(STEPS, np.cos(7 * STEPS))
@@ -271,7 +272,7 @@ def test_the_librarys_terms_are_distinct_defined_and_have_their_values(width):
     rows = np.random.default_rng(0).uniform(-2, 3, (30, width))
     spec = spec_of(Options(operators=["default", "bump(u) = exp(-u**2)"]))
     ranges, backend = np.tile([-2.0, 3.0], (width, 1)), choose_backend("cpu")
-    library = Library(rows, spec.constraints, ranges, np.random.default_rng(0))
+    library = Library(rows, spec.syntax, ranges, np.random.default_rng(0))
     given = library.arguments(backend, backend.fitting_tiling(64, rows.dtype), rows)
     programs = spec.syntax.alphabet.programs(library._terms[library._offered])
     values = np.array([evaluate(program, rows) for program in programs])
@@ -287,7 +288,7 @@ def test_the_librarys_terms_are_distinct_defined_and_have_their_values(width):
 
 
 def test_rare_operators_are_drawn_half_as_often_and_no_other_is_allowed():
-    constraints = spec_of(Options(operators=["add", "sin", "tanh"])).constraints
+    constraints = spec_of(Options(operators=["add", "sin", "tanh"])).syntax
     grammar = Grammar(choose_backend("cpu"), constraints, 1, rare=["tanh"])
     names = [constraints.alphabet.names[each] for each in grammar.arguments["operators"]]
     assert (names.count("sin"), names.count("tanh")) == (2, 1)

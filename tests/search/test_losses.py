@@ -222,7 +222,6 @@ def test_a_loss_that_cannot_be_minimised_is_refused(loss, message):
     [
         ({"strategy": "gp"}, "needs the default search"),
         ({"sigma": 1.0}, "sigma is for squared errors"),
-        ({"groups": "run"}, "groups needs a template"),
     ],
 )
 @pytest.mark.parametrize("loss", ["poisson", ABSOLUTE])

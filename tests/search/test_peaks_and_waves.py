@@ -13,8 +13,8 @@ from gpusr.data.shifts import ShiftWriter
 from gpusr.expression.parsing import parse
 from gpusr.expression.printing import to_text
 from gpusr.expression.reference import evaluate
-from gpusr.refine.starts import Axis
-from gpusr.search.islands.sparse_shift import sparsest_shift
+from gpusr.search.advisers.axis import Axis
+from gpusr.search.advisers.sparse_shift import sparsest_shift
 
 pytestmark = pytest.mark.slow
 

@@ -10,6 +10,7 @@ from gpusr.api.options import Options
 from gpusr.api.resolving import spec_of
 from gpusr.api.undefined import conditions
 from gpusr.data.dataset import Dataset
+from gpusr.expression.formula import Formula
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.model.record import Record
@@ -86,7 +87,7 @@ def test_a_pole_far_from_zero_is_not_written_as_a_wave():
     ids=str,
 )
 def test_a_strict_search_neither_has_a_pole_nor_dodges_one(options):
-    assert spec_of(Options(**options)).constraints.interval_arithmetic is True
+    assert spec_of(Options(**options)).domain.mode is True
     y = X[:, 0] / X[:, 1]
     near = columns(np.full(60, 2.0), np.geomspace(1e-30, 1e-3, 60))
     for model in fit(X, y, generations=70, population_size=512, **options).front_:
@@ -106,7 +107,7 @@ def test_a_strict_search_neither_has_a_pole_nor_dodges_one(options):
 )
 def test_only_a_number_that_the_rows_cannot_see_is_a_dodge(formula, is_singular):
     detector = detector_of(evaluate(program := program_of(formula), X))
-    assert (detector.singularities(program, 0.0) is not None) == is_singular
+    assert (detector.singularities(Formula.of(program, 2), 0.0) is not None) == is_singular
 
 
 @pytest.mark.parametrize(
@@ -116,8 +117,8 @@ def test_only_a_number_that_the_rows_cannot_see_is_a_dodge(formula, is_singular)
 def test_a_pole_is_shown_if_several_rows_follow_it(formula, is_shown):
     program = program_of(formula)
     detector = detector_of(evaluate(program, X) + 0.03 * NOISE)
-    (pole,) = detector.singularities(program, 0.03)
-    assert detector.is_shown(program, pole, 0.03) == is_shown
+    (pole,) = detector.singularities(Formula.of(program, 2), 0.03)
+    assert detector.is_shown(Formula.of(program, 2), pole, 0.03) == is_shown
 
 
 @pytest.mark.parametrize(
@@ -133,8 +134,8 @@ def test_a_pole_is_shown_if_several_rows_follow_it(formula, is_shown):
 def test_poles_that_cancel_do_not_blow_up(formula, blows_up):
     program = program_of(formula)
     detector = detector_of(evaluate(program, X) + 0.03 * NOISE)
-    poles = detector.singularities(program, 0.03)
-    assert {detector.blows_up(program, pole) for pole in poles} == {blows_up}
+    poles = detector.singularities(Formula.of(program, 2), 0.03)
+    assert {detector.blows_up(Formula.of(program, 2), pole) for pole in poles} == {blows_up}
 
 
 @pytest.mark.parametrize(
@@ -151,7 +152,7 @@ def test_poles_that_cancel_do_not_blow_up(formula, blows_up):
 def test_the_places_are_named_unless_only_the_intervals_are_too_wide(formula, places):
     program, data = program_of(formula), Dataset.read(X, NOISE)
     record = Record(program, data.variables, False, 0.0, 1.0)
-    assert conditions(detector_of(NOISE).singularities(program, 0.0), record, data) == places
+    assert conditions(detector_of(NOISE).singularities(Formula.of(program, 2), 0.0), record, data) == places
 
 
 def test_a_familiar_form_brings_no_gap_in_the_domain():

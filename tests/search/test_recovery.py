@@ -193,15 +193,9 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
         y = values("1/(x0 + 2*x1 + sin(x2) + 1)")
     elif ingredient == "rationals":
         y = values("(x0**3 + x1*x2 - 2)/(x0*x1 + x2**2 + x1 + 1)")
-    elif ingredient == "subexpressions":
-        y = values("atan(x0*x1/x2)")
     elif ingredient == "pursuit":
         y = values("x1 + exp(-(20*(x0 - 2))**2) + exp(-(30*(x2 - 4))**2)")
-    elif ingredient == "origins":
-        y = values("x0**1.5/x1**2.5 + 0.01*atan(x0*x2)")
-    is_late = ingredient in ("subexpressions", "origins")
-    length = {"generations": 80, "population_size": 128} if is_late else {}
-    table = X + 500 * (ingredient == "origins")
+    length, table = {}, X
     if ingredient == "screening":
         table = np.hstack([X, np.sin(X @ np.arange(120).reshape(3, -1))])
     if ingredient in ("reductions", "enumeration"):

@@ -62,7 +62,7 @@ def test_the_noise_of_counts_is_noted_unless_sigma_tells_of_it():
     mean, form = 2000 * np.exp(-12 * (X.x - 5) ** 2) + 5, "a*exp(-k*(x - m)**2) + b"
     counts = np.random.default_rng(16).poisson(mean)
     with pytest.warns(UserWarning, match="largest values scatter more"):
-        fitted(form, counts, X)
+        fitted(form, counts, X, loss="squared")
     assert len(fitted(form, counts, X, {"sigma": np.sqrt(mean)}).notes_) == 1
 
 

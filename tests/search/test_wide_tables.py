@@ -6,8 +6,7 @@ from helpers import fit
 
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
-from gpusr.search import screening
-from gpusr.search.islands.variable_choice import ColumnChoice, as_variables
+from gpusr.search.advisers import screening
 
 pytestmark = pytest.mark.slow
 
@@ -44,13 +43,17 @@ def test_pairs_are_still_found_when_not_all_can_be_tried(monkeypatch):
 
 
 def test_the_columns_change_only_for_news_or_when_the_search_is_stuck():
-    choice, noise = ColumnChoice(X[:, :200]), X[:, 4000]
-    first = choice.next_columns([], X[:, 9], as_variables([150]), is_stuck=False)
+    screen, noise = screening.Screen(X[:, :200]), X[:, 4000]
+
+    def next_columns(columns, residuals, used, is_stuck=False):
+        return screening.next_columns(columns, screen.evidence(residuals), used, is_stuck)
+
+    first = next_columns([], X[:, 9], [150])
     assert len(first) == 16 and {9, 150} <= {*first}
-    assert choice.next_columns(first, noise, [], is_stuck=False) == first
-    assert len(choice.next_columns(first, noise, [], is_stuck=True)) == 32
+    assert next_columns(first, noise, []) == first
+    assert len(next_columns(first, noise, [], is_stuck=True)) == 32
     other = min({*range(200)} - {*first})
-    assert {9, other} <= {*choice.next_columns(first, X[:, other], as_variables([9]), False)}
+    assert {9, other} <= {*next_columns(first, X[:, other], [9])}
 
 
 def test_a_wide_search_with_far_columns_may_be_cut_anywhere():

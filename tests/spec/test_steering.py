@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gpusr import InputError, Population, load
 from gpusr.api.options import Options
-from gpusr.api.resolving import constraints_of, spec_of
+from gpusr.api.resolving import spec_of, syntax_of
 from gpusr.backends.choice import choose_backend
 from gpusr.data.dataset import Dataset
 from gpusr.evaluation.fitter import Fitter
@@ -156,9 +156,9 @@ LIMITS = {
     ],
 )
 def test_what_the_limits_mean(formula, violation, complexity):
-    constraints = constraints_of(Options(**LIMITS))
+    constraints = syntax_of(Options(**LIMITS))
     program = parse(formula, ["x"], operators=constraints.operators)
-    assert (constraints.violation(program), constraints.complexity(program)) == (
+    assert (constraints.violation_in(program), constraints.complexity(program)) == (
         violation,
         complexity,
     )
@@ -169,19 +169,19 @@ def test_every_program_and_every_model_keeps_the_limits(backend, strategy):
     options = Options(**LIMITS, strategy=strategy, backend=backend, random_state=0)
     options.population_size, options.generations = 200, 6 if is_emulated(backend) else 60
     y = np.sin(3 * np.sin(STEPS)) + 2**STEPS / 10
-    search, constraints = Search(Dataset.read(X, y), spec_of(options), 0), constraints_of(options)
+    search, constraints = Search(Dataset.read(X, y), spec_of(options), 0), syntax_of(options)
     seen = set()
     for _ in search.generations():
         state = search.snapshot({}, whole=True).state
-        part = state["evolution"] if strategy == "gp" else state["worker"]["islands"]
+        part = state["evolution"] if strategy == "gp" else state["tasks"][0]["worker"]["islands"]
         seen.update(
             constraints.alphabet.programs(constraints.alphabet.restored(part["programs"], 12, 1))
         )
-    assert {constraints.violation(program) for program in seen} == {None}
+    assert {constraints.violation_in(program) for program in seen} == {None}
     assert max(map(constraints.complexity, seen)) == 12
     assert {name for program in seen for name, _ in program} >= set(constraints.operators)
     front = search.results().front
-    assert {constraints.violation(record.program) for record in front} == {None}
+    assert {constraints.violation_in(record.program) for record in front} == {None}
     assert (np.diff([record.complexity for record in front]) > 0).all()
     assert front[-1].complexity == constraints.complexity(front[-1].program) <= 12 + 4
 

@@ -225,7 +225,7 @@ class Solver:
             gain = float(np.square(linear.triangles[:, :, :-1] @ moves[..., None]).sum())
             is_near = gain <= _CONVERGED**2 * variance + exact
             # Near the end the excess only rounds, but the steps still shrink.
-            slack = math.sqrt(rounding * excess) if is_near else 0.0
+            slack = math.sqrt(rounding * excess) if is_near and likelihood.is_least_squares else 0.0
             is_done = gain <= effort.tolerance**2 * variance or last_gain / 2 < gain < slack
             solution, last_gain = solution._replace(has_converged=is_near or is_done), gain
             if not is_done:
