@@ -5,9 +5,9 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,20 +28,25 @@ _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?")
 
 def label_of(cell: Any) -> str:
     """A cell as a label, which is empty for a gap. The numbers 1 and 1.0 are one label."""
-    text = unicodedata.normalize("NFC", str(cell).strip())
+    return _label_in(str(cell), isinstance(cell, str))
+
+
+def _label_in(text: str, is_text: bool) -> str:
+    text = unicodedata.normalize("NFC", text.strip())
     if moment := _MOMENT.fullmatch(text):
         # pandas, NumPy and each kind of file write the same date differently.
         return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
-    if text in ("nan", "None", "<NA>", "NaT") and not isinstance(cell, str):
+    if text in ("nan", "None", "<NA>", "NaT") and not is_text:
         return ""
     return text.removesuffix(".0") if _WHOLE.fullmatch(text) else text
 
 
 def number_in(label: str) -> float | None:
-    with suppress(ValueError):
-        if "_" not in label and math.isfinite(number := float(label)):
-            return number
-    return None
+    try:
+        number = float(label)
+    except ValueError:
+        return None
+    return number if "_" not in label and math.isfinite(number) else None
 
 
 def _meaning(label: str) -> float | str:
@@ -56,17 +61,23 @@ def factorised(cells: Iterable[Any]) -> tuple[list[str], Codes]:
     """The label of each distinct cell, and each cell's position among those."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind != "O":
         distinct, codes = np.unique(cells, return_inverse=True)
-        return [*map(label_of, distinct)], codes
+        is_whole = cells.dtype.kind in "iu"
+        return [*(map(str, distinct.tolist()) if is_whole else map(label_of, distinct))], codes
+    # The type keeps the text "nan" apart from a gap.
+    cell_places: dict[tuple[type, str], int] = {}
+    cell_codes = [
+        cell_places.setdefault((type(cell), str(cell)), len(cell_places)) for cell in cells
+    ]
     places: dict[str, int] = {}
-    found = [places.setdefault(label_of(cell), len(places)) for cell in cells]
-    return [*places], np.array(found, np.intp)
+    labels = (_label_in(text, issubclass(kind, str)) for kind, text in cell_places)
+    label_codes = np.array([places.setdefault(label, len(places)) for label in labels], np.intp)
+    return [*places], label_codes[np.array(cell_codes, np.intp)]
 
 
 def in_order(name: str, labels: Iterable[str]) -> tuple[str, ...]:
     """Sorted, so that the order of the rows changes nothing."""
-    ordered = sorted(
-        {*labels} - {""}, key=lambda each: (number_in(each) is None, number_in(each), each)
-    )
+    numbers = {label: number_in(label) for label in labels if label}
+    ordered = sorted(numbers, key=lambda label: (numbers[label] is None, numbers[label], label))
     first_spellings: dict[float | str, str] = {}
     for label in ordered:
         plain = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
@@ -126,19 +137,24 @@ class Encoding:
         return () if self.groups is None else self.labels[self.groups]
 
     @cached_property
-    def _codes(self) -> dict[str, dict[float | str, int]]:
-        """By each label, and by its meaning where no other label shares that."""
-        found = {}
-        for name, labels in self.labels.items():
-            by_meaning = {_meaning(label): code for code, label in enumerate(labels)}
-            found[name] = by_meaning if len(by_meaning) == len(labels) else {}
-            found[name] |= {label: code for code, label in enumerate(labels)}
-        return found
+    def _codes(self) -> dict[str, dict[str, int]]:
+        return {name: dict(zip(own, count())) for name, own in self.labels.items()}
+
+    @cached_property
+    def _by_meaning(self) -> dict[str, dict[float | str, int]]:
+        """The codes by meaning, for each column in which no two labels share one."""
+        codes = {name: dict(zip(map(_meaning, own), count())) for name, own in self.labels.items()}
+        return {
+            name: own if len(own) == len(self.labels[name]) else {} for name, own in codes.items()
+        }
 
     def codes(self, name: str, cells: Iterable[Any]) -> Codes:
         """A gap gets -1."""
         known, (labels, places) = self._codes[name], factorised(cells)
-        codes = [known.get(label, known.get(_meaning(label), -1)) for label in labels]
+        codes = [
+            known[label] if label in known else self._by_meaning[name].get(_meaning(label), -1)
+            for label in labels
+        ]
         for label, code in zip(labels, codes, strict=True):
             if label and code < 0:
                 kind = "group" if name == self.groups else "category"

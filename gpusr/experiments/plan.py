@@ -154,8 +154,7 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     for problem in plan.problems.values():
         options = options_for(problem.definition, settings) if has_classes else Options(**settings)
         try:
-            check_options(options, "has_sigma" in problem.definition
-            )
+            check_options(options, "has_sigma" in problem.definition)
         except CombinationError as error:
             with blamed(next((name for name in error.options if settings.get(name)), "loss")):
                 raise

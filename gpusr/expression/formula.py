@@ -198,12 +198,10 @@ class Formula:
 
     def table(self, X: Floats, groups: Any) -> Floats:
         """Return the values of the variables of `program` on these rows."""
-        return np.hstack([X, self.values[groups]]) if self.varies.any() else X
+        return np.hstack([X, self.values.take(groups, axis=0)]) if self.varies.any() else X
 
     def outputs(self, X: Floats, groups: Any = None) -> Floats:
-        if self.varies.any():
-            return self.template.outputs(X, self.values[groups])
-        return evaluate(self.program, X)
+        return evaluate(self.program, self.table(X, groups))
 
     def stored(self) -> list[Any]:
         """Return the formula as lists, which JSON can hold."""

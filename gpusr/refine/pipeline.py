@@ -40,7 +40,7 @@ from gpusr.spec.likelihoods.clustering import remote_rows
 # A formula is fitted to the end only if its loss may come within this factor of the front's.
 _SLACK = 1.2
 # Simplifying is assumed to remove at most this share of a formula's cost.
-_HOPED_SAVING = 0.6
+_HOPED_SAVING, _WITHIN_REACH = 0.6, 8.0
 _MOST_RIVALS, _LAST_NOMINEES = 8, 5
 # Residuals are tested for a pattern only in a table of up to so many rows.
 _SMALL_ROWS = 2048
@@ -58,8 +58,18 @@ class Proposal(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, data: Dataset, working: Dataset, structure: Structure) -> None:
-        """Candidates are compared on the `working` rows, which may be a sample of the data."""
+    def __init__(
+        self,
+        data: Dataset,
+        working: Dataset,
+        structure: Structure,
+        must_stop: Callable[[], bool] = bool,
+    ) -> None:
+        """Candidates are compared on the `working` rows, which may be a sample of the data.
+
+        Slow fits are cut short once it `must_stop`.
+        """
+        self._must_stop = must_stop
         self.data, self.working, self.structure = data, working, structure
         self._spec, self._variables = structure.spec, structure.variables
         self._is_sampled, self._first = working is not data, structure.spec.loss.on(working)
@@ -127,8 +137,8 @@ class Pipeline:
         with dispensable("fitting a formula"):
             formulas = [self.structure.from_search(proposal.formula) for proposal in proposals]
             unique = [*dict.fromkeys(filter(None, formulas))]
-            cutoffs = [_SLACK * self.archive.least_loss(len(formula)) for formula in unique]
-            fits = zip(unique, self.fitter.fit(unique, cutoffs), strict=True)
+            cutoffs = [*map(self._cutoff, unique)]
+            fits = zip(unique, self.fitter.fit(unique, cutoffs, self._must_stop), strict=True)
             added = {formula: self.archive.add(fit) for formula, fit in fits if fit}
             self.consider(added.values())
             for formula, (_, evolved) in zip(formulas, proposals, strict=True):
@@ -137,6 +147,18 @@ class Pipeline:
             # With the constants of their own rows and weights, some speak for another noise.
             is_few = len(unique) <= MOST_NOMINEES
             self._reweighter.nominate(unique if is_few else [unique[0], *unique[-_LAST_NOMINEES:]])
+
+    def _cutoff(self, formula: Formula) -> float:
+        """Return the loss above which a proposal is not worth a fit to the end."""
+        archive, cutoff = self.archive, _SLACK * self.archive.least_loss(len(formula))
+        rivals = [candidate for size, candidate in archive.by_size.items() if size <= len(formula)]
+        if not (self.structure.has_groups and formula.trees and rivals):
+            return cutoff
+        # The choice of the sharing is slow, so the description must be within reach too.
+        rival = min(rivals, key=lambda candidate: candidate.description_length)
+        length = archive.lengths.of(formula, rival.loss) + rival.group_cost * (1 - _HOPED_SAVING)
+        spare = (rival.description_length + _WITHIN_REACH - length) / self.likelihood.effective_rows
+        return min(cutoff, self.likelihood.loosened(rival.loss, min(spare, 1)))
 
     def _add_as_evolved(self, evolved: SearchProgram) -> None:
         if self._spec.form.template or self.structure.has_groups:
@@ -229,7 +251,7 @@ class Pipeline:
     def _review_noise(self, evidence: float) -> bool:
         reweighter, front = self._reweighter, [c.formula for c in self.archive.front()]
         leader, earlier = self._leader(), reweighter.best
-        if leader.loss == math.inf:
+        if leader.loss == math.inf or (self.structure.has_groups and self._must_stop()):
             return False
         if self._spec.loss.is_squared or self._is_exact():
             earlier = None

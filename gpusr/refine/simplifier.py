@@ -135,13 +135,15 @@ class Simplifier:
                 built = (self._structure.formula_of(forms, candidate.formula) for forms in batch)
                 formulas = [f for f in dict.fromkeys(built) if f and f not in seen]
                 seen.update(formulas)
-                for neighbour in self._fitted(formulas, candidate, kind):
+                for neighbour in self._fitted(formulas, candidate, kind, must_stop):
                     best = min(best, neighbour, key=lambda c: c.description_length)
             if best.description_length < candidate.description_length - _LEAST_GAIN:
                 return best
         return candidate
 
-    def _fitted(self, formulas: list[Formula], parent: Candidate, kind: str) -> Iterator[Candidate]:
+    def _fitted(
+        self, formulas: list[Formula], parent: Candidate, kind: str, must_stop: Callable[[], bool]
+    ) -> Iterator[Candidate]:
         """Fit the formulas that may be shorter to describe than their parent."""
         archive, likelihood = self._archive, self._archive.likelihood
         self.trials += len(formulas) * max(len(parent.formula) / _USUAL_SIZE, 1)
@@ -157,7 +159,7 @@ class Simplifier:
                 cutoffs[formula] = likelihood.loosened(
                     reference, min(saving / free_rows, _MOST_NATS)
                 )
-        for fit in filter(None, self._fitter.fit([*cutoffs], [*cutoffs.values()])):
+        for fit in filter(None, self._fitter.fit([*cutoffs], [*cutoffs.values()], must_stop)):
             fixed = parent.formula.template.parameters - fit.formula.template.parameters
             allowed = min((_SNAP_LOSS + _LOSS_PER_NUMBER * fixed) / free_rows, _MOST_NATS)
             if kind != "snap" or (

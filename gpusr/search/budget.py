@@ -32,7 +32,8 @@ _TEMPLATE_STARTS, _TEMPLATE_GENERATIONS = {"cpu": 512, "cuda": 8192}, 60
 _SIMPLIFYING_SHARE, _MAX_SIMPLIFYING_SECONDS = 0.05, 2.0
 _FINAL_SECONDS, _FINAL_SECONDS_PER_ROW, _MAX_FINAL_SHARE = 0.15, 2e-6, 0.3
 # Work on all rows cannot be stopped, so none begins within so long of the limit.
-_STEP_SECONDS_PER_ROW = 5e-7
+_STEP_SECONDS_PER_ROW, _SECONDS_PER_GROUP = 5e-7, 8e-6
+_GROUP_SIMPLIFYING_SHARE = 0.1
 
 
 def _is_hasty(limits: Limits, backend: Device) -> bool:
@@ -138,6 +139,16 @@ class Budget:
             self._finish_until -= min(_STEP_SECONDS_PER_ROW * rows, _MAX_FINAL_SHARE * seconds)
             simplifying = min(_SIMPLIFYING_SHARE * seconds, _MAX_SIMPLIFYING_SECONDS)
             self._search_until = self._simplify_until - simplifying
+
+    def keep_back_for_groups(self, groups: int) -> None:
+        """Leave time to fit each group once, and to work out its errors."""
+        reserve = min(_SECONDS_PER_GROUP * groups, _MAX_FINAL_SHARE * (self._limits.seconds or 0))
+        # Simplification takes several times as long with groups.
+        self._search_until -= reserve + bool(groups) * _GROUP_SIMPLIFYING_SHARE * (
+            self._limits.seconds or 0
+        )
+        self._simplify_until -= reserve
+        self._finish_until -= reserve
 
     def _limit_by_default(self, affordable: float, generations: float) -> None:
         if not self._limits.exist:

@@ -66,7 +66,7 @@ class Task:
             whole_groups if structure.has_groups else representative,
         )
         working = sample(data, budget.working_rows, self._rng)
-        self.pipeline = Pipeline(data, working, structure)
+        self.pipeline = Pipeline(data, working, structure, budget.out_of_time_to_simplify)
         X, weights = structure.variables.search_values(working.X), working.fitting_weights()
         rows = Dataset(X, self.pipeline.likelihood.data.y, weights, None, groups=working.groups)
         self._worker, self._seen_rows = self._new_worker(backend, rows)
@@ -237,6 +237,9 @@ class Task:
     def conclude(self) -> None:
         """Hand the pipeline whatever it still lacks. No generation follows."""
         pipeline, is_late = self.pipeline, self._budget.out_of_time_to_simplify
+        if self._structure.has_groups:
+            # Fitting the last proposals may take all the time that is left.
+            pipeline.simplify_best(self._within(pipeline.trials + _LEAST_LAST_TRIALS / 4, is_late))
         pipeline.add_proposals(self._worker.last_proposals())
         if self._spec.form.template and pipeline.archive.best().loss < math.inf:
             pipeline.fit_closely(pipeline.archive.best().formula)

@@ -351,9 +351,11 @@ class Finisher:
         """Fit a choice whose parameters users will quote to the end, and say if that was reached."""
         if formula in self._repairs or not (self._spec.form.template or self._structure.has_groups):
             return formula, True
+        if self._on_all_groups and formula.varies.all() and self._is_late():
+            return formula, True
         with dispensable("fitting a formula to all rows"):
             solution = self._whole_fitter.solver.solve(formula, FULLY, self._is_late)
-            if self._scored([solution.formula])[0]:
+            if solution.excess < math.inf and not self._structure.violation(solution.formula):
                 return solution.formula, solution.has_converged
         return formula, True
 

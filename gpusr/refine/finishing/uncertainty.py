@@ -46,14 +46,25 @@ def _of_least_squares(
     formula: Formula, likelihood: Likelihood, rows: Any, count: float
 ) -> Estimates:
     """The `rows` stand for `count` independent ones."""
-    data, loss, varies = likelihood.data[rows], likelihood.settings, formula.varies
+    data, loss, varies = (
+        likelihood.data if isinstance(rows, slice) else likelihood.data[rows],
+        likelihood.settings,
+        formula.varies,
+    )
     groups = len(formula.values) if varies.any() else 1
     grouping = Grouping(data.groups if groups > 1 else None, len(data), groups)
-    outputs, slopes = formula.template.jacobian(data.X, formula.of_rows(data.groups))
-    table = np.nan_to_num(np.column_stack([slopes, data.y - outputs])).clip(-1e300, 1e300)
+    outputs = formula.outputs(data.X, data.groups)
+
+    def table_on(rows: Any) -> Floats:
+        slopes = formula.template.jacobian(data.X[rows], formula.of_rows(grouping.codes[rows]))[1]
+        table = np.column_stack([slopes, data.y[rows] - outputs[rows]])
+        return np.nan_to_num(table).clip(-1e300, 1e300)
 
     def linearised(weights: Floats) -> Linearisation:
-        return Linearisation(grouping.triangles(table * np.sqrt(weights)[:, None]), varies)
+        roots, width = np.sqrt(weights)[:, None], len(varies) + 1
+        return Linearisation(
+            grouping.triangles(lambda rows: table_on(rows) * roots[rows], width), varies
+        )
 
     shares = likelihood.shares[rows] / likelihood.shares[rows].sum()
     linear = linearised(shares)
@@ -84,7 +95,9 @@ def _of_least_squares(
             # This is the sandwich covariance, since the fit's weights are not those of this scatter.
             deviations = scatter.deviation * noise_sizes(outputs, scatter.floor)
             pulls = shares * deviations * np.sqrt(data.weights.mean() / data.weights)
-            factors = factors @ triangle(table[:, :-1] * pulls[:, None] @ factors[0]).T
+            factors = (
+                factors @ triangle(table_on(slice(None))[:, :-1] * pulls[:, None] @ factors[0]).T
+            )
         if loss.is_squared:
             scatter = scatter._replace(degrees_of_freedom=max(count - rank, 1))
     # Plain least squares has the textbook's errors, in which every row counts in full.

@@ -32,6 +32,8 @@ _MINIMISED, _NODE_PRICE = 2, 3.0
 _NEAR_EXACT = 1e-3
 # The steps of a close fit take at most so many rows in all.
 _CLOSE_ROWS = 500_000
+# The user's start is followed so far along a narrow valley, so that parameters keep their roles.
+_TEMPLATE_ITERATIONS = 300
 
 
 class FormulaFitter:
@@ -72,12 +74,21 @@ class FormulaFitter:
         return _if_defined(described(self.solver, solution))
 
     def fit(
-        self, formulas: Sequence[Formula], cutoffs: Sequence[float] | None = None
+        self,
+        formulas: Sequence[Formula],
+        cutoffs: Sequence[float] | None = None,
+        must_stop: Callable[[], bool] = bool,
     ) -> list[Fit | None]:
-        """Fit the formulas, each only so far as its loss may reach its cutoff."""
+        """Fit the formulas, each only so far as its loss may reach its cutoff.
+
+        With groups, where each takes long, all but the first are left once it `must_stop`.
+        """
         limits = np.full(len(formulas), math.inf) if cutoffs is None else np.array(cutoffs)
         if self.has_groups:
-            return [*map(self._in_groups, formulas, limits.tolist())]
+            pairs = enumerate(zip(formulas, limits.tolist(), strict=True))
+            return [
+                None if place and must_stop() else self._in_groups(*pair) for place, pair in pairs
+            ]
         if self.likelihood.is_least_squares:
             return self._on_kernel(formulas, limits)
         starts = self._on_kernel(formulas, np.full(len(formulas), math.inf))
@@ -105,8 +116,9 @@ class FormulaFitter:
         """Fit a likely answer to the end, for which the kernel is enough under least squares."""
         if self.likelihood.is_least_squares and not (self.has_groups or self._spec.form.template):
             return self.fit([formula])[0]
+        limit = _TEMPLATE_ITERATIONS if self._spec.form.is_fixed else CLOSELY.iterations
         most = max(_CLOSE_ROWS // len(self.solver.X), BRIEFLY.iterations)
-        return self.solved(formula, replace(CLOSELY, iterations=min(most, CLOSELY.iterations)))
+        return self.solved(formula, replace(CLOSELY, iterations=min(most, limit)))
 
     def _better(self, formula: Formula, other: Formula | None) -> Fit | None:
         fits = filter(None, map(self.scored, dict.fromkeys([formula, other or formula])))

@@ -4,6 +4,7 @@ Each group's rows reduce to the R of their QR decomposition. A group's own param
 of what is left for the shared ones, so the cost grows with the rows, however many groups there are.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from gpusr.expression.formula import Mask
 from gpusr.expression.reference import Floats
 
 _TINY_DAMPING = 1e-11
+_MANY_GROUPS, _SHORT_GROUP, _ROWS_AT_ONCE = 256, 64, 16_384
 
 
 class Grouping:
@@ -41,31 +43,71 @@ class Grouping:
         return np.asarray(self.order[places.clip(first, first + self.sizes[groups] - 1)])
 
     @cached_property
-    def _batches(self) -> list[tuple[Any, Any]]:
-        """Groups, and their rows. Padding is the row after the last."""
+    def _batches(self) -> list[tuple[Any, Any, Any]]:
+        """Groups of about one size, their rows [groups, places], and which places hold a row."""
         kinds, batches = np.frexp(self.sizes)[1], []
-        order = np.append(self.order, len(self.order))
         for kind in np.unique(kinds[self.sizes > 0]):
-            groups = np.flatnonzero(kinds == kind)
-            sizes, places = self.sizes[groups, None], np.arange(self.sizes[groups].max())
-            rows = np.where(places < sizes, self._firsts[groups, None] + places, -1)
-            batches.append((groups, order[rows]))
+            alike = np.flatnonzero(kinds == kind)
+            places = np.arange(self.sizes[alike].max())
+            for groups in np.array_split(
+                alike, min(len(alike) * len(places) // _ROWS_AT_ONCE + 1, len(alike))
+            ):
+                is_row = places < self.sizes[groups, None]
+                batches.append(
+                    (groups, self.order[self._firsts[groups, None] + places * is_row], is_row)
+                )
         return batches
 
-    def triangles(self, table: Floats) -> Floats:
-        """For each group, R of its rows, [groups, columns, columns]."""
-        width = table.shape[1]
-        if len(self) == 1 and len(table) >= width:
-            return triangle(table)[None]
-        found, padded = np.zeros((len(self), width, width)), np.vstack([table, np.zeros(width)])
-        for groups, rows in self._batches:
-            triangles = triangle(padded[rows])
-            found[groups, : triangles.shape[1]] = triangles
-        return found
+    def triangles(self, table_on: Callable[[Any], Floats], width: int) -> Floats:
+        """Return each group's R [groups, width, width]. `table_on` gives the table of some rows.
+
+        A long table is made a part at a time, which stays in the cache.
+        """
+        triangles, count = np.zeros((len(self), width, width)), len(self.codes)
+        if len(self) == 1:
+            blocks = (slice(row, row + _ROWS_AT_ONCE) for row in range(0, count, _ROWS_AT_ONCE))
+            first, *others = (triangle(table_on(rows)) for rows in blocks)
+            upper = triangle(np.vstack([first, *others])) if others else first
+            triangles[0, : len(upper)] = upper
+            return triangles
+        whole = table_on(slice(None)) if count <= _ROWS_AT_ONCE else None
+        for groups, rows, is_row in self._batches:
+            table = (
+                table_on(rows.ravel()).reshape(*rows.shape, width) if whole is None else whole[rows]
+            )
+            upper = triangle(table * is_row[..., None])
+            triangles[groups, : upper.shape[1]] = upper
+        return triangles
 
 
 def triangle(table: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(table, "r"))
+    """Return R of the QR decomposition of a table, or of each of many."""
+    if table.ndim == 2 or len(table) < _MANY_GROUPS or table.shape[1] > _SHORT_GROUP:
+        return np.asarray(np.linalg.qr(table, "r"))
+    # LAPACK takes one small table at a time. Modified Gram-Schmidt takes all at once.
+    columns = np.ascontiguousarray(table.T)
+    sizes = np.abs(columns).max(axis=1)
+    columns /= np.where(sizes > 0, sizes, 1)[:, None]
+    upper = np.zeros((len(columns), len(columns), len(table)))
+    for index, column in enumerate(columns):
+        upper[index, index] = length = np.sqrt(np.einsum("rg,rg->g", column, column))
+        column /= np.where(length > 0, length, 1)
+        for other in range(index + 1, len(columns)):
+            upper[index, other] = np.einsum("rg,rg->g", column, columns[other])
+            columns[other] -= upper[index, other] * column
+    return np.asarray((upper * sizes).transpose(2, 0, 1))
+
+
+def _solved(upper: Floats, right: Floats) -> Floats:
+    """Solve triangular systems [groups, n, n] by back substitution, for all groups at once."""
+    if len(upper) < _MANY_GROUPS:
+        return np.asarray(np.linalg.solve(upper, right), np.float64)
+    upper = np.ascontiguousarray(upper.transpose(1, 2, 0))
+    solution = right.transpose(1, 2, 0).copy()
+    for row in reversed(range(len(upper))):
+        solution[row] -= np.einsum("cg,ckg->kg", upper[row, row + 1 :], solution[row + 1 :])
+        solution[row] /= upper[row, row]
+    return solution.transpose(2, 0, 1)
 
 
 class Step(NamedTuple):
@@ -106,7 +148,7 @@ class Linearisation:
         """Levenberg and Marquardt's. `damping` is the root of their λ."""
         reduced = self._reduced(damping)
         moves = np.empty(self._sizes.shape)
-        moves[:, self._order] = np.linalg.solve(reduced[:, :-1, :-1], reduced[:, :-1, -1:])[..., 0]
+        moves[:, self._order] = _solved(reduced[:, :-1, :-1], reduced[:, :-1, -1:])[..., 0]
         return Step(moves / self._sizes, float(reduced[0, -1, -1] ** 2))
 
     def shared_triangle(self) -> Floats:
@@ -115,11 +157,12 @@ class Linearisation:
         return np.asarray(self._reduced(_TINY_DAMPING)[0, self._own :, self._own :] * sizes)
 
     def factors(self, ridge: float) -> tuple[Floats, Floats]:
-        """`Estimates.factors` for a noise of 1, and each parameter's share in the ridge.
+        """Return `Estimates.factors` for a noise of 1.
 
-        That share is near 1 for a parameter on which the rows have no hold, and otherwise near 0.
+        Also return a score from 0 to 1 for how unidentifiable each parameter is.
         """
-        inverse = np.linalg.inv(self._reduced(ridge)[:, :-1, :-1])
+        upper = self._reduced(ridge)[:, :-1, :-1]
+        inverse = _solved(upper, np.broadcast_to(np.eye(upper.shape[1]), upper.shape))
         factors = np.empty_like(inverse)
         factors[:, self._order] = np.roll(inverse, -self._own, axis=2)
         with np.errstate(over="ignore"):

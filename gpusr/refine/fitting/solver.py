@@ -14,7 +14,7 @@ from gpusr.evaluation.start_fitter import StartFitter
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.formula import Formula
 from gpusr.expression.reference import Floats
-from gpusr.refine.fitting.linearisation import Grouping, Linearisation, triangle
+from gpusr.refine.fitting.linearisation import Grouping, Linearisation
 from gpusr.refine.fitting.thresholds import placed, thresholds_in
 from gpusr.spec.likelihoods.base import Likelihood
 
@@ -32,7 +32,6 @@ _LONGEST_STEP, _SHORTENING = 16, 0.4
 # A fit asks whether it must stop once it has had so many iterations, or so many rows in all.
 _UNHURRIED_ITERATIONS, _UNHURRIED_ROWS = 12, 100_000
 _OWN_ITERATIONS, _GROUP_TOLERANCE, _MOST_TURNS = 4, 1e-6, 30
-_ROWS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,6 @@ class Solution(NamedTuple):
     excess: float
     """The sum that the solver minimises, which is infinite if the formula is undefined."""
     has_converged: bool = False
-
-
-def _weighted(slopes: Floats, residuals: Floats, factors: Floats) -> Floats:
-    return np.asarray((np.column_stack([slopes, residuals]) * factors[:, None]).clip(-1e300, 1e300))
 
 
 def _free_to_move(formula: Formula, triangles: Floats) -> Linearisation:
@@ -100,18 +95,16 @@ class Solver:
     @np.errstate(all="ignore")
     def triangles(self, formula: Formula, smoothing: float = _FIRST_SMOOTHING) -> Floats:
         """Return each group's R of the weighted derivatives, with the residuals as a last column."""
-        template, values = formula.template, formula.of_rows(self.grouping.codes)
-        if len(self.grouping) > 1 or len(self.X) <= _ROWS_AT_ONCE:
-            outputs, slopes = template.jacobian(self.X, values)
-            table = _weighted(slopes, *self.likelihood.linearised(outputs, smoothing))
-            return self.grouping.triangles(table)
         residuals, factors = self.likelihood.linearised(self.outputs(formula), smoothing)
-        blocks = (slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(self.X), _ROWS_AT_ONCE))
-        tables = (
-            _weighted(template.jacobian(self.X[rows], values)[1], residuals[rows], factors[rows])
-            for rows in blocks
-        )
-        return triangle(np.vstack([*map(triangle, tables)]))[None]
+
+        def table_on(rows: Any) -> Floats:
+            slopes = formula.template.jacobian(
+                self.X[rows], formula.of_rows(self.grouping.codes[rows])
+            )[1]
+            table = np.column_stack([slopes, residuals[rows]]) * factors[rows, None]
+            return np.asarray(table.clip(-1e300, 1e300))
+
+        return self.grouping.triangles(table_on, len(formula.varies) + 1)
 
     @cached_property
     def _shares(self) -> Floats:
@@ -216,18 +209,21 @@ class Solver:
             likelihood.excess_of, (likelihood.exact_loss, likelihood.rounding_loss)
         )
         unhurried, last_gain = min(_UNHURRIED_ITERATIONS, _UNHURRIED_ROWS / len(self.X)), math.inf
+        groups = len(self.grouping) if solution.formula.varies.any() else 1
         for iteration in range(effort.iterations):
             formula, excess, _ = solution
-            if excess == math.inf or (iteration > unhurried and must_stop()):
+            if excess == math.inf:
                 break
             linear = _free_to_move(formula, self.triangles(formula, smoothing))
             moves, variance = linear.step(LEAST_DAMPING).moves, excess / len(likelihood.data)
             gain = float(np.square(linear.triangles[:, :, :-1] @ moves[..., None]).sum())
-            is_near = gain <= _CONVERGED**2 * variance + exact
+            is_near = gain <= _CONVERGED**2 * variance * groups + exact
             # Near the end the excess only rounds, but the steps still shrink.
             slack = math.sqrt(rounding * excess) if is_near and likelihood.is_least_squares else 0.0
             is_done = gain <= effort.tolerance**2 * variance or last_gain / 2 < gain < slack
             solution, last_gain = solution._replace(has_converged=is_near or is_done), gain
+            if iteration > unhurried and must_stop():
+                break
             if not is_done:
                 trial, damping = self._stepped(solution, linear, moves, damping, effort, slack)
                 fall = excess - trial.excess

@@ -139,7 +139,10 @@ class _Sums:
     def _extended(self, current: Candidate, kinds: Sequence[str]) -> list[Candidate]:
         formulas = [*filter(None, all_or_none(self._extensions(current.formula, kinds)))]
         cutoffs = [current.loss] * len(formulas) if self._structure.has_groups else None
-        once = sorted(filter(None, self._fitter.fit(formulas, cutoffs)), key=lambda fit: fit.loss)
+        once = sorted(
+            filter(None, self._fitter.fit(formulas, cutoffs, self._must_stop)),
+            key=lambda fit: fit.loss,
+        )
         # A start may be further from its end than one fit goes.
         again = self._fitter.fit_each([fit.formula for fit in once[:_REFITTED]])
         return [self._archive.add(fit) for fit in [*filter(None, again), *once[_REFITTED:]]]
