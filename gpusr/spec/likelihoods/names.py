@@ -1,6 +1,7 @@
 """The losses that have a name."""
 
 from gpusr.spec.likelihoods.base import Loss
+from gpusr.spec.likelihoods.gamma import Gamma
 from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.poisson import Poisson
@@ -11,4 +12,5 @@ LOSSES = {
     "robust": Loss(Gaussian, may_be_relative=True, may_have_outliers=True, expects_outliers=True),
     "auto": Loss(Gaussian, may_be_relative=True, may_have_outliers=True),
     "poisson": Loss(Poisson, Link.LOG),
+    "gamma": Loss(Gamma, Link.LOG),
 }
