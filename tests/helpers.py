@@ -9,6 +9,11 @@ import numpy as np
 from hypothesis import settings
 
 from gpusr import Evaluator, Model, Population, SymbolicRegressor
+from gpusr.api.knowledge import with_knowledge
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
+from gpusr.refine.structures.free import FreeStructure
+from gpusr.refine.structures.template import TemplateStructure
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
@@ -128,6 +133,11 @@ def fit(X, y, backend="cpu", sample_weight=None, sigma=None, **options):
     return SymbolicRegressor(backend=backend, **{"random_state": 0} | options).fit(
         X, y, sample_weight, sigma
     )
+
+
+def structure_for(rows, **options):
+    spec = with_knowledge(spec_of(given := Options(n_jobs=1, **options)), given, rows)
+    return (TemplateStructure if spec.form.template else FreeStructure)(rows, spec)
 
 
 def results(folder, without=()):

@@ -14,12 +14,14 @@ _SEARCH_OPTIONS = (
 )
 
 _PLAIN = "{1} needs the default search, not strategy gp or recipe keijzer"
+_PLAIN_LOSS = "loss {loss} needs the default search: plain GP has the squared loss"
 _FIXED = "{1} is for a search, and a template is fitted as it is"
 _LOG_LOSS = (
     "a classifier has the log loss and the default search: leave loss, strategy and recipe unset"
 )
 _SIGMA = "sigma is for squared errors, so it cannot go with {0}: to weigh rows, give weights"
 _TWO_CLASSES = "{1} is for the log odds of two classes, but there are more"
+_TEMPLATE_OF_CLASSES = "a template gives the log odds of two classes, but there are more"
 
 REFUSED = {
     ("classes", "plain GP"): _LOG_LOSS,
@@ -27,18 +29,12 @@ REFUSED = {
     ("classes", "other loss"): _LOG_LOSS,
     ("classes", "sigma"): _SIGMA.format("classes"),
     ("classes", "bounds"): "a classifier gives probabilities, so it takes no {1}",
-    (
-        "many classes",
-        "template",
-    ): "a template gives the log odds of two classes, but there are more",
-    ("many classes", "holes"): "a template gives the log odds of two classes, but there are more",
+    ("many classes", "template"): _TEMPLATE_OF_CLASSES,
+    ("many classes", "holes"): _TEMPLATE_OF_CLASSES,
     ("many classes", "monotone"): _TWO_CLASSES,
     ("many classes", "groups"): _TWO_CLASSES + ": name the column in categorical",
     ("other loss", "sigma"): _SIGMA.format("the loss {loss}"),
-    (
-        "relative noise",
-        "sigma",
-    ): "sigma gives the noise of each row, so the loss cannot be relative",
+    ("relative noise", "sigma"): "sigma gives each row's noise, so the loss cannot be relative",
     ("template", "plain GP"): _FIXED,
     ("template", "guesses"): _FIXED,
     ("template", "feature scaling"): _FIXED,
@@ -46,11 +42,8 @@ REFUSED = {
     ("template", "workers"): _FIXED,
     ("holes", "plain GP"): "{1} cannot go with the holes of a template",
     ("holes", "feature scaling"): "{1} cannot go with the holes of a template",
-    ("plain GP", "noise"): "loss {loss} needs the default search: plain GP has the squared loss",
-    (
-        "plain GP",
-        "other loss",
-    ): "loss {loss} needs the default search: plain GP has the squared loss",
+    ("plain GP", "noise"): _PLAIN_LOSS,
+    ("plain GP", "other loss"): _PLAIN_LOSS,
     ("plain GP", "groups"): _PLAIN,
     ("plain GP", "units"): _PLAIN,
     ("plain GP", "pure constants"): _PLAIN,
@@ -73,7 +66,7 @@ class CombinationError(InputError):
 
 
 def _is_set(options: Options, name: str) -> bool:
-    """Whether the option asks for more than its default, which may be spelled out."""
+    """Return whether the option asks for more than its default, which may be spelled out."""
     value, default = getattr(options, name), getattr(Options, name)
     size = size_limit(replace(options, max_size=None))
     spelled_out = {"workers": 1, "interval_arithmetic": False, "max_size": size}
@@ -91,12 +84,10 @@ def features_of(options: Options, has_sigma: bool = False, classes: int = 2) -> 
     loss, has_template = LOSSES.get(options.loss), options.template is not None
     has_holes = has_template and holes_named_in(options.template or "", operators_of(options))
     is_squares = loss and loss.family.is_least_squares
-    is_noise = (
-        is_squares and options.loss != "auto" and (options.classify or options.loss != "squared")
-    )
+    plain_losses = ("auto",) if options.classify else ("auto", "squared")
     features = {
         "plain GP": first_set("strategy", "recipe"),
-        "noise": is_noise and "loss",
+        "noise": is_squares and options.loss not in plain_losses and "loss",
         "relative noise": options.loss == "relative" and "loss",
         "other loss": not is_squares and "loss",
         "classes": options.classify and "classify",

@@ -62,9 +62,8 @@ class Archive:
             self.add(Fit(first, likelihood.loss(first.typical[0].operand)))
 
     def state(self) -> list[Any]:
-        return [
-            [[size, c.stored()] for size, c in own.items()] for own in (self.by_size, self.refused)
-        ]
+        tables = self.by_size, self.refused
+        return [[[size, c.stored()] for size, c in table.items()] for table in tables]
 
     def restore(self, state: list[Any]) -> None:
         self.by_size, self.refused = ({n: Candidate.restored(c) for n, c in own} for own in state)
@@ -72,9 +71,8 @@ class Archive:
 
     def cost_of(self, candidate: Candidate) -> float:
         """Return the candidate's description length without that of its residuals."""
-        return candidate.description_length - self.likelihood.negative_log_likelihood(
-            candidate.loss
-        )
+        residuals = self.likelihood.negative_log_likelihood(candidate.loss)
+        return candidate.description_length - residuals
 
     def add(self, fit: Fit, described_as: Formula | None = None) -> Candidate:
         """`described_as` is another way to write the formula, whose description length counts."""
@@ -92,9 +90,8 @@ class Archive:
     def add_at_cost(self, fit: Fit, cost: float) -> Candidate:
         """Add a formula of a well-known kind, whose own description length is `cost`."""
         length = cost + self.likelihood.negative_log_likelihood(fit.loss)
-        return self._offer(
-            Candidate(fit.formula, self.structure.complexity(fit.formula), fit.loss, length)
-        )
+        size = self.structure.complexity(fit.formula)
+        return self._offer(Candidate(fit.formula, size, fit.loss, length))
 
     def _offer(self, new: Candidate) -> Candidate:
         """Keep a candidate that is the best of its size. A refused one may lead to a neighbour."""
@@ -116,15 +113,26 @@ class Archive:
         """Return the candidate with the shortest description, which is refused only if all are."""
         return min((self.by_size or self.refused).values(), key=_rank)
 
+    def relative_loss(self) -> float:
+        """Return the best candidate's loss over that of a constant, or zero if it is exact."""
+        loss, likelihood = self.best().loss, self.likelihood
+        return loss / likelihood.baseline_loss if loss > likelihood.exact_loss else 0.0
+
+    def refused_rivals(self) -> list[Candidate]:
+        """Return the candidates that would be the best but for a constraint, the shortest first."""
+        limit = self.best().description_length
+        return sorted(
+            (c for c in self.refused.values() if c.description_length <= limit), key=_rank
+        )
+
     def front(self) -> list[Candidate]:
         """Return candidates from the smallest up, each more accurate, with the best among them."""
         if not (self._front and self.by_size):
             best = self.best()
             # Unless the best has a pole, the data show none.
             usable = (c for _, c in sorted(self.by_size.items()) if best.has_pole or not c.has_pole)
-            front = self.likelihood.front(
-                c for c in usable if c.size >= best.size or c.loss > best.loss
-            )
+            members = (c for c in usable if c.size >= best.size or c.loss > best.loss)
+            front = self.likelihood.front(members)
             self._front = front if best in front else [*front[:-1], best]
         return self._front
 
@@ -139,9 +147,8 @@ class Archive:
         chosen = front[self.lengths.choice([member.description_length for member in front])]
         while chosen.loss > self.likelihood.exact_loss:
             smaller = sorted(front[: front.index(chosen)], key=_rank)[:_RIVALS]
-            if not (
-                rival := next((c for c in smaller if self._rests_on_few_rows(chosen, c)), None)
-            ):
+            rival = next((c for c in smaller if self._rests_on_few_rows(chosen, c)), None)
+            if not rival:
                 break
             chosen = rival
         return chosen
@@ -153,10 +160,8 @@ class Archive:
         return [c for c in ties if c.size < chosen.size or not self._rests_on_few_rows(c, chosen)]
 
     def _row_excess(self, candidate: Candidate) -> Floats:
-        rows, formula = (
-            self.likelihood.all_rows,
-            self.structure.variables.formula_to_user(candidate.formula),
-        )
+        rows = self.likelihood.all_rows
+        formula = self.structure.variables.formula_to_user(candidate.formula)
         return self.likelihood.row_excess(formula.outputs(rows.X, rows.groups))
 
     @np.errstate(all="ignore")
@@ -168,17 +173,12 @@ class Archive:
         if self.likelihood.is_least_squares:
             return False
         table = self.likelihood.all_rows
-        gains, count = (
-            self._row_excess(smaller) - self._row_excess(larger),
-            table.observations or len(table),
-        )
-        gains, copies = (
-            gains.clip(0) / gains.max(),
-            np.maximum(count * table.weights / table.weights.sum(), 1),
-        )
+        gains = self._row_excess(smaller) - self._row_excess(larger)
+        count = table.observations or len(table)
+        gains = gains.clip(0) / gains.max()
+        copies = np.maximum(count * table.weights / table.weights.sum(), 1)
         rows = float(gains.sum() ** 2 / (gains**2 / copies).sum())
         if not rows < _FEW * count:
             return False
-        return self.cost_of(larger) - self.cost_of(smaller) > rows * (
-            _PER_ROW + math.log(count / rows)
-        )
+        coincidence = rows * (_PER_ROW + math.log(count / rows))
+        return self.cost_of(larger) - self.cost_of(smaller) > coincidence

@@ -129,12 +129,9 @@ class DescriptionLength:
         if is_rough and not has_pole and self._spikes.explodes(formula):
             return True
         poles = (has_pole and detector.singularities(formula, loss)) or ()
-        shown = (
-            p
-            for p in poles
-            if detector.is_shown(formula, p, loss) and detector.blows_up(formula, p)
-        )
-        return self._spikes.has_spike(formula, [pole.argument for pole in shown])
+        shown = (pole for pole in poles if detector.is_shown(formula, pole, loss))
+        divisors = [pole.argument for pole in shown if detector.blows_up(formula, pole)]
+        return self._spikes.has_spike(formula, divisors)
 
     def precision_cost(self, formula: Formula, loss: float, has_pole: bool) -> float:
         """Return the cost of the further digits that sensitive constants need, such as a frequency.
@@ -165,20 +162,16 @@ class DescriptionLength:
     def _sample(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
         data = self._likelihood.data
         rows = slice(None, None, len(data) // _SENSITIVITY_ROWS + 1)
-        groups, shares = (
-            None if data.groups is None else data.groups[rows],
-            self._likelihood.shares[rows],
-        )
+        groups = None if data.groups is None else data.groups[rows]
+        shares = self._likelihood.shares[rows]
         return self._variables.shifted_values(data.X[rows]), groups, shares / shares.sum()
 
     def choice(self, lengths: Sequence[float]) -> int:
         """Given a front's description lengths, return the first that no other beats decisively."""
         least = min(lengths)
-        # A formula with more nodes may well be the simpler one in its dimensionless groups.
-        margin = (
-            0
-            if self._spec.has_pure_constants
-            else _DECISIVE_MARGIN * min(1, _SMALL_ROWS / self._rows)
-        )
+        margin = _DECISIVE_MARGIN * min(1, _SMALL_ROWS / self._rows)
+        if self._spec.has_pure_constants:
+            # A formula with more nodes may well be the simpler one in its dimensionless groups.
+            margin = 0
         limit = least + min(margin, _DECISIVE_SHARE * (lengths[0] - least))
         return next((place for place, length in enumerate(lengths) if length <= limit), 0)

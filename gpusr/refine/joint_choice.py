@@ -65,14 +65,10 @@ class JointChoice:
         """
         self._data, self._working, self._searches = data, working, searches
         self._structure = searches[0].structure
-        self._spec, self._variables = spec, variables = (
-            self._structure.spec,
-            self._structure.variables,
-        )
-        self._X, self._shares = (
-            variables.shifted_values(working.X),
-            working.weights / working.weights.sum(),
-        )
+        self._spec = spec = self._structure.spec
+        self._variables = variables = self._structure.variables
+        self._X = variables.shifted_values(working.X)
+        self._shares = working.weights / working.weights.sum()
         self._count, shares = working.observations or len(working), self._shares
         self._constant = _Score((), fitted_cost(0, self._count))
         self._indicators = 1.0 * (working.y[:, None] == np.arange(len(searches)))

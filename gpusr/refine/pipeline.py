@@ -2,40 +2,35 @@
 
 A proposal is brought to a normal form, refitted in float64 and offered to the archive, whose best
 candidates are simplified. The likelihood follows what the best formula shows of the noise. At the
-end, `Finisher` takes the front to all rows.
+end, `WholeTable` takes the front to all rows.
 """
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram
-from gpusr.expression.algebra import Sum, attempt
 from gpusr.expression.formula import Formula, with_parameters
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.expression.reference import Floats
 from gpusr.model.record import Record
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.failures import dispensable
-from gpusr.refine.finishing.finisher import Finisher
 from gpusr.refine.finishing.levels import with_free_levels
 from gpusr.refine.finishing.records import model_formula
+from gpusr.refine.finishing.whole_table import WholeTable
 from gpusr.refine.fitting.fitter import FormulaFitter
-from gpusr.refine.fitting.generalised_linear import best_linear_models
-from gpusr.refine.fitting.robust_starts import robust_starts
 from gpusr.refine.fitting.sharing import Fit
-from gpusr.refine.residuals import are_noise, evidence_per_row, meets_every_row
+from gpusr.refine.residuals import are_noise, meets_every_row
 from gpusr.refine.results import Results
 from gpusr.refine.reweighting import MOST_NOMINEES, Reweighter
 from gpusr.refine.simplifier import Simplifier
 from gpusr.refine.structures.base import Structure
 from gpusr.refine.structures.free import evolved_in_columns
 from gpusr.refine.verification import Verifier
-from gpusr.spec.likelihoods.base import Likelihood
-from gpusr.spec.likelihoods.clustering import remote_rows
+from gpusr.spec.likelihoods.base import Likelihood, Noise
 
 # A formula is fitted to the end only if its loss may come within this factor of the front's.
 _SLACK = 1.2
@@ -46,8 +41,6 @@ _MOST_RIVALS, _LAST_NOMINEES = 8, 5
 _SMALL_ROWS = 2048
 # Weights change little if each error is within this share of its target.
 _CLOSE = 0.01
-# If the working rows lack some of the groups, so many candidates are fitted to all.
-_GROUP_FINALISTS = 3
 
 
 class Proposal(NamedTuple):
@@ -72,18 +65,12 @@ class Pipeline:
         self._must_stop = must_stop
         self.data, self.working, self.structure = data, working, structure
         self._spec, self._variables = structure.spec, structure.variables
-        self._is_sampled, self._first = working is not data, structure.spec.loss.on(working)
-        if not (self._first.is_least_squares or data.classes):
-            # A loss may refuse a target that is not among the working rows.
-            _ = self._whole
+        self._first = structure.spec.loss.on(working)
+        self._table = WholeTable(data, working, self._first, structure)
         self._reweighter = Reweighter(self._first, structure)
         self.further_finalists: list[Candidate] = []
         """Candidates that have shown their worth on more than the working rows."""
         self._start(self._first)
-
-    @cached_property
-    def _whole(self) -> Likelihood:
-        return self._spec.loss.on(self.data) if self._is_sampled else self._first
 
     def _start(self, likelihood: Likelihood) -> None:
         """Begin with an archive that holds only the formula that needs no search."""
@@ -124,9 +111,8 @@ class Pipeline:
 
     def fit_closely(self, formula: Formula) -> None:
         with dispensable("fitting a formula"):
-            self.consider(
-                self.archive.add(fit) for fit in [self.fitter.fit_closely(formula)] if fit
-            )
+            if fit := self.fitter.fit_closely(formula):
+                self.consider([self.archive.add(fit)])
 
     def consider(self, candidates: Iterable[Candidate]) -> None:
         """Keep candidates for simplification, which may yet make them the best."""
@@ -195,11 +181,6 @@ class Pipeline:
             self._simplifier.simplify(candidate, must_stop)
         self.simplify_best(must_stop)
 
-    def relative_loss(self) -> float:
-        """Return the best candidate's loss over that of a constant, or zero if it is exact."""
-        loss, likelihood = self.archive.best().loss, self.likelihood
-        return loss / likelihood.baseline_loss if loss > likelihood.exact_loss else 0.0
-
     def outputs(self) -> Floats:
         """Return the best formula's outputs on the working rows."""
         return self.fitter.solver.outputs(self.archive.best().formula)
@@ -209,13 +190,13 @@ class Pipeline:
 
     def _is_exact(self) -> bool:
         """Whether the best candidate meets every working row, however little that row weighs."""
-        return not self.relative_loss() and (
-            not self._first.is_least_squares or self._meets_every_row()
-        )
+        if self.archive.relative_loss():
+            return False
+        return not self._first.is_least_squares or self._meets_every_row()
 
     def is_close(self) -> bool:
         """Whether the best candidate is so near to every row that weights would change little."""
-        is_near = self._first.is_least_squares and self.relative_loss() < _CLOSE
+        is_near = self._first.is_least_squares and self.archive.relative_loss() < _CLOSE
         return is_near and self._meets_every_row(_CLOSE)
 
     def leaves_only_noise(self) -> bool:
@@ -224,106 +205,62 @@ class Pipeline:
 
     def holds_on_all_rows(self) -> bool:
         """Whether the best candidate is about as accurate on all rows as on the working ones."""
+        likelihood, archive = self.likelihood, self.archive
         # Weights from a formula that falls far short of one row let that row hide all others.
-        if self.likelihood.noise.is_relative and not self._meets_every_row(
-            _CLOSE, rows=self.likelihood.kept
-        ):
+        if likelihood.noise.is_relative and not self._meets_every_row(_CLOSE, rows=likelihood.kept):
             return False
-        if not self._is_sampled or self.structure.has_groups:
+        if not self._table.is_sampled or self.structure.has_groups:
             return True
-        whole = self._on_all_rows(self._reference())
-        scored = Verifier(whole).score(self._in_columns(self.archive.best().formula).program)
-        limit = 2 * max(self.relative_loss() * whole.baseline_loss, whole.exact_loss)
-        return bool(scored and scored.loss <= limit)
-
-    def _in_columns(self, formula: Formula) -> Formula:
-        return self._variables.formula_to_user(formula)
+        whole = self._table.likelihood_for(archive, *self._reference())
+        formula = self._variables.formula_to_user(archive.best().formula)
+        limit = 2 * max(archive.relative_loss() * whole.baseline_loss, whole.exact_loss)
+        return bool((scored := Verifier(whole).score(formula.program)) and scored.loss <= limit)
 
     def review_noise(self, evidence: float = 1.0) -> bool:
         """Work out the noise again. If it has changed, refit the front under it and return True."""
         if self._first.is_least_squares:
-            return self._review_noise(evidence)
+            return self._review_once(evidence)
         # The dispersion depends on the best formula, and the choice of that on the dispersion.
-        return self._review_noise(self.likelihood.evidence) and (
-            self._review_noise(self.likelihood.evidence) or True
-        )
+        if is_new := self._review_once(self.likelihood.evidence):
+            self._review_once(self.likelihood.evidence)
+        return is_new
 
-    def _review_noise(self, evidence: float) -> bool:
+    def _review_once(self, evidence: float) -> bool:
         reweighter, front = self._reweighter, [c.formula for c in self.archive.front()]
-        leader, earlier = self._leader(), reweighter.best
+        leader, earlier, best = self._leader(), reweighter.best, None
         if leader.loss == math.inf or (self.structure.has_groups and self._must_stop()):
             return False
-        if self._spec.loss.is_squared or self._is_exact():
-            earlier = None
-        elif self._first.is_least_squares:
-            # A short formula cannot bend to meet bad rows.
-            starts = [] if earlier else self._first_formulas()
-            others = [*front[1:2], *self._without_a_term(leader.formula)]
-            reweighter.review(
-                [leader.formula, *starts], others, evidence, bool(self.archive.by_size)
-            )
-        else:
-            reweighter.follow(leader.formula)
-        best = reweighter.best
-        is_reviewed = best and not (self._spec.loss.is_squared or self._is_exact())
-        if is_new := bool(
-            best and is_reviewed and self.likelihood.is_outdated_by(best.noise, leader.loss)
-        ):
+        if not (self._spec.loss.is_squared or self._is_exact()):
+            best = reweighter.review(leader.formula, self.archive, evidence)
+        if is_new := bool(best and self.likelihood.is_outdated_by(best.noise, leader.loss)):
             reweighter.adopted = best
         if is_new or evidence != self.likelihood.evidence:
             trials, adopted = self.trials, reweighter.adopted
             self._start(self._first.under(adopted and adopted.noise, evidence))
             self._simplifier.trials = trials
             self.add([*front, adopted and adopted.formula])
-        elif best and is_reviewed and best.formula not in (earlier and earlier.formula, *front):
+        elif best and best.formula not in (earlier and earlier.formula, *front):
             self.add([best.formula])
         return is_new
 
     def _leader(self) -> Candidate:
-        """Return the best candidate, but for working targets no constant, which shows nothing."""
+        """Return the best candidate. With working targets, skip a constant, which shows nothing."""
         front = self.archive.front()
         if self._first.is_least_squares or len(front[0].formula) > 1:
             return self.archive.best()
         return min(front[1:] or front, key=lambda c: c.description_length)
 
-    def _without_a_term(self, formula: Formula) -> Iterable[Formula]:
-        """Any of its terms may be there only to meet bad rows, and so to hide them."""
-        forms = self.structure.forms_of(formula) or []
-        for tree, (terms, constant) in enumerate(forms):
-            for place in range(len(terms)):
-                shorter = Sum(terms[:place] + terms[place + 1 :], constant)
-                trees = [*forms[:tree], shorter, *forms[tree + 1 :]]
-                yield from filter(None, [self.structure.formula_of(trees, formula)])
-
-    def _linear_model(self) -> dict[Formula, float]:
-        """Return the best one that the constraints allow, if any, with its cost."""
-        for model in best_linear_models(self.likelihood, self._spec, self._variables):
-            if formula := self.structure.formula_of([model.form]):
-                return {formula: model.cost}
-        return {}
-
-    def _first_formulas(self) -> list[Formula]:
-        """Return formulas that give a first idea of the noise, whatever the search has found."""
-        if self._spec.form.template:
-            return []
-        forms = (attempt(self._variables.shifted_form, p) for p in robust_starts(self.working))
-        starts = (self.structure.formula_of([form]) for form in forms if form)
-        return [*self._linear_model(), *filter(None, starts)]
-
-    def evidence_per_row(self, likelihood: Likelihood, only: Formula | None = None) -> float:
-        """Return what a row counts for, by the residuals of the front or `only` of one formula."""
-        if not likelihood.is_least_squares:
-            return likelihood.evidence
-        if not 0 < self.relative_loss() < math.inf:
-            return 1.0
-        costs = {c.formula: self.archive.cost_of(c) for c in self.archive.front()}
-        costs = {only: 0.0} if only else costs | self._linear_model()
-        return evidence_per_row(likelihood, {self._in_columns(f): c for f, c in costs.items()})
+    def _reference(self) -> tuple[Formula, Noise]:
+        """Return the formula that shows the noise best, and that noise."""
+        best = self._reweighter.best
+        if best and self._first.is_least_squares and not self._is_exact():
+            return best.formula, best.noise
+        return self._leader().formula, self.likelihood.noise
 
     def most_accurate(self) -> Record:
-        """Return the last member of the front, as the typical group has it, as a sign of progress."""
+        """Return the last member of the front, with the typical group's values."""
         if (last := self.archive.front()[-1]) not in self._progress:
-            formula = self._in_columns(last.formula)
+            formula = self._variables.formula_to_user(last.formula)
             record = self._verifier.with_values(formula).record(formula.program)
             shown = UserProgram(ShiftedProgram(self._spec.loss.link.applied(formula.typical)))
             self._progress = {last: replace(record, program=shown)}
@@ -334,94 +271,20 @@ class Pipeline:
         formulas = (model_formula(c.formula, self.structure, self.working) for c in front)
         return [UserProgram(ShiftedProgram(formula.typical)) for formula in formulas]
 
-    def _knows_noise(self) -> bool:
-        return bool(self._reweighter.best) and self._first.is_least_squares and not self._is_exact()
-
-    def _reference(self) -> Formula:
-        """Return the formula that shows the noise best."""
-        best = self._reweighter.best
-        return best.formula if best and self._knows_noise() else self._leader().formula
-
     def _finalists(self) -> list[Candidate]:
         """Return the candidates to take to all rows, the likeliest first."""
         if not self._first.is_least_squares:
             # A kink in the loss makes a close fit slow, so only the likely choice gets one.
             self.fit_closely(self.archive.choice().formula)
         best, *others = sorted(self.archive.front(), key=lambda c: c.description_length)
-        # Under strong relative noise, weights may misjudge the very formula that gave them.
-        if self.likelihood.noise.is_relative and (
-            fit := self.fitter.fit_each([self._reference()])[0]
-        ):
-            others.insert(0, self.archive.add(fit))
-        finalists = with_free_levels(
-            [best, *self.further_finalists, *others], self.archive, self.fitter
-        )
-        return finalists[:_GROUP_FINALISTS] if self._lacks_groups() else finalists
-
-    def _lacks_groups(self) -> bool:
-        groups, own = self.data.groups, self.working.groups
-        return groups is not None and own is not None and own.max() < groups.max()
-
-    def _on_all_rows(self, reference: Formula) -> Likelihood:
-        """Return the likelihood with the noise that a formula shows, of the kind assumed so far."""
-        working, whole, best = self.likelihood, self._whole, self._reweighter.best
-        kind = best.noise if best and self._knows_noise() else working.noise
-        if (
-            working.is_least_squares
-            and kind.is_plain
-            and working.noise.is_plain
-            and not self._is_sampled
-        ):
-            return working
-        noise, formula = None, self._in_columns(reference)
-        if not self._spec.loss.is_squared:
-            outputs = formula.outputs(self.data.X, self.data.groups)
-            noise = whole.noise_of(outputs, working.evidence, kind.floor)
-        if (
-            noise
-            and noise.outliers.any()
-            and (rows := noise.outliers & remote_rows(self.data.X)).any()
-        ):
-            # The formula may have missed its remote outliers only by extrapolating.
-            fitter = FormulaFitter(
-                whole.under(noise.with_rows_back(rows)), self._spec, self._variables
-            )
-            if fit := fitter.fit_each([reference])[0]:
-                other = whole.noise_of(
-                    fitter.solver.outputs(fit.formula), working.evidence, kind.floor
-                )
-                noise = other if other and other.length < noise.length else noise
-        whole = whole.under(noise, working.evidence)
-        if self._is_sampled and whole.is_least_squares:
-            only = reference if self.structure.has_groups else None
-            whole = whole.with_evidence(self.evidence_per_row(whole, only))
-        return whole.for_results()
+        if self.likelihood.noise.is_relative:
+            # Under strong relative noise, weights may misjudge the very formula that gave them.
+            fits = filter(None, self.fitter.fit_each([self._reference()[0]]))
+            others = [*map(self.archive.add, fits), *others]
+        return with_free_levels([best, *self.further_finalists, *others], self.archive, self.fitter)
 
     def results(self, is_late: Callable[[], bool]) -> Results:
-        finalists, reference = self._finalists(), self._reference()
-        on_all_groups = {}
-        if self._lacks_groups() and finalists[0].loss < math.inf:
-            fitter = FormulaFitter(self._whole, self._spec, self._variables)
-            reference = on_all_groups[finalists[0].formula] = fitter.on_all_groups(
-                finalists[0].formula, is_late
-            )
-        shape_breakers = sorted(self.archive.refused.values(), key=lambda c: c.description_length)
-        repairable = [
-            c
-            for c in shape_breakers
-            if c.description_length <= self.archive.best().description_length
-        ]
-
-        def finished(whole: Likelihood) -> tuple[Formula, Results]:
-            finisher = Finisher(self.structure, self.fitter, whole, is_late, on_all_groups)
-            return finisher.finish(finalists, repairable)
-
-        chosen, results = finished(self._on_all_rows(reference))
-        # If the choice disagrees with the reference on some outliers, it has the last word.
-        if (assumed := results.likelihood.noise.outliers).any() and not (
-            self._is_sampled or is_late()
-        ):
-            outliers = (whole := self._on_all_rows(chosen)).noise.outliers
-            if outliers.any() and (outliers != assumed).any():
-                return finished(whole)[1]
-        return results
+        finalists = self._finalists()
+        return self._table.results(
+            self.archive, self.fitter, finalists, *self._reference(), is_late
+        )

@@ -10,6 +10,8 @@ import numpy as np
 from gpusr.data.copies import effective_rows
 from gpusr.expression.formula import Formula
 from gpusr.expression.reference import Floats
+from gpusr.refine.archive import Archive
+from gpusr.refine.fitting.generalised_linear import best_linear_formula
 from gpusr.spec.likelihoods.base import Likelihood
 
 _LONGEST_SERIES = 16_384
@@ -40,9 +42,8 @@ def _standardised(likelihood: Likelihood, outputs: Floats, rows: Any = slice(Non
 
 def _residuals(likelihood: Likelihood, formula: Formula, rows: Any = slice(None)) -> Floats:
     X, groups = likelihood.data.X[rows], likelihood.data.groups
-    return _standardised(
-        likelihood, formula.outputs(X, groups if groups is None else groups[rows]), rows
-    )
+    outputs = formula.outputs(X, None if groups is None else groups[rows])
+    return _standardised(likelihood, outputs, rows)
 
 
 def _centred(values: Floats) -> Floats:
@@ -115,8 +116,17 @@ def _share_under_correlation(likelihood: Likelihood, costs: Mapping[Formula, flo
     return min(max(1 / _correlation_time(series), _LEAST_EFFECTIVE_ROWS / rows, *needed), 1.0)
 
 
-def evidence_per_row(likelihood: Likelihood, costs: Mapping[Formula, float]) -> float:
-    """Return what a row counts for, by the residuals of formulas with these costs."""
+def evidence_per_row(
+    archive: Archive, likelihood: Likelihood, only: Formula | None = None
+) -> float:
+    """Return what a row counts for, by the residuals of the front or `only` of one formula."""
+    if not likelihood.is_least_squares:
+        return likelihood.evidence
+    if not 0 < archive.relative_loss() < math.inf:
+        return 1.0
+    structure, costs = archive.structure, {c.formula: archive.cost_of(c) for c in archive.front()}
+    costs = {only: 0.0} if only else costs | best_linear_formula(archive.likelihood, structure)
+    costs = {structure.variables.formula_to_user(formula): cost for formula, cost in costs.items()}
     return min(_share_under_correlation(likelihood, costs), _share_under_weights(likelihood, costs))
 
 

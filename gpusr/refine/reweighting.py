@@ -6,24 +6,27 @@ of itself and of the targets, sets the weights by which all others are fitted.
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusr.data.variables import ShiftedProgram
-from gpusr.expression.algebra import attempt, total
+from gpusr.expression.algebra import Sum, attempt, total
 from gpusr.expression.formula import Formula
+from gpusr.refine.archive import Archive
 from gpusr.refine.costs import Precision, fitted_cost, trees_cost
 from gpusr.refine.description import DescriptionLength
 from gpusr.refine.fitting.fitter import FormulaFitter
+from gpusr.refine.fitting.generalised_linear import best_linear_formula
 from gpusr.refine.fitting.peaks import peaks_among
+from gpusr.refine.fitting.robust_starts import robust_starts
 from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood, Noise
 
 _ROUNDS, _LEAST_GAIN = 4, 0.5
-_LINEAR_NODES = ("constant", "variable", "add", "sub", "mul", "div", "neg")
+_LINEAR_NODES = {"constant", "variable", "add", "sub", "mul", "div", "neg"}
 _REMEMBERED = 64
 MOST_NOMINEES, _MOST_CONTENDERS = 8, 2
 
@@ -70,17 +73,13 @@ class Reweighter:
         return Hypothesis(cost + noise.length, formula, noise)
 
     def _is_linear(self, formula: Formula) -> bool:
-        if self._structure.spec.form.template or not all(
-            n.name in _LINEAR_NODES for n in formula.typical
-        ):
+        structure, names = self._structure, {node.name for node in formula.typical}
+        if structure.spec.form.template or not names <= _LINEAR_NODES:
             return False
-        form = attempt(self._structure.variables.shifted_form, ShiftedProgram(formula.typical))
-        factors = (
-            ([(atom.name, power) for atom, power in t.factors] for t in form.terms)
-            if form
-            else [[]]
-        )
-        return all(own == [("variable", 1)] for own in factors)
+        if not (form := attempt(structure.variables.shifted_form, ShiftedProgram(formula.typical))):
+            return False
+        terms = ([(atom.name, power) for atom, power in term.factors] for term in form.terms)
+        return all(factors == [("variable", 1)] for factors in terms)
 
     def _with_guards(self, hypothesis: Hypothesis) -> Hypothesis:
         """Add the cost of poles and of sensitive constants, which takes longer to find."""
@@ -99,28 +98,44 @@ class Reweighter:
         """Keep the latest formulas for the next review."""
         self._nominees.extend(formulas)
 
-    def follow(self, leader: Formula) -> None:
-        """Take the noise from one formula, as a likelihood must that cannot compare noises."""
-        self.best = self._hypothesis(leader) or self.best
-
-    def review(
-        self, leaders: list[Formula], others: Iterable[Formula], evidence: float, is_strict: bool
-    ) -> None:
-        """Refit the leaders and the best of the rest, each under its own noise.
-
-        If it `is_strict`, a formula that goes against a constraint has no say.
-        """
-        rest, earlier = [*others, *self._nominees], self.best
+    def review(self, leader: Formula, archive: Archive, evidence: float) -> Hypothesis | None:
+        """Refit the leader and the best of its rivals, each under its own noise. Return the best."""
+        if not self._likelihood.is_least_squares:
+            # Such a likelihood cannot compare noises, so it follows the leader.
+            self.best = self._hypothesis(leader) or self.best
+            return self.best
+        earlier, self._has_admitted = self.best, bool(archive.by_size)
+        leaders = [leader] if earlier else [leader, *self._first_formulas(archive.likelihood)]
+        # A short formula cannot bend to meet bad rows.
+        rest = [*(c.formula for c in archive.front()[1:2]), *self._without_a_term(leader)]
+        rest += self._nominees
         self._nominees.clear()
         if evidence != self._evidence and earlier:
             rest.append(earlier.formula)
             self.best = earlier = earlier._replace(length=math.inf)
-        self._evidence, self._is_strict = evidence, is_strict
+        self._evidence = evidence
         rivals = sorted(filter(None, map(self._hypothesis, dict.fromkeys(rest))), key=_length)
         for hypothesis in (*map(self._hypothesis, leaders), *rivals[:_MOST_CONTENDERS]):
             self._improve(hypothesis)
         if self.best and self.best is not earlier and self.best.noise.outliers.any():
             self._try_peaks(self.best)
+        return self.best
+
+    def _first_formulas(self, likelihood: Likelihood) -> list[Formula]:
+        """Return formulas that give a first idea of the noise, whatever the search has found."""
+        if (structure := self._structure).spec.form.template:
+            return []
+        forms = (attempt(structure.variables.shifted_form, p) for p in robust_starts(self._rows))
+        starts = (structure.formula_of([form]) for form in forms if form)
+        return [*best_linear_formula(likelihood, structure), *filter(None, starts)]
+
+    def _without_a_term(self, formula: Formula) -> Iterator[Formula]:
+        """Yield the formula without each term, which may be there only to meet bad rows."""
+        forms = self._structure.forms_of(formula) or []
+        for tree, (terms, constant) in enumerate(forms):
+            for place in range(len(terms)):
+                shorter = Sum(terms[:place] + terms[place + 1 :], constant)
+                yield from filter(None, [self._structure.with_tree(formula, forms, tree, shorter)])
 
     def _improve(self, current: Hypothesis | None) -> None:
         """Refit and reweight in turn, while that may lead to a new best."""
@@ -131,9 +146,10 @@ class Reweighter:
             gain, current = current.length - refitted.length, min(current, refitted, key=_length)
             if gain < max(_LEAST_GAIN, (current.length - _length(self.best)) / _ROUNDS):
                 break
-        if current.length < _length(self.best) and not (
-            self._is_strict and self._structure.violation(current.formula)
-        ):
+        if not current.length < _length(self.best):
+            return
+        # Once some formula keeps to the constraints, one that does not has no say.
+        if not (self._has_admitted and self._structure.violation(current.formula)):
             self.best = min(self.best, self._with_guards(current), key=_length)
 
     def _under_own_noise(self, formula: Formula, evidence: float) -> Hypothesis | None:
@@ -152,23 +168,18 @@ class Reweighter:
         structure, (_, formula, noise) = self._structure, plain
         if structure.spec.form.template or not (forms := structure.forms_of(formula)):
             return
-        for peak, run in peaks_among(
-            self._X, self._rows.y - self._outputs(formula), noise.outliers
-        ):
+        residuals = self._rows.y - self._outputs(formula)
+        for peak, run in peaks_among(self._X, residuals, noise.outliers):
             parts = attempt(structure.normal_forms, [peak])
             whole = parts and attempt(total, [*forms, *parts])
             if whole and (with_peak := structure.formula_of([whole])):
                 self._improve(self._fitted(with_peak, noise.with_rows_back(run)))
 
     def state(self) -> list[Any]:
-        kept = [
-            hypothesis and hypothesis.formula.stored() for hypothesis in (self.best, self.adopted)
-        ]
-        return [*kept, *(formula.stored() for formula in self._nominees)]
+        formulas = [*(h and h.formula for h in (self.best, self.adopted)), *self._nominees]
+        return [formula.stored() if formula else None for formula in formulas]
 
     def restore(self, state: list[Any]) -> None:
-        best, adopted = (
-            stored and self._hypothesis(Formula.restored(stored)) for stored in state[:2]
-        )
+        best, adopted = (one and self._hypothesis(Formula.restored(one)) for one in state[:2])
         self.best, self.adopted = best and self._with_guards(best), adopted
         self.nominate(map(Formula.restored, state[2:]))

@@ -90,11 +90,9 @@ class Simplifier:
             candidate = better
 
     def _kinds_of_step(self, candidate: Candidate) -> Iterator[tuple[_Neighbours, str]]:
-        structure, formula, likelihood = (
-            self._structure,
-            candidate.formula,
-            self._archive.likelihood,
-        )
+        structure = self._structure
+        formula = candidate.formula
+        likelihood = self._archive.likelihood
         error = max(candidate.loss / likelihood.baseline_loss, _LEAST_ERROR)
         trees = [_tied(tree, min(100 * error, _WIDEST_TIE)) for tree in formula.bodies]
         if not (forms := attempt(structure.normal_forms, trees)):
@@ -112,14 +110,10 @@ class Simplifier:
         if "step" in structure.spec.syntax.operators:
             yield by(step_rewritings), "saving"
         rows = likelihood.data[:: len(likelihood.data) // _LINE_ROWS + 1]
-        views, builder = structure.views(formula, rows), structure.builder.builders[0]
-        variables = structure.tree_variables
-        yield (
-            _in_one_tree(
-                forms, lambda t: partial(straightenings, views[t].X, variables[t], builder)
-            ),
-            "saving",
-        )
+        trees_data = zip(structure.views(formula, rows), structure.tree_variables, strict=True)
+        builder = structure.builder.builders[0]
+        rules = [partial(straightenings, view.X, forms, builder) for view, forms in trees_data]
+        yield _in_one_tree(forms, rules.__getitem__), "saving"
         yield by(saturations), "saving"
         if structure.has_groups:
             yield by(proportions), "saving"

@@ -80,12 +80,8 @@ class Verifier:
                 noise <= _NOISE_SHARE * self._spread(outputs, rows) + likelihood.rounding_loss
                 for rows in (self._sample, slice(None))
             )
-            return _Evaluated(
-                loss,
-                likelihood.reported_errors(everywhere, loss),
-                likelihood.mean_loss(everywhere),
-                is_above,
-            )
+            errors = likelihood.reported_errors(everywhere, loss)
+            return _Evaluated(loss, errors, likelihood.mean_loss(everywhere), is_above)
 
     def _spread(self, outputs: Floats, rows: slice) -> float:
         shares = self.likelihood.shares[rows]
@@ -112,21 +108,12 @@ class Verifier:
                 lines = self._lines(program, outputs, form.fit_intercept)
             losses = [self.likelihood.loss(slope * outputs + offset) for slope, offset in lines]
         likelihood = self.likelihood
+        # The last line is the best. An earlier one is shorter, and wins if it is as good.
         for line, loss in zip(lines, losses, strict=True):
-            # The last line is the best. An earlier one is shorter, and wins if it is as good.
-            if loss <= max(losses[-1], self.likelihood.rounding_loss):
-                best = scaled(program, *line)
-                is_finite = likelihood.is_squared_error or math.isfinite(
-                    sum(self._evaluated(best).errors)
-                )
-                return (
-                    Scored(best, loss)
-                    if is_finite
-                    and math.isfinite(
-                        loss / likelihood.baseline_loss * loss / likelihood.baseline_loss
-                    )
-                    else None
-                )
+            if loss <= max(losses[-1], likelihood.rounding_loss):
+                best, ratio = scaled(program, *line), loss / likelihood.baseline_loss
+                errors = () if likelihood.is_squared_error else self._evaluated(best).errors
+                return Scored(best, loss) if math.isfinite(ratio * ratio + sum(errors)) else None
         return None
 
     def record(self, program: Program, surcharge: int = 0) -> Record:

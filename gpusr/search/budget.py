@@ -142,11 +142,10 @@ class Budget:
 
     def keep_back_for_groups(self, groups: int) -> None:
         """Leave time to fit each group once, and to work out its errors."""
-        reserve = min(_SECONDS_PER_GROUP * groups, _MAX_FINAL_SHARE * (self._limits.seconds or 0))
+        seconds = self._limits.seconds or 0
+        reserve = min(_SECONDS_PER_GROUP * groups, _MAX_FINAL_SHARE * seconds)
         # Simplification takes several times as long with groups.
-        self._search_until -= reserve + bool(groups) * _GROUP_SIMPLIFYING_SHARE * (
-            self._limits.seconds or 0
-        )
+        self._search_until -= reserve + (_GROUP_SIMPLIFYING_SHARE * seconds if groups else 0)
         self._simplify_until -= reserve
         self._finish_until -= reserve
 

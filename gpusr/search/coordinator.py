@@ -46,7 +46,7 @@ class Coordinator:
             )
         else:
             self.budget = Budget.for_template(spec, backend, size, started)
-        self.budget.keep_back_for_groups(0 if rows.groups is None else int(rows.groups.max()))
+        self.budget.keep_back_for_groups(rows.group_count - 1)
         seeds = enumerate(tasks, spec.tuning.seed)
         self._tasks = [Task(own, structure, backend, self.budget, seed) for seed, own in seeds]
         pipelines = [task.pipeline for task in self._tasks]

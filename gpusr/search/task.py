@@ -15,6 +15,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, whole_groups
 from gpusr.expression.formula import Formula
 from gpusr.refine.pipeline import Pipeline
+from gpusr.refine.residuals import evidence_per_row
 from gpusr.refine.structures.base import Structure
 from gpusr.search.advisers.base import Adviser, Basis, Occasion, as_variables
 from gpusr.search.advisers.pursuit import Pursuit
@@ -61,10 +62,8 @@ class Task:
         seed: int,
     ) -> None:
         self._structure, self._spec, self._budget = structure, structure.spec, budget
-        self._rng, sample = (
-            np.random.default_rng(seed),
-            whole_groups if structure.has_groups else representative,
-        )
+        self._rng = np.random.default_rng(seed)
+        sample = whole_groups if structure.has_groups else representative
         working = sample(data, budget.working_rows, self._rng)
         self.pipeline = Pipeline(data, working, structure, budget.out_of_time_to_simplify)
         X, weights = structure.variables.search_values(working.X), working.fitting_weights()
@@ -108,15 +107,9 @@ class Task:
     def start_from(self, earlier: Sequence[str]) -> None:
         """Take in the user's starts and guesses, and the formulas of an earlier search."""
         pipeline, structure = self.pipeline, self._structure
-        guesses = [
-            *read_guesses(
-                self._spec, pipeline.data.variables, structure.variables, earlier, structure
-            )
-        ]
-        for formula in [
-            *structure.starts(),
-            *(structure.from_user(guess.formula) for guess in guesses),
-        ]:
+        columns = pipeline.data.variables
+        guesses = [*read_guesses(self._spec, columns, structure.variables, earlier, structure)]
+        for formula in [*structure.starts(), *(structure.from_user(g.formula) for g in guesses)]:
             pipeline.add([formula], closely=not structure.arities)
         due = [adviser for adviser in self._advisers if adviser.is_due(Occasion.START, 0)]
         for adviser in due:
@@ -190,15 +183,13 @@ class Task:
             self._simplify()
 
     def _send_front(self) -> None:
-        front = (
-            member.formula for member in self.pipeline.archive.front() if member.loss < math.inf
-        )
+        front = (c.formula for c in self.pipeline.archive.front() if c.loss < math.inf)
         self._sent.update(new := [formula for formula in front if formula not in self._sent])
         programs = (self._structure.to_search(formula, self._basis.meanings) for formula in new)
         self._worker.receive([*filter(None, programs)])
 
     def _trials(self, generations: int) -> float:
-        is_near_exact = self.pipeline.relative_loss() < _NEAR_EXACT
+        is_near_exact = self.pipeline.archive.relative_loss() < _NEAR_EXACT
         return _TRIALS_PER_GENERATION * generations + (_NEAR_EXACT_TRIALS if is_near_exact else 0)
 
     def _within(self, allowance: float, is_late: Callable[[], bool]) -> Callable[[], bool]:
@@ -211,7 +202,7 @@ class Task:
         self._send_front()
         if (length := pipeline.archive.best().description_length) < self._best_length - 1:
             self._best_length, self._best_since = length, self._generation
-        self._loss = pipeline.relative_loss()
+        self._loss = pipeline.archive.relative_loss()
 
     def has_converged(self) -> bool:
         """Whether there is an exact fit or one that leaves only noise, and little hope of more."""
@@ -222,7 +213,7 @@ class Task:
         waited, pace = self._generation - self._best_since, self._budget.pace
         if waited < _PATIENCE + self._best_since // 4 or waited % _PATIENCE:
             return False
-        best, loss = self.pipeline.archive.best(), self.pipeline.relative_loss()
+        best, loss = self.pipeline.archive.best(), self.pipeline.archive.relative_loss()
         # The nodes of the user's template have no shorter form.
         size = sum(map(len, best.formula.trees)) if self._spec.form.template else best.size
         if waited * pace < _PATIENCE_PER_NODE * (size - _PLAIN_SIZE) or loss == math.inf:
@@ -243,13 +234,13 @@ class Task:
         pipeline.add_proposals(self._worker.last_proposals())
         if self._spec.form.template and pipeline.archive.best().loss < math.inf:
             pipeline.fit_closely(pipeline.archive.best().formula)
-        if pipeline.relative_loss() < _NEAR_EXACT:
+        if pipeline.archive.relative_loss() < _NEAR_EXACT:
             # An exact form would spare the reviews.
             pipeline.simplify_best(self._within(pipeline.trials + _LEAST_LAST_TRIALS, is_late))
         for adviser in self._advisers:
             if adviser.is_due(Occasion.END, self._age) and adviser.offer_formulas(is_late):
                 self._simplify()
-        pipeline.review_noise(pipeline.evidence_per_row(pipeline.likelihood))
+        pipeline.review_noise(evidence_per_row(pipeline.archive, pipeline.likelihood))
         allowance = min(_LEAST_LAST_TRIALS + self._trials(self._generation), _MOST_LAST_TRIALS)
         pipeline.simplify_front(self._within(pipeline.trials + allowance, is_late))
         pipeline.review_noise(pipeline.likelihood.evidence)

@@ -41,6 +41,10 @@ _NOT_FINITE = (
     "the template is not finite on some row, for all values that were tried: look for "
     "a zero or a negative number in log, a power or a divisor, or give starts"
 )
+_REPAIRED = (
+    "the free fit goes against {}. These constants are the best that keep to it, "
+    "and their standard errors are only a guide"
+)
 
 
 class Finisher:
@@ -53,11 +57,9 @@ class Finisher:
         on_all_groups: dict[Formula, Formula],
     ) -> None:
         """`on_all_groups` has the finalists that have been fitted to the groups of `whole`."""
-        self._structure, self._spec, self._variables = (
-            structure,
-            structure.spec,
-            structure.variables,
-        )
+        self._structure = structure
+        self._spec = structure.spec
+        self._variables = structure.variables
         self._working, self._likelihood, self._is_late = working, whole, is_late
         self._archive, self._verifier = Archive(whole, structure), Verifier(whole)
         self._presenter, self._on_all_groups = Presenter(structure, working), on_all_groups
@@ -113,12 +115,9 @@ class Finisher:
                 f"no fit was found that can be proved to keep to {violation}. Check that the rows "
                 "keep to it, in every group, and that any template can"
             )
-        cause = _NOT_FINITE + (
-            "" if self._likelihood.is_least_squares else ", within the domain of the loss"
-        )
-        return InputError(
-            f"no way to fill the holes was found: {cause}" if best.formula.trees else cause
-        )
+        holes = "no way to fill the holes was found: " if best.formula.trees else ""
+        domain = "" if self._likelihood.is_least_squares else ", within the domain of the loss"
+        return InputError(holes + _NOT_FINITE + domain)
 
     def _add(self, candidates: Sequence[Candidate]) -> None:
         """Add the candidates tidied. One for which that fails is added as it was found."""
@@ -157,7 +156,7 @@ class Finisher:
         formulas = [
             self._on_all_groups.get(f) or fitter.on_all_groups(f, self._is_late) for f in formulas
         ]
-        if not (self._is_same or (structure.has_groups and self._is_late())):
+        if not (self._is_same or self._is_hurried()):
             fits = zip(formulas, fitter.fit_each(formulas), strict=True)
             formulas = [fit.formula if fit else formula for formula, fit in fits]
         # The shortest form is described, so that looks have no part in the choice.
@@ -169,9 +168,7 @@ class Finisher:
         snaps, formulas = [], [*map(structure.tidied, formulas)]
         for (candidate, _), formula in zip(tried, formulas, strict=True):
             is_exact = candidate.loss <= self._working.likelihood.exact_loss
-            is_skipped = is_exact or (
-                structure.has_groups and not self._is_same and self._is_late()
-            )
+            is_skipped = is_exact or self._is_hurried()
             snaps.append([] if is_skipped else snaps_in(formula, structure, tester.solver))
         return self._add_scored(self._unsnapped(fitter, formulas, snaps), shortest, is_on_sample)
 
@@ -186,12 +183,10 @@ class Finisher:
             own = in_columns.get(formula)
             if not (score := own and self._verifier.with_values(own).score(own.program)):
                 return None
+            if not formula.varies.any():
+                return Fit(formula, score.loss)
             solution = Solution(formula, self._likelihood.excess_of(score.loss))
-            return (
-                described(self._fitter.solver, solution)
-                if formula.varies.any()
-                else Fit(formula, score.loss)
-            )
+            return described(self._fitter.solver, solution)
 
         return [*map(scored, formulas)]
 
@@ -258,9 +253,8 @@ class Finisher:
 
     def _fit_to_all_rows(self, candidate: Candidate) -> None:
         if fit := self._whole_fitter.fit([candidate.formula])[0]:
-            self._add_scored(
-                [self._structure.tidied(fit.formula)], [self._described[candidate]], False
-            )
+            formula = self._structure.tidied(fit.formula)
+            self._add_scored([formula], [self._described[candidate]], False)
 
     def _add_linear_model(self) -> None:
         likelihood = self._likelihood
@@ -314,13 +308,13 @@ class Finisher:
             return linear if linear in self._archive.front() else chosen
         return chosen
 
+    def _is_hurried(self) -> bool:
+        """Return whether time is up, and a fit to all groups would be slow."""
+        return self._structure.has_groups and not self._is_same and self._is_late()
+
     def _snaps(self, formula: Formula) -> list[Snap]:
-        is_hurried = self._structure.has_groups and not self._is_same and self._is_late()
-        return (
-            []
-            if is_hurried
-            else snaps_in(formula, self._structure, self._fitter_of(formula).solver)
-        )
+        solver = self._fitter_of(formula).solver
+        return [] if self._is_hurried() else snaps_in(formula, self._structure, solver)
 
     def _with_tested_snaps(self, chosen: Candidate) -> tuple[Candidate, list[Snap]]:
         """Test the choice's simple numbers again, since all rows may reject more than a sample."""
@@ -367,25 +361,20 @@ class Finisher:
         for member in archive.front():
             if member != chosen:
                 with dispensable("finishing a formula"):
-                    records[member] = recorder.record(
-                        member.formula, self._share_of(member.formula)
-                    )
+                    share = self._share_of(member.formula)
+                    records[member] = recorder.record(member.formula, share)
         record, doubts = records[chosen], []
         if self._spec.form.template or structure.has_groups:
             doubts = doubts_about(record, formula, self._likelihood, self._spec, has_converged)
         if violation := self._repairs.get(formula):
-            text = "These constants are the best that keep to it, and their standard errors are only a guide"
-            doubts.insert(0, f"the free fit goes against {violation}. {text}")
+            doubts.insert(0, _REPAIRED.format(violation))
         poles = None
         if self._spec.domain.mode == "auto" and formula.trees:
-            poles = archive.lengths.poles.singularities(
-                model_formula(formula, structure, rows), record.loss
-            )
+            model = model_formula(formula, structure, rows)
+            poles = archive.lengths.poles.singularities(model, record.loss)
         ties = [records[tie] for tie in archive.near_ties(chosen) if tie in records]
-        front, holes = (
-            front_through(records.values(), record),
-            structure.hole_texts(formula, record.digits),
-        )
+        front = front_through(records.values(), record)
+        holes = structure.hole_texts(formula, record.digits)
         return Results(front, record, self._likelihood, snaps, ties, poles, doubts, holes)
 
     def _share_of(self, formula: Formula) -> float:

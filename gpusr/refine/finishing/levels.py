@@ -1,5 +1,6 @@
 """Frees the slope and the intercept of finalists, under a loss that makes a claim on their level."""
 
+import math
 from dataclasses import replace
 
 from gpusr.expression.algebra import Sum, attempt, times
@@ -35,11 +36,9 @@ def _freed(
     with_slope = attempt(times, forms[0], Fitted(1)) if form.has_slope and not is_merged else None
     changes = filter(None, [with_slope, with_intercept if form.has_intercept else None])
     formulas = filter(None, (structure.formula_of([change]) for change in changes))
-    fits = filter(None, fitter.fit_each([*formulas])) if least_gain < float("inf") else ()
-    best, nats = (
-        min(fits, key=lambda fit: fit.loss, default=None),
-        archive.likelihood.negative_log_likelihood,
-    )
+    fits = filter(None, fitter.fit_each([*formulas])) if least_gain < math.inf else ()
+    best = min(fits, key=lambda fit: fit.loss, default=None)
+    nats = archive.likelihood.negative_log_likelihood
     if not best or nats(candidate.loss) - nats(best.loss) < least_gain:
         return candidate
     return _with_fit(candidate, fitter.fit_closely(best.formula) or best)
@@ -61,6 +60,6 @@ def with_free_levels(
         return finalists
     limit = archive.choice().description_length + _WITHIN_REACH
     return [
-        _freed(c, archive, fitter, gain if c.description_length < limit else float("inf"))
+        _freed(c, archive, fitter, gain if c.description_length < limit else math.inf)
         for c in finalists
     ]

@@ -60,11 +60,8 @@ class Presenter:
         if not rebuilt or rebuilt == formula or len(rebuilt) > len(formula):
             return formula
         limit = max(_ROUNDING * candidate.loss, self._likelihood.rounding_loss)
-        return (
-            rebuilt
-            if self._loss(rebuilt) <= limit and self._is_as_shared(rebuilt, formula)
-            else formula
-        )
+        is_equal = self._loss(rebuilt) <= limit and self._is_as_shared(rebuilt, formula)
+        return rebuilt if is_equal else formula
 
     @staticmethod
     def _is_as_shared(new: Formula, old: Formula) -> bool:
@@ -72,17 +69,15 @@ class Presenter:
 
     def _more_familiar(self, formula: Formula, candidate: Candidate) -> Iterator[Formula]:
         structure, exact_loss = self._structure, self._likelihood.exact_loss
-        limit, surcharge = (
-            max(_ROUNDING * candidate.loss, exact_loss),
-            structure.spec.syntax.surcharge,
-        )
+        limit = max(_ROUNDING * candidate.loss, exact_loss)
+        surcharge = structure.spec.syntax.surcharge
         rule = partial(
             familiar_forms, candidate.loss <= exact_loss, self._likelihood.data.X.shape[1]
         )
         forms = structure.forms_of(formula) or []
         for tree, form in enumerate(forms):
             for changed in chain(at_the_top(familiar_branches, form), everywhere(rule, form)):
-                new = structure.formula_of([*forms[:tree], changed, *forms[tree + 1 :]], formula)
+                new = structure.with_tree(formula, forms, tree, changed)
                 if not new or new == formula or surcharge(new.typical) > surcharge(formula.typical):
                     continue
                 is_equal = self._is_as_shared(new, formula) and self._loss(new) <= limit

@@ -60,24 +60,19 @@ def model_formula(formula: Formula, structure: Structure, rows: Dataset) -> Form
     outputs, expected = (own.outputs(rows.X, rows.groups) for own in (merged, linked))
     is_equal = np.allclose(outputs, expected, 1e-12, 0)
     shape = replace(spec.shape, link=Link.IDENTITY)
-    return (
-        merged
-        if is_equal and not (shape.is_set and shape.violation(merged, variables.user_ranges))
-        else linked
-    )
+    if not is_equal or (shape.is_set and shape.violation(merged, variables.user_ranges)):
+        return linked
+    return merged
 
 
 def _without_thresholds(formula: Formula) -> Formula:
     """Fix the thresholds that a search has placed. The rows give them a gap, and no error."""
-    placed = [p for p in thresholds_in(formula.template) if p >= len(formula.names)]
-    if not (
-        fixed := {id(n) for p in placed if not formula.varies[p] for n in [formula.numbers[p]]}
-    ):
+    searched = (p for p in thresholds_in(formula.template) if p >= len(formula.names))
+    if not (fixed := {p for p in searched if not formula.varies[p]}):
         return formula
-    numbers = [float(n) if id(n) in fixed else n for n in formula.numbers]
-    return Formula.of(
-        formula.template.filled(numbers), formula.template.columns, named=formula.named
-    )
+    numbers = [float(n) if p in fixed else n for p, n in enumerate(formula.numbers)]
+    template = formula.template
+    return Formula.of(template.filled(numbers), template.columns, named=formula.named)
 
 
 def with_estimates(
@@ -92,9 +87,8 @@ def with_estimates(
     estimates = undetermined(formula, likelihood.all_rows)
     with dispensable("finding a formula's standard errors"):
         estimates = estimates_of(formula, likelihood, _CHOSEN_ROWS if is_chosen else _OTHER_ROWS)
-    estimates = (
-        replace(estimates, factors=estimates.factors / math.sqrt(share)) if share < 1 else estimates
-    )
+    if share < 1:
+        estimates = replace(estimates, factors=estimates.factors / math.sqrt(share))
     return replace(record, program=cast(UserProgram, formula.program), estimates=estimates)
 
 
@@ -123,20 +117,15 @@ def doubts_about(
     labels = rows.encoding.group_labels if rows.encoding else ()
 
     def named(marks: Mask) -> str:
-        marks = marks & (
-            estimates.varies | (np.arange(len(marks)) == marks.argmax(axis=0)[:, None]).T
-        )
-        pairs = (
-            (estimates.names[p], estimates.varies[p], g)
-            for p, g in np.argwhere(marks.T)[: _LISTED + 1]
-        )
-        names = [f"{name}[{labels[group]}]" if varies else name for name, varies, group in pairs]
+        names = [
+            f"{name}[{labels[group]}]" if varies else name
+            for name, varies, column in zip(estimates.names, estimates.varies, marks.T, strict=True)
+            for group in np.flatnonzero(column)[: _LISTED + 1 if varies else 1]
+        ]
         return ", ".join([*names[:_LISTED], "..."] if names[_LISTED:] else names)
 
-    if (
-        spec.form.template
-        and record.loss > _WORSE * likelihood.baseline_loss + likelihood.exact_loss
-    ):
+    is_poor = record.loss > _WORSE * likelihood.baseline_loss + likelihood.exact_loss
+    if spec.form.template and is_poor:
         constant = "the mean" if likelihood.is_least_squares else "a constant"
         doubts.append(f"the template fits worse than {constant}: check its form, or give starts")
     if isinstance(likelihood, PositiveMean) and record.outputs(rows.X, rows.groups).min() < 0:

@@ -26,7 +26,7 @@ _FEW_ROWS, _LARGEST = 512, 1e290
 def _without_errors(formula: Formula, rows: Dataset) -> Estimates:
     count, taken = len(formula.varies) - len(formula.names), [*formula.names, *rows.variables]
     names = (*formula.names, *parameter_names(count, taken))
-    values = formula.for_groups(1 if rows.groups is None else rows.groups.max() + 1).values
+    values = formula.for_groups(rows.group_count).values
     return Estimates.without_errors(formula.template.places, names, values, formula.varies)
 
 
@@ -34,23 +34,17 @@ def undetermined(formula: Formula, rows: Dataset) -> Estimates:
     """Return the values with infinite errors."""
     known = _without_errors(formula, rows)
     factors, are_determined = np.zeros(known.factors.shape), ~known.are_determined
-    return replace(
-        known,
-        factors=factors,
-        are_determined=are_determined,
-        scatter=Scatter(math.inf, math.inf, 1.0),
-    )
+    scatter = Scatter(math.inf, math.inf, 1.0)
+    return replace(known, factors=factors, are_determined=are_determined, scatter=scatter)
 
 
 def _of_least_squares(
     formula: Formula, likelihood: Likelihood, rows: Any, count: float
 ) -> Estimates:
     """The `rows` stand for `count` independent ones."""
-    data, loss, varies = (
-        likelihood.data if isinstance(rows, slice) else likelihood.data[rows],
-        likelihood.settings,
-        formula.varies,
-    )
+    data = likelihood.data if isinstance(rows, slice) else likelihood.data[rows]
+    loss = likelihood.settings
+    varies = formula.varies
     groups = len(formula.values) if varies.any() else 1
     grouping = Grouping(data.groups if groups > 1 else None, len(data), groups)
     outputs = formula.outputs(data.X, data.groups)
@@ -69,10 +63,8 @@ def _of_least_squares(
     shares = likelihood.shares[rows] / likelihood.shares[rows].sum()
     linear = linearised(shares)
     (factors, in_ridge), (stiffer, _) = map(linear.factors, _RIDGES)
-    rank, are_determined = (
-        round(linear.rank(in_ridge)),
-        lengths(factors) <= _SAME_ERROR * lengths(stiffer),
-    )
+    rank = round(linear.rank(in_ridge))
+    are_determined = lengths(factors) <= _SAME_ERROR * lengths(stiffer)
     if data.sigma is not None:
         scatter = like_sigma(data.sigma, outputs)
         factors = factors * np.divide(root_mean_square(data.sigma, shares), math.sqrt(count))
@@ -80,12 +72,8 @@ def _of_least_squares(
         scatter = own = of_residuals(likelihood, data, outputs, rank)
         error = lengths(linear.triangles[:, :, -1].ravel())
         is_open = loss.may_be_even and loss.may_be_relative and count <= _FEW_ROWS
-        if (
-            is_open
-            and 0 < own.deviation < math.inf
-            and error > likelihood.exact_loss
-            and are_determined.all()
-        ):
+        is_noisy = 0 < own.deviation < math.inf and error > likelihood.exact_loss
+        if is_open and is_noisy and are_determined.all():
             scatter = averaged(
                 own, likelihood, outputs, rank, lambda w: linearised(w).volumes(_RIDGES[0])
             )
@@ -102,10 +90,8 @@ def _of_least_squares(
             scatter = scatter._replace(degrees_of_freedom=max(count - rank, 1))
     # Plain least squares has the textbook's errors, in which every row counts in full.
     factors = factors / math.sqrt(1 if loss.is_squared else likelihood.evidence)
-    known, are_determined = (
-        _without_errors(formula, likelihood.all_rows),
-        are_determined & (lengths(factors) < _LARGEST),
-    )
+    known = _without_errors(formula, likelihood.all_rows)
+    are_determined = are_determined & (lengths(factors) < _LARGEST)
     factors = np.nan_to_num(factors).clip(-_LARGEST, _LARGEST) * (scatter.deviation < math.inf)
     return replace(
         known,
@@ -123,10 +109,8 @@ def _on_rows(formula: Formula, likelihood: Likelihood, rows: Any) -> Estimates:
     if not (errors := likelihood.row_errors(outputs, rows, formula.fitted_numbers)):
         return _without_errors(formula, likelihood.all_rows)
     # The information is that of least squares with these standard deviations.
-    squares, count = (
-        Gaussian(replace(table, sigma=errors.deviations)),
-        likelihood.all_rows.observations,
-    )
+    squares = Gaussian(replace(table, sigma=errors.deviations))
+    count = likelihood.all_rows.observations
     estimates = _of_least_squares(formula, squares, slice(None), count or len(likelihood.data))
     return replace(estimates, scatter=errors.scatter, is_of_counts=errors.is_of_counts)
 

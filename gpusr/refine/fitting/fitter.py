@@ -42,14 +42,9 @@ class FormulaFitter:
     def __init__(self, likelihood: Likelihood, spec: SearchSpec, variables: VariableMap) -> None:
         self.likelihood, self._spec = likelihood, spec
         self._iterations = _ITERATIONS if spec.tuning.uses("constants") else 0
-        X, may_snap = variables.shifted_values(likelihood.all_rows.X), spec.form.snap
-        self.solver = Solver(
-            likelihood,
-            X,
-            spec.syntax.alphabet,
-            spec.tuning.threads,
-            may_snap and not spec.form.template,
-        )
+        X = variables.shifted_values(likelihood.all_rows.X)
+        may_snap = spec.form.snap and not spec.form.template
+        self.solver = Solver(likelihood, X, spec.syntax.alphabet, spec.tuning.threads, may_snap)
         self.has_groups = len(self.solver.grouping) > 1
 
     @cached_property

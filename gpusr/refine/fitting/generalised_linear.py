@@ -11,6 +11,7 @@ from gpusr.data.variables import VariableMap
 from gpusr.evaluation.forward_selection import forward_path
 from gpusr.evaluation.linear import least_squares
 from gpusr.expression.algebra import all_or_none, attempt, number, times, total
+from gpusr.expression.formula import Formula
 from gpusr.expression.reference import Floats
 from gpusr.refine.costs import mean_cost
 from gpusr.refine.fitting.linear_model import (
@@ -23,6 +24,7 @@ from gpusr.refine.fitting.linear_model import (
     linear_models,
 )
 from gpusr.refine.fitting.ridge import Quadratic, Ridge, RidgeFit
+from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood
 from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.likelihoods.links import Link
@@ -149,3 +151,11 @@ def best_linear_models(
     models = all_or_none(_generalised_models(likelihood, spec, variables, is_late))
     limit = mean_cost(likelihood) - LEAD_OVER_MEAN
     return sorted((m for m in models if m.length < limit), key=lambda model: model.length)
+
+
+def best_linear_formula(likelihood: Likelihood, structure: Structure) -> dict[Formula, float]:
+    """Return the best linear model that the constraints allow, if any, with its cost."""
+    for model in best_linear_models(likelihood, structure.spec, structure.variables):
+        if formula := structure.formula_of([model.form]):
+            return {formula: model.cost}
+    return {}

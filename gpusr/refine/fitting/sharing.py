@@ -43,10 +43,8 @@ def described(solver: Solver, solution: Solution, triangles: Floats | None = Non
     if loss == math.inf or not count:
         return Fit(formula, loss)
     triangles = solver.triangles(formula) if triangles is None else triangles
-    own, least = (
-        formula.values[:, formula.varies],
-        max(likelihood.expected_loss, likelihood.exact_loss),
-    )
+    own = formula.values[:, formula.varies]
+    least = max(likelihood.expected_loss, likelihood.exact_loss)
     with np.errstate(all="ignore"):
         distances = np.abs(own - np.median(own, axis=0))
         widths = np.hypot(distances, np.median(distances, axis=0))

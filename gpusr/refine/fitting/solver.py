@@ -257,10 +257,8 @@ class Solver:
             if (trial := self.moved(formula, moves)).excess < start.excess + slack:
                 # Secants overstate the curvature of a loss with a kink, so a step may be too short.
                 while not likelihood.is_smooth and 1 <= length < _LONGEST_STEP:
-                    if (
-                        not (longer := self.moved(formula, 2 * length * moves)).excess
-                        < trial.excess
-                    ):
+                    longer = self.moved(formula, 2 * length * moves)
+                    if not longer.excess < trial.excess:
                         break
                     trial, length = longer, 2 * length
                 return trial, max(damping * _FALL, LEAST_DAMPING)

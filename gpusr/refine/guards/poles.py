@@ -90,11 +90,9 @@ class PoleDetector:
         self._X, self._y = data.X[sample], data.y[sample]
         self._groups = None if data.groups is None else data.groups[sample]
         self._roots = np.sqrt(likelihood.shares[sample] * len(data))
-        self._ranges, self._baseline, self._is_by_group = (
-            ranges,
-            likelihood.baseline_loss,
-            is_by_group,
-        )
+        self._ranges = ranges
+        self._baseline = likelihood.baseline_loss
+        self._is_by_group = is_by_group
 
     @cached_property
     def _group_ranges(self) -> Floats:

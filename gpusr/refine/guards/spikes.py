@@ -35,10 +35,8 @@ class SpikeDetector:
         self._all_rows, self._groups, self._span = data.X, data.groups, high - low
         self._limits = low - self._span, high + self._span
         rng = np.random.default_rng(0)
-        self._pairs, self._steps = (
-            rng.integers(len(self._X), size=(2, _PROBES)),
-            rng.random(_PROBES),
-        )
+        self._pairs = rng.integers(len(self._X), size=(2, _PROBES))
+        self._steps = rng.random(_PROBES)
         sizes = np.abs(data.y[sample])
         self._sizes = np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1)
         self._median = float(np.median(data.y[sample]))

@@ -46,12 +46,8 @@ def _about_midpoint(form: Sum, term: Term, index: int, columns: int) -> Rewritin
             float(size) * float(offset) > 0
         ):
             if [a.column >= columns for t in rate.terms for a, _ in t.factors] == [True]:
-                moved = Atom(
-                    "exp",
-                    0,
-                    (total((rate, number(log_of(abs(size)) - log_of(abs(offset))))),),
-                    True,
-                )
+                shift = number(log_of(abs(size)) - log_of(abs(offset)))
+                moved = Atom("exp", 0, (total((rate, shift)),), True)
                 inner = times(total((monomial(1, [(moved, 1)]), number(1))), offset)
                 yield partial(replace_factor, form, term, index, inner, outer)
 

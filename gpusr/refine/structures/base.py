@@ -140,6 +140,12 @@ class Structure(ABC):
         is_short = len(self.variables.shifted_to_user(ShiftedProgram(formula.typical))) <= MAX_SIZE
         return formula if is_short and not self.violation(formula, is_fitted=False) else None
 
+    def with_tree(
+        self, formula: Formula, forms: Sequence[Sum], tree: int, form: Sum
+    ) -> Formula | None:
+        """Return the formula, whose normal forms are given, with another form for one tree."""
+        return self.formula_of([*forms[:tree], form, *forms[tree + 1 :]], formula)
+
     def _trees(self, forms: Sequence[Sum]) -> list[Program]:
         built = [*map(self._tree, forms)]
         if sum(size for _, size in built) > self.spec.syntax.size_limit:
@@ -147,9 +153,8 @@ class Structure(ABC):
         return [tree for tree, _ in built]
 
     def _tree(self, form: Sum) -> tuple[Program, int]:
-        return self.builder.build(
-            form, self.spec.form.free_coefficients, self.spec.form.has_intercept
-        )
+        outer = self.spec.form
+        return self.builder.build(form, outer.free_coefficients, outer.has_intercept)
 
     def violation(self, formula: Formula, *, is_fitted: bool = True) -> str | None:
         """Name the first constraint that the formula goes against. This is their one check."""

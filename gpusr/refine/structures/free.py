@@ -101,9 +101,8 @@ class FreeStructure(Structure):
         if "mul" not in self.spec.syntax.operators or not float(factor):
             return None
         inner, size = self.builder.build(divided(form, factor), 0, self.spec.form.has_intercept)
-        return (constant(factor), *inner, Node("mul")), size + (
-            0 if self.spec.form.has_slope else 2
-        )
+        size += 0 if self.spec.form.has_slope else 2
+        return (constant(factor), *inner, Node("mul")), size
 
     def _shortest(self, form: Sum) -> Formula | None:
         if self.has_groups:

@@ -68,10 +68,8 @@ def partial_residuals(
     rows, by_tree = likelihood.data, {}
     errors = rows.y - formula.outputs(structure.variables.shifted_values(rows.X), rows.groups)
     for tree, (X, outputs, slopes) in enumerate(structure.views(formula, rows)):
-        residuals, weights = (
-            errors / slopes,
-            likelihood.shares * np.square(slopes / np.abs(slopes).max()),
-        )
+        residuals = errors / slopes
+        weights = likelihood.shares * np.square(slopes / np.abs(slopes).max())
         is_usable = np.isfinite(residuals) & (weights > 0)
         if is_usable.any() and np.isfinite(X).all() and np.isfinite(outputs).all():
             residuals, weights = np.where(is_usable, residuals, 0), np.where(is_usable, weights, 0)
@@ -116,4 +114,4 @@ class Adviser:
     def restore(self, state: Any) -> None: ...
 
     def _is_unsolved(self) -> bool:
-        return 0 < self._pipeline.relative_loss() < np.inf
+        return 0 < self._pipeline.archive.relative_loss() < np.inf

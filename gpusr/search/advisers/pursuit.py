@@ -134,7 +134,7 @@ class _Sums:
                 changed = Sum(
                     terms, constant if structure.spec.form.fit_intercept else forms[tree].constant
                 )
-                yield structure.formula_of([*forms[:tree], changed, *forms[tree + 1 :]], formula)
+                yield structure.with_tree(formula, forms, tree, changed)
 
     def _extended(self, current: Candidate, kinds: Sequence[str]) -> list[Candidate]:
         formulas = [*filter(None, all_or_none(self._extensions(current.formula, kinds)))]
@@ -175,10 +175,8 @@ class Pursuit(Adviser):
         pipeline, archive, self._has_run = self._pipeline, self._pipeline.archive, True
         if not self._is_unsolved():
             return False
-        sums, is_narrow = (
-            _Sums(archive, pipeline.fitter, must_stop),
-            sum(self._structure.arities) <= _FEW_COLUMNS,
-        )
+        sums = _Sums(archive, pipeline.fitter, must_stop)
+        is_narrow = sum(self._structure.arities) <= _FEW_COLUMNS
         smallest = archive.by_size[min(archive.by_size)] if archive.by_size else archive.best()
         for kind in _KINDS if is_narrow else ():
             pipeline.consider(sums.from_base(smallest, [kind]))
@@ -195,10 +193,8 @@ class Pursuit(Adviser):
         likelihood = self._spec.loss.on(
             representative(pipeline.data, _MORE_ROWS, np.random.default_rng(0))
         )
-        archive, fitter = (
-            Archive(likelihood, structure),
-            FormulaFitter(likelihood, self._spec, structure.variables),
-        )
+        archive = Archive(likelihood, structure)
+        fitter = FormulaFitter(likelihood, self._spec, structure.variables)
         for fit in filter(None, fitter.fit([_base_in(pipeline.archive).formula])):
             if longer := [*_Sums(archive, fitter, must_stop).from_base(archive.add(fit))]:
                 Simplifier(archive, fitter).simplify(longer[-1], must_stop)

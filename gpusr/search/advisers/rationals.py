@@ -145,10 +145,8 @@ class Rationals(Adviser):
 
     def _variables_of(self, tree: int) -> list[int]:
         """Return the tree's variables, but of a wide table only those that screening has left."""
-        indices, columns = (
-            self._structure.linear_variables(tree),
-            self._structure.variables.search_columns,
-        )
+        indices = self._structure.linear_variables(tree)
+        columns = self._structure.variables.search_columns
         if self._spec.form.template:
             return indices
         return [
@@ -166,19 +164,12 @@ class Rationals(Adviser):
             rows, chosen = uniform(rows, _ROWS, np.random.default_rng(0)), self._variables_of(tree)
             variables = [structure.tree_variables[tree][index] for index in chosen]
             tests = _formulas_for(rows.X[:, chosen], rows.y, variables, self._spec.syntax.operators)
-            while (
-                self._is_wanted()
-                and not must_stop()
-                and (ratios := attempt(next, tests, None)) is not None
-            ):
+            while self._is_wanted() and not must_stop():
+                if (ratios := attempt(next, tests, None)) is None:
+                    break
                 # A factored form is shorter, and has tighter intervals.
-                factored = (attempt(compacted, ratio, self._size) for ratio in ratios)
-                changes = (
-                    [*forms[:tree], form, *forms[tree + 1 :]]
-                    for form in (*ratios, *factored)
-                    if form
-                )
-                pipeline.add(structure.formula_of(change, formula) for change in changes)
+                ratios += [*filter(None, (attempt(compacted, r, self._size) for r in ratios))]
+                pipeline.add(structure.with_tree(formula, forms, tree, ratio) for ratio in ratios)
         return True
 
     def _size(self, form: Sum) -> int:

@@ -115,7 +115,7 @@ class Screening(Adviser):
 
     def basis(self, earlier: Basis, is_due: bool) -> Basis:
         if is_due and (not self._columns or self._is_unsolved()):
-            pipeline, loss = self._pipeline, self._pipeline.relative_loss()
+            pipeline, loss = self._pipeline, self._pipeline.archive.relative_loss()
             is_stuck, self._last_loss = loss > self._last_loss / 2, loss
             # A guess keeps its columns at first, even if it is not on the front.
             members = (

@@ -24,6 +24,7 @@ from gpusr.expression.algebra import (
     total,
 )
 from gpusr.expression.fitted import Fitted
+from gpusr.expression.formula import Formula
 from gpusr.expression.program import Node, joined, restored_programs, scaled, stored_programs
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.refine.fitting.thresholds import step_arguments
@@ -141,40 +142,28 @@ class Thresholds(Adviser):
 
     def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
         """The islands see only a hole's arguments, so they get its step within a formula."""
-        pipeline, structure = self._pipeline, self._structure
         if not (self._spec.form.template and self._is_unsolved()):
             return False
-        front = pipeline.archive.front()
-        for formula in dict.fromkeys(
-            member.formula for member in (*front[:2], pipeline.archive.best())
-        ):
-            forms = structure.forms_of(formula) or []
-            for tree, partial in (
-                partial_residuals(formula, structure, pipeline.likelihood).items() if forms else ()
-            ):
-                variables = structure.tree_variables[tree]
-                step = _best_step(
-                    _candidates(as_variables(range(len(variables)))),
-                    partial.rows(),
-                    partial.outputs,
-                )
-                form = step and attempt(normal_form, step, variables)
-                jump = root_mean_square(partial.residuals, partial.shares)
-                changes = (
-                    all_or_none(_with_step(forms[tree], form, variables, jump)) if form else []
-                )
-                pipeline.add(
-                    structure.formula_of([*forms[:tree], c, *forms[tree + 1 :]], formula)
-                    for c in changes
-                )
+        archive = self._pipeline.archive
+        for formula in dict.fromkeys(c.formula for c in (*archive.front()[:2], archive.best())):
+            self._pipeline.add(all_or_none(self._with_steps(formula)))
         return True
+
+    def _with_steps(self, formula: Formula) -> Iterator[Formula | None]:
+        structure, forms = self._structure, self._structure.normal_forms(formula.bodies)
+        by_tree = partial_residuals(formula, structure, self._pipeline.likelihood)
+        for tree, partial in by_tree.items():
+            variables = structure.tree_variables[tree]
+            candidates = _candidates(as_variables(range(len(variables))))
+            if step := _best_step(candidates, partial.rows(), partial.outputs):
+                jump = root_mean_square(partial.residuals, partial.shares)
+                for form in _with_step(forms[tree], normal_form(step, variables), variables, jump):
+                    yield structure.with_tree(formula, forms, tree, form)
 
     def basis(self, earlier: Basis, is_due: bool) -> Basis:
         pipeline, structure = self._pipeline, self._structure
-        is_new, self._earlier = (
-            bool(self._earlier and self._earlier.factor != earlier.factor),
-            earlier,
-        )
+        is_new = bool(self._earlier and self._earlier.factor != earlier.factor)
+        self._earlier = earlier
         if isinstance(structure, FreeStructure) and (is_due or is_new) and self._is_unsolved():
             arguments = step_arguments(pipeline.archive.best().formula.typical)[:_KEPT_STEPS]
             own = (

@@ -82,11 +82,8 @@ class UnitTurns(Adviser):
     def basis(self, earlier: Basis, is_due: bool) -> Basis:
         if is_due and self._age and self._is_unsolved():
             self._turn += bool(self._in_a_row)
-            most = (
-                1
-                if self._structure.dimensional_constants(self._pipeline.archive.best().formula)
-                else 2
-            )
+            best = self._pipeline.archive.best().formula
+            most = 1 if self._structure.dimensional_constants(best) else 2
             self._in_a_row = self._in_a_row + 1 if self._is_pure or self._in_a_row < most else 0
             self._next_age = self._age + min(max(_GROWTH * self._age, _FIRST_TURN), _LONGEST_TURN)
             self._set_reduction()

@@ -1,6 +1,7 @@
 """The most accurate formula of each size that plain genetic programming has found."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 from gpusr.data.dataset import Dataset
@@ -56,12 +57,8 @@ class GpFront:
         spec, verifier = self._spec, self._verifier
         if not (program := evolved_in_columns(evolved, spec, self._variables, has_coefficients)):
             return None
-        scored = (
-            verifier.score(program)
-            if has_coefficients
-            else verifier.scale_and_score(program, spec.form)
-        )
-        if scored:
+        scale = partial(verifier.scale_and_score, form=spec.form)
+        if scored := verifier.score(program) if has_coefficients else scale(program):
             self.add(scored)
         return scored
 
@@ -84,9 +81,8 @@ class GpFront:
             with dispensable("rounding a formula for display"):
                 record = (self._verifier if is_chosen else of_sample).with_display_digits(record)
             terms, program = self._spec.form.free_coefficients, member.program
-            program = (
-                _with_coefficients_marked(program, terms) if terms or len(program) == 1 else program
-            )
+            if terms or len(program) == 1:
+                program = _with_coefficients_marked(program, terms)
             formula = Formula.of(program, len(record.variables))
             records.append(with_estimates(record, formula, self.likelihood, is_chosen=is_chosen))
         return Results(records, records[-1], self.likelihood)

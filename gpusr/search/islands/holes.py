@@ -21,10 +21,8 @@ class HoleLaunches:
         self.programs = Tensors.zeros(xp, children, layout.width)
         self.ties = xp.zeros((children, layout.width), np.uint8)
         self._places = xp.zeros((children, width), np.uint8)
-        self._template, self._limits = (
-            alphabet.pack([layout.template]).map(upload),
-            upload(layout.limits),
-        )
+        self._template = alphabet.pack([layout.template]).map(upload)
+        self._limits = upload(layout.limits)
         self._counts = {"holes": len(layout.arities), "parameters": len(layout.limits)}
         self._arities = upload(np.array(layout.arities, np.int32))
         starts = {"starts": upload(layout.starts), "start_count": len(layout.starts)}

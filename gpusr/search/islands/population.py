@@ -174,10 +174,8 @@ class Islands:
         views, width, holes = tables.views, self._fitted_width, self._holes
         own = slice(children.start, children.stop)
         members = slice(self._niches + own.start, self._niches + own.stop)
-        programs, contest = (
-            self._programs[members],
-            {"cutoffs": self._cutoffs[own], "losses": self._losses[members]},
-        )
+        programs = self._programs[members]
+        contest = {"cutoffs": self._cutoffs[own], "losses": self._losses[members]}
         fit = self._backend.prepare(
             "fit",
             len(children),

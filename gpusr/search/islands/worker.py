@@ -65,10 +65,8 @@ class IslandWorker:
         planned += problem.children * filled_bytes
         backend.require(planned, "lower population_size or max_size", kernels)
         self._scratch = Scratch(backend, dtype, planned + backend.launch_bytes(kernels), branches=2)
-        self._islands, self._slices = (
-            Islands(backend, spec, self._layout, holes),
-            Slices(out_of_time),
-        )
+        self._islands = Islands(backend, spec, self._layout, holes)
+        self._slices = Slices(out_of_time)
         self._problem = problem
         self._variables: Variables = ()
         self._factor = NO_FACTOR

@@ -185,13 +185,8 @@ class OwnLoss(QuasiLikelihood):
             excess = self.excess(predictors[self._sample], self._sample).clip(0, 1e300)
         # Gross errors would swell the mean, and rows that are met exactly empty the median.
         mean = float(excess.mean())
-        usual = min(
-            max(
-                _MEAN_OVER_MEDIAN * float(np.partition(excess, len(excess) // 2)[len(excess) // 2]),
-                _LEAST_SHARE * mean,
-            ),
-            mean,
-        )
+        median = float(np.partition(excess, len(excess) // 2)[len(excess) // 2])
+        usual = min(max(_MEAN_OVER_MEDIAN * median, _LEAST_SHARE * mean), mean)
         share = min(usual / (self._baseline or 1), 1)
         return np.asarray(self._widths * max(share ** (1 / self.power), _ROUNDING))
 
