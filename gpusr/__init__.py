@@ -1,4 +1,4 @@
-"""Symbolic regression on GPUs and CPU vector units.
+"""gpusr does symbolic regression on GPUs and CPU vector units.
 
 The names in `__all__` are the public interface. Every submodule is private.
 """
@@ -27,7 +27,7 @@ __all__ = [
     "load",
 ]
 
-# Imported on first use, so that `import gpusr` does not wait for scikit-learn.
+# These names are imported on first use, so that `import gpusr` does not wait for scikit-learn.
 _MODULES = {
     "BackendError": "errors",
     "Evaluator": "api.evaluator",
@@ -40,8 +40,8 @@ _MODULES = {
     "load": "model.loading",
 }
 # Older pickles look for public classes in these modules, and find them in this one.
-for _moved in ("estimator", "evaluation.evaluator", "population"):
-    sys.modules[f"gpusr.{_moved}"] = sys.modules[__name__]
+for _old_module in ("estimator", "evaluation.evaluator", "population"):
+    sys.modules[f"gpusr.{_old_module}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> Any:

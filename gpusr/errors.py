@@ -1,4 +1,4 @@
-"""The errors that gpusr raises on purpose."""
+"""This module defines the errors that gpusr raises on purpose."""
 
 import difflib
 from collections.abc import Iterable
@@ -11,23 +11,23 @@ ONE_TARGET = (
 
 
 class InputError(ValueError):
-    """A table, formula, option or file that gpusr cannot accept."""
+    """gpusr cannot accept a table, formula, option or file."""
 
 
 class CellTypeError(InputError, TypeError):
-    """A cell that is neither a number nor text. scikit-learn expects a TypeError for it."""
+    """A cell is neither a number nor text. scikit-learn expects a TypeError for that."""
 
 
 class TextCellError(InputError):
-    """A cell of text where a number is needed."""
+    """A cell holds text where a number is needed."""
 
 
 class NoRoomError(InputError):
-    """Work that is refused because too little memory is free."""
+    """Too little memory is free for the work."""
 
 
 class BackendError(RuntimeError):
-    """A back end that cannot run here. The message names the fix."""
+    """A back end cannot run here. The message names the fix."""
 
 
 class NoWorkersError(BackendError):
@@ -35,7 +35,7 @@ class NoWorkersError(BackendError):
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """An error for a misspelt name, with the nearest valid spelling or the choices."""
+    """Return an error for a misspelt name, with the nearest valid spelling or the choices."""
     choices = list(known)
     typed, folded = str(name).casefold(), {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(typed, folded, n=1)
@@ -58,5 +58,5 @@ def too_new(version: int, newest: int) -> InputError:
 
 
 def as_flag(setting: str) -> str:
-    """A setting's name on the command line."""
+    """Return a setting's name on the command line."""
     return "--" + setting.replace("_", "-")

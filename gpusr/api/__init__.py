@@ -1,1 +1,1 @@
-"""What Python users call: the estimator, its options, `Evaluator` and `Population`."""
+"""This package holds the estimators, their options, `Evaluator` and `Population`."""

@@ -1,4 +1,4 @@
-"""Why a model's standard errors may be too small, or are larger than its noise suggests."""
+"""Explain why a model's standard errors may be too small, or larger than its noise suggests."""
 
 import math
 
@@ -8,34 +8,37 @@ from gpusr.model.record import Record
 from gpusr.spec.likelihoods.base import Likelihood
 from gpusr.spec.likelihoods.scatter import noise_sizes
 
-# χ² must be so many standard deviations above what sigma predicts, and make a difference.
-_SURELY, _NOTABLE_CHI2 = 4, 1.5
-# The rows at an end of the predictions, and how much more than all rows they must scatter.
-_END_SHARE, _LEAST_END_ROWS, _NOTABLE_SCATTER = 0.05, 7, 3
+# A reduced χ² gets a note if it is this many standard deviations above 1, and above this value.
+_SIGNIFICANT_Z, _NOTABLE_CHI2 = 4, 1.5
+# Each end of the sorted predictions holds this share of the rows, and at least this many.
+_END_SHARE, _LEAST_END_ROWS = 0.05, 7
+# Two levels of scatter get a note if they differ by more than this factor.
+_NOTABLE_SCATTER = 3
 _SAMPLE_ROWS = 10_000
 
 
-def rounded(value: float, digits: int = 2) -> str:
+def short_number(value: float, digits: int = 2) -> str:
     return f"{float(f'{value:.{digits}g}'):g}"
 
 
-def understated(record: Record, likelihood: Likelihood, chi2: float | None) -> str:
+def small_errors_note(record: Record, likelihood: Likelihood, chi2: float | None) -> str:
+    """Return a note if the residuals suggest that the standard errors are too small."""
     assert record.estimates
     if chi2 is not None:
         freedom = len(likelihood.data) - record.fitted_numbers
-        if chi2 <= max(1 + _SURELY * math.sqrt(2 / freedom), _NOTABLE_CHI2):
+        if chi2 <= max(1 + _SIGNIFICANT_Z * math.sqrt(2 / freedom), _NOTABLE_CHI2):
             return ""
-        scatter = f"the scatter is {rounded(math.sqrt(chi2))} times as large"
+        scatter = f"the scatter is {short_number(math.sqrt(chi2))} times as large"
         return f"the standard errors rest on sigma, but {scatter}"
-    # Rows that were set aside count here, since noise of another kind passes for outliers.
+    # The outliers count here, since noise of another kind can be mistaken for outliers.
     rows = likelihood.all_rows[:: len(likelihood.all_rows) // _SAMPLE_ROWS + 1]
     count = max(round(_END_SHARE * len(rows)), _LEAST_END_ROWS)
     with np.errstate(all="ignore"):
         outputs = record.outputs(rows.X, rows.groups)
         sizes = noise_sizes(outputs, record.estimates.scatter.floor) / np.sqrt(rows.weights)
-        errors = (np.abs(rows.y - outputs) / sizes)[np.argsort(np.abs(outputs))]
-    for end, own in (("largest", errors[-count:]), ("smallest", errors[:count])):
-        if len(rows) >= 4 * count and np.median(own) > _NOTABLE_SCATTER * np.median(errors) > 0:
+        residuals = (np.abs(rows.y - outputs) / sizes)[np.argsort(np.abs(outputs))]
+    for end, tail in (("largest", residuals[-count:]), ("smallest", residuals[:count])):
+        if len(rows) >= 4 * count and np.median(tail) > _NOTABLE_SCATTER * np.median(residuals) > 0:
             return (
                 f"the {end} values scatter more than this noise allows, so the standard errors "
                 "may be too small: if the form is right, give sigma"
@@ -43,9 +46,11 @@ def understated(record: Record, likelihood: Likelihood, chi2: float | None) -> s
     return ""
 
 
-def widened(record: Record, likelihood: Likelihood) -> str:
+def wide_errors_note(record: Record, likelihood: Likelihood) -> str:
+    """Return a note if the standard errors allow for two kinds of noise."""
     assert record.estimates
-    rows, floors = likelihood.data, (record.estimates.scatter.floor, likelihood.noise.floor)
+    rows = likelihood.data
+    floors = record.estimates.scatter.floor, likelihood.noise.floor
     if rows.sigma is not None or floors[0] == floors[1] or not record.estimates.names:
         return ""
     outputs = record.outputs(rows.X, rows.groups)

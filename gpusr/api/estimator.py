@@ -1,4 +1,4 @@
-"""`SymbolicRegressor` and `SymbolicClassifier`: the scikit-learn interface."""
+"""`SymbolicRegressor` and `SymbolicClassifier` are the scikit-learn interface."""
 
 import html
 import math
@@ -24,12 +24,12 @@ from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.io.streams import notify
 from gpusr.model.class_measures import accuracy, log_chances
-from gpusr.model.classifier import class_scores, likeliest
+from gpusr.model.classifier import class_scores, most_probable_codes
 from gpusr.model.front import as_html
 from gpusr.model.model import predictions
 from gpusr.search.snapshot import Snapshot
 
-# Up to this size, a population is kept in case warm_start is set after the fit.
+# A population up to this size is kept, in case warm_start is set after the fit.
 _KEPT_POPULATION = 20_000
 
 
@@ -41,7 +41,7 @@ def _warn_of_column_vector(y: Any) -> None:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Estimator(Options, BaseEstimator):
-    """What the regressor and the classifier share."""
+    """This base class holds what the regressor and the classifier share."""
 
     warm_start: bool = False
     callback: Callable[[dict[str, Any]], Any] | None = None
@@ -86,8 +86,10 @@ class _Estimator(Options, BaseEstimator):
 
     def _adopt(self, outcome: Outcome) -> None:
         self.model_, self.front_ = outcome.model, outcome.front
-        self.history_, self.backend_ = outcome.history, outcome.backend.name
-        self.outliers_, self.notes_ = outcome.notes.outliers, outcome.notes.lines(outcome.model)
+        self.history_ = outcome.history
+        self.backend_ = outcome.backend.name
+        self.outliers_ = outcome.notes.outliers
+        self.notes_ = outcome.notes.lines(outcome.model)
         self.reduced_chi2_ = outcome.notes.reduced_chi2(outcome.model)
         self._snapshot = outcome.snapshot and vars(outcome.snapshot)
         self.n_features_in_ = len(outcome.model.variables)
@@ -96,7 +98,7 @@ class _Estimator(Options, BaseEstimator):
             self.feature_names_in_ = np.array(outcome.names, object)
 
     def sympy(self) -> Any:
-        """The chosen formula as a SymPy expression."""
+        """Return the chosen formula as a SymPy expression."""
         check_is_fitted(self)
         return self.model_.sympy()
 
@@ -105,7 +107,7 @@ class _Estimator(Options, BaseEstimator):
         return self.model_.latex()
 
     def _html_repr(self) -> str:
-        """scikit-learn's diagram for a notebook, and below it the front."""
+        """Return scikit-learn's diagram for a notebook, followed by the front and the notes."""
         from sklearn.utils import estimator_html_repr
 
         front = as_html(self.front_, self.model_) if hasattr(self, "front_") else ""
@@ -115,7 +117,7 @@ class _Estimator(Options, BaseEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SymbolicRegressor(RegressorMixin, _Estimator):
-    """Finds a short formula that fits a table.
+    """A `SymbolicRegressor` finds a short formula that fits a table.
 
     The options are keyword-only; docs/reference.md and `gpusr fit --help` describe them. With no
     limit given, a fit does a fixed amount of work, about five seconds on a small table.
@@ -137,8 +139,8 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> Self:
         """Search for a formula. Ctrl-C stops early, and keeps the best models so far.
 
-        They are also kept if another exception, such as a timer's, ends the search. `sigma` is
-        the standard error of each target, or one for all.
+        The models are also kept if another exception, such as a timer's, ends the search. `sigma`
+        is the standard error of each target, or one for all.
         """
         _warn_of_column_vector(y)
         return self._conclude(fit(X, y, sample_weight, self._options(), self._control(), sigma))
@@ -148,7 +150,7 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
         return predictions(self.model_._record, X, type(self).__name__)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², for targets of any scale. It is -inf if a prediction is not finite."""
+        """Return R² for targets of any scale, or -inf if a prediction is not finite."""
         predicted = self.predict(X)
         targets = Dataset.read(np.zeros((len(predicted), 1)), y, sample_weight)
         rmse, r2 = targets.errors_of(predicted)
@@ -158,11 +160,12 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SymbolicClassifier(ClassifierMixin, _Estimator):
-    """Finds short formulas for the chances of two or more classes, with labels of any type.
+    """A `SymbolicClassifier` finds short formulas for the probabilities of two or more classes.
 
-    With two classes, one formula gives the log odds of the second. With more, each class has a
-    formula, and the chances are their softmax. It has the options of `SymbolicRegressor`, and
-    `class_weight`. After `fit`, `classes_` has the labels in order.
+    The labels may have any type. With two classes, one formula gives the log odds of the second.
+    With more, each class has a formula, and the probabilities are their softmax. The options are
+    those of `SymbolicRegressor`, and `class_weight`. After `fit`, `classes_` has the labels in
+    order.
     """
 
     classify: bool = field(default=True, init=False)
@@ -181,7 +184,7 @@ class SymbolicClassifier(ClassifierMixin, _Estimator):
         return class_scores(self.model_._record, X, type(self).__name__)
 
     def decision_function(self, X: Any) -> Floats:
-        """The log odds [rows], or with more than two classes the scores [rows, classes]."""
+        """Return the log odds [rows], or with more than two classes the scores [rows, classes]."""
         scores = self._scores(X)
         return scores if scores.shape[1] > 1 else scores[:, 0]
 
@@ -192,12 +195,13 @@ class SymbolicClassifier(ClassifierMixin, _Estimator):
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> Any:
-        codes = likeliest(self._scores(X))
+        codes = most_probable_codes(self._scores(X))
         return self.classes_[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
-        logs, classes = self.predict_log_proba(X), self.model_._record.classes
+        """Return the accuracy."""
+        logs = self.predict_log_proba(X)
+        classes = self.model_._record.classes
         assert classes
         rows = Dataset.read(np.zeros((len(logs), 1)), class_codes(classes.labels, y), sample_weight)
         return accuracy(logs, rows.y.astype(np.intp), rows.weights)

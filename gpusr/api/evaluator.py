@@ -1,4 +1,4 @@
-"""`Evaluator`: the statistics and outputs of whole populations on one table."""
+"""An `Evaluator` computes the statistics and outputs of whole populations on one table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -25,9 +25,10 @@ _ON_BACKEND = ("_backend", "_scorer", "_all_rows")
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """One entry for each program, in float64 and the data's units, on the population's device.
+    """`Scores` holds each program's statistics, in float64 and in the data's units.
 
-    A program that is not `valid` has infinite errors, and NaN for the other statistics.
+    The arrays are on the population's device. A program that is not `valid` has infinite errors,
+    and NaN for the other statistics.
     """
 
     mean: Array
@@ -47,7 +48,7 @@ def checked_dtype(dtype: Any) -> np.dtype[Any]:
 
 
 def _without_backend(state: dict[str, Any]) -> dict[str, Any]:
-    """Migrate a pickle whose table is tiled for its own CPU, since this one may differ."""
+    """Migrate an old pickle, whose table is tiled for the CPU that wrote it."""
     scorer = state["_scorer"]
     tiles, stored = scorer.table.arguments["table"], scorer._target
     rows = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[: scorer.rows]
@@ -62,7 +63,7 @@ def _without_backend(state: dict[str, Any]) -> dict[str, Any]:
 
 
 class Evaluator:
-    """Holds a table on a back end, and scores populations against its target.
+    """An `Evaluator` holds a table on a back end, and scores populations against its target.
 
     `backend` is "auto", "cpu" or "cuda", and `dtype` "float32" or "float64". `n_jobs` is the number
     of CPU threads; None means every allowed core. `recipe` is "adaptive", or "keijzer" for the
@@ -84,10 +85,12 @@ class Evaluator:
         if not isinstance(fit_intercept, bool | np.bool_):
             raise InputError(f"fit_intercept must be True or False, not {fit_intercept!r}")
         data = Dataset.read(X, y, sample_weight)
-        self._names, self._spans = data.names, data.weighted_rows().spans()
+        self._names = data.names
+        self._spans = data.weighted_rows().spans()
         self._features = cast_features(data, checked_dtype(dtype))
         self._target = data.y.copy(), data.weights
-        self._choice, self._scoring = (backend, n_jobs), (recipe, fit_intercept)
+        self._choice = backend, n_jobs
+        self._scoring = recipe, fit_intercept
         _ = self._scorer
 
     @cached_property
@@ -115,7 +118,7 @@ class Evaluator:
         return self._backend.name
 
     def score(self, population: Population) -> Scores:
-        """Mean, variance, correlation with y, and errors with and without linear scaling."""
+        """Return the mean, variance, correlation with y, and errors with and without scaling."""
         offsets = self._scorer.table.offsets(self._columns(population))
         results = Results.empty(population._backend.xp, len(population))
 
@@ -135,9 +138,13 @@ class Evaluator:
         return Scores(**{name: results[name] for name in names}, valid=results.valid)
 
     def predict(self, population: Population) -> Array:
-        """Raw outputs [programs, rows] in the evaluator's dtype, on the population's device."""
+        """Return raw outputs [programs, rows] in the evaluator's dtype.
+
+        The array is on the population's device.
+        """
         table, rows = self._all_rows, len(self._features)
-        offsets, width = table.offsets(self._columns(population)), population._tensors.width
+        offsets = table.offsets(self._columns(population))
+        width = population._tensors.width
         size = len(population) * rows * table.tiling.dtype.itemsize
         population._backend.require(size, "predict fewer programs or rows at a time")
         outputs = population._backend.xp.empty((len(population), rows), table.tiling.dtype)
@@ -154,18 +161,18 @@ class Evaluator:
         population: Population,
         feature_ranges: Mapping[str, tuple[float, float]] | None = None,
     ) -> Array:
-        """Bounds [programs, 2] on the float64 outputs within the features' ranges.
+        """Return bounds [programs, 2] on the float64 outputs within the features' ranges.
 
-        Both are NaN for a program that may be undefined there. `feature_ranges` widens the data's
-        range for the variables that it names.
+        Both bounds are NaN for a program that may be undefined there. `feature_ranges` widens the
+        data's range for the variables that it names.
         """
         spans = self._spans[self._columns(population)]
         ranges = self._backend.upload(widened(spans, population.variables, feature_ranges))
         bounds = population._backend.xp.empty((len(population), 2), np.float64)
 
         def enclose_chunk(chunk: slice) -> None:
-            found = enclose(self._backend, self._fetch(population, chunk), ranges)
-            bounds[chunk] = self._deliver(population, found)
+            enclosures = enclose(self._backend, self._fetch(population, chunk), ranges)
+            bounds[chunk] = self._deliver(population, enclosures)
 
         self._backend.in_chunks(
             len(population), _TRANSFER_NODES // population._tensors.width, enclose_chunk
@@ -174,7 +181,7 @@ class Evaluator:
 
     @cached_property
     def _all_rows(self) -> TiledTable:
-        """The table for `predict`, which keeps the rows' order and those without weight."""
+        """The table for `predict`, which keeps the rows' order and the rows of zero weight."""
         rows, columns = self._features.shape
         tiling = self._backend.tiling(rows, columns, self._features.dtype)
         order = np.pad(np.arange(rows), (0, -rows % tiling.tile_rows))

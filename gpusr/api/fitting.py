@@ -1,4 +1,4 @@
-"""One whole fit, for the estimator, the command line and batches."""
+"""Run one whole fit, for the estimators, the command line and batches."""
 
 import os
 import time
@@ -15,7 +15,7 @@ from gpusr.api.knowledge import with_knowledge
 from gpusr.api.notes import Notes
 from gpusr.api.options import Options
 from gpusr.api.past_defaults import defaults_of, with_past_defaults
-from gpusr.api.progress import shown
+from gpusr.api.progress import with_progress
 from gpusr.api.resolving import check_options, spec_of
 from gpusr.backends.base import Device
 from gpusr.data.classes import read_classes, with_classes
@@ -53,20 +53,23 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Control:
-    """What steers one fit, besides its options."""
+    """A `Control` holds what steers one fit, besides its options."""
 
     callback: Callable[[dict[str, Any]], Any] | None = None
     is_interrupted: Callable[[], bool] = bool
-    """Asked after each generation. Unlike a KeyboardInterrupt, it leaves a whole checkpoint."""
+    """The test for an interruption, which is made after each generation.
+
+    Unlike a KeyboardInterrupt, it leaves a complete checkpoint.
+    """
     checkpoint: str | os.PathLike[str] | None = None
     earlier: Snapshot | None = None
-    """A search to add to."""
+    """The earlier search that a warm start continues."""
     max_kept_population: float = 0
-    """Unless it is 0, the outcome has a snapshot. Up to this size, that holds the population."""
+    """The largest population that the outcome's snapshot holds. With 0, there is no snapshot."""
     unnamed_width: int | None = None
-    """The columns of the table's file, if that has no header. The models record it."""
+    """The number of columns in the table's file, if it has no header. The models record it."""
     on_failure: Callable[[Outcome], None] | None = None
-    """Gets the best models so far, before an exception goes on."""
+    """The function that receives the best models so far, before an exception propagates."""
 
 
 def fit(
@@ -92,7 +95,7 @@ def fit(
             raise InputError(f"{error}. For labels, name it in groups or categorical") from None
         if classes is not None:
             data, classes = with_classes(data, classes, options.class_weight)
-            # It warns of labels that differ only in their spelling.
+            # This call only warns of labels that differ in their spelling alone.
             in_order(target or "y", map(label_of, data.classes or ()))
         arguments = target, options, control or Control(), started, resources
         outcome = _Fit(data, classes, *arguments).run()
@@ -104,7 +107,7 @@ def fit(
 
 
 def _with_front(snapshot: Snapshot, front: Front) -> Snapshot:
-    """The snapshot with the final front's formulas, which a new search should start from."""
+    """Return the snapshot with the final front's formulas, for a new search to start from."""
     records = (model._record for model in front)
     texts = (to_text(p, r.variables) for r in records for p in (r.plain_program, *r.programs[1:]))
     return replace(snapshot, formulas=[*texts])
@@ -121,7 +124,8 @@ class _Fit:
         started: float,
         resources: ExitStack,
     ) -> None:
-        self._data, self._target, self._options, self._control = data, target, options, control
+        self._data, self._target = data, target
+        self._options, self._control = options, control
         self._checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
         self._last: Snapshot | None = None
         self._classes = classes
@@ -129,7 +133,8 @@ class _Fit:
         stored = self._checkpoint.read() if self._checkpoint else None
         past = defaults_of(stored.identity) if stored else {}
         options = with_past_defaults(options, past)
-        spec, self._identity = spec_of(options), {}
+        spec = spec_of(options)
+        self._identity = {}
         if spec.form.template:
             spec.form.template.check_no_labels(data.encoding.labels if data.encoding else ())
             spec.form.template.check_spelling(data.variables, target)
@@ -138,9 +143,10 @@ class _Fit:
             # Hashing the data now counts it within the time limit.
             self._identity = identity_of(data, options, spec)
         self._is_textbook = spec.loss.is_squared
-        stored, earlier = self._to_resume(stored), control.earlier
+        stored = self._snapshot_to_resume(stored)
+        earlier = control.earlier
         if stored and past and not earlier:
-            # It stays work of its own day, so that the same call resumes it again.
+            # The checkpoint keeps its old identity, so that the same call resumes it again.
             self._identity = stored.identity
         if earlier and differences(earlier, self._identity, replace(options, random_state=None)):
             earlier = replace(earlier, history=[], state=None)
@@ -161,8 +167,8 @@ class _Fit:
     def _snapshot(self, whole: bool = True) -> Snapshot:
         return self._search.snapshot(self._identity, whole=whole)
 
-    def _to_resume(self, stored: Snapshot | None) -> Snapshot | None:
-        """The checkpoint's snapshot, which is refused if it belongs to another fit."""
+    def _snapshot_to_resume(self, stored: Snapshot | None) -> Snapshot | None:
+        """Return the checkpoint's snapshot, and refuse one that belongs to another fit."""
         if not (self._checkpoint and stored):
             return None
         path = self._checkpoint.path
@@ -197,7 +203,7 @@ class _Fit:
         if self._options.verbose:
             rows, columns = self._data.X.shape
             heading = f"Fitting {rows:,} rows of {columns} feature(s) on {search.backend.name}"
-            generations = shown(generations, f"{heading} ({search.backend.describe()})")
+            generations = with_progress(generations, f"{heading} ({search.backend.describe()})")
         with closing(generations):
             for progress in generations:
                 if self._checkpoint:

@@ -1,4 +1,4 @@
-"""Whether a stored search is the same one as that which a fit asks for."""
+"""Decide whether a stored search is the one that a fit asks for."""
 
 import json
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from gpusr.spec.search_spec import SearchSpec
 _FREE_TO_CHANGE = (
     *("generations", "max_evaluations", "max_time"),
     *("backend", "n_jobs", "verbose", *PLACEMENT),
-    # Their own fields hold the values that were used.
+    # A snapshot has fields of its own for the seed and the population size that were used.
     *("random_state", "population_size"),
 )
 
@@ -29,7 +29,7 @@ def _settings(options: Options) -> dict[str, Any]:
 
 
 def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, Any]:
-    """All that the scores and shapes in a search's state depend on."""
+    """Return everything that the scores and shapes in a search's state depend on."""
     return {
         "data": data.digest,
         **_settings(options),
@@ -42,12 +42,15 @@ def identity_of(data: Dataset, options: Options, spec: SearchSpec) -> dict[str, 
 
 
 def differences(stored: Snapshot, identity: dict[str, Any], options: Options) -> list[str]:
-    """The names of what differs. An option that the snapshot predates has the value of its day."""
+    """Return the names of the settings that differ from the snapshot's.
+
+    An option that is newer than the snapshot counts as having had its default of that time.
+    """
     # An older snapshot does not say which ingredients it left out, so any choice matches it.
     known = identity | completed(stored.identity)
-    found = [key for key, value in identity.items() if known[key] != value]
+    changed = [key for key, value in identity.items() if known[key] != value]
     if options.population_size not in (None, stored.population_size):
-        found.append("population_size")
+        changed.append("population_size")
     if options.random_state not in (None, stored.seed):
-        found.append("random_state")
-    return found
+        changed.append("random_state")
+    return changed

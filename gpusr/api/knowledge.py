@@ -1,4 +1,4 @@
-"""Checks the options for units, monotonicity and bounds, and binds them to a table's columns."""
+"""Check the options for units, monotonicity and bounds, and bind them to a table's columns."""
 
 import math
 import warnings
@@ -21,7 +21,7 @@ from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.units.reading import in_full
 from gpusr.spec.units.table import Units
 
-_LISTED = 8
+_MAX_LISTED_COLUMNS = 8
 
 
 def has_units(options: Options) -> bool:
@@ -38,7 +38,8 @@ def _has_log_link(options: Options) -> bool:
 
 
 def check_bounds(options: Options, spelling: Callable[[str], str] = str) -> None:
-    (low, high), name = _bounds(options), spelling("prediction_range")
+    low, high = _bounds(options)
+    name = spelling("prediction_range")
     if not low < high:
         raise CombinationError(f"{name} needs a low end below its high one", ["prediction_range"])
     if _has_log_link(options) and high <= 0:
@@ -70,7 +71,7 @@ def _warn_of_missing_units(options: Options, data: Dataset) -> None:
     missing = [
         repr(n) for n in data.variables if n not in (options.units or ()) and n not in indicators
     ]
-    missing = [*missing[:_LISTED], "..."] if missing[_LISTED:] else missing
+    missing = [*missing[:_MAX_LISTED_COLUMNS], "..."] if missing[_MAX_LISTED_COLUMNS:] else missing
     if options.target_unit is None and not options.classify and options.loss != "poisson":
         missing.append("the target")
     if missing:
@@ -96,20 +97,21 @@ def _units(options: Options, data: Dataset) -> Units | None:
     if options.classify and units.target:
         raise InputError("target_unit: the log odds of classes have no unit")
     if units.has_pure_constants and units.dimensions[-1]:
-        _check_target(options, units)
+        _check_target_unit(options, units)
     return units
 
 
 def _units_as_read(texts: Iterable[str]) -> str:
-    """Each distinct unit in full, so that a symbol that was misread shows."""
+    """Return a notice that spells out each distinct unit, so that a misread symbol shows."""
     names = {text: in_full(text) for text in texts}
     readings = [f"{text} as {name}" for text, name in names.items() if name != text]
     return f"Read the units: {', '.join(readings)}" if readings else ""
 
 
-def _check_target(options: Options, units: Units) -> None:
-    """Its unit must then come from the features alone."""
-    (low, high), unit = _bounds(options), unit_text(units.target)
+def _check_target_unit(options: Options, units: Units) -> None:
+    """Check that the features alone can give the target's unit, as pure constants require."""
+    low, high = _bounds(options)
+    unit = unit_text(units.target)
     if not units.can_form_target:
         raise InputError(
             f"no product of the features has the target's unit, {unit}: correct the units, add "
@@ -132,9 +134,12 @@ def _check_template(spec: SearchSpec, units: Units, data: Dataset) -> None:
     form = spec.form.template.bound(data.variables, spec.syntax.operators)
 
     def stand_in(_: int, arguments: list[Program]) -> Program:
-        """With pure constants a hole takes and gives pure numbers, and otherwise any unit."""
+        """Return a program with the same rule for units as a hole.
+
+        With pure constants, a hole takes and gives pure numbers. Otherwise any unit will do.
+        """
         name = "sin" if units.has_pure_constants else "step"
-        return joined([(constant(2),), *((*each, Node(name)) for each in arguments)], "mul")
+        return joined([(constant(2),), *((*argument, Node(name)) for argument in arguments)], "mul")
 
     template = Template(form.holes.rewritten(stand_in), len(data.variables))
     if violation := unit_violation(template, units):

@@ -1,4 +1,4 @@
-"""The options of a search, declared once for the estimator, the command line and YAML files."""
+"""Declare the options of a search once, for the estimators, the command line and YAML files."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -12,16 +12,16 @@ from gpusr.spec.form import SCALING_NODES
 
 MAX_POPULATION = 500_000_000
 _SIZES = {"auto": 63, "gp": 31}
-# It leaves room for a linear model of 63 features, since classes often rest on many weak ones.
+# This size has room for a linear model of 63 features: classes often rest on many weak ones.
 _CLASSIFIER_SIZE = MAX_SIZE - SCALING_NODES
 _OPERATORS = {"auto": (*DEFAULT_OPERATORS, "pow", *RARE_OPERATORS), "gp": DEFAULT_OPERATORS}
 PLACEMENT = ("workers", "scheduler")
 """The options that spread one search over several processes. A study has no use for them."""
-# The groups of options, by their titles in the help.
+# These are the titles of the groups of options in the help.
 EFFORT, FORMULAS = "How long to search", "What a formula may be"
 METHOD, MACHINE = "How to search", "Where to run"
 NOISE, KNOWN = "How errors count", "Your own form, and columns of labels"
-LAWS = "Units, monotony and bounds"
+LAWS = "Units, monotonicity and bounds"
 
 
 def _option(group: str, default: Any, help_text: str) -> Any:
@@ -38,7 +38,9 @@ class Options:
         "auto",
         "squared takes the noise to be even, relative to grow with the value, and robust to have "
         "outliers. auto works that out along with the formula, and is squared for plain GP. "
-        "poisson is for counts. A formula such as abs(target - prediction) is your own loss.",
+        "poisson is for counts, and gamma for positive amounts whose standard deviation is in "
+        "proportion to their mean. Both have a log link. A formula such as "
+        "abs(target - prediction) is your own loss.",
     )
     classify: bool = _option(
         NOISE, False, "The target holds the labels of classes. The formulas give their log odds."
@@ -144,7 +146,9 @@ class Options:
         "is admitted if the data clearly show one, unless strategy is gp or ranges are given.",
     )
     feature_ranges: Mapping[str, tuple[float, float]] | None = _option(
-        FORMULAS, None, "Ranges beyond the data's, for interval arithmetic, monotony and bounds."
+        FORMULAS,
+        None,
+        "Ranges beyond the data's, for interval arithmetic, monotonicity and bounds.",
     )
     recipe: Literal["adaptive", "keijzer"] = _option(
         METHOD, "adaptive", "How errors are summed. keijzer follows his paper, with its guard."
@@ -172,7 +176,7 @@ class Options:
 
 def has_shape(options: Options) -> bool:
     ends = options.prediction_range or ()
-    return any((options.monotone or {}).values()) or any(each is not None for each in ends)
+    return any((options.monotone or {}).values()) or any(end is not None for end in ends)
 
 
 def size_limit(options: Options) -> int:
@@ -184,13 +188,13 @@ def operators_of(options: Options) -> tuple[str, ...]:
 
     default = _OPERATORS[options.strategy]
     if has_shape(options):
-        # Without them, no formula that is provably monotonic or bounded could have a flat part.
+        # Without min and max, no provably monotonic or bounded formula could have a flat part.
         default += ("min", "max")
     return checked_operators(default if options.operators is None else options.operators, default)
 
 
 def validated(options: Options, spelling: Callable[[str], str] = str, **overrides: Any) -> Options:
-    """A checked copy of the options. Errors name an option as `spelling` writes it."""
+    """Return a checked copy of the options. Errors name an option as `spelling` writes it."""
     from pydantic import TypeAdapter, ValidationError
 
     values = {option.name: getattr(options, option.name) for option in fields(Options)}
@@ -198,7 +202,7 @@ def validated(options: Options, spelling: Callable[[str], str] = str, **override
         return TypeAdapter(Options).validate_python(values | overrides)
     except ValidationError as error:
         first, *others = error.errors()
-        # Of a union's errors, that about an entry of a mapping is the one that was meant.
+        # A union gives an error for each member. For a mapping, report the one about its entry.
         is_mapping = first["type"] == "literal_error" and isinstance(first["input"], Mapping)
         first = others[0] if is_mapping and others else first
         name = spelling(str(first["loc"][0]))

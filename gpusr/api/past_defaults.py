@@ -1,4 +1,4 @@
-"""The defaults of earlier releases, which the work that they stored keeps when it is loaded."""
+"""Supply the defaults of earlier releases, so that stored work keeps them when it is loaded."""
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
@@ -33,7 +33,7 @@ _DEFAULTS: Settings = {option.name: option.default for option in fields(Options)
 
 
 def defaults_of(*stored: Settings) -> dict[str, Any]:
-    """The defaults that have changed since the oldest of these settings was stored."""
+    """Return the past values of the defaults that changed after any of these was stored."""
     past: dict[str, Any] = {}
     for added, before in _PAST_DEFAULTS.items():
         if any(added not in settings for settings in stored):
@@ -42,7 +42,7 @@ def defaults_of(*stored: Settings) -> dict[str, Any]:
 
 
 def filled_in(given: Settings, past: Settings) -> dict[str, Any]:
-    """The options that were given, and the past default for each that was not."""
+    """Return the options that were given, with the past default for each that was not."""
     settings = {name: value for name, value in past.items() if name in _DEFAULTS} | {**given}
     operators = given.get("operators")
     if "operators" in past and given.get("strategy") == "gp":
@@ -50,19 +50,19 @@ def filled_in(given: Settings, past: Settings) -> dict[str, Any]:
         settings["operators"] = operators
     elif "operators" in past and isinstance(operators, list | tuple | None):
         parts = (
-            past["operators"] if each == "default" else [each] for each in operators or ["default"]
+            past["operators"] if name == "default" else [name] for name in operators or ["default"]
         )
-        settings["operators"] = [each for part in parts for each in part]
+        settings["operators"] = [name for part in parts for name in part]
     return settings
 
 
 def with_past_defaults(options: Options, past: Settings) -> Options:
-    """An option that has today's default takes the past one."""
+    """Return the options with each current default replaced by the past one."""
     given = {name: value for name, value in vars(options).items() if value != _DEFAULTS[name]}
     return replace(options, **filled_in(given, past))
 
 
 def completed(stored: Settings) -> dict[str, Any]:
-    """The stored settings, with the value of their day for each option that they predate."""
+    """Return the stored settings, with the default of that time for each newer option."""
     past = {name: value for name, value in defaults_of(stored).items() if name in _DEFAULTS}
     return {**_DEFAULTS, **past, **stored}

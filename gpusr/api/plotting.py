@@ -1,4 +1,4 @@
-"""One picture of a fit: the front, the formula against the data, and the residuals."""
+"""Draw one picture of a fit: the front, the formula against the data, and the residuals."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.api.class_plotting import calibration, scores_by_class
+from gpusr.api.class_plotting import plot_calibration, plot_scores_by_class
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
@@ -18,12 +18,15 @@ from gpusr.model.model import Model, interval_of
 _ENDINGS = (".png", ".svg", ".pdf")
 _FEW_POINTS, _MAX_POINTS, _CURVE_POINTS = 50, 5000, 2000
 _LEAST_SPAN, _CROWDED_SHARE = 30, 0.05
-# Okabe and Ito's palette, which stays distinct for colour-blind readers. Grey is for its yellow.
+# Okabe and Ito's palette stays distinct for colour-blind readers. Grey replaces its yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#999999")
 _COLOURS = {"training": COLOURS[0], "test": COLOURS[1]}
-_GROUP_COLOURS, _FEW_GROUPS = COLOURS[:-1], 2
-_SET_ASIDE, _EDGE = "set aside", 0.015
-_LEVEL, _BANDS = 0.95, {"observation": 0.1, "curve": 0.22}
+_GROUP_COLOURS = COLOURS[:-1]
+_FEW_GROUPS = 2
+_SET_ASIDE = "set aside"
+_EDGE = 0.015
+_LEVEL = 0.95
+_BAND_OPACITIES = {"observation": 0.1, "curve": 0.22}
 
 
 def check_plot(path: Path) -> None:
@@ -32,7 +35,7 @@ def check_plot(path: Path) -> None:
 
 
 def parts_to_show(parts: dict[str, Dataset], outliers: Any) -> dict[str, Dataset]:
-    """The rows that have weight, with the training rows that were set aside as a part."""
+    """Return the parts without rows of zero weight, and the outliers as a part of their own."""
     if len(outliers):
         training = parts["training"]
         kept = np.delete(np.arange(len(training)), outliers)
@@ -40,9 +43,12 @@ def parts_to_show(parts: dict[str, Dataset], outliers: Any) -> dict[str, Dataset
     return {label: part.weighted_rows() for label, part in parts.items()}
 
 
-def _front(axes: Any, front: Sequence[Model], chosen: Model, parts: dict[str, Dataset]) -> None:
+def _plot_front(
+    axes: Any, front: Sequence[Model], chosen: Model, parts: dict[str, Dataset]
+) -> None:
     sizes = [model.complexity for model in front]
-    records, has_classes = [model._record for model in front], chosen._record.classes
+    records = [model._record for model in front]
+    has_classes = chosen._record.classes
     errors = {
         label: np.array([(r.measures_on if has_classes else r.errors_on)(data)[0] for r in records])
         for label, data in parts.items()
@@ -59,7 +65,7 @@ def _front(axes: Any, front: Sequence[Model], chosen: Model, parts: dict[str, Da
 
 
 def _spans_decades(values: Floats) -> bool:
-    """Whether a linear axis would crowd a quarter of the values at zero."""
+    """Return whether a linear axis would crowd a quarter of the values at zero."""
     least, lower_quartile, largest = np.quantile(np.abs(values), [0, 0.25, 1])
     has_one_sign = (values > 0).all() or (values < 0).all()
     is_crowded = lower_quartile - least < _CROWDED_SHARE * (largest - least)
@@ -77,7 +83,7 @@ def _set_scale(setter: Callable[..., None], data: Floats, *others: Floats) -> No
 
 @dataclass(frozen=True)
 class _Points:
-    """The rows that are drawn."""
+    """`_Points` holds the rows that are drawn, and their style."""
 
     X: Floats
     groups: Any
@@ -93,12 +99,12 @@ class _Points:
         }
         X, y = (np.concatenate([getattr(data, key) for data in drawn.values()]) for key in "Xy")
         labels = [label for label, data in drawn.items() for _ in range(len(data))]
-        style: dict[str, Any] = {"c": [_COLOURS[each] for each in labels], "linewidths": 0}
+        style: dict[str, Any] = {"c": [_COLOURS[label] for label in labels], "linewidths": 0}
         groups = None
         if model._record.encoding.groups is not None:
             groups = np.concatenate([data.groups for data in drawn.values()])
             colours = [COLOURS[min(code, len(_GROUP_COLOURS))] for code in groups]
-            # The colours tell the groups, so held-out rows are hollow.
+            # The colours stand for the groups, so held-out rows are drawn hollow.
             faces = np.where(np.equal(labels, "training"), colours, "white")
             style = {"facecolors": faces, "edgecolors": colours}
         style |= {"s": 14 if len(y) > _FEW_POINTS else 40, "alpha": 0.6}
@@ -106,7 +112,7 @@ class _Points:
 
 
 def _mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
-    """Cross them out. One beyond the other rows' limits is drawn at the edge, to keep the scale."""
+    """Mark the outliers with crosses. One beyond the axes' limits is drawn at the edge."""
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     to_axes = axes.transScale + axes.transLimits
     points = np.nan_to_num(np.column_stack([x, y]))
@@ -115,7 +121,7 @@ def _mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
     places = to_axes.transform(points).clip(_EDGE, 1 - _EDGE)
     style = {"marker": "x", "color": COLOURS[6], "linewidths": 1.2, "label": _SET_ASIDE}
     axes.scatter(*places[:_MAX_POINTS].T, transform=axes.transAxes, **style)
-    _legend(axes)
+    _add_legend(axes)
 
 
 def _has_bands(model: Model) -> bool:
@@ -123,7 +129,7 @@ def _has_bands(model: Model) -> bool:
 
 
 def _bounds(model: Model, X: Floats, groups: Any, of: str) -> tuple[Floats, Floats]:
-    """NaN where they are not finite, which leaves a gap in the band."""
+    """Return the bounds of a band, with NaN to leave a gap where they are not finite."""
     if not _has_bands(model):
         return np.full(len(X), np.nan), np.full(len(X), np.nan)
     low, high = interval_of(model._record, _LEVEL, of)(X, groups)
@@ -131,8 +137,11 @@ def _bounds(model: Model, X: Floats, groups: Any, of: str) -> tuple[Floats, Floa
     return np.where(is_finite, low, np.nan), np.where(is_finite, high, np.nan)
 
 
-def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
-    """With groups, the first few get a curve each."""
+def _plot_curve(axes: Any, points: _Points, model: Model, column: int) -> None:
+    """Plot the data and the formula against one column.
+
+    With groups, each of the first few gets a curve.
+    """
     x, record = points.X[:, column], model._record
     spaced = np.geomspace if _spans_decades(x) else np.linspace
     grid = np.zeros((_CURVE_POINTS, len(record.variables)), order="F")
@@ -142,7 +151,7 @@ def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
     _set_scale(axes.set_yscale, points.observed)
     labels = record.encoding.group_labels
     colours = _GROUP_COLOURS[: len(labels)] or ["black"]
-    bands = _BANDS if len(labels) <= _FEW_GROUPS else {"curve": _BANDS["curve"]}
+    bands = _BAND_OPACITIES if len(labels) <= _FEW_GROUPS else {"curve": _BAND_OPACITIES["curve"]}
     # The rows decide the limits, so that a pole between two of them does not flatten the rest.
     _widen_for_band(axes, points, _bounds(model, points.X, points.groups, next(iter(bands))))
     for code, colour in enumerate(colours):
@@ -156,14 +165,15 @@ def _curve(axes: Any, points: _Points, model: Model, column: int) -> None:
             axes.fill_between(across, *_bounds(model, grid, groups, of), **style)
     if "white" in points.style.get("facecolors", ()):
         axes.scatter([], [], facecolors="white", edgecolors="grey", label="test")
-    _legend(axes)
-    shown = f", for {len(colours)} of {len(labels):,} groups" * (len(labels) > len(colours))
+    _add_legend(axes)
+    shown = f", for {len(colours)} of {len(labels):,} groups" if len(labels) > len(colours) else ""
     axes.set_title(f"The data and the formula{shown}")
 
 
 def _widen_for_band(axes: Any, points: _Points, bounds: tuple[Floats, Floats]) -> None:
     """Fix the limits, with room for the band where that does not dwarf the rows."""
-    low, high, ends = points.observed.min(), points.observed.max(), np.concatenate(bounds)
+    low, high = points.observed.min(), points.observed.max()
+    ends = np.concatenate(bounds)
     ends = ends[(ends > 2 * low - high) & (ends < 2 * high - low)]
     if axes.get_yscale() == "linear":
         axes.update_datalim(np.column_stack([ends, ends]), updatex=False)
@@ -171,7 +181,7 @@ def _widen_for_band(axes: Any, points: _Points, bounds: tuple[Floats, Floats]) -
     axes.set_ylim(axes.get_ylim())
 
 
-def _legend(axes: Any) -> None:
+def _add_legend(axes: Any) -> None:
     if not axes.get_legend_handles_labels()[1]:
         return
     for text in axes.legend(fontsize="small").get_texts():
@@ -183,8 +193,9 @@ def _band_style(of: str, colour: str, alpha: float) -> dict[str, Any]:
     return {"color": colour, "alpha": alpha, "linewidth": 0, "label": label}
 
 
-def _against_observed(axes: Any, points: _Points, model: Model) -> None:
-    ends, order = [points.observed.min(), points.observed.max()], np.argsort(points.predicted)
+def _plot_against_observed(axes: Any, points: _Points, model: Model) -> None:
+    ends = [points.observed.min(), points.observed.max()]
+    order = np.argsort(points.predicted)
     axes.scatter(points.observed, points.predicted, **points.style)
     axes.plot(ends, ends, color="grey", linewidth=1)
     _set_scale(axes.set_xscale, points.observed, points.predicted)
@@ -192,14 +203,14 @@ def _against_observed(axes: Any, points: _Points, model: Model) -> None:
     axes.autoscale_view()
     axes.set(xlim=axes.get_xlim(), xlabel="observed", ylabel="predicted")
     low, high = _bounds(model, points.X, points.groups, "observation")
-    band = _band_style("observation", "black", _BANDS["observation"])
+    band = _band_style("observation", "black", _BAND_OPACITIES["observation"])
     if _has_bands(model):
         axes.fill_betweenx(points.predicted[order], low[order], high[order], **band)
         axes.legend()
     axes.set_title("Predicted against observed")
 
 
-def _residuals(axes: Any, points: _Points, across: Floats, *scaled_by: Floats) -> None:
+def _plot_residuals(axes: Any, points: _Points, across: Floats, *scaled_by: Floats) -> None:
     """Plot the residuals, relative to the target if it spans decades."""
     residuals, label = points.observed - points.predicted, "observed − predicted"
     if _spans_decades(points.observed):
@@ -215,7 +226,7 @@ def draw(
 ) -> None:
     """Write the picture to a file. `parts` comes from `parts_to_show`.
 
-    A template has no front to show.
+    For a template without holes, `front` is empty and gets no panel.
     """
     import matplotlib
     from matplotlib.figure import Figure
@@ -230,32 +241,34 @@ def draw(
         figure = Figure(figsize=(13 * panels / 3, 4.4), layout="constrained")
         *first, fit, residuals = figure.subplots(1, panels)
         for axes in first:
-            _front(axes, front, chosen, parts)
+            _plot_front(axes, front, chosen, parts)
             if outliers:
                 axes.set_title("The front, without the training rows set aside")
         if chosen._record.classes:
-            scores_by_class(fit, chosen._record, parts["training"], COLOURS)
+            plot_scores_by_class(fit, chosen._record, parts["training"], COLOURS)
             for label, part in parts.items():
-                calibration(residuals, chosen._record, part, color=_COLOURS[label], label=label)
-            _legend(fit)
-            _legend(residuals)
+                plot_calibration(
+                    residuals, chosen._record, part, color=_COLOURS[label], label=label
+                )
+            _add_legend(fit)
+            _add_legend(residuals)
         elif len(columns) == 1:
             x = points.X[:, columns[0]]
-            _curve(fit, points, chosen, columns[0])
-            _residuals(residuals, points, x, x)
+            _plot_curve(fit, points, chosen, columns[0])
+            _plot_residuals(residuals, points, x, x)
             fit.set_ylabel(target, parse_math=False)
             for axes in (fit, residuals):
                 axes.set_xlabel(chosen._record.variables[columns[0]], parse_math=False)
         else:
-            _against_observed(fit, points, chosen)
-            _residuals(residuals, points, points.predicted, points.observed, points.predicted)
+            _plot_against_observed(fit, points, chosen)
+            _plot_residuals(residuals, points, points.predicted, points.observed, points.predicted)
             residuals.set_xlabel("predicted")
         if outliers:
             predicted = chosen._record.outputs(outliers.X, outliers.groups)
             is_curve = len(columns) == 1
             across = outliers.X[:, columns[0]] if is_curve else predicted
             _mark_outliers(fit, *((across, outliers.y) if is_curve else (outliers.y, predicted)))
-            # A wrong value is no unit for its own error.
+            # An outlier's target is wrong, so its residual is relative to the prediction.
             unit = predicted if _spans_decades(points.observed) else 1
             with np.errstate(all="ignore"):
                 _mark_outliers(residuals, across, (outliers.y - predicted) / unit)

@@ -1,4 +1,4 @@
-"""`Population`: many formulas as padded tensors, on the host or on the GPU."""
+"""A `Population` holds many formulas as padded tensors, on the host or on the GPU."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, overload
@@ -34,7 +34,7 @@ def _backend_of(device: str) -> Backend:
 
 
 class Population:
-    """An immutable batch of formulas, each a row of nodes in postfix order.
+    """A `Population` is an immutable batch of formulas, each a row of nodes in postfix order.
 
     The constructor checks and copies a caller's own tensors. `opcodes` is [programs, max_size],
     with numbers from `Population.opcode`. `operands` has the same shape, and holds a constant's
@@ -59,7 +59,7 @@ class Population:
             tensors.map(lambda array: array.setflags(write=False))
 
     @classmethod
-    def _trusted(
+    def _from_valid_tensors(
         cls, tensors: Tensors, variables: tuple[str, ...], backend: Backend
     ) -> "Population":
         population = cls.__new__(cls)
@@ -75,7 +75,7 @@ class Population:
         limit = MAX_SIZE if max_size is None else whole_number(max_size, "max_size", 1, MAX_SIZE)
         texts = [formulas] if isinstance(formulas, str) else formulas
         programs = [parse(text, names, limit) for text in texts]
-        return cls._trusted(pack(programs, max_size), names, _backend_of("cpu"))
+        return cls._from_valid_tensors(pack(programs, max_size), names, _backend_of("cpu"))
 
     @classmethod
     def random(
@@ -89,42 +89,49 @@ class Population:
         seed: int | None = None,
         device: str = "cpu",
     ) -> "Population":
-        """Random trees with sizes uniform in a range. A seed gives the same ones on any device."""
+        """Return random trees whose sizes are uniform in a range.
+
+        A seed gives the same trees on any device.
+        """
         names = checked_names(variables)
         count = whole_number(count, "the number of programs", 0, MAX_PROGRAMS)
         max_size = whole_number(max_size, "max_size", 1, MAX_SIZE)
         min_size = whole_number(min_size, "min_size", 1, max_size)
-        backend, constraints = _backend_of(device), Syntax(checked_operators(operators))
+        backend = _backend_of(device)
+        constraints = Syntax(checked_operators(operators))
         if constraints.alphabet.defined:
             raise InputError("a Population holds only built-in operators, and no definitions")
         backend.require(count * program_bytes(max_size), "lower the count or max_size")
         grammar = Grammar(backend, constraints, len(names))
         tensors = Tensors.empty(backend.xp, count, max_size)
         grammar.generate(tensors, min_size, max_size, checked_seed(seed))
-        return cls._trusted(tensors, names, backend)
+        return cls._from_valid_tensors(tensors, names, backend)
 
     @staticmethod
     def opcode(name: str) -> int:
-        """The number of an operator, "constant" or "variable". It may change between releases."""
+        """Return the number of an operator, "constant" or "variable".
+
+        The numbers may change between releases.
+        """
         if name not in OPCODES:
             raise unknown_name("operator", name, OPCODES)
         return OPCODES[name]
 
-    def _exposed(self, array: Array) -> Array:
+    def _public_array(self, array: Array) -> Array:
         # CuPy has no read-only arrays, and an edit could send a kernel out of bounds.
         return array.view() if self.device == "cpu" else self._backend.xp.copy(array)
 
     @property
     def opcodes(self) -> Array:
-        return self._exposed(self._tensors.opcodes)
+        return self._public_array(self._tensors.opcodes)
 
     @property
     def operands(self) -> Array:
-        return self._exposed(self._tensors.operands)
+        return self._public_array(self._tensors.operands)
 
     @property
     def lengths(self) -> Array:
-        return self._exposed(self._tensors.lengths)
+        return self._public_array(self._tensors.lengths)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -135,15 +142,15 @@ class Population:
         return self._backend.name
 
     def to(self, device: str) -> "Population":
-        """The same programs on "cpu" or "cuda"."""
+        """Return the same programs on "cpu" or "cuda"."""
         backend = _backend_of(device)
         if device == "cpu" == self.device or backend is self._backend:
             return self
         tensors = self._tensors.map(self._backend.download).map(backend.upload)
-        return self._trusted(tensors, self._variables, backend)
+        return self._from_valid_tensors(tensors, self._variables, backend)
 
     def formulas(self) -> list[str]:
-        """Text that `parse` reads back to exactly these programs."""
+        """Return texts that `parse` reads back to exactly these programs."""
         programs = self._tensors.map(self._backend.download).programs()
         return [to_text(program, self._variables) for program in programs]
 
@@ -158,7 +165,7 @@ class Population:
     @overload
     def __getitem__(self, index: slice | Array) -> "Population": ...
     def __getitem__(self, index: Any) -> "str | Population":
-        """One formula as text, or the population that a slice, indices or a mask select."""
+        """Return one formula as text, or the population that a slice, indices or a mask select."""
         if isinstance(index, int | np.integer):
             if not -len(self) <= int(index) < len(self):
                 raise IndexError(f"there is no program {index} in a population of {len(self)}")
@@ -172,10 +179,10 @@ class Population:
                 np.arange(len(self))[chosen if chosen.size else []].ravel()
             )
         selected = self._tensors[index].map(xp.copy)
-        return self._trusted(selected, self._variables, self._backend)
+        return self._from_valid_tensors(selected, self._variables, self._backend)
 
     def __getstate__(self) -> dict[str, Any]:
-        # Text, because opcodes may change between releases and the reader may have no GPU.
+        # Pickle text, because opcodes may change between releases and the reader may have no GPU.
         return {
             "formulas": self.formulas(),
             "variables": self._variables,

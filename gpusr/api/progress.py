@@ -1,4 +1,4 @@
-"""A search's progress on stderr: a live display in a terminal, and plain lines elsewhere."""
+"""Show a search's progress on stderr: live in a terminal, and as plain lines elsewhere."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ def _summary(progress: Progress) -> str:
     )
 
 
-def shown(generations: Iterator[Progress], heading: str) -> Iterator[Progress]:
+def with_progress(generations: Iterator[Progress], heading: str) -> Iterator[Progress]:
     notify(heading)
     console = Console(file=stderr())
     if console.is_terminal:

@@ -1,4 +1,4 @@
-"""Turns the options and the environment into a `SearchSpec`. No layer below reads either."""
+"""Turn the options and the environment into a `SearchSpec`. No layer below reads either."""
 
 import os
 import re
@@ -40,15 +40,15 @@ def syntax_of(options: Options) -> Syntax:
     operators = operators_of(options)
     known = {operator_named(name).symbol: name for name in (*BY_NAME, *operators)}
 
-    def named(symbol: str, option: str) -> str:
+    def operator_name(symbol: str, option: str) -> str:
         if SIGNS.get(symbol, symbol) not in known:
             raise InputError(f"{option}: {unknown_name('operator', symbol, known)}")
         return known[SIGNS.get(symbol, symbol)]
 
     given = options.operator_costs or {}
-    costs = {named(symbol, "operator_costs"): cost for symbol, cost in given.items()}
+    costs = {operator_name(symbol, "operator_costs"): cost for symbol, cost in given.items()}
     nestings = (
-        (named(outer, "max_nesting"), named(inner, "max_nesting"), depth)
+        (operator_name(outer, "max_nesting"), operator_name(inner, "max_nesting"), depth)
         for outer, depths in (options.max_nesting or {}).items()
         for inner, depth in depths.items()
     )
@@ -64,7 +64,7 @@ def _domain(options: Options) -> Domain:
     return Domain(mode, tuple((options.feature_ranges or {}).items()))
 
 
-def _left_out() -> frozenset[str]:
+def _disabled_ingredients() -> frozenset[str]:
     names = os.environ.get("GPUSR_WITHOUT", "").replace(",", " ").split()
     for name in names:
         if name not in INGREDIENTS:
@@ -149,19 +149,20 @@ def spec_of(options: Options) -> SearchSpec:
     )
     if options.feature_ranges and not (options.interval_arithmetic or has_shape(options)):
         warnings.warn("feature_ranges has no effect while interval_arithmetic is off", stacklevel=5)
-    guesses, template = tuple(options.guesses or ()), known_form(options)
+    guesses = tuple(options.guesses or ())
+    template = known_form(options)
     return SearchSpec(
         loss_of(options),
         Form(options.scaling, options.fit_intercept, guesses, options.snap, template),
         syntax_of(options),
         _domain(options),
-        tuning if tuning.is_plain else replace(tuning, left_out=_left_out()),
+        tuning if tuning.is_plain else replace(tuning, left_out=_disabled_ingredients()),
         Limits(options.generations, options.max_evaluations, options.max_time),
     )
 
 
 def mentioned_names(options: Options) -> set[str]:
-    """The names in the formulas and other options. A column that they name is used as a feature."""
+    """Return the names that the options mention. A column of such a name is used as a feature."""
     formulas = [*(options.guesses or ()), options.template or ""]
     return {
         *names_in(formulas),
@@ -172,20 +173,21 @@ def mentioned_names(options: Options) -> set[str]:
 
 
 def with_label_names(options: Options, names: Mapping[str, str]) -> Options:
-    """With the table's own names for the columns of labels, which may be given by position."""
-    categorical = options.categorical and [names.get(each, each) for each in options.categorical]
+    """Return the options with names for the columns of labels that were given by position."""
+    categorical = options.categorical and [names.get(name, name) for name in options.categorical]
     groups = options.groups and names.get(options.groups, options.groups)
     return replace(options, groups=groups, categorical=categorical)
 
 
 def with_header_units(options: Options, units: Mapping[str, str], target: str) -> Options:
-    """With the units that a table gives its columns, unless the options give others."""
+    """Return the options with the units from a table's header, where they give none themselves."""
     if not (units or options.units or options.target_unit):
         raise InputError(
             "the table gives no units: write them as in v [m/s], or in a row below the names"
         )
-    own = {name: unit for name, unit in units.items() if name != target} | {**(options.units or {})}
-    return replace(options, units=own, target_unit=options.target_unit or units.get(target))
+    feature_units = {name: unit for name, unit in units.items() if name != target}
+    merged = {**feature_units, **(options.units or {})}
+    return replace(options, units=merged, target_unit=options.target_unit or units.get(target))
 
 
 def label_columns(options: Options) -> list[str]:

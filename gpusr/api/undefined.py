@@ -1,4 +1,4 @@
-"""Says where a formula is undefined, as in `x = 1.5` or `a - b < 0`."""
+"""Say where a formula is undefined, as in `x = 1.5` or `a - b < 0`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +19,7 @@ _ZERO = 1e-3
 
 
 def _factors(divisor: Program) -> Iterator[Program]:
-    """The parts whose zeros are the divisor's."""
+    """Yield the factors of a divisor that can make it zero."""
     name = divisor[-1].name
     if name in ("square", "cube", "sqrt", "abs", "neg"):
         yield from _factors(divisor[:-1])
@@ -32,7 +32,7 @@ def _factors(divisor: Program) -> Iterator[Program]:
 
 
 def _sides(part: Program) -> tuple[Program, Program]:
-    """u - c is compared with zero as u is with c."""
+    """Return the two sides of a comparison with zero, so that u - c gives u and c."""
     match part[-2:]:
         case (Node("constant", value), Node("add" | "sub" as name)):
             return part[:-2], (constant(value if name == "sub" else -value),)
@@ -40,27 +40,29 @@ def _sides(part: Program) -> tuple[Program, Program]:
 
 
 def conditions(singularities: list[Singularity], record: Record, data: Dataset) -> list[str]:
-    """Those that hold somewhere in the ranges. Intervals are too wide to tell, so it samples."""
-    rng, spans = np.random.default_rng(0), data.spans()
-    columns, groups = (
-        len(record.variables),
-        rng.choice([0] if data.groups is None else data.groups, _POINTS),
-    )
+    """Return the conditions that make the formula undefined somewhere in the features' ranges.
 
-    def drawn(index: int) -> Floats:
+    Interval arithmetic is too coarse to tell, so random points are tested.
+    """
+    rng = np.random.default_rng(0)
+    spans = data.spans()
+    columns = len(record.variables)
+    groups = rng.choice([0] if data.groups is None else data.groups, _POINTS)
+
+    def sample(index: int) -> Floats:
         if index < columns:
             return rng.uniform(spans[index, 0], spans[index, 1], _POINTS)
         assert record.estimates
         return record.estimates.values[groups, index - columns]
 
-    points = {index: drawn(index) for index in variables_in(record.nodes)}
+    points = {index: sample(index) for index in variables_in(record.nodes)}
 
     def values(part: Program) -> Floats:
         with np.errstate(all="ignore"):
-            found: Any = fold(
+            outputs: Any = fold(
                 part, np.float64, points.__getitem__, lambda op, xs: op.numpy(np, *xs)
             )
-        return np.asarray(found[np.isfinite(found)])
+        return np.asarray(outputs[np.isfinite(outputs)])
 
     def text(part: Program, sign: str) -> str:
         sides = (round_constants(side, record.digits) for side in _sides(part))
@@ -68,21 +70,25 @@ def conditions(singularities: list[Singularity], record: Record, data: Dataset) 
 
     def zeros(divisor: Program) -> Iterator[str]:
         for factor in _factors(divisor):
-            sizes = np.abs(own := values(factor))
-            if own.size and (own.min() < 0 < own.max() or sizes.min() < _ZERO * np.median(sizes)):
+            outputs = values(factor)
+            sizes = np.abs(outputs)
+            if outputs.size and (
+                outputs.min() < 0 < outputs.max() or sizes.min() < _ZERO * np.median(sizes)
+            ):
                 yield text(factor, "=")
 
-    found = []
+    texts = []
     for argument, _, is_pole, operator in singularities:
         is_signed = not is_pole or operator == "log"
         if is_signed and (values(argument) < 0).any():
-            found.append(text(argument, "<=" if is_pole else "<"))
+            texts.append(text(argument, "<=" if is_pole else "<"))
         elif is_pole:
-            found += zeros(argument)
+            texts += zeros(argument)
     for place, (name, _) in enumerate(record.nodes):
         if name == "tan":
-            found += zeros((*subtree(record.nodes, place - 1), Node("cos")))
+            texts += zeros((*subtree(record.nodes, place - 1), Node("cos")))
         elif name in ("asin", "acos"):
             excess = scaled((*subtree(record.nodes, place - 1), Node("abs")), 1, -1)
-            found += [text(excess, ">")] if (values(excess) > 0).any() else []
-    return [*dict.fromkeys(found)]
+            if (values(excess) > 0).any():
+                texts.append(text(excess, ">"))
+    return [*dict.fromkeys(texts)]

@@ -1,4 +1,4 @@
-"""The `gpusr` command. Results go to stdout, and progress and errors to stderr.
+"""This package is the `gpusr` command. Results go to stdout, and progress and errors to stderr.
 
 Each command imports what it needs when it runs, so that --help answers at once.
 """
@@ -37,7 +37,7 @@ def _drop_unwritable_output() -> None:
 
 
 def _run() -> None:
-    # As an option of Typer's, this would make every command's --help import pydantic.
+    # If Typer handled --version, every command's --help would import pydantic.
     if sys.argv[1:] == ["--version"]:
         print(f"gpusr {gpusr.__version__}")
         return
@@ -49,7 +49,7 @@ def _run() -> None:
         sys.stdout.flush()
 
 
-def _status() -> int | str | None:
+def _run_for_status() -> int | str | None:
     try:
         _run()
         return 0
@@ -77,6 +77,6 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_, **__: notify(f"warning: {message}")
     with redirect_stderr(stderr()), interruption.watching():
-        status = _status()
+        status = _run_for_status()
     _drop_unwritable_output()
     sys.exit(BY_SIGNAL + interruption.number if interruption.number else status)

@@ -1,4 +1,4 @@
-"""The list of commands."""
+"""Register the commands with Typer."""
 
 import typer
 

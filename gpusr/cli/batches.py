@@ -1,4 +1,4 @@
-"""`gpusr run`, `gpusr report` and `gpusr schema`."""
+"""This module implements `gpusr run`, `gpusr report` and `gpusr schema`."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""What all commands add to Typer's: help in groups, and a warning about a repeated flag."""
+"""Extend Typer's commands with help in groups, and a warning about a repeated flag."""
 
 import warnings
 from collections import Counter

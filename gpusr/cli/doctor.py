@@ -1,4 +1,4 @@
-"""`gpusr doctor`."""
+"""This module implements `gpusr doctor`."""
 
 import platform
 

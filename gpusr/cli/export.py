@@ -1,4 +1,4 @@
-"""`gpusr export`."""
+"""This module implements `gpusr export`."""
 
 from typing import Annotated
 
@@ -26,7 +26,10 @@ def export(
         flag.tell([f"It reads row 2, with {listing(chosen.variables, 26)} from column A on"])
     if (classes := chosen._record.classes) and to.startswith(("excel", "sympy", "latex")):
         labels = ", ".join(map(repr, classes.labels if classes.further else classes.labels[1:]))
-        kind = "chance" if to.startswith("excel") else "score" if classes.further else "log odds"
+        if to.startswith("excel"):
+            kind = "probability"
+        else:
+            kind = "score" if classes.further else "log odds"
         flag.tell([f"It gives the {kind} of {labels}"])
     if output:
         write_atomically(output, text + "\n")

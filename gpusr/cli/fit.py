@@ -1,4 +1,4 @@
-"""`gpusr fit`."""
+"""This module implements `gpusr fit`."""
 
 import json
 import math
@@ -31,11 +31,11 @@ _GENERATION_SECONDS = 1
 _SHOWN_GROUPS = 12
 
 Tests = Sequence[dict[str, float]]
-"""For each member of the front, its measures on the held-out rows."""
+"""The measures of each member of the front on the held-out rows."""
 
 
 def finite(value: float) -> float | None:
-    """The value, or None if it is not finite, which JSON cannot hold."""
+    """Return the value, or None if it is not finite, which JSON cannot hold."""
     return value if math.isfinite(value) else None
 
 
@@ -50,19 +50,19 @@ def summary_of(model: "Model") -> dict[str, Any]:
 def constants_of(model: "Model") -> dict[str, Any]:
     if (classes := model._record.classes) and classes.further:
         return {}
-    found = model.parameters.values()
-    entries: dict[str, Any] = {p.name: {"value": p.value, "error": finite(p.error)} for p in found}
-    for each in found if model._record.units else ():
-        entries[each.name]["unit"] = each.unit
+    entries: dict[str, Any] = {}
+    for parameter in model.parameters.values():
+        entries[parameter.name] = {"value": parameter.value, "error": finite(parameter.error)}
+        if model._record.units:
+            entries[parameter.name]["unit"] = parameter.unit
     return {"form": model.parameters.formula, "parameters": entries}
 
 
 def constants_text(model: "Model", show_all: bool = False) -> list[str]:
     rows = model.parameters._lines(math.inf if show_all else _SHOWN_GROUPS)
     has_errors = model._record.estimates and model._record.estimates.has_errors
-    heading = (
-        f"The constants of {model.parameters.formula}{', with standard errors' * bool(has_errors)}:"
-    )
+    suffix = ", with standard errors" if has_errors else ""
+    heading = f"The constants of {model.parameters.formula}{suffix}:"
     return [heading, *(f"  {row}" for row in rows)] if rows else []
 
 
@@ -101,10 +101,10 @@ def _as_text(
     if chosen._record.classes:
         parts = {"training": measures_of(chosen._record), "test": test}
         summary = ", and ".join(
-            ", ".join(f"{HEADINGS[key]} = {value:.4g}" for key, value in own.items())
+            ", ".join(f"{HEADINGS[key]} = {value:.4g}" for key, value in measures.items())
             + f" on the {part} rows"
-            for part, own in parts.items()
-            if own
+            for part, measures in parts.items()
+            if measures
         )
     front = [_front_text(outcome, tests, show_all), ""] if is_searched else []
     # An exact formula shows its constants well enough.
@@ -148,7 +148,7 @@ def _split(table: "Table", share: float, seed: int | None) -> dict[str, "Table"]
 
     if not share:
         return {"training": table}
-    # Without a seed the split is still fixed, so that a checkpoint finds its rows again.
+    # The split is fixed even without a seed, so that a resumed fit gets the same rows.
     training, test = Split(table, share, "--test-fraction").parts(max(seed or 0, 0))
     return {"training": table[training], "test": table[test]}
 
@@ -222,7 +222,7 @@ def fit(
     flag.check_outputs({"the table": table}, outputs)
     if plot:
         plotting.check_plot(plot)
-    seed, form = options.random_state, known_form(options)
+    form = known_form(options)
     is_searched = form is None or form.has_holes
     selection = Selection(
         flag.one_target(target),
@@ -241,7 +241,7 @@ def fit(
     if reading.units_from_header:
         options = with_header_units(options, data.units, data.y.name)
     flag.tell(data.notices)
-    parts = _split(data, test_fraction, seed)
+    parts = _split(data, test_fraction, options.random_state)
     if "test" in parts:
         flag.tell([f"Holding out {len(parts['test'].y):,} of {len(data.y):,} rows for the test"])
 
@@ -263,14 +263,15 @@ def fit(
     classes = outcome.model._record.classes
     targets = {k: class_codes(classes.labels, v.y) if classes else v.y for k, v in needed.items()}
     rows = {k: read_labelled(v.X, targets[k], v.weights, None, *labels) for k, v in needed.items()}
-    test, name = rows.get("test"), data.y.name
+    test = rows.get("test")
+    name = data.y.name
     loss = loss_of(options)
     tests = [measures_of(model._record, test, loss) for model in outcome.front] if test else []
     if test:
         warn_if_far_worse(outcome.model, *outcome.model._record.errors_on(test))
     outliers = training.positions[outcome.notes.outliers].tolist()
     notes = outcome.notes.lines(outcome.model, [position + 1 for position in outliers])
-    # Each is tried, from the last to the first, whatever becomes of the others.
+    # Printing, saving and plotting run in that order, each even if an earlier one fails.
     with ExitStack() as steps:
         if plot:
             shown = plotting.parts_to_show(rows, outcome.notes.outliers)

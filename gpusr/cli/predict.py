@@ -1,4 +1,4 @@
-"""`gpusr predict`."""
+"""This module implements `gpusr predict`."""
 
 import csv
 import io
@@ -33,7 +33,7 @@ def predict(
         bool, flag.option(RESULTS, "Add the columns low and high.", "--interval")
     ] = False,
     level: Annotated[
-        float | None, flag.option(RESULTS, "The interval's chance, by default 0.95.")
+        float | None, flag.option(RESULTS, "The interval's probability, by default 0.95.")
     ] = None,
     of: Annotated[
         Literal["observation", "curve"] | None,
@@ -57,24 +57,25 @@ def predict(
         raise InputError(f"--output {output} would hold plain CSV: end its name in .csv")
     record = read_record(model, size)
     reading = replace(reading, units_from_header=reading.units_from_header or wants_units(record))
-    bounds, heading = None, "prediction\n"
+    bounds = None
+    heading = "prediction\n"
     if interval or level is not None or of:
         bounds = interval_of(record, 0.95 if level is None else level, of or "observation")
         heading = "prediction,low,high\n"
     line = ",".join(["{!r}"] * len(heading.split(","))) + "\n"
     if record.classes:
         labels = record.classes.labels
-        heading = (
-            ",".join(["prediction", *(_cell(f"probability_{each}") for each in labels)]) + "\n"
-        )
-        line, names = "{}" + ",{!r}" * len(labels) + "\n", [*map(_cell, labels), ""]
+        titles = (_cell(f"probability_{label}") for label in labels)
+        heading = ",".join(["prediction", *titles]) + "\n"
+        line = "{}" + ",{!r}" * len(labels) + "\n"
+        names = [*map(_cell, labels), ""]
     with (
         opened(table, replace(reading, keeps_empty_cells=True)) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
         predictor = Predictor(record, source, bounds)
         for columns in predictor.blocks():
-            cells = [each.tolist() for each in columns]
+            cells = [column.tolist() for column in columns]
             if record.classes:
                 codes = np.where(np.isnan(columns[0]), -1, np.argmax(columns, axis=0))
                 cells.insert(0, [names[code] for code in codes])

@@ -1,4 +1,4 @@
-"""`gpusr score`."""
+"""This module implements `gpusr score`."""
 
 import json
 from dataclasses import replace
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from gpusr.tables.source import Source
     from gpusr.tables.table import Table
 
-_Scored = list[tuple["Model", "FormulaScore"]]
+_ScoredModels = list[tuple["Model", "FormulaScore"]]
 
 
 def _is_model(text: str) -> bool:
@@ -61,24 +61,26 @@ def _program(
 def _templates(
     formulas: list[str], given: dict[str, Any], source: "Source"
 ) -> dict[str, "KnownForm"]:
-    """The formulas that name parameters, each with its own of the `given` starts and ranges."""
+    """Return the formulas that name parameters, each with the starts and ranges that it uses."""
     from gpusr.spec.known_form import KnownForm
 
-    columns, found = [*filter(None, source.names)], {}
+    columns = [*filter(None, source.names)]
+    forms = {}
     starts, ranges = (given[option] or {} for option in ("parameters", "parameter_ranges"))
     texts = [text for text in formulas if not (_is_model(text) or text.startswith("--"))]
-    # It refuses a start or a range that no formula has a parameter for.
+    # This call refuses a start or a range that no formula has a parameter for.
     KnownForm(" + ".join(texts), starts, ranges).parameter_names(columns)
     for text in texts:
         if names := KnownForm(text).parameter_names(columns):
-            own = [{k: v for k, v in each.items() if k in names} for each in (starts, ranges)]
-            found[text] = KnownForm(text, own[0], own[1])
-            found[text].check_spelling(columns, None)
-    return found
+            used_starts = {name: start for name, start in starts.items() if name in names}
+            used_ranges = {name: ends for name, ends in ranges.items() if name in names}
+            forms[text] = KnownForm(text, used_starts, used_ranges)
+            forms[text].check_spelling(columns, None)
+    return forms
 
 
-def _fitted(form: "KnownForm", data: "Table", operators: tuple[str, ...]) -> "Record":
-    """By plain least squares, as the other formulas are."""
+def _fit_template(form: "KnownForm", data: "Table", operators: tuple[str, ...]) -> "Record":
+    """Fit a template's parameters by plain least squares, as for the other formulas."""
     from gpusr.api.fitting import fit
 
     options = Options(
@@ -107,7 +109,7 @@ def _save(best: "Record", output: Path, formulas: list[str], source: "Source") -
     write_record(best, output)
 
 
-def _as_text(scored: _Scored, refit: bool) -> str:
+def _as_text(scored: _ScoredModels, refit: bool) -> str:
     from gpusr.model.alignment import aligned
     from gpusr.model.front import definitions_of, r2_text
 
@@ -126,7 +128,7 @@ def _as_text(scored: _Scored, refit: bool) -> str:
     return "\n".join([aligned(rows), *definitions_of(models), *tables])
 
 
-def _as_json(scored: _Scored, target: str) -> str:
+def _as_json(scored: _ScoredModels, target: str) -> str:
     entries = [
         {
             **summary_of(model),
@@ -204,20 +206,20 @@ def score(
     rows = Dataset.read(data.X, data.y, data.weights)
     scorer = FormulaScorer(rows)
 
-    def scored_formula(text: str) -> "FormulaScore":
+    def score_formula(text: str) -> "FormulaScore":
         if text in forms:
-            record = _fitted(forms[text], data, defined)
-            found = scorer.score(record.program)
-            return replace(found, record=replace(found.record, estimates=record.estimates))
+            record = _fit_template(forms[text], data, defined)
+            result = scorer.score(record.program)
+            return replace(result, record=replace(result.record, estimates=record.estimates))
         program = on_columns(programs[text], used)
         if refit:
             # A constant that has changed its sign would read as a + -2.
             program = tidy(scorer.refitted(program), ("add", "sub"))
         return scorer.score(cast(UserProgram, program))
 
-    scores = [*map(scored_formula, formulas)]
+    scores = [*map(score_formula, formulas)]
     training = rows.weighted_rows(), data.y.name, data.unnamed_width
-    records = [with_training(each.record, *training) for each in scores]
+    records = [with_training(result.record, *training) for result in scores]
     scored = list(zip(map(Model, records), scores, strict=True))
     print(_as_json(scored, data.y.name) if as_json else _as_text(scored, refit))
     if output:

@@ -1,4 +1,4 @@
-"""A command-line flag for each field of `Options`."""
+"""Make a command-line flag for each field of `Options`, and parse their values."""
 
 import inspect
 import re
@@ -15,7 +15,7 @@ from gpusr.errors import InputError, as_flag
 _ALIASES = {"random_state": ["--seed", "--random-state"], "guesses": ["--guess", "--guesses"]}
 # The two flags for intervals take no value, so giving neither stands for auto.
 _DEFAULTS = {"verbose": 1, "interval_arithmetic": None}
-# The flags that may be given many times, and what each takes.
+# These flags may be given many times. Each text says what its flag takes.
 _REPEATED = {
     "operators": "Separate them with commas.",
     "guesses": "Give the flag once for each.",
@@ -33,14 +33,15 @@ _RANGE = "Give LOW:HIGH, as in 0: for one that is never negative."
 
 
 def _plain_type(annotation: Any) -> Any:
-    """The type without None or bounds, which `validated` checks."""
+    """Return the type without None or bounds, which `validated` checks."""
     if get_origin(annotation) is Literal or not get_args(annotation):
         return annotation
     return _plain_type(get_args(annotation)[0])
 
 
 def _parameter(option: Field[Any]) -> inspect.Parameter:
-    default, help_text = _DEFAULTS.get(option.name, option.default), option.metadata["help"]
+    default = _DEFAULTS.get(option.name, option.default)
+    help_text = option.metadata["help"]
     kind = _plain_type(option.type)
     if option.name in _REPEATED:
         kind, help_text = list[str], f"{help_text} {_REPEATED[option.name]}"
@@ -60,8 +61,8 @@ def _parameter(option: Field[Any]) -> inspect.Parameter:
 def with_search_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the search's options in place of the command's **flags."""
     signature = inspect.signature(command)
-    own = list(signature.parameters.values())[:-1]
-    parameters = [*own, *map(_parameter, fields(Options))]
+    declared = list(signature.parameters.values())[:-1]
+    parameters = [*declared, *map(_parameter, fields(Options))]
     vars(command)["__signature__"] = signature.replace(parameters=parameters)
     return command
 
@@ -69,7 +70,7 @@ def with_search_options(command: Callable[..., None]) -> Callable[..., None]:
 def split_operators(texts: list[str]) -> list[str]:
     """Split lists of operators at commas and spaces, but not within a definition."""
     text = ",".join(texts)
-    depths = accumulate((each == "(") - (each == ")") for each in text)
+    depths = accumulate((c == "(") - (c == ")") for c in text)
     marked = ("\0" if (c, depth) == (",", 0) else c for c, depth in zip(text, depths, strict=True))
     parts = "".join(marked).split("\0")
     return [name for part in parts for name in ([part.strip()] if "(" in part else part.split())]
@@ -90,73 +91,71 @@ def _pairs(option: str, texts: list[str], read: Callable[[str, str], Any]) -> di
     return pairs
 
 
-def _range(name: str, ends: str) -> Any:
+def _read_range(name: str, ends: str) -> Any:
     low, high = map(float, ends.split(":"))
     return name, (low, high)
 
 
-def _weight(label: str, weight: str) -> Any:
+def _read_weight(label: str, weight: str) -> Any:
     return label, float(weight)
 
 
-def _whole(name: str, number: str) -> Any:
+def _read_integer(name: str, number: str) -> Any:
     return name, int(number)
 
 
-def _entries(texts: list[str]) -> list[str]:
-    """A comma parts two of them only after a value, since a name may hold one."""
+def _split_entries(texts: list[str]) -> list[str]:
+    """Split NAME=VALUE entries at each comma after a value, since a name may hold a comma."""
     return [part for text in texts for part in re.findall(r"(.+?=[^,=]*|.+)(?:,|$)", text)]
 
 
-def _nesting(names: str, depth: str) -> Any:
+def _read_nesting(names: str, depth: str) -> Any:
     outer, inner = map(str.strip, names.split(":"))
     return (outer, inner), int(depth)
 
 
-def _open_range(name: str, ends: str) -> Any:
+def _read_bounds(name: str, ends: str) -> Any:
     low, high = (float(end) if end.strip() else None for end in ends.split(":"))
     return name, (low, high)
 
 
-def _prediction_range(ends: str | None) -> Any:
+def _read_prediction_range(ends: str | None) -> Any:
     try:
-        return None if ends is None else _open_range("", ends)[1]
+        return None if ends is None else _read_bounds("", ends)[1]
     except ValueError:
         raise InputError(f"--prediction-range cannot be {ends!r}. {_RANGE}") from None
 
 
-def _start(name: str, value: str) -> Any:
-    """Without an equals sign, the name arrives as the value."""
+def _read_start(name: str, value: str) -> Any:
+    """Read NAME=VALUE or just NAME. Without an equals sign, the name arrives as `value`."""
     if name or not value.strip().isidentifier():
         return name, float(value)
     return value.strip(), None
 
 
-def _listed(texts: list[str] | None) -> list[str]:
+def _comma_parts(texts: list[str] | None) -> list[str]:
     return [part for text in texts or () for part in text.split(",")]
 
 
 def parameter_options(starts: list[str] | None, ranges: list[str] | None) -> dict[str, Any]:
     return {
-        "parameters": _pairs("parameters", _listed(starts), _start) or None,
-        "parameter_ranges": _pairs("parameter_ranges", _listed(ranges), _open_range) or None,
+        "parameters": _pairs("parameters", _comma_parts(starts), _read_start) or None,
+        "parameter_ranges": _pairs("parameter_ranges", _comma_parts(ranges), _read_bounds) or None,
     }
 
 
 def read_options(flags: dict[str, Any]) -> Options:
-    def listed(option: str) -> list[str]:
-        return _listed(flags[option])
-
     nesting: dict[str, dict[str, int]] = {}
-    for (outer, inner), depth in _pairs("max_nesting", listed("max_nesting"), _nesting).items():
+    depths = _pairs("max_nesting", _comma_parts(flags["max_nesting"]), _read_nesting)
+    for (outer, inner), depth in depths.items():
         nesting.setdefault(outer, {})[inner] = depth
-    costs = _pairs("operator_costs", listed("operator_costs"), _whole)
+    costs = _pairs("operator_costs", _comma_parts(flags["operator_costs"]), _read_integer)
     intervals = flags["interval_arithmetic"]
     classes = flags["class_weight"] or []
     weights = (
         "balanced"
         if classes == ["balanced"]
-        else _pairs("class_weight", _entries(classes), _weight)
+        else _pairs("class_weight", _split_entries(classes), _read_weight)
     )
     return validated(
         Options(**flags),
@@ -164,14 +163,14 @@ def read_options(flags: dict[str, Any]) -> Options:
         operators=split_operators(flags["operators"]) if flags["operators"] else None,
         interval_arithmetic="auto" if intervals is None else intervals,
         guesses=flags["guesses"] or None,
-        feature_ranges=_pairs("feature_ranges", flags["feature_ranges"] or [], _range) or None,
+        feature_ranges=_pairs("feature_ranges", flags["feature_ranges"] or [], _read_range) or None,
         operator_costs=costs or None,
         class_weight=weights or None,
         max_nesting=nesting or None,
-        categorical=listed("categorical") or None,
-        units=_pairs("units", _entries(flags["units"] or []), lambda name, unit: (name, unit))
+        categorical=_comma_parts(flags["categorical"]) or None,
+        units=_pairs("units", _split_entries(flags["units"] or []), lambda name, unit: (name, unit))
         or None,
-        monotone=_pairs("monotone", _entries(flags["monotone"] or []), _whole) or None,
-        prediction_range=_prediction_range(flags["prediction_range"]),
+        monotone=_pairs("monotone", _split_entries(flags["monotone"] or []), _read_integer) or None,
+        prediction_range=_read_prediction_range(flags["prediction_range"]),
         **parameter_options(flags["parameters"], flags["parameter_ranges"]),
     )

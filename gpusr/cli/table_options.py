@@ -1,4 +1,4 @@
-"""The arguments and flags that the commands share."""
+"""Declare the arguments and flags that the commands share."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -30,7 +30,7 @@ Size = Annotated[
 ]
 AsJson = Annotated[bool, option(RESULTS, "Print one JSON object.", "--json")]
 InPlaceOfStdout = Annotated[Path | None, option(RESULTS, "Write this file, not stdout.")]
-# A list, so that `one_target` can refuse a second.
+# The target is a list, so that `one_target` can refuse a second one.
 Target = Annotated[
     list[str],
     option(
@@ -83,7 +83,8 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
         command(reading=Reading(**{name: flags.pop(name) for name in _READING}), **flags)
 
     signature = inspect.signature(command)
-    parameters, place = [*signature.parameters.values()], [*signature.parameters].index("reading")
+    parameters = [*signature.parameters.values()]
+    place = [*signature.parameters].index("reading")
     parameters[place : place + 1] = [
         parameters[place].replace(name=name, default=None, annotation=annotation)
         for name, annotation in _READING.items()
@@ -107,10 +108,10 @@ def check_outputs(inputs: dict[str, Path], outputs: dict[str, Path | None]) -> N
         if path is None:
             continue
         check_writable(path)
-        for name, other in taken.items():
-            both_exist = path.exists() and other.exists()
+        for name, taken_path in taken.items():
+            both_exist = path.exists() and taken_path.exists()
             if is_stream(path) and not path.is_file():
                 continue
-            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
+            if path.samefile(taken_path) if both_exist else path.resolve() == taken_path.resolve():
                 raise InputError(f"{flag} {path} would overwrite {name}")
         taken[f"the {flag}"] = path

@@ -1,1 +1,1 @@
-"""Writing to files and streams, so that a failure loses no result."""
+"""Write to files and streams so that a failure loses no result."""

@@ -1,4 +1,4 @@
-"""Writing files so that no failure leaves half of one."""
+"""Write files so that no failure leaves half of one."""
 
 import os
 import re
@@ -15,13 +15,13 @@ _STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 
 def _descriptor(path: Path) -> int | None:
-    """The file descriptor that a path such as /dev/stdout names, or None."""
+    """Return the file descriptor that a path such as /dev/stdout names, or None."""
     name = os.path.abspath(path)
-    return int(found[1]) if (found := _DESCRIPTOR.fullmatch(name)) else _STREAMS.get(name)
+    return int(match[1]) if (match := _DESCRIPTOR.fullmatch(name)) else _STREAMS.get(name)
 
 
 def is_stream(path: Path) -> bool:
-    """Whether the path is a pipe, a device or an open file, which is written in place."""
+    """Return whether the path is a pipe, a device or an open file, which is written in place."""
     is_special = path.exists() and not (path.is_file() or path.is_dir())
     return is_special or _descriptor(path) is not None
 
@@ -40,7 +40,8 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def _in_one_step(target: Path, draft: Path) -> Iterator[IO[bytes]]:
+def _open_draft(target: Path, draft: Path) -> Iterator[IO[bytes]]:
+    """Yield the open draft, which replaces the target once it is written in full."""
     try:
         with draft.open("wb") as file:
             yield file
@@ -53,8 +54,8 @@ def _in_one_step(target: Path, draft: Path) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def _in_place(path: Path) -> IO[bytes]:
-    # Opened anew, a file that the shell has redirected to would lose what it holds.
+def _open_in_place(path: Path) -> IO[bytes]:
+    # Reopening a file that the shell has redirected to would erase what it holds.
     descriptor = _descriptor(path)
     return open(path if descriptor is None else os.dup(descriptor), "wb")
 
@@ -66,7 +67,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with (
-            _in_place(Path(path)) if is_stream(Path(path)) else _in_one_step(target, draft) as file
+            _open_in_place(Path(path))
+            if is_stream(Path(path))
+            else _open_draft(target, draft) as file
         ):
             yield file
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Text in a CSV file that a spreadsheet must not run."""
+"""Keep a spreadsheet from running the text in a CSV file as a formula."""
 
 import re
 
@@ -11,6 +11,6 @@ def starts_a_formula(text: str) -> bool:
 
 
 def inert(text: str) -> str:
-    """A number stays as it is, and so do signs alone."""
+    """Put an apostrophe before text that would run as a formula, except numbers and bare signs."""
     is_harmless = NEGATIVE_NUMBER.fullmatch(text) or not text.strip("+-")
     return f"'{text}" if starts_a_formula(text) and not is_harmless else text

@@ -1,4 +1,4 @@
-"""Progress and notices, whose loss must never cost a result."""
+"""Write progress and notices to stderr, where a failed write must never cost a result."""
 
 import sys
 from contextlib import suppress
@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 
 class Expendable:
-    """A text stream that drops what cannot be written. None stands for a closed one."""
+    """An `Expendable` stream drops what cannot be written. None stands for a closed stream."""
 
     def __init__(self, stream: TextIO | None) -> None:
         self._stream = stream

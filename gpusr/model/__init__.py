@@ -1,1 +1,1 @@
-"""A fitted formula, and its file format."""
+"""This package holds fitted models, their exports and their file format."""

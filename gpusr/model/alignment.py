@@ -1,4 +1,4 @@
-"""Tables of formulas and numbers as plain text."""
+"""Lay out tables of formulas and numbers as plain text."""
 
 import math
 import re
@@ -9,12 +9,12 @@ _LAST_OPERAND = re.compile(r"(?:[\d.]+e[-+])?[\w.]*$")
 
 
 def aligned(rows: Sequence[Sequence[str]], width: float = math.inf) -> str:
-    """The rows as a text table. The last column is cut to keep a line within the width."""
+    """Return the rows as a text table. The last column is cut to keep a line within the width."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
     room = max(width - sum(widths) - 2 * len(widths), _LEAST_ROOM)
 
     def cut(text: str) -> str:
-        # At an operator, so that no part of a number or a name passes for the whole.
+        # Cut at an operator, so that no part of a number or a name is mistaken for the whole.
         return text if len(text) <= room else _LAST_OPERAND.sub("", text[: int(room) - 3]) + "..."
 
     return "\n".join("  ".join([*map(str.ljust, row, widths), cut(row[-1])]) for row in rows)

@@ -1,4 +1,4 @@
-"""The chances that a classifier's scores give, and how well they foretell the classes."""
+"""Turn a classifier's scores into probabilities, and measure how well they predict the classes."""
 
 import math
 from typing import NamedTuple
@@ -10,19 +10,22 @@ from gpusr.data.labels import Codes
 from gpusr.expression.reference import Floats
 
 _LARGEST = 1e300
-# One confident miss would otherwise decide a mean. scikit-learn has the same limit.
-_LEAST_CHANCE = 2.0**-52
+# Without this floor, one confident miss would decide a mean. scikit-learn has the same one.
+_LEAST_PROBABILITY = 2.0**-52
 
 
 class ClassMeasures(NamedTuple):
     log_loss: float
     accuracy: float
     auc: float
-    """The mean over the classes, each against the rest. It is NaN if the rows have one class."""
+    """The mean AUC of each class against the rest, or NaN if the rows have one class."""
 
 
 def log_chances(scores: Floats) -> Floats:
-    """The log of the softmax, [rows, classes]. A single score is the second class's log odds."""
+    """Return the log probabilities [rows, classes], by the softmax of the scores.
+
+    A single score is the second class's log odds.
+    """
     from scipy.special import log_softmax
 
     scores = scores.clip(-_LARGEST, _LARGEST)
@@ -35,9 +38,12 @@ def _is_known(logs: Floats, codes: Codes) -> NDArray[np.bool_]:
 
 
 def log_loss(logs: Floats, codes: Codes, weights: Floats) -> float:
-    """`logs` are log chances. A row where those are NaN, or whose code is -1, counts as a miss."""
-    own = np.where(_is_known(logs, codes), logs[np.arange(len(codes)), codes], -np.inf)
-    return float(np.average(-np.maximum(own, math.log(_LEAST_CHANCE)), weights=weights))
+    """Return the weighted mean negative log likelihood. `logs` are log probabilities.
+
+    A row whose `logs` are NaN, or whose code is -1, counts as a miss.
+    """
+    true_logs = np.where(_is_known(logs, codes), logs[np.arange(len(codes)), codes], -np.inf)
+    return float(np.average(-np.maximum(true_logs, math.log(_LEAST_PROBABILITY)), weights=weights))
 
 
 def accuracy(logs: Floats, codes: Codes, weights: Floats) -> float:
@@ -52,9 +58,9 @@ def auc(logs: Floats, codes: Codes, weights: Floats) -> float:
     logs = np.nan_to_num(logs, nan=-_LARGEST)
     scores = {k: logs[:, k] for k in np.unique(codes[codes >= 0]) if np.ptp(codes)}
     if logs.shape[1] == 2:
-        # The log odds keep apart chances that round to 1.
+        # The log odds keep apart probabilities that round to 1.
         scores = {1: logs[:, 1] - logs[:, 0]} if 1 in scores else {}
-    areas = [roc_auc_score(codes == k, own, sample_weight=weights) for k, own in scores.items()]
+    areas = [roc_auc_score(codes == k, score, sample_weight=weights) for k, score in scores.items()]
     return min(float(np.mean(areas)), 1.0) if areas else math.nan
 
 
@@ -63,8 +69,9 @@ def class_measures(logs: Floats, codes: Codes, weights: Floats) -> ClassMeasures
 
 
 def brier_errors(logs: Floats, codes: Codes, weights: Floats) -> tuple[float, float]:
-    """The RMS error of the chances against the classes' indicators, and its R²."""
-    shares, indicators = weights / weights.sum(), codes[:, None] == np.arange(logs.shape[1])
+    """Return the RMS error of the probabilities against the classes' indicators, and its R²."""
+    shares = weights / weights.sum()
+    indicators = codes[:, None] == np.arange(logs.shape[1])
     squares = shares @ np.square(indicators - np.nan_to_num(np.exp(logs))).mean(axis=1)
     variance = shares @ np.square(indicators - shares @ indicators).mean(axis=1)
     return math.sqrt(squares), float(1 - squares / variance) if variance else 0.0

@@ -1,4 +1,4 @@
-"""`ClassifierModel`: the log odds of one class against another, or a score for each of several."""
+"""This module defines `ClassifierModel`, the model that a classifier's fit returns."""
 
 import warnings
 from typing import Any
@@ -12,7 +12,7 @@ from gpusr.expression.printing import to_text
 from gpusr.expression.reference import Floats
 from gpusr.expression.symbolic import to_sympy, to_sympy_text
 from gpusr.model.class_measures import log_chances
-from gpusr.model.model import Model, rows_for, shown
+from gpusr.model.model import Model, display_text, rows_for
 from gpusr.model.parameters import Parameters
 from gpusr.model.record import Classes, Record
 
@@ -21,11 +21,11 @@ def class_scores(record: Record, X: Any, who: str) -> Floats:
     return record.scores(*rows_for(record, X, who))
 
 
-def likeliest(scores: Floats) -> NDArray[np.intp]:
+def most_probable_codes(scores: Floats) -> NDArray[np.intp]:
     if undefined := np.count_nonzero(np.isnan(scores).any(axis=1)):
         warnings.warn(
-            f"the formula is undefined on {undefined:,} row(s), whose chances are NaN and whose "
-            "class is arbitrary: fit with feature_ranges that cover them",
+            f"the formula is undefined on {undefined:,} row(s), whose probabilities are NaN and "
+            "whose class is arbitrary: fit with feature_ranges that cover them",
             stacklevel=3,
         )
     if scores.shape[1] == 1:
@@ -34,9 +34,10 @@ def likeliest(scores: Floats) -> NDArray[np.intp]:
 
 
 class ClassifierModel(Model):
-    """With two classes, its formula is the log odds of the second.
+    """A `ClassifierModel` gives the probabilities of classes.
 
-    With more, each class has a formula, and the chances are their softmax.
+    With two classes, its formula is the log odds of the second. With more, each class has a
+    formula, and the probabilities are their softmax.
     """
 
     @property
@@ -52,11 +53,11 @@ class ClassifierModel(Model):
     @property
     def formulas(self) -> tuple[str, ...]:
         """The exact text of each score."""
-        return tuple(to_text(each, self._record.symbols) for each in self._record.programs)
+        return tuple(to_text(program, self._record.symbols) for program in self._record.programs)
 
     @property
     def log_loss(self) -> float:
-        """On the training rows, with their weights, as are `accuracy` and `auc`."""
+        """The weighted log loss on the training rows. `accuracy` and `auc` use the same rows."""
         return self._classes.measures.log_loss
 
     @property
@@ -74,27 +75,27 @@ class ClassifierModel(Model):
         return super().parameters
 
     def decision_function(self, X: Any) -> Floats:
-        """The log odds [rows], or with more than two classes the scores [rows, classes]."""
+        """Return the log odds [rows], or with more than two classes the scores [rows, classes]."""
         scores = class_scores(self._record, X, "the model")
         return scores if self._classes.further else scores[:, 0]
 
     def predict_proba(self, X: Any) -> Floats:
-        """The chance of each class, [rows, classes]."""
+        """Return the probability of each class, [rows, classes]."""
         return np.exp(log_chances(class_scores(self._record, X, "the model")))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest class of each row."""
-        return self.classes[likeliest(class_scores(self._record, X, "the model"))]
+        """Return the most probable class of each row."""
+        return self.classes[most_probable_codes(class_scores(self._record, X, "the model"))]
 
     def sympy(self) -> Any:
-        """An expression, or with more than two classes a list of them."""
+        """Return a SymPy expression, or with more than two classes a list of them."""
         symbols, is_far = self._record.symbols, self._has_far_variable()
-        found = [to_sympy(each, symbols, is_far) for each in self._all_written_out()]
-        return found if self._classes.further else found[0]
+        expressions = [to_sympy(program, symbols, is_far) for program in self._export_programs()]
+        return expressions if self._classes.further else expressions[0]
 
     def latex(self) -> str:
         record = self._record
-        texts = [to_latex(each, record.symbols, record.digits) for each in self._all_written_out()]
+        texts = [to_latex(p, record.symbols, record.digits) for p in self._export_programs()]
         if not self._classes.further:
             return texts[0]
         pairs = zip(self._classes.labels, texts, strict=True)
@@ -105,20 +106,20 @@ class ClassifierModel(Model):
         record = self._record
         if to == "sympy" and self._classes.further:
             symbols, is_far = record.symbols, self._has_far_variable()
-            texts = (to_sympy_text(each, symbols, is_far) for each in self._all_written_out())
+            texts = (to_sympy_text(program, symbols, is_far) for program in self._export_programs())
             return f"[{', '.join(texts)}]"
         if to == "latex-table" and self._classes.further:
             return f"\\begin{{tabular}}{{l}}\n${self.latex()}$\n\\end{{tabular}}"
         return super().export(to)
 
     def _lines(self) -> list[str]:
-        """Each formula with what it stands for."""
+        """Return a line for each formula, which says what the formula stands for."""
         record, labels = self._record, self._classes.labels
         names = [f"{record.target or 'class'} is {label}" for label in labels]
         if not self._classes.further:
             return [f"log odds({names[1]}) = {self}"]
         pairs = zip(names, record.programs, strict=True)
-        return [f"score({name}) = {shown(record, program)}" for name, program in pairs]
+        return [f"score({name}) = {display_text(record, program)}" for name, program in pairs]
 
     def __repr__(self) -> str:
         return f"<ClassifierModel {self} (size {self.size}, log loss {self.log_loss:.4g})>"

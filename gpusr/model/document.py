@@ -1,4 +1,4 @@
-"""The fields of a model file and their types. docs/reference.md says what they mean."""
+"""Declare the fields of a model file and their types. docs/reference.md says what they mean."""
 
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -25,7 +25,7 @@ class StoredParameter(_Part):
 
 
 class StoredScatter(_Part):
-    """None stands for infinity."""
+    """A `StoredScatter` is a `Scatter` in which None stands for infinity."""
 
     deviation: Annotated[float, Field(ge=0)] | None
     floor: Annotated[float, Field(gt=0)] | None

@@ -1,4 +1,4 @@
-"""What a fit knows of a formula's constants: their values, their covariance, and the noise."""
+"""This module holds the values and the covariance of fitted constants, and computes intervals."""
 
 import math
 from collections.abc import Collection
@@ -18,14 +18,14 @@ _ROWS_AT_ONCE = 16_384
 
 
 def t_quantile(level: float, degrees: float) -> float:
-    """The half width that holds this share of Student's t."""
+    """Return the half width of the central interval of Student's t that has this probability."""
     from scipy.special import stdtrit
 
     return -float(stdtrit(degrees, (1 - level) / 2))
 
 
 def parameter_names(count: int, taken: Collection[str]) -> tuple[str, ...]:
-    """b1, b2 and so on, with another letter if a column has one of those names."""
+    """Return b1, b2 and so on, with another prefix if a column has one of those names."""
     for prefix in ("b", "c", "k", "p", "theta"):
         if {*(names := tuple(f"{prefix}{i + 1}" for i in range(count)))}.isdisjoint(taken):
             return names
@@ -33,45 +33,53 @@ def parameter_names(count: int, taken: Collection[str]) -> tuple[str, ...]:
 
 
 def lengths(vectors: Floats) -> Floats:
-    """Along the last axis, with no square that could overflow."""
+    """Return the Euclidean norms along the last axis, with no square that could overflow."""
     return np.asarray(np.hypot.reduce(vectors, axis=-1, initial=0))
 
 
 def _count_interval(
     means: Floats, errors: Floats, quantile: float, deviation: float
 ) -> tuple[Floats, Floats]:
-    """For the curve it is even in the logarithm. A count's scatter is even in its square root."""
+    """Return bounds on the mean of a count if `deviation` is zero, or else on a new count.
+
+    The bounds on the mean are symmetric in its logarithm, and those on a count in its square root.
+    """
     if not deviation:
         factors = np.exp(quantile * np.where(errors > 0, errors / means, 0))
         return means / factors, means * factors
-    # Anscombe's offset, in units of the dispersion, suits the root to small counts.
+    # Anscombe's offset, in units of the dispersion, corrects the square root for small counts.
     dispersion = deviation * deviation
-    roots, offset = np.sqrt(means + dispersion / 8), 3 / 8 * dispersion
+    roots = np.sqrt(means + dispersion / 8)
+    offset = 3 / 8 * dispersion
     reach = quantile * np.hypot(errors / roots, deviation) / 2
     return np.maximum(np.maximum(roots - reach, 0) ** 2 - offset, 0), (roots + reach) ** 2 - offset
 
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """A table without groups is one group."""
+    """`Estimates` holds a formula's fitted constants, their covariance and the noise.
+
+    A table without groups counts as one group.
+    """
 
     names: tuple[str, ...]
     places: Places
     varies: NDArray[np.bool_]
-    """[parameters]. It marks those that have a value for each group."""
+    """Whether each parameter has a value for each group, [parameters]."""
     values: Floats
-    """[groups, parameters]"""
+    """The fitted values, [groups, parameters]."""
     factors: Floats
-    """[groups, parameters, parameters], so that a group's covariance is F Fᵀ.
+    """The factor F of each group's covariance F Fᵀ, [groups, parameters, parameters].
 
-    A column is an independent error. The first, one for each shared parameter, are common to all
-    groups. The covariance itself would lose twice the digits in an interval.
+    Each column is an independent source of error. The first columns, one for each shared parameter,
+    are common to all groups. An interval from the covariance itself would lose twice as many
+    digits.
     """
     are_determined: NDArray[np.bool_]
-    """[groups, parameters]"""
+    """Whether the data determine each value, [groups, parameters]."""
     scatter: Scatter
     is_of_counts: bool = False
-    """An observation's deviation is then that of the scatter times the root of its mean."""
+    """Whether an observation's standard deviation is the scatter's times the root of its mean."""
 
     @classmethod
     def without_errors(
@@ -91,7 +99,7 @@ class Estimates:
 
     @property
     def count(self) -> int:
-        """How many numbers were fitted."""
+        """The number of values that were fitted."""
         return int(np.where(self.varies, len(self.values), 1).sum())
 
     def of_rows(self, groups: Codes | None) -> Floats:
@@ -100,21 +108,24 @@ class Estimates:
     def interval(
         self, template: Template, X: Floats, groups: Codes | None, level: float, of_curve: bool
     ) -> tuple[Floats, Floats]:
-        """By the delta method: the curve is linear in the constants, within their errors."""
+        """Return lower and upper bounds on the curve, or on a new observation, at each row.
+
+        The delta method takes the curve to be linear in the constants, within their errors.
+        """
         deviation, floor, degrees = self.scatter
         centres, errors = np.empty((2, len(X)))
         with np.errstate(all="ignore"):
             for first in range(0, len(X), _ROWS_AT_ONCE):
                 rows = slice(first, first + _ROWS_AT_ONCE)
-                own: Any = 0 if groups is None else groups[rows]
-                centres[rows], slopes = template.jacobian(X[rows], self.values[own])
-                errors[rows] = lengths((slopes[:, None] @ self.factors[own])[:, 0])
+                group: Any = 0 if groups is None else groups[rows]
+                centres[rows], slopes = template.jacobian(X[rows], self.values[group])
+                errors[rows] = lengths((slopes[:, None] @ self.factors[group])[:, 0])
             quantile = t_quantile(level, degrees)
             if self.is_of_counts:
                 return _count_interval(centres, errors, quantile, 0 if of_curve else deviation)
             if of_curve or floor == math.inf:
-                own_error = 0 if of_curve and deviation < math.inf else deviation
-                reach = quantile * np.hypot(errors, own_error)
+                noise = 0 if of_curve and deviation < math.inf else deviation
+                reach = quantile * np.hypot(errors, noise)
                 return centres - reach, centres + reach
             reach = quantile * np.hypot(errors / np.hypot(centres, floor), deviation)
             centres = np.arcsinh(centres / floor)

@@ -1,4 +1,4 @@
-"""`Front`: the models that trade size against error, and their table."""
+"""This module holds `Front`, the models that trade size against error, and prints their table."""
 
 import html
 import math
@@ -23,24 +23,26 @@ _LEAST_ERROR = 1e-16
 
 
 def r2_text(r2: float, least_digits: int = 6) -> str:
-    """R² with enough digits to tell a near fit from an exact one."""
+    """Format R² with enough digits to tell a near fit from an exact one."""
     nines = int(-math.log10(1 - r2)) if 0 < r2 < 1 else 0
     return f"{r2:z.{min(max(least_digits, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
 
 
 def measures_of(record: Record, rows: Dataset | None = None, loss: Loss | None = None) -> Measures:
-    """On the training rows, unless others are given, with the `loss` of the fit."""
+    """Return a record's measures on its training rows, or on `rows` under the fit's `loss`."""
     if record.classes:
         return (record.classes.measures if rows is None else record.measures_on(rows))._asdict()
     rmse, r2 = (record.rmse, record.r2) if rows is None else record.errors_on(rows)
-    own = dict([record.mean_loss] if record.mean_loss else [])
+    means = dict([record.mean_loss] if record.mean_loss else [])
     if rows is not None:
-        own = {name: loss.mean(rows, record.outputs(rows.X, rows.groups)) for name in own if loss}
-    return own | {"mse": rmse * rmse, "r2": r2}
+        means = {
+            name: loss.mean(rows, record.outputs(rows.X, rows.groups)) for name in means if loss
+        }
+    return means | {"mse": rmse * rmse, "r2": r2}
 
 
 def knees(models: Sequence[Model], chosen: Model) -> list[int]:
-    """The positions of the members that matter: the ends, the chosen, and the sharpest bends."""
+    """Return the positions of the front's ends, the chosen model and the sharpest bends."""
     floor = _LEAST_ERROR * models[0]._record.loss or math.ulp(0)
     sizes = np.array([model.complexity for model in models])
     errors = np.log([max(model._record.loss, floor) for model in models])
@@ -65,8 +67,8 @@ def _cells(
     if any(model.complexity != model.size for model in models):
         columns["complexity"] = [str(model.complexity) for model in models]
     records = [model._record for model in models]
-    if any(each.weighted_error is not None and not each.mean_loss for each in records):
-        columns["loss"] = [f"{each.loss:.4g}" for each in records]
+    if any(record.weighted_error is not None and not record.mean_loss for record in records):
+        columns["loss"] = [f"{record.loss:.4g}" for record in records]
     for prefix, rows in (("", [*map(measures_of, records)]), ("test ", tests)):
         for key in rows[0] if rows else ():
             texts = (r2_text(row[key]) if key == "r2" else f"{row[key]:.4g}" for row in rows)
@@ -81,7 +83,7 @@ def as_text(
     tests: Sequence[Measures] = (),
     width: float = math.inf,
 ) -> str:
-    """The models as a text table. `tests` has the held-out measures of each."""
+    """Return the models as a text table. `tests` has the held-out measures of each."""
     return "\n".join([aligned(_cells(models, chosen, tests), width), *definitions_of(models)])
 
 
@@ -102,15 +104,15 @@ def save_with_front(chosen: Model, front: Sequence[Model], path: Path) -> None:
 
 
 class Front(list[Model]):
-    """Models from the simplest up, each more accurate than the one before."""
+    """A `Front` lists models from the simplest up, each more accurate than the one before."""
 
     def up_to(self, size: int) -> Model:
-        """The most accurate model of at most that size."""
+        """Return the most accurate model of at most that size."""
         records = [model._record for model in self]
         return self[records.index(best_within(records, size))]
 
     def to_frame(self) -> Any:
-        """A DataFrame with a row for each model."""
+        """Return a DataFrame with a row for each model."""
         import pandas as pd
 
         sizes = ({"size": model.size, "complexity": model.complexity} for model in self)

@@ -1,4 +1,4 @@
-"""The public face that suits a record."""
+"""Load a model file, and wrap a record in the model class that suits it."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""`Model`: one formula in the user's units and column names."""
+"""A `Model` is one formula in the user's units and column names."""
 
 import os
 import re
@@ -29,7 +29,7 @@ from gpusr.model.record import Record
 from gpusr.model.storage import as_json, write_record
 
 Interval = Callable[[Floats, Codes | None], tuple[Floats, Floats]]
-"""It bounds rows of features and their groups."""
+"""An `Interval` maps rows of features and their groups to lower and upper bounds."""
 
 INTERVALS = ("observation", "curve")
 _MOST_EXPORTED_NODES = 100_000
@@ -45,8 +45,10 @@ _SOURCES = {
 
 
 def rows_for(record: Record, X: Any, who: str) -> tuple[Floats, Codes | None]:
-    """The features and the groups."""
-    names, inputs = column_names(X := as_frame(X)), record.encoding.inputs
+    """Return the features and the group codes of X, in the record's encoding."""
+    X = as_frame(X)
+    names = column_names(X)
+    inputs = record.encoding.inputs
     if names and (record.named or set(inputs) <= set(names)):
         labels = list(X.columns)
         X = X[[labels[i] for i in bind_columns(inputs, names, len(names))]]
@@ -70,7 +72,7 @@ def interval_of(record: Record, level: Any, of: Any) -> Interval:
     if not (isinstance(level, float | np.floating) and 0 < level < 1):
         raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}")
     if record.classes:
-        raise InputError("a classifier has no intervals: it gives the chance of each class")
+        raise InputError("a classifier has no intervals: it gives the probability of each class")
     if record.mean_loss and not (record.estimates and record.estimates.has_errors):
         raise InputError(
             "a loss of your own says nothing of the noise, so this model holds no errors. For "
@@ -84,35 +86,38 @@ def interval_of(record: Record, level: Any, of: Any) -> Interval:
     return partial(estimates.interval, record.template, level=float(level), of_curve=of == "curve")
 
 
-def shown(record: Record, program: Program) -> str:
-    """With the digits that it needs, and each constant's unit."""
-    first = sum(map(len, takewhile(lambda each: each is not program, record.programs)))
+def display_text(record: Record, program: Program) -> str:
+    """Return a program's text with only the digits that it needs, and each constant's unit."""
+    first = sum(map(len, takewhile(lambda earlier: earlier is not program, record.programs)))
     digits = max(record.digits, 3)
     units = {
         place: re.sub(r"\d+\.\d+", lambda power: f"{float(power[0]):.{digits}g}", unit)
         for place, unit in (record.units.constants if record.units else ())
     }
-    own = (units.get(first + p, "") for p, node in enumerate(program) if node.name == "constant")
+    constant_units = (
+        units.get(first + p, "") for p, node in enumerate(program) if node.name == "constant"
+    )
     return printed(
         with_signed_numbers(round_constants(program, record.digits)),
-        lambda value: f"{value!r}[{next(own)}]".removesuffix("[]"),
+        lambda value: f"{value!r}[{next(constant_units)}]".removesuffix("[]"),
         lambda index: quote_name(record.symbols[index]),
         {},
     )
 
 
-def _without_errors(record: Record) -> Estimates:
-    """The values alone, for a model that holds no errors."""
+def _estimates_without_errors(record: Record) -> Estimates:
+    """Return the constants' values alone, for a model that holds no errors."""
     nodes = enumerate(record.program)
-    found = {p: v for p, (name, v) in nodes if name == "constant" and simple_cost(v) is None}
-    names, count = parameter_names(len(found), record.variables), len(found)
-    values, places = np.array([[*found.values()]]), tuple((place,) for place in found)
-    return Estimates.without_errors(places, names, values, np.zeros(count, np.bool_))
+    constants = {p: v for p, (name, v) in nodes if name == "constant" and simple_cost(v) is None}
+    names = parameter_names(len(constants), record.variables)
+    values = np.array([[*constants.values()]])
+    places = tuple((place,) for place in constants)
+    return Estimates.without_errors(places, names, values, np.zeros(len(constants), np.bool_))
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """A fitted formula. Models come from `SymbolicRegressor` or from `load`.
+    """A `Model` is a fitted formula. Models come from `SymbolicRegressor` or from `load`.
 
     `str(model)` shows the formula with only the digits that its error needs, and any units.
     """
@@ -127,7 +132,8 @@ class Model:
     @property
     def parameters(self) -> Parameters:
         """The fitted constants by name, each with its `value` and its standard `error`."""
-        return Parameters(self._record, self._record.estimates or _without_errors(self._record))
+        record = self._record
+        return Parameters(record, record.estimates or _estimates_without_errors(record))
 
     @property
     def size(self) -> int:
@@ -141,12 +147,12 @@ class Model:
 
     @property
     def definitions(self) -> tuple[str, ...]:
-        """Those of the user's own operators that the formula calls."""
+        """The definitions of the user's own operators that the formula calls."""
         return definitions_in(self._record.nodes)
 
     @property
     def variables(self) -> tuple[str, ...]:
-        """The columns that it was fitted on."""
+        """The columns that the model was fitted on."""
         return self._record.encoding.inputs
 
     @property
@@ -160,45 +166,45 @@ class Model:
         return self._record.r2
 
     def predict(self, X: Any) -> Floats:
-        """Evaluate in float64. Where both fit and X have column names, they are matched."""
+        """Predict in float64. Columns are matched by name if both the fit and X have names."""
         return predictions(self._record, X, "the model")
 
     def interval(
         self, X: Any, level: float = 0.95, of: str = "observation"
     ) -> tuple[Floats, Floats]:
-        """Lower and upper bounds on a new observation at each row, or on the "curve" itself.
+        """Return lower and upper bounds on a new observation at each row, or on the "curve".
 
-        They take the formula's form as given.
+        The bounds take the formula's form as given.
         """
         return interval_of(self._record, level, of)(*rows_for(self._record, X, "the model"))
 
     def sympy(self) -> Any:
-        return to_sympy(self._written_out(), self._record.symbols, self._has_far_variable())
+        return to_sympy(self._export_program(), self._record.symbols, self._has_far_variable())
 
     def latex(self) -> str:
-        """The formula with the digits of `str(model)`."""
-        return to_latex(self._written_out(), self._record.symbols, self._record.digits)
+        """Return the formula as LaTeX, with the digits of `str(model)`."""
+        return to_latex(self._export_program(), self._record.symbols, self._record.digits)
 
     def export(self, to: str) -> str:
-        """The formula as text for another tool: sympy, latex, numpy, c, excel, torch, jax, ..."""
+        """Return the formula as text for another tool, such as sympy, latex, numpy, c or excel."""
         record = self._record
         if to not in FORMATS:
             raise unknown_name("format", to, FORMATS)
         if to == "sympy":
-            return to_sympy_text(self._written_out(), record.symbols, self._has_far_variable())
+            return to_sympy_text(self._export_program(), record.symbols, self._has_far_variable())
         if to == "latex-table":
-            self._written_out()  # It refuses a formula that is too long.
+            self._export_program()  # This call refuses a formula that is too long.
             return self.parameters.latex()
         if to in _SOURCES:
-            return _SOURCES[to](record, *self._all_written_out())
+            return _SOURCES[to](record, *self._export_programs())
         return self.latex() if to == "latex" else as_json(record)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, which `gpusr.load` reads."""
         write_record(self._record, path)
 
-    def _written_out(self, program: Program = ()) -> Program:
-        """The program for exports: only built-in operators, and constant subtrees as numbers."""
+    def _export_program(self, program: Program = ()) -> Program:
+        """Return the program with only built-in operators, and constant subtrees as numbers."""
         program = program or self._record.program
         if (size := expanded_size(program)) > _MOST_EXPORTED_NODES:
             raise InputError(
@@ -207,14 +213,14 @@ class Model:
             )
         return folded(expanded(program))
 
-    def _all_written_out(self) -> list[Program]:
-        return [*map(self._written_out, self._record.programs)]
+    def _export_programs(self) -> list[Program]:
+        return [*map(self._export_program, self._record.programs)]
 
     def _has_far_variable(self) -> bool:
         return any(is_far(low, high) for _, low, high in self._record.ranges)
 
     def __str__(self) -> str:
-        return self._record.text(partial(shown, self._record))
+        return self._record.text(partial(display_text, self._record))
 
     def _lines(self) -> list[str]:
         return [f"{self._record.target or 'y'} = {self}"]
@@ -226,7 +232,10 @@ class Model:
 def with_training(
     record: Record, data: Dataset, target: str | None, unnamed_width: int | None = None
 ) -> Record:
-    """The record with its target's name and its variables' ranges, from rows that have weight."""
+    """Return the record with its target's name and its variables' ranges.
+
+    `data` must hold no rows of zero weight.
+    """
     spans = data.spans()
     ranges = tuple(
         (data.variables[i], float(spans[i, 0]), float(spans[i, 1])) for i in record.used_columns

@@ -1,4 +1,4 @@
-"""All that is known of a model. `Model` is its public face."""
+"""A `Record` holds all that is known of a model. `Model` is its public interface."""
 
 import math
 from collections.abc import Callable
@@ -30,22 +30,22 @@ ALL_DIGITS = 17
 class Classes(NamedTuple):
     labels: tuple[Label, ...]
     further: tuple[UserProgram, ...]
-    """With more than two classes, the scores of all but the first."""
+    """The programs of all classes but the first. With two classes, there are none."""
     measures: ClassMeasures
 
 
 class ModelUnits(NamedTuple):
     target: str
     features: tuple[tuple[str, str], ...]
-    """By name, for those that are no pure numbers."""
+    """The name and the unit of each feature that is not a pure number."""
     constants: tuple[tuple[int, str], ...]
-    """The same by place among the record's nodes."""
+    """The place among the record's nodes, and the unit, of each constant that has a unit."""
 
 
 @dataclass(frozen=True)
 class Record:
     program: UserProgram
-    """Over the `symbols`. A constant that differs between groups is a variable there."""
+    """The formula over `symbols`. A constant that differs between groups is a variable in it."""
     variables: tuple[str, ...]
     """The features, with an indicator for each value of a categorical column."""
     named: bool
@@ -55,24 +55,24 @@ class Record:
     digits: int = ALL_DIGITS
     """The significant digits to display."""
     surcharge: int = 0
-    """What its operators cost beyond a node each."""
+    """The cost of the formula's operators, beyond one for each node."""
     target: str | None = None
     ranges: tuple[tuple[str, float, float], ...] = ()
-    """For each variable in the formula, its least and greatest value in training."""
+    """The name, and the least and greatest training value, of each variable in the formula."""
     unnamed_width: int | None = None
-    """The columns of the training file, if that had no header."""
+    """The number of columns in the training file, if it had no header."""
     weighted_error: float | None = None
     """The RMS error under the fit's model of the noise, unless that is `rmse`."""
     mean_loss: tuple[str, float] | None = None
-    """Under a loss that is no weighted square, its name and its mean on the training rows."""
+    """The name and the training mean of the loss, if it is not a weighted squared error."""
     classes: Classes | None = None
-    """For a classifier. Its `rmse` and `r2` are those of its chances."""
+    """A classifier's classes. Its `rmse` and `r2` are those of its probabilities."""
     units: ModelUnits | None = None
     estimates: Estimates | None = field(default=None, compare=False)
     labelled: Encoding | None = field(default=None, compare=False)
     """The encoding, if the table had columns of labels."""
     fitted_share: float = field(default=1.0, compare=False)
-    """The share of the rows that its constants were fitted to, which their errors allow for."""
+    """The share of the rows that the constants were fitted to, which their errors allow for."""
 
     @property
     def loss(self) -> float:
@@ -96,8 +96,8 @@ class Record:
         return self.size + self.surcharge
 
     def text(self, write: Callable[[Program], str] | None = None) -> str:
-        """The exact formula, unless each program is to be written in another way."""
-        texts = [write(each) if write else to_text(each, self.symbols) for each in self.programs]
+        """Return the formula, with each program written by `write`, or else exactly."""
+        texts = [write(p) if write else to_text(p, self.symbols) for p in self.programs]
         return f"softmax({', '.join(texts)})" if texts[1:] else texts[0]
 
     @property
@@ -130,7 +130,7 @@ class Record:
 
     @property
     def plain_program(self) -> Program:
-        """With the first group's constants."""
+        """The program with the first group's constants filled in."""
         return self.template.filled(self.estimates.values[0]) if self.estimates else self.program
 
     def outputs(self, X: Floats, groups: Codes | None = None) -> Floats:
@@ -140,38 +140,41 @@ class Record:
         return evaluate(self.program, X)
 
     def errors_on(self, data: Dataset) -> tuple[float, float]:
-        """The RMS error and R², on rows in the model's own encoding."""
+        """Return the RMS error and R² on rows that are in the model's own encoding."""
         if self.classes:
-            return brier_errors(*self._chances_and_classes(data))
+            return brier_errors(*self._measure_inputs(data))
         return data.errors_of(self.outputs(data.X, data.groups))
 
     def scores(self, X: Floats, groups: Codes | None = None) -> Floats:
-        """[rows, programs]"""
-        further = (evaluate(each, X) for each in self.programs[1:])
+        """Return the outputs of all programs, [rows, programs]."""
+        further = (evaluate(program, X) for program in self.programs[1:])
         return np.column_stack([self.outputs(X, groups), *further])
 
     def is_defined_on(self, data: Dataset) -> bool:
         return bool(np.isfinite(self.scores(data.X, data.groups)).all())
 
-    def _chances_and_classes(self, data: Dataset) -> tuple[Floats, Codes, Floats]:
+    def _measure_inputs(self, data: Dataset) -> tuple[Floats, Codes, Floats]:
+        """Return the rows' log probabilities, class codes and weights."""
         return log_chances(self.scores(data.X, data.groups)), data.y.astype(np.intp), data.weights
 
     def measures_on(self, data: Dataset) -> ClassMeasures:
-        return class_measures(*self._chances_and_classes(data))
+        return class_measures(*self._measure_inputs(data))
 
 
 def as_classifier(
     record: Record, rows: Dataset, further: tuple[UserProgram, ...] = (), *, is_final: bool = True
 ) -> Record:
-    """With the rows' classes, and its measures on them. The log loss orders a front.
+    """Return the record with the rows' classes and its measures on them.
 
-    Only a final record gets the other measures, since the AUC takes longest by far.
+    The log loss orders a front. Only a final record gets `Classes.measures`, since the AUC takes
+    longest by far.
     """
     assert rows.classes
     classes = Classes(rows.classes, further, ClassMeasures(math.nan, math.nan, math.nan))
-    known = replace(record, classes=classes)._chances_and_classes(rows)
-    loss, (rmse, r2) = log_loss(*known), brier_errors(*known)
-    classes = classes._replace(measures=class_measures(*known)) if is_final else classes
+    inputs = replace(record, classes=classes)._measure_inputs(rows)
+    loss = log_loss(*inputs)
+    rmse, r2 = brier_errors(*inputs)
+    classes = classes._replace(measures=class_measures(*inputs)) if is_final else classes
     return replace(
         record, classes=classes, mean_loss=("log loss", loss), rmse=rmse, r2=r2, weighted_error=loss
     )

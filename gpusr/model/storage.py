@@ -1,4 +1,4 @@
-"""The model file. docs/reference.md describes the format."""
+"""Read and write model files. docs/reference.md describes the format."""
 
 import copyreg
 import json
@@ -27,14 +27,14 @@ if TYPE_CHECKING:
     from gpusr.model.document import Document
 
 FORMAT, VERSION = "gpusr-model", 4
-# The members of a stored front take these from the model that holds them.
+# The members of a stored front take these fields from the model that holds them.
 _SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
 _SHARED += ("labels", "groups", "classes")
 _PLAIN_FIELDS = ("named", "rmse", "r2", "digits", "surcharge", "target", "unnamed_width")
 
 
 def to_document(record: Record) -> dict[str, Any]:
-    def stored(node: Node) -> dict[str, Any]:
+    def node_fields(node: Node) -> dict[str, Any]:
         if node.name == "variable":
             return {"variable": record.symbols[int(node.operand)]}
         return {"constant": node.operand} if node.name == "constant" else {"operator": node.name}
@@ -49,15 +49,16 @@ def to_document(record: Record) -> dict[str, Any]:
         "mean_loss": record.mean_loss and dict([record.mean_loss]),
     }
     if units := record.units:
-        constants = [[*each] for each in units.constants]
+        constants = [[*pair] for pair in units.constants]
         optional["units"] = {
             "target": units.target,
             "features": dict(units.features),
             "constants": constants,
         }
     if classes := record.classes:
-        optional["classes"], optional["measures"] = [*classes.labels], classes.measures._asdict()
-        optional["further_nodes"] = [[*map(stored, each)] for each in classes.further]
+        optional["classes"] = [*classes.labels]
+        optional["measures"] = classes.measures._asdict()
+        optional["further_nodes"] = [[*map(node_fields, program)] for program in classes.further]
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -70,7 +71,7 @@ def to_document(record: Record) -> dict[str, Any]:
         "digits": record.digits,
         **({} if record.weighted_error is None else {"loss": record.weighted_error}),
         **{key: value for key, value in optional.items() if value},
-        "nodes": [stored(node) for node in record.program],
+        "nodes": [node_fields(node) for node in record.program],
         **(to_fields(record.estimates) if record.estimates else {}),
     }
 
@@ -101,7 +102,7 @@ def _program(nodes: list[Any], variables: tuple[str, ...]) -> UserProgram:
 def _classes(document: "Document", variables: tuple[str, ...]) -> Classes | None:
     if (labels := document.classes) is None and not document.measures:
         return None
-    further = tuple(_program(each, variables) for each in document.further_nodes)
+    further = tuple(_program(nodes, variables) for nodes in document.further_nodes)
     count = len({*(labels or ())})
     if not (labels and document.measures and 1 < count == len(labels)):
         raise ValueError("the classes or their measures are missing")
@@ -111,11 +112,12 @@ def _classes(document: "Document", variables: tuple[str, ...]) -> Classes | None
 
 
 def _record(document: "Document") -> Record:
-    """It raises ValueError or LookupError if the fields do not agree with each other."""
-    inputs, units = checked_names(document.variables), document.units
+    """Build a record, or raise ValueError or LookupError if the fields disagree."""
+    inputs = checked_names(document.variables)
+    units = document.units
     encoding = encoding_in(document, inputs)
-    variables = tuple(each.name for each in encoding.features) if encoding else inputs
-    names = (each.name for each in document.parameters or ())
+    variables = tuple(feature.name for feature in encoding.features) if encoding else inputs
+    names = (parameter.name for parameter in document.parameters or ())
     program = _program(document.nodes, checked_names([*variables, *names]))
     if not document.ranges.keys() <= {*variables}:
         raise ValueError("the ranges do not match the variables")
@@ -179,10 +181,11 @@ def write_record(
 
 
 def read_records(path: str | os.PathLike[str]) -> tuple[Record, list[Record]]:
-    """The model, and the front that it was chosen from, which may be the model alone."""
+    """Return the model, and the front that it was chosen from, which may be the model alone."""
     try:
         document = json.loads(Path(path).read_bytes())
-        record, members = from_document(document), document.get("front", [])
+        record = from_document(document)
+        members = document.get("front", [])
         shared = {key: document[key] for key in _SHARED if key in document}
         return record, [from_document(member | shared) for member in members] or [record]
     except InputError as error:
@@ -192,7 +195,7 @@ def read_records(path: str | os.PathLike[str]) -> tuple[Record, list[Record]]:
 
 
 def best_within(front: Sequence[Record], size: int) -> Record:
-    """The member with the least loss among those of up to so many nodes."""
+    """Return the member with the least loss among those of at most `size` nodes."""
     size = whole_number(size, "the size", 1, 2**31)
     within = [record for record in front if record.size <= size]
     if not within:
@@ -202,6 +205,6 @@ def best_within(front: Sequence[Record], size: int) -> Record:
 
 
 def read_record(path: str | os.PathLike[str], size: int | None = None) -> Record:
-    """The chosen model, or the best of its front up to a size."""
+    """Return the chosen model, or the best member of its front up to a size."""
     record, front = read_records(path)
     return record if size is None else best_within(front, size)

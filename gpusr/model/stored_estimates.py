@@ -1,4 +1,4 @@
-"""The part of the model file that holds the constants' names and errors, and the labels."""
+"""Read and write the part of a model file that holds the constants' errors and the labels."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -19,55 +19,61 @@ def _or_null(value: float) -> float | None:
 
 
 def to_fields(estimates: Estimates) -> dict[str, Any]:
-    def stored(index: int) -> dict[str, Any]:
-        own = slice(None if estimates.varies[index] else 1), index
+    def parameter_fields(index: int) -> dict[str, Any]:
+        cells = slice(None if estimates.varies[index] else 1), index
         errors = {
-            "errors": [*map(_or_null, estimates.errors[own].tolist())],
-            "factors": estimates.factors[own].tolist(),
+            "errors": [*map(_or_null, estimates.errors[cells].tolist())],
+            "factors": estimates.factors[cells].tolist(),
         }
         return {
             "name": estimates.names[index],
             "nodes": list(estimates.places[index]),
-            "values": estimates.values[own].tolist(),
+            "values": estimates.values[cells].tolist(),
             **(errors if estimates.has_errors else {}),
         }
 
     scatter = {key: _or_null(value) for key, value in estimates.scatter._asdict().items()}
     scatter |= {"counts": True} if estimates.is_of_counts else {}
     return {
-        "parameters": [stored(index) for index in range(len(estimates.names))],
+        "parameters": [parameter_fields(index) for index in range(len(estimates.names))],
         **({"scatter": scatter} if estimates.has_errors else {}),
     }
 
 
 def encoding_in(document: "Document", inputs: tuple[str, ...]) -> Encoding | None:
-    """It raises ValueError if the fields are damaged."""
-    labels = {name: tuple(own) for name, own in document.labels.items()}
+    """Return the encoding of any labels, or raise ValueError if the fields are damaged."""
+    labels = {name: tuple(values) for name, values in document.labels.items()}
     if not (labels.keys() <= {*inputs} and document.groups in (None, *labels)):
         raise ValueError("the labels do not match the columns")
-    if any(len({*own}) < len(own) for own in labels.values()):
+    if any(len({*values}) < len(values) for values in labels.values()):
         raise ValueError("a column's labels are not distinct")
     return Encoding(inputs, labels, document.groups) if labels else None
 
 
 def estimates_in(document: "Document", program: Program, columns: int) -> Estimates | None:
-    """It raises ValueError or LookupError if the fields are damaged."""
+    """Return any estimates, or raise ValueError or LookupError if the fields are damaged."""
     if (stored := document.parameters) is None:
         return None
     groups = 1 if document.groups is None else len(document.labels[document.groups])
-    names, places = tuple(p.name for p in stored), tuple(tuple(p.nodes) for p in stored)
-    varies = np.array([program[own[0]].name != "constant" for own in places], np.bool_)
+    names = tuple(p.name for p in stored)
+    places = tuple(tuple(p.nodes) for p in stored)
+    varies = np.array([program[nodes[0]].name != "constant" for nodes in places], np.bool_)
     values, errors = np.empty((2, groups, len(stored)))
-    factors, scatter = np.empty((groups, len(stored), len(stored))), document.scatter
-    for index, each in enumerate(stored):
-        values[:, index], count = each.values, groups if varies[index] else 1
-        own = ("variable", columns + index) if varies[index] else ("constant", values[0, index])
+    factors = np.empty((groups, len(stored), len(stored)))
+    scatter = document.scatter
+    for index, parameter in enumerate(stored):
+        values[:, index] = parameter.values
+        count = groups if varies[index] else 1
+        node = ("variable", columns + index) if varies[index] else ("constant", values[0, index])
         if scatter:
-            errors[:, index], factors[:, index] = np.array(each.errors, float), each.factors
-        is_whole = len(each.values) == count and (not scatter or len(each.factors) == count)
-        if not is_whole or {program[place] for place in places[index]} != {own}:
-            raise ValueError(f"parameter {each.name!r} differs from its nodes")
-    listed = [place for own in places for place in own]
+            errors[:, index] = np.array(parameter.errors, float)
+            factors[:, index] = parameter.factors
+        is_whole = len(parameter.values) == count and (
+            not scatter or len(parameter.factors) == count
+        )
+        if not is_whole or {program[place] for place in places[index]} != {node}:
+            raise ValueError(f"parameter {parameter.name!r} differs from its nodes")
+    listed = [place for nodes in places for place in nodes]
     unbound = {p for p, n in enumerate(program) if n.name == "variable" and n.operand >= columns}
     if len({*listed}) < len(listed) or unbound - {*listed} or (unbound and not document.groups):
         raise ValueError("the parameters do not match the formula")

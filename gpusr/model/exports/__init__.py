@@ -1,4 +1,7 @@
-"""A model as text for other tools. Each is built from the tree, so a name stays a name."""
+"""Write a model as text for other tools.
+
+Each export is built from the tree, so a column's name is never read as code.
+"""
 
 from typing import Literal, get_args
 

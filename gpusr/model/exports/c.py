@@ -1,4 +1,4 @@
-"""A C function."""
+"""Export a model as C functions."""
 
 import json
 import math
@@ -20,13 +20,13 @@ _CALLS = {
     "min": "minimum({}, {})",
     "max": "maximum({}, {})",
 }
-# These keep a NaN, unlike fmin, fmax and a plain comparison.
+# These helpers keep a NaN, unlike fmin, fmax and a plain comparison.
 _HELPERS = {
     "min": "static double minimum(double a, double b) { return a < b || isnan(a) ? a : b; }",
     "step": "static double step(double u) { return isnan(u) ? u : u > 0; }",
     "max": "static double maximum(double a, double b) { return a > b || isnan(a) ? a : b; }",
 }
-# The keywords of C and C++, what the function uses, and the macros that compilers define.
+# An identifier must avoid the keywords of C and C++, the export's names, and compilers' macros.
 _RESERVED = re.compile(
     r"alignas|alignof|and|and_eq|asm|auto|bitand|bitor|bool|break|case|catch|char\w*|class|compl"
     r"|concept|const(_cast|eval|expr|init)?|continue|co_(await|return|yield)|decltype|default|delete"
@@ -53,8 +53,9 @@ def _comment(name: str) -> str:
 
 
 def _lookup(record: Record, symbol: str, identifier: str, source: Source) -> list[str]:
-    """The lines that find a variable by a column's label."""
-    keys, at = label_keys(record, source.column), f"row[{source.column}]"
+    """Return the lines that look up a variable's value by a column's label."""
+    keys = label_keys(record, source.column)
+    cell = f"row[{source.column}]"
     arrays = {"labels": keys, "values": source.values or []}
     return [
         f"    double {identifier} = NAN; {_comment(symbol)}",
@@ -63,14 +64,15 @@ def _lookup(record: Record, symbol: str, identifier: str, source: Source) -> lis
             f"        static const double _{name}[] = {{{', '.join(map(_literal, values))}}};"
             for name, values in arrays.items()
         ),
-        f"        if ({at} == _labels[_i]) {identifier} = _values[_i];",
+        f"        if ({cell} == _labels[_i]) {identifier} = _values[_i];",
         "    }",
     ]
 
 
 def _classifier(labels: Sequence[Label], width: int) -> list[str]:
-    """What follows from the scores."""
-    count, row = len(labels), f"const double row[{width}]"
+    """Return the lines of `predict` and `predict_proba`, which call `class_scores`."""
+    count = len(labels)
+    row = f"const double row[{width}]"
     return [
         "",
         *(f"/* Class {code}: {_comment(str(label))[3:]}" for code, label in enumerate(labels)),
@@ -99,7 +101,7 @@ def to_c(record: Record, *programs: Program) -> str:
     program = sum(programs, ())
     used, inputs = sources(record, program), record.encoding.inputs
     names = identifiers({i: record.symbols[i] for i in used}, _is_reserved, ascii_only=True)
-    plain = {each.column: names[index] for index, each in used.items() if each.values is None}
+    plain = {source.column: names[i] for i, source in used.items() if source.values is None}
     helpers = [text for name, text in _HELPERS.items() if any(n.name == name for n in program)]
     reads = []
     for column, name in enumerate(inputs):
@@ -111,10 +113,9 @@ def to_c(record: Record, *programs: Program) -> str:
         read = f"const double {plain[column]} = " if column in plain else "(void)"
         reads.append(f"    {read}row[{column}]; {about}")
     for index, source in used.items():
-        reads += (
-            _lookup(record, record.symbols[index], names[index], source) if source.values else []
-        )
-    texts = [printed(each, _literal, names.__getitem__, _CALLS) for each in programs]
+        if source.values:
+            reads += _lookup(record, record.symbols[index], names[index], source)
+    texts = [printed(formula, _literal, names.__getitem__, _CALLS) for formula in programs]
     opening = f"double predict(const double row[{len(inputs)}]) {{"
     closing = [f"    return {texts[0]};", "}"]
     if classes := record.classes:

@@ -1,4 +1,4 @@
-"""Spreadsheet formulas."""
+"""Export a model as spreadsheet formulas."""
 
 import math
 import re
@@ -15,9 +15,10 @@ from gpusr.model.exports.lookups import label_numbers, labels_in, sources
 from gpusr.model.record import Record
 
 _MAX_CHARACTERS, _MAX_COLUMNS, _MAX_NESTING = 8192, 16_384, 64
-_MAX_ARGUMENTS, _MAX_TEXT, _LEAST_NUMBER, _GREATEST_NUMBER = 255, 255, 2.2251e-308, 9.99999e307
+_MAX_ARGUMENTS, _MAX_TEXT = 255, 255
+_LEAST_NUMBER, _GREATEST_NUMBER = 2.2251e-308, 9.99999e307
 _LARGEST_EXPONENT = 700
-# POWER, because Excel reads -x^2 as (-x)^2.
+# Powers are written with POWER, because Excel reads -x^2 as (-x)^2.
 _CALLS = {
     name: f"{name.upper()}({','.join(['{}'] * operator.arity)})"
     for name, operator in BY_NAME.items()
@@ -39,7 +40,10 @@ def _text(label: str) -> str:
 
 
 def _only_with_numbers(formula: str, cells: Sequence[str]) -> str:
-    """Excel would take an empty cell for 0, and its MIN and MAX would skip that or a text."""
+    """Wrap a formula so that it gives #N/A unless all of the cells hold numbers.
+
+    Excel would take an empty cell for 0, and its MIN and MAX would skip empty cells and text.
+    """
     starts = range(0, len(cells), _MAX_ARGUMENTS)
     count = "+".join(f"COUNT({','.join(cells[i : i + _MAX_ARGUMENTS])})" for i in starts)
     return f"IF({count}={len(cells)},{formula},NA())" if cells else formula
@@ -67,25 +71,34 @@ def _formula(record: Record, program: Program, reference: Callable[[int], str]) 
         raise InputError(f"the formula is longer than Excel's {_MAX_CHARACTERS:,} characters")
     # The test for numbers adds one level, and looking up a label three.
     levels = nesting(program, BY_NAME.keys() - _CALLS.keys()) + 1
-    if levels + (3 if any(each.values for each in used.values()) else 0) > _MAX_NESTING:
+    if levels + (3 if any(source.values for source in used.values()) else 0) > _MAX_NESTING:
         raise InputError(f"the formula nests more than Excel's {_MAX_NESTING} levels of functions")
     return text
 
 
-def _chance(own: Program, others: Sequence[Program]) -> Program:
-    """As 1/(1 + exp(other - own) + ...). Excel's EXP fails where it would overflow."""
-    one, limit = (constant(1),), (constant(_LARGEST_EXPONENT), Node("min"), Node("exp"))
-    odds = ((*other, *own, Node("sub"), *limit) for other in others)
+def _probability(score: Program, rivals: Sequence[Program]) -> Program:
+    """Return a class's probability as 1/(1 + exp(rival - score) + ...).
+
+    Each exponent is capped, because Excel's EXP fails where it would overflow.
+    """
+    one = (constant(1),)
+    limit = (constant(_LARGEST_EXPONENT), Node("min"), Node("exp"))
+    odds = ((*rival, *score, Node("sub"), *limit) for rival in rivals)
     return joined([one, joined([one, *odds], "add")], "div")
 
 
 def _formulas(record: Record, programs: Sequence[Program], reference: Callable[[int], str]) -> str:
-    """A classifier gives the chance of the second class, or a line for each of several."""
+    """Return the spreadsheet formulas, one on each line.
+
+    A classifier gets the probability of the second of two classes, or of each of several.
+    """
     if record.classes and record.classes.further:
-        programs = [_chance(p, [*programs[:k], *programs[k + 1 :]]) for k, p in enumerate(programs)]
+        programs = [
+            _probability(p, [*programs[:k], *programs[k + 1 :]]) for k, p in enumerate(programs)
+        ]
     elif record.classes:
-        programs = [_chance(programs[0], [(constant(0),)])]
-    return "\n".join(_formula(record, each, reference) for each in programs)
+        programs = [_probability(programs[0], [(constant(0),)])]
+    return "\n".join(_formula(record, program, reference) for program in programs)
 
 
 def _letters(column: int) -> str:
@@ -94,14 +107,14 @@ def _letters(column: int) -> str:
 
 
 def to_cells(record: Record, *programs: Program) -> str:
-    """A formula for row 2, with the variables in order from column A."""
+    """Return a formula for row 2, with the variables in order from column A."""
     if max(record.used_inputs, default=0) >= _MAX_COLUMNS:
         raise InputError(f"the formula reads beyond Excel's {_MAX_COLUMNS:,} columns")
     return _formulas(record, programs, lambda column: f"{_letters(column)}2")
 
 
 def to_excel(record: Record, *programs: Program) -> str:
-    """A formula for a column of an Excel table, which reads the other columns by name."""
+    """Return a formula for a column of an Excel table, which reads the other columns by name."""
     uses = Counter(name.casefold() for name in record.encoding.inputs)
 
     def reference(column: int) -> str:

@@ -1,4 +1,4 @@
-"""Columns' names as identifiers of a programming language."""
+"""Turn the names of columns into identifiers of a programming language."""
 
 import re
 import unicodedata
@@ -8,14 +8,14 @@ from collections.abc import Callable, Mapping
 def identifiers(
     names: Mapping[int, str], is_reserved: Callable[[str], bool], *, ascii_only: bool
 ) -> dict[int, str]:
-    """A distinct identifier for each column, as close to its name as the language allows."""
+    """Return a distinct identifier for each column, as near its name as the language allows."""
 
     def plain(name: str) -> str:
         letters = unicodedata.normalize("NFKD" if ascii_only else "NFKC", name)
         kept = (
-            each if f"_{each}".isidentifier() and (each.isascii() or not ascii_only) else " "
-            for each in letters
-            if not (ascii_only and unicodedata.combining(each))
+            letter if f"_{letter}".isidentifier() and (letter.isascii() or not ascii_only) else " "
+            for letter in letters
+            if not (ascii_only and unicodedata.combining(letter))
         )
         text = re.sub(" +", "_", "".join(kept).strip(" _"))
         return text if text.isidentifier() else f"x_{text}"

@@ -1,4 +1,4 @@
-"""Where an export reads each variable: in a column, or in a table of values by a column's label."""
+"""Find where an export reads each variable: in a column, or in a table of values by label."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,13 @@ from gpusr.model.record import Record
 
 class Source(NamedTuple):
     column: int
-    """Among the model's inputs."""
+    """The column's position among the model's inputs."""
     values: list[float] | None = None
-    """If that column holds labels, the variable's value for each."""
+    """The variable's value for each label, if the column holds labels."""
 
 
 def sources(record: Record, program: Program) -> dict[int, Source]:
-    """For each variable in the program."""
+    """Return the source of each variable in the program."""
     encoding = record.encoding
 
     def source(index: int) -> Source:
@@ -27,7 +27,7 @@ def sources(record: Record, program: Program) -> dict[int, Source]:
         if code is None:
             return Source(column)
         codes = range(len(encoding.labels[encoding.inputs[column]]))
-        return Source(column, [float(each == code) for each in codes])
+        return Source(column, [float(label_code == code) for label_code in codes])
 
     return {index: source(index) for index in variables_in(program)}
 
@@ -37,12 +37,12 @@ def labels_in(record: Record, column: int) -> tuple[str, ...]:
 
 
 def label_numbers(record: Record, column: int) -> list[float] | None:
-    """The column's labels as numbers in order, or None if they are text."""
+    """Return the column's labels as numbers in order, or None if they are text."""
     labels = labels_in(record, column)
     numbers = {number for number in map(number_in, labels) if number is not None}
     return sorted(numbers) if len(numbers) == len(labels) else None
 
 
 def label_keys(record: Record, column: int) -> list[float]:
-    """What stands for each label in a row of numbers: itself, or else its position."""
+    """Return the number that stands for each label: its value, or for text its position."""
     return label_numbers(record, column) or [*map(float, range(len(labels_in(record, column))))]

@@ -1,4 +1,4 @@
-"""Python modules for NumPy, torch and JAX."""
+"""Export a model as a Python module for NumPy, torch or JAX."""
 
 import builtins
 import keyword
@@ -86,7 +86,7 @@ _CLASSIFIERS = {
     "np": '''
 
 def predict_proba(X):
-    """The chance of each of the CLASSES."""
+    """The probability of each of the CLASSES."""
     scores = {scores}.clip(-1e300, 1e300)
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
@@ -97,13 +97,13 @@ def predict(X):
 ''',
     "torch": '''
     def predict_proba(self, X):
-        """The chance of each of the CLASSES. `forward` gives the logits."""
+        """The probability of each of the CLASSES. `forward` gives the logits."""
         return torch.softmax({scores}, 1)
 ''',
     "jnp": '''
 
 def predict_proba(X, c=CONSTANTS):
-    """The chance of each of the CLASSES."""
+    """The probability of each of the CLASSES."""
     return jax.nn.softmax({scores})
 
 
@@ -173,18 +173,17 @@ def _literal(value: float) -> str:
 def _read(record: Record, source: Source, module: str) -> str:
     column, values = source
     if values is None:
-        return f"X[:, {column}]" + ".astype(np.float64)" * (
-            module == "np" and bool(record.labelled)
-        )
+        conversion = ".astype(np.float64)" if module == "np" and record.labelled else ""
+        return f"X[:, {column}]{conversion}"
     keys = "" if module == "np" else f"{label_keys(record, column)}, "
     return f"lookup(X, {column}, {keys}{values})"
 
 
 def _heading(record: Record, program: Program, module: str) -> dict[str, str]:
-    columns = (each.column for each in sources(record, program).values() if each.values)
+    columns = (source.column for source in sources(record, program).values() if source.values)
     labels = {
-        each: (module != "np" and label_numbers(record, each)) or labels_in(record, each)
-        for each in columns
+        column: (module != "np" and label_numbers(record, column)) or labels_in(record, column)
+        for column in columns
     }
     lookup = _LOOKUPS[module].format(labels=labels) if labels else ""
     classes = f"\nCLASSES = {[*record.classes.labels]!r}" if record.classes else ""
@@ -197,10 +196,11 @@ def _heading(record: Record, program: Program, module: str) -> dict[str, str]:
 
 
 def _classifier(record: Record, module: str) -> str:
-    """What follows from the scores."""
+    """Return the code that turns a classifier's scores into probabilities and classes."""
     if not record.classes:
         return ""
-    call = "self(X)" if module == "torch" else f"decision_function(X{', c' * (module == 'jnp')})"
+    arguments = "X, c" if module == "jnp" else "X"
+    call = "self(X)" if module == "torch" else f"decision_function({arguments})"
     # With two classes, the first has a score of zero.
     scores = (
         call
@@ -208,7 +208,7 @@ def _classifier(record: Record, module: str) -> str:
         else f"{module}.stack([{module}.zeros_like(s := {call}), s], 1)"
     )
     is_mixed = len({*map(type, record.classes.labels)}) > 1
-    return _CLASSIFIERS[module].format(scores=scores, dtype=", object" * is_mixed)
+    return _CLASSIFIERS[module].format(scores=scores, dtype=", object" if is_mixed else "")
 
 
 def _body(
@@ -218,19 +218,19 @@ def _body(
     symbols = {index: record.symbols[index] for index in used}
     names = identifiers(symbols, lambda n: n in _RESERVED or keyword.iskeyword(n), ascii_only=False)
     calls = {
-        name: f"{module}.{(_NAMES | _ARC_NAMES).get(name, name)}({', '.join(['{}'] * each.arity)})"
-        for name, each in BY_NAME.items()
+        name: f"{module}.{(_NAMES | _ARC_NAMES).get(name, name)}({', '.join(['{}'] * op.arity)})"
+        for name, op in BY_NAME.items()
         if name not in WRITTEN_WITH_SIGNS
     }
     calls["step"] = _STEPS[module]
     # A lone leaf needs a value for each row, in an array of its own.
     ones = "*np.ones(len(X))" if module == "np" else f"*{module}.ones_like(X[:, 0])"
     results = [
-        within_pythons_depth(printed(each, number, names.__getitem__, calls))
-        + ones * (len(each) == 1)
-        for each in programs
+        within_pythons_depth(printed(program, number, names.__getitem__, calls))
+        + (ones if len(program) == 1 else "")
+        for program in programs
     ]
-    stacked = "".join(f"    {each},\n" for each in results)
+    stacked = "".join(f"    {text},\n" for text in results)
     result = f"{module}.stack([\n{stacked}], 1)" if results[1:] else results[0]
     lines = [
         "if X.ndim != 2 or X.shape[1] != len(COLUMNS):",
@@ -246,14 +246,15 @@ def to_numpy(record: Record, *programs: Program) -> str:
     by_name = '    X = X[COLUMNS] if hasattr(X, "columns") else X\n' if record.named else ""
     body = _body(record, programs, "np", _literal)
     heading = _heading(record, program, "np")
-    imports, conversion = "", f"np.asarray(X, {'object' if record.labelled else 'np.float64'})"
+    imports = ""
+    conversion = f"np.asarray(X, {'object' if record.labelled else 'np.float64'})"
     if heading["lookup"]:
         imports, conversion = "import re\nimport unicodedata\n\n", "cells_of(X)"
     parts = {"imports": imports, "by_name": by_name, "conversion": conversion, "body": body}
     return _NUMPY.format(**heading, **parts) + _classifier(record, "np")
 
 
-def _trainable(record: Record, programs: Sequence[Program], module: str) -> dict[str, str]:
+def _trainable_parts(record: Record, programs: Sequence[Program], module: str) -> dict[str, str]:
     constants: list[str] = []
     program = sum(programs, ())
     followers = (
@@ -275,10 +276,10 @@ def _trainable(record: Record, programs: Sequence[Program], module: str) -> dict
 
 
 def to_torch(record: Record, *programs: Program) -> str:
-    parts = _trainable(record, programs, "torch")
+    parts = _trainable_parts(record, programs, "torch")
     source = _TORCH.format(**parts | {"body": indent(parts["body"], "    ")})
     return source + _classifier(record, "torch")
 
 
 def to_jax(record: Record, *programs: Program) -> str:
-    return _JAX.format(**_trainable(record, programs, "jnp")) + _classifier(record, "jnp")
+    return _JAX.format(**_trainable_parts(record, programs, "jnp")) + _classifier(record, "jnp")
