@@ -201,7 +201,7 @@ class LeastSquares {
   }
 
   // A view may end in pairs of probes, which are rows of negligible weight. The host sets them so
-  // that a pair's residuals rise only if the program goes against a monotony or a bound there.
+  // that a pair's residuals rise only if the program goes against monotonicity or a bound there.
   GPUSR_OUT_OF_LINE bool fails_a_probe() const {
     const auto at = [&](u32 row) {
       const char* tile = columns.start_of(row / block_tile_rows(), residual());

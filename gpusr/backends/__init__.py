@@ -1,1 +1,1 @@
-"""Where kernels run. A back end is an array module and a way to launch a kernel by name."""
+"""A back end runs kernels. It consists of an array module and a way to launch a kernel by name."""

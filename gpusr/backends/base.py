@@ -1,4 +1,4 @@
-"""The protocol of a back end, and the checks on every launch."""
+"""This module defines the interface of a back end, and checks the arguments of every launch."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ from gpusr.backends.signatures import SIGNATURES
 from gpusr.errors import BackendError, NoRoomError
 from gpusr.expression.tensors import Array, Tensors
 
-# The time that a tree edit takes for each node, in node evaluations.
+# A tree edit takes as long for each node as this many node evaluations.
 EDIT_COST = 200
 _CACHE_LINE = 64
 _SURELY_FREE = 64 << 20
@@ -24,13 +24,13 @@ _SURELY_FREE = 64 << 20
 
 @dataclass(frozen=True)
 class Tiling:
-    """How a table's rows are grouped. It fixes the order of summation."""
+    """A `Tiling` groups a table's rows into tiles and segments, which fixes the order of sums."""
 
     dtype: np.dtype[Any]
     tile_rows: int
     segment_tiles: int
     warps: int = 1
-    """Those that share each tile, as the block that fits a program on a GPU does."""
+    """The number of warps that share each tile when a GPU block fits a program."""
 
 
 Kernel = tuple[str, Tiling | None]
@@ -39,7 +39,7 @@ Kernel = tuple[str, Tiling | None]
 
 @dataclass(frozen=True)
 class Launch:
-    """A kernel with its checked arguments, ready to run any number of times."""
+    """A `Launch` holds a kernel and its checked arguments, and can run any number of times."""
 
     kernel: str
     count: int
@@ -47,9 +47,9 @@ class Launch:
     item_cost: float
     struct: NDArray[Any]
     arguments: dict[str, Any]
-    """They keep the arrays alive."""
+    """The arguments by name, which keep alive the arrays that `struct` points to."""
     branch: int | None = None
-    """In a run of launches with branches, only those of the same branch need keep their order."""
+    """Consecutive launches that have a branch need keep their order only within each branch."""
 
 
 def kernel_folder() -> Path:
@@ -60,7 +60,7 @@ def kernel_folder() -> Path:
 
 
 def aligned_zeros(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A host array of zeros that starts at a cache line."""
+    """Return a host array of zeros that starts at a cache line."""
     size = count * dtype.itemsize
     buffer = np.zeros(size + _CACHE_LINE, np.uint8)
     return buffer[-buffer.ctypes.data % _CACHE_LINE :][:size].view(dtype)
@@ -74,7 +74,7 @@ def _struct(kernel: str) -> np.dtype[Any]:
 
 @cache
 def _arrays(kernel: str, real: np.dtype[Any] | None) -> list[tuple[int, str, np.dtype[Any], bool]]:
-    """For each array among its fields: the place, name and dtype, and whether it may be None."""
+    """Return each array field's position, name and dtype, and whether it may be None."""
     arrays = []
     for place, (name, kind) in enumerate(SIGNATURES[kernel].fields.items()):
         direction, _, dtype = kind.partition(" ")
@@ -85,17 +85,17 @@ def _arrays(kernel: str, real: np.dtype[Any] | None) -> list[tuple[int, str, np.
 
 
 class Device(ABC):
-    """Where a search runs, as far as its budget and its reports are concerned."""
+    """A `Device` describes the hardware of a search, for the search's budget and reports."""
 
     name: str
     nominal_rate: float
-    """Rough node evaluations a second. It sizes defaults, and is never reported."""
+    """A rough rate of node evaluations a second, which sizes defaults and is never reported."""
     workers: int
-    """How many tasks can run at once, each with working memory of its own."""
+    """The number of tasks that can run at once, each with working memory of its own."""
     total_bytes = math.inf
     """The memory that bounds a default population."""
     sharers = 1
-    """How many searches may be using that memory at once."""
+    """The number of searches that may be using the device's memory at once."""
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -108,12 +108,12 @@ class Backend(Device):
     scratch_bytes: int
     """The most working memory that one chunk of programs may take."""
     branches = 1
-    """How many branches of a sequence run at the same time."""
+    """The number of branches of a sequence that run at the same time."""
 
     @property
     @abstractmethod
     def xp(self) -> Any:
-        """NumPy or CuPy."""
+        """Return the array module, which is NumPy or CuPy."""
 
     @abstractmethod
     def free_bytes(self) -> int: ...
@@ -124,21 +124,21 @@ class Backend(Device):
         """Make the kernels ready to launch, and call `on_delay` if that takes a while."""
 
     def launch_bytes(self, kernels: Sequence[Kernel]) -> int:
-        """The memory that launching these will take, besides their arrays."""
+        """Return the memory that launching these kernels will take, besides their arrays."""
         return 0
 
     @abstractmethod
     def fitting_bytes(self, planned: int) -> int:
-        """The most working memory for fitting constants, where `planned` bytes are yet to come."""
+        """Return the most memory for fitting constants, leaving room for `planned` bytes."""
 
     def fitting_workers(self, tiling: Tiling, tape_width: int) -> int:
-        """How many programs can be fitted at once, given the memory."""
+        """Return how many programs can be fitted at once, if the working memory suffices."""
         return self.workers
 
     def require(self, size: int, remedy: str, kernels: Sequence[Kernel] = ()) -> None:
         """Refuse work that cannot fit, before the system kills the process for it.
 
-        `kernels` are those that it will launch.
+        `size` is the bytes that the work needs, and `kernels` lists what the work will launch.
         """
         if size > _SURELY_FREE and size > (free := self.free_bytes()):
             where = "memory" if self.name == "cpu" else "GPU memory"
@@ -164,25 +164,28 @@ class Backend(Device):
 
     @abstractmethod
     def scratch(self, count: int, dtype: np.dtype[Any]) -> Array:
-        """Memory that is aligned for whole tiles."""
+        """Return an array of working memory that is aligned for whole tiles."""
 
     @abstractmethod
     def tiling(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Tiling: ...
 
     @abstractmethod
     def fitting_tiling(self, rows: int, dtype: np.dtype[Any]) -> Tiling:
-        """The tiles for fitting constants on so many rows."""
+        """Return the tiling for fitting constants on this many rows."""
 
     @abstractmethod
     def bound_on(self, counter: Array, limit: int) -> int:
-        """The counter's value where reading it is free, and otherwise its known limit."""
+        """Return the counter's value if reading it costs nothing, and otherwise its `limit`."""
 
     @abstractmethod
     def _address(self, array: Array) -> int: ...
 
     @abstractmethod
     def sequence(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        """A call that starts the launches in order, at little cost to the host. None is empty."""
+        """Return a function that starts the launches in order, at little cost to the host.
+
+        Every launch must have at least one item.
+        """
 
     def launch(
         self, kernel: str, count: int, tiling: Tiling | None, item_cost: float, /, **arguments: Any
@@ -198,7 +201,8 @@ class Backend(Device):
         fields = SIGNATURES[kernel].fields
         if arguments.keys() != fields.keys():
             raise TypeError(f"{kernel}: wrong arguments {sorted(arguments.keys() ^ fields.keys())}")
-        values, array_type = [arguments[name] for name in fields], self.xp.ndarray
+        values = [arguments[name] for name in fields]
+        array_type = self.xp.ndarray
         for place, name, dtype, is_optional in _arrays(kernel, tiling and tiling.dtype):
             array = values[place]
             if array is None and is_optional:
@@ -213,7 +217,7 @@ class Backend(Device):
         return Launch(kernel, count, tiling, item_cost, struct, arguments)
 
     def in_chunks(self, count: int, chunk: int, work: Callable[[slice], None]) -> None:
-        """Cover range(count) with slices, and halve them whenever memory runs out."""
+        """Call `work` on slices that cover range(count), and halve them if memory runs out."""
         first, chunk = 0, max(1, min(chunk, count))
         while first < count:
             try:

@@ -1,4 +1,4 @@
-"""Which back end runs, why, and how to get the GPU working."""
+"""This module chooses the back end, and explains how to fix a GPU that cannot be used."""
 
 import ctypes
 import warnings
@@ -13,7 +13,7 @@ from gpusr.backends.cuda import AVOID_FORK, FORKED, CudaBackend
 from gpusr.errors import BackendError, unknown_name
 
 BACKENDS = ("auto", "cpu", "cuda")
-# By CuPy's module and the device's number.
+# The GPU back ends are cached by CuPy's module and the device's number.
 _gpus: dict[tuple[Any, int], CudaBackend] = {}
 
 
@@ -31,11 +31,11 @@ class NoGpu:
 class Driver:
     cuda_major: int
     status: int
-    """What cuInit returned."""
+    """The status code that cuInit returned."""
 
 
 _NO_DEVICE = 100
-# CUDA's errors for no memory, a busy device, an ECC fault, and faults of a kernel.
+# These CUDA errors mean no memory, a busy device, an ECC fault, or a fault in a kernel.
 _FULL_OR_FAULTY = (2, 46, 214, *range(700, 720))
 
 

@@ -1,4 +1,4 @@
-"""A Dask cluster as the device of one search: the user's, or one of processes on this machine."""
+"""This module makes a Dask cluster, the user's or a local one, the device of one search."""
 
 import logging
 import subprocess
@@ -17,7 +17,7 @@ from gpusr.errors import BackendError, InputError, NoWorkersError
 
 POLL_SECONDS = 0.005
 _CONNECT_SECONDS = 4
-# How long to wait for a first worker, and then for others that are busy or still compiling.
+# A search waits this long for a first worker, and then for others that are busy or compiling.
 _ARRIVAL_SECONDS, _STRAGGLER_SECONDS = 60, 10
 
 
@@ -32,7 +32,7 @@ def _distributed(option: str) -> Any:
 
 
 def connect(address: str, seconds: float | None = None) -> Any:
-    """Without `seconds`, it waits as long as Dask's own settings say."""
+    """Return a client of the scheduler. Without `seconds`, Dask's own timeout applies."""
     client = _distributed("a scheduler").Client
     try:
         if not address.strip():
@@ -66,7 +66,7 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 
 class Cluster(Device):
-    """Its figures are those of its weakest worker, since all have one size of population."""
+    """A `Cluster` takes the figures of its weakest worker, since all share a population size."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Cluster(Device):
         scheduler: str | None,
         n_jobs: int | None,
     ) -> None:
-        """It lasts until the `resources` are closed."""
+        """Connect to a cluster, or start one. The connection closes with the `resources`."""
         self.backend, self.n_jobs = backend, n_jobs
         self._processes: list[subprocess.Popen[bytes]] = []
         self._refused: set[str] = set()
@@ -96,7 +96,8 @@ class Cluster(Device):
         gpus = [] if self.backend == "cpu" else visible_gpus()
         self.n_jobs = self.n_jobs or max(thread_count(None) // count, 1)
         for index in range(count):
-            gpu, address = gpus[index % len(gpus)] if gpus else None, local.scheduler_address
+            gpu = gpus[index % len(gpus)] if gpus else None
+            address = local.scheduler_address
             self._processes.append(start_worker("gpusr.backends.dask_worker", address, 1, gpu))
             resources.callback(_stop, self._processes[-1])
         return str(local.scheduler_address)
@@ -106,19 +107,24 @@ class Cluster(Device):
             self._client.close()
 
     def addresses(self) -> list[str]:
-        """The workers that are there now, and have not failed."""
+        """Return the addresses of the workers that are connected and have not failed."""
         with suppress(OSError, RuntimeError):
             if self._client.status == "running":
                 return sorted(self._client.nthreads().keys() - self._refused)
         raise NoWorkersError(f"the Dask scheduler at {self._address} is gone")
 
     def wait_for_workers(self, out_of_time: Callable[[], bool] = bool) -> list[str]:
-        """All of its own that live, or any of a scheduler's."""
-        deadline, has_warned = time.monotonic() + _ARRIVAL_SECONDS, bool(self._processes)
+        """Wait for workers to connect, and return their addresses.
+
+        A local cluster waits for all of its living processes, and a user's for any one worker.
+        """
+        deadline = time.monotonic() + _ARRIVAL_SECONDS
+        has_warned = bool(self._processes)
         while True:
-            found, living = self.addresses(), [p for p in self._processes if p.poll() is None]
-            if found and len(found) + len(self._refused) >= len(living):
-                return found
+            addresses = self.addresses()
+            living = [process for process in self._processes if process.poll() is None]
+            if addresses and len(addresses) + len(self._refused) >= len(living):
+                return addresses
             is_hopeless = self._processes and len(living) <= len(self._refused)
             if is_hopeless or time.monotonic() > deadline or out_of_time():
                 raise NoWorkersError(f"no worker is left at {self._address}")
@@ -132,7 +138,7 @@ class Cluster(Device):
     def submit(
         self, address: str, function: Callable[..., Any], *arguments: Any, rank: int = 0
     ) -> Any:
-        """Of the tasks on one worker, that of the lowest rank goes first."""
+        """Submit a task to one worker, which runs the task of the lowest `rank` first."""
         try:
             return self._client.submit(
                 function, *arguments, workers=[address], pure=False, priority=-rank
@@ -151,26 +157,27 @@ class Cluster(Device):
         warnings.warn(f"the search goes on without worker {address}: {error}", stacklevel=1)
 
     def prepare(self, kernels_of: Callable[[Backend], Sequence[Kernel]]) -> None:
-        """Have the workers choose their back ends and compile, and learn what they are."""
+        """Have the workers choose their back ends and compile, and record their figures."""
         tasks: dict[str, Any] = {}
-        found: list[_Facts] = []
+        replies: list[_Facts] = []
         deadline = float("inf")
-        while (tasks or not found) and time.monotonic() < deadline:
-            addresses = self.addresses() if found else self.wait_for_workers()
-            for address in () if found else set(addresses) - tasks.keys():
+        while (tasks or not replies) and time.monotonic() < deadline:
+            addresses = self.addresses() if replies else self.wait_for_workers()
+            for address in () if replies else set(addresses) - tasks.keys():
                 tasks[address] = self.submit(
                     address, _prepare, self.backend, self.n_jobs, kernels_of
                 )
             tasks = {address: task for address, task in tasks.items() if address in addresses}
             for address in [address for address, task in tasks.items() if task.done()]:
                 try:
-                    found.append(tasks.pop(address).result())
+                    replies.append(tasks.pop(address).result())
                     deadline = min(deadline, time.monotonic() + _STRAGGLER_SECONDS)
                 except Exception as error:  # A worker may lack a GPU, or gpusr itself.
                     self.refuse(address, error)
             time.sleep(4 * POLL_SECONDS)
-        self.nominal_rate, self.workers, self.total_bytes, self.sharers, self.name, _ = min(found)
-        self._kinds = Counter(each.description for each in found)
+        weakest = min(replies)
+        self.nominal_rate, self.workers, self.total_bytes, self.sharers, self.name, _ = weakest
+        self._kinds = Counter(facts.description for facts in replies)
 
     def describe(self) -> str:
         return "; ".join(f"{count} worker(s) with {kind}" for kind, count in self._kinds.items())

@@ -1,4 +1,4 @@
-"""The kernels on CPU vector units, through ctypes, which releases the GIL."""
+"""This back end runs the kernels on CPU vector units, through ctypes, which releases the GIL."""
 
 import ctypes
 import os
@@ -21,8 +21,10 @@ from gpusr.errors import BackendError, InputError
 from gpusr.expression.tensors import Array
 
 SIMD_LEVELS = ("baseline", "avx2", "avx512")
-# In node evaluations: what repays waking a thread, and what it takes from the queue at a time.
+# This many node evaluations repay waking a thread.
 _THREAD_WORK = 3e6
+# A thread takes at most this many node evaluations from the queue at a time, and fewer if that
+# would leave each thread fewer than this many batches.
 _BATCH_WORK, _LEAST_BATCHES = 3e5, 8
 _SEGMENT_ROWS, _NARROW_ROWS = 4096, 64
 _SEGMENT_BYTES = 256 << 10
@@ -44,13 +46,13 @@ def _kernel_address(simd: str, dtype: str, kernel: str) -> int:
 
 
 class _Teams(threading.local):
-    """Each calling thread's helpers: see cuda_kernels/cpu/team.h."""
+    """`_Teams` holds the helper threads of each calling thread: see cuda_kernels/cpu/team.h."""
 
     def __init__(self) -> None:
         self._teams: dict[tuple[int, int], tuple[Any, ThreadPoolExecutor, list[Future[int]]]] = {}
 
     def ready(self, size: int, wanted: int) -> Any:
-        """The team of this size, with at least the wanted helpers awake or on their way."""
+        """Return the team of this size, with at least `wanted` helpers awake or starting."""
         # A forked child inherits no threads.
         if (key := (os.getpid(), size)) not in self._teams:
             self._teams[key] = (ctypes.c_int64 * 4)(), ThreadPoolExecutor(size - 1, "gpusr"), []
@@ -69,7 +71,10 @@ def supported_simd() -> tuple[str, ...]:
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """The number of threads. As in scikit-learn, -1 is every allowed core, -2 all but one."""
+    """Return the number of threads.
+
+    As in scikit-learn, -1 means every allowed core, and -2 all but one.
+    """
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
         return min(cpu_count(), int(limit)) if limit.isdigit() and int(limit) else cpu_count()
@@ -92,9 +97,10 @@ class CpuBackend(Backend):
             raise BackendError(f"GPUSR_SIMD is {self.simd!r}; this CPU runs {', '.join(supported)}")
 
     def narrowed(self, rows: int, dtype: np.dtype[Any]) -> "CpuBackend":
-        """With the narrowest vectors whose tile holds these rows. A tile's padding costs time."""
-        narrow, levels = copy(self), SIMD_LEVELS[: SIMD_LEVELS.index(self.simd)]
-        fitting = (each for each in levels if _library(each, dtype.name).tile_rows() >= rows)
+        """Return a copy with the narrowest vectors whose tile holds the rows, to save padding."""
+        narrow = copy(self)
+        levels = SIMD_LEVELS[: SIMD_LEVELS.index(self.simd)]
+        fitting = (level for level in levels if _library(level, dtype.name).tile_rows() >= rows)
         narrow.simd = next(fitting, self.simd)
         return narrow
 
@@ -138,7 +144,7 @@ class CpuBackend(Backend):
         return int(array.ctypes.data)
 
     def _function(self, launch: Launch) -> int:
-        """The address of the kernel, in the library that has its dtype and tiles."""
+        """Return the kernel's address in the library that is built for its dtype and tiles."""
         tiling, simd = launch.tiling, self.simd
         dtype = tiling.dtype.name if tiling else "float32"
         if tiling and tiling.tile_rows < _library(simd, dtype).tile_rows():
@@ -146,15 +152,18 @@ class CpuBackend(Backend):
         return _kernel_address(simd, dtype, launch.kernel)
 
     def sequence(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        work = sum(each.count * each.item_cost for each in launches)
-        most_items = max(each.count for each in launches)
+        work = sum(launch.count * launch.item_cost for launch in launches)
+        most_items = max(launch.count for launch in launches)
         threads = min(self.threads, most_items, int(work / _THREAD_WORK))
-        # As `Launch` in cuda_kernels/cpu/team.h.
+        # Each row has the layout of `Launch` in cuda_kernels/cpu/team.h.
         fresh = np.zeros((len(launches), 6), np.int64)
-        for row, each in zip(fresh, launches, strict=True):
-            batch = min(_BATCH_WORK / each.item_cost, each.count / (_LEAST_BATCHES * self.threads))
-            row[:4] = self._function(each), self._address(each.struct), 0, max(int(batch), 1)
-        states, lead = fresh.copy(), _library("baseline", "float32").lead
+        for row, launch in zip(fresh, launches, strict=True):
+            batch = min(
+                _BATCH_WORK / launch.item_cost, launch.count / (_LEAST_BATCHES * self.threads)
+            )
+            row[:4] = self._function(launch), self._address(launch.struct), 0, max(int(batch), 1)
+        states = fresh.copy()
+        lead = _library("baseline", "float32").lead
         address = ctypes.c_void_p(self._address(states))
 
         def start() -> None:

@@ -1,4 +1,4 @@
-"""The kernels on an NVIDIA GPU, through CuPy."""
+"""This back end runs the kernels on an NVIDIA GPU, through CuPy."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -31,20 +31,21 @@ AVOID_FORK = 'start processes by spawn, as with multiprocessing.get_context("spa
 
 _PROBE = 'extern "C" __global__ void probe(int* flag) { if (!threadIdx.x) *flag = 1; }'
 _OUT_OF_MEMORY = 2
-# What a tile costs besides its rows, mostly dispatch, in rows of one thread.
+# A tile has a fixed cost, mostly dispatch, that equals this many rows of one thread.
 _TILE_OVERHEAD = 8
-# Kernels from the disk cache are ready sooner.
+# A wait this long is reported. Kernels from the disk cache are ready sooner.
 _NOTICEABLE_SECONDS = 0.5
-# Working memory: the least that a search counts on, and the most for a chunk of scoring.
+# A search counts on at least the first amount of working memory, and a chunk of scoring takes at
+# most the second.
 _LEAST_SCRATCH_BYTES, _MOST_CHUNK_BYTES = 128 << 20, 1 << 30
-# Of the free memory. The rest is for processes that gpusr cannot see coming.
+# Fitting takes at most this share of the free memory, in case other processes start.
 _FITTING_SHARE = 0.25
-# What a process takes by using CUDA at all, roughly.
+# A process takes roughly this much GPU memory by using CUDA at all.
 _CONTEXT_BYTES = 512 << 20
 
 
 class Call(NamedTuple):
-    """A launch with its function and its grid."""
+    """A `Call` holds a launch with its compiled function and its grid."""
 
     launch: Launch
     function: Any
@@ -78,7 +79,7 @@ class CudaBackend(Backend):
 
     @property
     def xp(self) -> Any:
-        """CuPy.
+        """Return CuPy.
 
         Every use of the GPU starts here, so a forked child gets an error and cannot hang.
         """
@@ -90,7 +91,7 @@ class CudaBackend(Backend):
         return os.getpid() != self._process
 
     def has_failed(self) -> bool:
-        """Whether a fault has broken the CUDA context, which lasts until the process ends."""
+        """Return whether a fault has broken the CUDA context, which only a new process repairs."""
         try:
             self.xp.cuda.runtime.deviceSynchronize()
         except self.xp.cuda.runtime.CUDARuntimeError:
@@ -116,7 +117,7 @@ class CudaBackend(Backend):
         try:
             if wait(futures, _NOTICEABLE_SECONDS).not_done:
                 on_delay()
-            # CuPy compiles kernels of its own for this.
+            # CuPy compiles kernels of its own for a fetch, and can do so while NVRTC works.
             self.fetch(Tensors.zeros(self.xp, 2, 2), [0, 1])
             for future in futures:
                 future.result()
@@ -125,7 +126,7 @@ class CudaBackend(Backend):
                 future.cancel()
 
     def _local_bytes(self, functions: Iterable[Any]) -> int:
-        """The local memory that the driver reserves: the largest stack, for every thread."""
+        """Return the local memory that the driver reserves: the largest stack for every thread."""
         largest = max((function.local_size_bytes for function in functions), default=0)
         return int(largest * self._resident_threads)
 
@@ -150,13 +151,12 @@ class CudaBackend(Backend):
 
     def fitting_bytes(self, planned: int) -> int:
         taken = _CONTEXT_BYTES + self._local_bytes([*self._launched])
-        own = (self.total_bytes / self._processes - taken - planned) / self._threads
-        return int(
-            max(min(_FITTING_SHARE * (self.free_bytes() - planned), own / 2), _LEAST_SCRATCH_BYTES)
-        )
+        per_search = (self.total_bytes / self._processes - taken - planned) / self._threads
+        allowed = min(_FITTING_SHARE * (self.free_bytes() - planned), per_search / 2)
+        return int(max(allowed, _LEAST_SCRATCH_BYTES))
 
     def fitting_workers(self, tiling: Tiling, tape_width: int) -> int:
-        """At most the blocks that can be resident, because any others would only wait."""
+        """Return at most the number of blocks that can be resident, since others would wait."""
         kernel = self._compiler.function("fit", tiling).kernel
         occupancy = self.xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
         blocks = occupancy(
@@ -186,9 +186,12 @@ class CudaBackend(Backend):
         return Tiling(dtype, lane_rows * WARP, settings.segment_rows // (lane_rows * WARP))
 
     def fitting_tiling(self, rows: int, dtype: np.dtype[Any]) -> Tiling:
-        """A launch lasts as long as its slowest program, so up to a whole block shares each."""
+        """Return a tiling in which up to a whole block shares each program.
+
+        A launch lasts as long as its slowest program.
+        """
         settings, choices = self._settings, FITTING_LANE_ROWS[8 * dtype.itemsize]
-        warp_rows = WARP * choices[-(rows > settings.long_rows)]
+        warp_rows = WARP * (choices[-1] if rows > settings.long_rows else choices[0])
         tiles = -(-rows // (warp_rows * settings.program_warps))
         warps = -(-rows // (warp_rows * tiles))
         return Tiling(dtype, warps * warp_rows, 1, warps)
@@ -200,14 +203,11 @@ class CudaBackend(Backend):
         return int(array.data.ptr)
 
     def _grid(self, launch: Launch) -> tuple[int, int, int]:
-        """The blocks, and the threads and the shared memory of each."""
+        """Return the number of blocks, and the threads and shared bytes of each block."""
         signature, settings = SIGNATURES[launch.kernel], self._settings
-        arguments, tiling, block, shared = (
-            launch.arguments,
-            launch.tiling,
-            settings.block_threads,
-            0,
-        )
+        arguments, tiling = launch.arguments, launch.tiling
+        block = settings.block_threads
+        shared = 0
         if tiling and "workers" in arguments:
             shared = fitting_shared_bytes(tiling, arguments["tape_width"])
             return arguments["workers"], tiling.warps * WARP, shared
@@ -226,7 +226,10 @@ class CudaBackend(Backend):
 
     def sequence(self, launches: Sequence[Launch]) -> Callable[[], None]:
         function_of = self._compiler.function
-        calls = [Call(e, function_of(e.kernel, e.tiling), *self._grid(e)) for e in launches]
+        calls = [
+            Call(launch, function_of(launch.kernel, launch.tiling), *self._grid(launch))
+            for launch in launches
+        ]
         stages = [
             self._stage([*stage])
             for _, stage in groupby(calls, lambda call: call.launch.branch is None)
@@ -245,22 +248,29 @@ class CudaBackend(Backend):
 
     @cached_property
     def _side_stream(self) -> Any:
-        """Its blocks are the larger ones, and would otherwise never find a multiprocessor free."""
+        """Return the stream for a stage's first branch.
+
+        The stream has a high priority, because its blocks are the larger ones, and would otherwise
+        never find a multiprocessor free.
+        """
         with self.xp.cuda.Device(self._device):
             return self.xp.cuda.Stream(non_blocking=True, priority=-1)
 
     def _stage(self, calls: list[Call]) -> Callable[[], None]:
-        """The first of several branches runs on a second stream, which the current one awaits."""
+        """Return a function that runs the calls, with the first of several branches alongside.
+
+        That branch runs on the side stream, which the current stream then waits for.
+        """
         first = [call for call in calls if call.launch.branch == calls[0].launch.branch]
         others = [call for call in calls if call.launch.branch != calls[0].launch.branch]
         if not others or self.branches == 1:
             return lambda: self._run_all(calls)
         cuda, side = self.xp.cuda, self._side_stream
-        parted, joined = (cuda.Event(disable_timing=True) for _ in range(2))
+        forked, joined = (cuda.Event(disable_timing=True) for _ in range(2))
 
         def start() -> None:
-            parted.record()
-            side.wait_event(parted)
+            forked.record()
+            side.wait_event(forked)
             try:
                 with side:
                     self._run_all(first)

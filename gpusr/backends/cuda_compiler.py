@@ -1,4 +1,4 @@
-"""Compiles each source once for each variant. CuPy keeps the results on disk."""
+"""This module compiles each source once for each variant. CuPy keeps the results on disk."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +15,7 @@ from gpusr.backends.cuda_source import (
 from gpusr.backends.signatures import SIGNATURES
 
 _Module = tuple[str, int, int]
-"""A source, the bits of the dtype, and the rows in a thread."""
+"""A module's key: its source, the bits of its dtype, and the rows that a thread holds."""
 
 
 def _module_of(name: str, tiling: Tiling | None) -> _Module:

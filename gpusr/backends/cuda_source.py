@@ -1,4 +1,4 @@
-"""The text and options that NVRTC compiles. Nothing here needs CuPy or a driver."""
+"""This module prepares the text and options for NVRTC, and needs neither CuPy nor a driver."""
 
 import re
 from dataclasses import dataclass
@@ -14,51 +14,54 @@ from gpusr.backends.signatures import (
 )
 
 WARP = 32
-# Resident blocks to leave registers for.
+# The compiler must leave registers for this many resident blocks.
 _MIN_BLOCKS = 4
 LANE_ROWS = {32: (4, 8, 16), 64: (4,)}
 """The rows that a thread may hold in registers, by the bits of the dtype."""
 FITTING_LANE_ROWS = {32: (4, 8), 64: (4,)}
-"""The same for `fit`, which takes the second on long tables."""
+"""The rows that a thread of `fit` may hold, by bits. Long tables take the last choice."""
 MOST_FITTING_WARPS = 20
-"""So many warps of `fit` have room on a multiprocessor, at 96 registers a thread."""
+"""The number of warps of `fit` that a multiprocessor has room for, at 96 registers a thread."""
 ANY_VARIANT = (32, 4)
-"""The bits and rows to compile a kernel with that depends on neither."""
+"""The bits and rows with which to compile a kernel that depends on neither."""
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class LaunchSettings:
-    """The choices that bear on speed. scripts/check-gpu tries others."""
+    """`LaunchSettings` holds the choices that affect speed. scripts/check-gpu tries others."""
 
     block_threads: int = 128
-    """Four warps with the deepest stacks take 48 KiB, which is what any kernel may have."""
+    """The threads in a block.
+
+    Four warps with the deepest stacks take 48 KiB, which is what any kernel may have.
+    """
     shared_kib: int = 132
     """Stacks may take this much of a multiprocessor's memory, so that the rest can cache rows."""
     most_lane_rows: int = 16
     segment_rows: int = 2048
     grid_blocks: int = 64
-    """For each multiprocessor. Many more than are resident, so that program sizes even out."""
+    """The most blocks a multiprocessor gets. Far fewer are resident, so program sizes even out."""
     branches: int = 2
-    """With two, the main islands' launches run beside the restarts', on a stream of their own."""
+    """The number of streams. With two, the main islands' launches run beside the restarts'."""
     editing_warps: int = 16
-    """For each multiprocessor. Tree edits diverge, so `vary` spreads its children over so many."""
+    """Tree edits diverge, so `vary` spreads its children over this many warps a multiprocessor."""
     fitting_warps: int = MOST_FITTING_WARPS
-    """The most for each multiprocessor. Each has working memory of its own."""
+    """The most warps that fit programs on a multiprocessor, each with its own working memory."""
     program_warps: int = 16
-    """The most that share the rows of one program that is fitted."""
+    """The most warps that share the rows of one program while it is fitted."""
     long_rows: int = 4096
-    """On more rows than these, a thread that fits a program holds more of them."""
+    """The table length above which each thread that fits a program holds more rows."""
     fitting_shared_kib: int = 164
-    """As `shared_kib`, for the steps and the small matrices of the programs that are fitted."""
+    """The most of a multiprocessor's memory for the steps and small matrices of fitted programs."""
 
 
 DEFAULT_SETTINGS = LaunchSettings()
 
 
 def fitting_shared_bytes(tiling: Tiling, tape_width: int) -> int:
-    """What a block of `fit` or `extend` keeps in shared memory: see core/least_squares.h."""
+    """Return the shared memory of a block of `fit` or `extend`: see core/least_squares.h."""
     nodes = tape_width + 2
     reals = WORKER_REALS + nodes + tiling.warps * MAX_SUMS
     return WORKER_BYTES + nodes * NODE_BYTES + reals * tiling.dtype.itemsize
@@ -66,7 +69,7 @@ def fitting_shared_bytes(tiling: Tiling, tape_width: int) -> int:
 
 @cache
 def joined_source(name: str) -> str:
-    """A source with its headers inlined, because CuPy's disk cache does not see their edits."""
+    """Return a source with its headers inlined, because CuPy's disk cache misses their edits."""
     seen = set()
 
     def read(path: str) -> str:
@@ -84,16 +87,16 @@ def joined_source(name: str) -> str:
 def compile_options(
     bits: int, lane_rows: int, nvrtc: tuple[int, int], settings: LaunchSettings = DEFAULT_SETTINGS
 ) -> tuple[str, ...]:
-    """NVRTC's options.
+    """Return NVRTC's options.
 
-    They leave out -ftz=true, which CuPy adds: before 12.9, NVRTC refuses an option that is given
-    twice.
+    The options leave out -ftz=true, which CuPy adds: before 12.9, NVRTC refuses an option that is
+    given twice.
     """
     return (
         "--std=c++17",
-        # Only the fused operations that the source spells out, so that a*b + c rounds as in NumPy.
+        # Operations are fused only where the source says so, so that a*b + c rounds as in NumPy.
         "--fmad=false",
-        "--diag-suppress=177",  # no source uses every constant of the shared headers
+        "--diag-suppress=177",  # No source uses every constant of the shared headers.
         f"-DGPUSR_BITS={bits}",
         f"-DGPUSR_LANE_ROWS={lane_rows}",
         f"-DGPUSR_BLOCK_THREADS={settings.block_threads}",

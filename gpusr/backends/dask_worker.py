@@ -1,4 +1,4 @@
-"""What runs on a Dask worker. As a script, it is one, for the scheduler at the given address."""
+"""This module runs on Dask workers. As a script, it starts one for the given scheduler."""
 
 import asyncio
 import logging
@@ -16,17 +16,17 @@ LOOPBACK = "127.0.0.1"
 _PLUGIN = "gpusr"
 
 
-def _own_gpu() -> bytes:
-    """The UUID of this worker's GPU. Asking for it takes no GPU memory."""
+def _gpu_uuid() -> bytes:
+    """Return the UUID of this worker's GPU, without taking any GPU memory."""
     import cupy
 
-    # CuPy reads it as a C string, and so may read past its end.
+    # CuPy reads the UUID as a C string, and so may read past its end.
     return bytes(cupy.cuda.runtime.getDeviceProperties(0)["uuid"][:16])
 
 
 @cache
 def _gpu_of(client: Any, address: str) -> bytes | None:
-    return client.run(_own_gpu, workers=[address], on_error="ignore").get(address)
+    return client.run(_gpu_uuid, workers=[address], on_error="ignore").get(address)
 
 
 def share_gpu(gpu: CudaBackend, worker: Any) -> None:
@@ -37,19 +37,21 @@ def share_gpu(gpu: CudaBackend, worker: Any) -> None:
     from distributed import get_client
     from distributed.comm.addressing import get_address_host
 
-    client, host, own = get_client(), get_address_host(worker.address), _own_gpu()
+    client = get_client()
+    host = get_address_host(worker.address)
+    uuid = _gpu_uuid()
     others = [
         address
         for address in client.nthreads()  # type: ignore[no-untyped-call]
         if address != worker.address
         and get_address_host(address) == host
-        and _gpu_of(client, address) == own
+        and _gpu_of(client, address) == uuid
     ]
     gpu.share(processes=1 + len(others), threads=worker.state.nthreads)
 
 
 def own_backend(name: str, n_jobs: int | None) -> Backend:
-    """This worker's back end. By default it has as many threads as Dask gave the worker."""
+    """Return this worker's back end, by default with as many threads as Dask gave the worker."""
     from distributed import get_worker
 
     worker = get_worker()
@@ -60,7 +62,7 @@ def own_backend(name: str, n_jobs: int | None) -> Backend:
 
 
 class _Keeper:
-    """A worker's plugin, which holds each object until Dask releases the task that made it."""
+    """A `_Keeper` is a plugin that holds each object until Dask releases the task that made it."""
 
     def __init__(self) -> None:
         self.by_task: dict[Any, Any] = {}

@@ -1,4 +1,4 @@
-"""Worker processes on this machine. Each is a fresh interpreter, so that CUDA is never forked."""
+"""This module starts local workers. Each is a fresh interpreter, so CUDA is never forked."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def visible_gpus() -> list[str]:
-    """The GPUs, named as in CUDA_VISIBLE_DEVICES. Counting takes no memory on them."""
+    """Return the GPUs as CUDA_VISIBLE_DEVICES names them, without taking memory on them."""
     try:
         count = import_module("cupy").cuda.runtime.getDeviceCount()
     except Exception:  # Each worker reports why, if there is a GPU that it cannot use.
@@ -27,7 +27,10 @@ def visible_gpus() -> list[str]:
 def start_worker(
     module: str, argument: str, threads: int, gpu: str | None, descriptors: Sequence[int] = ()
 ) -> subprocess.Popen[bytes]:
-    """In a session of its own, Ctrl-C cannot make a worker report a shortened search."""
+    """Start a worker process.
+
+    The worker has a session of its own, so that Ctrl-C cannot make it report a shortened search.
+    """
     environment = os.environ | dict.fromkeys(_THREAD_LIMITS, str(threads))
     if gpu is not None:
         environment["CUDA_VISIBLE_DEVICES"] = gpu
@@ -41,7 +44,10 @@ def start_worker(
 
 
 def exit_with_parent() -> None:
-    """For a worker. Its parent holds the other end of stdin, and never writes to it."""
+    """Make this worker exit when its parent does.
+
+    The parent holds the other end of the worker's stdin, and never writes to it.
+    """
 
     def watch() -> None:
         os.read(0, 1)

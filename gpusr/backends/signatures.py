@@ -1,4 +1,4 @@
-"""The one table of kernel arguments.
+"""This module holds the one table of kernel arguments.
 
 Each kernel takes a single struct. Its C++ declaration is generated from this table, and every
 launch is checked against it. The build reads this file before NumPy is installed.
@@ -26,7 +26,7 @@ class Signature:
     source: str
     fields: dict[str, str]
     tiled: bool = False
-    """Whether an item works on tiles of rows, and so takes a whole warp."""
+    """Whether each item of the kernel works on tiles of rows, and so takes a whole warp."""
 
 
 _PROGRAMS_IN = {"opcodes": "in uint8", "operands": "in float64", "lengths": "in int32"}
@@ -351,47 +351,52 @@ SIGNATURES = {
     ),
 }
 
-# The rows of the `statistics` array that `merge_sums` fills.
+# `merge_sums` fills these rows of the `statistics` array.
 STATISTICS = ("mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse", "loss")
 # The low bits of a champion hold the program's index; see `find_champions`.
 INDEX_BITS = 31
 # Code has room for two more instructions than nodes: FINISH, and the one fetched after it.
 EXTRA_STEPS = 2
-# Enough to rescale, then to centre, then to take residuals.
+# Three careful passes suffice to rescale, then to centre, then to take residuals.
 CAREFUL_PASSES = 3
-# The widest programs and the longest columns that `score_short` takes.
+# `score_short` takes programs up to this width, and columns up to this many bytes.
 SHORT_WIDTH, SHORT_BYTES = 64, 4096
-# A table's columns before its features.
+# A table has this many columns before its features: the target and the weight.
 LEADING_COLUMNS = 2
-# What `fit` solves in closed form: nothing, a coefficient for each term, or each factor's power.
+# By model, `fit` solves for nothing, each term's coefficient, or each factor's power in closed
+# form.
 MODELS = ("whole_program", "sum_of_terms", "product_of_powers")
-# The most terms, fitted constants and free columns in one fit.
+# One fit has at most this many terms, fitted constants and free columns.
 MAX_TERMS, MAX_FITTED, MAX_BASIS = 24, 32, 16
-# The numbers at the start of a fitting worker's scratch, for triangles that shared memory lacks
-# room for.
+# A fitting worker's scratch starts with this many numbers, for the triangular matrices that shared
+# memory lacks room for.
 TRIANGLE_REALS = 1408
-# A fitting block's shared memory: a fixed part in bytes and in numbers, the bytes and one number
-# for each node of its tape, and each warp's sums. An odd count spreads those over the banks.
-WORKER_BYTES, WORKER_REALS, NODE_BYTES, MAX_SUMS = 384, 440, 56, 41
-# A view: its table's first tile, columns, tiles and rows, the rows of all tables before that, its
-# target's column, its free columns, and how it splits a program into terms. Then the view of the
-# next group or 0, the rows of all its groups, and the pairs of probes among its last rows.
+# A fitting block's shared memory has a fixed part of this many bytes and this many numbers.
+WORKER_BYTES, WORKER_REALS = 384, 440
+# Each node of the block's tape takes this many bytes of shared memory, and one number.
+NODE_BYTES = 56
+# Each warp has this many sums in shared memory. An odd count spreads them over the banks.
+MAX_SUMS = 41
+# A view holds its table's first tile, columns, tiles and rows, the rows of all earlier tables, its
+# target's column, its number of free columns, and how it splits a program into terms. The last
+# fields are the view of the next group or 0, the rows of all its groups, and the pairs of probes
+# among its last rows.
 VIEW_FIELDS = (
     *("start", "columns", "tiles", "rows", "first_row", "target", "basis"),
     *("model", "term_cost", "size_limit"),
     *("next", "all_rows", "probes"),
 )
-# In the `ties` of `fit`, it marks any node but a fitted constant. No node has this index.
+# In the `ties` of `fit`, this value marks any node but a fitted constant. No node has this index.
 FROZEN = MAX_SIZE
-# An island. Its `champion` and `emigrant` are niches or -1.
+# An island has these fields. Its `champion` and `emigrant` are niches or -1.
 ISLAND_FIELDS = {
     **dict.fromkeys(("view", "seed", "age", "progress_age"), "int64"),
     **dict.fromkeys(("champion", "emigrant"), "int64"),
     **dict.fromkeys(("loss", "progress_loss"), "float64"),
 }
-# The most terms in a library, which is a power of two, and the most nodes in one.
+# A library has at most this many terms, a power of two, and a term at most this many nodes.
 MAX_LIBRARY, MAX_TERM_SIZE = 4096, 8
-# The size of the hash table that finds duplicates.
+# The hash table that finds duplicates has this many entries for each niche.
 CLAIMS_PER_NICHE = 4
 
 _C_TYPES = {
@@ -414,7 +419,7 @@ def _declare(field: str, kind: str) -> str:
 
 
 def generated_header() -> str:
-    """The text of `generated.h`: all that Python and the kernels must agree on."""
+    """Return the text of `generated.h`: all that Python and the kernels must agree on."""
     unary, binary = ([op.name for op in OPERATORS if op.arity == n] for n in (1, 2))
     lines = [
         f"#define GPUSR_UNARY(X) {' '.join(f'X({name})' for name in unary)}",

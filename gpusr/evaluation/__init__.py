@@ -1,1 +1,1 @@
-"""Scoring programs against a table."""
+"""This package scores programs against a table, and fits their constants."""

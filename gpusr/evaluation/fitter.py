@@ -1,4 +1,4 @@
-"""Fits the constants of many programs to one table: see cuda_kernels/core/fitting.h."""
+"""Fit the constants of many programs to one table: see cuda_kernels/core/fitting.h."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from gpusr.expression.traversal import subtree
 @dataclass(frozen=True)
 class FitResult:
     program: Program
-    """With its fitted constants."""
+    """The program with its fitted constants."""
     error: float
     """The weighted RMS error, which is infinite if the program is undefined."""
     coefficients: list[tuple[Program, float]]
@@ -32,7 +32,7 @@ class FitResult:
 
 
 class Fitter:
-    """Fits programs to one table. A loss is the weighted mean squared error over `unit`²."""
+    """A `Fitter` fits programs to one table. A loss is the weighted MSE divided by `unit`²."""
 
     def __init__(
         self,
@@ -74,8 +74,9 @@ class Fitter:
         """Improve the constants in place. All arrays are on the back end, and nothing waits.
 
         A fit ends once a step promises less than `tolerance` of the loss, or once the loss seems
-        unable to fall below its program's cutoff. A program whose `bounds` are NaN is
-        invalid. `coefficients` [programs, width] gets each term's, over `unit`, at its root node.
+        unable to fall below its program's cutoff. A program whose `bounds` are NaN is invalid.
+        `coefficients` [programs, width] gets each term's coefficient, divided by `unit`, at the
+        term's root node.
         """
         self._views.fit(
             programs,
@@ -129,7 +130,7 @@ class Fitter:
     ) -> list[tuple[Formula, float]]:
         """Fit the parameters of formulas, and return each with its weighted RMS error.
 
-        The `cutoffs` are such errors too.
+        The `cutoffs` are weighted RMS errors too.
         """
         backend, count = self.backend, len(formulas)
         tensors = self._alphabet.pack([formula.typical for formula in formulas])
@@ -142,7 +143,8 @@ class Fitter:
                     ties[row, place] = places[0]
                 if ranges is not None and formula.ranges is not None:
                     ranges[row, places[0]] = formula.ranges[parameter]
-        tensors, losses = tensors.map(backend.upload), backend.xp.empty(count, np.float64)
+        tensors = tensors.map(backend.upload)
+        losses = backend.xp.empty(count, np.float64)
         with np.errstate(over="ignore"):
             limits = np.square(cutoffs / self.unit)
         self._views.fit(
@@ -158,7 +160,8 @@ class Fitter:
             losses=losses,
             fingerprints=backend.xp.empty(count, np.uint64),
         )
-        operands, errors = backend.download(tensors.operands), np.sqrt(backend.download(losses))
+        operands = backend.download(tensors.operands)
+        errors = np.sqrt(backend.download(losses))
         return [
             (f.with_values(row[None, [places[0] for places in f.template.places]]), self.unit * e)
             for f, row, e in zip(formulas, operands, errors.tolist(), strict=True)

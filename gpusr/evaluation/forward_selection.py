@@ -1,4 +1,4 @@
-"""Chooses the few of many columns that explain a target, by Chen and Chen's extended BIC."""
+"""Choose the few of many columns that explain a target, by Chen and Chen's extended BIC."""
 
 import math
 
@@ -6,18 +6,23 @@ import numpy as np
 
 from gpusr.expression.reference import Floats
 
-# What is left of a column or of the target within this share of its squared length is rounding.
-_SPENT = 1e-12
+# A residual of a column or of the target is rounding error if it has at most this share of the
+# original squared length.
+_ROUNDING = 1e-12
 
 
 def forward_path(columns: Floats, residuals: Floats, most: int) -> tuple[list[int], list[float]]:
-    """Up to `most` columns, each the best to add, and the squared error from none of them on."""
-    least_squares, floor = _SPENT * np.square(columns).sum(axis=0), _SPENT * residuals @ residuals
+    """Choose up to `most` columns greedily, and return them with the squared errors.
+
+    The first error is that of no column, and each later one follows the addition of a column.
+    """
+    column_floors = _ROUNDING * np.square(columns).sum(axis=0)
+    floor = _ROUNDING * residuals @ residuals
     chosen: list[int] = []
     errors = [float(residuals @ residuals)]
     while len(chosen) < most and errors[-1] > floor:
         squares = np.square(columns).sum(axis=0)
-        gains = np.square(residuals @ columns) / np.where(squares > least_squares, squares, np.inf)
+        gains = np.square(residuals @ columns) / np.where(squares > column_floors, squares, np.inf)
         if not gains[best := int(gains.argmax())] > 0:
             break
         direction = columns[:, best] / math.sqrt(squares[best])
@@ -29,7 +34,7 @@ def forward_path(columns: Floats, residuals: Floats, most: int) -> tuple[list[in
 
 
 def forward_selection(columns: Floats, target: Floats, most: int) -> list[int]:
-    """Up to `most` columns that, with an intercept, give the least extended BIC."""
+    """Return up to `most` columns that, with an intercept, give the least extended BIC."""
     rows, count = columns.shape
     if not rows or not (residuals := target - target.mean()).any():
         return []

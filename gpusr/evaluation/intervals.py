@@ -1,4 +1,4 @@
-"""Interval arithmetic: bounds on programs within the ranges of their variables."""
+"""Bound the outputs of programs within the ranges of their variables, by interval arithmetic."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from gpusr.expression.tensors import Array, Tensors
 
 
 def enclose(backend: Backend, programs: Tensors, ranges: Array, bodies: Array = None) -> Array:
-    """Bounds [programs, 2] on the outputs, or NaN. All arrays are on the back end."""
+    """Return bounds [programs, 2] on the outputs, or NaN. All arrays are on the back end."""
     bounds = backend.xp.empty((len(programs), 2), np.float64)
     backend.launch(
         "enclose",
@@ -30,7 +30,7 @@ def enclose(backend: Backend, programs: Tensors, ranges: Array, bodies: Array = 
 
 
 def bounds_of_all(programs: Sequence[Program], ranges: Floats) -> Floats:
-    """The least and greatest output of each within the ranges, or NaN."""
+    """Return a lower and an upper bound on each program within the ranges, or NaN."""
     alphabet = Alphabet(definitions_in(sum(programs, ())))
     return np.asarray(enclose(CpuBackend(1), alphabet.pack(programs), ranges, alphabet.bodies))
 
@@ -41,7 +41,8 @@ def bounds_of(program: Program, ranges: Floats) -> Floats:
 
 def bounds_by_group(program: Program, ranges: Floats) -> Floats:
     """Return the bounds [groups, 2] within each group's ranges [groups, variables, 2]."""
-    alphabet, (groups, variables, _) = Alphabet(definitions_in(program)), ranges.shape
+    alphabet = Alphabet(definitions_in(program))
+    groups, variables, _ = ranges.shape
     programs = alphabet.pack([program])[np.zeros(groups, np.intp)]
     is_variable = [node.name == "variable" for node in program]
     programs.operands[:, is_variable] += variables * np.arange(groups)[:, None]
@@ -52,9 +53,9 @@ def bounds_by_group(program: Program, ranges: Floats) -> Floats:
 def are_proved(
     program: Program, ranges: Floats, claims: Sequence[tuple[int | None, int, float]]
 ) -> list[bool]:
-    """For each column, sign and limit, whether cuda_kernels/cpu/proofs.h proves the claim."""
+    """Return whether cuda_kernels/cpu/proofs.h proves each claim: a column, sign and limit."""
     used, alphabet = variables_in(program), Alphabet(definitions_in(program))
-    # The slope by a column that it lacks is that by a further variable.
+    # A column that the program lacks maps to one further variable, by which the slope is zero.
     places = {column: place for place, column in enumerate(used)} | {None: -1}
     rows = [(places.get(column, len(used)), sign, limit) for column, sign, limit in claims]
     holds = np.zeros(len(rows), np.bool_)
@@ -74,5 +75,5 @@ def are_proved(
 
 
 def is_defined(program: Program, ranges: Floats | None) -> bool:
-    """Whether the program is finite throughout the ranges. Without ranges, any program passes."""
+    """Return whether the program is finite throughout the ranges, or True without ranges."""
     return ranges is None or bool(np.isfinite(bounds_of(program, ranges)).all())

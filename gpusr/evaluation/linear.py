@@ -1,4 +1,4 @@
-"""A formula's linear structure: its terms, and the one float64 solve for their coefficients."""
+"""Split a formula into terms, and solve for their coefficients in float64."""
 
 import math
 from dataclasses import dataclass
@@ -19,20 +19,20 @@ _COLLINEAR = 1e-9
 
 @dataclass(frozen=True)
 class Terms:
-    """How a program is split into terms with coefficients of their own."""
+    """`Terms` says how a program is split into terms with coefficients of their own."""
 
     model: str
     term_cost: int = 0
-    """The nodes that each coefficient but the first counts for."""
+    """The number of nodes that each coefficient but the first counts for."""
     size_limit: int = MAX_SIZE
-    """A program without room for its coefficients is one term."""
+    """The most nodes, coefficients included. A program that would exceed it stays one term."""
 
     @property
     def arguments(self) -> dict[str, int]:
         return vars(self) | {"model": MODELS.index(self.model)}
 
     def split(self, program: Program) -> list[Program]:
-        """The terms or factors from left to right, as cuda_kernels/core/terms.h finds them."""
+        """Return the terms or factors from left to right, as cuda_kernels/core/terms.h does."""
         parts = top_level_parts(program, _JOINS[self.model])
         has_room = len(program) + self.term_cost * (len(parts) - 1) <= self.size_limit
         return parts if has_room else [program]
@@ -42,9 +42,9 @@ WHOLE = Terms("whole_program")
 
 
 def least_squares(columns: list[Floats], target: Floats, weights: Floats) -> Floats:
-    """The columns' coefficients, by Gram-Schmidt. One that earlier columns explain gets zero.
+    """Return the columns' coefficients by Gram-Schmidt, with zero for a redundant column.
 
-    It raises AlgebraError if a column is not finite.
+    A column is redundant if earlier ones explain it. Raise AlgebraError if a column is not finite.
     """
     roots = np.sqrt(weights)
     design = np.column_stack(columns) * roots[:, None]
@@ -55,11 +55,11 @@ def least_squares(columns: list[Floats], target: Floats, weights: Floats) -> Flo
     kept: list[int] = []
     basis = design[:, :0]
     for index, column in enumerate(design.T):
-        rest = column - basis @ (column @ basis)
-        rest -= basis @ (rest @ basis)
-        if (left := math.sqrt(rest @ rest)) > _COLLINEAR * math.sqrt(column @ column):
+        residual = column - basis @ (column @ basis)
+        residual -= basis @ (residual @ basis)
+        if (length := math.sqrt(residual @ residual)) > _COLLINEAR * math.sqrt(column @ column):
             kept.append(index)
-            basis = np.column_stack([basis, rest / left])
+            basis = np.column_stack([basis, residual / length])
     coefficients = np.zeros(len(columns))
     parts = (target * roots) @ basis
     coefficients[kept] = np.linalg.solve(basis.T @ design[:, kept], parts) / sizes[kept]

@@ -1,4 +1,4 @@
-"""Scoring by the recipe in section 2.3 of Keijzer's paper, as an alternative to our own sums."""
+"""Score programs by the recipe in section 2.3 of Keijzer's paper, in place of gpusr's sums."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from gpusr.errors import InputError, unknown_name
 from gpusr.evaluation.scorer import Scorer
 from gpusr.expression.reference import Floats
 
-# The three passes over a row, in node evaluations.
+# The three passes over a row cost this many node evaluations.
 _ROW_COST = 20
 
 
@@ -20,7 +20,7 @@ class KeijzerScorer(Scorer):
 
     @staticmethod
     def _row_order(target: Floats, weights: Floats, tiling: Tiling) -> NDArray[np.intp]:
-        """Small targets first, so that large terms do not swamp them."""
+        """Order the rows with small targets first, so that large terms do not swamp them."""
         order = np.argsort(np.abs(target), kind="stable")
         return np.pad(order, (0, -len(order) % tiling.tile_rows), constant_values=order[0])
 

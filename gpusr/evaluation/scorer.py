@@ -1,4 +1,4 @@
-"""The sequence of launches that scores programs, the same on every back end."""
+"""This module scores programs by a sequence of launches that is the same on every back end."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from gpusr.evaluation.tiled_table import TiledTable
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
 
-# The lengths of the kernels' Sums, Frame and Interval records, in float32 values.
+# The kernels' Sums, Frame and Interval records are this many float32 values long.
 _SUMS, _FRAME, _BOUNDS = 6, 3, 4
 _MERGE_COST = 2000
 
@@ -24,7 +24,7 @@ _MERGE_COST = 2000
 @dataclass(frozen=True)
 class Results:
     statistics: Array
-    """float64 [STATISTICS, programs]"""
+    """The statistics, as a float64 array [STATISTICS, programs]."""
     valid: Array
 
     @classmethod
@@ -37,7 +37,7 @@ class Results:
 
 class Scorer:
     always_lowers = False
-    """Whether it runs the interpreter on a short table too."""
+    """Whether the scorer runs the interpreter on a short table too."""
     _kernel_names: tuple[str, ...] = ("lower", "sum_fast", "sum_careful", "merge_sums")
 
     def __init__(
@@ -58,24 +58,26 @@ class Scorer:
         weights[weights < np.finfo(dtype).tiny] = 0
         shares = weights / weights.sum()
         mean, deviations = centre(data.y[kept], shares)
-        deviation = root_mean_square(deviations, shares)
-        target = np.where(weights > 0, deviations, 0) / (deviation or 1)
+        standard_deviation = root_mean_square(deviations, shares)
+        target = np.where(weights > 0, deviations, 0) / (standard_deviation or 1)
 
         tiling = backend.tiling(self.rows, features.shape[1], dtype)
         order = self._row_order(target, weights, tiling)
         self._weighted = bool(weights.min() < 1)
-        target, weights = target[order].astype(dtype).astype(np.float64), weights[order]
+        target = target[order].astype(dtype).astype(np.float64)
+        weights = weights[order]
         weights[self.rows :] = 0
         self.table = TiledTable(backend, tiling, features, kept[order], (target, weights))
 
         starts = np.arange(0, len(order), self.table.segment_rows)
         totals = [np.add.reduceat(terms, starts) for terms in (weights, weights * target)]
         self._segment_totals = backend.upload(np.column_stack(totals))
-        self.loss_unit = (deviation if fit_intercept else math.hypot(mean, deviation)) or 1.0
+        unit = standard_deviation if fit_intercept else math.hypot(mean, standard_deviation)
+        self.loss_unit = unit or 1.0
         self._target = {
             "total_weight": weights.sum(),
             "target_mean": mean,
-            "target_deviation": deviation,
+            "target_deviation": standard_deviation,
             "loss_unit": self.loss_unit,
             "fit_intercept": fit_intercept,
             "scaled_loss": scaled_loss,
@@ -83,7 +85,7 @@ class Scorer:
 
     @classmethod
     def kernels(cls, backend: Backend, data: Dataset, dtype: np.dtype[Any]) -> list[Kernel]:
-        """The kernels that scoring launches on a GPU."""
+        """Return the kernels that scoring launches on a GPU."""
         tiling = backend.tiling(int(np.count_nonzero(data.weights)), data.X.shape[1], dtype)
         return [(name, tiling) for name in cls._kernel_names]
 
@@ -122,7 +124,7 @@ class Scorer:
         self.backend.in_chunks(len(programs), chunk, score_chunk)
 
     def _is_short(self) -> bool:
-        """Whether the table is for `score_short`, which takes it as one segment."""
+        """Return whether the table suits `score_short`, which takes it as one segment."""
         table = self.table
         column_bytes = table.segment_rows * table.tiling.dtype.itemsize
         return self.backend.name == "cpu" and table.segments == 1 and column_bytes <= SHORT_BYTES
@@ -149,9 +151,9 @@ class Scorer:
 
     @staticmethod
     def _row_order(target: Floats, weights: Floats, tiling: Tiling) -> NDArray[np.intp]:
-        """Rows in order, but for a typical one moved to the front of each segment, then padding.
+        """Return the rows in order, with a typical one first in each segment, and then padding.
 
-        The output on that row is the shift of the segment's sums. An outlier there would cost a
+        The output on a segment's first row is the shift of its sums. An outlier there would cost a
         second pass, and a sorted table starts with one.
         """
         rows, segment_rows = len(target), tiling.tile_rows * tiling.segment_tiles

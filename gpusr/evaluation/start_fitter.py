@@ -1,4 +1,4 @@
-"""Fits one template from many starts in one launch, each on rows of its choice."""
+"""Fit one template from many starts in one launch, each start on a table of its choice."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ class StartFitter:
         sizes: NDArray[np.intp],
         alphabet: Alphabet,
     ) -> None:
-        """`rows` has the features, targets and weights of tables of these sizes, one by one."""
+        """`rows` holds the features, targets and weights of consecutive tables of these `sizes`."""
         self._backend, self._alphabet = backend, alphabet
         self._views = PlainViews(backend, *rows, sizes, alphabet)
 
@@ -35,16 +35,18 @@ class StartFitter:
         iterations: int,
         tolerance: float,
     ) -> tuple[Floats, Floats]:
-        """The fitted values [starts, parameters], and their weighted RMS errors on their tables."""
+        """Return the fitted values [starts, parameters], and each start's weighted RMS error."""
         backend, views, count = self._backend, self._views, len(starts)
-        one = self._alphabet.pack([template.filled(np.zeros(template.parameters))])
-        programs, ties = one[np.zeros(count, np.intp)], np.full(one.width, FROZEN, np.uint8)
-        limits = np.zeros((one.width, 2))
+        packed = self._alphabet.pack([template.filled(np.zeros(template.parameters))])
+        programs = packed[np.zeros(count, np.intp)]
+        ties = np.full(packed.width, FROZEN, np.uint8)
+        limits = np.zeros((packed.width, 2))
         for parameter, places in enumerate(template.places):
             programs.operands[:, places] = starts[:, parameter, None]
             ties[[*places]] = places[0] if are_free[parameter] else FROZEN
             limits[places[0]] = 0 if ranges is None else ranges[parameter]
-        programs, losses = programs.map(backend.upload), backend.xp.empty(count, np.float64)
+        programs = programs.map(backend.upload)
+        losses = backend.xp.empty(count, np.float64)
         arguments = {
             "view_indices": backend.upload(tables.astype(np.int32)),
             "ties": backend.upload(np.tile(ties, (count, 1))),

@@ -1,4 +1,4 @@
-"""Lays a table out as the kernels read it: [tiles, target + weight + features, rows of a tile]."""
+"""Lay a table out as the kernels read it: [tiles, target + weight + features, rows of a tile]."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,27 +15,35 @@ from gpusr.expression.tensors import Array, Tensors
 
 _BLOCK_CELLS = 1 << 16
 _TABULATED = [OPCODES[name] for name in ("sqrt", "exp", "log", "sin", "cos")]
-# With more columns, the copies would not stay in a cache.
-_PROGRAMS_PER_COLUMN, _TABULATED_COLUMNS, _TABULATED_BYTES = 32, 64, 256 << 20
+# Tabulating the functions pays with at least this many programs for each column.
+_PROGRAMS_PER_COLUMN = 32
+# With more columns, the tabulated copies would not stay in a cache.
+_TABULATED_COLUMNS = 64
+# The table and its copies may take this much memory in all.
+_TABULATED_BYTES = 256 << 20
 # Tasks are numbered with 32 bits, with room for a grid's stride on top.
 _MAX_TASKS = 1 << 30
 
 
 def stack_slots(width: int) -> int:
-    """The stack slots that a program of this many nodes may need; see core/lower.h."""
+    """Return the stack slots that a program of this many nodes may need; see core/lower.h."""
     return max(((width + 1) // 3).bit_length() - 1, 0)
 
 
 def fill_tiles(tiles: NDArray[Any], features: NDArray[Any], order: NDArray[np.intp]) -> None:
     """Copy the rows in this order to [tiles, features, rows of a tile], a block at a time."""
-    by_tile, step = order.reshape(len(tiles), -1), max(1, _BLOCK_CELLS // max(tiles[0].size, 1))
+    by_tile = order.reshape(len(tiles), -1)
+    step = max(1, _BLOCK_CELLS // max(tiles[0].size, 1))
     for first in range(0, len(tiles), step):
         block = slice(first, first + step)
         tiles[block] = taken_rows(features, by_tile[block]).transpose(0, 2, 1)
 
 
 class TiledTable:
-    """A table on a back end. `order` lists the input row at each place, padding included."""
+    """A `TiledTable` is a table on a back end.
+
+    `order` lists the input row at each position, padding included.
+    """
 
     def __init__(
         self,
@@ -57,7 +65,7 @@ class TiledTable:
             table[:, column] = values.reshape(self.tiles, tiling.tile_rows)
         fill_tiles(table[:, LEADING_COLUMNS:], features, order)
         self.function_shifts: Array = None
-        """By opcode, the bytes from a column to that function of it, once they are tabulated."""
+        """The offset in bytes from a column to each opcode's function of it, once tabulated."""
         self.arguments: dict[str, Any] = {
             "table": backend.upload(table),
             "table_columns": self._columns,
@@ -77,9 +85,11 @@ class TiledTable:
         if not np.isin(programs.opcodes[:_PROGRAMS_PER_COLUMN], _TABULATED).any():
             return
         whole = aligned_zeros(copies * table.size, table.dtype).reshape(copies, *table.shape)
-        shifts, whole[0] = np.zeros(len(OPCODES), np.int32), table
+        whole[0] = table
+        shifts = np.zeros(len(OPCODES), np.int32)
         for copy, opcode in enumerate(_TABULATED, 1):
-            shifts[opcode], tiles = copy * table.nbytes, self.tiles * self._columns
+            shifts[opcode] = copy * table.nbytes
+            tiles = self.tiles * self._columns
             arguments = {"opcode": opcode, "table": table, "results": whole[copy]}
             self.backend.launch("tabulate", tiles, self.tiling, self.tiling.tile_rows, **arguments)
         # Another thread may be scoring, and must not see the shifts before the table.
@@ -87,20 +97,20 @@ class TiledTable:
         self.function_shifts = shifts
 
     def offsets(self, columns: Sequence[int]) -> Array:
-        """Where each variable's column starts within a tile, in bytes."""
+        """Return where each variable's column starts within a tile, in bytes."""
         column_bytes = self.tiling.tile_rows * self.tiling.dtype.itemsize
         starts = [(LEADING_COLUMNS + column) * column_bytes for column in columns]
         return self.backend.upload(np.array(starts, np.int32))
 
     def chunk_size(self, width: int, reals_per_program: int) -> int:
-        """How many programs fit in the back end's working memory, with their code."""
+        """Return how many programs fit in the back end's working memory, with their code."""
         program_bytes = (2 * (width + EXTRA_STEPS) + reals_per_program) * self.tiling.dtype.itemsize
         return min(self.backend.scratch_bytes // program_bytes, _MAX_TASKS // self.segments)
 
     def lower(self, programs: Tensors, offsets: Array, bounds: Array = None) -> dict[str, Any]:
         """Compile the programs, and return the arguments that run them on this table.
 
-        Those whose `bounds` are NaN compile to NaN.
+        Programs whose `bounds` are NaN compile to NaN.
         """
         count, width = len(programs), programs.width
         code = self.backend.xp.empty((count, width + EXTRA_STEPS, 2), self.tiling.dtype)
@@ -127,7 +137,7 @@ class TiledTable:
         }
 
     def predict(self, code: dict[str, Any], rows: int) -> Array:
-        """The outputs of lowered programs on the first `rows` places."""
+        """Return the outputs of lowered programs on the first `rows` rows, in tiled order."""
         outputs = self.backend.xp.empty((code["programs"], rows), self.tiling.dtype)
         self.backend.launch(
             "predict",

@@ -1,4 +1,4 @@
-"""Tables and regressions as the fitting kernels read them: see cuda_kernels/core/least_squares.h.
+"""Lay out tables and regressions for the fitting kernels: see cuda_kernels/core/least_squares.h.
 
 A view is one regression on one table. Programs of many views are fitted in one launch. The views of
 a sample's groups form a chain, and a program's loss is the sum over them.
@@ -29,7 +29,8 @@ from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
 
-# A node's value, derivative and share of the algebra, in node evaluations of the scoring kernel.
+# A node's value, derivative and share of the algebra cost this many node evaluations of the scoring
+# kernel.
 FIT_COST = 12
 _EXACT_ULPS = 4
 _RANK_TOLERANCE = 1e-10
@@ -39,8 +40,8 @@ def _length(values: Floats) -> float:
     return root_mean_square(values, np.ones(len(values)))
 
 
-def _orthonormal(columns: Floats) -> Floats:
-    """A basis for the span of the columns."""
+def _orthonormal_basis(columns: Floats) -> Floats:
+    """Return an orthonormal basis for the span of the columns."""
     if columns.shape[1] < 2:
         return columns / (_length(columns[:, 0]) or 1) if columns.size else columns
     vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
@@ -48,23 +49,25 @@ def _orthonormal(columns: Floats) -> Floats:
 
 
 class Regression:
-    """A target and its weights. A loss is the weighted mean squared error over `unit`²."""
+    """A `Regression` is a target with weights. A loss is the weighted MSE divided by `unit`²."""
 
     def __init__(
         self, target: Floats, weights: Floats, free: Floats | None = None, part: float = 1.0
     ) -> None:
         """`free` holds columns that are part of every model, as an intercept is.
 
-        Those alone have a loss of `part`, so that the losses of several groups can add up to 1.
+        The free columns alone have a loss of `part`, so that several groups' losses can add to 1.
         """
         roots = np.sqrt(weights / weights.sum())
-        basis = _orthonormal(np.empty((len(roots), 0)) if free is None else free * roots[:, None])
+        basis = _orthonormal_basis(
+            np.empty((len(roots), 0)) if free is None else free * roots[:, None]
+        )
         target = target * roots
         whole = _length(target) or 1.0
         target = target / whole
         for _ in range(2):
             target = target - basis @ (basis.T @ target)
-        # Where the free columns explain all, what is left is rounding and must not be magnified.
+        # Where the free columns explain all, the residual is rounding and must not be magnified.
         share = max(_length(target), 1e-9) / math.sqrt(part)
         self.unit = share * whole
         # Only a model with no coefficients needs the true scale of its outputs.
@@ -78,11 +81,14 @@ class Sample(NamedTuple):
     regressions: Sequence[Regression]
     further_groups: Sequence["Sample"] = ()
     probes: int = 0
-    """How many pairs of probes its rows end in."""
+    """The number of pairs of probes at the end of the sample's rows."""
 
 
 class Views:
-    """The samples on a back end. Views are numbered sample by sample, and further groups last."""
+    """`Views` holds samples on a back end.
+
+    Views are numbered sample by sample, and those of further groups come last.
+    """
 
     def __init__(
         self,
@@ -93,17 +99,18 @@ class Views:
         branch: int = 0,
         is_extended: bool = False,
     ) -> None:
-        """Their launches take the part of the `scratch` that belongs to this `branch`.
+        """Upload the samples. Launches take the part of `scratch` that belongs to this `branch`.
 
-        If their programs may be extended, no warps share a tile.
+        If `is_extended`, the programs may be extended, and so no warps share a tile.
         """
-        tables = [*samples, *(group for each in samples for group in each.further_groups)]
-        dtype, rows = samples[0].features.dtype, min(len(table.features) for table in tables)
+        tables = [*samples, *(group for sample in samples for group in sample.further_groups)]
+        dtype = samples[0].features.dtype
+        rows = min(len(table.features) for table in tables)
         self._prepare(backend, dtype, rows, alphabet, scratch, branch)
         if is_extended and self.tiling.warps > 1:
             self.tiling = backend.fitting_tiling(1, dtype)
         self._places: list[dict[str, int]] = []
-        self._table = backend.upload(self._laid_out(tables))
+        self._table = backend.upload(self._lay_out(tables))
         self._heads = self._chain(samples)
         self._tiles, self._basis = (max(p[key] for p in self._places) for key in ("tiles", "basis"))
 
@@ -122,8 +129,10 @@ class Views:
         self.bodies = None if alphabet.bodies is None else backend.upload(alphabet.bodies)
         self.scratch = scratch or Scratch(backend, dtype)
 
-    def _laid_out(self, samples: Sequence[Sample]) -> NDArray[Any]:
-        tile_rows, shapes, start, first_row = self.tiling.tile_rows, [], 0, 0
+    def _lay_out(self, samples: Sequence[Sample]) -> NDArray[Any]:
+        tile_rows = self.tiling.tile_rows
+        shapes = []
+        start = first_row = 0
         for features, regressions, _, probes in samples:
             rows, targets = len(features), [features.shape[1]]
             for regression in regressions:
@@ -153,37 +162,40 @@ class Views:
         return whole
 
     def _chain(self, samples: Sequence[Sample]) -> list[int]:
-        """Link the views of each sample's groups. It returns the first of each view's chain."""
-        heads, first = [*range(sum(len(each.regressions) for each in samples))], 0
+        """Link the views of each sample's groups, and return the head of each view's chain."""
+        heads = [*range(sum(len(sample.regressions) for sample in samples))]
+        first = 0
         for features, regressions, further, _ in samples:
-            own = last = range(first, first + len(regressions))
-            all_rows, first = len(features) + sum(len(each.features) for each in further), own.stop
+            head_views = last = range(first, first + len(regressions))
+            all_rows = len(features) + sum(len(group.features) for group in further)
+            first = head_views.stop
             for _ in further:
-                views = range(len(heads), len(heads) + len(own))
+                views = range(len(heads), len(heads) + len(head_views))
                 for before, view in zip(last, views, strict=True):
                     self._places[before] |= {"next": view, "all_rows": all_rows}
                     self._places[view]["all_rows"] = all_rows
-                heads, last = [*heads, *own], views
+                heads, last = [*heads, *head_views], views
         return heads
 
     def records(self, terms: Sequence[Terms]) -> Array:
-        """The kernels' `View` for each view, given how the first of each chain splits programs."""
+        """Return each view's `View` struct, given the `terms` of the head of each chain."""
         pairs = zip(self._places, self._heads, strict=True)
         views = [place | terms[head].arguments for place, head in pairs]
         fields = [[view[name] for name in VIEW_FIELDS] for view in views]
         return self.backend.upload(np.array(fields, np.int32))
 
     def cost(self, width: int) -> int:
-        """What fitting a program takes, in node evaluations."""
+        """Return the cost of fitting a program, in node evaluations."""
         return FIT_COST * width * self._tiles * self.tiling.tile_rows
 
     def _layout(self, width: int, has_terms: bool, constants: int) -> tuple[dict[str, int], int]:
-        """The arguments that shape a worker's memory, and how many numbers that holds.
+        """Return the arguments that shape a worker's memory, and how many numbers it holds.
 
-        No program has more `constants`, or none of them is fitted.
+        `constants` is the most that any program has, or 0 if no constant is fitted.
         """
         leaves = (width + 1) // 2
-        linear, constants = min(leaves, MAX_TERMS) * has_terms, min(leaves, MAX_FITTED, constants)
+        linear = min(leaves, MAX_TERMS) if has_terms else 0
+        constants = min(leaves, MAX_FITTED, constants)
         # The residual takes a slot, and an extension two.
         # An odd number spreads a column's tiles over the cache.
         slots = (self._basis + linear + constants + 3) | 1
@@ -199,7 +211,7 @@ class Views:
     def workspace(
         self, tasks: int, width: int, has_terms: bool, constants: int = MAX_FITTED
     ) -> dict[str, Any]:
-        """The arguments that give a kernel the tables, and its workers their memory."""
+        """Return the arguments that give a kernel the tables, and its workers their memory."""
         layout, reals = self._layout(width, has_terms, constants)
         workers = min(tasks, self.programs_at_once(width, has_terms, constants))
         memory = self.scratch.take(workers, reals, self.branch)
@@ -220,16 +232,15 @@ class Views:
         arguments |= {"views": records, "least_loss": self.least_loss}
 
         def launch() -> None:
-            memory = self.workspace(
-                count, width, has_terms, constants * (arguments["iterations"] > 0)
-            )
+            fitted = constants if arguments["iterations"] > 0 else 0
+            memory = self.workspace(count, width, has_terms, fitted)
             self.backend.launch("fit", count, self.tiling, self.cost(width), **arguments, **memory)
 
         self.scratch.retrying(launch)
 
 
 class PlainViews(Views):
-    """One view without free columns for each of many tables, laid out with no loop over those."""
+    """`PlainViews` lays out many tables without a loop, each as one view with no free columns."""
 
     def __init__(
         self,
@@ -245,7 +256,7 @@ class PlainViews(Views):
         firsts, tile_rows = np.cumsum(sizes) - sizes, self.tiling.tile_rows
         roots = np.sqrt(weights / np.add.reduceat(weights, firsts).repeat(sizes))
         self.units = np.hypot.reduceat(np.abs(y) * roots, firsts)
-        """What each view's errors are divided by, as in a `Regression`."""
+        """The unit that each view's errors are divided by, as in a `Regression`."""
         self.units[self.units == 0] = 1
         with np.errstate(over="ignore"):
             weighted = np.column_stack([y * roots, roots]) / self.units.repeat(sizes)[:, None]

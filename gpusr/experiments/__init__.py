@@ -1,1 +1,1 @@
-"""Studies described in YAML: their runs, result folders and reports."""
+"""This package runs studies that are described in YAML, and stores and reports their results."""

@@ -1,4 +1,4 @@
-"""scikit-learn's models, fitted to a run's rows so that its search has something to beat."""
+"""Fit scikit-learn's models to a run's rows, so that its search has something to beat."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,7 +33,7 @@ def _estimator(name: str, kind: str, rows: int, seed: int) -> Any:
 
 
 def _encoder(train: Any, labelled: list[str]) -> Callable[[Any], Floats]:
-    """Standardised numbers, and an indicator for each label."""
+    """Return a function that standardises numbers, and makes an indicator for each label."""
     from sklearn.compose import make_column_transformer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
@@ -45,16 +45,18 @@ def _encoder(train: Any, labelled: list[str]) -> Callable[[Any], Floats]:
     return lambda X: np.asarray(encoder.transform(pd.DataFrame(X)), np.float64)
 
 
-def fitted_baseline(
+def fit_baseline(
     name: str, kind: str, train: Rows, labelled: list[str], seed: int, threads: int
 ) -> tuple[Callable[[Any], Floats], Any]:
-    """A function from features to predictions, and None. For the `kind` "classes", it gives log
-    chances, and the classes come with it.
+    """Fit a baseline, and return its function from features to predictions, and its classes.
+
+    If `kind` is "classes", the function predicts log probabilities. Otherwise the classes are None.
     """
     weights = np.ones(len(train.y)) if train.weights is None else train.weights
     weights = weights if train.sigma is None else weights * (train.sigma.min() / train.sigma) ** 2
     X, y, weights = train.X[weights > 0], train.y[weights > 0], weights[weights > 0]
-    encode, model = _encoder(X, labelled), _estimator(name, kind, len(y), seed)
+    encode = _encoder(X, labelled)
+    model = _estimator(name, kind, len(y), seed)
     classes, y = read_classes(y) if kind == "classes" else (None, y)
     # Boosting holds targets in float32.
     offset = 0 if kind in ("classes", "poisson") else float(np.median(y))

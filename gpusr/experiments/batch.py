@@ -1,4 +1,4 @@
-"""A batch from start to finish. Only this process writes to the folder."""
+"""Run a batch from start to finish. Only this process writes to the folder."""
 
 import sys
 import time
@@ -29,14 +29,14 @@ _TABLE_TIME_SHARE = 0.02
 
 
 def missing_runs(folder: Path, manifest: Manifest) -> tuple[list[Run], dict[str, Stored]]:
-    """The runs without a result, and what the folder holds."""
+    """Return the runs that have no result, and the runs that the folder holds."""
     stored = stored_runs(folder)
     check_no_mixing(folder, manifest, stored)
     done = {key for key, entry in stored.items() if entry.record.result}
     return [run for run in manifest.runs if run.key not in done], stored
 
 
-def _news(record: RunRecord) -> str:
+def _outcome_text(record: RunRecord) -> str:
     remarks = "".join(f"; {remark}" for remark in record.remarks)
     if not record.result:
         return f"{record.status}: {record.error.splitlines()[0]}{remarks}"
@@ -44,14 +44,14 @@ def _news(record: RunRecord) -> str:
     part, r2 = ("train", model.train_r2) if model.test_r2 is None else ("test", model.test_r2)
     log_loss = model.measure(part, "log_loss")
     error = f"R² {r2_text(r2)}" if log_loss is None else f"log loss {log_loss:.4g}"
-    size = f", size {model.size}" * bool(model.size)
+    size = f", size {model.size}" if model.size else ""
     return f"{part} {error}{size}, {record.result.seconds:.1f} s{remarks}"
 
 
 def _execute(
     plan: Plan, manifest: Manifest, runs: list[Run], workers: int | None, scheduler: str | None
 ) -> Generator[Finished, None, None]:
-    # Seed by seed, so that a batch cut short still compares every setting on every problem.
+    # Runs go seed by seed, so that a batch cut short still compares every setting on every problem.
     order = {seed: position for position, seed in enumerate(manifest.seeds)}
     runs = sorted(runs, key=lambda run: order[run.seed])
     if scheduler:
@@ -70,7 +70,9 @@ def run_batch(
     with claimed(folder, BATCH):
         missing, stored = missing_runs(folder, manifest)
         manifest.write(folder / BATCH)
-        total, failed, next_table = len(manifest.runs), 0, 0.0
+        total = len(manifest.runs)
+        failed = 0
+        next_table = 0.0
         print(f"{manifest.name}: {len(missing):,} of {total:,} runs to do", file=sys.stderr)
         try:
             if missing:
@@ -84,8 +86,8 @@ def run_batch(
                         if (now := time.monotonic()) >= next_table:
                             write_results(folder, manifest, stored)
                             next_table = now + (time.monotonic() - now) / _TABLE_TIME_SHARE
-                        news = f"{manifest.title(run)}: {_news(finished.record)}"
-                        print(f"[{count}/{total}] {news}", file=sys.stderr, flush=True)
+                        line = f"{manifest.title(run)}: {_outcome_text(finished.record)}"
+                        print(f"[{count}/{total}] {line}", file=sys.stderr, flush=True)
         finally:
             write_results(folder, manifest, stored)
         report_batch(folder, manifest, stored)

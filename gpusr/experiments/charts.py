@@ -1,4 +1,4 @@
-"""A picture as data, which a result folder can store and a report can draw."""
+"""A chart is a picture as data, which a result folder can store and a report can draw."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,14 +6,14 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 Numbers = Annotated[Any, AfterValidator(lambda values: np.asarray(values, float).tolist())]
-"""Anything array-like, kept as a list."""
+"""A field of this type accepts anything array-like, and keeps it as a list."""
 
 
 class Axis(BaseModel):
     label: str
     log: bool = False
     names: list[str] = []
-    """For a vertical axis of categories: the names at 0, 1, 2 and so on, from the top."""
+    """The names of the categories on a vertical axis, at 0, 1, 2 and so on from the top."""
 
 
 class Series(BaseModel):
@@ -38,5 +38,5 @@ class Chart(BaseModel):
 
 
 def stairs(x: Any, y: Any) -> dict[str, Any]:
-    """The corners of a line that holds each y until the next x."""
+    """Return the corners of a line that holds each y until the next x."""
     return {"x": np.repeat(x, 2)[1:], "y": np.repeat(y, 2)[:-1]}

@@ -1,4 +1,4 @@
-"""Runs on a Dask cluster. Data go out and results come back through the scheduler."""
+"""Do runs on a Dask cluster. Data go out and results come back through the scheduler."""
 
 import pickle
 import secrets
@@ -17,14 +17,14 @@ from gpusr.experiments.problems import Problem
 from gpusr.experiments.records import Run
 from gpusr.experiments.trial import Finished, failure
 
-# Runs that the scheduler holds at once: enough to show an adaptive cluster the demand.
+# The scheduler holds this many runs at once: enough to show an adaptive cluster the demand.
 _WINDOW = 2000
 
 
 class _Refusals:
-    """Remembers which workers lack a GPU or memory.
+    """`_Refusals` remembers which workers lack a GPU or memory.
 
-    They fail at once, so they would otherwise take every run.
+    Such workers fail at once, so they would otherwise take every run.
     """
 
     def __init__(self, client: Any) -> None:
@@ -52,7 +52,10 @@ def run_on_cluster(
         from distributed import KilledWorker, as_completed
 
         lost_workers: dict[str, list[str]] = defaultdict(list)
-        batch, waiting, numbers, submitted = secrets.token_hex(4), iter(runs), count(), {}
+        batch = secrets.token_hex(4)
+        waiting = iter(runs)
+        numbers = count()
+        submitted = {}
         refusals = _Refusals(client)
 
         def note_death(event: tuple[float, Any]) -> None:
@@ -62,14 +65,14 @@ def run_on_cluster(
                         lost_workers[key].append(worker)
 
         @cache
-        def held(name: str) -> Any:
+        def problem_future(name: str) -> Any:
             # A task, unlike scattered data, is made again when the worker that holds it dies.
             return client.submit(bytes, pickle.dumps(problems[name]), pure=False)
 
         def submit(run: Run, **placement: Any) -> None:
             key = f"gpusr-{batch}-{next(numbers)}"
             submitted[key] = run
-            task = attempt_on_worker, pickle.dumps(run), held(run.problem["name"])
+            task = attempt_on_worker, pickle.dumps(run), problem_future(run.problem["name"])
             futures.add(client.submit(*task, key=key, **placement))
 
         client.subscribe_topic("all", note_death)
@@ -79,11 +82,11 @@ def run_on_cluster(
         for run in islice(waiting, _WINDOW):
             submit(run)
         for future in futures:
-            run, others = submitted.pop(future.key), []
+            run, other_workers = submitted.pop(future.key), []
             try:
                 outcome, worker = future.result()
                 finished = pickle.loads(outcome)
-                others = refusals.others_to_try(finished, worker)
+                other_workers = refusals.others_to_try(finished, worker)
             except KilledWorker:
                 finished = failure(run, "crashed", "every worker that tried it died")
             except Exception as error:
@@ -93,9 +96,9 @@ def run_on_cluster(
                     ) from None
                 finished = failure(run, "failed", f"its worker could not start it: {error!r}")
             future.release()
-            if others:
-                # They may all have left by the time that it starts.
-                submit(run, workers=others, allow_other_workers=True)
+            if other_workers:
+                # The other workers may all have left by the time that the run starts.
+                submit(run, workers=other_workers, allow_other_workers=True)
                 continue
             finished.record.lost_workers = lost_workers.pop(future.key, [])
             yield finished

@@ -1,4 +1,4 @@
-"""One run on a Dask worker, whose GPU may be shared with other workers, or may have failed."""
+"""Do one run on a Dask worker, whose GPU may be shared with other workers, or may have failed."""
 
 import asyncio
 import pickle
@@ -21,7 +21,7 @@ async def _leave(worker: Any, last_task: object) -> None:
     # A worker that hears that it is unregistered closes itself, and would stop its nanny too.
     worker.nanny = None
     try:
-        # Its result lives here until the batch has fetched it.
+        # The last task's result lives on this worker until the batch has fetched it.
         while last_task in worker.state.tasks:
             await asyncio.sleep(0.05)
         # Dask holds an unexpected loss against each queued run, and gives a run up after a few.
@@ -34,7 +34,7 @@ async def _leave(worker: Any, last_task: object) -> None:
 
 
 def _start_leaving(worker: Any, last_task: object) -> bool:
-    """Schedule `_leave` once. Returns whether this call did so."""
+    """Schedule `_leave` once, and return whether this call did so."""
     if is_first := _leaving.acquire(blocking=False):
         worker.loop.add_callback(_leave, worker, last_task)
     return is_first
@@ -48,9 +48,10 @@ def _hand_back() -> NoReturn:
 
 
 def attempt_on_worker(run: bytes, problem: bytes) -> tuple[bytes, str]:
-    """Returns the outcome and the worker's address. Dask gives each task one thread.
+    """Do a run, and return its pickled outcome and the worker's address.
 
-    It takes bytes, so that Dask does not look for tasks inside.
+    Dask gives each task one thread. The arguments are bytes, so that Dask does not look for tasks
+    inside them.
     """
     from distributed import get_worker
 
@@ -62,12 +63,13 @@ def attempt_on_worker(run: bytes, problem: bytes) -> tuple[bytes, str]:
             _start_leaving(worker, None)
             _hand_back()
         share_gpu(gpu, worker)
-    threads, alone = thread_count(unpacked.settings["n_jobs"] or 1), worker.state.nthreads == 1
+    threads = thread_count(unpacked.settings["n_jobs"] or 1)
+    alone = worker.state.nthreads == 1
     finished = attempt(unpacked, pickle.loads(problem), threads, alone=alone)
     if isinstance(gpu, CudaBackend) and not finished.model:
         if not gpu.has_failed():
             gpu.release_memory()
-        # One run bears the fault, since it may have caused it. Those beside it start again.
+        # One run is blamed for the fault, since it may have caused it. Concurrent runs restart.
         elif _start_leaving(worker, worker.get_current_task()):
             finished.record.error = f"{_FAULT}: {finished.record.error}"
         else:

@@ -1,4 +1,4 @@
-"""A result folder: its lock, and the runs that it holds."""
+"""This module locks a result folder, and reads and stores its runs."""
 
 import fcntl
 import hashlib
@@ -53,7 +53,7 @@ def claimed(folder: Path, marker: str) -> Iterator[None]:
 
 
 def _slug(name: str) -> str:
-    """A part of a file's name that is safe on any system."""
+    """Return the name in a form that is safe within a file name on any system."""
     return re.sub(r"[^A-Za-z0-9.]+", "-", name)[:50].strip(".-") or "x"
 
 
@@ -70,8 +70,8 @@ class Stored:
 
 
 def stored_runs(folder: Path) -> dict[str, Stored]:
-    """The folder's runs by key. A run with a missing or damaged file is left out."""
-    found: dict[str, Stored] = {}
+    """Return the folder's runs by key, leaving out any run with a missing or damaged file."""
+    stored: dict[str, Stored] = {}
     for path in sorted((folder / _RUNS).glob(f"*/{_RECORD}")):
         try:
             record = RunRecord.read(path)
@@ -82,13 +82,13 @@ def stored_runs(folder: Path) -> dict[str, Stored]:
             warnings.warn(f"{error}, so that run counts as not done", stacklevel=1)
             continue
         key = record.run.key
-        if record.result or key not in found:
-            found[key] = Stored(path.parent, record)
-    return found
+        if record.result or key not in stored:
+            stored[key] = Stored(path.parent, record)
+    return stored
 
 
 def stored_features(folder: Path | None) -> dict[str, list[str]]:
-    """The features of each table that the folder has results for, by the problem's name."""
+    """Return the features of each table that the folder has results for, by the problem's name."""
     if folder is None:
         return {}
     problems = []
@@ -101,7 +101,7 @@ def stored_features(folder: Path | None) -> dict[str, list[str]]:
 
 
 def stored_settings(folder: Path | None) -> list[Settings]:
-    """Those of each result in the folder."""
+    """Return the settings of each search that has a result in the folder."""
     stored = []
     for path in (folder / _RUNS).glob(f"*/{_RECORD}") if folder else ():
         with suppress(DamagedError):
@@ -113,13 +113,13 @@ def stored_settings(folder: Path | None) -> list[Settings]:
 def store(folder: Path, finished: Finished) -> Stored:
     run = finished.record.run
     digest = hashlib.sha256(run.key.encode()).hexdigest()[:12]
-    fold = f"-fold{run.fold}" * (run.fold is not None)
+    fold = "" if run.fold is None else f"-fold{run.fold}"
     path = folder / _RUNS / f"{_slug(run.problem['name'])}-seed{run.seed}{fold}-{digest}"
     path.mkdir(parents=True, exist_ok=True)
     if finished.model and finished.history:
         finished.model.save(path / _MODEL)
         finished.history.write(path / _HISTORY)
-    # Last, because this file is what makes the run count.
+    # The record is written last, because it is what makes the run count.
     finished.record.write(path / _RECORD)
     return Stored(path, finished.record)
 
@@ -146,7 +146,7 @@ def _why_unlisted(run: Run, manifest: Manifest) -> str:
 
 
 def check_no_mixing(folder: Path, manifest: Manifest, stored: dict[str, Stored]) -> None:
-    """Refuse a study that does not include every search in the folder. Baselines come and go."""
+    """Refuse a study that does not include every search in the folder. Baselines may change."""
     planned = {run.key for run in manifest.runs}
     for key, entry in stored.items():
         if entry.record.result and key not in planned and not entry.record.run.is_baseline:

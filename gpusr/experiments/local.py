@@ -1,4 +1,4 @@
-"""Runs on this machine's cores and GPUs. A worker has one run at a time, so a death costs one."""
+"""Do runs on local cores and GPUs. A worker has one run at a time, so a crash loses only one."""
 
 import signal
 import warnings
@@ -20,7 +20,7 @@ from gpusr.experiments.trial import Finished, failure
 
 @dataclass(frozen=True)
 class Slot:
-    """The share of the machine that one worker has."""
+    """A `Slot` is the share of the machine that one worker has."""
 
     threads: int
     gpu: str | None = None
@@ -29,15 +29,16 @@ class Slot:
 def share_machine(manifest: Manifest, workers: int | None) -> list[Slot]:
     """Divide the cores and GPUs among workers.
 
-    It looks at the whole batch, so that a resumed run gets as many threads as the others had.
+    The shares depend on the whole batch, so that a resumed run gets as many threads as the others.
     """
     gpus = visible_gpus() if any(s["backend"] != "cpu" for s in manifest.settings) else []
-    cores, requests = cpu_count(), {settings["n_jobs"] for settings in manifest.settings}
+    cores = cpu_count()
+    requests = {settings["n_jobs"] for settings in manifest.settings}
     wanted = max(map(thread_count, requests - {None}), default=1)
     limit = len(gpus) or cores
     if workers and workers > limit:
-        each = "GPU" if gpus else "core"
-        warnings.warn(f"using {limit} worker(s), one for each {each}, not {workers}", stacklevel=1)
+        unit = "GPU" if gpus else "core"
+        warnings.warn(f"using {limit} worker(s), one for each {unit}, not {workers}", stacklevel=1)
     count = min(workers or len(gpus) or max(cores // wanted, 1), limit, len(manifest.runs))
     threads = max(min(cores // count, max(map(thread_count, requests))), 1)
     if wanted > threads:
@@ -48,15 +49,16 @@ def share_machine(manifest: Manifest, workers: int | None) -> list[Slot]:
 class _Worker:
     def __init__(self, slot: Slot) -> None:
         self.slot = slot
-        self.connection, theirs = Pipe()
-        with theirs:
-            place = theirs.fileno()
+        self.connection, worker_end = Pipe()
+        with worker_end:
+            descriptor = worker_end.fileno()
             self._process = start_worker(
-                "gpusr.experiments.worker", str(place), slot.threads, slot.gpu, [place]
+                "gpusr.experiments.worker", str(descriptor), slot.threads, slot.gpu, [descriptor]
             )
 
     def start(self, run: Run, problem: Problem) -> None:
-        self._run, requested = run, run.settings["n_jobs"]
+        self._run = run
+        requested = run.settings["n_jobs"]
         threads = (
             min(thread_count(requested), self.slot.threads) if requested else self.slot.threads
         )
@@ -96,13 +98,13 @@ def run_locally(
                 worker = busy[connection]
                 finished = worker.result()
                 # After a failure, a GPU's context may be unusable.
-                spent = finished.record.status == "crashed" or (
+                is_unusable = finished.record.status == "crashed" or (
                     worker.slot.gpu and not finished.record.result
                 )
-                if spent or not waiting:
+                if is_unusable or not waiting:
                     busy.pop(connection).stop()
                 if waiting:
-                    occupy(_Worker(worker.slot) if spent else worker)
+                    occupy(_Worker(worker.slot) if is_unusable else worker)
                 yield finished
     finally:
         for worker in busy.values():

@@ -1,4 +1,4 @@
-"""The software and hardware that a result came from."""
+"""Describe the software and hardware that a result came from."""
 
 import platform
 import re

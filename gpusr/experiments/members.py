@@ -1,4 +1,4 @@
-"""The errors of a run's models, as its record holds them."""
+"""Measure the errors of a run's models, for the run's record."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +21,7 @@ _PARTS, _ERRORS = ("train", "test"), ("r2", "rmse")
 
 
 class Measurer:
-    """Measures predictions on a run's rows. Those of classes are log chances."""
+    """A `Measurer` scores predictions on a run's rows. For classes, they are log probabilities."""
 
     def __init__(self, options: Options, labels: tuple[Label, ...] | None) -> None:
         self._loss, self._labels = loss_of(options), labels
@@ -30,15 +30,16 @@ class Measurer:
         if not len(rows.y):
             return {}
         y = class_codes(self._labels, rows.y) if self._labels else rows.y
-        data, found = Dataset.read(np.zeros((len(y), 1)), y, rows.weights), predict(rows.X)
+        data = Dataset.read(np.zeros((len(y), 1)), y, rows.weights)
+        predictions = predict(rows.X)
         if self._labels:
-            known = found, y, data.weights
-            errors, own = brier_errors(*known), class_measures(*known)._asdict()
+            errors = brier_errors(predictions, y, data.weights)
+            values = class_measures(predictions, y, data.weights)._asdict()
         else:
-            errors = data.errors_of(found)
-            own = {"loss": self._loss.mean(data, found)} if self._loss.family.name else {}
-        own = own | {"rmse": errors[0], "r2": errors[1]}
-        return {f"{part}_{name}": value for name, value in own.items()}
+            errors = data.errors_of(predictions)
+            values = {"loss": self._loss.mean(data, predictions)} if self._loss.family.name else {}
+        values = values | {"rmse": errors[0], "r2": errors[1]}
+        return {f"{part}_{name}": value for name, value in values.items()}
 
 
 def member_of(measures: dict[str, float], model: Model | None = None) -> Member:
@@ -49,21 +50,21 @@ def member_of(measures: dict[str, float], model: Model | None = None) -> Member:
 
 
 def members_of(models: list[Model], options: Options, test: Rows) -> list[Member]:
-    """The models are one front, so they have the same classes."""
+    """Return a `Member` for each model. The models are one front, so they share their classes."""
     classes = models[0]._record.classes
     measurer = Measurer(options, classes and classes.labels)
 
     def member(model: Model) -> Member:
         record = model._record
-        own = record.classes.measures._asdict() if record.classes else {}
-        own |= {"loss": record.mean_loss[1]} if record.mean_loss and not own else {}
-        own |= {"rmse": record.rmse, "r2": record.r2}
+        values = record.classes.measures._asdict() if record.classes else {}
+        values |= {"loss": record.mean_loss[1]} if record.mean_loss and not values else {}
+        values |= {"rmse": record.rmse, "r2": record.r2}
 
         def predict(X: Any) -> Floats:
             is_classifier = bool(record.classes)
             return log_chances(class_scores(record, X, "it")) if is_classifier else model.predict(X)
 
-        trained = {f"train_{name}": value for name, value in own.items()}
+        trained = {f"train_{name}": value for name, value in values.items()}
         return member_of(trained | measurer.measures("test", test, predict), model)
 
     return [member(model) for model in models]

@@ -1,4 +1,4 @@
-"""From a YAML file to its problems and runs, with every check made before anything runs."""
+"""Turn a study's YAML file into problems and runs, with every check made before anything runs."""
 
 import itertools
 import json
@@ -45,7 +45,7 @@ _FORM_OPTIONS = ("template", "groups", "categorical", "parameters", "parameter_r
 
 @dataclass(frozen=True)
 class Plan:
-    """A checked study, with its problems loaded."""
+    """A `Plan` is a checked study, with its problems loaded."""
 
     file: YamlFile
     study: Study
@@ -72,10 +72,10 @@ def _refuse_repeats(file: YamlFile, place: Place, values: list[object]) -> None:
             raise file.error(place, f"{value} is listed {uses} times")
 
 
-def _named(
+def _names_in_options(
     study: Study, keys: Sequence[str], names: Callable[[Options], Iterable[str]]
 ) -> list[str]:
-    """The names in any value that the study gives these options."""
+    """Return the names in any value that the study gives these options."""
     search, grid = study.search.model_dump(), study.grid.model_dump()
     values = ((key, value) for key in keys for value in (search[key], *(grid[key] or ())))
     return sorted({name for key, value in values for name in names(Options(**{key: value}))})
@@ -106,9 +106,9 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
     read_table = partial(
         Table,
         folder=path.parent,
-        mentioned=_named(study, ("guesses", "template", *BY_FEATURE), mentioned_names),
+        mentioned=_names_in_options(study, ("guesses", "template", *BY_FEATURE), mentioned_names),
         stored_features=stored_features(output),
-        labels=_named(study, ("groups", "categorical"), label_columns),
+        labels=_names_in_options(study, ("groups", "categorical"), label_columns),
     )
     for index, entry in enumerate(study.problems):
         with blamed_on(file, "problems", index):
@@ -133,21 +133,21 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
 
 
 def _check_settings(plan: Plan, settings: Settings) -> None:
-    def blamed(option: str) -> AbstractContextManager[None]:
+    def blamed_on_option(option: str) -> AbstractContextManager[None]:
         section = "grid" if option in plan.study.grid.model_fields_set else "search"
         return blamed_on(plan.file, section, option)
 
-    with blamed("feature_scaling"):
+    with blamed_on_option("feature_scaling"):
         check_shift_allowed(settings["feature_scaling"], settings["fit_intercept"])
-    with blamed("loss"):
+    with blamed_on_option("loss"):
         loss_of(Options(**settings))
     has_classes = any("classify" in problem.definition for problem in plan.problems.values())
-    with blamed("recipe"):
+    with blamed_on_option("recipe"):
         scorer_for(settings["recipe"], settings["fit_intercept"], settings["scaling"])
     for option in ("operator_costs", "max_nesting"):
-        with blamed(option):
+        with blamed_on_option(option):
             syntax_of(Options(operators=settings["operators"], **{option: settings[option]}))
-    with blamed("guesses"):
+    with blamed_on_option("guesses"):
         for guess, problem in itertools.product(settings["guesses"] or (), plan.problems.values()):
             parse(guess, problem.variables, operators=settings["operators"])
     options = Options(**settings)
@@ -156,64 +156,70 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
         try:
             check_options(options, "has_sigma" in problem.definition)
         except CombinationError as error:
-            with blamed(next((name for name in error.options if settings.get(name)), "loss")):
+            with blamed_on_option(
+                next((name for name in error.options if settings.get(name)), "loss")
+            ):
                 raise
-    with blamed(next((key for key in _FORM_OPTIONS if settings[key]), "template")):
+    with blamed_on_option(next((key for key in _FORM_OPTIONS if settings[key]), "template")):
         for problem in plan.problems.values():
             for name in {*label_columns(options)} - {*problem.label_names, *problem.variables}:
                 raise unknown_name("column", name, problem.variables)
             if (form := known_form(options)) and not options.categorical:
                 form.bound(problem.variables, settings["operators"])
     if settings["n_jobs"] is not None:
-        with blamed("n_jobs"):
+        with blamed_on_option("n_jobs"):
             thread_count(settings["n_jobs"])
     features = list({name: 0 for p in plan.problems.values() for name in p.variables})
     for option in ("units", "monotone"):
-        with blamed(option):
+        with blamed_on_option(option):
             for name in {*(settings[option] or ())} - {*features}:
                 raise unknown_name("feature", name, features)
     for option, texts in (
         ("units", (settings["units"] or {}).values()),
         ("target_unit", [settings["target_unit"] or 1]),
     ):
-        with blamed(option):
+        with blamed_on_option(option):
             for text in texts:
                 read_unit(str(text))
     if ranges := settings["feature_ranges"]:
-        with blamed("feature_ranges"):
+        with blamed_on_option("feature_ranges"):
             widened(np.zeros((len(features), 2)), features, ranges)
 
 
-def _in_order(operators: list[str] | None) -> list[str] | None:
+def _sort_operators(operators: list[str] | None) -> list[str] | None:
     is_listed = operators and "default" not in operators
     return list(checked_operators(operators or ())) if is_listed else operators
 
 
-def _spelled_out(settings: Settings, stored: list[Settings], has_classes: bool) -> Settings:
-    """The settings with the strategy's defaults filled in, so that a result records them.
+def _fill_defaults(settings: Settings, stored: list[Settings], has_classes: bool) -> Settings:
+    """Return the settings with the strategy's defaults filled in, so that a result records them.
 
     With classes the default size differs between problems, and so stays open.
     """
     options = Options(**settings)
     operators = operators_of(options)
-    is_open = any(each.get("max_size", 0) is None for each in stored) if stored else has_classes
+    is_open = any(old.get("max_size", 0) is None for old in stored) if stored else has_classes
     size = options.max_size if is_open else size_limit(options)
     return settings | {"operators": list(operators), "max_size": size}
 
 
 def _baselines(study: Study, settings: list[Settings]) -> list[Settings]:
-    """A loss that all settings share is measured on them too, and Poisson's is also theirs."""
+    """Return the settings of each baseline.
+
+    A loss that all searches share is measured on the baselines too. If that loss is Poisson's, the
+    baselines are also fitted with it.
+    """
     losses = {
-        "squared" if loss_of(Options(**each)).family.is_least_squares else each["loss"]
-        for each in settings
+        "squared" if loss_of(Options(**setting)).family.is_least_squares else setting["loss"]
+        for setting in settings
     }
     common = {
         "loss": losses.pop() if len(losses) == 1 else "squared",
         "backend": "cpu",
         "n_jobs": 1,
     }
-    common["operators"] = [each for each in settings[0]["operators"] if "=" in each] or None
-    weights = [each["class_weight"] for each in settings]
+    common["operators"] = [text for text in settings[0]["operators"] if "=" in text] or None
+    weights = [setting["class_weight"] for setting in settings]
     common["class_weight"] = weights[0] if weights.count(weights[0]) == len(weights) else None
     return [{"baseline": name, **common} for name in study.baselines]
 
@@ -224,7 +230,7 @@ def manifest_of(plan: Plan) -> Manifest:
         raise file.error(["problems"], "list at least one, such as keijzer-1")
     listed = study.grid.model_dump(mode="json")
     grid = {key: listed[key] for key in file.content.get("grid") or ()}
-    splits = sum(each.definition.get("folds", 1) for each in plan.problems.values())
+    splits = sum(problem.definition.get("folds", 1) for problem in plan.problems.values())
     runs = splits * (math.prod(map(len, grid.values())) + len(study.baselines)) * len(plan.seeds)
     if runs > MAX_RUNS:
         raise file.error(
@@ -234,16 +240,17 @@ def manifest_of(plan: Plan) -> Manifest:
     if "verbose" in grid:
         raise file.error(["grid", "verbose"], "it changes no result, so it belongs in 'search'")
     stored = stored_settings(plan.output)
-    common, past = study.search.model_dump(mode="json"), defaults_of(*stored)
+    common = study.search.model_dump(mode="json")
+    past = defaults_of(*stored)
     given = study.search.model_dump(mode="json", exclude_unset=True)
     if "operators" in grid:
-        grid["operators"] = list(map(_in_order, grid["operators"]))
+        grid["operators"] = list(map(_sort_operators, grid["operators"]))
     for key, values in grid.items():
         _refuse_repeats(file, ["grid", key], values)
-    has_classes = any("classify" in each.definition for each in plan.problems.values())
+    has_classes = any("classify" in problem.definition for problem in plan.problems.values())
     cells = (dict(zip(grid, cell, strict=True)) for cell in itertools.product(*grid.values()))
     settings = [
-        _spelled_out(
+        _fill_defaults(
             common | filled_in(given | cell, past) | {"classify": False}, stored, has_classes
         )
         for cell in cells

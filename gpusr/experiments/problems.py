@@ -1,4 +1,4 @@
-"""A problem: where a run's training and test rows come from.
+"""A problem supplies a run's training and test rows.
 
 The rows depend on the problem and the seed alone, so every setting sees the same ones.
 """
@@ -45,23 +45,23 @@ _MOST_DRAWS = 100
 @dataclass(frozen=True)
 class Rows:
     X: Any
-    """A DataFrame."""
+    """The features, as a DataFrame."""
     y: Any
-    """Numbers, or the labels of classes."""
+    """The targets, which are numbers or the labels of classes."""
     weights: Floats | None = None
     sigma: Floats | None = None
     positions: Any = None
-    """Where the rows lie among a table's rows of data."""
+    """The position of each row among a table's rows of data."""
 
 
 class Problem(ABC):
     variables: tuple[str, ...]
     label_names: Mapping[str, str] = MappingProxyType({})
-    """The columns that were read as labels, by how the study gives them."""
+    """The name of each column that was read as labels, keyed by how the study refers to it."""
     labelled: Sequence[str] = ()
-    """Those of them that some setting uses."""
+    """The columns of labels that some setting uses."""
     definition: dict[str, Any]
-    """All that decides its rows, as JSON. Stored results are matched by it."""
+    """Everything that decides the problem's rows, as JSON. Stored results are matched by it."""
 
     @property
     def name(self) -> str:
@@ -74,15 +74,15 @@ class Problem(ABC):
     def _test_rows(self, seed: int, fold: int | None) -> tuple[Floats, Floats]: ...
 
     def _row_details(self, seed: int, fold: int | None, held_out: bool) -> list[Any]:
-        """The fields of `Rows` after X and y."""
+        """Return the fields of `Rows` after X and y."""
         return []
 
     def train(self, seed: int, fold: int | None = None) -> Rows:
         X, clean = self._clean_training_rows(seed, fold)
         y, rows = clean.copy(), len(clean)
         if noise := self.definition["noise"]:
-            deviation = noise * root_mean_square(clean, np.full(rows, 1 / rows))
-            y += np.random.default_rng([seed, _NOISE]).normal(0, deviation, rows)
+            standard_deviation = noise * root_mean_square(clean, np.full(rows, 1 / rows))
+            y += np.random.default_rng([seed, _NOISE]).normal(0, standard_deviation, rows)
         if noise := self.definition.get("relative_noise"):
             y += clean * np.random.default_rng([seed, _RELATIVE_NOISE]).normal(0, noise, rows)
         if count := round(self.definition.get("outliers", 0) * rows):
@@ -100,7 +100,10 @@ class Problem(ABC):
 
 
 def _errors(given: Errors) -> dict[str, float]:
-    """The errors, for a definition. Stored results have no later key unless it was set."""
+    """Return the noise and outliers for a definition.
+
+    Keys other than "noise" appear only if they are set, so that older stored results still match.
+    """
     errors = {key: float(getattr(given, key)) for key in Errors.model_fields}
     return {key: value for key, value in errors.items() if value or key == "noise"}
 
@@ -123,7 +126,7 @@ def _row_count(name: str, samplings: dict[str, Any], rows: int | None, key: str)
     return count
 
 
-def _drawn(kind: Any, rows: int, rng: np.random.Generator) -> Floats:
+def _draw_column(kind: Any, rows: int, rng: np.random.Generator) -> Floats:
     if isinstance(kind, Normal):
         return rng.normal(kind.mean, kind.deviation, rows)
     if isinstance(kind, LogUniform):
@@ -141,7 +144,7 @@ def _sample(samplings: dict[str, Any], rows: int, seed: list[int]) -> Floats:
     kinds = list(samplings.values())
     if not isinstance(kinds[0], Steps):
         rng = np.random.default_rng(seed)
-        return np.column_stack([_drawn(kind, rows, rng) for kind in kinds])
+        return np.column_stack([_draw_column(kind, rows, rng) for kind in kinds])
     axes = [np.minimum(s.start + s.step * np.arange(_step_count(s)), s.stop) for s in kinds]
     return np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")])
 
@@ -228,7 +231,11 @@ class Table(Problem):
         stored_features: Mapping[str, Sequence[str]] | None = None,
         labels: Sequence[str] = (),
     ) -> None:
-        """The study's settings use the `mentioned` names. Stored results keep their columns."""
+        """Read the table.
+
+        `mentioned` holds the names that the study's settings use. `stored_features` lets results
+        that are already stored keep their columns.
+        """
         path = folder / Path(given.table).expanduser()
         stored = (stored_features or {}).get(given.name or path.stem, ())
         selection = Selection(
@@ -256,7 +263,7 @@ class Table(Problem):
         self._X, self._y = table.X.to_numpy(), table.y.to_numpy()
         self._details = table.weights, table.sigma, table.positions
         by = given.fold_by and table.label_names[given.fold_by]
-        self.labelled = sorted({table.label_names[each] for each in labels})
+        self.labelled = sorted({table.label_names[label] for label in labels})
         if by and (by in self.labelled or given.fold_by in given.features):
             raise InputError(
                 f"fold_by: no test row has a value of {by!r} that the fit has seen, so it cannot "

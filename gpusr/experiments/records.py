@@ -1,4 +1,4 @@
-"""The files of a result folder, as checked and versioned documents. See docs/batches.md."""
+"""This module defines the checked, versioned files of a result folder. See docs/batches.md."""
 
 import json
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ from gpusr.io.files import write_atomically
 VERSION = 1
 Settings = dict[str, Any]
 BY_FEATURE = ("feature_ranges", "units", "monotone")
-"""The options that name features. One study's serve all of its problems."""
+"""The options that name features. A study's values for them serve all of its problems."""
 
 
 class DamagedError(InputError):
-    """A stored file that cannot be read, as opposed to one that is too new."""
+    """A stored file cannot be read. A file that is merely too new raises a plain `InputError`."""
 
 
 def read_json(path: Path) -> Any:
@@ -56,7 +56,7 @@ class Document(Part):
 
 
 def comparable(settings: Settings) -> Settings:
-    """The settings that can change a result, and for options that they predate, the old value."""
+    """Return the settings that can change a result, with the old default of any missing option."""
     complete = completed(settings)
     for name in ("random_state", "verbose", *PLACEMENT):
         del complete[name]
@@ -65,13 +65,13 @@ def comparable(settings: Settings) -> Settings:
 
 
 def options_for(problem: dict[str, Any], settings: Settings) -> Options:
-    """A study's class weights are for those of its problems that have classes."""
-    own: Settings = {"classify": True} if "classify" in problem else {"class_weight": None}
-    return Options(**{k: v for k, v in (settings | own).items() if k != "baseline"})
+    """Return a problem's options. Class weights apply only to a problem that has classes."""
+    overrides: Settings = {"classify": True} if "classify" in problem else {"class_weight": None}
+    return Options(**{k: v for k, v in (settings | overrides).items() if k != "baseline"})
 
 
 def value_text(value: Any) -> str:
-    """An option's value, much as YAML spells it."""
+    """Return an option's value as text, much as YAML spells it."""
     if isinstance(value, list | tuple):
         return " ".join(map(value_text, value))
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -81,7 +81,7 @@ def value_text(value: Any) -> str:
 class Run:
     problem: dict[str, Any]
     settings: Settings
-    """For a baseline, its name is among them."""
+    """The run's options. A baseline has its name under the key `baseline`."""
     seed: int
     fold: int | None = None
 
@@ -91,7 +91,7 @@ class Run:
 
     @cached_property
     def key(self) -> str:
-        """A text that is equal for two runs if one may stand for the other."""
+        """Return a text that is equal for two runs if one may stand for the other."""
         parts = [self.problem, comparable(self.settings), self.seed, self.fold]
         return json.dumps(parts, sort_keys=True)
 
@@ -123,11 +123,13 @@ class Manifest(Document):
 
     def title(self, run: Run) -> str:
         parts = [run.problem["name"], self.label(comparable(run.settings)), f"seed {run.seed}"]
-        return ", ".join(filter(None, [*parts, f"fold {run.fold}" * (run.fold is not None)]))
+        if run.fold is not None:
+            parts.append(f"fold {run.fold}")
+        return ", ".join(filter(None, parts))
 
 
 class Member(Part):
-    """A model and its errors. Those of the test are None if no row was held out.
+    """A `Member` holds a model and its errors. The test errors are None if no row was held out.
 
     A baseline has no formula, and a size of 0.
     """
@@ -140,15 +142,15 @@ class Member(Part):
     test_r2: float | None
     test_rmse: float | None
     measures: dict[str, float] = {}
-    """Such as test_log_loss for classes, whose R² is that of their chances, or test_loss."""
+    """Further measures, such as test_loss or test_log_loss. For classes, R² is of probabilities."""
 
     def measure(self, part: str, name: str) -> float | None:
-        """`part` is "train" or "test"."""
+        """Return the named measure on the `part` "train" or "test", or None if there is none."""
         key = f"{part}_{name}"
         return getattr(self, key) if name in ("r2", "rmse") else self.measures.get(key)
 
     def error(self, part: str, name: str) -> float | None:
-        """The measure, but 1 - R² for R²."""
+        """Return the named measure as an error, which for R² is 1 - R²."""
         value = self.measure(part, name)
         return 1 - value if name == "r2" and value is not None else value
 
@@ -160,13 +162,13 @@ class Result(Part):
     evaluations: int
     generations: int
     resolved: Settings
-    """What the settings left open: the back end, threads and population."""
+    """The values that the settings left open: the back end, threads and population."""
     versions: dict[str, str]
     hardware: dict[str, str]
     notes: list[str] = []
-    """What the fit assumed."""
+    """The notes on what the fit assumed."""
     outliers: list[int] = []
-    """The rows set aside, from 0: among a table's rows of data, or else the training rows."""
+    """The rows set aside, indexed from 0 in a table's rows of data, or else the training rows."""
     reduced_chi2: float | None = None
 
 
@@ -192,7 +194,7 @@ class RunRecord(Document):
 
 
 class History(Document):
-    """For each generation, the work so far and the most accurate model."""
+    """A `History` holds, for each generation, the work so far and the most accurate model."""
 
     format: Literal["gpusr-history"] = "gpusr-history"
     generation: list[int]
@@ -206,8 +208,8 @@ class History(Document):
     loss: list[float] = []
 
     def errors(self, measure: str) -> list[float]:
-        own = self.log_loss or self.deviance or self.loss
-        return [1 - each for each in self.r2] if measure == "r2" else own
+        losses = self.log_loss or self.deviance or self.loss
+        return [1 - r2 for r2 in self.r2] if measure == "r2" else losses
 
 
 class Findings(Part):

@@ -1,4 +1,4 @@
-"""results.csv, which must be safe to open in a spreadsheet."""
+"""Write results.csv, which must be safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -11,9 +11,9 @@ from gpusr.experiments.records import VERSION, Manifest, value_text
 from gpusr.io.files import write_atomically
 from gpusr.io.spreadsheets import NEGATIVE_NUMBER, starts_a_formula
 
-_OF_THE_MODEL = ("formula", "size", "train_r2", "test_r2", "train_rmse", "test_rmse")
-_OF_THE_SEARCH = ("seconds", "evaluations")
-_OF_CLASSES = ("log_loss", "accuracy", "auc")
+_MODEL_COLUMNS = ("formula", "size", "train_r2", "test_r2", "train_rmse", "test_rmse")
+_SEARCH_COLUMNS = ("seconds", "evaluations")
+_CLASS_MEASURES = ("log_loss", "accuracy", "auc")
 
 
 def _cell(column: str, value: Any) -> Any:
@@ -46,12 +46,12 @@ def _row(entry: Stored, grid: Mapping[str, Any]) -> dict[str, Any]:
         "folder": "/".join(entry.path.parts[-2:]),
     }
     if result := record.result:
-        row |= {name: getattr(result.chosen, name) for name in _OF_THE_MODEL}
-        row |= {name: getattr(result, name) for name in _OF_THE_SEARCH}
+        row |= {name: getattr(result.chosen, name) for name in _MODEL_COLUMNS}
+        row |= {name: getattr(result, name) for name in _SEARCH_COLUMNS}
         row |= {"outliers": len(result.outliers), "notes": ". ".join(result.notes)}
         row |= result.chosen.measures
         if "classify" in record.problem:
-            row |= dict.fromkeys(_OF_THE_MODEL[2:])
+            row |= dict.fromkeys(_MODEL_COLUMNS[2:])
         if record.run.is_baseline:
             row |= dict.fromkeys(("size", "evaluations", "outliers"))
     return row
@@ -66,8 +66,14 @@ def write_results(folder: Path, manifest: Manifest, stored: Mapping[str, Stored]
     ]
     # A study has only the columns that it can fill.
     keys = {key for problem in manifest.problems for key in problem}
-    own = ["fold"] * ("folds" in keys) + ["baseline"] * bool(manifest.baselines)
-    names = _OF_CLASSES * ("classify" in keys) + ("loss",) * any("train_loss" in r for r in rows)
+    run_columns = ["problem", "seed"]
+    if "folds" in keys:
+        run_columns.append("fold")
+    if manifest.baselines:
+        run_columns.append("baseline")
+    names = [*_CLASS_MEASURES] if "classify" in keys else []
+    if any("train_loss" in row for row in rows):
+        names.append("loss")
     measures = [f"{part}_{name}" for name in names for part in ("train", "test")]
-    columns = ["problem", "seed", *own, *manifest.grid, "status", *_OF_THE_MODEL, *measures]
-    write_table(folder, [*columns, *_OF_THE_SEARCH, "error", "folder", "outliers", "notes"], rows)
+    columns = [*run_columns, *manifest.grid, "status", *_MODEL_COLUMNS, *measures]
+    write_table(folder, [*columns, *_SEARCH_COLUMNS, "error", "folder", "outliers", "notes"], rows)

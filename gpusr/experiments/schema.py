@@ -1,4 +1,7 @@
-"""What a study's YAML file may hold. docs/batches.md describes it."""
+"""This module defines what a study's YAML file may hold. docs/batches.md describes it.
+
+The docstrings of the sections and of their fields are the descriptions in configs/schema.json.
+"""
 
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
@@ -22,7 +25,7 @@ OperatorName: Any = Literal[tuple(BY_NAME)]
 Operators = Annotated[list[OperatorName], Field(min_length=1)]
 
 
-def _definable(operators: list[str]) -> list[str]:
+def _check_operators(operators: list[str]) -> list[str]:
     try:
         checked_operators(operators)
     except InputError as error:
@@ -37,10 +40,12 @@ _SearchOperator: Any = one_of(
     },
     lambda given: "definition" if isinstance(given, str) and "=" in given else "name",
 )
-SearchOperators = Annotated[list[_SearchOperator], Field(min_length=1), AfterValidator(_definable)]
+SearchOperators = Annotated[
+    list[_SearchOperator], Field(min_length=1), AfterValidator(_check_operators)
+]
 
 
-def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
+def _check_order(ends: tuple[float, float]) -> tuple[float, float]:
     if not 0 <= ends[1] - ends[0] < float("inf"):
         raise fault(f"expected [low, high], not {list(ends)}")
     return ends
@@ -67,7 +72,7 @@ class Normal(Section):
     deviation: float = Field(gt=0)
 
 
-Uniform = Annotated[tuple[float, float], AfterValidator(_ordered)]
+Uniform = Annotated[tuple[float, float], AfterValidator(_check_order)]
 _Whole = Annotated[int, Field(ge=-(2**53), le=2**53)]
 
 
@@ -88,7 +93,7 @@ class LogUniform(Section):
 class Integers(Section):
     """Whole numbers, with both ends included."""
 
-    integers: Annotated[tuple[_Whole, _Whole], AfterValidator(_ordered)]
+    integers: Annotated[tuple[_Whole, _Whole], AfterValidator(_check_order)]
     signed: bool = False
     """Whether each value gets a random sign."""
 
@@ -213,7 +218,7 @@ class ListedFormulas(Section):
 
 
 class RandomPrograms(Section):
-    """The chance that a random program meets an error level, with and without scaling."""
+    """The probability that a random program meets an error level, with and without scaling."""
 
     kind: Literal["random_programs"]
     programs: Programs = 100_000
@@ -274,8 +279,10 @@ def _option_fields(as_lists: bool) -> dict[str, Any]:
             if as_lists
             else (kind, Field(option.default, description=about, validate_default=True))
         )
-    for name in ("random_state", *PLACEMENT, *["classify"] * as_lists):
+    for name in ("random_state", *PLACEMENT):
         del declared[name]
+    if as_lists:
+        del declared["classify"]
     return declared
 
 
@@ -313,7 +320,7 @@ class Study(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _tidied(cls, given: Any) -> Any:
+    def _check_kind_and_drop_empty(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
         if (analysis := given.get("analysis")) is not None:

@@ -1,4 +1,4 @@
-"""One run, as a worker does it. Nothing here touches a disk."""
+"""Do one run, as a worker does. Nothing in this module touches a disk."""
 
 import time
 import traceback
@@ -17,7 +17,7 @@ from gpusr.backends.cpu import CpuBackend
 from gpusr.data.classes import read_classes, stored_labels, with_classes
 from gpusr.data.dataset import Dataset
 from gpusr.errors import BackendError, InputError, NoRoomError
-from gpusr.experiments.baselines import fitted_baseline
+from gpusr.experiments.baselines import fit_baseline
 from gpusr.experiments.machine import hardware, versions
 from gpusr.experiments.members import Measurer, member_of, members_of
 from gpusr.experiments.problems import Problem
@@ -31,7 +31,7 @@ class Finished:
     history: History | None = None
     model: Model | None = None
     lacked: Literal["backend", "memory"] | None = None
-    """What a failed run needed, and another worker may have."""
+    """The resource that a failed run lacked, and that another worker may have."""
 
 
 def _record(run: Run, **outcome: object) -> RunRecord:
@@ -49,18 +49,20 @@ def failure(run: Run, status: str, error: str) -> Finished:
 
 
 def _baseline(run: Run, problem: Problem, threads: int) -> Finished:
-    options, unused = options_for(run.problem, run.settings), {*problem.label_names.values()}
+    options = options_for(run.problem, run.settings)
+    unused = {*problem.label_names.values()} - {*problem.labelled}
     train, test = (
-        replace(rows, X=rows.X.drop(columns=[*unused - {*problem.labelled}]))
+        replace(rows, X=rows.X.drop(columns=[*unused]))
         for rows in (problem.train(run.seed, run.fold), problem.test(run.seed, run.fold))
     )
     if options.class_weight:
         classes, codes = read_classes(train.y)
         data = Dataset.read(np.zeros((len(codes), 1)), codes, train.weights)
         train = replace(train, weights=with_classes(data, classes, options.class_weight)[0].weights)
-    kind, started = "classes" if options.classify else options.loss, time.monotonic()
+    kind = "classes" if options.classify else options.loss
+    started = time.monotonic()
     name, labelled = run.settings["baseline"], [*problem.labelled]
-    predict, classes = fitted_baseline(name, kind, train, labelled, run.seed, threads)
+    predict, classes = fit_baseline(name, kind, train, labelled, run.seed, threads)
     seconds = time.monotonic() - started
     measurer = Measurer(options, None if classes is None else stored_labels(classes))
     chosen = member_of(
@@ -82,15 +84,16 @@ def _baseline(run: Run, problem: Problem, threads: int) -> Finished:
 
 def _search(run: Run, problem: Problem, threads: int) -> Finished:
     options = options_for(run.problem, run.settings)
-    own = {
+    by_feature = {
         option: {name: value for name, value in given.items() if name in problem.variables}
         for option in BY_FEATURE
         if (given := getattr(options, option))
     }
-    options = validated(options, str, random_state=run.seed, n_jobs=threads, **own)
+    options = validated(options, str, random_state=run.seed, n_jobs=threads, **by_feature)
     if units := run.problem.get("units"):
         options = with_header_units(options, units, run.problem["target"])
-    train, started = problem.train(run.seed, run.fold), time.monotonic()
+    train = problem.train(run.seed, run.fold)
+    started = time.monotonic()
     options = with_label_names(options, problem.label_names)
     # Another setting of the study may be the one that uses a column of labels.
     X = train.X.drop(columns=[*{*problem.label_names.values()} - {*label_columns(options)}])
@@ -100,8 +103,10 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
         return failure(run, "failed", "it was interrupted")
     test = problem.test(run.seed, run.fold)
     test = replace(test, X=test.X[X.columns])
-    front, last = members_of(outcome.front, options, test), outcome.history[-1]
-    chosen, notes = front[outcome.front.index(outcome.model)], outcome.notes
+    front = members_of(outcome.front, options, test)
+    last = outcome.history[-1]
+    chosen = front[outcome.front.index(outcome.model)]
+    notes = outcome.notes
     if chosen.test_rmse is not None and chosen.test_r2 is not None:
         warn_if_far_worse(outcome.model, chosen.test_rmse, chosen.test_r2)
     outliers = notes.outliers if train.positions is None else train.positions[notes.outliers]

@@ -1,4 +1,4 @@
-"""The parts that the schema is built from, and pydantic's errors in a user's words."""
+"""This module holds the schema's building blocks, and puts pydantic's errors in plain words."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -44,7 +44,7 @@ _MESSAGES = {
 
 
 def fault(message: object, key: str | None = None) -> PydanticCustomError:
-    """An error for a validator to raise. `key` is its place below the validated value."""
+    """Return an error for a validator to raise. `key` is its place below the validated value."""
     return PydanticCustomError("gpusr", "{message}", {"key": key, "message": str(message)})
 
 
@@ -56,7 +56,7 @@ def _exponent(value: Any) -> Any:
 
 
 ALLOW_EXPONENT = BeforeValidator(_exponent)
-"""Lets a whole number be written as 1e6."""
+"""This validator lets a whole number be written as 1e6."""
 
 
 def _open_ends(value: Any) -> Any:
@@ -69,7 +69,7 @@ def _open_ends(value: Any) -> Any:
 
 
 ALLOW_INFINITE_ENDS = BeforeValidator(_open_ends)
-"""Lets an open end of a range be written as an infinity."""
+"""This validator lets an open end of a range be written as an infinity."""
 
 
 class Section(BaseModel):
@@ -93,12 +93,12 @@ class Section(BaseModel):
 
 
 def one_of(branches: Mapping[str, Any], choose: Callable[[Any], str]) -> Any:
-    """A union that tries only the branch that the user meant, so that errors are about it."""
+    """Return a union that tries only the branch that the user meant, so errors are about it."""
     tagged = tuple(Annotated[kind, Tag(_BRANCH + name)] for name, kind in branches.items())
     return Annotated[Union[tagged], Discriminator(lambda given: _BRANCH + choose(given))]  # noqa: UP007
 
 
-def _explained(file: YamlFile, error: ErrorDetails) -> str:
+def _explain(file: YamlFile, error: ErrorDetails) -> str:
     place = [step for step in error["loc"] if not str(step).startswith(_BRANCH)]
     kind, given, context = error["type"], error["input"], error.get("ctx", {})
     if kind == "gpusr":
@@ -120,5 +120,5 @@ def validated_file(file: YamlFile, schema: type[S]) -> S:
     try:
         return schema.model_validate(file.content)
     except ValidationError as invalid:
-        lines = [_explained(file, error) for error in invalid.errors()[:_MAX_ERRORS_SHOWN]]
+        lines = [_explain(file, error) for error in invalid.errors()[:_MAX_ERRORS_SHOWN]]
         raise InputError("\n".join(lines)) from None

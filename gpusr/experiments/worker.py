@@ -1,4 +1,4 @@
-"""A local worker process. It does the runs that arrive on a socket, and dies with its parent."""
+"""A local worker process does the runs that arrive on a socket, and dies with its parent."""
 
 import sys
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Reads a YAML file safely, and remembers the line of each key for error messages."""
+"""Read a YAML file safely, and remember the line of each key for error messages."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _MERGE = "tag:yaml.org,2002:merge"
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for the schema to convert.
+    """This loader leaves scalars as text for the schema to convert.
 
     YAML's own guesses would make text of 1e-3, and a number, a date or False of a column named
     007, 2020-01-01 or no.
@@ -91,7 +91,7 @@ class YamlFile:
         return InputError(f"{self.path}, line {line + 1}: {problem}")
 
     def error(self, place: Place, problem: object) -> InputError:
-        """An error that names the file, the line and the key."""
+        """Return an error that names the file, the line and the key."""
         node: Any = self._root
         line, name = node.start_mark.line, ""
         for step in place:

@@ -1,4 +1,4 @@
-"""What templates with holes, monotony and steps bring. See docs/benchmarks.md."""
+"""What templates with holes, monotonicity and steps bring. See docs/benchmarks.md."""
 
 import argparse
 

@@ -67,8 +67,10 @@ def _gplearn(X: Any, y: Any, test: Any, seconds: float, seed: int) -> Any:
         while time.monotonic() < deadline:
             peer.set_params(generations=peer.generations + 1).fit(scaler.transform(X), y == code)
         columns.append(peer.predict_proba(scaler.transform(test))[:, 1])
-    chances = np.column_stack(columns if len(codes) > 1 else [1 - columns[0], columns[0]]) + 1e-300
-    return chances / chances.sum(axis=1, keepdims=True)
+    probabilities = (
+        np.column_stack(columns if len(codes) > 1 else [1 - columns[0], columns[0]]) + 1e-300
+    )
+    return probabilities / probabilities.sum(axis=1, keepdims=True)
 
 
 def _fold(X: Any, y: Any, rows: Any, seconds: float, seed: int, with_gplearn: bool) -> Any:
@@ -81,10 +83,10 @@ def _fold(X: Any, y: Any, rows: Any, seconds: float, seed: int, with_gplearn: bo
         "C=1": plain,
         "C tuned": GridSearchCV(plain, grid, scoring="neg_log_loss"),
     }
-    chances = {k: v.fit(X[train], y[train]).predict_proba(X[test]) for k, v in models.items()}
+    probabilities = {k: v.fit(X[train], y[train]).predict_proba(X[test]) for k, v in models.items()}
     if with_gplearn:
-        chances["gplearn"] = _gplearn(X[train], y[train], X[test], seconds, seed)
-    met = {k: np.nan_to_num(v[np.arange(len(test)), y[test]]) for k, v in chances.items()}
+        probabilities["gplearn"] = _gplearn(X[train], y[train], X[test], seconds, seed)
+    met = {k: np.nan_to_num(v[np.arange(len(test)), y[test]]) for k, v in probabilities.items()}
     losses = {name: -np.log(each.clip(2.0**-52)).mean() for name, each in met.items()}
     return losses | {"accuracy": own.score(X[test], y[test]), "size": own.model_.size}, own.model_
 

@@ -1,4 +1,4 @@
-"""Measurements that a study may ask for in place of searches."""
+"""An analysis is a measurement that a study may ask for in place of searches."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -36,7 +36,8 @@ _KINDS = {
 
 def check_analysis(plan: Plan) -> None:
     file, analysis = plan.file, plan.study.analysis
-    kind, about = _KINDS[analysis.kind], f"the analysis {analysis.kind!r}"
+    kind = _KINDS[analysis.kind]
+    about = f"the analysis {analysis.kind!r}"
     for key in sorted({"search", "grid"} & plan.study.model_fields_set):
         raise file.error([key], f"{about} does no search")
     if bool(plan.problems) != kind.takes_problems:

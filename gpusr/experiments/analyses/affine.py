@@ -1,4 +1,4 @@
-"""Whether a regression gives the same line after its feature is shifted or rescaled."""
+"""Test whether a regression gives the same line after its feature is shifted or rescaled."""
 
 import numpy as np
 
@@ -21,7 +21,8 @@ def affine_transforms(plan: Plan) -> Findings:
     table, charts = [], []
     for name, problem in plan.problems.items():
         rows = problem.train(plan.seeds[0])
-        x, feature = rows.X.to_numpy(), Population.parse(["x"], ["x"])
+        x = rows.X.to_numpy()
+        feature = Population.parse(["x"], ["x"])
         ends = np.array([x.min(), x.max()])
         for fit_intercept in (True, False):
             series = [Series(colour=7, style="dots", x=x[:_MAX_DOTS, 0], y=rows.y[:_MAX_DOTS])]

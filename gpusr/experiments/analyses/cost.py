@@ -1,4 +1,4 @@
-"""The time that linear scaling takes, in units of the time that one node takes."""
+"""Measure the time that linear scaling takes, in units of the time that one node takes."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from gpusr.experiments.charts import Axis, Chart, Series
 from gpusr.experiments.plan import Plan
 from gpusr.experiments.records import Findings
 
-# The paper counts additions and multiplications.
+# Keijzer's paper counts additions and multiplications.
 _OPERATORS = ("add", "mul")
 _SIZES = np.arange(7, 64, 8)
 _VARIABLES = [f"x{column}" for column in range(4)]
@@ -28,7 +28,8 @@ _CASES = {
 
 
 def _timer(scorer: Scorer, population: Population) -> Callable[[], float]:
-    backend, offsets = scorer.backend, scorer.table.offsets(range(len(_VARIABLES)))
+    backend = scorer.backend
+    offsets = scorer.table.offsets(range(len(_VARIABLES)))
     results = Results.empty(backend.xp, len(population))
 
     def nanoseconds_a_row() -> float:
@@ -41,7 +42,8 @@ def _timer(scorer: Scorer, population: Population) -> Callable[[], float]:
 
 
 def scaling_cost(plan: Plan) -> Findings:
-    wanted, seed, backend = plan.study.analysis, plan.seeds[0], choose_backend("auto", n_jobs=1)
+    wanted, seed = plan.study.analysis, plan.seeds[0]
+    backend = choose_backend("auto", n_jobs=1)
     rng = np.random.default_rng(seed)
     data = Dataset.read(
         rng.uniform(-1, 1, (wanted.rows, len(_VARIABLES))), rng.normal(size=wanted.rows)

@@ -1,4 +1,4 @@
-"""Scaled against unscaled error without evolution: Keijzer's figures and his Theorem 6."""
+"""Compare scaled and unscaled error without evolution, as in Keijzer's figures and Theorem 6."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,7 @@ from gpusr.experiments.problems import Problem, Rows
 from gpusr.experiments.records import Findings
 from gpusr.experiments.schema import RandomPrograms
 
-# Error levels, as multiples of the target's variance.
+# The error levels of the table and of the chart are multiples of the target's variance.
 _TABLE_LEVELS = (1e-6, 0.01, 0.1, 0.5, 0.9, 0.99, 1, 2, 10, 100)
 _CHART_LEVELS = np.unique(np.r_[np.arange(1, 301) / 100, 1e-6, 1 - 1e-6])
 _MAX_DRAWS = 200
@@ -27,7 +27,7 @@ def _evaluator(rows: Rows) -> Evaluator:
 
 
 def _successes(errors: Any, levels: Any, rows: Rows) -> Any:
-    """The share of errors within each level. The margin lets a constant meet the variance."""
+    """Return the share of errors within each level. A margin lets a constant meet the variance."""
     limits = np.multiply(levels, rows.y.var()) * (1 + 1e-12)
     return np.searchsorted(np.sort(errors), limits, side="right") / len(errors)
 
@@ -70,7 +70,8 @@ def listed_formulas(plan: Plan) -> Findings:
     charts: list[Chart] = []
     for name, problem in plan.problems.items():
         rows = problem.train(plan.seeds[0])
-        evaluator, population = _evaluator(rows), Population.parse(formulas, problem.variables)
+        evaluator = _evaluator(rows)
+        population = Population.parse(formulas, problem.variables)
         scores = evaluator.score(population)
         for index, formula in enumerate(formulas):
             statistics = ("mse", "scaled_mse", "slope", "intercept")
@@ -90,7 +91,7 @@ def listed_formulas(plan: Plan) -> Findings:
 def distinct_programs(
     wanted: RandomPrograms, problem: Problem, evaluator: Evaluator, seed: int
 ) -> Population:
-    """Random programs that are finite on the rows. No two have the same nodes."""
+    """Return random programs that are finite on the rows. No two have the same nodes."""
     kept: dict[str, None] = {}
     seeds = np.random.default_rng(seed).integers(2**63, size=_MAX_DRAWS).tolist()
     for draw in seeds:
@@ -108,7 +109,8 @@ def distinct_programs(
 
 
 def random_programs(plan: Plan) -> Findings:
-    wanted, table, charts = plan.study.analysis, [], []
+    wanted = plan.study.analysis
+    table, charts = [], []
     for name, problem in plan.problems.items():
         rows = problem.train(plan.seeds[0])
         evaluator = _evaluator(rows)

@@ -1,4 +1,4 @@
-"""A result folder's report: one HTML file that needs nothing else, and its main figures."""
+"""Write a result folder's report: one self-contained HTML file, and its main figures."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +15,8 @@ from gpusr.io.files import write_atomically
 
 
 def _analysis_page(record: AnalysisRecord) -> tuple[list[Element], list[Element]]:
-    findings, pictures = record.findings, list(map(draw, record.findings.charts))
+    findings = record.findings
+    pictures = list(map(draw, findings.charts))
     rows = [
         [f"{value:.6g}" if isinstance(value, float) else str(value) for value in row.values()]
         for row in findings.rows

@@ -1,4 +1,4 @@
-"""The sections of a batch's report."""
+"""Build the sections of a batch's report."""
 
 import math
 from collections import Counter
@@ -29,41 +29,43 @@ def _text(measure: str, value: float | None) -> str:
 
 
 def _with_interval(cell: Cell, part: str, measure: str) -> Content:
-    if not (
-        values := [each for each in cell.values(part, measure).values() if not math.isnan(each)]
-    ):
+    values = [value for value in cell.values(part, measure).values() if not math.isnan(value)]
+    if not values:
         return ""
-    median, low, high = (_text(measure, each) for each in median_interval(values))
+    median, low, high = (_text(measure, value) for value in median_interval(values))
     return tag("span", median, tag("small", f"{low} to {high}")) if len(values) > 1 else median
 
 
 def _columns(cells: list[Cell]) -> dict[str, tuple[str, str]]:
-    """The part and the measure under each heading."""
+    """Return the part and the measure under each heading."""
     has_loss = any(cell.values("train", "loss") for cell in cells)
-    pairs = [*product(PARTS, ["r2"]), *product(PARTS, ["loss"] * has_loss)]
+    pairs = [*product(PARTS, ["r2"]), *product(PARTS, ["loss"] if has_loss else [])]
     if cells[0].has_classes:
         pairs = [*product(PARTS, ["log_loss"]), ("test", "accuracy"), ("test", "auc")]
     return {f"{PARTS[p].capitalize()} {HEADINGS.get(m, m)}": (p, m) for p, m in pairs}
 
 
 def _summary(cells: list[Cell]) -> Element:
-    """Of problems that all have classes, or none."""
-    columns, counts_failures = _columns(cells), not cells[0].has_classes
+    """Return the summary table. Either all of the cells have classes, or none has."""
+    columns = _columns(cells)
+    counts_failures = not cells[0].has_classes
 
     def row(cell: Cell) -> list[Content]:
-        results, tests = [*cell.results.values()], cell.values("test", "r2").values()
+        results = [*cell.results.values()]
+        tests = cell.values("test", "r2").values()
+        failures = str(sum(r2 < 0 for r2 in tests)) if tests else ""
         sizes = [result.chosen.size for result in results if not cell.is_baseline]
         return [
             cell.problem,
             cell.label,
             str(len(results)),
-            *(_with_interval(cell, *each) for each in columns.values()),
-            *[str(sum(r2 < 0 for r2 in tests)) if tests else ""] * counts_failures,
+            *(_with_interval(cell, part, measure) for part, measure in columns.values()),
+            *([failures] if counts_failures else []),
             f"{np.median(sizes):g}" if sizes else "",
             f"{np.median([result.seconds for result in results]):.3g}" if results else "",
         ]
 
-    measures = [*columns, *["Test R² below 0"] * counts_failures]
+    measures = [*columns, "Test R² below 0"] if counts_failures else [*columns]
     return table(["Problem", "Setting", "Runs", *measures, "Size", "Seconds"], map(row, cells))
 
 
@@ -73,15 +75,16 @@ def _best_formulas(cells: list[Cell]) -> Element:
     for cell in cells:
         if errors := cell.errors("train"):
             models = {pair: result.chosen for pair, result in cell.results.items()}
-            # Of fits that are exact to rounding, the shortest.
+            # Among fits that are exact to rounding, the shortest wins.
             seed, fold = min(models, key=lambda pair: (round(errors[pair], 14), models[pair].size))
-            best, run = models[seed, fold], f"{seed}" + f", fold {fold}" * (fold is not None)
+            best = models[seed, fold]
+            run = f"{seed}" if fold is None else f"{seed}, fold {fold}"
             figures = (_text(name, best.measure(part, name)) for part, name in columns.values())
             rows.append([cell.label, run, *figures, str(best.size), tag("code", best.display)])
     return table(["Setting", "Seed", *columns, "Size", "Best formula"], rows)
 
 
-def _mishaps(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
+def _failures_and_warnings(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
     rows: list[list[Content]] = []
     for record in records:
         if details := "\n".join(filter(None, [record.error, *record.remarks])):
@@ -91,9 +94,9 @@ def _mishaps(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
         yield table(["Run", "Status", "Cause"], rows)
 
 
-def _set_up(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
+def _settings_and_machines(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
     yield tag("h2", "Settings and machines")
-    fixed = [each for each in manifest.settings[0].items() if each[0] != "classify"]
+    fixed = [(key, value) for key, value in manifest.settings[0].items() if key != "classify"]
     shown = [f"{k}: {value_text(v)}" for k, v in fixed if k not in manifest.grid and v is not None]
     yield tag("p", tag("code", "\n".join(shown)))
     results = [record.result for record in records if record.result]
@@ -102,8 +105,9 @@ def _set_up(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
 
 
 def _state(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
-    results, total = [record.result for record in records if record.result], len(manifest.runs)
-    baselines = f", {len(manifest.baselines)} baseline(s)" * bool(manifest.baselines)
+    results = [record.result for record in records if record.result]
+    total = len(manifest.runs)
+    baselines = f", {len(manifest.baselines)} baseline(s)" if manifest.baselines else ""
     yield tag(
         "p",
         f"{len(manifest.problems):,} problem(s), {len(manifest.settings):,} setting(s){baselines} "
@@ -121,7 +125,7 @@ def _state(manifest: Manifest, records: list[RunRecord]) -> Iterator[Element]:
 def batch_page(
     manifest: Manifest, stored: Mapping[str, Stored]
 ) -> tuple[list[Element], list[Element]]:
-    """The page's body, and the charts that are worth a file of their own."""
+    """Return the page's body, and the charts that are worth a file of their own."""
     records = [stored[run.key].record for run in manifest.runs if run.key in stored]
     cells = cells_by_problem(manifest, stored)
     chosen = charted_settings(cells)
@@ -135,8 +139,8 @@ def batch_page(
     )
     if (shown := len(chosen) - len(manifest.baselines)) < len(manifest.settings):
         method += f" Charts show the {shown} settings with the lowest training error."
-    every = [cell for row in cells.values() for cell in row]
-    kinds = ([cell for cell in every if cell.has_classes == kind] for kind in (False, True))
+    all_cells = [cell for row in cells.values() for cell in row]
+    kinds = ([cell for cell in all_cells if cell.has_classes == kind] for kind in (False, True))
     body = [
         *_state(manifest, records),
         tag("h2", "Summary"),
@@ -157,10 +161,13 @@ def batch_page(
         errors = [f"{key} {problem[key]:g}" for key in Errors.model_fields if problem.get(key)]
         noise = f", with {' and '.join(errors)}" if errors else ""
         body += [tag("h3", name), tag("p", "Target: ", tag("code", source), noise)]
-        searches, drawn = (
-            [c for c in each[name] if not c.is_baseline] for each in (cells, charted)
-        )
+        searches = [cell for cell in cells[name] if not cell.is_baseline]
+        drawn = [cell for cell in charted[name] if not cell.is_baseline]
         if any(cell.stored for cell in searches):
             body += [draw(convergence(drawn)), draw(fronts(drawn))]
             body += [_best_formulas(searches), recurring_forms(searches)]
-    return [*body, *_mishaps(manifest, records), *_set_up(manifest, records)], overviews
+    return [
+        *body,
+        *_failures_and_warnings(manifest, records),
+        *_settings_and_machines(manifest, records),
+    ], overviews

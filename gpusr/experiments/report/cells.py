@@ -1,4 +1,4 @@
-"""A batch's results, grouped by problem and by setting or baseline."""
+"""Group a batch's results by problem, and by setting or baseline."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from gpusr.experiments.records import Manifest, Result
 PARTS = {"train": "training", "test": "test"}
 _ERROR_NAMES = {"r2": "1 − R²", "log_loss": "log loss", "loss": "loss"}
 Pair = tuple[int, int | None]
-"""A seed and a fold. Runs that share them had the same rows."""
+"""A `Pair` is a seed and a fold. Runs that share both had the same rows."""
 
 
 @dataclass(frozen=True)
@@ -18,21 +18,21 @@ class Cell:
     problem: str
     label: str
     stored: list[Stored]
-    """Its runs that have a result."""
+    """The cell's runs that have a result."""
     has_classes: bool = False
     is_baseline: bool = False
     has_fixed_folds: bool = False
     """Whether every seed has the same folds."""
     measure: str = "r2"
-    """What its problem's runs are compared by."""
+    """The measure by which the runs of the cell's problem are compared."""
 
     @property
     def results(self) -> dict[Pair, Result]:
         records = (entry.record for entry in self.stored)
-        return {(each.seed, each.fold): each.result for each in records if each.result}
+        return {(record.seed, record.fold): record.result for record in records if record.result}
 
     def values(self, part: str, measure: str) -> dict[Pair, float]:
-        """Those of the chosen models. It is empty for a test without held-out rows."""
+        """Return the measure of each run's chosen model, leaving out runs that lack it."""
         values = {
             pair: result.chosen.measure(part, measure) for pair, result in self.results.items()
         }
@@ -51,7 +51,10 @@ def error_name(cells: list[Cell]) -> str:
 
 
 def _measure(row: list[Cell], is_one_loss: bool) -> str:
-    """Ratios of a loss need it to be the same for all, and never negative."""
+    """Return the measure that compares a problem's runs.
+
+    Ratios of a loss make sense only if all settings share the loss, and it is never negative.
+    """
     losses = [
         value for cell in row for part in PARTS for value in cell.values(part, "loss").values()
     ]
@@ -60,12 +63,12 @@ def _measure(row: list[Cell], is_one_loss: bool) -> str:
 
 
 def cells_by_problem(manifest: Manifest, stored: Mapping[str, Stored]) -> dict[str, list[Cell]]:
-    """For each problem, a cell for each of the manifest's settings and then for each baseline."""
+    """Return the cells of each problem: one for each setting, and then one for each baseline."""
     cells: dict[str, list[Cell]] = {}
     for (name, _), group in groupby(manifest.runs, lambda r: (r.problem["name"], r.settings)):
         first, *_ = runs = [*group]
         done = [stored[r.key] for r in runs if r.key in stored and stored[r.key].record.result]
-        label = manifest.label(first.settings) or "gpusr" * bool(manifest.baselines)
+        label = manifest.label(first.settings) or ("gpusr" if manifest.baselines else "")
         kinds = "classify" in first.problem, first.is_baseline, "has_fixed_folds" in first.problem
         cells.setdefault(name, []).append(Cell(name, label, done, *kinds))
     is_one_loss = len({settings.get("loss") for settings in manifest.settings}) == 1

@@ -1,4 +1,4 @@
-"""The charts of a batch: errors at a glance, convergence, and fronts."""
+"""Build a batch's charts: an overview of the errors, convergence, and fronts."""
 
 from typing import Any
 
@@ -14,9 +14,9 @@ _CURVE_POINTS = 60
 
 
 def charted_settings(cells: dict[str, list[Cell]]) -> list[int]:
-    """The positions of the settings to chart: the best in training, one for each colour.
+    """Return the positions of the settings to chart: the best in training, one for each colour.
 
-    The baselines follow them.
+    The positions of the baselines follow those of the settings.
     """
 
     def typical_error(column: tuple[Cell, ...]) -> float:
@@ -50,8 +50,8 @@ def overview(cells: dict[str, list[Cell]], part: str) -> Chart:
     )
 
 
-def _held(marks: Any, values: Any, at: Any) -> Any:
-    """The value at the last mark that each point has passed."""
+def _step_values(marks: Any, values: Any, at: Any) -> Any:
+    """Return, for each point in `at`, the value at the last mark that the point has reached."""
     return np.asarray(values)[np.maximum(np.searchsorted(marks, at, side="right") - 1, 0)]
 
 
@@ -62,7 +62,9 @@ def convergence(cells: list[Cell]) -> Chart:
             first = max(history.evaluations[0] for history in histories)
             last = max(history.evaluations[-1] for history in histories)
             at = np.unique(np.geomspace(first, last, _CURVE_POINTS).round())
-            errors = clipped([_held(h.evaluations, h.errors(cell.measure), at) for h in histories])
+            errors = clipped(
+                [_step_values(h.evaluations, h.errors(cell.measure), at) for h in histories]
+            )
             low, y, high = np.quantile(errors, [0.25, 0.5, 0.75], axis=0)
             series.append(Series(label=cell.label, colour=colour, x=at, y=y, low=low, high=high))
     return Chart(
@@ -76,7 +78,9 @@ def convergence(cells: list[Cell]) -> Chart:
 def _median_front(results: list[Result], part: str, measure: str) -> dict[str, Any]:
     sizes = np.arange(1, max(result.front[-1].size for result in results) + 2)
     errors = [
-        _held([m.size for m in r.front], clipped([m.error(part, measure) for m in r.front]), sizes)
+        _step_values(
+            [m.size for m in r.front], clipped([m.error(part, measure) for m in r.front]), sizes
+        )
         for r in results
     ]
     return stairs(sizes, np.median(errors, axis=0))

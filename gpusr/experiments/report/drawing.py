@@ -1,4 +1,4 @@
-"""Draws a chart as SVG, with Matplotlib."""
+"""Draw a chart as SVG, with Matplotlib."""
 
 import io
 import warnings
@@ -23,31 +23,37 @@ _STYLE = {
     # Users' names stay text, which can be searched, and is never read as mathematics.
     "svg.fonttype": "none",
     "text.parse_math": False,
-    # The same results then give the same file.
+    # With a fixed salt, the same results give the same file.
     "svg.hashsalt": "gpusr",
 }
-# In inches. The margins are fixed, because Matplotlib's own layout would triple the time.
-_WIDTH, _PLOT_HEIGHT, _TOP, _RIGHT, _LEFT, _BELOW = 5.9, 2.6, 0.35, 0.3, 0.9, 0.55
+# Sizes are in inches. Margins are fixed, because Matplotlib's own layout would triple the time.
+_WIDTH, _PLOT_HEIGHT = 5.9, 2.6
+_TOP, _RIGHT, _LEFT, _BELOW = 0.35, 0.3, 0.9, 0.55
 _LINE_HEIGHT, _CHARACTER_WIDTH = 0.19, 0.08
+# A name on an axis, and a title or a legend's line, are cut to this many characters.
 _MAX_NAME, _MAX_LINE = 28, 60
-_LARGEST, _LEAST_RATIO = 1e100, 1 + 1e-6
+# A value of this size is not drawn.
+_LARGEST = 1e100
+# A logarithmic axis is widened if the ratio of its limits is below this.
+_LEAST_RATIO = 1 + 1e-6
 
 
-def _clipped(text: str, length: int) -> str:
+def _truncate(text: str, length: int) -> str:
     return xml_safe(text if len(text) <= length else text[: length - 1] + "…")
 
 
 def _drawable(values: list[float], axis: Axis) -> Any:
-    """With NaN for each value that has no place on the axis, or would overflow it."""
+    """Return the values, with NaN for any that has no place on the axis or would overflow it."""
     array = np.array(values, float)
     is_within = (np.abs(array) < _LARGEST) & (array > (1 / _LARGEST if axis.log else -np.inf))
     return np.where(is_within, array, np.nan)
 
 
 def _plot(axes: Any, series: Series, chart: Chart) -> Any:
-    """Returns the line that stands for the series in the legend."""
+    """Plot the series, and return the line that stands for it in the legend."""
     x, y = _drawable(series.x, chart.x), _drawable(series.y, chart.y)
-    colour, has_dots = COLOURS[series.colour % len(COLOURS)], series.style == "dots"
+    colour = COLOURS[series.colour % len(COLOURS)]
+    has_dots = series.style == "dots"
     low, high = (_drawable(v, chart.x if has_dots else chart.y) for v in (series.low, series.high))
     if series.low and has_dots:
         axes.hlines(y, low, high, color=colour)
@@ -63,7 +69,7 @@ def _set_ticks(drawn: Any, axis: Axis) -> None:
     drawn.set_label_text(xml_safe(axis.label))
     drawn.set_minor_locator(ticker.NullLocator())
     if axis.names:
-        drawn.set_ticks(range(len(axis.names)), [_clipped(n, _MAX_NAME) for n in axis.names])
+        drawn.set_ticks(range(len(axis.names)), [_truncate(n, _MAX_NAME) for n in axis.names])
         drawn.set_ticks(np.arange(0.5, len(axis.names) - 1), minor=True)
         drawn.grid(False)
         drawn.grid(True, "minor")
@@ -86,7 +92,8 @@ def _set_ticks(drawn: Any, axis: Axis) -> None:
 def _figure(chart: Chart) -> Any:
     from matplotlib.figure import Figure
 
-    names, labels = chart.y.names, [series.label for series in chart.series if series.label]
+    names = chart.y.names
+    labels = [series.label for series in chart.series if series.label]
     left = 0.2 + _CHARACTER_WIDTH * min(max(map(len, names)), _MAX_NAME) if names else _LEFT
     bottom = _BELOW + _LINE_HEIGHT * len(labels)
     plot_height = len(names) * (0.13 + 0.07 * len(chart.series)) if names else _PLOT_HEIGHT
@@ -98,22 +105,22 @@ def _figure(chart: Chart) -> Any:
     lines = [_plot(axes, series, chart) for series in chart.series]
     _set_ticks(axes.xaxis, chart.x)
     _set_ticks(axes.yaxis, chart.y)
-    figure.text(0.05, 1 - 0.22 / height, _clipped(chart.title, _MAX_LINE), weight="bold")
+    figure.text(0.05, 1 - 0.22 / height, _truncate(chart.title, _MAX_LINE), weight="bold")
     if labels:
         labelled = [line for line, series in zip(lines, chart.series, strict=True) if series.label]
         legend = figure.legend(labelled, ["?"] * len(labels), loc="lower left", frameon=False)
-        # Set afterwards, because a legend skips a label that starts with an underscore.
+        # The labels are set afterwards, because a legend skips one that starts with an underscore.
         for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set_text(_clipped(label, _MAX_LINE))
+            text.set_text(_truncate(label, _MAX_LINE))
     return figure
 
 
 def draw(chart: Chart) -> Element:
-    """An <svg> element that can stand within a page, beside others."""
+    """Return an <svg> element that can stand within a page, beside others."""
     import matplotlib.style
 
     text = io.StringIO()
-    # Its warnings are about empty axes, and glyphs that only the reader's own fonts need to have.
+    # Matplotlib warns of empty axes, and of glyphs that only the reader's fonts need to have.
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(action="ignore"):
         _figure(chart).savefig(text, format="svg", metadata={"Date": None})
     picture = fromstring(text.getvalue())
@@ -123,12 +130,12 @@ def draw(chart: Chart) -> Element:
         # Every chart numbers its groups alike, and a page needs no such ids.
         if element.tag == "g":
             element.attrib.pop("id", None)
-    picture[:] = [tag("title", chart.title), *(each for each in picture if each.tag != "metadata")]
+    picture[:] = [tag("title", chart.title), *(part for part in picture if part.tag != "metadata")]
     picture.set("role", "img")
     return picture
 
 
 def as_file(picture: Element) -> str:
-    """The text of an SVG file."""
+    """Return the picture as the text of an SVG file."""
     alone = tag("svg", *picture, xmlns="http://www.w3.org/2000/svg", **picture.attrib)
     return tostring(alone, "unicode") + "\n"

@@ -1,4 +1,4 @@
-"""How often each form came back over a setting's seeds and folds."""
+"""Count how often each form of formula recurs over a setting's seeds and folds."""
 
 from collections.abc import Hashable
 from contextlib import suppress
@@ -13,28 +13,33 @@ from gpusr.expression.algebra import AlgebraError, Atom, Sum, normal_form, varia
 _LISTED = 5
 
 
-def _of_atom(atom: Atom, names: tuple[str, ...]) -> Hashable:
+def _atom_key(atom: Atom, names: tuple[str, ...]) -> Hashable:
     if atom.name == "variable":
         return names[atom.column]
-    return atom.name, tuple(_of_sum(each, names) for each in atom.arguments)
+    return atom.name, tuple(_sum_key(argument, names) for argument in atom.arguments)
 
 
-def _of_sum(form: Sum, names: tuple[str, ...]) -> Hashable:
-    """Its terms in any order, without coefficients. A multiple of a half as a power is kept."""
+def _sum_key(form: Sum, names: tuple[str, ...]) -> Hashable:
+    """Return a key that ignores the order of the sum's terms and their coefficients.
+
+    A power is part of the key only if it is a multiple of a half.
+    """
     terms = (
-        sorted(repr((_of_atom(a, names), None if 2 * power % 1 else power)) for a, power in factors)
+        sorted(
+            repr((_atom_key(a, names), None if 2 * power % 1 else power)) for a, power in factors
+        )
         for factors, _ in form.terms
     )
     return tuple(sorted(map(tuple, terms))), bool(form.constant)
 
 
 def form_of(entry: Stored) -> Hashable:
-    """What formulas have in common that differ only in their constants and in their order."""
+    """Return a key that is equal for formulas that differ only in their constants and order."""
     assert entry.record.result
     with suppress(InputError, AlgebraError):
         record = entry.model()
         variables = [variable(index, False) for index in range(len(record.symbols))]
-        return tuple(_of_sum(normal_form(p, variables), record.symbols) for p in record.programs)
+        return tuple(_sum_key(normal_form(p, variables), record.symbols) for p in record.programs)
     return entry.record.result.chosen.formula
 
 
@@ -44,7 +49,8 @@ def recurring_forms(cells: list[Cell]) -> Element:
         by_form: dict[Hashable, list[str]] = {}
         for entry, result in zip(cell.stored, cell.results.values(), strict=True):
             by_form.setdefault(form_of(entry), []).append(result.chosen.display)
-        ranked, total = sorted(by_form.values(), key=len, reverse=True), len(cell.stored)
+        ranked = sorted(by_form.values(), key=len, reverse=True)
+        total = len(cell.stored)
         for formulas in ranked[:_LISTED]:
             example = tag("code", min(formulas, key=len))
             rows.append([cell.label, f"{len(formulas):,} of {total:,}", example])

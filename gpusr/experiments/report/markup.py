@@ -1,4 +1,4 @@
-"""HTML as a tree. Text is escaped when it is written, so a name is never markup."""
+"""Build HTML as a tree. Text is escaped when it is written, so a name is never markup."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -26,12 +26,12 @@ svg { max-width: 100%; height: auto; vertical-align: top }
 
 
 def xml_safe(text: str) -> str:
-    """The text with a replacement for each character that XML cannot hold."""
+    """Return the text with a replacement for each character that XML cannot hold."""
     return _NOT_XML.sub("\ufffd", text)
 
 
 def tag(kind: str, /, *content: Content, **attributes: object) -> Element:
-    """An element. In an attribute's name, _ stands for a hyphen, and a last one is dropped."""
+    """Return an element. In an attribute's name, _ stands for a hyphen, and a last _ is dropped."""
     element = Element(
         kind, {k.rstrip("_").replace("_", "-"): str(v) for k, v in attributes.items()}
     )

@@ -1,4 +1,4 @@
-"""Summaries over seeds. They use ranks, because one pole can make a mean error anything."""
+"""Summarise runs over seeds by ranks, because one pole can make a mean error anything."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-# Below the first, a fit is exact for any purpose. Above the second, it has failed.
+# A fit with an error below MIN_ERROR is exact for any purpose, and one above MAX_ERROR has failed.
 MIN_ERROR, MAX_ERROR = 1e-12, 1e12
 LEVEL = 0.05
-# The fewest seeds for which a rank interval or test can reach that level.
+# A rank interval or test needs at least this many seeds to reach LEVEL.
 ENOUGH_SEEDS = 6
 _TIE = 1e-6
 
 
 def clipped(errors: Any) -> Any:
-    """Within limits that keep rounding and infinities out of comparisons."""
+    """Return the errors clipped to limits that keep rounding and infinities out of comparisons."""
     return np.clip(np.asarray(errors, float), MIN_ERROR, MAX_ERROR)
 
 
 def median_interval(values: Any) -> tuple[float, float, float]:
-    """The median, and its interval from order statistics. Too few values give their range."""
+    """Return the median and its interval from order statistics, or the range of too few values."""
     ordered = np.sort(values)
     outer = max(int(stats.binom.ppf(LEVEL / 2, len(ordered), 0.5)), 1)
     return float(np.median(ordered)), float(ordered[outer - 1]), float(ordered[-outer])
@@ -38,7 +38,7 @@ class PairedTest:
 
 
 def paired_test(errors: Any, partners: Any) -> PairedTest:
-    """Wilcoxon's two-sided signed-rank test on the logarithms of the errors."""
+    """Apply Wilcoxon's two-sided signed-rank test to the logarithms of the errors."""
     gaps = np.log(errors) - np.log(partners)
     untied = gaps[np.abs(gaps) > _TIE]
     return PairedTest(
@@ -52,7 +52,7 @@ def paired_test(errors: Any, partners: Any) -> PairedTest:
 
 
 def holm(p_values: list[float]) -> list[float]:
-    """The p-values after Holm's correction for multiple tests."""
+    """Return the p-values after Holm's correction for multiple tests."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))

@@ -1,4 +1,4 @@
-"""The built-in problems. Each suite is a YAML file beside this one, in the users' own format."""
+"""This package holds the built-in problems. Each suite is a YAML file in the users' format."""
 
 from functools import cache
 from pathlib import Path
