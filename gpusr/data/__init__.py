@@ -1,1 +1,1 @@
-"""Checked tables, samples of their rows, and the map between spaces of variables."""
+"""This package checks tables, samples their rows, and maps between the spaces of variables."""

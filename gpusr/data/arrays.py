@@ -1,4 +1,4 @@
-"""A caller's arrays and numbers, checked and brought to the host."""
+"""This module checks a caller's arrays and numbers, and brings them to the host."""
 
 import math
 import secrets
@@ -11,13 +11,13 @@ from gpusr.errors import InputError
 
 _DLPACK_CUDA_DEVICES = (2, 13)
 EXACT_INTEGERS = 2**53
-"""float64 holds every integer up to this."""
-# Rounding matters from this share of the range.
+"""float64 holds every integer up to this size."""
+# Rounding gets a warning if its step exceeds this share of the values' range.
 _COARSE_SHARE = 1e-6
 
 
 def to_host(array: Any, what: str) -> NDArray[Any]:
-    """A NumPy array from anything array-like, CuPy arrays and torch tensors on a GPU included."""
+    """Return a NumPy array for anything array-like, including CuPy and torch arrays on a GPU."""
     if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES:
         if hasattr(array, "detach"):
             return np.asarray(array.detach().cpu())
@@ -34,7 +34,7 @@ def to_host(array: Any, what: str) -> NDArray[Any]:
 
 
 def rounding_warning(integers: NDArray[Any], what: str) -> str | None:
-    """A warning if float64 would make some integers equal, or move them by much."""
+    """Return a warning if float64 would make some integers equal, or move them by much."""
     low, high = (int(integers.min()), int(integers.max())) if integers.size else (0, 0)
     if max(-low, high) <= EXACT_INTEGERS:
         return None
@@ -58,13 +58,13 @@ def whole_number(value: Any, what: str, low: int, high: int) -> int:
 
 
 def checked_seed(seed: int | None) -> int:
-    """The user's seed, or a random one for None."""
+    """Return the user's seed after checking it, or a random seed for None."""
     if seed is None:
         return secrets.randbits(63)
     return whole_number(seed, "the seed (random_state)", 0, 2**63 - 1)
 
 
 def taken_rows(table: NDArray[Any], rows: Any) -> NDArray[Any]:
-    """`table[rows]`. Where it needs no copy of the table, `take` is several times as fast."""
+    """Return `table[rows]`. `take` is several times as fast, where it need not copy the table."""
     is_index = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
     return table.take(rows, axis=0) if is_index and table.flags.c_contiguous else table[rows]

@@ -1,4 +1,4 @@
-"""A target of class labels, as each row's position among the classes, and the classes' weights."""
+"""This module encodes a target of class labels as indices, and applies the classes' weights."""
 
 import math
 from collections.abc import Mapping
@@ -17,10 +17,10 @@ from gpusr.errors import InputError, unknown_name
 MOST_CLASSES = 100
 
 
-def _cells(y: Any) -> NDArray[Any]:
+def _label_cells(y: Any) -> NDArray[Any]:
     if y is None:
         raise InputError("fitting requires y to be passed, but the target y is None")
-    is_mixed = isinstance(y, list | tuple) and len({isinstance(each, str) for each in y}) > 1
+    is_mixed = isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1
     cells = np.array(y, object) if is_mixed else to_host(y, "y")
     cells = cells[:, 0] if cells.shape[1:] == (1,) else cells
     if cells.ndim != 1:
@@ -30,7 +30,7 @@ def _cells(y: Any) -> NDArray[Any]:
     return cells
 
 
-def _distinct(cells: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
+def _distinct_labels(cells: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
     if cells.dtype.kind != "O":
         return np.unique(cells, return_inverse=True)
     places: dict[Any, int] = {}
@@ -42,13 +42,13 @@ def _distinct(cells: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
         ordered = sorted(places)
     except TypeError:
         ordered = sorted(places, key=str)
-    ranks = np.argsort([places[each] for each in ordered])
+    ranks = np.argsort([places[label] for label in ordered])
     return np.fromiter(ordered, object), ranks[codes]
 
 
-def _checked(y: Any) -> tuple[NDArray[Any], Codes]:
-    classes, codes = _distinct(_cells(y))
-    # Among very many values, only the first and the last can be infinite or NaN.
+def _checked_classes(y: Any) -> tuple[NDArray[Any], Codes]:
+    classes, codes = _distinct_labels(_label_cells(y))
+    # The labels are sorted, so among very many only the first and the last can be infinite or NaN.
     for code in {*range(min(len(classes), MOST_CLASSES)), *range(len(classes))[-1:]}:
         if not label_of(label := classes[code]) or (
             isinstance(label, float | np.floating) and math.isinf(label)
@@ -60,10 +60,10 @@ def _checked(y: Any) -> tuple[NDArray[Any], Codes]:
 
 
 def read_classes(y: Any) -> tuple[NDArray[Any], Codes]:
-    """The distinct labels in order, in their own type, and each row's position among them."""
-    classes, codes = _checked(y)
-    some = classes[:MOST_CLASSES].tolist()
-    has_fractions = any(isinstance(each, float) and each % 1 for each in some)
+    """Return the sorted distinct labels, in their own type, and each row's index among them."""
+    classes, codes = _checked_classes(y)
+    first_labels = classes[:MOST_CLASSES].tolist()
+    has_fractions = any(isinstance(label, float) and label % 1 for label in first_labels)
     if len(classes) > MOST_CLASSES or (has_fractions and 2 * len(classes) > len(codes)):
         raise InputError(
             f"Unknown label type: y has {len(classes):,} values in {len(codes):,} rows, and so "
@@ -73,10 +73,10 @@ def read_classes(y: Any) -> tuple[NDArray[Any], Codes]:
 
 
 def stored_labels(classes: NDArray[Any]) -> tuple[Label, ...]:
-    """As a model's file holds them: a label that JSON has no type for becomes text."""
+    """Return the labels as a model's file holds them. One that JSON has no type for is text."""
     cells = classes.astype(str) if classes.dtype.kind in "SmM" else classes
-    plain = (each.item() if isinstance(each, np.generic) else each for each in cells.tolist())
-    labels = tuple(each if isinstance(each, Label) else label_of(each) for each in plain)
+    plain = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells.tolist())
+    labels = tuple(label if isinstance(label, Label) else label_of(label) for label in plain)
     if len({*labels}) < len(labels):
         raise InputError("y has two labels that are written alike: give them one type")
     return labels
@@ -89,11 +89,11 @@ def _class_factors(data: Dataset, class_weight: str | Mapping[Any, float]) -> ND
     factors, names = np.ones(len(data.classes)), [*map(label_of, data.classes)]
     for label, weight in class_weight.items():
         # Flags and YAML keys give each label as text.
-        known = (
-            label == each or label_of(label) == n
-            for each, n in zip(data.classes, names, strict=True)
+        matches = (
+            label == class_label or label_of(label) == name
+            for class_label, name in zip(data.classes, names, strict=True)
         )
-        if not (places := np.flatnonzero([*known])).size:
+        if not (places := np.flatnonzero([*matches])).size:
             raise InputError(f"class_weight: {unknown_name('class', label, names)}")
         factors[places] = weight
     return factors
@@ -102,7 +102,7 @@ def _class_factors(data: Dataset, class_weight: str | Mapping[Any, float]) -> ND
 def with_classes(
     data: Dataset, classes: NDArray[Any], class_weight: str | Mapping[Any, float] | None
 ) -> tuple[Dataset, NDArray[Any]]:
-    """The rows, with targets as positions among the `classes`, and those that have weight."""
+    """Return the data with class indices and class weights, and the classes that have weight."""
     present = np.unique(data.y[data.weights > 0]).astype(np.intp)
     if len(present) < 2:
         only = label_of(classes[present[0]])
@@ -118,9 +118,11 @@ def with_classes(
 
 
 def class_codes(labels: tuple[Label, ...], y: Any) -> Codes:
-    """Each row's position among a model's `labels`, or -1."""
-    places: dict[Label, int] = {label_of(each): code for code, each in enumerate(labels)}
-    places |= {each: code for code, each in enumerate(labels)}
-    classes, codes = _checked(y)
-    found = [places.get(each, places.get(label_of(each), -1)) for each in stored_labels(classes)]
-    return np.array(found, np.intp)[codes]
+    """Return each row's index among a model's `labels`, or -1 for an unknown label."""
+    places: dict[Label, int] = {label_of(label): code for code, label in enumerate(labels)}
+    places |= {label: code for code, label in enumerate(labels)}
+    classes, codes = _checked_classes(y)
+    indices = [
+        places.get(label, places.get(label_of(label), -1)) for label in stored_labels(classes)
+    ]
+    return np.array(indices, np.intp)[codes]

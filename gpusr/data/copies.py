@@ -1,4 +1,4 @@
-"""Rows that are listed more than once. A copy is no further evidence for a formula."""
+"""This module finds and merges copies of rows, which are no further evidence for a formula."""
 
 from dataclasses import replace
 
@@ -10,25 +10,27 @@ from gpusr.expression.reference import Floats
 
 Indices = NDArray[np.intp]
 
-# A larger table is left as it is, unless copies are common among some rows spread over it.
+# A table of more than _SMALL_ROWS rows is left as it is, unless at least _COMMON_SHARE of _PROBES
+# evenly spaced rows have a copy.
 _SMALL_ROWS, _PROBES, _COMMON_SHARE = 2048, 32, 0.25
+# A feature with at most this many distinct values counts as discrete.
 _FEW_VALUES = 8
-# So many distinct rows do not all repeat equally often by chance, but in a table listed again.
+# If this many distinct rows all repeat equally often, the whole table was listed more than once.
 _MANY_DISTINCT = 20
 
 
-def _groups(cells: Floats) -> Indices:
-    """A number for each row, which equal rows share."""
+def _row_codes(cells: Floats) -> Indices:
+    """Return a number for each row, which equal rows share."""
     rows = np.ascontiguousarray(cells + 0.0).view(f"V{cells.itemsize * cells.shape[1]}")
     return np.unique(rows.ravel(), return_inverse=True)[1]
 
 
 def _cells(data: Dataset) -> Floats:
-    optional = (each for each in (data.sigma, data.groups) if each is not None)
+    optional = (array for array in (data.sigma, data.groups) if array is not None)
     return np.column_stack([data.y, data.X, *optional])
 
 
-def _settings(data: Dataset) -> Floats:
+def _inputs(data: Dataset) -> Floats:
     return data.X if data.groups is None else np.column_stack([data.X, data.groups])
 
 
@@ -46,14 +48,14 @@ def _has_many_copies(data: Dataset) -> bool:
 
 
 def without_copies(data: Dataset) -> Dataset:
-    """The table in a standard order, with copies of a row as one row of their total weight.
+    """Return the table in a standard order, with a row's copies merged and their weights added.
 
-    Rows stay apart where the same features also have another target, as repeated measurements do,
-    but for a repetition of the whole table.
+    Rows whose features also occur with another target are repeated measurements. Such rows stay
+    apart, except where the whole table is repeated.
     """
     if len(data) > _SMALL_ROWS and not _has_many_copies(data):
         return data
-    places, copies = _groups(_settings(data)), _groups(_cells(data))
+    places, copies = _row_codes(_inputs(data)), _row_codes(_cells(data))
     _, first, listings = np.unique(copies, return_index=True, return_counts=True)
     is_measured_again = np.bincount(places[first])[places[first]] > 1
     merged = np.where(is_measured_again, np.gcd.reduce(listings), listings)
@@ -65,35 +67,33 @@ def without_copies(data: Dataset) -> Dataset:
 
 
 def effective_rows(weights: Floats) -> float:
-    """By Kish's formula."""
+    """Return the effective sample size, by Kish's formula."""
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def may_repeat(X: Floats, y: Floats) -> NDArray[np.bool_]:
-    """Marks rows that counts or classes may well repeat by chance, so that they are no copies.
+    """Mark the rows that counts or classes may repeat by coincidence, so that they are no copies.
 
-    That is so if all features take few values, or the same features also have another target.
-    If that is common, it holds for all rows.
+    A row is marked if all features take few values, or if its features also occur with another
+    target. If the second case is common, all rows are marked.
     """
     if all(len(np.unique(column)) <= _FEW_VALUES for column in X.T):
         return np.ones(len(X), np.bool_)
-    places = _groups(X)
-    firsts = np.unique(_groups(np.column_stack([places, y])), return_index=True)[1]
+    places = _row_codes(X)
+    firsts = np.unique(_row_codes(np.column_stack([places, y])), return_index=True)[1]
     is_mixed = np.bincount(places[firsts])[places] > 1
     return np.asarray(is_mixed | (is_mixed.mean() >= _COMMON_SHARE))
 
 
 def as_observations(data: Dataset) -> Dataset:
-    """The table with all equal rows merged, and with the number of its `observations`."""
+    """Return the table with equal rows merged, and with the number of its `observations`."""
     if len(data) > _SMALL_ROWS and not _has_many_copies(data):
         return replace(data, observations=effective_rows(data.weights))
-    _, first, copies = np.unique(_groups(_cells(data)), return_index=True, return_inverse=True)
+    _, first, copies = np.unique(_row_codes(_cells(data)), return_index=True, return_inverse=True)
     weights = np.bincount(copies, data.weights)
     merged = replace(data[first], weights=weights / weights.max())
-    repeats, stated = (
-        may_repeat(_settings(merged), merged.y),
-        data.observations or effective_rows(data.weights),
-    )
+    repeats = may_repeat(_inputs(merged), merged.y)
+    stated = data.observations or effective_rows(data.weights)
     if len(merged) >= _MANY_DISTINCT:
         stated /= np.gcd.reduce(np.bincount(copies))
     count = stated * weights[repeats].sum() / weights.sum()
@@ -102,9 +102,9 @@ def as_observations(data: Dataset) -> Dataset:
 
 
 def with_copies(data: Dataset, rows: Indices) -> Indices:
-    """These rows and all their copies, in order."""
+    """Return the indices of these rows and of all their copies, in order."""
     if not len(rows):
         return rows
     alike = np.flatnonzero(np.isin(data.y, data.y[rows]) & (data.weights > 0))
-    groups = _groups(_cells(data[alike]))
-    return alike[np.isin(groups, groups[np.isin(alike, rows)])]
+    codes = _row_codes(_cells(data[alike]))
+    return alike[np.isin(codes, codes[np.isin(alike, rows)])]

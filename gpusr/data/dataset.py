@@ -1,4 +1,4 @@
-"""A user's X, y and weights, checked and in float64."""
+"""This module checks a user's X, y and weights, and converts them to float64."""
 
 import hashlib
 import math
@@ -23,7 +23,7 @@ _JOINED_ROWS = 128
 
 
 def as_frame(X: Any) -> Any:
-    """X itself, or a DataFrame for a PyArrow table, whose `columns` are not their names."""
+    """Convert a PyArrow table, whose `columns` are not names, to a DataFrame. Keep any other X."""
     if not hasattr(X, "column_names"):
         return X
     # pandas stores an index without a name as such a column.
@@ -32,7 +32,7 @@ def as_frame(X: Any) -> Any:
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
-    """A DataFrame's names. Labels that are all numbers count as no names."""
+    """Return a DataFrame's column names, or None if none of them is text."""
     labels = list(getattr(X, "columns", ()))
     if not any(isinstance(label, str) for label in labels):
         return None
@@ -98,7 +98,7 @@ def _vector(values: Any, what: str, rows: int) -> Floats:
 
 
 def _standard_errors(sigma: Any, rows: int) -> Floats:
-    """One number stands for all rows."""
+    """Return each row's standard error. A single number applies to all rows."""
     errors = _vector([sigma] * rows if np.isscalar(sigma) else sigma, "sigma", rows)
     if errors.min() <= 0:
         row = int((errors <= 0).argmax())
@@ -109,7 +109,7 @@ def _standard_errors(sigma: Any, rows: int) -> Floats:
 def _warn_of_rounding(given: Any, floats: Floats, titles: Iterable[str]) -> None:
     """Warn of integers that float64 rounds.
 
-    It reads column by column, because a DataFrame's integers become floats when joined with floats.
+    Columns are read one by one, because joining a DataFrame's columns makes its integers floats.
     """
     if max(floats.max(), -floats.min()) < EXACT_INTEGERS:
         return
@@ -124,7 +124,7 @@ def _warn_of_rounding(given: Any, floats: Floats, titles: Iterable[str]) -> None
 
 
 def bind_columns(variables: Sequence[str], names: Sequence[str] | None, columns: int) -> list[int]:
-    """The column of each variable: by name where columns have names, and otherwise by position."""
+    """Return each variable's column: by name if columns have names, and otherwise by position."""
     if names is None:
         if len(variables) > columns:
             raise InputError(
@@ -138,8 +138,8 @@ def bind_columns(variables: Sequence[str], names: Sequence[str] | None, columns:
     return [positions[variable] for variable in variables]
 
 
-def _over_rows(extreme: Callable[..., Floats], X: Floats) -> Floats:
-    """NumPy reduces long rows many times as fast as short ones, so it gets many rows as one."""
+def _column_extremes(extreme: Callable[..., Floats], X: Floats) -> Floats:
+    """Return each column's extreme. Rows are joined first, since NumPy reduces long rows faster."""
     whole = len(X) - len(X) % _JOINED_ROWS
     if not (whole and X.flags.c_contiguous):
         return extreme(X, axis=0)
@@ -152,21 +152,21 @@ class Dataset:
     X: Floats
     y: Floats
     weights: Floats
-    """The largest is 1."""
+    """The weight of each row, scaled so that the largest is 1."""
     names: tuple[str, ...] | None
     sigma: Floats | None = None
     """The standard error of each target, if the user knows it."""
     counts: Floats | None = None
-    """In a sample, the factor of each weight that says how many rows the row stands for."""
+    """In a sample, the factor in each row's weight that says how many rows it stands for."""
     positions: NDArray[np.intp] | None = None
-    """Where each row lies in the user's table. None means that this is that table."""
+    """Each row's position in the user's table, or None if this dataset is that whole table."""
     groups: Codes | None = None
     encoding: Encoding | None = None
-    """How the features came from the user's table, if that has columns of labels."""
+    """The encoding of the user's columns as features, if some of those columns hold labels."""
     observations: float | None = None
-    """How many independent rows these stand for, if that is not their count."""
+    """The number of independent observations, if it is not simply the number of rows."""
     classes: tuple[Label, ...] | None = None
-    """For a classifier. A target is then a position among them."""
+    """A classifier's class labels. Each target is then an index into them."""
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> "Dataset":
@@ -179,7 +179,8 @@ class Dataset:
             )
         if y is None:
             raise InputError("fitting requires y to be passed, but the target y is None")
-        target, weights, observations = _vector(y, "y", rows), np.ones(rows), None
+        target = _vector(y, "y", rows)
+        weights, observations = np.ones(rows), None
         if np.abs(target).max() > LARGEST_TARGET:
             raise InputError("y holds values beyond 1e307, whose differences overflow: rescale it")
         if sample_weight is not None:
@@ -201,7 +202,7 @@ class Dataset:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         if self.encoding and not self.names:
-            return tuple(each.name for each in self.encoding.features)
+            return tuple(feature.name for feature in self.encoding.features)
         return self.names or tuple(f"x{column}" for column in range(self.X.shape[1]))
 
     @cached_property
@@ -217,7 +218,7 @@ class Dataset:
         return digest.hexdigest()
 
     def fitting_weights(self) -> Floats:
-        """The weights, over the squares of any standard errors. The largest is 1."""
+        """Return the weights over any squared standard errors, scaled so that the largest is 1."""
         if self.sigma is None:
             return self.weights
         weights = self.weights * relative_factors(self.sigma)
@@ -227,7 +228,7 @@ class Dataset:
         return np.arange(len(self)) if self.positions is None else self.positions
 
     def errors_of(self, predictions: Floats) -> tuple[float, float]:
-        """The weighted RMS error and R². Predictions that are not finite have the worst of both."""
+        """Return the weighted RMSE and R², or inf and -inf if the error is not finite."""
         kept, shares, deviation = self._target_spread
         with np.errstate(all="ignore"):
             rmse = root_mean_square((self.y - predictions)[kept], shares)
@@ -237,21 +238,21 @@ class Dataset:
 
     @cached_property
     def _target_spread(self) -> tuple[Any, Floats, float]:
-        """The rows that have weight, their shares, and their targets' standard deviation."""
+        """Return the rows with weight, their normalised weights, and y's standard deviation."""
         kept = slice(None) if self.weights.all() else self.weights > 0
         shares = self.weights[kept] / self.weights.sum()
         return kept, shares, root_mean_square(centre(self.y[kept], shares)[1], shares)
 
     def spans(self) -> Floats:
-        """The least and the greatest value of each feature, [columns, 2]."""
+        """Return the least and the greatest value of each feature, [columns, 2]."""
         return self._spans.copy()
 
     @cached_property
     def _spans(self) -> Floats:
-        return np.column_stack([_over_rows(np.min, self.X), _over_rows(np.max, self.X)])
+        return np.column_stack([_column_extremes(np.min, self.X), _column_extremes(np.max, self.X)])
 
     def weighted_rows(self) -> "Dataset":
-        """The rows whose weight is not zero. A program may be undefined on the others."""
+        """Return the rows whose weight is not zero. A program may be undefined on the others."""
         kept = self.weights > 0
         return self if kept.all() else replace(self[kept], observations=self.observations)
 
@@ -263,13 +264,13 @@ class Dataset:
         optional: tuple[Any, ...] = self.sigma, self.counts, self.row_positions(), self.groups
         table = taken_rows(self.X, rows), self.y[rows], weights / weights.max(), self.names
         sigma, counts, positions, groups = (
-            None if each is None else each[rows] for each in optional
+            None if array is None else array[rows] for array in optional
         )
         return Dataset(*table, sigma, counts, positions, groups, self.encoding, None, self.classes)
 
 
 def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A copy of X in the evaluator's dtype, with float32 subnormals as zero."""
+    """Return a copy of X in the evaluator's dtype, with float32 subnormals as zero."""
     with np.errstate(over="ignore", under="ignore"):
         features = data.X.astype(dtype)
     if dtype == np.float32:
@@ -286,7 +287,7 @@ def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def widened(spans: Floats, variables: Sequence[str], feature_ranges: Any) -> Floats:
-    """The data's spans [variables, 2], extended to cover the ranges that a user gave."""
+    """Return the data's spans [variables, 2], extended to cover the ranges that a user gave."""
     if not isinstance(feature_ranges, Mapping | None):
         raise InputError(f"feature_ranges must map names to (low, high), not {feature_ranges!r}")
     ranges = spans.copy()

@@ -1,4 +1,4 @@
-"""Chooses shifts and scales that suit float32. They are applied in float64, before any cast."""
+"""Choose shifts and scales that suit float32, to be applied in float64 before any cast."""
 
 import math
 from dataclasses import replace
@@ -11,14 +11,15 @@ from gpusr.data.statistics import centre, root_mean_square
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 
-# Typical sizes, as powers of ten, that `auto` leaves alone.
+# The mode `auto` does not rescale a feature whose typical size is within this many decades of 1.
 _ORDINARY_DECADES = 4
-# The powers of ten that float32 holds with room to spare.
+# float32 holds this many decades above 1 with room to spare.
 _FLOAT32_DECADES = 30
-# A feature is far from zero if its size is this many times its range. The default search already
-# gets a shifted copy at the second number, since the constants of a curve are then hard to fit.
-_FAR_OFFSET, _COPIED_OFFSET = 100, 8
-# The float32 values that a feature's range should span.
+# A feature is far from zero if its size is this many times its range.
+_FAR_OFFSET = 100
+# The default search gets a shifted copy from this ratio on, where a curve is already hard to fit.
+_COPIED_OFFSET = 8
+# A feature's range should span at least this many float32 values.
 _MIN_FEATURE_STEPS = 1000
 _SAMPLE_ROWS = 4096
 
@@ -33,7 +34,7 @@ def check_shift_allowed(feature_scaling: str, fit_intercept: bool) -> None:
 
 
 def is_too_coarse(low: float, high: float) -> bool:
-    """Whether float32 is too coarse for a feature with this range."""
+    """Return whether float32 is too coarse for a feature with this range."""
     limits = np.finfo(np.float32)
     step = max(max(-low, high) * float(limits.eps), float(limits.tiny))
     return 0 < high - low < _MIN_FEATURE_STEPS * step
@@ -44,7 +45,7 @@ def is_far(low: float, high: float, offset: float = _FAR_OFFSET) -> bool:
 
 
 def _round_origin(low: float, high: float) -> float:
-    """The number with the fewest digits that lies within one range of the data, towards zero."""
+    """Return the number with the fewest digits within one range of the data, towards zero."""
     near, width = min(abs(low), abs(high)), high - low
     mantissa, exponent = f"{near:.16e}".split("e")
     origins = (float(f"{mantissa[:end]}e{exponent}") for end in range(2, len(mantissa) + 1))
@@ -52,12 +53,12 @@ def _round_origin(low: float, high: float) -> float:
 
 
 def _decades(data: Dataset, features: list[ScaledFeature]) -> tuple[Floats, Floats]:
-    """The logarithms of each feature's typical size and of its largest."""
+    """Return the base-10 logarithms of each feature's typical size and of its largest size."""
     largest = np.abs(scaled_values(data.spans().T, features)).max(axis=0)
     largest[largest == 0] = 1
     sizes = np.abs(scaled_values(data.X[:: -(-len(data) // _SAMPLE_ROWS)], features))
     sizes.sort(axis=0)
-    # The median of the sizes that are not zero.
+    # The median is taken over the sizes that are not zero.
     last, ends = len(sizes) - 1, len(sizes) + (sizes == 0).sum(axis=0)
     middle = np.minimum([ends // 2, (ends - 1) // 2], last)
     median = np.where(
@@ -67,11 +68,11 @@ def _decades(data: Dataset, features: list[ScaledFeature]) -> tuple[Floats, Floa
     return np.log10(np.minimum(np.maximum(median, 1), largest)), np.log10(largest)
 
 
-def _automatic(data: Dataset, far_offset: float, free_slope: bool) -> list[ScaledFeature]:
+def _automatic_scaling(data: Dataset, far_offset: float, free_slope: bool) -> list[ScaledFeature]:
     features = []
     for column, (low, high) in enumerate(data.spans().tolist()):
         shifted = is_far(low, high, far_offset)
-        # The feature stays beside its shifted copy, in which products and powers are hidden.
+        # The unshifted feature stays if float32 resolves it: a shift hides products and powers.
         if not shifted or not is_too_coarse(low / max(-low, high), high / max(-low, high)):
             features.append(ScaledFeature(column))
         if shifted:
@@ -89,13 +90,14 @@ def _automatic(data: Dataset, far_offset: float, free_slope: bool) -> list[Scale
     ]
     if free_slope:
         return rescaled
-    # With no slope to restore a factor, a law may be simple only in the original units.
+    # A law may be simple only in the original units, since no free slope restores a factor.
     usable = (powers != 0) & (np.abs(largest) < _FLOAT32_DECADES)
     return rescaled + [features[index] for index in np.flatnonzero(usable)]
 
 
-def _requested(data: Dataset, mode: str) -> list[ScaledFeature]:
-    shares, features = data.weights / data.weights.sum(), []
+def _requested_scaling(data: Dataset, mode: str) -> list[ScaledFeature]:
+    shares = data.weights / data.weights.sum()
+    features = []
     for column, (low, high) in enumerate(data.spans().tolist()):
         if not math.isfinite(high - low):
             raise InputError(f"the range of {data.variables[column]!r} overflows: rescale it")
@@ -109,14 +111,14 @@ def _requested(data: Dataset, mode: str) -> list[ScaledFeature]:
 def choose_scaling(
     data: Dataset, mode: str, fit_intercept: bool, free_slope: bool, shifts_early: bool = False
 ) -> list[ScaledFeature]:
-    """The search's variables. One column may give several."""
+    """Return the search's variables. One column may give several."""
     check_shift_allowed(mode, fit_intercept)
     if mode == "none":
         return [ScaledFeature(column) for column in range(data.X.shape[1])]
     if mode != "auto":
-        return _requested(data, mode)
+        return _requested_scaling(data, mode)
     far_offset = _COPIED_OFFSET if shifts_early else _FAR_OFFSET
-    return _automatic(data, far_offset if fit_intercept else math.inf, free_slope)
+    return _automatic_scaling(data, far_offset if fit_intercept else math.inf, free_slope)
 
 
 def scaled_values(X: Floats, features: list[ScaledFeature]) -> Floats:

@@ -1,4 +1,4 @@
-"""A user's X that has columns of labels, as features and groups."""
+"""This module reads an X that has columns of labels as features and groups."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from gpusr.expression.tensors import checked_names
 
 
 def columns_of(X: Any) -> list[NDArray[Any]]:
-    """Each in its own type, so that a label stays as it is beside numbers."""
+    """Return each column in its own type, so that labels are not converted along with numbers."""
     if hasattr(X, "columns"):
         return [to_host(X[label], "X") for label in X.columns]
     return [*as_matrix(np.array(X, object) if isinstance(X, list | tuple) else X).T]
@@ -25,7 +25,7 @@ def columns_of(X: Any) -> list[NDArray[Any]]:
 def encoded_rows(
     encoding: Encoding, columns: Sequence[NDArray[Any]], features: Sequence[int]
 ) -> tuple[Floats, Codes | None]:
-    """The features, of which only these are filled in, and the groups."""
+    """Return the feature matrix, with only the given `features` filled in, and the groups."""
     used = {encoding.features[index].column for index in features}
     values: dict[int, NDArray[Any]] = {}
     for index, (name, cells) in enumerate(zip(encoding.inputs, columns, strict=True)):
@@ -47,7 +47,10 @@ def read_labelled(
     categorical: Sequence[str],
     encoding: Encoding | None = None,
 ) -> Dataset:
-    """Like `Dataset.read`. Without an `encoding`, the labels are those of the rows with weight."""
+    """Read a dataset as `Dataset.read` does, but with columns of groups and categories.
+
+    If no `encoding` is given, the labels are learnt from the rows that have weight.
+    """
     if groups is None and not categorical:
         return Dataset.read(X, y, sample_weight, sigma)
     names, columns = column_names(X := as_frame(X)), columns_of(X)
@@ -63,11 +66,11 @@ def read_labelled(
         raise InputError(f"X has no feature besides the groups in {groups!r}")
     is_kept = Dataset.read(np.zeros((len(columns[0]), 1)), y, sample_weight).weights > 0
     cells = {name: columns[inputs.index(name)] for name in options}
-    for name, own in cells.items():
-        columns[inputs.index(name)] = np.where(is_kept, own, own[is_kept][:1])
-    seen = {name: own[is_kept] for name, own in cells.items()}
+    for name, column_cells in cells.items():
+        columns[inputs.index(name)] = np.where(is_kept, column_cells, column_cells[is_kept][:1])
+    seen = {name: column_cells[is_kept] for name, column_cells in cells.items()}
     encoding = encoding or Encoding.learnt(inputs, seen, groups)
-    variables = checked_names(each.name for each in encoding.features)
+    variables = checked_names(feature.name for feature in encoding.features)
     features, codes = encoded_rows(encoding, columns, range(len(variables)))
     data = Dataset.read(features, y, sample_weight, sigma)
     return replace(data, names=names and variables, groups=codes, encoding=encoding)

@@ -1,4 +1,4 @@
-"""Columns that hold labels: the one that names each row's group, and the categorical ones."""
+"""This module encodes columns of labels: the column of groups, and the categorical columns."""
 
 import math
 import re
@@ -19,7 +19,7 @@ from gpusr.expression.reference import Floats
 Codes = NDArray[np.intp]
 """Each row's position among its column's labels."""
 Label = str | bool | int | float
-"""A class, as a model holds it."""
+"""A class label, as a model holds it."""
 
 _MOST_CATEGORIES = 100
 _WHOLE = re.compile(r"-?\d+\.0")
@@ -27,7 +27,7 @@ _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?")
 
 
 def label_of(cell: Any) -> str:
-    """A cell as a label, which is empty for a gap. The numbers 1 and 1.0 are one label."""
+    """Return a cell as a label, which is empty for a gap. The numbers 1 and 1.0 are one label."""
     return _label_in(str(cell), isinstance(cell, str))
 
 
@@ -50,7 +50,7 @@ def number_in(label: str) -> float | None:
 
 
 def _meaning(label: str) -> float | str:
-    """What other spellings of the label share, such as 1.0 for 1 or TRUE for True."""
+    """Return a key that all spellings of the label share, such as 1 and 1.0, or TRUE and True."""
     number = number_in(label)
     if number is None or abs(number) >= 2**53:
         return label.lower() if label.lower() in ("true", "false") else label
@@ -58,7 +58,7 @@ def _meaning(label: str) -> float | str:
 
 
 def factorised(cells: Iterable[Any]) -> tuple[list[str], Codes]:
-    """The label of each distinct cell, and each cell's position among those."""
+    """Return the label of each distinct cell, and each cell's index among those labels."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind != "O":
         distinct, codes = np.unique(cells, return_inverse=True)
         is_whole = cells.dtype.kind in "iu"
@@ -75,15 +75,18 @@ def factorised(cells: Iterable[Any]) -> tuple[list[str], Codes]:
 
 
 def in_order(name: str, labels: Iterable[str]) -> tuple[str, ...]:
-    """Sorted, so that the order of the rows changes nothing."""
+    """Return the labels sorted, so that the order of the rows changes nothing.
+
+    Two labels that look like spellings of the same thing get a warning.
+    """
     numbers = {label: number_in(label) for label in labels if label}
     ordered = sorted(numbers, key=lambda label: (numbers[label] is None, numbers[label], label))
     first_spellings: dict[float | str, str] = {}
     for label in ordered:
         plain = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
-        if (other := first_spellings.setdefault(_meaning(plain), label)) != label:
+        if (earlier := first_spellings.setdefault(_meaning(plain), label)) != label:
             warnings.warn(
-                f"column {name!r} has both {other!r} and {label!r}, which count as two labels",
+                f"column {name!r} has both {earlier!r} and {label!r}, which count as two labels",
                 stacklevel=1,
             )
             break
@@ -93,44 +96,45 @@ def in_order(name: str, labels: Iterable[str]) -> tuple[str, ...]:
 class Feature(NamedTuple):
     name: str
     column: int
-    """Among the inputs."""
+    """The index of the feature's column among the inputs."""
     code: int | None
-    """For an indicator, the label at which it is 1."""
+    """The code of the label at which an indicator is 1, or None for a column of numbers."""
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """How a table's columns become features and groups."""
+    """An `Encoding` says how a table's columns become features and groups."""
 
     inputs: tuple[str, ...]
     labels: Mapping[str, tuple[str, ...]]
-    """By column."""
+    """The labels of each column that holds labels, by the column's name."""
     groups: str | None = None
 
     @classmethod
     def learnt(
         cls, inputs: tuple[str, ...], cells: Mapping[str, NDArray[Any]], groups: str | None
     ) -> "Encoding":
-        """`cells` has each column of labels."""
+        """Build the encoding from `cells`, which has the cells of each column of labels."""
         labels = {name: in_order(name, factorised(cells[name])[0]) for name in cells}
-        for name, own in labels.items():
-            if name != groups and len(own) > _MOST_CATEGORIES:
+        for name, column_labels in labels.items():
+            if name != groups and len(column_labels) > _MOST_CATEGORIES:
                 raise InputError(
-                    f"categorical: column {name!r} has {len(own):,} values, and the limit is "
-                    f"{_MOST_CATEGORIES}. If each has constants of its own, name it in groups"
+                    f"categorical: column {name!r} has {len(column_labels):,} values, and the "
+                    f"limit is {_MOST_CATEGORIES}. If each has constants of its own, name it in "
+                    "groups"
                 )
         return cls(inputs, {name: labels[name] for name in inputs if name in labels}, groups)
 
     @cached_property
     def features(self) -> list[Feature]:
-        found = []
+        features = []
         for column, name in enumerate(self.inputs):
             if name not in self.labels:
-                found.append(Feature(name, column, None))
+                features.append(Feature(name, column, None))
             elif name != self.groups:
-                own = enumerate(self.labels[name])
-                found += [Feature(f"{name}={label}", column, code) for code, label in own]
-        return found
+                labels = enumerate(self.labels[name])
+                features += [Feature(f"{name}={label}", column, code) for code, label in labels]
+        return features
 
     @property
     def group_labels(self) -> tuple[str, ...]:
@@ -138,19 +142,21 @@ class Encoding:
 
     @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:
-        return {name: dict(zip(own, count())) for name, own in self.labels.items()}
+        return {name: dict(zip(labels, count())) for name, labels in self.labels.items()}
 
     @cached_property
     def _by_meaning(self) -> dict[str, dict[float | str, int]]:
-        """The codes by meaning, for each column in which no two labels share one."""
-        codes = {name: dict(zip(map(_meaning, own), count())) for name, own in self.labels.items()}
-        return {
-            name: own if len(own) == len(self.labels[name]) else {} for name, own in codes.items()
-        }
+        """Return each column's codes by `_meaning`, or none if two of its labels share one."""
+        by_column = {}
+        for name, labels in self.labels.items():
+            codes = dict(zip(map(_meaning, labels), count()))
+            by_column[name] = codes if len(codes) == len(labels) else {}
+        return by_column
 
     def codes(self, name: str, cells: Iterable[Any]) -> Codes:
-        """A gap gets -1."""
-        known, (labels, places) = self._codes[name], factorised(cells)
+        """Return each cell's code in the named column, or -1 for a gap. Refuse an unseen label."""
+        known = self._codes[name]
+        labels, places = factorised(cells)
         codes = [
             known[label] if label in known else self._by_meaning[name].get(_meaning(label), -1)
             for label in labels
@@ -165,9 +171,9 @@ class Encoding:
     def encoded(
         self, columns: Mapping[int, NDArray[Any]], rows: int, wanted: Sequence[int]
     ) -> tuple[Floats, Codes | None]:
-        """The features, of which only the `wanted` are filled in, and the groups.
+        """Return the feature matrix, with only the `wanted` features filled in, and the groups.
 
-        `columns` has the inputs that those need, as numbers or as codes.
+        `columns` has the inputs that those features and the groups need, as numbers or as codes.
         """
         X = np.zeros((rows, len(self.features)), order="F")
         for index in wanted:

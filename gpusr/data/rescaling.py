@@ -1,4 +1,4 @@
-"""Rewrites a program over rescaled variables as one over the user's own.
+"""This module rewrites a program over rescaled variables as one over the user's columns.
 
 Conversion factors move up through products, powers and sums, where they merge with each other and
 with constants. So (x/1e40)**2 becomes a multiple of x**2, while sin(x/1e40) keeps its factor.
@@ -22,8 +22,8 @@ _MAX_FACTOR = 1e250
 _SHORT_DIGITS = 9
 
 
-def _tidied(value: float) -> float:
-    """Without what rounding has left in a product of short decimals."""
+def _shorten(value: float) -> float:
+    """Return the value without the rounding error that a product of short decimals leaves."""
     if isinstance(value, Fitted):
         return value
     short = float(f"{value:.{_SHORT_DIGITS}g}")
@@ -32,7 +32,7 @@ def _tidied(value: float) -> float:
 
 @dataclass(frozen=True)
 class ScaledFeature:
-    """A variable of the search: (column - shift) / scale."""
+    """A `ScaledFeature` is a variable of the search: (column - shift) / scale."""
 
     column: int
     shift: float = 0.0
@@ -45,10 +45,14 @@ class ScaledFeature:
         return self.shift == 0 and self.scale == 1
 
     def times(self, factor: float) -> "ScaledFeature":
-        """The same variable, for a column whose numbers are larger by this factor."""
+        """Return the same variable, for a column whose numbers are larger by this factor."""
         if factor == 1:
             return self
-        return replace(self, shift=_tidied(self.shift * factor), scale=_tidied(self.scale * factor))
+        return replace(
+            self,
+            shift=_shorten(self.shift * factor),
+            scale=_shorten(self.scale * factor),
+        )
 
     @cached_property
     def program(self) -> Program:
@@ -57,7 +61,7 @@ class ScaledFeature:
 
 
 class Affine(NamedTuple):
-    """factor * (core + offset)"""
+    """An `Affine` stands for factor * (core + offset)."""
 
     core: Program
     factor: float = 1.0
@@ -84,13 +88,14 @@ def _is_moderate(factor: float) -> bool:
 
 
 def _sum(name: str, left: _Subtree, right: _Subtree) -> Affine | None:
-    sign, a, b = 1 if name == "add" else -1, left.parts, right.parts
+    a, b = left.parts, right.parts
+    sign = 1 if name == "add" else -1
     if right.number is not None:
         return Affine(a.core, a.factor, a.offset + sign * right.number / a.factor)
     if left.number is not None:
         return Affine(b.core, sign * b.factor, b.offset + sign * left.number / b.factor)
     factor = 1 if b.factor == 1 else a.factor
-    share_a, share_b = (1.0 if own == factor else own / factor for own in (a.factor, b.factor))
+    share_a, share_b = (1.0 if part.factor == factor else part.factor / factor for part in (a, b))
     if not _is_moderate(share_a) or not _is_moderate(share_b):
         return None
     core = (*scaled(a.core, share_a, 0), *scaled(b.core, share_b, 0), Node(name))
@@ -98,7 +103,8 @@ def _sum(name: str, left: _Subtree, right: _Subtree) -> Affine | None:
 
 
 def _product(name: str, left: _Subtree, right: _Subtree) -> Affine:
-    a, b, power = left.parts, right.parts, 1 if name == "mul" else -1
+    a, b = left.parts, right.parts
+    power = 1 if name == "mul" else -1
     if right.number:
         return a._replace(factor=a.factor * right.number**power)
     if left.number and name == "mul":
@@ -109,8 +115,8 @@ def _product(name: str, left: _Subtree, right: _Subtree) -> Affine:
     return Affine((*a.unscaled(), *b.unscaled(), Node(name)), factor)
 
 
-def _lifted(name: str, arguments: list[_Subtree]) -> Affine | None:
-    """The operator's result with its arguments' factors outside, where algebra allows that."""
+def _factor_out(name: str, arguments: list[_Subtree]) -> Affine | None:
+    """Return the operator's result with its arguments' factors outside, if algebra allows that."""
     a, exponent = arguments[0].parts, arguments[-1].number
     applied = (*a.unscaled(), Node(name))
     if name in ("add", "sub"):
@@ -135,7 +141,7 @@ def _is_safe(parts: Affine) -> bool:
     return _is_moderate(parts.factor) and all(map(math.isfinite, numbers))
 
 
-def _whole(program: Program) -> _Subtree:
+def _subtree(program: Program) -> _Subtree:
     return _Subtree(program, Affine(program))
 
 
@@ -145,13 +151,13 @@ def _apply(operator: Operator, arguments: list[_Subtree]) -> _Subtree:
     if None not in numbers:
         with np.errstate(all="ignore"):
             value = float(operator.numpy(np, *np.array(numbers)))
-        return _whole((constant(value),) if math.isfinite(value) else literal)
+        return _subtree((constant(value),) if math.isfinite(value) else literal)
     try:
-        parts = _lifted(operator.name, arguments)
+        parts = _factor_out(operator.name, arguments)
     except OverflowError:
         parts = None
     if parts is None or not _is_safe(parts):
-        return _whole(literal)
+        return _subtree(literal)
     return _Subtree(min(literal, parts.whole(), key=len), parts)
 
 
@@ -160,31 +166,33 @@ def _variable(feature: ScaledFeature) -> _Subtree:
     shifted = scaled(column, 1, -feature.shift)
     literal, factor = feature.program, 1 / feature.scale
     parts = Affine(shifted, factor) if feature.far else Affine(column, factor, -feature.shift)
-    return _Subtree(literal, parts) if _is_safe(parts) else _whole(literal)
+    return _Subtree(literal, parts) if _is_safe(parts) else _subtree(literal)
 
 
 def merged_conversions(
     program: Program, features: Sequence[ScaledFeature], *, free_slope: bool, free_intercept: bool
 ) -> Program:
-    """The program over the user's columns, without a slope or intercept that is free."""
-    root = fold(program, lambda c: _whole((constant(c),)), lambda i: _variable(features[i]), _apply)
+    """Return the program over the user's columns, without a slope or intercept that is free."""
+    root = fold(
+        program, lambda c: _subtree((constant(c),)), lambda i: _variable(features[i]), _apply
+    )
     if not free_slope:
         return root.shortest
     return min(root.shortest, root.parts.core if free_intercept else root.parts.unscaled(), key=len)
 
 
 def in_own_units(program: Program, features: Sequence[ScaledFeature]) -> Program:
-    """Like `merged_conversions`, but with 1000*x for x/0.001, and 2*a*b for 2*(a*b)."""
-    small_scales = {(constant(each.scale),) for each in features if each.scale < 1}
+    """Return the `merged_conversions`, but with 1000*x for x/0.001, and 2*a*b for 2*(a*b)."""
+    small_scales = {(constant(feature.scale),) for feature in features if feature.scale < 1}
 
     def apply(operator: Operator, parts: list[Program]) -> Program:
         name, first, last = operator.name, parts[0], parts[-1]
         if name == "div" and last in small_scales:
-            name, first, last = "mul", (constant(_tidied(1 / last[0].operand)),), first
+            name, first, last = "mul", (constant(_shorten(1 / last[0].operand)),), first
         if name != "mul" or first[-1].name != "constant":
             return (*sum(parts, ()), Node(operator.name))
         end = first_factor_size(last)
         return (*first, *last[:end], Node(name), *last[end:])
 
     merged = merged_conversions(program, features, free_slope=False, free_intercept=False)
-    return fold(merged, lambda c: (constant(_tidied(c)),), lambda i: (Node("variable", i),), apply)
+    return fold(merged, lambda c: (constant(_shorten(c)),), lambda i: (Node("variable", i),), apply)

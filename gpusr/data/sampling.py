@@ -1,4 +1,4 @@
-"""Rows that stand in for a big table."""
+"""This module draws samples of rows that stand in for a big table."""
 
 from dataclasses import replace
 
@@ -7,12 +7,14 @@ import numpy as np
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import centre, root_mean_square
 
-# So many groups show a form, and which of its constants differ. Tiny ones must make up some rows.
-_GROUPS, _LEAST_ROWS = 24, 256
+# This many groups are enough to show a formula's form, and which of its constants differ.
+_GROUPS = 24
+# More groups are drawn if they are so small that they could not add up to this many rows.
+_LEAST_ROWS = 256
 
 
 def representative(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:
-    """At most `rows` rows, on which a weighted error estimates the whole table's.
+    """Return at most `rows` rows, on which a weighted error estimates the whole table's.
 
     Rows with rare targets are drawn more often and weigh less, so that a sample does not miss them.
     """
@@ -22,10 +24,10 @@ def representative(data: Dataset, rows: int, rng: np.random.Generator) -> Datase
     deviations = centre(data.y, shares)[1]
     spread = root_mean_square(deviations, shares) or 1.0
     probabilities = (shares + np.square(np.sqrt(shares) * deviations / spread)) / 2
-    # One draw from each of `rows` equal parts of the total probability.
+    # One row is drawn from each of `rows` equal parts of the total probability.
     ends = np.cumsum(probabilities)
-    marks = (np.arange(rows) + rng.random(rows)) / rows * ends[-1]
-    drawn, counts = np.unique(np.searchsorted(ends, marks), return_counts=True)
+    draws = (np.arange(rows) + rng.random(rows)) / rows * ends[-1]
+    drawn, counts = np.unique(np.searchsorted(ends, draws), return_counts=True)
     stood_for = counts / probabilities[drawn]
     weights = counts * shares[drawn] / probabilities[drawn]
     sample = replace(data[drawn], weights=weights / weights.max(), counts=stood_for)
@@ -33,7 +35,7 @@ def representative(data: Dataset, rows: int, rng: np.random.Generator) -> Datase
 
 
 def by_class(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:
-    """At most `rows` rows. A large class gets fewer than its share, which then weigh more."""
+    """Return at most `rows` rows. A large class gets fewer rows than its share, of more weight."""
     if len(data) <= rows:
         return data
     codes = data.y.astype(np.intp)
@@ -47,19 +49,19 @@ def by_class(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:
 
 
 def whole_groups(data: Dataset, rows: int, rng: np.random.Generator) -> Dataset:
-    """At most about `rows` rows, from a few of the groups, which are numbered afresh."""
+    """Return at most about `rows` rows, from a few of the groups, which are numbered afresh."""
     assert data.groups is not None
     sizes = np.bincount(data.groups)
     count = min(max(_GROUPS, _LEAST_ROWS // int(sizes.max())), len(sizes))
     if count == len(sizes) and len(data) <= rows:
         return data
-    # A small group tells less of the form.
+    # A small group says less about the formula's form, so it is drawn less often.
     probabilities = np.square(np.minimum(sizes, rows / count))
     chosen = np.sort(
         rng.choice(len(sizes), count, replace=False, p=probabilities / probabilities.sum())
     )
-    members = (rng.permutation(np.flatnonzero(data.groups == each)) for each in chosen)
-    kept = np.sort(np.concatenate([each[: rows // count] for each in members]))
+    members = (rng.permutation(np.flatnonzero(data.groups == group)) for group in chosen)
+    kept = np.sort(np.concatenate([shuffled[: rows // count] for shuffled in members]))
     observations = data.observations and data.observations * data.weights[kept].sum()
     observations = observations and observations / data.weights.sum()
     groups = np.searchsorted(chosen, data.groups[kept])

@@ -1,4 +1,4 @@
-"""Writes shifted copies in the user's columns, so that (x - 520) - 8 becomes x - 528."""
+"""Write shifted copies in terms of the user's columns, so that (x - 520) - 8 becomes x - 528."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,14 +10,14 @@ from gpusr.expression.program import Node, Program, constant, scaled, substitute
 from gpusr.expression.reference import Floats
 from gpusr.expression.traversal import fold
 
-# How far rounding may move a merged origin, as a share of the column's range.
+# Rounding may move a merged origin by at most this share of the column's range.
 _ROUNDING = 1e-10
 
 _Addends = list[tuple[int, Program]]
 """The signs and subtrees of a sum. The first sign is a plus."""
 
 
-def _joined(addends: _Addends) -> Program:
+def _sum_of(addends: _Addends) -> Program:
     (_, program), *others = addends
     for sign, part in others:
         program = (*program, *part, Node("add" if sign > 0 else "sub"))
@@ -26,7 +26,7 @@ def _joined(addends: _Addends) -> Program:
 
 class ShiftWriter:
     def __init__(self, features: Sequence[ScaledFeature], ranges: Floats) -> None:
-        """`features` are the variables of the shifted space, and `ranges` those of the columns."""
+        """Take the variables of the shifted space as `features`, and the columns' `ranges`."""
         self._features, self._ranges = features, ranges
 
     def written(self, program: Program) -> Program:
@@ -34,7 +34,7 @@ class ShiftWriter:
             if operator.name in ("add", "sub"):
                 sign = 1 if operator.name == "add" else -1
                 return [*arguments[0], (sign, self._inner_sum(arguments[1]))]
-            parts = (node for each in arguments for node in self._inner_sum(each))
+            parts = (node for addends in arguments for node in self._inner_sum(addends))
             return [(1, (*parts, Node(operator.name)))]
 
         def leaf(node: Node) -> _Addends:
@@ -47,22 +47,24 @@ class ShiftWriter:
         return substituted(merged, lambda index: self._features[index].program)
 
     def _multiples(self, addends: _Addends) -> list[tuple[int, float, int]]:
-        """The place, coefficient and variable of each multiple of a copy, bare ones first."""
-        found = []
+        """Return the place, factor and variable of each multiple of a copy, factors of 1 first."""
+        multiples = []
         for place, (_, part) in enumerate(addends):
             match part:
                 case (Node("variable", index),):
-                    found.append((place, 1.0, int(index)))
+                    multiples.append((place, 1.0, int(index)))
                 case (Node("constant", factor), Node("variable", index), Node("mul")) if factor:
-                    found.append((place, factor, int(index)))
-        shifted = (each for each in found if self._features[each[2]].shift)
-        return sorted(shifted, key=lambda each: each[1] != 1)
+                    multiples.append((place, factor, int(index)))
+        shifted = (multiple for multiple in multiples if self._features[multiple[2]].shift)
+        return sorted(shifted, key=lambda multiple: multiple[1] != 1)
 
     def _inner_sum(self, addends: _Addends) -> Program:
-        """Its constant joins the shift of a column in it."""
-        (_, first), (last_sign, last) = addends[0], addends[-1]
+        """Return the sum, with its constant merged into a column's shift where that is accurate."""
+        _, first = addends[0]
+        last_sign, last = addends[-1]
         for place, factor, index in self._multiples(addends) if addends[1:] else ():
-            sign, copy, merged = addends[place][0], self._features[index], [*addends]
+            sign, copy = addends[place][0], self._features[index]
+            merged = [*addends]
             if last[-1].name == "constant":
                 step = -last_sign * last[0].operand / (sign * factor)
                 moved = replace(copy, shift=copy.shift + step).program
@@ -76,11 +78,14 @@ class ShiftWriter:
                 continue
             low, high = self._ranges[copy.column]
             if abs(copy.shift + step - copy.shift - step) < _ROUNDING * (high - low):
-                return _joined(merged)
-        return _joined(addends)
+                return _sum_of(merged)
+        return _sum_of(addends)
 
     def _outer_sum(self, addends: _Addends, program: Program) -> Program:
-        """The intercept takes the shift of a column with no other use, if no digits are lost."""
+        """Return the outermost sum, with shifts moved into the intercept.
+
+        A shift moves only if its column has no other use and no digits are lost.
+        """
         (sign, last), terms = addends[-1], addends[:-1]
         if not (terms and last[-1].name == "constant"):
             return self._inner_sum(addends)
@@ -94,4 +99,4 @@ class ShiftWriter:
                 intercept -= sign * factor * copy.shift
         if intercept and any(factor == 1 for _, factor, _ in self._multiples(terms)):
             return self._inner_sum([*terms, (1, (constant(intercept),))])
-        return scaled(_joined(terms), 1, intercept)
+        return scaled(_sum_of(terms), 1, intercept)

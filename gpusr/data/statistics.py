@@ -1,4 +1,4 @@
-"""Weighted statistics that neither overflow nor cancel."""
+"""This module computes weighted statistics that neither overflow nor cancel."""
 
 import math
 
@@ -8,12 +8,12 @@ from gpusr.expression.reference import Floats
 
 _SAMPLE_ROWS = 4096
 _LEAST_FACTOR, _LEAST_WEIGHT = 1e-280, 1e-300
-# Beside a larger mean square, whatever has underflowed is negligible.
+# Any term that has underflowed is negligible in a mean square larger than this.
 _SAFE_SQUARE = 1e-280
 
 
 def root_mean_square(values: Floats, shares: Floats) -> float:
-    """With weights that add up to 1, and no square that could overflow or underflow."""
+    """Return the weighted RMS, without overflow or underflow. The `shares` must add up to 1."""
     if _SAFE_SQUARE < (square := float(np.einsum("i,i,i", values, shares, values))) < math.inf:
         return math.sqrt(square)
     terms = values * np.sqrt(shares)
@@ -24,7 +24,7 @@ def root_mean_square(values: Floats, shares: Floats) -> float:
 
 
 def median_spread(values: Floats) -> float:
-    """The median distance from the median, among the values that differ from it, or else 1."""
+    """Return the median of the nonzero distances from the median, or 1 if there are none."""
     sample = values[:: len(values) // _SAMPLE_ROWS + 1]
     distances = np.abs(sample - np.sort(sample)[len(sample) // 2])
     distances = np.sort(distances[distances > 0])
@@ -32,18 +32,18 @@ def median_spread(values: Floats) -> float:
 
 
 def relative_factors(sizes: Floats) -> Floats:
-    """Weights, up to 1, under which errors count relative to these sizes."""
+    """Return weights, up to 1, under which errors count relative to these sizes."""
     return np.maximum(np.square(sizes.min() / sizes), _LEAST_FACTOR)
 
 
 def explained_share(rmse: float, deviation: float) -> float:
-    """R². A constant target follows scikit-learn: 1 if it is met, and otherwise 0."""
+    """Return R². As in scikit-learn, a constant target gives 1 if it is met, and otherwise 0."""
     ratio = rmse / deviation if deviation else float(rmse > 0)
     return 1 - ratio * ratio
 
 
 def centre(values: Floats, shares: Floats) -> tuple[float, Floats]:
-    """The weighted mean and the deviations from it. Equal values give exact zeros."""
+    """Return the weighted mean and the differences from it. Equal values give exact zeros."""
     pivot = values[shares.argmax()]
     moved = values - pivot
     mean = (moved * shares).sum()
@@ -51,5 +51,5 @@ def centre(values: Floats, shares: Floats) -> tuple[float, Floats]:
 
 
 def combined_weights(first: Floats, second: Floats) -> Floats:
-    """Their product, which is zero only where one of them is, so that no underflow drops a row."""
+    """Return the product of two weights, with a floor so that no underflow drops a row."""
     return np.maximum(first * second, _LEAST_WEIGHT * (np.minimum(first, second) > 0))

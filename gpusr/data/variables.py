@@ -1,6 +1,6 @@
-"""The three spaces of variables, and the one map between them.
+"""This module defines the three spaces of variables, and the one map between them.
 
-A program's variables are indices, which mean other things in each space. So each space has its
+A program's variables are indices, which mean different things in each space. So each space has its
 own type, and mypy reports a program that is used in the wrong one.
 """
 
@@ -24,15 +24,16 @@ from gpusr.expression.program import Program, substituted, variables_in
 from gpusr.expression.reference import Floats
 
 SearchProgram = NewType("SearchProgram", Program)
-"""Over the scaled features, (column - shift) / scale, which suit float32. The kernels evolve it."""
+"""A program that the kernels evolve, over features scaled for float32: (column - shift) / scale."""
 ShiftedProgram = NewType("ShiftedProgram", Program)
-"""Over the user's columns, then any that are converted to other units, and then column - shift for
-each that is far from zero.
+"""A program over the shifted space.
 
-Refinement works here, because multiplying such a shift out would lose digits.
+The shifted space has the user's columns, then any that are converted to other units, and then a
+shifted copy (column - shift) of each column that is far from zero. Refinement works in this space,
+because multiplying such a shift out would lose digits.
 """
 UserProgram = NewType("UserProgram", ShiftedProgram)
-"""Over the user's columns alone, as in a model."""
+"""A program over the user's columns alone, as in a model."""
 
 _REMEMBERED_FORMS = 256
 
@@ -41,15 +42,15 @@ def _forms(ranges: Floats) -> list[Sum]:
     return [variable(index, low >= 0) for index, low in enumerate(ranges[:, 0].tolist())]
 
 
-def _converted(
+def _forms_in_sources(
     features: list[ScaledFeature], sources: list[ScaledFeature], forms: list[Sum]
 ) -> list[Sum]:
-    """Each feature in terms of the source on the same column that has the nearest shift."""
+    """Return each feature in terms of the source on the same column with the nearest shift."""
     by_column: dict[int, list[tuple[ScaledFeature, Sum]]] = {}
     for source, form in zip(sources, forms, strict=True):
         by_column.setdefault(source.column, []).append((source, form))
 
-    def converted(feature: ScaledFeature) -> Sum:
+    def form_of(feature: ScaledFeature) -> Sum:
         pairs = by_column[feature.column]
         source, form = min(pairs, key=lambda p: (abs(p[0].shift - feature.shift), not p[0].far))
         if source == feature:
@@ -57,7 +58,7 @@ def _converted(
         offset = number((source.shift - feature.shift) / feature.scale)
         return total((times(form, source.scale / feature.scale), offset))
 
-    return [converted(feature) for feature in features]
+    return [form_of(feature) for feature in features]
 
 
 class VariableMap:
@@ -67,7 +68,7 @@ class VariableMap:
         ranges: Floats,
         conversions: Mapping[int, float] | None = None,
     ) -> None:
-        """`features` are the search's variables, and `ranges` [columns, 2] those of the columns.
+        """Build the map from the search's `features` and the columns' `ranges` [columns, 2].
 
         `conversions` has the divisors that bring some columns to the units of the others.
         """
@@ -75,11 +76,13 @@ class VariableMap:
         self._shifted = [ScaledFeature(column) for column in range(len(ranges))]
         self._shifted += [ScaledFeature(c, 0, by, True) for c, by in (conversions or {}).items()]
         self._converted = range(len(ranges), len(self._shifted))
-        self._shifted += [replace(each, scale=1.0) for each in features if each.far and each.shift]
+        self._shifted += [
+            replace(feature, scale=1.0) for feature in features if feature.far and feature.shift
+        ]
         self.user_ranges = ranges
         self.search_ranges = np.ascontiguousarray(self.search_values(ranges.T).T)
         self.shifted_ranges = np.ascontiguousarray(self.shifted_values(ranges.T).T)
-        # Each stage of refinement asks for the same few.
+        # The conversions are cached, because each stage of refinement needs the same few.
         self._written = lru_cache(_REMEMBERED_FORMS)(ShiftWriter(self._shifted, ranges).written)
         self._in_columns = lru_cache(_REMEMBERED_FORMS)(self._new_in_columns)
         self._shifted_form = lru_cache(_REMEMBERED_FORMS)(
@@ -87,7 +90,7 @@ class VariableMap:
         )
 
     def __len__(self) -> int:
-        """The number of the search's variables."""
+        """Return the number of the search's variables."""
         return len(self._scaled)
 
     def search_values(self, X: Floats) -> Floats:
@@ -100,7 +103,7 @@ class VariableMap:
         return tuple(data.variables[feature.column] for feature in self._scaled)
 
     def cast_values(self, data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
-        """The search's variables in its dtype."""
+        """Return the values of the search's variables in this dtype."""
         scaled = replace(data, X=self.search_values(data.X), names=self._names_in(data))
         return cast_features(scaled, dtype)
 
@@ -109,7 +112,7 @@ class VariableMap:
         names = self._names_in(data)
         spans = self.search_values(data.weighted_rows().spans().T).T.tolist()
         if np.abs(spans).max(initial=0) > np.finfo(dtype).max:
-            # This names the row.
+            # The cast raises an error that names the row.
             self.cast_values(data, dtype)
         coarse = [
             repr(name) for name, span in zip(names, spans, strict=True) if is_too_coarse(*span)
@@ -123,8 +126,8 @@ class VariableMap:
 
     @cached_property
     def search_variables(self) -> list[Sum]:
-        """Each variable of the search, as a normal form in the shifted space."""
-        return _converted(self._scaled, self._shifted, self.shifted_variables)
+        """Return each variable of the search as a normal form in the shifted space."""
+        return _forms_in_sources(self._scaled, self._shifted, self.shifted_variables)
 
     @cached_property
     def shifted_variables(self) -> list[Sum]:
@@ -132,10 +135,10 @@ class VariableMap:
 
     @cached_property
     def _shifted_in_search(self) -> list[Sum]:
-        return _converted(self._shifted, self._scaled, _forms(self.search_ranges))
+        return _forms_in_sources(self._shifted, self._scaled, _forms(self.search_ranges))
 
     def linear_variables(self, may_shift: bool) -> list[int]:
-        """Return one variable of the shifted space for each column: its copy, if that may be."""
+        """Return one variable of the shifted space for each column: its copy, if `may_shift`."""
         last = {feature.column: index for index, feature in enumerate(self._shifted)}
         return list(last.values() if may_shift else last)
 
@@ -145,14 +148,14 @@ class VariableMap:
         return self.shifted_values(X)[:, chosen], [self.shifted_variables[i] for i in chosen]
 
     def recentred_form(self, program: ShiftedProgram) -> Sum:
-        """Its normal form, with each column that has a shifted copy written in terms of that."""
+        """Return the normal form, with each column written in terms of its copy, if it has one."""
         return normal_form(program, self._recentred_variables)
 
     @cached_property
     def _recentred_variables(self) -> list[Sum]:
-        last = {each.column: index for index, each in enumerate(self._shifted)}.values()
+        last = {feature.column: index for index, feature in enumerate(self._shifted)}.values()
         sources = [self._shifted[i] for i in last], [self.shifted_variables[i] for i in last]
-        return _converted(self._shifted, *sources)
+        return _forms_in_sources(self._shifted, *sources)
 
     def shifted_form(self, program: ShiftedProgram) -> Sum:
         return self._shifted_form(program)
@@ -164,7 +167,7 @@ class VariableMap:
         return normal_form(program, self._shifted_in_search)
 
     def shifted_to_user(self, program: ShiftedProgram) -> UserProgram:
-        if self._converted and any(each in self._converted for each in variables_in(program)):
+        if self._converted and any(index in self._converted for index in variables_in(program)):
             program = ShiftedProgram(in_own_units(program, self._unshifted))
         has_shifts = len(self._shifted) > self._converted.stop
         if has_shifts and any(map(self.is_shifted, variables_in(program))):
@@ -173,32 +176,32 @@ class VariableMap:
 
     @cached_property
     def _unshifted(self) -> list[ScaledFeature]:
-        """The shifted space, with each variable but the converted ones standing for itself."""
-        own = enumerate(self._shifted)
-        return [each if i in self._converted else ScaledFeature(i) for i, each in own]
+        """Return the shifted space, with each unconverted variable standing for itself."""
+        features = enumerate(self._shifted)
+        return [feature if i in self._converted else ScaledFeature(i) for i, feature in features]
 
     @property
     def search_columns(self) -> list[int]:
-        return [each.column for each in self._scaled]
+        return [feature.column for feature in self._scaled]
 
     @cached_property
     def shifted_columns(self) -> list[int]:
-        """The column of each variable of the shifted space."""
-        return [each.column for each in self._shifted]
+        """Return the column of each variable of the shifted space."""
+        return [feature.column for feature in self._shifted]
 
     @cached_property
     def coherent_variables(self) -> list[int]:
-        """For each column, the variable of the shifted space that has it in coherent units."""
-        own = self.shifted_columns[: self._converted.stop]
-        return [*{column: index for index, column in enumerate(own)}.values()]
+        """Return each column's variable of the shifted space that has it in coherent units."""
+        columns = self.shifted_columns[: self._converted.stop]
+        return [*{column: index for index, column in enumerate(columns)}.values()]
 
     def in_terms_of_coherent(self, forms: list[Sum]) -> list[Sum]:
-        """Each variable of the shifted space, given a form for each of the coherent ones."""
+        """Return a form for each variable of the shifted space, given the coherent ones' forms."""
         sources = [self._shifted[index] for index in self.coherent_variables]
-        return _converted(self._shifted, sources, forms)
+        return _forms_in_sources(self._shifted, sources, forms)
 
     def formula_to_user(self, formula: Formula) -> Formula:
-        """Return a formula over the shifted space in the user's columns."""
+        """Return the formula, which is over the shifted space, rewritten in the user's columns."""
         columns = len(self.user_ranges)
         return formula if formula.template.columns == columns else self._in_columns(formula)
 
@@ -207,30 +210,30 @@ class VariableMap:
         return Formula.of(program, len(self.user_ranges), formula.marked_bodies)
 
     def is_shifted(self, variable: int) -> bool:
-        """Whether this variable of the shifted space is a shifted copy."""
+        """Return whether this variable of the shifted space is a shifted copy."""
         return variable >= self._converted.stop
 
     @cached_property
     def log_offsets(self) -> dict[int, float]:
-        """For each column with a shifted copy, the log of its distance from zero in ranges."""
+        """Return log(|shift| / range), at least 0, for each column that has a shifted copy."""
         copies = self._shifted[self._converted.stop :]
         widths = np.ptp(self.user_ranges, axis=1)
         return {c.column: math.log(max(abs(c.shift) / widths[c.column], 1)) for c in copies}
 
     def search_to_user(self, program: SearchProgram) -> UserProgram:
-        """The program with each conversion written out, so that it rounds as in the search."""
+        """Return the program with each conversion written out, so it rounds as in the search."""
         return cast(UserProgram, substituted(program, lambda i: self._scaled[i].program))
 
     def search_to_user_merged(
         self, program: SearchProgram, *, free_slope: bool, free_intercept: bool
     ) -> UserProgram:
-        """The program with its conversions merged, and no slope or intercept that is free."""
+        """Return the program with its conversions merged, and without a free slope or intercept."""
         merged = merged_conversions(
             program, self._scaled, free_slope=free_slope, free_intercept=free_intercept
         )
         return cast(UserProgram, merged)
 
     def user_to_search(self, program: UserProgram) -> SearchProgram | None:
-        """The same nodes if the search sees the columns as they are, and otherwise None."""
+        """Return the same nodes if the search sees the columns as they are, or else None."""
         is_plain = len(self) == len(self.user_ranges) and all(f.is_plain for f in self._scaled)
         return SearchProgram(program) if is_plain else None

@@ -1,1 +1,1 @@
-"""Formulas: the operator table, postfix programs, their text and their float64 meaning."""
+"""This package defines formulas: operators, postfix programs, their text and float64 values."""

@@ -1,8 +1,8 @@
-"""Formulas in a normal form: a constant plus terms, each a coefficient times powers of atoms.
+"""This module builds normal forms: a constant plus terms, each a coefficient times atoms' powers.
 
-Building one collects like terms and factors, and merges constants. Products of sums stay
-unexpanded. The result equals the original wherever that is defined, but rounds differently.
-An operation with no real, finite result raises `AlgebraError`, which only `attempt` catches.
+Building a form collects like terms and factors, and merges constants. Products of sums stay
+unexpanded. The result equals the original wherever that is defined, but rounds differently. An
+operation with no real, finite result raises `AlgebraError`, which only `attempt` catches.
 """
 
 import math
@@ -20,7 +20,7 @@ from gpusr.expression.simple_numbers import tidied
 from gpusr.expression.traversal import fold, operator_named
 
 _ODD = ("sin", "tan", "tanh", "asin", "atan")
-# A sum within this share of its parts is what rounding left of zero.
+# A sum smaller than this share of its parts is rounding error, and counts as zero.
 _CANCELLED = 1e-15
 # A larger constant stays inside exp, whose other terms must be large enough to balance it.
 _MAX_EXPONENT = 200
@@ -58,7 +58,7 @@ class Atom(NamedTuple):
     column: int
     arguments: tuple["Sum", ...]
     positive: bool
-    """Whether it is known not to be negative."""
+    """Whether the atom is known not to be negative."""
 
 
 Factors = tuple[tuple[Atom, float], ...]
@@ -161,7 +161,7 @@ def divided(value: Sum, divisor: float) -> Sum:
 
 
 def as_term(value: Sum, keep_sign: bool = False) -> Term:
-    """The value as one term. A sum becomes a group, with its terms' common factors outside."""
+    """Return the value as one term. A sum goes in brackets, with its common factors outside."""
     if not value.terms:
         return Term((), value.constant)
     if len(value.terms) == 1 and not value.constant:
@@ -179,7 +179,7 @@ def as_term(value: Sum, keep_sign: bool = False) -> Term:
 
 
 def shared_factors(terms: Sequence[Term]) -> list[tuple[Atom, float]]:
-    """The powers that divide every term."""
+    """Return the powers that divide every term."""
     shared = dict(terms[0].factors)
     for term in terms[1:]:
         shared = {
@@ -206,9 +206,9 @@ def product(*parts: Sum) -> Sum:
 
 
 def multiplied_out(first: Sum, second: Sum) -> Sum:
-    """Their product, as each term of one times each term of the other."""
-    ones, others = ((*each.terms, Term((), each.constant)) for each in (first, second))
-    return total(monomial(a * b, (*one, *other)) for one, a in ones for other, b in others)
+    """Return the product of two sums, as each term of one times each term of the other."""
+    lefts, rights = ((*form.terms, Term((), form.constant)) for form in (first, second))
+    return total(monomial(a * b, (*left, *right)) for left, a in lefts for right, b in rights)
 
 
 def power(base: Sum, exponent: float) -> Sum:
@@ -216,17 +216,18 @@ def power(base: Sum, exponent: float) -> Sum:
         return base
     is_whole = exponent % 1 == 0
     factors, coefficient = as_term(base, keep_sign=not is_whole)
-    signed = [each for atom, each in factors if not atom.positive and each % 1 == 0]
+    signed = [degree for atom, degree in factors if not atom.positive and degree % 1 == 0]
     if not is_whole and factors and (coefficient < 0 or signed not in ([], [1], [-1])):
         # sqrt(x**2) is not x, and sqrt(x*y) is not sqrt(x)*sqrt(y), where they may be negative.
         inner = Sum((Term(factors, math.copysign(1, coefficient)),))
-        factors, coefficient = ((Atom("group", 0, (inner,), True), 1.0),), abs(coefficient)
+        factors = ((Atom("group", 0, (inner,), True), 1.0),)
+        coefficient = abs(coefficient)
     if coefficient < 0 and not is_whole:
         raise AlgebraError
     scale = _in_range(pow, coefficient, exponent)
     if coefficient and not scale:
         raise AlgebraError
-    return monomial(scale, ((atom, each * exponent) for atom, each in factors))
+    return monomial(scale, ((atom, degree * exponent) for atom, degree in factors))
 
 
 def base_of(atom: Atom) -> Sum:
@@ -254,8 +255,10 @@ def _exp(argument: Sum) -> Sum:
 def _log(argument: Sum) -> Sum:
     factors, coefficient = as_term(argument, keep_sign=True)
     outside = [number(log_of(abs(coefficient)))]
-    outside += [times(atom.arguments[0], each) for atom, each in factors if atom.name == "exp"]
-    factors = tuple((atom, each) for atom, each in factors if atom.name != "exp")
+    outside += [
+        times(atom.arguments[0], exponent) for atom, exponent in factors if atom.name == "exp"
+    ]
+    factors = tuple((atom, exponent) for atom, exponent in factors if atom.name != "exp")
     if factors:
         # The first exponent comes outside, where no sign is lost with it.
         lead = factors[0][1] if coefficient > 0 and all(a.positive for a, _ in factors) else 1.0
@@ -265,7 +268,7 @@ def _log(argument: Sum) -> Sum:
 
 
 def _wave(name: str, argument: Sum) -> Sum:
-    """A sine or cosine with a positive first coefficient, and a phase within π/4 of zero."""
+    """Return a sine or cosine with a positive first coefficient and a phase within π/4 of zero."""
     sign = math.copysign(1, argument.terms[0].coefficient)
     terms, phase = times(argument, sign)
     turns = round(phase / (math.pi / 2))
@@ -312,5 +315,5 @@ def apply(name: str, *arguments: Sum) -> Sum:
 
 
 def normal_form(program: Program, variables: Sequence[Sum]) -> Sum:
-    """The program's normal form, with the given form in place of each variable."""
+    """Return the program's normal form, with the given form in place of each variable."""
     return fold(program, number, variables.__getitem__, lambda op, xs: apply(op.name, *xs))

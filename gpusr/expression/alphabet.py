@@ -1,4 +1,4 @@
-"""The opcodes of one search: the built-in ones, then those of the user's operators."""
+"""This module assigns a search's opcodes: first the built-in ones, then the user's operators'."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from gpusr.expression.program import Program
 from gpusr.expression.tensors import Tensors, checked_tensors, pack
 from gpusr.expression.traversal import operator_named
 
-# As `Body` in cuda_kernels/core/trees.h.
+# This layout matches `Body` in cuda_kernels/core/trees.h.
 _BODY = np.dtype(
     [("operands", "f8", MAX_BODY), ("length", "i4"), ("opcodes", "u1", MAX_BODY)], align=True
 )
@@ -20,7 +20,7 @@ class Alphabet:
     def __init__(self, operators: Iterable[str] = ()) -> None:
         self.defined = tuple(name for name in operators if name not in BY_NAME)
         self.names = list(NODE_NAMES)
-        """By opcode."""
+        """The name of each opcode."""
         for arity in (2, 1):
             names = [name for name in self.defined if operator_named(name).arity == arity]
             self.names += names + [""] * (MAX_DEFINED - len(names))
@@ -39,13 +39,13 @@ class Alphabet:
         return tensors.programs(self.names)
 
     def stored(self, tensors: Tensors) -> dict[str, Any]:
-        """Host tensors without their padding, and with the names of their opcodes."""
+        """Return the host tensors without their padding, and with the names of their opcodes."""
         live = np.arange(tensors.width) < tensors.lengths[:, None]
         nodes = {"opcodes": tensors.opcodes[live], "operands": tensors.operands[live]}
         return {"names": self.names, "lengths": tensors.lengths.copy(), **nodes}
 
     def restored(self, stored: dict[str, Any], width: int, variables: int) -> Tensors:
-        """The inverse of `stored`. It checks the programs, because a kernel trusts its input."""
+        """Invert `stored`, and check the programs, because a kernel trusts its input."""
         lengths = stored["lengths"]
         tensors = Tensors.zeros(np, len(lengths), width)
         live = np.arange(width) < lengths[:, None]

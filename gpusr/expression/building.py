@@ -1,4 +1,4 @@
-"""Writes a normal form as a short program, with the operators that are allowed."""
+"""This module writes a normal form as a short program, with the operators that are allowed."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -14,7 +14,7 @@ _CACHED_ATOMS = 20_000
 
 class ProgramBuilder:
     def __init__(self, operators: Collection[str], *, for_search: bool = False) -> None:
-        """With `for_search`, x**3 becomes a product where x may be negative.
+        """Set up a builder. If `for_search`, x**3 becomes a product where x may be negative.
 
         The search fits every exponent, which fails on a negative base.
         """
@@ -25,18 +25,19 @@ class ProgramBuilder:
     def build(
         self, form: Sum, free_coefficients: float, free_intercept: bool
     ) -> tuple[Program, int]:
-        """The program, and its size without the coefficients that scaling provides for free."""
+        """Return the program, and its size without the coefficients that scaling gives for free."""
         exempt = 2 if free_intercept and form.constant and form.terms else 0
         parts = []
-        for size, sign, terms in self._groups(form.terms):
+        for size, sign, terms in self._group_by_coefficient(form.terms):
             is_free = size != 1 and free_coefficients > 0
             if is_free:
-                free_coefficients, exempt = free_coefficients - 1, exempt + 2
+                free_coefficients -= 1
+                exempt += 2
             parts.append((sign * size, terms, is_free))
         if free_coefficients and not form.constant > 0 and parts and parts[0][0] == -1:
             exempt += 1 if "neg" in self._allowed else 2
             parts[0] = (-1, parts[0][1], True)
-        program = self._joined(parts, form.constant, free_intercept)
+        program = self._join_parts(parts, form.constant, free_intercept)
         return program, len(program) - exempt
 
     def _node(self, name: str, *arguments: Program) -> Program:
@@ -49,8 +50,8 @@ class ProgramBuilder:
         )
 
     @staticmethod
-    def _groups(terms: Sequence[Term]) -> list[tuple[float, float, list[Term]]]:
-        """Terms with coefficients of one size share it. Groups with a plus sign come first."""
+    def _group_by_coefficient(terms: Sequence[Term]) -> list[tuple[float, float, list[Term]]]:
+        """Group the terms that can share a coefficient's size, with the positive groups first."""
         by_size: dict[float, list[Term]] = {}
         for term in terms:
             by_size.setdefault(abs(term.coefficient), []).append(term)
@@ -62,10 +63,13 @@ class ProgramBuilder:
         return sorted(groups, key=lambda group: -group[1])
 
     def _sum(self, form: Sum) -> Program:
-        parts = [(sign * size, terms, False) for size, sign, terms in self._groups(form.terms)]
-        return self._joined(parts, form.constant, False)
+        parts = [
+            (sign * size, terms, False)
+            for size, sign, terms in self._group_by_coefficient(form.terms)
+        ]
+        return self._join_parts(parts, form.constant, False)
 
-    def _joined(
+    def _join_parts(
         self, parts: list[tuple[float, list[Term], bool]], offset: float, free_offset: bool
     ) -> Program:
         can_subtract = "sub" in self._allowed
@@ -74,7 +78,7 @@ class ProgramBuilder:
             program, offset = (constant(offset),), 0.0
         for coefficient, terms, is_free in parts:
             subtracted = bool(program) and coefficient < 0 and can_subtract
-            part = self._scaled(-coefficient if subtracted else coefficient, terms, is_free)
+            part = self._scale_terms(-coefficient if subtracted else coefficient, terms, is_free)
             program = self._node("sub" if subtracted else "add", program, part) if program else part
         if not program:
             return (constant(offset),)
@@ -85,7 +89,7 @@ class ProgramBuilder:
             return (*program, constant(abs(offset)), Node(name))
         return self._node("sub" if offset > 0 else "add", program, (constant(-abs(offset)),))
 
-    def _scaled(self, coefficient: float, terms: list[Term], is_free: bool) -> Program:
+    def _scale_terms(self, coefficient: float, terms: list[Term], is_free: bool) -> Program:
         below: list[Program]
         if len(terms) > 1:
             above, below = [self._sum(Sum(tuple(terms)))], []
@@ -118,7 +122,7 @@ class ProgramBuilder:
         return self._node("mul", top, self._power(bottom, -1, False))
 
     def _fraction(self, factors: Factors) -> tuple[list[Program], list[Program]]:
-        """The factors above and below the line. Those with one power share it, as in (x/y)**2."""
+        """Return the numerator's and the denominator's factors, sharing powers as in (x/y)**2."""
         above: list[Program] = []
         below: list[Program] = []
         ordered = sorted(factors, key=lambda factor: (abs(factor[1]), factor[0].name != "variable"))
@@ -171,12 +175,13 @@ class ProgramBuilder:
             return self._sum(arguments[0])
         if name in ("sin", "cos") and name not in self._allowed:
             phase = number(math.pi / 2 if name == "cos" else -math.pi / 2)
-            name, arguments = "sin" if name == "cos" else "cos", (total((*arguments, phase)),)
+            name = "sin" if name == "cos" else "cos"
+            arguments = (total((*arguments, phase)),)
         return self._node(name, *map(self._sum, arguments))
 
 
 def _with_a_flipped_group(factors: Factors) -> Factors | None:
-    """The negative of the product, if a difference in it can take the sign."""
+    """Return the product's negative if a bracketed difference in it can take the sign, or None."""
     for index, (atom, exponent) in enumerate(factors):
         if atom.name == "group" and exponent % 2 == 1:
             inner = atom.arguments[0]

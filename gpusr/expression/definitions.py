@@ -1,4 +1,4 @@
-"""The user's own operators, each written as a formula: gauss(u) = exp(-u**2)."""
+"""This module reads the user's own operators, each written as a formula: gauss(u) = exp(-u**2)."""
 
 import keyword
 import unicodedata
@@ -31,7 +31,7 @@ def _is_name(text: str) -> bool:
 
 
 def _standard_text(text: str, earlier: tuple[str, ...]) -> str:
-    """The definition, checked and rewritten to call only built-in operators."""
+    """Return the definition, checked and rewritten to call only built-in operators."""
     name, parameters, formula = split_definition(unicodedata.normalize("NFKC", text))
     if not _is_name(name) or name in _RESERVED:
         raise InputError(f"{name!r} cannot be its name")
@@ -49,7 +49,7 @@ def _standard_text(text: str, earlier: tuple[str, ...]) -> str:
 
 @lru_cache(maxsize=256)
 def definition(text: str, earlier: tuple[str, ...] = ()) -> Operator:
-    """The operator that a user's text defines. The text may call the `earlier` definitions."""
+    """Return the operator that a user's text defines. The text may call the `earlier` ones."""
     try:
         return operator_named(_standard_text(text, earlier))
     except InputError as error:
@@ -59,7 +59,7 @@ def definition(text: str, earlier: tuple[str, ...] = ()) -> Operator:
 def checked_operators(
     names: Iterable[str], default: Sequence[str] = DEFAULT_OPERATORS
 ) -> tuple[str, ...]:
-    """The operators' names, checked and sorted so that their order changes no result."""
+    """Return the operators' names, checked and sorted so that their order changes no result."""
     iterable = isinstance(names, Iterable) and not isinstance(names, str)
     chosen = list(names) if iterable else []
     if not chosen:
@@ -68,7 +68,7 @@ def checked_operators(
     defined: dict[str, Operator] = {}
     for name in chosen:
         if isinstance(name, str) and "(" in name:
-            operator = definition(name, tuple(each.name for each in defined.values()))
+            operator = definition(name, tuple(earlier.name for earlier in defined.values()))
             if defined.setdefault(operator.symbol, operator).name != operator.name:
                 raise InputError(f"the operator {operator.symbol!r} has two definitions")
         elif not isinstance(name, str) or name not in (*BY_NAME, *SIGNS, "default"):
@@ -80,5 +80,5 @@ def checked_operators(
             raise InputError(
                 f"at most {MAX_DEFINED} operators of {arity} argument(s) may be defined"
             )
-    own = sorted(operator.name for operator in defined.values())
-    return (*(name for name in OPCODES if name in built_in - defined.keys()), *own)
+    definitions = sorted(operator.name for operator in defined.values())
+    return (*(name for name in OPCODES if name in built_in - defined.keys()), *definitions)

@@ -1,4 +1,4 @@
-"""A program's derivatives in NumPy, by the chain rule, so that they are exact up to rounding."""
+"""This module differentiates programs in NumPy by the chain rule, which is exact up to rounding."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from gpusr.expression.operators import Operator
 from gpusr.expression.program import Program
 from gpusr.expression.traversal import fold
 
-# For each argument, the derivative by it, given the operator's value and all arguments.
+# An operator has one rule per argument, which gives the derivative from the value and arguments.
 _RULES: dict[str, tuple[Callable[..., Any], ...]] = {
     "add": (lambda v, a, b: 1.0, lambda v, a, b: 1.0),
     "sub": (lambda v, a, b: 1.0, lambda v, a, b: -1.0),
@@ -40,13 +40,13 @@ _RULES: dict[str, tuple[Callable[..., Any], ...]] = {
 class Dual(NamedTuple):
     value: Any
     derivatives: dict[int, Any]
-    """By each unknown that the value depends on."""
+    """The derivative with respect to each unknown that the value depends on."""
 
 
-def _applied(operator: Operator, arguments: list[Dual]) -> Dual:
+def _apply_chain_rule(operator: Operator, arguments: list[Dual]) -> Dual:
     if operator.body:
         return differentiated(operator.body, arguments.__getitem__)
-    values = [each.value for each in arguments]
+    values = [argument.value for argument in arguments]
     value, derivatives = operator.numpy(np, *values), dict[int, Any]()
     for rule, argument in zip(_RULES[operator.name], arguments, strict=True):
         slope = rule(value, *values) if argument.derivatives else 0.0
@@ -57,4 +57,4 @@ def _applied(operator: Operator, arguments: list[Dual]) -> Dual:
 
 
 def differentiated(program: Program, variable: Callable[[int], Dual]) -> Dual:
-    return fold(program, lambda value: Dual(np.float64(value), {}), variable, _applied)
+    return fold(program, lambda value: Dual(np.float64(value), {}), variable, _apply_chain_rule)

@@ -1,4 +1,4 @@
-"""Dimensional analysis: the units that a formula's constants must have for it to be sound.
+"""This module finds the units that a formula's constants need for it to be dimensionally sound.
 
 Each constant's unit is an unknown. Sums and functions give linear equations in the exponents, which
 are solved as they come. Where one has no solution, a factor of 1 is added to carry the unit.
@@ -16,24 +16,24 @@ from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.traversal import first_factor_size, subtree
 
 Unit = Mapping[str | int, float]
-"""The power of each named unit. While solving, a number stands for an unknown one."""
+"""The power of each named unit. During solving, an integer key stands for an unknown unit."""
 
 _NEGLIGIBLE = 1e-9
 _KEEP_THE_UNIT = ("add", "sub", "min", "max", "neg", "abs")
 
 
 def combined(first: Unit, second: Unit, power: float = 1.0) -> Unit:
-    """The first, times a power of the second."""
+    """Return the first unit times a power of the second."""
     powers = dict(first)
-    for name, own in second.items():
-        powers[name] = powers.get(name, 0.0) + power * own
+    for name, exponent in second.items():
+        powers[name] = powers.get(name, 0.0) + power * exponent
         if abs(powers[name]) < _NEGLIGIBLE:
             del powers[name]
     return powers
 
 
 def unit_text(unit: Unit) -> str:
-    """As in kg/(m*s**2). A pure number has the unit 1."""
+    """Return the unit as text, such as kg/(m*s**2). A pure number has the unit 1."""
     above, below = (
         [
             f"{name}**{size}".removesuffix("**1")
@@ -42,21 +42,21 @@ def unit_text(unit: Unit) -> str:
         ]
         for sign in (1, -1)
     )
-    divisor = f"/({'*'.join(below)})" if below[1:] else "".join(f"/{each}" for each in below)
+    divisor = f"/({'*'.join(below)})" if below[1:] else "".join(f"/{part}" for part in below)
     return ("*".join(above) or "1") + divisor
 
 
 class Analysis(NamedTuple):
     program: Program
-    """With any factors of 1 that it needs."""
+    """The program, with any factors of 1 that it needs to carry units."""
     units: dict[int, Unit]
-    """By the place of each constant or parameter."""
+    """The unit of each constant or parameter, by its place in the program."""
 
 
 class _Part(NamedTuple):
     program: Program
     unknowns: tuple[int | None, ...]
-    """For each node."""
+    """The unknown that stands for each node's unit, or None for an operator or a column."""
     unit: Unit
 
 
@@ -80,22 +80,26 @@ class _Solver:
         return _Part(node, (-index,), {-index: 1.0})
 
     def resolved(self, unit: Unit) -> Unit:
-        while (known := next((each for each in unit if each in self._solved), None)) is not None:
+        while (known := next((key for key in unit if key in self._solved), None)) is not None:
             assert isinstance(known, int)
             unit = combined(unit, combined(self._solved[known], {known: -1}), unit[known])
         return unit
 
-    def _given(self, part: _Part, unit: Unit) -> _Part:
-        """The part with that unit. A parameter or a fitted number takes it, before a simple one."""
+    def _require_unit(self, part: _Part, unit: Unit) -> _Part:
+        """Return the part, constrained to have this unit.
+
+        A parameter takes up any difference, or else a fitted number, or else a simple number.
+        """
         excess = self.resolved(combined(part.unit, unit, -1))
-        if unknowns := [each for each in excess if isinstance(each, int)]:
+        if unknowns := [key for key in excess if isinstance(key, int)]:
             chosen = max(unknowns, key=lambda i: (i < 0, i < 0 or self._are_fitted[i], abs(i)))
             self._solved[chosen] = combined({chosen: 1}, excess, -1 / excess[chosen])
         elif excess and self._reduced(excess):
-            one, end = self._constant(1), first_factor_size(part.program)
-            program = (*one.program, *part.program[:end], Node("mul"), *part.program[end:])
-            marks = (*one.unknowns, *part.unknowns[:end], None, *part.unknowns[end:])
-            return self._given(_Part(program, marks, combined(part.unit, one.unit)), unit)
+            factor = self._constant(1)
+            end = first_factor_size(part.program)
+            program = (*factor.program, *part.program[:end], Node("mul"), *part.program[end:])
+            marks = (*factor.unknowns, *part.unknowns[:end], None, *part.unknowns[end:])
+            return self._require_unit(_Part(program, marks, combined(part.unit, factor.unit)), unit)
         return part
 
     def _number(self, program: Program) -> float | None:
@@ -107,36 +111,38 @@ class _Solver:
         return float(evaluate(known, np.empty((1, 0)))[0])
 
     def part(self, program: Program, wanted: Unit | None = None) -> _Part:
-        """A unit that is `wanted` of a sum is asked of each term, so that each shows its own."""
+        """Analyse a subtree. A unit `wanted` of a sum is required of each term separately."""
         name, operand = program[-1]
         if name in ("constant", "variable"):
-            found = self._constant(operand) if name == "constant" else self._variable(int(operand))
+            whole = self._constant(operand) if name == "constant" else self._variable(int(operand))
         else:
             last = subtree(program, len(program) - 2)
             parts, unit = self._operands(
                 name, [*filter(None, [program[: -1 - len(last)], last])], wanted
             )
-            nodes = (*(node for each in parts for node in each.program), program[-1])
-            found = _Part(nodes, (*(mark for each in parts for mark in each.unknowns), None), unit)
-        return found if wanted is None else self._given(found, wanted)
+            nodes = (*(node for part in parts for node in part.program), program[-1])
+            whole = _Part(nodes, (*(mark for part in parts for mark in part.unknowns), None), unit)
+        return whole if wanted is None else self._require_unit(whole, wanted)
 
     def _operands(
         self, name: str, programs: list[Program], wanted: Unit | None
     ) -> tuple[list[_Part], Unit]:
-        """And the unit of the result."""
+        """Return the analysed operands of an operator, and the unit of its result."""
         if name in _KEEP_THE_UNIT:
             first = self.part(programs[0], wanted)
-            return [first, *(self.part(each, first.unit) for each in programs[1:])], first.unit
+            return [
+                first,
+                *(self.part(operand, first.unit) for operand in programs[1:]),
+            ], first.unit
         if name in ("mul", "div"):
             parts = [*map(self.part, programs)]
             return parts, combined(parts[0].unit, parts[1].unit, 1 if name == "mul" else -1)
         if (power := self._number(programs[1]) if name == "pow" else POWERS.get(name)) is not None:
             base = self.part(programs[0])
-            return [base, *(self.part(each, {}) for each in programs[1:])], combined(
-                {}, base.unit, power
-            )
+            exponents = [self.part(operand, {}) for operand in programs[1:]]
+            return [base, *exponents], combined({}, base.unit, power)
         # Only the sign of its argument matters to a step.
-        return [self.part(each, None if name == "step" else {}) for each in programs], {}
+        return [self.part(operand, None if name == "step" else {}) for operand in programs], {}
 
 
 def analysed(
@@ -146,9 +152,10 @@ def analysed(
     values: Mapping[int, float] | None = None,
     reduced: Callable[[Unit], Unit] = dict,
 ) -> Analysis:
-    """Variables beyond the `columns` are parameters. One with `values` may be an exponent.
+    """Return the units of the program's constants and parameters, given that of its `result`.
 
-    Two units are the same if their ratio is `reduced` to nothing.
+    Variables beyond the `columns` are parameters, and one that has a value in `values` may be an
+    exponent. Two units are the same if their ratio is `reduced` to nothing.
     """
     solver = _Solver(columns, values or {}, reduced)
     whole = solver.part(program, result)
@@ -158,4 +165,4 @@ def analysed(
         return {k: v for k, v in solver.resolved({unknown: 1.0}).items() if isinstance(k, str)}
 
     marks = enumerate(whole.unknowns)
-    return Analysis(whole.program, {p: unit_of(each) for p, each in marks if each is not None})
+    return Analysis(whole.program, {p: unit_of(mark) for p, mark in marks if mark is not None})

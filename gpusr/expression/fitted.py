@@ -1,4 +1,4 @@
-"""`Fitted`, the mark on a number that a fit may change."""
+"""This module defines `Fitted`, the mark on a number that a fit may change."""
 
 import math
 import operator
@@ -11,9 +11,12 @@ import numpy as np
 _SAME = 1e-9
 
 
-def _marked(function: Callable[..., Any], value: float, *numbers: float) -> float:
-    """Return the function's value, with its values for the groups if any number has some."""
-    tables = [each.by_group if is_per_group(each) else float(each) for each in numbers]  # type: ignore[attr-defined]
+def _mark_result(function: Callable[..., Any], value: float, *numbers: float) -> float:
+    """Return a function's `value` as `Fitted`, with its value in each group if the inputs vary.
+
+    The value stays a plain number if the groups' differences cancel out.
+    """
+    tables = [n.by_group if is_per_group(n) else float(n) for n in numbers]  # type: ignore[attr-defined]
     if not any(map(is_per_group, numbers)):
         return Fitted(value)
     with np.errstate(all="ignore"):
@@ -31,16 +34,16 @@ def _arithmetic(function: Callable[..., Any]) -> tuple[Any, Any]:
             if function is operator.pow
             else function in (operator.mul, operator.truediv) and 0 in (left, right)
         )
-        return value if is_absorbed else _marked(function, value, left, right)
+        return value if is_absorbed else _mark_result(function, value, left, right)
 
     return apply, lambda right, left: apply(left, right)
 
 
 class Fitted(float):
-    """A parameter's value within a program or a normal form.
+    """A `Fitted` is a parameter's value within a program or a normal form.
 
-    It equals no plain number, so the algebra keeps a fitted coefficient of 1 or exponent of 2.
-    Arithmetic passes the mark on, along with the value of each group.
+    A `Fitted` equals no plain number, so the algebra keeps a fitted coefficient of 1 or exponent of
+    2. Arithmetic passes the mark on, along with the value of each group.
     """
 
     __slots__ = ("by_group",)
@@ -63,7 +66,7 @@ class Fitted(float):
         return True
 
     def __neg__(self) -> float:
-        return _marked(operator.neg, -float(self), self)
+        return _mark_result(operator.neg, -float(self), self)
 
     def __abs__(self) -> float:
         """Change the sign in all groups alike, so that the sign can stand beside the number."""
@@ -83,9 +86,9 @@ def is_per_group(number: float) -> bool:
 
 def exp_of(number: float) -> float:
     value = math.exp(number)
-    return _marked(np.exp, value, number) if isinstance(number, Fitted) else value
+    return _mark_result(np.exp, value, number) if isinstance(number, Fitted) else value
 
 
 def log_of(number: float) -> float:
     value = math.log(number)
-    return _marked(np.log, value, number) if isinstance(number, Fitted) else value
+    return _mark_result(np.log, value, number) if isinstance(number, Fitted) else value

@@ -1,4 +1,4 @@
-"""`Formula`: trees, and a table of the numbers in them that are fitted."""
+"""This module defines `Formula`, which holds trees and a table of their fitted numbers."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -54,14 +54,14 @@ def _is_simple(value: float) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A number is fixed, or else a parameter that all groups share or that each has for itself."""
+    """A `Formula` has fixed numbers and parameters, each shared by all groups or set per group."""
 
     template: Template
-    """The whole formula. Its constants are the fixed numbers."""
+    """The whole formula, whose constants are the fixed numbers."""
     values: Floats
     """The parameters' values, [groups, parameters]. A table without groups is one group."""
     varies: Mask
-    """Marks the parameters that differ between groups."""
+    """A mask of the parameters that differ between groups."""
     trees: tuple[Program, ...] = ()
     """The parts that a search varies, with a node named "parameter" for each fitted number."""
     names: tuple[str, ...] = ()
@@ -77,7 +77,7 @@ class Formula:
         trees: Sequence[Program] = (),
         named: Mapping[str, float] | None = None,
     ) -> "Formula":
-        """Make a parameter of each `Fitted` number. One object in several places is one."""
+        """Build a formula with one parameter for each distinct `Fitted` object in the program."""
         numbers: dict[int, Any] = {id(n): n for _, n in program if type(n) is Fitted}
         named = {name: n for name, n in (named or {}).items() if id(n) in numbers}
         numbers = {id(n): n for n in named.values()} | numbers
@@ -98,8 +98,8 @@ class Formula:
             table = np.column_stack(np.broadcast_arrays(*tables))
             values = np.where(np.isfinite(table), table, values)
         template = Template(with_nodes(program, "variable", columns), columns)
-        own_trees = tuple(with_nodes(tree, "parameter", 0) for tree in trees)
-        return cls(template, values, varies, own_trees, tuple(named))
+        parameter_trees = tuple(with_nodes(tree, "parameter", 0) for tree in trees)
+        return cls(template, values, varies, parameter_trees, tuple(named))
 
     @cached_property
     def _key(self) -> tuple[Program, bytes, bytes]:
@@ -125,35 +125,36 @@ class Formula:
 
     @cached_property
     def typical_values(self) -> Floats:
-        """The values of the group that has the most central ranks."""
+        """Return the values of the group that has the most central ranks."""
         if len(self.values) == 1:
             return np.asarray(self.values[0])
-        own = self.values[:: len(self.values) // _RANKED_GROUPS + 1]
-        ranks = np.argsort(np.argsort(own, axis=0, kind="stable"), axis=0)
-        distances = np.square(ranks - (len(ranks) - 1) / 2)[:, np.ptp(own, axis=0) > 0].sum(axis=1)
-        return np.asarray(own[distances.argmin()])
+        sample = self.values[:: len(self.values) // _RANKED_GROUPS + 1]
+        ranks = np.argsort(np.argsort(sample, axis=0, kind="stable"), axis=0)
+        differs = np.ptp(sample, axis=0) > 0
+        distances = np.square(ranks - (len(ranks) - 1) / 2)[:, differs].sum(axis=1)
+        return np.asarray(sample[distances.argmin()])
 
     @cached_property
     def typical(self) -> Program:
-        """The program of the typical group."""
+        """Return the program with the `typical_values`."""
         return self.template.filled(self.typical_values)
 
     @cached_property
     def program(self) -> Program:
-        """The program in which a parameter that differs between groups is a further variable."""
+        """Return the program, with a further variable for each parameter that varies by group."""
         if not self.varies.any():
             return self.typical
         return self.template.filled(self.values[0], self.varies.tolist())
 
     @cached_property
     def numbers(self) -> list[Fitted]:
-        """The parameters as numbers for programs and normal forms."""
+        """Return the parameters as `Fitted` numbers, for programs and normal forms."""
         columns = zip(self.typical_values.tolist(), self.values.T, self.varies, strict=True)
-        return [Fitted(value, own if varies else None) for value, own, varies in columns]
+        return [Fitted(value, by_group if varies else None) for value, by_group, varies in columns]
 
     @property
     def marked(self) -> Program:
-        """The program with a `Fitted` number for each parameter, from which `of` restores them."""
+        """Return the program with a `Fitted` number for each parameter, as `of` takes it."""
         return self.template.filled(self.numbers)
 
     @property
@@ -162,12 +163,12 @@ class Formula:
 
     @cached_property
     def marked_bodies(self) -> tuple[Program, ...]:
-        """The trees with a `Fitted` number for each parameter."""
+        """Return the trees with a `Fitted` number for each parameter."""
         return self._filled_trees(self.numbers)
 
     @cached_property
     def bodies(self) -> tuple[Program, ...]:
-        """The trees for the algebra, in which only the groups' own numbers need a mark."""
+        """Return the trees for the algebra, in which only per-group parameters are `Fitted`."""
         if not self.varies.any():
             return self._filled_trees(self.values[0].tolist())
         return self._filled_trees([n if is_per_group(n) else float(n) for n in self.numbers])
@@ -182,13 +183,13 @@ class Formula:
         return Formula(self.template, values, self.varies, self.trees, self.names, self.ranges)
 
     def for_groups(self, groups: int) -> "Formula":
-        """Give each of so many groups the typical values, unless each has values already."""
+        """Return the formula with values for this many groups: its own, or else typical ones."""
         if len(self.values) == groups:
             return self
         return self.with_values(np.tile(self.typical_values, (groups, 1)))
 
     def with_sharing(self, varies: Mask) -> "Formula":
-        """Let these parameters differ between groups. The others get their median."""
+        """Return the formula in which only these parameters vary. The others get their median."""
         values = np.where(varies, self.values, np.median(self.values, axis=0))
         return replace(self, values=values, varies=varies)
 

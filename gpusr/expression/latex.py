@@ -1,4 +1,4 @@
-"""Programs as LaTeX, by SymPy's printer."""
+"""This module prints programs as LaTeX, with SymPy's printer."""
 
 import math
 import re
@@ -25,8 +25,8 @@ _BETWEEN_NUMBERS = re.compile(rf"{_TIMES}(?=\{{*\d)|(?<=\d){_TIMES}(?=\\frac)")
 _SCIENTIFIC_BASE = re.compile(rf"\{{([\d.]+{_TIMES}10\^\{{-?\d+\}})\}}\^")
 
 
-def _for_reading(digits: int, value: float) -> Any:
-    """The number as an integer, a fraction or a multiple of π if it is one, or else rounded."""
+def _readable_number(digits: int, value: float) -> Any:
+    """Return the number as an integer, fraction or multiple of π if it is one, or else rounded."""
     import sympy
 
     is_decimal = is_short(_SHORT_DECIMAL, value) and value % 1
@@ -41,20 +41,20 @@ def _for_reading(digits: int, value: float) -> Any:
     return sympy.Float(repr(rounded), next((n for n in (15, 16) if is_short(n, rounded)), 17))
 
 
-def _flattened(part: Any) -> Any:
-    """The expression with chains of sums or products merged, and numbers first in a product."""
+def _flatten(part: Any) -> Any:
+    """Return the expression with nested sums or products merged, and numbers first in a product."""
     if not part.args:
         return part
-    arguments = [*map(_flattened, part.args)]
+    arguments = [*map(_flatten, part.args)]
     if part.is_Add:
         arguments[:1] = arguments[0].args if arguments[0].is_Add else arguments[:1]
     if part.is_Mul:
         arguments = [
-            factor for each in arguments for factor in (each.args if each.is_Mul else [each])
+            factor for inner in arguments for factor in (inner.args if inner.is_Mul else [inner])
         ]
-        sign = math.prod(-1 for each in arguments if each.is_Number and each.is_negative)
-        numbers = [abs(each) for each in arguments if each.is_Number and abs(each) != 1]
-        rest = [each for each in arguments if not each.is_Number]
+        sign = math.prod(-1 for factor in arguments if factor.is_Number and factor.is_negative)
+        numbers = [abs(factor) for factor in arguments if factor.is_Number and abs(factor) != 1]
+        rest = [factor for factor in arguments if not factor.is_Number]
         arguments = (
             [sign * number for number in numbers[:1]] + numbers[1:]
             if numbers
@@ -66,7 +66,7 @@ def _flattened(part: Any) -> Any:
 
 @cache
 def _greek() -> dict[str, str]:
-    """The command for each Greek letter. One that looks like a Latin letter is that letter."""
+    """Return each Greek letter's command, or the Latin letter that it looks like."""
     import sympy
     from sympy.printing.latex import greek_letters_set
 
@@ -79,7 +79,7 @@ def _greek() -> dict[str, str]:
 
 
 def as_text(text: str) -> str:
-    """The text for mathematics. Its Greek letters are commands, which pdfLaTeX needs."""
+    """Return the text for LaTeX's math mode, with Greek letters as commands, as pdfLaTeX needs."""
     parts = filter(None, re.split(f"([{''.join(_greek())}])", text))
     return "".join(
         f"{{{_greek()[part]}}}" if part in _greek() else rf"\text{{{part.translate(_ESCAPES)}}}"
@@ -88,7 +88,7 @@ def as_text(text: str) -> str:
 
 
 def symbol_latex(name: str) -> str:
-    """Names such as x1, theta and Δp are mathematics. Any other is the user's text."""
+    """Return a name as LaTeX: as mathematics if it is like x1, theta or Δp, or else as text."""
     import sympy
     from sympy.printing.latex import greek_letters_set
 
@@ -101,12 +101,12 @@ def symbol_latex(name: str) -> str:
     return f"{letters}_{{{parts[2]}}}" if parts[2] else letters
 
 
-def _printed(expression: Any, settings: dict[str, Any]) -> str:
+def _print_latex(expression: Any, settings: dict[str, Any]) -> str:
     import sympy
     from sympy.printing.latex import LatexPrinter
 
     printer = LatexPrinter(settings)
-    # SymPy sets a step as theta, which may be a column.
+    # SymPy prints a step as theta, which may be a column's name.
     printer._print_Heaviside = lambda step, **power: printer._print(
         sympy.Function("step")(step.args[0]), **power
     )
@@ -119,16 +119,16 @@ def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
 
     used = (variables[index] for index in variables_in(program))
     names = {sympy.Symbol(name): symbol_latex(name) for name in used}
-    number = partial(_for_reading, digits)
+    number = partial(_readable_number, digits)
     # Evaluating would multiply brackets out, and hide a peak's centre and width.
     expression = None if has_inner_sum(program) else evaluated(program, variables, False, number)
     settings = {"symbol_names": names, "inv_trig_style": "full", "mul_symbol": _TIMES}
     if expression is None:
-        expression = _flattened(unevaluated(program, variables, number))
+        expression = _flatten(unevaluated(program, variables, number))
         settings["order"] = "none"
-    text = _SCIENTIFIC_BASE.sub(r"\\left(\1\\right)^", _printed(expression, settings))
+    text = _SCIENTIFIC_BASE.sub(r"\\left(\1\\right)^", _print_latex(expression, settings))
     text = _BETWEEN_NUMBERS.sub(r" \\cdot ", text)
-    # Mathematics drops spaces, so a word would run into the factor beside it.
-    for word in (each for each in names.values() if r"\text" in each):
+    # Math mode drops spaces, so a word would run into the factor beside it.
+    for word in (symbol for symbol in names.values() if r"\text" in symbol):
         text = text.replace(word + _TIMES, rf"{word} \, ").replace(_TIMES + word, rf" \, {word}")
     return text.replace(_TIMES, " ")

@@ -1,4 +1,4 @@
-"""The one table of operators. Opcodes, parsing, printing and the kernels' switch follow from it.
+"""This module has the one table of operators, for opcodes, parsing, printing and the kernels.
 
 The build reads this file before NumPy is installed, so each function takes its module.
 """
@@ -15,7 +15,7 @@ class Operator:
     numpy: Callable[..., Any]
     sympy: Callable[..., Any]
     body: tuple[Any, ...] = ()
-    """For one of the user's operators, its program. Its name is then its whole definition."""
+    """The program of a user's operator, whose name is then its whole definition."""
 
     @property
     def symbol(self) -> str:
@@ -23,7 +23,7 @@ class Operator:
 
 
 def _arithmetic(name: str, arity: int, function: Callable[..., Any]) -> Operator:
-    """An operator that Python's own syntax expresses for arrays and symbols alike."""
+    """Return an operator that Python's own syntax expresses for arrays and symbols alike."""
     return Operator(name, arity, lambda _, *xs: function(*xs), lambda _, *xs: function(*xs))
 
 
@@ -64,7 +64,7 @@ OPERATORS = (
 BY_NAME = {operator.name: operator for operator in OPERATORS}
 DEFAULT_OPERATORS = ("add", "sub", "mul", "div", "square", "sqrt", "exp", "log", "sin", "cos")
 RARE_OPERATORS = ("tanh", "asin", "abs")
-"""The default search has these too, but draws them less often."""
+"""The operators that the default search also has, but draws less often."""
 
 # Opcodes are ordered by arity, so that kernels find a node's arity with two comparisons.
 NODE_NAMES = (
@@ -77,7 +77,7 @@ OPCODES = {name: opcode for opcode, name in enumerate(NODE_NAMES)}
 
 # The kernels index a program's nodes with one byte.
 MAX_SIZE = 255
-# How many operators of each arity a user may define, and the nodes of each.
+# A user may define MAX_DEFINED operators of each arity, each with at most MAX_BODY nodes.
 MAX_DEFINED, MAX_BODY = 8, 60
 MAX_HOLE_ARGUMENTS = 32
 

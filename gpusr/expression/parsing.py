@@ -1,4 +1,4 @@
-"""Reads the formulas that users type."""
+"""This module reads the formulas that users type."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -28,13 +28,13 @@ def parse(
 
 
 def variables_named_in(text: str) -> list[str]:
-    """The names that it does not call, in order. The text need not be a valid formula."""
+    """Return the uncalled names in the text, in order. The text need not be a valid formula."""
     names = re.findall(rf"{QUOTED_NAME.pattern}|(?<![\w.])([^\W\d]\w*)\b(?!\s*\()", text)
     return [*dict.fromkeys(plain or quoted.replace("``", "`") for quoted, plain in names)]
 
 
 def holes_named_in(text: str, operators: Iterable[str]) -> list[str]:
-    """One of the user's own operators with such a name is no hole."""
+    """Return the holes that the text calls. A user's operator with such a name is not a hole."""
     called = re.findall(r"(?<![\w.])(\w+)\s*\(", QUOTED_NAME.sub(" ", text))
     defined = {operator_named(name).symbol for name in operators}
     return [name for name in called if HOLE_NAME.fullmatch(name) and name not in defined]

@@ -1,4 +1,4 @@
-"""Programs as Python text that parses back to the same program."""
+"""This module prints programs as Python text that parses back to the same program."""
 
 import keyword
 import unicodedata
@@ -33,7 +33,7 @@ WRITTEN_WITH_SIGNS = (*_INFIX, *INTEGER_POWERS, "neg", "inv", "pow")
 
 
 def quote_name(name: str) -> str:
-    """The name itself where Python would read it unchanged, and otherwise in backticks."""
+    """Return the name itself if Python would read it unchanged, and otherwise in backticks."""
     plain = name.isidentifier() and not keyword.iskeyword(name)
     if plain and unicodedata.is_normalized("NFKC", name):
         return name
@@ -72,21 +72,20 @@ def printed(
     variable: Callable[[int], str],
     calls: Mapping[str, str],
 ) -> str:
-    """The program as text like Python's, with the templates in `calls` for those operators."""
+    """Return the program as Python-like text. `calls` has format strings for some operators."""
 
     def apply(operator: Operator, arguments: list[_Text]) -> _Text:
         if operator.name not in calls:
             return _apply(operator, arguments)
         return calls[operator.name].format(*(text for text, _ in arguments)), _Level.ATOM
 
-    return fold(program, lambda c: _number(number(c)), lambda i: (variable(i), _Level.ATOM), apply)[
-        0
-    ]
+    root = fold(program, lambda c: _number(number(c)), lambda i: (variable(i), _Level.ATOM), apply)
+    return root[0]
 
 
 def within_pythons_depth(text: str) -> str:
-    """The text, unless Python would refuse to read it."""
-    depth = max(accumulate((each == "(") - (each == ")") for each in text))
+    """Return the text, or raise an error if its brackets nest too deeply for Python."""
+    depth = max(accumulate((char == "(") - (char == ")") for char in text))
     if depth > _MOST_BRACKETS:
         raise InputError(
             f"this export would nest {depth} brackets, and Python reads {_MOST_BRACKETS}"

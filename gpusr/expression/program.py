@@ -1,4 +1,4 @@
-"""One formula, as a tuple of nodes in postfix order."""
+"""This module defines `Program`, which is one formula as a tuple of nodes in postfix order."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
@@ -16,7 +16,7 @@ class Node(NamedTuple):
 
 Program = tuple[Node, ...]
 P = TypeVar("P", bound=Program)
-"""Marks a function whose result is over the same variables as its argument."""
+"""A program's type, for a function whose result is over the same variables as its argument."""
 
 
 def constant(value: float) -> Node:
@@ -28,7 +28,7 @@ def constants_in(program: Program) -> list[float]:
 
 
 def definitions_in(program: Program) -> tuple[str, ...]:
-    """The user's own operators that the program calls."""
+    """Return the user's own operators that the program calls."""
     names = (name for name, _ in program if name not in ("constant", "variable", *BY_NAME))
     return tuple(dict.fromkeys(names))
 
@@ -38,23 +38,23 @@ def variables_in(program: Program) -> list[int]:
 
 
 def substituted(program: Program, meaning: Callable[[int], Program]) -> Program:
-    """The program with each variable replaced by the program that its index means."""
+    """Return the program with each variable replaced by the program that `meaning` gives it."""
     parts = (meaning(int(node.operand)) if node.name == "variable" else (node,) for node in program)
     return tuple(node for part in parts for node in part)
 
 
 def renumbered(program: Program, places: Mapping[int, int]) -> Program:
-    """The program with each variable's index replaced by its entry in `places`."""
+    """Return the program with each variable's index replaced by its entry in `places`."""
     return substituted(program, lambda index: (Node("variable", places[index]),))
 
 
 def on_columns(program: Program, columns: Sequence[int]) -> Program:
-    """The program for a table that has only these columns, in this order."""
+    """Return the program for a table that has only these columns, in this order."""
     return renumbered(program, {column: place for place, column in enumerate(columns)})
 
 
 def scaled(program: P, slope: float, intercept: float) -> P:
-    """slope*program + intercept, without a slope of 1 or an intercept of 0."""
+    """Return slope*program + intercept, leaving out a slope of 1 or an intercept of 0."""
     nodes: Program = program if slope == 1 else (constant(slope), *program, Node("mul"))
     if intercept:
         nodes = (*nodes, constant(abs(intercept)), Node("add" if intercept > 0 else "sub"))
@@ -76,7 +76,7 @@ def without_marks(program: P) -> P:
 
 
 def with_signed_numbers(program: Program) -> Program:
-    """With -2.5 for -(2.5), which a template's -k becomes."""
+    """Return the program with -2.5 in place of -(2.5), which is what a template's -k becomes."""
     nodes: list[Node] = []
     for node in program:
         is_sign = node.name == "neg" and nodes[-1].name == "constant"
@@ -85,15 +85,15 @@ def with_signed_numbers(program: Program) -> Program:
 
 
 def joined(parts: Iterable[Program], operator: str) -> Program:
-    """The parts combined from left to right by a binary operator."""
+    """Return the parts combined from left to right by a binary operator."""
     return reduce(lambda left, right: (*left, *right, Node(operator)), parts)
 
 
 def stored_programs(programs: Iterable[Program]) -> list[Any]:
-    """The programs as lists, which JSON can hold."""
+    """Return the programs as lists, which JSON can hold."""
     return [[list(node) for node in program] for program in programs]
 
 
 def restored_programs(stored: list[Any]) -> list[Any]:
-    """The inverse of `stored_programs`. The caller knows which variables they are over."""
+    """Invert `stored_programs`. The caller knows which variables the programs are over."""
     return [tuple(Node(*node) for node in program) for program in stored]

@@ -1,4 +1,4 @@
-"""What a formula means: NumPy's result. The kernels are tested against this."""
+"""This module evaluates formulas in NumPy, the reference that the kernels are tested against."""
 
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +18,7 @@ _BLOCK_ROWS = 8192
 
 
 def folded(program: Program) -> Program:
-    """The program with each constant subtree as one number, which may be infinite or NaN."""
+    """Return the program with each constant subtree as one number, which may be inf or NaN."""
 
     def apply(operator: Operator, arguments: list[Program]) -> Program:
         whole = (*(node for argument in arguments for node in argument), Node(operator.name))
@@ -32,7 +32,7 @@ def folded(program: Program) -> Program:
 def evaluate(
     program: Program, X: Floats, disturb: Callable[[Floats], Floats] | None = None
 ) -> Floats:
-    """The outputs on each row of X, in its dtype. `disturb` sees each operator's result."""
+    """Return the outputs on each row of X, in its dtype. `disturb` maps each operator's result."""
     if len(X) > _BLOCK_ROWS and not disturb:
         return evaluate_all([program], X)[0]
 
@@ -49,19 +49,19 @@ def evaluate(
 
 
 def evaluate_all(programs: Sequence[Program], X: Floats, threads: int = 1) -> list[Floats]:
-    """What `evaluate` gives for each, with the subtrees that they share computed once."""
+    """Return what `evaluate` gives for each program, computing shared subtrees only once."""
     places: dict[Hashable, int] = {}
     steps: list[tuple[Callable[..., Floats], list[int]]] = []
 
     def place_of(key: Hashable, step: Callable[..., Floats], arguments: list[int]) -> int:
-        """A step takes the earlier values at these places, of which the first is the rows."""
+        """Return the place of a step's value, adding the step if it is new. Place 0 is the rows."""
         if key not in places:
             steps.append((step, arguments))
             places[key] = len(steps)
         return places[key]
 
     def of_constant(value: float) -> int:
-        # Its text tells 0.0 from -0.0.
+        # The key is text, which tells 0.0 from -0.0.
         return place_of(repr(value), lambda rows: np.full(len(rows), value, X.dtype), [0])
 
     def of_variable(index: int) -> int:
@@ -70,7 +70,7 @@ def evaluate_all(programs: Sequence[Program], X: Floats, threads: int = 1) -> li
     def of_operator(operator: Operator, arguments: list[int]) -> int:
         return place_of((operator.name, *arguments), partial(operator.numpy, np), arguments)
 
-    roots = [fold(each, of_constant, of_variable, of_operator) for each in programs]
+    roots = [fold(program, of_constant, of_variable, of_operator) for program in programs]
     last_uses = {i: place for place, (_, used) in enumerate(steps, 1) for i in used}
     last_uses |= dict.fromkeys(roots, 0)
     outputs = [np.empty(len(X), X.dtype) for _ in programs]

@@ -1,4 +1,4 @@
-"""Applies rules to a normal form, in one place or at any depth."""
+"""This module applies rules to a normal form, at its top or at any depth."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -23,7 +23,7 @@ Rule = Callable[[Sum], Rewritings]
 
 
 def rebuilt(atom: Atom, arguments: Sequence[Sum]) -> Sum:
-    """Return the atom's function of other arguments. A variable has none, and stays."""
+    """Return the atom's function applied to new arguments. A variable has none, and stays."""
     if not arguments:
         return base_of(atom)
     return arguments[0] if atom.name == "group" else apply(atom.name, *arguments)

@@ -1,6 +1,6 @@
-"""The numbers that a law may hold exactly: integers, simple fractions and multiples of π.
+"""This module lists the numbers that a law may hold exactly: integers, fractions, multiples of π.
 
-Each has a cost, its description length in a code that spends more on longer fractions.
+Each number's cost is its description length, in a code that spends more on longer fractions.
 """
 
 import math
@@ -38,7 +38,7 @@ def _table(rational: bool) -> tuple[list[float], list[float]]:
 def simplest_near(
     value: float, tolerance: float, *, rational: bool = False
 ) -> tuple[float, float] | None:
-    """The cheapest simple number within a relative tolerance, and its cost."""
+    """Return the cheapest simple number within a relative tolerance and its cost, or None."""
     values, costs = _table(rational)
     size = abs(value)
     first = bisect_left(values, size * (1 - tolerance))
@@ -49,37 +49,46 @@ def simplest_near(
     return math.copysign(values[best], value), costs[best]
 
 
+def _multiple_of_pi(whole: int, power: int) -> str:
+    """Return the text of whole*pi**power, leaving out a whole of 1 and a power below 1."""
+    factors = [str(whole)] if whole > 1 else []
+    if power > 0:
+        factors.append("pi" if power == 1 else f"pi**{power}")
+    return "*".join(factors)
+
+
 def simple_text(value: float) -> str:
-    """A simple number as it is known, such as 2/3 or sqrt(1/(2*pi))."""
+    """Return a simple number as people write it, such as 2/3 or sqrt(1/(2*pi))."""
     for root, power in product((1, 2), _PI_COSTS):
         size = abs(value) ** root / math.pi**power
         ratio = Fraction(size).limit_denominator(_MAX_DENOMINATOR)
         if math.isclose(ratio, size, rel_tol=1e-12):
-            pi = ["", "pi", "pi**2"][abs(power)]
-            above, below = (
-                "*".join([str(whole)] * (whole > 1) + [pi] * has_pi)
-                for whole, has_pi in [(ratio.numerator, power > 0), (ratio.denominator, power < 0)]
-            )
+            above = _multiple_of_pi(ratio.numerator, power)
+            below = _multiple_of_pi(ratio.denominator, -power)
             below = f"({below})" if ratio.denominator > 1 and power < 0 else below
             text = (above or "1") + (below and f"/{below}")
-            return "-" * (value < 0) + (text if root == 1 else f"sqrt({text})")
+            text = text if root == 1 else f"sqrt({text})"
+            return f"-{text}" if value < 0 else text
     return repr(value)
 
 
 def is_short(digits: int, value: float) -> bool:
-    """Whether so many significant digits write it exactly."""
+    """Return whether this many significant digits write the value exactly."""
     return float(f"{value:.{digits}g}") == value
 
 
 @lru_cache(maxsize=_REMEMBERED)
 def simple_cost(value: float) -> float | None:
-    """The description length of a simple number, or None for any other."""
-    found = simplest_near(value, _ROUNDING)
-    return found[1] if found else None
+    """Return the description length of a simple number, or None for any other."""
+    nearest = simplest_near(value, _ROUNDING)
+    return nearest[1] if nearest else None
 
 
 @lru_cache(maxsize=_REMEMBERED)
 def tidied(value: float) -> float:
-    """The value, moved onto a simple number if only rounding parts them. Zero has no sign."""
-    found = simplest_near(value, _ROUNDING)
-    return found[0] if found else float(value) + 0.0
+    """Return the simple number within rounding error of the value, or else the value.
+
+    A negative zero becomes zero.
+    """
+    nearest = simplest_near(value, _ROUNDING)
+    return nearest[0] if nearest else float(value) + 0.0

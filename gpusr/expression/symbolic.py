@@ -1,7 +1,7 @@
-"""Programs as SymPy expressions, built from the tree so that any name stays a symbol.
+"""This module converts programs to SymPy, building from the tree so that any name stays a symbol.
 
-SymPy expands as it builds: exp(0.5*(t - 2000)) becomes 5e-435*exp(0.5*t), which is NaN in floats.
-A formula that this could harm is left unevaluated.
+SymPy expands as it builds: exp(0.5*(t - 2000)) becomes 5e-435*exp(0.5*t), which is NaN in floats. A
+formula that this could harm is left unevaluated.
 """
 
 import builtins
@@ -19,11 +19,11 @@ from gpusr.expression.printing import within_pythons_depth
 from gpusr.expression.program import Program
 from gpusr.expression.traversal import fold, nesting, top_level_parts
 
-# Beyond these, expanding costs digits or overflows.
+# Expanding loses digits with an offset above _LARGE_OFFSET, and may overflow above _LARGE_NUMBER.
 _LARGE_OFFSET, _LARGE_NUMBER = 100, 1e100
-# Evaluating takes time and stack that grow faster than the depth.
+# A deeper formula stays unevaluated, because SymPy's time and stack grow faster than the depth.
 _DEEP = 30
-# The Python frames that SymPy's printers take for a level of a formula, at most.
+# SymPy's printers take at most this many Python frames for each level of a formula.
 _FRAMES_PER_LEVEL = 20
 _SUMS = ("add", "sub")
 _ARITHMETIC = (*_SUMS, "mul", "div")
@@ -45,12 +45,12 @@ def deep_recursion() -> Iterator[None]:
 def _float(value: float) -> Any:
     import sympy
 
-    # From text, SymPy keeps every digit that the value needs, and prints them all.
+    # Given text, SymPy keeps every digit that the value needs, and prints them all.
     return sympy.Float(repr(value))
 
 
 def _has_large_offset(program: Program) -> bool:
-    """Whether an inner sum has a large offset. In the outermost sum, one does no harm."""
+    """Return whether an inner sum has a large offset. In the outermost sum, one does no harm."""
 
     def apply(operator: Operator, parts: list[tuple[bool, ...]]) -> tuple[bool, ...]:
         is_large, is_shifted, holds_shifted = map(any, zip(*parts, strict=True))
@@ -66,7 +66,7 @@ def has_inner_sum(program: Program) -> bool:
     return any(name in _SUMS for term in top_level_parts(program, _SUMS) for name, _ in term)
 
 
-def _evaluated(program: Program, variables: Sequence[str], number: Number) -> Any:
+def _build_evaluated(program: Program, variables: Sequence[str], number: Number) -> Any:
     import sympy
 
     def apply(operator: Operator, arguments: list[Any]) -> Any:
@@ -82,7 +82,7 @@ def _evaluated(program: Program, variables: Sequence[str], number: Number) -> An
 def evaluated(
     program: Program, variables: Sequence[str], is_far: bool, number: Number = _float
 ) -> Any:
-    """The expression as SymPy simplifies it, or None if that may lose accuracy.
+    """Return the expression as SymPy simplifies it, or None if that may lose accuracy.
 
     `is_far` says that a variable lies far from zero.
     """
@@ -91,23 +91,23 @@ def evaluated(
     sums = [name for name, _ in program[:-1] if name in _SUMS]
     if nesting(program, _ARITHMETIC) > _DEEP or _has_large_offset(program) or (is_far and sums):
         return None
-    # In floats first, because whole numbers would grow without limit.
-    expression = _evaluated(program, variables, _float)
-    own = {abs(_float(value)) for name, value in program if name == "constant"}
-    made = {abs(each) for each in expression.atoms(sympy.Float) if each} - own
+    # The first pass uses floats, because whole numbers would grow without limit.
+    expression = _build_evaluated(program, variables, _float)
+    original = {abs(_float(value)) for name, value in program if name == "constant"}
+    created = {abs(atom) for atom in expression.atoms(sympy.Float) if atom} - original
     # SymPy takes a symbol for complex, and makes abs(exp(x)) into exp(re(x)).
     is_complex = expression.has(sympy.re, sympy.im, sympy.arg)
-    if is_complex or not all(1 / _LARGE_NUMBER < each < _LARGE_NUMBER for each in made):
+    if is_complex or not all(1 / _LARGE_NUMBER < size < _LARGE_NUMBER for size in created):
         return None
-    return expression if number is _float else _evaluated(program, variables, number)
+    return expression if number is _float else _build_evaluated(program, variables, number)
 
 
 class _Part(NamedTuple):
     offset: float
-    """The number that SymPy would split off from it as a term."""
+    """The number that SymPy would split off from this subtree as a term."""
     is_number: bool
     are_fractions: list[bool | None]
-    """For each constant. None waits for the function that encloses it."""
+    """Whether each constant becomes a fraction, or None until an enclosing function decides."""
 
 
 def _offset_of(name: str, first: _Part, last: _Part) -> float:
@@ -120,17 +120,19 @@ def _offset_of(name: str, first: _Part, last: _Part) -> float:
 
 
 def _exact_numbers(program: Program) -> Number:
-    """SymPy numbers for the constants.
+    """Return a function that converts the program's constants, in order, to SymPy numbers.
 
-    They are fractions only in an exp with a large offset, which SymPy would take out as a float.
+    A constant becomes a fraction only in an exp with a large offset, which SymPy would take out as
+    a float.
     """
     import sympy
 
     def apply(operator: Operator, parts: list[_Part]) -> _Part:
-        name, flags = operator.name, [each for part in parts for each in part.are_fractions]
+        name = operator.name
+        flags = [flag for part in parts for flag in part.are_fractions]
         if name not in (*_ARITHMETIC, "neg"):
             is_large = name == "exp" and abs(parts[0].offset) > _LARGE_OFFSET
-            flags = [is_large if each is None else each for each in flags]
+            flags = [is_large if flag is None else flag for flag in flags]
         is_number = all(part.is_number for part in parts)
         return _Part(_offset_of(name, parts[0], parts[-1]), is_number, flags)
 
@@ -142,7 +144,7 @@ def _exact_numbers(program: Program) -> Number:
 
 
 def unevaluated(program: Program, variables: Sequence[str], number: Number) -> Any:
-    """The expression with the program's own operations, each on two operands at most."""
+    """Return the expression with the program's own operations, each on two operands at most."""
     import sympy
 
     def negated(value: Any) -> Any:
@@ -181,7 +183,7 @@ def to_sympy(program: Program, variables: Sequence[str], is_far: bool) -> Any:
 
 @deep_recursion()
 def to_sympy_text(program: Program, variables: Sequence[str], is_far: bool) -> str:
-    """Text for `sympify`. A name that it would misread is written as a `Symbol`."""
+    """Return text for `sympify`. A name that it would misread is written as a `Symbol`."""
     import sympy
 
     def written(name: str) -> str:

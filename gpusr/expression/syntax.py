@@ -1,4 +1,4 @@
-"""Python's syntax into programs. The text is parsed, and never executed."""
+"""This module parses Python's syntax into programs, and never executes the text."""
 
 import ast
 import keyword
@@ -23,10 +23,10 @@ _DEFINITION = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*=(.*)", re.DOTALL)
 
 
 def split_definition(text: str) -> tuple[str, list[str], str]:
-    """The name, the parameters and the formula of a user's operator."""
+    """Return the name, the parameters and the formula of a user's operator."""
     if not (parts := _DEFINITION.fullmatch(text)):
         raise InputError("write it as in gauss(u) = exp(-u**2)")
-    return parts[1], [each.strip() for each in parts[2].split(",")], parts[3].strip()
+    return parts[1], [name.strip() for name in parts[2].split(",")], parts[3].strip()
 
 
 def _integer(node: ast.expr) -> int | None:
@@ -41,9 +41,9 @@ class Parser:
         operators: Iterable[Operator] = (),
         holes: dict[str, int] | None = None,
     ) -> None:
-        """If `holes` is given, it gets each hole that a formula calls, with its arity."""
+        """Set up a parser, which records in `holes` the arity of each hole that a formula calls."""
         self.holes = holes
-        self.operators = BY_NAME | {each.symbol: each for each in operators}
+        self.operators = BY_NAME | {operator.symbol: operator for operator in operators}
         self.variables = variables
         self.max_size = max_size
         # Python normalises identifiers, so the micro sign arrives as a Greek mu.
@@ -89,14 +89,14 @@ class Parser:
             )
         if not 0 < count <= MAX_HOLE_ARGUMENTS:
             raise InputError(f"the hole {name} needs 1 to {MAX_HOLE_ARGUMENTS} arguments")
-        if (other := self.holes.setdefault(name, count)) != count:
+        if (arity := self.holes.setdefault(name, count)) != count:
             raise InputError(
-                f"the hole {name} has {count} argument(s) in one place, and {other} in another"
+                f"the hole {name} has {count} argument(s) in one place, and {arity} in another"
             )
         return Node(name)
 
     def _read(self, tree: ast.expr) -> tuple[Node | None, list[ast.expr]]:
-        """The node at the root of a syntax tree, and its arguments."""
+        """Return the node at the root of a syntax tree, and its arguments."""
         match tree:
             case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
                 if abs(value) >= 2**1024 - 2**970:

@@ -1,4 +1,4 @@
-"""A formula whose constants are parameters: its outputs and derivatives at any of their values."""
+"""This module computes a formula's outputs and derivatives at any values of its parameters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,37 +13,37 @@ from gpusr.expression.reference import Floats
 from gpusr.expression.traversal import fold
 
 Places = tuple[tuple[int, ...], ...]
-"""For each parameter, the nodes that hold it."""
+"""The indices of the nodes that hold each parameter."""
 
 
 @dataclass(frozen=True)
 class Template:
     program: Program
-    """Its variables are the columns, and after them the parameters."""
+    """The program, whose variables are the columns and then the parameters."""
     columns: int
 
     @classmethod
     def of(cls, program: Program, columns: int, places: Sequence[Sequence[int]]) -> "Template":
         nodes = [*program]
-        for parameter, own in enumerate(places):
-            for place in own:
+        for parameter, parameter_places in enumerate(places):
+            for place in parameter_places:
                 nodes[place] = Node("variable", columns + parameter)
         return cls(tuple(nodes), columns)
 
     @cached_property
     def places(self) -> Places:
-        found: dict[int, list[int]] = {}
+        places: dict[int, list[int]] = {}
         for place, (name, operand) in enumerate(self.program):
             if name == "variable" and operand >= self.columns:
-                found.setdefault(int(operand), []).append(place)
-        return tuple(tuple(found[index]) for index in sorted(found))
+                places.setdefault(int(operand), []).append(place)
+        return tuple(tuple(places[index]) for index in sorted(places))
 
     @property
     def parameters(self) -> int:
         return len(self.places)
 
     def filled(self, values: Floats | Sequence[float], stays: Sequence[bool] = ()) -> Program:
-        """The program with a number for each parameter, unless that `stays` a variable."""
+        """Return the program with a number for each parameter, except those that `stays` marks."""
         nodes = [*self.program]
         for parameter, places in enumerate(self.places):
             for place in () if len(stays) and stays[parameter] else places:
@@ -51,15 +51,15 @@ class Template:
         return tuple(nodes)
 
     def outputs(self, X: Floats, values: Floats) -> Floats:
-        """`values` is [parameters], or [rows, parameters]."""
-        return self._evaluated(X, values, is_differentiated=False)[0]
+        """Return the outputs on X. `values` is [parameters], or [rows, parameters]."""
+        return self._evaluate(X, values, is_differentiated=False)[0]
 
     def jacobian(self, X: Floats, values: Floats) -> tuple[Floats, Floats]:
-        """The outputs, and their derivatives [rows, parameters].
+        """Return the outputs, and their derivatives [rows, parameters].
 
-        A derivative that is not finite, as that of sqrt at 0, counts as none.
+        A derivative that is not finite, such as that of sqrt at 0, becomes zero.
         """
-        outputs, derivatives = self._evaluated(X, values, is_differentiated=True)
+        outputs, derivatives = self._evaluate(X, values, is_differentiated=True)
         table = np.empty((self.parameters, len(X)))
         for parameter, column in derivatives.items():
             table[parameter] = column
@@ -67,11 +67,11 @@ class Template:
         return outputs, table.T
 
     def along(self, X: Floats, values: Floats, parameter: int) -> tuple[Floats, Floats]:
-        """The outputs, and their derivatives by one parameter that it holds."""
-        outputs, derivatives = self._evaluated(X, values, is_differentiated=True)
+        """Return the outputs, and their derivatives by one parameter, which must occur."""
+        outputs, derivatives = self._evaluate(X, values, is_differentiated=True)
         return outputs, derivatives[parameter]
 
-    def _evaluated(self, X: Floats, values: Floats, is_differentiated: bool) -> Dual:
+    def _evaluate(self, X: Floats, values: Floats, is_differentiated: bool) -> Dual:
         def variable(index: int) -> Dual:
             if (parameter := index - self.columns) < 0:
                 return Dual(X[:, index], {})
@@ -83,7 +83,7 @@ class Template:
 
     @cached_property
     def are_linear(self) -> list[bool]:
-        """Marks parameters in which the formula is linear, all at once."""
+        """Mark a set of parameters in which the formula is jointly linear."""
 
         def degree(chosen: set[int]) -> float:
             def apply(operator: Operator, degrees: list[float]) -> float:

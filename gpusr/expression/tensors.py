@@ -1,4 +1,4 @@
-"""Many programs as padded tensors, and the checks that make them safe for a kernel to read."""
+"""This module packs programs into padded tensors, and checks that a kernel can safely read them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,23 +24,23 @@ _STACK_GROWTH = np.array(
 @dataclass(frozen=True)
 class Tensors:
     opcodes: Array
-    """uint8 [programs, width]"""
+    """The opcode of each node, uint8 [programs, width]."""
     operands: Array
-    """float64 [programs, width]"""
+    """The operand of each node, float64 [programs, width]."""
     lengths: Array
-    """int32 [programs]"""
+    """The length of each program, int32 [programs]."""
 
     @classmethod
     def empty(cls, xp: Any, count: int, width: int) -> "Tensors":
-        """Unwritten tensors, for a kernel that writes the padding too."""
-        return cls._made(xp.empty, count, width)
+        """Return uninitialised tensors, for a kernel that writes the padding too."""
+        return cls._allocate(xp.empty, count, width)
 
     @classmethod
     def zeros(cls, xp: Any, count: int, width: int) -> "Tensors":
-        return cls._made(xp.zeros, count, width)
+        return cls._allocate(xp.zeros, count, width)
 
     @classmethod
-    def _made(cls, make: Callable[..., Array], count: int, width: int) -> "Tensors":
+    def _allocate(cls, make: Callable[..., Array], count: int, width: int) -> "Tensors":
         nodes = count, width
         return cls(make(nodes, np.uint8), make(nodes, np.float64), make(count, np.int32))
 
@@ -58,7 +58,7 @@ class Tensors:
         return self.map(lambda array: array[rows])
 
     def programs(self, names: Sequence[str] = NODE_NAMES) -> list[Program]:
-        """The programs as tuples of nodes. The tensors must be on the host."""
+        """Return the programs as tuples of nodes. The tensors must be on the host."""
         rows = zip(self.opcodes.tolist(), self.operands.tolist(), self.lengths, strict=True)
         return [
             tuple(map(Node, map(names.__getitem__, opcodes[:length]), operands))
@@ -100,7 +100,7 @@ def _refuse(faults: NDArray[np.bool_], problem: str) -> None:
 
 
 def checked_tensors(opcodes: Array, operands: Array, lengths: Array, variables: int) -> Tensors:
-    """Clean copies of a caller's NumPy arrays. Whatever follows a program's length is dropped."""
+    """Return checked copies of a caller's NumPy arrays, with zeros beyond each program's length."""
     if opcodes.ndim != 2 or not 1 <= opcodes.shape[1] <= MAX_SIZE:
         raise InputError(
             f"opcodes must be [programs, 1 to {MAX_SIZE} nodes], not of shape {opcodes.shape}"

@@ -1,4 +1,4 @@
-"""Rewrites single nodes as people write them: a - 2 for a + -2, and x**2 for x*x."""
+"""This module rewrites single nodes as people write them: a - 2 for a + -2, and x**2 for x*x."""
 
 from collections.abc import Collection, Iterator
 
@@ -18,11 +18,11 @@ def _number(program: Program) -> float | None:
 
 
 def _without_minus(program: Program) -> Program | None:
-    """The program's negative if it starts with a minus sign, and otherwise None."""
+    """Return the program's negative if it starts with a minus sign, and otherwise None."""
 
     def apply(operator: Operator, arguments: list[_Signed]) -> _Signed:
         (first, positive), *others = arguments
-        rest = (*(node for other, _ in others for node in other), Node(operator.name))
+        rest = (*(node for argument, _ in others for node in argument), Node(operator.name))
         if operator.name == "neg":
             return (*first, *rest), first
         is_product = operator.name in ("mul", "div")
@@ -35,7 +35,7 @@ def _without_minus(program: Program) -> Program | None:
 
 
 def _alternatives(name: str, left: Program, right: Program) -> Iterator[tuple[str, list[Program]]]:
-    """Better operators, with their arguments. The empty name stands for the argument itself."""
+    """Yield better operators with their arguments. An empty name stands for the argument itself."""
     if name in ("mul", "div", "pow") and right == _ONE:
         yield "", [left]
     if name == "mul":
@@ -57,13 +57,14 @@ def _alternatives(name: str, left: Program, right: Program) -> Iterator[tuple[st
 
 
 def tidy(program: Program, allowed: Collection[str]) -> Program:
-    """The program tidied with the `allowed` operators. Its values change only by rounding."""
+    """Return the program tidied with the `allowed` operators. Values change only by rounding."""
 
     def apply(operator: Operator, arguments: list[Program]) -> Program:
         name = operator.name
         better = _alternatives(name, *arguments) if len(arguments) == 2 else ()
         name, arguments = next(
-            (each for each in better if each[0] in allowed or not each[0]), (name, arguments)
+            (choice for choice in better if choice[0] in allowed or not choice[0]),
+            (name, arguments),
         )
         nodes = tuple(node for argument in arguments for node in argument)
         return (*nodes, Node(name)) if name else nodes

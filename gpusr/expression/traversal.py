@@ -1,4 +1,4 @@
-"""Walks over a program's tree, which need to know each node's operator."""
+"""This module has the walks over a program's tree that need to know each node's operator."""
 
 from collections.abc import Callable, Collection
 from functools import lru_cache
@@ -55,7 +55,7 @@ def fold(
 
 
 def nesting(program: Program, uncounted: Collection[str]) -> int:
-    """The greatest depth of nested operators, leaving out those `uncounted`."""
+    """Return the greatest depth of nested operators, leaving out the `uncounted` ones."""
 
     def apply(operator: Operator, depths: list[int]) -> int:
         return max(depths) + (operator.name not in uncounted)
@@ -72,7 +72,7 @@ def expanded_size(program: Program) -> int:
 
 
 def expanded(program: Program) -> Program:
-    """The program with each of the user's operators replaced by its formula."""
+    """Return the program with each of the user's operators replaced by its formula."""
 
     def apply(operator: Operator, arguments: list[Program]) -> Program:
         if not operator.body:
@@ -83,7 +83,7 @@ def expanded(program: Program) -> Program:
 
 
 def subtree(program: Program, root: int) -> Program:
-    """The node at this index, with all that lies below it."""
+    """Return the node at this index, with all that lies below it."""
     start, missing = root + 1, 1
     while missing:
         start -= 1
@@ -93,7 +93,7 @@ def subtree(program: Program, root: int) -> Program:
 
 
 def first_factor_size(program: Program) -> int:
-    """The nodes in the leftmost factor of a product or a quotient."""
+    """Return the number of nodes in the leftmost factor of a product or a quotient."""
     end = len(program)
     while program[end - 1].name in ("mul", "div"):
         end -= 1 + len(subtree(program, end - 2))
@@ -101,7 +101,7 @@ def first_factor_size(program: Program) -> int:
 
 
 def top_level_parts(program: Program, joins: Collection[str]) -> list[Program]:
-    """The subtrees that only operators among `joins` lie above, from left to right."""
+    """Split the program at the operators in `joins` at its top, and return the parts in order."""
 
     def apply(operator: Operator, arguments: list[tuple[Program, list[Program]]]) -> Any:
         whole = (*(node for argument, _ in arguments for node in argument), Node(operator.name))

@@ -1,1 +1,1 @@
-"""Reads tables as people save them. docs/tables.md gives the rules."""
+"""This package reads tables as people save them. docs/tables.md gives the rules."""

@@ -1,4 +1,4 @@
-"""Cells as numbers, gaps or words.
+"""This module reads cells as numbers, gaps or words.
 
 A column's cells are a Python sequence or, where a library has read them, an Arrow array.
 """
@@ -22,14 +22,14 @@ from gpusr.tables.reading import Cell
 GAPS = frozenset(
     ["", "NA", "NaN", "nan", "-nan", "?", "#N/A", "N/A", "n/a", "<NA>", "NULL", "null"]
 )
-"""How programs write a missing value. Case and surrounding spaces do not matter."""
+"""The spellings of a missing value. Case and surrounding spaces do not matter."""
 _MISSING = frozenset(gap.lower() for gap in GAPS)
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _SPACES = "[ '\u00a0\u2009\u202f\u2019]"
 _DIGITS = rf"(?:\d+(?:{_SPACES}\d{{3}})*|\d{{1,3}}(?:[.,]\d{{3}})+)?(?:[.,]\d*)?(?:[eE][-+]?\d+)?"
-# Such as 1.0D+01. A label such as 3D2 has no point or sign.
+# A Fortran number such as 1.0D+01 has a point or a signed exponent, unlike a label such as 3D2.
 _FORTRAN = re.compile(r"([-+]?(?:\d+[.,]\d*|[.,]\d+|\d+(?=[dD][-+])))[dD]([-+]?\d+)")
-# Such as 1,5 or (3) or $12, or several unsplit: meant as numbers, so never left out as text.
+# Cells such as 1,5 or (3) or $12 or "1 2" are meant as numbers, so are never left out as text.
 _NUMBER_LIKE = re.compile(
     r"[-+]?\d[\d.,]*(?:[ \t;|]+[-+]?\d[\d.,]*)+|"
     rf"(?=.*\d)[-+−(<>$€£¥ ]*{_DIGITS}[-)%$€£¥ \u00a0]*|(?i:[-+]?inf(inity)?)|{_FORTRAN.pattern}"
@@ -40,13 +40,13 @@ _GROUPED = {
 }
 _WITH_COMMA = re.compile(r"-?\d+,\d+")
 SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
-"""Matches within a cell that holds several numbers."""
-# Of a long block, these many cells show whether it is all text.
+"""A pattern that matches within a cell that holds several numbers."""
+# This many cells of a long block are sampled to tell whether it is all text.
 _SAMPLED_CELLS = 100
 
 
 def is_missing(cell: Cell) -> bool:
-    """Instruments and Fortran also write stars in place of a number."""
+    """Return whether the cell is a gap, or the stars that instruments and Fortran write for one."""
     return (
         cell.strip().strip("*").lower() in _MISSING if isinstance(cell, str) else math.isnan(cell)
     )
@@ -83,7 +83,7 @@ def as_sequence(cells: Any) -> Sequence[Cell]:
 
 
 def labels_in(cells: Any, decimal: str) -> list[str]:
-    """A gap is empty, and a number has a decimal point."""
+    """Return the cells as labels, in which a gap is empty and a decimal comma becomes a point."""
 
     @lru_cache(maxsize=None, typed=True)
     def label(cell: Cell) -> str:
@@ -95,33 +95,33 @@ def labels_in(cells: Any, decimal: str) -> list[str]:
 
 
 def sampled(cells: Any) -> tuple[Sequence[Cell], int]:
-    """Evenly spaced cells of an Arrow array or all of a sequence, and the step between them."""
+    """Return evenly spaced cells of an Arrow array, or all of a sequence, and their spacing."""
     step = 1 if isinstance(cells, Sequence) else max(len(cells) // _SAMPLED_CELLS, 1)
     return as_sequence(cells[::step]), step
 
 
 def large_integers(cells: Any, values: Floats) -> NDArray[Any] | None:
-    """The exact `values` that are no gaps, if they are integers that float64 may have rounded."""
+    """Return the cells that are not gaps as exact integers, if float64 may have rounded them."""
     if not max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= EXACT_INTEGERS:
         return None
     if not isinstance(cells, Sequence) and cells.type != "string":
         exact = cells.drop_null().to_numpy()
         return exact if exact.dtype.kind in "iu" else None
     with suppress(ValueError):
-        # Through text, because a float in a workbook is not exact.
+        # Parsing the text makes this fail for a workbook's float, which is not exact.
         return np.array([int(str(cell)) for cell in as_sequence(cells) if not is_missing(cell)])
     return None
 
 
 @dataclass(frozen=True)
 class Counts:
-    """How many of a column's cells are of each kind."""
+    """A `Counts` says how many of a column's cells are of each kind."""
 
     numeric: int = 0
-    """Cells that are meant as numbers, even if they cannot be read."""
+    """The number of cells that are meant as numbers, even if they cannot be read."""
     words: int = 0
     truth_values: int = 0
-    """TRUE and FALSE, which have the values 1 and 0."""
+    """The number of cells that are TRUE or FALSE, which have the values 1 and 0."""
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(
@@ -145,10 +145,10 @@ class Counts:
 
 @dataclass(frozen=True)
 class Column:
-    """One block of a column, converted to numbers."""
+    """A `Column` holds one block of a column, converted to numbers."""
 
     values: Floats
-    """NaN where a cell holds no finite number."""
+    """The value of each cell, or NaN where it holds no finite number."""
     counts: Counts
     fault: tuple[int, str] | None = None
     """The position and text of a cell that is neither a finite number nor a gap."""
@@ -158,7 +158,7 @@ class Column:
 class Notation:
     decimal: str = "."
     is_certain: bool = False
-    """Whether the other mark can only separate thousands."""
+    """Whether the decimal mark is known, so that the other mark can only separate thousands."""
     has_truth_values: bool = True
     """Whether TRUE may stand for 1. Among measurements, it is a stray word."""
 
@@ -167,23 +167,24 @@ class Notation:
         return "." if self.decimal == "," else ","
 
     def number(self, cell: Cell) -> float:
-        """The cell's value, or NaN if it holds no number in this notation."""
+        """Return the cell's value, or NaN if it holds no number in this notation."""
         if not isinstance(cell, str):
             return cell
-        text, other = cell.strip().replace("−", "-"), self.other_mark
-        # 1,234.5 speaks for itself, and 1,234 or 1 234 does not.
-        speaks = " " not in text and (self.decimal in text or other not in text)
-        if (speaks or self.is_certain) and _GROUPED[self.decimal].fullmatch(text):
-            text = re.sub(rf"[{other}]|{_SPACES}", "", text)
+        text = cell.strip().replace("−", "-")
+        separator = self.other_mark
+        # 1,234.5 is unambiguous, while 1,234 and 1 234 are not.
+        is_unambiguous = " " not in text and (self.decimal in text or separator not in text)
+        if (is_unambiguous or self.is_certain) and _GROUPED[self.decimal].fullmatch(text):
+            text = re.sub(rf"[{separator}]|{_SPACES}", "", text)
         if fortran := _FORTRAN.fullmatch(text):
             text = "e".join(fortran.groups())
-        if other not in text and "_" not in text:
+        if separator not in text and "_" not in text:
             with suppress(ValueError):
                 return float(text.replace(",", "."))
         return math.nan
 
     def plain_values(self, cells: Any) -> Floats | None:
-        """The values if all cells are gaps or plain numbers, which is fast, or else None."""
+        """Return the values by a fast path if all cells are gaps or plain numbers, or else None."""
         if not isinstance(cells, Sequence):
             if cells.type == "string":
                 return None
@@ -202,9 +203,9 @@ class Notation:
             numbers = int(np.count_nonzero(np.isfinite(values)))
             if numbers == len(values) or not np.isinf(values).any():
                 return Column(values, Counts(numbers))
-        some, step = sampled(cells)
+        sampled_cells, step = sampled(cells)
         places: dict[Cell, int] = {}
-        indices = np.array([places.setdefault(cell, len(places)) for cell in some])
+        indices = np.array([places.setdefault(cell, len(places)) for cell in sampled_cells])
         sample = self._read([*places], indices)
         if step == 1:
             return sample

@@ -1,4 +1,4 @@
-"""Parquet, JSON Lines, ARFF and NumPy files, whose columns have types."""
+"""This module reads Parquet, JSON Lines, ARFF and NumPy files, whose columns have types."""
 
 import io
 import re
@@ -18,7 +18,7 @@ _TEXT_OR_NOT_FINITE = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
 
 
 @contextmanager
-def _refusing(problem: str) -> Iterator[None]:
+def _as_input_error(problem: str) -> Iterator[None]:
     import pyarrow
 
     try:
@@ -43,7 +43,7 @@ def _grid(names: list[str], batches: Iterable[Any], problem: str) -> Grid:
 
     def blocks() -> Iterator[Block]:
         first = 1
-        with _refusing(problem):
+        with _as_input_error(problem):
             for batch in filter(len, batches):
                 yield Block(range(first, first + len(batch)), [*map(cells, batch.columns)])
                 first += len(batch)
@@ -54,7 +54,10 @@ def _grid(names: list[str], batches: Iterable[Any], problem: str) -> Grid:
 
 
 def _named_ranges(table: Any) -> dict[str, range]:
-    """pandas stores an evenly spaced index only in the metadata, which a later filter outdates."""
+    """Return the named range indices, which pandas stores only in the metadata.
+
+    A range of the wrong length is left out, because the rows were filtered after it was stored.
+    """
     ranges = {}
     for index in (table.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
         match index:
@@ -68,7 +71,7 @@ def _named_ranges(table: Any) -> dict[str, range]:
 def parquet_grid(file: IO[bytes]) -> Grid:
     import pyarrow.parquet
 
-    with _refusing(problem := "it is damaged, or not Parquet"):
+    with _as_input_error(problem := "it is damaged, or not Parquet"):
         table = pyarrow.parquet.ParquetFile(file)
         ranges = _named_ranges(table)
     # pandas stores an index without a name as such a column.
@@ -77,8 +80,10 @@ def parquet_grid(file: IO[bytes]) -> Grid:
     def batches() -> Iterator[Any]:
         first = 0
         for batch in table.iter_batches(block_rows(len(names) or 1)):
-            own = (pyarrow.array(each[first : first + len(batch)]) for each in ranges.values())
-            yield pyarrow.record_batch([*own, *batch.columns], [*ranges, *names])
+            indices = (
+                pyarrow.array(values[first : first + len(batch)]) for values in ranges.values()
+            )
+            yield pyarrow.record_batch([*indices, *batch.columns], [*ranges, *names])
             first += len(batch)
 
     return _grid([*ranges, *names], batches(), problem)
@@ -90,7 +95,7 @@ def json_lines_grid(file: IO[bytes]) -> Grid:
     problem = (
         "it must have a JSON object of up to 1 MB on each line, with one type of value for each key"
     )
-    with _refusing(problem):
+    with _as_input_error(problem):
         data = file.read()
         if b"NaN" in data or b"Infinity" in data:
             # Python's json module writes these words where other programs write null.
@@ -116,7 +121,7 @@ def arff_grid(file: IO[bytes], reading: Reading) -> Grid:
 def numpy_grid(file: IO[bytes]) -> Grid:
     import pyarrow
 
-    with _refusing(problem := "it is damaged, or not a NumPy array of real numbers"):
+    with _as_input_error(problem := "it is damaged, or not a NumPy array of real numbers"):
         array = np.load(file, allow_pickle=False)
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if array.ndim not in ((1,) if array.dtype.names else (1, 2)):
@@ -124,7 +129,7 @@ def numpy_grid(file: IO[bytes]) -> Grid:
     fields = array.dtype.names
     columns = [array[name] for name in fields] if fields else [*np.atleast_2d(array.T)]
     names = [*fields] if fields else [f"x{index}" for index in range(len(columns))]
-    with _refusing(problem):
+    with _as_input_error(problem):
         table = pyarrow.table(columns, names)
     grid = _grid(names, table.to_batches(), problem)
     grid.has_header = bool(fields)

@@ -1,4 +1,4 @@
-"""The delimiter and the comments of a text table, decided on its first lines."""
+"""This module detects a text table's delimiter and comments from its first lines."""
 
 import csv
 import re
@@ -9,7 +9,7 @@ from gpusr.errors import InputError
 from gpusr.tables.reading import Reading
 
 _SAMPLE_CHARACTERS = 4000
-# Of those that split a table equally well, the first is taken.
+# If several delimiters split a table equally well, the first of them here is taken.
 _DELIMITERS = "\t;|, "
 _DELIMITER_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 _NUMBER = r"[-+−]?(?:\d+(?:\.\d*|,\d+)?|\.\d+)(?:[eEdD][-+]?\d+)?"
@@ -23,7 +23,7 @@ class Dialect:
     comment: re.Pattern[str]
 
     def prepared(self, line: str) -> str:
-        """The line for a parser, which takes only runs of spaces for one delimiter."""
+        """Return the line for a parser. If spaces delimit, strip it and turn tabs into spaces."""
         return line.strip().replace("\t", " ") + "\n" if self.delimiter == " " else line
 
     def cells(self, line: str) -> list[str]:
@@ -31,26 +31,27 @@ class Dialect:
         return next(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True), [])
 
 
-def _shape(cell: str) -> str:
-    """A pattern for the cell with other digits, or for any number if it is one."""
+def _cell_pattern(cell: str) -> str:
+    """Return a pattern for the cell with any digits, or for any number if the cell is a number."""
     with_any_digits = re.sub(r"\d+", r"\\d+", re.escape(cell))
     return r"\d" if _NUMBER_APART.fullmatch(cell) else rf"{with_any_digits}(?![^\s,;|])"
 
 
-def _comment(lines: list[str]) -> re.Pattern[str]:
-    """A line that starts with # is a comment, unless the # belongs to its first cell.
+def _comment_pattern(lines: list[str]) -> re.Pattern[str]:
+    """Return the pattern of a comment: a line that starts with a # that is not part of a cell.
 
-    It does in a spreadsheet's error, and in a label that cannot be another row's behind a #.
+    The # is part of a cell in a spreadsheet's error such as #N/A, and in a label such as #12,
+    unless the text behind the # looks like another row's first cell.
     """
     rows = [line for line in lines if _NUMBER_APART.search(line) and not re.match(r"\s*#\W", line)]
     firsts = {re.split(r'[\s,;|"]', row.lstrip(' \t"'))[0] for row in rows[len(rows) // 2 :]}
-    shapes = {_shape(first) for first in firsts if not first.startswith("#")}
+    shapes = {_cell_pattern(first) for first in firsts if not first.startswith("#")}
     label = rf"(?!{'|'.join(shapes)})\w*\d" if shapes else r"\w"
     return re.compile(rf"[^\S\n]*#(?!N/A|[A-Z/0]+[!?]|{label})")
 
 
-def _unsplit(cell: str, delimiter: str) -> int:
-    """How many numbers another delimiter would free from the cell."""
+def _count_unsplit_numbers(cell: str, delimiter: str) -> int:
+    """Return how many numbers another delimiter would split off from the cell."""
     numbers, words = _NUMBER_APART.findall(cell), _NUMBER_APART.sub("", cell).strip()
     # In aligned text, decimal commas would cut `1,5 name 2,5` through its numbers.
     is_cut = delimiter == "," and cell[:1].isdigit() and cell[-1:].isdigit()
@@ -58,23 +59,27 @@ def _unsplit(cell: str, delimiter: str) -> int:
     return len(numbers) if is_aligned or (words and _BESIDE_A_DELIMITER.search(cell)) else 0
 
 
-def _merit(dialect: Dialect, names: list[str], lines: list[str]) -> tuple[int, ...]:
-    """Whether it splits numbers off, and the names alike, and minus the faults that it leaves."""
+def _dialect_score(dialect: Dialect, names: list[str], lines: list[str]) -> tuple[int, ...]:
+    """Return a key by which a better dialect sorts higher.
+
+    The key says whether the dialect splits off numbers, splits the rows at all, and splits the
+    names into as many cells as the rows. Its last item is minus the number of faults.
+    """
     try:
         rows = [dialect.cells(line) for line in (*names, *lines)]
     except csv.Error:
         return ()
     width = mode(map(len, rows[len(names) :] or rows or [[]]))
     faults = sum(len(row) != width for row in rows)
-    faults += sum(_unsplit(cell, dialect.delimiter) for row in rows for cell in row)
-    # Spaces split any title, so that tells little.
+    faults += sum(_count_unsplit_numbers(cell, dialect.delimiter) for row in rows for cell in row)
+    # Spaces split any title, so a title of the right width is weak evidence for them.
     fits_names = bool(names) and len(rows[0]) == width and dialect.delimiter != " "
     has_numbers = any(_NUMBER_APART.fullmatch(cell.strip()) for row in rows for cell in row)
     return width > 1 and has_numbers, width > 1, fits_names, -faults
 
 
 def dialect_of(lines: list[str], reading: Reading) -> Dialect:
-    comment = _comment(lines)
+    comment = _comment_pattern(lines)
     if given := reading.delimiter:
         if len(given := _DELIMITER_NAMES.get(given, given)) != 1 or given in '"\r\n':
             raise InputError(f"{reading.spelling('delimiter')} must be one character, tab or space")
@@ -86,7 +91,7 @@ def dialect_of(lines: list[str], reading: Reading) -> Dialect:
     names = [lines[i] for i in range(min(later, default=len(lines))) if i not in numbered][-1:]
     count = _SAMPLE_CHARACTERS // max(map(len, lines), default=1) + 1
     sample = [lines[index] for index in later[-count:]]
-    # Between unquoted numbers, a comma cannot be both marks.
+    # Without quotes, a comma cannot be both the decimal mark and the delimiter.
     ruled_out = "," if reading.decimal == "," and not any('"' in line for line in sample) else ""
-    dialects = (Dialect(each, comment) for each in _DELIMITERS.replace(ruled_out, ""))
-    return max(dialects, key=lambda dialect: _merit(dialect, names, sample))
+    dialects = (Dialect(delimiter, comment) for delimiter in _DELIMITERS.replace(ruled_out, ""))
+    return max(dialects, key=lambda dialect: _dialect_score(dialect, names, sample))

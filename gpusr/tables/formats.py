@@ -1,4 +1,4 @@
-"""Chooses a file's reader, by its name and its first bytes."""
+"""This module chooses a file's reader, by the file's name and its first bytes."""
 
 import re
 from typing import IO

@@ -1,4 +1,4 @@
-"""What is kept of a column as its blocks go by, and the check for rows of totals."""
+"""This module collects a column from its blocks, and checks for rows of totals."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ class Gathered:
     refusal: InputError | None = None
     labels: Counter[str] = field(default_factory=Counter)
     codes: dict[str, float] | None = None
-    """For a column of labels, the number that stands for each in the parts."""
+    """The number that stands for each label in the parts, or None for a column of numbers."""
 
     def take(self, source: Source, block: Block, index: int) -> None:
         column, cells = source.column(block, index), block.columns[index]
@@ -38,8 +38,8 @@ class Gathered:
             self.parts.append(column.values)
         else:
             labels = source.labels(block, index)
-            own = (codes.setdefault(each, len(codes)) if each else np.nan for each in labels)
-            self.parts.append(np.fromiter(own, np.float64))
+            numbers = (codes.setdefault(label, len(codes)) if label else np.nan for label in labels)
+            self.parts.append(np.fromiter(numbers, np.float64))
         self.counts += column.counts
         if column.fault and not self.refusal:
             self.refusal = source.refusal(block.rows, index, column.fault)

@@ -1,4 +1,4 @@
-"""Finds the names above a table's data, and checks that the rows below fit them."""
+"""This module finds the names above a table's data, and checks that the rows below fit them."""
 
 import re
 import unicodedata
@@ -14,9 +14,10 @@ from gpusr.tables.reading import Block, Cell, Grid, Reading, Row, block_rows, li
 from gpusr.tables.units import is_unit, without_unit
 
 _HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 200, 20_000, 3
-# So many columns that start 0, 1, 2 are more likely pandas' default names than data.
+# A first row of 0, 1, 2... with at least this many cells may be pandas' default names, not data.
 _COUNTED_COLUMNS = 3
-_TAG, _ORNAMENT = re.compile(r"\W+|\w+:"), re.compile(r"([-=*>])\1\1")
+_TAG = re.compile(r"\W+|\w+:")
+_ORNAMENT = re.compile(r"([-=*>])\1\1")
 
 
 def clean_name(cell: Cell) -> str:
@@ -25,7 +26,7 @@ def clean_name(cell: Cell) -> str:
 
 
 def _with_numbers(rows: list[Row]) -> list[Row]:
-    """The rows, with TRUE and FALSE as numbers if they hold no other numbers."""
+    """Return the rows, with TRUE and FALSE as numbers if the rows hold no other numbers."""
     if any(looks_numeric(cell) for _, cells in rows for cell in cells):
         return rows
     return [
@@ -38,7 +39,7 @@ def _has_units_in_names(row: Row) -> bool:
 
 
 class _Head:
-    """The first rows that hold anything."""
+    """A `_Head` finds the header among a table's first rows that are not empty."""
 
     def __init__(self, rows: list[Row], reading: Reading, delimiter: str) -> None:
         self._rows = rows = _with_numbers(rows)
@@ -48,7 +49,7 @@ class _Head:
         data = [cells for _, cells in rows if any(map(looks_numeric, cells))]
         if not data:
             raise InputError("it has no rows of numbers")
-        # The later half lies below any title.
+        # The later half of the rows with numbers lies below any title.
         data = data[len(data) // 2 :][-max(_HEAD_CELLS // len(data[-1]), _LEAST_HEAD_ROWS) :]
         widths = Counter(len(cells) for cells in reversed(data))
         self.width = widths.most_common(1)[0][0]
@@ -60,12 +61,15 @@ class _Head:
         ]
         pairs = zip(rows, [*rows[1:], rows[-1]], strict=True)
         above = (row for row, _ in takewhile(lambda pair: not self._starts_data(*pair), pairs))
-        self._worded = [
+        self._word_rows = [
             row for row in above if any(map(is_word, row[1])) and not self._has_gap(row)
         ]
 
     def _starts_data(self, row: Row, following: Row) -> bool:
-        """A setting such as `Range,0,10` looks like data, but a shorter line follows it."""
+        """Return whether the data starts at this row.
+
+        A setting such as `Range,0,10` looks like data, but a shorter line follows it.
+        """
         is_setting = any(map(is_word, row[1])) and len(following[1]) < self.width
         return self._is_data(row) and self._is_full(row) and not is_setting
 
@@ -73,26 +77,26 @@ class _Head:
         return self._is_data(row) and len(row[1]) >= self.width and not self._is_full(row)
 
     def names_in(self, cells: list[Cell]) -> list[str]:
-        """The row's names, without a leading tag such as `Data:`, or any beyond the columns."""
+        """Return the row's names, without a leading tag such as `Data:` or surplus cells."""
         names = [*map(clean_name, cells)]
         if len(names) == self.width + 1 and _TAG.fullmatch(names[0]):
             return names[1:]
         # An oscilloscope names settings beyond the columns, and gives them in the row of units.
-        beyond = (cell for _, own in self._worded for cell in own[self.width :])
+        beyond = (cell for _, row in self._word_rows for cell in row[self.width :])
         has_settings = self._delimiter != " " and any(map(looks_numeric, beyond))
         while len(names) > self.width and (has_settings or not names[-1]):
             names.pop()
         return names
 
     def _cells(self, row: Row) -> list[Cell]:
-        """The row's cells in the columns of numbers."""
+        """Return the row's cells in the columns of numbers."""
         return [row[1][index] for index in self._numeric if index < len(row[1])]
 
     def _is_textual(self, row: Row) -> bool:
         return not any(map(looks_numeric, self._cells(row)))
 
     def _is_full(self, row: Row) -> bool:
-        """Whether the row fills every column of numbers.
+        """Return whether the row fills every column of numbers.
 
         The first column may be empty, because pandas leaves it without a name.
         """
@@ -104,7 +108,7 @@ class _Head:
         return not self._is_textual(row) and not any(map(is_word, self._cells(row)))
 
     def _holds_units(self, row: Row) -> bool:
-        """Whether the row looks like units, among which 1 is allowed, or like a short title."""
+        """Return whether the row looks like units, which may include 1, or like a short title."""
         cells = self._cells(row)
         if any(map(is_word, cells)):
             return all(clean_name(cell) == "1" for cell in cells if looks_numeric(cell))
@@ -115,28 +119,33 @@ class _Head:
         return InputError(f"{problem}: give {', or '.join(flags)}")
 
     def header(self) -> int:
-        """The number of the header's row, or 0."""
-        rows, worded = self._rows, self._worded
-        if not worded:
+        """Return the number of the header's row, or 0 if there is no header."""
+        rows, word_rows = self._rows, self._word_rows
+        if not word_rows:
             first = [clean_name(cell) for cell in rows[0][1]]
             if len(first) >= _COUNTED_COLUMNS and first == list(map(str, range(len(first)))):
                 raise self._ambiguity(f"row {rows[0][0]} may hold names or data", rows[0][0], 0)
             return 0
-        named = [*filter(self.holds_names, worded)]
-        return self._unrivalled(named[-1]) if named else self._doubtful(worded[-1])
+        named = [*filter(self.holds_names, word_rows)]
+        return (
+            self._unambiguous_header(named[-1]) if named else self._doubtful_header(word_rows[-1])
+        )
 
     def _may_name(self, row: Row) -> bool:
         is_too_long = self._delimiter == " " and len(self.names_in(row[1])) > self.width
         return self._is_full(row) and not (is_too_long or self._is_preamble(row))
 
     def _is_preamble(self, row: Row) -> bool:
-        """Whether the row is a setting such as `User: Ada`, or a marker such as `>>> Data`."""
+        """Return whether the row is a setting like `User: Ada` or a marker like `>>> Data`."""
         first, *others = self.names_in(row[1])
         is_setting = first.endswith(":") and bool(others) and not others[-1].endswith(":")
         return is_setting or bool(_ORNAMENT.match(first))
 
-    def _doubtful(self, row: Row) -> int:
-        """Decide on the last row with words, when no row names every column of numbers."""
+    def _doubtful_header(self, row: Row) -> int:
+        """Return the number of the last row with words if it is the header, or else 0.
+
+        This decides when no row names every column of numbers. An ambiguous row raises an error.
+        """
         number, cells = row
         if self._may_name(row):
             self.notices.append(
@@ -149,9 +158,9 @@ class _Head:
         if len(cells) == self.width:
             raise self._ambiguity(f"row {number} may or may not name the columns", number, 0)
         # Commas between whole numbers may be decimal ones, and a name may be missing or cut in two.
-        below = "".join(str(cell) for n, own in self._rows if n > number for cell in own)
+        below = "".join(str(cell) for n, later in self._rows if n > number for cell in later)
         may_be_marks = self._delimiter == "," and not re.search(r"[^-+\deE]", below)
-        is_alone = len(self._worded) == 1 and len(cells) > 1
+        is_alone = len(self._word_rows) == 1 and len(cells) > 1
         if may_be_marks or is_alone or 1 < len(cells) == self.width - 1:
             marks = " and ".join(map(self._reading.spelling, ("delimiter", "decimal")))
             raise InputError(
@@ -161,21 +170,22 @@ class _Head:
             )
         return 0
 
-    def _unrivalled(self, last: Row) -> int:
-        """The number of the last row of names. It raises an error if another row may be meant."""
-        worded = self._worded
-        full, first = {row[0] for row in worded if self._may_name(row)}, last[0]
+    def _unambiguous_header(self, last: Row) -> int:
+        """Return the header's number, given the `last` row of names. Refuse an ambiguous header."""
+        word_rows = self._word_rows
+        full = {row[0] for row in word_rows if self._may_name(row)}
+        first = last[0]
         while first - 1 in full:
             first -= 1
         if self._reading.units_from_header:
             return last[0] - (
                 first < last[0]
                 and not _has_units_in_names(last)
-                and last[0] + 1 not in dict(worded)
+                and last[0] + 1 not in dict(word_rows)
             )
         if first < last[0]:
             cells = self._cells(last)
-            # Names differ from each other, so a row that repeats a word is not theirs.
+            # Names differ from each other, so a row that repeats a word is not the header.
             repeats = len({*cells}) < len(cells)
             if repeats and all(is_unit(clean_name(cell)) for cell in cells):
                 return last[0] - 1
@@ -183,7 +193,7 @@ class _Head:
             problem = f"rows {first} to {last[0]} hold only words (units are read with {flag})"
             choices = range(first, last[0] + (not repeats))
             raise self._ambiguity(f"{problem}, so say which has the names", *choices)
-        for row in worded:
+        for row in word_rows:
             if row[0] == last[0] + 1 and self._holds_units(row):
                 problem = f"row {row[0]} has words below the names. If they are units"
                 raise self._ambiguity(problem, last[0], 0)
@@ -193,14 +203,14 @@ class _Head:
         return last[0]
 
     def first_data(self, header: int) -> int:
-        """The number of the first row of data, below any units or title."""
+        """Return the number of the first row of data, below any units or title."""
         if not header:
-            return max((number for number, _ in self._worded), default=0) + 1
+            return max((number for number, _ in self._word_rows), default=0) + 1
         below = (row for row in self._rows if row[0] > header)
         return max([header, *(number for number, _ in takewhile(self._holds_units, below))]) + 1
 
     def holds_names(self, row: Row) -> bool:
-        """A word in a number's place does not make a row of data a header."""
+        """Return whether the row may be a header, and has no number in a column of numbers."""
         return self._may_name(row) and self._is_textual(row)
 
 
@@ -224,7 +234,7 @@ def _without_empty(rows: Iterator[Row | Block], gaps: list[int], reading: Readin
         yield row
 
 
-def _gathered(rows: Iterator[Row], width: int, notes: list[int]) -> Iterator[Block]:
+def _gather_blocks(rows: Iterator[Row], width: int, notes: list[int]) -> Iterator[Block]:
     """Gather rows into blocks, and add to `notes` the lines of text that are left out."""
     while chunk := list(islice(rows, block_rows(width))):
         kept = []
@@ -249,7 +259,7 @@ def _gathered(rows: Iterator[Row], width: int, notes: list[int]) -> Iterator[Blo
 def _blocks(rows: Iterator[Any], width: int, notices: list[str]) -> Iterator[Block]:
     notes: list[int] = []
     for kind, run in groupby(rows, type):
-        yield from run if kind is Block else _gathered(run, width, notes)  # noqa: B031
+        yield from run if kind is Block else _gather_blocks(run, width, notes)  # noqa: B031
     if notes:
         notices.append(f"Skipped {len(notes):,} line(s) of text: row {listing(notes)}")
 
@@ -267,15 +277,14 @@ def grid_of(
     header = head.header() if reading.header_row is None else reading.header_row
     above = next((number for number, _ in first if number >= head.first_data(0)), 0)
     if reading.header_row is None and not header:
-        for comment in [each for each in comments if each[0] < above and each[1]][-1:]:
+        for comment in [row for row in comments if row[0] < above and row[1]][-1:]:
             if len(head.names_in(comment[1])) == head.width and head.holds_names(comment):
                 header = comment[0]
                 notices.append(f"Took the names from the comment in row {header}")
     start = head.first_data(header)
     above = start - 1 if header else above
-    unit_rows = [row for row in first if 0 < header < row[0] < start][
-        : bool(reading.units_from_header)
-    ]
+    below_header = [row for row in first if 0 < header < row[0] < start]
+    unit_rows = below_header[:1] if reading.units_from_header else []
     if skipped := [
         row[0] for row in first if row[0] < start and row[0] != header and row not in unit_rows
     ]:

@@ -1,4 +1,4 @@
-"""Matches the variables of a saved model with the columns of a table."""
+"""This module matches the variables of a saved model with the columns of a table."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -17,16 +17,16 @@ from gpusr.tables.units import without_unit
 
 
 def columns_for(record: Record, source: Source) -> dict[int, int]:
-    """The table's column for each of the model's that a prediction needs."""
+    """Return the table's column for each input of the model that a prediction needs."""
     variables, used = record.encoding.inputs, record.used_inputs
     if source.has_header:
         has_names = record.named and not record.unnamed_width
-        by_name = has_names or {clean_name(variables[each]) for each in used} <= set(source.names)
+        by_name = has_names or {clean_name(variables[i]) for i in used} <= set(source.names)
     else:
         # The names x0, x1 and so on stand for places, and hold only in a table of the same layout.
         by_name = record.unnamed_width == len(source.names)
     if by_name or not used:
-        return {each: source.find(variables[each], "column for the model") for each in used}
+        return {i: source.find(variables[i], "column for the model") for i in used}
     numeric, usable = source.usable_columns()
     numeric = usable if len(usable) == len(variables) else numeric
     if record.labelled and len(source.names) == len(variables):
@@ -40,37 +40,37 @@ def columns_for(record: Record, source: Source) -> dict[int, int]:
             f"{listing(variables)}"
         )
     source.notices.append(f"Took the columns of numbers, in order, for {listing(variables)}")
-    return {each: numeric[each] for each in used}
+    return {i: numeric[i] for i in used}
 
 
 def wants_units(record: Record) -> bool:
-    """Whether a table's units are to be read. The model's own names may have kept theirs."""
+    """Return whether to read a table's units: the model has units, and not within its names."""
     return bool(record.units) and all(without_unit(n) == n for n in record.encoding.inputs)
 
 
 def check_units(
     record: Record, source: Source, columns: dict[int, int], target: str | None = None
 ) -> None:
-    """A column in another unit would give wrong predictions, or wrong errors."""
+    """Refuse a column whose unit is not the model's, since it would give wrong results."""
     if not record.units:
         return
     units, names = dict(record.units.features), record.encoding.inputs
     expected = {
-        index: units.get(names[each], "1")
-        for each, index in columns.items()
-        if names[each] not in record.encoding.labels
+        index: units.get(names[i], "1")
+        for i, index in columns.items()
+        if names[i] not in record.encoding.labels
     }
-    for index, own in (
-        expected | ({source.find(target): record.units.target} if target else {})
-    ).items():
-        if (given := source.units.get(index)) and not are_equal(given, own, is_stored=True):
+    if target:
+        expected[source.find(target)] = record.units.target
+    for index, unit in expected.items():
+        if (given := source.units.get(index)) and not are_equal(given, unit, is_stored=True):
             raise InputError(
-                f"column {source.names[index]!r} is in {given}, but the model takes it in {own}"
+                f"column {source.names[index]!r} is in {given}, but the model takes it in {unit}"
             )
 
 
 def in_place_of(stored: Record, new: Record, source: Source, path: Path) -> Record:
-    """The new model over the stored one's variables, which the file's front shares."""
+    """Return the new model over the stored model's variables, which the file's front shares."""
     places = {name: place for place, name in enumerate(stored.variables)}
     with suppress(InputError):
         places |= {source.names[column]: v for v, column in columns_for(stored, source).items()}

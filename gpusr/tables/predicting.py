@@ -1,4 +1,4 @@
-"""A model's predictions for a table, a block of rows at a time."""
+"""This module computes a model's predictions for a table, a block of rows at a time."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -31,12 +31,14 @@ class _Tally:
 class Predictor:
     def __init__(self, record: Record, source: Source, interval: Interval | None = None) -> None:
         self._record, self._source, self._interval = record, source, interval
-        self._columns, self._encoding = columns_for(record, source), record.encoding
+        self._columns = columns_for(record, source)
+        self._encoding = record.encoding
         check_units(record, source, self._columns)
         inputs, labelled = self._encoding.inputs, self._encoding.labels
-        source.keep_as_text([at for each, at in self._columns.items() if inputs[each] in labelled])
+        source.keep_as_text([index for i, index in self._columns.items() if inputs[i] in labelled])
         self._ranges = {name: (low, high) for name, low, high in record.ranges}
-        self._rows, self._outside_by_name = 0, Counter[str]()
+        self._rows = 0
+        self._outside_by_name = Counter[str]()
         self._incomplete, self._outside, self._undefined = _Tally(), _Tally(), _Tally()
 
     def _numbers(self, block: Block, index: int) -> Floats:
@@ -46,7 +48,7 @@ class Predictor:
         return column.values
 
     def blocks(self) -> Iterator[list[Floats]]:
-        """For each block, the predictions and any bounds, or else the chance of each class.
+        """Yield each block's predictions and any bounds, or else the probability of each class.
 
         A row that lacks a value gets NaN.
         """
@@ -54,12 +56,12 @@ class Predictor:
         for block in self._source.blocks:
             columns: dict[int, NDArray[Any]] = {}
             outside, incomplete = np.zeros((2, len(block.rows)), np.bool_)
-            for each, index in self._columns.items():
-                if (name := encoding.inputs[each]) in encoding.labels:
-                    columns[each] = encoding.codes(name, self._source.labels(block, index))
-                    incomplete |= columns[each] < 0
+            for variable, index in self._columns.items():
+                if (name := encoding.inputs[variable]) in encoding.labels:
+                    columns[variable] = encoding.codes(name, self._source.labels(block, index))
+                    incomplete |= columns[variable] < 0
                     continue
-                columns[each] = values = self._numbers(block, index)
+                columns[variable] = values = self._numbers(block, index)
                 low, high = self._ranges.get(name, (-np.inf, np.inf))
                 beyond = (values < low) | (values > high)
                 self._outside_by_name[name] += int(beyond.sum())
@@ -67,17 +69,20 @@ class Predictor:
                 incomplete |= np.isnan(values)
             rows = encoding.encoded(columns, len(block.rows), record.used_columns)
             if record.classes:
-                found = [*np.exp(log_chances(record.scores(*rows))).T]
+                outputs = [*np.exp(log_chances(record.scores(*rows))).T]
             else:
-                found = [record.outputs(*rows), *(self._interval(*rows) if self._interval else ())]
+                outputs = [
+                    record.outputs(*rows),
+                    *(self._interval(*rows) if self._interval else ()),
+                ]
             self._rows += len(block.rows)
             self._incomplete.add(block, incomplete)
             self._outside.add(block, outside & ~incomplete)
-            self._undefined.add(block, ~np.isfinite(found[0]) & ~incomplete)
-            yield [np.where(incomplete, np.nan, each) for each in found]
+            self._undefined.add(block, ~np.isfinite(outputs[0]) & ~incomplete)
+            yield [np.where(incomplete, np.nan, output) for output in outputs]
 
     def warnings(self) -> list[str]:
-        """Warnings about the rows that have been predicted so far."""
+        """Return the warnings about the rows that have been predicted so far."""
         ranges = "; ".join(
             "{!r}, {:g} to {:g}".format(name, *self._ranges[name])
             for name, count in self._outside_by_name.most_common(5)

@@ -1,4 +1,4 @@
-"""What a user says about a file, and what a reader hands on."""
+"""This module defines the user's settings for reading a file, and the types that readers return."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,64 +11,64 @@ Row = tuple[int, list[Cell]]
 """A row's number from 1, as an editor or a spreadsheet shows it, and its cells."""
 
 LISTED = 9
-"""One more item than a `listing` shows, so that it can tell that there are more."""
+"""The number of items to keep for a `listing`: one more than it shows, so that it can add "..."."""
 _BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 13, 256
 
 
 def block_rows(width: int) -> int:
-    """Rows in a block: few, because each pass of the garbage collector visits a whole block."""
+    """Return the rows per block, which are few because garbage collection visits a whole block."""
     return max(_BLOCK_CELLS // width, _LEAST_BLOCK_ROWS)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """The user's settings for reading a table. None means that it is detected."""
+    """A `Reading` holds the user's settings for reading a table. None means to detect one."""
 
     decimal: Literal[".", ","] | None = None
     delimiter: str | None = None
     encoding: str | None = None
     header_row: int | None = None
-    """0 for a table without names."""
+    """The number of the header's row, or 0 for a table without names."""
     sheet: str | None = None
     units_from_header: bool | None = None
     keeps_empty_cells: bool = False
     """Whether a row of nothing but empty cells is a row of gaps."""
     spelling: Callable[[str], str] = as_flag
-    """A setting's name, as the user would type it."""
+    """A function that returns a setting's name as the user would type it."""
 
 
 @dataclass(frozen=True)
 class Block:
     rows: Sequence[int]
     columns: Sequence[Any]
-    """For each, a sequence of cells or an Arrow array."""
+    """The cells of each column, as a sequence or an Arrow array."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the rows of a text have held so far."""
+    """A `Layout` holds the column types and the decimal mark that a text table has shown so far."""
 
     types: Sequence[str]
-    """For each column, Arrow's name of its type."""
+    """Arrow's name for the type of each column."""
     decimal: str
 
 
 @dataclass
 class Grid:
-    """A table's cells below its header."""
+    """A `Grid` holds a table's names and the cells below its header."""
 
     names: list[str]
-    """Empty for a column that the header leaves without one."""
+    """The name of each column, which is empty where the header gives none."""
     has_header: bool
     blocks: Iterator[Block]
     notices: list[str] = field(default_factory=list)
-    """Complete once the blocks have been read."""
+    """The notices for the user, which are complete once the blocks have been read."""
     gaps: Callable[[], list[int]] = list
-    """The first rows of data that follow empty ones."""
+    """A function that lists the first few rows of data that follow empty rows."""
     delimiter: str = ""
     unit_row: Sequence[str] = ()
     layout: Layout | None = None
-    """Once it is set, a reader of text takes the next rows in bulk."""
+    """The layout of a text table. Once it is set, the reader takes the next rows in bulk."""
 
 
 def listing(items: Sequence[object], most: int = LISTED - 1) -> str:

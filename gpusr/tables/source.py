@@ -1,4 +1,4 @@
-"""An open table of any format: its columns by name, and their numbers a block at a time."""
+"""This module opens a table of any format, finds its columns, and reads them a block at a time."""
 
 import gzip
 import re
@@ -29,28 +29,34 @@ from gpusr.tables.marks import Marks
 from gpusr.tables.reading import Block, Grid, Layout, Reading, listing
 from gpusr.tables.units import names_and_units, without_unit
 
-# What pandas calls a column without a name, such as its own row numbers.
+# pandas gives such a name to a column that has none, such as that of its own row numbers.
 UNNAMED = re.compile(r"Unnamed: \d+(?:\.\d+)*")
 _ONLY_MARKS = re.compile(r"[-+−]?\d*[.,][\d.,]*(?:[eEdD][-+]?\d+)?")
 
 
 class Source:
     def __init__(self, grid: Grid, reading: Reading) -> None:
-        self.names, self.has_header, self.notices = grid.names, grid.has_header, grid.notices
+        self.names = grid.names
+        self.has_header = grid.has_header
+        self.notices = grid.notices
         self.units: dict[int, str] = {}
-        """By column, if the user has asked for them."""
+        """The unit of each column, by index, if the user has asked for units."""
         if reading.units_from_header:
             self.names, self.units = names_and_units(grid.names, grid.unit_row)
-        self.spelling, self.gaps = reading.spelling, grid.gaps
+        self.spelling = reading.spelling
+        self.gaps = grid.gaps
         self._marks = Marks(reading, grid.delimiter, self.names)
         self._text_columns, self._measured_columns = set[int](), set[int]()
-        self._grid, blocks = grid, self._studied(grid)
+        self._grid = grid
+        blocks = self._learn_from_blocks(grid)
         first = next(blocks, None)
         if first is None:
             raise InputError("it has no rows of data")
-        self._first, self.blocks = first, chain([first], blocks)
+        self._first = first
+        self.blocks = chain([first], blocks)
 
-    def _studied(self, grid: Grid) -> Iterator[Block]:
+    def _learn_from_blocks(self, grid: Grid) -> Iterator[Block]:
+        """Yield the grid's blocks, and learn the decimal marks and the layout from each."""
         for block in grid.blocks:
             if self._marks.open_columns:
                 self.notices += self._marks.learn_from(block)
@@ -60,7 +66,7 @@ class Source:
             yield block
 
     def keep_as_text(self, indices: Collection[int]) -> None:
-        """These columns hold labels, so 007 and 7 differ. It must precede the second block."""
+        """Read these columns as labels, so 007 and 7 differ. Call this before the second block."""
         self._text_columns.update(indices)
         if layout := self._grid.layout:
             types = ["string" if i in indices else t for i, t in enumerate(layout.types)]
@@ -79,7 +85,8 @@ class Source:
         return "int64" if index in self._marks.open_columns else "float64"
 
     def column(self, block: Block, index: int) -> Column:
-        notation, is_measured = self._marks.of_column(index), index in self._measured_columns
+        notation = self._marks.of_column(index)
+        is_measured = index in self._measured_columns
         column = replace(notation, has_truth_values=not is_measured).column(block.columns[index])
         if not is_measured and column.counts.numeric and holds_measurements(column.values):
             self._measured_columns.add(index)
@@ -89,21 +96,21 @@ class Source:
         return labels_in(block.columns[index], self._marks.of_column(index).decimal)
 
     def usable_columns(self) -> tuple[list[int], list[int]]:
-        """The columns that are features by default, and all that can be, by the first block."""
+        """Return the default feature columns and all usable ones, judged by the first block."""
         counts = {
             i: self.column(self._first, i).counts for i, name in enumerate(self.names) if name
         }
-        numeric = [index for index, each in counts.items() if each.is_numeric]
-        usable = [index for index, each in counts.items() if each.is_usable]
+        numeric = [index for index in counts if counts[index].is_numeric]
+        usable = [index for index in counts if counts[index].is_usable]
         return [index for index in numeric if not UNNAMED.fullmatch(self.names[index])], usable
 
-    def _own(self, given: str) -> str:
-        """The name as the table has it. It may be typed with its unit."""
+    def _table_name(self, given: str) -> str:
+        """Return a typed name as the table has it. The user may have typed it with its unit."""
         name = clean_name(given)
         return without_unit(name) if self.units and name not in self.names else name
 
     def find(self, name: str, kind: str = "column") -> int:
-        name = self._own(name)
+        name = self._table_name(name)
         if not name or name not in self.names:
             raise unknown_name(kind, name, filter(None, self.names))
         if self.names.count(name) > 1:
@@ -112,7 +119,7 @@ class Source:
 
     def choose(self, given: str, kind: str = "column") -> int:
         """Find a column by name, or else by position: from 1, or from -1 for the last."""
-        given = self._own(given)
+        given = self._table_name(given)
         alike = [name for name in self.names if name.casefold() == given.casefold()]
         if len(alike) == 1 and given and given not in alike:
             self.notices.append(f"Took {given!r} for the column {alike[0]!r}")
@@ -120,7 +127,8 @@ class Source:
         if given in self.names or not given.removeprefix("-").isdecimal():
             return self.find(given, kind)
         # A delimiter at the end of each line leaves a last column without a name.
-        position, width = int(given), len([*dropwhile(not_, reversed(self.names))])
+        width = len([*dropwhile(not_, reversed(self.names))])
+        position = int(given)
         if not 1 <= abs(position) <= width:
             raise InputError(
                 f"there is no {kind} {given}: positions run from 1 to {width}, or back from -1, "
@@ -130,7 +138,9 @@ class Source:
 
     def choose_all(self, given: Iterable[str]) -> list[int]:
         """Find the columns. Each item is one column, or several with commas between them."""
-        parts = ([item] if self._own(item) in self.names else item.split(",") for item in given)
+        parts = (
+            [item] if self._table_name(item) in self.names else item.split(",") for item in given
+        )
         return list(dict.fromkeys(map(self.choose, chain.from_iterable(parts))))
 
     def refusal(self, rows: Sequence[int], index: int, fault: tuple[int, str]) -> InputError:
@@ -151,7 +161,7 @@ class Source:
         )
 
 
-def _seekable(path: Path, stack: ExitStack) -> IO[bytes]:
+def _open_seekable(path: Path, stack: ExitStack) -> IO[bytes]:
     file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
     if str(path) == "-" or not file.seekable():
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -170,7 +180,7 @@ def opened(path: Path, reading: Reading) -> Iterator[Source]:
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
         with ExitStack() as stack:
-            yield Source(grid_in(_seekable(path, stack), ending, reading), reading)
+            yield Source(grid_in(_open_seekable(path, stack), ending, reading), reading)
     except (InputError, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{title}: {error}") from None
     except UnicodeError:

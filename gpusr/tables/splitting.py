@@ -1,4 +1,4 @@
-"""Rows held out from a table for a test: a share of them, or each fold in turn."""
+"""This module holds out rows of a table for a test: a share of them, or each fold in turn."""
 
 import heapq
 import warnings
@@ -18,8 +18,8 @@ _MIN_ROWS = 2
 _STREAM = 1
 
 
-def _joined(first: Codes, second: Codes) -> Codes:
-    """A number for each row, which rows share if a chain of either kind of number links them."""
+def _linked_components(first: Codes, second: Codes) -> Codes:
+    """Return each row's connected component, where rows that share either code are linked."""
     from scipy.sparse import coo_array, csgraph
 
     count = first.max() + second.max() + 2
@@ -36,27 +36,32 @@ class Split:
     ) -> None:
         """Plan a split that keeps copies of a row on one side, so that no test row was seen.
 
-        So it does with the rows that have one label in the column `by`. Equal rows that classes or
-        such groups have by chance are no copies.
+        Rows with the same label in the column `by` also stay on one side. With classes or `by`,
+        rows that may be equal by coincidence do not count as copies.
         """
         labels = {name: table.X[name].cat.codes.to_numpy() for name in table.label_names.values()}
         features = table.numbers()[:, [name != by for name in table.X.columns]]
         cells = pd.DataFrame(np.column_stack([features, table.targets()]))
-        counts = np.full(len(cells), True) if table.weights is None else table.weights > 0
+        has_weight = np.full(len(cells), True) if table.weights is None else table.weights > 0
         # A row without weight is in no group, and so is never held out.
         self._groups = np.full(len(cells), -1)
-        self._groups[counts] = cells[counts].groupby(list(cells), sort=False).ngroup()
+        self._groups[has_weight] = cells[has_weight].groupby(list(cells), sort=False).ngroup()
         if table.has_classes or by:
-            own = np.flatnonzero(counts)[may_repeat(features[counts], table.targets()[counts])]
-            self._groups[own] = len(cells) + own
-            self._groups[counts] = np.unique(self._groups[counts], return_inverse=True)[1]
+            is_repeating = may_repeat(features[has_weight], table.targets()[has_weight])
+            repeating = np.flatnonzero(has_weight)[is_repeating]
+            self._groups[repeating] = len(cells) + repeating
+            self._groups[has_weight] = np.unique(self._groups[has_weight], return_inverse=True)[1]
         if by is not None:
-            self._groups[counts] = _joined(self._groups[counts], labels.pop(by)[counts].astype(int))
+            self._groups[has_weight] = _linked_components(
+                self._groups[has_weight], labels.pop(by)[has_weight].astype(int)
+            )
         self._classes = table.targets().astype(np.intp) if table.has_classes else None
         self._labels = [*labels.values()]
         if self._classes is not None and not (folds or by):
             self._labels.append(self._classes)
-        self._distinct, self._folds, self._is_grouped = int(self._groups.max()) + 1, folds, bool(by)
+        self._distinct = int(self._groups.max()) + 1
+        self._folds = folds
+        self._is_grouped = bool(by)
         least = 1 if by else _MIN_ROWS
         self._held_out = max(round(share * self._distinct), least) if share else 0
         kind = f"group(s) in {by!r} that share no copy of a row" if by else "distinct row(s)"
@@ -73,12 +78,14 @@ class Split:
         return self._folds == self._distinct
 
     def _fold_of_groups(self, order: Codes) -> Codes:
-        """The largest group goes first, to the smallest fold. Classes are dealt out one by one."""
+        """Return each group's fold. Class by class, the largest group goes to the smallest fold."""
         has_weight = self._groups >= 0
-        sizes, classes = np.bincount(self._groups[has_weight]), np.zeros(self._distinct, np.intp)
+        sizes = np.bincount(self._groups[has_weight])
+        classes = np.zeros(self._distinct, np.intp)
         if self._classes is not None and not self._is_grouped:
             classes[self._groups[has_weight]] = self._classes[has_weight]
-        folds, filled = np.empty(self._distinct, np.intp), [(0, k) for k in range(self._folds)]
+        folds = np.empty(self._distinct, np.intp)
+        filled = [(0, k) for k in range(self._folds)]
         if sizes.max() == 1:
             folds[np.lexsort((order, classes))] = np.arange(self._distinct) % self._folds
             return folds
@@ -89,7 +96,7 @@ class Split:
         return folds
 
     def parts(self, seed: int, fold: int | None = None) -> tuple[Mask, Mask]:
-        """Marks the training rows and the test rows."""
+        """Return masks of the training rows and of the test rows."""
         order = np.random.default_rng([seed, _STREAM]).permutation(self._distinct)
         chosen = order < self._held_out if fold is None else self._fold_of_groups(order) == fold
         is_test = np.append(chosen, False)[self._groups]

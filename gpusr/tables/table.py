@@ -1,4 +1,4 @@
-"""A whole table in memory, as features, a target and weights."""
+"""This module reads a whole table into memory, as features, a target and weights."""
 
 import re
 from array import array
@@ -25,22 +25,22 @@ from gpusr.tables.source import UNNAMED, Source, opened
 
 @dataclass(frozen=True)
 class Selection:
-    """Columns by name or position."""
+    """A `Selection` says which columns to use and for what, by name or by position."""
 
     target: str
     features: Sequence[str] = ()
-    """By default, every other column of numbers."""
+    """The feature columns. By default, every other column of numbers is one."""
     exclude: Sequence[str] = ()
     weights: str | None = None
     mentioned: Collection[str] = ()
-    """Names that other options use. These are features even where the default leaves them out."""
+    """The names that other options use, which are features even if the default omits them."""
     keeps_row_numbers: Callable[[], bool] = bool
-    """Whether a column such as `Unnamed: 0` is a feature, as it is in some stored work."""
+    """A test of whether a column such as `Unnamed: 0` is a feature, as in some stored work."""
     sigma: str | None = None
     labels: Sequence[str] = ()
-    """The columns of groups and categories. They follow the features, as text."""
+    """The columns of groups and categories, which join the features as text."""
     template: KnownForm | None = None
-    """If it is given, the default features are the columns that it names."""
+    """The user's template. If there is one, the default features are the columns that it names."""
     has_classes: bool = False
     """Whether the target holds labels."""
 
@@ -48,32 +48,32 @@ class Selection:
 @dataclass(frozen=True)
 class Table:
     X: Any
-    """A DataFrame."""
+    """The features, as a DataFrame."""
     y: Any
-    """A Series, with the target's name."""
+    """The target, as a Series with the target's name."""
     weights: Floats | None
     notices: list[str]
-    """What the user should know about the reading."""
+    """The notices for the user about how the file was read."""
     unnamed_width: int | None
     """The number of columns, if the file does not name them."""
     sigma: Floats | None
     positions: NDArray[np.intp]
-    """Where each row lies among the file's rows of data, from 0."""
+    """Each row's position among the file's rows of data, from 0."""
     label_names: dict[str, str] = field(default_factory=dict)
-    """The name of each column of labels, by how the user gave it."""
+    """The name of each column of labels, keyed by the name or position that the user gave."""
     units: dict[str, str] = field(default_factory=dict)
-    """Those that the header gives the features and the target, by name."""
+    """The units that the header gives the features and the target, by name."""
 
     @property
     def has_classes(self) -> bool:
         return isinstance(self.y.dtype, pd.CategoricalDtype)
 
     def targets(self) -> Floats:
-        """y, with each class as its position among the labels."""
+        """Return y, with each class as its index among the labels."""
         return np.asarray(self.y.cat.codes if self.has_classes else self.y, np.float64)
 
     def numbers(self) -> Floats:
-        """X, with each label as its position among the column's."""
+        """Return X, with each label as its index among its column's labels."""
         codes = {name: self.X[name].cat.codes for name in self.label_names.values()}
         return np.asarray(self.X.assign(**codes) if codes else self.X, np.float64)
 
@@ -84,7 +84,7 @@ class Table:
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
 
 
-def _left_out(source: Source, gathered: dict[int, Gathered], used: list[int]) -> list[str]:
+def _left_out_notices(source: Source, gathered: dict[int, Gathered], used: list[int]) -> list[str]:
     kinds: dict[tuple[str, str], list[Any]] = {}
     way_in = f". To use one, name it in {source.spelling('features')}"
     for index in sorted(gathered.keys() - set(used)):
@@ -109,15 +109,15 @@ def _left_out(source: Source, gathered: dict[int, Gathered], used: list[int]) ->
 
 
 def _classes(codes: Floats, labels: list[str]) -> Any:
-    """If all labels are whole numbers, as they are written, the classes are numbers."""
-    are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", each) for each in labels)
+    """Return the classes as a Categorical, of integers if every label is written as one."""
+    are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", label) for label in labels)
     return pd.Categorical.from_codes(
         codes.astype(int), [*map(int, labels)] if are_whole else labels
     )
 
 
 class _Columns:
-    """The columns that may be used, read to the end of the file."""
+    """A `_Columns` holds the columns that may be used, read to the end of the file."""
 
     def __init__(
         self,
@@ -127,10 +127,12 @@ class _Columns:
         labels: dict[str, int],
         has_classes: bool,
     ) -> None:
-        """The `special` ones are the "target", and any "weights" and "sigma"."""
+        """Read the columns. `special` has those of the "target" and any "weights" and "sigma"."""
         self._source, self._special, self._labels = source, special, labels
         self.gathered = {index: Gathered() for index in (*special.values(), *offered)}
-        texts = [*labels.values(), *[special["target"]] * has_classes]
+        texts = [*labels.values()]
+        if has_classes:
+            texts.append(special["target"])
         self.gathered |= {index: Gathered(codes={}) for index in texts}
         source.keep_as_text(texts)
         self._row_numbers: list[Sequence[int]] = []
@@ -154,9 +156,10 @@ class _Columns:
             if column.codes is not None:
                 continue
             if column.counts.words and not column.counts.has_values:
-                advice = f". For classes, set {self._source.spelling('classify')}"
-                is_target = index == self._special["target"]
-                raise InputError(f"column {name!r} holds text, not numbers{advice * is_target}")
+                problem = f"column {name!r} holds text, not numbers"
+                if index == self._special["target"]:
+                    problem += f". For classes, set {self._source.spelling('classify')}"
+                raise InputError(problem)
             if column.refusal:
                 raise column.refusal
             if column.integers:
@@ -167,28 +170,30 @@ class _Columns:
         return [f"warning: {text}" for text in warnings if text]
 
     def _rows(self, marked: NDArray[np.bool_]) -> list[int]:
-        """The row numbers in the file of the first few marked rows."""
-        places, found = np.flatnonzero(marked)[:LISTED].tolist(), []
+        """Return the row numbers in the file of the first few marked rows."""
+        places = np.flatnonzero(marked)[:LISTED].tolist()
+        rows = []
         for numbers in self._row_numbers:
-            found += [numbers[place] for place in places if 0 <= place < len(numbers)]
+            rows += [numbers[place] for place in places if 0 <= place < len(numbers)]
             places = [place - len(numbers) for place in places]
-        return found
+        return rows
 
     def _units(self, features: list[int]) -> dict[str, str]:
-        source, target, sigma = self._source, self._special["target"], self._special.get("sigma")
-        own = source.units.get(target, "1")
-        if sigma in source.units and not are_equal(source.units[sigma], own):
+        source = self._source
+        target, sigma = self._special["target"], self._special.get("sigma")
+        unit = source.units.get(target, "1")
+        if sigma in source.units and not are_equal(source.units[sigma], unit):
             raise InputError(
-                f"sigma is in {source.units[sigma]}, but the target in {own}: convert one"
+                f"sigma is in {source.units[sigma]}, but the target in {unit}: convert one"
             )
-        numbers = (each for each in (*features, target) if self.gathered[each].codes is None)
-        return {source.names[each]: source.units[each] for each in numbers if each in source.units}
+        numbers = (i for i in (*features, target) if self.gathered[i].codes is None)
+        return {source.names[i]: source.units[i] for i in numbers if i in source.units}
 
     def table(self, features: list[int]) -> Table:
         source, special = self._source, self._special
         features = sorted([*features, *{*self._labels.values()}]) if self._labels else features
         names, used = source.names, [*special.values(), *features]
-        left_out = _left_out(source, self.gathered, used)
+        left_out = _left_out_notices(source, self.gathered, used)
         notices = source.notices + left_out + self._check(used)
         if not features:
             rest = "".join(f". {notice}" for notice in left_out)
@@ -224,7 +229,8 @@ class _Columns:
             roles = dict(zip(special, values, strict=False))
         X = pd.DataFrame(values[len(special) :].T, columns=[names[i] for i in features], copy=False)
         for index in {*self._labels.values()}:
-            codes, texts = X[names[index]].to_numpy(int), list(self.gathered[index].codes or ())
+            codes = X[names[index]].to_numpy(int)
+            texts = list(self.gathered[index].codes or ())
             X[names[index]] = pd.Categorical.from_codes(codes, texts)
         y, classes = values[0], self.gathered[special["target"]].codes
         return Table(
@@ -271,7 +277,8 @@ def table_of(source: Source, selection: Selection) -> Table:
                     "which it is there"
                 )
         named = [source.find(name) for name in form.columns_among(columns_named)]
-        listed, excluded = [*dict.fromkeys([*listed, *named])], excluded - {*named}
+        listed = [*dict.fromkeys([*listed, *named])]
+        excluded -= {*named}
     for index in {*labels.values()} & {*special.values()}:
         raise InputError(
             f"{names[index]!r} is the target, a weight or sigma, so it holds no labels"

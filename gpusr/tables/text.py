@@ -1,4 +1,4 @@
-"""Delimited and space-aligned text, as rows of cells and, where it is regular, whole blocks."""
+"""This module reads delimited and space-aligned text, by rows or, where it is regular, in bulk."""
 
 import csv
 import io
@@ -20,7 +20,8 @@ from gpusr.tables.reading import Block, Grid, Layout, Reading, Row
 # A table has too few letters to tell one code page from another, so only the commonest is a guess.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_BYTES, _SAMPLE_LINES, _LONGEST_HEAD = 1 << 20, 300, 20_000
-# In characters. A stretch that PyArrow cannot read is halved, until it is short.
+# PyArrow reads text in stretches of _STRETCH characters, or _STRETCH_PER_COLUMN for each column if
+# that is more. A stretch that it cannot read is halved, down to _SHORT_STRETCH characters.
 _STRETCH, _STRETCH_PER_COLUMN, _SHORT_STRETCH = 1 << 21, 2000, 1 << 14
 _THREADS = 8
 
@@ -31,7 +32,7 @@ def _holds_rows(cells: list[str], delimiter: str) -> bool:
 
 
 def _is_quoted_plainly(data: bytes, columns: list[Any], delimiter: str) -> bool:
-    """Whether no cell holds a line's end, and no quote follows a space, which only `csv` skips."""
+    """Return whether no cell spans lines and no quote follows a space, which only `csv` skips."""
     codes = np.frombuffer(data, np.uint8)
     lines = np.count_nonzero(codes[:-1] == ord("\n")) + 1
     last_cells = (str(part[-1]) for part in columns[-1].chunks if len(part))
@@ -41,7 +42,7 @@ def _is_quoted_plainly(data: bytes, columns: list[Any], delimiter: str) -> bool:
 
 
 def columns_of(text: str, dialect: Dialect, layout: Layout) -> list[Any] | None:
-    """Arrow arrays, if each line is a row like those before, which `csv` would split alike."""
+    """Return Arrow arrays if each line fits the layout and `csv` would split it alike, or None."""
     import pyarrow
     from pyarrow import compute, csv
 
@@ -71,7 +72,7 @@ def columns_of(text: str, dialect: Dialect, layout: Layout) -> list[Any] | None:
         return None
     if '"' in text and not _is_quoted_plainly(data, columns, dialect.delimiter):
         return None
-    has_empty_rows = all(each.null_count for each in columns) and (
+    has_empty_rows = all(column.null_count for column in columns) and (
         compute.any(reduce(compute.and_, map(compute.is_null, columns))).as_py()
     )
     return None if has_empty_rows else columns
@@ -79,7 +80,8 @@ def columns_of(text: str, dialect: Dialect, layout: Layout) -> list[Any] | None:
 
 class _Text:
     def __init__(self, file: IO[str], reading: Reading) -> None:
-        self._file, head = file, [file.readline().removeprefix("\ufeff")]
+        self._file = file
+        head = [file.readline().removeprefix("\ufeff")]
         head += islice(file, _SAMPLE_LINES + (reading.header_row or 0) - 1)
         # Only what follows a run of lines with a # shows whether they are comments.
         while head[-1].startswith("#") and len(head) < _LONGEST_HEAD:
@@ -87,8 +89,9 @@ class _Text:
         self.dialect = dialect_of(head, reading)
         self.comments: list[Row] = []
         self.grid: Grid | None = None
-        # What has been taken from the file: lines, and then stretches with the next one last.
-        self._lines, self._halves = deque(filter(None, head)), list[str]()
+        # Text taken from the file waits in `_lines`, and after those on the stack `_halves`.
+        self._lines = deque(filter(None, head))
+        self._halves = list[str]()
         self._lines_read, self._row_start = 0, 1
 
     def _stretch(self, size: int) -> str:
@@ -96,7 +99,8 @@ class _Text:
 
     def _single_lines(self) -> Iterator[str]:
         while lines := self._lines or deque(io.StringIO(self._stretch(0))):
-            self._lines, line = lines, self.dialect.prepared(lines.popleft())
+            self._lines = lines
+            line = self.dialect.prepared(lines.popleft())
             self._lines_read += 1
             # Within quotes, a line that starts with # is part of a cell.
             may_be_comment = "#" in line and self._lines_read == self._row_start
@@ -107,7 +111,7 @@ class _Text:
             yield line
 
     def _blocks(self, layout: Layout) -> Iterator[Block]:
-        """Let PyArrow read stretches, up to a short one that must be read line by line."""
+        """Yield the stretches that PyArrow reads, up to a short one that must be read by lines."""
         while text := self._stretch(max(_STRETCH, _STRETCH_PER_COLUMN * len(layout.types))):
             if columns := columns_of(text, self.dialect, layout):
                 first = self._lines_read + 1

@@ -1,4 +1,4 @@
-"""Units in a table's header, as in `v [m/s]`, or in a row below it."""
+"""This module reads the units in a table's header, as in `v [m/s]`, or in a row below it."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def is_unit(cell: str) -> bool:
 
 
 def names_and_units(titles: Sequence[str], row: Sequence[str]) -> tuple[list[str], dict[int, str]]:
-    """The units are by column. With a `row` of them, the titles are whole names."""
+    """Return the names, and the units by column. Given a `row` of units, the titles stay whole."""
     if row:
         return [*titles], dict(enumerate(map(_unit_in, row[: len(titles)])))
     matches = enumerate(map(_NAME_AND_UNIT.fullmatch, titles))

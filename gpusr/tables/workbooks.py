@@ -1,4 +1,4 @@
-"""Spreadsheets, whose cells have types."""
+"""This module reads spreadsheets, whose cells have types."""
 
 from decimal import Decimal
 from typing import IO, Any
