@@ -12,12 +12,12 @@ from gpusr import Evaluator, Model, Population, SymbolicRegressor
 from gpusr.api.knowledge import with_knowledge
 from gpusr.api.options import Options
 from gpusr.api.resolving import spec_of
-from gpusr.refine.structures.free import FreeStructure
-from gpusr.refine.structures.template import TemplateStructure
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.model.record import Record
+from gpusr.refine.structures.free import FreeStructure
+from gpusr.refine.structures.template import TemplateStructure
 from gpusr.search.gp.worker import GpWorker
 from gpusr.search.islands.population import Islands
 

@@ -95,7 +95,7 @@ struct Breeder {
     const int choices = (spare > 0 ? grammar.unary : 0) + (spare > 1 ? grammar.binary : 0);
     if (choices == 0) return grow_within(room);
     const int choice = random.below(choices);
-    const bool binary = choice >= grammar.unary, new_first = random.chance(0.5);
+    const bool binary = choice >= grammar.unary, new_first = random.occurs(0.5);
     if (binary && new_first) grow_within(lesser(spare - 1, 3));
     child.copy(tree, cut);
     if (binary && !new_first) grow_within(lesser(spare - 1, 3));
@@ -132,7 +132,7 @@ struct Breeder {
   GPUSR_FN void vary() {
     enum Edit { CROSSOVER, REGROW, INSERT, HOIST, REPLACE_NODE, NUDGE_CONSTANT };
     const Tree tree = tournament();
-    const int edit = random.chance(args.crossover_probability)
+    const int edit = random.occurs(args.crossover_probability)
                          ? int(CROSSOVER)
                          : REGROW + random.below(NUDGE_CONSTANT);
     const Span cut = edit < REPLACE_NODE ? random_subtree(tree) : Span{0, 0};

@@ -102,7 +102,7 @@ class Extension : public Child<ExtendArgs> {
   // favours those.
   GPUSR_FN BestTerm scan(int count, Real loss) {
     int tiles = 1 + random_.below(args_.library_tiles);
-    if (random_.chance(0.5)) tiles = 1 + random_.below(tiles);
+    if (random_.occurs(0.5)) tiles = 1 + random_.below(tiles);
     Lanes least = splat(loss), coefficients = splat(0);
     GPUSR_NO_UNROLL for (int tile = 0; tile < tiles; ++tile) {
       // A short program takes a pass with half of the sums, and few need more than one whole pass.
@@ -196,7 +196,7 @@ class Extension : public Child<ExtendArgs> {
     }
     // To first order, s (1 + k t) is s / (1 - k t). The scale of a whole term is free.
     if (is_root && fabs(k) * NEGLIGIBLE > 1) return block.then(MUL);
-    const bool divides = random_.chance(DIVISOR_SHARE);
+    const bool divides = random_.occurs(DIVISOR_SHARE);
     k = (divides ? -k : k) / size;
     if (at_top || is_root) return block.then(CONSTANT, 1 / k).then(ADD).then(divides ? DIV : MUL);
     return block.then(CONSTANT, k).then(MUL).then(CONSTANT, 1).then(ADD).then(divides ? DIV : MUL);
@@ -211,9 +211,9 @@ class Extension : public Child<ExtendArgs> {
 
   GPUSR_FN void make() {
     const bool is_linear = view_.model != WHOLE_PROGRAM;
-    const int node = is_linear && random_.chance(TOP_SHARE) ? -1 : random_.below(child_.length);
+    const int node = is_linear && random_.occurs(TOP_SHARE) ? -1 : random_.below(child_.length);
     const bool multiplies =
-        node >= 0 && child_.opcodes[node] != CONSTANT && random_.chance(FACTOR_SHARE);
+        node >= 0 && child_.opcodes[node] != CONSTANT && random_.occurs(FACTOR_SHARE);
     problem_.pose(args_, tree(), {true, nullptr, node, multiplies});
     const Tape& tape = problem_.tape;
     if (!tape.is_whole) return;

@@ -20,7 +20,7 @@ class Random {
 
   GPUSR_FN int below(i64 bound) { return int(u64(next()) * u64(bound) >> 32); }
   GPUSR_FN double uniform() { return next() * 0x1p-32; }
-  GPUSR_FN bool chance(double probability) { return uniform() < probability; }
+  GPUSR_FN bool occurs(double probability) { return uniform() < probability; }
 
   // Near a standard normal, with no library call whose rounding could differ between back ends.
   GPUSR_FN double bell() {

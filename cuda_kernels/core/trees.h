@@ -77,7 +77,7 @@ struct TreeWriter {
   }
 
   GPUSR_FN void set_leaf(int node, const Grammar& grammar, Random& random) {
-    const bool constant = random.chance(CONSTANT_SHARE);
+    const bool constant = random.occurs(CONSTANT_SHARE);
     opcodes[node] = constant ? CONSTANT : VARIABLE;
     operands[node] =
         constant ? CONSTANT_DEVIATION * random.bell() : random.below(grammar.variables);

@@ -21,7 +21,7 @@ class Variation : public Child<VaryArgs> {
   int hole_ = -1;  // under a template, the one that is being edited
 
   GPUSR_FN int either(int one, int other) {
-    return has(one) && (!has(other) || random_.chance(0.5)) ? one : other;
+    return has(one) && (!has(other) || random_.occurs(0.5)) ? one : other;
   }
   GPUSR_FN int any_variable() { return random_.below(grammar_.variables); }
   GPUSR_FN int any_operator(int arguments) {
@@ -34,11 +34,11 @@ class Variation : public Child<VaryArgs> {
   GPUSR_FN double any_factor() {
     const double fraction = 1 + random_.uniform();
     const double size = fraction * double(1 << random_.below(6)) / 8;
-    return random_.chance(0.5) ? size : -size;
+    return random_.occurs(0.5) ? size : -size;
   }
   // Laws add 1 or -1 more often than all other numbers, and exp(x) - 1 fits from no other start.
   GPUSR_FN double any_offset() {
-    return random_.chance(0.4) ? any_factor() : random_.chance(0.5) ? 1 : -1;
+    return random_.occurs(0.4) ? any_factor() : random_.occurs(0.5) ? 1 : -1;
   }
   GPUSR_FN double small_number() { return 0.02 * any_factor(); }
 
@@ -79,7 +79,7 @@ class Variation : public Child<VaryArgs> {
   }
 
   GPUSR_FN void borrow(Block& block, const Tree& from) {
-    Span span = random_.chance(0.4) ? any_term(from) : any_subtree(from);
+    Span span = random_.occurs(0.4) ? any_term(from) : any_subtree(from);
     if (span.size() == 1) span = any_subtree(from);
     if (span.size() > MAX_BORROWED) span = {span.start, span.start + 1};
     move_nodes(block.opcodes + block.length, block.operands + block.length,
@@ -95,9 +95,9 @@ class Variation : public Child<VaryArgs> {
     if (source < 40) {
       borrow(block, tree());
       // Laws repeat their parts with other variables.
-      const double change = random_.chance(0.5) ? 0 : random_.uniform();
+      const double change = random_.occurs(0.5) ? 0 : random_.uniform();
       for (int node = start; node < block.length; ++node) {
-        if (block.opcodes[node] == VARIABLE && random_.chance(change)) {
+        if (block.opcodes[node] == VARIABLE && random_.occurs(change)) {
           block.operands[node] = any_variable();
         }
       }
@@ -122,7 +122,7 @@ class Variation : public Child<VaryArgs> {
     if (cut.size() == 1) return false;
     const Span last = tree().subtree(cut.end - 2);
     Block nothing;
-    if (last.start > cut.start && random_.chance(0.5))
+    if (last.start > cut.start && random_.occurs(0.5))
       return splice({last.start, cut.end}, nothing);
     splice({cut.end - 1, cut.end}, nothing);
     return splice({cut.start, last.start}, nothing);
@@ -131,7 +131,7 @@ class Variation : public Child<VaryArgs> {
   GPUSR_FN bool replace_root(Span cut) {
     const int node = cut.end - 1, arguments = arity(child_.opcodes[node]);
     const bool to_constant =
-        !arguments && random_.chance(child_.opcodes[node] == CONSTANT ? 0.7 : 0.1);
+        !arguments && random_.occurs(child_.opcodes[node] == CONSTANT ? 0.7 : 0.1);
     const int opcode = arguments ? any_operator(arguments) : to_constant ? CONSTANT : VARIABLE;
     const double operand = arguments ? 0 : to_constant ? any_factor() : any_variable();
     if (!opcode || (opcode == child_.opcodes[node] && operand == child_.operands[node]))
@@ -147,7 +147,7 @@ class Variation : public Child<VaryArgs> {
     after.then(CONSTANT, factor / double(1 << 2 * random_.below(3)))
         .then(MUL)
         .then(any_operator(1));
-    if (random_.chance(0.6)) after.then(CONSTANT, any_offset()).then(ADD);
+    if (random_.occurs(0.6)) after.then(CONSTANT, any_offset()).then(ADD);
   }
 
   // What follows the subtree s in postfix order, for each edit that keeps s as an argument.
@@ -158,7 +158,7 @@ class Variation : public Child<VaryArgs> {
       after.then(either(MUL, DIV));
     } else if (kind < 47) {  // s + b
       add_subtree(after);
-      after.then(random_.chance(0.9) ? either(ADD, SUB) : any_operator(2));
+      after.then(random_.occurs(0.9) ? either(ADD, SUB) : any_operator(2));
     } else if (kind < 57) {  // s + c b
       add_subtree(after);
       after.then(CONSTANT, small_number()).then(MUL).then(ADD);
@@ -166,10 +166,10 @@ class Variation : public Child<VaryArgs> {
       add_subtree(after);
       after.then(CONSTANT, 4 * any_factor()).then(either(ADD, SUB)).then(either(MUL, DIV));
     } else if (kind < 73) {  // s + c
-      after.then(CONSTANT, random_.chance(0.5) ? small_number() : any_offset());
+      after.then(CONSTANT, random_.occurs(0.5) ? small_number() : any_offset());
       after.then(either(ADD, SUB));
     } else if (kind < 78) {  // s * c
-      after.then(CONSTANT, random_.chance(0.5) ? 1 : any_factor()).then(has(MUL) ? MUL : DIV);
+      after.then(CONSTANT, random_.occurs(0.5) ? 1 : any_factor()).then(has(MUL) ? MUL : DIV);
     } else if (kind < 82) {  // s ** c
       after.then(CONSTANT, 1.01).then(POW);
     } else if (kind < 90) {  // f(s)
@@ -182,7 +182,7 @@ class Variation : public Child<VaryArgs> {
   // Inlined, this takes NVRTC ten times as long to compile for Blackwell.
   GPUSR_OUT_OF_LINE bool edit() {
     const int kind = random_.below(120);
-    const Span cut = random_.chance(0.2) ? any_term(tree()) : any_subtree(tree());
+    const Span cut = random_.occurs(0.2) ? any_term(tree()) : any_subtree(tree());
     Block block;
     if (kind < 25) return remove_root(cut);
     if (kind < 39) return replace_root(cut);
@@ -193,7 +193,7 @@ class Variation : public Child<VaryArgs> {
     if (kind < 65) {  // a new term
       add_subtree(block);
       // A term within a hole gets no coefficient in closed form.
-      if (hole_ >= 0 && random_.chance(0.7)) block.then(CONSTANT, small_number()).then(MUL);
+      if (hole_ >= 0 && random_.occurs(0.7)) block.then(CONSTANT, small_number()).then(MUL);
       block.then(view_.model == PRODUCT_OF_POWERS ? MUL : either(ADD, SUB));
       return splice({child_.length, child_.length}, block);
     }
@@ -216,7 +216,7 @@ class Variation : public Child<VaryArgs> {
     do {
       for (int attempt = 0; attempt < EDIT_ATTEMPTS && !edit(); ++attempt) {
       }
-    } while (random_.chance(args_.repeat_probability));
+    } while (random_.occurs(args_.repeat_probability));
   }
 
   GPUSR_FN void append(int opcode, double operand = 0) {
@@ -267,7 +267,7 @@ class Variation : public Child<VaryArgs> {
     }
     if (restarts) {
       restart_parameters(random_.below(args_.parameters), 1);
-    } else if (other < 0 && random_.chance(RESCALE_SHARE)) {
+    } else if (other < 0 && random_.occurs(RESCALE_SHARE)) {
       restart_parameters(own, PARAMETERS_PER_HOLE);
     }
   }
@@ -291,7 +291,7 @@ class Variation : public Child<VaryArgs> {
 
   GPUSR_FN void make(bool as_leaf, bool is_edited) {
     child_.length = 0;
-    if (home_ < args_.ring && random_.chance(args_.migration)) source_ = (home_ + 1) % args_.ring;
+    if (home_ < args_.ring && random_.occurs(args_.migration)) source_ = (home_ + 1) % args_.ring;
     const i64 parent = as_leaf ? -1 : select();
     if (args_.holes) return make_filling(parent, as_leaf);
     if (parent < 0) {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpusr.data.dataset import Dataset
-from gpusr.model.class_measures import log_chances
+from gpusr.model.class_measures import log_probabilities
 from gpusr.model.record import Record
 
 _HISTOGRAM_BINS, _CALIBRATION_BINS = 30, 10
@@ -40,7 +40,7 @@ def plot_scores_by_class(
 
 def plot_calibration(axes: Any, record: Record, rows: Dataset, **style: Any) -> None:
     """Plot observed frequency against predicted probability, pooled over rows and classes."""
-    probabilities = np.nan_to_num(np.exp(log_chances(record.scores(rows.X, rows.groups))))
+    probabilities = np.nan_to_num(np.exp(log_probabilities(record.scores(rows.X, rows.groups))))
     outcomes = rows.y[:, None] == np.arange(probabilities.shape[1])
     positions = np.minimum(probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1)
     bins = positions.astype(np.intp).ravel()

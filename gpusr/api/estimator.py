@@ -23,7 +23,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.io.streams import notify
-from gpusr.model.class_measures import accuracy, log_chances
+from gpusr.model.class_measures import accuracy, log_probabilities
 from gpusr.model.classifier import class_scores, most_probable_codes
 from gpusr.model.front import as_html
 from gpusr.model.model import predictions
@@ -189,7 +189,7 @@ class SymbolicClassifier(ClassifierMixin, _Estimator):
         return scores if scores.shape[1] > 1 else scores[:, 0]
 
     def predict_log_proba(self, X: Any) -> Floats:
-        return log_chances(self._scores(X))
+        return log_probabilities(self._scores(X))
 
     def predict_proba(self, X: Any) -> Floats:
         return np.exp(self.predict_log_proba(X))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gpusr.api.options import PLACEMENT, Options, has_shape, operators_of, size_limit
 from gpusr.errors import InputError
+from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import holes_named_in
 from gpusr.spec.likelihoods.names import LOSSES
 
@@ -50,6 +51,17 @@ REFUSED = {
     ("plain GP", "monotone"): _PLAIN,
     ("plain GP", "bounds"): _PLAIN,
     ("plain GP", "workers"): _PLAIN,
+    ("Keijzer", "no intercept"): "recipe 'keijzer' centres its outputs, so it needs fit_intercept",
+    (
+        "Keijzer",
+        "multiple scaling",
+    ): "recipe 'keijzer' finds one slope, so {1} cannot be 'multiple'",
+    ("Keijzer", "own operators"): "recipe 'keijzer' has only the built-in operators: define none",
+    ("shifted features", "no intercept"): (
+        "feature_scaling {feature_scaling!r} shifts the features, and only an intercept can absorb "
+        "a shift: without one, the fit is not equivalent to a fit on the original features. "
+        "Use 'scale' or 'auto', or turn fit_intercept on"
+    ),
     ("pure constants", "shifted features"): (
         "{0} cannot go with feature_scaling {feature_scaling}, which needs constants with units"
     ),
@@ -87,6 +99,10 @@ def features_of(options: Options, has_sigma: bool = False, classes: int = 2) -> 
     plain_losses = ("auto",) if options.classify else ("auto", "squared")
     features = {
         "plain GP": first_set("strategy", "recipe"),
+        "Keijzer": first_set("recipe"),
+        "no intercept": first_set("fit_intercept"),
+        "multiple scaling": options.scaling == "multiple" and "scaling",
+        "own operators": {*operators_of(options)} - {*BY_NAME} and "operators",
         "noise": is_squares and options.loss not in plain_losses and "loss",
         "relative noise": options.loss == "relative" and "loss",
         "other loss": not is_squares and "loss",

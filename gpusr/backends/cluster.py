@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gpusr.backends.base import Backend, Device, Kernel
 from gpusr.backends.cpu import thread_count
-from gpusr.backends.dask_worker import LOOPBACK, own_backend
+from gpusr.backends.dask_worker import LOOPBACK, worker_backend
 from gpusr.backends.processes import start_worker, visible_gpus
 from gpusr.errors import BackendError, InputError, NoWorkersError
 
@@ -54,7 +54,7 @@ class _Facts(NamedTuple):
 def _prepare(
     name: str, n_jobs: int | None, kernels_of: Callable[[Backend], Sequence[Kernel]]
 ) -> _Facts:
-    backend = own_backend(name, n_jobs)
+    backend = worker_backend(name, n_jobs)
     backend.compile(kernels_of(backend), thread_count(n_jobs))
     sizes = backend.nominal_rate, backend.workers, backend.total_bytes, backend.sharers
     return _Facts(*sizes, backend.name, backend.describe())

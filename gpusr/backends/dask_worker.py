@@ -50,7 +50,7 @@ def share_gpu(gpu: CudaBackend, worker: Any) -> None:
     gpu.share(processes=1 + len(others), threads=worker.state.nthreads)
 
 
-def own_backend(name: str, n_jobs: int | None) -> Backend:
+def worker_backend(name: str, n_jobs: int | None) -> Backend:
     """Return this worker's back end, by default with as many threads as Dask gave the worker."""
     from distributed import get_worker
 

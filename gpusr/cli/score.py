@@ -1,6 +1,7 @@
 """This module implements `gpusr score`."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -95,6 +96,29 @@ def _fit_template(form: "KnownForm", data: "Table", operators: tuple[str, ...]) 
     return fit(data.X, data.y, data.weights, options).model._record
 
 
+def _fit_numbers(program: "Program", data: "Table") -> "Program":
+    """Fit all numbers of a formula, as a template that starts from them."""
+    from gpusr.backends.signatures import MAX_FITTED
+    from gpusr.expression.printing import to_text
+    from gpusr.expression.program import constants_in, definitions_in
+    from gpusr.expression.template import Template
+    from gpusr.expression.tidying import tidy
+    from gpusr.model.estimates import parameter_names
+    from gpusr.spec.known_form import KnownForm
+
+    places = [[place] for place, node in enumerate(program) if node.name == "constant"]
+    if len(places) > MAX_FITTED:
+        raise InputError(f"a formula has {len(places)} constants, and {MAX_FITTED} can be fitted")
+    names = parameter_names(len(places), columns := [*data.X.columns])
+    text = to_text(Template.of(program, len(columns), places).program, [*columns, *names])
+    form = KnownForm(text, dict(zip(names, constants_in(program), strict=True)))
+    # A formula without numbers, or one that no numbers make finite, is scored as it is.
+    with suppress(InputError):
+        program = _fit_template(form, data, definitions_in(program)).program
+    # A constant that has changed its sign would read as a + -2.
+    return tidy(program, ("add", "sub"))
+
+
 def _save(best: "Record", output: Path, formulas: list[str], source: "Source") -> None:
     """Write the best formula. If the file is a model that was scored, it keeps its front."""
     from gpusr.model.storage import read_records, write_record
@@ -174,7 +198,6 @@ def score(
     from gpusr.data.variables import UserProgram
     from gpusr.expression.definitions import checked_operators
     from gpusr.expression.program import on_columns, variables_in
-    from gpusr.expression.tidying import tidy
     from gpusr.model.model import Model, with_training
     from gpusr.model.storage import read_record
     from gpusr.refine.user_formulas import FormulaScorer
@@ -212,10 +235,7 @@ def score(
             result = scorer.score(record.program)
             return replace(result, record=replace(result.record, estimates=record.estimates))
         program = on_columns(programs[text], used)
-        if refit:
-            # A constant that has changed its sign would read as a + -2.
-            program = tidy(scorer.refitted(program), ("add", "sub"))
-        return scorer.score(cast(UserProgram, program))
+        return scorer.score(cast(UserProgram, _fit_numbers(program, data) if refit else program))
 
     scores = [*map(score_formula, formulas)]
     training = rows.weighted_rows(), data.y.name, data.unnamed_width

@@ -251,6 +251,10 @@ class Dataset:
     def _spans(self) -> Floats:
         return np.column_stack([_column_extremes(np.min, self.X), _column_extremes(np.max, self.X)])
 
+    @property
+    def group_count(self) -> int:
+        return 1 if self.groups is None else int(self.groups.max()) + 1
+
     def weighted_rows(self) -> "Dataset":
         """Return the rows whose weight is not zero. A program may be undefined on the others."""
         kept = self.weights > 0

@@ -24,15 +24,6 @@ _MIN_FEATURE_STEPS = 1000
 _SAMPLE_ROWS = 4096
 
 
-def check_shift_allowed(feature_scaling: str, fit_intercept: bool) -> None:
-    if feature_scaling in ("standard", "minmax") and not fit_intercept:
-        raise InputError(
-            f"feature_scaling {feature_scaling!r} shifts the features, and only an intercept can "
-            "absorb a shift: without one, the fit is not equivalent to a fit on the original "
-            "features. Use 'scale' or 'auto', or turn fit_intercept on"
-        )
-
-
 def is_too_coarse(low: float, high: float) -> bool:
     """Return whether float32 is too coarse for a feature with this range."""
     limits = np.finfo(np.float32)
@@ -112,7 +103,6 @@ def choose_scaling(
     data: Dataset, mode: str, fit_intercept: bool, free_slope: bool, shifts_early: bool = False
 ) -> list[ScaledFeature]:
     """Return the search's variables. One column may give several."""
-    check_shift_allowed(mode, fit_intercept)
     if mode == "none":
         return [ScaledFeature(column) for column in range(data.X.shape[1])]
     if mode != "auto":

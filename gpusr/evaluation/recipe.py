@@ -44,11 +44,9 @@ class KeijzerScorer(Scorer):
 _SCORERS = {"adaptive": Scorer, "keijzer": KeijzerScorer}
 
 
-def scorer_for(recipe: str, fit_intercept: bool, scaling: str = "linear") -> type[Scorer]:
+def scorer_for(recipe: str, fit_intercept: bool) -> type[Scorer]:
     if not isinstance(recipe, str) or recipe not in _SCORERS:
         raise unknown_name("recipe", recipe, _SCORERS)
     if recipe == "keijzer" and not fit_intercept:
         raise InputError("recipe 'keijzer' centres outputs and targets, so it needs fit_intercept")
-    if recipe == "keijzer" and scaling == "multiple":
-        raise InputError("recipe 'keijzer' finds one slope, so scaling cannot be 'multiple'")
     return _SCORERS[recipe]

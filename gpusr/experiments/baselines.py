@@ -23,12 +23,13 @@ def _estimator(name: str, kind: str, rows: int, seed: int) -> Any:
         return {
             "classes": linear_model.LogisticRegression(max_iter=_ITERATIONS),
             "poisson": linear_model.PoissonRegressor(alpha=0, max_iter=_ITERATIONS),
+            "gamma": linear_model.GammaRegressor(alpha=0, max_iter=_ITERATIONS),
         }.get(kind) or linear_model.LinearRegression()
     leaf_rows = min(max(rows // _LEAST_LEAVES, 1), _MOST_LEAF_ROWS)
     options = {"min_samples_leaf": leaf_rows, "random_state": seed % 2**32}
     if kind == "classes":
         return ensemble.HistGradientBoostingClassifier(**options)
-    loss = "poisson" if kind == "poisson" else "squared_error"
+    loss = kind if kind in ("poisson", "gamma") else "squared_error"
     return ensemble.HistGradientBoostingRegressor(loss=loss, **options)
 
 
@@ -59,7 +60,7 @@ def fit_baseline(
     model = _estimator(name, kind, len(y), seed)
     classes, y = read_classes(y) if kind == "classes" else (None, y)
     # Boosting holds targets in float32.
-    offset = 0 if kind in ("classes", "poisson") else float(np.median(y))
+    offset = 0 if kind in ("classes", "poisson", "gamma") else float(np.median(y))
     unit = 1 if kind == "classes" else float(np.abs(y - offset).max()) or 1
     with threadpool_limits(threads):
         model.fit(encode(X), (y - offset) / unit, sample_weight=weights / weights.mean())

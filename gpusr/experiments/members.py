@@ -13,7 +13,7 @@ from gpusr.data.labels import Label
 from gpusr.experiments.problems import Rows
 from gpusr.experiments.records import Member
 from gpusr.expression.reference import Floats
-from gpusr.model.class_measures import brier_errors, class_measures, log_chances
+from gpusr.model.class_measures import brier_errors, class_measures, log_probabilities
 from gpusr.model.classifier import class_scores
 from gpusr.model.model import Model
 
@@ -62,7 +62,11 @@ def members_of(models: list[Model], options: Options, test: Rows) -> list[Member
 
         def predict(X: Any) -> Floats:
             is_classifier = bool(record.classes)
-            return log_chances(class_scores(record, X, "it")) if is_classifier else model.predict(X)
+            return (
+                log_probabilities(class_scores(record, X, "it"))
+                if is_classifier
+                else model.predict(X)
+            )
 
         trained = {f"train_{name}": value for name, value in values.items()}
         return member_of(trained | measurer.measures("test", test, predict), model)

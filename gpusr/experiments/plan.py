@@ -26,9 +26,7 @@ from gpusr.api.resolving import (
 from gpusr.api.support import CombinationError
 from gpusr.backends.cpu import thread_count
 from gpusr.data.dataset import widened
-from gpusr.data.feature_scaling import check_shift_allowed
 from gpusr.errors import InputError, unknown_name
-from gpusr.evaluation.recipe import scorer_for
 from gpusr.experiments.folder import stored_features, stored_settings
 from gpusr.experiments.problems import Formula, Problem, Table
 from gpusr.experiments.records import BY_FEATURE, Manifest, Settings, options_for
@@ -137,20 +135,15 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
         section = "grid" if option in plan.study.grid.model_fields_set else "search"
         return blamed_on(plan.file, section, option)
 
-    with blamed_on_option("feature_scaling"):
-        check_shift_allowed(settings["feature_scaling"], settings["fit_intercept"])
     with blamed_on_option("loss"):
         loss_of(Options(**settings))
     has_classes = any("classify" in problem.definition for problem in plan.problems.values())
-    with blamed_on_option("recipe"):
-        scorer_for(settings["recipe"], settings["fit_intercept"], settings["scaling"])
     for option in ("operator_costs", "max_nesting"):
         with blamed_on_option(option):
             syntax_of(Options(operators=settings["operators"], **{option: settings[option]}))
     with blamed_on_option("guesses"):
         for guess, problem in itertools.product(settings["guesses"] or (), plan.problems.values()):
             parse(guess, problem.variables, operators=settings["operators"])
-    options = Options(**settings)
     for problem in plan.problems.values():
         options = options_for(problem.definition, settings) if has_classes else Options(**settings)
         try:

@@ -21,7 +21,7 @@ class ClassMeasures(NamedTuple):
     """The mean AUC of each class against the rest, or NaN if the rows have one class."""
 
 
-def log_chances(scores: Floats) -> Floats:
+def log_probabilities(scores: Floats) -> Floats:
     """Return the log probabilities [rows, classes], by the softmax of the scores.
 
     A single score is the second class's log odds.

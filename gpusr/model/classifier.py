@@ -11,7 +11,7 @@ from gpusr.expression.latex import as_text, to_latex
 from gpusr.expression.printing import to_text
 from gpusr.expression.reference import Floats
 from gpusr.expression.symbolic import to_sympy, to_sympy_text
-from gpusr.model.class_measures import log_chances
+from gpusr.model.class_measures import log_probabilities
 from gpusr.model.model import Model, display_text, rows_for
 from gpusr.model.parameters import Parameters
 from gpusr.model.record import Classes, Record
@@ -81,7 +81,7 @@ class ClassifierModel(Model):
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class, [rows, classes]."""
-        return np.exp(log_chances(class_scores(self._record, X, "the model")))
+        return np.exp(log_probabilities(class_scores(self._record, X, "the model")))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the most probable class of each row."""

@@ -19,8 +19,8 @@ from gpusr.model.class_measures import (
     ClassMeasures,
     brier_errors,
     class_measures,
-    log_chances,
     log_loss,
+    log_probabilities,
 )
 from gpusr.model.estimates import Estimates
 
@@ -71,8 +71,6 @@ class Record:
     estimates: Estimates | None = field(default=None, compare=False)
     labelled: Encoding | None = field(default=None, compare=False)
     """The encoding, if the table had columns of labels."""
-    fitted_share: float = field(default=1.0, compare=False)
-    """The share of the rows that the constants were fitted to, which their errors allow for."""
 
     @property
     def loss(self) -> float:
@@ -155,7 +153,11 @@ class Record:
 
     def _measure_inputs(self, data: Dataset) -> tuple[Floats, Codes, Floats]:
         """Return the rows' log probabilities, class codes and weights."""
-        return log_chances(self.scores(data.X, data.groups)), data.y.astype(np.intp), data.weights
+        return (
+            log_probabilities(self.scores(data.X, data.groups)),
+            data.y.astype(np.intp),
+            data.weights,
+        )
 
     def measures_on(self, data: Dataset) -> ClassMeasures:
         return class_measures(*self._measure_inputs(data))

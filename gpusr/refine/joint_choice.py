@@ -18,7 +18,7 @@ from gpusr.expression.formula import Formula
 from gpusr.expression.program import round_constants, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.traversal import top_level_parts
-from gpusr.model.class_measures import log_chances
+from gpusr.model.class_measures import log_probabilities
 from gpusr.model.record import ALL_DIGITS, Record, as_classifier
 from gpusr.refine.costs import fitted_cost
 from gpusr.refine.fitting.generalised_linear import (
@@ -83,7 +83,7 @@ class JointChoice:
         self._linear_records = [self._record(each.programs) for each in sorted(self._linear)[:1]]
 
     def _derivatives(self, scores: Floats) -> Quadratic:
-        logs, weights = log_chances(scores), self._count * self._shares[:, None]
+        logs, weights = log_probabilities(scores), self._count * self._shares[:, None]
         probabilities = np.exp(logs)
         nll = -float((weights * self._probabilities * logs).sum())
         gradient = weights * (probabilities - self._probabilities)

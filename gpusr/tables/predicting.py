@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.expression.reference import Floats
-from gpusr.model.class_measures import log_chances
+from gpusr.model.class_measures import log_probabilities
 from gpusr.model.model import Interval
 from gpusr.model.record import Record
 from gpusr.tables.matching import check_units, columns_for
@@ -69,7 +69,7 @@ class Predictor:
                 incomplete |= np.isnan(values)
             rows = encoding.encoded(columns, len(block.rows), record.used_columns)
             if record.classes:
-                outputs = [*np.exp(log_chances(record.scores(*rows))).T]
+                outputs = [*np.exp(log_probabilities(record.scores(*rows))).T]
             else:
                 outputs = [
                     record.outputs(*rows),

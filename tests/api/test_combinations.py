@@ -12,6 +12,10 @@ from gpusr.api.support import REFUSED, CombinationError
 UNITS = {"units": {"a": "m", "b": "1/m"}, "target_unit": "1"}
 OPTIONS = {
     "plain GP": {"strategy": "gp"},
+    "Keijzer": {"recipe": "keijzer"},
+    "no intercept": {"fit_intercept": False},
+    "multiple scaling": {"scaling": "multiple"},
+    "own operators": {"operators": ["default", "decay(u) = exp(-u)"]},
     "noise": {"loss": "robust"},
     "relative noise": {"loss": "relative"},
     "other loss": {"loss": "gamma"},
@@ -31,17 +35,24 @@ OPTIONS = {
     "feature scaling": {"feature_scaling": "scale"},
     "shifted features": {"feature_scaling": "standard"},
 }
-LOSSES, SCALINGS = {"noise", "relative noise", "other loss"}, {"feature scaling", "shifted features"}
+LOSSES, SCALINGS = (
+    {"noise", "relative noise", "other loss"},
+    {"feature scaling", "shifted features"},
+)
 KNOWLEDGE = {"units", "pure constants", "monotone", "bounds"}
+NOT_PLAIN = (
+    LOSSES | KNOWLEDGE | {"classes", "many classes", "groups", "template", "holes", "workers"}
+)
+OF_SEARCHES = {"guesses", "search options", "workers", "no intercept", "multiple scaling"}
 CANNOT_GO_WITH = {
-    "plain GP": LOSSES | KNOWLEDGE | {"groups", "template", "holes", "workers"},
-    "classes": LOSSES | {"plain GP", "sigma", "bounds"},
-    "many classes": LOSSES
-    | {"plain GP", "sigma", "bounds", "template", "holes", "monotone", "groups"},
+    "plain GP": NOT_PLAIN,
+    "Keijzer": NOT_PLAIN | {"no intercept", "multiple scaling", "own operators"},
+    "classes": LOSSES | {"sigma", "bounds"},
+    "many classes": LOSSES | {"sigma", "bounds", "template", "holes", "monotone", "groups"},
     "sigma": {"relative noise", "other loss"},
-    "template": SCALINGS | {"guesses", "search options", "workers"},
+    "template": SCALINGS | OF_SEARCHES,
     "holes": SCALINGS,
-    "pure constants": {"shifted features"},
+    "shifted features": {"pure constants", "no intercept"},
 }
 
 

@@ -123,7 +123,9 @@ class TestStructure:
     def guess(self, structure, template):
         first, second = "sin(0.73*x0)", "(2.71*x1 + 0.37)"
         is_swapped = template and template.startswith("f")
-        return structure.from_user(program(f"{second}*{first}" if is_swapped else f"{first}*{second}"))
+        return structure.from_user(
+            program(f"{second}*{first}" if is_swapped else f"{first}*{second}")
+        )
 
     def test_a_guess_keeps_its_values(self, guess):
         assert guess.outputs(X) == pytest.approx(np.sin(0.73 * A) * (2.71 * B + 0.37))

@@ -91,7 +91,10 @@ def test_the_sharing_is_found_from_any_other(varies):
 
 @pytest.mark.parametrize("count", [3, 300])
 def test_a_step_by_groups_is_that_of_the_dense_problem(count):
-    groups, table = np.arange(count * 5) % count, np.random.default_rng(2).normal(size=(count * 5, 3))
+    groups, table = (
+        np.arange(count * 5) % count,
+        np.random.default_rng(2).normal(size=(count * 5, 3)),
+    )
     triangles = Grouping(groups, len(groups)).triangles(table.__getitem__, 3)
     moves = Linearisation(triangles, np.array([True, False])).step(1e-9).moves
     dense = np.column_stack([np.eye(count)[groups] * table[:, :1], table[:, 1]])

@@ -152,7 +152,10 @@ def test_poles_that_cancel_do_not_blow_up(formula, blows_up):
 def test_the_places_are_named_unless_only_the_intervals_are_too_wide(formula, places):
     program, data = program_of(formula), Dataset.read(X, NOISE)
     record = Record(program, data.variables, False, 0.0, 1.0)
-    assert conditions(detector_of(NOISE).singularities(Formula.of(program, 2), 0.0), record, data) == places
+    assert (
+        conditions(detector_of(NOISE).singularities(Formula.of(program, 2), 0.0), record, data)
+        == places
+    )
 
 
 def test_a_familiar_form_brings_no_gap_in_the_domain():

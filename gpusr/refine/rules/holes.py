@@ -14,8 +14,8 @@ def without_coefficients(form: Sum) -> Rewritings:
     for place, (factors, coefficient) in enumerate(form.terms):
         plain = Term(factors, copysign(1, coefficient))
         yield partial(Sum, (*form.terms[:place], plain, *form.terms[place + 1 :]), form.constant)
-    if form.terms and form.constant:
-        # Within a wave, that is the same as a phase of π.
+    if form.terms:
+        # A named factor may take over the sign. Within a wave, a phase of π does the same.
         yield partial(times, Sum(form.terms), -1)
     if len(form.terms) == 1:
         yield partial(Sum, (), form.constant or 1.0)

@@ -10,7 +10,6 @@ from gpusr.backends.base import EDIT_COST, Backend, Kernel
 from gpusr.backends.signatures import STATISTICS
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, VariableMap
-from gpusr.errors import InputError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.evaluation.scorer import Results, Scorer
@@ -34,12 +33,9 @@ def member_bytes(width: int) -> int:
 
 def scorer_kind(spec: SearchSpec) -> type[Scorer] | None:
     """The scorer that the spec calls for, or None where the fitting kernel must do the scoring."""
-    recipe, structure = spec.tuning.recipe, spec.form
-    has_definitions = bool(spec.syntax.alphabet.defined)
-    if has_definitions and recipe == "keijzer":
-        raise InputError("recipe 'keijzer' has only the built-in operators: define none")
-    kind = scorer_for(recipe, structure.fit_intercept, structure.scaling)
-    return None if structure.scaling == "multiple" or has_definitions else kind
+    if spec.form.scaling == "multiple" or spec.syntax.alphabet.defined:
+        return None
+    return scorer_for(spec.tuning.recipe, spec.form.fit_intercept)
 
 
 class GpWorker:

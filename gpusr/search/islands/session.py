@@ -6,7 +6,7 @@ import threading
 import time
 from dataclasses import dataclass
 
-from gpusr.backends.dask_worker import keep, kept, own_backend
+from gpusr.backends.dask_worker import keep, kept, worker_backend
 from gpusr.data.variables import SearchProgram
 from gpusr.search.islands.proposals import Variables
 from gpusr.search.islands.worker import IslandWorker, Report
@@ -35,7 +35,7 @@ class Session:
     """Arguments and results are bytes, so that Dask does not look for tasks inside."""
 
     def __init__(self, problem: bytes, backend: str, n_jobs: int | None) -> None:
-        self._backend, self._deadline = own_backend(backend, n_jobs), [math.inf]
+        self._backend, self._deadline = worker_backend(backend, n_jobs), [math.inf]
         self._turn, self._next = threading.Condition(), 0
         # A bound method would make a cycle, and so keep the islands until a garbage collection.
         deadline = self._deadline

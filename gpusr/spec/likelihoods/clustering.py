@@ -53,5 +53,5 @@ def are_clustered(data: Dataset, rows: Any, errors: Floats) -> bool:
     columns = data.X[np.concatenate([rows, others])[shuffle], :_MOST_COLUMNS]
     ordered = signs[np.argsort(columns, axis=0, kind="stable")]
     pairs = (ordered[1:] * ordered[:-1] > 0).sum(axis=0).max()
-    by_chance = ((signs > 0).sum() ** 2 + (signs < 0).sum() ** 2) / len(signs)
-    return bool(pairs >= by_chance + max(_STANDARD_ERRORS * math.sqrt(by_chance), _LONGEST_RUN - 1))
+    expected = ((signs > 0).sum() ** 2 + (signs < 0).sum() ** 2) / len(signs)
+    return bool(pairs >= expected + max(_STANDARD_ERRORS * math.sqrt(expected), _LONGEST_RUN - 1))

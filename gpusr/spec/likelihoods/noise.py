@@ -37,7 +37,7 @@ _ROUGH, _ROUGH_COST = 0.4, 0.15
 # a usual error up to the span of the targets.
 _LEAST_FOLDS, _MOST_FOLDS = 2, 8
 _MOST_OUTLIERS, _LEAST_KEPT = 0.4, 6
-_LEAST_TAIL, _TAIL_CHANCE = 10, 0.02
+_LEAST_TAIL, _TAIL_PROBABILITY = 10, 0.02
 _GAUSS, _LAPLACE = math.log(2 * math.pi * math.e) / 2, math.log(2 * math.e)
 # Errors within this share of the targets' spread, or of a target, are rounding.
 _EXACT_SHARE, _ROUNDING, _NEGLIGIBLE = 1e-12, 2.0**-49, 1e-9
@@ -231,6 +231,6 @@ def _beyond_the_tail(sizes: Floats, most: int) -> NDArray[np.intp]:
     sums = np.cumsum(falling[:, ::-1], axis=1)[:, ::-1]
     starts = falling[:, tail + 1 :]
     excess = (sums[:, 1 : most + 1] - sums[:, tail + 1 :]) / max(tail, 1) - starts
-    stands_apart = falling[:, :most] > starts + excess * math.log(max(tail, 1) / _TAIL_CHANCE)
+    stands_apart = falling[:, :most] > starts + excess * math.log(max(tail, 1) / _TAIL_PROBABILITY)
     counts = np.pad(stands_apart * np.arange(1, most + 1), ((0, 0), (1, 0)))
     return np.maximum.accumulate(counts, axis=1)
