@@ -15,7 +15,7 @@ import numpy as np
 from gpusr.expression.fitted import Fitted, log_of
 from gpusr.expression.operators import POWERS, Operator
 from gpusr.expression.program import Node, Program, constant, scaled
-from gpusr.expression.traversal import first_factor_size, fold
+from gpusr.expression.traversal import first_factor_size, fold, subtree
 
 # A factor stays where it is once the values that it undoes could overflow float64.
 _MAX_FACTOR = 1e250
@@ -182,13 +182,16 @@ def merged_conversions(
 
 
 def in_own_units(program: Program, features: Sequence[ScaledFeature]) -> Program:
-    """Return the `merged_conversions`, but with 1000*x for x/0.001, and 2*a*b for 2*(a*b)."""
+    """Return the `merged_conversions`, but with 1000*x for x/0.001, and 2*a*b for a*(2*b)."""
     small_scales = {(constant(feature.scale),) for feature in features if feature.scale < 1}
 
     def apply(operator: Operator, parts: list[Program]) -> Program:
         name, first, last = operator.name, parts[0], parts[-1]
         if name == "div" and last in small_scales:
             name, first, last = "mul", (constant(_shorten(1 / last[0].operand)),), first
+        is_multiple = last[0].name == "constant" and last[-1].name == "mul"
+        if name == "mul" and is_multiple and subtree(last, len(last) - 2) == last[1:-1]:
+            first, last = last[:1], (*first, *last[1:])
         if name != "mul" or first[-1].name != "constant":
             return (*sum(parts, ()), Node(operator.name))
         end = first_factor_size(last)

@@ -90,6 +90,8 @@ class Views:
     Views are numbered sample by sample, and those of further groups come last.
     """
 
+    tiling: Tiling
+
     def __init__(
         self,
         backend: Backend,
@@ -124,7 +126,7 @@ class Views:
         branch: int = 0,
     ) -> None:
         self.backend, self.branch = backend, branch
-        self.tiling: Tiling = backend.fitting_tiling(least_rows, dtype)
+        self.tiling = backend.fitting_tiling(least_rows, dtype)
         self.least_loss = (_EXACT_ULPS * float(np.finfo(dtype).eps)) ** 2
         self.bodies = None if alphabet.bodies is None else backend.upload(alphabet.bodies)
         self.scratch = scratch or Scratch(backend, dtype)

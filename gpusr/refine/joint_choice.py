@@ -128,7 +128,9 @@ class JointChoice:
         mean = self._constant
 
         def score(program: ShiftedProgram, cost: float) -> _Score:
-            parts = top_level_parts(self._variables.shifted_to_user(program), ("add", "sub"))
+            # Without intercepts, a formula stays whole, and so keeps any constant that evolved.
+            signs = ("add", "sub") if self._spec.form.fit_intercept else ()
+            parts = top_level_parts(self._variables.shifted_to_user(program), signs)
             terms = tuple(ShiftedProgram(each) for each in parts if variables_in(each))
             # The joint fit gives a slope and an intercept to a formula that had none.
             return _Score(terms, max(cost, (len(terms) + 1) * mean.cost)) if terms else mean

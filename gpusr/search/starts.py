@@ -14,10 +14,10 @@ from gpusr.data.variables import SearchProgram
 from gpusr.evaluation.start_fitter import StartFitter
 from gpusr.expression.program import constant, joined
 from gpusr.expression.reference import Floats
-from gpusr.refine.fitting.starts import Starts
 from gpusr.refine.pipeline import Proposal
 from gpusr.refine.residuals import are_noise
 from gpusr.refine.structures.base import Structure
+from gpusr.refine.structures.starts import Starts
 from gpusr.refine.structures.template import TemplateStructure
 from gpusr.search.advisers.base import largest_group
 from gpusr.search.islands.worker import Report

@@ -10,7 +10,7 @@ from gpusr.data.labels import Codes
 from gpusr.expression.formula import Formula, Mask
 from gpusr.expression.reference import Floats
 from gpusr.refine.fitting.solver import Solver
-from gpusr.refine.fitting.starts import by_scale, within
+from gpusr.refine.structures.starts import by_scale, within
 
 # A group's fit is poor at this many times a good one's error, or this share of the targets' spread.
 _POOR, _ROUGH, _RETRIES = 2.0, 0.15, 5

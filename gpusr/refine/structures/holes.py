@@ -24,9 +24,9 @@ from gpusr.expression.program import (
 )
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.traversal import subtree
-from gpusr.refine.fitting.starts import Starts, by_scale
 from gpusr.refine.structures.base import HOLE, HoleLayout
 from gpusr.refine.structures.building import TreeBuilder
+from gpusr.refine.structures.starts import Starts, by_scale
 from gpusr.spec.known_form import BoundForm
 from gpusr.spec.search_spec import SearchSpec
 

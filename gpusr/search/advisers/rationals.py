@@ -146,12 +146,11 @@ class Rationals(Adviser):
     def _variables_of(self, tree: int) -> list[int]:
         """Return the tree's variables, but of a wide table only those that screening has left."""
         indices = self._structure.linear_variables(tree)
-        columns = self._structure.variables.search_columns
-        if self._spec.form.template:
+        if self._spec.form.template or not self._basis.variables:
             return indices
-        return [
-            indices[c] for c in sorted({columns[int(v[0].operand)] for v in self._basis.variables})
-        ]
+        columns = self._structure.variables.search_columns
+        kept = {columns[int(program[0].operand)] for program in self._basis.variables}
+        return [indices[column] for column in sorted(kept)]
 
     @np.errstate(all="ignore")
     def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:

@@ -67,13 +67,13 @@ def problem_for(
 ) -> tuple[Problem, NDArray[np.intp]]:
     """Return the problem, and which of the rows it has: all, or those of the largest groups."""
     holes, seen, variables = structure.layout(rows, rng), np.arange(len(rows)), structure.variables
-    if rows.groups is not None:
-        sizes = np.bincount(rows.groups)
+    if (groups := rows.groups) is not None:
+        sizes = np.bincount(groups)
         largest = np.argsort(-sizes, kind="stable")[:_MAIN_GROUPS]
         if len(largest := largest[sizes[largest] >= _LEAST_GROUP_ROWS]) < min(len(sizes), 2):
             rows = replace(rows, groups=None)
         else:
-            seen = np.flatnonzero(np.isin(rows.groups, largest))
+            seen = np.flatnonzero(np.isin(groups, largest))
             rows = replace(rows[seen], positions=None)
     spec, ranges = structure.spec, variables.search_ranges
     prober = Prober.of(spec, ranges, variables.search_columns)
