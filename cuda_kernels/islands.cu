@@ -18,11 +18,6 @@ extern "C" __global__ void keep_constants(const KeepConstantsArgs args) {
   GPUSR_EACH_ITEM(child, args.count) keep_child_constants(args, child);
 }
 
-extern "C" __global__ void claim(const ClaimArgs args) {
-  const WarpTimer timer(args);
-  GPUSR_EACH_ITEM(member, args.count) claim_outputs(args, member);
-}
-
 extern "C" __global__ void compete(const CompeteArgs args) {
   const WarpTimer timer(args);
   GPUSR_EACH_ITEM(member, args.count) compete_for_niche(args, member);

@@ -89,20 +89,10 @@ class Child {
 
   // Finds the child's niche, and the loss that it must beat there.
   GPUSR_FN void place() const {
-    u64 used = 0;
-    for (int node = 0; node < child_.length; ++node) {
-      const int opcode = child_.opcodes[node];
-      const int is_variable = opcode == VARIABLE;
-      const int column = int(bit_cast<double>(bit_cast<u64>(child_.operands[node]) * is_variable));
-      const int bit = opcode + is_variable * (32 + (column & 31) - VARIABLE);
-      used |= u64((opcode < FIRST_BINARY) | (opcode >= FIRST_DEFINED)) << bit;
-    }
     const int size = complexity(args_.constraints, tree()) + added_size();
-    const int kind = Random(island_.seed, 0, used).below(args_.kinds);
     const i64 member = args_.niches + index_;
-    const i64 niche = home_ * island_niches(args_) + (size - 1) * args_.kinds + kind;
+    const i64 niche = home_ * args_.width + size - 1;
     args_.lengths[member] = child_.length;
-    args_.sizes[member] = size;
     args_.target_niches[member] = i32(niche);
     args_.cutoffs[index_] = args_.losses[niche];
     args_.view_indices[index_] = i32(island_.view);

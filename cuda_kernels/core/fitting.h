@@ -13,11 +13,6 @@ constexpr int EXTRA_STEPS_FACTOR = 3;
 // A program is given up if this multiple of the predicted gain would not bring it to its cutoff.
 constexpr Real OPTIMISM = 1.5;
 
-struct Outcome {
-  Real loss;
-  u64 fingerprint;
-};
-
 // Generalised cross-validation: a small group is easily met with constants of its own.
 GPUSR_FN Real group_penalty(const View& view, int unknowns) {
   if (view.rows == view.all_rows) return 1;
@@ -55,8 +50,8 @@ GPUSR_FN void accept_step(const FitArgs& args, i64 program, LeastSquares& proble
 }
 
 // On the problem's open view. The program takes the fitted constants if it `is_updated`.
-GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, LeastSquares& problem, Real cutoff,
-                          bool is_updated) {
+GPUSR_FN Real fit_view(const FitArgs& args, i64 program, LeastSquares& problem, Real cutoff,
+                       bool is_updated) {
   double* operands = args.operands + program * args.width;
   const Tree tree = {args.opcodes + program * args.width, operands, args.lengths[program]};
   const u8* ties = args.ties ? args.ties + program * args.width : nullptr;
@@ -71,7 +66,6 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, LeastSquares& proble
   const Real floor = Real(args.least_loss);
 
   Real loss = Real(infinity()), damping = FIRST_DAMPING;
-  u64 fingerprint = 0;
   bool moved = false, has_failed = false;
   const bool is_defined = tape.is_whole && !is_unbounded(args, program);
   // One tile stays on the tape, so there the derivatives can wait until they are needed.
@@ -87,7 +81,6 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, LeastSquares& proble
       if (better) {
         loss = greater(found, floor);
         moved = round > 0;
-        fingerprint = loss > floor && loss < cutoff ? problem.fingerprint(loss) : 0;
         has_failed = problem.view.probes && loss < cutoff && problem.fails_a_probe();
         if (args.coefficients || constants) {
           once([&]() GPUSR_INLINED { accept_step(args, program, problem, moved); });
@@ -121,7 +114,7 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, LeastSquares& proble
   }
   // A constant has a loss of 1 at most, so a program that fails a probe ranks behind any that
   // helps.
-  return {(loss > floor ? loss * penalty : 0) + has_failed, fingerprint};
+  return (loss > floor ? loss * penalty : 0) + has_failed;
 }
 
 // The program keeps the constants of the first group. Most programs reach their cutoff before the
@@ -129,15 +122,13 @@ GPUSR_FN Outcome fit_view(const FitArgs& args, i64 program, LeastSquares& proble
 GPUSR_FN void fit_program(const FitArgs& args, i64 program, LeastSquares& problem) {
   const Real cutoff = Real(args.cutoffs ? args.cutoffs[program] : infinity());
   const int first = args.view_indices ? args.view_indices[program] : 0;
-  Outcome total = {0, 0};
+  Real total = 0;
   int view = first;
   do {
     problem.open(args, view);
-    const Outcome fit = fit_view(args, program, problem, cutoff - total.loss, view == first);
-    total = {total.loss + fit.loss, total.fingerprint * 0x9e3779b97f4a7c15ull + fit.fingerprint};
+    total += fit_view(args, program, problem, cutoff - total, view == first);
     view = problem.view.next;
-  } while (view && total.loss < cutoff);
+  } while (view && total < cutoff);
   if (!is_first_thread()) return;
-  args.losses[program] = greater(total.loss, Real(args.least_loss));
-  args.fingerprints[program] = total.fingerprint;
+  args.losses[program] = greater(total, Real(args.least_loss));
 }

@@ -116,7 +116,7 @@ GPUSR_FN void fill_child(const FillHolesArgs& args, i64 child) {
   }
 }
 
-// The filling takes the fitted constants. Its loss gets the handicap that `claim` would give.
+// The filling takes the fitted constants. Its loss gets the handicap that `compete` would give.
 GPUSR_FN void keep_child_constants(const KeepConstantsArgs& args, i64 child) {
   double loss = args.losses[child];
   if (!(loss < args.cutoffs[child])) return;

@@ -215,18 +215,6 @@ class LeastSquares {
     }
     return any_in_block(rises);
   }
-
-  // Equal for programs whose residuals are equal, unless rounding tips a digit. Only the first
-  // thread's counts.
-  GPUSR_FN u64 fingerprint(Real loss) const {
-    const Tile residuals = load_tile(columns.at(0, residual()));
-    const Real skew =
-        columns.sums().of(lane_products(residuals, applied<op::abs>(residuals, residuals)));
-    const Real first = first_row(residuals) / Real(sqrt(loss));
-    const u64 digits =
-        u64(u8(int(64 * skew / loss + Real(64.5)))) << 8 | u8(int(64 * first + Real(64.5)));
-    return bit_cast<u64>(double(loss)) >> 43 << 16 | digits;
-  }
 };
 
 // The host sizes a block's shared memory by these. The first 16 bytes hold its ticket.

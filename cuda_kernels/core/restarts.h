@@ -36,9 +36,9 @@ GPUSR_FN void restart(const ReviewArgs& args, i64 index) {
   island.seed |= random.below(1 << 30);
   island.age = island.progress_age = 0;
   island.loss = island.progress_loss = infinity();
-  island.emigrant = island.champion = -1;
-  double* losses = args.losses + index * island_niches(args);
-  for (int niche = 0; niche < island_niches(args); ++niche) losses[niche] = infinity();
+  island.emigrant = -1;
+  double* losses = args.losses + index * args.width;
+  for (int niche = 0; niche < args.width; ++niche) losses[niche] = infinity();
 }
 
 // A champion is the best program of its size, and must gain 1 in log likelihood for each node
@@ -50,16 +50,11 @@ GPUSR_FN void review_island(const ReviewArgs& args, i64 index) {
   double bar = infinity(), least = infinity();
   island.emigrant = -1;
   for (int size = 0; size < view.size_limit; ++size, bar *= fall_per_node) {
-    const i64 first = index * island_niches(args) + size * args.kinds;
-    i64 best = first;
-    for (i64 niche = first + 1; niche < first + args.kinds; ++niche) {
-      best = args.losses[niche] < args.losses[best] ? niche : best;
-    }
-    least = lesser(least, args.losses[best]);
-    if (!(args.losses[best] < bar)) continue;
-    bar = args.losses[best];
-    island.champion = best;
-    if (!args.is_sent[best]) island.emigrant = best;
+    const i64 niche = index * args.width + size;
+    least = lesser(least, args.losses[niche]);
+    if (!(args.losses[niche] < bar)) continue;
+    bar = args.losses[niche];
+    if (!args.is_sent[niche]) island.emigrant = niche;
   }
   if (island.emigrant >= 0) args.is_sent[island.emigrant] = true;
   island.loss = least;

@@ -46,8 +46,8 @@ class Variation : public Child<VaryArgs> {
   GPUSR_FN i64 select() {
     for (int attempt = 0, top = view_.size_limit; attempt < 4; ++attempt) {
       top = 1 + random_.below(top);
-      const int window = lesser(top, SIZE_WINDOW) * int(args_.kinds);
-      const i64 first = source_ * island_niches(args_) + top * args_.kinds - window;
+      const int window = lesser(top, SIZE_WINDOW);
+      const i64 first = source_ * args_.width + top - window;
       i64 winner = -1;
       double least = infinity();
       for (int round = 0; round < args_.tournament_size; ++round) {

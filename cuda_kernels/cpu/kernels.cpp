@@ -161,10 +161,6 @@ GPUSR_EXPORT void keep_constants(const KeepConstantsArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 child) { keep_child_constants(args, child); });
 }
 
-GPUSR_EXPORT void claim(const ClaimArgs& args, Queue* queue) {
-  for_each_item(queue, args.count, [&](i64 member) { claim_outputs(args, member); });
-}
-
 GPUSR_EXPORT void compete(const CompeteArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 member) { compete_for_niche(args, member); });
 }

@@ -75,7 +75,7 @@ _ISLANDS = {
     "islands": "out int64",
     "main_views": "in int32",
     "views": "in int32",
-    **dict.fromkeys(("ring", "mains", "transforms", "width", "kinds"), "int"),
+    **dict.fromkeys(("ring", "mains", "transforms", "width"), "int"),
 }
 _CHILD = {
     **_PROGRAMS_OUT,
@@ -85,7 +85,6 @@ _CHILD = {
     "allowed": "int",
     "exempt_nodes": "int",
     "losses": "in float64",
-    "sizes": "out int32",
     "target_niches": "out int32",
     "view_indices": "out int32",
     "cutoffs": "out float64",
@@ -96,14 +95,6 @@ _FILLINGS = {
     "filling_width": "int",
     **_HOLES,
     "width": "int",
-}
-_CONTEST = {
-    "width": "int",
-    "kinds": "int",
-    "target_niches": "in int32",
-    "fingerprints": "in uint64",
-    "losses": "out float64",
-    "claims": "out uint64",
 }
 
 SIGNATURES = {
@@ -249,7 +240,6 @@ SIGNATURES = {
             "tolerance": "float",
             "least_loss": "float",
             "losses": "out float64",
-            "fingerprints": "out uint64",
             "coefficients": "optional_out float64",
         },
         tiled=True,
@@ -311,21 +301,20 @@ SIGNATURES = {
         },
         tiled=True,
     ),
-    "claim": Signature(
+    "compete": Signature(
         "islands.cu",
         {
             **_PROGRAMS_IN,
-            **_CONTEST,
+            "width": "int",
             "niches": "int",
-            "sizes": "in int32",
+            "target_niches": "in int32",
+            "losses": "out float64",
             "cutoffs": "in float64",
             **_BODIES,
             "ranges": "in float64",
             "handicap": "float",
+            "winners": "out uint64",
         },
-    ),
-    "compete": Signature(
-        "islands.cu", {**_CONTEST, "drop_duplicates": "int", "winners": "out uint64"}
     ),
     "admit": Signature(
         "islands.cu",
@@ -333,8 +322,6 @@ SIGNATURES = {
             **_PROGRAMS_OUT,
             "width": "int",
             "losses": "out float64",
-            "fingerprints": "out uint64",
-            "claims": "out uint64",
             "winners": "out uint64",
             "is_sent": "out bool",
         },
@@ -388,16 +375,14 @@ VIEW_FIELDS = (
 )
 # In the `ties` of `fit`, this value marks any node but a fitted constant. No node has this index.
 FROZEN = MAX_SIZE
-# An island has these fields. Its `champion` and `emigrant` are niches or -1.
+# An island has these fields. Its `emigrant` is a niche or -1.
 ISLAND_FIELDS = {
     **dict.fromkeys(("view", "seed", "age", "progress_age"), "int64"),
-    **dict.fromkeys(("champion", "emigrant"), "int64"),
+    "emigrant": "int64",
     **dict.fromkeys(("loss", "progress_loss"), "float64"),
 }
 # A library has at most this many terms, a power of two, and a term at most this many nodes.
 MAX_LIBRARY, MAX_TERM_SIZE = 4096, 8
-# The hash table that finds duplicates has this many entries for each niche.
-CLAIMS_PER_NICHE = 4
 
 _C_TYPES = {
     "int": "i64",
@@ -447,7 +432,6 @@ def generated_header() -> str:
         f"constexpr int TRIANGLE_REALS = {TRIANGLE_REALS}, MAX_SUMS = {MAX_SUMS};",
         f"constexpr int WORKER_BYTES = {WORKER_BYTES}, WORKER_REALS = {WORKER_REALS};",
         f"constexpr int NODE_BYTES = {NODE_BYTES};",
-        f"constexpr int CLAIMS_PER_NICHE = {CLAIMS_PER_NICHE};",
         f"enum Model {{ {', '.join(name.upper() for name in MODELS)} }};",
         f"struct View {{ i32 {', '.join(VIEW_FIELDS)}; }};",
         f"struct Island {{ {' '.join(_declare(*field) for field in ISLAND_FIELDS.items())} }};",

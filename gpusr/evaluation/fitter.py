@@ -62,7 +62,6 @@ class Fitter:
         programs: Tensors,
         terms: Terms,
         losses: Array,
-        fingerprints: Array,
         *,
         iterations: int = 0,
         tolerance: float = 0.0,
@@ -88,7 +87,6 @@ class Fitter:
             iterations=iterations,
             tolerance=tolerance,
             losses=losses,
-            fingerprints=fingerprints,
             coefficients=coefficients,
         )
 
@@ -109,7 +107,6 @@ class Fitter:
             tensors,
             terms,
             losses,
-            backend.xp.empty(count, np.uint64),
             iterations=iterations,
             tolerance=tolerance,
             coefficients=None if terms == WHOLE else coefficients,
@@ -158,7 +155,6 @@ class Fitter:
             iterations=iterations,
             tolerance=tolerance,
             losses=losses,
-            fingerprints=backend.xp.empty(count, np.uint64),
         )
         operands = backend.download(tensors.operands)
         errors = np.sqrt(backend.download(losses))

@@ -54,7 +54,6 @@ class StartFitter:
             "iterations": iterations,
             "tolerance": tolerance,
             "losses": losses,
-            "fingerprints": backend.xp.empty(count, np.uint64),
         }
         views.fit(programs, views.whole_programs, has_terms=False, **arguments)
         values = backend.download(programs.operands)[:, [places[0] for places in template.places]]

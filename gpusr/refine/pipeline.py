@@ -25,7 +25,7 @@ from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.fitting.sharing import Fit
 from gpusr.refine.residuals import are_noise, meets_every_row
 from gpusr.refine.results import Results
-from gpusr.refine.reweighting import MOST_NOMINEES, Reweighter
+from gpusr.refine.reweighting import Reweighter
 from gpusr.refine.simplifier import Simplifier
 from gpusr.refine.structures.base import Structure
 from gpusr.refine.structures.free import evolved_in_columns
@@ -36,7 +36,7 @@ from gpusr.spec.likelihoods.base import Likelihood, Noise
 _SLACK = 1.2
 # Simplifying is assumed to remove at most this share of a formula's cost.
 _HOPED_SAVING, _WITHIN_REACH = 0.6, 8.0
-_MOST_RIVALS, _LAST_NOMINEES = 8, 5
+_MOST_RIVALS = 8
 # Residuals are tested for a pattern only in a table of up to so many rows.
 _SMALL_ROWS = 2048
 # Weights change little if each error is within this share of its target.
@@ -131,8 +131,7 @@ class Pipeline:
                 if evolved and not (formula and formula in added and not added[formula].has_pole):
                     self._add_as_evolved(evolved)
             # With the constants of their own rows and weights, some speak for another noise.
-            is_few = len(unique) <= MOST_NOMINEES
-            self._reweighter.nominate(unique if is_few else [unique[0], *unique[-_LAST_NOMINEES:]])
+            self._reweighter.nominate(unique)
 
     def _cutoff(self, formula: Formula) -> float:
         """Return the loss above which a proposal is not worth a fit to the end."""

@@ -28,7 +28,7 @@ from gpusr.spec.likelihoods.base import Likelihood, Noise
 _ROUNDS, _LEAST_GAIN = 4, 0.5
 _LINEAR_NODES = {"constant", "variable", "add", "sub", "mul", "div", "neg"}
 _REMEMBERED = 64
-MOST_NOMINEES, _MOST_CONTENDERS = 8, 2
+_MOST_NOMINEES, _MOST_CONTENDERS = 8, 2
 
 
 class Hypothesis(NamedTuple):
@@ -48,7 +48,7 @@ class Reweighter:
         self.best: Hypothesis | None = None
         self.adopted: Hypothesis | None = None
         """The formula whose noise the search assumes."""
-        self._nominees = deque[Formula](maxlen=MOST_NOMINEES)
+        self._nominees = deque[Formula](maxlen=_MOST_NOMINEES)
         # A leader often stands from one review to the next.
         self._remembered = lru_cache(_REMEMBERED)(self._new_hypothesis)
         self._refitted = lru_cache(_REMEMBERED)(self._under_own_noise)

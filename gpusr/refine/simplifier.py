@@ -16,7 +16,6 @@ from gpusr.refine.failures import dispensable
 from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.rules.branches import step_rewritings
 from gpusr.refine.rules.groups import proportions, releases
-from gpusr.refine.rules.lines import straightenings
 from gpusr.refine.rules.neighbours import all_snapped, prunings, rewritings, saturations, snaps
 
 # Simple numbers are looked for at these distances, in units of the candidate's relative error.
@@ -28,7 +27,7 @@ _SNAP_LOSS, _LOSS_PER_NUMBER = 3.5, 1.0
 _MOST_NATS = 40
 # In a fit rougher than this, π or a root could only be a coincidence.
 _ROUGH_ERROR = 0.2
-_BATCH, _USUAL_SIZE, _LINE_ROWS = 16, 20, 128
+_BATCH, _USUAL_SIZE = 16, 20
 _LEAST_GAIN = 1e-3
 
 _Neighbours = Iterator[list[Sum]]
@@ -59,9 +58,9 @@ def _snapped_throughout(forms: list[Sum], tolerances: list[float], rational: boo
         yield [attempt(all_snapped, form, tolerance, rational) or form for form in forms]
 
 
-def _in_one_tree(forms: list[Sum], rule_for: Callable[[int], Rule]) -> _Neighbours:
+def _in_one_tree(forms: list[Sum], rule: Rule) -> _Neighbours:
     for tree, form in enumerate(forms):
-        for changed in everywhere(rule_for(tree), form):
+        for changed in everywhere(rule, form):
             yield [*forms[:tree], changed, *forms[tree + 1 :]]
 
 
@@ -100,20 +99,12 @@ class Simplifier:
         reaches = _REACHES if structure.spec.form.snap else ()
         tolerances = sorted({min(reach * error, _WIDEST_TOLERANCE) for reach in reaches})
         rational = error > _ROUGH_ERROR
-
-        def by(rule: Rule) -> _Neighbours:
-            return _in_one_tree(forms, lambda _: rule)
-
+        by = partial(_in_one_tree, forms)
         yield _snapped_throughout(forms, tolerances, rational), "snap"
         yield chain(structure.neighbours(formula, forms), by(rewritings)), "saving"
         yield by(prunings), "saving"
         if "step" in structure.spec.syntax.operators:
             yield by(step_rewritings), "saving"
-        rows = likelihood.data[:: len(likelihood.data) // _LINE_ROWS + 1]
-        trees_data = zip(structure.views(formula, rows), structure.tree_variables, strict=True)
-        builder = structure.builder.builders[0]
-        rules = [partial(straightenings, view.X, forms, builder) for view, forms in trees_data]
-        yield _in_one_tree(forms, rules.__getitem__), "saving"
         yield by(saturations), "saving"
         if structure.has_groups:
             yield by(proportions), "saving"

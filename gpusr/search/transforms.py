@@ -1,7 +1,7 @@
 """Transforms of the target. Under each, other formulas are linear in their parts.
 
-Sums of terms are fitted to y, 1/y or y², and products of powers to log y. Rows are weighted so
-that an error in the transformed target stands, to first order, for an error in y.
+Sums of terms are fitted to y, and products of powers to log y. Rows are weighted so that an error
+in the transformed target stands, to first order, for an error in y.
 """
 
 import math
@@ -35,8 +35,6 @@ class TargetTransform:
     """The identity, and the base of the others."""
 
     model = "sum_of_terms"
-    _power: float | None = None
-    """For a transform of the target's size, its exponent. That of the logarithm is 0."""
 
     def __init__(
         self, likelihood: Likelihood, intercept: bool, relative_above: float = math.inf
@@ -70,17 +68,10 @@ class TargetTransform:
     @cached_property
     def direction(self) -> float:
         """1 or -1 as the transformed target rises or falls with y, and 0 if it does both."""
-        return 1.0 if self._power is None else math.copysign(1, self._power) * self._sign
-
-    @cached_property
-    def _sign(self) -> float:
-        return float(np.sign(self._y.sum())) * _has_one_sign(self._y)
+        return 1.0
 
     def _of_limits(self, limits: Floats) -> Floats:
-        if self._power is None:
-            return limits
-        relative = self._sign * limits / self._typical
-        return self._transformed(np.where(relative > 0, relative, np.nan))[0]
+        return limits
 
     def _inverted(self, program: Program) -> Program:
         """A formula for y, from one for the transformed target."""
@@ -126,38 +117,10 @@ class TargetTransform:
             yield self._inverted(scaled(joined(kept, "add"), 1, intercept))
 
 
-def _has_one_sign(y: Floats) -> bool:
+def has_one_sign(y: Floats) -> bool:
     """Whether all targets have one sign, but for small ones that noise may have carried over."""
     large = y[np.abs(y) > _SMALL_TARGET * root_mean_square(y, np.full(len(y), 1 / len(y)))]
     return bool(len(large) and ((large > 0).all() or (large < 0).all()))
-
-
-class _PowerTransform(TargetTransform):
-    _power: float
-
-    def _transformed(self, relative: Floats) -> tuple[Floats, Any]:
-        damped = np.maximum(relative, _SMALL_TARGET) if self._power > 1 else relative
-        return relative**self._power, damped ** (2 - 2 * self._power)
-
-    def _inverted(self, program: Program) -> Program:
-        root: Program = (*program, constant(1 / self._power), Node("pow"))
-        return scaled(root, math.copysign(self._typical, self._y[np.abs(self._y).argmax()]), 0)
-
-
-class ReciprocalTransform(_PowerTransform):
-    _power = -1
-
-    @staticmethod
-    def suits(y: Floats, operators: Collection[str]) -> bool:
-        return _has_one_sign(y) and any(name in operators for name in ("div", "inv", "pow"))
-
-
-class SquareTransform(_PowerTransform):
-    _power = 2
-
-    @staticmethod
-    def suits(y: Floats, operators: Collection[str]) -> bool:
-        return _has_one_sign(y) and any(name in operators for name in ("sqrt", "pow"))
 
 
 class LogTransform(TargetTransform):
@@ -167,7 +130,6 @@ class LogTransform(TargetTransform):
     """
 
     model = "product_of_powers"
-    _power: float | None = 0.0
 
     @staticmethod
     def suits(y: Floats, operators: Collection[str]) -> bool:
@@ -175,6 +137,14 @@ class LogTransform(TargetTransform):
 
     def _transformed(self, relative: Floats) -> tuple[Floats, Any]:
         return np.log(relative), np.square(relative)
+
+    @cached_property
+    def direction(self) -> float:
+        return float(np.sign(self._y.sum())) if has_one_sign(self._y) else 0.0
+
+    def _of_limits(self, limits: Floats) -> Floats:
+        relative = self.direction * limits / self._typical
+        return np.log(np.where(relative > 0, relative, np.nan))
 
     @cached_property
     def _free_variables(self) -> list[int]:
@@ -219,7 +189,7 @@ class LogTransform(TargetTransform):
 class LogLinkTransform(LogTransform):
     """Products of powers for a target that is a logarithm already, as under a log link."""
 
-    _power = None
+    direction = 1.0
 
     @staticmethod
     def suits(y: Floats, operators: Collection[str]) -> bool:

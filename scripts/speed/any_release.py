@@ -10,6 +10,7 @@ import warnings
 from collections import Counter
 from dataclasses import replace
 from functools import cache, partial
+from inspect import signature
 from typing import Any
 from unittest.mock import patch
 
@@ -41,13 +42,21 @@ def scoring(X: Any, y: Any, formulas: list[str]) -> tuple[float, Any]:
     return _timed(partial(evaluator.score, population)), evaluator.score(population).correlation
 
 
+def _outputs(fitter: Any, xp: Any, count: int) -> list[Any]:
+    """Return the arrays that `fit` fills. In some releases, it also writes fingerprints."""
+    kinds = {"losses": np.float64, "fingerprints": np.uint64}
+    return [
+        xp.empty(count, kinds[name]) for name in signature(fitter.fit).parameters if name in kinds
+    ]
+
+
 def fitting(X: Any, y: Any, arrays: Any, iterations: int) -> tuple[float, Any]:
     from gpusr.evaluation.fitter import Fitter
     from gpusr.evaluation.linear import WHOLE
 
     start = _population(arrays, X)._tensors
     fitter = Fitter(CpuBackend(1), X.astype(np.float32), y, np.ones(len(y)))
-    outputs, times = [np.empty(len(start), kind) for kind in (np.float64, np.uint64)], []
+    outputs, times = _outputs(fitter, np, len(start)), []
     for _ in range(2):
         fitted = replace(start, operands=start.operands.copy())
         times.append(_timed(partial(fitter.fit, fitted, WHOLE, *outputs, iterations=iterations)))
@@ -80,7 +89,7 @@ def serial_steps(X: Any, y: Any, arrays: Any, cutoffs: Any, terms: Any, effort: 
     backend.fitting_workers = lambda *_: 1
     fitter = Fitter(backend, X.astype(np.float32), y, np.ones(len(y)), np.ones((len(y), 1)))
     programs = _population(arrays, X)._tensors.map(backend.upload)
-    outputs = [cupy.empty(len(programs), kind) for kind in (np.float64, np.uint64)]
+    outputs = _outputs(fitter, cupy, len(programs))
     with patch.object(cupy.RawKernel, "run", lambda *launch: counts.append(run(*launch))):
         fitter.fit(programs, Terms(*terms), *outputs, cutoffs=backend.upload(cutoffs), **effort)
     return max(counts)

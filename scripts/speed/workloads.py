@@ -124,11 +124,11 @@ class ConstantFitting:
     ) -> None:
         self._backend, self._start = backend, population._tensors.map(backend.upload)
         self._fitter = Fitter(backend, X.astype(np.float32), y, np.ones(len(y)))
-        self._outputs = [backend.xp.empty(len(population), t) for t in (np.float64, np.uint64)]
+        self._losses = backend.xp.empty(len(population), np.float64)
 
     def fit(self) -> Tensors:
         fitted = replace(self._start, operands=self._start.operands.copy())
-        self._fitter.fit(fitted, WHOLE, *self._outputs, iterations=FITTING_ITERATIONS)
+        self._fitter.fit(fitted, WHOLE, self._losses, iterations=FITTING_ITERATIONS)
         return fitted
 
     def programs(self, count: int) -> list[Program]:

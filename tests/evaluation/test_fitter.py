@@ -37,19 +37,19 @@ def values(formula):
 
 
 def fitted(backend, dtype, formulas, y, terms, intercept=True, **options):
-    """The programs after the fit, their weighted mean squared errors, and their fingerprints."""
+    """The programs after the fit, and their weighted mean squared errors."""
     device = choose_backend(backend)
     free = None if terms == WHOLE else np.ones((len(y), int(intercept)))
     fitter = Fitter(device, X[: len(y)].astype(dtype), y, WEIGHTS[: len(y)], free)
     programs = pack([parsed(each) for each in formulas]).map(device.upload)
-    losses, prints = (device.xp.empty(len(programs), kind) for kind in (np.float64, np.uint64))
+    losses = device.xp.empty(len(programs), np.float64)
     if (frozen := options.pop("frozen", None)) is not None:
         options["ties"] = np.where(frozen, FROZEN, range(programs.width)).astype(np.uint8)
     for name in options.keys() & {"ties", "cutoffs"}:
         options[name] = device.upload(np.array(options[name]))
-    fitter.fit(programs, terms, losses, prints, **options)
+    fitter.fit(programs, terms, losses, **options)
     errors = device.download(losses) * fitter.unit**2
-    return programs.map(device.download).programs(), errors, device.download(prints)
+    return programs.map(device.download).programs(), errors
 
 
 def least_error(columns, y):
@@ -220,13 +220,6 @@ def test_a_hopeless_fit_ends_early(backend):
     y, formulas = np.exp(3 * X[:, 0]) + NOISE, ["exp(2.9*a)"] * 2
     programs = fitted(backend, "float32", formulas, y, SUM, iterations=5, cutoffs=[1e-9, 1])[0]
     assert constants(programs[0]) == [2.9] != constants(programs[1])
-
-
-def test_equal_outputs_have_one_fingerprint(every_build):
-    formulas = ["a*b", "b*a", "-3*(a*b) + 1", "a/(1/b)", "a*b*b", "a + b"]
-    prints = fitted(every_build, "float32", formulas, X[:, 0] + NOISE, SUM)[2]
-    assert len(set(prints[:4])) == 1
-    assert len(set(prints)) == 3
 
 
 def long_table(rows):

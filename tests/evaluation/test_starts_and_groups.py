@@ -90,7 +90,7 @@ def test_each_group_of_a_chain_gets_its_own_constants(backend, dtype):
     views = Views(device, [further[0], first._replace(further_groups=further)])
     formulas = ["exp(-0.9*x)", " + ".join(f"x**{n}" for n in range(2, 8))]
     programs = pack([parse(each, ["x"]) for each in formulas]).map(device.upload)
-    losses, prints = (device.xp.empty(2, kind) for kind in (np.float64, np.uint64))
+    losses = device.xp.empty(2, np.float64)
     views.fit(
         programs,
         views.records([Terms("sum_of_terms")] * 2),
@@ -99,7 +99,6 @@ def test_each_group_of_a_chain_gets_its_own_constants(backend, dtype):
         iterations=20,
         tolerance=1e-9,
         losses=losses,
-        fingerprints=prints,
     )
     fits = [
         least_squares(

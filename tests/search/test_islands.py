@@ -16,7 +16,7 @@ from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.search.advisers.base import as_variables
 from gpusr.search.grammar import Grammar
-from gpusr.search.islands import layout, population
+from gpusr.search.islands import population
 from gpusr.search.islands.library import Library
 from gpusr.search.islands.problem import Problem
 from gpusr.search.islands.worker import IslandWorker
@@ -24,7 +24,7 @@ from gpusr.spec.likelihoods.base import Noise
 
 X = columns(STEPS, np.cos(7 * STEPS))
 Y = np.sin(3 * STEPS) * X[:, 1] + STEPS + 1
-ONLY_THE_MAIN_RUN = "products transforms restarts"
+ONLY_THE_MAIN_RUN = "products restarts"
 
 
 def worker_on(backend, children, X=X, y=Y, seed=0, **options):
@@ -46,6 +46,10 @@ def advance(worker, count, formulas=()):
 
 def run(islands, launches):
     islands._backend.sequence(launches)()
+
+
+def records_of(islands):
+    return islands._backend.download(islands._islands).view(population.ISLAND)
 
 
 def children_of(islands):
@@ -82,11 +86,10 @@ def test_every_child_is_a_valid_tree_within_the_limits(backend, operators, limit
         checked = Population(**vars(children), variables=["a", "b"])
         is_node = np.arange(limit) < children.lengths[:, None]
         assert set(checked.opcodes[is_node[:, : checked.opcodes.shape[1]]]) <= allowed
-        sizes = device.download(islands._sizes)[islands._niches :]
+        sizes = device.download(islands._target_niches)[islands._niches :] % limit + 1
         assert (children.lengths <= sizes).all() and sizes.max() <= limit
         # Favouring length presses every edit against the size limit.
         islands._losses[islands._niches :] = device.upload(1 / sizes)
-        islands._fingerprints[islands._niches :] = device.upload(sizes.astype(np.uint64))
         run(islands, islands._contests())
 
 
@@ -99,36 +102,17 @@ def test_back_ends_make_the_same_children_from_the_same_losses(cuda):
             islands.begin(1100, False, [])
             run(islands, [islands._vary(range(1100))])
             islands._losses[first:] = device.upload(rng.uniform(size=1100))
-            islands._fingerprints[first:] = device.upload(rng.integers(300, size=1100, dtype="u8"))
             run(islands, islands._contests())
-        broods.append((islands.islands().tolist(), children_of(islands).programs()))
+        broods.append((records_of(islands).tolist(), children_of(islands).programs()))
     assert broods[0] == broods[1]
 
 
-def test_of_programs_with_equal_outputs_only_the_shortest_stays(backend, monkeypatch):
-    formulas = ["a*b*a/a", "-(a*b)", "a*b", "a*b*b", "sin(a)"]
+def test_a_niche_keeps_the_best_program_of_its_size(backend, monkeypatch):
     monkeypatch.setenv("GPUSR_WITHOUT", ONLY_THE_MAIN_RUN)
     worker = worker_on(backend, 5)
-    advance(worker, 2, formulas[:2])
-    assert residents(worker) == {*parsed("-(a*b)")}
-    advance(worker, 3, formulas[2:])
-    assert residents(worker) == {*parsed(*formulas[2:])}
-
-    monkeypatch.setenv("GPUSR_WITHOUT", f"{ONLY_THE_MAIN_RUN} deduplication")
-    worker = worker_on(backend, 5)
-    advance(worker, 5, formulas)
-    assert residents(worker) == {*parsed(*formulas)}
-
-
-def test_the_last_proposals_have_the_close_rivals_of_short_programs(backend, monkeypatch):
-    monkeypatch.setenv("GPUSR_WITHOUT", ONLY_THE_MAIN_RUN)
-    rng = np.random.default_rng(0)
-    rows = rng.uniform(1, 2, (40, 2))
-    y = rows[:, 0] + rng.normal(0, 0.1, 40)
-    worker = worker_on(backend, 3, rows, y, operators=None)
-    advance(worker, 3, ["log(a)", "sqrt(a)", "exp(b)"])
-    assert {each.evolved for each in worker.last_proposals()} >= {*parsed("log(a)", "sqrt(a)")}
-    assert parsed("exp(b)")[0] not in {each.evolved for each in worker.last_proposals()}
+    advance(worker, 2, ["a/b", "sin(a)"])
+    advance(worker, 2, ["b/a", "a*b"])
+    assert residents(worker) == {*parsed("a*b", "sin(a)")}
 
 
 def test_a_program_with_a_pole_in_range_is_handicapped(backend, monkeypatch):
@@ -143,7 +127,16 @@ def test_a_program_with_a_pole_in_range_is_handicapped(backend, monkeypatch):
     assert loss("1/b", "auto") == 4 * loss("1/b", False) < loss("1/b", True) == np.inf
 
 
-def test_each_islands_loss_is_that_of_its_own_rows_transform_and_weights(every_build, dtype):
+def test_each_islands_loss_is_that_of_its_own_rows_transform_and_weights(
+    every_build, dtype, monkeypatch
+):
+    tables, make = [], IslandWorker._tables
+
+    def noted(self, targets, **others):
+        tables.append(targets.targets)
+        return make(self, targets, **others)
+
+    monkeypatch.setattr(IslandWorker, "_tables", noted)
     rows = np.random.default_rng(0).uniform(1, 3, (300, 2))
     y = np.exp(rows[:, 0] / rows[:, 1]) + np.sin(5 * rows[:, 1])
     worker = worker_on(
@@ -151,13 +144,13 @@ def test_each_islands_loss_is_that_of_its_own_rows_transform_and_weights(every_b
     )
     for _ in range(3):
         advance(worker, 64)
-    islands, proposer = worker._islands, worker._proposer
-    records, losses = islands.islands(), niche_losses(islands).ravel()
-    assert len(records) == 8
+    islands = worker._islands
+    records, losses = records_of(islands), niche_losses(islands)
+    assert len(records) == 4
     for index, island in enumerate(records):
-        transform, terms = (proposer._mains if index < 4 else proposer._restarts)[island["view"]]
+        transform, terms = tables[index >= 2][island["view"]]
         target, weights, free = transform.regression(terms)
-        (program,) = islands.programs([island["champion"]])
+        (program,) = islands.programs([index * islands.width + int(losses[index].argmin())])
         parts = [evaluate(part, transform._X) for part in terms.split(program)]
         if terms.model == "product_of_powers":
             parts = np.log(np.abs(parts))
@@ -166,7 +159,7 @@ def test_each_islands_loss_is_that_of_its_own_rows_transform_and_weights(every_b
         design /= np.linalg.norm(design, axis=0).clip(1e-300)
         resolved = 1e-7 if dtype == "float32" else 1e-13
         left = target * roots - design @ np.linalg.lstsq(design, target * roots, resolved)[0]
-        found = losses[island["champion"]] * Regression(target, weights, free).unit ** 2
+        found = island["loss"] * Regression(target, weights, free).unit ** 2
         assert found == pytest.approx(left @ left, rel=2e-3)
 
 
@@ -178,7 +171,7 @@ def test_a_stalled_island_restarts_on_its_device_and_the_main_run_keeps_its_find
     restart, ages, views, mains = worker._layout.mains, [], set(), []
     for _ in range(25):
         advance(worker, count)
-        island, losses = islands.islands()[restart], niche_losses(islands)
+        island, losses = records_of(islands)[restart], niche_losses(islands)
         assert np.isfinite(losses[restart]).any() == (island["age"] > 0)
         ages.append(island["age"])
         views.add(island["view"])
@@ -191,13 +184,13 @@ def test_a_restarts_champion_goes_to_the_main_island_of_its_transform(backend):
     worker = worker_on(backend, 64, operators=None)
     islands, mains = worker._islands, worker._layout.mains
     advance(worker, 64)
-    restarts = islands.islands()[mains:].copy()
+    restarts = records_of(islands)[mains:].copy()
     emigrants = islands.programs(restarts["emigrant"])
     islands.begin(64, False, [])
     run(islands, [islands._vary(range(64))])
-    assert children_of(islands)[:4].programs() == emigrants
-    niches = islands._backend.download(islands._target_niches)[islands._niches :][:4]
-    assert (niches // (15 * layout.KINDS)).tolist() == (restarts["view"] % 4).tolist()
+    assert children_of(islands)[:2].programs() == emigrants
+    niches = islands._backend.download(islands._target_niches)[islands._niches :][:2]
+    assert (niches // 15).tolist() == (restarts["view"] % 2).tolist()
 
 
 def test_slices_change_no_result(backend):
@@ -248,7 +241,7 @@ def test_parents_cross_to_another_island_only_by_migration(backend, monkeypatch)
     ],
 )
 def test_one_extension_finds_a_missing_term_at_any_depth(every_build, monkeypatch, parent, law):
-    monkeypatch.setenv("GPUSR_WITHOUT", "products transforms")
+    monkeypatch.setenv("GPUSR_WITHOUT", "products")
     rows, count = np.random.default_rng(1).uniform(1, 3, (64, 3)), 500
     y = evaluate(parsed(law)[0], rows)
     islands = worker_on(every_build, count, rows, y, operators=None, max_size=20)._islands

@@ -33,8 +33,8 @@ def fitted(backend, dtype, formula, X, y, iterations):
     device, alphabet = choose_backend(backend), Alphabet(OWN)
     fitter = Fitter(device, X.astype(dtype), y, np.ones(len(y)), alphabet=alphabet)
     programs = alphabet.pack([parse(formula, ["a", "b"], operators=OWN)]).map(device.upload)
-    losses, fingerprints = device.xp.empty(1, np.float64), device.xp.empty(1, np.uint64)
-    fitter.fit(programs, WHOLE, losses, fingerprints, iterations=iterations)
+    losses = device.xp.empty(1, np.float64)
+    fitter.fit(programs, WHOLE, losses, iterations=iterations)
     (program,) = alphabet.programs(programs.map(device.download))
     return program, fitter.unit**2 * device.download(losses)[0]
 

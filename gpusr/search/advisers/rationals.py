@@ -19,7 +19,7 @@ from gpusr.expression.reference import Floats
 from gpusr.refine.rules.neighbours import all_snapped, compacted
 from gpusr.search.advisers.base import Adviser, Basis, Occasion, largest_group, partial_residuals
 from gpusr.search.advisers.sparse_shift import Polynomial, sparsest_shift
-from gpusr.search.transforms import SquareTransform
+from gpusr.search.transforms import has_one_sign
 
 # Solving gives expanded formulas, so the restarts first have so long to find a shorter one.
 _FIRST_AGE = 128
@@ -109,7 +109,7 @@ def _formulas_for(
     tests: list[tuple[Callable[[Floats], Floats], Callable[[Sum], Sum]]] = [
         (np.positive, lambda form: form)
     ]
-    if SquareTransform.suits(y, operators):
+    if has_one_sign(y) and {"sqrt", "pow"} & {*operators}:
         tests.append((np.square, partial(apply, "sqrt")))
     if "exp" in operators and (y.min() > 0 or y.max() < 0):
         tests.append((np.log, partial(apply, "exp")))

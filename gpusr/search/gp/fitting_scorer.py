@@ -5,8 +5,6 @@ It serves Keijzer's scaling by multiple regression, and the user's own operators
 
 from dataclasses import replace
 
-import numpy as np
-
 from gpusr.backends.base import Backend
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, VariableMap
@@ -53,7 +51,6 @@ class FittingScorer:
             programs,
             self._terms,
             results["loss"][first : first + len(programs)],
-            self.backend.xp.empty(len(programs), np.uint64),
             bounds=None if ranges is None else enclose(self.backend, programs, ranges, bodies),
         )
 

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from gpusr.backends.signatures import CLAIMS_PER_NICHE
 from gpusr.expression.tensors import program_bytes
 from gpusr.search.budget import NARROW_CHILDREN
 from gpusr.search.islands.run_rows import RESTART_ROWS
 from gpusr.spec.search_spec import SearchSpec
 
-KINDS = 4
 # An island grows with the population, since a wide search has fewer generations to reach a depth.
 _ISLAND_CHILDREN, _ISLAND_GROWTH = (128, 512), 1 / 3
 _FEWEST_CHILDREN = 16
@@ -63,12 +61,10 @@ class Layout:
         return self.restarts + max(round(own), 1)
 
     def bytes(self, size_limit: int) -> int:
-        niches = self.islands * size_limit * KINDS
-        members = (niches + self.children) * (program_bytes(size_limit) + 36)
-        return members + niches * 8 * CLAIMS_PER_NICHE
+        return (self.islands * size_limit + self.children) * (program_bytes(size_limit) + 24)
 
 
 def child_bytes(spec: SearchSpec, rows: int) -> float:
     """What a child takes in a large population, with its share of the niches."""
-    large = Layout(100 * NARROW_CHILDREN, transforms=4, rows=rows)
+    large = Layout(100 * NARROW_CHILDREN, transforms=2, rows=rows)
     return large.bytes(spec.syntax.size_limit) / large.children

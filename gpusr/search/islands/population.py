@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.base import EDIT_COST, Backend, Launch
-from gpusr.backends.signatures import CLAIMS_PER_NICHE, ISLAND_FIELDS
+from gpusr.backends.signatures import ISLAND_FIELDS
 from gpusr.data.variables import SearchProgram
 from gpusr.evaluation.views import Views
 from gpusr.expression.tensors import Array, Tensors
@@ -22,7 +22,7 @@ from gpusr.refine.structures.base import HoleLayout
 from gpusr.search.champions import VACANT
 from gpusr.search.grammar import Grammar
 from gpusr.search.islands.holes import WITHOUT_HOLES, HoleLaunches
-from gpusr.search.islands.layout import KINDS, Layout
+from gpusr.search.islands.layout import Layout
 from gpusr.search.snapshot import State
 from gpusr.spec.search_spec import SearchSpec
 
@@ -57,22 +57,17 @@ class Islands:
             backend, holes, syntax.alphabet, layout.children, width
         )
         self._fitted_width = holes.width if holes else width
-        self._kinds = KINDS if tuning.uses("niches") else 1
         self._iterations = _ITERATIONS if tuning.uses("constants") else 0
-        self._drop_duplicates = tuning.uses("deduplication")
         self._handicap = spec.domain.handicap
-        self._niches = niches = layout.islands * width * self._kinds
+        self._niches = niches = layout.islands * width
         members = np.arange(niches + layout.children, dtype=np.int32)
         self._programs = Tensors.zeros(xp, len(members), width)
         self._target_niches = backend.upload(members)
-        self._sizes = backend.upload(members // self._kinds % width + 1)
         self._losses = xp.empty(len(members), np.float64)
-        self._fingerprints = xp.zeros(len(members), np.uint64)
         self._is_sent = xp.zeros(niches, np.bool_)
         self._cutoffs = xp.zeros(layout.children, np.float64)
         self._view_indices = xp.zeros(layout.children, np.int32)
         self._winners = backend.upload(np.full(niches, VACANT, np.uint64))
-        self._claims = backend.upload(np.full(niches * CLAIMS_PER_NICHE, VACANT, np.uint64))
         self._prepared: dict[tuple[int, ...], Callable[[], None]] = {}
         self._count = self._main_children = self._given = 0
 
@@ -98,7 +93,7 @@ class Islands:
         first_views = turns % self._samples * layout.transforms + np.resize(choices, len(turns))
         islands["view"][layout.mains :] = first_views
         islands["seed"] = rng.integers(2**60, size=len(islands))
-        islands["champion"] = islands["emigrant"] = -1
+        islands["emigrant"] = -1
         islands["loss"] = islands["progress_loss"] = np.inf
         self._islands = self._backend.upload(islands.view(np.int64))
         self._main_islands = self._islands[: layout.mains * len(ISLAND_FIELDS)]
@@ -122,7 +117,6 @@ class Islands:
             "views": self._restarts.records,
             **{name: getattr(layout, name) for name in ("ring", "mains", "transforms")},
             "width": self._programs.width,
-            "kinds": self._kinds,
         }
 
     def _child(self, first: int) -> dict[str, Any]:
@@ -139,7 +133,6 @@ class Islands:
             "allowed": self._grammar.allowed,
             "exempt_nodes": self._exempt_nodes,
             "losses": self._losses,
-            "sizes": self._sizes,
             "target_niches": self._target_niches,
             "view_indices": self._view_indices,
             "cutoffs": self._cutoffs,
@@ -191,7 +184,6 @@ class Islands:
             iterations=self._iterations,
             tolerance=_TOLERANCE,
             least_loss=views.least_loss,
-            fingerprints=self._fingerprints[members],
         )
         if not holes:
             return [fit]
@@ -207,28 +199,23 @@ class Islands:
             arguments = ChainMap(others, *parts)
             return self._backend.prepare(kernel, count, None, _CONTEST_COST, **arguments)
 
-        members, programs = self._niches + self._count, vars(self._programs)
-        state = {"losses": self._losses, "fingerprints": self._fingerprints, "claims": self._claims}
-        state["width"] = self._programs.width
-        contest = {**state, "kinds": self._kinds, "target_niches": self._target_niches}
-        entry = {"niches": self._niches, "sizes": self._sizes, "cutoffs": self._cutoffs}
+        state = {**vars(self._programs), "width": self.width, "losses": self._losses}
+        state["winners"], sent = self._winners, {"is_sent": self._is_sent}
+        entry = {"niches": self._niches, "target_niches": self._target_niches}
         domain = {"ranges": self._ranges, "bodies": self._mains.views.bodies}
-        winners, sent = {"winners": self._winners}, {"is_sent": self._is_sent}
+        # A filling is no formula, and has had its handicap.
+        domain["handicap"] = 1.0 if self._holes else self._handicap
         restarts = {
             "transform_choices": self._choices,
             "choices": len(self._choices),
             "samples": self._samples,
             "patience": self._layout.patience,
         }
-        # A filling is no formula, and has had its handicap.
-        handicap = 1.0 if self._holes else self._handicap
+        members, islands = self._niches + self._count, self._layout.islands
         return [
-            step("claim", members, programs, contest, entry, domain, handicap=handicap),
-            step("compete", members, contest, winners, drop_duplicates=self._drop_duplicates),
-            step("admit", self._niches, programs, state, winners, sent),
-            step(
-                "review", self._layout.islands, self._shape(), sent, restarts, losses=self._losses
-            ),
+            step("compete", members, state, entry, domain, cutoffs=self._cutoffs),
+            step("admit", self._niches, state, sent),
+            step("review", islands, self._shape(), sent, restarts, losses=self._losses),
         ]
 
     def _parts(self, first: int, stop: int) -> tuple[range, range]:
@@ -277,23 +264,17 @@ class Islands:
             self._backend.sequence(self._contests())()
         return min(self._backend.download(self._main_islands).view(np.float64)[_LOSSES].tolist())
 
-    def islands(self) -> NDArray[Any]:
-        return self._backend.download(self._islands).view(ISLAND)
-
-    def losses(self, first: int, stop: int) -> NDArray[Any]:
-        """Those in the niches of these islands, as [islands, sizes, kinds]."""
-        niches = self._programs.width * self._kinds
-        found = self._backend.download(self._losses[first * niches : stop * niches])
-        return found.reshape(stop - first, -1, self._kinds)
+    def losses(self, islands: int) -> NDArray[Any]:
+        """Return the losses in the niches of the first so many islands, as [islands, sizes]."""
+        return self._backend.download(self._losses[: islands * self.width]).reshape(islands, -1)
 
     def programs(self, indices: Sequence[int]) -> list[SearchProgram]:
         fetched = self._backend.fetch(self._programs, indices)
         return list(map(SearchProgram, self._grammar.alphabet.programs(fetched)))
 
     def _stored(self) -> dict[str, Array]:
-        niches = slice(self._niches)
-        of_niches = {"losses": self._losses[niches], "fingerprints": self._fingerprints[niches]}
-        return {"islands": self._islands, "is_sent": self._is_sent, **of_niches}
+        losses = self._losses[: self._niches]
+        return {"islands": self._islands, "is_sent": self._is_sent, "losses": losses}
 
     def state(self) -> State:
         download = self._backend.download
@@ -318,7 +299,7 @@ class Islands:
         is_main = np.arange(len(islands)) < self._layout.mains
         limits = {
             "view": (0, np.where(is_main, self._mains.size, self._restarts.size)),
-            **dict.fromkeys(("champion", "emigrant"), (-1, self._niches)),
+            "emigrant": (-1, self._niches),
         }
         for name, (least, end) in limits.items():
             if ((islands[name] < least) | (islands[name] >= end)).any():

@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpusr.data.variables import SearchProgram
 from gpusr.expression.program import joined, substituted
@@ -13,7 +11,6 @@ from gpusr.expression.reference import Floats
 from gpusr.refine.pipeline import Proposal
 from gpusr.search.islands.layout import Layout
 from gpusr.search.islands.population import Islands
-from gpusr.search.islands.run_rows import RESTART_ROWS, SMALL_ROWS
 from gpusr.search.islands.targets import Target
 from gpusr.search.snapshot import State
 from gpusr.search.transforms import TargetTransform
@@ -34,11 +31,6 @@ _EXACT, _EXACT_WAIT = 1e-11, 8
 _PRICE, _PRICES_PER_ROW = 3.0, (0.02, 0.1, 0.5)
 # What a program must gain, in log likelihood, over each smaller one that has been proposed.
 _LEAST_GAIN = 1.0
-# Restarts whose own rows may show what the whole table hides, as those without an outlier do.
-# A small table has time for more.
-_RESTARTS = (1, 4)
-# The last proposals have all programs up to this size with a log likelihood so close to the best.
-_SHORT_SIZE, _RIVAL_MARGIN = 9, 8.0
 
 
 class Proposer:
@@ -47,13 +39,12 @@ class Proposer:
         islands: Islands,
         layout: Layout,
         mains: list[Target],
-        restarts: list[Target],
         variables: Variables | None,
         factor: SearchProgram = NO_FACTOR,
     ) -> None:
         """Without `variables`, a program is proposed as it is. Any `factor` multiplies it."""
         self._variables, self._factor = variables, factor
-        self._islands, self._layout, self._mains, self._restarts = islands, layout, mains, restarts
+        self._islands, self._layout, self._mains = islands, layout, mains
         self._age, self._last_loss, self._next_age = 0, math.inf, 1
         self._proposed = np.full((layout.transforms, mains[0].terms.size_limit), np.inf)
         """The negative log likelihood of what has been proposed, by transform and size."""
@@ -74,14 +65,9 @@ class Proposer:
 
     def proposals(self, is_last: bool = False) -> list[Proposal]:
         """The last ones include the whole front of the main run."""
-        layout, is_first = self._layout, self._next_age == 1
-        islands = self._islands.islands()
-        self._schedule(self._age, float(islands["loss"][: layout.mains].min()))
-        chosen = [*self._of_mains(is_last)]
-        if is_last and self._last_loss > _NEAR_EXACT:
-            chosen += [each for each in self._short_rivals() if each not in chosen]
-        if self._last_loss > _NEAR_EXACT and self._age >= _FIRST_AGES[1]:
-            chosen += self._of_restarts(islands)
+        losses, is_first = self._islands.losses(self._layout.mains), self._next_age == 1
+        self._schedule(self._age, float(losses.min()))
+        chosen = [*self._promising(losses, is_last)]
         programs = self._islands.programs([niche for _, niche in chosen]) if chosen else []
         pairs = [(target, program) for (target, _), program in zip(chosen, programs, strict=True)]
         if is_first:
@@ -111,41 +97,17 @@ class Proposer:
             later = min(later, age + max(_EXACT_WAIT, age // _EXACT_WAIT))
         self._next_age = later
 
-    def _of_mains(self, is_last: bool) -> Iterator[tuple[Target, int]]:
-        losses = self._islands.losses(0, self._layout.mains)
-        ring, rows = self._layout.ring, self._layout.rows
-        niches = np.arange(losses.size).reshape(losses.shape)
-        for index, target in enumerate(self._mains):
-            own = slice(ring + index - 1, ring + index) if index else slice(ring)
-            by_size, places = (np.hstack([*each[own]]) for each in (losses, niches))
-            nlls = rows / 2 * np.log(by_size.min(axis=1))
-            sizes = self._front(nlls) if is_last and not index else self._knees(nlls, index)
-            for size in sizes:
-                if nlls[size] < self._proposed[index, : size + 1].min() - _LEAST_GAIN:
-                    self._proposed[index, size] = nlls[size]
-                    yield target, int(places[size, by_size[size].argmin()])
-
-    def _short_rivals(self) -> Iterator[tuple[Target, int]]:
-        """Of two programs of one size, the less accurate may be far shorter once written out."""
-        losses = self._islands.losses(0, 1)[0, : _SHORT_SIZE + 1]
-        nlls = self._layout.rows / 2 * np.log(losses)
-        best = np.minimum.accumulate(nlls.min(axis=1))[:, None]
-        for niche in np.flatnonzero(nlls < best + _RIVAL_MARGIN).tolist():
-            yield self._mains[0], niche
-
-    def _of_restarts(self, islands: NDArray[Any]) -> Iterator[tuple[Target, int]]:
-        """The champions of a few, each from another sample, and the most accurate first."""
-        mains, transforms = self._layout.mains, self._layout.transforms
-        ranked = mains + np.argsort(islands["loss"][mains:], kind="stable")
-        ranked = ranked[islands["loss"][ranked] < np.inf]
-        _, firsts = np.unique(islands["view"][ranked] // transforms, return_index=True)
-        count = _RESTARTS[self._layout.rows <= SMALL_ROWS]
-        for index in ranked[np.sort(firsts)[:count]].tolist():
-            losses = self._islands.losses(index, index + 1)[0]
-            nlls = min(self._layout.rows, RESTART_ROWS) / 2 * np.log(losses.min(axis=1))
-            size = int((nlls + _PRICE * np.arange(len(nlls))).argmin())
-            niche = index * losses.size + size * losses.shape[1] + int(losses[size].argmin())
-            yield self._restarts[islands["view"][index]], niche
+    def _promising(self, losses: Floats, is_last: bool) -> Iterator[tuple[Target, int]]:
+        """Yield the niches that beat all earlier proposals of their transform, up to their size."""
+        ring, width = self._layout.ring, losses.shape[1]
+        for transform, target in enumerate(self._mains):
+            first, stop = (ring + transform - 1, ring + transform) if transform else (0, ring)
+            nlls = self._layout.rows / 2 * np.log(losses[first:stop].min(axis=0))
+            is_whole = is_last and not transform
+            for size in self._front(nlls) if is_whole else self._knees(nlls, transform):
+                if nlls[size] < self._proposed[transform, : size + 1].min() - _LEAST_GAIN:
+                    self._proposed[transform, size] = nlls[size]
+                    yield target, (first + int(losses[first:stop, size].argmin())) * width + size
 
     def _knees(self, nlls: Floats, transform: int) -> list[int]:
         shares = _PRICES_PER_ROW[1:] if transform else _PRICES_PER_ROW

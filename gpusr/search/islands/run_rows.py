@@ -19,8 +19,6 @@ RESTART_ROWS = 64
 _RELATIVE_ABOVE = (1, 4, math.inf)
 # Under relative noise or outliers, this share of the restarts assume them. The others explore.
 _ASSUMING_SHARE = 0.6
-# In a small table with rows to spare, this share of those that explore leave out doubtful rows.
-_OMITTING_SHARE, _LEAST_ROWS, SMALL_ROWS = 0.7, 8, 128
 _RESTART_GROUPS, _ROWS_ALONE, _ALONE_SHARE = 3, 8, 0.5
 
 
@@ -49,7 +47,6 @@ def restart_rows(
     rows: Dataset, noise: Noise, spec: SearchSpec, most: int, rng: np.random.Generator
 ) -> tuple[Dataset, float]:
     """The rows of a sample for restarts, and the target from which its errors are relative."""
-    is_small = _LEAST_ROWS <= len(rows) <= SMALL_ROWS
     is_known = not noise.is_plain or noise.targets is not None
     if (follows_noise := is_known and rng.random() <= _ASSUMING_SHARE) and noise.is_plain:
         rows = reweighted(rows, noise.factors, noise.targets)
@@ -57,24 +54,9 @@ def restart_rows(
         # The targets give the sizes, so that a poor formula's errors are not passed on.
         sizes = np.hypot(rows.y, noise.floor) if noise.is_relative else np.ones(len(rows))
         rows = reweighted(rows, relative_factors(sizes) * ~noise.outliers)
-    elif is_small and spec.loss.may_have_outliers and rng.random() <= _OMITTING_SHARE:
-        rows = _without_doubtful_rows(rows, noise, rng)
     if rows.groups is not None:
         rows = _few_groups(rows, most, rng)
     elif spec.tuning.uses("subsamples"):
         rows = uniform(rows, most, rng)
     is_even = follows_noise or spec.loss.link is not Link.IDENTITY
     return rows, math.inf if is_even else float(rng.choice(_RELATIVE_ABOVE))
-
-
-def _without_doubtful_rows(rows: Dataset, noise: Noise, rng: np.random.Generator) -> Dataset:
-    """Leave out some of the outliers, or else one row at an edge.
-
-    A formula can cut off good rows as outliers, or bend to meet a bad one. In a large table,
-    sampling gives the search other views.
-    """
-    is_omitted = noise.outliers & (rng.random(len(rows)) < 0.5)
-    if not is_omitted.any():
-        table = np.column_stack([rows.X, rows.y])
-        is_omitted[rng.choice([*table.argmin(axis=0), *table.argmax(axis=0)])] = True
-    return rows[~is_omitted]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from gpusr.search.transforms import (
     LogLinkTransform,
     LogTransform,
     MeanTransform,
-    ReciprocalTransform,
-    SquareTransform,
     TargetTransform,
 )
 from gpusr.spec.likelihoods.base import Noise
@@ -26,28 +24,15 @@ from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.search_spec import SearchSpec
 
-_INGREDIENTS = {
-    TargetTransform: "restarts",
-    LogTransform: "products",
-    ReciprocalTransform: "transforms",
-    SquareTransform: "transforms",
+_INGREDIENTS = {LogTransform: "products", LogLinkTransform: "products"}
+# Under each link, the first restarts take these transforms in turn, and later ones draw from them.
+_MIXES: dict[Link, tuple[type[TargetTransform], ...]] = {
+    Link.IDENTITY: (LogTransform, TargetTransform) * 3 + (LogTransform,),
+    Link.LOG: (LogLinkTransform, TargetTransform, MeanTransform, MeanTransform)
+    + (LogLinkTransform, TargetTransform) * 2
+    + (LogLinkTransform,),
+    Link.LOGIT: (TargetTransform,),
 }
-# Under a link, these stand in for the transforms. The others have no meaning there.
-_UNDER_LINKS: dict[Link, dict[type[TargetTransform], type[TargetTransform]]] = {
-    Link.LOG: {
-        TargetTransform: TargetTransform,
-        LogTransform: LogLinkTransform,
-        ReciprocalTransform: MeanTransform,
-        SquareTransform: MeanTransform,
-    },
-    Link.LOGIT: {TargetTransform: TargetTransform},
-}
-# The first restarts take these in turn, and later ones draw from them.
-_MIX = (
-    *(LogTransform, TargetTransform, ReciprocalTransform, SquareTransform),
-    *(LogTransform, TargetTransform) * 2,
-    LogTransform,
-)
 # The samples of the restarts. Each takes long to set up on a table with many columns.
 _SAMPLES, _MOST_CELLS = 8, 500_000
 # Each view of a restart draws its size limit from this range. Holes hold less.
@@ -67,16 +52,15 @@ def transforms_for(
     rows: Dataset, spec: SearchSpec
 ) -> tuple[list[type[TargetTransform]], list[int]]:
     """The identity and the other transforms that suit, and the indices that restarts draw from."""
-    own: dict[Any, Any] = _UNDER_LINKS.get(spec.loss.link, {kind: kind for kind in _INGREDIENTS})
     usable = [
         kind
-        for usual, kind in own.items()
-        if spec.tuning.uses(_INGREDIENTS[usual])
+        for kind in _MIXES[spec.loss.link]
+        if spec.tuning.uses(_INGREDIENTS.get(kind, "restarts"))
         and kind.suits(rows.y, spec.syntax.operators)
         and (kind is TargetTransform or spec.form.has_slope)
     ]
     kinds: list[type[TargetTransform]] = [*dict.fromkeys([TargetTransform, *usable])]
-    return kinds, [kinds.index(own[kind]) for kind in _MIX if own.get(kind) in usable]
+    return kinds, [*map(kinds.index, usable)]
 
 
 def _terms(spec: SearchSpec, model: str, limit: int) -> Terms:

@@ -77,7 +77,7 @@ class IslandWorker:
         short, long = (
             backend.fitting_tiling(each, spec.tuning.dtype) for each in (1, rows + 2 * MAIN_PROBES)
         )
-        others: tuple[str, ...] = ("vary", "claim", "compete", "admit", "review")
+        others: tuple[str, ...] = ("vary", "compete", "admit", "review")
         others += ("fill_holes", "keep_constants") if spec.form.has_holes else ()
         fitting: list[Kernel] = [("extend", short), ("fit", long), ("fit", short)]
         return [*fitting, *((name, None) for name in others)]
@@ -158,9 +158,7 @@ class IslandWorker:
             self._grammar, self._ranges, (tables[0], tables[1]), library, self._choices, rng
         )
         meanings = None if self._problem.holes else variables
-        self._proposer = Proposer(
-            self._islands, self._layout, mains.targets, restarts.targets, meanings, factor
-        )
+        self._proposer = Proposer(self._islands, self._layout, mains.targets, meanings, factor)
 
     def receive(self, immigrants: Sequence[SearchProgram]) -> None:
         """They join the main run over the next generations, if it has their variables."""
