@@ -1,1 +1,1 @@
-"""The float64 pipeline from the programs that a search finds to the models that it returns."""
+"""This package refines the programs that a search finds, in float64, into a fit's models."""

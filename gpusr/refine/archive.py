@@ -1,4 +1,4 @@
-"""The best formula of each size that a search has found, the front that they make, and its choice."""
+"""This module keeps the best formula of each size, and from those the front and the choice."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,12 +15,13 @@ from gpusr.spec.likelihoods.base import Likelihood
 
 # Two formulas are a near tie within odds of 3 to 1.
 _NEAR_TIE = math.log(3)
-# A formula whose description is so much longer than the best is neither chosen nor a near tie.
+# A formula whose description is this much longer than the best is neither chosen nor a near tie.
 _OUT_OF_REACH = 5.0
 # Other values for a template must gain this in log likelihood, so that parameters keep their roles.
 _SAME_FIT = 0.01
-# A gain is on few rows below this share of them. Each adds this to the log odds of their choice.
-_FEW, _PER_ROW, _RIVALS = 0.1, 2.0, 3
+# A gain is on few rows if they are under this share of all. Singling out a row costs this much.
+_FEW_ROWS_SHARE, _COST_PER_ROW = 0.1, 2.0
+_MOST_RIVALS = 3
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def _rank(candidate: Candidate) -> tuple[float, int, float]:
 
 
 class Archive:
-    """It keeps the candidate with the shortest description for each size."""
+    """An `Archive` keeps the candidate with the shortest description for each size."""
 
     def __init__(self, likelihood: Likelihood, structure: Structure) -> None:
         self.likelihood, self.structure = likelihood, structure
@@ -56,7 +57,7 @@ class Archive:
         self.by_size: dict[int, Candidate] = {}
         first = structure.first_formula(likelihood)
         self.refused = {0: Candidate(first, structure.complexity(first), math.inf, math.inf)}
-        """The best of each size that go against a constraint. A repair may yet admit one."""
+        """The best candidate of each size that breaks a constraint. A repair may yet admit it."""
         self._front: list[Candidate] = []
         if not structure.spec.form.template:
             self.add(Fit(first, likelihood.loss(first.typical[0].operand)))
@@ -66,7 +67,8 @@ class Archive:
         return [[[size, c.stored()] for size, c in table.items()] for table in tables]
 
     def restore(self, state: list[Any]) -> None:
-        self.by_size, self.refused = ({n: Candidate.restored(c) for n, c in own} for own in state)
+        tables = ({size: Candidate.restored(c) for size, c in table} for table in state)
+        self.by_size, self.refused = tables
         self._front = []
 
     def cost_of(self, candidate: Candidate) -> float:
@@ -75,14 +77,16 @@ class Archive:
         return candidate.description_length - residuals
 
     def add(self, fit: Fit, described_as: Formula | None = None) -> Candidate:
-        """`described_as` is another way to write the formula, whose description length counts."""
-        (formula, loss, group_cost), lengths = fit, self.lengths
-        size, described = self.structure.complexity(formula), described_as or formula
-        to_beat = held.description_length if (held := self.by_size.get(size)) else math.inf
+        """Add a fit, at the description length of the equivalent `described_as` if given."""
+        formula, loss, group_cost = fit
+        lengths, described = self.lengths, described_as or formula
+        size = self.structure.complexity(formula)
+        to_beat = self.by_size[size].description_length if size in self.by_size else math.inf
         length, for_poles = lengths.of(described, loss) + group_cost, 0.0
         # The guards are slow, and are skipped where they cannot matter.
         if length <= to_beat and len(formula) > 1:
-            length += (for_poles := lengths.pole_cost(formula, loss))
+            for_poles = lengths.pole_cost(formula, loss)
+            length += for_poles
             if length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
                 length += lengths.precision_cost(described, loss, has_pole=for_poles > 0)
         return self._offer(Candidate(formula, size, loss, length, for_poles > 0, group_cost))
@@ -121,15 +125,14 @@ class Archive:
     def refused_rivals(self) -> list[Candidate]:
         """Return the candidates that would be the best but for a constraint, the shortest first."""
         limit = self.best().description_length
-        return sorted(
-            (c for c in self.refused.values() if c.description_length <= limit), key=_rank
-        )
+        rivals = (c for c in self.refused.values() if c.description_length <= limit)
+        return sorted(rivals, key=_rank)
 
     def front(self) -> list[Candidate]:
         """Return candidates from the smallest up, each more accurate, with the best among them."""
         if not (self._front and self.by_size):
             best = self.best()
-            # Unless the best has a pole, the data show none.
+            # Poles are left off the front unless the best candidate has one.
             usable = (c for _, c in sorted(self.by_size.items()) if best.has_pole or not c.has_pole)
             members = (c for c in usable if c.size >= best.size or c.loss > best.loss)
             front = self.likelihood.front(members)
@@ -137,7 +140,7 @@ class Archive:
         return self._front
 
     def least_loss(self, size: int) -> float:
-        """Return the least loss of any candidate up to that size."""
+        """Return the least loss of any candidate without a pole, up to the given size."""
         losses = (c.loss for c in self.by_size.values() if c.size <= size and not c.has_pole)
         return min(losses, default=math.inf)
 
@@ -146,7 +149,7 @@ class Archive:
         front = self.front()
         chosen = front[self.lengths.choice([member.description_length for member in front])]
         while chosen.loss > self.likelihood.exact_loss:
-            smaller = sorted(front[: front.index(chosen)], key=_rank)[:_RIVALS]
+            smaller = sorted(front[: front.index(chosen)], key=_rank)[:_MOST_RIVALS]
             rival = next((c for c in smaller if self._rests_on_few_rows(chosen, c)), None)
             if not rival:
                 break
@@ -166,10 +169,9 @@ class Archive:
 
     @np.errstate(all="ignore")
     def _rests_on_few_rows(self, larger: Candidate, smaller: Candidate) -> bool:
-        """A gain on a few far-off rows counts only for the coincidence that it singles them out.
-
-        Least squares has outliers for that.
-        """
+        """Return whether the larger formula gains only on a few rows, and costs more than that."""
+        # Such a gain is worth only the coincidence of singling out those rows.
+        # Least squares needs no such test, since it can treat the rows as outliers.
         if self.likelihood.is_least_squares:
             return False
         table = self.likelihood.all_rows
@@ -178,7 +180,7 @@ class Archive:
         gains = gains.clip(0) / gains.max()
         copies = np.maximum(count * table.weights / table.weights.sum(), 1)
         rows = float(gains.sum() ** 2 / (gains**2 / copies).sum())
-        if not rows < _FEW * count:
+        if not rows < _FEW_ROWS_SHARE * count:
             return False
-        coincidence = rows * (_PER_ROW + math.log(count / rows))
+        coincidence = rows * (_COST_PER_ROW + math.log(count / rows))
         return self.cost_of(larger) - self.cost_of(smaller) > coincidence

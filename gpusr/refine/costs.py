@@ -1,4 +1,4 @@
-"""The description length of a formula's symbols and numbers, in natural logarithms."""
+"""This module gives the description length of a formula's symbols and numbers, in nats."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -17,7 +17,7 @@ from gpusr.spec.constraints.syntax import Syntax
 from gpusr.spec.likelihoods.base import Likelihood
 from gpusr.spec.units.table import Units
 
-# Minus the log of how often a law's symbol is of each kind.
+# A symbol costs minus the log of how often its kind occurs in known laws.
 # Arithmetic comes cheaper by log 2, as a + b and b + a are one formula.
 VARIABLE_COST, _OTHER_FUNCTION_COST = 1.2, 5.5
 _OPERATOR_COSTS = {
@@ -29,35 +29,36 @@ _OPERATOR_COSTS = {
 }
 # Under relative noise a product of powers is the linear model, of logarithms, and so comes cheap.
 _POWER_LAW_COSTS = dict.fromkeys(("mul", "div", "inv", "square", "cube", "sqrt", "pow"), 0.5)
-# Users define the operators that they expect, so those come cheap.
-# Each unit of operator_costs is priced as a typical node.
+# An operator that the user defines is cheap, since the user expects it in the formula.
+# Each unit of operator_costs costs as much as a typical node.
 _DEFINED_COST, _TYPICAL_NODE_COST = 3.0, 2.5
-# What a number costs before its digits: one that is fitted, and a short decimal.
+# A fitted number and a short decimal cost this much, besides their digits.
 _NUMBER_COST, _DECIMAL_COST = 1.0, 5.0
 # With fewer rows for each constant, some formula passes through all of them by chance.
 ROWS_PER_CONSTANT = 3
 _PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
-# A shifted copy of a column costs a little more than the column, so that a tie goes to that.
+# A shifted copy of a column costs this much more than the column, so that the column wins a tie.
+# A wave of a column that is far from zero costs at most this much more.
 _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
 # In a law of dimensionless groups, fitted numbers are rarer than in other formulas. Squares and
 # roots are commoner, since they are how like quantities combine.
 _PURE_FITTED_COST, _SQUARE_CREDIT = 3.0, 1.5
-# Of the sets of repeating columns, so many that the formula uses most are tried.
+# This many sets of repeating columns are tried: the ones that the formula uses most.
 _TRIED_SETS = 3
 _ONE = (constant(1),)
 
 
 class Precision(NamedTuple):
-    """What the cost of a formula's numbers depends on, besides the numbers."""
+    """A `Precision` holds the facts of a fit that set the cost of a formula's numbers."""
 
     rows: float
     gain: float
-    """The gain in log likelihood for each row."""
+    """The gain in log likelihood per row."""
     is_relative: bool
 
 
 def _decimal_cost(value: float) -> float:
-    """That of a short decimal's digits and its point, and infinite for any other number."""
+    """Return the cost of a short decimal's digits and point, or infinity for any other number."""
     short = f"{abs(value):.{_PLAIN_DIGITS - 1}e}"
     if not math.isclose(float(short), abs(value), rel_tol=_PLAIN_TOLERANCE):
         return math.inf
@@ -66,18 +67,18 @@ def _decimal_cost(value: float) -> float:
 
 
 def is_plain(value: float) -> bool:
-    """Whether a rounded table could hold it exactly: a short decimal or a simple fraction."""
+    """Return whether a rounded table can hold the value: a short decimal or a simple fraction."""
     is_short = _decimal_cost(value) < math.inf
     return is_short or simplest_near(value, _PLAIN_TOLERANCE, rational=True) is not None
 
 
 def fitted_cost(gain: float, rows: float) -> float:
-    """A closer fit needs more digits in each constant, so none can explain a row for free."""
+    """Return the cost of a fitted number, which needs more digits the closer the fit is."""
     return _NUMBER_COST + max(gain, 0) + math.log(rows) / 2
 
 
 def mean_cost(likelihood: Likelihood, gain: float = 0.0) -> float:
-    """A mean that is about zero need not be stated."""
+    """Return the cost of stating the target's mean, which is small if that is about zero."""
     rows, offset = likelihood.effective_rows, likelihood.mean / likelihood.baseline_loss
     return min(fitted_cost(gain, rows), rows * math.log(math.hypot(offset, 1)))
 
@@ -91,7 +92,7 @@ def _is_power_law(program: Program) -> bool:
 
 
 def tree_cost(tree: Program, columns: int, syntax: Syntax, precision: Precision) -> float:
-    """Return the description length of a tree that may use so many columns."""
+    """Return the description length of a tree that may use this many columns."""
     rows, gain, is_relative = precision
     fitted, constants = fitted_cost(gain, rows), constants_in(tree)
     operators = _POWER_LAW_COSTS if is_relative and _is_power_law(tree) else _OPERATOR_COSTS
@@ -117,15 +118,14 @@ def trees_cost(
     return sum(tree_cost(tree, arity, syntax, precision) for tree, arity in pairs)
 
 
-def _prior_shift(pure: Program) -> float:
+def _dimensionless_adjustment(pure: Program) -> float:
     fitted = sum(simple_cost(value) is None for value in constants_in(pure))
-    return _PURE_FITTED_COST * fitted - _SQUARE_CREDIT * sum(
-        name in ("square", "sqrt") for name, _ in pure
-    )
+    squares = sum(name in ("square", "sqrt") for name, _ in pure)
+    return _PURE_FITTED_COST * fitted - _SQUARE_CREDIT * squares
 
 
 def origin_cost(program: Program, variables: VariableMap) -> float:
-    """Only a coincidence lets a wave far from zero do without a phase, by bending its period."""
+    """Return the cost of shifted copies, and of waves of columns that are far from zero."""
     if not (offsets := variables.log_offsets):
         return 0.0
     cost = 0.0
@@ -133,6 +133,7 @@ def origin_cost(program: Program, variables: VariableMap) -> float:
         if name == "variable":
             cost += _SHIFT_COST * variables.is_shifted(int(operand))
         elif name in ("sin", "cos"):
+            # Only by coincidence can such a wave do without a phase, by bending its period.
             columns = variables_in(subtree(program, place))
             cost += min(max((offsets.get(c, 0) for c in columns), default=0), _MOST_PHASE_COST)
     return cost
@@ -141,40 +142,38 @@ def origin_cost(program: Program, variables: VariableMap) -> float:
 def _with_ones(program: Program, ones: Collection[int]) -> Program:
     def apply(operator: Operator, parts: list[Program]) -> Program:
         name, first, last = operator.name, parts[0], parts[-1]
-        if (name in (*POWERS, "pow", "abs") and first == _ONE) or (
-            name in ("mul", "div") and last == _ONE
-        ):
+        is_power_of_one = name in (*POWERS, "pow", "abs") and first == _ONE
+        if is_power_of_one or (name in ("mul", "div") and last == _ONE):
             return first
         return last if (name, first) == ("mul", _ONE) else (*sum(parts, ()), Node(name))
 
-    return fold(
-        program,
-        lambda c: (constant(c),),
-        lambda i: _ONE if i in ones else (Node("variable", i),),
-        apply,
-    )
+    def variable(index: int) -> Program:
+        return _ONE if index in ones else (Node("variable", index),)
+
+    return fold(program, lambda value: (constant(value),), variable, apply)
 
 
 class DimensionlessCost:
-    """The cost of a formula whose constants are pure numbers, given the units.
+    """A `DimensionlessCost` prices a formula whose constants are pure numbers, given the units.
 
-    Such a formula is fixed by what is left of it when the repeating columns are 1, since the units
-    say where those belong. So only that rest is described.
+    Such a formula is determined by its remainder when the repeating columns are set to 1, since the
+    units say where those columns belong. So only the remainder is described.
     """
 
     def __init__(self, units: Units, variables: VariableMap, syntax: Syntax) -> None:
         sets, self._syntax = units.repeating_sets, syntax
-        self._are_repeating = np.array([np.isin(variables.shifted_columns, one) for one in sets])
+        self._are_repeating = np.array([np.isin(variables.shifted_columns, s) for s in sets])
         self._groups = max(len(units.features) - len(sets[0]), 1)
         self._choice_cost = 0.0 if units.has_pure_constants else math.log(len(sets))
 
     def of(self, program: Program, precision: Precision) -> float:
         return self._choice_cost + min(
-            tree_cost(rest, self._groups, self._syntax, precision) + _prior_shift(rest)
-            for rest in self._rests(program)
+            tree_cost(remainder, self._groups, self._syntax, precision)
+            + _dimensionless_adjustment(remainder)
+            for remainder in self._remainders(program)
         )
 
-    def _rests(self, program: Program) -> Iterator[Program]:
+    def _remainders(self, program: Program) -> Iterator[Program]:
         uses = [int(operand) for name, operand in program if name == "variable"]
         marks = self._are_repeating[:, uses]
         order = np.argsort(-marks.sum(axis=1), kind="stable")[: 4 * _TRIED_SETS]

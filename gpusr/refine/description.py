@@ -1,4 +1,4 @@
-"""Minimum description length: the cost of a formula minus its log likelihood, in natural logs."""
+"""This module gives a formula's description length: its cost minus its log likelihood, in nats."""
 
 import math
 from collections.abc import Sequence
@@ -29,12 +29,13 @@ from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood
 
 # A constant costs more if 1% in it moves the outputs by more than 3% of the target's spread.
-_USUAL_SENSITIVITY, _GREATEST_SENSITIVITY, _SENSITIVITY_ROWS = 3.0, 1e11, 256
-# In a small table, a longer formula must win by odds of 20 to 1, or by a fair share of all that
-# it saves. With more rows, the growing cost of constants takes over that guard.
+_USUAL_SENSITIVITY = 3.0
+_GREATEST_SENSITIVITY, _SENSITIVITY_ROWS = 1e11, 256
+# Up to this many rows, a longer formula must win by odds of 20 to 1, or by this share of what the
+# best saves on the smallest. With more rows, the growing cost of constants takes over that guard.
 _DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 3.0, 0.25, 50
-# A pole costs this much. Unless the rows show it, the loss counts so many times.
-_POLE_COST, _UNSHOWN_POLE = 5.0, 10
+# A pole costs this much. Unless the rows show the pole, the loss is multiplied by this factor.
+_POLE_COST, _UNSHOWN_POLE_LOSS = 5.0, 10
 # A formula with more than this share of a constant's loss must not explode beside the rows.
 _ROUGH_LOSS = 0.2
 # Given the units, a constant that needs one costs this much more than a pure number.
@@ -42,7 +43,7 @@ _UNIT_COST = 6.0
 
 
 class DescriptionLength:
-    """Formulas are described over the shifted copies, so that no column's origin adds to them.
+    """A `DescriptionLength` prices formulas over the shifted space, where no origin adds to them.
 
     A template without holes has no rivals, so only its likelihood counts.
     """
@@ -67,20 +68,19 @@ class DescriptionLength:
 
     @cached_property
     def _quantisation(self) -> float:
-        """The error that comes from writing the target with so few decimals."""
+        """The RMS error that comes from rounding the targets to the decimals that they have."""
         targets = self._likelihood.data.y[: ROWS_PER_CONSTANT * MAX_SIZE].tolist()
         exponents = (int(Decimal(repr(y)).normalize().as_tuple().exponent) for y in targets)
-        return min(
-            float(10.0 ** min(0, *exponents)) / math.sqrt(12), self._likelihood.baseline_loss
-        )
+        step = float(10.0 ** min(0, *exponents))
+        return min(step / math.sqrt(12), self._likelihood.baseline_loss)
 
     def of(self, formula: Formula, loss: float) -> float:
-        """Return the length but for the guards and the groups' own values, which take longer."""
+        """Return the description length without the guards and the groups' own values."""
         likelihood, rows = self._likelihood, self._rows
         if not formula.trees:
             return likelihood.negative_log_likelihood(loss)
         merged = self._structure.with_merged_link(formula) if len(formula) > 1 else None
-        # A simple number in the predictor is none in the prediction.
+        # A simple number in the predictor is no longer simple once the link is applied.
         formula = merged if merged and len(merged) > 1 else formula
         constants = constants_in(formula.typical)
         if rows < ROWS_PER_CONSTANT * len(constants) and not all(map(is_plain, constants)):
@@ -116,20 +116,19 @@ class DescriptionLength:
         if mode is True:
             return math.inf
         is_shown = poles and all(self.poles.is_shown(formula, pole, loss) for pole in poles)
-        return _POLE_COST + (0 if is_shown else nats(_UNSHOWN_POLE * loss) - nats(loss))
+        return _POLE_COST + (0 if is_shown else nats(_UNSHOWN_POLE_LOSS * loss) - nats(loss))
 
     def _has_spike(self, formula: Formula, loss: float, has_pole: bool) -> bool:
         likelihood, detector = self._likelihood, self.poles
         if loss <= likelihood.exact_loss:
             return self._spikes.has_needle(formula)
         # A steep law explodes too, but has a close fit or relative noise.
-        is_rough = (
-            loss > _ROUGH_LOSS * likelihood.baseline_loss and not likelihood.noise.is_relative
-        )
-        if is_rough and not has_pole and self._spikes.explodes(formula):
+        is_rough = loss > _ROUGH_LOSS * likelihood.baseline_loss
+        may_explode = has_pole or likelihood.noise.is_relative
+        if is_rough and not may_explode and self._spikes.explodes(formula):
             return True
-        poles = (has_pole and detector.singularities(formula, loss)) or ()
-        shown = (pole for pole in poles if detector.is_shown(formula, pole, loss))
+        poles = detector.singularities(formula, loss) if has_pole else None
+        shown = (pole for pole in poles or () if detector.is_shown(formula, pole, loss))
         divisors = [pole.argument for pole in shown if detector.blows_up(formula, pole)]
         return self._spikes.has_spike(formula, divisors)
 
@@ -167,7 +166,7 @@ class DescriptionLength:
         return self._variables.shifted_values(data.X[rows]), groups, shares / shares.sum()
 
     def choice(self, lengths: Sequence[float]) -> int:
-        """Given a front's description lengths, return the first that no other beats decisively."""
+        """Return the index of the first of a front's lengths that no other beats decisively."""
         least = min(lengths)
         margin = _DECISIVE_MARGIN * min(1, _SMALL_ROWS / self._rows)
         if self._spec.has_pure_constants:

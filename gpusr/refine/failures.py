@@ -1,4 +1,4 @@
-"""Keeps a numerical failure in the work on one formula from costing the whole search."""
+"""This module keeps a numerical failure on one formula from ending the whole search."""
 
 import warnings
 from collections.abc import Iterator
@@ -19,6 +19,5 @@ def dispensable(step: str) -> Iterator[None]:
         raise
     except (ArithmeticError, ValueError) as error:
         cause = f"{type(error).__name__}: {error}"
-        warnings.warn(
-            f"{step} failed, and the fit went on without it ({cause})", RuntimeWarning, stacklevel=3
-        )
+        message = f"{step} failed, and the fit went on without it ({cause})"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -1,4 +1,4 @@
-"""One model for several classes, from a search for each class against the rest.
+"""This module makes one model for several classes, from a search for each class against the rest.
 
 A class may do without a formula once the others have theirs. So members of the searches' fronts
 are combined, with their terms' coefficients fitted jointly, and a linear model competes too.
@@ -36,9 +36,9 @@ from gpusr.refine.verification import DISPLAY_TOLERANCE, MIN_DIGITS
 from gpusr.spec.likelihoods.bernoulli import PSEUDO_ROWS
 from gpusr.spec.likelihoods.gaussian import Gaussian
 
-# The members of each class's front that are tried: the smallest, and those described best.
-_SMALLEST, _BEST, _PASSES = 3, 2, 2
-_ROUNDING = 1e-9
+# Of each class's front, this many of the smallest members and of the best described are tried.
+_SMALLEST, _BEST = 3, 2
+_PASSES, _ROUNDING = 2, 1e-9
 
 
 class _Score(NamedTuple):
@@ -59,28 +59,26 @@ class JointChoice:
         searches: Sequence[Pipeline],
         is_late: Callable[[], bool],
     ) -> None:
-        """The targets are positions among the classes. Models are fitted on the `working` rows.
-
-        The linear models are fitted at once, so that they count within the time limit.
-        """
+        """Fit the linear models on the `working` rows now, so that they count in the time limit."""
         self._data, self._working, self._searches = data, working, searches
         self._structure = searches[0].structure
         self._spec = spec = self._structure.spec
         self._variables = variables = self._structure.variables
         self._X = variables.shifted_values(working.X)
         self._shares = working.weights / working.weights.sum()
-        self._count, shares = working.observations or len(working), self._shares
+        self._count = working.observations or len(working)
         self._constant = _Score((), fitted_cost(0, self._count))
+        # The targets are indices of classes.
         self._indicators = 1.0 * (working.y[:, None] == np.arange(len(searches)))
         moved = PSEUDO_ROWS / self._count
         self._probabilities = (self._indicators + moved) / (1 + len(searches) * moved)
-        self._intercepts = np.log(shares @ self._probabilities)
-        self._ridge = Ridge(self._derivatives, shares, self._count, spec.form.fit_intercept)
+        self._intercepts = np.log(self._shares @ self._probabilities)
+        self._ridge = Ridge(self._derivatives, self._shares, self._count, spec.form.fit_intercept)
         self._progress: tuple[tuple[UserProgram, ...], Record] | None = None
         with np.errstate(all="ignore"):
-            linear = spec.form.has_slope and all_or_none(self._linear_models(is_late))
-        self._linear: list[_Joint] = [*filter(None, linear or ())]
-        self._linear_records = [self._record(each.programs) for each in sorted(self._linear)[:1]]
+            models = all_or_none(self._linear_models(is_late)) if spec.form.has_slope else []
+        self._linear = [model for model in models if model]
+        self._linear_records = [self._record(best.programs) for best in sorted(self._linear)[:1]]
 
     def _derivatives(self, scores: Floats) -> Quadratic:
         logs, weights = log_probabilities(scores), self._count * self._shares[:, None]
@@ -90,13 +88,13 @@ class JointChoice:
         return Quadratic(nll, gradient, weights * probabilities, np.sqrt(weights) * probabilities)
 
     def _joint(self, terms: Sequence[Sequence[Sum]], fit: RidgeFit, cost: float) -> _Joint | None:
-        """None if a formula cannot be written within the constraints."""
+        """Return the fit as a formula for each class, or None if the constraints forbid one."""
         programs = []
         # Only the differences of the intercepts matter.
         offsets = fit.intercepts - fit.intercepts[np.argmin([*map(len, terms)])]
         offsets[np.abs(offsets) < _ROUNDING] = 0
-        for own, slopes, offset in zip(terms, fit.slopes, offsets.tolist(), strict=True):
-            form = total((*map(times, own, slopes.tolist()), number(offset)))
+        for parts, slopes, offset in zip(terms, fit.slopes, offsets.tolist(), strict=True):
+            form = total((*map(times, parts, slopes.tolist()), number(offset)))
             if not (formula := self._structure.formula_of([form])):
                 return None
             tidied = self._structure.tidied(formula).typical
@@ -106,46 +104,43 @@ class JointChoice:
     def _linear_models(self, is_late: Callable[[], bool]) -> Iterator[_Joint | None]:
         has_intercept, count = self._spec.form.fit_intercept, len(self._searches)
         columns, forms = self._variables.linear_columns(self._working.X, has_intercept)
-        usable = screened_columns(
-            columns, self._indicators, self._shares, self._spec.syntax.size_limit
-        )
+        size_limit = self._spec.syntax.size_limit
+        usable = screened_columns(columns, self._indicators, self._shares, size_limit)
         alone = self._ridge.fit([columns[:, :0]] * count, self._intercepts)
         for kept, fit in self._ridge.path(columns[:, usable], self._intercepts, is_late):
             cost = fit.cost - alone.cost + choice_cost(len(kept), columns.shape[1])
             if fit.nll + cost <= alone.nll - LEAD_OVER_MEAN:
                 cost += (count - 1) * self._constant.cost
-                cost -= head_start(fit, alone) if len(kept) == len(usable) else 0
+                if len(kept) == len(usable):
+                    cost -= head_start(fit, alone)
                 chosen = [usable[i] for i in kept]
-                fit = from_reference_levels(
-                    fit, chosen, self._working.encoding if has_intercept else None
-                )
+                encoding = self._working.encoding if has_intercept else None
+                fit = from_reference_levels(fit, chosen, encoding)
                 yield self._joint([[forms[i] for i in chosen]] * count, fit, cost)
 
     def _scores(self, search: Pipeline) -> list[_Score]:
-        """That of its choice first."""
-        front = search.archive.front()
-        best = sorted(front, key=lambda each: each.description_length)[:_BEST]
+        """Return the scores to try for a class, with that of its search's choice first."""
+        archive, front = search.archive, search.archive.front()
+        best = sorted(front, key=lambda member: member.description_length)[:_BEST]
         mean = self._constant
 
         def score(program: ShiftedProgram, cost: float) -> _Score:
             # Without intercepts, a formula stays whole, and so keeps any constant that evolved.
             signs = ("add", "sub") if self._spec.form.fit_intercept else ()
             parts = top_level_parts(self._variables.shifted_to_user(program), signs)
-            terms = tuple(ShiftedProgram(each) for each in parts if variables_in(each))
+            terms = tuple(ShiftedProgram(part) for part in parts if variables_in(part))
             # The joint fit gives a slope and an intercept to a formula that had none.
             return _Score(terms, max(cost, (len(terms) + 1) * mean.cost)) if terms else mean
 
-        members = [search.archive.choice(), *front[:_SMALLEST], *best]
-        scores = (
-            score(ShiftedProgram(c.formula.typical), search.archive.cost_of(c)) for c in members
-        )
+        members = [archive.choice(), *front[:_SMALLEST], *best]
+        scores = (score(ShiftedProgram(c.formula.typical), archive.cost_of(c)) for c in members)
         return [*dict.fromkeys([*scores, mean])]
 
     @np.errstate(all="ignore")
-    def _combined(self, scores: Sequence[_Score]) -> _Joint | None:
+    def _fit_jointly(self, scores: Sequence[_Score]) -> _Joint | None:
         def fitted() -> _Joint | None:
             values = ([evaluate(term, self._X) for term in score.terms] for score in scores)
-            columns = [np.reshape(own, (-1, len(self._X))).T for own in values]
+            columns = [np.reshape(outputs, (-1, len(self._X))).T for outputs in values]
             terms = [self._structure.normal_forms(score.terms) for score in scores]
             cost = sum(score.cost for score in scores) - self._constant.cost
             return self._joint(terms, self._ridge.fit(columns, self._intercepts), cost)
@@ -153,10 +148,10 @@ class JointChoice:
         return attempt(fitted)
 
     def _combinations(self, is_late: Callable[[], bool]) -> Iterator[_Joint | None]:
-        """It changes one class's formula at a time, while that shortens the description."""
+        """Yield the models tried by changing one class's formula at a time in the best so far."""
         options = [*map(self._scores, self._searches)]
-        chosen, mean = tuple(each[0] for each in options), self._constant
-        tried = {chosen: self._combined(chosen)}
+        chosen, mean = tuple(scores[0] for scores in options), self._constant
+        tried = {chosen: self._fit_jointly(chosen)}
 
         def length(scores: tuple[_Score, ...]) -> float:
             return joint.length if (joint := tried[scores]) else math.inf
@@ -164,9 +159,9 @@ class JointChoice:
         def change(scores: tuple[_Score, ...], place: int, option: _Score) -> None:
             changed = (*scores[:place], option, *scores[place + 1 :])
             if changed not in tried and not is_late():
-                tried[changed] = self._combined(changed)
+                tried[changed] = self._fit_jointly(changed)
 
-        # One class needs no formula. That should be the one whose formula helps least.
+        # One class needs no formula, and the best choice is the class whose formula helps least.
         for place in range(len(options)):
             change(chosen, place, mean)
         for place in [*range(len(options))] * _PASSES:
@@ -174,20 +169,19 @@ class JointChoice:
             for option in options[place]:
                 change(current, place, option)
         yield from tried.values()
-        yield self._combined([mean] * len(options))
+        yield self._fit_jointly([mean] * len(options))
 
     def _record(self, programs: tuple[UserProgram, ...]) -> Record:
         rows = self._working
         surcharge = sum(map(self._spec.syntax.surcharge, programs))
         record = Record(programs[0], rows.variables, rows.names is not None, 0, 0)
-        return as_classifier(
-            replace(record, surcharge=surcharge), rows, programs[1:], is_final=False
-        )
+        record = replace(record, surcharge=surcharge)
+        return as_classifier(record, rows, programs[1:], is_final=False)
 
     def _with_digits(self, record: Record) -> Record:
         def nll(digits: int) -> float:
-            rounded = (round_constants(each, digits) for each in record.programs)
-            scores = np.column_stack([evaluate(each, self._working.X) for each in rounded])
+            rounded = (round_constants(program, digits) for program in record.programs)
+            scores = np.column_stack([evaluate(program, self._working.X) for program in rounded])
             return self._derivatives(scores)[0]
 
         exact, tried = nll(ALL_DIGITS), range(MIN_DIGITS, ALL_DIGITS)
@@ -195,34 +189,33 @@ class JointChoice:
         return replace(record, digits=next(enough, ALL_DIGITS))
 
     def most_accurate(self) -> Record:
-        """As a sign of progress, with no joint fit but the linear model's."""
+        """Return a record that shows progress. Only the linear model is fitted jointly for it."""
         programs = tuple(search.most_accurate().program for search in self._searches)
         if not (self._progress and self._progress[0] == programs):
             self._progress = programs, self._record(programs)
-        return min([self._progress[1], *self._linear_records], key=lambda each: each.loss)
+        return min([self._progress[1], *self._linear_records], key=lambda record: record.loss)
 
     def front_programs(self) -> list[UserProgram]:
         return [program for search in self._searches for program in search.front_programs()]
 
     def results(self, is_late: Callable[[], bool]) -> Results:
         joints = sorted([*filter(None, self._combinations(is_late)), *self._linear])
-        records = [self._record(each.programs) for each in joints]
+        records = [self._record(joint.programs) for joint in joints]
         if self._working is not self._data and not self._spec.domain.mode:
-            records = [each for each in records if each.is_defined_on(self._data)]
+            records = [record for record in records if record.is_defined_on(self._data)]
         front = front_through(records, records[0])
         with np.errstate(all="ignore"):
-            shown = {each: self._with_digits(each) for each in front}
+            shown = {record: self._with_digits(record) for record in front}
         likelihood, chosen = Gaussian(self._data), shown[records[0]]
-        return Results(
-            [*shown.values()], chosen, likelihood, singularities=self._singularities(chosen)
-        )
+        poles = self._singularities(chosen)
+        return Results([*shown.values()], chosen, likelihood, singularities=poles)
 
     def _singularities(self, record: Record) -> list[Singularity] | None:
         if self._spec.domain.mode != "auto":
             return None
         detector = PoleDetector(Gaussian(self._working), self._variables.user_ranges)
         formulas = (Formula.of(program, len(record.variables)) for program in record.programs)
-        places = [detector.singularities(formula, record.loss) for formula in formulas]
-        return (
-            None if places.count(None) == len(places) else [s for own in places for s in own or ()]
-        )
+        by_class = [detector.singularities(formula, record.loss) for formula in formulas]
+        if all(poles is None for poles in by_class):
+            return None
+        return [pole for poles in by_class for pole in poles or ()]

@@ -1,4 +1,4 @@
-"""The one way from what the islands propose to the models that a fit returns.
+"""This module leads from the programs that the islands propose to the models that a fit returns.
 
 A proposal is brought to a normal form, refitted in float64 and offered to the archive, whose best
 candidates are simplified. The likelihood follows what the best formula shows of the noise. At the
@@ -35,9 +35,11 @@ from gpusr.spec.likelihoods.base import Likelihood, Noise
 # A formula is fitted to the end only if its loss may come within this factor of the front's.
 _SLACK = 1.2
 # Simplifying is assumed to remove at most this share of a formula's cost.
-_HOPED_SAVING, _WITHIN_REACH = 0.6, 8.0
+_HOPED_SAVING = 0.6
+# With groups, a proposal is fitted only if its description may come this close to its rival's.
+_WITHIN_REACH = 8.0
 _MOST_RIVALS = 8
-# Residuals are tested for a pattern only in a table of up to so many rows.
+# Residuals are tested for a pattern only in a table of up to this many rows.
 _SMALL_ROWS = 2048
 # Weights change little if each error is within this share of its target.
 _CLOSE = 0.01
@@ -47,7 +49,7 @@ class Proposal(NamedTuple):
     formula: SearchProgram
     """A program that predicts the target, with its coefficients written out."""
     evolved: SearchProgram | None
-    """The program that it came from, if that predicts the target after scaling too."""
+    """The evolved program behind the formula, if that too predicts the target after scaling."""
 
 
 class Pipeline:
@@ -58,10 +60,7 @@ class Pipeline:
         structure: Structure,
         must_stop: Callable[[], bool] = bool,
     ) -> None:
-        """Candidates are compared on the `working` rows, which may be a sample of the data.
-
-        Slow fits are cut short once it `must_stop`.
-        """
+        """Compare candidates on the `working` rows. Slow fits end once `must_stop` returns True."""
         self._must_stop = must_stop
         self.data, self.working, self.structure = data, working, structure
         self._spec, self._variables = structure.spec, structure.variables
@@ -69,7 +68,7 @@ class Pipeline:
         self._table = WholeTable(data, working, self._first, structure)
         self._reweighter = Reweighter(self._first, structure)
         self.further_finalists: list[Candidate] = []
-        """Candidates that have shown their worth on more than the working rows."""
+        """The candidates that have shown their worth on more than the working rows."""
         self._start(self._first)
 
     def _start(self, likelihood: Likelihood) -> None:
@@ -78,7 +77,8 @@ class Pipeline:
         self.fitter = FormulaFitter(likelihood, self._spec, self._variables)
         self._simplifier = Simplifier(self.archive, self.fitter)
         self._promising: list[Candidate] = []
-        self._verifier, self._progress = Verifier(likelihood), dict[Candidate, Record]()
+        self._verifier = Verifier(likelihood)
+        self._progress: dict[Candidate, Record] = {}
         if self.structure.arities and (self._spec.form.template or self.structure.has_groups):
             self.add([self.structure.first_formula(likelihood)])
 
@@ -105,9 +105,10 @@ class Pipeline:
     def add(self, formulas: Iterable[Formula | None], *, closely: bool = False) -> None:
         """Fit formulas, and offer them to the archive."""
         with dispensable("fitting a formula"):
-            for fit in filter(None, self.fitter.fit([*dict.fromkeys(filter(None, formulas))])):
-                fit = (closely and self.fitter.fit_closely(fit.formula)) or fit
-                self.consider([self.archive.add(fit)])
+            unique = [*dict.fromkeys(filter(None, formulas))]
+            for fit in filter(None, self.fitter.fit(unique)):
+                closer = self.fitter.fit_closely(fit.formula) if closely else None
+                self.consider([self.archive.add(closer or fit)])
 
     def fit_closely(self, formula: Formula) -> None:
         with dispensable("fitting a formula"):
@@ -130,7 +131,7 @@ class Pipeline:
             for formula, (_, evolved) in zip(formulas, proposals, strict=True):
                 if evolved and not (formula and formula in added and not added[formula].has_pole):
                     self._add_as_evolved(evolved)
-            # With the constants of their own rows and weights, some speak for another noise.
+            # A proposal that was fitted under its island's weights may suggest another noise.
             self._reweighter.nominate(unique)
 
     def _cutoff(self, formula: Formula) -> float:
@@ -149,23 +150,22 @@ class Pipeline:
         if self._spec.form.template or self.structure.has_groups:
             return
         program = evolved_in_columns(evolved, self._spec, self._variables)
-        if scored := program and self._verifier.scale_and_score(program, self._spec.form):
+        if program and (scored := self._verifier.scale_and_score(program, self._spec.form)):
             formula = self.structure.assembled([with_parameters(scored.program)])
             self.consider([self.archive.add(Fit(formula, scored.loss))])
 
     @property
     def trials(self) -> float:
-        """How many formulas simplification has fitted."""
         return self._simplifier.trials
+
+    def _hoped_length(self, candidate: Candidate) -> float:
+        return candidate.description_length - _HOPED_SAVING * self.archive.cost_of(candidate)
 
     def simplify_best(self, must_stop: Callable[[], bool]) -> None:
         """Simplify the best candidate, and then those that may yet overtake it."""
         while self._spec.tuning.uses("polish") and not must_stop():
-            best, cost_of = self.archive.best(), self.archive.cost_of
-            rivals = (
-                c for c in self._promising
-                if c.description_length - _HOPED_SAVING * cost_of(c) < best.description_length
-            )  # fmt: skip
+            best = self.archive.best()
+            rivals = [c for c in self._promising if self._hoped_length(c) < best.description_length]
             self._promising = sorted(rivals, key=lambda c: -c.description_length)[-_MOST_RIVALS:]
             if not self._simplifier.has_visited(best):
                 self._simplifier.simplify(best, must_stop)
@@ -176,50 +176,52 @@ class Pipeline:
 
     def simplify_front(self, must_stop: Callable[[], bool]) -> None:
         self.simplify_best(must_stop)
-        for candidate in self.archive.front() if self._spec.tuning.uses("polish") else ():
-            self._simplifier.simplify(candidate, must_stop)
+        if self._spec.tuning.uses("polish"):
+            for candidate in self.archive.front():
+                self._simplifier.simplify(candidate, must_stop)
         self.simplify_best(must_stop)
 
     def outputs(self) -> Floats:
         """Return the best formula's outputs on the working rows."""
         return self.fitter.solver.outputs(self.archive.best().formula)
 
-    def _meets_every_row(self, *share: float, rows: Any = slice(None)) -> bool:
-        return meets_every_row(self.outputs()[rows], self.working.y[rows], *share)
+    def _is_near(self, rows: Any = slice(None)) -> bool:
+        return meets_every_row(self.outputs()[rows], self.working.y[rows], _CLOSE)
 
     def _is_exact(self) -> bool:
-        """Whether the best candidate meets every working row, however little that row weighs."""
+        """Return whether the best candidate meets every working row, however little it weighs."""
         if self.archive.relative_loss():
             return False
-        return not self._first.is_least_squares or self._meets_every_row()
+        return not self._first.is_least_squares or meets_every_row(self.outputs(), self.working.y)
 
     def is_close(self) -> bool:
-        """Whether the best candidate is so near to every row that weights would change little."""
-        is_near = self._first.is_least_squares and self.archive.relative_loss() < _CLOSE
-        return is_near and self._meets_every_row(_CLOSE)
+        """Return whether the best candidate is so near each row that weights would barely move."""
+        has_low_loss = self._first.is_least_squares and self.archive.relative_loss() < _CLOSE
+        return has_low_loss and self._is_near()
 
     def leaves_only_noise(self) -> bool:
         is_small = len(self.data) <= _SMALL_ROWS or self.structure.has_groups
         return is_small and are_noise(self.likelihood, self.outputs()[self.likelihood.kept])
 
     def holds_on_all_rows(self) -> bool:
-        """Whether the best candidate is about as accurate on all rows as on the working ones."""
+        """Return whether the best candidate is about as accurate on all rows as on the sample."""
         likelihood, archive = self.likelihood, self.archive
         # Weights from a formula that falls far short of one row let that row hide all others.
-        if likelihood.noise.is_relative and not self._meets_every_row(_CLOSE, rows=likelihood.kept):
+        if likelihood.noise.is_relative and not self._is_near(likelihood.kept):
             return False
         if not self._table.is_sampled or self.structure.has_groups:
             return True
         whole = self._table.likelihood_for(archive, *self._reference())
         formula = self._variables.formula_to_user(archive.best().formula)
         limit = 2 * max(archive.relative_loss() * whole.baseline_loss, whole.exact_loss)
-        return bool((scored := Verifier(whole).score(formula.program)) and scored.loss <= limit)
+        scored = Verifier(whole).score(formula.program)
+        return bool(scored and scored.loss <= limit)
 
     def review_noise(self, evidence: float = 1.0) -> bool:
-        """Work out the noise again. If it has changed, refit the front under it and return True."""
+        """Estimate the noise again. If it has changed, refit the front under it and return True."""
         if self._first.is_least_squares:
             return self._review_once(evidence)
-        # The dispersion depends on the best formula, and the choice of that on the dispersion.
+        # The dispersion depends on the best formula, which depends in turn on the dispersion.
         if is_new := self._review_once(self.likelihood.evidence):
             self._review_once(self.likelihood.evidence)
         return is_new
@@ -243,7 +245,7 @@ class Pipeline:
         return is_new
 
     def _leader(self) -> Candidate:
-        """Return the best candidate. With working targets, skip a constant, which shows nothing."""
+        """Return the best candidate, but prefer any formula to a constant under working targets."""
         front = self.archive.front()
         if self._first.is_least_squares or len(front[0].formula) > 1:
             return self.archive.best()
@@ -257,7 +259,7 @@ class Pipeline:
         return self._leader().formula, self.likelihood.noise
 
     def most_accurate(self) -> Record:
-        """Return the last member of the front, with the typical group's values."""
+        """Return the record of the front's last member, with the typical group's values."""
         if (last := self.archive.front()[-1]) not in self._progress:
             formula = self._variables.formula_to_user(last.formula)
             record = self._verifier.with_values(formula).record(formula.program)

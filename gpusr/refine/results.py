@@ -1,4 +1,4 @@
-"""What a fit hands over."""
+"""This module defines the results that a fit returns."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -11,13 +11,13 @@ from gpusr.spec.likelihoods.base import Likelihood
 
 
 class Snap(NamedTuple):
-    """A simple number in a formula that the data could move."""
+    """A `Snap` is a simple number in a formula, which a fit to the data could move."""
 
     place: tuple[int, int]
-    """Its tree, and its node in that."""
+    """The index of the number's tree, and of its node in that tree."""
     value: float
     estimate: float
-    """The value that a fit would give it."""
+    """The value that a fit would give the number."""
     is_supported: bool
 
 
@@ -39,7 +39,7 @@ class Results:
 
 
 class Findings(Protocol):
-    """What the generation loop asks of whatever holds the formulas that have been found."""
+    """`Findings` hold a search's best formulas, and report them to the generation loop."""
 
     def most_accurate(self) -> Record: ...
 
@@ -49,7 +49,7 @@ class Findings(Protocol):
 
 
 def front_through(records: Iterable[Record], chosen: Record) -> list[Record]:
-    """Order records by complexity, each with a lower loss than the last, and keep the chosen one."""
+    """Return the front of the records by complexity and loss, with the chosen one always on it."""
     front: list[Record] = []
     for record in sorted(records, key=lambda r: (r.complexity, r is not chosen, r.loss)):
         last = front[-1] if front else None

@@ -1,4 +1,4 @@
-"""Finds the noise along with the formula, by iteratively reweighted least squares.
+"""This module finds the noise along with the formula, by iteratively reweighted least squares.
 
 Each formula is judged under the noise that suits it best. The one with the shortest description,
 of itself and of the targets, sets the weights by which all others are fitted.
@@ -27,7 +27,7 @@ from gpusr.spec.likelihoods.base import Likelihood, Noise
 
 _ROUNDS, _LEAST_GAIN = 4, 0.5
 _LINEAR_NODES = {"constant", "variable", "add", "sub", "mul", "div", "neg"}
-_REMEMBERED = 64
+_CACHE_SIZE = 64
 _MOST_NOMINEES, _MOST_CONTENDERS = 8, 2
 
 
@@ -44,20 +44,21 @@ def _length(hypothesis: Hypothesis | None) -> float:
 class Reweighter:
     def __init__(self, likelihood: Likelihood, structure: Structure) -> None:
         self._likelihood, self._structure, self._rows = likelihood, structure, likelihood.all_rows
-        self._X, self._evidence = structure.variables.shifted_values(self._rows.X), 1.0
+        self._X = structure.variables.shifted_values(self._rows.X)
+        self._evidence = 1.0
         self.best: Hypothesis | None = None
         self.adopted: Hypothesis | None = None
-        """The formula whose noise the search assumes."""
+        """The hypothesis whose noise the search assumes."""
         self._nominees = deque[Formula](maxlen=_MOST_NOMINEES)
         # A leader often stands from one review to the next.
-        self._remembered = lru_cache(_REMEMBERED)(self._new_hypothesis)
-        self._refitted = lru_cache(_REMEMBERED)(self._under_own_noise)
+        self._cached_hypothesis = lru_cache(_CACHE_SIZE)(self._new_hypothesis)
+        self._cached_refit = lru_cache(_CACHE_SIZE)(self._refit)
 
     def _outputs(self, formula: Formula) -> np.ndarray:
         return formula.outputs(self._X, self._rows.groups)
 
     def _hypothesis(self, formula: Formula) -> Hypothesis | None:
-        return self._remembered(formula, self._evidence)
+        return self._cached_hypothesis(formula, self._evidence)
 
     def _new_hypothesis(self, formula: Formula, evidence: float) -> Hypothesis | None:
         if not (noise := self._likelihood.noise_of(self._outputs(formula), evidence)):
@@ -99,12 +100,13 @@ class Reweighter:
         self._nominees.extend(formulas)
 
     def review(self, leader: Formula, archive: Archive, evidence: float) -> Hypothesis | None:
-        """Refit the leader and the best of its rivals, each under its own noise. Return the best."""
+        """Refit the leader and its best rivals, each under its own noise, and return the best."""
         if not self._likelihood.is_least_squares:
-            # Such a likelihood cannot compare noises, so it follows the leader.
+            # Only least squares can compare noises, so any other likelihood follows the leader.
             self.best = self._hypothesis(leader) or self.best
             return self.best
-        earlier, self._has_admitted = self.best, bool(archive.by_size)
+        earlier = self.best
+        self._has_admitted = bool(archive.by_size)
         leaders = [leader] if earlier else [leader, *self._first_formulas(archive.likelihood)]
         # A short formula cannot bend to meet bad rows.
         rest = [*(c.formula for c in archive.front()[1:2]), *self._without_a_term(leader)]
@@ -123,40 +125,43 @@ class Reweighter:
 
     def _first_formulas(self, likelihood: Likelihood) -> list[Formula]:
         """Return formulas that give a first idea of the noise, whatever the search has found."""
-        if (structure := self._structure).spec.form.template:
+        structure = self._structure
+        if structure.spec.form.template:
             return []
         forms = (attempt(structure.variables.shifted_form, p) for p in robust_starts(self._rows))
         starts = (structure.formula_of([form]) for form in forms if form)
         return [*best_linear_formula(likelihood, structure), *filter(None, starts)]
 
     def _without_a_term(self, formula: Formula) -> Iterator[Formula]:
-        """Yield the formula without each term, which may be there only to meet bad rows."""
+        """Yield the formula without each term in turn, as a term may serve only bad rows."""
         forms = self._structure.forms_of(formula) or []
         for tree, (terms, constant) in enumerate(forms):
             for place in range(len(terms)):
                 shorter = Sum(terms[:place] + terms[place + 1 :], constant)
-                yield from filter(None, [self._structure.with_tree(formula, forms, tree, shorter)])
+                if neighbour := self._structure.with_tree(formula, forms, tree, shorter):
+                    yield neighbour
 
     def _improve(self, current: Hypothesis | None) -> None:
         """Refit and reweight in turn, while that may lead to a new best."""
         if not current:
             return
         for _ in range(_ROUNDS):
-            refitted = self._refitted(current.formula, self._evidence) or current
-            gain, current = current.length - refitted.length, min(current, refitted, key=_length)
+            refitted = self._cached_refit(current.formula, self._evidence) or current
+            gain = current.length - refitted.length
+            current = min(current, refitted, key=_length)
             if gain < max(_LEAST_GAIN, (current.length - _length(self.best)) / _ROUNDS):
                 break
         if not current.length < _length(self.best):
             return
-        # Once some formula keeps to the constraints, one that does not has no say.
+        # Once some formula keeps to the constraints, a formula that breaks them is ignored.
         if not (self._has_admitted and self._structure.violation(current.formula)):
             self.best = min(self.best, self._with_guards(current), key=_length)
 
-    def _under_own_noise(self, formula: Formula, evidence: float) -> Hypothesis | None:
-        hypothesis = self._remembered(formula, evidence)
-        return hypothesis and self._fitted(formula, hypothesis.noise)
+    def _refit(self, formula: Formula, evidence: float) -> Hypothesis | None:
+        hypothesis = self._cached_hypothesis(formula, evidence)
+        return hypothesis and self._fit_under(formula, hypothesis.noise)
 
-    def _fitted(self, formula: Formula, noise: Noise) -> Hypothesis | None:
+    def _fit_under(self, formula: Formula, noise: Noise) -> Hypothesis | None:
         structure = self._structure
         fitter = FormulaFitter(self._likelihood.under(noise), structure.spec, structure.variables)
         fit = fitter.fit_each([formula])[0]
@@ -165,7 +170,7 @@ class Reweighter:
     @np.errstate(all="ignore")
     def _try_peaks(self, plain: Hypothesis) -> None:
         """Offer a peak in place of a short run of outliers, which the search no longer sees."""
-        structure, (_, formula, noise) = self._structure, plain
+        structure, formula, noise = self._structure, plain.formula, plain.noise
         if structure.spec.form.template or not (forms := structure.forms_of(formula)):
             return
         residuals = self._rows.y - self._outputs(formula)
@@ -173,13 +178,13 @@ class Reweighter:
             parts = attempt(structure.normal_forms, [peak])
             whole = parts and attempt(total, [*forms, *parts])
             if whole and (with_peak := structure.formula_of([whole])):
-                self._improve(self._fitted(with_peak, noise.with_rows_back(run)))
+                self._improve(self._fit_under(with_peak, noise.with_rows_back(run)))
 
     def state(self) -> list[Any]:
         formulas = [*(h and h.formula for h in (self.best, self.adopted)), *self._nominees]
         return [formula.stored() if formula else None for formula in formulas]
 
     def restore(self, state: list[Any]) -> None:
-        best, adopted = (one and self._hypothesis(Formula.restored(one)) for one in state[:2])
+        best, adopted = (kept and self._hypothesis(Formula.restored(kept)) for kept in state[:2])
         self.best, self.adopted = best and self._with_guards(best), adopted
         self.nominate(map(Formula.restored, state[2:]))

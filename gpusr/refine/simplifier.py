@@ -1,4 +1,4 @@
-"""Hill climbing on a candidate's description length, with the steps in `rules`."""
+"""This module shortens a candidate's description by hill climbing, with the steps in `rules`."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -33,26 +33,26 @@ _LEAST_GAIN = 1e-3
 _Neighbours = Iterator[list[Sum]]
 
 
-def _rounded(candidate: Candidate) -> Program:
+def _visit_key(candidate: Candidate) -> Program:
     return round_constants(candidate.formula.typical, 2)
 
 
-def _tied(tree: Program, tolerance: float) -> Program:
-    """Make numbers of nearly one size equal, so that the algebra sees a part that occurs twice."""
+def _tie_numbers(tree: Program, tolerance: float) -> Program:
+    """Make nearly equal magnitudes equal, so that the algebra sees a part that occurs twice."""
     shared = (abs(value) for value in constants_in(tree) if not is_per_group(value))
     sizes = sorted(shared, key=lambda size: simple_cost(size) is None)
 
-    def tied(value: float) -> Node:
+    def tie(node: Node) -> Node:
+        name, value = node
+        if name != "constant" or is_per_group(value):
+            return node
         size = next(size for size in sizes if math.isclose(size, abs(value), rel_tol=tolerance))
         return constant(math.copysign(size, value))
 
-    return tuple(
-        tied(node.operand) if node.name == "constant" and not is_per_group(node.operand) else node
-        for node in tree
-    )
+    return tuple(map(tie, tree))
 
 
-def _snapped_throughout(forms: list[Sum], tolerances: list[float], rational: bool) -> _Neighbours:
+def _snap_all_trees(forms: list[Sum], tolerances: list[float], rational: bool) -> _Neighbours:
     yield forms
     for tolerance in tolerances:
         yield [attempt(all_snapped, form, tolerance, rational) or form for form in forms]
@@ -70,22 +70,22 @@ class Simplifier:
         self.visited: set[Program] = set()
         """The formulas whose neighbours have been tried, with their constants rounded."""
         self.trials = 0.0
-        """How many formulas it has tried. A long one takes longer, and counts for more."""
+        """The number of formulas tried, in which a long one counts for more, as it takes longer."""
 
     def has_visited(self, candidate: Candidate) -> bool:
         is_fixed = not candidate.formula.trees or candidate.loss == math.inf
-        return is_fixed or _rounded(candidate) in self.visited
+        return is_fixed or _visit_key(candidate) in self.visited
 
     def simplify(self, candidate: Candidate, must_stop: Callable[[], bool]) -> None:
-        """Step to better neighbours while there are any. Each that is tried goes to the archive."""
+        """Step to better neighbours while there are any, and offer each fit to the archive."""
         while not self.has_visited(candidate):
             better = candidate
             with dispensable("simplifying a formula"):
                 better = self._step(candidate, must_stop)
             if must_stop() and better is candidate:
                 return
-            if better is candidate or _rounded(better) != _rounded(candidate):
-                self.visited.add(_rounded(candidate))
+            if better is candidate or _visit_key(better) != _visit_key(candidate):
+                self.visited.add(_visit_key(candidate))
             candidate = better
 
     def _kinds_of_step(self, candidate: Candidate) -> Iterator[tuple[_Neighbours, str]]:
@@ -93,14 +93,14 @@ class Simplifier:
         formula = candidate.formula
         likelihood = self._archive.likelihood
         error = max(candidate.loss / likelihood.baseline_loss, _LEAST_ERROR)
-        trees = [_tied(tree, min(100 * error, _WIDEST_TIE)) for tree in formula.bodies]
+        trees = [_tie_numbers(tree, min(100 * error, _WIDEST_TIE)) for tree in formula.bodies]
         if not (forms := attempt(structure.normal_forms, trees)):
             return
         reaches = _REACHES if structure.spec.form.snap else ()
         tolerances = sorted({min(reach * error, _WIDEST_TOLERANCE) for reach in reaches})
         rational = error > _ROUGH_ERROR
         by = partial(_in_one_tree, forms)
-        yield _snapped_throughout(forms, tolerances, rational), "snap"
+        yield _snap_all_trees(forms, tolerances, rational), "snap"
         yield chain(structure.neighbours(formula, forms), by(rewritings)), "saving"
         yield by(prunings), "saving"
         if "step" in structure.spec.syntax.operators:
@@ -120,13 +120,13 @@ class Simplifier:
                 built = (self._structure.formula_of(forms, candidate.formula) for forms in batch)
                 formulas = [f for f in dict.fromkeys(built) if f and f not in seen]
                 seen.update(formulas)
-                for neighbour in self._fitted(formulas, candidate, kind, must_stop):
+                for neighbour in self._fit_promising(formulas, candidate, kind, must_stop):
                     best = min(best, neighbour, key=lambda c: c.description_length)
             if best.description_length < candidate.description_length - _LEAST_GAIN:
                 return best
         return candidate
 
-    def _fitted(
+    def _fit_promising(
         self, formulas: list[Formula], parent: Candidate, kind: str, must_stop: Callable[[], bool]
     ) -> Iterator[Candidate]:
         """Fit the formulas that may be shorter to describe than their parent."""
@@ -135,19 +135,17 @@ class Simplifier:
         reference = max(parent.loss, likelihood.exact_loss)
         # A fitted number takes up a row's worth of evidence, which matters in a small table.
         free_rows = max(likelihood.effective_rows - parent.formula.template.parameters, 1)
-        cost_of_varying, cutoffs = parent.group_cost / max(parent.formula.varies.sum(), 1), {}
+        cost_of_varying = parent.group_cost / max(parent.formula.varies.sum(), 1)
+        cutoffs = {}
         for formula in formulas:
-            length = (
-                archive.lengths.of(formula, parent.loss) + cost_of_varying * formula.varies.sum()
-            )
-            if (saving := parent.description_length - length) > 0 or kind == "release":
-                cutoffs[formula] = likelihood.loosened(
-                    reference, min(saving / free_rows, _MOST_NATS)
-                )
+            group_cost = cost_of_varying * formula.varies.sum()
+            length = archive.lengths.of(formula, parent.loss) + group_cost
+            saving = parent.description_length - length
+            if saving > 0 or kind == "release":
+                nats = min(saving / free_rows, _MOST_NATS)
+                cutoffs[formula] = likelihood.loosened(reference, nats)
         for fit in filter(None, self._fitter.fit([*cutoffs], [*cutoffs.values()], must_stop)):
             fixed = parent.formula.template.parameters - fit.formula.template.parameters
-            allowed = min((_SNAP_LOSS + _LOSS_PER_NUMBER * fixed) / free_rows, _MOST_NATS)
-            if kind != "snap" or (
-                allowed >= 0 and fit.loss <= likelihood.loosened(reference, allowed)
-            ):
+            nats = min((_SNAP_LOSS + _LOSS_PER_NUMBER * fixed) / free_rows, _MOST_NATS)
+            if kind != "snap" or (nats >= 0 and fit.loss <= likelihood.loosened(reference, nats)):
                 yield archive.add(fit)

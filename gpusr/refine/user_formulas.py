@@ -1,4 +1,4 @@
-"""The user's own formulas on a table: their errors in float64, as they are and with scaling."""
+"""This module scores the user's own formulas on a table, as they are and with scaling."""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from gpusr.spec.likelihoods.gaussian import Gaussian
 @dataclass(frozen=True)
 class FormulaScore:
     record: Record
-    """Its errors are infinite if it is not finite on some row."""
+    """The formula's record, whose errors are infinite if the formula is not finite on some row."""
     undefined_rows: int
     scaled: Record | None
     """The formula with its least-squares slope and intercept."""
@@ -36,6 +36,5 @@ class FormulaScorer:
         if undefined or not math.isfinite(rmse):
             return FormulaScore(record, undefined, None)
         scaled = verifier.scale_and_score(program, Form()) or verifier.constant_model()
-        return FormulaScore(
-            verifier.with_display_digits(record), 0, verifier.record(scaled.program)
-        )
+        record = verifier.with_display_digits(record)
+        return FormulaScore(record, 0, verifier.record(scaled.program))

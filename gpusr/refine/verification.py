@@ -1,4 +1,4 @@
-"""Scores programs in float64 with NumPy, and rejects those that are only rounding noise."""
+"""This module scores programs in float64, and rejects those that are only rounding noise."""
 
 import math
 from collections.abc import Sequence
@@ -30,14 +30,12 @@ class Scored(NamedTuple):
 
 
 def _disturb(values: Floats) -> Floats:
-    """Move by an ulp or so. The direction is a hash of the value, so f(x) - f(x) stays zero."""
+    """Move each value by about an ulp, in a direction hashed from it, so f(x) - f(x) stays zero."""
     upwards = (values.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)).view(np.int64) < 0
     return values * np.where(upwards, 1 + _EPSILON, 1 - _EPSILON)
 
 
-class _Evaluated(NamedTuple):
-    """All that one pass over the rows tells of a program."""
-
+class _Evaluation(NamedTuple):
     loss: float
     errors: tuple[float, float]
     mean_loss: tuple[str, float] | None
@@ -46,18 +44,19 @@ class _Evaluated(NamedTuple):
 
 class Verifier:
     def __init__(self, likelihood: Likelihood, X: Floats | None = None) -> None:
-        """X holds the programs' variables on all rows, if those are not just the columns."""
-        self.likelihood, self._all_rows = likelihood, likelihood.all_rows.X if X is None else X
+        """Take the programs' variables on all rows from X, if they are not just the columns."""
+        self.likelihood = likelihood
+        self._all_rows = likelihood.all_rows.X if X is None else X
         self._X = likelihood.data.X if X is None else X[likelihood.kept]
         self._by_formula: dict[Formula, Verifier] = {}
         self._sample = slice(None, None, -(-len(self._X) // _SAMPLE_ROWS))
-        self._remembered: dict[Program, _Evaluated] = {}
+        self._remembered: dict[Program, _Evaluation] = {}
 
-    def evaluate_all(self, programs: Sequence[Program], threads: int = 1) -> None:
-        """Take these over the rows together, and remember what their scores and records need."""
-        new = [each for each in dict.fromkeys(programs) if each not in self._remembered]
-        found = evaluate_all(new, self._all_rows, threads)
-        self._remembered |= zip(new, map(self._measured, new, found), strict=True)
+    def evaluate_all(self, programs: Sequence[Program], threads: int) -> None:
+        """Evaluate the programs together, and remember what their scores and records need."""
+        new = [program for program in dict.fromkeys(programs) if program not in self._remembered]
+        for program, outputs in zip(new, evaluate_all(new, self._all_rows, threads), strict=True):
+            self._remembered[program] = self._measure(program, outputs)
 
     def with_values(self, formula: Formula) -> "Verifier":
         """Return a verifier for the formula's `program`, whose rows hold their groups' values."""
@@ -66,12 +65,11 @@ class Verifier:
             self._by_formula = {formula: Verifier(self.likelihood, table)}
         return self._by_formula.get(formula, self)
 
-    def _evaluated(self, program: Program) -> _Evaluated:
-        return self._remembered.get(program) or self._measured(
-            program, evaluate(program, self._all_rows)
-        )
+    def _evaluation(self, program: Program) -> _Evaluation:
+        remembered = self._remembered.get(program)
+        return remembered or self._measure(program, evaluate(program, self._all_rows))
 
-    def _measured(self, program: Program, everywhere: Floats) -> _Evaluated:
+    def _measure(self, program: Program, everywhere: Floats) -> _Evaluation:
         likelihood, outputs = self.likelihood, everywhere[self.likelihood.kept]
         with np.errstate(all="ignore"):
             loss, noise = likelihood.loss(outputs), self._rounding_noise(program, outputs)
@@ -81,7 +79,7 @@ class Verifier:
                 for rows in (self._sample, slice(None))
             )
             errors = likelihood.reported_errors(everywhere, loss)
-            return _Evaluated(loss, errors, likelihood.mean_loss(everywhere), is_above)
+            return _Evaluation(loss, errors, likelihood.mean_loss(everywhere), is_above)
 
     def _spread(self, outputs: Floats, rows: slice) -> float:
         shares = self.likelihood.shares[rows]
@@ -92,13 +90,13 @@ class Verifier:
         return Scored((constant(mean),), self.likelihood.loss(mean))
 
     def score(self, program: Program) -> Scored | None:
-        """The program as it stands, or None if it is not finite or is only rounding noise."""
-        found = self._evaluated(program)
-        is_usable = found.is_above_rounding and math.isfinite(sum(found.errors))
-        return Scored(program, found.loss) if is_usable else None
+        """Score the program as it is, or return None if it is not finite or is rounding noise."""
+        evaluation = self._evaluation(program)
+        is_usable = evaluation.is_above_rounding and math.isfinite(sum(evaluation.errors))
+        return Scored(program, evaluation.loss) if is_usable else None
 
     def scale_and_score(self, program: Program, form: Form) -> Scored | None:
-        """Like `score`, but it first adds the least-squares slope and intercept, where allowed."""
+        """Add the least-squares slope and intercept that the form allows, and score the result."""
         with np.errstate(all="ignore"):
             outputs = evaluate(program, self._X)
             if not np.isfinite(outputs).all():
@@ -112,18 +110,19 @@ class Verifier:
         for line, loss in zip(lines, losses, strict=True):
             if loss <= max(losses[-1], likelihood.rounding_loss):
                 best, ratio = scaled(program, *line), loss / likelihood.baseline_loss
-                errors = () if likelihood.is_squared_error else self._evaluated(best).errors
+                errors = () if likelihood.is_squared_error else self._evaluation(best).errors
                 return Scored(best, loss) if math.isfinite(ratio * ratio + sum(errors)) else None
         return None
 
     def record(self, program: Program, surcharge: int = 0) -> Record:
-        rows, (loss, errors, mean_loss, _) = self.likelihood.data, self._evaluated(program)
+        loss, errors, mean_loss, _ = self._evaluation(program)
+        rows = self.likelihood.data
         record = Record(cast(UserProgram, program), rows.variables, rows.names is not None, *errors)
-        own = None if self.likelihood.is_squared_error else loss
-        return replace(record, surcharge=surcharge, weighted_error=own, mean_loss=mean_loss)
+        weighted = None if self.likelihood.is_squared_error else loss
+        return replace(record, surcharge=surcharge, weighted_error=weighted, mean_loss=mean_loss)
 
     def with_display_digits(self, record: Record) -> Record:
-        """The record with the fewest digits that leave its loss as it is."""
+        """Return the record with the fewest digits that leave its loss about the same."""
         # A sample gives a cheap start, but may miss the few rows that need more digits.
         digits = self._enough_digits(record.program, self._sample, MIN_DIGITS)
         if len(self._X) > _SAMPLE_ROWS:
@@ -138,7 +137,7 @@ class Verifier:
                 outputs = evaluate(round_constants(program, digits), self._X[rows])
                 return likelihood.loss(outputs, rows)
 
-        exact = self._evaluated(program).loss if rows == slice(None) else loss(ALL_DIGITS)
+        exact = self._evaluation(program).loss if rows == slice(None) else loss(ALL_DIGITS)
         share = likelihood.shares[rows].sum()
         tolerance = DISPLAY_TOLERANCE * exact + likelihood.rounding_loss * math.sqrt(share)
         enough = (n for n in range(start, ALL_DIGITS) if abs(loss(n) - exact) <= tolerance)
@@ -147,7 +146,7 @@ class Verifier:
     def _lines(
         self, program: Program, outputs: Floats, fit_intercept: bool
     ) -> list[tuple[float, float]]:
-        """Least-squares slopes and intercepts, from the fewest coefficients to the most."""
+        """Return least-squares slopes and intercepts, from the fewest coefficients to the most."""
         likelihood, shares = self.likelihood, self.likelihood.shares
         mean, centred = centre(outputs, shares)
         basis = centred if fit_intercept else outputs

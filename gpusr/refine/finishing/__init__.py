@@ -1,1 +1,1 @@
-"""The last stage of a fit, which takes candidates to all rows and makes records of them."""
+"""This package ends a fit: it takes candidates to all rows, and makes records of them."""

@@ -1,4 +1,4 @@
-"""Takes candidates from the working rows to all rows, in the form in which they are handed over.
+"""This module takes candidates from the working rows to all rows, and gives them their final form.
 
 Every candidate is scored on all rows. On a long table it is fitted to a large sample, and to all
 rows only if it may be chosen.
@@ -30,13 +30,14 @@ from gpusr.spec.likelihoods.base import Likelihood
 from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.likelihoods.links import Link
 
-# A sample's constants may be off by so many standard deviations.
-_DEVIATIONS = 2.5
-# Given this many rows for each of the linear model's nodes, its training loss can be trusted. It
-# then gives way to a choice of under half its size whose loss is within this factor.
+# A sample's constants may be off by this many standard deviations.
+_STANDARD_DEVIATIONS = 2.5
+# Given this many rows for each of the linear model's nodes, its training loss can be trusted. The
+# model then gives way to a choice of under half its size whose loss is within this factor.
 _ROWS_PER_NODE, _EQUAL_LOSS = 10, 1.01
-# So many candidates are scored together, and each takes a column of memory.
-_AT_ONCE, _MOST_REPAIRS = 12, 6
+# This many candidates are scored together, and each takes a column of memory.
+_AT_ONCE = 12
+_MOST_REPAIRS = 6
 _NOT_FINITE = (
     "the template is not finite on some row, for all values that were tried: look for "
     "a zero or a negative number in log, a power or a divisor, or give starts"
@@ -56,7 +57,7 @@ class Finisher:
         is_late: Callable[[], bool],
         on_all_groups: dict[Formula, Formula],
     ) -> None:
-        """`on_all_groups` has the finalists that have been fitted to the groups of `whole`."""
+        """Take the finalists that already fit the groups of `whole` from `on_all_groups`."""
         self._structure = structure
         self._spec = structure.spec
         self._variables = structure.variables
@@ -87,14 +88,16 @@ class Finisher:
     def finish(
         self, finalists: list[Candidate], refused: list[Candidate]
     ) -> tuple[Formula, Results]:
-        """Finish the likeliest first, while time lasts. Return the choice, and the results."""
+        """Finish the likeliest candidates while time lasts, and return the choice and results."""
         is_sampled = self._working.likelihood.all_rows is not self._likelihood.all_rows
         count = 1 if self._spec.limits.seconds or self._is_late() else _AT_ONCE
         waiting = [candidate for candidate in finalists if candidate.loss < math.inf]
         while waiting and not (is_sampled and self._described and self._is_late()):
             self._add(waiting[:count])
-            waiting, count = waiting[count:], 1 if self._structure.has_groups else _AT_ONCE
-        for candidate in refused[:_MOST_REPAIRS] if self._spec.shape.is_set else ():
+            waiting = waiting[count:]
+            count = 1 if self._structure.has_groups else _AT_ONCE
+        repairable = refused[:_MOST_REPAIRS] if self._spec.shape.is_set else []
+        for candidate in repairable:
             if candidate.loss < math.inf and not (self._archive.by_size and self._is_late()):
                 with dispensable("fitting a formula under monotone and prediction_range"):
                     self._repair(candidate.formula)
@@ -104,7 +107,7 @@ class Finisher:
             self._refit_contenders()
         with dispensable("fitting the linear model"):
             self._add_linear_model()
-        chosen, snaps = self._chosen(), list[Snap]()
+        chosen, snaps = self._choice(), list[Snap]()
         with dispensable("testing a formula's simple numbers"):
             chosen, snaps = self._with_tested_snaps(chosen)
         return chosen.formula, self._results(chosen, snaps)
@@ -120,10 +123,10 @@ class Finisher:
         return InputError(holes + _NOT_FINITE + domain)
 
     def _add(self, candidates: Sequence[Candidate]) -> None:
-        """Add the candidates tidied. One for which that fails is added as it was found."""
+        """Add the candidates after tidying. A candidate whose tidying fails is added as it is."""
         with dispensable("tidying a formula"):
             return self._add_tidied(candidates)
-        if candidates[1:]:
+        if len(candidates) > 1:
             for candidate in candidates:
                 self._add([candidate])
         else:
@@ -135,7 +138,7 @@ class Finisher:
         self._add_scored(formulas, formulas, self._is_long)
 
     def _add_tidied(self, candidates: Sequence[Candidate]) -> None:
-        """Add each in its familiar form, and without the simple numbers that have no claim."""
+        """Add each candidate in its familiar form, with any unsupported simple numbers refitted."""
         waiting = [(candidate, self._presenter.forms(candidate)) for candidate in candidates]
         # A sample may take the parameters to where the formula is undefined on some other row.
         for is_on_sample in dict.fromkeys([self._is_long, False]):
@@ -144,14 +147,15 @@ class Finisher:
                 done = [*compress(tried, self._add_forms(tried, turn, is_on_sample))]
                 waiting = [pair for pair in waiting if pair not in done]
         if self._spec.constraints:
-            # A refit, or another way to write it, may have cost a formula its proof.
+            # A refit or a rewriting may have cost a formula its proof.
             self._add_as_found([candidate for candidate, _ in waiting])
 
     def _add_forms(
         self, tried: list[tuple[Candidate, list[Formula]]], turn: int, is_on_sample: bool
     ) -> list[bool]:
-        """Fit and add this one of each candidate's forms, and say of each whether it is usable."""
-        fitter, structure = self._fitter if is_on_sample else self._whole_fitter, self._structure
+        """Fit and add each candidate's form at index `turn`, and return whether each is usable."""
+        structure = self._structure
+        fitter = self._fitter if is_on_sample else self._whole_fitter
         formulas = [forms[turn] for _, forms in tried]
         formulas = [
             self._on_all_groups.get(f) or fitter.on_all_groups(f, self._is_late) for f in formulas
@@ -159,70 +163,72 @@ class Finisher:
         if not (self._is_same or self._is_hurried()):
             fits = zip(formulas, fitter.fit_each(formulas), strict=True)
             formulas = [fit.formula if fit else formula for formula, fit in fits]
-        # The shortest form is described, so that looks have no part in the choice.
-        pairs = zip(tried, formulas, strict=True)
-        shortest = [
-            forms[-1] if forms[1:] and not structure.has_groups else f for (_, forms), f in pairs
-        ]
         tester = fitter if structure.has_groups else self._working
-        snaps, formulas = [], [*map(structure.tidied, formulas)]
-        for (candidate, _), formula in zip(tried, formulas, strict=True):
+        shortest, tidied, snaps = [], [], []
+        for (candidate, forms), formula in zip(tried, formulas, strict=True):
+            # The shortest form is described, so that familiarity has no part in the choice.
+            shortest.append(forms[-1] if len(forms) > 1 and not structure.has_groups else formula)
+            tidied.append(structure.tidied(formula))
             is_exact = candidate.loss <= self._working.likelihood.exact_loss
             is_skipped = is_exact or self._is_hurried()
-            snaps.append([] if is_skipped else snaps_in(formula, structure, tester.solver))
-        return self._add_scored(self._unsnapped(fitter, formulas, snaps), shortest, is_on_sample)
+            snaps.append([] if is_skipped else snaps_in(tidied[-1], structure, tester.solver))
+        return self._add_scored(self._refit_doubtful(fitter, tidied, snaps), shortest, is_on_sample)
 
-    def _scored(self, formulas: list[Formula]) -> list[Fit | None]:
+    def _score(self, formulas: list[Formula]) -> list[Fit | None]:
         """Score formulas on all rows with NumPy, unless they go against a constraint."""
         admitted = (formula for formula in formulas if not self._structure.violation(formula))
         in_columns = {formula: self._variables.formula_to_user(formula) for formula in admitted}
         shared = [formula.program for formula in in_columns.values() if not formula.varies.any()]
         self._verifier.evaluate_all(shared, self._spec.tuning.threads)
 
-        def scored(formula: Formula) -> Fit | None:
-            own = in_columns.get(formula)
-            if not (score := own and self._verifier.with_values(own).score(own.program)):
+        def fit_of(formula: Formula) -> Fit | None:
+            converted = in_columns.get(formula)
+            score = converted and self._verifier.with_values(converted).score(converted.program)
+            if not score:
                 return None
             if not formula.varies.any():
                 return Fit(formula, score.loss)
             solution = Solution(formula, self._likelihood.excess_of(score.loss))
             return described(self._fitter.solver, solution)
 
-        return [*map(scored, formulas)]
+        return [*map(fit_of, formulas)]
 
     def _add_scored(
         self, formulas: list[Formula], shortest: list[Formula], is_from_sample: bool
     ) -> list[bool]:
-        fits = self._scored(formulas)
+        fits = self._score(formulas)
         for fit, described_as in zip(fits, shortest, strict=True):
             if fit:
                 self._described[self._archive.add(fit, described_as)] = described_as
-                is_partial = is_from_sample and fit.loss > self._likelihood.rounding_loss
-                (self._from_sample.add if is_partial else self._from_sample.discard)(fit.formula)
+                if is_from_sample and fit.loss > self._likelihood.rounding_loss:
+                    self._from_sample.add(fit.formula)
+                else:
+                    self._from_sample.discard(fit.formula)
         return [*map(bool, fits)]
 
     def _repair(self, formula: Formula) -> None:
-        """Refit a formula under the shape that its free fit breaks."""
-        fit = not formula.varies.any() and self._fitter.fit_closely(formula)
+        """Refit a formula under the monotonicity and bounds that its free fit breaks."""
+        fit = None if formula.varies.any() else self._fitter.fit_closely(formula)
         if not fit or not fit.formula.template.parameters:
             return
         formula, structure = fit.formula, self._structure
         if not (violation := structure.violation(formula)):
             self._add_scored([formula], [formula], self._is_long)
             return
-        own = self._variables.formula_to_user(formula)
-        values = repaired(own, self._sample, self._spec.shape, self._variables.user_ranges)
+        in_columns = self._variables.formula_to_user(formula)
+        values = repaired(in_columns, self._sample, self._spec.shape, self._variables.user_ranges)
         if values is not None:
-            is_same = own is formula
-            mended = own.with_values(values[None])
-            mended = structure.tidied(mended if is_same else structure.assembled([mended.marked]))
+            mended = in_columns.with_values(values[None])
+            if in_columns is not formula:
+                mended = structure.assembled([mended.marked])
+            mended = structure.tidied(mended)
             self._repairs[mended] = violation
             self._add_scored([mended], [mended], False)
 
     def _refit_contenders(self) -> None:
         """While time lasts, fit to all rows the best candidate and its nearest simpler rival.
 
-        If that wins, it meets its own in turn. What a longer one adds would show in the sample.
+        A rival that wins meets its own rival in turn. A longer formula's gain shows in the sample.
         """
         archive, beaten = self._archive, None
         while not self._is_late() and (best := self._best_on_all_rows()) != beaten:
@@ -238,17 +244,18 @@ class Finisher:
                 self._fit_to_all_rows(min(rivals, key=lambda rival: rival.description_length))
 
     def _best_on_all_rows(self) -> Candidate:
-        if (best := self._archive.best()).formula in self._from_sample and best.formula.trees:
+        best = self._archive.best()
+        if best.formula in self._from_sample and best.formula.trees:
             self._fit_to_all_rows(best)
         return self._archive.best()
 
     def _may_win(self, formula: Formula, length: float) -> bool:
-        """Whether a fit to all rows might bring the formula's description below the best.
+        """Return whether a fit to all rows might bring the formula's description below the best.
 
-        That gains half a chi-squared variable, times the rows that each of the sample's stands for.
+        Such a fit gains half a chi-squared variable, times the rows per row of the sample.
         """
         parameters = formula.template.parameters
-        gain = (math.sqrt(parameters) + _DEVIATIONS) ** 2 / 2 / self._sample_share
+        gain = (math.sqrt(parameters) + _STANDARD_DEVIATIONS) ** 2 / 2 / self._sample_share
         return bool(parameters) and length - gain < self._archive.best().description_length
 
     def _fit_to_all_rows(self, candidate: Candidate) -> None:
@@ -262,7 +269,7 @@ class Finisher:
             return
         for model in best_linear_models(likelihood, self._spec, self._variables, self._is_late):
             formula = self._structure.formula_of([model.form])
-            if not (fit := formula and self._linear_fit(self._fitter, formula, model)):
+            if not formula or not (fit := self._linear_fit(self._fitter, formula, model)):
                 continue
             if self._is_long and not model.is_shrunk:
                 length = model.cost + likelihood.negative_log_likelihood(fit.loss)
@@ -277,20 +284,20 @@ class Finisher:
     ) -> Fit | None:
         if not model.is_shrunk and (fit := fitter.fit_closely(formula)):
             formula = fit.formula
-        return self._scored([self._structure.tidied(formula)])[0]
+        return self._score([self._structure.tidied(formula)])[0]
 
     def _add_linear(self, fit: Fit, cost: float) -> None:
-        """It pays for its symbols if a far shorter formula does as well, or the weights bend it."""
+        """Add the linear model, whose symbols are free unless it is too long or bent by weights."""
         chosen, linear = self._archive.choice(), self._archive.add(fit)
         is_long = 2 * chosen.size < linear.size <= self._likelihood.effective_rows / _ROWS_PER_NODE
-        # The log loss of classes is too noisy for that to show that a formula does as well.
+        # The log loss of classes is too noisy to show that a shorter formula does as well.
         is_long &= self._spec.loss.link is not Link.LOGIT
         is_equalled = is_long and chosen.loss < _EQUAL_LOSS * fit.loss
         if not (is_equalled or self._depends_on_weights(fit.formula)):
             self._linear = self._archive.add_at_cost(fit, cost)
 
     def _depends_on_weights(self, linear: Formula) -> bool:
-        """Apply Hausman's test: if the law is linear, even weights give much the same model."""
+        """Return whether even weights give a different model, as in Hausman's test."""
         if not self._likelihood.noise.is_relative:
             return False
         even = Gaussian(self._fitter_of(linear).likelihood.data)
@@ -301,8 +308,8 @@ class Finisher:
     def _fitter_of(self, formula: Formula) -> FormulaFitter:
         return self._fitter if formula in self._from_sample else self._whole_fitter
 
-    def _chosen(self) -> Candidate:
-        """No search found the linear model by luck, so it need not win decisively."""
+    def _choice(self) -> Candidate:
+        """Return the choice. The linear model need not win decisively, as no search selected it."""
         chosen, linear = self._archive.choice(), self._linear
         if linear and linear.description_length < chosen.description_length:
             return linear if linear in self._archive.front() else chosen
@@ -322,27 +329,29 @@ class Finisher:
             return chosen, []
         formula, snaps = chosen.formula, self._snaps(chosen.formula)
         if any(map(self._is_doubtful, snaps)):
-            freed = self._unsnapped(self._fitter_of(formula), [formula], [snaps])
+            freed = self._refit_doubtful(self._fitter_of(formula), [formula], [snaps])
             self._add_scored(freed, [self._described[chosen]], formula in self._from_sample)
-            if (other := self._chosen()) != chosen:
-                return other, self._snaps(other.formula)
+            if (new_choice := self._choice()) != chosen:
+                return new_choice, self._snaps(new_choice.formula)
         return chosen, snaps
 
     def _is_doubtful(self, snap: Snap) -> bool:
         return not (snap.is_supported and self._spec.form.snap)
 
-    def _unsnapped(
+    def _refit_doubtful(
         self, fitter: FormulaFitter, formulas: list[Formula], snaps: list[list[Snap]]
     ) -> list[Formula]:
         """Fit the doubtful numbers of each formula."""
-        doubts = zip(formulas, ([*filter(self._is_doubtful, own)] for own in snaps), strict=True)
-        freed = {formula: released(formula, self._structure, own) for formula, own in doubts if own}
+        freed = {}
+        for formula, its_snaps in zip(formulas, snaps, strict=True):
+            if doubtful := [snap for snap in its_snaps if self._is_doubtful(snap)]:
+                freed[formula] = released(formula, self._structure, doubtful)
         fits = zip(freed, fitter.fit_each([*freed.values()]), strict=True)
         refitted = {formula: self._structure.tidied(fit.formula) for formula, fit in fits if fit}
         return [refitted.get(formula, formula) for formula in formulas]
 
-    def _converged(self, formula: Formula) -> tuple[Formula, bool]:
-        """Fit a choice whose parameters users will quote to the end, and say if that was reached."""
+    def _converge(self, formula: Formula) -> tuple[Formula, bool]:
+        """Fit a choice with a template or groups to the end, and return whether it converged."""
         if formula in self._repairs or not (self._spec.form.template or self._structure.has_groups):
             return formula, True
         if self._on_all_groups and formula.varies.all() and self._is_late():
@@ -356,7 +365,7 @@ class Finisher:
     def _results(self, chosen: Candidate, snaps: list[Snap]) -> Results:
         structure, archive, rows = self._structure, self._archive, self._likelihood.all_rows
         recorder = Recorder(structure, self._verifier, self._sample)
-        formula, has_converged = self._converged(chosen.formula)
+        formula, has_converged = self._converge(chosen.formula)
         records = {chosen: recorder.record(formula, self._share_of(formula), is_chosen=True)}
         for member in archive.front():
             if member != chosen:

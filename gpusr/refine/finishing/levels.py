@@ -1,4 +1,4 @@
-"""Frees the slope and the intercept of finalists, under a loss that makes a claim on their level."""
+"""This module fits the slope and intercept of finalists, under a skewed loss or a link."""
 
 import math
 from dataclasses import replace
@@ -11,9 +11,9 @@ from gpusr.refine.fitting.sharing import Fit
 from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.quasi import QuasiLikelihood
 
-# A formula whose description is so much longer than the best will not be chosen.
+# A formula whose description is this much longer than the choice's will not be chosen.
 _WITHIN_REACH = 8.0
-# A free slope or intercept must gain this in log likelihood: under a skewed loss, and under a link.
+# A free slope or intercept must gain this in log likelihood under a skewed loss, and under a link.
 _SKEWED_GAIN, _LINKED_GAIN = 0.3, 2.0
 
 
@@ -21,20 +21,23 @@ def _with_fit(candidate: Candidate, fit: Fit | None) -> Candidate:
     return replace(candidate, formula=fit.formula, loss=fit.loss) if fit else candidate
 
 
-def _freed(
+def _free_level(
     candidate: Candidate, archive: Archive, fitter: FormulaFitter, least_gain: float
 ) -> Candidate:
     structure, formula, form = archive.structure, candidate.formula, archive.structure.spec.form
     if not (forms := structure.forms_of(formula)) or not forms[0].terms:
         return candidate
-    (terms, intercept), is_merged = forms[0], structure.with_merged_link(formula)
+    terms, intercept = forms[0]
+    is_merged = structure.with_merged_link(formula)
     with_intercept = Sum(terms, intercept if isinstance(intercept, Fitted) else Fitted(intercept))
-    # An intercept that the link turns into a factor has no claim to be a simple number.
+    # An intercept that the link turns into a factor has no reason to be a simple number.
     if is_merged and intercept and (freed := structure.formula_of([with_intercept])):
         candidate = _with_fit(candidate, fitter.fit_each([freed])[0])
     # Where the link cancels a logarithm, a slope would be a power.
     with_slope = attempt(times, forms[0], Fitted(1)) if form.has_slope and not is_merged else None
-    changes = filter(None, [with_slope, with_intercept if form.has_intercept else None])
+    changes = [with_slope] if with_slope else []
+    if form.has_intercept:
+        changes.append(with_intercept)
     formulas = filter(None, (structure.formula_of([change]) for change in changes))
     fits = filter(None, fitter.fit_each([*formulas])) if least_gain < math.inf else ()
     best = min(fits, key=lambda fit: fit.loss, default=None)
@@ -60,6 +63,6 @@ def with_free_levels(
         return finalists
     limit = archive.choice().description_length + _WITHIN_REACH
     return [
-        _freed(c, archive, fitter, gain if c.description_length < limit else math.inf)
+        _free_level(c, archive, fitter, gain if c.description_length < limit else math.inf)
         for c in finalists
     ]

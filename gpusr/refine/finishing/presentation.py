@@ -1,4 +1,4 @@
-"""The form in which a candidate is handed over: the familiar one, with the digits that it needs."""
+"""This module writes a candidate in its familiar form, with short decimals where they fit."""
 
 import math
 from collections.abc import Iterator
@@ -39,8 +39,8 @@ class Presenter:
         """Return the candidate's familiar form if it has one, and then its shortest."""
         if not candidate.formula.trees or len(candidate.formula) == 1:
             return [candidate.formula]
-        formula = shortest = self._with_short_decimals(self._rebuilt(candidate), candidate)
-        # There is at most one step for each node, so that no two forms can take turns.
+        formula = shortest = self._with_short_decimals(self._rebuild(candidate), candidate)
+        # At most one step is taken for each node, so that two forms cannot alternate for ever.
         for _ in range(len(shortest)):
             if not (better := next(self._more_familiar(formula, candidate), None)):
                 break
@@ -53,51 +53,44 @@ class Presenter:
         fit = self._fitter.scored(formula)
         return fit.loss if fit else math.inf
 
-    def _rebuilt(self, candidate: Candidate) -> Formula:
+    def _rebuild(self, candidate: Candidate) -> Formula:
         """Build the formula again from its normal form, because a fit may have changed signs."""
         formula, forms = candidate.formula, self._structure.forms_of(candidate.formula)
-        rebuilt = forms and self._structure.formula_of(forms, formula)
+        rebuilt = self._structure.formula_of(forms, formula) if forms else None
         if not rebuilt or rebuilt == formula or len(rebuilt) > len(formula):
             return formula
         limit = max(_ROUNDING * candidate.loss, self._likelihood.rounding_loss)
-        is_equal = self._loss(rebuilt) <= limit and self._is_as_shared(rebuilt, formula)
+        is_equal = self._loss(rebuilt) <= limit and rebuilt.varies.sum() <= formula.varies.sum()
         return rebuilt if is_equal else formula
-
-    @staticmethod
-    def _is_as_shared(new: Formula, old: Formula) -> bool:
-        return bool(new.varies.sum() <= old.varies.sum())
 
     def _more_familiar(self, formula: Formula, candidate: Candidate) -> Iterator[Formula]:
         structure, exact_loss = self._structure, self._likelihood.exact_loss
         limit = max(_ROUNDING * candidate.loss, exact_loss)
         surcharge = structure.spec.syntax.surcharge
-        rule = partial(
-            familiar_forms, candidate.loss <= exact_loss, self._likelihood.data.X.shape[1]
-        )
+        columns = self._likelihood.data.X.shape[1]
+        rule = partial(familiar_forms, candidate.loss <= exact_loss, columns)
         forms = structure.forms_of(formula) or []
         for tree, form in enumerate(forms):
             for changed in chain(at_the_top(familiar_branches, form), everywhere(rule, form)):
                 new = structure.with_tree(formula, forms, tree, changed)
                 if not new or new == formula or surcharge(new.typical) > surcharge(formula.typical):
                     continue
-                is_equal = self._is_as_shared(new, formula) and self._loss(new) <= limit
-                if is_equal and (
-                    candidate.has_pole or not self._lengths.pole_cost(new, candidate.loss)
-                ):
+                if new.varies.sum() > formula.varies.sum() or self._loss(new) > limit:
+                    continue
+                if candidate.has_pole or not self._lengths.pole_cost(new, candidate.loss):
                     yield new
 
     def _with_short_decimals(self, formula: Formula, candidate: Candidate) -> Formula:
         structure, limit = self._structure, max(candidate.loss, self._likelihood.rounding_loss)
-        is_exact = candidate.loss <= self._likelihood.exact_loss
-        for digits, trusted in _SHORT_AND_TRUSTED_DIGITS if is_exact else ():
+        if candidate.loss > self._likelihood.exact_loss:
+            return formula
+        for digits, trusted in _SHORT_AND_TRUSTED_DIGITS:
             shorten = partial(_as_short_decimal, digits, trusted)
-            rounded = structure.assembled(
-                [(*map(shorten, t),) for t in formula.marked_bodies], formula
-            )
+            trees = [tuple(map(shorten, tree)) for tree in formula.marked_bodies]
+            rounded = structure.assembled(trees, formula)
             fit = rounded.typical != formula.typical and self._fitter.fit_each([rounded])[0]
             if fit and fit.loss <= limit:
-                # The decimals were held only for that fit, and are parameters as before.
-                formula = structure.assembled(
-                    [*map(with_parameters, fit.formula.bodies)], fit.formula
-                )
+                # The decimals were fixed only for that fit, and become parameters again.
+                trees = [with_parameters(tree) for tree in fit.formula.bodies]
+                formula = structure.assembled(trees, fit.formula)
         return formula

@@ -1,4 +1,4 @@
-"""Makes a model's record of a formula, and words the doubts that its user should hear."""
+"""This module makes a model's record of a formula, and lists the doubts about that formula."""
 
 import math
 from collections.abc import Callable
@@ -27,17 +27,17 @@ from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.units.table import Units
 
 SAMPLE_ROWS = 32_768
-"""A fit to so many of a long table's rows leaves about 0.002% more loss for each constant."""
+"""A fit to this many of a long table's rows leaves about 0.002% more loss for each constant."""
 
-# The errors of the chosen formula, and those of the others, come from at most so many rows.
+# The standard errors of the chosen formula, and of the others, come from at most this many rows.
 _CHOSEN_ROWS, _OTHER_ROWS = 1 << 17, 1 << 11
-# The rest of a front of classifiers is measured when late only up to so many probabilities.
+# Once time is up, a whole front of classifiers is measured only up to this many probabilities.
 _QUICK_PROBABILITIES = 100_000
-_LISTED, _WORSE, _CHECKED_ROWS = 6, 1.1, 2048
+_MOST_LISTED, _POOR_LOSS, _CHECKED_ROWS = 6, 1.1, 2048
 
 
 def large_sample(likelihood: Likelihood) -> Likelihood:
-    """Return the likelihood on a large sample of its rows, or itself if they are few."""
+    """Return the likelihood on a large sample of its rows, or on all rows if they are few."""
     if len(likelihood.data) <= SAMPLE_ROWS:
         return likelihood
     rows = likelihood.data if likelihood.is_least_squares else likelihood.all_rows
@@ -56,8 +56,9 @@ def model_formula(formula: Formula, structure: Structure, rows: Dataset) -> Form
     linked = Formula.of(spec.loss.link.applied(predictor.marked), predictor.template.columns)
     if not (merged := structure.with_merged_link(formula)):
         return linked
-    merged, rows = variables.formula_to_user(merged), rows[:: len(rows) // _CHECKED_ROWS + 1]
-    outputs, expected = (own.outputs(rows.X, rows.groups) for own in (merged, linked))
+    merged = variables.formula_to_user(merged)
+    rows = rows[:: len(rows) // _CHECKED_ROWS + 1]
+    outputs, expected = merged.outputs(rows.X, rows.groups), linked.outputs(rows.X, rows.groups)
     is_equal = np.allclose(outputs, expected, 1e-12, 0)
     shape = replace(spec.shape, link=Link.IDENTITY)
     if not is_equal or (shape.is_set and shape.violation(merged, variables.user_ranges)):
@@ -66,7 +67,7 @@ def model_formula(formula: Formula, structure: Structure, rows: Dataset) -> Form
 
 
 def _without_thresholds(formula: Formula) -> Formula:
-    """Fix the thresholds that a search has placed. The rows give them a gap, and no error."""
+    """Fix the thresholds that a search has placed, which have a gap but no standard error."""
     searched = (p for p in thresholds_in(formula.template) if p >= len(formula.names))
     if not (fixed := {p for p in searched if not formula.varies[p]}):
         return formula
@@ -82,7 +83,7 @@ def with_estimates(
     share: float = 1.0,
     is_chosen: bool = False,
 ) -> Record:
-    """Give a record the model's formula and its errors. It was fitted to this share of the rows."""
+    """Give a record its formula and standard errors, for a fit to this share of the rows."""
     formula = _without_thresholds(formula)
     estimates = undetermined(formula, likelihood.all_rows)
     with dispensable("finding a formula's standard errors"):
@@ -94,7 +95,7 @@ def with_estimates(
 
 class Recorder:
     def __init__(self, structure: Structure, verifier: Verifier, sample: Likelihood) -> None:
-        """The `sample` of the verifier's rows decides the digits of all formulas but the chosen."""
+        """Let a `sample` of the verifier's rows set the digits of all formulas but the chosen."""
         self._structure, self._verifier, self._likelihood = structure, verifier, verifier.likelihood
         self._of_sample = verifier if sample is verifier.likelihood else Verifier(sample)
 
@@ -120,11 +121,11 @@ def doubts_about(
         names = [
             f"{name}[{labels[group]}]" if varies else name
             for name, varies, column in zip(estimates.names, estimates.varies, marks.T, strict=True)
-            for group in np.flatnonzero(column)[: _LISTED + 1 if varies else 1]
+            for group in np.flatnonzero(column)[: _MOST_LISTED + 1 if varies else 1]
         ]
-        return ", ".join([*names[:_LISTED], "..."] if names[_LISTED:] else names)
+        return ", ".join([*names[:_MOST_LISTED], "..."] if len(names) > _MOST_LISTED else names)
 
-    is_poor = record.loss > _WORSE * likelihood.baseline_loss + likelihood.exact_loss
+    is_poor = record.loss > _POOR_LOSS * likelihood.baseline_loss + likelihood.exact_loss
     if spec.form.template and is_poor:
         constant = "the mean" if likelihood.is_least_squares else "a constant"
         doubts.append(f"the template fits worse than {constant}: check its form, or give starts")
@@ -141,8 +142,8 @@ def doubts_about(
         doubts.append(f"the data do not determine {free}: other values fit as well")
     if formula.ranges is not None:
         at_ends = np.zeros(estimates.values.shape, np.bool_)
-        own = slice(len(formula.names))
-        at_ends[:, own] = (estimates.values[:, own, None] == formula.ranges[own]).any(axis=2)
+        count = len(formula.names)
+        at_ends[:, :count] = (estimates.values[:, :count, None] == formula.ranges[:count]).any(2)
         if held := named(at_ends):
             doubts.append(f"at an end of its range, where a standard error is only a guide: {held}")
     return doubts
@@ -152,8 +153,8 @@ def _with_units(record: Record, units: Units) -> Record:
     """Give each constant its unit, with a factor of 1 wherever one is needed, as in sin(1.0*t)."""
     estimates, columns, shared = record.estimates, len(record.variables), {}
     if estimates:
-        own = np.flatnonzero(~estimates.varies).tolist()
-        shared = {columns + index: float(estimates.values[0, index]) for index in own}
+        indices = np.flatnonzero(~estimates.varies).tolist()
+        shared = {columns + index: float(estimates.values[0, index]) for index in indices}
     analyses = [units.analysis(p, shared) for p in (record.template.program, *record.programs[1:])]
     texts, first = [], 0
     for program, needed in analyses:
@@ -178,10 +179,11 @@ def _with_units(record: Record, units: Units) -> Record:
 def annotated(
     results: Results, rows: Dataset, units: Units | None, is_late: Callable[[], bool]
 ) -> Results:
-    """Add the measures of classes and the units. On a long table, the rest of a front may be cut."""
+    """Add the measures of classes and the units. Once time is up, a costly front is cut short."""
     if not (rows.classes or units):
         return results
-    is_long, records = len(rows) * len(rows.classes or ()) > _QUICK_PROBABILITIES, list[Record]()
+    is_long = len(rows) * len(rows.classes or ()) > _QUICK_PROBABILITIES
+    records: list[Record] = []
     for record in dict.fromkeys([results.chosen, *results.front]):
         if len(records) < 2 or not (is_long and is_late()):
             record = as_classifier(record, rows, record.programs[1:]) if rows.classes else record

@@ -1,4 +1,4 @@
-"""Tests the simple numbers of a formula that is not exact: does each have a claim to be there?
+"""This module tests whether the data support each simple number of a formula that is not exact.
 
 A score test gives the value that a number would have if it were fitted, and its standard error.
 The number stays if the Bayes factor favours it, which takes a fit that is both near and precise.
@@ -18,7 +18,7 @@ from gpusr.refine.fitting.solver import Solver
 from gpusr.refine.results import Snap
 from gpusr.refine.structures.base import Structure
 
-# A fraction needs these further log odds, and so do π and roots, which suggest a meaning.
+# A fraction needs these further log odds, and π or a root needs more, since it suggests a meaning.
 _FRACTION_MARGIN, _IRRATIONAL_MARGIN = 1.0, 2.0
 # In a law, halves and thirds are far commoner as exponents than as coefficients.
 _EXPONENT_CREDIT = 1.0
@@ -49,14 +49,15 @@ def _with_parameters_at(
 
 @np.errstate(all="ignore")
 def snaps_in(formula: Formula, structure: Structure, solver: Solver) -> list[Snap]:
-    """Return each fixed number that the data could move. A whole exponent is part of the form."""
+    """Test each fixed number that the data could move. A whole exponent is part of the form."""
     numbers, exponents = {}, set()
     for index, tree in enumerate(formula.trees):
         for node, (name, value) in enumerate(tree):
             is_exponent = [after.name for after in tree[node + 1 : node + 2]] == ["pow"]
             if name == "constant" and value and not (is_exponent and value.is_integer()):
                 numbers[index, node] = value
-                exponents |= {(index, node)} if is_exponent else set()
+                if is_exponent:
+                    exponents.add((index, node))
     if not numbers:
         return []
     freed = _with_parameters_at(formula, structure, numbers).for_groups(len(solver.grouping))
@@ -66,7 +67,8 @@ def snaps_in(formula: Formula, structure: Structure, solver: Solver) -> list[Sna
     columns = {p: shared.index(int(n.operand)) for p, n in nodes.items() if n.name == "parameter"}
     others = [column for column in range(len(shared)) if column not in columns.values()]
     whole[:, :-1] *= np.where(freed.values[0, shared] != 0, freed.values[0, shared], 1)
-    lengths = np.linalg.norm(whole := np.nan_to_num(whole), axis=0)
+    whole = np.nan_to_num(whole)
+    lengths = np.linalg.norm(whole, axis=0)
     fitted = np.nan_to_num(whole[:, others] / lengths[others])
     left = whole - fitted @ np.linalg.lstsq(fitted, whole, rcond=_REDUNDANT)[0]
     freedom, snaps = max(solver.likelihood.effective_rows - freed.fitted_numbers, 1), []
@@ -76,7 +78,7 @@ def snaps_in(formula: Formula, structure: Structure, solver: Solver) -> list[Sna
             step = float(left[:, column] @ left[:, -1]) / effect / effect
             noise = float(np.linalg.norm(left[:, -1] - step * left[:, column])) or math.ulp(1)
             precision = effect / noise * math.sqrt(freedom)
-            # This is Student's t, since a few rows tell little of the noise.
+            # The likelihood is Student's t, since a few rows tell little of the noise.
             surprisal = freedom * math.log(math.hypot(1, step * effect / noise))
             odds = math.log(precision) - surprisal - _prior_cost(value, place in exponents)
             snaps.append(Snap(place, value, value * (1 + step), odds > 0 and freedom > 1))
@@ -84,7 +86,7 @@ def snaps_in(formula: Formula, structure: Structure, solver: Solver) -> list[Sna
 
 
 def released(formula: Formula, structure: Structure, snaps: list[Snap]) -> Formula:
-    """Make parameters of these numbers."""
+    """Return the formula with parameters in place of the numbers of these snaps."""
     starts = {
         place: estimate if math.isclose(estimate, value, rel_tol=_TRUSTED_STEP) else value
         for place, value, estimate, _ in snaps

@@ -1,4 +1,4 @@
-"""The covariance of a formula's parameters, under the noise that its fit assumed."""
+"""This module estimates the covariance of a formula's parameters, under its fit's noise."""
 
 import math
 from dataclasses import replace
@@ -16,11 +16,12 @@ from gpusr.spec.likelihoods.base import Likelihood, Scatter
 from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.likelihoods.scatter import averaged, like_sigma, noise_sizes, of_residuals
 
-# A parameter is not determined if its error differs between these ridges. That takes derivatives
-# that the others match to nine digits.
+# A parameter is not determined if its error differs by this factor between these two ridges. That
+# happens only if the other parameters can match its derivatives to nine digits.
 _RIDGES, _SAME_ERROR = (1e-11, 1e-10), 1.01
-# With up to so many rows, the choice between even and relative noise may be wrong.
-_FEW_ROWS, _LARGEST = 512, 1e290
+# With up to this many rows, the choice between even and relative noise may be wrong.
+_FEW_ROWS = 512
+_LARGEST = 1e290
 
 
 def _without_errors(formula: Formula, rows: Dataset) -> Estimates:
@@ -31,7 +32,7 @@ def _without_errors(formula: Formula, rows: Dataset) -> Estimates:
 
 
 def undetermined(formula: Formula, rows: Dataset) -> Estimates:
-    """Return the values with infinite errors."""
+    """Return the formula's estimates with infinite standard errors."""
     known = _without_errors(formula, rows)
     factors, are_determined = np.zeros(known.factors.shape), ~known.are_determined
     scatter = Scatter(math.inf, math.inf, 1.0)
@@ -41,7 +42,7 @@ def undetermined(formula: Formula, rows: Dataset) -> Estimates:
 def _of_least_squares(
     formula: Formula, likelihood: Likelihood, rows: Any, count: float
 ) -> Estimates:
-    """The `rows` stand for `count` independent ones."""
+    """Return least-squares estimates from `rows` that stand for `count` independent ones."""
     data = likelihood.data if isinstance(rows, slice) else likelihood.data[rows]
     loss = likelihood.settings
     varies = formula.varies
@@ -56,36 +57,35 @@ def _of_least_squares(
 
     def linearised(weights: Floats) -> Linearisation:
         roots, width = np.sqrt(weights)[:, None], len(varies) + 1
-        return Linearisation(
-            grouping.triangles(lambda rows: table_on(rows) * roots[rows], width), varies
-        )
+        triangles = grouping.triangles(lambda rows: table_on(rows) * roots[rows], width)
+        return Linearisation(triangles, varies)
 
     shares = likelihood.shares[rows] / likelihood.shares[rows].sum()
     linear = linearised(shares)
-    (factors, in_ridge), (stiffer, _) = map(linear.factors, _RIDGES)
-    rank = round(linear.rank(in_ridge))
+    factors, unidentifiable = linear.factors(_RIDGES[0])
+    stiffer, _ = linear.factors(_RIDGES[1])
+    rank = round(linear.rank(unidentifiable))
     are_determined = lengths(factors) <= _SAME_ERROR * lengths(stiffer)
     if data.sigma is not None:
         scatter = like_sigma(data.sigma, outputs)
         factors = factors * np.divide(root_mean_square(data.sigma, shares), math.sqrt(count))
     else:
-        scatter = own = of_residuals(likelihood, data, outputs, rank)
+        scatter = observed = of_residuals(likelihood, data, outputs, rank)
         error = lengths(linear.triangles[:, :, -1].ravel())
         is_open = loss.may_be_even and loss.may_be_relative and count <= _FEW_ROWS
-        is_noisy = 0 < own.deviation < math.inf and error > likelihood.exact_loss
+        is_noisy = 0 < observed.deviation < math.inf and error > likelihood.exact_loss
         if is_open and is_noisy and are_determined.all():
             scatter = averaged(
-                own, likelihood, outputs, rank, lambda w: linearised(w).volumes(_RIDGES[0])
+                observed, likelihood, outputs, rank, lambda w: linearised(w).volumes(_RIDGES[0])
             )
-        if scatter is own or groups > 1:
+        if scatter is observed or groups > 1:
             factors = factors * (error / np.sqrt(count - rank))
         else:
-            # This is the sandwich covariance, since the fit's weights are not those of this scatter.
+            # The fit's weights do not match this scatter, so the covariance is the sandwich one.
             deviations = scatter.deviation * noise_sizes(outputs, scatter.floor)
             pulls = shares * deviations * np.sqrt(data.weights.mean() / data.weights)
-            factors = (
-                factors @ triangle(table_on(slice(None))[:, :-1] * pulls[:, None] @ factors[0]).T
-            )
+            slopes = table_on(slice(None))[:, :-1]
+            factors = factors @ triangle(slopes * pulls[:, None] @ factors[0]).T
         if loss.is_squared:
             scatter = scatter._replace(degrees_of_freedom=max(count - rank, 1))
     # Plain least squares has the textbook's errors, in which every row counts in full.
@@ -117,7 +117,7 @@ def _on_rows(formula: Formula, likelihood: Likelihood, rows: Any) -> Estimates:
 
 @np.errstate(all="ignore")
 def estimates_of(formula: Formula, likelihood: Likelihood, most_rows: int) -> Estimates:
-    """Return the estimates of a model's formula. Those of a long table come from a sample."""
+    """Return the estimates of a model's formula, from a sample if the table is long."""
     if len(likelihood.data) > most_rows and likelihood.data.groups is None and not formula.names:
         rows = np.random.default_rng(0).integers(len(likelihood.data), size=most_rows)
         # The sample may lack the few rows that a parameter rests on.

@@ -15,7 +15,7 @@ from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood, Noise
 from gpusr.spec.likelihoods.clustering import remote_rows
 
-# If the working rows lack some of the groups, so many candidates are fitted to all.
+# If the working rows lack some of the groups, this many candidates are fitted to all groups.
 _GROUP_FINALISTS = 3
 
 
@@ -23,7 +23,7 @@ class WholeTable:
     def __init__(
         self, data: Dataset, working: Dataset, first: Likelihood, structure: Structure
     ) -> None:
-        """`first` is the likelihood of the working rows before any noise is known."""
+        """Start from `first`, the likelihood of the working rows before any noise is known."""
         self._data, self._first, self._structure = data, first, structure
         self.is_sampled = working is not data
         self._lacks_groups = working.group_count < data.group_count
@@ -45,11 +45,11 @@ class WholeTable:
             return noise
         if not (remote := noise.outliers & remote_rows(data.X)).any():
             return noise
-        # The formula may have missed its remote outliers only by extrapolating.
+        # The formula may miss the remote outliers only because it extrapolates to them.
         fitter = self._fitter(self._plain.under(noise.with_rows_back(remote)))
         fit = fitter.fit_each([reference])[0]
-        other = fit and self._plain.noise_of(fitter.solver.outputs(fit.formula), evidence, floor)
-        return other if other and other.length < noise.length else noise
+        refit = fit and self._plain.noise_of(fitter.solver.outputs(fit.formula), evidence, floor)
+        return refit if refit and refit.length < noise.length else noise
 
     def likelihood_for(self, archive: Archive, reference: Formula, kind: Noise) -> Likelihood:
         """Return the likelihood of all rows, with the noise of this kind that a formula leaves."""
@@ -90,5 +90,6 @@ class WholeTable:
         if self.is_sampled or is_late() or not assumed.any():
             return results
         # If the choice disagrees with the reference on some outliers, the choice decides.
-        outliers = (whole := self.likelihood_for(archive, chosen, kind)).noise.outliers
+        whole = self.likelihood_for(archive, chosen, kind)
+        outliers = whole.noise.outliers
         return finish(whole)[1] if outliers.any() and (outliers != assumed).any() else results

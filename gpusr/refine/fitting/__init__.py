@@ -1,1 +1,1 @@
-"""The fitting of a formula's parameters, in float64 on the CPU."""
+"""This package fits a formula's parameters, in float64 on the CPU."""

@@ -1,4 +1,4 @@
-"""Fits many formulas at two speeds: all of them on the kernel, and a few with the solver."""
+"""This module fits formulas at two speeds: many on the kernel, and a few with the solver."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -26,18 +26,18 @@ from gpusr.spec.search_spec import SearchSpec
 _ITERATIONS, _THRESHOLD_ROUNDS = 12, 3
 # A fit on the kernel ends once a step promises less than this gain in log likelihood.
 _NEGLIGIBLE_GAIN = 1e-3
-# So many formulas of a batch get steps on the true loss. Each node counts against one by this.
+# This many formulas of a batch get steps on the true loss. To rank them, a node costs this much.
 _MINIMISED, _NODE_PRICE = 2, 3.0
 # A fit with groups that comes within this share of a constant's loss may be exact.
 _NEAR_EXACT = 1e-3
-# The steps of a close fit take at most so many rows in all.
+# The steps of a close fit take at most this many rows in all.
 _CLOSE_ROWS = 500_000
-# The user's start is followed so far along a narrow valley, so that parameters keep their roles.
+# A fixed template gets this many iterations from the user's start, so parameters keep their roles.
 _TEMPLATE_ITERATIONS = 300
 
 
 class FormulaFitter:
-    """It fits formulas over the shifted space. A formula that is undefined has no `Fit`."""
+    """A `FormulaFitter` fits formulas over the shifted space. An undefined formula has no `Fit`."""
 
     def __init__(self, likelihood: Likelihood, spec: SearchSpec, variables: VariableMap) -> None:
         self.likelihood, self._spec = likelihood, spec
@@ -76,7 +76,7 @@ class FormulaFitter:
     ) -> list[Fit | None]:
         """Fit the formulas, each only so far as its loss may reach its cutoff.
 
-        With groups, where each takes long, all but the first are left once it `must_stop`.
+        With groups each fit is slow, so all but the first are skipped once `must_stop` is True.
         """
         limits = np.full(len(formulas), math.inf) if cutoffs is None else np.array(cutoffs)
         if self.has_groups:
@@ -85,15 +85,16 @@ class FormulaFitter:
                 None if place and must_stop() else self._in_groups(*pair) for place, pair in pairs
             ]
         if self.likelihood.is_least_squares:
-            return self._on_kernel(formulas, limits)
-        starts = self._on_kernel(formulas, np.full(len(formulas), math.inf))
-        fits = [*map(self._better, formulas, (fit and fit.formula for fit in starts))]
+            return self._fit_on_kernel(formulas, limits)
+        starts = self._fit_on_kernel(formulas, np.full(len(formulas), math.inf))
+        fits = [*map(self._better_fit, formulas, (fit and fit.formula for fit in starts))]
         # Steps on the true loss are slow, so in a search only the most promising get them.
         is_fixed, nats = self._spec.form.is_fixed, self.likelihood.negative_log_likelihood
         prices = [
             nats(fit.loss) + _NODE_PRICE * len(fit.formula) if fit else math.inf for fit in fits
         ]
-        for place in np.argsort(prices, kind="stable")[: None if is_fixed else _MINIMISED].tolist():
+        count = len(fits) if is_fixed else _MINIMISED
+        for place in np.argsort(prices, kind="stable")[:count].tolist():
             if (fit := fits[place]) and self._iterations:
                 effort = ROUGHLY if is_fixed else BRIEFLY
                 fits[place] = self.solved(fit.formula, effort, cutoff=limits[place])
@@ -108,18 +109,18 @@ class FormulaFitter:
         return [self.fit([formula])[0] for formula in formulas]
 
     def fit_closely(self, formula: Formula) -> Fit | None:
-        """Fit a likely answer to the end, for which the kernel is enough under least squares."""
+        """Fit a likely answer to the end. Under plain least squares, the kernel does that."""
         if self.likelihood.is_least_squares and not (self.has_groups or self._spec.form.template):
             return self.fit([formula])[0]
         limit = _TEMPLATE_ITERATIONS if self._spec.form.is_fixed else CLOSELY.iterations
         most = max(_CLOSE_ROWS // len(self.solver.X), BRIEFLY.iterations)
         return self.solved(formula, replace(CLOSELY, iterations=min(most, limit)))
 
-    def _better(self, formula: Formula, other: Formula | None) -> Fit | None:
-        fits = filter(None, map(self.scored, dict.fromkeys([formula, other or formula])))
+    def _better_fit(self, formula: Formula, refit: Formula | None) -> Fit | None:
+        fits = filter(None, map(self.scored, dict.fromkeys([formula, refit or formula])))
         return min(fits, key=lambda fit: fit.loss, default=None)
 
-    def _on_kernel(self, formulas: Sequence[Formula], cutoffs: np.ndarray) -> list[Fit | None]:
+    def _fit_on_kernel(self, formulas: Sequence[Formula], cutoffs: np.ndarray) -> list[Fit | None]:
         def fitted(batch: Sequence[Formula], limits: np.ndarray) -> list[Fit | None]:
             tolerance = 2 * _NEGLIGIBLE_GAIN / len(self.likelihood.data)
             results = self._kernel.fit_formulas(batch, self._iterations, tolerance, limits)
@@ -151,7 +152,8 @@ class FormulaFitter:
             best = min(apart, solver.scored(start), key=lambda solution: solution.excess)
             apart = solver.solve(best.formula, BRIEFLY)
         # Groups that are too small to be fitted apart cannot speak against a formula.
-        if apart.excess == math.inf or cutoff < corrected_loss(solver, *apart[:2]) < math.inf:
+        least_loss = corrected_loss(solver, apart.formula, apart.excess)
+        if apart.excess == math.inf or cutoff < least_loss < math.inf:
             return None
         fit = _if_defined(with_sharing(solver, formula, apart))
         if fit and fit.loss < _NEAR_EXACT * self.likelihood.baseline_loss:

@@ -1,4 +1,4 @@
-"""The linear model under any likelihood, which under a link is a generalised linear model."""
+"""This module fits the linear model under any likelihood, as a generalised one under a link."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -32,18 +32,18 @@ from gpusr.spec.likelihoods.quasi import QuasiLikelihood
 from gpusr.spec.search_spec import SearchSpec
 
 LEAD_OVER_MEAN = 1.0
-"""What it must gain in log marginal likelihood. Shrunk slopes that are false cost little."""
+"""The log marginal likelihood that a linear model must gain, as false slopes cost it little."""
 _HEAD_START, _HEAD_START_APART = 4.0, 7.0
 _REWEIGHTINGS = 4
 
 
 def screened_columns(X: Floats, targets: Floats, shares: Floats, size_limit: int) -> list[int]:
-    """Those that vary, or as many as a formula has room for, for `targets` [rows, scores]."""
+    """Return the columns that vary, cut to the best for `targets` [rows, scores] if too many."""
     roots, most = np.sqrt(shares)[:, None], (size_limit + 3) // NODES_PER_TERM
     usable = np.flatnonzero(np.ptp(X, axis=0) > 0)
     if len(usable) <= most:
         return usable.tolist()
-    X, targets = ((each - shares @ each) * roots for each in (X[:, usable], targets))
+    X, targets = ((table - shares @ table) * roots for table in (X[:, usable], targets))
     X = X / np.abs(X).max(axis=0)
     X /= np.linalg.norm(X, axis=0)
     screened = np.argsort(-np.abs(targets.T @ X).max(axis=0), kind="stable")[:SCREENED_COLUMNS]
@@ -54,10 +54,10 @@ def screened_columns(X: Floats, targets: Floats, shares: Floats, size_limit: int
 
 
 def head_start(fit: RidgeFit, intercept_alone: RidgeFit) -> float:
-    """That of the model on all columns, over any formula that had to be selected.
+    """Return the head start of the model on all columns, over any formula that was selected.
 
-    Many short formulas part classes about equally well, above all if those lie well apart. The
-    best on the training rows then predicts new rows worse than all columns together do.
+    Many short formulas separate classes about equally well, above all if the classes lie far apart.
+    The best one on the training rows then predicts new rows worse than all columns together do.
     """
     lead = intercept_alone.nll + intercept_alone.cost - fit.nll - fit.cost - LEAD_OVER_MEAN
     apart = max(1 - fit.nll / intercept_alone.nll, 0) ** 4
@@ -65,16 +65,16 @@ def head_start(fit: RidgeFit, intercept_alone: RidgeFit) -> float:
 
 
 def from_reference_levels(fit: RidgeFit, chosen: list[int], encoding: Encoding | None) -> RidgeFit:
-    """The indicators of all of a column's labels add up to 1, so the first needs no slope."""
+    """Move the slope of a column's first label to the intercept, if all its labels are chosen."""
+    if not encoding:
+        return fit
     slopes, intercepts = np.array(fit.slopes), fit.intercepts.copy()
-    for name, labels in encoding.labels.items() if encoding else ():
-        assert encoding
-        own = [
-            p for p, i in enumerate(chosen) if encoding.inputs[encoding.features[i].column] == name
-        ]
-        if len(own) == len(labels):
-            intercepts += slopes[:, own[0]]
-            slopes[:, own] -= slopes[:, own[:1]]
+    for name, labels in encoding.labels.items():
+        inputs = (encoding.inputs[encoding.features[index].column] for index in chosen)
+        places = [place for place, source in enumerate(inputs) if source == name]
+        if len(places) == len(labels):
+            intercepts += slopes[:, places[0]]
+            slopes[:, places] -= slopes[:, places[:1]]
     return fit._replace(slopes=[*slopes], intercepts=intercepts)
 
 
@@ -84,7 +84,7 @@ def _generalised_models(
     variables: VariableMap,
     is_late: Callable[[], bool],
 ) -> Iterator[LinearModel]:
-    """Under a link, ridge regression needs the true loss: working targets cling to one formula."""
+    """Yield ridge models under the true loss, since working targets hold near one formula only."""
     rows = representative(likelihood.all_rows, MOST_ROWS, np.random.default_rng(0))
     has_intercept, is_whole = spec.form.fit_intercept, rows is likelihood.all_rows
     sample = likelihood if is_whole else type(likelihood)(rows, spec.loss)
@@ -107,7 +107,7 @@ def _generalised_models(
         if spec.loss.link is Link.LOGIT and len(kept) == len(usable):
             cost -= head_start(fit, intercept_alone)
         elif spec.loss.link is Link.LOG and len(kept) < len(usable):
-            # The closer the targets follow a law, the less likely it is that every column has a part.
+            # The closer the targets follow a law, the less likely it is that every column matters.
             explained = max(1 - fit.nll / intercept_alone.nll, 0)
             cost -= explained * math.log(3 * columns.shape[1])
         cost += has_intercept * mean_cost(likelihood)
@@ -125,7 +125,7 @@ def _under_own_loss(
     near = spec.loss.on(likelihood.all_rows[:: len(likelihood.data) // MOST_ROWS + 1])
     X = variables.linear_columns(near.data.X, spec.form.fit_intercept)[0]
     usable = screened_columns(X, near.data.y[:, None], near.shares, spec.syntax.size_limit)
-    columns = [np.ones(len(X)), *X[:, usable].T][0 if spec.form.fit_intercept else 1 :]
+    columns = [np.ones(len(X)), *X[:, usable].T] if spec.form.fit_intercept else [*X[:, usable].T]
     for _ in range(_REWEIGHTINGS if usable else 0):
         fitted = least_squares(columns, near.data.y, near.weights) @ np.array(columns)
         near = near.under(near.noise_of(fitted) or near.noise)

@@ -1,4 +1,4 @@
-"""Fits each group's own parameters, with further starts for the groups that need them."""
+"""This module fits each group's own parameters, with further starts for groups that need them."""
 
 import math
 from collections.abc import Callable
@@ -13,15 +13,16 @@ from gpusr.refine.fitting.solver import Solver
 from gpusr.refine.structures.starts import by_scale, within
 
 # A group's fit is poor at this many times a good one's error, or this share of the targets' spread.
-_POOR, _ROUGH, _RETRIES = 2.0, 0.15, 5
-_ITERATIONS, _DONORS, _RANDOM_STARTS, _SPREAD = 15, 3, 10, 0.8
-# A round of fresh starts takes about so many rows in all, and these many starts for each group.
+_POOR, _ROUGH = 2.0, 0.15
+_RETRIES, _ITERATIONS = 5, 15
+_DONORS, _RANDOM_STARTS, _SPREAD = 3, 10, 0.8
+# A round of fresh starts takes about this many rows in all, and a brief round this many.
 _ROUND_ROWS, _BRIEF_ROWS = 500_000, 5000
 _LEAST_STARTS, _USUAL_STARTS, _MOST_STARTS = 4, 32, 256
 _ROUNDS, _PATIENCE = 8, 2
-# A fresh start must gain half this in log likelihood, since one of many fits the noise better.
+# A fresh start must gain half this in log likelihood, and this factor in error, to beat mere luck.
 _SIGNIFICANT, _SAME = 10, 1.001
-# A group costs the kernel at least so many rows.
+# A group costs the kernel at least this many rows.
 _LEAST_TILE = 16
 
 
@@ -45,9 +46,11 @@ def each_group(
     """
     groups, rng = np.arange(len(start.values)), np.random.default_rng(0)
     values, errors = solver.by_group(start, start.values[None], groups, _ITERATIONS)
-    for _ in range(_RETRIES if _varies_nonlinearly(start).any() and errors.min() < to_beat else 0):
+    may_retry = _varies_nonlinearly(start).any() and errors.min() < to_beat
+    for _ in range(_RETRIES if may_retry else 0):
         good, limit = _poor_limit(solver, errors)
-        if not len(poor := np.flatnonzero(errors > limit)) or must_stop():
+        poor = np.flatnonzero(errors > limit)
+        if not len(poor) or must_stop():
             break
         count = _DONORS + _RANDOM_STARTS
         # Among very many groups, a round takes the worst.
@@ -57,9 +60,9 @@ def each_group(
             donors[_DONORS:] *= np.exp(rng.normal(0, _SPREAD, donors[_DONORS:].shape))
         donors = np.where(start.varies, donors.clip(-1e300, 1e300), start.values[0])
         starts = np.repeat(within(start.ranges, donors, rng)[:, None], len(poor), axis=1)
-        others, new_errors = solver.by_group(start, starts, poor, _ITERATIONS)
+        refits, new_errors = solver.by_group(start, starts, poor, _ITERATIONS)
         is_better, is_rescued = (new_errors < share * errors[poor] for share in (0.99, 1 / _POOR))
-        values[poor[is_better]], errors[poor[is_better]] = others[is_better], new_errors[is_better]
+        values[poor[is_better]], errors[poor[is_better]] = refits[is_better], new_errors[is_better]
         if not is_rescued.any():
             break
     return start.with_values(values)
@@ -88,15 +91,17 @@ def _fresh_starts(
     weights = np.nan_to_num(misses).clip(1e-99, 1e99)
     pairs = solver.grouping.drawn(groups[:, None], rng.random((2, *shape)), weights)
     drawn = by_scale(formula.template, solver.X, targets, pairs, rng, positions=0.5)
-    others = donors[rng.integers(len(donors), size=shape[:2])]
-    kept = np.where(rng.random((*shape[:2], 1)) < 0.5, others, formula.values[groups])
+    donated = donors[rng.integers(len(donors), size=shape[:2])]
+    kept = np.where(rng.random((*shape[:2], 1)) < 0.5, donated, formula.values[groups])
     is_open = _varies_nonlinearly(formula)
     is_drawn = is_open & (rng.random(shape) < 1.2 / is_open.sum())
     return np.where(is_drawn, within(formula.ranges, drawn, rng), kept)
 
 
-def _made_alike(solver: Solver, formula: Formula, errors: Floats, usual: Floats) -> Formula:
-    """Of fits that differ by a symmetry, such as a width's sign, take those with usual values."""
+def _prefer_usual_values(
+    solver: Solver, formula: Formula, errors: Floats, usual: Floats
+) -> Formula:
+    """Among fits that differ by a symmetry, such as a width's sign, prefer the usual values."""
     values = formula.values.copy()
     for parameter in np.flatnonzero(_varies_nonlinearly(formula)):
         is_far = np.abs(values[:, parameter] - usual[parameter]) > abs(usual[parameter])
@@ -117,16 +122,17 @@ def with_fresh_starts(
     to_match: float = math.inf,
     must_stop: Callable[[], bool] = bool,
 ) -> Formula:
-    """Start the worst groups afresh, since their parameters may lie far from all others'.
+    """Start the worst groups afresh, since their parameters may lie far from the other groups'.
 
-    Given an error `to_match`, it is brief, and only for a fit whose good groups are that good.
+    Given an error `to_match`, the search is brief, and runs only if the good groups are that good.
     """
     if not _varies_nonlinearly(formula).any() or must_stop():
         return formula
     rng, sizes, waited = np.random.default_rng(0), solver.grouping.sizes, 0
     values, errors = solver.by_group(formula, formula.values[None], np.arange(len(sizes)), 1)
-    (good, limit), costs = _poor_limit(solver, errors), np.maximum(sizes, _LEAST_TILE)
-    if (is_brief := to_match < math.inf) and not good < to_match < errors.max() / _POOR:
+    good, limit = _poor_limit(solver, errors)
+    costs, is_brief = np.maximum(sizes, _LEAST_TILE), to_match < math.inf
+    if is_brief and not good < to_match < errors.max() / _POOR:
         return formula
     round_rows, patience = (_BRIEF_ROWS, 0) if is_brief else (_ROUND_ROWS, _PATIENCE)
     for _ in range(_ROUNDS):
@@ -144,7 +150,8 @@ def with_fresh_starts(
         fitted, new_errors = solver.by_group(formula, starts, groups, _ITERATIONS)
         gains = sizes[groups] * (errors[groups] - new_errors) * (errors[groups] + new_errors)
         are_better = (gains > _SIGNIFICANT * good * good) & (_SAME * new_errors < errors[groups])
-        groups, waited = groups[are_better], 0 if are_better.any() else waited + 1
+        groups = groups[are_better]
+        waited = 0 if are_better.any() else waited + 1
         values[groups], errors[groups] = fitted[are_better], new_errors[are_better]
         good, limit = _poor_limit(solver, errors)
-    return _made_alike(solver, formula.with_values(values), errors, usual)
+    return _prefer_usual_values(solver, formula.with_values(values), errors, usual)

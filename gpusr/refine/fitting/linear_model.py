@@ -1,7 +1,7 @@
-"""The linear model, which is always a candidate: ridge regression on the columns that help.
+"""This module fits the linear model, a standing candidate: ridge regression on helpful columns.
 
-It is one well-known form, so it pays for no symbols. Its description length is minus its log
-marginal likelihood, and the cost of saying which columns it uses.
+The model is one well-known form, so it pays for no symbols. Its description length is its negative
+log marginal likelihood, plus the cost of saying which columns it uses.
 """
 
 import math
@@ -19,7 +19,7 @@ from gpusr.spec.likelihoods.base import Likelihood
 from gpusr.spec.search_spec import SearchSpec
 
 _PENALTIES = np.logspace(-16, 2, 73)
-# With its slopes shrunk to nothing it is as good as the mean, which it must therefore beat clearly.
+# With its slopes shrunk to zero the model equals the mean, so it must beat the mean by this much.
 _LEAD_OVER_MEAN = 3.0
 NODES_PER_TERM = 4
 SCREENED_COLUMNS, MOST_ROWS = 256, 8192
@@ -30,14 +30,14 @@ LEAST_SHRINKAGE = 0.1
 class LinearModel(NamedTuple):
     form: Sum
     cost: float
-    """Its description length, but for the likelihood of its own residuals."""
+    """The model's description length without the negative log likelihood of its residuals."""
     length: float
     is_shrunk: bool
-    """Otherwise it is least squares, though in a large table only on a sample."""
+    """Whether the slopes are shrunk. If not, they are least squares on a sample of a long table."""
 
 
 def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float, bool]:
-    """For a target of length 1: the slopes, their cost, their negative log likelihood, and whether they are shrunk."""
+    """Return slopes, cost, negative log likelihood and whether they are shrunk, for a unit `y`."""
     left, sizes, right = np.linalg.svd(X, full_matrices=False)
     parts, squares = y @ left, sizes * sizes
     unexplained = max(float(np.square(y - left @ parts).sum()), 1e-30)
@@ -51,7 +51,7 @@ def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float, boo
 
 
 def choice_cost(chosen: int, columns: int) -> float:
-    """Three quarters of the prior go to all columns, and the rest evenly to subsets' sizes."""
+    """Return the cost of a subset of the columns. The full set has three quarters of the prior."""
     return math.log(3 * columns * math.comb(columns, chosen)) if chosen < columns else 0.0
 
 
@@ -75,7 +75,9 @@ def _models(
     screened = np.argsort(-np.abs(y @ X), kind="stable")[:SCREENED_COLUMNS]
     path = screened[forward_path(X[:, screened], y, min(most, len(y) - 2))[0]].tolist()
     subsets = [path[:count] for count in range(1, len(path) + 1)]
-    for subset in [*subsets, list(range(len(usable)))] if len(usable) <= most else subsets:
+    if len(usable) <= most:
+        subsets.append(list(range(len(usable))))
+    for subset in subsets:
         slopes, cost, nll, is_shrunk = _ridge(X[:, subset], y, rows)
         chosen = usable[subset]
         slopes *= spreads[-1] / spreads[chosen]
@@ -90,9 +92,9 @@ def _models(
 def linear_models(
     likelihood: Likelihood, spec: SearchSpec, variables: VariableMap
 ) -> list[LinearModel]:
-    """The models on more and more columns, with the shortest description first."""
+    """Return the models on more and more columns, with the shortest description first."""
     models: list[LinearModel] = []
-    for has_intercept in {False, spec.form.fit_intercept} if spec.form.has_slope else ():
+    for has_intercept in {False, spec.form.fit_intercept}:
         with np.errstate(all="ignore"):
             models += all_or_none(_models(likelihood, spec, variables, has_intercept))
     limit = mean_cost(likelihood) - _LEAD_OVER_MEAN

@@ -1,4 +1,4 @@
-"""A least-squares problem near one point, where some parameters have a value for each group.
+"""This module linearises a least-squares problem in which some parameters differ between groups.
 
 Each group's rows reduce to the R of their QR decomposition. A group's own parameters then drop out
 of what is left for the shared ones, so the cost grows with the rows, however many groups there are.
@@ -20,7 +20,7 @@ _MANY_GROUPS, _SHORT_GROUP, _ROWS_AT_ONCE = 256, 64, 16_384
 
 
 class Grouping:
-    """The rows of each group. Groups of about one size are decomposed in one call."""
+    """A `Grouping` holds each group's rows, and decomposes groups of about one size together."""
 
     def __init__(self, groups: Codes | None, rows: int, count: int = 1) -> None:
         self.codes: Any = np.zeros(rows, np.intp) if groups is None else groups
@@ -36,7 +36,7 @@ class Grouping:
         return np.split(self.order, self._firsts[1:])
 
     def drawn(self, groups: Codes, shares: Floats, weights: Floats) -> NDArray[np.intp]:
-        """For each of the groups, the row at that share of its rows' positive weights."""
+        """Return for each group the row at the given share of its rows' cumulative weight."""
         ends = np.cumsum((weights / np.bincount(self.codes, weights)[self.codes])[self.order])
         first = self._firsts[groups]
         places = np.searchsorted(ends, ends[first + self.sizes[groups] - 1] - 1 + shares)
@@ -44,18 +44,16 @@ class Grouping:
 
     @cached_property
     def _batches(self) -> list[tuple[Any, Any, Any]]:
-        """Groups of about one size, their rows [groups, places], and which places hold a row."""
+        """The batches: groups of about one size, rows [groups, places], and a mask of real rows."""
         kinds, batches = np.frexp(self.sizes)[1], []
         for kind in np.unique(kinds[self.sizes > 0]):
             alike = np.flatnonzero(kinds == kind)
             places = np.arange(self.sizes[alike].max())
-            for groups in np.array_split(
-                alike, min(len(alike) * len(places) // _ROWS_AT_ONCE + 1, len(alike))
-            ):
+            count = min(len(alike) * len(places) // _ROWS_AT_ONCE + 1, len(alike))
+            for groups in np.array_split(alike, count):
                 is_row = places < self.sizes[groups, None]
-                batches.append(
-                    (groups, self.order[self._firsts[groups, None] + places * is_row], is_row)
-                )
+                rows = self.order[self._firsts[groups, None] + places * is_row]
+                batches.append((groups, rows, is_row))
         return batches
 
     def triangles(self, table_on: Callable[[Any], Floats], width: int) -> Floats:
@@ -72,10 +70,8 @@ class Grouping:
             return triangles
         whole = table_on(slice(None)) if count <= _ROWS_AT_ONCE else None
         for groups, rows, is_row in self._batches:
-            table = (
-                table_on(rows.ravel()).reshape(*rows.shape, width) if whole is None else whole[rows]
-            )
-            upper = triangle(table * is_row[..., None])
+            table = table_on(rows.ravel()) if whole is None else whole[rows]
+            upper = triangle(table.reshape(*rows.shape, width) * is_row[..., None])
             triangles[groups, : upper.shape[1]] = upper
         return triangles
 
@@ -92,13 +88,13 @@ def triangle(table: Floats) -> Floats:
     for index, column in enumerate(columns):
         upper[index, index] = length = np.sqrt(np.einsum("rg,rg->g", column, column))
         column /= np.where(length > 0, length, 1)
-        for other in range(index + 1, len(columns)):
-            upper[index, other] = np.einsum("rg,rg->g", column, columns[other])
-            columns[other] -= upper[index, other] * column
+        for later in range(index + 1, len(columns)):
+            upper[index, later] = np.einsum("rg,rg->g", column, columns[later])
+            columns[later] -= upper[index, later] * column
     return np.asarray((upper * sizes).transpose(2, 0, 1))
 
 
-def _solved(upper: Floats, right: Floats) -> Floats:
+def _back_substitute(upper: Floats, right: Floats) -> Floats:
     """Solve triangular systems [groups, n, n] by back substitution, for all groups at once."""
     if len(upper) < _MANY_GROUPS:
         return np.asarray(np.linalg.solve(upper, right), np.float64)
@@ -112,17 +108,17 @@ def _solved(upper: Floats, right: Floats) -> Floats:
 
 class Step(NamedTuple):
     moves: Floats
-    """[groups, parameters]"""
+    """The change in each parameter, [groups, parameters]."""
     squares: float
-    """The sum of squared residuals that it should leave."""
+    """The sum of squared residuals that the step is predicted to leave."""
 
 
 class Linearisation:
     def __init__(self, triangles: Floats, varies: Mask) -> None:
-        """The columns of the `triangles` are the weighted derivatives, and then the residuals."""
+        """Take `triangles` whose columns are the weighted derivatives, and then the residuals."""
         self.triangles, self.varies = triangles, varies
         self._order = np.argsort(~varies, kind="stable")
-        self._own = int(varies.sum())
+        self._varying = int(varies.sum())
         sizes = np.abs(triangles[:, :, :-1]).max(axis=1, initial=0)
         sizes = np.where(varies, sizes, sizes.max(axis=0))
         self._sizes = np.where(sizes > 1e-290, sizes, 1)
@@ -130,52 +126,51 @@ class Linearisation:
         scaled = (triangles[:, :, :-1] / self._sizes[:, None])[:, :, self._order]
         self._table = np.concatenate([scaled, triangles[:, :, -1:]], axis=2)
 
-    def _reduced(self, damping: float) -> Floats:
-        """A triangle for each group. Below the rows of its own parameters, all are the same."""
+    def _reduce(self, damping: float) -> Floats:
+        """Return each group's damped R. The rows of the shared parameters are the same in all."""
         groups, width, _ = self._table.shape
-        own, ridge = self._own, damping * np.eye(width - 1, width)
+        varying, ridge = self._varying, damping * np.eye(width - 1, width)
         table = self._table
-        if own:
-            added = np.broadcast_to(ridge[:own], (groups, own, width))
+        if varying:
+            added = np.broadcast_to(ridge[:varying], (groups, varying, width))
             table = triangle(np.concatenate([table, added], axis=1))
-        rest = table[:, own:, own:].reshape(-1, width - own)
+        rest = table[:, varying:, varying:].reshape(-1, width - varying)
         reduced = np.zeros((groups, width, width))
-        reduced[:, :own] = table[:, :own]
-        reduced[:, own:, own:] = triangle(np.vstack([rest, ridge[own:, own:]]))
+        reduced[:, :varying] = table[:, :varying]
+        reduced[:, varying:, varying:] = triangle(np.vstack([rest, ridge[varying:, varying:]]))
         return reduced
 
     def step(self, damping: float) -> Step:
-        """Levenberg and Marquardt's. `damping` is the root of their λ."""
-        reduced = self._reduced(damping)
+        """Return the Levenberg-Marquardt step, for a `damping` that is the square root of λ."""
+        reduced = self._reduce(damping)
         moves = np.empty(self._sizes.shape)
-        moves[:, self._order] = _solved(reduced[:, :-1, :-1], reduced[:, :-1, -1:])[..., 0]
+        moves[:, self._order] = _back_substitute(reduced[:, :-1, :-1], reduced[:, :-1, -1:])[..., 0]
         return Step(moves / self._sizes, float(reduced[0, -1, -1] ** 2))
 
     def shared_triangle(self) -> Floats:
         """Return R of the shared parameters and the residuals, given the groups' own parameters."""
         sizes = np.append(self._sizes[0, ~self.varies], 1)
-        return np.asarray(self._reduced(_TINY_DAMPING)[0, self._own :, self._own :] * sizes)
+        return np.asarray(self._reduce(_TINY_DAMPING)[0, self._varying :, self._varying :] * sizes)
 
     def factors(self, ridge: float) -> tuple[Floats, Floats]:
         """Return `Estimates.factors` for a noise of 1.
 
         Also return a score from 0 to 1 for how unidentifiable each parameter is.
         """
-        upper = self._reduced(ridge)[:, :-1, :-1]
-        inverse = _solved(upper, np.broadcast_to(np.eye(upper.shape[1]), upper.shape))
+        upper = self._reduce(ridge)[:, :-1, :-1]
+        inverse = _back_substitute(upper, np.broadcast_to(np.eye(upper.shape[1]), upper.shape))
         factors = np.empty_like(inverse)
-        factors[:, self._order] = np.roll(inverse, -self._own, axis=2)
+        factors[:, self._order] = np.roll(inverse, -self._varying, axis=2)
         with np.errstate(over="ignore"):
             return factors / self._sizes[:, :, None], np.square(ridge * factors).sum(axis=2)
 
     def volumes(self, ridge: float) -> tuple[float, float]:
-        """The length of the residuals that a step leaves, and the log determinant of all of R."""
-        diagonals = np.abs(self._reduced(ridge).diagonal(0, 1, 2))
+        """Return the norm of the residuals that a step leaves, and the log determinant of R."""
+        diagonals = np.abs(self._reduce(ridge).diagonal(0, 1, 2))
         logs = np.log(diagonals[:, :-1]) + np.log(self._sizes[:, self._order])
-        return float(diagonals[0, -1]), float(
-            logs[:, : self._own].sum() + logs[0, self._own :].sum()
-        )
+        determinant = logs[:, : self._varying].sum() + logs[0, self._varying :].sum()
+        return float(diagonals[0, -1]), float(determinant)
 
-    def rank(self, shares: Floats) -> float:
-        """How many numbers the rows determine, from the shares in the ridge."""
-        return float((1 - shares[:, self.varies]).sum() + (1 - shares[0, ~self.varies]).sum())
+    def rank(self, scores: Floats) -> float:
+        """Return how many numbers the rows determine, from the scores that `factors` returns."""
+        return float((1 - scores[:, self.varies]).sum() + (1 - scores[0, ~self.varies]).sum())

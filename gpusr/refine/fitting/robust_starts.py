@@ -1,6 +1,6 @@
-"""Fits that outliers cannot bend, from which to look for them: a plane and a power law.
+"""This module fits a plane and a power law robustly, as starts from which to look for outliers.
 
-Each is the best of many fits to a few rows, by Rousseeuw's least trimmed squares.
+Each fit is the best of many fits to a few rows, as in Rousseeuw's least trimmed squares.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _KEPT_SHARE = 0.6
 
 
 def _trimmed_fit(X: Floats, y: Floats) -> tuple[float, list[float]]:
-    """The intercept and the slopes."""
+    """Return the intercept and the slopes of a fit to the rows that agree best."""
     centres, spans = X.mean(axis=0), np.ptp(X, axis=0)
     spans[spans == 0] = np.inf
     design = np.column_stack([np.ones(len(y)), (X - centres) / spans])
@@ -50,4 +50,5 @@ def robust_starts(rows: Dataset) -> Iterator[Program]:
         for fit in (_plane, _power_law) if is_positive else (_plane,):
             with np.errstate(all="ignore"):
                 program = attempt(fit, sample.X, sample.y)
-            yield from filter(None, [program])
+            if program:
+                yield program

@@ -1,4 +1,4 @@
-"""Chooses which of a formula's parameters differ between groups, by description length."""
+"""This module chooses which parameters differ between groups, by description length."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,22 +12,22 @@ from gpusr.expression.reference import Floats
 from gpusr.refine.fitting.linearisation import Linearisation, triangle
 from gpusr.refine.fitting.solver import LEAST_DAMPING, ROUGHLY, Solution, Solver
 
-# It costs this much to say that a parameter varies, and by how much.
+# Saying that a parameter varies, and by how much, has this cost.
 _VARYING_COST = 3.0
-# The linearised fit predicts each change's length. So many are tried, if they come this close.
+# This many changes are tried if the linearised fit predicts a length this near the current one.
 _TRIED, _HOPE = 2, 1.0
 
 
 class Fit(NamedTuple):
     formula: Formula
     loss: float
-    """With groups, it allows for the degrees of freedom that their own parameters take."""
+    """The loss, corrected for the degrees of freedom that any groups' own parameters take."""
     group_cost: float = 0.0
     """The description length of the groups' own values."""
 
 
 def corrected_loss(solver: Solver, formula: Formula, excess: float) -> float:
-    """Return the loss given that a group's own parameters take a row each, or else infinity."""
+    """Return the loss with a row deducted per own parameter, or infinity if too few rows remain."""
     likelihood, varying = solver.likelihood, int(formula.varies.sum())
     rows = max(len(likelihood.data), likelihood.effective_rows)
     left = rows - int(np.minimum(solver.grouping.sizes, varying).sum())
@@ -37,20 +37,20 @@ def corrected_loss(solver: Solver, formula: Formula, excess: float) -> float:
 
 
 def described(solver: Solver, solution: Solution, triangles: Floats | None = None) -> Fit:
-    """Price each group's value by the digits that set it apart from the others', given its error."""
-    likelihood, (formula, excess, _) = solver.likelihood, solution
+    """Return the fit, with each group's value priced by the digits that set it apart."""
+    likelihood, formula, excess = solver.likelihood, solution.formula, solution.excess
     loss, count = corrected_loss(solver, formula, excess), int(formula.varies.sum())
     if loss == math.inf or not count:
         return Fit(formula, loss)
     triangles = solver.triangles(formula) if triangles is None else triangles
-    own = formula.values[:, formula.varies]
+    values = formula.values[:, formula.varies]
     least = max(likelihood.expected_loss, likelihood.exact_loss)
     with np.errstate(all="ignore"):
-        distances = np.abs(own - np.median(own, axis=0))
+        distances = np.abs(values - np.median(values, axis=0))
         widths = np.hypot(distances, np.median(distances, axis=0))
         noise = np.sqrt(likelihood.excess_of(max(loss, least)) / likelihood.effective_rows)
         scaled = np.nan_to_num(triangles[:, :, :-1][:, :, formula.varies] * widths[:, None] / noise)
-    prior = np.broadcast_to(np.eye(count), (len(own), count, count))
+    prior = np.broadcast_to(np.eye(count), (len(values), count, count))
     posterior = triangle(np.concatenate([scaled.clip(-1e99, 1e99), prior], axis=1))
     volume = float(np.log(np.abs(posterior.diagonal(0, 1, 2))).sum())
     return Fit(formula, loss, count * _VARYING_COST + volume)
@@ -104,13 +104,13 @@ def with_best_sharing(
 def with_sharing(solver: Solver, start: Formula, apart: Solution) -> Fit:
     """Return the better of two climbs: from the start's own sharing, and from sharing nothing.
 
-    The first suits small groups, and the second groups that differ greatly.
+    The first climb suits small groups, and the second suits groups that differ greatly.
     """
     seen: dict[bytes, float] = {}
     if not start.varies.any():
         start = replace(apart.formula.for_groups(1), varies=start.varies)
     fits = [with_best_sharing(solver, described(solver, solver.solve(start, ROUGHLY)), seen)]
-    # Otherwise the groups could gain nothing by more parameters of their own.
+    # Unless the separate fits are better, more parameters of their own cannot help the groups.
     if corrected_loss(solver, apart.formula, apart.excess) < fits[0].loss:
         fits.append(with_best_sharing(solver, described(solver, apart), seen))
     return min(fits, key=lambda fit: _length(solver, fit))

@@ -1,4 +1,4 @@
-"""Fits one formula's parameters under any likelihood, by damped Gauss-Newton steps."""
+"""This module fits one formula's parameters under any likelihood, by damped Gauss-Newton steps."""
 
 import math
 from collections.abc import Callable
@@ -27,9 +27,9 @@ _CONVERGED = 0.01
 # A fit is given up if this multiple of its last gain would not bring it to its cutoff.
 _OPTIMISM = 4
 # A kink in the loss is first rounded off over this share of the usual error, and then ever less.
-_FIRST_SMOOTHING, _SHARPENING, _LEAST_FALL = 0.5, 0.15, 2e-9
-_LONGEST_STEP, _SHORTENING = 16, 0.4
-# A fit asks whether it must stop once it has had so many iterations, or so many rows in all.
+_FIRST_SMOOTHING, _SHARPENING = 0.5, 0.15
+_LONGEST_STEP, _SHORTENING, _LEAST_FALL = 16, 0.4, 2e-9
+# A fit asks whether it must stop once it has had this many iterations, or this many rows in all.
 _UNHURRIED_ITERATIONS, _UNHURRIED_ROWS = 12, 100_000
 _OWN_ITERATIONS, _GROUP_TOLERANCE, _MOST_TURNS = 4, 1e-6, 30
 
@@ -75,7 +75,7 @@ class Solver:
         threads: int = 1,
         may_snap: bool = False,
     ) -> None:
-        """X holds the formulas' variables, if those are not the likelihood's own columns.
+        """Take the formulas' variables from X, if they are not the likelihood's own columns.
 
         With `may_snap`, a threshold is the shortest decimal between two rows.
         """
@@ -94,13 +94,12 @@ class Solver:
 
     @np.errstate(all="ignore")
     def triangles(self, formula: Formula, smoothing: float = _FIRST_SMOOTHING) -> Floats:
-        """Return each group's R of the weighted derivatives, with the residuals as a last column."""
+        """Return each group's R of the weighted derivatives and, as a last column, residuals."""
         residuals, factors = self.likelihood.linearised(self.outputs(formula), smoothing)
 
         def table_on(rows: Any) -> Floats:
-            slopes = formula.template.jacobian(
-                self.X[rows], formula.of_rows(self.grouping.codes[rows])
-            )[1]
+            values = formula.of_rows(self.grouping.codes[rows])
+            slopes = formula.template.jacobian(self.X[rows], values)[1]
             table = np.column_stack([slopes, residuals[rows]]) * factors[rows, None]
             return np.asarray(table.clip(-1e300, 1e300))
 
@@ -156,7 +155,7 @@ class Solver:
         values = np.where(np.isfinite(values), values, formula.values)
         values = values if formula.ranges is None else values.clip(*formula.ranges.T)
         if formula.varies.any() and self.likelihood.is_least_squares:
-            # Groups differ in how far they can step, so each then finds its own way.
+            # Groups differ in how far they can step, so each group then takes a few steps alone.
             groups = np.arange(len(values))
             stepped, errors = self.by_group(formula, values[None], groups, _OWN_ITERATIONS)
             values = np.where(formula.varies & (errors == np.inf)[:, None], formula.values, stepped)
@@ -168,14 +167,14 @@ class Solver:
             return formula
         template, grouping, values = formula.template, self.grouping, formula.values.copy()
         for parameter in thresholds:
-            parts: Any = (
-                enumerate(grouping.rows) if formula.varies[parameter] else [(slice(None),) * 2]
-            )
+            parts: Any = [(slice(None), slice(None))]
+            if formula.varies[parameter]:
+                parts = enumerate(grouping.rows)
             for group, rows in parts:
                 costs = partial(self.likelihood.row_excess, rows=rows)
-                own, bounds = values[grouping.codes[rows]], formula.ranges
+                by_row, bounds = values[grouping.codes[rows]], formula.ranges
                 values[group, parameter] = placed(
-                    template, self.X[rows], own, parameter, costs, bounds, self._may_snap
+                    template, self.X[rows], by_row, parameter, costs, bounds, self._may_snap
                 )
         return formula if (values == formula.values).all() else formula.with_values(values)
 
@@ -192,22 +191,21 @@ class Solver:
         """
         arguments = effort, must_stop, self.likelihood.excess_of(cutoff)
         with np.errstate(all="ignore"):
-            solution = self._descended(self.scored(start), *arguments)
+            solution = self._descend(self.scored(start), *arguments)
             for _ in range(min(effort.iterations, _MOST_TURNS)):
                 if (moved := self.with_thresholds(solution.formula)) is solution.formula:
                     break
-                solution = self._descended(self.scored(moved), *arguments)
+                solution = self._descend(self.scored(moved), *arguments)
         return solution
 
-    def _descended(
+    def _descend(
         self, solution: Solution, effort: Effort, must_stop: Callable[[], bool], cutoff: float
     ) -> Solution:
         if not solution.formula.template.parameters:
             return solution._replace(has_converged=True)
         likelihood, damping, smoothing = self.likelihood, LEAST_DAMPING, _FIRST_SMOOTHING
-        exact, rounding = map(
-            likelihood.excess_of, (likelihood.exact_loss, likelihood.rounding_loss)
-        )
+        exact = likelihood.excess_of(likelihood.exact_loss)
+        rounding = likelihood.excess_of(likelihood.rounding_loss)
         unhurried, last_gain = min(_UNHURRIED_ITERATIONS, _UNHURRIED_ROWS / len(self.X)), math.inf
         groups = len(self.grouping) if solution.formula.varies.any() else 1
         for iteration in range(effort.iterations):
@@ -218,30 +216,28 @@ class Solver:
             moves, variance = linear.step(LEAST_DAMPING).moves, excess / len(likelihood.data)
             gain = float(np.square(linear.triangles[:, :, :-1] @ moves[..., None]).sum())
             is_near = gain <= _CONVERGED**2 * variance * groups + exact
-            # Near the end the excess only rounds, but the steps still shrink.
+            # Near the end, changes in the excess are lost in rounding, but the steps still shrink.
             slack = math.sqrt(rounding * excess) if is_near and likelihood.is_least_squares else 0.0
             is_done = gain <= effort.tolerance**2 * variance or last_gain / 2 < gain < slack
             solution, last_gain = solution._replace(has_converged=is_near or is_done), gain
             if iteration > unhurried and must_stop():
                 break
             if not is_done:
-                trial, damping = self._stepped(solution, linear, moves, damping, effort, slack)
+                trial, damping = self._step(solution, linear, moves, damping, effort, slack)
                 fall = excess - trial.excess
                 if trial.excess - _OPTIMISM * fall > cutoff:
                     return trial
-                # At a kink, as that of abs or max, no step may help.
-                is_stuck = trial is solution or not (
-                    likelihood.is_smooth or fall > max(effort.tolerance**2, _LEAST_FALL) * variance
-                )
-                is_done, has_converged = is_stuck, is_near or (is_stuck and gain < variance)
-                solution = trial._replace(has_converged=has_converged)
+                # At a kink, such as that of abs or max, no step may help.
+                least_fall = max(effort.tolerance**2, _LEAST_FALL) * variance
+                is_done = trial is solution or not (likelihood.is_smooth or fall > least_fall)
+                solution = trial._replace(has_converged=is_near or (is_done and gain < variance))
             if is_done and (likelihood.is_smooth or smoothing <= effort.least_smoothing):
                 return solution if likelihood.is_smooth else solution._replace(has_converged=True)
             if is_done:
                 damping, smoothing, last_gain = LEAST_DAMPING, smoothing * _SHARPENING, math.inf
         return solution
 
-    def _stepped(
+    def _step(
         self,
         start: Solution,
         linear: Linearisation,
@@ -263,7 +259,9 @@ class Solver:
                     trial, length = longer, 2 * length
                 return trial, max(damping * _FALL, LEAST_DAMPING)
             # Working targets stand for the true loss only close by.
-            length *= 1 if likelihood.is_least_squares else _SHORTENING
-            if (damping := max(damping * _RISE, _DAMPING_AFTER_MISS)) >= _MOST_DAMPING:
+            if not likelihood.is_least_squares:
+                length *= _SHORTENING
+            damping = max(damping * _RISE, _DAMPING_AFTER_MISS)
+            if damping >= _MOST_DAMPING:
                 break
         return start, damping

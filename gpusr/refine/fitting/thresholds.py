@@ -1,4 +1,4 @@
-"""Places the thresholds of steps. They have no gradient, so every gap between rows is tried."""
+"""This module places steps' thresholds, which have no gradient, by trying each gap between rows."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
 
 Costs = Callable[[Floats], Floats]
-"""A function from the outputs to each row's part in the loss."""
+"""`Costs` map the outputs to each row's part in the loss."""
 
 _BESIDE, _ROUNDING = 1e-9, 1e-12
 

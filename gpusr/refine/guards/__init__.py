@@ -1,1 +1,1 @@
-"""The guards against formulas that fit the rows but misbehave between them."""
+"""This package detects formulas that fit the rows but misbehave between them."""

@@ -1,4 +1,4 @@
-"""Finds where a formula may be undefined within the ranges, and asks whether the rows show that.
+"""This module finds where a formula may be undefined in the ranges, and whether the rows show it.
 
 A divisor that a negligible number keeps from zero counts too, since it only dodges the intervals.
 """
@@ -22,9 +22,9 @@ _MOST_ROWS = 4096
 # A divisor dodges if it can fall below this share of its least size on the rows. The limit is
 # lower for a close fit, which can tell so small a number from zero.
 _DODGE, _DODGE_PER_ERROR = 0.01, 1000
-# A row is near a pole if its divisor is below this share of the median one. So many such rows
-# must each be missed by so many deviations once the divisor is held at that size.
-_NEAR, _LEAST_ROWS, _DEVIATIONS = 0.2, 3, 5
+# A row is near a pole if its divisor is below this share of the median. The rows show the pole if
+# this many of them are missed by this many standard deviations once the divisor is held there.
+_NEAR, _LEAST_ROWS, _STANDARD_DEVIATIONS = 0.2, 3, 5
 _GROWTH = 3
 
 
@@ -33,7 +33,7 @@ class Singularity(NamedTuple):
     end: int
     """The place of the node that follows the argument."""
     is_pole: bool
-    """Otherwise the formula is undefined where the argument is negative."""
+    """Whether the formula is undefined where the argument is zero, rather than negative."""
     operator: str
 
 
@@ -50,13 +50,12 @@ def _candidates(program: Program) -> Iterator[Singularity]:
 
 
 def near_zero(divisors: Floats) -> tuple[NDArray[np.bool_], float]:
-    """The rows that count as near the pole, and the size of the divisor below which they do."""
+    """Return a mask of the rows near the pole, and the size of divisor that counts as near."""
     least = _NEAR * float(np.median(np.abs(divisors)))
     return np.abs(divisors) < least, least
 
 
-def _held(divisors: Floats) -> Floats:
-    """Kept from coming near zero."""
+def _keep_from_zero(divisors: Floats) -> Floats:
     near, least = near_zero(divisors)
     return np.where(near, np.copysign(least, divisors), divisors)
 
@@ -73,7 +72,10 @@ def _with_divisors(
     nearest, start = np.abs(evaluate(pole.argument, X)).argmin(), len(program)
     for argument, end, is_pole, _ in sorted(_candidates(program), key=lambda other: -other.end):
         # A pole that lies within a replaced argument is gone.
-        if is_pole and end <= start and np.abs(values := evaluate(argument, X)).argmin() == nearest:
+        if not is_pole or end > start:
+            continue
+        values = evaluate(argument, X)
+        if np.abs(values).argmin() == nearest:
             start = end - len(argument)
             compact = (*compact[:start], Node("variable", table.shape[1]), *compact[end:])
             table = np.column_stack([table, change(values)])
@@ -81,10 +83,10 @@ def _with_divisors(
 
 
 class PoleDetector:
-    """It takes formulas in the user's columns."""
+    """A `PoleDetector` examines formulas in the user's columns."""
 
     def __init__(self, likelihood: Likelihood, ranges: Floats, is_by_group: bool = False) -> None:
-        """If it `is_by_group`, a group's formula need only be defined in its own rows' ranges."""
+        """With `is_by_group`, require a group's formula to be defined only in its own ranges."""
         data, self._all_rows = likelihood.data, likelihood.all_rows
         sample = slice(None, None, len(data) // _MOST_ROWS + 1)
         self._X, self._y = data.X[sample], data.y[sample]
@@ -104,7 +106,7 @@ class PoleDetector:
         return np.stack([*ends], axis=-1)
 
     def singularities(self, formula: Formula, loss: float) -> list[Singularity] | None:
-        """Return None if it is defined throughout. The list is empty if no argument is to blame."""
+        """Return None if the formula is defined throughout, or else any arguments to blame."""
         candidates = [*_candidates(formula.program)]
         parts = [formula.program, *(candidate.argument for candidate in candidates)]
         if formula.varies.any():
@@ -114,36 +116,38 @@ class PoleDetector:
         is_defined, X = np.isfinite(whole).all(), formula.table(self._X, self._groups)
         blamed = []
         for candidate, (low, high) in zip(candidates, map(np.transpose, bounds), strict=True):
-            is_clear = (
-                is_defined or ((low > 0) | (high < 0 if candidate.is_pole else low == 0)).all()
-            )
+            is_safe = (low > 0) | (high < 0 if candidate.is_pole else low == 0)
+            is_clear = is_defined or is_safe.all()
             if not is_clear or (candidate.is_pole and self._dodges(candidate, X, low, high, loss)):
                 blamed.append(candidate)
         return blamed if blamed or not is_defined else None
 
     def _dodges(self, pole: Singularity, X: Floats, low: Floats, high: Floats, loss: float) -> bool:
-        """A sum that is small only in a corner of the ranges has no part that changes sign."""
+        """Return whether the divisor nearly vanishes within the ranges, but on no row."""
         least, most = np.sort(np.abs([low, high]), axis=0)
         share, divisor = min(_DODGE, _DODGE_PER_ERROR * loss / self._baseline + 1e-9), pole.argument
         smallest = least[least < share * most].min(initial=np.inf)
         if smallest == np.inf or not smallest < share * np.abs(evaluate(divisor, X)).min():
             return False
+        # A sum that is small only in a corner of the ranges has no part that changes sign.
         parts = (evaluate(subtree(divisor, root), X) for root in range(len(divisor)))
         return any(values.min() < 0 < values.max() for values in parts)
 
     def is_shown(self, formula: Formula, singularity: Singularity, loss: float) -> bool:
-        """Whether several rows lie near it, and follow the formula all the way there."""
+        """Return whether several rows lie near the pole, and follow the formula all the way."""
         program, X = formula.program, formula.table(self._X, self._groups)
         near, _ = near_zero(evaluate(singularity.argument, X))
         if not singularity.is_pole or near.sum() < _LEAST_ROWS:
             return False
-        held = _with_divisors(program, X, singularity, _held)
+        held = _with_divisors(program, X, singularity, _keep_from_zero)
         with np.errstate(all="ignore"):
             losses = np.abs(self._y - held) - np.abs(self._y - evaluate(program, X))
-            return bool(((losses * self._roots)[near] > _DEVIATIONS * loss).sum() >= _LEAST_ROWS)
+            return bool(
+                ((losses * self._roots)[near] > _STANDARD_DEVIATIONS * loss).sum() >= _LEAST_ROWS
+            )
 
     def blows_up(self, formula: Formula, pole: Singularity) -> bool:
-        """Whether its part of the formula grows on several rows. A zero beside it prevents that."""
+        """Return whether the pole's term grows on several rows, which a nearby zero prevents."""
         program, X = formula.program, formula.table(self._X, self._groups)
         near, _ = near_zero(evaluate(pole.argument, X))
         doubled = _with_divisors(program, X, pole, lambda divisors: 2 * divisors)

@@ -1,4 +1,4 @@
-"""How a formula's outputs depend on each of its constants."""
+"""This module measures how a formula's outputs depend on each of its constants."""
 
 from itertools import count
 
@@ -13,7 +13,7 @@ _STEP = 1e-8
 
 
 def sensitivities(program: Program, X: Floats) -> Floats:
-    """The change in each output for a relative change in a constant, [constants, rows].
+    """Return the change in each output for a relative change in a constant, [constants, rows].
 
     A change that leaves a domain counts as none.
     """

@@ -1,4 +1,4 @@
-"""Finds formulas that shoot off between or beside the rows, or rise in a needle to meet one."""
+"""This module finds formulas that shoot off between or beside rows, or spike to meet one row."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -14,7 +14,7 @@ from gpusr.refine.guards.sensitivity import sensitivities
 from gpusr.spec.likelihoods.base import Likelihood
 
 _MOST_ROWS, _PROBES = 2048, 1024
-# A row with more leverage has a constant nearly to itself.
+# A row with more leverage than this has a constant nearly to itself.
 _HIGH_LEVERAGE = 0.9
 _EXTREME_ROWS, _STEP_ROWS = 3, 2
 _RANK_TOLERANCE = 1e-6
@@ -25,7 +25,7 @@ _STEPS, _EXPLOSION = 512, 30
 
 
 class SpikeDetector:
-    """It takes formulas in the user's columns."""
+    """A `SpikeDetector` examines formulas in the user's columns."""
 
     def __init__(self, likelihood: Likelihood) -> None:
         data, self._stride = likelihood.data, len(likelihood.data) // _MOST_ROWS + 1
@@ -45,19 +45,19 @@ class SpikeDetector:
         self._scans = cache(self._along)
 
     def _between_rows(self, column: int) -> Floats:
-        """Values between those of pairs of rows. Going by rank suits a column of any scale."""
+        """Return values between those of pairs of rows, by rank, which suits any scale."""
         values = np.sort(self._X[:, column])
         first, second = np.searchsorted(values, self._X[self._pairs, column])
         return np.interp(first + self._steps * (second - first), np.arange(len(values)), values)
 
     def _beside_extremes(self, column: int) -> Floats:
-        """The column in the rows with extreme targets: as it is, a step below, and a step above."""
-        values, own = self._X[:, column], self._X[self._extremes, column]
+        """Return the column at the extreme targets' rows: as it is, a step below, and one above."""
+        values, at_rows = self._X[:, column], self._X[self._extremes, column]
         step = _STEP_ROWS * np.ptp(values) / len(values)
-        return np.array([own, own - step, own + step]).clip(values.min(), values.max())
+        return np.array([at_rows, at_rows - step, at_rows + step]).clip(values.min(), values.max())
 
     def _along(self, column: int) -> tuple[NDArray[np.intp], Floats]:
-        """Even steps through the column and a little beyond, each with a row that is close by."""
+        """Return the rows near even steps through the column and a little beyond, and the steps."""
         values = self._all_rows[:, column]
         rank = min(_TAIL_ROWS - 1, int(_TAIL_SHARE * len(values)))
         rows = np.r_[values.argmin(), values.argmax(), : len(values) : self._stride]
@@ -80,13 +80,12 @@ class SpikeDetector:
         return evaluate(on_columns(formula.program, used), table).reshape(points.shape[:-1])
 
     def _table(self, formula: Formula) -> Floats:
-        return formula.table(
-            self._X, None if self._groups is None else self._groups[:: self._stride]
-        )
+        groups = None if self._groups is None else self._groups[:: self._stride]
+        return formula.table(self._X, groups)
 
     @np.errstate(all="ignore")
     def explodes(self, formula: Formula) -> bool:
-        """Whether it is far beyond all targets in a gap of some column, or just outside it."""
+        """Return whether the formula far exceeds all targets in or just beside a column's range."""
         if not (columns := self._columns(formula)):
             return False
         rows, steps = map(np.array, zip(*map(self._scans, columns), strict=True))
@@ -97,9 +96,9 @@ class SpikeDetector:
 
     @np.errstate(all="ignore")
     def has_spike(self, formula: Formula, divisors: Sequence[Program] = ()) -> bool:
-        """Whether it overshoots or has a narrow peak. A true law may, but rests on no one row.
+        """Return whether the formula overshoots or has a narrow peak, and rests on a single row.
 
-        Rows near the zeros of the `divisors` do not count: the data show those poles.
+        Rows near the zeros of the `divisors` do not count, since the data show those poles.
         """
         columns = self._columns(formula)
         if not (columns and (self._overshoots(formula, columns) or self._peaks(formula, columns))):
@@ -111,15 +110,15 @@ class SpikeDetector:
 
     @np.errstate(all="ignore")
     def has_needle(self, formula: Formula) -> bool:
-        """Whether one row has a constant wholly to itself. An exact law may have any other spike.
+        """Return whether one row has a constant wholly to itself, which no exact law would need.
 
-        Errors count as relative here, or a steep law's largest target would have one.
+        Errors count as relative here, or a steep law's largest target would have its own constant.
         """
         if len(self._X) < _LEAST_ROWS or not constants_in(formula.program):
             return False
         rows = np.flatnonzero(self._leverages(formula, 1 / self._sizes) > _WHOLE_LEVERAGE)
         columns = self._X[:, self._columns(formula)]
-        # A column that marks the row alone is no needle.
+        # A constant on a column that marks the row alone is not a needle.
         return any(np.ptp(np.delete(columns, row, axis=0), axis=0).all() for row in rows)
 
     def _overshoots(self, formula: Formula, columns: list[int]) -> bool:
@@ -128,7 +127,7 @@ class SpikeDetector:
         return bool(((outputs < self._limits[0]) | (outputs > self._limits[1])).any())
 
     def _peaks(self, formula: Formula, columns: list[int]) -> bool:
-        """Whether, along some column, it falls from an extreme row to half height on both sides."""
+        """Return whether the formula falls to half height on both sides of an extreme row."""
         steps = np.stack([*map(self._neighbours, columns)], axis=-1)
         points = np.where(np.eye(len(columns), dtype=bool)[:, None, None], steps, steps[0])
         heights = self._outputs(formula, points, self._stride * self._extremes) - self._median

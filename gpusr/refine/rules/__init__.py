@@ -1,1 +1,1 @@
-"""The rules that rewrite a normal form as one of its neighbours."""
+"""This package holds the rules that rewrite a normal form as one of its neighbours."""

@@ -1,22 +1,14 @@
-"""Rewrites formulas with steps as one law, plus what changes beyond a threshold."""
+"""This module rewrites formulas with steps as one law, plus what changes beyond a threshold."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from gpusr.expression.algebra import (
-    Atom,
-    Sum,
-    apply,
-    number,
-    product,
-    times,
-    total,
-)
+from gpusr.expression.algebra import Atom, Sum, apply, number, product, times, total
 from gpusr.expression.rewriting import Rewritings, factors_in, replace_factor, with_atoms
 
 
 def _steps(form: Sum, is_nested: bool = False) -> Iterator[tuple[Atom, bool]]:
-    """Each, and whether it lies within a function, a power or a divisor."""
+    """Yield each step, and whether it lies within a function, a power or a divisor."""
     for term in form.terms:
         for atom, exponent in term.factors:
             if atom.name == "step":
@@ -32,7 +24,7 @@ def _branch(form: Sum, step: Atom, value: float) -> Sum:
 
 
 def _in_branches(form: Sum, step: Atom, is_reversed: bool) -> Sum:
-    """Reversed, it differs on the threshold itself."""
+    """Return one branch plus a step times the change. Reversed, it differs at the threshold."""
     first, second, argument = _branch(form, step, 0), _branch(form, step, 1), step.arguments[0]
     if is_reversed:
         first, second, argument = second, first, times(argument, -1)
@@ -40,9 +32,10 @@ def _in_branches(form: Sum, step: Atom, is_reversed: bool) -> Sum:
 
 
 def step_rewritings(form: Sum) -> Rewritings:
-    """Either branch as the main one, or a step in place of a tanh that only mimics one."""
+    """Yield the form with either branch as the main one, or with a step in place of a tanh."""
     for step in dict(_steps(form)):
-        yield from (partial(_in_branches, form, step, each) for each in (False, True))
+        for is_reversed in (False, True):
+            yield partial(_in_branches, form, step, is_reversed)
     for term, index, atom, exponent in factors_in(form):
         if atom.name == "tanh":
             jump = total((times(apply("step", atom.arguments[0]), 2), number(-1)))
@@ -50,9 +43,9 @@ def step_rewritings(form: Sum) -> Rewritings:
 
 
 def familiar_branches(form: Sum) -> Rewritings:
-    """With each step as a factor that switches on as its column grows."""
+    """Yield the form with a step as an outer factor that switches on as its column grows."""
     for step, is_nested in _steps(form):
-        if is_falling := all(term.coefficient < 0 for term in step.arguments[0].terms):
-            yield partial(_in_branches, form, step, is_falling)
+        if all(term.coefficient < 0 for term in step.arguments[0].terms):
+            yield partial(_in_branches, form, step, is_reversed=True)
         if is_nested:
-            yield partial(_in_branches, form, step, False)
+            yield partial(_in_branches, form, step, is_reversed=False)

@@ -1,4 +1,4 @@
-"""Rewrites a normal form so that it reads, and can be fitted, in its dimensionless groups."""
+"""This module rewrites a normal form to read, and to be fitted, in its dimensionless groups."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -21,47 +21,50 @@ from gpusr.expression.rewriting import with_atoms
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.spec.units.buckingham import length_of, powers_for, repeating_sets
 
-_REMEMBERED = 256
+_CACHE_SIZE = 256
 
 
 def without_inner_divisors(form: Sum) -> Sum:
-    """With (b - a)/a for (b/a - 1), at any depth. The divisors then often cancel."""
+    """Write (b - a)/a for (b/a - 1), at any depth. The divisors then often cancel."""
 
-    def cleared(atom: Atom, base: Sum) -> Sum:
+    def clear_divisors(atom: Atom, base: Sum) -> Sum:
+        if atom.name != "group":
+            return base
         divisors: dict[Atom, float] = {}
-        for term in base.terms if atom.name == "group" else ():
-            for each, own in term.factors:
-                if each.name == "variable" and own < 0:
-                    divisors[each] = min(own, divisors.get(each, 0))
+        for term in base.terms:
+            for factor, exponent in term.factors:
+                if factor.name == "variable" and exponent < 0:
+                    divisors[factor] = min(exponent, divisors.get(factor, 0))
         outside = monomial(1, divisors.items())
         return product(outside, multiplied_out(base, power(outside, -1))) if divisors else base
 
-    return with_atoms(form, cleared)
+    return with_atoms(form, clear_divisors)
 
 
 class FittedPowers:
-    """Gives each group one fitted exponent, as in (v*d/nu)**0.8, so that a fit keeps the units."""
+    """`FittedPowers` keeps the units in a fit by one exponent per group, as in (v*d/nu)**0.8."""
 
-    def __init__(self, dimensions: Floats) -> None:
-        """They are those of the variables."""
-        self._dimensions, self._bases = dimensions, lru_cache(_REMEMBERED)(self._new_bases)
+    def __init__(self, variable_dimensions: Floats) -> None:
+        self._dimensions = variable_dimensions
+        self._bases = lru_cache(_CACHE_SIZE)(self._new_bases)
 
     def _new_bases(self, variables: tuple[int, ...]) -> list[tuple[list[int], Floats]]:
-        """For each set of repeating ones, the others, and the powers in those others' groups."""
-        dimensions, found = self._dimensions[[*variables]], []
+        """Return, for each set of repeating variables, the others and their groups' powers."""
+        dimensions, bases = self._dimensions[[*variables]], []
         for repeating in repeating_sets(dimensions):
-            others = [each for each in range(len(variables)) if each not in repeating]
+            others = [index for index in range(len(variables)) if index not in repeating]
             groups = np.eye(len(variables))[others]
             groups[:, repeating] -= powers_for(dimensions[others], dimensions[[*repeating]])
-            found.append((others, groups))
-        return sorted(found, key=lambda basis: length_of(basis[1]))
+            bases.append((others, groups))
+        return sorted(bases, key=lambda basis: length_of(basis[1]))
 
     def _is_fitted(self, atom: Atom, exponent: float) -> bool:
         is_column = atom.name == "variable" and self._dimensions[atom.column].any()
         return bool(is_column and simple_cost(exponent) is None)
 
-    def _grouped(self, factors: Factors) -> Iterator[tuple[Atom, float]]:
-        atoms, exponents = [atom for atom, _ in factors], np.array([each for _, each in factors])
+    def _group_factors(self, factors: Factors) -> Iterator[tuple[Atom, float]]:
+        atoms = [atom for atom, _ in factors]
+        exponents = np.array([exponent for _, exponent in factors])
         others, groups = self._bases(tuple(atom.column for atom in atoms))[0]
         rest = exponents - exponents[others] @ groups
         if not (others and np.allclose(rest * 12, np.round(rest * 12), 0, 1e-8)):
@@ -73,13 +76,15 @@ class FittedPowers:
             yield Atom("group", 0, (inner,), all(atom.positive for atom in atoms)), exponent
 
     def grouped(self, form: Sum) -> Sum:
-        def term(factors: Factors, coefficient: float) -> Sum:
-            fitted = tuple(each for each in factors if self._is_fitted(*each))
+        def regroup(factors: Factors, coefficient: float) -> Sum:
+            fitted = tuple(factor for factor in factors if self._is_fitted(*factor))
             others = [
                 (atom._replace(arguments=tuple(map(self.grouped, atom.arguments))), exponent)
                 for atom, exponent in factors
                 if (atom, exponent) not in fitted
             ]
-            return monomial(coefficient, [*others, *(self._grouped(fitted) if fitted else ())])
+            return monomial(
+                coefficient, [*others, *(self._group_factors(fitted) if fitted else ())]
+            )
 
-        return total((number(form.constant), *(term(*each) for each in form.terms)))
+        return total((number(form.constant), *(regroup(*term) for term in form.terms)))

@@ -1,4 +1,4 @@
-"""The same function in a form that people write, even where that takes a node more."""
+"""This module rewrites a function in a form that people write, even if that takes more nodes."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -42,10 +42,9 @@ def _about_midpoint(form: Sum, term: Term, index: int, columns: int) -> Rewritin
     """Rewrite exp(k*u) + c as c*(exp(k*(u - m)) + 1), if u is a shifted copy of a column."""
     atom, outer = term.factors[index]
     match atom.arguments[0]:
-        case Sum((Term(((Atom("exp", _, (rate,)), 1),), size),), offset) if (
-            float(size) * float(offset) > 0
-        ):
-            if [a.column >= columns for t in rate.terms for a, _ in t.factors] == [True]:
+        case Sum((Term(((Atom("exp", _, (rate,)), 1),), size),), offset):
+            are_shifted = [a.column >= columns for t in rate.terms for a, _ in t.factors]
+            if float(size) * float(offset) > 0 and are_shifted == [True]:
                 shift = number(log_of(abs(size)) - log_of(abs(offset)))
                 moved = Atom("exp", 0, (total((rate, shift)),), True)
                 inner = times(total((monomial(1, [(moved, 1)]), number(1))), offset)
@@ -53,7 +52,7 @@ def _about_midpoint(form: Sum, term: Term, index: int, columns: int) -> Rewritin
 
 
 def _plain_base(rate: float, is_exact: bool) -> float | None:
-    """The base of exp(rate*u), if it was surely meant as one: 1.05, or 2 even under noise."""
+    """Return the base of exp(rate*u) if it is surely meant: 1.05 if exact, or 2 under noise."""
     base = float(f"{exp(min(rate, _LARGEST_RATE)):.{_TRUSTED_DIGITS}g}")
     is_plain = is_short(4, base) if is_exact else base > 1 and is_short(2, base)
     return base if is_plain and base != 1 and abs(rate) < _LARGEST_RATE else None
@@ -71,7 +70,7 @@ def _exponentials(form: Sum, term: Term, index: int, is_exact: bool) -> Rewritin
             yield lambda: replace(apply("pow", number(plain), last), 1)
         elif not plain and not (is_divisor and not has_logarithm(last)):
             yield partial(as_exp, form, term, index, log_of(base))
-    elif atom.name == "pow" and [each.name for each, _ in as_term(first).factors] == ["exp"]:
+    elif atom.name == "pow" and [inner.name for inner, _ in as_term(first).factors] == ["exp"]:
         yield lambda: replace(apply("exp", product(apply("log", first), last)), exponent)
     elif atom.name == "exp" and is_exact and len(first.terms) == 1:
         rate = first.terms[0].coefficient
@@ -85,19 +84,17 @@ def _sum_of_exponentials(form: Sum, term: Term, index: int) -> Rewritings:
     inner = atom.arguments[0]
 
     def columns(terms: Iterable[Term]) -> list[object]:
-        atoms = (each for other in terms for each, _ in other.factors if each is not atom)
-        return [
-            each.name == "exp" and [t.factors for t in each.arguments[0].terms] for each in atoms
-        ]
+        atoms = (a for part in terms for a, _ in part.factors if a is not atom)
+        return [a.name == "exp" and [t.factors for t in a.arguments[0].terms] for a in atoms]
 
     first, *others = columns([term, *inner.terms]) or [False]
-    is_alike = first and others and all(each == first for each in others)
+    is_alike = first and others and all(other == first for other in others)
     if exponent == 1 and len(term.factors) == 2 and is_alike:
         yield partial(expanded, form, term, index)
 
 
 def familiar_forms(is_exact: bool, columns: int, form: Sum) -> Rewritings:
-    """Ways to rewrite a form as people write it, though that may take more nodes."""
+    """Yield the ways to rewrite a form as people write it."""
     for term, index, atom, _ in factors_in(form):
         if atom.name == "group":
             yield from _roots_of_square(form, term, index)

@@ -1,4 +1,4 @@
-"""Rules for rows in groups, where the way that a formula is written decides what can be shared."""
+"""This module rewrites formulas for rows in groups, where the form decides what can be shared."""
 
 import math
 from functools import partial
@@ -20,8 +20,9 @@ def usual_forms(form: Sum) -> Rewritings:
         if base := constant_base(atom):
             yield partial(as_exp, form, term, index, log_of(base))
         elif atom.name == "group" and exponent == -1:
-            (factors, size), *more = (inner := atom.arguments[0]).terms
-            if inner.constant and not more and all(own == -1 for _, own in factors):
+            inner = atom.arguments[0]
+            (factors, size), *more = inner.terms
+            if inner.constant and not more and all(degree == -1 for _, degree in factors):
                 top = monomial(1, ((base, 1) for base, _ in factors))
                 below = total((times(top, inner.constant), number(size)))
                 yield partial(replace_factor, form, term, index, product(top, power(below, -1)), 1)
@@ -41,16 +42,16 @@ def _with_number(form: Sum, place: int, value: float) -> Sum:
 def proportions(form: Sum) -> Rewritings:
     """Make one of the groups' own numbers a shared multiple of another, as in a*(1 - exp(-x))."""
     numbers = enumerate([*(term.coefficient for term in form.terms), form.constant])
-    own = [(place, value) for place, value in numbers if is_per_group(value)]
-    for (place, value), (_, other) in permutations(own, 2):
-        if float(other) and (ratio := float(value) / float(other)):
+    varying = [(place, value) for place, value in numbers if is_per_group(value)]
+    for (place, value), (_, reference) in permutations(varying, 2):
+        if float(reference) and (ratio := float(value) / float(reference)):
             is_near = abs(abs(ratio) - 1) < _NEARLY_EQUAL
             for factor in (math.copysign(1, ratio), ratio) if is_near else (ratio,):
-                yield partial(_with_number, form, place, other * factor)
+                yield partial(_with_number, form, place, reference * factor)
 
 
 def releases(form: Sum) -> Rewritings:
-    """Fit a simple coefficient or exponent, or add a constant. One group's may be simple by luck."""
+    """Free a simple number, which may be so only in one group, or add a fitted constant."""
 
     def is_fixed(value: float) -> bool:
         return not isinstance(value, Fitted) and (not value or simple_cost(value) is not None)

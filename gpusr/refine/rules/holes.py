@@ -1,4 +1,4 @@
-"""Rules for the holes of a template, whose numbers a parameter or another hole may take over."""
+"""This module rewrites a template's holes, whose numbers a parameter or another hole may absorb."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -34,7 +34,7 @@ def _moves(giver: Sum, taker: Sum) -> list[tuple[Sum, Sum]]:
 
 
 def transfers(forms: list[Sum]) -> Iterator[list[Sum]]:
-    """Pass a coefficient or a constant from one hole to another, as holes that multiply or add can."""
+    """Move a coefficient or a constant between holes, which suits holes that multiply or add."""
     for giver, taker in permutations(range(len(forms)), 2):
         for given, taken in attempt(_moves, forms[giver], forms[taker]) or ():
             yield [{giver: given, taker: taken}.get(hole, form) for hole, form in enumerate(forms)]

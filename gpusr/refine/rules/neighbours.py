@@ -1,4 +1,4 @@
-"""The formulas one step simpler than a given one. The caller refits them, and keeps what pays."""
+"""This module yields the formulas one step simpler than a given one, for the caller to refit."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -51,14 +51,15 @@ def prunings(form: Sum) -> Rewritings:
             yield partial(replace, number(1), 1)
         if abs(exponent) != 1:
             yield partial(replace, base_of(atom), copysign(1, exponent))
-        for argument in atom.arguments if atom.name != "group" else ():
-            yield partial(replace, argument, exponent)
+        if atom.name != "group":
+            for argument in atom.arguments:
+                yield partial(replace, argument, exponent)
 
 
-def _saturating(form: Sum, term: Term, index: int) -> Sum:
+def _saturate(form: Sum, term: Term, index: int) -> Sum:
     atom, exponent = term.factors[index]
     factors, slope = atom.arguments[0].terms[0]
-    powers = ((base, round(each) or copysign(1, each)) for base, each in factors)
+    powers = ((base, round(degree) or copysign(1, degree)) for base, degree in factors)
     decay = apply("exp", monomial(-_MATCHING_RATE * abs(slope), powers))
     curve = times(total((number(1), times(decay, -1))), copysign(1, slope))
     return replace_factor(form, term, index, curve, round(exponent) or exponent)
@@ -68,10 +69,10 @@ def saturations(form: Sum) -> Rewritings:
     """Try 1 - exp(-u) for tanh(u), whose powers mimic that curve in fewer nodes."""
     for term, index, atom, _ in factors_in(form):
         if atom.name == "tanh" and len(atom.arguments[0].terms) == 1:
-            yield partial(_saturating, form, term, index)
+            yield partial(_saturate, form, term, index)
 
 
-def _factored(form: Sum, terms: Sequence[Term]) -> Sum:
+def _factor_out(form: Sum, terms: Sequence[Term]) -> Sum:
     shared = shared_factors(terms)
     inner = without_factors(terms, shared)
     return replace_terms(form, terms, product(monomial(1, shared), inner))
@@ -81,20 +82,19 @@ def expanded(form: Sum, term: Term, index: int) -> Sum:
     atom, exponent = term.factors[index]
     others = monomial(term.coefficient, other_factors(term, index))
     # A lone bracket among the others has become a sum, and is multiplied out too.
-    return replace_terms(
-        form, [term], reduce(multiplied_out, atom.arguments * int(exponent), others)
-    )
+    expansion = reduce(multiplied_out, atom.arguments * int(exponent), others)
+    return replace_terms(form, [term], expansion)
 
 
-def _absorbed(form: Sum, term: Term, index: int, factor: Atom, exponent: float) -> Sum:
-    """The form with a power of the factor moved into the brackets at `index`."""
+def _absorb_factor(form: Sum, term: Term, index: int, factor: Atom, exponent: float) -> Sum:
+    """Return the form with a power of the factor moved into the brackets at `index`."""
     atom, outer = term.factors[index]
     inner = multiplied_out(atom.arguments[0], monomial(1, [(factor, exponent)]))
     rest = monomial(term.coefficient, (*other_factors(term, index), (factor, -exponent * outer)))
     return replace_terms(form, [term], product(rest, power(inner, outer)))
 
 
-def _completed_square(form: Sum, square: Term, linear: Sequence[Term]) -> Sum:
+def _complete_square(form: Sum, square: Term, linear: Sequence[Term]) -> Sum:
     atom, size = square.factors[0][0], square.coefficient
     half = times(without_factors(linear, [(atom, 1)]), 0.5 / size)
     whole = times(power(total((base_of(atom), half)), 2), size)
@@ -118,7 +118,7 @@ def _partial_fractions(form: Sum, term: Term, index: int) -> Rewritings:
         yield partial(rewritten, others, 1 / offset, -slope / offset, inverse)
     for place, (atom, exponent) in enumerate(others):
         above = base_of(atom)
-        if exponent == 1 and [each.factors for each in above.terms] == [factors]:
+        if exponent == 1 and [part.factors for part in above.terms] == [factors]:
             whole, rest = above.terms[0].coefficient / slope, others[:place] + others[place + 1 :]
             yield partial(rewritten, rest, whole, above.constant - whole * offset, divisor)
 
@@ -129,36 +129,35 @@ def _bracket_moves(form: Sum, term: Term, index: int) -> Rewritings:
         yield partial(expanded, form, term, index)
     if outer == -1:
         yield from _partial_fractions(form, term, index)
-    inside = {factor for each in atom.arguments[0].terms for factor in each.factors}
+    inside = {factor for part in atom.arguments[0].terms for factor in part.factors}
     for factor, exponent in sorted(inside):
         if factor in dict(term.factors) and (factor.positive or outer % 1 == 0):
-            yield partial(_absorbed, form, term, index, factor, -exponent)
+            yield partial(_absorb_factor, form, term, index, factor, -exponent)
 
 
-def _one_logarithm(form: Sum, first: Term, second: Term) -> Sum:
+def _merge_logarithms(form: Sum, first: Term, second: Term) -> Sum:
     inner = [term.factors[0][0].arguments[0] for term in (first, second)]
     merged = product(inner[0], power(inner[1], second.coefficient / first.coefficient))
-    return replace_terms(
-        form, [first, second], product(number(first.coefficient), apply("log", merged))
-    )
+    logarithm = product(number(first.coefficient), apply("log", merged))
+    return replace_terms(form, [first, second], logarithm)
 
 
 def constant_base(atom: Atom) -> float | None:
-    """The base b if the atom is b**u with a positive number b, and otherwise None."""
+    """Return the base b if the atom is b**u with a positive number b, and otherwise None."""
     base = atom.arguments[0] if atom.name == "pow" else None
     return base.constant if base and not base.terms and base.constant > 0 else None
 
 
 def as_exp(form: Sum, term: Term, index: int, rate: float) -> Sum:
-    """The form with exp(rate*u) in place of b**u. If u is log(x), that is a power of x."""
+    """Return the form with exp(rate*u) in place of b**u. If u is log(x), that is a power of x."""
     atom, exponent = term.factors[index]
     return replace_factor(form, term, index, apply("exp", times(atom.arguments[1], rate)), exponent)
 
 
 def root_of_square(form: Sum) -> Sum | None:
-    """u, if the form is u**2."""
+    """Return u if the form is u**2, and otherwise None."""
     (squares, coefficient), *others = form.terms
-    if others or form.constant or coefficient != 1 or any(each % 2 for _, each in squares):
+    if others or form.constant or coefficient != 1 or any(degree % 2 for _, degree in squares):
         return None
     return monomial(1, ((base, exponent / 2) for base, exponent in squares))
 
@@ -172,7 +171,7 @@ def _is_logarithm(term: Term) -> bool:
 
 
 def rewritings(form: Sum) -> Rewritings:
-    """The same function: with brackets moved, a square completed, or logarithms or waves merged."""
+    """Yield equal forms with brackets moved, a square completed, or logarithms or waves merged."""
     sharing: dict[tuple[Atom, bool], list[Term]] = {}
     for term in form.terms:
         for index, (atom, exponent) in enumerate(term.factors):
@@ -185,31 +184,31 @@ def rewritings(form: Sum) -> Rewritings:
                 halved = times(apply("log", apply("abs", root)), 2)
                 yield partial(replace_factor, form, term, index, halved, exponent)
         if [exponent for _, exponent in term.factors] == [2]:
-            linear = [each for each in form.terms if (term.factors[0][0], 1) in each.factors]
+            linear = [other for other in form.terms if (term.factors[0][0], 1) in other.factors]
             if linear:
-                yield partial(_completed_square, form, term, linear)
+                yield partial(_complete_square, form, term, linear)
     for terms in dict.fromkeys(map(tuple, sharing.values())):
         if len(terms) > 1:
-            yield partial(_factored, form, terms)
+            yield partial(_factor_out, form, terms)
     logarithms = filter(_is_logarithm, form.terms)
     for first, second in combinations(logarithms, 2):
-        yield partial(_one_logarithm, form, first, second)
+        yield partial(_merge_logarithms, form, first, second)
     yield from wave_identities(form)
 
 
 def compacted(form: Sum, size: Callable[[Sum], float]) -> Sum:
-    """The form, rewritten one step at a time while that lowers its size."""
+    """Rewrite the form one step at a time, while that lowers its size."""
     while (shorter := min((form, *everywhere(rewritings, form)), key=size)) is not form:
         form = shorter
     return form
 
 
-def _rounder(
+def _snap_targets(
     value: float, peers: Sequence[float], tolerances: Sequence[float], rational: bool
 ) -> list[float]:
-    """Values to snap to: simple numbers near the value, and the nearest of its peers."""
-    found = [simplest_near(value, tolerance, rational=rational) for tolerance in tolerances]
-    values = [simple[0] for simple in found if simple]
+    """Return the values to snap to: simple numbers near the value, and its nearest peer."""
+    nearest = [simplest_near(value, tolerance, rational=rational) for tolerance in tolerances]
+    values = [simple[0] for simple in nearest if simple]
     if value in values or is_per_group(value) or not float(value):
         return []
     gaps = [(abs(abs(float(peer) / value) - 1), copysign(peer, value)) for peer in peers]
@@ -219,25 +218,26 @@ def _rounder(
 
 def snaps(tolerances: Sequence[float], rational: bool, form: Sum) -> Rewritings:
     """Move one number to a simple one, or to the size of another."""
-    for value in _rounder(form.constant, (), tolerances, rational) if form.constant else ():
-        yield partial(Sum, form.terms, value)
+    if form.constant:
+        for value in _snap_targets(form.constant, (), tolerances, rational):
+            yield partial(Sum, form.terms, value)
     for term in form.terms:
         peers = [other.coefficient for other in form.terms if other is not term]
-        for value in _rounder(term.coefficient, peers, tolerances, rational):
+        for value in _snap_targets(term.coefficient, peers, tolerances, rational):
             yield partial(replace_terms, form, [term], Sum((Term(term.factors, value),)))
         for index, (atom, exponent) in enumerate(term.factors):
-            peers = [each for other, each in term.factors if other is not atom]
-            for value in _rounder(exponent, peers, tolerances, rational=True):
+            peers = [degree for other, degree in term.factors if other is not atom]
+            for value in _snap_targets(exponent, peers, tolerances, rational=True):
                 yield partial(replace_factor, form, term, index, base_of(atom), value)
             if (base := constant_base(atom)) and base != 1:
                 # exp(-x) is as simple as 2**x.
-                rates = (simplest_near(log(base), each, rational=True) for each in tolerances)
+                rates = (simplest_near(log(base), reach, rational=True) for reach in tolerances)
                 for rate, _ in dict.fromkeys(filter(None, rates)):
                     yield partial(as_exp, form, term, index, rate)
 
 
 def all_snapped(form: Sum, tolerance: float, rational: bool = False) -> Sum:
-    """The form with every number that is near a simple one moved to it."""
+    """Return the form with every number that is near a simple one moved to it."""
 
     def snapped(value: float, rational: bool = rational) -> float:
         simple = simplest_near(value, tolerance, rational=rational)
@@ -248,7 +248,7 @@ def all_snapped(form: Sum, tolerance: float, rational: bool = False) -> Sum:
         return power(rebuilt(atom, arguments), snapped(exponent, rational=True))
 
     terms = (
-        product(number(snapped(coefficient)), *(factor(*each) for each in factors))
+        product(number(snapped(coefficient)), *(factor(*pair) for pair in factors))
         for factors, coefficient in form.terms
     )
     return total((number(snapped(form.constant)), *terms))

@@ -1,1 +1,1 @@
-"""The structures: which trees a search varies, and how those make a formula."""
+"""This package defines which trees a search varies, and how those trees make a formula."""

@@ -1,4 +1,4 @@
-"""`Structure`: which trees a search varies, and how those make a formula."""
+"""A `Structure` says which trees a search varies, and how those trees make a formula."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -25,20 +25,20 @@ HOLE = "padding"
 
 @dataclass(frozen=True)
 class HoleLayout:
-    """A template as cuda_kernels/core/holes.h reads it."""
+    """A `HoleLayout` is a template as cuda_kernels/core/holes.h reads it."""
 
     template: Program
     arities: tuple[int, ...]
     starts: Floats
-    """[starts, parameters]"""
+    """The values from which the parameters are fitted, [starts, parameters]."""
     limits: Floats
-    """[parameters, 2]"""
+    """The parameters' bounds, [parameters, 2]."""
     width: int
     """The most nodes in a filled template."""
 
     @property
     def exempt_nodes(self) -> int:
-        """The nodes of an evolved program besides its holes' bodies."""
+        """The number of nodes in an evolved program besides its holes' bodies."""
         return len(self.arities) - 1 + 2 * len(self.limits)
 
     @property
@@ -47,22 +47,22 @@ class HoleLayout:
 
 
 class TreeView(NamedTuple):
-    """One tree of a formula on some rows, while the rest of the formula stays as it is."""
+    """A `TreeView` shows one tree of a formula on some rows, while the rest stays as it is."""
 
     X: Floats
     """The values of the tree's variables."""
     outputs: Floats
     slopes: Floats
-    """The derivative of the formula's outputs by the tree's."""
+    """The derivative of the formula's outputs with respect to the tree's outputs."""
 
 
 class Structure(ABC):
-    """Formulas are over the shifted space, and normal forms over their tree's own variables."""
+    """A `Structure` has formulas over the shifted space, and normal forms over tree variables."""
 
     tree_variables: list[list[Sum]]
-    """For each tree, the normal form of each of its variables."""
+    """The normal form of each variable of each tree."""
     arities: list[int]
-    """For each tree, how many different quantities it may use."""
+    """The number of different quantities that each tree may use."""
 
     def __init__(self, rows: Dataset, spec: SearchSpec) -> None:
         self.spec, self.variables = spec, spec.variables(rows)
@@ -101,7 +101,7 @@ class Structure(ABC):
     ) -> SearchProgram | None:
         """Return the program that stands for a formula on the islands, if they can hold it.
 
-        `meanings` has each variable of the shifted space in the islands' own, if those differ.
+        `meanings` writes each variable of the shifted space in the islands' own, if those differ.
         """
 
     @abstractmethod
@@ -157,7 +157,7 @@ class Structure(ABC):
         return self.builder.build(form, outer.free_coefficients, outer.has_intercept)
 
     def violation(self, formula: Formula, *, is_fitted: bool = True) -> str | None:
-        """Name the first constraint that the formula goes against. This is their one check."""
+        """Name the first constraint that the formula breaks, if any."""
         for constraint in self.spec.constraints:
             if is_fitted or not constraint.depends_on_values:
                 in_columns = self.variables.formula_to_user(formula)

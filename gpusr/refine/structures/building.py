@@ -1,4 +1,4 @@
-"""Builds trees from normal forms, with the user's operators and nesting."""
+"""This module builds trees from normal forms, with the user's operators and nesting."""
 
 from gpusr.expression.algebra import AlgebraError, Sum, attempt
 from gpusr.expression.building import ProgramBuilder
@@ -7,12 +7,12 @@ from gpusr.expression.program import Program
 from gpusr.expression.tidying import tidy
 from gpusr.spec.constraints.syntax import Syntax
 
-# Other operators can express what these do.
+# These operators can be written with others.
 _AVOIDABLE = {"neg", "inv", "square", "cube", "sqrt", "pow"}
 
 
 class TreeBuilder:
-    """It is like a `ProgramBuilder`, but writes x*x for x**2 where that is cheaper or may nest."""
+    """A `TreeBuilder` builds programs, with x*x for x**2 where that is cheaper or may nest."""
 
     def __init__(self, syntax: Syntax, *, for_search: bool = False) -> None:
         self._syntax, allowed = syntax, set(syntax.operators)
@@ -30,7 +30,8 @@ class TreeBuilder:
         """Return the tree, and its complexity without the coefficients that are free."""
         syntax, arguments = self._syntax, (form, free_coefficients, free_intercept)
         built = filter(None, (attempt(builder.build, *arguments) for builder in self._builders))
-        if not (trees := [(tree, size + syntax.surcharge(tree)) for tree, size in built]):
+        trees = [(tree, size + syntax.surcharge(tree)) for tree, size in built]
+        if not trees:
             raise AlgebraError
         if len(trees) == 1:
             return trees[0]

@@ -1,4 +1,4 @@
-"""The structure of a plain search: one tree, which is the whole formula."""
+"""This module defines the structure of a plain search: one tree, which is the whole formula."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ _MOST_USUAL_FORMS, _MOST_FACTORS = 8, 2
 def evolved_in_columns(
     evolved: SearchProgram, spec: SearchSpec, variables: VariableMap, has_coefficients: bool = False
 ) -> UserProgram | None:
-    """Convert a program with no other change, unless it would be too long to be parsed again."""
+    """Convert a program to the user's columns, or return None if it gets too long to parse."""
     literal, form = variables.search_to_user(evolved), spec.form
     limit = MAX_SIZE if has_coefficients else MAX_SIZE - SCALING_NODES
     if len(literal) > len(evolved):
@@ -56,7 +56,7 @@ class FreeStructure(Structure):
         self._powers = FittedPowers(units.matrix[columns]) if units else None
 
     def tasks(self, rows: Dataset) -> list[Dataset]:
-        """With more than two classes, each has a search against the rest."""
+        """Return a task for each class against the rest if there are over two, or else one task."""
         if (count := len(rows.classes or ())) <= 2:
             return [rows]
         return [replace(rows, y=1.0 * (rows.y == code)) for code in range(count)]
@@ -74,37 +74,39 @@ class FreeStructure(Structure):
         return self.assembled([(constant(Fitted(min(max(likelihood.mean, low), high))),)])
 
     def normal_forms(self, trees: Sequence[Program]) -> list[Sum]:
-        return [self._grouped(self.variables.shifted_form(ShiftedProgram(tree))) for tree in trees]
+        forms = (self.variables.shifted_form(ShiftedProgram(tree)) for tree in trees)
+        return [self._group_powers(form) for form in forms]
 
-    def _grouped(self, form: Sum) -> Sum:
+    def _group_powers(self, form: Sum) -> Sum:
         return self._powers.grouped(form) if self._powers else form
 
     def _tree(self, form: Sum) -> tuple[Program, int]:
-        """With groups, write the form so that the fewest numbers differ between them."""
-        plain = super()._tree(form := self._grouped(form))
+        """Build the tree, in a form in which the fewest numbers differ between any groups."""
+        form = self._group_powers(form)
+        plain_tree = super()._tree
+        plain = plain_tree(form)
         if not self.has_groups:
             return plain
         for _ in range(_MOST_USUAL_FORMS):
-            usual = ((f, attempt(self._plain_tree, f)) for f in everywhere(usual_forms, form))
+            usual = ((f, attempt(plain_tree, f)) for f in everywhere(usual_forms, form))
             if not (changed := next(((f, tree) for f, tree in usual if tree), None)):
                 break
             form, plain = changed
-        numbers = [*filter(None, [form.constant]), *(term.coefficient for term in form.terms)]
-        factors = [*filter(is_per_group, numbers)][:_MOST_FACTORS] if numbers[1:] else []
-        factored = filter(None, (attempt(self._factored, form, factor) for factor in factors))
+        numbers = [term.coefficient for term in form.terms]
+        if form.constant:
+            numbers.insert(0, form.constant)
+        factors = [*filter(is_per_group, numbers)][:_MOST_FACTORS] if len(numbers) > 1 else []
+        factored = filter(None, (attempt(self._factor_out, form, factor) for factor in factors))
         return min([plain, *factored], key=lambda pair: (_per_group_numbers(pair[0]), len(pair[0])))
 
-    def _plain_tree(self, form: Sum) -> tuple[Program, int]:
-        return super()._tree(form)
-
-    def _factored(self, form: Sum, factor: float) -> tuple[Program, int] | None:
+    def _factor_out(self, form: Sum, factor: float) -> tuple[Program, int] | None:
         if "mul" not in self.spec.syntax.operators or not float(factor):
             return None
         inner, size = self.builder.build(divided(form, factor), 0, self.spec.form.has_intercept)
         size += 0 if self.spec.form.has_slope else 2
         return (constant(factor), *inner, Node("mul")), size
 
-    def _shortest(self, form: Sum) -> Formula | None:
+    def _shortest_formula(self, form: Sum) -> Formula | None:
         if self.has_groups:
             # The islands report one group's coefficients, which may be simple numbers by luck.
             terms = (Term(factors, Fitted(coefficient)) for factors, coefficient in form.terms)
@@ -117,11 +119,11 @@ class FreeStructure(Structure):
 
     def from_search(self, program: SearchProgram) -> Formula | None:
         form = attempt(self.variables.search_to_shifted_form, program)
-        return form and attempt(self._shortest, form)
+        return form and attempt(self._shortest_formula, form)
 
     def from_user(self, program: UserProgram) -> Formula | None:
         form = attempt(self.variables.shifted_form, program)
-        return form and attempt(self._shortest, form)
+        return form and attempt(self._shortest_formula, form)
 
     def to_search(
         self, formula: Formula, meanings: Sequence[Sum] | None = None
@@ -149,22 +151,21 @@ class FreeStructure(Structure):
 
     def neighbours(self, formula: Formula, forms: list[Sum]) -> Iterator[list[Sum]]:
         """Write each column that is far from zero in terms of its shifted copy."""
-        if self.variables.log_offsets:
-            tree = ShiftedProgram(formula.bodies[0])
-            yield from ([form] for form in [attempt(self.variables.recentred_form, tree)] if form)
+        tree = ShiftedProgram(formula.bodies[0])
+        if self.variables.log_offsets and (form := attempt(self.variables.recentred_form, tree)):
+            yield [form]
 
     def with_merged_link(self, formula: Formula) -> Formula | None:
         (tree,) = formula.bodies
-        if self.spec.loss.link is not Link.LOG or (tree[1:] and Node("log") not in tree):
+        if self.spec.loss.link is not Link.LOG or (len(tree) > 1 and Node("log") not in tree):
             return None
         merged = attempt(self._exponential_of, tree)
         if not merged or len(merged) > len(tree) + 1 or self.spec.syntax.violation_in(merged):
             return None
         # A fitted intercept is a fitted factor, even if that is a simple number.
-        is_constant = len(tree) == 1 and formula.template.parameters and not formula.varies.any()
-        return self.assembled(
-            [(constant(Fitted(merged[0].operand)),) if is_constant else with_parameters(merged)]
-        )
+        if len(tree) == 1 and formula.template.parameters and not formula.varies.any():
+            return self.assembled([(constant(Fitted(merged[0].operand)),)])
+        return self.assembled([with_parameters(merged)])
 
     def _exponential_of(self, tree: Program) -> Program:
         return self.builder.build(apply("exp", *self.normal_forms([tree])))[0]

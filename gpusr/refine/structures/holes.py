@@ -1,4 +1,4 @@
-"""Converts between a template's trees and the one program that the islands evolve for them.
+"""This module converts between a template's trees and the one program that the islands evolve.
 
 That program is the sum of the holes' bodies and then of all parameters: a slope and an intercept
 for each hole, and the named ones.
@@ -31,9 +31,9 @@ from gpusr.spec.known_form import BoundForm
 from gpusr.spec.search_spec import SearchSpec
 
 _STARTS, _SAMPLE_ROWS = 256, 2048
-# These shares of the starts are the user's own, and give their holes a slope of 1.
+# The first share of the starts uses the user's values, and the second has slopes of 1 or -1.
 _GIVEN_SHARE, _PLAIN_SHARE = 0.25, 0.6
-# An argument whose typical size is beyond so many powers of ten is rescaled for the search.
+# An argument whose typical size is beyond this many powers of ten is rescaled for the search.
 _ORDINARY_DECADES = 2
 
 
@@ -57,11 +57,11 @@ class HoleCoding:
         rows: Dataset,
         spec: SearchSpec,
     ) -> None:
-        """For each hole, `arguments` has those that are known, and `variables` their normal forms."""
+        """Take each hole's `arguments`, None where unknown, and the forms of its `variables`."""
         self._form, self._holes, self._spec, self._count = form, form.holes, spec, len(arguments)
         self._arguments, self._variables = arguments, variables
         X = rows.X[:: len(rows) // _SAMPLE_ROWS + 1]
-        self._scales = [[_scale(argument, X) for argument in own] for own in arguments]
+        self._scales = [[_scale(argument, X) for argument in of_hole] for of_hole in arguments]
 
     def layout(self, rows: Dataset, rng: np.random.Generator) -> HoleLayout:
         limits = np.tile([-math.inf, math.inf], (2 * self._count + len(self._form.names), 1))
@@ -73,10 +73,8 @@ class HoleCoding:
     def _template(self) -> Program:
         def call(hole: int, arguments: list[Program]) -> Program:
             pairs = zip(arguments, self._scales[hole], strict=True)
-            program = (
-                *(n for part, by in pairs for n in scaled(part, 1 / by, 0)),
-                Node(HOLE, hole),
-            )
+            nodes = (node for part, scale in pairs for node in scaled(part, 1 / scale, 0))
+            program = (*nodes, Node(HOLE, hole))
             if self._spec.form.has_slope:
                 program = joined([_parameter(2 * hole), program], "mul")
             if self._spec.form.has_intercept:
@@ -90,9 +88,9 @@ class HoleCoding:
         return substituted(self._holes.rewritten(call), variable)
 
     def _width(self) -> int:
-        """At most, one hole has all the nodes, and each is its longest argument."""
-        arguments = [part for own in self._arguments for part in own]
-        is_rescaled = any(scale != 1 for own in self._scales for scale in own)
+        """Return the most nodes in a filled template, for which one hole takes all the nodes."""
+        arguments = [part for of_hole in self._arguments for part in of_hole]
+        is_rescaled = any(scale != 1 for of_hole in self._scales for scale in of_hole)
         if is_rescaled or not all(part and len(part) == 1 for part in arguments):
             return MAX_SIZE
         growth = len(self._holes.with_bodies([(Node("variable", 0),)] * self._count))
@@ -106,9 +104,9 @@ class HoleCoding:
         pairs = rng.integers(len(rows), size=(2, *shape))
         with np.errstate(all="ignore"):
             slopes = np.nan_to_num(by_scale(form.template, rows.X, rows.y, pairs, rng))
-        signs, own = rng.choice([1.0, 1.0, -1.0], shape), np.zeros((*shape, 2))
-        own[..., 0] = np.where(rng.random(shape) < _PLAIN_SHARE, signs, slopes.clip(-1e30, 1e30))
-        return np.hstack([own.reshape(_STARTS, -1), np.where(is_given, form.starts, named)])
+        signs, lines = rng.choice([1.0, 1.0, -1.0], shape), np.zeros((*shape, 2))
+        lines[..., 0] = np.where(rng.random(shape) < _PLAIN_SHARE, signs, slopes.clip(-1e30, 1e30))
+        return np.hstack([lines.reshape(_STARTS, -1), np.where(is_given, form.starts, named)])
 
     def _form_of(self, hole: int, body: Program, power: int) -> Sum:
         pairs = zip(self._variables[hole], self._scales[hole], strict=True)
@@ -120,8 +118,9 @@ class HoleCoding:
         for _ in range(3 * self._count + len(self._form.names) - 1):
             parts.insert(0, subtree(evolved, end - 2))
             end -= len(parts[0]) + 1
-        parts, form = [evolved[:end], *parts], self._spec.form
-        values, forms = [part[0].operand for part in parts[self._count :]], []
+        parts.insert(0, evolved[:end])
+        form, forms = self._spec.form, []
+        values = [part[0].operand for part in parts[self._count :]]
         for hole, body in enumerate(parts[: self._count]):
             slope, intercept = values[2 * hole : 2 * hole + 2]
             term = times(self._form_of(hole, body, -1), slope if form.has_slope else 1)
@@ -136,8 +135,7 @@ class HoleCoding:
             form = self._form_of(hole, without_marks(body), 1)
             slope = form.terms[0].coefficient if form.terms and self._spec.form.has_slope else 1
             intercept = form.constant if self._spec.form.has_intercept else 0.0
-            trees.append(
-                builder.build(times(Sum(form.terms, form.constant - intercept), 1 / slope))[0]
-            )
+            unscaled = times(Sum(form.terms, form.constant - intercept), 1 / slope)
+            trees.append(builder.build(unscaled)[0])
             values += [slope, intercept]
         return SearchProgram(joined([*trees, *((constant(v),) for v in (*values, *named))], "add"))

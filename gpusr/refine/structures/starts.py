@@ -1,4 +1,4 @@
-"""Values from which to fit a template's parameters, at the scales that the table suggests."""
+"""This module draws starts for a template's parameters, at the scales that the table suggests."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,10 @@ from gpusr.spec.known_form import BoundForm
 _COLUMN_POWERS = (0, 0, 0, 0, 1, 1, 1, -1, -1, -1, 2, -2, -3)
 _TARGET_POWERS, _NUMBER_POWERS = (0, 0, 0, 0, 0, 1, -1), (0, 0, 1, -1)
 _SPREADS = (0.3, 1.0, 1.0, 3.0)
-# The shares that are negative, that are a column's value as a peak's centre is, and that lie
+# These shares of the starts are negative, are a column's value as a peak's centre is, and lie
 # around the user's start.
 _NEGATIVE, _POSITIONS, _NEAR_GIVEN = 0.3, 0.2, 0.6
-# A good fit's neighbours have about so many parameters drawn afresh.
+# A good fit's neighbours have about this many parameters drawn afresh.
 _REDRAWN = 1.5
 
 
@@ -33,15 +33,16 @@ def by_scale(
     rng: np.random.Generator,
     positions: float = _POSITIONS,
 ) -> Floats:
-    """A value for each of the `pairs` [2, ...] of rows, at the scale that those two suggest."""
-    (one, other), shape = pairs, pairs.shape[1:]
+    """Draw a value for each of the `pairs` [2, ...] of rows, at the scale that they suggest."""
+    first, second = pairs
+    shape = pairs.shape[1:]
     used = [index for index in variables_in(template.program) if index < X.shape[1]]
     position = apart = np.ones(shape)
     if used:
         columns = rng.choice(used, shape)
-        position, apart = X[one, columns], (X[one, columns] - X[other, columns]) / 2
+        position, apart = X[first, columns], (X[first, columns] - X[second, columns]) / 2
     length = np.where(rng.random(shape) < 0.5, position, apart)
-    length, height = (np.where(each != 0, np.abs(each), 1) for each in (length, y[one]))
+    length, height = (np.where(size != 0, np.abs(size), 1) for size in (length, y[first]))
     sizes = length ** rng.choice(_COLUMN_POWERS, shape)
     sizes *= height ** rng.choice(_TARGET_POWERS, shape)
     # A number such as Boltzmann's constant sets the units of a parameter beside it.
@@ -66,7 +67,7 @@ class Starts:
         self._form, self._rng, self._rows = form, rng, rows
 
     def drawn(self, count: int, parents: Floats) -> Floats:
-        """[count, parameters]. Half are neighbours of the `parents`, if there are any."""
+        """Draw starts [count, parameters], about half of them near the `parents` if any exist."""
         rng, given = self._rng, self._form.starts
         shape = count, len(given)
         with np.errstate(all="ignore"):
@@ -77,14 +78,13 @@ class Starts:
             values = np.where(is_near, near, scaled)
             if len(parents):
                 nonlinear = max(self._form.template.are_linear.count(False), 2)
-                is_kept = (rng.random(shape) > _REDRAWN / nonlinear) & (
-                    rng.random((count, 1)) < 0.5
-                )
+                is_kept = rng.random(shape) > _REDRAWN / nonlinear
+                is_kept &= rng.random((count, 1)) < 0.5
                 values = np.where(is_kept, parents[rng.integers(len(parents), size=count)], values)
             return within(self._form.ranges, values, rng)
 
     def oddness(self, values: Floats) -> Floats:
-        """Of equal fits, the user expects that near the starts, or with small, positive values."""
+        """Return how far each fit is from the user's starts, or else from small positive values."""
         given = self._form.starts
         with np.errstate(all="ignore"):
             distances = np.abs(np.log(np.abs(values / given))).clip(max=50) + (values * given < 0)

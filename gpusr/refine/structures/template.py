@@ -1,4 +1,4 @@
-"""The structure of the user's own form: named parameters, and a tree for each hole, if any."""
+"""This module defines the structure of a template: named parameters, and a tree for each hole."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ from gpusr.spec.search_spec import SearchSpec
 
 
 class TemplateStructure(Structure):
-    """A template sees the columns as they are, so all three spaces of variables are one."""
+    """A `TemplateStructure` uses the columns as they are, so its three variable spaces are one."""
 
     def __init__(self, rows: Dataset, spec: SearchSpec) -> None:
         super().__init__(rows, spec)
@@ -45,15 +45,12 @@ class TemplateStructure(Structure):
             return (Node("variable", self._columns),)
 
         form.holes.rewritten(note)
-        self._arguments = [[a if self._is_known(a) else None for a in own[0]] for own in calls]
-        """Those of each hole's first call, with None for any that holds a parameter or a hole."""
-        self.tree_variables = [
-            [
-                variable(i, self._are_positive(given))
-                for i, given in enumerate(zip(*own, strict=True))
-            ]
-            for own in calls
-        ]
+        self._arguments = [[a if self._is_known(a) else None for a in uses[0]] for uses in calls]
+        """The arguments of each hole's first call, or None if they hold a parameter or a hole."""
+        self.tree_variables = []
+        for uses in calls:
+            are_positive = map(self._are_positive, zip(*uses, strict=True))
+            self.tree_variables.append([variable(i, flag) for i, flag in enumerate(are_positive)])
         self._coding = HoleCoding(form, self._arguments, self.tree_variables, rows, spec)
 
     def _is_known(self, argument: Program) -> bool:
@@ -61,13 +58,13 @@ class TemplateStructure(Structure):
 
     def _are_positive(self, arguments: Sequence[Program]) -> bool:
         ranges = self.variables.user_ranges
-        return all(self._is_known(each) and bounds_of(each, ranges)[0] >= 0 for each in arguments)
+        return all(self._is_known(part) and bounds_of(part, ranges)[0] >= 0 for part in arguments)
 
     def layout(self, rows: Dataset, rng: np.random.Generator) -> HoleLayout | None:
         return self._coding.layout(rows, rng) if self.arities else None
 
     def _named_values(self, like: Formula | None) -> dict[str, float]:
-        """A hole may ignore the argument that holds a parameter, which then takes its start."""
+        """Return the named parameters of `like`, with the start for any that its holes ignore."""
         starts = np.where(np.isnan(self.form.starts), 1, self.form.starts)
         starts = starts if self.form.ranges is None else starts.clip(*self.form.ranges.T)
         named = dict(zip(self.form.names, map(Fitted, starts.tolist()), strict=True))
@@ -81,17 +78,14 @@ class TemplateStructure(Structure):
         )
 
     def assembled(self, trees: Sequence[Program], like: Formula | None = None) -> Formula:
-        return self._assembled(trees, self._named_values(like))
-
-    def _assembled(self, trees: Sequence[Program], named: dict[str, float]) -> Formula:
+        named = self._named_values(like)
         program = self._with_numbers(self.form.holes.with_bodies(trees), named)
         formula = Formula.of(program, self._columns, trees, named)
         if self.form.ranges is None:
             return formula
         ranges = np.tile([-math.inf, math.inf], (len(formula.varies), 1))
-        ranges[: len(formula.names)] = self.form.ranges[
-            [*map(self.form.names.index, formula.names)]
-        ]
+        indices = [self.form.names.index(name) for name in formula.names]
+        ranges[: len(indices)] = self.form.ranges[indices]
         return replace(formula, ranges=ranges)
 
     def first_formula(self, likelihood: Likelihood) -> Formula:
@@ -99,15 +93,14 @@ class TemplateStructure(Structure):
         return self.assembled([(constant(Fitted(1.0)),) for _ in self.arities])
 
     def starts(self) -> list[Formula]:
-        """The user's own start comes first, so that the parameters keep their roles."""
+        """Return the template at the user's starts, if it has no holes and every start is given."""
         return [] if self.arities or np.isnan(self.form.starts).any() else [self.assembled(())]
 
     def _with_values(self, forms: Sequence[Sum], values: dict[int, float]) -> Formula | None:
         named = self._named_values(None)
+        ranges = self.form.ranges
         for index, value in values.items():
-            low, high = (
-                (-math.inf, math.inf) if self.form.ranges is None else self.form.ranges[index]
-            )
+            low, high = (-math.inf, math.inf) if ranges is None else ranges[index]
             named[self.form.names[index]] = Fitted(min(max(value, low), high))
         constants = [(constant(1),)] * len(self.arities)
         carrier = Formula.of(tuple(map(constant, named.values())), self._columns, constants, named)
@@ -118,7 +111,7 @@ class TemplateStructure(Structure):
         return decoded and self._with_values(decoded[0], dict(enumerate(decoded[1])))
 
     def from_user(self, program: UserProgram) -> Formula | None:
-        """The formula must be written as the template is, with numbers and the holes filled."""
+        """Return the formula for a program that is the template with numbers and holes filled."""
         if not (match := self.form.holes.match(program)):
             return None
         forms = attempt(self.normal_forms, match[0])
@@ -131,7 +124,7 @@ class TemplateStructure(Structure):
         return attempt(self._coding.encoded, formula.bodies, values, self.search_builder)
 
     def views(self, formula: Formula, rows: Dataset) -> list[TreeView]:
-        """A hole that stands in several places is seen in the first."""
+        """Return a view of each hole, at its first call if it has several."""
         bodies, named = formula.marked_bodies, self._named_values(formula)
         offsets = {f"offset {hole}": Fitted(0.0) for hole in range(len(bodies))}
         first_calls: dict[int, list[Program]] = {}
@@ -144,8 +137,8 @@ class TemplateStructure(Structure):
             return (*body, constant(offsets[f"offset {hole}"]), Node("add"))
 
         def values_of(part: Program) -> Floats:
-            own = Formula.of(self._with_numbers(part, named), self._columns)
-            return own.outputs(rows.X, rows.groups)
+            filled = Formula.of(self._with_numbers(part, named), self._columns)
+            return filled.outputs(rows.X, rows.groups)
 
         program = self._with_numbers(self.form.holes.rewritten(call), named)
         whole = Formula.of(program, self._columns, named=offsets)
@@ -154,8 +147,8 @@ class TemplateStructure(Structure):
         views = []
         for hole, name in enumerate(offsets):
             *arguments, outputs = map(values_of, first_calls[hole])
-            own = slopes.get(name, np.zeros(len(rows)))
-            views.append(TreeView(np.column_stack(arguments), outputs, own))
+            hole_slopes = slopes.get(name, np.zeros(len(rows)))
+            views.append(TreeView(np.column_stack(arguments), outputs, hole_slopes))
         return views
 
     def neighbours(self, formula: Formula, forms: list[Sum]) -> Iterator[list[Sum]]:
@@ -167,16 +160,15 @@ class TemplateStructure(Structure):
     def hole_texts(self, formula: Formula, digits: int) -> list[str]:
         """Return each hole's definition, in the names of its arguments if those are columns."""
         first_group = formula.with_values(formula.values[:1])
-        is_own = formula.varies[len(formula.names) :].any()
+        differs_by_group = formula.varies[len(formula.names) :].any()
         texts = []
-        for name, body, given in zip(
-            self.form.holes.arities, first_group.bodies, self._arguments, strict=True
-        ):
+        holes = zip(self.form.holes.arities, first_group.bodies, self._arguments, strict=True)
+        for name, body, given in holes:
             leaves = [part[0] for part in given if part and len(part) == 1]
             names = [self._names[int(leaf.operand)] for leaf in leaves if leaf.name == "variable"]
             if len({*names}) < len(given):
                 names = [f"u{index + 1}" for index in range(len(given))]
             text = to_text(round_constants(body, digits), names)
             text = f"{name}({', '.join(map(quote_name, names))}) = {text}"
-            texts.append(f"{text} in the first group" if is_own else text)
+            texts.append(f"{text} in the first group" if differs_by_group else text)
         return texts
