@@ -1,1 +1,1 @@
-"""The search for a formula. Python holds the policy, and the back end holds the population."""
+"""This package searches for a formula. Python holds the policy, and the back end the population."""

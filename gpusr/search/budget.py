@@ -1,4 +1,4 @@
-"""When a search stops, and how large its population is."""
+"""A `Budget` says when a search stops, and how large its population is."""
 
 import math
 import time
@@ -13,25 +13,26 @@ _DEFAULT_SECONDS, _HASTY_SECONDS = 10, 0.3
 _HURRIED_SECONDS = 0.6
 
 _AIMED_GENERATIONS = 300
-# What breeding and lowering a program cost, in rows.
+# Breeding and lowering a program cost as much as so many rows.
 _OVERHEAD_ROWS = 400
 _MIN_POPULATION = 100
 _MAX_POPULATION = {"cpu": 100_000, "cuda": 1_000_000}
 _POPULATION_MEMORY_SHARE = 0.25
 
-# What making and fitting a child of the default search costs, in node evaluations of the scorer.
+# Making and fitting a child of the default search costs so many node evaluations of the scorer.
 _CHILD_COST = {"cpu": 20_000, "cuda": 200_000}
 _ISLAND_GENERATIONS = {"cpu": 5000, "cuda": 2000}
 _DEFAULT_GENERATIONS = 1500
 NARROW_CHILDREN = 512
 """The least default population of the default search."""
-# The rows on which formulas are compared, for a search of the default length on a CPU.
+# Formulas are compared on so many rows in a narrow search, and on at most so many in a wide one.
 _WORKING_ROWS, MAX_WORKING_ROWS = 2048, 16_384
 _TEMPLATE_STARTS, _TEMPLATE_GENERATIONS = {"cpu": 512, "cuda": 8192}, 60
-# What a time limit keeps back for the last simplification, and for scoring the front on all rows.
+# A time limit keeps back this share, up to so many seconds, for the last simplification.
 _SIMPLIFYING_SHARE, _MAX_SIMPLIFYING_SECONDS = 0.05, 2.0
+# Scoring the front on all rows gets so long, and so long for each row, each up to this share.
 _FINAL_SECONDS, _FINAL_SECONDS_PER_ROW, _MAX_FINAL_SHARE = 0.15, 2e-6, 0.3
-# Work on all rows cannot be stopped, so none begins within so long of the limit.
+# Work on all rows cannot be stopped, so this much time is kept back for each row and each group.
 _STEP_SECONDS_PER_ROW, _SECONDS_PER_GROUP = 5e-7, 8e-6
 _GROUP_SIMPLIFYING_SHARE = 0.1
 
@@ -46,15 +47,15 @@ def _planned_seconds(limits: Limits, backend: Device) -> float:
     return _DEFAULT_SECONDS if limits.has_work_limit else limits.seconds or _DEFAULT_SECONDS
 
 
-def _largest_population(limits: Limits, backend: Device, bytes_each: float) -> float:
+def _largest_population(limits: Limits, backend: Device, member_bytes: float) -> float:
     memory = _POPULATION_MEMORY_SHARE * backend.total_bytes
     if limits.ends_by_clock:
         memory /= backend.sharers
-    return min(memory / bytes_each, _MAX_POPULATION[backend.name])
+    return min(memory / member_bytes, _MAX_POPULATION[backend.name])
 
 
 def children_a_second(backend: Device) -> float:
-    """The nominal rate of the default search, on one thread or one GPU."""
+    """Return the nominal rate of the default search, on one thread or one GPU."""
     return backend.nominal_rate / _CHILD_COST[backend.name]
 
 
@@ -100,10 +101,7 @@ class Budget:
         child_cost: float = 1.0,
         searches: int = 1,
     ) -> "Budget":
-        """`child_cost` is a factor on the usual time that a child takes.
-
-        Several `searches` share each generation.
-        """
+        """Plan generations that the `searches` share. `child_cost` scales a child's usual time."""
         rate = children_a_second(backend) / child_cost
         threads = backend.workers if backend.name == "cpu" and spec.limits.ends_by_clock else 1
         affordable = threads * rate * _planned_seconds(spec.limits, backend)
@@ -156,7 +154,7 @@ class Budget:
 
     @property
     def pace(self) -> float:
-        """How many narrow generations one counts for, which is fewer than its children make."""
+        """Return how many narrow generations one counts for: the root of their ratio in size."""
         return math.sqrt(max(self.children / NARROW_CHILDREN, 1))
 
     def hurry(self) -> None:

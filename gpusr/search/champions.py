@@ -1,4 +1,4 @@
-"""The best program of each size, found on the back end."""
+"""Find the best program of each size on the back end."""
 
 from dataclasses import dataclass
 
@@ -24,10 +24,10 @@ def find_champions(
     losses: Array,
     count: int,
     largest: int,
-    constraints: Array = None,
-    opcodes: Array = None,
+    constraints: Array,
+    opcodes: Array,
 ) -> list[Champion]:
-    """Among the first `count` programs, those that beat all smaller ones, best first.
+    """Return the programs that beat all smaller ones, best first, among the first `count`.
 
     With `constraints`, the sizes are lengths, to which the costs of the `opcodes` are added.
     """

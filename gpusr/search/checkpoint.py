@@ -1,4 +1,4 @@
-"""A snapshot in a file. docs/reference.md describes the format."""
+"""A `Checkpoint` keeps a snapshot in a file. docs/reference.md describes the format."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from gpusr.search.snapshot import Snapshot
 FORMAT, VERSION = "gpusr-checkpoint", 1
 _DOCUMENT = "checkpoint.json"
 _INTERVAL_SECONDS = 5
-# The time between two writes, as a multiple of what one takes.
+# The time between two writes is at least this multiple of what one takes.
 _LEAST_SPACING = 20
 
 
@@ -38,7 +38,7 @@ def _write(snapshot: Snapshot, file: IO[bytes]) -> None:
 def _read(path: Path) -> Snapshot:
     with zipfile.ZipFile(path) as archive:
 
-        def fetched(part: dict[str, Any]) -> Any:
+        def load_array(part: dict[str, Any]) -> Any:
             if list(part) != ["npy"] or not isinstance(part["npy"], str):
                 return part
             with archive.open(part["npy"]) as entry:
@@ -46,7 +46,7 @@ def _read(path: Path) -> Snapshot:
 
         if archive.testzip():
             raise ValueError("a checksum is wrong")
-        document = json.loads(archive.read(_DOCUMENT), object_hook=fetched)
+        document = json.loads(archive.read(_DOCUMENT), object_hook=load_array)
     match document:
         case {"format": "gpusr-checkpoint", "version": int(version)} if version > VERSION:
             raise too_new(version, VERSION)

@@ -1,4 +1,4 @@
-"""The default search on the host: a task for each regression of the structure, on one budget."""
+"""The `Coordinator` runs the default search: a task for each regression, on one budget."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ _GROUP_COSTS, _HOLE_COSTS = (2.5, 25), (1.5, 10)
 
 class Coordinator:
     state_version = 4
-    """It is raised when the state changes. An older snapshot then goes on from its formulas."""
+    """The version of the state's layout. An older snapshot goes on from its formulas alone."""
 
     def __init__(
         self, data: Dataset, backend: Backend | Cluster, spec: SearchSpec, started: float
@@ -35,23 +35,23 @@ class Coordinator:
         if structure.arities:
             structure.variables.check(data, spec.tuning.dtype)
         tasks = structure.tasks(rows)
-        child_cost, row_cost = (
-            _GROUP_COSTS if structure.has_groups else _HOLE_COSTS if spec.form.has_holes else (1, 1)
-        )
+        child_cost, row_cost = _HOLE_COSTS if spec.form.has_holes else (1, 1)
+        if structure.has_groups:
+            child_cost, row_cost = _GROUP_COSTS
         size = row_cost * len(tasks) * len(rows)
         if structure.arities:
-            bytes_each = child_bytes(spec, len(rows)) * (2 if spec.form.has_holes else 1)
+            memory = child_bytes(spec, len(rows)) * (2 if spec.form.has_holes else 1)
             self.budget = Budget.for_islands(
-                spec, backend, size, started, bytes_each, child_cost, len(tasks)
+                spec, backend, size, started, memory, child_cost, len(tasks)
             )
         else:
             self.budget = Budget.for_template(spec, backend, size, started)
         self.budget.keep_back_for_groups(rows.group_count - 1)
         seeds = enumerate(tasks, spec.tuning.seed)
-        self._tasks = [Task(own, structure, backend, self.budget, seed) for seed, own in seeds]
+        self._tasks = [Task(table, structure, backend, self.budget, seed) for seed, table in seeds]
         pipelines = [task.pipeline for task in self._tasks]
         self.findings: Findings = pipelines[0]
-        if pipelines[1:]:
+        if len(pipelines) > 1:
             working = by_class(rows, _JOINT_ROWS, np.random.default_rng(spec.tuning.seed))
             self.findings = JointChoice(
                 rows, working, pipelines, lambda: self.budget.share_used() > 0.5
@@ -65,13 +65,12 @@ class Coordinator:
     def generation(self, count: int) -> int:
         """Score up to `count` new programs, and return how many the time allowed."""
         share, rest = divmod(count, len(self._tasks))
-        counts = ((task, share + (place < rest)) for place, task in enumerate(self._tasks))
-        is_alone = len(self._tasks) == 1
-        return sum(
-            task.generation(n)
-            for task, n in counts
-            if is_alone or (n and not self.budget.out_of_time())
-        )
+        scored = 0
+        for place, task in enumerate(self._tasks):
+            children = share + (place < rest)
+            if len(self._tasks) == 1 or (children and not self.budget.out_of_time()):
+                scored += task.generation(children)
+        return scored
 
     def has_converged(self) -> bool:
         return all(task.has_converged() for task in self._tasks)
@@ -81,8 +80,8 @@ class Coordinator:
         return {"tasks": [task.state() for task in self._tasks]}
 
     def restore(self, state: State) -> None:
-        for task, own in zip(self._tasks, state["tasks"], strict=True):
-            task.restore(own)
+        for task, task_state in zip(self._tasks, state["tasks"], strict=True):
+            task.restore(task_state)
 
     def conclude(self) -> None:
         for task in self._tasks:

@@ -1,4 +1,4 @@
-"""The operators and variables that random programs are drawn from."""
+"""A `Grammar` holds the operators and variables that random programs are drawn from."""
 
 from collections.abc import Collection
 from typing import Any
@@ -18,10 +18,11 @@ class Grammar:
     def __init__(
         self, backend: Backend, syntax: Syntax, variables: int, rare: Collection[str] = ()
     ) -> None:
-        """The `rare` operators are drawn half as often as the others."""
+        """Draw the `rare` operators half as often as the others."""
         self._backend, self.alphabet = backend, syntax.alphabet
         drawn = [*syntax.operators]
-        drawn += [name for name in drawn if name not in rare] if rare else []
+        if rare:
+            drawn += [name for name in drawn if name not in rare]
         names = sorted(drawn, key=lambda name: operator_named(name).arity)
         opcodes, table = self.alphabet.opcodes, syntax.device_rule()
         self._unary = sum(operator_named(name).arity == 1 for name in names)
@@ -33,7 +34,7 @@ class Grammar:
             "constraints": None if table is None else backend.upload(table),
         }
         self.allowed = sum(1 << opcodes[name] for name in {*names, "constant", "variable"})
-        """A bit for each opcode."""
+        """The allowed opcodes, with a bit for each."""
 
     def generate(self, programs: Tensors, min_size: int, max_size: int, seed: int) -> None:
         """Fill the tensors with random trees, whose sizes are uniform over the possible ones."""

@@ -1,4 +1,4 @@
-"""Reads the formulas that a search starts from: the user's guesses, and an earlier fit's."""
+"""Read the formulas that a search starts from: the user's guesses, and an earlier fit's."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from gpusr.refine.structures.building import TreeBuilder
 from gpusr.spec.constraints.dimensions import unit_violation
 from gpusr.spec.search_spec import SearchSpec
 
-# These are written with products and quotients, if they are not allowed themselves.
+# These operators are written with products and quotients, if they are not allowed themselves.
 _DERIVED = ("neg", "inv", "square", "cube")
 
 
@@ -27,7 +27,7 @@ class Guess(NamedTuple):
     seed: SearchProgram
     """The predictor without the coefficients that scaling will find. A template has none."""
     is_defined: bool
-    """Whether it is defined throughout the ranges, if it must be."""
+    """Whether the formula is defined throughout the ranges, if it must be."""
 
 
 def _seed(formula: UserProgram, spec: SearchSpec, variables: VariableMap) -> SearchProgram:
@@ -40,7 +40,7 @@ def _seed(formula: UserProgram, spec: SearchSpec, variables: VariableMap) -> Sea
     return SearchProgram(TreeBuilder(spec.syntax, for_search=True).build(form)[0])
 
 
-def _checked_seed(formula: UserProgram, spec: SearchSpec, variables: VariableMap) -> SearchProgram:
+def _valid_seed(formula: UserProgram, spec: SearchSpec, variables: VariableMap) -> SearchProgram:
     """Return the best way to write a formula for the search, or raise what stands in its way."""
     syntax, limit = spec.syntax, spec.syntax.size_limit
     lacking = sorted({name for name, _ in formula if name in BY_NAME} - {*syntax.operators})
@@ -64,15 +64,16 @@ def read_guesses(
     earlier: Sequence[str],
     structure: Structure | None = None,
 ) -> Iterator[Guess]:
-    """Yield the user's guesses, which must be usable, and those `earlier` formulas that still are."""
+    """Yield the user's guesses, which must be usable, and the `earlier` formulas that are."""
     ranges = variables.user_ranges
 
     def read(text: str) -> Guess:
         typed = parse(text, columns, operators=spec.syntax.operators)
-        formula, seed = cast(UserProgram, spec.loss.link.removed(typed)), SearchProgram(())
+        formula = cast(UserProgram, spec.loss.link.removed(typed))
+        seed = SearchProgram(())
         try:
             if not spec.form.template:
-                seed = _checked_seed(formula, spec, variables)
+                seed = _valid_seed(formula, spec, variables)
             elif structure and not structure.from_user(formula):
                 raise InputError(
                     "must be written as the template is, with numbers and the holes filled in"

@@ -1,4 +1,4 @@
-"""The generation loop, for either strategy."""
+"""A `Search` runs the loop of generations, for either strategy."""
 
 import time
 import warnings
@@ -50,7 +50,7 @@ class Progress:
         return {**work, "seconds": self.seconds, **errors, "size": self.best.size}
 
 
-def _started(
+def _start_device(
     data: Dataset, spec: SearchSpec, resources: ExitStack, on_compiling: Callable[[], None]
 ) -> tuple[Device, Callable[[SearchSpec, float], Coordinator | GpCoordinator]]:
     """Return the device with its kernels ready, and a way to make the coordinator on it."""
@@ -64,9 +64,8 @@ def _started(
     if tuning.is_plain:
         backend.compile(GpWorker.kernels(data, spec, backend), tuning.threads, on_compiling)
         return backend, partial(GpCoordinator, data, backend)
-    kernels = (
-        Fitter.kernels(backend, np.dtype(np.float64)) if spec.form.is_fixed else kernels_on(backend)
-    )
+    float64 = np.dtype(np.float64)
+    kernels = Fitter.kernels(backend, float64) if spec.form.is_fixed else kernels_on(backend)
     backend.compile(kernels, tuning.threads, on_compiling)
     return backend, partial(Coordinator, data, backend)
 
@@ -83,7 +82,7 @@ class Search:
         on_compiling: Callable[[], None] = lambda: None,
         resources: ExitStack | None = None,
     ) -> None:
-        """The limits count the `earlier` work too, unless this search `is_additional`.
+        """Count the `earlier` work towards the limits too, unless this search `is_additional`.
 
         Any workers last until the `resources` are closed.
         """
@@ -93,12 +92,13 @@ class Search:
                 "choose fewer columns"
             )
         spec = with_dtype_for(data, spec)
-        self._columns, self._spec, tuning = data.variables, spec, spec.tuning
-        self._rows = data.weighted_rows()
+        self._spec, tuning = spec, spec.tuning
+        self._columns, self._rows = data.variables, data.weighted_rows()
         waiting_since = time.monotonic()
-        self.backend, coordinator_on = _started(data, spec, resources or ExitStack(), on_compiling)
+        resources = resources or ExitStack()
+        self.backend, coordinator_on = _start_device(data, spec, resources, on_compiling)
         self.compile_seconds = time.monotonic() - waiting_since
-        """It includes starting the back end, and counts towards no limit or reported time."""
+        """The time to start the back end and compile, which no limit or reported time counts."""
         started += self.compile_seconds
         self.history: list[dict[str, Any]] = [*earlier.history] if earlier else []
         done = self.history[-1] if self.history else {}
@@ -106,7 +106,8 @@ class Search:
 
         if earlier and earlier.history:
             tuning = replace(tuning, seed=earlier.seed, population_size=earlier.population_size)
-        self._seed, spec = tuning.seed, replace(spec, tuning=tuning)
+        self._seed = tuning.seed
+        spec = replace(spec, tuning=tuning)
         started = started if is_additional else self._origin
         self._coordinator = coordinator_on(spec, started)
         self._budget = self._coordinator.budget
@@ -120,9 +121,8 @@ class Search:
 
     def _resume(self, earlier: Snapshot | None) -> None:
         """Restore the earlier state, or else start from the earlier formulas."""
-        if not (
-            earlier and earlier.state and earlier.search_version == self._coordinator.state_version
-        ):
+        version = self._coordinator.state_version
+        if not (earlier and earlier.state and earlier.search_version == version):
             self._coordinator.start_from(earlier.formulas if earlier else [])
             return
         try:
@@ -159,19 +159,19 @@ class Search:
         return is_spent or (may_end_early and self._coordinator.has_converged())
 
     def _progress(self, generation: int) -> Progress:
-        share = self._budget.share_used()
-        seconds, best = time.monotonic() - self._origin, self._coordinator.findings.most_accurate()
+        share, seconds = self._budget.share_used(), time.monotonic() - self._origin
+        best = self._coordinator.findings.most_accurate()
         return Progress(generation, self._budget.spent, seconds, share, best)
 
     def snapshot(self, identity: dict[str, Any], *, whole: bool) -> Snapshot:
-        """A `whole` snapshot has the state too, and can be taken only between generations."""
+        """Take a snapshot. A `whole` one has the state too, so must fall between generations."""
         front = self._coordinator.findings.front_programs()
         return Snapshot(
             identity=identity,
             seed=self._seed,
             population_size=self.population_size,
             history=[*self.history],
-            formulas=[to_text(each, self._columns) for each in front],
+            formulas=[to_text(program, self._columns) for program in front],
             state=self._coordinator.state() if whole else None,
             search_version=self._coordinator.state_version,
         )
@@ -180,7 +180,7 @@ class Search:
         self._budget.hurry()
 
     def results(self) -> Results:
-        """The front, and its chosen member. No generation may follow."""
+        """Return the front, and its chosen member. No generation may follow."""
         if not self._is_concluded:
             self._is_concluded = True
             with dispensable("the last simplification"):
@@ -188,6 +188,5 @@ class Search:
             if self.history:
                 self.history[-1] = self._progress(len(self.history)).row()
         is_late = self._budget.is_past_deadline
-        return annotated(
-            self._coordinator.findings.results(is_late), self._rows, self._spec.units, is_late
-        )
+        results = self._coordinator.findings.results(is_late)
+        return annotated(results, self._rows, self._spec.units, is_late)

@@ -1,4 +1,4 @@
-"""Scores a generation in slices, so that the time limit and Ctrl-C hold however long it takes.
+"""Score a generation in slices, so that the time limit and Ctrl-C hold however long it takes.
 
 A launch cannot be stopped, and its time depends on the device, the table and the programs. So each
 slice is sized by the measured time of the one before. Its size changes no score.
@@ -17,10 +17,10 @@ Result = TypeVar("Result")
 
 class Generation(Protocol):
     def programs_at_once(self) -> int:
-        """How many programs fill the back end. Fewer would take as long."""
+        """Return how many programs fill the back end. Fewer would take as long."""
 
     def score(self, first: int, stop: int) -> None:
-        """Score this range of programs. It may return before the back end has finished."""
+        """Score this range of programs. The call may return before the back end has finished."""
 
     def wait(self) -> None: ...
 
@@ -32,7 +32,7 @@ class Slices:
     def run(
         self, generation: Generation, count: int, collect: Callable[[int], Result]
     ) -> tuple[int, Result]:
-        """How many of `count` programs the time allowed, and what `collect` makes of those.
+        """Return how many of `count` programs the time allowed, and what `collect` makes of them.
 
         `collect` waits for the back end, so a generation of one slice needs no other wait.
         """

@@ -1,10 +1,10 @@
-"""A search between two generations, as plain data: for warm starts, pickles and checkpoints."""
+"""A `Snapshot` is a search as plain data, for warm starts, pickles and checkpoints."""
 
 from dataclasses import dataclass
 from typing import Any
 
 State = dict[str, Any]
-"""What JSON can hold, and NumPy arrays."""
+"""A state holds what JSON can, and NumPy arrays."""
 
 
 @dataclass(frozen=True)
@@ -18,4 +18,4 @@ class Snapshot:
     """The front so far."""
     state: State | None
     search_version: int = 1
-    """That of the strategy's state."""
+    """The version of the strategy's state."""

@@ -1,4 +1,4 @@
-"""Fits the user's template from many starts. A generation is one launch of them."""
+"""Fit the user's template from many starts. A generation is one launch of them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,51 +27,54 @@ from gpusr.spec.likelihoods.noise import relative_floors
 
 _SAMPLE_ROWS = 512
 _ITERATIONS, _LINEAR_ITERATIONS, _TOLERANCE = 40, 2, 1e-9
-# Small samples, of so many rows for each parameter, in the hope of one without an outlier.
+# So many small samples, of so many rows for each parameter, may include one without an outlier.
 _SMALL_SAMPLES, _ROWS_PER_PARAMETER = 6, 4
 _MAIN_SHARE = 0.6
 _PARENTS = 8
 # Fits whose errors are this close are the same, but for a symmetry of the form.
 _SAME = 1e-6
-# So many starts must agree on a fit that leaves only noise. Any other must stand for longer.
-_AGREEING, _PATIENCE, _GAIN = 8, 12, 1e-3
+# So many starts must agree on a fit that leaves only noise.
+_AGREEING = 8
+# Any other fit must stand for so many generations, in which its error falls by less than this.
+_PATIENCE, _GAIN = 12, 1e-3
 
 
 class StartWorker:
-    """It stands in for the islands where a template has no holes."""
+    """A `StartWorker` stands in for the islands where a template has no holes."""
 
     def __init__(
         self, backend: Backend, structure: Structure, rows: Dataset, rng: np.random.Generator
     ) -> None:
         assert isinstance(structure, TemplateStructure)
         self._form, self._spec, self._rng = structure.form, structure.spec, rng
-        self._has_groups, group = structure.has_groups, largest_group(rows)
+        self._has_groups = structure.has_groups
         # The largest group stands for all, if it can show the constants alone.
-        self._rows = representative(
-            group if len(group) > len(self._form.names) else rows, _SAMPLE_ROWS, rng
-        )
-        self._starts, tables = Starts(self._form, self._rows, rng), self._tables()
+        group = largest_group(rows)
+        source = group if len(group) > len(self._form.names) else rows
+        self._rows = representative(source, _SAMPLE_ROWS, rng)
+        self._starts = Starts(self._form, self._rows, rng)
+        tables = self._tables()
         X, y, weights = map(np.concatenate, zip(*tables, strict=True))
         sizes = np.array([len(targets) for _, targets, _ in tables])
         self._fitter = StartFitter(backend, (X, y, weights), sizes, self._spec.syntax.alphabet)
         self._parents = [np.empty((0, 1 + len(self._form.names))) for _ in tables]
-        """For each table, the best distinct fits: their error, and then their values."""
+        """The best distinct fits to each table: their error, and then their values."""
         self._agreeing = self._waited = 0
 
     def start(self, *_: Any) -> None:
         """Go on as before, since the tables allow for any noise already."""
 
     def receive(self, immigrants: Sequence[SearchProgram]) -> None:
-        """Ignore them, since the archive holds nothing better than the parents."""
+        """Ignore the immigrants, since the archive holds nothing better than the parents."""
 
     def _tables(self) -> list[tuple[Floats, Floats, Floats]]:
-        """The noise is not yet known, so some starts get other weights, or a few of the rows."""
+        """Return the rows, and in case of other noise also reweighted rows and small samples."""
         rows, loss = self._rows, self._spec.loss
         weights = rows.fitting_weights()
         tables = [(rows.X, rows.y, weights)]
         floors = relative_floors(rows.y) if loss.may_be_relative and rows.sigma is None else []
-        for floor in floors[:1]:
-            tables.append((rows.X, rows.y, weights * relative_factors(np.hypot(rows.y, floor))))
+        if floors:
+            tables.append((rows.X, rows.y, weights * relative_factors(np.hypot(rows.y, floors[0]))))
         count = _ROWS_PER_PARAMETER * len(self._form.names)
         may_mislead = loss.may_have_outliers or not loss.family.is_least_squares
         for _ in range(_SMALL_SAMPLES if may_mislead and 2 * count <= len(rows) else 0):
@@ -79,8 +82,8 @@ class StartWorker:
             tables.append((few.X, few.y, few.fitting_weights()))
         return tables
 
-    def _fitted(self, starts: Floats, tables: NDArray[Any]) -> Floats:
-        """Each fit's error, and then its values."""
+    def _fit(self, starts: Floats, tables: NDArray[Any]) -> Floats:
+        """Fit the starts, and return each fit's error and then its values."""
         template, ranges = self._form.template, self._form.ranges
         are_linear = np.array(template.are_linear)
         if are_linear.any():
@@ -93,7 +96,7 @@ class StartWorker:
         values, errors = self._fitter.fit(template, starts, tables, everything, ranges, *effort)
         return np.column_stack([errors, values])
 
-    def _distinct(self, fits: Floats) -> Floats:
+    def _best_distinct(self, fits: Floats) -> Floats:
         fits = fits[np.isfinite(fits[:, 0])]
         fits = fits[np.argsort(fits[:, 0], kind="stable")]
         kinds = np.cumsum(np.diff(fits[:, 0], prepend=-np.inf) > _SAME * fits[:, 0])
@@ -106,13 +109,12 @@ class StartWorker:
         tables = is_other * rng.integers(min(others, 1), others + 1, count)
         starts = np.empty((count, len(self._form.names)))
         for table, parents in enumerate(self._parents):
-            own = tables == table
-            starts[own] = self._starts.drawn(
-                own.sum(), np.vstack([parents, self._parents[0]])[:, 1:]
-            )
-        fits, before = self._fitted(starts, tables), self._least_error()
+            is_on_table = tables == table
+            known = np.vstack([parents, self._parents[0]])[:, 1:]
+            starts[is_on_table] = self._starts.drawn(is_on_table.sum(), known)
+        fits, before = self._fit(starts, tables), self._least_error()
         self._parents = [
-            self._distinct(np.vstack([parents, fits[tables == table]]))
+            self._best_distinct(np.vstack([parents, fits[tables == table]]))
             for table, parents in enumerate(self._parents)
         ]
         least = self._least_error()
@@ -127,7 +129,7 @@ class StartWorker:
 
     def last_proposals(self) -> list[Proposal]:
         """Return each table's best fit. With groups, where a fit is slow, only the main table's."""
-        return self._proposals(self._parents[: 1 if self._has_groups else None])
+        return self._proposals(self._parents[:1] if self._has_groups else self._parents)
 
     def _least_error(self) -> float:
         return float(self._parents[0][:, 0].min(initial=np.inf))
@@ -137,7 +139,8 @@ class StartWorker:
             return True
         if self._agreeing < _AGREEING or not len(self._parents[0]):
             return False
-        likelihood, (error, *values) = Gaussian(self._rows), self._parents[0][0]
+        likelihood = Gaussian(self._rows)
+        error, *values = self._parents[0][0]
         outputs = self._form.template.outputs(self._rows.X, np.array(values))
         return bool(error <= likelihood.exact_loss) or are_noise(likelihood, outputs)
 

@@ -1,4 +1,4 @@
-"""One regression's search on the host. It refines what a worker finds, and follows the noise.
+"""A `Task` runs one regression's search: it refines what a worker finds, and follows the noise.
 
 All of this is serial, so it is rationed: by generations and not by time, so that runs repeat.
 """
@@ -42,8 +42,9 @@ _FIRST_REVIEW, _REVIEW_GROWTH = 64, 2.5
 _CLOSE_UNTIL = 512
 # With no limit, a choice that leaves only noise ends the search once it has stood this long.
 _NOISE_PATIENCE = 300
-# Simplification is rationed in fitted formulas.
+# Simplification may fit so many formulas in each generation, and from so many to so many at last.
 _TRIALS_PER_GENERATION, _LEAST_LAST_TRIALS, _MOST_LAST_TRIALS = 0.1, 200, 3000
+# Below this relative loss, simplification may fit so many more.
 _NEAR_EXACT, _NEAR_EXACT_TRIALS = 1e-6, 1000
 # After an exact fit, the search goes on for so many generations, and for 8 more for each node above
 # 20, since a shorter form is then likely.
@@ -93,14 +94,15 @@ class Task:
     def _age(self) -> float:
         return self._generation * self._budget.pace
 
-    def _advised_basis(self, due: Sequence[Adviser]) -> Basis:
+    def _basis_from(self, due: Sequence[Adviser]) -> Basis:
         basis = Basis(as_variables(range(len(self._structure.variables))))
         for adviser in self._advisers:
             basis = adviser.basis(basis, adviser in due)
         return basis
 
     def _start_worker(self, basis: Basis, seed: int | None = None) -> None:
-        self._basis, self._seed = basis, int(self._rng.integers(2**63)) if seed is None else seed
+        self._basis = basis
+        self._seed = int(self._rng.integers(2**63)) if seed is None else seed
         noise = self.pipeline.likelihood.noise.of_rows(self._seen_rows)
         self._worker.start(noise, self._seed, basis.variables, basis.factor)
 
@@ -114,14 +116,14 @@ class Task:
         due = [adviser for adviser in self._advisers if adviser.is_due(Occasion.START, 0)]
         for adviser in due:
             adviser.offer_formulas(self._budget.out_of_time)
-        self._start_worker(self._advised_basis(due))
+        self._start_worker(self._basis_from(due))
         if self._basis.factor or self._spec.form.template:
             self._send_front()
         else:
             self._worker.receive([guess.seed for guess in guesses])
 
     def state(self) -> State:
-        """The islands of remote workers stay there, and begin again from the front."""
+        """Return the state. Remote islands are left out, and begin again from the front."""
         return {
             "random": self._rng.bit_generator.state,
             "progress": [self._generation, self._next_review, self._seed],
@@ -137,9 +139,9 @@ class Task:
         self._rng.bit_generator.state = state["random"]
         self._generation, self._next_review, seed = state["progress"]
         self._best_length, self._best_since, self._loss = state["best"]
-        for adviser, own in zip(self._advisers, state["advisers"], strict=True):
-            adviser.restore(own)
-        self._start_worker(self._advised_basis(()), seed)
+        for adviser, adviser_state in zip(self._advisers, state["advisers"], strict=True):
+            adviser.restore(adviser_state)
+        self._start_worker(self._basis_from(()), seed)
         if state["worker"] and not isinstance(self._worker, RemoteWorkers):
             self._worker.restore(state["worker"])
             self._sent = {*map(Formula.restored, state["sent"])}
@@ -172,9 +174,11 @@ class Task:
         for adviser in due:
             if adviser.offer_formulas(self._budget.out_of_time):
                 self._simplify()
-        if has_new_noise := with_noise and self.pipeline.review_noise():
+        has_new_noise = with_noise and self.pipeline.review_noise()
+        if has_new_noise:
             self._best_length = math.inf
-        if (basis := self._advised_basis(due)) != self._basis or has_new_noise:
+        basis = self._basis_from(due)
+        if basis != self._basis or has_new_noise:
             if not isinstance(self._worker, RemoteWorkers):
                 # The search may end before the new islands have a front.
                 self.pipeline.add_proposals(self._worker.last_proposals())
@@ -184,7 +188,8 @@ class Task:
 
     def _send_front(self) -> None:
         front = (c.formula for c in self.pipeline.archive.front() if c.loss < math.inf)
-        self._sent.update(new := [formula for formula in front if formula not in self._sent])
+        new = [formula for formula in front if formula not in self._sent]
+        self._sent.update(new)
         programs = (self._structure.to_search(formula, self._basis.meanings) for formula in new)
         self._worker.receive([*filter(None, programs)])
 
@@ -192,20 +197,21 @@ class Task:
         is_near_exact = self.pipeline.archive.relative_loss() < _NEAR_EXACT
         return _TRIALS_PER_GENERATION * generations + (_NEAR_EXACT_TRIALS if is_near_exact else 0)
 
-    def _within(self, allowance: float, is_late: Callable[[], bool]) -> Callable[[], bool]:
+    def _stop_after(self, allowance: float, is_late: Callable[[], bool]) -> Callable[[], bool]:
         return lambda: self.pipeline.trials >= allowance or is_late()
 
     def _simplify(self) -> None:
         """Simplify new candidates, and send the main islands the members of the front they lack."""
         pipeline, allowance = self.pipeline, self._trials(self._generation - _FIRST_REVIEW)
-        pipeline.simplify_best(self._within(allowance, self._budget.out_of_time))
+        pipeline.simplify_best(self._stop_after(allowance, self._budget.out_of_time))
         self._send_front()
-        if (length := pipeline.archive.best().description_length) < self._best_length - 1:
+        length = pipeline.archive.best().description_length
+        if length < self._best_length - 1:
             self._best_length, self._best_since = length, self._generation
         self._loss = pipeline.archive.relative_loss()
 
     def has_converged(self) -> bool:
-        """Whether there is an exact fit or one that leaves only noise, and little hope of more."""
+        """Return whether a fit is exact or leaves only noise, with little hope of a better one."""
         if isinstance(self._worker, StartWorker):
             return self._worker.has_converged()
         if any(adviser.leaves_nothing_to_search for adviser in self._advisers):
@@ -230,17 +236,18 @@ class Task:
         pipeline, is_late = self.pipeline, self._budget.out_of_time_to_simplify
         if self._structure.has_groups:
             # Fitting the last proposals may take all the time that is left.
-            pipeline.simplify_best(self._within(pipeline.trials + _LEAST_LAST_TRIALS / 4, is_late))
+            allowance = pipeline.trials + _LEAST_LAST_TRIALS / 4
+            pipeline.simplify_best(self._stop_after(allowance, is_late))
         pipeline.add_proposals(self._worker.last_proposals())
         if self._spec.form.template and pipeline.archive.best().loss < math.inf:
             pipeline.fit_closely(pipeline.archive.best().formula)
         if pipeline.archive.relative_loss() < _NEAR_EXACT:
             # An exact form would spare the reviews.
-            pipeline.simplify_best(self._within(pipeline.trials + _LEAST_LAST_TRIALS, is_late))
+            pipeline.simplify_best(self._stop_after(pipeline.trials + _LEAST_LAST_TRIALS, is_late))
         for adviser in self._advisers:
             if adviser.is_due(Occasion.END, self._age) and adviser.offer_formulas(is_late):
                 self._simplify()
         pipeline.review_noise(evidence_per_row(pipeline.archive, pipeline.likelihood))
         allowance = min(_LEAST_LAST_TRIALS + self._trials(self._generation), _MOST_LAST_TRIALS)
-        pipeline.simplify_front(self._within(pipeline.trials + allowance, is_late))
+        pipeline.simplify_front(self._stop_after(pipeline.trials + allowance, is_late))
         pipeline.review_noise(pipeline.likelihood.evidence)

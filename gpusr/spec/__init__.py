@@ -1,1 +1,1 @@
-"""What a search is asked to do. `api.resolving` makes it once from the options."""
+"""This package says what a search is asked to do. `api.resolving` makes that from the options."""

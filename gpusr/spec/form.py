@@ -1,11 +1,11 @@
-"""What the user asks of the formula around the program that evolves."""
+"""A `Form` holds what the user asks of the formula around the program that evolves."""
 
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    # It imports NumPy, which the help does without.
+    # This module imports NumPy, which the help does without.
     from gpusr.spec.known_form import KnownForm
 
 # Linear scaling adds two coefficients and two operators.
@@ -28,7 +28,7 @@ class Form:
 
     @property
     def is_fixed(self) -> bool:
-        """Whether there is no search, but only a fit of constants."""
+        """Return whether there is no search, but only a fit of constants."""
         return bool(self.template) and not self.has_holes
 
     @property
@@ -41,5 +41,5 @@ class Form:
 
     @property
     def free_coefficients(self) -> float:
-        """How many terms get a coefficient that does not count towards the size limit."""
+        """Return how many terms get a coefficient that does not count towards the size limit."""
         return {"none": 0, "linear": 1, "multiple": math.inf}[self.scaling]

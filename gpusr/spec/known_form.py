@@ -1,4 +1,4 @@
-"""The user's own form: a template, with the starts and the ranges of its parameters."""
+"""A `KnownForm` is the user's template, with the starts and the ranges of its parameters."""
 
 import difflib
 import math
@@ -19,7 +19,7 @@ from gpusr.expression.reference import Floats
 from gpusr.expression.syntax import QUOTED_NAME
 from gpusr.expression.template import Template
 
-# A shorter name may well resemble a column's by chance.
+# A name of this length and similarity is a misspelt column. A shorter one may be a coincidence.
 _LEAST_MISSPELT, _SIMILAR = 3, 0.8
 MAX_HOLES = 8
 
@@ -28,9 +28,9 @@ class BoundForm(NamedTuple):
     template: Template
     names: tuple[str, ...]
     starts: Floats
-    """NaN where the user gave none."""
+    """The start of each parameter, or NaN where the user gave none."""
     ranges: Floats | None
-    """[parameters, 2]"""
+    """The range of each parameter, as [parameters, 2]."""
     holes: Holes
     """The template with its holes, each of which is the sum of its arguments in `template`."""
 
@@ -47,9 +47,9 @@ class KnownForm:
     has_holes: bool = False
 
     def parameter_names(self, columns: Sequence[str]) -> tuple[str, ...]:
-        """Every name that is no column, with those that have starts first."""
+        """Return every name that is not a column. The names that have starts come first."""
         known = {*map(_normal, columns)}
-        named = {_normal(each): each for each in variables_named_in(self.text)}
+        named = {_normal(name): name for name in variables_named_in(self.text)}
         if "pi" not in self.starts:
             named.pop("pi", None)
         names = [name for normal, name in named.items() if normal not in known]
@@ -75,7 +75,7 @@ class KnownForm:
     def check_spelling(
         self, columns: Sequence[str], target: str | None, *, may_have_indicators: bool = False
     ) -> None:
-        """A misspelt column would pass for a parameter."""
+        """Refuse or warn of a name that may be a misspelt column, and not a parameter."""
         if "=" in QUOTED_NAME.sub("", self.text):
             raise InputError("template: give only the formula to the right of the equals sign")
         folded = {name.casefold(): name for name in columns}
@@ -91,15 +91,14 @@ class KnownForm:
                     f"template: {unknown_name('column', name, columns)} ({remedy.lower()})"
                 )
             if alike or (name == "e" and "e**" in self.text.replace(" ", "")):
-                other = f"the column {folded[alike[0]]!r}" if alike else "Euler's number, as in exp"
-                warnings.warn(f"the template's {name!r} is a parameter, not {other}", stacklevel=1)
+                meant = f"the column {folded[alike[0]]!r}" if alike else "Euler's number, as in exp"
+                warnings.warn(f"the template's {name!r} is a parameter, not {meant}", stacklevel=1)
 
     def _range(self, name: str) -> tuple[float, float]:
         given, start = self.ranges.get(name, (None, None)), self.starts.get(name)
-        low, high = (
-            end if each is None else each
-            for each, end in zip(given, (-math.inf, math.inf), strict=True)
-        )
+        low, high = given
+        low = -math.inf if low is None else low
+        high = math.inf if high is None else high
         if not low < high:
             raise InputError(
                 f"parameter_ranges: {name!r} needs a low end below its high one, not {given}. "
@@ -122,15 +121,16 @@ class KnownForm:
                 "the template has no parameter to fit: name one, as b1 in b1*x. "
                 "To see how well a fixed formula fits, use gpusr score"
             )
-        if len(names) > (most := MAX_FITTED - 2 * len(arities)):
+        most = MAX_FITTED - 2 * len(arities)
+        if len(names) > most:
             raise InputError(f"the template has {len(names)} parameters, and the limit is {most}")
         has_column = any(index < len(columns) for index in variables_in(program))
-        if not has_column and len(self.starts) < len(names) > 1 - bool(arities):
+        suspects_typo = len(self.starts) < len(names) and (len(names) > 1 or bool(arities))
+        if suspects_typo and not has_column:
             raise InputError(
                 f"the template uses no column: {unknown_name('column', names[-1], columns)}"
             )
         starts = np.array([self.starts.get(name) for name in names], np.float64)
         ranges = np.array([*map(self._range, names)], np.float64)
-        return BoundForm(
-            Template(program, len(columns)), names, starts, ranges if self.ranges else None, holes
-        )
+        template = Template(program, len(columns))
+        return BoundForm(template, names, starts, ranges if self.ranges else None, holes)

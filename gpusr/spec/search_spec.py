@@ -1,4 +1,4 @@
-"""`SearchSpec`: all that a search is told, checked and immutable."""
+"""A `SearchSpec` holds all that a search is told. It is checked and immutable."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -33,7 +33,7 @@ class SearchSpec:
 
     @cached_property
     def constraints(self) -> list[Constraint]:
-        """The constraints that are set, with the quickest to check first."""
+        """Return the constraints that are set, with the quickest to check first."""
         every = self.syntax, PureConstants(self.units), self.domain, self.shape
         return [constraint for constraint in every if constraint.is_set]
 

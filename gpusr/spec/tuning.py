@@ -1,4 +1,4 @@
-"""How a search works, and how long. None of it changes which formulas are allowed."""
+"""These settings say how a search works and for how long, but not which formulas are allowed."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -40,18 +40,18 @@ class Limits:
 
     @property
     def ends_by_clock(self) -> bool:
-        """Only such a search may depend on its threads, or on what else uses the machine."""
+        """Return whether only time limits the search. Only then may it depend on the machine."""
         return bool(self.seconds) and not self.has_work_limit
 
 
 @dataclass(frozen=True)
 class Placement:
-    """Several workers for one search: so many on this machine, or those of a Dask scheduler."""
+    """A `Placement` says where a search's workers run: on this machine, or under a scheduler."""
 
     workers: int | None
     scheduler: str | None
     n_jobs: int | None
-    """As the user gave it, since each worker counts its own cores."""
+    """The number of threads as the user gave it, since each worker counts its own cores."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,11 @@ class Tuning:
     threads: int
     placement: Placement | None = None
     left_out: frozenset[str] = frozenset()
-    """Names from `INGREDIENTS`."""
+    """The names of the `INGREDIENTS` that the search does without."""
 
     @property
     def is_plain(self) -> bool:
-        """Whether the search is plain genetic programming, which Keijzer's recipe needs too."""
+        """Return whether the search is plain genetic programming, as under Keijzer's recipe."""
         return self.strategy == "gp" or self.recipe == "keijzer"
 
     def uses(self, ingredient: str) -> bool:

@@ -1,1 +1,1 @@
-"""The advisers, which read the front and its residuals, and suggest formulas and variables."""
+"""The advisers read the front and its residuals, and suggest formulas and variables."""

@@ -1,6 +1,6 @@
-"""Starting values for waves, peaks and poles, from the residuals. Their basins are narrow.
+"""Find starting values for waves, peaks and poles in the residuals. Their basins are narrow.
 
-Each comes with its gain: the weighted squared error that it would remove.
+Each start comes with its gain, which is the weighted squared error that it would remove.
 """
 
 import math
@@ -14,11 +14,11 @@ from gpusr.expression.fitted import Fitted
 from gpusr.expression.reference import Floats
 
 _LEAST_VALUES = 12
-# Cells for each cycle of the highest frequency, and frequencies for each cycle over the range.
+# The shortest cycle spans so many cells, and the periodogram is oversampled by this factor.
 _CELLS_PER_CYCLE, _OVERSAMPLING = 8, 4
 # Rows resolve no wave shorter than twice this quantile of their gaps.
 _SHORT_GAP = 0.1
-# A peak's width in cells, and the factor from one width to the next.
+# A peak is so many cells wide. Each grid is coarser by this factor, down to so many cells.
 _WIDTH, _WIDTH_STEP, _FEWEST_CELLS = 1.5, 1.5, 5
 _LEAST_ROWS, _LEAST_RISE = 3, 0.25
 _BELL = np.exp(-np.square(np.arange(-4, 5) / _WIDTH))
@@ -42,7 +42,7 @@ class Peak(NamedTuple):
     width: float
 
     def forms(self, x: Sum) -> list[Sum]:
-        """A Gaussian and a Lorentzian."""
+        """Return a Gaussian and a Lorentzian."""
         square = power(times(total((x, number(Fitted(-self.centre)))), Fitted(1 / self.width)), 2)
         shapes = apply("exp", times(square, -1)), power(total((square, number(1))), -1)
         return [times(shape, self.height) for shape in shapes]
@@ -58,10 +58,11 @@ class Pole(NamedTuple):
 
 
 class Axis:
-    """One column, along which residuals with a weighted mean of zero are searched."""
+    """An `Axis` is one column, along which residuals with a weighted mean of zero are searched."""
 
     def __init__(self, x: Floats, shares: Floats) -> None:
-        values, self._x, self._shares = np.unique(x), x, shares
+        self._x, self._shares = x, shares
+        values = np.unique(x)
         self._low, self._range = float(values[0]), float(values[-1] - values[0])
         self._values = len(values) if len(values) >= _LEAST_VALUES else 0
         if self._values:
@@ -69,22 +70,23 @@ class Axis:
             gap = np.sort(np.diff(values))[int(_SHORT_GAP * len(values))]
             self._cycles = min(self._range / gap / 2, len(values))
 
-    def _binned(self, cells: int, weights: Floats) -> Floats:
+    def _bin_sums(self, cells: int, weights: Floats) -> Floats:
         places = np.rint(self._positions * cells).astype(np.intp)
         return np.asarray(np.bincount(places, weights), np.float64)
 
     def waves(self, residuals: Floats, count: int) -> list[Wave]:
-        """The periodogram's highest peaks. Rows are put on a fine grid, so they may be uneven."""
+        """Return the periodogram's highest peaks. Rows go on a fine grid, so may be uneven."""
         if not self._values:
             return []
         cells = 2 ** math.ceil(math.log2(_CELLS_PER_CYCLE * self._cycles))
-        spectrum = np.fft.rfft(self._binned(cells, self._shares * residuals), _OVERSAMPLING * cells)
+        spectrum = np.fft.rfft(
+            self._bin_sums(cells, self._shares * residuals), _OVERSAMPLING * cells
+        )
         sizes = np.abs(spectrum[: int(_OVERSAMPLING * self._cycles)])
         tops = 1 + np.flatnonzero((sizes[1:-1] > sizes[:-2]) & (sizes[1:-1] >= sizes[2:]))
         highest = tops[np.argsort(-sizes[tops])[:count]] / _OVERSAMPLING
-        return [
-            self._wave(residuals, 2 * math.pi * each / self._range) for each in highest.tolist()
-        ]
+        frequencies = (2 * math.pi * cycles / self._range for cycles in highest.tolist())
+        return [self._wave(residuals, frequency) for frequency in frequencies]
 
     def _wave(self, residuals: Floats, frequency: float) -> Wave:
         design = np.array([np.sin(frequency * self._x), np.cos(frequency * self._x)])
@@ -95,10 +97,11 @@ class Axis:
         return Wave(parts @ moments, math.hypot(*parts), frequency, math.atan2(*parts[::-1]))
 
     def peaks(self, residuals: Floats) -> list[Peak]:
-        """The best match of a bell among all places and widths."""
-        found, cells = [], self._values
+        """Return the best match of a bell among all places and widths, if the rows support one."""
+        peaks, cells = [], self._values
         while cells >= _FEWEST_CELLS:
-            shares, weighted = (self._binned(cells, self._shares * each) for each in (1, residuals))
+            shares = self._bin_sums(cells, self._shares)
+            weighted = self._bin_sums(cells, self._shares * residuals)
             mean, square, moment = (
                 np.convolve(*pair)[len(_BELL) // 2 :][: cells + 1]
                 for pair in ((shares, _BELL), (shares, _BELL**2), (weighted, _BELL))
@@ -107,13 +110,13 @@ class Axis:
             heights = moment / np.maximum(square - mean * mean, np.maximum(mean / 10, 1e-300))
             top, step = int((heights * moment).argmax()), self._range / cells
             height = float(heights[top])
-            found.append(Peak(height * moment[top], height, self._low + top * step, _WIDTH * step))
+            peaks.append(Peak(height * moment[top], height, self._low + top * step, _WIDTH * step))
             cells = int(cells / _WIDTH_STEP)
-        supported = (p for p in sorted(found, reverse=True) if self._is_supported(p, residuals))
+        supported = (p for p in sorted(peaks, reverse=True) if self._is_supported(p, residuals))
         return [*islice(supported, 1)]
 
     def poles(self, residuals: Floats) -> list[Pole]:
-        """The hyperbola through the two neighbouring rows whose residuals change sign the most."""
+        """Return the hyperbola through the two neighbours whose residuals change sign the most."""
         order = np.argsort(self._x)
         x, centred = self._x[order], residuals[order] - np.median(residuals)
         first = int(np.argmin(centred[:-1] * centred[1:] * (x[:-1] < x[1:])))
@@ -127,6 +130,6 @@ class Axis:
         return [Pole(float(gain), residue, place)]
 
     def _is_supported(self, peak: Peak, residuals: Floats) -> bool:
-        """Whether most rows near its top rise with it. A narrow bell matches an outlier too."""
+        """Return whether most rows near the peak rise with it, as they do not for an outlier."""
         near = residuals[np.abs(self._x - peak.centre) < peak.width]
         return len(near) >= _LEAST_ROWS and bool(np.median(near / peak.height) > _LEAST_RISE)

@@ -1,4 +1,4 @@
-"""`Adviser`, a source of formulas for the pipeline, or of variables for the islands."""
+"""An `Adviser` is a source of formulas for the pipeline, or of variables for the islands."""
 
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
@@ -27,13 +27,13 @@ def largest_group(rows: Dataset) -> Dataset:
 
 
 class Basis(NamedTuple):
-    """What the islands build their programs from."""
+    """A `Basis` is what the islands build their programs from."""
 
     variables: Variables
     factor: SearchProgram = NO_FACTOR
-    """If it is not empty, the islands fit the target over it, in dimensionless variables."""
+    """The factor that divides the target, if the variables are dimensionless. It may be empty."""
     meanings: tuple[Sum, ...] | None = None
-    """With a factor, each variable of the shifted space in terms of the dimensionless ones."""
+    """Each variable of the shifted space in terms of the dimensionless ones, if there are any."""
 
 
 class Occasion(Enum):
@@ -45,7 +45,7 @@ class Occasion(Enum):
 
 
 class PartialResiduals(NamedTuple):
-    """What one tree's outputs lack, to first order, if the rest of its formula stays."""
+    """`PartialResiduals` are what one tree lacks, to first order, if the rest stays as it is."""
 
     X: Floats
     """The values of the tree's variables."""
@@ -64,7 +64,7 @@ class PartialResiduals(NamedTuple):
 def partial_residuals(
     formula: Formula, structure: Structure, likelihood: Likelihood
 ) -> dict[int, PartialResiduals]:
-    """Return those of each tree that has an effect, on the likelihood's `data`."""
+    """Return the partial residuals of each tree that has an effect, on the likelihood's `data`."""
     rows, by_tree = likelihood.data, {}
     errors = rows.y - formula.outputs(structure.variables.shifted_values(rows.X), rows.groups)
     for tree, (X, outputs, slopes) in enumerate(structure.views(formula, rows)):
@@ -78,13 +78,13 @@ def partial_residuals(
 
 
 class Adviser:
-    """It reads a pipeline's front and residuals, and is asked whenever it is due."""
+    """An `Adviser` reads a pipeline's front and residuals, and is asked whenever it is due."""
 
     ingredient: ClassVar[str]
-    """The name by which a benchmark can leave it out."""
+    """The name by which a benchmark can leave the adviser out."""
 
     def __init__(self, pipeline: Pipeline, rows: Dataset) -> None:
-        """`rows` are the working rows, with the search's variables and the first working targets."""
+        """Take the working `rows`, with the search's variables and the first working targets."""
         self._pipeline, self._structure, self._rows = pipeline, pipeline.structure, rows
         self._spec = pipeline.structure.spec
 
@@ -93,15 +93,15 @@ class Adviser:
         return bool(structure.arities)
 
     def is_due(self, occasion: Occasion, age: float) -> bool:
-        """`age` counts generations, with a wide one as several."""
+        """Return whether to ask now. `age` counts generations, with a wide one as several."""
         return occasion is Occasion.REVIEW
 
     def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
-        """Add formulas to the pipeline, and return whether it tried any."""
+        """Add formulas to the pipeline, and return whether any were tried."""
         return False
 
     def basis(self, earlier: Basis, is_due: bool) -> Basis:
-        """Change the basis that the advisers before have made. Only when due does it think anew."""
+        """Return the basis that follows from the `earlier` one. Think anew only if `is_due`."""
         return earlier
 
     @property

@@ -1,4 +1,4 @@
-"""Matching pursuit: builds a sum one part at a time, and refits all constants after each."""
+"""Matching pursuit builds a sum one part at a time, and refits all constants after each."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -72,7 +72,7 @@ def _trends(residuals: Floats, shares: Floats, column: _Column, least: float) ->
 def _parts(
     residuals: Floats, shares: Floats, columns: list[_Column], kinds: Sequence[str], least: float
 ) -> Iterator[Sum]:
-    """The residuals have a mean square of 1, so that gains are shares of it."""
+    """Yield parts to add. The residuals have a mean square of 1, so gains are shares of it."""
 
     def best(find: Callable[[Axis], Sequence[_Start]], count: int) -> list[list[Sum]]:
         starts = [(start, column.form) for column in columns for start in find(column.axis)]
@@ -81,19 +81,20 @@ def _parts(
         return [start.forms(x) for start, x in starts[:count] if start.gain > limit]
 
     if "wave" in kinds:
-        yield from (
-            w for (w,) in best(lambda axis: axis.waves(residuals, _FREQUENCIES), _FREQUENCIES)
-        )
+        for waves in best(lambda axis: axis.waves(residuals, _FREQUENCIES), _FREQUENCIES):
+            yield from waves
     if "pole" in kinds:
-        yield from (pole for (pole,) in best(lambda axis: axis.poles(residuals), 1))
-    for shapes in best(lambda axis: axis.peaks(residuals), 1) if {*_BELLS} & {*kinds} else ():
-        yield from (shape for shape, kind in zip(shapes, _BELLS, strict=True) if kind in kinds)
+        for poles in best(lambda axis: axis.poles(residuals), 1):
+            yield from poles
+    if {*_BELLS} & {*kinds}:
+        for shapes in best(lambda axis: axis.peaks(residuals), 1):
+            yield from (shape for shape, kind in zip(shapes, _BELLS, strict=True) if kind in kinds)
     for column in columns:
         yield from _trends(residuals, shares, column, least)
 
 
 class _Sums:
-    """It adds parts to the formulas of one archive."""
+    """`_Sums` adds parts to the formulas of one archive."""
 
     def __init__(
         self, archive: Archive, fitter: FormulaFitter, must_stop: Callable[[], bool]
@@ -113,11 +114,11 @@ class _Sums:
             columns = sorted({structure.variables.shifted_columns[index] for index in used})
             indices = [indices[column] for column in columns[:_MOST_COLUMNS]]
         forms, X = structure.tree_variables[tree], partial.X
-        found = [_Column(forms[i], X[:, i], Axis(X[:, i], partial.shares)) for i in indices]
-        self._chosen[tree] = (
-            found if len(found) <= _FEW_COLUMNS else _most_promising(found, residuals)
-        )
-        return self._chosen[tree]
+        chosen = [_Column(forms[i], X[:, i], Axis(X[:, i], partial.shares)) for i in indices]
+        if len(chosen) > _FEW_COLUMNS:
+            chosen = _most_promising(chosen, residuals)
+        self._chosen[tree] = chosen
+        return chosen
 
     def _extensions(self, formula: Formula, kinds: Sequence[str]) -> Iterator[Formula | None]:
         structure, forms = self._structure, self._structure.normal_forms(formula.bodies)
@@ -127,22 +128,18 @@ class _Sums:
             if not (scale := root_mean_square(partial.residuals, partial.shares)):
                 continue
             residuals = (partial.residuals - mean) / scale
-            for part in _parts(
-                residuals, partial.shares, self._columns(tree, partial, residuals), kinds, least
-            ):
+            columns = self._columns(tree, partial, residuals)
+            for part in _parts(residuals, partial.shares, columns, kinds, least):
                 terms, constant = total((forms[tree], times(part, scale), number(Fitted(mean))))
-                changed = Sum(
-                    terms, constant if structure.spec.form.fit_intercept else forms[tree].constant
-                )
-                yield structure.with_tree(formula, forms, tree, changed)
+                if not structure.spec.form.fit_intercept:
+                    constant = forms[tree].constant
+                yield structure.with_tree(formula, forms, tree, Sum(terms, constant))
 
-    def _extended(self, current: Candidate, kinds: Sequence[str]) -> list[Candidate]:
+    def _fit_extensions(self, current: Candidate, kinds: Sequence[str]) -> list[Candidate]:
         formulas = [*filter(None, all_or_none(self._extensions(current.formula, kinds)))]
         cutoffs = [current.loss] * len(formulas) if self._structure.has_groups else None
-        once = sorted(
-            filter(None, self._fitter.fit(formulas, cutoffs, self._must_stop)),
-            key=lambda fit: fit.loss,
-        )
+        fits = self._fitter.fit(formulas, cutoffs, self._must_stop)
+        once = sorted(filter(None, fits), key=lambda fit: fit.loss)
         # A start may be further from its end than one fit goes.
         again = self._fitter.fit_each([fit.formula for fit in once[:_REFITTED]])
         return [self._archive.add(fit) for fit in [*filter(None, again), *once[_REFITTED:]]]
@@ -153,16 +150,16 @@ class _Sums:
         for _ in range(_MOST_PARTS):
             if self._must_stop() or not self._likelihood.exact_loss < current.loss < math.inf:
                 return
-            best = min(
-                [current, *self._extended(current, kinds)], key=lambda c: c.description_length
-            )
+            candidates = [current, *self._fit_extensions(current, kinds)]
+            best = min(candidates, key=lambda candidate: candidate.description_length)
             if best is current or best.loss > slack * self._archive.least_loss(best.size):
                 return
-            yield (current := best)
+            current = best
+            yield current
 
 
 class Pursuit(Adviser):
-    """It adds sums of the waves, peaks, poles and trends that residuals show."""
+    """`Pursuit` adds sums of the waves, peaks, poles and trends that the residuals show."""
 
     ingredient = "pursuit"
     _has_run = False
@@ -172,14 +169,16 @@ class Pursuit(Adviser):
 
     @np.errstate(all="ignore")
     def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
-        pipeline, archive, self._has_run = self._pipeline, self._pipeline.archive, True
+        self._has_run = True
+        pipeline, archive = self._pipeline, self._pipeline.archive
         if not self._is_unsolved():
             return False
         sums = _Sums(archive, pipeline.fitter, must_stop)
         is_narrow = sum(self._structure.arities) <= _FEW_COLUMNS
         smallest = archive.by_size[min(archive.by_size)] if archive.by_size else archive.best()
-        for kind in _KINDS if is_narrow else ():
-            pipeline.consider(sums.from_base(smallest, [kind]))
+        if is_narrow:
+            for kind in _KINDS:
+                pipeline.consider(sums.from_base(smallest, [kind]))
         pipeline.consider(sums.from_base(_base_in(archive)))
         is_long = len(pipeline.data) > 2 * len(pipeline.working) and not self._structure.has_groups
         is_plain = pipeline.likelihood.is_least_squares and pipeline.likelihood.noise.is_plain
@@ -188,11 +187,10 @@ class Pursuit(Adviser):
         return True
 
     def _on_more_rows(self, must_stop: Callable[[], bool]) -> None:
-        """The working rows may hide a faint part. A sum that has one waits for the final choice."""
+        """Look for a part that the working rows hide, and keep its sum for the final choice."""
         pipeline, structure = self._pipeline, self._structure
-        likelihood = self._spec.loss.on(
-            representative(pipeline.data, _MORE_ROWS, np.random.default_rng(0))
-        )
+        rows = representative(pipeline.data, _MORE_ROWS, np.random.default_rng(0))
+        likelihood = self._spec.loss.on(rows)
         archive = Archive(likelihood, structure)
         fitter = FormulaFitter(likelihood, self._spec, structure.variables)
         for fit in filter(None, fitter.fit([_base_in(pipeline.archive).formula])):

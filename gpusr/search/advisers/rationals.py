@@ -1,4 +1,4 @@
-"""Polynomials and their ratios, found without a search: y Q(x) = P(x) is linear in both.
+"""Find polynomials and their ratios without a search, since y Q(x) = P(x) is linear in both.
 
 Monomials, and y times them, are orthogonalised from the lowest degree up. The first column that
 the earlier ones explain gives the relation, in its lowest terms. Noise hides it.
@@ -33,7 +33,7 @@ _ROUNDING = 1e-11
 # A coefficient within this multiple of the residual stands for zero.
 _NEGLIGIBLE = 1e4
 
-# Whether it is multiplied by the target, and the variables that are its factors.
+# A column says whether the target multiplies it, and which variables are its factors.
 _Column = tuple[bool, tuple[int, ...]]
 
 
@@ -46,7 +46,7 @@ def _columns(variables: int) -> Iterator[_Column]:
 
 
 def _relation(design: Floats) -> Floats | None:
-    """Coefficients with which the first columns, of unit length, sum to zero."""
+    """Return coefficients with which the first columns, of unit length, sum to zero, or None."""
     triangle = np.asarray(np.linalg.qr(design, mode="r"))
     left = np.abs(np.diag(triangle))
     least = np.minimum.accumulate(left)[:-1]
@@ -54,13 +54,13 @@ def _relation(design: Floats) -> Floats | None:
     if not len(falls):
         return None
     last = falls[0] + 1
-    found = np.append(np.linalg.solve(triangle[:last, :last], -triangle[:last, last]), 1)
+    coefficients = np.append(np.linalg.solve(triangle[:last, :last], -triangle[:last, last]), 1)
     negligible = _NEGLIGIBLE * max(left[last], np.finfo(float).eps) / math.sqrt(least[last - 1])
-    return np.where(np.abs(found) > min(negligible, _SUDDEN_FALL), found, 0)
+    return np.where(np.abs(coefficients) > min(negligible, _SUDDEN_FALL), coefficients, 0)
 
 
 def ratios_of_polynomials(X: Floats, target: Floats, variables: Sequence[Sum]) -> list[Sum]:
-    """Ways to write the target as a ratio of polynomials in `variables`, whose values X holds."""
+    """Return ways to write the target as a ratio of polynomials in the `variables` of X."""
     columns = list(islice(_columns(X.shape[1]), int(len(X) / _ROWS_PER_COLUMN)))
     if len(columns) <= X.shape[1] + 1:
         return []
@@ -70,10 +70,10 @@ def ratios_of_polynomials(X: Floats, target: Floats, variables: Sequence[Sum]) -
         design /= lengths
     # High powers of a few columns overflow.
     finite = np.logical_and.accumulate(np.isfinite(lengths) & (lengths > 0))
-    found = _relation(design[:, finite])
-    if found is None or np.count_nonzero(found) > _MAX_EXPANDED_TERMS:
+    solution = _relation(design[:, finite])
+    if solution is None or np.count_nonzero(solution) > _MAX_EXPANDED_TERMS:
         return []
-    count, values = X.shape[1], (found / lengths[: len(found)]).tolist()
+    count, values = X.shape[1], (solution / lengths[: len(solution)]).tolist()
     # The target is the last variable.
     relation: Polynomial = {
         (*map(factors.count, range(count)), int(below)): value
@@ -82,8 +82,10 @@ def ratios_of_polynomials(X: Floats, target: Floats, variables: Sequence[Sum]) -
     }
     sparser, origins = sparsest_shift(relation, count)
     moved = [total((form, number(-c))) for form, c in zip(variables, origins, strict=True)]
-    choices = [(relation, variables), (sparser, moved)][: 1 + any(origins)]
-    return [*filter(None, (_ratio(*each) for each in choices))]
+    ratios = [_ratio(relation, variables)]
+    if any(origins):
+        ratios.append(_ratio(sparser, moved))
+    return [*filter(None, ratios)]
 
 
 def _ratio(relation: Polynomial, variables: Sequence[Sum]) -> Sum | None:
@@ -103,12 +105,10 @@ def _formulas_for(
     largest, sizes = float(y[np.abs(y).argmax()]), np.abs(X).max(axis=0)
     # A power of two scales a column without rounding.
     scales = np.ldexp(1.0, np.frexp(sizes)[1].clip(-1000, 1000))
-    scaled = [
-        times(form, 1 / scale) for form, scale in zip(variables, scales.tolist(), strict=True)
-    ]
-    tests: list[tuple[Callable[[Floats], Floats], Callable[[Sum], Sum]]] = [
-        (np.positive, lambda form: form)
-    ]
+    pairs = zip(variables, scales.tolist(), strict=True)
+    scaled = [times(form, 1 / scale) for form, scale in pairs]
+    tests: list[tuple[Callable[[Floats], Floats], Callable[[Sum], Sum]]]
+    tests = [(np.positive, lambda form: form)]
     if has_one_sign(y) and {"sqrt", "pow"} & {*operators}:
         tests.append((np.square, partial(apply, "sqrt")))
     if "exp" in operators and (y.min() > 0 or y.max() < 0):
@@ -119,16 +119,15 @@ def _formulas_for(
 
 
 def _may_be_expanded(formula: Formula) -> bool:
-    """Whether the formula repeats a column, and has no function but powers."""
+    """Return whether the formula repeats a column, and has no function but powers."""
     uses = [node for node in formula.typical if node.name == "variable"]
-    is_rational = all(
-        n.name in ("constant", "variable", *WRITTEN_WITH_SIGNS) for n in formula.typical
-    )
+    rational_names = ("constant", "variable", *WRITTEN_WITH_SIGNS)
+    is_rational = all(node.name in rational_names for node in formula.typical)
     return is_rational and len({*uses}) < len(uses)
 
 
 class Rationals(Adviser):
-    """It tests once whether a tree, its square or its logarithm is a ratio of polynomials."""
+    """`Rationals` tests once whether a tree, its square or its log is a ratio of polynomials."""
 
     ingredient = "rationals"
     _has_run, _basis = False, Basis(())
@@ -154,13 +153,16 @@ class Rationals(Adviser):
 
     @np.errstate(all="ignore")
     def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
-        pipeline, structure, self._has_run = self._pipeline, self._structure, True
+        self._has_run = True
+        pipeline, structure = self._pipeline, self._structure
         formula = pipeline.archive.best().formula
-        if not (self._is_wanted() and (forms := structure.forms_of(formula))):
+        forms = structure.forms_of(formula) if self._is_wanted() else None
+        if not forms:
             return False
         for tree, residuals in partial_residuals(formula, structure, pipeline.likelihood).items():
             rows = largest_group(residuals.rows(pipeline.likelihood.data.groups).weighted_rows())
-            rows, chosen = uniform(rows, _ROWS, np.random.default_rng(0)), self._variables_of(tree)
+            rows = uniform(rows, _ROWS, np.random.default_rng(0))
+            chosen = self._variables_of(tree)
             variables = [structure.tree_variables[tree][index] for index in chosen]
             tests = _formulas_for(rows.X[:, chosen], rows.y, variables, self._spec.syntax.operators)
             while self._is_wanted() and not must_stop():

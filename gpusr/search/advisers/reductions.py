@@ -1,4 +1,4 @@
-"""Ways to reduce a table to its dimensionless groups, for the islands to search in."""
+"""Reduce a table to its dimensionless groups, in several ways, for the islands to search in."""
 
 from collections.abc import Iterator
 
@@ -6,15 +6,7 @@ import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, ShiftedProgram, VariableMap
-from gpusr.expression.algebra import (
-    Sum,
-    attempt,
-    power,
-    product,
-    times,
-    total,
-    variable,
-)
+from gpusr.expression.algebra import Sum, attempt, power, product, times, total, variable
 from gpusr.expression.building import ProgramBuilder
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.program import Node, constant
@@ -23,9 +15,9 @@ from gpusr.search.advisers.base import Basis
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.units.buckingham import length_of, powers_for
 
-# What a scale costs, in nodes, if its column has zeros, and if that changes sign.
+# A scale costs so many nodes if its column has zeros, and so many if the column changes sign.
 _ZERO_COST, _SIGN_COST = 10, 20
-# The nodes that it is worth if the factor explains one e-fold more of the target.
+# A factor that explains one e-fold more of the target is worth so many nodes.
 _SPREAD_COST = 6.0
 # A group whose typical size is beyond so many powers of ten is rescaled to suit float32.
 _ORDINARY_DECADES = 3
@@ -43,19 +35,18 @@ class Reductions:
         ]
         self._writer = ProgramBuilder(BY_NAME)
         self._sets = sorted(spec.units.repeating_sets, key=self._cost)
-        self.has_groups = len(self._sets[0]) < len(self._forms) or any(
-            self._changes_sign(column) for column in self._sets[0]
-        )
+        best = self._sets[0]
+        self.has_groups = len(best) < len(self._forms) or any(map(self._changes_sign, best))
 
     def _powers(self, repeating: tuple[int, ...]) -> Floats:
-        """Those that have the unit of each column, and then of the target."""
+        """Return the powers of these columns that give each column's unit, and the target's."""
         return powers_for(self._matrix, self._matrix[[*repeating]])
 
     def _changes_sign(self, column: int) -> bool:
         return bool(self._X[:, column].min() < 0 < self._X[:, column].max())
 
     def _cost(self, repeating: tuple[int, ...]) -> float:
-        """Short groups are best, with a factor that is close to the target."""
+        """Return a cost that is low for short groups, and for a factor close to the target."""
         powers, X = self._powers(repeating), self._X[:, repeating]
         with np.errstate(all="ignore"):
             rest = np.log(np.abs(self._y)) - np.log(np.abs(X)) @ powers[-1]
@@ -66,37 +57,38 @@ class Reductions:
         return cost + _ZERO_COST * float((~X.all(axis=0)).sum())
 
     def _scale(self, column: int) -> Sum:
-        """Its size, or if it changes sign the length of all that have its dimensions."""
+        """Return the column's size, or if it changes sign the norm of all with its dimensions."""
         if not self._changes_sign(column):
             return times(self._forms[column], -1 if self._X[:, column].min() < 0 else 1)
         alike = np.flatnonzero((self._matrix[:-1] == self._matrix[column]).all(axis=1))
-        return power(total(power(self._forms[each], 2) for each in alike), 0.5)
+        return power(total(power(self._forms[index], 2) for index in alike), 0.5)
 
-    def _shifted(self, form: Sum) -> ShiftedProgram:
+    def _shifted_program(self, form: Sum) -> ShiftedProgram:
         return ShiftedProgram(self._writer.build(form, 0, False)[0])
 
     def _for_search(self, form: Sum) -> SearchProgram:
-        in_search = self._variables.shifted_to_search_form(self._shifted(form))
+        in_search = self._variables.shifted_to_search_form(self._shifted_program(form))
         return SearchProgram(self._writer.build(in_search, 0, False)[0])
 
     def _usual_size(self, form: Sum) -> float:
-        sizes = np.abs(evaluate(self._shifted(form), self._shifted_values))
+        sizes = np.abs(evaluate(self._shifted_program(form), self._shifted_values))
         sizes = sizes[(sizes > 0) & (sizes < np.inf)]
         decades = round(float(np.log10(np.median(sizes)))) if len(sizes) else 0
         return 10.0**decades if abs(decades) > _ORDINARY_DECADES else 1.0
 
     def _reduction(self, repeating: tuple[int, ...]) -> Basis:
         scales = [*map(self._scale, repeating)]
-        *units, factor = (
-            product(*map(power, scales, powers)) for powers in self._powers(repeating).tolist()
-        )
+        all_powers = self._powers(repeating).tolist()
+        *units, factor = (product(*map(power, scales, powers)) for powers in all_powers)
         groups, meanings = list[SearchProgram](), []
         for form, unit in zip(self._forms, units, strict=True):
-            meanings.append(group := product(form, power(unit, -1)))
+            group = product(form, power(unit, -1))
             if group.terms:
                 size = self._usual_size(group)
-                meanings[-1] = times(variable(len(groups), False), size)
+                meanings.append(times(variable(len(groups), False), size))
                 groups.append(self._for_search(times(group, 1 / size)))
+            else:
+                meanings.append(group)
         # The islands need a variable, even if the factor is the whole law.
         groups = groups or [SearchProgram((constant(1),))]
         in_shifted = self._variables.in_terms_of_coherent(meanings)

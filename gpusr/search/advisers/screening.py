@@ -1,4 +1,4 @@
-"""Ranks the columns of a wide table by the evidence that the residuals depend on them.
+"""Rank the columns of a wide table by the evidence that the residuals depend on them.
 
 A column may move their mean, alone or in a product with another, or their size. Ranks stand in
 for all values, so that no scale or outlier matters.
@@ -21,14 +21,15 @@ from gpusr.search.advisers.base import Adviser, Basis, Occasion, as_variables
 # A table is wide above the first number of columns. Its search begins with the second number.
 _WIDE, _FIRST_COLUMNS = 32, 16
 # Screening is blind to some laws, so the columns of a search that is stuck double, up to this.
-_MOST_COLUMNS, _CLEAR_EVIDENCE = 256, 3.0
+_MOST_COLUMNS = 256
+_CLEAR_EVIDENCE = 3.0
 _MOST_ROWS, _SHORTLIST, _MOST_SELECTED = 1024, 256, 32
-# The multiplications that may go into pairs, and the pairs whose scores are held at once.
+# So many multiplications may go into pairs, and the scores of so many pairs are held at once.
 _PAIR_WORK, _PAIRS_AT_ONCE = 8e9, 2**20
 
 
-def _standardised(values: NDArray[Any]) -> NDArray[Any]:
-    """Along the last axis. Constant values become zero."""
+def _standardise(values: NDArray[Any]) -> NDArray[Any]:
+    """Standardise along the last axis. Constant values become zero."""
     values = values - values.mean(axis=-1, keepdims=True)
     return np.asarray(values / np.maximum(values.std(axis=-1, keepdims=True), 1e-6))
 
@@ -42,16 +43,17 @@ def _ranks(values: Floats) -> NDArray[np.float32]:
 class Screen:
     def __init__(self, X: Floats) -> None:
         self._rows = slice(None, None, len(X) // _MOST_ROWS + 1)
-        self._linear = _standardised(_ranks(np.ascontiguousarray(X[self._rows].T)))
+        self._linear = _standardise(_ranks(np.ascontiguousarray(X[self._rows].T)))
 
     def evidence(self, residuals: Floats) -> Floats:
-        """For each column, in log likelihood, less the cost of choosing it among so many."""
-        linear, (columns, rows) = self._linear, self._linear.shape
-        features = np.vstack([linear, _standardised(linear * linear)])
-        target = _standardised(_ranks(residuals[self._rows]))
+        """Return each column's gain in log likelihood, less the cost of choosing among so many."""
+        linear = self._linear
+        columns, rows = linear.shape
+        features = np.vstack([linear, _standardise(linear * linear)])
+        target = _standardise(_ranks(residuals[self._rows]))
 
         def gains(values: NDArray[Any]) -> Floats:
-            return np.square(features @ _standardised(values), dtype=float) / (2 * rows)
+            return np.square(features @ _standardise(values), dtype=float) / (2 * rows)
 
         alone = gains(target)
         # Strong columns hide weak ones, and pairs.
@@ -62,20 +64,21 @@ class Screen:
         left = target - basis @ (target @ basis)
         by_mean, by_size = gains(left), gains(_ranks(np.abs(left)))
         by_mean[chosen] = rows
-        single, by_size = (np.maximum(*each.reshape(2, -1)) for each in (by_mean, by_size))
-        paired = self._in_pairs(_standardised(left), np.argsort(-np.maximum(single, by_size)))
+        single, by_size = (np.maximum(*gain.reshape(2, -1)) for gain in (by_mean, by_size))
+        paired = self._in_pairs(_standardise(left), np.argsort(-np.maximum(single, by_size)))
         cost = math.log(columns)
         return np.asarray(np.maximum(np.maximum(single, by_size) - cost, paired - 2 * cost))
 
     def _in_pairs(self, target: NDArray[Any], order: NDArray[np.intp]) -> Floats:
-        """Each column's gain with its best partner. If pairs are too many, the first take part."""
-        linear, (columns, rows) = self._linear[order], self._linear.shape
+        """Return each column's gain with its best partner: among the first, if there are many."""
+        linear = self._linear[order]
+        columns, rows = linear.shape
         best, step = np.zeros(columns), max(_PAIRS_AT_ONCE // columns, 1)
         for first in range(0, min(columns, math.ceil(_PAIR_WORK / linear.size)), step):
-            own = slice(first, first + step)
-            sums = np.abs((linear[own] * target) @ linear[first:].T)
+            block = slice(first, first + step)
+            sums = np.abs((linear[block] * target) @ linear[first:].T)
             np.fill_diagonal(sums, 0)
-            best[own] = np.maximum(best[own], sums.max(axis=1))
+            best[block] = np.maximum(best[block], sums.max(axis=1))
             best[first:] = np.maximum(best[first:], sums.max(axis=0))
         return np.square(best[np.argsort(order)]) / (2 * rows)
 
@@ -83,7 +86,7 @@ class Screen:
 def next_columns(
     columns: list[int], evidence: Floats, used: list[int], is_stuck: bool
 ) -> list[int]:
-    """Return the columns to search next, given those so far and the `used` ones, which must stay."""
+    """Return the columns to search next, given those so far. The `used` ones must stay."""
     clear = np.flatnonzero(evidence > _CLEAR_EVIDENCE).tolist()
     has_news = bool({*clear} - {*columns})
     if columns and not (has_news or is_stuck):
@@ -96,7 +99,7 @@ def next_columns(
 
 
 class Screening(Adviser):
-    """It gives the islands the columns of a wide table that seem to matter."""
+    """`Screening` gives the islands the columns of a wide table that seem to matter."""
 
     ingredient = "screening"
 
@@ -106,7 +109,7 @@ class Screening(Adviser):
 
     @classmethod
     def suits(cls, structure: Structure) -> bool:
-        """A template names its columns itself."""
+        """Return whether the table is wide, and there is no template to name the columns."""
         return not structure.spec.form.template and len(structure.variables) > _WIDE
 
     def is_due(self, occasion: Occasion, age: float) -> bool:
@@ -115,12 +118,12 @@ class Screening(Adviser):
 
     def basis(self, earlier: Basis, is_due: bool) -> Basis:
         if is_due and (not self._columns or self._is_unsolved()):
-            pipeline, loss = self._pipeline, self._pipeline.archive.relative_loss()
-            is_stuck, self._last_loss = loss > self._last_loss / 2, loss
+            pipeline, archive = self._pipeline, self._pipeline.archive
+            loss = archive.relative_loss()
+            is_stuck = loss > self._last_loss / 2
+            self._last_loss = loss
             # A guess keeps its columns at first, even if it is not on the front.
-            members = (
-                pipeline.archive.front() if self._columns else pipeline.archive.by_size.values()
-            )
+            members = archive.front() if self._columns else archive.by_size.values()
             programs = (self._structure.to_search(member.formula) for member in members)
             errors = np.nan_to_num(pipeline.fitter.solver.working_targets - pipeline.outputs())
             evidence = self._screen.evidence(errors * np.sqrt(pipeline.likelihood.noise.factors))

@@ -1,4 +1,4 @@
-"""Tries every small term of a few dimensionless groups, with no constant in it.
+"""Try every small term of a few dimensionless groups, with no constant in it.
 
 Under noise the islands miss such a law, since a rival with fitted constants is more accurate.
 Each term gets a simple power, and so does each group beside it.
@@ -20,11 +20,11 @@ from gpusr.spec.constraints.syntax import Syntax
 
 _POWERS = (1, -1, 0.5, -0.5, 2, -2)
 _MOST_GROUPS, _MOST_ROWS, _PROPOSED = 5, 64, 20
-# What a node costs in log likelihood, for the shortlist.
+# For the shortlist, a node costs this much in log likelihood.
 _NODE_PRICE = 1.5
 
 
-def _raised(program: Program, power: float) -> Program:
+def _to_power(program: Program, power: float) -> Program:
     return (*program, constant(power), Node("pow"))
 
 
@@ -33,9 +33,9 @@ def _nodes(powers: Floats) -> Floats:
 
 
 def small_laws(reduction: Basis, rows: Dataset, syntax: Syntax) -> Iterator[SearchProgram]:
-    """The most promising formulas for the target."""
+    """Yield the most promising formulas for the target."""
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
-    groups = np.column_stack([evaluate(each, rows.X) for each in reduction.variables])
+    groups = np.column_stack([evaluate(group, rows.X) for group in reduction.variables])
     factor, roots = evaluate(reduction.factor, rows.X), np.sqrt(rows.weights)
     usable = np.isfinite(groups).all(axis=1) & groups.all(axis=1) & (factor * rows.y != 0)
     if groups.shape[1] > _MOST_GROUPS or usable.sum() <= groups.shape[1] + 2:
@@ -46,7 +46,7 @@ def small_laws(reduction: Basis, rows: Dataset, syntax: Syntax) -> Iterator[Sear
     sizes, logs = roots * np.abs(y / y.max()), np.log(np.abs(groups))
     solver = np.linalg.pinv(np.column_stack([logs, np.ones(len(y))]) * sizes[:, None])[:-1] * sizes
     free, by_term = solver @ np.log(np.abs(y / factor)), np.log(np.abs(values)) @ solver.T
-    target, found = roots * y / np.abs(y).max(), []
+    target, laws = roots * y / np.abs(y).max(), []
     for power in _POWERS:
         powers = np.nan_to_num(np.round(free - power * by_term))
         outputs = values**power * np.prod(groups ** powers[:, None], axis=2) * factor * roots
@@ -55,22 +55,16 @@ def small_laws(reduction: Basis, rows: Dataset, syntax: Syntax) -> Iterator[Sear
         nodes = terms.lengths + (abs(power) != 1) + _nodes(powers).sum(axis=1)
         prices = len(y) / 2 * np.log(squares + 1e-30) + _NODE_PRICE * nodes
         best = np.argsort(prices, kind="stable")[:_PROPOSED]
-        found += [
-            (prices[i], i, power, powers[i], slopes[i], squares[i])
-            for i in best
-            if prices[i] < np.inf
-        ]
-    for _, index, power, powers, slope, square in sorted(found, key=lambda each: each[:3])[
-        :_PROPOSED
-    ]:
+        for i in best[prices[best] < np.inf]:
+            laws.append((prices[i], i, power, powers[i], slopes[i], squares[i]))
+    laws.sort(key=lambda law: law[:3])
+    for _, index, power, powers, slope, square in laws[:_PROPOSED]:
         (term,) = syntax.alphabet.programs(terms[index : index + 1])
-        parts = [
-            reduction.factor,
-            _raised(substituted(term, reduction.variables.__getitem__), power),
-        ]
-        parts += map(_raised, reduction.variables, powers.tolist())
+        written = substituted(term, reduction.variables.__getitem__)
+        parts = [reduction.factor, _to_power(written, power)]
+        parts += map(_to_power, reduction.variables, powers.tolist())
         slope *= float(np.abs(y).max())
-        # It is tried with a simple number too, if one lies within two standard errors.
-        simple = simplest_near(slope, 2 * math.sqrt(square / (target @ target) / len(y)))
-        for each in (slope, *(simple or ())[:1]):
-            yield SearchProgram(scaled(joined(parts, "mul"), each, 0))
+        yield SearchProgram(scaled(joined(parts, "mul"), slope, 0))
+        # The law is tried with a simple number too, if one lies within two standard errors.
+        if simple := simplest_near(slope, 2 * math.sqrt(square / (target @ target) / len(y))):
+            yield SearchProgram(scaled(joined(parts, "mul"), simple[0], 0))

@@ -1,11 +1,11 @@
-"""The origins about which a polynomial has the fewest terms, such as 3 for (x - 3)**4."""
+"""Find the origins about which a polynomial has the fewest terms, such as 3 for (x - 3)**4."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 
 Polynomial = dict[tuple[int, ...], float]
-"""Each term's coefficient, by the powers of its variables."""
+"""A polynomial holds each term's coefficient, by the powers of its variables."""
 
 # A coefficient within this share of its parts is what rounding left of zero.
 _CANCELLED = 1e-6
@@ -16,7 +16,7 @@ def _with_power(powers: tuple[int, ...], variable: int, power: int) -> tuple[int
 
 
 def _about(polynomial: Polynomial, variable: int, origin: float) -> Polynomial:
-    """In powers of variable - origin."""
+    """Return the polynomial in powers of (variable - origin)."""
     parts = defaultdict(list)
     for powers, coefficient in polynomial.items():
         degree = powers[variable]
@@ -27,7 +27,7 @@ def _about(polynomial: Polynomial, variable: int, origin: float) -> Polynomial:
 
 
 def _origins(polynomial: Polynomial, variable: int) -> Iterator[float]:
-    """Those at which a term cancels the one a degree below it."""
+    """Yield the origins at which a term cancels the one a degree below it."""
     for powers, coefficient in polynomial.items():
         if degree := powers[variable]:
             below = polynomial.get(_with_power(powers, variable, degree - 1), 0)
@@ -35,7 +35,7 @@ def _origins(polynomial: Polynomial, variable: int) -> Iterator[float]:
 
 
 def sparsest_shift(polynomial: Polynomial, variables: int) -> tuple[Polynomial, list[float]]:
-    """The polynomial about new origins of its first so many variables, and those origins."""
+    """Return the polynomial about new origins of its first `variables`, and those origins."""
     origins = [0.0] * variables
     for variable in [*range(variables)] * 2:
         choices = ((_about(polynomial, variable, c), c) for c in _origins(polynomial, variable))

@@ -1,4 +1,4 @@
-"""Finds where along a column one law gives way to another, so that the step can be a variable.
+"""Find where along a column one law gives way to another, so that the step can be a variable.
 
 Smooth models are fitted on both sides of every gap between rows, from running sums.
 """
@@ -35,7 +35,7 @@ from gpusr.search.islands.proposals import Variables
 
 _DEGREE, _MOST_COLUMNS, _PAIRED_COLUMNS, _MOST_ROWS = 3, 6, 4, 512
 _ROWS_PER_TERM, _RIDGE = 4, 1e-12
-# In log likelihood, beyond one for each further term.
+# A step must gain this much in log likelihood, beyond 1 for each further term.
 _LEAST_GAIN = 5.0
 # So many of the best formula's own steps become variables.
 _KEPT_STEPS = 3
@@ -43,26 +43,31 @@ _KEPT_STEPS = 3
 _FIRST_CHANGE = 0.01
 
 
-def _explained(design: Floats, target: Floats) -> Floats:
-    """The squares that least squares explain in the first row, the first two, and so on."""
+def _explained_squares(design: Floats, target: Floats) -> Floats:
+    """Return the squares that least squares explain in the first row, the first two, and so on."""
     grams = np.cumsum(design[:, :, None] * design[:, None], axis=0)
     moments = np.cumsum(design * target[:, None], axis=0)
     grams += _RIDGE * np.trace(grams[-1]) * np.eye(design.shape[1])
     return np.asarray((np.linalg.solve(grams, moments[..., None])[..., 0] * moments).sum(axis=1))
 
 
-def _spread_out(values: Floats) -> Floats:
-    """From -1 to 1, along the first axis."""
+def _rescale(values: Floats) -> Floats:
+    """Rescale the values to run from -1 to 1 along the first axis."""
     return np.asarray(np.nan_to_num(2 * (values - values.min(axis=0)) / np.ptp(values, axis=0) - 1))
 
 
-def _along(x: Floats, others: Floats, target: Floats, roots: Floats) -> tuple[float, float]:
-    """The gain in log likelihood from the best threshold on x, and that threshold."""
+def _best_threshold(
+    x: Floats, others: Floats, target: Floats, roots: Floats
+) -> tuple[float, float]:
+    """Return the gain in log likelihood from the best threshold on x, and that threshold."""
     order, terms = np.argsort(x), max(len(x) // (2 * _ROWS_PER_TERM), 1)
     x, target = x[order], (target * roots)[order]
-    design = np.hstack([legvander(_spread_out(x), _DEGREE), others[order]])[:, :terms]
+    design = np.hstack([legvander(_rescale(x), _DEGREE), others[order]])[:, :terms]
     design *= roots[order, None]
-    below, above = _explained(design, target), _explained(design[::-1], target[::-1])[::-1]
+    below, above = (
+        _explained_squares(design, target),
+        _explained_squares(design[::-1], target[::-1])[::-1],
+    )
     whole, terms = target @ target, design.shape[1]
     left = np.maximum(whole - below[:-1] - above[1:], _RIDGE * whole)
     left[x[:-1] == x[1:]] = left[:terms] = left[-terms:] = np.inf
@@ -72,18 +77,16 @@ def _along(x: Floats, others: Floats, target: Floats, roots: Floats) -> tuple[fl
 
 
 def _candidates(columns: Sequence[SearchProgram]) -> list[SearchProgram]:
-    """The columns, and if they are few their products, ratios and differences."""
+    """Return the columns, and if they are few also their products, ratios and differences."""
     pairs = combinations(columns if len(columns) <= _PAIRED_COLUMNS else (), 2)
-    return [
-        *columns,
-        *(SearchProgram(joined(p, name)) for p in pairs for name in ("mul", "div", "sub")),
-    ]
+    combined = [joined(pair, name) for pair in pairs for name in ("mul", "div", "sub")]
+    return [*columns, *map(SearchProgram, combined)]
 
 
 def _best_step(
     candidates: Sequence[SearchProgram], rows: Dataset, outputs: Floats
 ) -> SearchProgram | None:
-    """The step of one of them that best explains what these outputs leave, if it is clear."""
+    """Return the step of a candidate that best explains the residuals, if it is a clear one."""
     taken = slice(None, None, len(rows) // _MOST_ROWS + 1)
     if not rows.weights[taken].any():
         return None
@@ -95,12 +98,13 @@ def _best_step(
             return None
         relevance = np.abs((target - target.mean()) @ (np.median(rows.X, axis=0) < rows.X))
         columns = np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS]
-        others = _spread_out(np.column_stack([outputs, rows.X[:, columns]]))
+        others = _rescale(np.column_stack([outputs, rows.X[:, columns]]))
         best, step = _LEAST_GAIN, None
         for candidate in candidates:
-            if np.isfinite(np.ptp(x := evaluate(candidate, rows.X))):
-                gain, place = _along(x, others, target, roots)
-                if gain > best + _LEAST_GAIN * (len(candidate) > 1):
+            x = evaluate(candidate, rows.X)
+            if np.isfinite(np.ptp(x)):
+                gain, place = _best_threshold(x, others, target, roots)
+                if gain > best + (_LEAST_GAIN if len(candidate) > 1 else 0):
                     best, step = gain, SearchProgram((*scaled(candidate, 1, -place), Node("step")))
     return step
 
@@ -111,7 +115,7 @@ def _distinct_on(
     """Drop steps that split the rows identically. Return `known` if no split is new."""
 
     def by_sides(programs: Sequence[SearchProgram]) -> dict[bytes, SearchProgram]:
-        values = (evaluate(each, X) for each in programs)
+        values = (evaluate(program, X) for program in programs)
         pairs = zip(values, programs, strict=True)
         return {(v == v[0]).tobytes(): step for v, step in reversed([*pairs]) if np.ptp(v) > 0}
 
@@ -121,13 +125,14 @@ def _distinct_on(
 
 def _with_step(form: Sum, step: Sum, variables: Sequence[Sum], jump: float) -> Iterator[Sum]:
     """Yield the form with a jump, and with also a change of scale or of slope beyond the step."""
-    yield (with_jump := total((form, times(step, Fitted(jump)))))
+    with_jump = total((form, times(step, Fitted(jump))))
+    yield with_jump
     for part in (Sum(form.terms), *variables):
         yield total((with_jump, times(multiplied_out(step, part), Fitted(_FIRST_CHANGE))))
 
 
 class Thresholds(Adviser):
-    """It finds a step that the residuals show. That becomes a variable, or a part of a hole."""
+    """`Thresholds` finds a step in the residuals, and makes it a variable or a part of a hole."""
 
     ingredient = "switches"
     _steps: Variables = ()
@@ -141,7 +146,7 @@ class Thresholds(Adviser):
         return occasion in (Occasion.START, Occasion.REVIEW)
 
     def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
-        """The islands see only a hole's arguments, so they get its step within a formula."""
+        """Offer a hole's step within a formula, since the islands see only its arguments."""
         if not (self._spec.form.template and self._is_unsolved()):
             return False
         archive = self._pipeline.archive
@@ -166,22 +171,15 @@ class Thresholds(Adviser):
         self._earlier = earlier
         if isinstance(structure, FreeStructure) and (is_due or is_new) and self._is_unsolved():
             arguments = step_arguments(pipeline.archive.best().formula.typical)[:_KEPT_STEPS]
-            own = (
-                attempt(structure.without_coefficients, (*part, Node("step"))) for part in arguments
-            )
-            steps = [
-                step for step in own if step and is_defined(step, structure.variables.search_ranges)
-            ]
-            likelihood = pipeline.likelihood
-            rows = Dataset(
-                self._rows.X[likelihood.kept], likelihood.data.y, likelihood.weights, None
-            )
-            new = _best_step(
-                _candidates(earlier.variables), rows, pipeline.outputs()[likelihood.kept]
-            )
-            self._steps = _distinct_on(
-                [*steps, *filter(None, [new])], () if is_new else self._steps, self._rows.X
-            )
+            programs = [(*argument, Node("step")) for argument in arguments]
+            bare = (attempt(structure.without_coefficients, program) for program in programs)
+            ranges = structure.variables.search_ranges
+            steps = [step for step in bare if step and is_defined(step, ranges)]
+            likelihood, kept = pipeline.likelihood, pipeline.likelihood.kept
+            rows = Dataset(self._rows.X[kept], likelihood.data.y, likelihood.weights, None)
+            if new := _best_step(_candidates(earlier.variables), rows, pipeline.outputs()[kept]):
+                steps.append(new)
+            self._steps = _distinct_on(steps, () if is_new else self._steps, self._rows.X)
         return earlier._replace(variables=earlier.variables + self._steps)
 
     def state(self) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Says when the islands search in dimensionless groups, and when in the columns themselves."""
+"""Decide when the islands search in dimensionless groups, and when in the columns themselves."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +16,7 @@ from gpusr.search.advisers.reductions import Reductions
 from gpusr.search.advisers.small_laws import small_laws
 from gpusr.spec.likelihoods.links import Link
 
-# The first turn lasts so many generations. A later one lasts this share of all before it.
+# The first turn lasts so many generations. A later one lasts this share of the age, up to so many.
 _FIRST_TURN, _GROWTH, _LONGEST_TURN = 24, 0.7, 200
 _PRODUCTS = 4
 
@@ -33,36 +33,34 @@ class UnitTurns(Adviser):
     def __init__(self, pipeline: Pipeline, rows: Dataset) -> None:
         super().__init__(pipeline, rows)
         self._is_pure = self._spec.has_pure_constants
-        self._reductions = Reductions(
-            replace(pipeline.working, y=rows.y), self._spec, self._structure.variables
-        )
-        self._turn, self._in_a_row, self._next_age = 0, int(self._is_pure), float(_FIRST_TURN)
-        self._age = 0.0
+        working = replace(pipeline.working, y=rows.y)
+        self._reductions = Reductions(working, self._spec, self._structure.variables)
+        self._turn, self._in_a_row = 0, int(self._is_pure)
+        self._age, self._next_age = 0.0, float(_FIRST_TURN)
         self._set_reduction()
 
     @classmethod
     def suits(cls, structure: Structure) -> bool:
-        """A hole's arguments are the user's. Under a link, the islands see a logarithm."""
+        """Refuse a template, whose arguments are the user's, and a unit under a link."""
         units, spec = structure.spec.units, structure.spec
         if not units or spec.form.template:
             return False
-        return units.can_form_target and (
-            spec.loss.link is Link.IDENTITY or not units.dimensions[-1]
-        )
+        has_usable_target = spec.loss.link is Link.IDENTITY or not units.dimensions[-1]
+        return units.can_form_target and has_usable_target
 
     @property
     def leaves_nothing_to_search(self) -> bool:
-        """Whether the units alone fix the law, but for a factor."""
+        """Return whether the units alone fix the law, but for a factor."""
         return self._is_pure and not self._reductions.has_groups
 
     def _set_reduction(self) -> None:
         self._reduction = attempt(self._reductions.at_turn, self._turn) if self._in_a_row else None
 
     def is_due(self, occasion: Occasion, age: float) -> bool:
-        self._age, is_time = age, occasion is Occasion.GENERATION and age >= self._next_age
-        return occasion is Occasion.START or (
-            is_time and self._reductions.has_groups and self._is_unsolved()
-        )
+        self._age = age
+        if occasion is Occasion.GENERATION and age >= self._next_age:
+            return self._reductions.has_groups and self._is_unsolved()
+        return occasion is Occasion.START
 
     def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
         """Offer products with the target's unit at the start, and later this turn's small laws."""
@@ -81,7 +79,8 @@ class UnitTurns(Adviser):
 
     def basis(self, earlier: Basis, is_due: bool) -> Basis:
         if is_due and self._age and self._is_unsolved():
-            self._turn += bool(self._in_a_row)
+            if self._in_a_row:
+                self._turn += 1
             best = self._pipeline.archive.best().formula
             most = 1 if self._structure.dimensional_constants(best) else 2
             self._in_a_row = self._in_a_row + 1 if self._is_pure or self._in_a_row < most else 0

@@ -1,1 +1,1 @@
-"""Plain genetic programming, as in Keijzer's paper."""
+"""This package runs plain genetic programming, as in Keijzer's paper."""

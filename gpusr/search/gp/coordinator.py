@@ -1,4 +1,4 @@
-"""Plain genetic programming on the host: it drives one worker, and checks its champions."""
+"""The `GpCoordinator` drives one worker of plain genetic programming, and checks its champions."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from gpusr.search.slices import Slices
 from gpusr.search.snapshot import State
 from gpusr.spec.search_spec import SearchSpec
 
-# After an exact fit, the generations that may pass without finding a shorter one.
+# After an exact fit, so many generations may pass without finding a shorter one.
 _PATIENCE = 20
 
 
@@ -37,12 +37,11 @@ class GpCoordinator:
         self.budget = Budget.for_gp(spec, backend, len(weighted), started, member_bytes(width))
         self.findings = GpFront(weighted, spec, variables)
         rows = replace(data, weights=data.fitting_weights(), sigma=None)
-        self._worker = GpWorker(
-            backend, rows, spec, variables, features, self.budget.population_size
-        )
+        size = self.budget.population_size
+        self._worker = GpWorker(backend, rows, spec, variables, features, size)
         self._slices = Slices(self.budget.out_of_time)
         self._read_guesses = partial(read_guesses, spec, data.variables, variables)
-        # By evolved size: the loss that is worth a check in float64, and the last one checked.
+        # Each evolved size has a loss that is worth a check in float64, and the last one checked.
         self._loss_to_beat = [math.inf] * (width + 1)
         self._last_checked = [math.inf] * (width + 1)
         # The search cannot see an error below its own dtype's rounding.
@@ -55,7 +54,7 @@ class GpCoordinator:
     def start_from(self, earlier: Sequence[str]) -> None:
         guesses = [*self._read_guesses(earlier)]
         self._worker.insert([guess.seed for guess in guesses])
-        # Keijzer's guard on the variance may reject them in the population.
+        # Keijzer's guard on the variance may reject the guesses in the population.
         if self._spec.tuning.recipe == "keijzer":
             for guess in guesses:
                 if guess.is_defined:
@@ -66,8 +65,8 @@ class GpCoordinator:
         return {
             "progress": [self._generation, self._scored, self._solved_size, self._solved_at],
             "losses": [[*self._loss_to_beat], [*self._last_checked]],
-            "archive": stored_programs(each.program for each in candidates),
-            "errors": [each.loss for each in candidates],
+            "archive": stored_programs(candidate.program for candidate in candidates),
+            "errors": [candidate.loss for candidate in candidates],
             "evolution": self._worker.state(self._scored),
         }
 
@@ -87,7 +86,7 @@ class GpCoordinator:
         self._check_champions()
         self._generation += 1
         front = self.findings.front
-        sizes = [len(each.program) for each in front if each.loss <= self._solved_loss]
+        sizes = [len(member.program) for member in front if member.loss <= self._solved_loss]
         if sizes and sizes[0] < self._solved_size:
             self._solved_size, self._solved_at = sizes[0], self._generation
         return self._scored
@@ -96,16 +95,17 @@ class GpCoordinator:
         return self._solved_size == 1 or self._generation >= self._solved_at + _PATIENCE
 
     def conclude(self) -> None:
-        """There is nothing left to do, because every champion was checked as it came."""
+        """Do nothing, because every champion was checked as it came."""
 
     def _check_champions(self) -> None:
         """Offer each champion that may improve the front."""
         new = [
-            each
-            for each in self._champions
-            if self._last_checked[each.size] != each.loss < self._loss_to_beat[each.size]
+            champion
+            for champion in self._champions
+            if champion.loss != self._last_checked[champion.size]
+            and champion.loss < self._loss_to_beat[champion.size]
         ]
-        programs = self._worker.programs([each.index for each in new]) if new else []
+        programs = self._worker.programs([champion.index for champion in new]) if new else []
         for champion, program in zip(new, programs, strict=True):
             if champion is not self._champions[0] and self.budget.out_of_time():
                 return

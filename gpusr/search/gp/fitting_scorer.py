@@ -1,6 +1,6 @@
-"""Scoring by the fitting kernel, for plain genetic programming.
+"""This module scores plain genetic programming with the fitting kernel.
 
-It serves Keijzer's scaling by multiple regression, and the user's own operators.
+The kernel serves Keijzer's scaling by multiple regression, and the user's own operators.
 """
 
 from dataclasses import replace
@@ -27,7 +27,7 @@ _TERMS = {
 
 
 class FittingScorer:
-    """Stands in for a `Scorer`, but fills in only the losses."""
+    """A `FittingScorer` stands in for a `Scorer`, but fills in only the losses."""
 
     def __init__(
         self, backend: Backend, data: Dataset, spec: SearchSpec, variables: VariableMap

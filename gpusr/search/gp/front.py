@@ -1,7 +1,6 @@
-"""The most accurate formula of each size that plain genetic programming has found."""
+"""A `GpFront` holds the most accurate formula of each size from plain genetic programming."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import cast
 
 from gpusr.data.dataset import Dataset
@@ -22,14 +21,14 @@ from gpusr.spec.search_spec import SearchSpec
 _MARGIN = 1 - 1e-9
 
 
-def _with_coefficients_marked(program: Program, terms: float) -> Program:
+def _mark_coefficients(program: Program, terms: float) -> Program:
     """Mark the intercept, and the coefficients of so many terms. The other numbers have evolved."""
     if program[-1].name in ("add", "sub"):
         last = subtree(program, len(program) - 2)
         is_intercept = last[-1].name == "constant"
         if is_intercept or terms > 1:
-            first = _with_coefficients_marked(program[: -1 - len(last)], terms)
-            return (*first, *_with_coefficients_marked(last, 1), program[-1])
+            first = _mark_coefficients(program[: -1 - len(last)], terms)
+            return (*first, *_mark_coefficients(last, 1), program[-1])
     is_coefficient = program[0].name == "constant" and first_factor_size(program) == 1
     return (constant(Fitted(program[0].operand)), *program[1:]) if is_coefficient else program
 
@@ -53,12 +52,16 @@ class GpFront:
     def add_evolved(
         self, evolved: SearchProgram, *, has_coefficients: bool = False
     ) -> Scored | None:
-        """Offer a program with no change but scaling. None means that it is unusable."""
+        """Offer a program with no change but scaling. Return None if it is unusable."""
         spec, verifier = self._spec, self._verifier
-        if not (program := evolved_in_columns(evolved, spec, self._variables, has_coefficients)):
+        program = evolved_in_columns(evolved, spec, self._variables, has_coefficients)
+        if not program:
             return None
-        scale = partial(verifier.scale_and_score, form=spec.form)
-        if scored := verifier.score(program) if has_coefficients else scale(program):
+        if has_coefficients:
+            scored = verifier.score(program)
+        else:
+            scored = verifier.scale_and_score(program, form=spec.form)
+        if scored:
             self.add(scored)
         return scored
 
@@ -82,7 +85,7 @@ class GpFront:
                 record = (self._verifier if is_chosen else of_sample).with_display_digits(record)
             terms, program = self._spec.form.free_coefficients, member.program
             if terms or len(program) == 1:
-                program = _with_coefficients_marked(program, terms)
+                program = _mark_coefficients(program, terms)
             formula = Formula.of(program, len(record.variables))
             records.append(with_estimates(record, formula, self.likelihood, is_chosen=is_chosen))
         return Results(records, records[-1], self.likelihood)

@@ -1,4 +1,4 @@
-"""The work of plain genetic programming on one device, where its population stays."""
+"""A `GpWorker` does plain genetic programming on one device, where its population stays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,12 +27,12 @@ _ELITE_SHARE = 0.1
 
 
 def member_bytes(width: int) -> int:
-    """The memory for a program, its child and its scores."""
+    """Return the memory for a program, its child and its scores."""
     return 2 * program_bytes(width) + 8 * len(STATISTICS) + 1
 
 
 def scorer_kind(spec: SearchSpec) -> type[Scorer] | None:
-    """The scorer that the spec calls for, or None where the fitting kernel must do the scoring."""
+    """Return the scorer that the spec calls for, or None if the fitting kernel must score."""
     if spec.form.scaling == "multiple" or spec.syntax.alphabet.defined:
         return None
     return scorer_for(spec.tuning.recipe, spec.form.fit_intercept)
@@ -48,7 +48,7 @@ class GpWorker:
         features: NDArray[Any],
         size: int,
     ) -> None:
-        """`features` holds the search's variables on the data's rows, in the search's dtype."""
+        """Make a random population. `features` holds the search's variables, in its dtype."""
         self._backend, self._seed = backend, spec.tuning.seed
         self.scorer: Scorer | FittingScorer
         self._offsets: Array = None
@@ -71,20 +71,19 @@ class GpWorker:
 
     @staticmethod
     def kernels(data: Dataset, spec: SearchSpec, backend: Backend) -> list[Kernel]:
-        """All that it will launch, with the slowest to compile first."""
+        """Return every kernel that the worker launches, with the slowest to compile first."""
         if kind := scorer_kind(spec):
             scoring = kind.kernels(backend, data, spec.tuning.dtype)
         else:
-            scoring = Fitter.kernels(
-                backend, spec.tuning.dtype, int(np.count_nonzero(data.weights))
-            )
+            rows = int(np.count_nonzero(data.weights))
+            scoring = Fitter.kernels(backend, spec.tuning.dtype, rows)
         others = ["generate", "breed", "find_champions"]
         if spec.domain.mode:
             others.append("enclose")
         return [*scoring, *((name, None) for name in others)]
 
     def insert(self, seeds: Sequence[SearchProgram]) -> None:
-        """Put these in place of the first programs."""
+        """Put the seeds in place of the first programs."""
         tensors = self._grammar.alphabet.pack(seeds[: len(self._programs)], self._programs.width)
         self._backend.write(self._programs, tensors)
 
@@ -112,7 +111,7 @@ class GpWorker:
         self._backend.download(self._results["loss"][:1])
 
     def champions(self, scored: int) -> list[Champion]:
-        """Among the first `scored` programs, those that beat all smaller ones, best first."""
+        """Return the programs that beat all smaller ones, best first, among the first `scored`."""
         programs, losses = self._programs, self._results["loss"]
         costs = self._grammar.arguments["constraints"], programs.opcodes
         return find_champions(

@@ -1,1 +1,1 @@
-"""The default search: islands of niches, with fitted constants and restarts."""
+"""The default search evolves islands of niches, with fitted constants and restarts."""

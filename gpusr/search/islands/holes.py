@@ -1,4 +1,4 @@
-"""A template's holes on a back end: see cuda_kernels/core/holes.h."""
+"""Launch the kernels for a template's holes, which are in cuda_kernels/core/holes.h."""
 
 from typing import Any
 
@@ -16,8 +16,9 @@ class HoleLaunches:
     def __init__(
         self, backend: Backend, layout: HoleLayout, alphabet: Alphabet, children: int, width: int
     ) -> None:
-        """`width` is that of the fillings."""
-        self._backend, xp, upload = backend, backend.xp, backend.upload
+        """Allocate for so many children, whose fillings have this `width`."""
+        self._backend = backend
+        xp, upload = backend.xp, backend.upload
         self.programs = Tensors.zeros(xp, children, layout.width)
         self.ties = xp.zeros((children, layout.width), np.uint8)
         self._places = xp.zeros((children, width), np.uint8)
@@ -29,7 +30,7 @@ class HoleLaunches:
         self.variation = {**self._counts, **starts, "arities": self._arities}
         """The arguments that `vary` needs."""
 
-    def _prepare(self, kernel: str, fillings: Tensors, own: slice, **others: Any) -> Launch:
+    def _prepare(self, kernel: str, fillings: Tensors, children: slice, **others: Any) -> Launch:
         return self._backend.prepare(
             kernel,
             len(fillings),
@@ -37,25 +38,25 @@ class HoleLaunches:
             EDIT_COST * self.programs.width,
             **{f"filling_{name}": array for name, array in vars(fillings).items()},
             filling_width=fillings.width,
-            **vars(self.programs[own]),
+            **vars(self.programs[children]),
             width=self.programs.width,
-            places=self._places[own],
+            places=self._places[children],
             **self._counts,
             **others,
         )
 
-    def fill(self, fillings: Tensors, own: slice) -> Launch:
-        """Write these children's programs."""
+    def fill(self, fillings: Tensors, children: slice) -> Launch:
+        """Return the launch that writes these children's programs."""
         return self._prepare(
             "fill_holes",
             fillings,
-            own,
+            children,
             template_opcodes=self._template.opcodes,
             template_operands=self._template.operands,
             template_length=self._template.width,
             arities=self._arities,
-            ties=self.ties[own],
+            ties=self.ties[children],
         )
 
-    def keep_constants(self, fillings: Tensors, own: slice, **others: Array) -> Launch:
-        return self._prepare("keep_constants", fillings, own, limits=self._limits, **others)
+    def keep_constants(self, fillings: Tensors, children: slice, **others: Array) -> Launch:
+        return self._prepare("keep_constants", fillings, children, limits=self._limits, **others)

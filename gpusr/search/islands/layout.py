@@ -1,4 +1,4 @@
-"""How a population is divided among islands: see cuda_kernels/core/restarts.h."""
+"""A `Layout` divides a population among islands. See cuda_kernels/core/restarts.h."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +11,11 @@ from gpusr.spec.search_spec import SearchSpec
 # An island grows with the population, since a wide search has fewer generations to reach a depth.
 _ISLAND_CHILDREN, _ISLAND_GROWTH = (128, 512), 1 / 3
 _FEWEST_CHILDREN = 16
-# A restart has stalled once so many children bring no progress.
+# A restart has stalled once so many children, and so many generations, bring no progress.
 _PATIENCE_CHILDREN, _LEAST_PATIENCE = 8192, 15
-# The main islands' share of the work, and that for a rough fit, where a few rows tell little.
+# The main islands get this share of the work, or more for a rough fit, where few rows tell little.
 _MAIN_SHARE, _ROUGH_SHARE = 0.2, 0.45
-# What a child costs besides its rows, in rows.
+# Besides its rows, a child costs as much as so many rows.
 _OVERHEAD_ROWS = 192
 
 
@@ -24,7 +24,7 @@ class Layout:
     children: int
     transforms: int
     rows: int
-    """Those of the main islands."""
+    """The number of rows that the main islands see."""
     has_restarts: bool = True
 
     @cached_property
@@ -48,23 +48,23 @@ class Layout:
 
     @cached_property
     def patience(self) -> int:
-        """In generations."""
+        """Return how many generations a restart may go without progress."""
         return max(_PATIENCE_CHILDREN * self.restarts // self.children, _LEAST_PATIENCE)
 
     def main_children(self, is_rough: bool) -> int:
-        """With a place for each restart's emigrant."""
+        """Return the main islands' children, with a place for each restart's emigrant."""
         if not self.restarts:
             return self.children
         share = _ROUGH_SHARE if is_rough else _MAIN_SHARE
         cost = (self.rows + _OVERHEAD_ROWS) / (min(self.rows, RESTART_ROWS) + _OVERHEAD_ROWS)
-        own = self.children * share / (share + (1 - share) * cost)
-        return self.restarts + max(round(own), 1)
+        bred = self.children * share / (share + (1 - share) * cost)
+        return self.restarts + max(round(bred), 1)
 
     def bytes(self, size_limit: int) -> int:
         return (self.islands * size_limit + self.children) * (program_bytes(size_limit) + 24)
 
 
 def child_bytes(spec: SearchSpec, rows: int) -> float:
-    """What a child takes in a large population, with its share of the niches."""
+    """Return the memory that a child takes in a large population, with its share of the niches."""
     large = Layout(100 * NARROW_CHILDREN, transforms=2, rows=rows)
     return large.bytes(spec.syntax.size_limit) / large.children

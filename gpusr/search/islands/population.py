@@ -1,4 +1,4 @@
-"""Islands of niches that stay on their back end: see cuda_kernels/core/niches.h and restarts.h.
+"""`Islands` of niches stay on their back end. See cuda_kernels/core/niches.h and restarts.h.
 
 One sequence of launches takes all islands through a generation, restarts included. It is prepared
 once, so the host's part in a generation is one call and one small download.
@@ -31,11 +31,11 @@ _LOSSES = slice([*ISLAND_FIELDS].index("loss"), None, len(ISLAND_FIELDS))
 _TOURNAMENT_SIZE = 16
 _REPEAT_PROBABILITY = 0.25
 _ITERATIONS, _TOLERANCE = 5, 1e-3
-# The share of the ring's children whose parents come from the next island.
+# This share of the ring's children have parents from the next island.
 _MIGRATION = 1 / 512
 # One in so many of the restarts' children is extended by a term from the library.
 _STRIDE = 8
-# What a contest costs for each member, and an extension in fits.
+# A contest costs this much for each member, and an extension as much as so many fits.
 _CONTEST_COST, _EXTENSION_COST = 50, 4
 
 
@@ -53,9 +53,9 @@ class Islands:
         tuning, xp, syntax = spec.tuning, backend.xp, spec.syntax
         self._exempt_nodes = holes.exempt_nodes if holes else 0
         self.width = width = syntax.size_limit + self._exempt_nodes
-        self._holes = holes and HoleLaunches(
-            backend, holes, syntax.alphabet, layout.children, width
-        )
+        self._holes = None
+        if holes:
+            self._holes = HoleLaunches(backend, holes, syntax.alphabet, layout.children, width)
         self._fitted_width = holes.width if holes else width
         self._iterations = _ITERATIONS if tuning.uses("constants") else 0
         self._handicap = spec.domain.handicap
@@ -84,7 +84,8 @@ class Islands:
         self._prepared, layout = {}, self._layout
         self._grammar, self._ranges = grammar, ranges
         self._mains, self._restarts = tables
-        self._library, self._choices = library, self._backend.upload(np.array(choices, np.int32))
+        self._library = library
+        self._choices = self._backend.upload(np.array(choices, np.int32))
         self._at_once = self._restarts.views.programs_at_once(self._fitted_width, True)
         self._main_shares = layout.main_children(False), layout.main_children(True)
         self._samples = self._restarts.size // layout.transforms
@@ -100,7 +101,7 @@ class Islands:
         self._losses[:] = np.inf
 
     def begin(self, count: int, is_rough: bool, immigrants: list[SearchProgram]) -> None:
-        """Begin a generation of `count` children. It takes as many immigrants as have room."""
+        """Begin a generation of `count` children, and take as many `immigrants` as have room."""
         self._count, restarts = count, self._layout.restarts
         self._main_children = min(self._main_shares[is_rough], count)
         self._given = given = max(min(len(immigrants), self._main_children - restarts), 0)
@@ -165,21 +166,21 @@ class Islands:
 
     def _fit(self, tables: Tables, children: range) -> list[Launch]:
         views, width, holes = tables.views, self._fitted_width, self._holes
-        own = slice(children.start, children.stop)
-        members = slice(self._niches + own.start, self._niches + own.stop)
+        part = slice(children.start, children.stop)
+        members = slice(self._niches + part.start, self._niches + part.stop)
         programs = self._programs[members]
-        contest = {"cutoffs": self._cutoffs[own], "losses": self._losses[members]}
+        contest = {"cutoffs": self._cutoffs[part], "losses": self._losses[members]}
         fit = self._backend.prepare(
             "fit",
             len(children),
             views.tiling,
             views.cost(width),
-            **vars(holes.programs[own] if holes else programs),
+            **vars(holes.programs[part] if holes else programs),
             **views.workspace(len(children), width, True),
             **dict.fromkeys(("ranges", "bounds", "coefficients")),
-            ties=holes.ties[own] if holes else None,
+            ties=holes.ties[part] if holes else None,
             views=tables.records,
-            view_indices=self._view_indices[own],
+            view_indices=self._view_indices[part],
             **contest,
             iterations=self._iterations,
             tolerance=_TOLERANCE,
@@ -188,11 +189,8 @@ class Islands:
         if not holes:
             return [fit]
         domain = {"ranges": self._ranges, "bodies": views.bodies, "handicap": self._handicap}
-        return [
-            holes.fill(programs, own),
-            fit,
-            holes.keep_constants(programs, own, **contest, **domain),
-        ]
+        keep_constants = holes.keep_constants(programs, part, **contest, **domain)
+        return [holes.fill(programs, part), fit, keep_constants]
 
     def _contests(self) -> list[Launch]:
         def step(kernel: str, count: int, *parts: dict[str, Any], **others: Any) -> Launch:
@@ -200,7 +198,8 @@ class Islands:
             return self._backend.prepare(kernel, count, None, _CONTEST_COST, **arguments)
 
         state = {**vars(self._programs), "width": self.width, "losses": self._losses}
-        state["winners"], sent = self._winners, {"is_sent": self._is_sent}
+        state["winners"] = self._winners
+        sent = {"is_sent": self._is_sent}
         entry = {"niches": self._niches, "target_niches": self._target_niches}
         domain = {"ranges": self._ranges, "bodies": self._mains.views.bodies}
         # A filling is no formula, and has had its handicap.
@@ -219,13 +218,13 @@ class Islands:
         ]
 
     def _parts(self, first: int, stop: int) -> tuple[range, range]:
-        """A slice takes its share of both kinds of children, since those of the mains cost more."""
+        """Return a slice's share of the mains' children, which cost more, and of the restarts'."""
         mains = self._main_children
-        start, end = (-(-each * mains // self._count) for each in (first, stop))
+        start, end = (-(-index * mains // self._count) for index in (first, stop))
         return range(start, end), range(mains + first - start, mains + stop - end)
 
     def _launches(self, first: int, stop: int) -> list[Launch]:
-        """The mains and the restarts read only niches, so their children are made side by side."""
+        """Return a slice's launches. Mains and restarts only read niches, so run side by side."""
         mains, restarts = self._parts(first, stop)
         parts = [part for part in ((self._mains, mains), (self._restarts, restarts)) if part[1]]
         # If the working memory grew between two launches, each would hold an array of its own.
@@ -234,8 +233,8 @@ class Islands:
         launches = []
         for tables, children in parts:
             extension = self._extend(children) if children is restarts else []
-            own = self._vary(children), *extension, *self._fit(tables, children)
-            launches += [replace(each, branch=tables.views.branch) for each in own]
+            chain = self._vary(children), *extension, *self._fit(tables, children)
+            launches += [replace(launch, branch=tables.views.branch) for launch in chain]
         return launches + (self._contests() if stop == self._count else [])
 
     def _run(self, first: int, stop: int) -> None:
@@ -257,7 +256,7 @@ class Islands:
         self._backend.download(self._losses[:1])
 
     def finish(self, scored: int) -> float:
-        """End the generation with the children that were scored. Returns the mains' least loss."""
+        """End the generation with the scored children, and return the mains' least loss."""
         if scored < self._count:
             for part in self._parts(scored, self._count):
                 self._losses[self._niches + part.start : self._niches + part.stop] = np.inf
@@ -272,18 +271,20 @@ class Islands:
         fetched = self._backend.fetch(self._programs, indices)
         return list(map(SearchProgram, self._grammar.alphabet.programs(fetched)))
 
-    def _stored(self) -> dict[str, Array]:
+    def _state_arrays(self) -> dict[str, Array]:
         losses = self._losses[: self._niches]
         return {"islands": self._islands, "is_sent": self._is_sent, "losses": losses}
 
     def state(self) -> State:
         download = self._backend.download
-        state: State = {name: download(array).copy() for name, array in self._stored().items()}
+        state: State = {
+            name: download(array).copy() for name, array in self._state_arrays().items()
+        }
         programs = self._programs[: self._niches].map(download)[state["losses"] < np.inf]
         return state | {"programs": self._grammar.alphabet.stored(programs)}
 
     def restore(self, state: State) -> None:
-        """It follows a `start` with the same tables."""
+        """Restore the state, after a `start` with the same tables."""
         grammar, width = self._grammar, self._programs.width
         stored = grammar.alphabet.restored(state["programs"], width, grammar.arguments["variables"])
         whole, is_occupied = Tensors.zeros(np, self._niches, width), state["losses"] < np.inf
@@ -291,11 +292,11 @@ class Islands:
             getattr(whole, name)[is_occupied] = array
         self._check(state["islands"].view(ISLAND))
         self._backend.write(self._programs, whole)
-        for name, array in self._stored().items():
+        for name, array in self._state_arrays().items():
             array[:] = self._backend.upload(state[name])
 
     def _check(self, islands: NDArray[Any]) -> None:
-        """A kernel trusts these indices."""
+        """Refuse indices that are out of range, since the kernels trust them."""
         is_main = np.arange(len(islands)) < self._layout.mains
         limits = {
             "view": (0, np.where(is_main, self._mains.size, self._restarts.size)),

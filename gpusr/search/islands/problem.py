@@ -1,4 +1,4 @@
-"""`Problem`: all that a worker needs to know to hold islands."""
+"""A `Problem` is all that a worker needs to know to hold islands."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from gpusr.refine.structures.base import HoleLayout, Structure
 from gpusr.search.probes import Prober
 from gpusr.spec.search_spec import SearchSpec
 
-# A smaller group cannot show a form alone. If too few are larger, the islands see no groups.
+# A group needs so many rows to show a form alone, and the islands see at most so many groups.
 _LEAST_GROUP_ROWS, _MAIN_GROUPS = 5, 12
 # Beyond this size or its inverse, a few products leave the range of float32.
 _EXTREME = 1e8
@@ -34,7 +34,7 @@ class Problem:
 
 
 def with_dtype_for(data: Dataset, spec: SearchSpec) -> SearchSpec:
-    """A template sees the columns as they are, so with holes extreme ones need float64."""
+    """Return the spec with float64 if there are holes and extreme columns, which go unscaled."""
     if not spec.form.has_holes:
         return spec
     rows = data.weighted_rows()
@@ -46,10 +46,8 @@ def with_dtype_for(data: Dataset, spec: SearchSpec) -> SearchSpec:
 
 
 def _for_islands(spec: SearchSpec, holes: HoleLayout | None) -> SearchSpec:
-    syntax = spec.syntax
-    syntax = replace(
-        syntax, size_limit=min(syntax.size_limit, spec.loss.family.largest_evolved_size)
-    )
+    limit = min(spec.syntax.size_limit, spec.loss.family.largest_evolved_size)
+    syntax = replace(spec.syntax, size_limit=limit)
     if not holes:
         return replace(spec, syntax=syntax)
     # Additions join the parts of an evolved program, so only the host can constrain them.
@@ -66,17 +64,18 @@ def problem_for(
     structure: Structure, rows: Dataset, observed: Floats, children: int, rng: np.random.Generator
 ) -> tuple[Problem, NDArray[np.intp]]:
     """Return the problem, and which of the rows it has: all, or those of the largest groups."""
-    holes, seen, variables = structure.layout(rows, rng), np.arange(len(rows)), structure.variables
+    holes, variables = structure.layout(rows, rng), structure.variables
+    seen = np.arange(len(rows))
     if (groups := rows.groups) is not None:
         sizes = np.bincount(groups)
         largest = np.argsort(-sizes, kind="stable")[:_MAIN_GROUPS]
-        if len(largest := largest[sizes[largest] >= _LEAST_GROUP_ROWS]) < min(len(sizes), 2):
+        largest = largest[sizes[largest] >= _LEAST_GROUP_ROWS]
+        if len(largest) < min(len(sizes), 2):
             rows = replace(rows, groups=None)
         else:
             seen = np.flatnonzero(np.isin(groups, largest))
             rows = replace(rows[seen], positions=None)
     spec, ranges = structure.spec, variables.search_ranges
     prober = Prober.of(spec, ranges, variables.search_columns)
-    return Problem(
-        _for_islands(spec, holes), rows, ranges, children, prober, observed[seen], holes
-    ), seen
+    spec = _for_islands(spec, holes)
+    return Problem(spec, rows, ranges, children, prober, observed[seen], holes), seen

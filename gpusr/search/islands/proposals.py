@@ -1,4 +1,4 @@
-"""Which of the islands' programs go to the host, and when. Refining them is serial, so few do."""
+"""Choose which of the islands' programs go to the host, and when. Refining is serial, so few go."""
 
 import math
 from collections.abc import Iterator
@@ -16,20 +16,20 @@ from gpusr.search.snapshot import State
 from gpusr.search.transforms import TargetTransform
 
 Variables = tuple[SearchProgram, ...]
-"""The islands' variables. Each is one of the search's, or a subexpression of them."""
+"""The islands' variables. Each is one of the search's, a step, or a dimensionless group."""
 
 NO_FACTOR = SearchProgram(())
 
-# Proposals are due after so many generations, and then each time that those grow so.
+# Proposals are due at these ages, then each time that the age grows so, or after the longest wait.
 _FIRST_AGES, _GROWTH, _LONGEST_WAIT = (1, 24, 64), 2.5, 512
 # A loss this low may belong to an exact law. It is proposed at once if it has fallen this far.
 _NEAR_EXACT, _SUDDEN_FALL = 1e-7, 0.01
 # At a loss of about float32's rounding, shorter forms are looked for more often.
 _EXACT, _EXACT_WAIT = 1e-11, 8
-# A champion is the best for a price on each node: in log likelihood, and in that for each row.
-# The steepest picks a short law that cancels digits, which a long formula may beat in float32.
+# A knee is the best program at a price on each node, in log likelihood: in all, or for each row.
+# The steepest price picks a short law that cancels digits, which a long one may beat in float32.
 _PRICE, _PRICES_PER_ROW = 3.0, (0.02, 0.1, 0.5)
-# What a program must gain, in log likelihood, over each smaller one that has been proposed.
+# A program must gain this much log likelihood over each smaller one that has been proposed.
 _LEAST_GAIN = 1.0
 
 
@@ -40,9 +40,9 @@ class Proposer:
         layout: Layout,
         mains: list[Target],
         variables: Variables | None,
-        factor: SearchProgram = NO_FACTOR,
+        factor: SearchProgram,
     ) -> None:
-        """Without `variables`, a program is proposed as it is. Any `factor` multiplies it."""
+        """Write programs out in the `variables`, if there are any, and times any `factor`."""
         self._variables, self._factor = variables, factor
         self._islands, self._layout, self._mains = islands, layout, mains
         self._age, self._last_loss, self._next_age = 0, math.inf, 1
@@ -58,46 +58,46 @@ class Proposer:
         self._proposed[:] = state["proposed"]
 
     def after_generation(self, loss: float) -> list[Proposal] | None:
-        """The proposals, if they are due. `loss` is the least of the main islands."""
+        """Return the proposals, if they are due. `loss` is the least of the main islands."""
         self._age += 1
         is_sudden = loss < min(_NEAR_EXACT, _SUDDEN_FALL * self._last_loss)
         return self.proposals() if is_sudden or self._age >= self._next_age else None
 
     def proposals(self, is_last: bool = False) -> list[Proposal]:
-        """The last ones include the whole front of the main run."""
+        """Return the new proposals. The last ones include the whole front of the main run."""
         losses, is_first = self._islands.losses(self._layout.mains), self._next_age == 1
-        self._schedule(self._age, float(losses.min()))
-        chosen = [*self._promising(losses, is_last)]
+        self._schedule(float(losses.min()))
+        chosen = [*self._promising_niches(losses, is_last)]
         programs = self._islands.programs([niche for _, niche in chosen]) if chosen else []
         pairs = [(target, program) for (target, _), program in zip(chosen, programs, strict=True)]
         if is_first:
             # The empty program stands for the powers of the variables alone.
-            products = (each for each in self._mains if each.terms.model == "product_of_powers")
-            pairs = [(each, SearchProgram(())) for each in products] + pairs
+            products = (main for main in self._mains if main.terms.model == "product_of_powers")
+            pairs = [(main, SearchProgram(())) for main in products] + pairs
         return [proposal for pair in pairs for proposal in self._formulas(*pair)]
 
-    def _written_out(self, program: SearchProgram) -> SearchProgram:
+    def _write_out(self, program: SearchProgram) -> SearchProgram:
         if self._variables is None:
             return program
         written = substituted(program, self._variables.__getitem__)
         return SearchProgram(joined([self._factor, written], "mul") if self._factor else written)
 
     def _formulas(self, target: Target, program: SearchProgram) -> Iterator[Proposal]:
-        # The kernels have not held a subexpression's nodes to the constraints.
-        written = self._written_out(program)
+        # The kernels have not held the nodes within a variable to the constraints.
+        written = self._write_out(program)
         is_usable = type(target.transform) is TargetTransform and len(written) == len(program)
         for formula in target.transform.formulas(program, target.terms):
-            yield Proposal(self._written_out(formula), written if is_usable else None)
+            yield Proposal(self._write_out(formula), written if is_usable else None)
 
-    def _schedule(self, age: int, loss: float) -> None:
-        self._last_loss = loss
+    def _schedule(self, loss: float) -> None:
+        self._last_loss, age = loss, self._age
         later = min(math.ceil(age * _GROWTH), age + _LONGEST_WAIT)
-        later = next((each for each in _FIRST_AGES if each > age), later)
+        later = next((first for first in _FIRST_AGES if first > age), later)
         if loss < _EXACT:
             later = min(later, age + max(_EXACT_WAIT, age // _EXACT_WAIT))
         self._next_age = later
 
-    def _promising(self, losses: Floats, is_last: bool) -> Iterator[tuple[Target, int]]:
+    def _promising_niches(self, losses: Floats, is_last: bool) -> Iterator[tuple[Target, int]]:
         """Yield the niches that beat all earlier proposals of their transform, up to their size."""
         ring, width = self._layout.ring, losses.shape[1]
         for transform, target in enumerate(self._mains):
@@ -117,6 +117,6 @@ class Proposer:
 
     @staticmethod
     def _front(nlls: Floats) -> list[int]:
-        """The sizes that gain enough over all smaller ones."""
+        """Return the sizes that gain enough over all smaller ones."""
         priced = nlls + _LEAST_GAIN * np.arange(len(nlls))
         return np.flatnonzero(priced <= np.minimum.accumulate(priced)).tolist()

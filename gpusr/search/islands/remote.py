@@ -1,4 +1,4 @@
-"""Several workers in the place of one. Each has islands of its own, and all get the whole front.
+"""`RemoteWorkers` stand in for one worker. Each has its own islands, and all get the whole front.
 
 A worker does many generations for an order, and has the next order waiting. The coordinator
 takes their reports one generation at a time.
@@ -21,20 +21,21 @@ from gpusr.errors import NoWorkersError
 from gpusr.refine.pipeline import Proposal
 from gpusr.search.budget import Budget, children_a_second
 from gpusr.search.islands.problem import Problem
-from gpusr.search.islands.proposals import NO_FACTOR, Variables
+from gpusr.search.islands.proposals import Variables
 from gpusr.search.islands.session import Order, carry_out, open_session
 from gpusr.search.islands.worker import Report
 from gpusr.spec.likelihoods.base import Noise
 
 # Orders grow from the first length to the last, so that an easy law is still found at once.
-_ORDER_SECONDS, _ORDERS_AHEAD = (0.02, 0.25), 2
+_ORDER_SECONDS = (0.02, 0.25)
+_ORDERS_AHEAD = 2
 # By the clock, an order has room for so many times the generations that are expected of it.
 _HEADROOM = 4
 # Workers stop this early, so that their reports arrive in time.
 _RETURN_SECONDS = 0.03
-# How often to look for workers that have come or gone, and how long to wait for last proposals.
+# Workers that have come or gone are looked for so often, and last proposals awaited for so long.
 _CENSUS_SECONDS, _LAST_SECONDS = 0.5, 5
-# The latest immigrants, for a worker that joins late.
+# So many of the latest immigrants are kept for a worker that joins late.
 _REMEMBERED = 64
 
 
@@ -47,7 +48,7 @@ class _Member:
     must_start: bool = True
     orders: int = 0
     tasks: deque[tuple[Any, int]] = field(default_factory=deque)
-    """Each with the children that it was ordered to make."""
+    """The orders under way, each with its number of children."""
 
 
 class RemoteWorkers:
@@ -60,9 +61,7 @@ class RemoteWorkers:
         self._latest = deque[SearchProgram](maxlen=_REMEMBERED)
         self._joined, self._next_census = 0, 0.0
 
-    def start(
-        self, noise: Noise, seed: int, variables: Variables, factor: SearchProgram = NO_FACTOR
-    ) -> None:
+    def start(self, noise: Noise, seed: int, variables: Variables, factor: SearchProgram) -> None:
         self._noise, self._seed, self._variables, self._factor = noise, seed, variables, factor
         self._latest.clear()
         for member in self._members:
@@ -74,7 +73,7 @@ class RemoteWorkers:
             member.immigrants += immigrants
 
     def advance(self, count: int, is_rough: bool) -> Report:
-        """The next generation of any worker. It has no evaluations if the time is up."""
+        """Return the next generation of any worker, or an empty report if the time is up."""
         while not self._reports:
             self._take_census()
             self._give_orders(count, is_rough)
@@ -100,13 +99,13 @@ class RemoteWorkers:
         if self._ends_by_clock:
             # The time ran out before the coordinator came to these generations.
             self._budget.spent += sum(report.evaluations for report in self._reports)
-        return [each for report in self._reports for each in report.proposals or ()]
+        return [proposal for report in self._reports for proposal in report.proposals or ()]
 
     def _take_census(self) -> None:
         if self._members and time.monotonic() < self._next_census:
             return
         cluster, addresses = self._cluster, self._cluster.addresses()
-        for member in [each for each in self._members if each.address not in addresses]:
+        for member in [m for m in self._members if m.address not in addresses]:
             self._lose(member)
         addresses = addresses or cluster.wait_for_workers(self._budget.out_of_time)
         for address in sorted({*addresses} - {member.address for member in self._members}):
@@ -162,8 +161,9 @@ class RemoteWorkers:
     def _collect(self) -> bool:
         """Take in the reports of one order, if one is done, and say whether one was."""
         busy = [member for member in self._members if member.tasks]
-        ready = (m for m in (busy if self._ends_by_clock else busy[:1]) if m.tasks[0][0].done())
-        if not (member := next(ready, None)):
+        awaited = busy if self._ends_by_clock else busy[:1]
+        member = next((member for member in awaited if member.tasks[0][0].done()), None)
+        if not member:
             return False
         self._members.remove(member)
         self._members.append(member)

@@ -1,4 +1,4 @@
-"""The rows and weights on which each run of the default search starts."""
+"""Choose the rows and weights on which each run of the default search starts."""
 
 import math
 from dataclasses import replace
@@ -23,20 +23,21 @@ _RESTART_GROUPS, _ROWS_ALONE, _ALONE_SHARE = 3, 8, 0.5
 
 
 def reweighted(rows: Dataset, factors: Floats, targets: Floats | None = None) -> Dataset:
-    weights, y = combined_weights(rows.weights, factors), rows.y if targets is None else targets
+    weights = combined_weights(rows.weights, factors)
+    y = rows.y if targets is None else targets
     return replace(rows, y=y, weights=weights / weights.max()).weighted_rows()
 
 
 def rows_by_group(rows: Dataset) -> list[Any]:
-    """The rows of each group, the largest first."""
+    """Return the rows of each group, with the largest group first."""
     if rows.groups is None:
         return [slice(None)]
-    members = (np.flatnonzero(rows.groups == each) for each in dict.fromkeys(rows.groups.tolist()))
+    members = (np.flatnonzero(rows.groups == g) for g in dict.fromkeys(rows.groups.tolist()))
     return sorted(members, key=len, reverse=True)
 
 
 def _few_groups(rows: Dataset, most_rows: int, rng: np.random.Generator) -> Dataset:
-    """At times only one, since a fit may not get from one group's constants to another's."""
+    """Draw a few groups, or at times one, since a fit may not get from one group to another."""
     members = rows_by_group(rows)
     members = [rng.permutation(members[i])[:most_rows] for i in rng.permutation(len(members))]
     is_alone = len(members[0]) >= _ROWS_ALONE and rng.random() < _ALONE_SHARE
@@ -46,9 +47,10 @@ def _few_groups(rows: Dataset, most_rows: int, rng: np.random.Generator) -> Data
 def restart_rows(
     rows: Dataset, noise: Noise, spec: SearchSpec, most: int, rng: np.random.Generator
 ) -> tuple[Dataset, float]:
-    """The rows of a sample for restarts, and the target from which its errors are relative."""
+    """Return a sample of rows for restarts, and the target size above which errors are relative."""
     is_known = not noise.is_plain or noise.targets is not None
-    if (follows_noise := is_known and rng.random() <= _ASSUMING_SHARE) and noise.is_plain:
+    follows_noise = is_known and rng.random() <= _ASSUMING_SHARE
+    if follows_noise and noise.is_plain:
         rows = reweighted(rows, noise.factors, noise.targets)
     elif follows_noise:
         # The targets give the sizes, so that a poor formula's errors are not passed on.

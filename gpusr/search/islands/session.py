@@ -1,4 +1,4 @@
-"""One search's islands on a Dask worker, which carries out the coordinator's orders in turn."""
+"""A `Session` holds one search's islands on a Dask worker, and carries out orders in turn."""
 
 import math
 import pickle
@@ -12,7 +12,7 @@ from gpusr.search.islands.proposals import Variables
 from gpusr.search.islands.worker import IslandWorker, Report
 from gpusr.spec.likelihoods.base import Noise
 
-# An earlier order that has not come by then is lost.
+# An earlier order that has not come within so many seconds is lost.
 _TURN_SECONDS = 5
 
 
@@ -23,12 +23,12 @@ class Order:
     """The arguments of the worker's `start`, if the islands are to start afresh."""
     immigrants: list[SearchProgram]
     counts: list[int]
-    """The children of each generation. With none, it asks for the last proposals."""
+    """The children of each generation. An empty list asks for the last proposals."""
     is_rough: bool
     seconds: float
-    """After these, it begins no further generation."""
+    """The time after which the worker begins no further generation."""
     seconds_left: float
-    """Those of the whole search."""
+    """The time that the whole search has left."""
 
 
 class Session:

@@ -1,4 +1,4 @@
-"""The work of the default search on one device. Only host data goes in or comes out."""
+"""An `IslandWorker` runs the default search on one device. Only host data goes in or comes out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -39,21 +39,21 @@ from gpusr.spec.likelihoods.base import Noise
 from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.search_spec import SearchSpec
 
-# The factor on the weight of a row that must stay in its place, but have no say.
+# This factor mutes the weight of a row that must stay in its place, but have no say.
 _MUTED = 1e-60
 
 
 class Report(NamedTuple):
     evaluations: int
     proposals: list[Proposal] | None
-    """None unless they were due."""
+    """The proposals, or None if they were not due."""
 
 
 class IslandWorker:
     def __init__(
         self, backend: Backend, problem: Problem, out_of_time: Callable[[], bool] = bool
     ) -> None:
-        """It refuses to start if its population does not fit on the device."""
+        """Allocate the islands, or refuse if the population does not fit on the device."""
         spec, rows = problem.spec, problem.rows
         self._backend, self._spec = backend, spec
         self._kinds, self._choices = transforms_for(rows, spec)
@@ -73,39 +73,38 @@ class IslandWorker:
 
     @staticmethod
     def kernels(spec: SearchSpec, rows: int, backend: Backend) -> list[Kernel]:
-        """All that it will launch on up to so many working rows, the slowest to compile first."""
-        short, long = (
-            backend.fitting_tiling(each, spec.tuning.dtype) for each in (1, rows + 2 * MAIN_PROBES)
-        )
-        others: tuple[str, ...] = ("vary", "compete", "admit", "review")
-        others += ("fill_holes", "keep_constants") if spec.form.has_holes else ()
+        """Return the kernels for up to so many working rows, with the slowest to compile first."""
+        short = backend.fitting_tiling(1, spec.tuning.dtype)
+        long = backend.fitting_tiling(rows + 2 * MAIN_PROBES, spec.tuning.dtype)
+        others = ["vary", "compete", "admit", "review"]
+        if spec.form.has_holes:
+            others += ["fill_holes", "keep_constants"]
         fitting: list[Kernel] = [("extend", short), ("fit", long), ("fit", short)]
         return [*fitting, *((name, None) for name in others)]
 
     def _tables(self, targets: Targets, *, of_restarts: bool) -> Tables:
         alphabet, samples = self._spec.syntax.alphabet, targets.samples
-        views = Views(
-            self._backend, samples, alphabet, self._scratch, int(of_restarts), of_restarts
-        )
-        records = views.records([each.terms for each in targets.targets])
+        branch = int(of_restarts)
+        views = Views(self._backend, samples, alphabet, self._scratch, branch, of_restarts)
+        records = views.records([target.terms for target in targets.targets])
         return Tables(views, records, len(targets.targets))
 
     def _values(self, programs: Sequence[SearchProgram], X: Floats) -> Floats:
-        return np.column_stack([evaluate(each, X) for each in programs])
+        return np.column_stack([evaluate(program, X) for program in programs])
 
     def _in_groups(self, rows: Dataset, ranges: Floats) -> tuple[Dataset, Floats]:
-        """A repeating column may be zero. Such a row tells nothing of the groups, and is muted."""
+        """Mute the rows where a repeating column is zero, which tell nothing of the groups."""
         is_usable = np.isfinite(rows.X).all(axis=1) & (rows.X[:, -1] != 0)
-        X = np.where(
-            is_usable[:, None], rows.X, rows.X[is_usable.argmax()] if is_usable.any() else 1
-        )
+        stand_in = rows.X[is_usable.argmax()] if is_usable.any() else 1
+        X = np.where(is_usable[:, None], rows.X, stand_in)
         rows = replace(rows, X=X, weights=rows.weights * np.where(is_usable, 1, _MUTED))
         return rows, np.where(np.isfinite(ranges), ranges, rows.spans()[:-1])
 
     def _set_variables(self, variables: Variables, factor: SearchProgram) -> None:
         spec, rows, syntax = self._spec, self._problem.rows, self._spec.syntax
         self._variables, self._factor, self._library = variables, factor, None
-        self._rows = replace(rows, X=self._values([*variables, *filter(None, [factor])], rows.X))
+        programs = (*variables, factor) if factor else variables
+        self._rows = replace(rows, X=self._values(programs, rows.X))
         self._places = {int(v[0].operand): i for i, v in enumerate(variables) if len(v) == 1}
         ranges, holes = bounds_of_all(variables, self._problem.ranges), self._problem.holes
         if factor:
@@ -146,22 +145,21 @@ class IslandWorker:
         draw_probes = partial(self._probes, rng) if is_probed else None
         targets = partial(Targets, self._spec, self._kinds, observed, draw_probes, bool(factor))
         mains = restarts = targets().for_mains(self._rows, noise)
-        tables, library = [self._tables(mains, of_restarts=False)] * 2, None
+        main_tables = restart_tables = self._tables(mains, of_restarts=False)
         if self._layout.restarts:
             tile_rows = backend.fitting_tiling(1, self._spec.tuning.dtype).tile_rows
             restarts = targets().for_restarts(self._rows, noise, tile_rows, rng)
-            tables[1] = self._tables(restarts, of_restarts=True)
+            restart_tables = self._tables(restarts, of_restarts=True)
+        tables, library = (main_tables, restart_tables), None
         if self._library:
             X = np.vstack([sample.features for sample in restarts.samples])
-            library = self._library.arguments(backend, tables[1].views.tiling, X)
-        self._islands.start(
-            self._grammar, self._ranges, (tables[0], tables[1]), library, self._choices, rng
-        )
+            library = self._library.arguments(backend, restart_tables.views.tiling, X)
+        self._islands.start(self._grammar, self._ranges, tables, library, self._choices, rng)
         meanings = None if self._problem.holes else variables
         self._proposer = Proposer(self._islands, self._layout, mains.targets, meanings, factor)
 
     def receive(self, immigrants: Sequence[SearchProgram]) -> None:
-        """They join the main run over the next generations, if it has their variables."""
+        """Queue the immigrants for the main run, if it has their variables and room for them."""
         limit, places = self._islands.width, self._places
         usable = (p for p in immigrants if len(p) <= limit and {*variables_in(p)} <= places.keys())
         self._immigrants += [SearchProgram(renumbered(program, places)) for program in usable]
@@ -183,7 +181,7 @@ class IslandWorker:
         }
 
     def restore(self, state: State) -> None:
-        """It follows a `start` with the same arguments."""
+        """Restore the state, after a `start` with the same arguments."""
         self._immigrants = restored_programs(state["immigrants"])
         self._islands.restore(state["islands"])
         self._proposer.restore(state["proposer"])

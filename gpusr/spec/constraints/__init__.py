@@ -1,1 +1,1 @@
-"""The constraints: what a formula must keep to, on the device and on the host."""
+"""The constraints say what a formula must keep to, on the device and on the host."""

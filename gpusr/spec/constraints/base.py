@@ -1,4 +1,4 @@
-"""`Constraint`, a property that every formula of the front must have."""
+"""A `Constraint` is a property that every formula of the front must have."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -11,12 +11,12 @@ class Constraint(ABC):
     """The archive checks each constraint on the host. The kernels only steer towards them."""
 
     depends_on_values: ClassVar[bool] = True
-    """Whether a fit of the parameters may mend a violation. Otherwise it is not worth a fit."""
+    """Whether a fit of the parameters may mend a violation, and so is worth making."""
 
     @property
     @abstractmethod
     def is_set(self) -> bool:
-        """Whether any formula could violate it."""
+        """Return whether any formula could violate the constraint."""
 
     @abstractmethod
     def violation(self, formula: Formula, ranges: Floats) -> str | None:

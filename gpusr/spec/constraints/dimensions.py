@@ -1,4 +1,4 @@
-"""The constraint that a formula's constants are pure numbers, given the units of the columns."""
+"""This constraint demands that a formula's constants are pure numbers, given the columns' units."""
 
 import math
 from dataclasses import dataclass

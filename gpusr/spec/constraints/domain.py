@@ -1,4 +1,4 @@
-"""The constraint that a formula is defined throughout the features' ranges."""
+"""This constraint demands that a formula is defined throughout the features' ranges."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from gpusr.expression.program import Program, on_columns, variables_in
 from gpusr.expression.reference import Floats
 from gpusr.spec.constraints.base import Constraint
 
-# The islands multiply the loss of a program that may be undefined by this, by the mode.
+# Under each mode, the islands multiply the loss of a program that may be undefined by this.
 _HANDICAPS = {True: math.inf, False: 1.0, "auto": 4.0}
 
 
@@ -33,7 +33,7 @@ def bounds_in_groups(part: Program, formula: Formula, ranges: Floats) -> Floats:
 @dataclass(frozen=True)
 class Domain(Constraint):
     mode: bool | Literal["auto"] = True
-    """Under "auto", a formula that may be undefined is no violation, but must earn its place."""
+    """The strictness. Under "auto", a formula that may be undefined is allowed, at a cost."""
     feature_ranges: tuple[tuple[str, tuple[float, float]], ...] = ()
 
     @property

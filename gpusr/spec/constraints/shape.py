@@ -1,4 +1,4 @@
-"""The constraint on a prediction's shape: its monotonicity in some features, and its bounds."""
+"""This constraint bounds a prediction, and demands its monotonicity in some features."""
 
 import math
 from dataclasses import dataclass
@@ -34,20 +34,22 @@ from gpusr.spec.likelihoods.links import Link
 
 
 class Claim(NamedTuple):
-    """A claim that sign*(the slope by a column), or else sign*(value - limit), is not negative."""
+    """A `Claim` says that sign*(the slope by a column), or else sign*(value - limit), is >= 0."""
 
     column: int | None
     sign: int
     limit: float = 0.0
 
 
-def _divided_out(form: Sum) -> Sum:
+def _divide_out(form: Sum) -> Sum:
     """Write 1 - k/(k + u) for u/(k + u), at any depth. Intervals are exact where u occurs once."""
 
     def of_term(term: Term) -> Sum:
         for divisor, exponent in term.factors:
+            if exponent != -1 or divisor.name != "group":
+                continue
             whole = base_of(divisor)
-            for part in whole.terms if exponent == -1 and divisor.name == "group" else ():
+            for part in whole.terms:
                 if {*part.factors} <= {*term.factors}:
                     rest = {*term.factors} - {*part.factors, (divisor, exponent)}
                     others = total((Sum((part,)), times(whole, -1)))
@@ -61,18 +63,19 @@ def _divided_out(form: Sum) -> Sum:
     def of_atom(atom: Atom, base: Sum) -> Sum:
         if atom.name in ("variable", "group"):
             return of_sum(base)
-        return apply(atom.name, *map(_divided_out, atom.arguments))
+        return apply(atom.name, *map(_divide_out, atom.arguments))
 
     return of_sum(with_atoms(form, of_atom))
 
 
-def _holds_divided_out(program: Program, claim: Claim, ranges: Floats) -> bool:
-    """Try again for a slope. The other form rounds differently, so it cannot prove a bound."""
+def _holds_after_division(program: Program, claim: Claim, ranges: Floats) -> bool:
+    """Try to prove a slope after `_divide_out`. That rounds differently, so it proves no bound."""
     uses = program.count(Node("variable", claim.column)) if claim.column is not None else 0
     if uses < 2 or not any(node.name in ("div", "inv") for node in program):
         return False
     form = normal_form(program, [variable(*pair) for pair in enumerate(ranges[:, 0] >= 0)])
-    if (divided := _divided_out(form)) == form or not is_defined(program, ranges):
+    divided = _divide_out(form)
+    if divided == form or not is_defined(program, ranges):
         return False
     builder = ProgramBuilder([*BY_NAME, *definitions_in(program)])
     return are_proved(builder.build(divided, 0, False)[0], ranges, [claim])[0]
@@ -84,7 +87,7 @@ class Shape(Constraint):
     columns: tuple[str, ...] = ()
     """The features' names."""
     link: Link = Link.IDENTITY
-    """The claims are about a model's formula, which this makes of the predictor."""
+    """The link, which turns a predictor into the model's formula that the claims are about."""
 
     @property
     def is_set(self) -> bool:
@@ -110,7 +113,7 @@ class Shape(Constraint):
         """Put into words the first claim that cannot be proved of a model's formula."""
         proofs = are_proved(program, ranges, self.claims) if self.claims else []
         for claim, holds in zip(self.claims, proofs, strict=True):
-            if not (holds or attempt(_holds_divided_out, program, claim, ranges)):
+            if not (holds or attempt(_holds_after_division, program, claim, ranges)):
                 return self._text(claim)
         return None
 

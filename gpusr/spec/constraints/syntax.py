@@ -1,4 +1,4 @@
-"""The constraint on how a formula is written: its operators, their nesting and its size."""
+"""This constraint governs how a formula is written: its operators, their nesting and its size."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,14 +25,14 @@ def _keeps_nesting(program: Program, outer: str, inner: str, limit: int) -> bool
 
 @dataclass(frozen=True)
 class Syntax(Constraint):
-    """Trees are only ever built with the operators and within the size, so nesting is checked."""
+    """Trees are built within the operators and the size, so only nesting and exponents can fail."""
 
     operators: tuple[str, ...]
     size_limit: int = MAX_SIZE
     """The greatest complexity, without the coefficients of scaling."""
     costs: tuple[tuple[str, int], ...] = ()
     nestings: tuple[tuple[str, str, int], ...] = ()
-    """Each has an outer operator, an inner one, and how deep that may nest within it."""
+    """The nesting rules: an outer operator, an inner one, and how deep the inner one may nest."""
     constant_exponents: bool = False
     depends_on_values = False
 

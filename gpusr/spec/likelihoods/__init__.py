@@ -1,1 +1,1 @@
-"""The likelihoods: how each loss scores predictions, and what it gives the kernels to fit."""
+"""The likelihoods say how each loss scores predictions, and what it gives the kernels to fit."""

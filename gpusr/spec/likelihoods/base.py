@@ -1,4 +1,4 @@
-"""`Likelihood`, which scores predictions on a set of rows, and `Loss`, which says which one to use.
+"""A `Likelihood` scores predictions on a set of rows, and a `Loss` says which one to use.
 
 A loss is the scale of the noise that a formula leaves, so the log likelihood of a row is
 -log(loss) plus a constant. The kernels know only weighted least squares, so each likelihood gives
@@ -37,7 +37,7 @@ Member = TypeVar("Member", bound=_HasLoss)
 
 @dataclass(frozen=True)
 class Loss:
-    """The user's choice of loss: a family of likelihoods, and the noise that it may assume."""
+    """A `Loss` is the user's choice of a family of likelihoods, and of the noise it may assume."""
 
     family: type["Likelihood"]
     link: Link = Link.IDENTITY
@@ -45,13 +45,13 @@ class Loss:
     may_be_relative: bool = False
     may_have_outliers: bool = False
     expects_outliers: bool = False
-    """Otherwise, rows stay if they may be the tail of the others, or a feature of the data."""
+    """Whether rows are dropped even if they may be the others' tail, or a feature of the data."""
     program: Program = ()
     """The user's own loss, as a formula of the target and the prediction."""
 
     @property
     def is_squared(self) -> bool:
-        """Whether it is plain least squares, which has no noise to work out."""
+        """Return whether the loss is plain least squares, which has no noise to work out."""
         has_choice = self.may_be_relative or self.may_have_outliers
         return self.family.is_least_squares and not has_choice
 
@@ -60,7 +60,7 @@ class Loss:
         return self.family(rows.weighted_rows(), self)
 
     def mean(self, rows: Dataset, predictions: Floats) -> float:
-        """Return the mean loss as users know it. It is infinite if a weighted row's is undefined."""
+        """Return the mean loss as users know it, or infinity if a weighted row's is undefined."""
         kept = rows.weights > 0
         with np.errstate(all="ignore"):
             values = self.family.reported_losses(self, rows.y[kept], predictions[kept])
@@ -70,7 +70,7 @@ class Loss:
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """What a formula's predictions show of the noise, in the terms of weighted least squares."""
+    """A `Noise` is what a formula's predictions show of the noise, as weights and targets."""
 
     floor: float
     """The noise is even below this size and relative above it. Infinity means even throughout."""
@@ -101,7 +101,7 @@ class Noise:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the noise is even, and has no outliers."""
+        """Return whether the noise is even, and has no outliers."""
         return not self.is_relative and bool(self.factors.all())
 
     def of_rows(self, rows: Any) -> "Noise":
@@ -116,7 +116,7 @@ class Noise:
 
 
 class Scatter(NamedTuple):
-    """The scatter of one observation about a formula."""
+    """A `Scatter` describes how one observation scatters about a formula."""
 
     deviation: float
     """The standard deviation: of asinh(y/floor) under relative noise, and infinite if unknown."""
@@ -126,7 +126,7 @@ class Scatter(NamedTuple):
 
 
 class RowErrors(NamedTuple):
-    """The standard deviations that a likelihood implies for a model's outputs."""
+    """`RowErrors` holds the standard deviations that a likelihood implies for a model's outputs."""
 
     deviations: Floats
     """The standard deviation of each row's working target."""
@@ -135,7 +135,7 @@ class RowErrors(NamedTuple):
 
 
 class Likelihood(ABC):
-    """A loss on one set of rows, under what is known of their noise so far."""
+    """A `Likelihood` is a loss on one set of rows, under what is known of their noise so far."""
 
     name: ClassVar[str] = ""
     """The name under which users see the mean loss, unless that is the squared error."""
@@ -156,7 +156,7 @@ class Likelihood(ABC):
     """The loss that error bars or a known dispersion predict, and otherwise 0."""
 
     def __init__(self, rows: Dataset, settings: Loss) -> None:
-        """All of the rows have weight."""
+        """Start on rows that all have weight."""
         self.all_rows, self.settings = rows, settings
         self._assume(None, 1.0)
 
@@ -177,7 +177,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def is_outdated_by(self, noise: Noise, loss: float) -> bool:
-        """Whether the noise of a formula with this loss is new enough to restart the islands."""
+        """Return whether the noise of a formula with this loss warrants restarting the islands."""
 
     @abstractmethod
     def loss(self, predictors: Floats | float, rows: slice = slice(None)) -> float:
@@ -216,7 +216,7 @@ class Likelihood(ABC):
 
     @property
     def is_squared_error(self) -> bool:
-        """Whether the loss is the RMS error that users see."""
+        """Return whether the loss is the RMS error that users see."""
         return self.is_least_squares and self.data.sigma is None and self.noise.is_plain
 
     @property
@@ -225,14 +225,14 @@ class Likelihood(ABC):
 
     def under(self, noise: Noise | None, evidence: float = 1.0) -> Self:
         """Return the likelihood of the same rows under another noise."""
-        other = copy(self)
-        other._assume(noise, evidence)
-        return other
+        likelihood = copy(self)
+        likelihood._assume(noise, evidence)
+        return likelihood
 
     def with_evidence(self, evidence: float) -> Self:
-        other = copy(self)
-        other.evidence = evidence
-        return other
+        likelihood = copy(self)
+        likelihood.evidence = evidence
+        return likelihood
 
     def for_results(self) -> Self:
         """Return the likelihood by which finished formulas are compared."""
@@ -245,7 +245,7 @@ class Likelihood(ABC):
         self.rounding_loss = _ROUNDING_ULPS * math.hypot(self.mean, self.deviation)
         """The loss that rounding leaves in an exact formula that is well conditioned."""
         self.exact_loss = max(self.rounding_loss, _EXACT_SHARE * self.deviation, math.ulp(0))
-        """A loss up to this counts as none."""
+        """The greatest loss that counts as zero."""
         self.baseline_loss = max(self.deviation, self.exact_loss)
         """The loss of the best constant, kept above zero."""
 
@@ -254,7 +254,7 @@ class Likelihood(ABC):
         return self._surprisal(self.baseline_loss) - self._surprisal(max(loss, self.exact_loss))
 
     def negative_log_likelihood(self, loss: float) -> float:
-        """Return that of all rows at this loss, counted from that of a constant."""
+        """Return the negative log likelihood of all rows at this loss, less that of a constant."""
         return -self.effective_rows * self.log_likelihood_gain(loss)
 
     def loosened(self, loss: float, nats: float) -> float:
@@ -262,7 +262,7 @@ class Likelihood(ABC):
         return loss * math.exp(nats)
 
     def _surprisal(self, loss: float) -> float:
-        """Return minus a row's log likelihood. The noise is never less than is expected."""
+        """Return a row's negative log likelihood. The noise is never less than is expected."""
         if loss >= self.expected_loss:
             return math.log(loss)
         return math.log(self.expected_loss) + ((loss / self.expected_loss) ** 2 - 1) / 2
@@ -270,7 +270,7 @@ class Likelihood(ABC):
     def front(
         self, by_size: Iterable[Member], exact_loss: float | None = None, margin: float = 1.0
     ) -> list[Member]:
-        """Keep each member whose loss is below `margin` times the last one's, up to an exact one."""
+        """Keep each member with a loss below `margin` times the last one's, up to an exact one."""
         exact_loss = self.exact_loss if exact_loss is None else exact_loss
         front: list[Member] = []
         for member in by_size:

@@ -1,4 +1,4 @@
-"""The likelihood of two classes."""
+"""This module holds the likelihood of two classes."""
 
 import math
 from typing import Any
@@ -59,5 +59,5 @@ class Bernoulli(QuasiLikelihood):
         return _logistic(predictors)
 
     def row_errors(self, outputs: Floats, rows: Any, fitted_numbers: int) -> RowErrors:
-        """The log odds of one observation have the variance 1/(p*(1 - p))."""
+        """Return the errors of the log odds, whose variance for one row is 1/(p*(1 - p))."""
         return RowErrors(2 * np.cosh(outputs.clip(-200, 200) / 2), Scatter(1.0, math.inf, math.inf))

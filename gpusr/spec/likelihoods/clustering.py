@@ -1,4 +1,4 @@
-"""What the place of rows says of them: a peak or a step is no error, but a remote row may be."""
+"""Judge rows by where they lie: a peak or a step is no error, but a remote row may be one."""
 
 import math
 from typing import Any
@@ -11,11 +11,12 @@ from gpusr.expression.reference import Floats
 
 # A run of bad rows may be this long. Whether a formula explains it is then left to the choice.
 _LONGEST_RUN = 8
+# Clustering must exceed what is expected at random by so many standard errors.
 _STANDARD_ERRORS = 5
 _MOST_ROWS, _MOST_COLUMNS = 2048, 128
-# Tukey's fence for values that are far out, in interquartile ranges.
+# Values are far out beyond Tukey's fence, which lies at so many interquartile ranges.
 _FENCE = 3
-# Among many columns, most rows are far out in one that does not matter.
+# Rows count as remote only among so few columns, and if they are at most this share of all.
 _MOST_FENCED_COLUMNS, _MOST_REMOTE_SHARE = 6, 0.15
 
 
@@ -26,7 +27,7 @@ def _are_far_out(X: Floats) -> NDArray[np.bool_]:
 
 
 def remote_rows(X: Floats) -> NDArray[np.bool_]:
-    """The few rows that are far out in some column, both as it is and on a logarithmic scale."""
+    """Mark the few rows that are far out in some column, both as it is and in its logarithm."""
     if X.shape[1] > _MOST_FENCED_COLUMNS:
         return np.zeros(len(X), np.bool_)
     with np.errstate(all="ignore"):
@@ -35,7 +36,7 @@ def remote_rows(X: Floats) -> NDArray[np.bool_]:
 
 
 def are_clustered(data: Dataset, rows: Any, errors: Floats) -> bool:
-    """Whether, along some column, these rows lie side by side with errors of one sign.
+    """Return whether, along some column, these rows lie side by side with errors of one sign.
 
     Rows that repeat one target beyond all others are a code for a gap, wherever they lie.
     """
@@ -46,7 +47,7 @@ def are_clustered(data: Dataset, rows: Any, errors: Floats) -> bool:
     low, high = data.y[others].min(), data.y[others].max()
     is_far = (values < 2 * low - high) | (values > 2 * high - low)
     rows = rows[~(is_far & (repeats > _LONGEST_RUN))[places]]
-    rows, others = (each[:: len(each) // _MOST_ROWS + 1] for each in (rows, others))
+    rows, others = (part[:: len(part) // _MOST_ROWS + 1] for part in (rows, others))
     # The shuffle breaks ties in a column at random.
     shuffle = np.random.default_rng(0).permutation(len(rows) + len(others))
     signs = np.concatenate([np.sign(errors[rows]), np.zeros(len(others))])[shuffle]

@@ -1,4 +1,4 @@
-"""The user's own loss: a formula of the target and the prediction.
+"""This module holds the user's own loss, which is a formula of the target and the prediction.
 
 Nothing is known of it but its values, so a numerical probe finds each row's minimum, and how
 steeply the loss rises from there. The working target is that minimum, and the working weight the
@@ -19,7 +19,7 @@ from gpusr.spec.likelihoods.base import Loss, Noise
 from gpusr.spec.likelihoods.quasi import QuasiLikelihood
 
 VARIABLES = ("target", "prediction")
-# The probe's distances, as multiples of a usual size.
+# The probe tries these distances, as multiples of a usual size.
 _DISTANCES = 4.0 ** np.arange(-15, 16)
 _STEPS = np.r_[-_DISTANCES[::-1], 0, _DISTANCES]
 _PROBED_ROWS, _QUANTILES = 512, np.linspace(0, 1, 33)
@@ -27,11 +27,13 @@ _GOLDEN, _SECTIONS = (math.sqrt(5) - 1) / 2, 72
 _ROUNDING = 2.0**-49
 # A dip between two points that is so many times as deep as they suggest is a pole.
 _BOTTOMLESS = 1e3
-# The share of a row's excess that its working target leaves, short of an asymptote.
+# If the loss has no finite minimum, a row's working target leaves this share of the possible fall.
 _NEARLY = 0.01
-# The widths of the rows' minima are looked for over so many octaves of the targets' spread.
+# A bisection of so many steps finds the width of each minimum, in these octaves of the spread.
 _OCTAVES, _BISECTIONS = (-60.0, 4.0), 10
+# The usual excess is this multiple of the median, but at least this share of the mean.
 _MEAN_OVER_MEDIAN, _LEAST_SHARE = 2.5, 0.02
+# The loss's power lies in this range. It is skewed if one side is so many times as steep.
 _POWERS, _SKEW = (1.0, 8.0), 1.4
 
 
@@ -75,31 +77,31 @@ class OwnLoss(QuasiLikelihood):
         return evaluate(settings.program, np.column_stack([targets, predictions]))
 
     def _dual(self, targets: Any, predictions: Any, is_differentiated: bool) -> Dual:
-        own = Dual(predictions, {0: 1.0} if is_differentiated else {})
-        return differentiated(self.settings.program, (Dual(targets, {}), own).__getitem__)
+        dual = Dual(predictions, {0: 1.0} if is_differentiated else {})
+        return differentiated(self.settings.program, (Dual(targets, {}), dual).__getitem__)
 
     def _values(self, targets: Any, predictions: Any) -> Floats:
-        """They are infinite where the loss is undefined."""
+        """Return the loss of each prediction, or infinity where it is undefined."""
         values = self._dual(targets, np.asarray(predictions), False).value + 0 * targets
         return np.where(np.isnan(values), np.inf, values)
 
     def _grid(self, y: Floats) -> Floats:
-        """Predictions to try, [rows, points]: around each target and around zero, in order."""
+        """Return sorted predictions to try, as [rows, points], around each target and zero."""
         around = (y[:, None] + self._spread * _STEPS, np.outer(np.abs(y) + self._spread, _STEPS))
         return np.sort(np.hstack([*around, np.outer(y, [0.5, 2, -1])]), axis=1)
 
     def _minima(self) -> Floats:
-        y, own = self.y[self._sample], self._values(self.y, self.y)
+        y, at_targets = self.y[self._sample], self._values(self.y, self.y)
         least = self._values(y[:, None], self._grid(y)).min(axis=1)
         slack = _ROUNDING * np.abs(least)
-        is_minimal = np.isfinite(least).all() and (own[self._sample] <= least + slack).all()
-        if is_minimal and np.isfinite(own).all():
+        is_minimal = np.isfinite(least).all() and (at_targets[self._sample] <= least + slack).all()
+        if is_minimal and np.isfinite(at_targets).all():
             return self.y
         distinct, places = np.unique(self.y, return_inverse=True)
         parts = np.array_split(distinct, len(distinct) // (8 * _PROBED_ROWS) + 1)
-        return np.concatenate([*map(self._searched_minima, parts)])[places]
+        return np.concatenate([*map(self._search_minima, parts)])[places]
 
-    def _searched_minima(self, y: Floats) -> Floats:
+    def _search_minima(self, y: Floats) -> Floats:
         grid, rows = self._grid(y), np.arange(len(y))
         values = self._values(y[:, None], grid)
         least = values.min(axis=1, keepdims=True)
@@ -115,32 +117,31 @@ class OwnLoss(QuasiLikelihood):
         here = grid[rows, best][:, None]
         low = np.where(grid < here, grid, -np.inf).max(axis=1)
         high = np.where(grid > here, grid, np.inf).min(axis=1)
-        found = _golden_section(lambda at: self._values(y, at), low, high)
+        minima = _golden_section(lambda at: self._values(y, at), low, high)
         sides = np.minimum(self._values(y, low), self._values(y, high)) - least[:, 0]
-        depths = least[:, 0] - self._values(y, found)
+        depths = least[:, 0] - self._values(y, minima)
         for row in np.flatnonzero(depths > _BOTTOMLESS * (np.abs(least[:, 0]) + sides))[:1]:
-            raise _no_minimum(y[row], found[row])
-        is_better = self._values(y, found) < least[:, 0] - _ROUNDING * np.abs(least[:, 0])
-        return np.where(is_better, found, here[:, 0])
+            raise _no_minimum(y[row], minima[row])
+        is_better = self._values(y, minima) < least[:, 0] - _ROUNDING * np.abs(least[:, 0])
+        return np.where(is_better, minima, here[:, 0])
 
     def _short_of_asymptotes(self) -> Floats:
-        """A margin loss only tends to its least. Its working target is where little is left."""
+        """Move each ideal in to where little loss is left, if the loss only tends to its least."""
         y, far = self.y, self.ideal
         if far is y:
             return far
         start, beyond = self.excess(y), self.excess(2 * far - y)
-        is_asymptote = (start < np.inf) & (
-            np.maximum(self.excess((y + far) / 2), beyond) < _NEARLY * start
-        )
+        halfway = self.excess((y + far) / 2)
+        is_asymptote = (start < np.inf) & (np.maximum(halfway, beyond) < _NEARLY * start)
         near = y
-        for _ in range(4 * _BISECTIONS * is_asymptote.any()):
+        for _ in range(4 * _BISECTIONS if is_asymptote.any() else 0):
             middle = (near + far) / 2
             is_left = self.excess(middle) > _NEARLY * start
             near, far = np.where(is_left, middle, near), np.where(is_left, far, middle)
         return np.where(is_asymptote, far, self.ideal)
 
     def _constant_minimum(self) -> float:
-        """The loss must rise on both sides of it, or nothing would hold a formula in place."""
+        """Return the best constant. The loss must rise on both sides, to hold a fit in place."""
         y, middle = self.y[self._sample], np.quantile(self.ideal, _QUANTILES)
         points = np.unique(np.r_[middle, self._grid(middle[[0, -1]]).ravel()])
         means = self.row_shares[self._sample] @ self._values(y[:, None], points)
@@ -158,17 +159,17 @@ class OwnLoss(QuasiLikelihood):
                 )
         best = int(means.argmin())
         low, high = points[np.clip([best - 2, best + 2], 0, len(points) - 1)]
-        found = float(_golden_section(self.mean_excess, low, high))
-        return min(found, float(points[best]), usual, key=self.mean_excess)
+        minimum = float(_golden_section(self.mean_excess, low, high))
+        return min(minimum, float(points[best]), usual, key=self.mean_excess)
 
     def _rise(self, distances: Floats) -> Floats:
-        """The excess at that distance from each row's minimum, on the steeper defined side."""
+        """Return the excess at these distances from the minima, on the steeper defined side."""
         sides = np.array([self.excess(self.ideal + sign * distances) for sign in (-1, 1)])
         return np.asarray(np.where(sides < np.inf, sides, 0).max(axis=0))
 
     def _half_widths(self) -> Floats:
-        """How far from its minimum each row gets the mean excess of the best constant."""
-        low, high = (np.full(len(self.y), each) for each in _OCTAVES)
+        """Return how far from its minimum each row gets the mean excess of the best constant."""
+        low, high = (np.full(len(self.y), octave) for octave in _OCTAVES)
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             is_below = self._rise(self._spread * 2**middle) < self._baseline
@@ -176,7 +177,7 @@ class OwnLoss(QuasiLikelihood):
         return self._spread * 2**high
 
     def _power(self) -> float:
-        far, near = (float(np.median(self._rise(self._widths / each))) for each in (1, 2))
+        far, near = (float(np.median(self._rise(self._widths / part))) for part in (1, 2))
         rises = 0 < near < far < math.inf
         return min(max(math.log2(far / near), _POWERS[0]), _POWERS[1]) if rises else _POWERS[0]
 
@@ -198,26 +199,26 @@ class OwnLoss(QuasiLikelihood):
             slopes = self._dual(self.y, self.ideal + errors, True).derivatives[0] / errors
         return np.where(np.isfinite(slopes), np.maximum(slopes, 0), 0)
 
-    def _usable(self, weights: Floats) -> Floats:
-        """A row where the loss is flat keeps a trace of the weight that its width suggests."""
+    def _floor_weights(self, weights: Floats) -> Floats:
+        """Give a row where the loss is flat a trace of the weight that its width suggests."""
         traces = 1e-9 * (self._baseline or 1) / self._widths / self._widths
         return np.clip(np.maximum(weights, traces), 1e-300, 1e300)
 
     def working(self, predictors: Floats, smoothing: float) -> tuple[Floats, Floats]:
         errors = predictors - self.ideal
         sizes = np.maximum(np.abs(errors), smoothing * self._usual_errors(predictors))
-        return self.ideal, self._usable(self._secants(np.copysign(sizes, errors)))
+        return self.ideal, self._floor_weights(self._secants(np.copysign(sizes, errors)))
 
     def _first_noise(self) -> Noise:
-        weights = self._usable(self._secants(self._widths) + self._secants(-self._widths))
+        weights = self._floor_weights(self._secants(self._widths) + self._secants(-self._widths))
         return self._noise_at(np.full(len(self.y), self.best_constant), (self.ideal, weights))
 
     def dispersion_at(self, predictors: Floats) -> float:
-        """The slopes' variance over the mean curvature, as in the sandwich covariance."""
+        """Return the slopes' variance over the mean curvature, as in the sandwich covariance."""
         steps = self._usual_errors(predictors)
         with np.errstate(all="ignore"):
-            below, here, above = (self.excess(predictors + each * steps) for each in (-1, 0, 1))
+            below, here, above = (self.excess(predictors + side * steps) for side in (-1, 0, 1))
             shares = self.row_shares * np.isfinite(below + above)
             slopes, bends = np.nan_to_num([(above - below) / 2, above - 2 * here + below], posinf=0)
-            found = float((shares * slopes) @ (slopes / (shares @ bends)))
-        return found if 0 < found < math.inf else self.power * self.mean_excess(predictors)
+            ratio = float((shares * slopes) @ (slopes / (shares @ bends)))
+        return ratio if 0 < ratio < math.inf else self.power * self.mean_excess(predictors)

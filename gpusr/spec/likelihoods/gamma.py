@@ -1,4 +1,4 @@
-"""The likelihood of positive amounts whose standard deviation is in proportion to their mean."""
+"""This likelihood suits positive amounts whose standard deviation is proportional to their mean."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Weighted least squares, under noise that is even or relative, and may have outliers."""
+"""This likelihood is weighted least squares, under even or relative noise, and any outliers."""
 
 import math
 from copy import copy
@@ -27,13 +27,14 @@ class Gaussian(Likelihood):
     distinct_rows = staticmethod(without_copies)
 
     def __init__(self, rows: Dataset, settings: Loss | None = None) -> None:
-        """Without settings, it is plain least squares."""
+        """Use plain least squares if there are no settings."""
         self._estimators: dict[float | None, NoiseEstimator] = {}
         super().__init__(rows.weighted_rows(), settings or Loss(Gaussian))
 
     def _assume(self, noise: Noise | None, evidence: float) -> None:
         self.data, self.kept, self.evidence = self.all_rows, slice(None), evidence
-        self.noise, self.weights = noise or Noise.even(len(self.data)), self.data.fitting_weights()
+        self.noise = noise or Noise.even(len(self.data))
+        self.weights = self.data.fitting_weights()
         if not self.noise.is_plain:
             weights = combined_weights(self.weights, self.noise.factors)
             if not weights.all():
@@ -41,7 +42,8 @@ class Gaussian(Likelihood):
                 self.data = self.data[self.kept]
             self.weights = weights[self.kept] / weights.max()
         self._set_scales()
-        sigma, self._transform = self.data.sigma, None
+        self._transform = None
+        sigma = self.data.sigma
         self.expected_loss = 0.0 if sigma is None else root_mean_square(sigma, self.shares)
         self._unit = math.hypot(self.mean, self.deviation) or 1.0
         vars(self).pop("_factors", None)
@@ -65,12 +67,12 @@ class Gaussian(Likelihood):
         Weights stand for that only near the formula that they came from. This loss compares any
         formulas, and is scaled to agree with the weighted one where errors are small.
         """
-        noise, rows, other = self.noise, self.all_rows, copy(self)
+        noise, rows, likelihood = self.noise, self.all_rows, copy(self)
         if noise.is_relative:
             unit = noise.least_size / math.sqrt(noise.factors @ rows.weights / rows.weights.sum())
             shares = self.data.weights / self.data.weights.sum()
-            other._transform = transformed(self.data.y, noise.floor), shares, unit
-        return other
+            likelihood._transform = transformed(self.data.y, noise.floor), shares, unit
+        return likelihood
 
     _transform: tuple[Floats, Floats, float] | None
 

@@ -1,4 +1,4 @@
-"""The link between the formula that a search sees, which is the predictor, and the prediction."""
+"""A `Link` turns the formula that a search sees, which is the predictor, into the prediction."""
 
 import math
 from enum import Enum

@@ -1,4 +1,4 @@
-"""The losses that have a name."""
+"""This module lists the losses that have a name."""
 
 from gpusr.spec.likelihoods.base import Loss
 from gpusr.spec.likelihoods.gamma import Gamma

@@ -1,4 +1,4 @@
-"""Works out the noise that a formula leaves: even or relative, and with which outliers.
+"""Work out the noise that a formula leaves: even or relative, and with which outliers.
 
 Errors are measured between asinh(y/floor) and asinh(prediction/floor), which is Carroll and
 Ruppert's transform of both sides. So the noise is even below the floor and relative above it, and
@@ -22,16 +22,17 @@ from gpusr.spec.likelihoods.clustering import are_clustered, remote_rows
 
 Mask = NDArray[np.bool_]
 
-# The floors to try, as quantiles of the targets' sizes. Another lies below them all.
+# The floors to try are these quantiles of the targets' sizes, and this share of the least size.
 _FLOOR_QUANTILES = (0.01, 0.04, 0.12, 0.3, 0.6, 0.9)
 _BELOW_ALL = 0.1
 # A floor must lie above this many times as many targets as are zero, which it would flatter.
 _ROWS_PER_ZERO = 5
 # If no target lies between these shares of the largest, those below are rounded zeros.
 _ROUNDING_GAP = (1e-13, 1e-5)
+# Relative noise costs so many nats, and a floor above the lowest costs so many more.
 _RELATIVE_COST, _FLOOR_COST = 7.0, 2.5
-# In a rough fit much of the error is misfit, and mild weights only cost accuracy. So there
-# relative noise also pays for each row. Rough means errors of this share of the median spread.
+# A fit is rough if its errors are this share of the median spread. Much of its error is then not
+# noise, and mild weights only cost accuracy, so relative noise pays this much for each row.
 _ROUGH, _ROUGH_COST = 0.4, 0.15
 # An outlier's error has either sign, and a size that is spread evenly over some e-folds: those from
 # a usual error up to the span of the targets.
@@ -39,7 +40,7 @@ _LEAST_FOLDS, _MOST_FOLDS = 2, 8
 _MOST_OUTLIERS, _LEAST_KEPT = 0.4, 6
 _LEAST_TAIL, _TAIL_PROBABILITY = 10, 0.02
 _GAUSS, _LAPLACE = math.log(2 * math.pi * math.e) / 2, math.log(2 * math.e)
-# Errors within this share of the targets' spread, or of a target, are rounding.
+# Errors are rounding within these shares: of the spread, a transformed target, and an outlier.
 _EXACT_SHARE, _ROUNDING, _NEGLIGIBLE = 1e-12, 2.0**-49, 1e-9
 # A row's scale comes from its prediction, but may not inflate its error by more than this.
 _MOST_DISTORTION = 2.0
@@ -51,23 +52,23 @@ def transformed(values: Floats, floor: float) -> Floats:
 
 
 def _nonzero_sizes(y: Floats) -> Floats:
-    """In order, and without zeros that rounding has moved, such as sin(π) on a grid."""
+    """Return the sorted sizes, without zeros, even those that rounding has moved, as in sin(π)."""
     sizes = np.sort(np.abs(y[y != 0]))
     rounded, small = np.searchsorted(sizes, sizes.max(initial=0) * np.array(_ROUNDING_GAP))
     return sizes[rounded:] if rounded == small and 2 * rounded < len(sizes) else sizes
 
 
 def relative_floors(y: Floats) -> list[float]:
-    """The floors that suit these targets, from the lowest up."""
+    """Return the floors that suit these targets, from the lowest up."""
     sizes = _nonzero_sizes(y)
     least = _ROWS_PER_ZERO * (1 - len(sizes) / len(y))
     floors = [sizes[int(share * len(sizes))] for share in _FLOOR_QUANTILES if share >= least]
     floors = floors if least else [_BELOW_ALL * sizes[0], *floors]
-    return list(dict.fromkeys(max(float(each), sizes[-1] / 1e300) for each in floors))
+    return list(dict.fromkeys(max(float(floor), sizes[-1] / 1e300) for floor in floors))
 
 
 def _floor_costs(loss: Loss, y: Floats) -> dict[float, float]:
-    """Each floor that the loss allows, with its description length."""
+    """Return each floor that the loss allows, with its description length."""
     costs = {math.inf: 0.0} if loss.may_be_even else {}
     if loss.may_be_relative:
         lowest, *others = relative_floors(y) or [float(np.abs(y).max()) or 1.0]
@@ -79,26 +80,25 @@ def _floor_costs(loss: Loss, y: Floats) -> dict[float, float]:
 
 class NoiseEstimator:
     def __init__(self, loss: Loss, rows: Dataset, floor: float | None = None) -> None:
-        """The rows all have weight. If a `floor` is given, no other is tried."""
+        """Start on rows that all have weight. If a `floor` is given, try no other."""
         self._loss, self._rows = loss, rows
         counts = np.ones(len(rows)) if rows.counts is None else rows.counts
         self._counts = counts / counts.mean()
         costs = _floor_costs(loss, rows.y) if floor is None else {floor: 0.0}
         # Weights may tell of each row's noise, as error bars do, or only of how much it matters.
-        roots = (
-            np.sqrt(rows.weights / counts) if rows.sigma is None else rows.sigma.min() / rows.sigma
-        )
-        kinds = [(each, np.ones(len(rows))) for each in costs if rows.sigma is None]
+        sigma = rows.sigma
+        roots = np.sqrt(rows.weights / counts) if sigma is None else sigma.min() / sigma
+        kinds = [(floor, np.ones(len(rows))) for floor in costs if sigma is None]
         self._is_weighted = math.inf in costs and roots.min() < 0.999 * roots.max()
         if self._is_weighted or not kinds:
             kinds.append((math.inf, roots / roots.max()))
-        self._floors = [each for each, _ in kinds]
+        self._floors = [floor for floor, _ in kinds]
         self._are_relative = np.isfinite(self._floors)
-        self._costs = np.array([costs[each] for each in self._floors])
+        self._costs = np.array([costs[floor] for floor in self._floors])
         with np.errstate(all="ignore"):
-            self._targets = np.array([transformed(rows.y, each) for each in self._floors])
-            spreads = np.array([[median_spread(each)] for each in self._targets])
-            self._scales = np.array([each for _, each in kinds]) / spreads
+            self._targets = np.array([transformed(rows.y, floor) for floor in self._floors])
+            spreads = np.array([[median_spread(targets)] for targets in self._targets])
+            self._scales = np.array([scales for _, scales in kinds]) / spreads
             # Each error is in other units than its target, which the density must allow for.
             units = self._scales.copy()
             floors = np.array(self._floors)[self._are_relative, None]
@@ -114,7 +114,7 @@ class NoiseEstimator:
 
     @cached_property
     def _most_outliers(self) -> int:
-        """Rows that share the commonest target do not count, or they would be an exact fit."""
+        """Return the limit on outliers, low enough that more than one target value is kept."""
         if not self._loss.may_have_outliers:
             return 0
         y, step = self._rows.y, len(self._rows) // _SAMPLE_ROWS + 1
@@ -122,9 +122,9 @@ class NoiseEstimator:
         return max(min(int(_MOST_OUTLIERS * (others + 1)), len(y) - _LEAST_KEPT), 0)
 
     def estimate(self, predictions: Floats, evidence: float = 1.0) -> Noise | None:
-        """None if a prediction is not finite. Each row counts for `evidence` independent ones."""
+        """Return the noise, or None if a prediction is not finite."""
         with np.errstate(all="ignore"):
-            errors = self._targets - [transformed(predictions, each) for each in self._floors]
+            errors = self._targets - [transformed(predictions, floor) for floor in self._floors]
             if not np.isfinite(errors).all():
                 return None
             sizes = np.abs(errors * self._scales).clip(self._least_errors, 1e150)
@@ -150,21 +150,20 @@ class NoiseEstimator:
             factors[outliers] = 0
             kept = np.delete(self._targets[kind] * self._scales[kind].mean(), outliers)
             gain = math.log(max(float(kept.std()), 1)) - math.log(deviations[kind, count])
-        gain = min(gain, -math.log(_ROUNDING))
-        return Noise(
-            self._floors[kind], factors, float(sizes.min()), float(lengths[kind, count]), gain
-        )
+        gain, length = min(gain, -math.log(_ROUNDING)), float(lengths[kind, count])
+        return Noise(self._floors[kind], factors, float(sizes.min()), length, gain)
 
     def _contenders(self, sizes: Floats, lengths: Floats) -> list[tuple[int, int]]:
-        """Kinds and counts of outliers, the best first."""
-        found = set(_local_minima(lengths))
-        if (most := max(count for _, count in found)) and not self._loss.expects_outliers:
+        """Return pairs of a kind of noise and a count of outliers, with the best first."""
+        pairs = set(_local_minima(lengths))
+        most = max(count for _, count in pairs)
+        if most and not self._loss.expects_outliers:
             counts = _beyond_the_tail(sizes, most)
-            found = {(kind, int(counts[kind, count])) for kind, count in found}
-        return sorted(found, key=lambda each: (lengths[each], each))
+            pairs = {(kind, int(counts[kind, count])) for kind, count in pairs}
+        return sorted(pairs, key=lambda pair: (lengths[pair], pair))
 
     def _lengths(self, sizes: Floats, order: Any) -> tuple[Floats, Floats]:
-        """The errors' description length and RMS, [kinds, outliers], from their sorted sizes."""
+        """Return the description length and RMS, [kinds, outliers], of sorted error sizes."""
         counts, rows, most = self._counts[order], sizes.shape[1], self._most_outliers
 
         def of_kept(values: Floats) -> Floats:
@@ -179,17 +178,17 @@ class NoiseEstimator:
         # A remote row is as likely wrong as right, and then its target may be any of the others'.
         is_remote, spans = self._are_remote[order[:, largest]], self._spans[:, None]
         folds = np.log(spans / deviations[:, 1:]).clip(_LEAST_FOLDS, _MOST_FOLDS)
-        own = np.log(np.where(is_remote, spans, 2 * folds * sizes[:, largest]))
+        costs = np.log(np.where(is_remote, spans, 2 * folds * sizes[:, largest]))
         left = np.cumsum(counts[:, largest] * ~is_remote, axis=1)
         places = left * np.log(rows / left) + (rows - left) * np.log(rows / (rows - left))
-        lengths[:, 1:] += np.cumsum(counts[:, largest] * own, axis=1) + np.nan_to_num(places)
+        lengths[:, 1:] += np.cumsum(counts[:, largest] * costs, axis=1) + np.nan_to_num(places)
         return lengths, deviations
 
     def _are_outliers(self, rows: Any, errors: Floats) -> bool:
         return self._loss.expects_outliers or not are_clustered(self._rows, rows, errors)
 
     def _sizes(self, floor: float, predictions: Floats, errors: Floats) -> Floats:
-        """What each row's noise is in proportion to."""
+        """Return the size that each row's noise is proportional to."""
         sizes = np.ones(len(errors))
         if floor < math.inf:
             sizes = np.hypot(predictions, floor)
@@ -200,7 +199,7 @@ class NoiseEstimator:
 
 
 def _weights_explain(lengths: Floats) -> bool:
-    """Whether the user's weights do half of what relative noise would, which then stays out.
+    """Return whether the user's weights do half of what relative noise would, and so replace it.
 
     The lengths are those under even noise, each kind of relative noise, and the weights.
     """
@@ -208,7 +207,7 @@ def _weights_explain(lengths: Floats) -> bool:
 
 
 def _local_minima(lengths: Floats) -> Iterator[tuple[int, int]]:
-    """Kinds, and counts of outliers that a row more or less would not improve.
+    """Yield each kind of noise with the counts of outliers that a row more or less would not beat.
 
     Having no outliers always counts. The last column is only there to compare with.
     """
@@ -220,14 +219,14 @@ def _local_minima(lengths: Floats) -> Iterator[tuple[int, int]]:
 
 
 def _beyond_the_tail(sizes: Floats, most: int) -> NDArray[np.intp]:
-    """For each kind and count of outliers, how many of them stand apart from the others.
+    """Return, for each kind of noise and count of outliers, how many stand apart from the rest.
 
     The sizes are sorted. The largest of those that are kept give an exponential tail, and an
     outlier is one that this tail would rarely reach.
     """
     tail = min(max(sizes.shape[1] // 10, _LEAST_TAIL), sizes.shape[1] - most - 1)
     falling = sizes[:, ::-1][:, : most + tail + 1]
-    # From the smallest up, so that an outlier does not swamp the sums.
+    # The sums run from the smallest up, so that an outlier does not swamp them.
     sums = np.cumsum(falling[:, ::-1], axis=1)[:, ::-1]
     starts = falling[:, tail + 1 :]
     excess = (sums[:, 1 : most + 1] - sums[:, tail + 1 :]) / max(tail, 1) - starts

@@ -1,4 +1,4 @@
-"""The likelihood of counts."""
+"""This module holds the likelihood of counts."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The base of the losses for a positive mean whose variance is a power of it.
+"""This module holds the base of the losses for a positive mean whose variance is a power of it.
 
 A search has a log link, which keeps the mean positive. A template gives the mean itself, and below
 zero its loss rises steeply, to lead a fit back.
@@ -36,7 +36,7 @@ class PositiveMean(QuasiLikelihood):
     @staticmethod
     @abstractmethod
     def _half_deviances(targets: Floats, log_ratios: Floats) -> Floats:
-        """Return those of positive targets, given the logarithms of the means over them."""
+        """Return the half deviances of positive targets, given log(mean/target)."""
 
     @abstractmethod
     def _check_targets(self) -> None:
@@ -103,9 +103,8 @@ class PositiveMean(QuasiLikelihood):
         means = self._means(predictors)
         with np.errstate(all="ignore"):
             influence = (means / self._mean) ** (2 - self.variance_power)
-            squares = (self._pearson_squares(means) * [np.ones(len(means)), influence]).clip(
-                max=1e300
-            )
+            squares = self._pearson_squares(means) * [np.ones(len(means)), influence]
+            squares = squares.clip(max=1e300)
         limits = np.quantile(squares, _USUAL_ROWS, 1, method="higher", keepdims=True)
         largest = float((np.minimum(squares, limits) @ self.row_shares).max())
         return max(largest, self.least_dispersion, _LEAST_DISPERSION)

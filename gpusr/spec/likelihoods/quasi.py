@@ -1,4 +1,4 @@
-"""The base of the losses that are no weighted squares.
+"""This module holds the base of the losses that are not weighted squares.
 
 A formula gives each row a predictor, which a link turns into the prediction. Near any predictors,
 such a loss is like least squares on working targets with working weights.
@@ -34,11 +34,11 @@ class QuasiLikelihood(Likelihood):
 
     distinct_rows = staticmethod(as_observations)
     power = 2.0
-    """The excess grows as this power of the errors."""
+    """The power of the errors by which the excess grows."""
     is_skewed = False
     """Whether the loss rises much faster on one side, as that of a quantile does."""
     least_dispersion = 0.0
-    """It is 1 if the loss is minus a log likelihood with no unknown scale."""
+    """The least dispersion: 1 if the loss is a negative log likelihood with no unknown scale."""
     rounding = 0.0
     """The mean excess that the loss's own arithmetic may leave."""
     ideal: Floats
@@ -46,7 +46,8 @@ class QuasiLikelihood(Likelihood):
     best_constant: float
 
     def __init__(self, rows: Dataset, settings: Loss) -> None:
-        self.settings, self.y, self.row_shares = settings, rows.y, rows.weights / rows.weights.sum()
+        self.settings, self.y = settings, rows.y
+        self.row_shares = rows.weights / rows.weights.sum()
         self.observations = rows.observations or len(rows)
         with np.errstate(all="ignore"):
             self._read_targets()
@@ -68,7 +69,7 @@ class QuasiLikelihood(Likelihood):
 
     @abstractmethod
     def dispersion_at(self, predictors: Floats) -> float:
-        """Return what the loss is divided by, to count as minus a log likelihood."""
+        """Return what the loss is divided by, to count as a negative log likelihood."""
 
     def predictions(self, predictors: Floats) -> Floats:
         return predictors
@@ -95,7 +96,7 @@ class QuasiLikelihood(Likelihood):
         return move > _MATERIAL_MOVE * loss
 
     def _assume(self, noise: Noise | None, evidence: float) -> None:
-        """The dispersion gives the evidence of a row, so the given one has no part."""
+        """Ignore the given evidence, since the dispersion gives that of a row."""
         rows, self._is_first = self.all_rows, noise is None
         self.noise, self.kept = noise or self._first_noise(), slice(None)
         assert self.noise.targets is not None and self.noise.predictors is not None

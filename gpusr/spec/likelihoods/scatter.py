@@ -1,4 +1,4 @@
-"""The scatter of one observation about a fitted formula, which its errors and intervals rest on."""
+"""Estimate how one observation scatters about a fitted formula, for its errors and intervals."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Likelihood, Scatter
 from gpusr.spec.likelihoods.noise import relative_floors, transformed
 
-# The prior odds of even noise, of relative noise, and of each floor in between.
+# These are the prior odds of even noise, of relative noise, and of each floor in between.
 _EVEN_ODDS, _RELATIVE_ODDS, _FLOOR_ODDS = 1.0, 0.5, 0.1
 # A kind of noise that is less likely hardly moves a 95% interval.
 _LEAST_PROBABILITY = 0.03
@@ -20,20 +20,20 @@ _USUAL_RELATIVE = 0.25
 
 
 def noise_sizes(outputs: Floats, floor: float) -> Floats:
-    """What each row's noise is in proportion to."""
+    """Return the size that each row's noise is proportional to."""
     return np.ones(len(outputs)) if floor == math.inf else np.hypot(outputs, floor)
 
 
 def like_sigma(sigma: Floats, outputs: Floats) -> Scatter:
-    """A new row has no sigma, so it gets the even or relative noise that is most like the given."""
+    """Return the even or relative noise that is most like `sigma`, for new rows that have none."""
     ratios = {f: sigma / noise_sizes(outputs, f) for f in (math.inf, *relative_floors(outputs))}
-    floor = min(ratios, key=lambda each: round(float(np.log(ratios[each]).std()), 2))
+    floor = min(ratios, key=lambda f: round(float(np.log(ratios[f]).std()), 2))
     even = np.full(len(sigma), 1 / len(sigma))
     return Scatter(root_mean_square(ratios[floor], even), floor, math.inf)
 
 
 def of_residuals(likelihood: Likelihood, data: Dataset, outputs: Floats, rank: int) -> Scatter:
-    """Under the likelihood's noise, for a row with the mean weight."""
+    """Return the scatter of a row with the mean weight, under the likelihood's noise."""
     floor, rows = likelihood.noise.floor, len(likelihood.data)
     if rows <= rank:
         return Scatter(math.inf, math.inf, 1.0)
@@ -44,13 +44,13 @@ def of_residuals(likelihood: Likelihood, data: Dataset, outputs: Floats, rank: i
 
 
 def averaged(
-    own: Scatter,
+    scatter: Scatter,
     likelihood: Likelihood,
     outputs: Floats,
     rank: int,
     refit: Callable[[Floats], tuple[float, float]],
 ) -> Scatter:
-    """The mean variance over the kinds of noise that the rows leave open, by their likelihood.
+    """Return the variance averaged over the kinds of noise that the rows leave open.
 
     A few rows cannot tell even from relative noise, and either alone would make the interval too
     narrow at one end. `refit` takes weights, and gives the root of the sum of squares and the log
@@ -58,24 +58,25 @@ def averaged(
     """
     data, freedom = likelihood.data, len(likelihood.data) - rank
     floors = relative_floors(data.y)
-    odds = dict.fromkeys(floors[2::2], _FLOOR_ODDS) | dict.fromkeys(
-        [*floors[:1], own.floor], _RELATIVE_ODDS
-    )
-    odds[math.inf], deviations, logs = _EVEN_ODDS, [], []
+    odds = dict.fromkeys(floors[2::2], _FLOOR_ODDS)
+    odds |= dict.fromkeys([*floors[:1], scatter.floor], _RELATIVE_ODDS)
+    odds[math.inf] = _EVEN_ODDS
+    deviations, logs = [], []
     for floor in odds:
         sizes = noise_sizes(outputs, floor)
         weights = data.weights / data.weights.mean() * np.square(sizes.min() / sizes)
         length, log_determinant = refit(weights)
         deviations.append(length / sizes.min() / math.sqrt(freedom))
         deviance = freedom * np.log(length) + log_determinant - np.log(weights).sum() / 2
-        excess = 0 if floor in (math.inf, own.floor) else deviations[-1] / _USUAL_RELATIVE
+        excess = 0 if floor in (math.inf, scatter.floor) else deviations[-1] / _USUAL_RELATIVE
         logs.append(math.log(odds[floor]) - likelihood.evidence * deviance - excess * excess)
     probabilities = np.nan_to_num(np.exp(np.subtract(logs, np.nanmax(logs))))
     probabilities *= probabilities > _LEAST_PROBABILITY * probabilities.sum()
     kinds = np.array([*odds])
-    if not probabilities[kinds != own.floor].any():
-        return own
+    if not probabilities[kinds != scatter.floor].any():
+        return scatter
     is_even, shares = kinds == math.inf, probabilities / probabilities.sum()
     relative = root_mean_square(np.where(is_even, 0, deviations), shares)
     even = root_mean_square(np.where(is_even, 1, kinds) * deviations, shares)
-    return own._replace(deviation=relative or even, floor=even / relative if relative else math.inf)
+    floor = even / relative if relative else math.inf
+    return scatter._replace(deviation=relative or even, floor=floor)

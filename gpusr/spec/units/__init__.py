@@ -1,1 +1,1 @@
-"""Physical units: their spelling, their dimensions and their dimensionless groups."""
+"""This package handles physical units: their spelling, dimensions and dimensionless groups."""

@@ -1,4 +1,4 @@
-"""Buckingham's theorem: a law with pure numbers for constants relates dimensionless groups.
+"""By Buckingham's theorem, a law with pure numbers for constants relates dimensionless groups.
 
 Some columns, the repeating ones, span the dimensions of all. Each other column makes a group with
 powers of those. `dimensions` is [columns, base units] throughout.
@@ -13,12 +13,12 @@ import numpy as np
 from gpusr.expression.reference import Floats
 
 _MOST_SETS = 64
-# It keeps halves and thirds exact.
+# Powers are rounded to this denominator, which keeps halves and thirds exact.
 _DENOMINATOR = 55_440
 
 
 def powers_for(wanted: Floats, repeating: Floats) -> Floats:
-    """The powers of these columns that come closest to each of the wanted dimensions."""
+    """Return the powers of these columns that come closest to each of the wanted dimensions."""
     return np.asarray(np.round(wanted @ np.linalg.pinv(repeating) * _DENOMINATOR) / _DENOMINATOR)
 
 
@@ -27,18 +27,18 @@ def can_form(wanted: Floats, columns: Floats) -> bool:
 
 
 def independent(dimensions: Floats, order: list[int]) -> tuple[int, ...]:
-    """Each of these columns that the ones before it cannot form."""
+    """Return each column in `order` that the columns before it cannot form."""
     chosen: list[int] = []
     # Of columns with the same dimensions, only the first can be chosen.
     firsts = np.sort(np.unique(dimensions[order], axis=0, return_index=True)[1])
-    for column in (order[each] for each in firsts):
+    for column in (order[first] for first in firsts):
         if not can_form(dimensions[column], dimensions[chosen]):
             chosen.append(column)
     return tuple(chosen)
 
 
 def repeating_sets(dimensions: Floats) -> Iterator[tuple[int, ...]]:
-    """All of them, or a sample if they may be many."""
+    """Yield all sets of repeating columns, or a sample if they may be many."""
     columns = np.flatnonzero(dimensions.any(axis=1)).tolist()
     rank = int(np.linalg.matrix_rank(dimensions)) if columns else 0
     if math.comb(len(columns), rank) <= 4 * _MOST_SETS:
@@ -51,6 +51,6 @@ def repeating_sets(dimensions: Floats) -> Iterator[tuple[int, ...]]:
 
 
 def length_of(powers: Floats) -> float:
-    """About the nodes that products of these powers take, beyond a node for each."""
+    """Estimate the nodes that products of these powers take, beyond a node for each."""
     sizes = np.abs(powers[powers != 0])
     return float(2 * len(sizes) + (sizes != 1).sum() + 2 * (sizes % 1 != 0).sum())

@@ -1,4 +1,4 @@
-"""The words that stand for a unit: common symbols, and every name that Pint knows.
+"""This module knows the words for units: common symbols, and every name that Pint knows.
 
 Pint alone puts any prefix and a plural on any of its thousand symbols, so that almost every short
 word is some unit: ppt is a picopint, and Pas are pascals.
@@ -8,7 +8,7 @@ from functools import cache
 from itertools import product
 from typing import Any
 
-# The symbols that take each choice of prefixes. A dash stands for none.
+# These symbols take each choice of prefixes. A dash stands for no prefix.
 _SYMBOLS = {
     "- a f p n μ u m k M G T": (
         "m g A K mol cd Hz N Pa J W C V F Ω ohm Ohm S Wb H lm lx Bq Gy Sv kat sr L l eV Da "
@@ -28,7 +28,7 @@ _SYMBOLS = {
 }
 _OTHER_SPELLINGS = {"°": "deg", "rev": "turn", "mcg": "ug", "lbs": "lb", "hrs": "hr", "yrs": "yr"}
 _OTHER_SPELLINGS |= {f"{kind}%": "%" for kind in ("mol", "wt", "vol", "at")}
-# A name of three letters takes no prefix, or else "unit" would be a micronit.
+# Names have at least three letters, and four to take a prefix, or "unit" would be a micronit.
 _SHORTEST_NAME, _SHORTEST_WITH_PREFIX = 3, 4
 # In a table, these names seldom mean what they do in Pint.
 _MISLEADING = {
@@ -70,34 +70,32 @@ def registry() -> Any:
 
 @cache
 def _spellings() -> tuple[dict[str, str], set[str]]:
-    """Pint's name for each symbol with its prefix, and all of Pint's names."""
+    """Return Pint's name for each symbol with its prefix, and all of Pint's names."""
     units = registry()
     names = {name for name in units if len(name) >= _SHORTEST_NAME} - _MISLEADING
     symbols = {}
-    for prefixes, own in _SYMBOLS.items():
-        for prefix, symbol in product(prefixes.replace("-", "").split(" "), own.split()):
+    for prefixes, listed in _SYMBOLS.items():
+        for prefix, symbol in product(prefixes.replace("-", "").split(" "), listed.split()):
             prefix_name = units.get_name(f"{prefix}meter").removesuffix("meter")
             symbols[prefix + symbol] = prefix_name + units.get_name(symbol)
     return symbols, names
 
 
 def name_of(word: str, *, any_symbol: bool = False) -> str | None:
-    """Pint's name for the unit, or None. Only a name takes any prefix, or a plural."""
-    (symbols, names), word = _spellings(), _OTHER_SPELLINGS.get(word, word)
+    """Return Pint's name for the unit, or None. Only a name takes any prefix, or a plural."""
+    symbols, names = _spellings()
+    word = _OTHER_SPELLINGS.get(word, word)
     singular = word.removesuffix("s")
-    if (
-        word.istitle()
-        and len(singular) >= _SHORTEST_WITH_PREFIX
-        and {word.lower(), singular.lower()} & names
-    ):
+    is_capitalised = word.istitle() and len(singular) >= _SHORTEST_WITH_PREFIX
+    if is_capitalised and {word.lower(), singular.lower()} & names:
         word, singular = word.lower(), singular.lower()
     # A symbol has a plural only if it ends in a name, as kohm does.
     if word in symbols or (singular in symbols and singular[-_SHORTEST_NAME:] in names):
         return symbols.get(word) or symbols[singular]
     ends = (
-        each[start:]
-        for each in (word, singular)
-        for start in range(1, len(each) + 1 - _SHORTEST_WITH_PREFIX)
+        spelling[start:]
+        for spelling in (word, singular)
+        for start in range(1, len(spelling) + 1 - _SHORTEST_WITH_PREFIX)
     )
     is_known = any_symbol or not names.isdisjoint([word, singular, *ends])
     return registry().get_name(word) if is_known and registry().parse_unit_name(word) else None

@@ -1,4 +1,4 @@
-"""Reads a unit as people write it, and refuses a spelling that has two meanings."""
+"""Read a unit as people write it, and refuse a spelling that has two meanings."""
 
 import math
 import re
@@ -44,7 +44,7 @@ _WITH_METRE, _QUANTITIES_WITH_METRE = ("ms", "mK"), ("Pa*s", "Pa", "W/(m*K)", "m
 class Definition(NamedTuple):
     name: str
     dimensions: Unit
-    """In SI's base units."""
+    """The dimensions, in SI's base units."""
     size: float
     angles: float
     """The power of the radian, which has no dimension."""
@@ -54,9 +54,9 @@ def _definition(name: str) -> Definition:
     size, base = registry().get_base_units(name)
     powers = dict(registry().Quantity(1, base).unit_items())
     dimensions = {
-        registry().get_symbol(each): float(power)
-        for each, power in powers.items()
-        if registry().get_dimensionality(each)
+        registry().get_symbol(base_name): float(power)
+        for base_name, power in powers.items()
+        if registry().get_dimensionality(base_name)
     }
     return Definition(name, dimensions, float(size), powers.get("radian", 0))
 
@@ -105,7 +105,7 @@ class _Text:
         )
 
     def powers(self, with_metre: bool = False) -> dict[str, float]:
-        """The power of each unit, by its name."""
+        """Return the power of each unit, by its name."""
 
         def spelled_out(factor: re.Match[str]) -> str:
             base = factor["base"]
@@ -148,20 +148,20 @@ class _Text:
 
     def _suits_a_metre(self) -> bool:
         dimensions = registry().get_dimensionality
-        found = dimensions(registry().UnitsContainer(self.powers(with_metre=True)))
-        return found in map(dimensions, _QUANTITIES_WITH_METRE)
+        actual = dimensions(registry().UnitsContainer(self.powers(with_metre=True)))
+        return actual in map(dimensions, _QUANTITIES_WITH_METRE)
 
 
 def _symbol_of(name: str) -> str:
-    """The unit's symbol, or its name if that symbol reads back as another unit."""
+    """Return the unit's symbol, or its name if that symbol reads back as another unit."""
     symbol = registry().get_symbol(name)
-    is_own = name_of(unicodedata.normalize("NFKC", symbol), any_symbol=True) == name
-    return symbol if is_own else name
+    reads_back = name_of(unicodedata.normalize("NFKC", symbol), any_symbol=True) == name
+    return symbol if reads_back else name
 
 
 @cache
 def read_unit(text: str, *, is_stored: bool = False) -> tuple[Unit, dict[str, Definition]]:
-    """The power of each symbol in the text, and what each symbol stands for.
+    """Return the power of each symbol in the text, and what each symbol stands for.
 
     A model's stored text has Pint's own symbols, each with Pint's meaning.
     """
@@ -172,14 +172,14 @@ def read_unit(text: str, *, is_stored: bool = False) -> tuple[Unit, dict[str, De
     for name in powers:
         _refuse_other_origin(text, name)
     known = {_symbol_of(name): _definition(name) for name in powers}
-    unit: Unit = {symbol: powers[each.name] for symbol, each in known.items()}
-    decades = sum(abs(unit[symbol] * math.log10(abs(each.size))) for symbol, each in known.items())
+    unit: Unit = {symbol: powers[known[symbol].name] for symbol in known}
+    decades = sum(abs(unit[symbol] * math.log10(abs(known[symbol].size))) for symbol in known)
     if not (decades <= _MOST_DECADES and all(abs(p) <= _HIGHEST_POWER for p in unit.values())):
         raise InputError(f"{text!r} has too high a power")
     return unit, known
 
 
 def in_full(text: str) -> str:
-    """The unit with names in place of its symbols, such as watt/(meter*kelvin)."""
+    """Return the unit with names in place of its symbols, such as watt/(meter*kelvin)."""
     unit, definitions = read_unit(text)
     return unit_text({definitions[str(symbol)].name: power for symbol, power in unit.items()})
