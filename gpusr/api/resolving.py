@@ -25,7 +25,7 @@ from gpusr.spec.form import Form
 from gpusr.spec.known_form import KnownForm
 from gpusr.spec.likelihoods.base import Loss
 from gpusr.spec.likelihoods.bernoulli import Bernoulli
-from gpusr.spec.likelihoods.custom import VARIABLES, OwnLoss
+from gpusr.spec.likelihoods.custom import VARIABLES, CustomLoss
 from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.names import LOSSES
 from gpusr.spec.search_spec import SearchSpec
@@ -89,7 +89,7 @@ def loss_of(options: Options) -> Loss:
         raise InputError(f"loss: {error}") from None
     for index in {*range(len(VARIABLES))} - {*variables_in(program)}:
         raise InputError(f"loss: {text!r} must depend on {VARIABLES[index]}")
-    return Loss(OwnLoss, program=program)
+    return Loss(CustomLoss, program=program)
 
 
 def check_options(

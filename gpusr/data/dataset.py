@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpusr.data.arrays import EXACT_INTEGERS, rounding_warning, taken_rows, to_host
 from gpusr.data.labels import Codes, Encoding, Label
-from gpusr.data.statistics import centre, explained_share, relative_factors, root_mean_square
+from gpusr.data.statistics import centre, r_squared, relative_factors, root_mean_square
 from gpusr.errors import CellTypeError, InputError, TextCellError, unknown_name
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
@@ -234,7 +234,7 @@ class Dataset:
             rmse = root_mean_square((self.y - predictions)[kept], shares)
         if not math.isfinite(rmse):
             return math.inf, -math.inf
-        return rmse, explained_share(rmse, deviation)
+        return rmse, r_squared(rmse, deviation)
 
     @cached_property
     def _target_spread(self) -> tuple[Any, Floats, float]:

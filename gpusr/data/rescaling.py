@@ -181,7 +181,7 @@ def merged_conversions(
     return min(root.shortest, root.parts.core if free_intercept else root.parts.unscaled(), key=len)
 
 
-def in_own_units(program: Program, features: Sequence[ScaledFeature]) -> Program:
+def in_user_units(program: Program, features: Sequence[ScaledFeature]) -> Program:
     """Return the `merged_conversions`, but with 1000*x for x/0.001, and 2*a*b for a*(2*b)."""
     small_scales = {(constant(feature.scale),) for feature in features if feature.scale < 1}
 

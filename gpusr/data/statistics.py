@@ -36,7 +36,7 @@ def relative_factors(sizes: Floats) -> Floats:
     return np.maximum(np.square(sizes.min() / sizes), _LEAST_FACTOR)
 
 
-def explained_share(rmse: float, deviation: float) -> float:
+def r_squared(rmse: float, deviation: float) -> float:
     """Return R². As in scikit-learn, a constant target gives 1 if it is met, and otherwise 0."""
     ratio = rmse / deviation if deviation else float(rmse > 0)
     return 1 - ratio * ratio

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gpusr.data.dataset import Dataset, cast_features
 from gpusr.data.feature_scaling import is_too_coarse, scaled_values
-from gpusr.data.rescaling import ScaledFeature, in_own_units, merged_conversions
+from gpusr.data.rescaling import ScaledFeature, in_user_units, merged_conversions
 from gpusr.data.shifts import ShiftWriter
 from gpusr.expression.algebra import Sum, normal_form, number, times, total, variable
 from gpusr.expression.formula import Formula
@@ -168,7 +168,7 @@ class VariableMap:
 
     def shifted_to_user(self, program: ShiftedProgram) -> UserProgram:
         if self._converted and any(index in self._converted for index in variables_in(program)):
-            program = ShiftedProgram(in_own_units(program, self._unshifted))
+            program = ShiftedProgram(in_user_units(program, self._unshifted))
         has_shifts = len(self._shifted) > self._converted.stop
         if has_shifts and any(map(self.is_shifted, variables_in(program))):
             return cast(UserProgram, self._written(program))

@@ -158,11 +158,11 @@ class Scorer:
         """
         rows, segment_rows = len(target), tiling.tile_rows * tiling.segment_tiles
         with np.errstate(divide="ignore", over="ignore"):
-            oddness = np.pad(
+            distance_from_starts = np.pad(
                 (1 + target**2) / weights, (0, -rows % segment_rows), constant_values=np.inf
             )
         starts = np.arange(0, rows, segment_rows)
-        pivots = starts + oddness.reshape(-1, segment_rows).argmin(axis=1)
+        pivots = starts + distance_from_starts.reshape(-1, segment_rows).argmin(axis=1)
         order = np.arange(rows)
         order[starts], order[pivots] = pivots, starts
         return np.pad(order, (0, -rows % tiling.tile_rows), constant_values=pivots[-1])

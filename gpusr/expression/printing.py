@@ -83,7 +83,7 @@ def printed(
     return root[0]
 
 
-def within_pythons_depth(text: str) -> str:
+def check_bracket_depth(text: str) -> str:
     """Return the text, or raise an error if its brackets nest too deeply for Python."""
     depth = max(accumulate((char == "(") - (char == ")") for char in text))
     if depth > _MOST_BRACKETS:

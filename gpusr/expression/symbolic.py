@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusr.expression.operators import BY_NAME, INTEGER_POWERS, MAX_SIZE, Operator
-from gpusr.expression.printing import within_pythons_depth
+from gpusr.expression.printing import check_bracket_depth
 from gpusr.expression.program import Program
 from gpusr.expression.traversal import fold, nesting, top_level_parts
 
@@ -200,4 +200,4 @@ def to_sympy_text(program: Program, variables: Sequence[str], is_far: bool) -> s
     names = list(map(written, variables))
     if (expression := evaluated(program, names, is_far)) is not None:
         return str(sympy.sstr(expression, full_prec=False))
-    return within_pythons_depth(calls(unevaluated(program, names, _exact_numbers(program))))
+    return check_bracket_depth(calls(unevaluated(program, names, _exact_numbers(program))))

@@ -8,7 +8,7 @@ from gpusr.errors import InputError
 
 
 @contextmanager
-def dispensable(step: str) -> Iterator[None]:
+def skip_on_failure(step: str) -> Iterator[None]:
     """Skip the rest of a step whose arithmetic fails, with a warning that tests take as an error.
 
     Other exceptions pass, since a user's timer or callback may raise them to end the fit.

@@ -17,7 +17,7 @@ from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.expression.reference import Floats
 from gpusr.model.record import Record
 from gpusr.refine.archive import Archive, Candidate
-from gpusr.refine.failures import dispensable
+from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.finishing.levels import with_free_levels
 from gpusr.refine.finishing.records import model_formula
 from gpusr.refine.finishing.whole_table import WholeTable
@@ -104,14 +104,14 @@ class Pipeline:
 
     def add(self, formulas: Iterable[Formula | None], *, closely: bool = False) -> None:
         """Fit formulas, and offer them to the archive."""
-        with dispensable("fitting a formula"):
+        with skip_on_failure("fitting a formula"):
             unique = [*dict.fromkeys(filter(None, formulas))]
             for fit in filter(None, self.fitter.fit(unique)):
                 closer = self.fitter.fit_closely(fit.formula) if closely else None
                 self.consider([self.archive.add(closer or fit)])
 
     def fit_closely(self, formula: Formula) -> None:
-        with dispensable("fitting a formula"):
+        with skip_on_failure("fitting a formula"):
             if fit := self.fitter.fit_closely(formula):
                 self.consider([self.archive.add(fit)])
 
@@ -121,7 +121,7 @@ class Pipeline:
 
     def add_proposals(self, proposals: Sequence[Proposal]) -> None:
         """Normalise and refit each formula. If that fails or gives a pole, add the evolved one."""
-        with dispensable("fitting a formula"):
+        with skip_on_failure("fitting a formula"):
             formulas = [self.structure.from_search(proposal.formula) for proposal in proposals]
             unique = [*dict.fromkeys(filter(None, formulas))]
             cutoffs = [*map(self._cutoff, unique)]

@@ -12,11 +12,11 @@ from gpusr.expression.program import Node, Program, constant, constants_in, roun
 from gpusr.expression.rewriting import Rule, everywhere
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.archive import Archive, Candidate
-from gpusr.refine.failures import dispensable
+from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.rules.branches import step_rewritings
 from gpusr.refine.rules.groups import proportions, releases
-from gpusr.refine.rules.neighbours import all_snapped, prunings, rewritings, saturations, snaps
+from gpusr.refine.rules.neighbours import prunings, rewritings, saturations, snap_all, snaps
 
 # Simple numbers are looked for at these distances, in units of the candidate's relative error.
 _REACHES = (0.1, 3, 100, 1e5)
@@ -55,7 +55,7 @@ def _tie_numbers(tree: Program, tolerance: float) -> Program:
 def _snap_all_trees(forms: list[Sum], tolerances: list[float], rational: bool) -> _Neighbours:
     yield forms
     for tolerance in tolerances:
-        yield [attempt(all_snapped, form, tolerance, rational) or form for form in forms]
+        yield [attempt(snap_all, form, tolerance, rational) or form for form in forms]
 
 
 def _in_one_tree(forms: list[Sum], rule: Rule) -> _Neighbours:
@@ -80,7 +80,7 @@ class Simplifier:
         """Step to better neighbours while there are any, and offer each fit to the archive."""
         while not self.has_visited(candidate):
             better = candidate
-            with dispensable("simplifying a formula"):
+            with skip_on_failure("simplifying a formula"):
                 better = self._step(candidate, must_stop)
             if must_stop() and better is candidate:
                 return

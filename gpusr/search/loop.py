@@ -18,8 +18,8 @@ from gpusr.errors import InputError, NoWorkersError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.printing import to_text
 from gpusr.model.record import Record
-from gpusr.refine.failures import dispensable
-from gpusr.refine.finishing.records import annotated
+from gpusr.refine.failures import skip_on_failure
+from gpusr.refine.finishing.records import with_classes_and_units
 from gpusr.refine.results import Results
 from gpusr.search.budget import MAX_WORKING_ROWS
 from gpusr.search.coordinator import Coordinator
@@ -183,10 +183,10 @@ class Search:
         """Return the front, and its chosen member. No generation may follow."""
         if not self._is_concluded:
             self._is_concluded = True
-            with dispensable("the last simplification"):
+            with skip_on_failure("the last simplification"):
                 self._coordinator.conclude()
             if self.history:
                 self.history[-1] = self._progress(len(self.history)).row()
         is_late = self._budget.is_past_deadline
         results = self._coordinator.findings.results(is_late)
-        return annotated(results, self._rows, self._spec.units, is_late)
+        return with_classes_and_units(results, self._rows, self._spec.units, is_late)

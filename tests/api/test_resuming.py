@@ -174,10 +174,10 @@ def test_the_checkpoint_of_another_fit_is_refused_and_kept(tmp_path, change, wor
 
 def test_a_checkpoint_records_the_ingredients_that_were_left_out(tmp_path, monkeypatch):
     path, older = tmp_path / "fit.ckpt", tmp_path / "older.ckpt"
-    monkeypatch.setenv("GPUSR_WITHOUT", "niches,products")
+    monkeypatch.setenv("GPUSR_WITHOUT", "pursuit,products")
     fit(X, Y, generations=2, checkpoint=path)
     rewritten(path, older, lambda document: document["snapshot"]["identity"].pop("GPUSR_WITHOUT"))
-    monkeypatch.setenv("GPUSR_WITHOUT", "products niches")
+    monkeypatch.setenv("GPUSR_WITHOUT", "products pursuit")
     for each in (path, older):
         assert outcome(fit(X, Y, checkpoint=each)) == outcome(fit(X, Y))
     monkeypatch.delenv("GPUSR_WITHOUT")

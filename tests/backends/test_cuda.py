@@ -110,7 +110,7 @@ def test_a_population_never_returns_to_the_host_between_generations(
     emulator, monkeypatch, strategy
 ):
     # Each fresh start sends the device a few numbers for each program.
-    monkeypatch.setenv("GPUSR_WITHOUT", "products transforms restarts")
+    monkeypatch.setenv("GPUSR_WITHOUT", "products restarts")
     # A small population comes back once, at the end, for a later warm start.
     monkeypatch.setattr("gpusr.api.estimator._KEPT_POPULATION", 1)
 
@@ -130,7 +130,7 @@ def test_a_population_never_returns_to_the_host_between_generations(
     ("strategy", "launches", "most"),
     [
         ("gp", 12, {"waits": 4, "allocations": 12, "uploads": 3, "copies": 4}),
-        ("auto", 9, {"waits": 10, "allocations": 7, "uploads": 4, "copies": 10}),
+        ("auto", 8, {"waits": 10, "allocations": 7, "uploads": 4, "copies": 10}),
     ],
 )
 def test_what_a_generation_asks_of_the_device(
@@ -244,4 +244,4 @@ def test_the_mains_run_on_a_stream_of_their_own(emulator, monkeypatch):
     monkeypatch.setattr(emulator.RawKernel, "run", noted)
     search.fit(X, Y)
     aside = [name for name, is_usual in launches if not is_usual]
-    assert aside == ["vary", "fit"] == [name for name, _ in launches[:2]] and len(launches) == 9
+    assert aside == ["vary", "fit"] == [name for name, _ in launches[:2]] and len(launches) == 8

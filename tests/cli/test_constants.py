@@ -96,7 +96,8 @@ def test_score_refits_only_the_named_parameters(gpusr):
     assert [p["value"] for p in found["parameters"].values()] == pytest.approx([0.0056, 6181, 345])
     (found,) = json.loads(gpusr(*score, "b1*exp(b2/(x + 300))")[1])["formulas"]
     assert found["formula"].endswith("(x + 300.0))") and [*found["parameters"]] == ["b1", "b2"]
-    assert "has not converged" in gpusr(*score, "2*exp(400000/(x + 25000))")[2]
+    (found,) = json.loads(gpusr(*score, "2*exp(400000/(x + 25000))")[1])["formulas"]
+    assert found["r2"] > 1 - 1e-12
 
 
 def test_a_study_takes_groups_and_templates(gpusr, study, tmp_path):

@@ -140,7 +140,7 @@ def test_one_step_squares_the_error_so_the_derivative_is_right(every_build, dtyp
     start = parsed(template.format(0.801))
     is_fitted = np.isclose([abs(node.operand) for node in start], 0.801)
     y, options = values(template.format(0.8)), {"iterations": 1, "frozen": [~is_fitted]}
-    (program,), _, _ = fitted(every_build, dtype, [template.format(0.801)], y, WHOLE, **options)
+    (program,), _ = fitted(every_build, dtype, [template.format(0.801)], y, WHOLE, **options)
     assert abs(program[is_fitted.argmax()].operand) == pytest.approx(0.8, abs=5e-6)
 
 
@@ -163,7 +163,7 @@ def test_it_reaches_the_optimum_that_scipy_does(every_build, dtype, template, st
 
     optimum = least_squares(residuals, truth, xtol=1e-14)
     formulas = [template.format(*start)]
-    (program,), (error,), _ = fitted(every_build, dtype, formulas, y, SUM, iterations=30)
+    (program,), (error,) = fitted(every_build, dtype, formulas, y, SUM, iterations=30)
     assert error == pytest.approx(2 * optimum.cost, rel=1e-4)
     np.testing.assert_allclose(constants(program), optimum.x, rtol=2e-3)
 
@@ -171,7 +171,7 @@ def test_it_reaches_the_optimum_that_scipy_does(every_build, dtype, template, st
 def test_factors_get_their_powers(every_build):
     logarithm = np.log(values("5*a**1.7/(b + 0.25)**3"))
     formulas = ["a*(b + 1)"]
-    (program,), (error,), _ = fitted(
+    (program,), (error,) = fitted(
         every_build, "float64", formulas, logarithm, PRODUCT, iterations=20
     )
     assert constants(program) == pytest.approx([0.25], rel=1e-9)
@@ -182,7 +182,7 @@ def test_frozen_and_redundant_constants_stay(backend):
     y = np.exp(2 * X[:, 0]) + np.sin(3 * X[:, 1])
     formula = "exp(1.5*a) + 7*sin(2.5*b)"
     frozen = [[node.operand == 2.5 for node in parsed(formula)]]
-    (program,), _, _ = fitted(backend, "float64", [formula], y, SUM, iterations=9, frozen=frozen)
+    (program,), _ = fitted(backend, "float64", [formula], y, SUM, iterations=9, frozen=frozen)
     assert constants(program)[0] != 1.5
     assert constants(program)[1:] == [7, 2.5]
 

@@ -16,7 +16,7 @@ from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.expression.rewriting import everywhere
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
-from gpusr.refine.rules.neighbours import all_snapped, compacted, prunings, rewritings
+from gpusr.refine.rules.neighbours import compacted, prunings, rewritings, snap_all
 from gpusr.search.advisers.rationals import ratios_of_polynomials
 
 NAMES = ["a", "b", "s"]
@@ -117,7 +117,7 @@ def test_numbers_snap_to_simple_ones(number):
 
 
 def test_an_exponent_snaps_only_to_a_fraction():
-    snapped = all_snapped(form("3.1415*a**3.1415*b**0.50001"), 1e-4)
+    snapped = snap_all(form("3.1415*a**3.1415*b**0.50001"), 1e-4)
     assert snapped == form("pi*a**3.1415*sqrt(b)")
 
 

@@ -12,7 +12,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.expression.formula import Formula, with_parameters
 from gpusr.expression.parsing import parse
 from gpusr.refine.fitting.linearisation import Grouping, Linearisation
-from gpusr.refine.fitting.sharing import described, with_best_sharing
+from gpusr.refine.fitting.sharing import price_groups, with_best_sharing
 from gpusr.refine.fitting.solver import FULLY, Solver
 
 RNG = np.random.default_rng(0)
@@ -85,7 +85,7 @@ def test_groups_are_fitted_with_a_shared_rate():
 def test_the_sharing_is_found_from_any_other(varies):
     own = solver(HEIGHTS[GROUPS] * np.exp(-0.7 * x) + NOISE / 50, groups=GROUPS)
     start = formula("1.13*exp(0.013*x)").for_groups(3).with_sharing(np.array(varies))
-    fit = with_best_sharing(own, described(own, own.solve(start, FULLY)), {})
+    fit = with_best_sharing(own, price_groups(own, own.solve(start, FULLY)), {})
     assert fit.formula.varies.tolist() == [True, False]
 
 

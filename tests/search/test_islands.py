@@ -109,7 +109,7 @@ def test_back_ends_make_the_same_children_from_the_same_losses(cuda):
 
 def test_a_niche_keeps_the_best_program_of_its_size(backend, monkeypatch):
     monkeypatch.setenv("GPUSR_WITHOUT", ONLY_THE_MAIN_RUN)
-    worker = worker_on(backend, 5)
+    worker = worker_on(backend, 5, y=X.prod(axis=1))
     advance(worker, 2, ["a/b", "sin(a)"])
     advance(worker, 2, ["b/a", "a*b"])
     assert residents(worker) == {*parsed("a*b", "sin(a)")}

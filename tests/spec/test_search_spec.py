@@ -41,10 +41,10 @@ def test_a_spec_shares_nothing_with_the_options_and_can_be_sent_to_a_worker():
 
 def test_the_ingredients_are_read_once_before_the_search(monkeypatch):
     y = np.sin(STEPS**3) + np.exp(STEPS) / (1 + STEPS**3)
-    whole, left_out = fit(X, y).front_, "niches constants polish"
+    whole, left_out = fit(X, y).front_, "pursuit constants polish"
     changed_midway = fit(X, y, callback=lambda _: monkeypatch.setenv("GPUSR_WITHOUT", left_out))
     assert changed_midway.front_ == whole
     assert fit(X, y).front_ != whole
     monkeypatch.setenv("GPUSR_WITHOUT", "nichs")
-    with pytest.raises(InputError, match="did you mean 'niches'"):
+    with pytest.raises(InputError, match="did you mean 'pursuit'"):
         fit(X, y)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from textwrap import indent
 
 from gpusr.expression.operators import BY_NAME
-from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed, within_pythons_depth
+from gpusr.expression.printing import WRITTEN_WITH_SIGNS, check_bracket_depth, printed
 from gpusr.expression.program import Program
 from gpusr.model.exports.identifiers import identifiers
 from gpusr.model.exports.lookups import Source, label_keys, label_numbers, labels_in, sources
@@ -226,7 +226,7 @@ def _body(
     # A lone leaf needs a value for each row, in an array of its own.
     ones = "*np.ones(len(X))" if module == "np" else f"*{module}.ones_like(X[:, 0])"
     results = [
-        within_pythons_depth(printed(program, number, names.__getitem__, calls))
+        check_bracket_depth(printed(program, number, names.__getitem__, calls))
         + (ones if len(program) == 1 else "")
         for program in programs
     ]

@@ -13,15 +13,15 @@ from gpusr.data.copies import effective_rows
 from gpusr.errors import InputError
 from gpusr.expression.formula import Formula
 from gpusr.refine.archive import Archive, Candidate
-from gpusr.refine.failures import dispensable
+from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.finishing.presentation import Presenter
 from gpusr.refine.finishing.records import Recorder, doubts_about, large_sample, model_formula
 from gpusr.refine.finishing.snapping import released, snaps_in
 from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.fitting.generalised_linear import best_linear_models
 from gpusr.refine.fitting.linear_model import LinearModel, linear_models
-from gpusr.refine.fitting.shape_repair import repaired
-from gpusr.refine.fitting.sharing import Fit, described
+from gpusr.refine.fitting.shape_repair import fit_within_shape
+from gpusr.refine.fitting.sharing import Fit, price_groups
 from gpusr.refine.fitting.solver import FULLY, Solution
 from gpusr.refine.results import Results, Snap, front_through
 from gpusr.refine.structures.base import Structure
@@ -99,16 +99,16 @@ class Finisher:
         repairable = refused[:_MOST_REPAIRS] if self._spec.shape.is_set else []
         for candidate in repairable:
             if candidate.loss < math.inf and not (self._archive.by_size and self._is_late()):
-                with dispensable("fitting a formula under monotone and prediction_range"):
+                with skip_on_failure("fitting a formula under monotone and prediction_range"):
                     self._repair(candidate.formula)
         if not self._archive.by_size:
             raise self._no_fit(finalists[0])
-        with dispensable("fitting a formula to all rows"):
+        with skip_on_failure("fitting a formula to all rows"):
             self._refit_contenders()
-        with dispensable("fitting the linear model"):
+        with skip_on_failure("fitting the linear model"):
             self._add_linear_model()
         chosen, snaps = self._choice(), list[Snap]()
-        with dispensable("testing a formula's simple numbers"):
+        with skip_on_failure("testing a formula's simple numbers"):
             chosen, snaps = self._with_tested_snaps(chosen)
         return chosen.formula, self._results(chosen, snaps)
 
@@ -124,13 +124,13 @@ class Finisher:
 
     def _add(self, candidates: Sequence[Candidate]) -> None:
         """Add the candidates after tidying. A candidate whose tidying fails is added as it is."""
-        with dispensable("tidying a formula"):
+        with skip_on_failure("tidying a formula"):
             return self._add_tidied(candidates)
         if len(candidates) > 1:
             for candidate in candidates:
                 self._add([candidate])
         else:
-            with dispensable("scoring a formula"):
+            with skip_on_failure("scoring a formula"):
                 self._add_as_found(candidates)
 
     def _add_as_found(self, candidates: Sequence[Candidate]) -> None:
@@ -189,7 +189,7 @@ class Finisher:
             if not formula.varies.any():
                 return Fit(formula, score.loss)
             solution = Solution(formula, self._likelihood.excess_of(score.loss))
-            return described(self._fitter.solver, solution)
+            return price_groups(self._fitter.solver, solution)
 
         return [*map(fit_of, formulas)]
 
@@ -216,7 +216,9 @@ class Finisher:
             self._add_scored([formula], [formula], self._is_long)
             return
         in_columns = self._variables.formula_to_user(formula)
-        values = repaired(in_columns, self._sample, self._spec.shape, self._variables.user_ranges)
+        values = fit_within_shape(
+            in_columns, self._sample, self._spec.shape, self._variables.user_ranges
+        )
         if values is not None:
             mended = in_columns.with_values(values[None])
             if in_columns is not formula:
@@ -356,7 +358,7 @@ class Finisher:
             return formula, True
         if self._on_all_groups and formula.varies.all() and self._is_late():
             return formula, True
-        with dispensable("fitting a formula to all rows"):
+        with skip_on_failure("fitting a formula to all rows"):
             solution = self._whole_fitter.solver.solve(formula, FULLY, self._is_late)
             if solution.excess < math.inf and not self._structure.violation(solution.formula):
                 return solution.formula, solution.has_converged
@@ -369,7 +371,7 @@ class Finisher:
         records = {chosen: recorder.record(formula, self._share_of(formula), is_chosen=True)}
         for member in archive.front():
             if member != chosen:
-                with dispensable("finishing a formula"):
+                with skip_on_failure("finishing a formula"):
                     share = self._share_of(member.formula)
                     records[member] = recorder.record(member.formula, share)
         record, doubts = records[chosen], []

@@ -14,7 +14,7 @@ from gpusr.expression.dimensions import unit_text
 from gpusr.expression.formula import Formula, Mask
 from gpusr.expression.template import Template
 from gpusr.model.record import ModelUnits, Record, as_classifier
-from gpusr.refine.failures import dispensable
+from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.finishing.uncertainty import estimates_of, undetermined
 from gpusr.refine.fitting.thresholds import thresholds_in
 from gpusr.refine.results import Results, front_through
@@ -86,7 +86,7 @@ def with_estimates(
     """Give a record its formula and standard errors, for a fit to this share of the rows."""
     formula = _without_thresholds(formula)
     estimates = undetermined(formula, likelihood.all_rows)
-    with dispensable("finding a formula's standard errors"):
+    with skip_on_failure("finding a formula's standard errors"):
         estimates = estimates_of(formula, likelihood, _CHOSEN_ROWS if is_chosen else _OTHER_ROWS)
     if share < 1:
         estimates = replace(estimates, factors=estimates.factors / math.sqrt(share))
@@ -104,7 +104,7 @@ class Recorder:
         model = model_formula(formula, structure, self._likelihood.all_rows)
         verifier = self._verifier.with_values(predictor)
         record = verifier.record(predictor.program, structure.spec.syntax.surcharge(model.program))
-        with dispensable("rounding a formula for display"):
+        with skip_on_failure("rounding a formula for display"):
             is_whole = is_chosen or self._of_sample is self._verifier
             record = (verifier if is_whole else self._of_sample).with_display_digits(record)
         return with_estimates(record, model, self._likelihood, share, is_chosen)
@@ -176,7 +176,7 @@ def _with_units(record: Record, units: Units) -> Record:
     )
 
 
-def annotated(
+def with_classes_and_units(
     results: Results, rows: Dataset, units: Units | None, is_late: Callable[[], bool]
 ) -> Results:
     """Add the measures of classes and the units. Once time is up, a costly front is cut short."""

@@ -14,7 +14,12 @@ from gpusr.model.estimates import Estimates, lengths, parameter_names
 from gpusr.refine.fitting.linearisation import Grouping, Linearisation, triangle
 from gpusr.spec.likelihoods.base import Likelihood, Scatter
 from gpusr.spec.likelihoods.gaussian import Gaussian
-from gpusr.spec.likelihoods.scatter import averaged, like_sigma, noise_sizes, of_residuals
+from gpusr.spec.likelihoods.scatter import (
+    average_over_noises,
+    noise_sizes,
+    residual_scatter,
+    scatter_like_sigma,
+)
 
 # A parameter is not determined if its error differs by this factor between these two ridges. That
 # happens only if the other parameters can match its derivatives to nine digits.
@@ -67,15 +72,15 @@ def _of_least_squares(
     rank = round(linear.rank(unidentifiable))
     are_determined = lengths(factors) <= _SAME_ERROR * lengths(stiffer)
     if data.sigma is not None:
-        scatter = like_sigma(data.sigma, outputs)
+        scatter = scatter_like_sigma(data.sigma, outputs)
         factors = factors * np.divide(root_mean_square(data.sigma, shares), math.sqrt(count))
     else:
-        scatter = observed = of_residuals(likelihood, data, outputs, rank)
+        scatter = observed = residual_scatter(likelihood, data, outputs, rank)
         error = lengths(linear.triangles[:, :, -1].ravel())
         is_open = loss.may_be_even and loss.may_be_relative and count <= _FEW_ROWS
         is_noisy = 0 < observed.deviation < math.inf and error > likelihood.exact_loss
         if is_open and is_noisy and are_determined.all():
-            scatter = averaged(
+            scatter = average_over_noises(
                 observed, likelihood, outputs, rank, lambda w: linearised(w).volumes(_RIDGES[0])
             )
         if scatter is observed or groups > 1:

@@ -15,7 +15,7 @@ from gpusr.refine.fitting.groups import each_group, separately, with_fresh_start
 from gpusr.refine.fitting.sharing import (
     Fit,
     corrected_loss,
-    described,
+    price_groups,
     with_best_sharing,
     with_sharing,
 )
@@ -55,7 +55,7 @@ class FormulaFitter:
 
     def scored(self, formula: Formula) -> Fit | None:
         """Return the formula's fit with the values that it has."""
-        return _if_defined(described(self.solver, self.solver.scored(formula)))
+        return _if_defined(price_groups(self.solver, self.solver.scored(formula)))
 
     def solved(
         self,
@@ -66,7 +66,7 @@ class FormulaFitter:
     ) -> Fit | None:
         """Fit the formula with the solver, and keep its sharing."""
         solution = self.solver.solve(formula, effort, must_stop, cutoff)
-        return _if_defined(described(self.solver, solution))
+        return _if_defined(price_groups(self.solver, solution))
 
     def fit(
         self,

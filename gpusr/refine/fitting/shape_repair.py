@@ -48,7 +48,7 @@ def _constraint_table(
 
 
 @np.errstate(all="ignore")
-def repaired(
+def fit_within_shape(
     formula: Formula, likelihood: Likelihood, shape: Shape, ranges: Floats
 ) -> Floats | None:
     """Return the best values that keep a formula in the user's columns to the shape, if any do."""

@@ -36,7 +36,7 @@ def corrected_loss(solver: Solver, formula: Formula, excess: float) -> float:
     return likelihood.loss_of(excess * rows / left)
 
 
-def described(solver: Solver, solution: Solution, triangles: Floats | None = None) -> Fit:
+def price_groups(solver: Solver, solution: Solution, triangles: Floats | None = None) -> Fit:
     """Return the fit, with each group's value priced by the digits that set it apart."""
     likelihood, formula, excess = solver.likelihood, solution.formula, solution.excess
     loss, count = corrected_loss(solver, formula, excess), int(formula.varies.sum())
@@ -76,7 +76,7 @@ def _changes(solver: Solver, formula: Formula) -> Iterator[tuple[float, Formula]
             moved[:, :, -1] = (moved[:, :, -1] - moved[:, :, parameter] * shift).clip(-1e99, 1e99)
             step = Linearisation(moved, start.varies).step(LEAST_DAMPING)
             after = Solution(start.with_values(start.values + step.moves), step.squares + offset)
-        yield _length(solver, described(solver, after, triangles)), start
+        yield _length(solver, price_groups(solver, after, triangles)), start
 
 
 def with_best_sharing(
@@ -92,7 +92,7 @@ def with_best_sharing(
         for predicted, start in changes[:_TRIED]:
             if predicted < min(length + _HOPE, seen.get(start.varies.tobytes(), math.inf) - _HOPE):
                 start = solver.moved(start, 0.0).formula
-                changed = described(solver, solver.solve(start, ROUGHLY, must_stop))
+                changed = price_groups(solver, solver.solve(start, ROUGHLY, must_stop))
                 if _length(solver, changed) < length:
                     fit = changed
                     break
@@ -109,8 +109,8 @@ def with_sharing(solver: Solver, start: Formula, apart: Solution) -> Fit:
     seen: dict[bytes, float] = {}
     if not start.varies.any():
         start = replace(apart.formula.for_groups(1), varies=start.varies)
-    fits = [with_best_sharing(solver, described(solver, solver.solve(start, ROUGHLY)), seen)]
+    fits = [with_best_sharing(solver, price_groups(solver, solver.solve(start, ROUGHLY)), seen)]
     # Unless the separate fits are better, more parameters of their own cannot help the groups.
     if corrected_loss(solver, apart.formula, apart.excess) < fits[0].loss:
-        fits.append(with_best_sharing(solver, described(solver, apart), seen))
+        fits.append(with_best_sharing(solver, price_groups(solver, apart), seen))
     return min(fits, key=lambda fit: _length(solver, fit))

@@ -196,7 +196,7 @@ def rewritings(form: Sum) -> Rewritings:
     yield from wave_identities(form)
 
 
-def compacted(form: Sum, size: Callable[[Sum], float]) -> Sum:
+def compact(form: Sum, size: Callable[[Sum], float]) -> Sum:
     """Rewrite the form one step at a time, while that lowers its size."""
     while (shorter := min((form, *everywhere(rewritings, form)), key=size)) is not form:
         form = shorter
@@ -236,7 +236,7 @@ def snaps(tolerances: Sequence[float], rational: bool, form: Sum) -> Rewritings:
                     yield partial(as_exp, form, term, index, rate)
 
 
-def all_snapped(form: Sum, tolerance: float, rational: bool = False) -> Sum:
+def snap_all(form: Sum, tolerance: float, rational: bool = False) -> Sum:
     """Return the form with every number that is near a simple one moved to it."""
 
     def snapped(value: float, rational: bool = rational) -> float:
@@ -244,7 +244,7 @@ def all_snapped(form: Sum, tolerance: float, rational: bool = False) -> Sum:
         return simple[0] if simple and not is_per_group(value) else value
 
     def factor(atom: Atom, exponent: float) -> Sum:
-        arguments = [all_snapped(argument, tolerance, rational) for argument in atom.arguments]
+        arguments = [snap_all(argument, tolerance, rational) for argument in atom.arguments]
         return power(rebuilt(atom, arguments), snapped(exponent, rational=True))
 
     terms = (

@@ -83,7 +83,7 @@ class Starts:
                 values = np.where(is_kept, parents[rng.integers(len(parents), size=count)], values)
             return within(self._form.ranges, values, rng)
 
-    def oddness(self, values: Floats) -> Floats:
+    def distance_from_starts(self, values: Floats) -> Floats:
         """Return how far each fit is from the user's starts, or else from small positive values."""
         given = self._form.starts
         with np.errstate(all="ignore"):

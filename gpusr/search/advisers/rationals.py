@@ -16,7 +16,7 @@ from gpusr.expression.algebra import Sum, apply, attempt, number, power, product
 from gpusr.expression.formula import Formula
 from gpusr.expression.printing import WRITTEN_WITH_SIGNS
 from gpusr.expression.reference import Floats
-from gpusr.refine.rules.neighbours import all_snapped, compacted
+from gpusr.refine.rules.neighbours import compact, snap_all
 from gpusr.search.advisers.base import Adviser, Basis, Occasion, largest_group, partial_residuals
 from gpusr.search.advisers.sparse_shift import Polynomial, sparsest_shift
 from gpusr.search.transforms import has_one_sign
@@ -115,7 +115,7 @@ def _formulas_for(
         tests.append((np.log, partial(apply, "exp")))
     for transform, inverse in tests:
         ratios = ratios_of_polynomials(X / scales, transform(y / largest), scaled)
-        yield [all_snapped(times(inverse(ratio), largest), _SOLVED_TOLERANCE) for ratio in ratios]
+        yield [snap_all(times(inverse(ratio), largest), _SOLVED_TOLERANCE) for ratio in ratios]
 
 
 def _may_be_expanded(formula: Formula) -> bool:
@@ -169,7 +169,7 @@ class Rationals(Adviser):
                 if (ratios := attempt(next, tests, None)) is None:
                     break
                 # A factored form is shorter, and has tighter intervals.
-                ratios += [*filter(None, (attempt(compacted, r, self._size) for r in ratios))]
+                ratios += [*filter(None, (attempt(compact, r, self._size) for r in ratios))]
                 pipeline.add(structure.with_tree(formula, forms, tree, ratio) for ratio in ratios)
         return True
 

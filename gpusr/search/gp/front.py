@@ -10,7 +10,7 @@ from gpusr.expression.formula import Formula
 from gpusr.expression.program import Program, constant
 from gpusr.expression.traversal import first_factor_size, subtree
 from gpusr.model.record import Record
-from gpusr.refine.failures import dispensable
+from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.finishing.records import large_sample, with_estimates
 from gpusr.refine.results import Results
 from gpusr.refine.structures.free import evolved_in_columns
@@ -81,7 +81,7 @@ class GpFront:
         of_sample, records = Verifier(large_sample(self.likelihood)), []
         for member in self.front:
             record, is_chosen = self._record(member), member is self.front[-1]
-            with dispensable("rounding a formula for display"):
+            with skip_on_failure("rounding a formula for display"):
                 record = (self._verifier if is_chosen else of_sample).with_display_digits(record)
             terms, program = self._spec.form.free_coefficients, member.program
             if terms or len(program) == 1:

@@ -54,7 +54,7 @@ def _no_minimum(target: float, prediction: float) -> InputError:
     )
 
 
-class OwnLoss(QuasiLikelihood):
+class CustomLoss(QuasiLikelihood):
     name, is_smooth = "loss", False
 
     def _read_targets(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusr.data.copies import without_copies
 from gpusr.data.dataset import Dataset
-from gpusr.data.statistics import combined_weights, explained_share, root_mean_square
+from gpusr.data.statistics import combined_weights, r_squared, root_mean_square
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Likelihood, Loss, Noise
 from gpusr.spec.likelihoods.noise import NoiseEstimator, transformed
@@ -104,5 +104,5 @@ class Gaussian(Likelihood):
 
     def reported_errors(self, predictors: Floats, loss: float) -> tuple[float, float]:
         if self.is_squared_error:
-            return loss, explained_share(loss, self.deviation)
+            return loss, r_squared(loss, self.deviation)
         return self.all_rows.errors_of(predictors)

@@ -24,7 +24,7 @@ def noise_sizes(outputs: Floats, floor: float) -> Floats:
     return np.ones(len(outputs)) if floor == math.inf else np.hypot(outputs, floor)
 
 
-def like_sigma(sigma: Floats, outputs: Floats) -> Scatter:
+def scatter_like_sigma(sigma: Floats, outputs: Floats) -> Scatter:
     """Return the even or relative noise that is most like `sigma`, for new rows that have none."""
     ratios = {f: sigma / noise_sizes(outputs, f) for f in (math.inf, *relative_floors(outputs))}
     floor = min(ratios, key=lambda f: round(float(np.log(ratios[f]).std()), 2))
@@ -32,7 +32,7 @@ def like_sigma(sigma: Floats, outputs: Floats) -> Scatter:
     return Scatter(root_mean_square(ratios[floor], even), floor, math.inf)
 
 
-def of_residuals(likelihood: Likelihood, data: Dataset, outputs: Floats, rank: int) -> Scatter:
+def residual_scatter(likelihood: Likelihood, data: Dataset, outputs: Floats, rank: int) -> Scatter:
     """Return the scatter of a row with the mean weight, under the likelihood's noise."""
     floor, rows = likelihood.noise.floor, len(likelihood.data)
     if rows <= rank:
@@ -43,7 +43,7 @@ def of_residuals(likelihood: Likelihood, data: Dataset, outputs: Floats, rank: i
     return Scatter(deviation * math.sqrt(rows / (rows - rank)), floor, degrees)
 
 
-def averaged(
+def average_over_noises(
     scatter: Scatter,
     likelihood: Likelihood,
     outputs: Floats,
