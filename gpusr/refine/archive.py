@@ -123,10 +123,12 @@ class Archive:
         return loss / likelihood.baseline_loss if loss > likelihood.exact_loss else 0.0
 
     def refused_rivals(self) -> list[Candidate]:
-        """Return the candidates that would be the best but for a constraint, the shortest first."""
-        limit = self.best().description_length
-        rivals = (c for c in self.refused.values() if c.description_length <= limit)
-        return sorted(rivals, key=_rank)
+        """Return the refused candidates that are worth a repair, in the order to try them."""
+        refused = sorted((c for c in self.refused.values() if c.loss < math.inf), key=_rank)
+        if self.by_size:
+            return [c for c in refused if c.description_length <= self.best().description_length]
+        # Some repair must succeed, and that of the smallest formula is the likeliest to.
+        return [*dict.fromkeys([*sorted(refused, key=lambda c: c.size)[:1], *refused])]
 
     def front(self) -> list[Candidate]:
         """Return candidates from the smallest up, each more accurate, with the best among them."""

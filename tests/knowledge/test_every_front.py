@@ -97,6 +97,7 @@ def fitted(*arguments, **options):
 def test_every_member_keeps_its_shape(backend):
     @examples(4 if is_emulated(backend) else 60, phases=[Phase.explicit, Phase.generate])
     @example((LAWS[-1], 0, 229), {"c": -1, "b": 1}, (None, 6), {}, "robust", OTHERS[-1])
+    @example(("a*b + c", 0, 419), {"c": 1}, (0.5, 4), {"b": (-3, 4)}, "squared", OTHERS[-1])
     @given(
         tables,
         st.dictionaries(st.sampled_from("abc"), st.sampled_from([1, -1])),

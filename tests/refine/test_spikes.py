@@ -74,3 +74,9 @@ def test_only_a_rough_fit_pays_for_exploding():
         likelihood.negative_log_likelihood(rough)
     )
     assert lengths.precision_cost(program, close, False) == 0
+
+
+def test_a_negligible_constant_is_no_needle_where_the_target_is_zero():
+    X = np.linspace(1, 5, 50)[:, None]
+    detector = SpikeDetector(Gaussian(Dataset.read(X, np.log(X[:, 0]))))
+    assert not detector.has_needle(Formula.of(parse("log(x) + 2.5e-16", ["x"]), 1))

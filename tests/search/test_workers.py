@@ -58,7 +58,7 @@ def test_workers_share_a_budget_and_their_formulas_and_repeat(start_cluster, mon
     eventually(lambda: not cluster.client.who_has())
 
     # A checkpoint goes from one place to any other.
-    path = tmp_path / "search.zip"
+    path, reached = tmp_path / "search.zip", 0
     for generations, scheduler in [(10, None), (20, cluster.address), (30, None)]:
         seen = []
         resumed = fit(
@@ -70,7 +70,9 @@ def test_workers_share_a_budget_and_their_formulas_and_repeat(start_cluster, mon
             callback=seen.append,
         )
         assert len(seen) == 10 and work(resumed)[-1] == (generations, 300 * generations)
-        assert seen[-1]["r2"] > 0.9 and seen[0]["r2"] > 0.9 * (generations > 10)
+        assert seen[0]["r2"] >= reached
+        reached = seen[-1]["r2"] - 1e-6
+    assert resumed.model_.r2 > 0.9
 
 
 @pytest.mark.parametrize("victims", ["one", "all", "scheduler"])

@@ -45,6 +45,6 @@ def test_the_ingredients_are_read_once_before_the_search(monkeypatch):
     changed_midway = fit(X, y, callback=lambda _: monkeypatch.setenv("GPUSR_WITHOUT", left_out))
     assert changed_midway.front_ == whole
     assert fit(X, y).front_ != whole
-    monkeypatch.setenv("GPUSR_WITHOUT", "nichs")
+    monkeypatch.setenv("GPUSR_WITHOUT", "persuit")
     with pytest.raises(InputError, match="did you mean 'pursuit'"):
         fit(X, y)

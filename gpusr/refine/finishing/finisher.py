@@ -98,7 +98,7 @@ class Finisher:
             count = 1 if self._structure.has_groups else _AT_ONCE
         repairable = refused[:_MOST_REPAIRS] if self._spec.shape.is_set else []
         for candidate in repairable:
-            if candidate.loss < math.inf and not (self._archive.by_size and self._is_late()):
+            if not (self._archive.by_size and self._is_late()):
                 with skip_on_failure("fitting a formula under monotone and prediction_range"):
                     self._repair(candidate.formula)
         if not self._archive.by_size:
