@@ -1,6 +1,7 @@
 """This module implements `gpusr score`."""
 
 import json
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -97,26 +98,42 @@ def _fit_template(form: "KnownForm", data: "Table", operators: tuple[str, ...]) 
 
 
 def _fit_numbers(program: "Program", data: "Table") -> "Program":
-    """Fit all numbers of a formula, as a template that starts from them."""
+    """Fit the numbers of a formula, as a template that starts from them."""
     from gpusr.backends.signatures import MAX_FITTED
     from gpusr.expression.printing import to_text
-    from gpusr.expression.program import constants_in, definitions_in
+    from gpusr.expression.program import definitions_in
     from gpusr.expression.template import Template
     from gpusr.expression.tidying import tidy
     from gpusr.model.estimates import parameter_names
     from gpusr.spec.known_form import KnownForm
 
-    places = [[place] for place, node in enumerate(program) if node.name == "constant"]
+    columns, places = [*data.X.columns], _free_numbers(program, data.X.to_numpy(float))
     if len(places) > MAX_FITTED:
         raise InputError(f"a formula has {len(places)} constants, and {MAX_FITTED} can be fitted")
-    names = parameter_names(len(places), columns := [*data.X.columns])
-    text = to_text(Template.of(program, len(columns), places).program, [*columns, *names])
-    form = KnownForm(text, dict(zip(names, constants_in(program), strict=True)))
+    names = parameter_names(len(places), columns)
+    starts = {name: program[place].operand for name, place in zip(names, places, strict=True)}
+    template = Template.of(program, len(columns), [[place] for place in places])
+    form, typed = KnownForm(to_text(template.program, [*columns, *starts]), starts), program
     # A formula without numbers, or one that no numbers make finite, is scored as it is.
-    with suppress(InputError):
+    with warnings.catch_warnings(record=True) as doubts, suppress(InputError):
+        warnings.simplefilter("always")
         program = _fit_template(form, data, definitions_in(program)).program
+    if any("not converged" in str(doubt.message) for doubt in doubts):
+        warnings.warn(f"the fit of {to_text(typed, columns)} has not converged", stacklevel=1)
     # A constant that has changed its sign would read as a + -2.
     return tidy(program, ("add", "sub"))
+
+
+def _free_numbers(program: "Program", X: Any) -> list[int]:
+    """Return the places of all numbers but the exponents of negative bases, which must be whole."""
+    from gpusr.expression.reference import evaluate
+    from gpusr.expression.traversal import subtree
+
+    def is_free(place: int) -> bool:
+        is_exponent = [node.name for node in program[place + 1 : place + 2]] == ["pow"]
+        return not (is_exponent and (evaluate(subtree(program, place - 1), X) < 0).any())
+
+    return [p for p, node in enumerate(program) if node.name == "constant" and is_free(p)]
 
 
 def _save(best: "Record", output: Path, formulas: list[str], source: "Source") -> None:

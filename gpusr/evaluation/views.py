@@ -72,7 +72,7 @@ class Regression:
         self.unit = share * whole
         # Only a model with no coefficients needs the true scale of its outputs.
         with np.errstate(over="ignore"):
-            roots = roots * (1 / self.unit if free is None else 1.0)
+            roots = roots * (min(1 / self.unit, np.finfo(float).max) if free is None else 1.0)
         self.columns = np.column_stack([target / share, roots, basis])
 
 

@@ -65,7 +65,7 @@ def test_a_threshold_is_found(rng, options):
     X = table(rng)
     y = X.x + (LEVELS if "groups" in options else 2.2) * (X.x > 3.1) + rng.normal(0, 0.01, len(X))
     model = search(X, y, operators=["default", "step"], generations=200, **options).model_
-    assert model.formula.count("step") == 1 and model.r2 > 0.999
+    assert model.formula.count("step") == model.formula.count("x - 3.1)") == 1 and model.r2 > 0.999
 
 
 def test_a_wide_table_in_groups_is_screened(rng):

@@ -280,6 +280,13 @@ def test_scoring_a_model_into_its_own_file_keeps_its_front(gpusr, saved, tmp_pat
     assert load("m.json", size=1).size == 1
 
 
+def test_a_refit_keeps_the_exponent_of_a_negative_base(gpusr):
+    x = np.linspace(-3, 3, 20)
+    pd.DataFrame({"x": x, "y": 2.5 * x**4 - 0.7 * x**5}).to_csv("t.csv", index=False)
+    _, out, err = gpusr("score", "t.csv", "--target", "y", "--refit", "1.2*x**4 - 3*x**5")
+    assert out.endswith("2.5*x**4.0 - 0.7*x**5.0\n") and not err
+
+
 def test_a_refitted_constant_that_changes_its_sign_is_subtracted(gpusr):
     FRAME.assign(y=FRAME.a - 2.19).to_csv("t.csv", index=False)
     assert gpusr("score", "t.csv", "--target", "y", "--refit", "a + 3")[1].endswith(" a - 2.19\n")

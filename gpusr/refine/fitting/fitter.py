@@ -43,7 +43,7 @@ class FormulaFitter:
         self.likelihood, self._spec = likelihood, spec
         self._iterations = _ITERATIONS if spec.tuning.uses("constants") else 0
         X = variables.shifted_values(likelihood.all_rows.X)
-        may_snap = spec.form.snap and not spec.form.template
+        may_snap = spec.form.snap and not spec.form.is_fixed
         self.solver = Solver(likelihood, X, spec.syntax.alphabet, spec.tuning.threads, may_snap)
         self.has_groups = len(self.solver.grouping) > 1
 

@@ -65,9 +65,11 @@ def _length(solver: Solver, fit: Fit) -> float:
 def _changes(solver: Solver, formula: Formula) -> Iterator[tuple[float, Formula]]:
     """Yield the predicted length and the start for sharing or freeing each parameter."""
     triangles = solver.triangles(formula)
-    # Under working targets, the squares differ from the excess by a constant.
-    offset = solver.scored(formula).excess - float(np.square(triangles[:, :, -1]).sum())
-    offset = 0.0 if solver.likelihood.is_least_squares else offset
+    offset = 0.0
+    if not solver.likelihood.is_least_squares:
+        # Under working targets, the squares differ from the excess by a constant.
+        squares = np.square(triangles[:, :, -1].clip(-1e99, 1e99)).sum()
+        offset = solver.scored(formula).excess - float(squares)
     for parameter in range(len(formula.varies)):
         start = formula.with_sharing(formula.varies ^ (np.arange(len(formula.varies)) == parameter))
         moved = triangles.copy()

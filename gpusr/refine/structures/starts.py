@@ -51,6 +51,7 @@ def by_scale(
     return np.where(rng.random(shape) < positions, position, _around(sizes, rng))
 
 
+@np.errstate(all="ignore")
 def within(ranges: Floats | None, values: Floats, rng: np.random.Generator) -> Floats:
     values = np.nan_to_num(values).clip(-1e300, 1e300)
     if ranges is None:
