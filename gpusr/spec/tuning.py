@@ -13,6 +13,7 @@ INGREDIENTS = (
     "restarts",
     "extension",
     "screening",
+    "origins",
     "pursuit",
     "subsamples",
     "polish",

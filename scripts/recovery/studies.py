@@ -40,7 +40,7 @@ LISTS: dict[str, tuple[list[str], dict[str, float]]] = {
 }
 ALTERED_LAWS = ("laws-padded", "laws-shifted")
 _USELESS_COLUMNS, _SHIFT_IN_RANGES = 50, 100
-PARTS = (*SUITES, *ALTERED_LAWS, "shapes", *FOLDERS, *LISTS)
+PARTS = (*SUITES, *ALTERED_LAWS, "shapes", "sums", *FOLDERS, *LISTS)
 _TABLES = (
     "airfoil",
     "auto_mpg",
@@ -51,6 +51,8 @@ _TABLES = (
     "wine_red",
     "yacht",
 )
+_SUMS, _TERMS_IN_A_SUM = 40, 6
+_TERMS = ("sin(a)", "a*b", "c**2", "exp(-b)", "log(d)", "a/c", "sqrt(d)", "cos(c)", "b*d", "b/d")
 _TABLE_SEEDS = 3
 SUBSETS = 5
 
@@ -108,6 +110,18 @@ def _altered(laws: list[Formula], part: str, seed: int) -> list[dict[str, Any]]:
     ]
 
 
+def _sums(rng: np.random.Generator) -> list[dict[str, Any]]:
+    """Draw sums of unlike terms, whose coefficients span two decades."""
+    problems = []
+    for index in range(_SUMS):
+        terms = rng.choice(_TERMS, _TERMS_IN_A_SUM, replace=False)
+        coefficients = rng.choice([-1, 1], len(terms)) * 10 ** rng.uniform(-1, 1, len(terms))
+        formula = " + ".join(f"{c:.3f}*{t}" for c, t in zip(coefficients, terms, strict=True))
+        variables = {name: [1, 4] for name in "abcd"}
+        problems.append({"name": f"sum-{index}", "formula": formula, "variables": variables})
+    return problems
+
+
 def write_study(
     path: Path, part: str, search: dict[str, Any], seed: int, folder: Path, subset: int | None
 ) -> None:
@@ -125,6 +139,8 @@ def write_study(
             problems = [problem for problem in problems if problem["name"] in names]
     elif part == "shapes":
         problems = yaml.safe_load(Path(__file__).with_name("shapes.yaml").read_text())
+    elif part == "sums":
+        problems = _sums(np.random.default_rng(seed))
     elif part in ALTERED_LAWS:
         problems = _altered(builtin_problems(BuiltinProblem(builtin="laws")), part, seed)
     else:
