@@ -18,7 +18,6 @@ from gpusr.refine.pipeline import Pipeline
 from gpusr.refine.residuals import evidence_per_row
 from gpusr.refine.structures.base import Structure
 from gpusr.search.advisers.base import Adviser, Basis, Occasion, as_variables
-from gpusr.search.advisers.origins import Origins
 from gpusr.search.advisers.pursuit import Pursuit
 from gpusr.search.advisers.rationals import Rationals
 from gpusr.search.advisers.screening import Screening
@@ -33,7 +32,7 @@ from gpusr.search.snapshot import State
 from gpusr.search.starts import StartWorker
 
 # Each adviser changes the basis that those before it have made.
-_ADVISERS = (Pursuit, Screening, Rationals, Origins, UnitTurns, Thresholds)
+_ADVISERS: tuple[type[Adviser], ...] = (Pursuit, Screening, Rationals, UnitTurns, Thresholds)
 
 # Above this relative loss a fit is rough, once the search has had this many generations.
 _ROUGH_LOSS, _ROUGH_AFTER = 0.1, 480

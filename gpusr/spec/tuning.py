@@ -13,7 +13,6 @@ INGREDIENTS = (
     "restarts",
     "extension",
     "screening",
-    "origins",
     "pursuit",
     "subsamples",
     "polish",

@@ -35,12 +35,11 @@ LISTS: dict[str, tuple[list[str], dict[str, float]]] = {
     "mixed": (["mixed.csv"], {}),
     "mixed-noisy": (["mixed.csv"], _NOISY_LIST),
     "mixed-padded": (["mixed.csv"], {}),
-    "mixed-shifted": (["mixed.csv"], {}),
     "hard": (["irregular.csv", "feynman_bonus.csv"], {}),
 }
 ALTERED_LAWS = ("laws-padded", "laws-shifted")
 _USELESS_COLUMNS, _SHIFT_IN_RANGES = 50, 100
-PARTS = (*SUITES, *ALTERED_LAWS, "shapes", "sums", *FOLDERS, *LISTS)
+PARTS = (*SUITES, *ALTERED_LAWS, "shapes", "sums", "ratios", *FOLDERS, *LISTS)
 _TABLES = (
     "airfoil",
     "auto_mpg",
@@ -51,7 +50,7 @@ _TABLES = (
     "wine_red",
     "yacht",
 )
-_SUMS, _TERMS_IN_A_SUM = 40, 6
+_MONOMIALS = ("a", "b", "c", "a*b", "b*c", "a*d", "a**2", "c**2", "d**2")
 _TERMS = ("sin(a)", "a*b", "c**2", "exp(-b)", "log(d)", "a/c", "sqrt(d)", "cos(c)", "b*d", "b/d")
 _TABLE_SEEDS = 3
 SUBSETS = 5
@@ -110,16 +109,24 @@ def _altered(laws: list[Formula], part: str, seed: int) -> list[dict[str, Any]]:
     ]
 
 
-def _sums(rng: np.random.Generator) -> list[dict[str, Any]]:
-    """Draw sums of unlike terms, whose coefficients span two decades."""
-    problems = []
-    for index in range(_SUMS):
-        terms = rng.choice(_TERMS, _TERMS_IN_A_SUM, replace=False)
-        coefficients = rng.choice([-1, 1], len(terms)) * 10 ** rng.uniform(-1, 1, len(terms))
-        formula = " + ".join(f"{c:.3f}*{t}" for c, t in zip(coefficients, terms, strict=True))
-        variables = {name: [1, 4] for name in "abcd"}
-        problems.append({"name": f"sum-{index}", "formula": formula, "variables": variables})
-    return problems
+def _sum(terms: tuple[str, ...], count: int, rng: np.random.Generator) -> str:
+    """Draw a sum of some of the terms, with coefficients that span two decades."""
+    chosen = rng.choice(terms, count, replace=False)
+    return " + ".join(f"{10 ** rng.uniform(-1, 1):.3f}*{term}" for term in chosen)
+
+
+def _drawn(part: str, rng: np.random.Generator) -> list[dict[str, Any]]:
+    """Draw sums of unlike terms, or ratios of polynomials."""
+
+    def formula() -> str:
+        if part == "sums":
+            return _sum(_TERMS, 6, rng)
+        return f"({_sum(_MONOMIALS, 3, rng)})/({_sum(_MONOMIALS, 3, rng)} + 1)"
+
+    variables = {name: [1, 4] for name in "abcd"}
+    return [
+        {"name": f"{part}-{n}", "formula": formula(), "variables": variables} for n in range(40)
+    ]
 
 
 def write_study(
@@ -132,15 +139,15 @@ def write_study(
     elif part in LISTS:
         files, errors = LISTS[part]
         problems = [problem | errors for problem in _listed([folder / name for name in files])]
-        if part.endswith(("-padded", "-shifted")):
+        if part.endswith("-padded"):
             problems = _altered([Formula(FormulaProblem(**p)) for p in problems], part, seed)
         if part == "hard":
             names = Path(__file__).with_name("hard.txt").read_text().split()
             problems = [problem for problem in problems if problem["name"] in names]
     elif part == "shapes":
         problems = yaml.safe_load(Path(__file__).with_name("shapes.yaml").read_text())
-    elif part == "sums":
-        problems = _sums(np.random.default_rng(seed))
+    elif part in ("sums", "ratios"):
+        problems = _drawn(part, np.random.default_rng(seed))
     elif part in ALTERED_LAWS:
         problems = _altered(builtin_problems(BuiltinProblem(builtin="laws")), part, seed)
     else:

@@ -153,7 +153,7 @@ def test_what_a_generation_asks_of_the_device(
     assert max(each["waits"] for each in counts) > 1
     assert all(each[name] <= limit for each in counts for name, limit in most.items())
     if strategy == "auto":
-        assert counts[3] == {"launches": 9, "waits": 1}
+        assert counts[3] == {"launches": launches, "waits": 1}
 
 
 def test_scoring_a_resident_population_never_waits(emulator):

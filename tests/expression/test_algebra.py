@@ -16,7 +16,7 @@ from gpusr.expression.parsing import parse
 from gpusr.expression.reference import evaluate
 from gpusr.expression.rewriting import everywhere
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
-from gpusr.refine.rules.neighbours import compacted, prunings, rewritings, snap_all
+from gpusr.refine.rules.neighbours import compact, prunings, rewritings, snap_all
 from gpusr.search.advisers.rationals import ratios_of_polynomials
 
 NAMES = ["a", "b", "s"]
@@ -100,7 +100,7 @@ def test_the_sign_of_a_variable_is_never_assumed(formula):
     [("a*b + a*s + a**2", 7), ("a**2 + 6*a + 9", 4), ("2*log(a) + 2*log(b)", 6)],
 )
 def test_rewriting_finds_a_short_form(formula, size):
-    assert len(built(compacted(form(formula), lambda each: len(built(each))))) == size
+    assert len(built(compact(form(formula), lambda each: len(built(each))))) == size
 
 
 def test_pruning_reaches_every_depth():
@@ -147,7 +147,7 @@ def test_other_functions_are_not_taken_for_ratios(y):
 )
 def test_waves_of_one_frequency_become_one(formula):
     program = parse(formula, NAMES)
-    form = compacted(normal_form(program, VARIABLES), lambda f: len(BUILDER.build(f, 0, False)[0]))
+    form = compact(normal_form(program, VARIABLES), lambda f: len(BUILDER.build(f, 0, False)[0]))
     shorter = BUILDER.build(form, 0, False)[0]
     np.testing.assert_allclose(evaluate(shorter, X), evaluate(program, X), atol=1e-11)
     assert [name for name, _ in shorter if name in ("sin", "cos", "square")] in (["sin"], ["cos"])

@@ -15,10 +15,8 @@ from gpusr.expression.fitted import Fitted
 from gpusr.expression.formula import Formula, with_parameters
 from gpusr.expression.parsing import parse
 from gpusr.expression.program import Node, constant
-from gpusr.expression.reference import evaluate
 from gpusr.refine.pipeline import Pipeline
 from gpusr.search.advisers.base import Basis, Occasion, as_variables, partial_residuals
-from gpusr.search.advisers.origins import Origins
 from gpusr.search.advisers.pursuit import Pursuit
 from gpusr.search.advisers.rationals import Rationals
 from gpusr.search.advisers.screening import Screening
@@ -216,15 +214,6 @@ class TestAdviser:
         assert Formula.of(basis.variables[2], 2).outputs(X).tolist() == (B > 2.2).tolist()
         other.restore(json.loads(json.dumps(adviser.state())))
         assert other.basis(columns, is_due=False) == basis
-
-    def test_a_column_far_from_zero_gets_the_origin_of_the_front(self):
-        far = 2000 + 10 * X[:, :1]
-        pipeline, adviser = self.advised(Origins, far, np.log(far[:, 0] - 1993.7) + A**2 / 99)
-        program = parse("1.13*log(x0 - 1993.7) + 0.13", ["x0"])
-        pipeline.add([pipeline.structure.from_user(program)])
-        (origin,) = adviser.basis(Basis(()), is_due=True).variables
-        values = evaluate(origin, pipeline.structure.variables.search_values(far))
-        assert 1980 < np.polyfit(values, far[:, 0], 1)[1] < 1995
 
     def test_partial_residuals_are_those_of_the_hole(self):
         pipeline, _ = self.advised(Pursuit, X, A * (B**2 + 1), template="x0*f(x1)")

@@ -196,9 +196,6 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
     length, table = {}, X
     if ingredient == "screening":
         table = np.hstack([X, np.sin(X @ np.arange(120).reshape(3, -1))])
-    if ingredient == "origins":
-        y = values("x0**1.7*log(x0 + x1)/(x0**2.3 + x2)")
-        table, length = X + 1234.5, {"generations": 100}
     if ingredient in ("reductions", "enumeration"):
         y = values("x0*sqrt(1 + x1/x2)*sin(x2/x1)") * (1 + 0.05 * NOISE)
         length = {"units": {"x0": "kg", "x1": "m", "x2": "m"}, "target_unit": "kg"}
