@@ -107,7 +107,7 @@ class Simplifier:
             yield by(step_rewritings), "saving"
         yield by(saturations), "saving"
         if structure.has_groups:
-            yield by(proportions), "saving"
+            yield by(proportions), "release"
         yield by(partial(snaps, tolerances, rational)), "snap"
         if structure.has_groups and candidate.loss > likelihood.exact_loss:
             yield by(releases), "release"

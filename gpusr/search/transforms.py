@@ -1,7 +1,7 @@
 """This module transforms the target. Under each transform, other formulas are linear to fit.
 
-Sums of terms are fitted to y, and products of powers to log y. Rows are weighted so that an error
-in the transformed target stands, to first order, for an error in y.
+Sums of terms are fitted to y, 1/y or y², and products of powers to log y. Rows are weighted so that
+an error in the transformed target stands, to first order, for an error in y.
 """
 
 import math
@@ -123,7 +123,49 @@ def has_one_sign(y: Floats) -> bool:
     return bool(len(large) and ((large > 0).all() or (large < 0).all()))
 
 
-class LogTransform(TargetTransform):
+class _PowerTransform(TargetTransform):
+    """This transform raises the target's size to a power. The logarithm counts as the power 0."""
+
+    _power = 0.0
+
+    @cached_property
+    def _sign(self) -> float:
+        return float(np.sign(self._y.sum())) if has_one_sign(self._y) else 0.0
+
+    @cached_property
+    def direction(self) -> float:
+        return math.copysign(1, self._power) * self._sign
+
+    def _transform(self, relative: Floats) -> tuple[Floats, Any]:
+        damped = np.maximum(relative, _SMALL_TARGET) if self._power > 1 else relative
+        return relative**self._power, damped ** (2 - 2 * self._power)
+
+    def _transform_limits(self, limits: Floats) -> Floats:
+        relative = self._sign * limits / self._typical
+        return self._transform(np.where(relative > 0, relative, np.nan))[0]
+
+    def _invert(self, program: Program) -> Program:
+        root: Program = (*program, constant(1 / self._power), Node("pow"))
+        return scaled(root, math.copysign(self._typical, self._y[np.abs(self._y).argmax()]), 0)
+
+
+class ReciprocalTransform(_PowerTransform):
+    _power = -1.0
+
+    @staticmethod
+    def suits(y: Floats, operators: Collection[str]) -> bool:
+        return has_one_sign(y) and any(name in operators for name in ("div", "inv", "pow"))
+
+
+class SquareTransform(_PowerTransform):
+    _power = 2.0
+
+    @staticmethod
+    def suits(y: Floats, operators: Collection[str]) -> bool:
+        return has_one_sign(y) and any(name in operators for name in ("sqrt", "pow"))
+
+
+class LogTransform(_PowerTransform):
     """Each factor of a program gets its best power, and so does each variable, without a node.
 
     If there are too many variables, only those that explain the most get one.
@@ -137,14 +179,6 @@ class LogTransform(TargetTransform):
 
     def _transform(self, relative: Floats) -> tuple[Floats, Any]:
         return np.log(relative), np.square(relative)
-
-    @cached_property
-    def direction(self) -> float:
-        return float(np.sign(self._y.sum())) if has_one_sign(self._y) else 0.0
-
-    def _transform_limits(self, limits: Floats) -> Floats:
-        relative = self.direction * limits / self._typical
-        return np.log(np.where(relative > 0, relative, np.nan))
 
     @cached_property
     def _free_variables(self) -> list[int]:

@@ -9,6 +9,7 @@ INGREDIENTS = (
     "constants",
     "terms",
     "products",
+    "transforms",
     "rationals",
     "restarts",
     "extension",

@@ -39,7 +39,16 @@ LISTS: dict[str, tuple[list[str], dict[str, float]]] = {
 }
 ALTERED_LAWS = ("laws-padded", "laws-shifted")
 _USELESS_COLUMNS, _SHIFT_IN_RANGES = 50, 100
-PARTS = (*SUITES, *ALTERED_LAWS, "shapes", "sums", "ratios", *FOLDERS, *LISTS)
+_MONOMIALS = ("a", "b", "c", "a*b", "b*c", "a*d", "a**2", "c**2", "d**2")
+_TERMS = ("sin(a)", "a*b", "c**2", "exp(-b)", "log(d)", "a/c", "sqrt(d)", "cos(c)", "b*d", "b/d")
+# A drawn formula fills each gap of its pattern with a sum of so many of the terms.
+_DRAWN = {
+    "sums": ("{}", _TERMS, 6),
+    "reciprocals": ("1/({} + 10)", _TERMS, 4),
+    "roots": ("sqrt({} + 10)", _TERMS, 4),
+    "ratios": ("({})/({} + 1)", _MONOMIALS, 3),
+}
+PARTS = (*SUITES, *ALTERED_LAWS, "shapes", *_DRAWN, *FOLDERS, *LISTS)
 _TABLES = (
     "airfoil",
     "auto_mpg",
@@ -50,8 +59,6 @@ _TABLES = (
     "wine_red",
     "yacht",
 )
-_MONOMIALS = ("a", "b", "c", "a*b", "b*c", "a*d", "a**2", "c**2", "d**2")
-_TERMS = ("sin(a)", "a*b", "c**2", "exp(-b)", "log(d)", "a/c", "sqrt(d)", "cos(c)", "b*d", "b/d")
 _TABLE_SEEDS = 3
 SUBSETS = 5
 
@@ -116,16 +123,12 @@ def _sum(terms: tuple[str, ...], count: int, rng: np.random.Generator) -> str:
 
 
 def _drawn(part: str, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """Draw sums of unlike terms, or ratios of polynomials."""
-
-    def formula() -> str:
-        if part == "sums":
-            return _sum(_TERMS, 6, rng)
-        return f"({_sum(_MONOMIALS, 3, rng)})/({_sum(_MONOMIALS, 3, rng)} + 1)"
-
+    pattern, terms, count = _DRAWN[part]
+    sums = ([_sum(terms, count, rng) for _ in range(pattern.count("{}"))] for _ in range(40))
     variables = {name: [1, 4] for name in "abcd"}
     return [
-        {"name": f"{part}-{n}", "formula": formula(), "variables": variables} for n in range(40)
+        {"name": f"{part}-{index}", "formula": pattern.format(*parts), "variables": variables}
+        for index, parts in enumerate(sums)
     ]
 
 
@@ -146,7 +149,7 @@ def write_study(
             problems = [problem for problem in problems if problem["name"] in names]
     elif part == "shapes":
         problems = yaml.safe_load(Path(__file__).with_name("shapes.yaml").read_text())
-    elif part in ("sums", "ratios"):
+    elif part in _DRAWN:
         problems = _drawn(part, np.random.default_rng(seed))
     elif part in ALTERED_LAWS:
         problems = _altered(builtin_problems(BuiltinProblem(builtin="laws")), part, seed)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy
 from scipy.optimize import least_squares
+from sympy.core.parameters import global_parameters
 
 from gpusr.experiments.problems import Formula, Problem
 from gpusr.experiments.schema import FormulaProblem
@@ -17,11 +18,14 @@ _CONSTANT = 1e-9
 # An error counts against its target, or against this quantile of the targets' sizes if larger.
 _LEAST_SIZE = 0.1
 _MOST_SIZE_RATIO = 2
+# SymPy's own odd and even functions can recurse without end on brackets that it may not expand.
+_OPAQUE = {name: sympy.Function(name) for name in ("sin", "cos", "tanh", "asin", "abs")}
 
 
 def read(text: str, names: Sequence[str]) -> Any:
     """The formula over the symbols x0, x1, ..."""
-    return sympy.parse_expr(text, {name: sympy.Symbol(f"x{i}") for i, name in enumerate(names)})
+    symbols = {name: sympy.Symbol(f"x{i}") for i, name in enumerate(names)}
+    return sympy.parse_expr(text, symbols if global_parameters.distribute else _OPAQUE | symbols)
 
 
 def size(expression: Any) -> int:

@@ -110,7 +110,7 @@ def test_a_population_never_returns_to_the_host_between_generations(
     emulator, monkeypatch, strategy
 ):
     # Each fresh start sends the device a few numbers for each program.
-    monkeypatch.setenv("GPUSR_WITHOUT", "products restarts")
+    monkeypatch.setenv("GPUSR_WITHOUT", "products transforms restarts")
     # A small population comes back once, at the end, for a later warm start.
     monkeypatch.setattr("gpusr.api.estimator._KEPT_POPULATION", 1)
 

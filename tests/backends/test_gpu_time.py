@@ -110,7 +110,7 @@ def test_the_time_limit_holds_on_a_long_table(card, clock, skip_fitting, monkeyp
     """A wave is one program for each warp. A generation has eight."""
     gpu, launches = card(multiprocessors=132, gib=80, threads=2048), []
     monkeypatch.setattr(gpu, "scratch", lambda count, dtype: gpu.xp.empty(1, dtype))
-    monkeypatch.setenv("GPUSR_WITHOUT", "products restarts")
+    monkeypatch.setenv("GPUSR_WITHOUT", "products transforms restarts")
 
     def take_time(launch):
         launches.append(math.ceil(launch["count"] / launch["workers"]) * wave_seconds)

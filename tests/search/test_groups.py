@@ -222,3 +222,16 @@ def test_labels_that_differ_only_in_spelling_get_a_warning(other):
     X, y = runs(lambda x, a, b: a * x)
     with pytest.warns(UserWarning, match="which count as two labels"):
         fitted(X.replace("r1", other), y, template="a*x")
+
+
+def test_a_shared_offset_may_scale_with_the_group():
+    X, y = runs(lambda x, a, b: a * (np.log(x) + 5.8), groups=2, noise=0.25, seed=1)
+    model = fitted(X, y).model_
+    assert (model.parameters.formula, kinds(model)) == ("b1*(log(x) + b2)", (1, 1))
+
+
+def test_a_logistic_is_found_with_a_height_for_each_of_many_groups():
+    X, y = runs(lambda x, a, b: a / (1 + 9.3 * np.exp(-1.6 * x)), groups=200, rows=6, noise=0.005)
+    model = fitted(X, y, generations=200).model_
+    assert (model.parameters.formula.count("exp"), kinds(model)) == (1, (2, 1))
+    assert model.mse < 0.005**2

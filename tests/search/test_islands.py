@@ -24,7 +24,7 @@ from gpusr.spec.likelihoods.base import Noise
 
 X = columns(STEPS, np.cos(7 * STEPS))
 Y = np.sin(3 * STEPS) * X[:, 1] + STEPS + 1
-ONLY_THE_MAIN_RUN = "products restarts"
+ONLY_THE_MAIN_RUN = "products transforms restarts"
 
 
 def worker_on(backend, children, X=X, y=Y, seed=0, **options):
@@ -241,7 +241,7 @@ def test_parents_cross_to_another_island_only_by_migration(backend, monkeypatch)
     ],
 )
 def test_one_extension_finds_a_missing_term_at_any_depth(every_build, monkeypatch, parent, law):
-    monkeypatch.setenv("GPUSR_WITHOUT", "products")
+    monkeypatch.setenv("GPUSR_WITHOUT", "products transforms")
     rows, count = np.random.default_rng(1).uniform(1, 3, (64, 3)), 500
     y = evaluate(parsed(law)[0], rows)
     islands = worker_on(every_build, count, rows, y, operators=None, max_size=20)._islands

@@ -189,7 +189,9 @@ def test_refinement_keeps_to_the_time_limit(monkeypatch):
 @pytest.mark.parametrize("ingredient", INGREDIENTS)
 def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
     y = values("x0/(1 + x1*x2) + 3*sin(x0)/x1")
-    if ingredient == "rationals":
+    if ingredient == "transforms":
+        y = values("1/(x0 + 2*x1 + sin(x2) + 1)")
+    elif ingredient == "rationals":
         y = values("(x0**3 + x1*x2 - 2)/(x0*x1 + x2**2 + x1 + 1)")
     elif ingredient == "pursuit":
         y = values("x1 + exp(-(20*(x0 - 2))**2) + exp(-(30*(x2 - 4))**2)")

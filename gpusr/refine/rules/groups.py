@@ -40,11 +40,11 @@ def _with_number(form: Sum, place: int, value: float) -> Sum:
 
 
 def proportions(form: Sum) -> Rewritings:
-    """Make one of the groups' own numbers a shared multiple of another, as in a*(1 - exp(-x))."""
+    """Make a number a shared multiple of one of the groups' own, as in a*(1 - exp(-x))."""
     numbers = enumerate([*(term.coefficient for term in form.terms), form.constant])
-    varying = [(place, value) for place, value in numbers if is_per_group(value)]
-    for (place, value), (_, reference) in permutations(varying, 2):
-        if float(reference) and (ratio := float(value) / float(reference)):
+    for (place, value), (_, reference) in permutations(numbers, 2):
+        if is_per_group(reference) and float(reference) and float(value):
+            ratio = float(value) / float(reference)
             is_near = abs(abs(ratio) - 1) < _NEARLY_EQUAL
             for factor in (math.copysign(1, ratio), ratio) if is_near else (ratio,):
                 yield partial(_with_number, form, place, reference * factor)

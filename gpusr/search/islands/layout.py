@@ -66,5 +66,5 @@ class Layout:
 
 def child_bytes(spec: SearchSpec, rows: int) -> float:
     """Return the memory that a child takes in a large population, with its share of the niches."""
-    large = Layout(100 * NARROW_CHILDREN, transforms=2, rows=rows)
+    large = Layout(100 * NARROW_CHILDREN, transforms=4, rows=rows)
     return large.bytes(spec.syntax.size_limit) / large.children

@@ -13,16 +13,30 @@ from gpusr.evaluation.linear import Terms
 from gpusr.evaluation.views import Regression, Sample
 from gpusr.search.islands.run_rows import RESTART_ROWS, restart_rows, reweighted, rows_by_group
 from gpusr.search.probes import Probes
-from gpusr.search.transforms import LogLinkTransform, LogTransform, MeanTransform, TargetTransform
+from gpusr.search.transforms import (
+    LogLinkTransform,
+    LogTransform,
+    MeanTransform,
+    ReciprocalTransform,
+    SquareTransform,
+    TargetTransform,
+)
 from gpusr.spec.likelihoods.base import Noise
 from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.search_spec import SearchSpec
 
-_INGREDIENTS: dict[type, str] = {LogTransform: "products", LogLinkTransform: "products"}
+_INGREDIENTS: dict[type, str] = {
+    LogTransform: "products",
+    LogLinkTransform: "products",
+    ReciprocalTransform: "transforms",
+    SquareTransform: "transforms",
+}
 # Under each link, the first restarts take these transforms in turn, and later ones draw from them.
 _MIXES: dict[Link, tuple[type[TargetTransform], ...]] = {
-    Link.IDENTITY: (LogTransform, TargetTransform) * 3 + (LogTransform,),
+    Link.IDENTITY: (LogTransform, TargetTransform, ReciprocalTransform, SquareTransform)
+    + (LogTransform, TargetTransform) * 2
+    + (LogTransform,),
     Link.LOG: (LogLinkTransform, TargetTransform, MeanTransform, MeanTransform)
     + (LogLinkTransform, TargetTransform) * 2
     + (LogLinkTransform,),
