@@ -238,6 +238,9 @@ class LogLinkTransform(LogTransform):
     def _transform(self, relative: Floats) -> tuple[Floats, Any]:
         return self._y, 1.0
 
+    def _transform_limits(self, limits: Floats) -> Floats:
+        return limits
+
     def _from_powers(
         self, factors: list[tuple[Program, Floats]], powers: Sequence[float]
     ) -> Program:

@@ -48,10 +48,6 @@ def run(islands, launches):
     islands._backend.sequence(launches)()
 
 
-def records_of(islands):
-    return islands._backend.download(islands._islands).view(population.ISLAND)
-
-
 def children_of(islands):
     return islands._programs[islands._niches :].map(islands._backend.download)
 
@@ -103,7 +99,7 @@ def test_back_ends_make_the_same_children_from_the_same_losses(cuda):
             run(islands, [islands._vary(range(1100))])
             islands._losses[first:] = device.upload(rng.uniform(size=1100))
             run(islands, islands._contests())
-        broods.append((records_of(islands).tolist(), children_of(islands).programs()))
+        broods.append((islands.records().tolist(), children_of(islands).programs()))
     assert broods[0] == broods[1]
 
 
@@ -145,10 +141,10 @@ def test_each_islands_loss_is_that_of_its_own_rows_transform_and_weights(
     for _ in range(3):
         advance(worker, 64)
     islands = worker._islands
-    records, losses = records_of(islands), niche_losses(islands)
-    assert len(records) == 4
+    records, losses = islands.records(), niche_losses(islands)
+    assert len(records) == 8
     for index, island in enumerate(records):
-        transform, terms = tables[index >= 2][island["view"]]
+        transform, terms = tables[index >= 4][island["view"]]
         target, weights, free = transform.regression(terms)
         (program,) = islands.programs([index * islands.width + int(losses[index].argmin())])
         parts = [evaluate(part, transform._X) for part in terms.split(program)]
@@ -171,7 +167,7 @@ def test_a_stalled_island_restarts_on_its_device_and_the_main_run_keeps_its_find
     restart, ages, views, mains = worker._layout.mains, [], set(), []
     for _ in range(25):
         advance(worker, count)
-        island, losses = records_of(islands)[restart], niche_losses(islands)
+        island, losses = islands.records()[restart], niche_losses(islands)
         assert np.isfinite(losses[restart]).any() == (island["age"] > 0)
         ages.append(island["age"])
         views.add(island["view"])
@@ -184,13 +180,13 @@ def test_a_restarts_champion_goes_to_the_main_island_of_its_transform(backend):
     worker = worker_on(backend, 64, operators=None)
     islands, mains = worker._islands, worker._layout.mains
     advance(worker, 64)
-    restarts = records_of(islands)[mains:].copy()
+    restarts = islands.records()[mains:].copy()
     emigrants = islands.programs(restarts["emigrant"])
     islands.begin(64, False, [])
     run(islands, [islands._vary(range(64))])
-    assert children_of(islands)[:2].programs() == emigrants
-    niches = islands._backend.download(islands._target_niches)[islands._niches :][:2]
-    assert (niches // 15).tolist() == (restarts["view"] % 2).tolist()
+    assert children_of(islands)[:4].programs() == emigrants
+    niches = islands._backend.download(islands._target_niches)[islands._niches :][:4]
+    assert (niches // 15).tolist() == (restarts["view"] % 4).tolist()
 
 
 def test_slices_change_no_result(backend):

@@ -165,7 +165,7 @@ def test_a_bad_row_at_the_edge_of_a_small_table(rng, law, row):
     x = np.linspace(0.2, 20, 20)
     y = law(x) + rng.normal(0, 0.03 * law(x).std(), 20)
     y[row] *= 10
-    fitted = search(x, y, 400, random_state=1)
+    fitted = search(x, y, 400)
     assert fitted.outliers_.tolist() == [row]
     assert fitted.predict(x[:, None]) == pytest.approx(law(x), abs=0.1 * law(x).std())
 

@@ -263,9 +263,13 @@ class Islands:
             self._backend.sequence(self._contests())()
         return min(self._backend.download(self._main_islands).view(np.float64)[_LOSSES].tolist())
 
-    def losses(self, islands: int) -> NDArray[Any]:
-        """Return the losses in the niches of the first so many islands, as [islands, sizes]."""
-        return self._backend.download(self._losses[: islands * self.width]).reshape(islands, -1)
+    def records(self) -> NDArray[Any]:
+        return self._backend.download(self._islands).view(ISLAND)
+
+    def losses(self, islands: range) -> NDArray[Any]:
+        """Return the losses in the niches of these islands, as [islands, sizes]."""
+        niches = slice(islands.start * self.width, islands.stop * self.width)
+        return self._backend.download(self._losses[niches]).reshape(len(islands), -1)
 
     def programs(self, indices: Sequence[int]) -> list[SearchProgram]:
         fetched = self._backend.fetch(self._programs, indices)

@@ -11,6 +11,7 @@ from gpusr.expression.reference import Floats
 from gpusr.refine.pipeline import Proposal
 from gpusr.search.islands.layout import Layout
 from gpusr.search.islands.population import Islands
+from gpusr.search.islands.run_rows import RESTART_ROWS, SMALL_ROWS
 from gpusr.search.islands.targets import Target
 from gpusr.search.snapshot import State
 from gpusr.search.transforms import TargetTransform
@@ -31,6 +32,8 @@ _EXACT, _EXACT_WAIT = 1e-11, 8
 _PRICE, _PRICES_PER_ROW = 3.0, (0.02, 0.1, 0.5)
 # A program must gain this much log likelihood over each smaller one that has been proposed.
 _LEAST_GAIN = 1.0
+# So many restarts propose a program, as their rows may lack an outlier that misleads the others.
+_RESTARTS, _RESTARTS_IF_SMALL = 1, 4
 
 
 class Proposer:
@@ -39,12 +42,13 @@ class Proposer:
         islands: Islands,
         layout: Layout,
         mains: list[Target],
+        restarts: list[Target],
         variables: Variables | None,
         factor: SearchProgram,
     ) -> None:
         """Write programs out in the `variables`, if there are any, and times any `factor`."""
         self._variables, self._factor = variables, factor
-        self._islands, self._layout, self._mains = islands, layout, mains
+        self._islands, self._layout, self._mains, self._restarts = islands, layout, mains, restarts
         self._age, self._last_loss, self._next_age = 0, math.inf, 1
         self._proposed = np.full((layout.transforms, mains[0].terms.size_limit), np.inf)
         """The negative log likelihood of what has been proposed, by transform and size."""
@@ -65,9 +69,11 @@ class Proposer:
 
     def proposals(self, is_last: bool = False) -> list[Proposal]:
         """Return the new proposals. The last ones include the whole front of the main run."""
-        losses, is_first = self._islands.losses(self._layout.mains), self._next_age == 1
+        losses, is_first = self._islands.losses(range(self._layout.mains)), self._next_age == 1
         self._schedule(float(losses.min()))
         chosen = [*self._promising_niches(losses, is_last)]
+        if self._last_loss > _NEAR_EXACT and self._age >= _FIRST_AGES[1]:
+            chosen += self._restart_niches()
         programs = self._islands.programs([niche for _, niche in chosen]) if chosen else []
         pairs = [(target, program) for (target, _), program in zip(chosen, programs, strict=True)]
         if is_first:
@@ -108,6 +114,19 @@ class Proposer:
                 if nlls[size] < self._proposed[transform, : size + 1].min() - _LEAST_GAIN:
                     self._proposed[transform, size] = nlls[size]
                     yield target, (first + int(losses[first:stop, size].argmin())) * width + size
+
+    def _restart_niches(self) -> Iterator[tuple[Target, int]]:
+        """Yield the knees of the most accurate restarts, each from another sample of rows."""
+        layout, records = self._layout, self._islands.records()
+        ranked = layout.mains + np.argsort(records["loss"][layout.mains :], kind="stable")
+        ranked = ranked[records["loss"][ranked] < np.inf]
+        _, firsts = np.unique(records["view"][ranked] // layout.transforms, return_index=True)
+        count = _RESTARTS_IF_SMALL if layout.rows <= SMALL_ROWS else _RESTARTS
+        for island in ranked[np.sort(firsts)[:count]].tolist():
+            (losses,) = self._islands.losses(range(island, island + 1))
+            nlls = min(layout.rows, RESTART_ROWS) / 2 * np.log(losses)
+            size = int((nlls + _PRICE * np.arange(len(nlls))).argmin())
+            yield self._restarts[records["view"][island]], island * len(losses) + size
 
     def _knees(self, nlls: Floats, transform: int) -> list[int]:
         shares = _PRICES_PER_ROW[1:] if transform else _PRICES_PER_ROW

@@ -19,6 +19,8 @@ RESTART_ROWS = 64
 _RELATIVE_ABOVE = (1, 4, math.inf)
 # Under relative noise or outliers, this share of the restarts assume them. The others explore.
 _ASSUMING_SHARE = 0.6
+# In a small table with rows to spare, this share of those that explore leave out doubtful rows.
+_OMITTING_SHARE, _LEAST_ROWS, SMALL_ROWS = 0.7, 8, 128
 _RESTART_GROUPS, _ROWS_ALONE, _ALONE_SHARE = 3, 8, 0.5
 
 
@@ -44,10 +46,24 @@ def _few_groups(rows: Dataset, most_rows: int, rng: np.random.Generator) -> Data
     return rows[np.concatenate(members[: 1 if is_alone else _RESTART_GROUPS])]
 
 
+def _without_doubtful_rows(rows: Dataset, noise: Noise, rng: np.random.Generator) -> Dataset:
+    """Leave out some of the outliers, or else one row at an edge.
+
+    A formula can cut off good rows as outliers, or bend to meet a bad one. In a large table,
+    sampling gives the search other views.
+    """
+    is_omitted = noise.outliers & (rng.random(len(rows)) < 0.5)
+    if not is_omitted.any():
+        table = np.column_stack([rows.X, rows.y])
+        is_omitted[rng.choice([*table.argmin(axis=0), *table.argmax(axis=0)])] = True
+    return rows[~is_omitted]
+
+
 def restart_rows(
     rows: Dataset, noise: Noise, spec: SearchSpec, most: int, rng: np.random.Generator
 ) -> tuple[Dataset, float]:
     """Return a sample of rows for restarts, and the target size above which errors are relative."""
+    may_omit = _LEAST_ROWS <= len(rows) <= SMALL_ROWS and spec.loss.may_have_outliers
     is_known = not noise.is_plain or noise.targets is not None
     follows_noise = is_known and rng.random() <= _ASSUMING_SHARE
     if follows_noise and noise.is_plain:
@@ -56,6 +72,8 @@ def restart_rows(
         # The targets give the sizes, so that a poor formula's errors are not passed on.
         sizes = np.hypot(rows.y, noise.floor) if noise.is_relative else np.ones(len(rows))
         rows = reweighted(rows, relative_factors(sizes) * ~noise.outliers)
+    elif may_omit and rng.random() <= _OMITTING_SHARE:
+        rows = _without_doubtful_rows(rows, noise, rng)
     if rows.groups is not None:
         rows = _few_groups(rows, most, rng)
     elif spec.tuning.uses("subsamples"):

@@ -156,7 +156,9 @@ class IslandWorker:
             library = self._library.arguments(backend, restart_tables.views.tiling, X)
         self._islands.start(self._grammar, self._ranges, tables, library, self._choices, rng)
         meanings = None if self._problem.holes else variables
-        self._proposer = Proposer(self._islands, self._layout, mains.targets, meanings, factor)
+        self._proposer = Proposer(
+            self._islands, self._layout, mains.targets, restarts.targets, meanings, factor
+        )
 
     def receive(self, immigrants: Sequence[SearchProgram]) -> None:
         """Queue the immigrants for the main run, if it has their variables and room for them."""
