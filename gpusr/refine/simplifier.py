@@ -16,6 +16,7 @@ from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.rules.branches import step_rewritings
 from gpusr.refine.rules.groups import proportions, releases
+from gpusr.refine.rules.lines import straightenings
 from gpusr.refine.rules.neighbours import prunings, rewritings, saturations, snap_all, snaps
 
 # Simple numbers are looked for at these distances, in units of the candidate's relative error.
@@ -27,7 +28,7 @@ _SNAP_LOSS, _LOSS_PER_NUMBER = 3.5, 1.0
 _MOST_NATS = 40
 # In a fit rougher than this, π or a root could only be a coincidence.
 _ROUGH_ERROR = 0.2
-_BATCH, _USUAL_SIZE = 16, 20
+_BATCH, _USUAL_SIZE, _LINE_ROWS = 16, 20, 128
 _LEAST_GAIN = 1e-3
 
 _Neighbours = Iterator[list[Sum]]
@@ -58,8 +59,8 @@ def _snap_all_trees(forms: list[Sum], tolerances: list[float], rational: bool) -
         yield [attempt(snap_all, form, tolerance, rational) or form for form in forms]
 
 
-def _in_one_tree(forms: list[Sum], rule: Rule) -> _Neighbours:
-    for tree, form in enumerate(forms):
+def _in_one_tree(forms: list[Sum], rules: list[Rule]) -> _Neighbours:
+    for tree, (form, rule) in enumerate(zip(forms, rules, strict=True)):
         for changed in everywhere(rule, form):
             yield [*forms[:tree], changed, *forms[tree + 1 :]]
 
@@ -88,6 +89,16 @@ class Simplifier:
                 self.visited.add(_visit_key(candidate))
             candidate = better
 
+    def _straightenings(self, formula: Formula) -> list[Rule]:
+        """Return a rule for each tree, since each has variables of its own."""
+        structure, data = self._structure, self._archive.likelihood.data
+        views = structure.views(formula, data[:: len(data) // _LINE_ROWS + 1])
+        pairs, builder = (
+            zip(views, structure.tree_variables, strict=True),
+            structure.builder.builders[0],
+        )
+        return [partial(straightenings, view.X, variables, builder) for view, variables in pairs]
+
     def _kinds_of_step(self, candidate: Candidate) -> Iterator[tuple[_Neighbours, str]]:
         structure = self._structure
         formula = candidate.formula
@@ -99,12 +110,16 @@ class Simplifier:
         reaches = _REACHES if structure.spec.form.snap else ()
         tolerances = sorted({min(reach * error, _WIDEST_TOLERANCE) for reach in reaches})
         rational = error > _ROUGH_ERROR
-        by = partial(_in_one_tree, forms)
+
+        def by(rule: Rule) -> _Neighbours:
+            return _in_one_tree(forms, [rule] * len(forms))
+
         yield _snap_all_trees(forms, tolerances, rational), "snap"
         yield chain(structure.neighbours(formula, forms), by(rewritings)), "saving"
         yield by(prunings), "saving"
         if "step" in structure.spec.syntax.operators:
             yield by(step_rewritings), "saving"
+        yield _in_one_tree(forms, self._straightenings(formula)), "saving"
         yield by(saturations), "saving"
         if structure.has_groups:
             yield by(proportions), "release"

@@ -20,7 +20,7 @@ class TreeBuilder:
         limited |= {name for name, cost in syntax.costs if cost > 1}
         avoidable = sorted(limited & allowed & _AVOIDABLE)
         choices = dict.fromkeys([(), *((name,) for name in avoidable), tuple(avoidable)])
-        self._builders = [
+        self.builders = [
             ProgramBuilder(allowed - {*avoided}, for_search=for_search) for avoided in choices
         ]
 
@@ -29,7 +29,7 @@ class TreeBuilder:
     ) -> tuple[Program, int]:
         """Return the tree, and its complexity without the coefficients that are free."""
         syntax, arguments = self._syntax, (form, free_coefficients, free_intercept)
-        built = filter(None, (attempt(builder.build, *arguments) for builder in self._builders))
+        built = filter(None, (attempt(builder.build, *arguments) for builder in self.builders))
         trees = [(tree, size + syntax.surcharge(tree)) for tree, size in built]
         if not trees:
             raise AlgebraError
