@@ -27,7 +27,8 @@ def test_a_switch_is_found_exactly(law):
 
 @pytest.mark.parametrize("law", LAWS)
 def test_a_switch_is_found_under_noise(law):
-    model = fit(X, LAWS[law](X[:, 0]) + 0.05 * NOISE, **STEP, generations=150).model_
+    y = LAWS[law](X[:, 0]) + 0.05 * NOISE
+    model = fit(X, y, **STEP, generations=150, population_size=512).model_
     assert model.predict(BEYOND) == pytest.approx(LAWS[law](BEYOND[:, 0]), rel=0.03)
 
 
