@@ -1,4 +1,4 @@
-"""Fit one template from many starts in one launch, each start on a table of its choice."""
+"""Fit templates from many starts in one launch, each start on a table of its choice."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from gpusr.evaluation.views import PlainViews
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
+from gpusr.expression.tensors import Tensors
 
 
 class StartFitter:
@@ -36,25 +37,41 @@ class StartFitter:
         tolerance: float,
     ) -> tuple[Floats, Floats]:
         """Return the fitted values [starts, parameters], and each start's weighted RMS error."""
-        backend, views, count = self._backend, self._views, len(starts)
         packed = self._alphabet.pack([template.filled(np.zeros(template.parameters))])
-        programs = packed[np.zeros(count, np.intp)]
+        programs = packed[np.zeros(len(starts), np.intp)]
         ties = np.full(packed.width, FROZEN, np.uint8)
         limits = np.zeros((packed.width, 2))
         for parameter, places in enumerate(template.places):
             programs.operands[:, places] = starts[:, parameter, None]
             ties[[*places]] = places[0] if are_free[parameter] else FROZEN
             limits[places[0]] = 0 if ranges is None else ranges[parameter]
+        ties, limits = (np.tile(table, (len(starts), 1)) for table in (ties, limits))
+        operands, errors = self.fit_programs(
+            programs, tables, ties, None if ranges is None else limits, iterations, tolerance
+        )
+        return operands[:, [places[0] for places in template.places]], errors
+
+    def fit_programs(
+        self,
+        programs: Tensors,
+        tables: NDArray[Any],
+        ties: NDArray[np.uint8],
+        ranges: Floats | None,
+        iterations: int,
+        tolerance: float,
+    ) -> tuple[Floats, Floats]:
+        """Return the fitted operands and the errors. `ties` and `ranges` are those of each node."""
+        backend, views = self._backend, self._views
         programs = programs.map(backend.upload)
-        losses = backend.xp.empty(count, np.float64)
+        losses = backend.xp.empty(len(programs), np.float64)
         arguments = {
             "view_indices": backend.upload(tables.astype(np.int32)),
-            "ties": backend.upload(np.tile(ties, (count, 1))),
-            "ranges": None if ranges is None else backend.upload(np.tile(limits, (count, 1))),
+            "ties": backend.upload(ties),
+            "ranges": None if ranges is None else backend.upload(ranges.reshape(-1, 2)),
             "iterations": iterations,
             "tolerance": tolerance,
             "losses": losses,
         }
         views.fit(programs, views.whole_programs, has_terms=False, **arguments)
-        values = backend.download(programs.operands)[:, [places[0] for places in template.places]]
-        return values, views.units[tables] * np.sqrt(backend.download(losses))
+        errors = views.units[tables] * np.sqrt(backend.download(losses))
+        return backend.download(programs.operands), errors

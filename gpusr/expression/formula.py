@@ -30,15 +30,19 @@ def steps_in(program: Program) -> Iterator[tuple[int, Program]]:
 def with_parameters(program: Program) -> Program:
     """Mark the numbers that a fit may change, in a program from the islands, a user or the algebra.
 
-    A simple number is read as part of the form, unless it has a mark already. A step's threshold
-    is always fitted, and equal steps share theirs.
+    A simple number is read as part of the form, unless it has a mark already. Any other number that
+    repeats is one parameter. A step's threshold is always fitted, and equal steps share theirs.
     """
-    nodes = [
-        constant(Fitted(node.operand))
-        if node.name == "constant" and type(node.operand) is float and not _is_simple(node.operand)
-        else node
-        for node in program
-    ]
+    marked: dict[float, Node] = {}
+
+    def with_mark(node: Node) -> Node:
+        name, value = node
+        if name != "constant" or _is_simple(float(value)):
+            return node
+        number = value if isinstance(value, Fitted) else Fitted(value)
+        return marked.setdefault(number, constant(number))
+
+    nodes = [*map(with_mark, program)]
     thresholds: dict[tuple[Program, int], Node] = {}
     for first, argument in steps_in(program):
         for place, (name, value) in enumerate(argument, first):

@@ -4,10 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from gpusr.expression.formula import Formula
-from gpusr.expression.reference import Floats
 from gpusr.refine.description import DescriptionLength
 from gpusr.refine.fitting.sharing import Fit
 from gpusr.refine.structures.base import Structure
@@ -19,9 +16,6 @@ _NEAR_TIE = math.log(3)
 _OUT_OF_REACH = 5.0
 # Other values for a template must gain this in log likelihood, so that parameters keep their roles.
 _SAME_FIT = 0.01
-# A gain is on few rows if they are under this share of all. Singling out a row costs this much.
-_FEW_ROWS_SHARE, _COST_PER_ROW = 0.1, 2.0
-_MOST_RIVALS = 3
 
 
 @dataclass(frozen=True)
@@ -146,43 +140,7 @@ class Archive:
         losses = (c.loss for c in self.by_size.values() if c.size <= size and not c.has_pole)
         return min(losses, default=math.inf)
 
-    def choice(self) -> Candidate:
-        """Return the smallest member of the front that no other's description beats decisively."""
-        front = self.front()
-        chosen = front[self.lengths.choice([member.description_length for member in front])]
-        while chosen.loss > self.likelihood.exact_loss:
-            smaller = sorted(front[: front.index(chosen)], key=_rank)[:_MOST_RIVALS]
-            rival = next((c for c in smaller if self._rests_on_few_rows(chosen, c)), None)
-            if not rival:
-                break
-            chosen = rival
-        return chosen
-
     def near_ties(self, chosen: Candidate) -> list[Candidate]:
         """Return the other members of the front that the data support about as well."""
         limit = chosen.description_length + _NEAR_TIE
-        ties = (c for c in self.front() if c.size != chosen.size and c.description_length < limit)
-        return [c for c in ties if c.size < chosen.size or not self._rests_on_few_rows(c, chosen)]
-
-    def _row_excess(self, candidate: Candidate) -> Floats:
-        rows = self.likelihood.all_rows
-        formula = self.structure.variables.formula_to_user(candidate.formula)
-        return self.likelihood.row_excess(formula.outputs(rows.X, rows.groups))
-
-    @np.errstate(all="ignore")
-    def _rests_on_few_rows(self, larger: Candidate, smaller: Candidate) -> bool:
-        """Return whether the larger formula gains only on a few rows, and costs more than that."""
-        # Such a gain is worth only the coincidence of singling out those rows.
-        # Least squares needs no such test, since it can treat the rows as outliers.
-        if self.likelihood.is_least_squares:
-            return False
-        table = self.likelihood.all_rows
-        gains = self._row_excess(smaller) - self._row_excess(larger)
-        count = table.observations or len(table)
-        gains = gains.clip(0) / gains.max()
-        copies = np.maximum(count * table.weights / table.weights.sum(), 1)
-        rows = float(gains.sum() ** 2 / (gains**2 / copies).sum())
-        if not rows < _FEW_ROWS_SHARE * count:
-            return False
-        coincidence = rows * (_COST_PER_ROW + math.log(count / rows))
-        return self.cost_of(larger) - self.cost_of(smaller) > coincidence
+        return [c for c in self.front() if c.size != chosen.size and c.description_length < limit]

@@ -1,7 +1,6 @@
 """This module gives a formula's description length: its cost minus its log likelihood, in nats."""
 
 import math
-from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
 
@@ -11,35 +10,27 @@ from gpusr.expression.formula import Formula
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import constants_in
 from gpusr.expression.simple_numbers import simple_cost
-from gpusr.refine.costs import (
+from gpusr.refine.guards.poles import PoleDetector
+from gpusr.refine.guards.sensitivity import sensitivities
+from gpusr.refine.guards.spikes import SpikeDetector
+from gpusr.refine.priors.forms import CONSTANT_COST, Prior
+from gpusr.refine.priors.numbers import (
     ROWS_PER_CONSTANT,
-    VARIABLE_COST,
-    DimensionlessCost,
     Precision,
     fitted_cost,
     is_plain,
     mean_cost,
-    origin_cost,
-    trees_cost,
 )
-from gpusr.refine.guards.poles import PoleDetector
-from gpusr.refine.guards.sensitivity import sensitivities
-from gpusr.refine.guards.spikes import SpikeDetector
 from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood
 
 # A constant costs more if 1% in it moves the outputs by more than 3% of the target's spread.
 _USUAL_SENSITIVITY = 3.0
 _GREATEST_SENSITIVITY, _SENSITIVITY_ROWS = 1e11, 256
-# Up to this many rows, a longer formula must win by odds of 20 to 1, or by this share of what the
-# best saves on the smallest. With more rows, the growing cost of constants takes over that guard.
-_DECISIVE_MARGIN, _DECISIVE_SHARE, _SMALL_ROWS = 3.0, 0.25, 50
 # A pole costs this much. Unless the rows show the pole, the loss is multiplied by this factor.
 _POLE_COST, _UNSHOWN_POLE_LOSS = 5.0, 10
 # A formula with more than this share of a constant's loss must not explode beside the rows.
 _ROUGH_LOSS = 0.2
-# Given the units, a constant that needs one costs this much more than a pure number.
-_UNIT_COST = 6.0
 
 
 class DescriptionLength:
@@ -51,6 +42,7 @@ class DescriptionLength:
     def __init__(self, likelihood: Likelihood, structure: Structure) -> None:
         self._likelihood, self._structure, self._spec = likelihood, structure, structure.spec
         self._variables, self._rows = structure.variables, likelihood.effective_rows
+        self._prior = Prior(structure)
 
     @cached_property
     def poles(self) -> PoleDetector:
@@ -60,11 +52,6 @@ class DescriptionLength:
     @cached_property
     def _spikes(self) -> SpikeDetector:
         return SpikeDetector(self._likelihood)
-
-    @cached_property
-    def _dimensionless(self) -> DimensionlessCost:
-        assert self._spec.units
-        return DimensionlessCost(self._spec.units, self._variables, self._spec.syntax)
 
     @cached_property
     def _quantisation(self) -> float:
@@ -87,23 +74,9 @@ class DescriptionLength:
             loss = max(loss, self._quantisation)
         gain = likelihood.log_likelihood_gain(loss)
         if len(formula) == 1 and constants:
-            return VARIABLE_COST + mean_cost(likelihood, gain) - rows * gain
-        cost = self._symbol_cost(formula, Precision(rows, gain, likelihood.noise.is_relative), loss)
-        return cost + origin_cost(formula.typical, self._variables) - rows * gain
-
-    def _symbol_cost(self, formula: Formula, precision: Precision, loss: float) -> float:
-        spec, structure = self._spec, self._structure
-        needs_units = spec.units and not spec.has_pure_constants
-        dimensional = structure.dimensional_constants(formula) if needs_units else []
-        if spec.units and not (dimensional or spec.form.template):
-            return self._dimensionless.of(formula.bodies[0], precision)
-        fitted = fitted_cost(precision.gain, precision.rows)
-        cost = trees_cost(formula.bodies, structure.arities, spec.syntax, precision)
-        cost += fitted * len(formula.names) + _UNIT_COST * len(dimensional)
-        if loss > self._likelihood.exact_loss:
-            # A constant with a unit is simple only by a choice of units.
-            cost += sum(max(fitted - (simple_cost(value) or fitted), 0) for value in dimensional)
-        return cost
+            return CONSTANT_COST + mean_cost(likelihood, gain) - rows * gain
+        is_exact = loss <= likelihood.exact_loss
+        return self._prior.cost(formula, Precision(rows, gain), is_exact) - rows * gain
 
     def pole_cost(self, formula: Formula, loss: float) -> float:
         """Return the penalty for a formula that may be undefined within the features' ranges."""
@@ -164,13 +137,3 @@ class DescriptionLength:
         groups = None if data.groups is None else data.groups[rows]
         shares = self._likelihood.shares[rows]
         return self._variables.shifted_values(data.X[rows]), groups, shares / shares.sum()
-
-    def choice(self, lengths: Sequence[float]) -> int:
-        """Return the index of the first of a front's lengths that no other beats decisively."""
-        least = min(lengths)
-        margin = _DECISIVE_MARGIN * min(1, _SMALL_ROWS / self._rows)
-        if self._spec.has_pure_constants:
-            # A formula with more nodes may well be the simpler one in its dimensionless groups.
-            margin = 0
-        limit = least + min(margin, _DECISIVE_SHARE * (lengths[0] - least))
-        return next((place for place, length in enumerate(lengths) if length <= limit), 0)

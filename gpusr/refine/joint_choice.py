@@ -20,17 +20,15 @@ from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.traversal import top_level_parts
 from gpusr.model.class_measures import log_probabilities
 from gpusr.model.record import ALL_DIGITS, Record, as_classifier
-from gpusr.refine.costs import fitted_cost
 from gpusr.refine.fitting.generalised_linear import (
-    LEAD_OVER_MEAN,
     from_reference_levels,
-    head_start,
     screened_columns,
 )
-from gpusr.refine.fitting.linear_model import choice_cost
 from gpusr.refine.fitting.ridge import Quadratic, Ridge, RidgeFit
 from gpusr.refine.guards.poles import PoleDetector, Singularity
 from gpusr.refine.pipeline import Pipeline
+from gpusr.refine.priors.forms import linear_cost
+from gpusr.refine.priors.numbers import fitted_cost
 from gpusr.refine.results import Results, front_through
 from gpusr.refine.verification import DISPLAY_TOLERANCE, MIN_DIGITS
 from gpusr.spec.likelihoods.bernoulli import PSEUDO_ROWS
@@ -108,15 +106,12 @@ class JointChoice:
         usable = screened_columns(columns, self._indicators, self._shares, size_limit)
         alone = self._ridge.fit([columns[:, :0]] * count, self._intercepts)
         for kept, fit in self._ridge.path(columns[:, usable], self._intercepts, is_late):
-            cost = fit.cost - alone.cost + choice_cost(len(kept), columns.shape[1])
-            if fit.nll + cost <= alone.nll - LEAD_OVER_MEAN:
-                cost += (count - 1) * self._constant.cost
-                if len(kept) == len(usable):
-                    cost -= head_start(fit, alone)
-                chosen = [usable[i] for i in kept]
-                encoding = self._working.encoding if has_intercept else None
-                fit = from_reference_levels(fit, chosen, encoding)
-                yield self._joint([[forms[i] for i in chosen]] * count, fit, cost)
+            cost = fit.cost - alone.cost + linear_cost(len(kept), columns.shape[1])
+            cost += (count - 1) * self._constant.cost
+            chosen = [usable[i] for i in kept]
+            encoding = self._working.encoding if has_intercept else None
+            fit = from_reference_levels(fit, chosen, encoding)
+            yield self._joint([[forms[i] for i in chosen]] * count, fit, cost)
 
     def _scores(self, search: Pipeline) -> list[_Score]:
         """Return the scores to try for a class, with that of its search's choice first."""
@@ -132,7 +127,7 @@ class JointChoice:
             # The joint fit gives a slope and an intercept to a formula that had none.
             return _Score(terms, max(cost, (len(terms) + 1) * mean.cost)) if terms else mean
 
-        members = [archive.choice(), *front[:_SMALLEST], *best]
+        members = [archive.best(), *front[:_SMALLEST], *best]
         scores = (score(ShiftedProgram(c.formula.typical), archive.cost_of(c)) for c in members)
         return [*dict.fromkeys([*scores, mean])]
 

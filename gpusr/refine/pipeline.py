@@ -69,6 +69,8 @@ class Pipeline:
         self._reweighter = Reweighter(self._first, structure)
         self.further_finalists: list[Candidate] = []
         """The candidates that have shown their worth on more than the working rows."""
+        self.noises = 0
+        """The number of times that a new noise has been adopted."""
         self._start(self._first)
 
     def _start(self, likelihood: Likelihood) -> None:
@@ -90,6 +92,7 @@ class Pipeline:
             "further_finalists": [candidate.stored() for candidate in self.further_finalists],
             "visited": stored_programs(self._simplifier.visited),
             "trials": self.trials,
+            "noises": self.noises,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -100,7 +103,7 @@ class Pipeline:
         self._promising = [*map(Candidate.restored, state["promising"])]
         self.further_finalists = [*map(Candidate.restored, state["further_finalists"])]
         self._simplifier.visited = set(restored_programs(state["visited"]))
-        self._simplifier.trials = state["trials"]
+        self._simplifier.trials, self.noises = state["trials"], state["noises"]
 
     def add(self, formulas: Iterable[Formula | None], *, closely: bool = False) -> None:
         """Fit formulas, and offer them to the archive."""
@@ -234,7 +237,7 @@ class Pipeline:
         if not (self._spec.loss.is_squared or self._is_exact()):
             best = reweighter.review(leader.formula, self.archive, evidence)
         if is_new := bool(best and self.likelihood.is_outdated_by(best.noise, leader.loss)):
-            reweighter.adopted = best
+            reweighter.adopted, self.noises = best, self.noises + 1
         if is_new or evidence != self.likelihood.evidence:
             trials, adopted = self.trials, reweighter.adopted
             self._start(self._first.under(adopted and adopted.noise, evidence))
@@ -276,7 +279,7 @@ class Pipeline:
         """Return the candidates to take to all rows, the likeliest first."""
         if not self._first.is_least_squares:
             # A kink in the loss makes a close fit slow, so only the likely choice gets one.
-            self.fit_closely(self.archive.choice().formula)
+            self.fit_closely(self.archive.best().formula)
         best, *others = sorted(self.archive.front(), key=lambda c: c.description_length)
         if self.likelihood.noise.is_relative:
             # Under strong relative noise, weights may misjudge the very formula that gave them.

@@ -12,21 +12,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusr.data.variables import ShiftedProgram
 from gpusr.expression.algebra import Sum, attempt, total
 from gpusr.expression.formula import Formula
 from gpusr.refine.archive import Archive
-from gpusr.refine.costs import Precision, fitted_cost, trees_cost
 from gpusr.refine.description import DescriptionLength
 from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.fitting.generalised_linear import best_linear_formula
 from gpusr.refine.fitting.peaks import peaks_among
 from gpusr.refine.fitting.robust_starts import robust_starts
+from gpusr.refine.priors.forms import Prior
+from gpusr.refine.priors.numbers import Precision, fitted_cost
 from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood, Noise
 
 _ROUNDS, _LEAST_GAIN = 4, 0.5
-_LINEAR_NODES = {"constant", "variable", "add", "sub", "mul", "div", "neg"}
 _CACHE_SIZE = 64
 _MOST_NOMINEES, _MOST_CONTENDERS = 8, 2
 
@@ -45,7 +44,7 @@ class Reweighter:
     def __init__(self, likelihood: Likelihood, structure: Structure) -> None:
         self._likelihood, self._structure, self._rows = likelihood, structure, likelihood.all_rows
         self._X = structure.variables.shifted_values(self._rows.X)
-        self._evidence = 1.0
+        self._prior, self._evidence = Prior(structure), 1.0
         self.best: Hypothesis | None = None
         self.adopted: Hypothesis | None = None
         """The hypothesis whose noise the search assumes."""
@@ -63,24 +62,11 @@ class Reweighter:
     def _new_hypothesis(self, formula: Formula, evidence: float) -> Hypothesis | None:
         if not (noise := self._likelihood.noise_of(self._outputs(formula), evidence)):
             return None
-        trees, rows, structure = formula.bodies, evidence * len(self._rows), self._structure
-        if self._is_linear(formula):
-            # The linear model will compete in the end without paying for its operators.
-            trees = (tuple(node for node in trees[0] if node.name in ("constant", "variable")),)
-        precision = Precision(rows, noise.gain, noise.is_relative)
-        cost = trees_cost(trees, structure.arities, structure.spec.syntax, precision)
+        rows = evidence * len(self._rows)
+        cost = self._prior.cost(formula, Precision(rows, noise.gain))
         if per_group := int(formula.varies.sum()) * len(formula.values):
-            cost += per_group * (fitted_cost(noise.gain, rows / len(formula.values)) - 1)
+            cost += per_group * fitted_cost(noise.gain, rows / len(formula.values))
         return Hypothesis(cost + noise.length, formula, noise)
-
-    def _is_linear(self, formula: Formula) -> bool:
-        structure, names = self._structure, {node.name for node in formula.typical}
-        if structure.spec.form.template or not names <= _LINEAR_NODES:
-            return False
-        if not (form := attempt(structure.variables.shifted_form, ShiftedProgram(formula.typical))):
-            return False
-        terms = ([(atom.name, power) for atom, power in term.factors] for term in form.terms)
-        return all(factors == [("variable", 1)] for factors in terms)
 
     def _with_guards(self, hypothesis: Hypothesis) -> Hypothesis:
         """Add the cost of poles and of sensitive constants, which takes longer to find."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpusr.backends.base import Backend
 from gpusr.backends.cluster import Cluster
+from gpusr.backends.cpu import CpuBackend
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, whole_groups
 from gpusr.expression.formula import Formula
@@ -18,6 +19,7 @@ from gpusr.refine.pipeline import Pipeline
 from gpusr.refine.residuals import evidence_per_row
 from gpusr.refine.structures.base import Structure
 from gpusr.search.advisers.base import Adviser, Basis, Occasion, as_variables
+from gpusr.search.advisers.named_curves import NamedCurves
 from gpusr.search.advisers.pursuit import Pursuit
 from gpusr.search.advisers.rationals import Rationals
 from gpusr.search.advisers.screening import Screening
@@ -32,7 +34,14 @@ from gpusr.search.snapshot import State
 from gpusr.search.starts import StartWorker
 
 # Each adviser changes the basis that those before it have made.
-_ADVISERS: tuple[type[Adviser], ...] = (Pursuit, Screening, Rationals, UnitTurns, Thresholds)
+_ADVISERS: tuple[type[Adviser], ...] = (
+    NamedCurves,
+    Pursuit,
+    Screening,
+    Rationals,
+    UnitTurns,
+    Thresholds,
+)
 
 # Above this relative loss a fit is rough, once the search has had this many generations.
 _ROUGH_LOSS, _ROUGH_AFTER = 0.1, 480
@@ -71,7 +80,10 @@ class Task:
         rows = Dataset(X, self.pipeline.likelihood.data.y, weights, None, groups=working.groups)
         self._worker, self._seen_rows = self._new_worker(backend, rows)
         kinds = (kind for kind in _ADVISERS if self._spec.tuning.uses(kind.ingredient))
-        self._advisers = [kind(self.pipeline, rows) for kind in kinds if kind.suits(structure)]
+        local = CpuBackend(self._spec.tuning.threads) if isinstance(backend, Cluster) else backend
+        self._advisers = [
+            kind(self.pipeline, rows, local) for kind in kinds if kind.suits(structure)
+        ]
         self._sent: set[Formula] = set()
         self._generation, self._next_review = 0, _FIRST_REVIEW
         self._best_length, self._best_since, self._loss = math.inf, 0, 1.0

@@ -21,6 +21,7 @@ INGREDIENTS = (
     "enumeration",
     "probes",
     "switches",
+    "catalogue",
 )
 """The parts of the default search that a benchmark can leave out, to measure what each adds."""
 

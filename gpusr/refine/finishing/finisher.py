@@ -19,7 +19,7 @@ from gpusr.refine.finishing.records import Recorder, doubts_about, large_sample,
 from gpusr.refine.finishing.snapping import released, snaps_in
 from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.fitting.generalised_linear import best_linear_models
-from gpusr.refine.fitting.linear_model import LinearModel, linear_models
+from gpusr.refine.fitting.linear_model import LinearModel
 from gpusr.refine.fitting.shape_repair import fit_within_shape
 from gpusr.refine.fitting.sharing import Fit, price_groups
 from gpusr.refine.fitting.solver import FULLY, Solution
@@ -27,14 +27,9 @@ from gpusr.refine.results import Results, Snap, front_through
 from gpusr.refine.structures.base import Structure
 from gpusr.refine.verification import Verifier
 from gpusr.spec.likelihoods.base import Likelihood
-from gpusr.spec.likelihoods.gaussian import Gaussian
-from gpusr.spec.likelihoods.links import Link
 
 # A sample's constants may be off by this many standard deviations.
 _STANDARD_DEVIATIONS = 2.5
-# Given this many rows for each of the linear model's nodes, its training loss can be trusted. The
-# model then gives way to a choice of under half its size whose loss is within this factor.
-_ROWS_PER_NODE, _EQUAL_LOSS = 10, 1.01
 # This many candidates are scored together, and each takes a column of memory.
 _AT_ONCE = 12
 _MOST_REPAIRS = 6
@@ -71,7 +66,6 @@ class Finisher:
         self._from_sample: set[Formula] = set()
         """The formulas whose parameters all rows would still move."""
         self._repairs: dict[Formula, str] = {}
-        self._linear: Candidate | None = None
 
     def _fitter_for(self, likelihood: Likelihood) -> FormulaFitter:
         return FormulaFitter(likelihood, self._spec, self._variables)
@@ -107,7 +101,7 @@ class Finisher:
             self._refit_contenders()
         with skip_on_failure("fitting the linear model"):
             self._add_linear_model()
-        chosen, snaps = self._choice(), list[Snap]()
+        chosen, snaps = self._archive.best(), list[Snap]()
         with skip_on_failure("testing a formula's simple numbers"):
             chosen, snaps = self._with_tested_snaps(chosen)
         return chosen.formula, self._results(chosen, snaps)
@@ -279,7 +273,8 @@ class Finisher:
                     fit = self._linear_fit(self._whole_fitter, fit.formula, model) or fit
                 else:
                     self._from_sample.add(fit.formula)
-            return self._add_linear(fit, model.cost)
+            self._archive.add_at_cost(fit, model.cost)
+            return
 
     def _linear_fit(
         self, fitter: FormulaFitter, formula: Formula, model: LinearModel
@@ -288,34 +283,8 @@ class Finisher:
             formula = fit.formula
         return self._score([self._structure.tidied(formula)])[0]
 
-    def _add_linear(self, fit: Fit, cost: float) -> None:
-        """Add the linear model, whose symbols are free unless it is too long or bent by weights."""
-        chosen, linear = self._archive.choice(), self._archive.add(fit)
-        is_long = 2 * chosen.size < linear.size <= self._likelihood.effective_rows / _ROWS_PER_NODE
-        # The log loss of classes is too noisy to show that a shorter formula does as well.
-        is_long &= self._spec.loss.link is not Link.LOGIT
-        is_equalled = is_long and chosen.loss < _EQUAL_LOSS * fit.loss
-        if not (is_equalled or self._depends_on_weights(fit.formula)):
-            self._linear = self._archive.add_at_cost(fit, cost)
-
-    def _depends_on_weights(self, linear: Formula) -> bool:
-        """Return whether even weights give a different model, as in Hausman's test."""
-        if not self._likelihood.noise.is_relative:
-            return False
-        even = Gaussian(self._fitter_of(linear).likelihood.data)
-        loss = even.loss(linear.outputs(self._variables.shifted_values(even.data.X)))
-        rivals = linear_models(even, self._spec, self._variables)
-        return bool(rivals) and rivals[0].length < even.negative_log_likelihood(loss)
-
     def _fitter_of(self, formula: Formula) -> FormulaFitter:
         return self._fitter if formula in self._from_sample else self._whole_fitter
-
-    def _choice(self) -> Candidate:
-        """Return the choice. The linear model need not win decisively, as no search selected it."""
-        chosen, linear = self._archive.choice(), self._linear
-        if linear and linear.description_length < chosen.description_length:
-            return linear if linear in self._archive.front() else chosen
-        return chosen
 
     def _is_hurried(self) -> bool:
         """Return whether time is up, and a fit to all groups would be slow."""
@@ -333,7 +302,7 @@ class Finisher:
         if any(map(self._is_doubtful, snaps)):
             freed = self._refit_doubtful(self._fitter_of(formula), [formula], [snaps])
             self._add_scored(freed, [self._described[chosen]], formula in self._from_sample)
-            if (new_choice := self._choice()) != chosen:
+            if (new_choice := self._archive.best()) != chosen:
                 return new_choice, self._snaps(new_choice.formula)
         return chosen, snaps
 

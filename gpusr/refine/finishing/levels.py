@@ -61,7 +61,7 @@ def with_free_levels(
     gain = _SKEWED_GAIN if likelihood.is_skewed else _LINKED_GAIN
     if not likelihood.is_skewed and spec.loss.link is Link.IDENTITY:
         return finalists
-    limit = archive.choice().description_length + _WITHIN_REACH
+    limit = archive.best().description_length + _WITHIN_REACH
     return [
         _free_level(c, archive, fitter, gain if c.description_length < limit else math.inf)
         for c in finalists

@@ -1,6 +1,5 @@
 """This module fits the linear model under any likelihood, as a generalised one under a link."""
 
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -13,17 +12,17 @@ from gpusr.evaluation.linear import least_squares
 from gpusr.expression.algebra import all_or_none, attempt, number, times, total
 from gpusr.expression.formula import Formula
 from gpusr.expression.reference import Floats
-from gpusr.refine.costs import mean_cost
 from gpusr.refine.fitting.linear_model import (
     LEAST_SHRINKAGE,
     MOST_ROWS,
     NODES_PER_TERM,
     SCREENED_COLUMNS,
     LinearModel,
-    choice_cost,
     linear_models,
 )
 from gpusr.refine.fitting.ridge import Quadratic, Ridge, RidgeFit
+from gpusr.refine.priors.forms import linear_cost
+from gpusr.refine.priors.numbers import mean_cost
 from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood
 from gpusr.spec.likelihoods.gaussian import Gaussian
@@ -31,9 +30,6 @@ from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.quasi import QuasiLikelihood
 from gpusr.spec.search_spec import SearchSpec
 
-LEAD_OVER_MEAN = 1.0
-"""The log marginal likelihood that a linear model must gain, as false slopes cost it little."""
-_HEAD_START, _HEAD_START_APART = 4.0, 7.0
 _REWEIGHTINGS = 4
 
 
@@ -51,17 +47,6 @@ def screened_columns(X: Floats, targets: Floats, shares: Floats, size_limit: int
     paths = [forward_path(X[:, screened], y / np.linalg.norm(y), steps)[0] for y in targets.T]
     in_turn = (path[step] for step in range(steps) for path in paths if step < len(path))
     return sorted(usable[screened[[*dict.fromkeys(in_turn)][:most]]].tolist())
-
-
-def head_start(fit: RidgeFit, intercept_alone: RidgeFit) -> float:
-    """Return the head start of the model on all columns, over any formula that was selected.
-
-    Many short formulas separate classes about equally well, above all if the classes lie far apart.
-    The best one on the training rows then predicts new rows worse than all columns together do.
-    """
-    lead = intercept_alone.nll + intercept_alone.cost - fit.nll - fit.cost - LEAD_OVER_MEAN
-    apart = max(1 - fit.nll / intercept_alone.nll, 0) ** 4
-    return min(max(lead, 0), _HEAD_START) + _HEAD_START_APART * apart
 
 
 def from_reference_levels(fit: RidgeFit, chosen: list[int], encoding: Encoding | None) -> RidgeFit:
@@ -103,13 +88,7 @@ def _generalised_models(
     intercept_alone = ridge.fit([columns[:, :0]], start)
     for kept, fit in ridge.path(columns[:, usable], start, is_late):
         nll = likelihood.negative_log_likelihood(likelihood.loss_of(fit.nll / scale))
-        cost = fit.cost - intercept_alone.cost + choice_cost(len(kept), columns.shape[1])
-        if spec.loss.link is Link.LOGIT and len(kept) == len(usable):
-            cost -= head_start(fit, intercept_alone)
-        elif spec.loss.link is Link.LOG and len(kept) < len(usable):
-            # The closer the targets follow a law, the less likely it is that every column matters.
-            explained = max(1 - fit.nll / intercept_alone.nll, 0)
-            cost -= explained * math.log(3 * columns.shape[1])
+        cost = fit.cost - intercept_alone.cost + linear_cost(len(kept), columns.shape[1])
         cost += has_intercept * mean_cost(likelihood)
         chosen = [usable[i] for i in kept]
         fit = from_reference_levels(fit, chosen, rows.encoding if has_intercept else None)
@@ -149,8 +128,7 @@ def best_linear_models(
     if spec.loss.link is Link.IDENTITY:
         return attempt(_under_own_loss, likelihood, spec, variables) or []
     models = all_or_none(_generalised_models(likelihood, spec, variables, is_late))
-    limit = mean_cost(likelihood) - LEAD_OVER_MEAN
-    return sorted((m for m in models if m.length < limit), key=lambda model: model.length)
+    return sorted(models, key=lambda model: model.length)
 
 
 def best_linear_formula(likelihood: Likelihood, structure: Structure) -> dict[Formula, float]:

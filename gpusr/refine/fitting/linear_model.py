@@ -14,13 +14,12 @@ from gpusr.data.variables import VariableMap
 from gpusr.evaluation.forward_selection import forward_path
 from gpusr.expression.algebra import Sum, all_or_none, number, times, total
 from gpusr.expression.reference import Floats
-from gpusr.refine.costs import fitted_cost, mean_cost
+from gpusr.refine.priors.forms import linear_cost
+from gpusr.refine.priors.numbers import fitted_cost
 from gpusr.spec.likelihoods.base import Likelihood
 from gpusr.spec.search_spec import SearchSpec
 
 _PENALTIES = np.logspace(-16, 2, 73)
-# With its slopes shrunk to zero the model equals the mean, so it must beat the mean by this much.
-_LEAD_OVER_MEAN = 3.0
 NODES_PER_TERM = 4
 SCREENED_COLUMNS, MOST_ROWS = 256, 8192
 # Shrinking that takes away less than this share of one slope is not worth a biased answer.
@@ -47,12 +46,11 @@ def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float, boo
     shrinkage = shrinkage * (shrinkage.sum() > LEAST_SHRINKAGE)
     slopes = (parts * (1 - shrinkage) / np.where(sizes > 0, sizes, np.inf)) @ right
     nll = rows / 2 * math.log(unexplained + np.square(shrinkage * parts).sum())
-    return slopes, lengths.min() / 2 - nll, nll, bool(shrinkage.any())
-
-
-def choice_cost(chosen: int, columns: int) -> float:
-    """Return the cost of a subset of the columns. The full set has three quarters of the prior."""
-    return math.log(3 * columns * math.comb(columns, chosen)) if chosen < columns else 0.0
+    # The slopes' scale has a half-Cauchy prior, around the size of the noise.
+    log_ratios = np.log(_PENALTIES * rows / len(sizes))
+    priors = -np.logaddexp(log_ratios / 2, -log_ratios / 2)
+    length = np.logaddexp.reduce(priors) - np.logaddexp.reduce(priors - lengths / 2)
+    return slopes, length - nll, nll, bool(shrinkage.any())
 
 
 def _models(
@@ -82,7 +80,7 @@ def _models(
         chosen = usable[subset]
         slopes *= spreads[-1] / spreads[chosen]
         nll += rows * math.log(spreads[-1] / likelihood.baseline_loss)
-        cost += choice_cost(len(subset), len(usable))
+        cost += linear_cost(len(subset), len(usable))
         cost += has_intercept * fitted_cost(-nll / rows, rows)
         terms = (times(forms[i], slope) for i, slope in zip(chosen, slopes.tolist(), strict=True))
         form = total((*terms, number(float(means[-1] - means[chosen] @ slopes))))
@@ -97,5 +95,4 @@ def linear_models(
     for has_intercept in {False, spec.form.fit_intercept}:
         with np.errstate(all="ignore"):
             models += all_or_none(_models(likelihood, spec, variables, has_intercept))
-    limit = mean_cost(likelihood) - _LEAD_OVER_MEAN
-    return sorted((m for m in models if m.length < limit), key=lambda model: model.length)
+    return sorted(models, key=lambda model: model.length)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from gpusr.backends.base import Backend
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram
 from gpusr.expression.algebra import Sum
@@ -83,10 +84,10 @@ class Adviser:
     ingredient: ClassVar[str]
     """The name by which a benchmark can leave the adviser out."""
 
-    def __init__(self, pipeline: Pipeline, rows: Dataset) -> None:
+    def __init__(self, pipeline: Pipeline, rows: Dataset, backend: Backend) -> None:
         """Take the working `rows`, with the search's variables and the first working targets."""
         self._pipeline, self._structure, self._rows = pipeline, pipeline.structure, rows
-        self._spec = pipeline.structure.spec
+        self._spec, self._backend = pipeline.structure.spec, backend
 
     @classmethod
     def suits(cls, structure: Structure) -> bool:

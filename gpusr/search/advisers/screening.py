@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpusr.backends.base import Backend
 from gpusr.data.dataset import Dataset
 from gpusr.evaluation.forward_selection import forward_selection
 from gpusr.expression.program import variables_in
@@ -103,8 +104,8 @@ class Screening(Adviser):
 
     ingredient = "screening"
 
-    def __init__(self, pipeline: Pipeline, rows: Dataset) -> None:
-        super().__init__(pipeline, rows)
+    def __init__(self, pipeline: Pipeline, rows: Dataset, backend: Backend) -> None:
+        super().__init__(pipeline, rows, backend)
         self._screen, self._columns, self._last_loss = Screen(rows.X), list[int](), 1.0
 
     @classmethod

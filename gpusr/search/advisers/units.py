@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusr.backends.base import Backend
 from gpusr.data.dataset import Dataset
 from gpusr.expression.algebra import attempt, times
 from gpusr.expression.fitted import Fitted
@@ -30,8 +31,8 @@ class UnitTurns(Adviser):
 
     ingredient = "reductions"
 
-    def __init__(self, pipeline: Pipeline, rows: Dataset) -> None:
-        super().__init__(pipeline, rows)
+    def __init__(self, pipeline: Pipeline, rows: Dataset, backend: Backend) -> None:
+        super().__init__(pipeline, rows, backend)
         self._is_pure = self._spec.has_pure_constants
         working = replace(pipeline.working, y=rows.y)
         self._reductions = Reductions(working, self._spec, self._structure.variables)

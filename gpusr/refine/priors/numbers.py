@@ -1,0 +1,83 @@
+"""This module gives the cost of a formula's numbers: minus their log probability, in nats.
+
+Fitted numbers are integrated out under Zellner's g-prior, whose g has Maruyama and George's
+prior. A simple number, a short decimal and a repeated number are hypotheses of their own.
+"""
+
+import math
+from typing import NamedTuple
+
+from gpusr.expression.fitted import is_per_group
+from gpusr.expression.program import Program, constants_in
+from gpusr.expression.simple_numbers import simple_cost, simplest_near
+from gpusr.spec.likelihoods.base import Likelihood
+
+# A short decimal costs this much, besides its digits.
+_DECIMAL_COST = 5.0
+# A number that repeats another, or that needs no node, costs as much as the number 2.
+_IMPLIED_COST = 2.0
+# With fewer rows for each constant, some formula passes through all of them by chance.
+ROWS_PER_CONSTANT = 3
+_PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
+
+
+class Precision(NamedTuple):
+    """A `Precision` holds the facts of a fit that set the cost of a formula's numbers."""
+
+    rows: float
+    gain: float
+    """The gain in log likelihood per row."""
+
+
+def _decimal_cost(value: float) -> float:
+    """Return the cost of a short decimal's digits and point, or infinity for any other number."""
+    short = f"{abs(value):.{_PLAIN_DIGITS - 1}e}"
+    if not math.isclose(float(short), abs(value), rel_tol=_PLAIN_TOLERANCE):
+        return math.inf
+    digits = len(short.partition("e")[0].replace(".", "").rstrip("0"))
+    return _DECIMAL_COST + digits * math.log(10)
+
+
+def is_plain(value: float) -> bool:
+    """Return whether a rounded table can hold the value: a short decimal or a simple fraction."""
+    is_short = _decimal_cost(value) < math.inf
+    return is_short or simplest_near(value, _PLAIN_TOLERANCE, rational=True) is not None
+
+
+def fitted_cost(gain: float, rows: float, count: int = 1) -> float:
+    """Return minus the log of the Occam factor for so many fitted numbers."""
+    left = max(rows - count, 1)
+    volume = math.lgamma((left + count) / 2) - math.lgamma(left / 2)
+    return count * max(gain, 0) + max(volume - math.lgamma((count + 1) / 2) + math.lgamma(0.5), 0)
+
+
+def mean_cost(likelihood: Likelihood, gain: float = 0.0) -> float:
+    """Return the cost of stating the target's mean, which is small if that is about zero."""
+    rows, offset = likelihood.effective_rows, likelihood.mean / likelihood.baseline_loss
+    return min(fitted_cost(gain, rows), rows * math.log(math.hypot(offset, 1)))
+
+
+def numbers_cost(tree: Program, precision: Precision, parameters: int | None = None) -> float:
+    """Return the cost of a tree's numbers.
+
+    A named form has so many `parameters`, and whatever other numbers it holds come with its name.
+    """
+    rows, gain = precision
+    constants, one_fitted = constants_in(tree), fitted_cost(gain, rows)
+    # A curve through a few short decimals has short decimals too.
+    has_room, costs = rows >= ROWS_PER_CONSTANT * len(constants), []
+    fitted = set[float]()
+    for value in constants:
+        cost = math.inf
+        if not is_per_group(value):
+            cost = simple_cost(value) or (_decimal_cost(value) if has_room else math.inf)
+        if cost < one_fitted or (cost < math.inf and simple_cost(value)):
+            costs.append(min(cost, one_fitted))
+        elif (size := abs(float(value))) not in fitted:
+            fitted.add(size)
+        elif parameters is None:
+            costs.append(_IMPLIED_COST)
+    if parameters is not None:
+        costs = sorted(costs, reverse=True) + [_IMPLIED_COST] * parameters
+        costs = costs[: max(parameters - len(fitted), 0)]
+    return sum(costs) + fitted_cost(gain, rows, len(fitted))
