@@ -18,6 +18,7 @@ from gpusr.model.model import Model
 from gpusr.model.record import Record
 from gpusr.refine.fitting.linear_model import NODES_PER_TERM
 from gpusr.refine.results import Results
+from gpusr.spec.likelihoods.dependence import SETTINGS
 from gpusr.spec.likelihoods.noise import transformed
 
 _LISTED_ROWS = 10
@@ -128,15 +129,32 @@ class Notes:
             text = f"noise about {short_number(100 * level)}% of the value"
             if floor > np.abs(rows.y).min():
                 text += f", and at least {short_number(level * floor)}"
+        if likelihood.noise.levels is not None:
+            levels = likelihood.noise.levels
+            text += f", and {short_number(levels.max() / levels.min())} times as much in one group as in another"
         return text
 
     def _effective_rows_note(self) -> str:
-        likelihood = self._likelihood
-        if likelihood.evidence > _NOTABLE_EVIDENCE:
+        likelihood, chosen = self._likelihood, self._results.chosen
+        source, are_numerical = likelihood.shared_errors
+        if are_numerical:
+            return "it is smooth, as the error of a numerical method is"
+        share, causes = min(likelihood.evidence, 1), []
+        if share <= _NOTABLE_EVIDENCE:
+            causes.append("uneven weights")
+        if dependence := likelihood.dependence:
+            rows = likelihood.all_rows
+            residuals = likelihood.standardised_residuals(chosen.outputs(rows.X, rows.groups))
+            log_odds, probabilities, _ = dependence.posterior(residuals, chosen.fitted_numbers)
+            if log_odds > 0:
+                share *= float(probabilities @ dependence.precisions)
+                causes.append(
+                    "errors that replicates share" if source == SETTINGS else "correlated errors"
+                )
+        if share > _NOTABLE_EVIDENCE or not causes:
             return ""
-        cause = "uneven weights or " if np.ptp(likelihood.data.weights) else ""
-        rows = f"the rows count as at most {likelihood.effective_rows:,.0f}"
-        return f"with {cause}correlated errors, {rows}"
+        count = share * len(likelihood.data)
+        return f"with {' and '.join(causes)}, the rows count as about {count:,.0f}"
 
     @staticmethod
     def _outliers_note(numbers: Sequence[int]) -> str:

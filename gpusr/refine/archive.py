@@ -28,6 +28,8 @@ class Candidate:
     has_pole: bool = False
     group_cost: float = 0.0
     """The part of the description length that the groups' own values take."""
+    credit: float = 0.0
+    """The amount by which errors that rows share have shortened the description."""
 
     def stored(self) -> list[Any]:
         formula, *others = vars(self).values()
@@ -68,7 +70,7 @@ class Archive:
     def cost_of(self, candidate: Candidate) -> float:
         """Return the candidate's description length without that of its residuals."""
         residuals = self.likelihood.negative_log_likelihood(candidate.loss)
-        return candidate.description_length - residuals
+        return candidate.description_length + candidate.credit - residuals
 
     def add(self, fit: Fit, described_as: Formula | None = None) -> Candidate:
         """Add a fit, at the description length of the equivalent `described_as` if given."""
@@ -76,20 +78,25 @@ class Archive:
         lengths, described = self.lengths, described_as or formula
         size = self.structure.complexity(formula)
         to_beat = self.by_size[size].description_length if size in self.by_size else math.inf
-        length, for_poles = lengths.of(described, loss) + group_cost, 0.0
+        # A template without holes has no rivals, and its constants are those of least squares.
+        credit = lengths.dependence_credit(formula, loss) if formula.trees else 0.0
+        length, for_poles = lengths.of(described, loss) + group_cost - credit, 0.0
         # The guards are slow, and are skipped where they cannot matter.
         if length <= to_beat and len(formula) > 1:
             for_poles = lengths.pole_cost(formula, loss)
             length += for_poles
             if length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
                 length += lengths.precision_cost(described, loss, has_pole=for_poles > 0)
-        return self._offer(Candidate(formula, size, loss, length, for_poles > 0, group_cost))
+        return self._offer(
+            Candidate(formula, size, loss, length, for_poles > 0, group_cost, credit)
+        )
 
     def add_at_cost(self, fit: Fit, cost: float) -> Candidate:
         """Add a formula of a well-known kind, whose own description length is `cost`."""
-        length = cost + self.likelihood.negative_log_likelihood(fit.loss)
+        credit = self.lengths.dependence_credit(fit.formula, fit.loss)
+        length = cost + self.likelihood.negative_log_likelihood(fit.loss) - credit
         size = self.structure.complexity(fit.formula)
-        return self._offer(Candidate(fit.formula, size, fit.loss, length))
+        return self._offer(Candidate(fit.formula, size, fit.loss, length, credit=credit))
 
     def _offer(self, new: Candidate) -> Candidate:
         """Keep a candidate that is the best of its size. A refused one may lead to a neighbour."""

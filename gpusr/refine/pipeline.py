@@ -23,7 +23,7 @@ from gpusr.refine.finishing.records import model_formula
 from gpusr.refine.finishing.whole_table import WholeTable
 from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.fitting.sharing import Fit
-from gpusr.refine.residuals import are_noise, meets_every_row
+from gpusr.refine.residuals import are_noise, meets_every_row, shared_errors
 from gpusr.refine.results import Results
 from gpusr.refine.reweighting import Reweighter
 from gpusr.refine.simplifier import Simplifier
@@ -239,13 +239,26 @@ class Pipeline:
         if is_new := bool(best and self.likelihood.is_outdated_by(best.noise, leader.loss)):
             reweighter.adopted, self.noises = best, self.noises + 1
         if is_new or evidence != self.likelihood.evidence:
-            trials, adopted = self.trials, reweighter.adopted
-            self._start(self._first.under(adopted and adopted.noise, evidence))
-            self._simplifier.trials = trials
-            self.add([*front, adopted and adopted.formula])
+            adopted = reweighter.adopted
+            likelihood = self._first.under(adopted and adopted.noise, evidence)
+            self._refit_under(likelihood.sharing(self.likelihood.shared_errors))
+            self.add([adopted and adopted.formula])
         elif best and best.formula not in (earlier and earlier.formula, *front):
             self.add([best.formula])
         return is_new
+
+    def _refit_under(self, likelihood: Likelihood) -> None:
+        trials, front = self.trials, [candidate.formula for candidate in self.archive.front()]
+        self._start(likelihood)
+        self._simplifier.trials = trials
+        self.add(front)
+
+    def review_dependence(self) -> None:
+        """Find the errors that rows have in common, and judge the front again if there are any."""
+        with skip_on_failure("testing whether the errors are independent"):
+            likelihood = self.likelihood.sharing(shared_errors(self.archive))
+            if likelihood is not self.likelihood:
+                self._refit_under(likelihood)
 
     def _leader(self) -> Candidate:
         """Return the best candidate, but prefer any formula to a constant under working targets."""

@@ -1,24 +1,25 @@
 """This module tests how independent a formula's residuals are, and whether a pattern is left."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpusr.data.copies import effective_rows
 from gpusr.expression.formula import Formula
+from gpusr.expression.program import variables_in
 from gpusr.expression.reference import Floats
 from gpusr.refine.archive import Archive
 from gpusr.refine.fitting.generalised_linear import best_linear_formula
-from gpusr.spec.likelihoods.base import Likelihood
+from gpusr.spec.likelihoods.base import Likelihood, SharedErrors
+from gpusr.spec.likelihoods.dependence import FILE_ORDER, SETTINGS, dependence_in
+from gpusr.spec.likelihoods.links import Link
 
-_LONGEST_SERIES = 16_384
-# A milder correlation is common in sorted tables, where it is the formula's own smooth error.
-_STRONG_CORRELATION = 0.7
-# With fewer effective rows, a smooth function without noise would get only a rough formula.
-_LEAST_EFFECTIVE_ROWS = 30
-_LEAD, _STANDARD_ERRORS = 3.0, 3
+# A numerical method leaves at most this share of the targets' spread.
+_TINY_ERROR = 0.003
+_STANDARD_ERRORS, _MOST_ROWS = 3, 2048
 _MOST_COLUMNS, _EVEN_WEIGHTS = 512, 0.999
 _ROUNDING, _SMALL_QUANTILE = 1e-7, 0.1
 
@@ -51,21 +52,9 @@ def _centre(values: Floats) -> Floats:
     return values - float(values.mean())
 
 
-def _correlation(series: Floats) -> float:
-    return float(series[1:] @ series[:-1] / (series @ series or 1))
-
-
-def _innovations(series: Floats) -> Floats:
-    return series[1:] - _correlation(series) * series[:-1]
-
-
-def _correlation_time(series: Floats) -> float:
-    """Return the integrated autocorrelation time, summed while the correlations are positive."""
-    products = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * len(series))) ** 2)[: len(series)]
-    return float(2 * products[: (products <= 0).argmax() or None].sum() / products[0] - 1)
-
-
-def _share_under_weights(likelihood: Likelihood, costs: Mapping[Formula, float]) -> float:
+def _share_under_weights(
+    likelihood: Likelihood, contenders: Callable[[], Mapping[Formula, float]]
+) -> float:
     """Return Kish's effective number of rows over their count, or 1 if the weights fit the noise.
 
     Weights from copies do not: a heavy row decides the fit, but is no more exact than the others.
@@ -74,7 +63,7 @@ def _share_under_weights(likelihood: Likelihood, costs: Mapping[Formula, float])
     weights = data.weights if data.counts is None else data.weights / data.counts
     if weights.min() > _EVEN_WEIGHTS * weights.max():
         return 1.0
-    weights = weights / weights.max()
+    weights, costs = weights / weights.max(), contenders()
     squares = {formula: np.square(_residuals(likelihood, formula)) for formula in costs}
 
     def length(precisions: Floats) -> float:
@@ -89,50 +78,82 @@ def _share_under_weights(likelihood: Likelihood, costs: Mapping[Formula, float])
     return effective_rows(weights) / len(weights)
 
 
-def _share_under_correlation(likelihood: Likelihood, costs: Mapping[Formula, float]) -> float:
-    """Return the effective number of rows over their count, from residuals in the user's order.
-
-    A long formula absorbs correlated noise, and a short one leaves signal that looks like it. So
-    the residuals are those of the formula in `costs` that is best if errors are autoregressive.
-    """
-    rows = len(likelihood.data)
-    if rows <= _LEAST_EFFECTIVE_ROWS:
-        return 1.0
-    order = np.argsort(likelihood.data.row_positions(), kind="stable")[:_LONGEST_SERIES]
-    residuals = {formula: _centre(_residuals(likelihood, formula, order)) for formula in costs}
-
-    def surprisal(errors: Floats) -> float:
-        return rows / 2 * math.log(errors @ errors or math.ulp(0))
-
-    best = min(costs, key=lambda f: costs[f] + surprisal(_innovations(residuals[f])))
-    if _correlation(series := residuals[best]) <= _STRONG_CORRELATION:
-        return 1.0
-    # The rows count for enough to keep the best formula ahead of every shorter one.
-    needed = (
-        (costs[best] - cost + _LEAD) / max(surprisal(residuals[other]) - surprisal(series), _LEAD)
-        for other, cost in costs.items()
-        if cost < costs[best]
-    )
-    return min(max(1 / _correlation_time(series), _LEAST_EFFECTIVE_ROWS / rows, *needed), 1.0)
+def _contenders(archive: Archive, only: Formula | None) -> dict[Formula, float]:
+    """Return `only`, or else the front and the linear model, in the columns and with their costs."""
+    structure, costs = archive.structure, {c.formula: archive.cost_of(c) for c in archive.front()}
+    costs = {only: 0.0} if only else costs | best_linear_formula(archive.likelihood, structure)
+    return {structure.variables.formula_to_user(formula): cost for formula, cost in costs.items()}
 
 
 def evidence_per_row(
     archive: Archive, likelihood: Likelihood, only: Formula | None = None
 ) -> float:
-    """Return the independent observations per row, by the residuals of the front or of `only`."""
+    """Return the observations per row that weights leave, by the front's residuals or `only`'s."""
     if not likelihood.is_least_squares:
         return likelihood.evidence
     if not 0 < archive.relative_loss() < math.inf:
         return 1.0
-    structure, costs = archive.structure, {c.formula: archive.cost_of(c) for c in archive.front()}
-    costs = {only: 0.0} if only else costs | best_linear_formula(archive.likelihood, structure)
-    costs = {structure.variables.formula_to_user(formula): cost for formula, cost in costs.items()}
-    return min(_share_under_correlation(likelihood, costs), _share_under_weights(likelihood, costs))
+    return _share_under_weights(likelihood, partial(_contenders, archive, only))
+
+
+def _likeliest_source(
+    likelihood: Likelihood, costs: Mapping[Formula, float], columns: Iterable[int]
+) -> int | None:
+    """Return the source of dependence in the likeliest pair of a formula and a model of errors."""
+    rows, best = likelihood.all_rows, (math.inf, None)
+    kept = rows[likelihood.kept] if len(likelihood.data) < len(rows) else rows
+    models = {source: dependence_in(kept, source) for source in (*columns, FILE_ORDER, SETTINGS)}
+    for formula, cost in costs.items() if any(models.values()) else ():
+        with np.errstate(all="ignore"):
+            outputs = formula.outputs(rows.X, rows.groups)
+            loss = likelihood.loss(outputs[likelihood.kept])
+        if not likelihood.exact_loss < loss < math.inf:
+            continue
+        residuals = likelihood.standardised_residuals(outputs)
+        odds: dict[int | None, float] = {None: 0.0}
+        for source, model in models.items():
+            if model:
+                odds[source] = model.posterior(residuals, formula.template.parameters).log_odds
+        source = max(odds, key=odds.__getitem__)
+        length = cost + likelihood.negative_log_likelihood(loss)
+        length -= min(likelihood.evidence, 1) * odds[source]
+        best = min(best, (length, source), key=lambda pair: pair[0])
+    return best[1]
+
+
+def shared_errors(archive: Archive) -> SharedErrors:
+    """Return the errors that the archive's rows have in common.
+
+    A long formula absorbs such errors, and a short one leaves signal that looks like them. So each
+    formula of the front is judged under the model of errors that suits it best.
+    """
+    likelihood, relative_loss = archive.likelihood, archive.relative_loss()
+    if likelihood.settings.link is Link.LOGIT or not 0 < relative_loss < math.inf:
+        return SharedErrors()
+    best, rows = (
+        archive.structure.variables.formula_to_user(archive.best().formula),
+        likelihood.data,
+    )
+    columns = [index for index in variables_in(best.program) if index < rows.X.shape[1]]
+    is_tiny = likelihood.is_least_squares and relative_loss < _TINY_ERROR and bool(best.trees)
+    are_numerical = is_tiny and not are_noise(likelihood, best.outputs(rows.X, rows.groups))
+    source = _likeliest_source(likelihood, _contenders(archive, None), columns)
+    return SharedErrors(source, are_numerical)
+
+
+def shared_errors_of(whole: Likelihood, formula: Formula, in_sample: SharedErrors) -> SharedErrors:
+    """Return the errors that all rows have in common, which a sample of the rows may not show."""
+    if whole.settings.link is Link.LOGIT:
+        return in_sample
+    columns = [] if in_sample.source is None else [in_sample.source]
+    return in_sample._replace(source=_likeliest_source(whole, {formula: 0.0}, columns))
 
 
 def are_noise(likelihood: Likelihood, outputs: Floats) -> bool:
     """Return whether neighbouring rows have unrelated residuals, by each column and by all."""
-    residuals, X = _centre(_standardised_residuals(likelihood, outputs)), likelihood.data.X
+    taken = slice(None, None, math.ceil(len(outputs) / _MOST_ROWS))
+    residuals = _centre(_standardised_residuals(likelihood, outputs[taken], taken))
+    X = likelihood.data.X[taken]
     residuals /= np.linalg.norm(residuals) or 1
     rows = len(X)
     order = np.argsort(X[:, :_MOST_COLUMNS], axis=0, kind="stable")

@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusr.expression.algebra import Sum, attempt, total
+from gpusr.expression.algebra import Sum, attempt
 from gpusr.expression.formula import Formula
 from gpusr.refine.archive import Archive
 from gpusr.refine.description import DescriptionLength
 from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.fitting.generalised_linear import best_linear_formula
-from gpusr.refine.fitting.peaks import peaks_among
 from gpusr.refine.fitting.robust_starts import robust_starts
 from gpusr.refine.priors.forms import Prior
 from gpusr.refine.priors.numbers import Precision, fitted_cost
@@ -60,11 +59,12 @@ class Reweighter:
         return self._cached_hypothesis(formula, self._evidence)
 
     def _new_hypothesis(self, formula: Formula, evidence: float) -> Hypothesis | None:
-        if not (noise := self._likelihood.noise_of(self._outputs(formula), evidence)):
+        own = int(formula.varies.sum())
+        if not (noise := self._likelihood.noise_of(self._outputs(formula), evidence, own=own)):
             return None
         rows = evidence * len(self._rows)
         cost = self._prior.cost(formula, Precision(rows, noise.gain))
-        if per_group := int(formula.varies.sum()) * len(formula.values):
+        if per_group := own * len(formula.values):
             cost += per_group * fitted_cost(noise.gain, rows / len(formula.values))
         return Hypothesis(cost + noise.length, formula, noise)
 
@@ -105,8 +105,6 @@ class Reweighter:
         rivals = sorted(filter(None, map(self._hypothesis, dict.fromkeys(rest))), key=_length)
         for hypothesis in (*map(self._hypothesis, leaders), *rivals[:_MOST_CONTENDERS]):
             self._improve(hypothesis)
-        if self.best and self.best is not earlier and self.best.noise.outliers.any():
-            self._try_peaks(self.best)
         return self.best
 
     def _first_formulas(self, likelihood: Likelihood) -> list[Formula]:
@@ -152,19 +150,6 @@ class Reweighter:
         fitter = FormulaFitter(self._likelihood.under(noise), structure.spec, structure.variables)
         fit = fitter.fit_each([formula])[0]
         return fit and self._hypothesis(fit.formula)
-
-    @np.errstate(all="ignore")
-    def _try_peaks(self, plain: Hypothesis) -> None:
-        """Offer a peak in place of a short run of outliers, which the search no longer sees."""
-        structure, formula, noise = self._structure, plain.formula, plain.noise
-        if structure.spec.form.template or not (forms := structure.forms_of(formula)):
-            return
-        residuals = self._rows.y - self._outputs(formula)
-        for peak, run in peaks_among(self._X, residuals, noise.outliers):
-            parts = attempt(structure.normal_forms, [peak])
-            whole = parts and attempt(total, [*forms, *parts])
-            if whole and (with_peak := structure.formula_of([whole])):
-                self._improve(self._fit_under(with_peak, noise.with_rows_back(run)))
 
     def state(self) -> list[Any]:
         formulas = [*(h and h.formula for h in (self.best, self.adopted)), *self._nominees]

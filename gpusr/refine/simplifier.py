@@ -154,7 +154,7 @@ class Simplifier:
         cutoffs = {}
         for formula in formulas:
             group_cost = cost_of_varying * formula.varies.sum()
-            length = archive.lengths.of(formula, parent.loss) + group_cost
+            length = archive.lengths.of(formula, parent.loss) + group_cost - parent.credit
             saving = parent.description_length - length
             if saving > 0 or kind == "release":
                 nats = min(saving / free_rows, _MOST_NATS)

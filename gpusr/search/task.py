@@ -260,6 +260,7 @@ class Task:
             if adviser.is_due(Occasion.END, self._age) and adviser.offer_formulas(is_late):
                 self._simplify()
         pipeline.review_noise(evidence_per_row(pipeline.archive, pipeline.likelihood))
+        pipeline.review_dependence()
         allowance = min(_LEAST_LAST_TRIALS + self._trials(self._generation), _MOST_LAST_TRIALS)
         pipeline.simplify_front(self._stop_after(pipeline.trials + allowance, is_late))
         pipeline.review_noise(pipeline.likelihood.evidence)

@@ -14,6 +14,7 @@ from gpusr.model.estimates import Estimates, lengths, parameter_names
 from gpusr.refine.fitting.linearisation import Grouping, Linearisation, triangle
 from gpusr.spec.likelihoods.base import Likelihood, Scatter
 from gpusr.spec.likelihoods.gaussian import Gaussian
+from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.scatter import (
     average_over_noises,
     noise_sizes,
@@ -27,6 +28,8 @@ _RIDGES, _SAME_ERROR = (1e-11, 1e-10), 1.01
 # With up to this many rows, the choice between even and relative noise may be wrong.
 _FEW_ROWS = 512
 _LARGEST = 1e290
+# The variance of a series is already averaged over its correlation, which is most of the doubt.
+_LEAST_FREEDOM = 5
 
 
 def _without_errors(formula: Formula, rows: Dataset) -> Estimates:
@@ -78,6 +81,7 @@ def _of_least_squares(
         scatter = observed = residual_scatter(likelihood, data, outputs, rank)
         error = lengths(linear.triangles[:, :, -1].ravel())
         is_open = loss.may_be_even and loss.may_be_relative and count <= _FEW_ROWS
+        is_open &= likelihood.noise.levels is None
         is_noisy = 0 < observed.deviation < math.inf and error > likelihood.exact_loss
         if is_open and is_noisy and are_determined.all():
             scatter = average_over_noises(
@@ -120,6 +124,36 @@ def _on_rows(formula: Formula, likelihood: Likelihood, rows: Any) -> Estimates:
     return replace(estimates, scatter=errors.scatter, is_of_counts=errors.is_of_counts)
 
 
+def _under_dependence(estimates: Estimates, formula: Formula, likelihood: Likelihood) -> Estimates:
+    """Widen the errors of least squares by the sandwich formula, for errors that rows share."""
+    dependence, rows, scatter = likelihood.dependence, likelihood.all_rows, estimates.scatter
+    if not dependence or likelihood.settings.is_squared or not 0 < scatter.deviation < math.inf:
+        return estimates
+    outputs, slopes = formula.template.jacobian(rows.X, formula.of_rows(rows.groups))
+    if likelihood.settings.link is Link.LOG:
+        outputs, slopes = np.log(outputs), slopes / outputs[:, None]
+    residuals, count = likelihood.standardised_residuals(outputs), formula.template.parameters
+    log_odds, probabilities, variances = dependence.posterior(residuals, count)
+    if not log_odds > 0:
+        return estimates
+    # Error bars give the variance, and leave only the correlations open.
+    weights = probabilities * (variances if rows.sigma is None else 1)
+    inflation = float(weights @ (1 / dependence.precisions))
+    factors = estimates.factors * math.sqrt(inflation)
+    if count and not formula.varies.any() and estimates.are_determined.all():
+        roots = likelihood.linearised(outputs, 1.0)[1]
+        table = np.nan_to_num(slopes @ estimates.factors[0] * roots[:, None])[likelihood.kept]
+        sizes, directions = np.linalg.eigh(
+            dependence.covariance(table / lengths(table.T)[None], weights)
+        )
+        factors = estimates.factors @ (directions * np.sqrt(sizes.clip(0)))
+    if rows.sigma is None:
+        independent = len(residuals) * float(probabilities @ dependence.precisions)
+        freedom = min(max(round(independent - count), _LEAST_FREEDOM), scatter.degrees_of_freedom)
+        scatter = Scatter(scatter.deviation * math.sqrt(weights.sum()), scatter.floor, freedom)
+    return replace(estimates, factors=factors, scatter=scatter)
+
+
 @np.errstate(all="ignore")
 def estimates_of(formula: Formula, likelihood: Likelihood, most_rows: int) -> Estimates:
     """Return the estimates of a model's formula, from a sample if the table is long."""
@@ -127,5 +161,5 @@ def estimates_of(formula: Formula, likelihood: Likelihood, most_rows: int) -> Es
         rows = np.random.default_rng(0).integers(len(likelihood.data), size=most_rows)
         # The sample may lack the few rows that a parameter rests on.
         if (estimates := _on_rows(formula, likelihood, rows)).are_determined.all():
-            return estimates
-    return _on_rows(formula, likelihood, slice(None))
+            return _under_dependence(estimates, formula, likelihood)
+    return _under_dependence(_on_rows(formula, likelihood, slice(None)), formula, likelihood)

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 from gpusr.data.dataset import Dataset
 from gpusr.expression.formula import Formula
 from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.finishing.finisher import Finisher
 from gpusr.refine.fitting.fitter import FormulaFitter
-from gpusr.refine.residuals import evidence_per_row
+from gpusr.refine.residuals import evidence_per_row, shared_errors_of
 from gpusr.refine.results import Results
 from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood, Noise
-from gpusr.spec.likelihoods.clustering import remote_rows
+from gpusr.spec.likelihoods.outliers import remote_rows
 
 # If the working rows lack some of the groups, this many candidates are fitted to all groups.
 _GROUP_FINALISTS = 3
@@ -40,7 +40,8 @@ class WholeTable:
 
     def _noise_of(self, reference: Formula, evidence: float, floor: float) -> Noise | None:
         data, formula = self._data, self._structure.variables.formula_to_user(reference)
-        noise = self._plain.noise_of(formula.outputs(data.X, data.groups), evidence, floor)
+        noise_of = partial(self._plain.noise_of, own=int(formula.varies.sum()))
+        noise = noise_of(formula.outputs(data.X, data.groups), evidence, floor)
         if not (noise and noise.outliers.any()):
             return noise
         if not (remote := noise.outliers & remote_rows(data.X)).any():
@@ -48,7 +49,7 @@ class WholeTable:
         # The formula may miss the remote outliers only because it extrapolates to them.
         fitter = self._fitter(self._plain.under(noise.with_rows_back(remote)))
         fit = fitter.fit_each([reference])[0]
-        refit = fit and self._plain.noise_of(fitter.solver.outputs(fit.formula), evidence, floor)
+        refit = fit and noise_of(fitter.solver.outputs(fit.formula), evidence, floor)
         return refit if refit and refit.length < noise.length else noise
 
     def likelihood_for(self, archive: Archive, reference: Formula, kind: Noise) -> Likelihood:
@@ -60,10 +61,14 @@ class WholeTable:
         if not working.settings.is_squared:
             noise = self._noise_of(reference, working.evidence, kind.floor)
         whole = self._plain.under(noise, working.evidence)
-        if self.is_sampled and whole.is_least_squares:
+        errors = working.shared_errors
+        if self.is_sampled:
             only = reference if self._structure.has_groups else None
-            whole = whole.with_evidence(evidence_per_row(archive, whole, only))
-        return whole.for_results()
+            if (evidence := evidence_per_row(archive, whole, only)) != whole.evidence:
+                whole = whole.under(noise, evidence)
+            formula = self._structure.variables.formula_to_user(only or archive.best().formula)
+            errors = shared_errors_of(whole, formula, errors)
+        return whole.sharing(errors).for_results()
 
     def results(
         self,

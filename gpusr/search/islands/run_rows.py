@@ -64,9 +64,10 @@ def restart_rows(
 ) -> tuple[Dataset, float]:
     """Return a sample of rows for restarts, and the target size above which errors are relative."""
     may_omit = _LEAST_ROWS <= len(rows) <= SMALL_ROWS and spec.loss.may_have_outliers
+    may_omit &= spec.loss.family.is_least_squares
     is_known = not noise.is_plain or noise.targets is not None
     follows_noise = is_known and rng.random() <= _ASSUMING_SHARE
-    if follows_noise and noise.is_plain:
+    if follows_noise and noise.targets is not None:
         rows = reweighted(rows, noise.factors, noise.targets)
     elif follows_noise:
         # The targets give the sizes, so that a poor formula's errors are not passed on.

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from gpusr.data.statistics import centre, root_mean_square
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
+from gpusr.spec.likelihoods.dependence import Dependence, dependence_in
 from gpusr.spec.likelihoods.links import Link
 
 _ROUNDING_ULPS = 8 * 2.0**-52
@@ -86,6 +88,8 @@ class Noise:
     """The working targets, if the kernels are to fit those in place of the rows' own."""
     predictors: Floats | None = None
     """The formula's outputs, near which the working targets stand for the true loss."""
+    levels: Floats | None = None
+    """The level of the noise in each row's group, if the groups differ."""
 
     @classmethod
     def even(cls, rows: int) -> "Noise":
@@ -101,18 +105,27 @@ class Noise:
 
     @property
     def is_plain(self) -> bool:
-        """Return whether the noise is even, and has no outliers."""
-        return not self.is_relative and bool(self.factors.all())
+        """Return whether the noise is the same in all rows, and has no outliers."""
+        return not self.is_relative and self.levels is None and bool(self.factors.all())
 
     def of_rows(self, rows: Any) -> "Noise":
-        targets, predictors = (v if v is None else v[rows] for v in (self.targets, self.predictors))
-        return replace(self, factors=self.factors[rows], targets=targets, predictors=predictors)
+        arrays = {name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)
 
     def with_rows_back(self, rows: Any) -> "Noise":
         """Return the noise with these outliers as rows of the median weight."""
         factors = self.factors.copy()
         factors[rows] = np.median(factors[~self.outliers])
         return replace(self, factors=factors)
+
+
+class SharedErrors(NamedTuple):
+    """`SharedErrors` says which errors rows have in common, so that they tell less than their count."""
+
+    source: int | None = None
+    """The source of dependence, as `dependence_in` takes it."""
+    are_numerical: bool = False
+    """Whether the targets have the tiny, smooth error of a numerical method."""
 
 
 class Scatter(NamedTuple):
@@ -154,6 +167,7 @@ class Likelihood(ABC):
     """The number of independent observations that each row counts for."""
     expected_loss: float
     """The loss that error bars or a known dispersion predict, and otherwise 0."""
+    shared_errors = SharedErrors()
 
     def __init__(self, rows: Dataset, settings: Loss) -> None:
         """Start on rows that all have weight."""
@@ -171,9 +185,12 @@ class Likelihood(ABC):
 
     @abstractmethod
     def noise_of(
-        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None
+        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None, own: int = 0
     ) -> Noise | None:
-        """Return the noise that outputs on `all_rows` leave, or None if their loss is undefined."""
+        """Return the noise that outputs on `all_rows` leave, or None if their loss is undefined.
+
+        Each group has so many parameters of its `own`.
+        """
 
     @abstractmethod
     def is_outdated_by(self, noise: Noise, loss: float) -> bool:
@@ -226,13 +243,28 @@ class Likelihood(ABC):
     def under(self, noise: Noise | None, evidence: float = 1.0) -> Self:
         """Return the likelihood of the same rows under another noise."""
         likelihood = copy(self)
+        vars(likelihood).pop("dependence", None)
         likelihood._assume(noise, evidence)
         return likelihood
 
-    def with_evidence(self, evidence: float) -> Self:
+    def sharing(self, errors: SharedErrors) -> Self:
+        """Return the likelihood under which the rows have these errors in common."""
+        if errors == self.shared_errors:
+            return self
         likelihood = copy(self)
-        likelihood.evidence = evidence
-        return likelihood
+        likelihood.shared_errors = errors
+        return likelihood.under(self.noise, self.evidence)
+
+    @cached_property
+    def dependence(self) -> Dependence | None:
+        source = self.shared_errors.source
+        return None if source is None else dependence_in(self.all_rows[self.kept], source)
+
+    @np.errstate(all="ignore")
+    def standardised_residuals(self, predictors: Floats) -> Floats:
+        """Return the residuals of the `data` on a scale of even noise, for outputs on all rows."""
+        residuals, factors = self.linearised(predictors, 1.0)
+        return np.nan_to_num((residuals * factors)[self.kept], nan=1e100).clip(-1e100, 1e100)
 
     def for_results(self) -> Self:
         """Return the likelihood by which finished formulas are compared."""
@@ -259,7 +291,10 @@ class Likelihood(ABC):
 
     def loosened(self, loss: float, nats: float) -> float:
         """Return the loss at which a row's log likelihood is lower by so much."""
-        return loss * math.exp(nats)
+        if loss >= (expected := self.expected_loss):
+            return loss * math.exp(nats)
+        spare = nats - (1 - (loss / expected) ** 2) / 2
+        return expected * (math.exp(spare) if spare > 0 else math.sqrt(max(1 + 2 * spare, 0)))
 
     def _surprisal(self, loss: float) -> float:
         """Return a row's negative log likelihood. The noise is never less than is expected."""

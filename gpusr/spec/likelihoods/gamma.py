@@ -25,8 +25,10 @@ class Gamma(PositiveMean):
                 f"target(s) are not, down to {least:g}: correct them, or choose another loss"
             )
 
-    def _with_scatter(self, errors: RowErrors, log_ratios: Floats) -> RowErrors:
+    def _with_scatter(self, errors: RowErrors, log_ratios: Floats, shares: Floats) -> RowErrors:
         freedom = errors.scatter.degrees_of_freedom
-        deviation = float(np.sqrt(np.square(log_ratios).mean() * self.observations / freedom))
+        deviation = float(
+            np.sqrt(np.average(np.square(log_ratios), weights=shares) * self.observations / freedom)
+        )
         scatter = errors.scatter._replace(deviation=deviation, floor=_FLOOR_SHARE * self._least)
         return errors._replace(scatter=scatter)

@@ -12,12 +12,14 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import combined_weights, r_squared, root_mean_square
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Likelihood, Loss, Noise
-from gpusr.spec.likelihoods.noise import NoiseEstimator, transformed
+from gpusr.spec.likelihoods.noise import NoiseEstimator, deviance_residuals
 
 # New weights are worth a new start if their logarithms differ from the old by this RMS.
 _MATERIAL_DISTANCE = 0.4
 # A group whose rows are all outliers still gets constants, and so can come back.
 _OUTLIER_SHARE = 1e-300
+# A numerical method's error has a normal prior, with this share of the targets' spread.
+_NUMERICAL_ERROR = 7e-4
 
 
 class Gaussian(Likelihood):
@@ -42,18 +44,22 @@ class Gaussian(Likelihood):
                 self.data = self.data[self.kept]
             self.weights = weights[self.kept] / weights.max()
         self._set_scales()
-        self._transform = None
+        self._deviance = None
         sigma = self.data.sigma
         self.expected_loss = 0.0 if sigma is None else root_mean_square(sigma, self.shares)
+        if self.shared_errors.are_numerical:
+            # An error that does not average out weighs as much as noise this large in each row.
+            floor = _NUMERICAL_ERROR * math.sqrt(self.effective_rows) * self.baseline_loss
+            self.expected_loss = max(self.expected_loss, floor)
         self._unit = math.hypot(self.mean, self.deviation) or 1.0
         vars(self).pop("_factors", None)
 
     def noise_of(
-        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None
+        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None, own: int = 0
     ) -> Noise | None:
         if floor not in self._estimators:
             self._estimators[floor] = NoiseEstimator(self.settings, self.all_rows, floor)
-        return self._estimators[floor].estimate(predictors, evidence)
+        return self._estimators[floor].estimate(predictors, evidence, own)
 
     def is_outdated_by(self, noise: Noise, loss: float) -> bool:
         if (noise.outliers != self.noise.outliers).any():
@@ -62,25 +68,32 @@ class Gaussian(Likelihood):
         return bool(np.log(ratios).std() > _MATERIAL_DISTANCE)
 
     def for_results(self) -> Self:
-        """Under relative noise, measure errors after the transform that makes them even.
+        """Under relative noise, measure errors as deviance residuals.
 
         Weights stand for that only near the formula that they came from. This loss compares any
         formulas, and is scaled to agree with the weighted one where errors are small.
         """
-        noise, rows, likelihood = self.noise, self.all_rows, copy(self)
+        noise, likelihood = self.noise, copy(self)
         if noise.is_relative:
-            unit = noise.least_size / math.sqrt(noise.factors @ rows.weights / rows.weights.sum())
-            shares = self.data.weights / self.data.weights.sum()
-            likelihood._transform = transformed(self.data.y, noise.floor), shares, unit
+            weights = (
+                self.data.weights / (1 if noise.levels is None else noise.levels[self.kept]) ** 2
+            )
+            total = self.data.weights @ noise.factors[self.kept]
+            likelihood._deviance = (
+                weights / weights.sum(),
+                noise.least_size * math.sqrt(weights.sum() / total),
+            )
         return likelihood
 
-    _transform: tuple[Floats, Floats, float] | None
+    _deviance: tuple[Floats, float] | None
+    """The rows' shares in the deviance, and the unit that makes its root a loss."""
 
     def loss(self, predictors: Floats | float, rows: slice = slice(None)) -> float:
-        if not self._transform:
+        if not self._deviance:
             return root_mean_square(self.data.y[rows] - predictors, self.shares[rows])
-        targets, shares, unit = self._transform
-        errors = targets[rows] - transformed(np.asarray(predictors), self.noise.floor)
+        shares, unit = self._deviance
+        with np.errstate(all="ignore"):
+            errors = deviance_residuals(self.data.y[rows], np.asarray(predictors), self.noise.floor)
         return unit * root_mean_square(errors, shares[rows])
 
     @cached_property

@@ -11,6 +11,6 @@ LOSSES = {
     "relative": Loss(Gaussian, may_be_even=False, may_be_relative=True),
     "robust": Loss(Gaussian, may_be_relative=True, may_have_outliers=True, expects_outliers=True),
     "auto": Loss(Gaussian, may_be_relative=True, may_have_outliers=True),
-    "poisson": Loss(Poisson, Link.LOG),
-    "gamma": Loss(Gamma, Link.LOG),
+    "poisson": Loss(Poisson, Link.LOG, may_have_outliers=True),
+    "gamma": Loss(Gamma, Link.LOG, may_have_outliers=True),
 }

@@ -1,26 +1,21 @@
-"""Work out the noise that a formula leaves: even or relative, and with which outliers.
+"""Work out the noise that a formula leaves: its scale, each group's level, and the outliers.
 
-Errors are measured between asinh(y/floor) and asinh(prediction/floor), which is Carroll and
-Ruppert's transform of both sides. So the noise is even below the floor and relative above it, and
-an infinite floor means even noise throughout. The floor and the outliers are those that give the
-shortest description of the targets.
+The variance is proportional to the square of the mean plus that of a floor. So the noise is even
+below the floor and relative above it, and an infinite floor means even noise throughout. Errors
+are deviance residuals, whose squares the mean minimises however skewed the noise is. Nelder and
+Pregibon's extended quasi-likelihood compares the floors.
 """
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import median_spread, relative_factors
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Loss, Noise
-from gpusr.spec.likelihoods.clustering import are_clustered, remote_rows
-
-Mask = NDArray[np.bool_]
+from gpusr.spec.likelihoods.outliers import OutlierModel
 
 # The floors to try are these quantiles of the targets' sizes, and this share of the least size.
 _FLOOR_QUANTILES = (0.01, 0.04, 0.12, 0.3, 0.6, 0.9)
@@ -34,21 +29,31 @@ _RELATIVE_COST, _FLOOR_COST = 7.0, 2.5
 # A fit is rough if its errors are this share of the median spread. Much of its error is then not
 # noise, and mild weights only cost accuracy, so relative noise pays this much for each row.
 _ROUGH, _ROUGH_COST = 0.4, 0.15
-# An outlier's error has either sign, and a size that is spread evenly over some e-folds: those from
-# a usual error up to the span of the targets.
-_LEAST_FOLDS, _MOST_FOLDS = 2, 8
-_MOST_OUTLIERS, _LEAST_KEPT = 0.4, 6
-_LEAST_TAIL, _TAIL_PROBABILITY = 10, 0.02
-_GAUSS, _LAPLACE = math.log(2 * math.pi * math.e) / 2, math.log(2 * math.e)
 # Errors are rounding within these shares: of the spread, a transformed target, and an outlier.
 _EXACT_SHARE, _ROUNDING, _NEGLIGIBLE = 1e-12, 2.0**-49, 1e-9
-# A row's scale comes from its prediction, but may not inflate its error by more than this.
-_MOST_DISTORTION = 2.0
-_SAMPLE_ROWS = 4096
+# A row's scale comes from its prediction, but is at least this share of its error.
+_LEAST_SCALE = 0.05
+# Below this size, a deviance residual equals the difference of the transformed values.
+_SMALL_ERROR = 1e-3
+# The groups' variances scatter like estimates on one of these degrees of freedom, at these odds.
+_LEVEL_FREEDOMS, _LEVEL_ODDS = (1, 2, 4, 8, 16), 0.1
 
 
 def transformed(values: Floats, floor: float) -> Floats:
     return values if floor == math.inf else np.arcsinh(values / floor)
+
+
+def deviance_residuals(y: Floats, means: Floats, floor: float) -> Floats:
+    """Return the signed roots of the quasi-deviances, for a variance of mean**2 + floor**2."""
+    errors = transformed(y, floor) - transformed(means, floor)
+    if floor < math.inf and len(large := np.flatnonzero(np.abs(errors) > _SMALL_ERROR)):
+        y, means = y[large], np.broadcast_to(means, errors.shape)[large]
+        sizes, scales = np.hypot(y, floor), np.hypot(means, floor)
+        cosines = (floor / sizes) * (floor / scales) + (y / sizes) * (means / scales)
+        angles = np.arctan2(floor / sizes * ((y - means) / scales), cosines)
+        halves = (y / floor * angles - np.log(sizes) + np.log(scales)).clip(0, 1e300)
+        errors[large] = np.copysign(np.sqrt(2 * halves), errors[large])
+    return errors
 
 
 def _nonzero_sizes(y: Floats) -> Floats:
@@ -84,6 +89,7 @@ class NoiseEstimator:
         self._loss, self._rows = loss, rows
         counts = np.ones(len(rows)) if rows.counts is None else rows.counts
         self._counts = counts / counts.mean()
+        self._outliers = OutlierModel(loss, rows, self._counts)
         costs = _floor_costs(loss, rows.y) if floor is None else {floor: 0.0}
         # Weights may tell of each row's noise, as error bars do, or only of how much it matters.
         sigma = rows.sigma
@@ -108,94 +114,71 @@ class NoiseEstimator:
             rounding = _ROUNDING * np.abs(self._targets) / spreads
         self._least_errors = np.maximum(_EXACT_SHARE, rounding)
 
-    @cached_property
-    def _are_remote(self) -> Mask:
-        return remote_rows(self._rows.X)
-
-    @cached_property
-    def _most_outliers(self) -> int:
-        """Return the limit on outliers, low enough that more than one target value is kept."""
-        if not self._loss.may_have_outliers:
-            return 0
-        y, step = self._rows.y, len(self._rows) // _SAMPLE_ROWS + 1
-        others = len(y) - step * np.unique(y[::step], return_counts=True)[1].max()
-        return max(min(int(_MOST_OUTLIERS * (others + 1)), len(y) - _LEAST_KEPT), 0)
-
-    def estimate(self, predictions: Floats, evidence: float = 1.0) -> Noise | None:
-        """Return the noise, or None if a prediction is not finite."""
+    def estimate(self, predictions: Floats, evidence: float = 1.0, own: int = 0) -> Noise | None:
+        """Return the noise, or None if a prediction is not finite. Groups have `own` parameters."""
+        y = self._rows.y
         with np.errstate(all="ignore"):
-            errors = self._targets - [transformed(predictions, floor) for floor in self._floors]
+            errors = np.array([deviance_residuals(y, predictions, floor) for floor in self._floors])
             if not np.isfinite(errors).all():
                 return None
-            sizes = np.abs(errors * self._scales).clip(self._least_errors, 1e150)
-            order = np.argsort(sizes, axis=1)
-            sizes = np.take_along_axis(sizes, order, 1)
-            lengths, deviations = self._lengths(sizes, order)
+            errors = np.abs(errors * self._scales).clip(self._least_errors, 1e150)
+            ranking = self._outliers.ranked(errors, self._spans)
+            lengths, deviations = ranking.lengths, ranking.deviations
             if self._loss.may_be_even:
                 roughness = np.minimum(deviations / _ROUGH, 1) ** 2
-                lengths += self._are_relative[:, None] * _ROUGH_COST * len(predictions) * roughness
+                lengths += self._are_relative[:, None] * _ROUGH_COST * len(y) * roughness
             lengths = evidence * (lengths + self._unit_costs[:, None]) + self._costs[:, None]
             if self._is_weighted and len(lengths) > 2 and _weights_explain(lengths.min(axis=1)):
                 lengths[1:-1] = math.inf
-            for kind, count in self._contenders(sizes, lengths):
-                outliers = order[kind, len(predictions) - count :]
-                if not count or self._are_outliers(outliers, errors[kind]):
-                    break
+            kind, outliers = self._outliers.best(ranking._replace(lengths=lengths), predictions)
+            floor, best = self._floors[kind], (kind, len(outliers))
             # However small the other errors are, rounding makes no outlier.
-            y = self._rows.y[outliers]
-            outliers = outliers[np.abs(y - predictions[outliers]) > _NEGLIGIBLE * np.abs(y)]
-            sizes = self._sizes(self._floors[kind], predictions, errors[kind])
+            misses = np.abs(y - predictions)
+            outliers = outliers[misses[outliers] > _NEGLIGIBLE * np.abs(y[outliers])]
+            sizes = np.ones(len(y))
+            if floor < math.inf:
+                sizes = np.maximum(np.hypot(predictions, floor), _LEAST_SCALE * misses)
+            levels, saving = self._levels(errors[kind] / deviations[best], outliers, own)
+            sizes *= 1 if levels is None else levels
             sizes[outliers] = np.inf
             factors = relative_factors(sizes)
             factors[outliers] = 0
             kept = np.delete(self._targets[kind] * self._scales[kind].mean(), outliers)
-            gain = math.log(max(float(kept.std()), 1)) - math.log(deviations[kind, count])
-        gain, length = min(gain, -math.log(_ROUNDING)), float(lengths[kind, count])
-        return Noise(self._floors[kind], factors, float(sizes.min()), length, gain)
+            gain = math.log(max(float(kept.std()), 1)) - math.log(deviations[best])
+        gain, length = min(gain, -math.log(_ROUNDING)), float(lengths[best]) - evidence * saving
+        return Noise(floor, factors, float(sizes.min()), length, gain, levels=levels)
 
-    def _contenders(self, sizes: Floats, lengths: Floats) -> list[tuple[int, int]]:
-        """Return pairs of a kind of noise and a count of outliers, with the best first."""
-        pairs = set(_local_minima(lengths))
-        most = max(count for _, count in pairs)
-        if most and not self._loss.expects_outliers:
-            counts = _beyond_the_tail(sizes, most)
-            pairs = {(kind, int(counts[kind, count])) for kind, count in pairs}
-        return sorted(pairs, key=lambda pair: (lengths[pair], pair))
+    def _levels(self, errors: Floats, outliers: Any, own: int) -> tuple[Floats | None, float]:
+        """Return the level of the noise in each row's group, with the log odds that they differ."""
+        rows = self._rows
+        if rows.groups is None or rows.sigma is not None or not self._loss.may_have_outliers:
+            return None, 0.0
+        groups, errors = np.delete(rows.groups, outliers), np.delete(errors, outliers)
+        freedoms = (np.bincount(groups, minlength=rows.group_count) - own).clip(0)
+        squares = np.bincount(groups, errors * errors, rows.group_count) * (freedoms > 0)
+        if np.count_nonzero(freedoms) < 2:
+            return None, 0.0
+        variances, log_odds = _group_variances(squares * freedoms.sum() / squares.sum(), freedoms)
+        return (np.sqrt(variances)[rows.groups], log_odds) if log_odds > 0 else (None, 0.0)
 
-    def _lengths(self, sizes: Floats, order: Any) -> tuple[Floats, Floats]:
-        """Return the description length and RMS, [kinds, outliers], of sorted error sizes."""
-        counts, rows, most = self._counts[order], sizes.shape[1], self._most_outliers
 
-        def of_kept(values: Floats) -> Floats:
-            return np.cumsum(values, axis=1)[:, ::-1][:, : most + 2]
+def _group_variances(squares: Floats, freedoms: Any) -> tuple[Floats, float]:
+    """Return the groups' variances under an inverse gamma prior, and the log odds that they differ.
 
-        kept = of_kept(counts)
-        deviations = np.sqrt(of_kept(counts * sizes * sizes) / kept)
-        per_row = np.log(deviations) + _GAUSS
-        if self._loss.may_have_outliers and not self._loss.expects_outliers:
-            per_row = np.minimum(per_row, np.log(of_kept(counts * sizes) / kept) + _LAPLACE)
-        lengths, largest = kept * per_row, slice(-1, -kept.shape[1], -1)
-        # A remote row is as likely wrong as right, and then its target may be any of the others'.
-        is_remote, spans = self._are_remote[order[:, largest]], self._spans[:, None]
-        folds = np.log(spans / deviations[:, 1:]).clip(_LEAST_FOLDS, _MOST_FOLDS)
-        costs = np.log(np.where(is_remote, spans, 2 * folds * sizes[:, largest]))
-        left = np.cumsum(counts[:, largest] * ~is_remote, axis=1)
-        places = left * np.log(rows / left) + (rows - left) * np.log(rows / (rows - left))
-        lengths[:, 1:] += np.cumsum(counts[:, largest] * costs, axis=1) + np.nan_to_num(places)
-        return lengths, deviations
-
-    def _are_outliers(self, rows: Any, errors: Floats) -> bool:
-        return self._loss.expects_outliers or not are_clustered(self._rows, rows, errors)
-
-    def _sizes(self, floor: float, predictions: Floats, errors: Floats) -> Floats:
-        """Return the size that each row's noise is proportional to."""
-        sizes = np.ones(len(errors))
-        if floor < math.inf:
-            sizes = np.hypot(predictions, floor)
-            # With these sizes, least squares would give exactly the transformed errors.
-            secants = np.where(np.abs(errors) > 1e-3, (self._rows.y - predictions) / errors, sizes)
-            sizes = sizes.clip(secants / _MOST_DISTORTION, secants * _MOST_DISTORTION)
-        return sizes
+    The sums of `squares` are scaled so that the pooled variance is 1.
+    """
+    distinct, counts = np.unique(freedoms, return_counts=True)
+    fits = []
+    for prior in _LEVEL_FREEDOMS:
+        scale = 1.0
+        for _ in _LEVEL_FREEDOMS:
+            scale = 1 / float(np.mean((prior + freedoms) / (prior * scale + squares)))
+        gammas = [math.lgamma((prior + n) / 2) - math.lgamma(prior / 2) for n in distinct.tolist()]
+        totals = prior * scale + squares
+        logs = prior * math.log(prior * scale / 2) - (prior + freedoms) * np.log(totals / 2)
+        fits.append((float(counts @ gammas + (logs + freedoms).sum() / 2), prior, totals))
+    log_odds, prior, totals = max(fits, key=lambda fit: fit[0])
+    return totals / (prior + freedoms), log_odds + math.log(_LEVEL_ODDS)
 
 
 def _weights_explain(lengths: Floats) -> bool:
@@ -204,32 +187,3 @@ def _weights_explain(lengths: Floats) -> bool:
     The lengths are those under even noise, each kind of relative noise, and the weights.
     """
     return bool(lengths[-1] < (lengths[0] + lengths[1:-1].min()) / 2)
-
-
-def _local_minima(lengths: Floats) -> Iterator[tuple[int, int]]:
-    """Yield each kind of noise with the counts of outliers that a row more or less would not beat.
-
-    Having no outliers always counts. The last column is only there to compare with.
-    """
-    is_minimum = np.zeros(lengths.shape, np.bool_)
-    inner = lengths[:, 1:-1]
-    is_minimum[:, 1:-1] = (inner < lengths[:, :-2]) & (inner <= lengths[:, 2:])
-    is_minimum[:, 0] = True
-    return ((kind, count) for kind, count in np.argwhere(is_minimum).tolist())
-
-
-def _beyond_the_tail(sizes: Floats, most: int) -> NDArray[np.intp]:
-    """Return, for each kind of noise and count of outliers, how many stand apart from the rest.
-
-    The sizes are sorted. The largest of those that are kept give an exponential tail, and an
-    outlier is one that this tail would rarely reach.
-    """
-    tail = min(max(sizes.shape[1] // 10, _LEAST_TAIL), sizes.shape[1] - most - 1)
-    falling = sizes[:, ::-1][:, : most + tail + 1]
-    # The sums run from the smallest up, so that an outlier does not swamp them.
-    sums = np.cumsum(falling[:, ::-1], axis=1)[:, ::-1]
-    starts = falling[:, tail + 1 :]
-    excess = (sums[:, 1 : most + 1] - sums[:, tail + 1 :]) / max(tail, 1) - starts
-    stands_apart = falling[:, :most] > starts + excess * math.log(max(tail, 1) / _TAIL_PROBABILITY)
-    counts = np.pad(stands_apart * np.arange(1, most + 1), ((0, 0), (1, 0)))
-    return np.maximum.accumulate(counts, axis=1)

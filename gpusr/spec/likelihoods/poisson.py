@@ -26,5 +26,5 @@ class Poisson(PositiveMean):
         # Whole counts scatter at least as much as Poisson's distribution says.
         self.least_dispersion = float(not (self.y % 1).any())
 
-    def _with_scatter(self, errors: RowErrors, log_ratios: Floats) -> RowErrors:
+    def _with_scatter(self, errors: RowErrors, log_ratios: Floats, shares: Floats) -> RowErrors:
         return errors._replace(is_of_counts=True)

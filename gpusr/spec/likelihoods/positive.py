@@ -43,7 +43,7 @@ class PositiveMean(QuasiLikelihood):
         """Raise InputError if the distribution cannot give the targets."""
 
     @abstractmethod
-    def _with_scatter(self, errors: RowErrors, log_ratios: Floats) -> RowErrors:
+    def _with_scatter(self, errors: RowErrors, log_ratios: Floats, shares: Floats) -> RowErrors:
         """Say how a new observation scatters. The errors come with the root of the dispersion."""
 
     def _read_targets(self) -> None:
@@ -126,4 +126,6 @@ class PositiveMean(QuasiLikelihood):
         degrees = freedom if dispersion > self.least_dispersion else math.inf
         deviations = deviation * means ** (self.variance_power / 2)
         errors = RowErrors(deviations, Scatter(deviation, math.inf, degrees))
-        return self._with_scatter(errors, np.log(means / self._positive[rows]))
+        return self._with_scatter(
+            errors, np.log(means / self._positive[rows]), self.row_shares[rows]
+        )

@@ -17,6 +17,7 @@ from gpusr.data.statistics import combined_weights, root_mean_square
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Likelihood, Loss, Noise
 from gpusr.spec.likelihoods.links import Link
+from gpusr.spec.likelihoods.outliers import OutlierModel
 
 # The kernels' weights round off a kink over this many usual errors, or they would cling to one fit.
 _SMOOTHING = 2.0
@@ -24,6 +25,7 @@ _SMOOTHING = 2.0
 _CALIBRATIONS = (0.05, 20)
 # The islands start afresh once the best formula has moved by this share of the usual error.
 _MATERIAL_MOVE = 0.15
+_LEAST_FACTOR, _EXACT_EXCESS = 1e-280, 1e-16
 
 
 class QuasiLikelihood(Likelihood):
@@ -47,11 +49,15 @@ class QuasiLikelihood(Likelihood):
 
     def __init__(self, rows: Dataset, settings: Loss) -> None:
         self.settings, self.y = settings, rows.y
-        self.row_shares = rows.weights / rows.weights.sum()
         self.observations = rows.observations or len(rows)
+        self._set_shares(rows.weights)
+        self._outliers = OutlierModel(settings, rows, rows.weights / rows.weights.mean())
+        super().__init__(rows, settings)
+
+    def _set_shares(self, weights: Floats) -> None:
+        self.row_shares = weights / weights.sum()
         with np.errstate(all="ignore"):
             self._read_targets()
-        super().__init__(rows, settings)
 
     @abstractmethod
     def _read_targets(self) -> None:
@@ -80,18 +86,29 @@ class QuasiLikelihood(Likelihood):
     def _noise_at(self, predictors: Floats, working: tuple[Floats, Floats] | None = None) -> Noise:
         with np.errstate(all="ignore"):
             targets, weights = working or self.working(predictors, _SMOOTHING)
-        factors = np.maximum(weights / weights.max(), 1e-280)
+        factors = np.maximum(weights / weights.max(), _LEAST_FACTOR)
         return Noise(math.inf, factors, targets=targets, predictors=predictors)
 
     def noise_of(
-        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None
+        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None, own: int = 0
     ) -> Noise | None:
-        return self._noise_at(predictors) if self.mean_excess(predictors) < math.inf else None
+        if self.mean_excess(predictors) == math.inf:
+            return None
+        noise = self._noise_at(predictors)
+        if self.settings.may_have_outliers:
+            with np.errstate(all="ignore"):
+                squares = np.maximum(2 * self.excess(predictors), self.least_dispersion)
+                sizes = np.sqrt(squares.clip(_EXACT_EXCESS, 1e300))[None]
+                ranking = self._outliers.ranked(sizes, sizes.max(axis=1))
+                noise.factors[self._outliers.best(ranking, predictors)[1]] = 0
+        return noise
 
     def is_outdated_by(self, noise: Noise, loss: float) -> bool:
         assert noise.predictors is not None and self.noise.predictors is not None
         if self._is_first:
             return bool(np.ptp(noise.predictors))
+        if (noise.outliers != self.noise.outliers).any():
+            return True
         move = root_mean_square(noise.predictors - self.noise.predictors, self.shares)
         return move > _MATERIAL_MOVE * loss
 
@@ -100,7 +117,9 @@ class QuasiLikelihood(Likelihood):
         rows, self._is_first = self.all_rows, noise is None
         self.noise, self.kept = noise or self._first_noise(), slice(None)
         assert self.noise.targets is not None and self.noise.predictors is not None
-        weights = combined_weights(rows.weights, self.noise.factors)
+        if self.settings.may_have_outliers:
+            self._set_shares(rows.weights * ~self.noise.outliers)
+        weights = combined_weights(rows.weights, self.noise.factors.clip(_LEAST_FACTOR))
         self.weights = weights / weights.max()
         self.data = replace(rows, y=self.noise.targets, weights=self.weights)
         self._set_scales()
@@ -155,12 +174,6 @@ class QuasiLikelihood(Likelihood):
 
     def excess_of(self, loss: float) -> float:
         return float(min(loss / self._unit, 1e30) ** self.power)
-
-    def loosened(self, loss: float, nats: float) -> float:
-        if loss >= (expected := self.expected_loss):
-            return super().loosened(loss, nats)
-        spare = nats - (1 - (loss / expected) ** 2) / 2
-        return expected * (math.exp(spare) if spare > 0 else math.sqrt(max(1 + 2 * spare, 0)))
 
     def reported_errors(self, predictors: Floats, loss: float) -> tuple[float, float]:
         return self.all_rows.errors_of(self.predictions(predictors))
