@@ -1,7 +1,9 @@
 """This module keeps the best formula of each size, and from those the front and the choice."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, compress
 from typing import Any
 
 from gpusr.expression.formula import Formula
@@ -12,7 +14,7 @@ from gpusr.spec.likelihoods.base import Likelihood
 
 # Two formulas are a near tie within odds of 3 to 1.
 _NEAR_TIE = math.log(3)
-# A formula whose description is this much longer than the best is neither chosen nor a near tie.
+# A formula whose description is this much longer than the best has no support in the data.
 _OUT_OF_REACH = 5.0
 # Other values for a template must gain this in log likelihood, so that parameters keep their roles.
 _SAME_FIT = 0.01
@@ -42,6 +44,12 @@ class Candidate:
 
 def _rank(candidate: Candidate) -> tuple[float, int, float]:
     return candidate.description_length, candidate.size, candidate.loss
+
+
+def are_supported(lengths: Sequence[float]) -> Iterator[bool]:
+    """Mark the description lengths that are within reach of all earlier ones."""
+    pairs = zip(lengths, accumulate(lengths, min), strict=True)
+    return (length <= least + _OUT_OF_REACH for length, least in pairs)
 
 
 class Archive:
@@ -141,6 +149,16 @@ class Archive:
             front = self.likelihood.front(members)
             self._front = front if best in front else [*front[:-1], best]
         return self._front
+
+    def supported_front(self) -> list[Candidate]:
+        """Return the front without the members that the data all but rule out, for a smaller one.
+
+        Where the targets have only a numerical error, any gain in accuracy is real.
+        """
+        front = self.front()
+        if self.likelihood.shared_errors.are_numerical:
+            return front
+        return [*compress(front, are_supported([member.description_length for member in front]))]
 
     def least_loss(self, size: int) -> float:
         """Return the least loss of any candidate without a pole, up to the given size."""

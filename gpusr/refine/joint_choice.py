@@ -7,6 +7,7 @@ are combined, with their terms' coefficients fitted jointly, and a linear model 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.traversal import top_level_parts
 from gpusr.model.class_measures import log_probabilities
 from gpusr.model.record import ALL_DIGITS, Record, as_classifier
+from gpusr.refine.archive import are_supported
 from gpusr.refine.fitting.generalised_linear import (
     from_reference_levels,
     screened_columns,
@@ -195,10 +197,12 @@ class JointChoice:
 
     def results(self, is_late: Callable[[], bool]) -> Results:
         joints = sorted([*filter(None, self._combinations(is_late)), *self._linear])
-        records = [self._record(joint.programs) for joint in joints]
+        lengths = {self._record(joint.programs): joint.length for joint in reversed(joints)}
+        records = sorted(lengths, key=lengths.__getitem__)
         if self._working is not self._data and not self._spec.domain.mode:
             records = [record for record in records if record.is_defined_on(self._data)]
         front = front_through(records, records[0])
+        front = [*compress(front, are_supported([lengths[record] for record in front]))]
         with np.errstate(all="ignore"):
             shown = {record: self._with_digits(record) for record in front}
         likelihood, chosen = Gaussian(self._data), shown[records[0]]

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, ShiftedProgram, UserProgram
 from gpusr.expression.formula import Formula, with_parameters
@@ -26,6 +28,7 @@ from gpusr.refine.fitting.sharing import Fit
 from gpusr.refine.residuals import are_noise, meets_every_row, shared_errors
 from gpusr.refine.results import Results
 from gpusr.refine.reweighting import Reweighter
+from gpusr.refine.rules.aliases import slower_aliases
 from gpusr.refine.simplifier import Simplifier
 from gpusr.refine.structures.base import Structure
 from gpusr.refine.structures.free import evolved_in_columns
@@ -43,6 +46,8 @@ _MOST_RIVALS = 8
 _SMALL_ROWS = 2048
 # Weights change little if each error is within this share of its target.
 _CLOSE = 0.01
+# Two fits are equal if their log likelihoods differ by less than this.
+_EQUAL_FIT = 0.5
 
 
 class Proposal(NamedTuple):
@@ -288,6 +293,20 @@ class Pipeline:
         formulas = (model_formula(c.formula, self.structure, self.working) for c in front)
         return [UserProgram(ShiftedProgram(formula.typical)) for formula in formulas]
 
+    @np.errstate(all="ignore")
+    def _tamest(self, candidate: Candidate) -> Candidate:
+        """Return the candidate with each wave as slow as an equal fit allows."""
+        template, likelihood = self._spec.form.template, self.likelihood
+        nats, starts = likelihood.negative_log_likelihood, template.starts if template else {}
+        for _ in range(len(candidate.formula.varies)):
+            aliases = slower_aliases(candidate.formula, self.fitter.solver.X, starts)
+            fits = filter(None, map(self.fitter.fit_closely, aliases))
+            limit = nats(candidate.loss) + _EQUAL_FIT
+            if not (fit := next((fit for fit in fits if nats(fit.loss) < limit), None)):
+                break
+            candidate = replace(candidate, formula=fit.formula, loss=fit.loss)
+        return candidate
+
     def _finalists(self) -> list[Candidate]:
         """Return the candidates to take to all rows, the likeliest first."""
         if not self._first.is_least_squares:
@@ -298,7 +317,8 @@ class Pipeline:
             # Under strong relative noise, weights may misjudge the very formula that gave them.
             fits = filter(None, self.fitter.fit_each([self._reference()[0]]))
             others = [*map(self.archive.add, fits), *others]
-        return with_free_levels([best, *self.further_finalists, *others], self.archive, self.fitter)
+        finalists = [*map(self._tamest, [best, *self.further_finalists, *others])]
+        return with_free_levels(finalists, self.archive, self.fitter)
 
     def results(self, is_late: Callable[[], bool]) -> Results:
         finalists = self._finalists()

@@ -256,11 +256,16 @@ class Task:
         if pipeline.archive.relative_loss() < _NEAR_EXACT:
             # An exact form would spare the reviews.
             pipeline.simplify_best(self._stop_after(pipeline.trials + _LEAST_LAST_TRIALS, is_late))
-        for adviser in self._advisers:
-            if adviser.is_due(Occasion.END, self._age) and adviser.offer_formulas(is_late):
-                self._simplify()
-        pipeline.review_noise(evidence_per_row(pipeline.archive, pipeline.likelihood))
+        self._last_advice()
+        if pipeline.review_noise(evidence_per_row(pipeline.archive, pipeline.likelihood)):
+            self._last_advice()
         pipeline.review_dependence()
         allowance = min(_LEAST_LAST_TRIALS + self._trials(self._generation), _MOST_LAST_TRIALS)
         pipeline.simplify_front(self._stop_after(pipeline.trials + allowance, is_late))
         pipeline.review_noise(pipeline.likelihood.evidence)
+
+    def _last_advice(self) -> None:
+        for adviser in self._advisers:
+            is_due = adviser.is_due(Occasion.END, self._age)
+            if is_due and adviser.offer_formulas(self._budget.out_of_time_to_simplify):
+                self._simplify()

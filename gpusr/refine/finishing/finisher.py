@@ -166,7 +166,9 @@ class Finisher:
             is_exact = candidate.loss <= self._working.likelihood.exact_loss
             is_skipped = is_exact or self._is_hurried()
             snaps.append([] if is_skipped else snaps_in(tidied[-1], structure, tester.solver))
-        return self._add_scored(self._refit_doubtful(fitter, tidied, snaps), shortest, is_on_sample)
+        final = self._refit_doubtful(fitter, tidied, snaps)
+        shortest = [s if f is t else f for f, t, s in zip(final, tidied, shortest, strict=True)]
+        return self._add_scored(final, shortest, is_on_sample)
 
     def _score(self, formulas: list[Formula]) -> list[Fit | None]:
         """Score formulas on all rows with NumPy, unless they go against a constraint."""
@@ -301,7 +303,7 @@ class Finisher:
         formula, snaps = chosen.formula, self._snaps(chosen.formula)
         if any(map(self._is_doubtful, snaps)):
             freed = self._refit_doubtful(self._fitter_of(formula), [formula], [snaps])
-            self._add_scored(freed, [self._described[chosen]], formula in self._from_sample)
+            self._add_scored(freed, freed, formula in self._from_sample)
             if (new_choice := self._archive.best()) != chosen:
                 return new_choice, self._snaps(new_choice.formula)
         return chosen, snaps
@@ -338,7 +340,7 @@ class Finisher:
         recorder = Recorder(structure, self._verifier, self._sample)
         formula, has_converged = self._converge(chosen.formula)
         records = {chosen: recorder.record(formula, self._share_of(formula), is_chosen=True)}
-        for member in archive.front():
+        for member in archive.supported_front():
             if member != chosen:
                 with skip_on_failure("finishing a formula"):
                     share = self._share_of(member.formula)

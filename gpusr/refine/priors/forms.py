@@ -1,28 +1,29 @@
 """This module gives the prior over formulas, as a cost: minus the log probability, in nats.
 
-The prior is a mixture of a constant, the linear model, the named curves and a grammar.
+The prior is a mixture of a constant, the linear model, the named curves and a grammar. The linear
+model may have one more part, which is a named curve or follows the grammar.
 """
 
 import math
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import filterfalse
 
 from gpusr.data.variables import VariableMap
-from gpusr.expression.algebra import Sum
+from gpusr.expression.algebra import attempt, normal_form
 from gpusr.expression.formula import Formula
-from gpusr.expression.program import Program, variables_in
+from gpusr.expression.program import Program, constants_in, joined, variables_in
 from gpusr.expression.simple_numbers import simple_cost
-from gpusr.expression.traversal import subtree
+from gpusr.expression.traversal import subtree, top_level_parts
 from gpusr.refine.priors.catalogue import VARIABLES, curves_like, longest_curve, named_curves
 from gpusr.refine.priors.dimensionless import DimensionlessCost
 from gpusr.refine.priors.grammar import symbol_cost
-from gpusr.refine.priors.numbers import Precision, fitted_cost, numbers_cost
+from gpusr.refine.priors.numbers import IMPLIED_COST, Precision, fitted_cost, numbers_cost
 from gpusr.refine.structures.base import Structure
 
 CONSTANT_COST, _LINEAR_COST, _NAMED_COST, _GRAMMAR_COST = (
     -math.log(share) for share in (0.4, 0.1, 0.25, 0.25)
 )
-_LINEAR_NODES = {"constant", "variable", "add", "sub", "mul", "div", "neg"}
 # Each unit of operator_costs costs as much as a typical node.
 _TYPICAL_NODE_COST = 2.5
 # Given the units, a constant that needs one costs this much more than a pure number.
@@ -35,11 +36,6 @@ _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
 def linear_cost(chosen: int, columns: int) -> float:
     """Return the cost of the linear model on so many columns, of which each count is as likely."""
     return _LINEAR_COST + math.log(columns) + math.log(math.comb(columns, chosen))
-
-
-def named_cost(used: int, columns: int) -> float:
-    """Return the cost of one named curve, on so many of the columns."""
-    return _NAMED_COST + math.log(len(named_curves()) * math.perm(columns, used))
 
 
 def _origin_cost(program: Program, variables: VariableMap) -> float:
@@ -62,9 +58,10 @@ def _of_mixture(costs: list[float]) -> float:
     return least - math.log(sum(math.exp(least - cost) for cost in costs))
 
 
-def _is_linear(form: Sum) -> bool:
-    terms = ([(atom.name, power) for atom, power in term.factors] for term in form.terms)
-    return all(factors == [("variable", 1)] for factors in terms)
+def _is_linear(term: Program) -> bool:
+    """Return whether a term is a variable, with or without a sign or a coefficient."""
+    names = [name for name, _ in term if name != "neg"]
+    return sorted(names) in (["variable"], ["constant", "mul", "variable"])
 
 
 class Prior:
@@ -99,29 +96,40 @@ class Prior:
             by_grammar[0] += for_units
         for place, tree in enumerate(trees):
             cost += _TYPICAL_NODE_COST * spec.syntax.surcharge(tree)
-            cost += _of_mixture([by_grammar[place], *self._by_name(formula, place, precision)])
+            cost += _of_mixture([by_grammar[place], *self._well_known(tree, place, precision)])
         return cost
 
     def _in_grammar(self, precision: Precision, tree: Program, columns: int) -> float:
         symbols = symbol_cost(tree, columns, self._spec.syntax.operators)
         return _GRAMMAR_COST + symbols + numbers_cost(tree, precision)
 
-    def _by_name(self, formula: Formula, place: int, precision: Precision) -> Iterator[float]:
-        """Yield a tree's cost as each well-known form that it is a case of."""
-        tree, columns = formula.bodies[place], self._structure.arities[place]
-        used = variables_in(tree)
-        if not used:
-            yield CONSTANT_COST + numbers_cost(tree, precision)
-        may_be_named = len(used) <= len(VARIABLES) and len(tree) <= longest_curve()
-        if not (0 < len(used) <= columns):
+    def _by_name(self, tree: Program, place: int) -> Iterator[tuple[float, int]]:
+        """Yield the cost of the named curves that a tree is a case of, by their parameters."""
+        used, columns = variables_in(tree), self._structure.arities[place]
+        if not 0 < len(used) <= min(len(VARIABLES), columns) or len(tree) > longest_curve():
             return
-        if not (may_be_named or all(name in _LINEAR_NODES for name, _ in tree)):
+        if form := attempt(normal_form, tree, self._structure.tree_variables[place]):
+            for parameters, count in curves_like(form, used).items():
+                choices = len(named_curves()) * math.perm(columns, len(used)) / count
+                yield _NAMED_COST + math.log(choices), parameters
+
+    def _well_known(self, tree: Program, place: int, precision: Precision) -> Iterator[float]:
+        """Yield a tree's cost as a constant, as a named curve, and as a linear or partly linear sum."""
+        numbers, columns = partial(numbers_cost, tree, precision), self._structure.arities[place]
+        if not variables_in(tree):
+            yield CONSTANT_COST + numbers()
+        for cost, parameters in self._by_name(tree, place):
+            yield cost + numbers(parameters)
+        terms = top_level_parts(tree, ("add", "sub"))
+        linear, others = [*filter(_is_linear, terms)], [*filterfalse(_is_linear, terms)]
+        if not 0 < len(linear) <= columns:
             return
-        if not (forms := self._structure.forms_of(formula)) or not (form := forms[place]).terms:
+        subset = linear_cost(len(linear), columns)
+        if not any(map(variables_in, others)):
+            yield subset + numbers(len(terms))
             return
-        if _is_linear(form):
-            parameters = len(form.terms) + bool(form.constant)
-            yield linear_cost(len(used), columns) + numbers_cost(tree, precision, parameters)
-        for parameters, count in curves_like(form, used).items() if may_be_named else ():
-            numbers = numbers_cost(tree, precision, parameters)
-            yield named_cost(len(used), columns) - math.log(count) + numbers
+        rest, bare = joined(others, "add"), sum(not constants_in(term) for term in linear)
+        symbols = _GRAMMAR_COST + symbol_cost(rest, columns, self._spec.syntax.operators)
+        yield subset + symbols + numbers() + IMPLIED_COST * bare
+        for cost, parameters in self._by_name(rest, place):
+            yield subset + cost + numbers(parameters + len(linear))

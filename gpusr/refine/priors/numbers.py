@@ -15,7 +15,9 @@ from gpusr.spec.likelihoods.base import Likelihood
 # A short decimal costs this much, besides its digits.
 _DECIMAL_COST = 5.0
 # A number that repeats another, or that needs no node, costs as much as the number 2.
-_IMPLIED_COST = 2.0
+IMPLIED_COST = 2.0
+# A named curve's parameters are measured quantities, and so are seldom exactly 1 or 2.
+_ABSENT_COST = 4.0
 # With fewer rows for each constant, some formula passes through all of them by chance.
 ROWS_PER_CONSTANT = 3
 _PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
@@ -60,24 +62,27 @@ def mean_cost(likelihood: Likelihood, gain: float = 0.0) -> float:
 def numbers_cost(tree: Program, precision: Precision, parameters: int | None = None) -> float:
     """Return the cost of a tree's numbers.
 
-    A named form has so many `parameters`, and whatever other numbers it holds come with its name.
+    A named form has so many `parameters`, and any further ones and exponents come with its name.
     """
     rows, gain = precision
-    constants, one_fitted = constants_in(tree), fitted_cost(gain, rows)
+    one_fitted, fitted = fitted_cost(gain, rows), set[float]()
     # A curve through a few short decimals has short decimals too.
-    has_room, costs = rows >= ROWS_PER_CONSTANT * len(constants), []
-    fitted = set[float]()
-    for value in constants:
-        cost = math.inf
-        if not is_per_group(value):
-            cost = simple_cost(value) or (_decimal_cost(value) if has_room else math.inf)
-        if cost < one_fitted or (cost < math.inf and simple_cost(value)):
-            costs.append(min(cost, one_fitted))
-        elif (size := abs(float(value))) not in fitted:
+    has_room = rows >= ROWS_PER_CONSTANT * len(constants_in(tree))
+    costs, of_the_name = list[float](), list[float]()
+    for (name, value), after in zip(tree, (*tree[1:], None), strict=True):
+        if name != "constant":
+            continue
+        size, is_shared = abs(float(value)), not is_per_group(value)
+        if is_shared and (cost := simple_cost(size)):
+            is_structural = size == 1 or (after and after.name == "pow")
+            (of_the_name if is_structural else costs).append(min(cost, one_fitted))
+        elif is_shared and has_room and (cost := _decimal_cost(size)) < one_fitted:
+            costs.append(cost)
+        elif size in fitted and parameters is None:
+            costs.append(IMPLIED_COST)
+        else:
             fitted.add(size)
-        elif parameters is None:
-            costs.append(_IMPLIED_COST)
     if parameters is not None:
-        costs = sorted(costs, reverse=True) + [_IMPLIED_COST] * parameters
-        costs = costs[: max(parameters - len(fitted), 0)]
-    return sum(costs) + fitted_cost(gain, rows, len(fitted))
+        spare = max(parameters - len(fitted) - len(costs), 0)
+        of_the_name = (sorted(of_the_name, reverse=True) + [min(_ABSENT_COST, one_fitted)] * spare)[:spare]
+    return sum(costs + of_the_name) + fitted_cost(gain, rows, len(fitted))

@@ -47,15 +47,20 @@ class Dependence(ABC):
         """Return rᵀC⁻¹r for each C."""
 
     @abstractmethod
+    def _log_information(self, parameters: int) -> Floats:
+        """Return log det(JᵀC⁻¹J) for each C, if J holds so many of the smoothest unit vectors."""
+
+    @abstractmethod
     def covariance(self, table: Floats, weights: Floats) -> Floats:
         """Return the sum of tableᵀ C table, with a weight for each C."""
 
     def posterior(self, residuals: Floats, parameters: int) -> Posterior:
-        """Judge standardised residuals, whose parameters are as well determined as a constant."""
+        """Judge standardised residuals, which a smooth formula with so many parameters leaves."""
         residuals = residuals / (np.abs(residuals).max() or 1)
         squares = self._squares(residuals) / (residuals @ residuals or 1)
-        variances, freedom = squares.clip(_ROUNDING), max(len(residuals) - parameters, 0)
-        volumes = self.log_determinants + parameters * np.log(self.precisions)
+        parameters = min(parameters, len(residuals))
+        variances, freedom = squares.clip(_ROUNDING), len(residuals) - parameters
+        volumes = self.log_determinants + self._log_information(parameters)
         logs = self.log_priors - (freedom * np.log(variances) + volumes) / 2
         log_odds = float(np.logaddexp.reduce(logs))
         return Posterior(log_odds, np.exp(logs - log_odds), variances)
@@ -77,6 +82,11 @@ class Series(Dependence):
         steps = later - earlier
         innovations = steps @ steps + 2 * _GAPS * (steps @ earlier) + _GAPS**2 * (earlier @ earlier)
         return np.asarray(series @ series - later @ later + innovations / (1 - correlations**2))
+
+    def _log_information(self, parameters: int) -> Floats:
+        waves = np.sin(np.arange(parameters) * math.pi / (2 * len(self._order)))
+        slopes = 4 * self._correlations / (1 - self._correlations**2)
+        return np.asarray(np.log(self.precisions + slopes * waves[:, None] ** 2).sum(axis=0))
 
     def covariance(self, table: Floats, weights: Floats) -> Floats:
         rows, series = len(table), table[self._order]
@@ -105,6 +115,10 @@ class Replicates(Dependence):
         between = np.bincount(self._kinds, self._sizes * means * means)
         within = max(within, _ROUNDING * float(residuals @ residuals))
         return np.asarray((1 + _RATIOS) * (within + 1 / self._spreads @ between))
+
+    def _log_information(self, parameters: int) -> Floats:
+        between = min(parameters, len(self._sizes))
+        return between * np.log(self.precisions) + (parameters - between) * np.log1p(_RATIOS)
 
     def covariance(self, table: Floats, weights: Floats) -> Floats:
         sums = np.array([np.bincount(self._settings, column) for column in table.T])

@@ -25,7 +25,7 @@ _ROWS_PER_ZERO = 5
 # If no target lies between these shares of the largest, those below are rounded zeros.
 _ROUNDING_GAP = (1e-13, 1e-5)
 # Relative noise costs so many nats, and a floor above the lowest costs so many more.
-_RELATIVE_COST, _FLOOR_COST = 7.0, 2.5
+_RELATIVE_COST, _FLOOR_COST = 4.0, 2.5
 # A fit is rough if its errors are this share of the median spread. Much of its error is then not
 # noise, and mild weights only cost accuracy, so relative noise pays this much for each row.
 _ROUGH, _ROUGH_COST = 0.4, 0.15
