@@ -1,4 +1,8 @@
-"""Fit many different templates in two launches, each from many starts and on several tables."""
+"""Fit many different templates in three launches, each from many starts and on several tables.
+
+Each top-level term of a template must have one linear parameter, which starts at 1. Variable
+projection then fits the others, which converges from much farther than a fit of all together.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.signatures import FROZEN
+from gpusr.evaluation.linear import Terms
 from gpusr.evaluation.start_fitter import StartFitter
 from gpusr.expression.alphabet import BUILT_IN
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
 
-# All starts have their linear parameters solved. This many of the best are then fitted in full.
-_KEPT_STARTS, _ITERATIONS, _TOLERANCE = 3, 20, 1e-4
+# Each round keeps so many of a fit's starts, after so many iterations.
+_ROUNDS, _TOLERANCE = ((2, 3), (1, 20)), 1e-4
+_SUM = Terms("sum_of_terms")
 
 
 class CurveFitter:
@@ -25,13 +31,12 @@ class CurveFitter:
         """The parameter that each node holds, if any."""
         self._firsts = np.zeros(ranges.shape[:2], np.intp)
         """The first node of each parameter."""
-        self._ties, self._linear_ties = np.full((2, *shape), FROZEN, np.uint8)
+        self._nonlinear_ties, self._linear_ties = np.full((2, *shape), FROZEN, np.uint8)
         for row, template in enumerate(templates):
             for parameter, places in enumerate(template.places):
                 self._parameters[row, places] = parameter
-                self._ties[row, places] = self._firsts[row, parameter] = places[0]
-                if template.are_linear[parameter]:
-                    self._linear_ties[row, places] = places[0]
+                ties = self._linear_ties if template.are_linear[parameter] else self._nonlinear_ties
+                ties[row, places] = self._firsts[row, parameter] = places[0]
         self._ranges = np.take_along_axis(ranges, self._parameters[..., None], 1)
 
     def fit(
@@ -46,13 +51,16 @@ class CurveFitter:
         programs, parameters = self._packed[indices], self._parameters[indices]
         values = np.take_along_axis(starts.reshape(fits * count, -1), parameters, 1)
         np.copyto(programs.operands, values, where=parameters >= 0)
+        for kept, iterations in _ROUNDS:
+            rules = self._nonlinear_ties[indices], self._ranges[indices], iterations, _TOLERANCE
+            programs.operands[:], errors = fitter.fit_programs(programs, tables, *rules, _SUM)
+            best = _best(errors, fits, kept)
+            programs, indices, tables = programs[best], indices[best], tables[best]
+        # Steps from zero solve the linear parameters, whatever their scale.
         ties = self._linear_ties[indices]
-        programs.operands[:], errors = fitter.fit_programs(programs, tables, ties, None, 1, 0.0)
-        kept = _best(errors, fits, _KEPT_STARTS)
-        rules = self._ties[indices[kept]], self._ranges[indices[kept]], _ITERATIONS, _TOLERANCE
-        operands, errors = fitter.fit_programs(programs[kept], tables[kept], *rules)
-        best = _best(errors, fits, 1)
-        return np.take_along_axis(operands[best], self._firsts[templates], 1), errors[best]
+        programs.operands[ties != FROZEN] = 0
+        operands, errors = fitter.fit_programs(programs, tables, ties, None, _ROUNDS[0][1], 0.0)
+        return np.take_along_axis(operands, self._firsts[templates], 1), errors
 
 
 def _best(errors: Floats, fits: int, count: int) -> NDArray[np.intp]:

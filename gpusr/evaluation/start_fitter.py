@@ -1,5 +1,6 @@
 """Fit templates from many starts in one launch, each start on a table of its choice."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend
 from gpusr.backends.signatures import FROZEN
+from gpusr.evaluation.linear import WHOLE, Terms
 from gpusr.evaluation.views import PlainViews
 from gpusr.expression.alphabet import Alphabet
 from gpusr.expression.reference import Floats
@@ -25,6 +27,7 @@ class StartFitter:
         """`rows` holds the features, targets and weights of consecutive tables of these `sizes`."""
         self._backend, self._alphabet = backend, alphabet
         self._views = PlainViews(backend, *rows, sizes, alphabet)
+        self._records = cache(self._views.records_for)
 
     def fit(
         self,
@@ -59,6 +62,7 @@ class StartFitter:
         ranges: Floats | None,
         iterations: int,
         tolerance: float,
+        terms: Terms = WHOLE,
     ) -> tuple[Floats, Floats]:
         """Return the fitted operands and the errors. `ties` and `ranges` are those of each node."""
         backend, views = self._backend, self._views
@@ -72,6 +76,6 @@ class StartFitter:
             "tolerance": tolerance,
             "losses": losses,
         }
-        views.fit(programs, views.whole_programs, has_terms=False, **arguments)
+        views.fit(programs, self._records(terms), terms != WHOLE, **arguments)
         errors = views.units[tables] * np.sqrt(backend.download(losses))
         return backend.download(programs.operands), errors

@@ -21,7 +21,7 @@ from gpusr.backends.signatures import (
     VIEW_FIELDS,
 )
 from gpusr.data.statistics import root_mean_square
-from gpusr.evaluation.linear import WHOLE, Terms
+from gpusr.evaluation.linear import Terms
 from gpusr.evaluation.scratch import Scratch
 from gpusr.evaluation.tiled_table import fill_tiles
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
@@ -272,9 +272,11 @@ class PlainViews(Views):
         tiled[places // tile_rows, :, places % tile_rows] = np.hstack([X, weighted])
         self._table = backend.upload(whole.reshape(-1, tile_rows))
         self._tiles, self._basis = int(tiles.max()), 0
-        fields: dict[str, Any] = dict.fromkeys(VIEW_FIELDS, 0) | WHOLE.arguments
-        fields |= {"start": first_tiles * columns, "columns": columns, "target": X.shape[1]}
-        fields |= {"tiles": tiles, "rows": sizes, "all_rows": sizes, "first_row": firsts}
-        records = np.column_stack(np.broadcast_arrays(*fields.values()))
-        self.whole_programs = backend.upload(records.astype(np.int32))
-        """The kernels' `View` for each table, for programs that are not split into terms."""
+        self._fields: dict[str, Any] = dict.fromkeys(VIEW_FIELDS, 0)
+        self._fields |= {"start": first_tiles * columns, "columns": columns, "target": X.shape[1]}
+        self._fields |= {"tiles": tiles, "rows": sizes, "all_rows": sizes, "first_row": firsts}
+
+    def records_for(self, terms: Terms) -> Array:
+        """Return the kernels' `View` for each table, for programs that are split in this way."""
+        records = np.column_stack(np.broadcast_arrays(*(self._fields | terms.arguments).values()))
+        return self.backend.upload(records.astype(np.int32))

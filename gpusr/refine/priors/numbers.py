@@ -84,5 +84,7 @@ def numbers_cost(tree: Program, precision: Precision, parameters: int | None = N
             fitted.add(size)
     if parameters is not None:
         spare = max(parameters - len(fitted) - len(costs), 0)
-        of_the_name = (sorted(of_the_name, reverse=True) + [min(_ABSENT_COST, one_fitted)] * spare)[:spare]
+        of_the_name = (sorted(of_the_name, reverse=True) + [min(_ABSENT_COST, one_fitted)] * spare)[
+            :spare
+        ]
     return sum(costs + of_the_name) + fitted_cost(gain, rows, len(fitted))

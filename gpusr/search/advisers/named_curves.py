@@ -25,7 +25,7 @@ from gpusr.refine.structures.base import Structure
 from gpusr.search.advisers.base import Adviser, Occasion, largest_group
 from gpusr.spec.likelihoods.links import Link
 
-_MOST_ROWS, _STARTS, _OFFERED = 128, 12, 6
+_MOST_ROWS, _STARTS, _OFFERED = 128, 8, 6
 _KINDS = ("linear", "position", "peak", "phase", "beyond", "width", "rate", "scale", "power")
 _KINDS += ("frequency",)
 _SIGNED_KINDS = _KINDS[:5] + ("power",)
@@ -61,7 +61,7 @@ def _starts(x: Floats, y: Floats, shares: Floats) -> Floats:
     farthest = np.argsort(-np.abs(y - np.median(y)), kind="stable")
     scales = between(min(float(sizes.min()), span / 10), 3 * float(sizes.max()))
     starts = {
-        "linear": 0 * shares,
+        "linear": np.ones(shares.shape),
         "position": x.min() + span * shares,
         "peak": x[farthest[(shares**4 * len(x)).astype(int)]],
         "phase": math.pi * shares,
