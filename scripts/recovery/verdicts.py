@@ -32,7 +32,7 @@ def size(expression: Any) -> int:
     return sum(1 for _ in sympy.preorder_traversal(expression))
 
 
-def _outputs(expression: Any, X: Any) -> Any:
+def outputs(expression: Any, X: Any) -> Any:
     if expression.has(sympy.zoo, sympy.nan, sympy.I):
         return np.full(len(X), np.nan)
     # Compiling a Float prints only 15 digits, unless it carries more.
@@ -53,10 +53,10 @@ def _wider_rows(problem: Problem, seed: int) -> tuple[Any, Any]:
 
 
 def _has_the_structure(expression: Any, X: Any, y: Any) -> bool:
-    outputs = _outputs(expression, X)
-    ratio = outputs[y != 0] / y[y != 0]
+    values = outputs(expression, X)
+    ratio = values[y != 0] / y[y != 0]
     same_ratio = np.ptp(np.quantile(ratio, [0.01, 0.99])) < _CONSTANT * abs(np.median(ratio))
-    return bool(same_ratio or np.std(outputs - y) < _CONSTANT * np.std(y))
+    return bool(same_ratio or np.std(values - y) < _CONSTANT * np.std(y))
 
 
 def _is_exact_when_refitted(expression: Any, X: Any, y: Any) -> bool:
@@ -79,11 +79,17 @@ def _is_exact_when_refitted(expression: Any, X: Any, y: Any) -> bool:
     sizes = np.maximum(np.abs(y), np.quantile(np.abs(y[y != 0]), _LEAST_SIZE))
 
     def errors(factors: Any) -> Any:
-        outputs = factors[0] * function(*X.T, *(starts * factors[1:]))
-        return np.nan_to_num((outputs - y) / sizes, nan=1e3).clip(-1e3, 1e3)
+        values = factors[0] * function(*X.T, *(starts * factors[1:]))
+        return np.nan_to_num((values - y) / sizes, nan=1e3).clip(-1e3, 1e3)
 
     fitted = least_squares(errors, np.ones(len(starts) + 1), max_nfev=200, gtol=1e-14)
     return bool(np.mean(fitted.fun**2) < _EXACT)
+
+
+@np.errstate(all="ignore")
+def is_found(expression: Any, truth: Any, X: Any, y: Any) -> bool:
+    is_short = size(expression) <= _MOST_SIZE_RATIO * size(truth)
+    return is_short and _is_exact_when_refitted(expression, X, y)
 
 
 def of(problem: Problem, seed: int, expression: Any, test_r2: float) -> dict[str, Any]:
@@ -92,16 +98,15 @@ def of(problem: Problem, seed: int, expression: Any, test_r2: float) -> dict[str
         return found
     X, y = _wider_rows(problem, seed)
     rounded = {c: sympy.Float(round(float(c), _DECIMALS)) for c in expression.atoms(sympy.Float)}
-    true_size = size(read(problem.definition["formula"], problem.variables))
+    truth = read(problem.definition["formula"], problem.variables)
     clean = problem.test(seed)
     with np.errstate(all="ignore"):
         return found | {
-            "found": found["size"] <= _MOST_SIZE_RATIO * true_size
-            and _is_exact_when_refitted(expression, clean.X.to_numpy(), clean.y),
-            "exact": bool(np.mean((_outputs(expression, X) - y) ** 2) < _EXACT * np.var(y)),
+            "found": is_found(expression, truth, clean.X.to_numpy(), clean.y),
+            "exact": bool(np.mean((outputs(expression, X) - y) ** 2) < _EXACT * np.var(y)),
             "structure": any(
                 _has_the_structure(form, X, y)
                 for form in (expression, expression.xreplace(rounded))
             ),
-            "true_size": true_size,
+            "true_size": size(truth),
         }

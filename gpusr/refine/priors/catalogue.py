@@ -24,6 +24,8 @@ class NamedCurve(NamedTuple):
     parameters: tuple[str, ...]
     starts: Mapping[int, tuple[str, int]]
     """The kind of each nonlinear parameter, with the variable that sets its scale."""
+    weight: int
+    """The curve's prior odds, which are higher if many fields use it."""
 
     @property
     def arity(self) -> int:
@@ -37,7 +39,7 @@ def _curve(row: Mapping[str, str]) -> NamedCurve:
     for text in row["starts"].split():
         name, kind, along, *_ = [*text.split(":"), VARIABLES[0]]
         starts[names.index(name)] = kind, VARIABLES.index(along)
-    return NamedCurve(row["name"], template, names, starts)
+    return NamedCurve(row["name"], template, names, starts, int(row["weight"]))
 
 
 @cache
@@ -65,7 +67,7 @@ def _skeleton(form: Sum, places: Mapping[int, int], frees_exponents: bool = Fals
 
 @cache
 def _skeletons() -> dict[Any, Counter[int]]:
-    """Return how many curves have each skeleton, by their number of parameters."""
+    """Return the weight of the curves with each skeleton, by their number of parameters."""
     table: dict[Any, Counter[int]] = {}
     for curve in named_curves():
         # No sum, product or ratio of these values is a simple number.
@@ -75,15 +77,20 @@ def _skeletons() -> dict[Any, Counter[int]]:
             if form := attempt(normal_form, program, [variable(i, is_positive) for i in order]):
                 skeletons.add(_skeleton(form, dict(enumerate(range(curve.arity)))))
         for skeleton in skeletons:
-            table.setdefault(skeleton, Counter())[len(curve.parameters)] += 1
+            table.setdefault(skeleton, Counter())[len(curve.parameters)] += curve.weight
     return table
 
 
 def curves_like(form: Sum, variables: list[int]) -> Counter[int]:
-    """Count the named curves that the form is a case of, by their number of parameters."""
+    """Return the weight of the curves that the form is a case of, by their number of parameters."""
     places, table = {index: place for place, index in enumerate(variables)}, _skeletons()
     skeletons = {_skeleton(form, places, frees_exponents) for frees_exponents in (False, True)}
     return sum((table[skeleton] for skeleton in skeletons if skeleton in table), Counter[int]())
+
+
+@cache
+def total_weight() -> int:
+    return sum(curve.weight for curve in named_curves())
 
 
 @cache

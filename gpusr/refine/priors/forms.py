@@ -15,14 +15,15 @@ from gpusr.expression.formula import Formula
 from gpusr.expression.program import Program, constants_in, joined, variables_in
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.traversal import subtree, top_level_parts
-from gpusr.refine.priors.catalogue import VARIABLES, curves_like, longest_curve, named_curves
+from gpusr.refine.priors.catalogue import VARIABLES, curves_like, longest_curve, total_weight
 from gpusr.refine.priors.dimensionless import DimensionlessCost
 from gpusr.refine.priors.grammar import symbol_cost
 from gpusr.refine.priors.numbers import IMPLIED_COST, Precision, fitted_cost, numbers_cost
 from gpusr.refine.structures.base import Structure
 
+# The linear model has its share with an intercept, and again without one.
 CONSTANT_COST, _LINEAR_COST, _NAMED_COST, _GRAMMAR_COST = (
-    -math.log(share) for share in (0.4, 0.1, 0.25, 0.25)
+    -math.log(share) for share in (0.4, 0.06, 0.27, 0.18)
 )
 # Each unit of operator_costs costs as much as a typical node.
 _TYPICAL_NODE_COST = 2.5
@@ -109,8 +110,8 @@ class Prior:
         if not 0 < len(used) <= min(len(VARIABLES), columns) or len(tree) > longest_curve():
             return
         if form := attempt(normal_form, tree, self._structure.tree_variables[place]):
-            for parameters, count in curves_like(form, used).items():
-                choices = len(named_curves()) * math.perm(columns, len(used)) / count
+            for parameters, weight in curves_like(form, used).items():
+                choices = total_weight() * math.perm(columns, len(used)) / weight
                 yield _NAMED_COST + math.log(choices), parameters
 
     def _well_known(self, tree: Program, place: int, precision: Precision) -> Iterator[float]:

@@ -172,7 +172,9 @@ class NamedCurves(Adviser):
         gains = np.log(rows.y.std() / unit / errors.clip(1e-6)) + levels[on_table]
         count = min(len(self._pipeline.likelihood.data), 4 * len(rows))
         lengths = [
-            fitted_cost(gain, count, len(curves[index].parameters)) - count * gain
+            fitted_cost(gain, count, len(curves[index].parameters))
+            - count * gain
+            - math.log(curves[index].weight)
             for index, gain in zip(
                 of_curve, np.nan_to_num(gains, nan=-np.inf).tolist(), strict=True
             )
