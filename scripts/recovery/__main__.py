@@ -60,7 +60,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("folder", type=Path, help="where results go; a rerun does what is missing")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=["gpusr", "pyoperon-5"])
-    parser.add_argument("--seconds", nargs="+", type=float, default=[10])
+    parser.add_argument("--seconds", nargs="+", type=float, default=[10], help="0 sets no limit")
     parser.add_argument("--generations", type=int, help="gpusr's limit, in place of the seconds")
     parser.add_argument("--populations", nargs="+", type=int, default=[0], help="0 is the default")
     parser.add_argument("--without", nargs="+", default=[""], help="a run without each ingredient")
@@ -80,13 +80,13 @@ def arguments() -> argparse.Namespace:
     if {"gpusr-units", "gpusr-dimensionless"} & {*options.tools} and not options.units:
         parser.error("give --units, or leave the tools with units out")
     has_peer = any(tool.startswith("pyoperon") for tool in options.tools)
-    if has_peer and any(seconds % 1 for seconds in options.seconds):
+    if has_peer and any(seconds % 1 or not seconds for seconds in options.seconds):
         parser.error("pyoperon takes whole seconds: round --seconds, or give --tools gpusr")
     return options
 
 
 def run_part(options: argparse.Namespace, part: str, seconds: float, population: int) -> None:
-    search, label = {"max_time": seconds}, f"{seconds:g}s"
+    search, label = {"max_time": seconds} if seconds else {}, f"{seconds:g}s"
     if options.generations:
         search, label = {"generations": options.generations}, f"{options.generations}g"
     if population:

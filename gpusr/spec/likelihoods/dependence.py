@@ -17,8 +17,9 @@ FILE_ORDER, SETTINGS = -1, -2
 
 # These are the prior odds of each kind of dependence, against independent errors.
 _SERIES_ODDS, _SETTING_ODDS = 0.3, 0.1
-# The correlation of neighbours is 1 minus one of these gaps, and has a uniform prior.
-_GAPS = np.geomspace(0.9, 1e-4, 40)
+# The correlation of neighbours is 1 minus one of these gaps. Its prior is uniform down to the usual
+# gap, and then falls, since a slow drift is more often a feature's doing than noise.
+_GAPS, _USUAL_GAP = np.geomspace(0.9, 1e-4, 40), 0.4
 # A setting's variance is a reading's times one of these ratios. Their logarithm is logistic.
 _RATIOS = np.geomspace(0.03, 1e26, 100)
 # A variance below this share of the residuals' own is rounding.
@@ -72,7 +73,8 @@ class Series(Dependence):
     def __init__(self, order: Any, groups: Any) -> None:
         self._order, self._correlations = order, 1 - _GAPS
         self._links = np.ones(len(order) - 1) if groups is None else np.diff(groups[order]) == 0
-        self.log_priors = np.log(_SERIES_ODDS * _GAPS / _GAPS.sum())
+        priors = _GAPS * np.minimum(_GAPS, _USUAL_GAP) ** 2
+        self.log_priors = np.log(_SERIES_ODDS * priors / priors.sum())
         self.log_determinants = self._links.sum() * np.log1p(-(self._correlations**2))
         self.precisions = self._squares(np.ones(len(order))) / len(order)
 
