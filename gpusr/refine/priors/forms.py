@@ -35,8 +35,14 @@ _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
 
 
 def linear_cost(chosen: int, columns: int) -> float:
-    """Return the cost of the linear model on so many columns, of which each count is as likely."""
-    return _LINEAR_COST + math.log(columns) + math.log(math.comb(columns, chosen))
+    """Return the cost of the linear model on so many columns.
+
+    The model on all columns has half of the prior, and each smaller count an equal part of the rest.
+    """
+    choices = (
+        min(columns, 2) if chosen == columns else 2 * (columns - 1) * math.comb(columns, chosen)
+    )
+    return _LINEAR_COST + math.log(choices)
 
 
 def _origin_cost(program: Program, variables: VariableMap) -> float:
