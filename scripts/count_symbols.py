@@ -23,8 +23,7 @@ from gpusr.spec.constraints.syntax import Syntax
 
 
 def laws(lists: list[Path]) -> Iterator[Program]:
-    for curve in named_curves():
-        yield curve.template.filled([1.2345 * 1.1137**i for i in range(len(curve.parameters))])
+    yield from (curve.example for curve in named_curves())
     suites = (builtin_problems(BuiltinProblem(builtin=name)) for name in ("srsd", "bonus"))
     texts = [problem.definition["formula"] for suite in suites for problem in suite]
     for path in lists:

@@ -36,6 +36,8 @@ def small_errors_note(record: Record, likelihood: Likelihood, chi2: float | None
     with np.errstate(all="ignore"):
         outputs = record.outputs(rows.X, rows.groups)
         sizes = noise_sizes(outputs, record.estimates.scatter.floor) / np.sqrt(rows.weights)
+        if record.estimates.levels is not None:
+            sizes *= record.estimates.levels[rows.groups]
         residuals = (np.abs(rows.y - outputs) / sizes)[np.argsort(np.abs(outputs))]
     for end, tail in (("largest", residuals[-count:]), ("smallest", residuals[:count])):
         if len(rows) >= 4 * count and np.median(tail) > _NOTABLE_SCATTER * np.median(residuals) > 0:

@@ -19,6 +19,7 @@ from gpusr.model.record import Record
 from gpusr.refine.fitting.linear_model import NODES_PER_TERM
 from gpusr.refine.results import Results
 from gpusr.spec.likelihoods.dependence import SETTINGS
+from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.noise import transformed
 
 _LISTED_ROWS = 10
@@ -60,11 +61,8 @@ class Notes:
 
     def lines(self, model: Model, row_numbers: Sequence[int] | None = None) -> list[str]:
         """Return the notes on a model. `row_numbers` replace the outliers' positions."""
-        parts = (
-            [self._loss_note(model)]
-            if model._record.mean_loss
-            else [self._noise_note(model), self._effective_rows_note()]
-        )
+        parts = [self._loss_note(model) if model._record.mean_loss else self._noise_note(model)]
+        parts.append(self._effective_rows_note())
         parts.append(self._outliers_note(row_numbers or self.outliers.tolist()))
         is_chosen = model.formula == Model(self._results.chosen).formula
         lines = ["; ".join(filter(None, parts))]
@@ -139,15 +137,17 @@ class Notes:
         source, are_numerical = likelihood.shared_errors
         if are_numerical:
             return "it is smooth, as the error of a numerical method is"
-        share, causes = min(likelihood.evidence, 1), []
+        share, causes = min(likelihood.evidence, 1) if likelihood.is_least_squares else 1.0, []
         if share <= _NOTABLE_EVIDENCE:
             causes.append("uneven weights")
         if dependence := likelihood.dependence:
             rows = likelihood.all_rows
-            residuals = likelihood.standardised_residuals(chosen.outputs(rows.X, rows.groups))
-            log_odds, probabilities, _ = dependence.posterior(residuals, chosen.fitted_numbers)
-            if log_odds > 0:
-                share *= float(probabilities @ dependence.precisions)
+            outputs = chosen.outputs(rows.X, rows.groups)
+            if likelihood.settings.link is Link.LOG:
+                outputs = np.log(outputs.clip(math.ulp(0)))
+            posterior = likelihood.posterior(dependence, outputs, chosen.template.parameters, True)
+            if posterior and posterior.log_odds > 0:
+                share *= float(posterior.probabilities @ dependence.precisions)
                 causes.append(
                     "errors that replicates share" if source == SETTINGS else "correlated errors"
                 )

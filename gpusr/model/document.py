@@ -31,6 +31,7 @@ class StoredScatter(_Part):
     floor: Annotated[float, Field(gt=0)] | None
     degrees_of_freedom: Annotated[float, Field(ge=1)] | None
     counts: bool = False
+    levels: list[Annotated[float, Field(gt=0)]] | None = None
 
 
 class StoredUnits(_Part):
@@ -46,7 +47,7 @@ class StoredMeasures(_Part):
 
 
 class Document(_Part):
-    version: Literal[1, 2, 3, 4]
+    version: Literal[1, 2, 3, 4, 5]
     variables: list[str]
     named: bool
     rmse: float

@@ -80,6 +80,8 @@ class Estimates:
     scatter: Scatter
     is_of_counts: bool = False
     """Whether an observation's standard deviation is the scatter's times the root of its mean."""
+    levels: Floats | None = None
+    """Each group's standard deviation over the scatter's, if the groups differ."""
 
     @classmethod
     def without_errors(
@@ -123,10 +125,12 @@ class Estimates:
             quantile = t_quantile(level, degrees)
             if self.is_of_counts:
                 return _count_interval(centres, errors, quantile, 0 if of_curve else deviation)
+            noise = deviation * (1 if self.levels is None else self.levels[groups])
             if of_curve or floor == math.inf:
-                noise = 0 if of_curve and deviation < math.inf else deviation
-                reach = quantile * np.hypot(errors, noise)
+                reach = quantile * np.hypot(
+                    errors, 0 if of_curve and deviation < math.inf else noise
+                )
                 return centres - reach, centres + reach
-            reach = quantile * np.hypot(errors / np.hypot(centres, floor), deviation)
+            reach = quantile * np.hypot(errors / np.hypot(centres, floor), noise)
             centres = np.arcsinh(centres / floor)
             return floor * np.sinh(centres - reach), floor * np.sinh(centres + reach)

@@ -26,7 +26,7 @@ from gpusr.model.stored_estimates import encoding_in, estimates_in, to_fields
 if TYPE_CHECKING:
     from gpusr.model.document import Document
 
-FORMAT, VERSION = "gpusr-model", 4
+FORMAT, VERSION = "gpusr-model", 5
 # The members of a stored front take these fields from the model that holds them.
 _SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
 _SHARED += ("labels", "groups", "classes")

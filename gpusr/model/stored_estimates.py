@@ -34,6 +34,7 @@ def to_fields(estimates: Estimates) -> dict[str, Any]:
 
     scatter = {key: _or_null(value) for key, value in estimates.scatter._asdict().items()}
     scatter |= {"counts": True} if estimates.is_of_counts else {}
+    scatter |= {} if estimates.levels is None else {"levels": estimates.levels.tolist()}
     return {
         "parameters": [parameter_fields(index) for index in range(len(estimates.names))],
         **({"scatter": scatter} if estimates.has_errors else {}),
@@ -83,6 +84,9 @@ def estimates_in(document: "Document", program: Program, columns: int) -> Estima
         return Estimates.without_errors(places, names, values, varies)
     given = (getattr(scatter, key) for key in Scatter._fields)
     known = names, places, varies, values, factors, np.isfinite(errors)
+    if scatter.levels is not None and len(scatter.levels) != groups:
+        raise ValueError("the levels of the noise do not match the groups")
+    levels = None if scatter.levels is None else np.array(scatter.levels)
     return Estimates(
-        *known, Scatter(*(math.inf if x is None else x for x in given)), scatter.counts
+        *known, Scatter(*(math.inf if x is None else x for x in given)), scatter.counts, levels
     )

@@ -87,7 +87,7 @@ class Archive:
         size = self.structure.complexity(formula)
         to_beat = self.by_size[size].description_length if size in self.by_size else math.inf
         # A template without holes has no rivals, and its constants are those of least squares.
-        credit = lengths.dependence_credit(formula, loss) if formula.trees else 0.0
+        credit = lengths.dependence_credit(formula) if formula.trees else 0.0
         length, for_poles = lengths.of(described, loss) + group_cost - credit, 0.0
         # The guards are slow, and are skipped where they cannot matter.
         if length <= to_beat and len(formula) > 1:
@@ -101,7 +101,7 @@ class Archive:
 
     def add_at_cost(self, fit: Fit, cost: float) -> Candidate:
         """Add a formula of a well-known kind, whose own description length is `cost`."""
-        credit = self.lengths.dependence_credit(fit.formula, fit.loss)
+        credit = self.lengths.dependence_credit(fit.formula)
         length = cost + self.likelihood.negative_log_likelihood(fit.loss) - credit
         size = self.structure.complexity(fit.formula)
         return self._offer(Candidate(fit.formula, size, fit.loss, length, credit=credit))

@@ -78,16 +78,17 @@ class DescriptionLength:
         is_exact = loss <= likelihood.exact_loss
         return self._prior.cost(formula, Precision(rows, gain), is_exact) - rows * gain
 
-    def dependence_credit(self, formula: Formula, loss: float) -> float:
+    def dependence_credit(self, formula: Formula) -> float:
         """Return how far the log likelihood rises if the rows' errors may depend on each other."""
         likelihood, rows = self._likelihood, self._likelihood.all_rows
-        is_noisy = likelihood.exact_loss < loss < math.inf
-        if likelihood.shared_errors.are_numerical or not (is_noisy and likelihood.dependence):
+        if likelihood.shared_errors.are_numerical or not (model := likelihood.dependence):
             return 0.0
         outputs = self._variables.formula_to_user(formula).outputs(rows.X, rows.groups)
-        residuals = likelihood.standardised_residuals(outputs)
-        log_odds = likelihood.dependence.posterior(residuals, formula.template.parameters).log_odds
-        return min(likelihood.evidence, 1) * float(np.logaddexp(0, log_odds))
+        if not (
+            posterior := likelihood.posterior(model, outputs, formula.template.parameters, False)
+        ):
+            return 0.0
+        return min(likelihood.evidence, 1) * float(np.logaddexp(0, posterior.log_odds))
 
     def pole_cost(self, formula: Formula, loss: float) -> float:
         """Return the penalty for a formula that may be undefined within the features' ranges."""

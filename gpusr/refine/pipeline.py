@@ -46,8 +46,8 @@ _MOST_RIVALS = 8
 _SMALL_ROWS = 2048
 # Weights change little if each error is within this share of its target.
 _CLOSE = 0.01
-# Two fits are equal if their log likelihoods differ by less than this.
-_EQUAL_FIT = 0.5
+# Rounding may let the best of many fast aliases gain this much in log likelihood.
+_EQUAL_FIT = 10
 
 
 class Proposal(NamedTuple):
@@ -261,7 +261,9 @@ class Pipeline:
     def review_dependence(self) -> None:
         """Find the errors that rows have in common, and judge the front again if there are any."""
         with skip_on_failure("testing whether the errors are independent"):
-            likelihood = self.likelihood.sharing(shared_errors(self.archive))
+            likelihood = self.likelihood.sharing(
+                shared_errors(self.archive, self._table.is_sampled)
+            )
             if likelihood is not self.likelihood:
                 self._refit_under(likelihood)
 

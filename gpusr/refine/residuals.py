@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusr.data.copies import effective_rows
+from gpusr.data.dataset import Dataset
 from gpusr.expression.formula import Formula
 from gpusr.expression.program import variables_in
 from gpusr.expression.reference import Floats
@@ -15,11 +16,10 @@ from gpusr.refine.archive import Archive
 from gpusr.refine.fitting.generalised_linear import best_linear_formula
 from gpusr.spec.likelihoods.base import Likelihood, SharedErrors
 from gpusr.spec.likelihoods.dependence import FILE_ORDER, SETTINGS, dependence_in
-from gpusr.spec.likelihoods.links import Link
 
 # A numerical method leaves at most this share of the targets' spread.
 _TINY_ERROR = 0.003
-_STANDARD_ERRORS, _MOST_ROWS = 3, 2048
+_STANDARD_ERRORS, _MOST_ROWS, _MOST_SORTED_ROWS = 3, 2048, 100_000
 _MOST_COLUMNS, _EVEN_WEIGHTS = 512, 0.999
 _ROUNDING, _SMALL_QUANTILE = 1e-7, 0.1
 
@@ -97,23 +97,19 @@ def evidence_per_row(
 
 
 def _likeliest_source(
-    likelihood: Likelihood, costs: Mapping[Formula, float], columns: Iterable[int]
+    likelihood: Likelihood, costs: Callable[[], Mapping[Formula, float]], sources: Iterable[int]
 ) -> int | None:
     """Return the source of dependence in the likeliest pair of a formula and a model of errors."""
     rows, best = likelihood.all_rows, (math.inf, None)
     kept = rows[likelihood.kept] if len(likelihood.data) < len(rows) else rows
-    models = {source: dependence_in(kept, source) for source in (*columns, FILE_ORDER, SETTINGS)}
-    for formula, cost in costs.items() if any(models.values()) else ():
+    models = {source: model for source in sources if (model := dependence_in(kept, source))}
+    for formula, cost in costs().items() if models else ():
         with np.errstate(all="ignore"):
             outputs = formula.outputs(rows.X, rows.groups)
             loss = likelihood.loss(outputs[likelihood.kept])
-        if not likelihood.exact_loss < loss < math.inf:
-            continue
-        residuals = likelihood.standardised_residuals(outputs)
-        odds: dict[int | None, float] = {None: 0.0}
-        for source, model in models.items():
-            if model:
-                odds[source] = model.posterior(residuals, formula.template.parameters).log_odds
+        fit = outputs, formula.template.parameters, not formula.trees
+        posteriors = {source: likelihood.posterior(model, *fit) for source, model in models.items()}
+        odds = {None: 0.0, **{source: p.log_odds for source, p in posteriors.items() if p}}
         source = max(odds, key=odds.__getitem__)
         length = cost + likelihood.negative_log_likelihood(loss)
         length -= min(likelihood.evidence, 1) * odds[source]
@@ -121,32 +117,38 @@ def _likeliest_source(
     return best[1]
 
 
-def shared_errors(archive: Archive) -> SharedErrors:
+def _sources(formula: Formula, rows: Dataset) -> list[int]:
+    """Return where errors may be shared. They may follow the formula's columns, if those are short."""
+    columns = [index for index in variables_in(formula.program) if index < rows.X.shape[1]]
+    return [*(columns if len(rows) <= _MOST_SORTED_ROWS else ()), FILE_ORDER, SETTINGS]
+
+
+def shared_errors(archive: Archive, is_sampled: bool) -> SharedErrors:
     """Return the errors that the archive's rows have in common.
 
     A long formula absorbs such errors, and a short one leaves signal that looks like them. So each
-    formula of the front is judged under the model of errors that suits it best.
+    formula of the front is judged under the model of errors that suits it best. A sample of
+    the rows shows no dependence fairly, and leaves that to `shared_errors_of`.
     """
     likelihood, relative_loss = archive.likelihood, archive.relative_loss()
-    if likelihood.settings.link is Link.LOGIT or not 0 < relative_loss < math.inf:
+    if not (likelihood.fits_the_mean and relative_loss < math.inf):
         return SharedErrors()
     best, rows = (
         archive.structure.variables.formula_to_user(archive.best().formula),
         likelihood.data,
     )
-    columns = [index for index in variables_in(best.program) if index < rows.X.shape[1]]
-    is_tiny = likelihood.is_least_squares and relative_loss < _TINY_ERROR and bool(best.trees)
+    is_tiny = likelihood.is_least_squares and 0 < relative_loss < _TINY_ERROR and bool(best.trees)
     are_numerical = is_tiny and not are_noise(likelihood, best.outputs(rows.X, rows.groups))
-    source = _likeliest_source(likelihood, _contenders(archive, None), columns)
+    # Only a few settings can be met exactly by chance.
+    sources = [] if is_sampled else _sources(best, rows) if relative_loss else [SETTINGS]
+    source = _likeliest_source(likelihood, partial(_contenders, archive, None), sources)
     return SharedErrors(source, are_numerical)
 
 
 def shared_errors_of(whole: Likelihood, formula: Formula, in_sample: SharedErrors) -> SharedErrors:
-    """Return the errors that all rows have in common, which a sample of the rows may not show."""
-    if whole.settings.link is Link.LOGIT:
-        return in_sample
-    columns = [] if in_sample.source is None else [in_sample.source]
-    return in_sample._replace(source=_likeliest_source(whole, {formula: 0.0}, columns))
+    """Return the errors that all rows have in common, given a formula that fits a sample best."""
+    sources = _sources(formula, whole.data) if whole.fits_the_mean else []
+    return in_sample._replace(source=_likeliest_source(whole, lambda: {formula: 0.0}, sources))
 
 
 def are_noise(likelihood: Likelihood, outputs: Floats) -> bool:

@@ -159,7 +159,7 @@ def test_units_and_shape_hold_together(backend, is_pure):
 
 
 def test_the_chance_of_a_class_is_monotone():
-    X, y = table("a + sin(3*a) - b", 0.1, 1)
+    X, y = table("5 + a + sin(3*a) - b", 0.1, 1)
     options = {"generations": 15, "population_size": 300, "random_state": 0, "backend": "cpu"}
     estimator = SymbolicClassifier(monotone={"a": 1}, **options).fit(X, y > np.median(y))
     points = pd.DataFrame(grid([*zip(X.min(), X.max(), strict=True)]), columns=X.columns)

@@ -44,7 +44,7 @@ def test_a_model_saved_again_by_an_editor_loads(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 5}, "install a newer gpusr"),
+        ({"version": 6}, "install a newer gpusr"),
         ({"format": "other"}, "not a gpusr model"),
         ({"r2": "high"}, "damaged"),
         ({"nodes": []}, "one tree"),

@@ -10,6 +10,7 @@ from helpers import structure_for
 
 from gpusr.api.options import Options
 from gpusr.api.resolving import loss_of
+from gpusr.backends.cpu import CpuBackend
 from gpusr.data.dataset import Dataset
 from gpusr.expression.fitted import Fitted
 from gpusr.expression.formula import Formula, with_parameters
@@ -189,7 +190,8 @@ class TestAdviser:
         rows = Dataset.read(X, y)
         pipeline = Pipeline(rows, rows, structure := structure_for(rows, **options))
         assert kind.suits(structure)
-        return pipeline, kind(pipeline, replace(rows, X=structure.variables.search_values(X)))
+        searched = replace(rows, X=structure.variables.search_values(X))
+        return pipeline, kind(pipeline, searched, CpuBackend(1))
 
     @pytest.mark.parametrize("template", [None, "f(x0)"])
     @pytest.mark.parametrize(

@@ -90,20 +90,19 @@ def test_ten_slopes_are_as_good_as_least_squares(rng):
     assert errors[0] < 1.05 * errors[1]
 
 
-@pytest.mark.parametrize(("slope", "terms_wanted"), [(0.045, 1), (0.055, 9)])
-def test_weak_slopes_must_lower_the_error_of_a_large_table_by_a_percent(rng, slope, terms_wanted):
+@pytest.mark.parametrize(("slope", "terms_wanted"), [(0.01, 1), (0.05, 9)])
+def test_weak_slopes_stay_if_together_they_are_beyond_chance(rng, slope, terms_wanted):
     X = np.linalg.qr(rng.normal(size=(6000, 10)))[0] * np.sqrt(6000)
     y = X @ [2, *[slope] * 8, 1]
     # In these units the slopes differ, so no two can share a coefficient.
     assert len(terms(search(X[:, :9] * 1.37 ** np.arange(9), y, 40))) == terms_wanted
 
 
-def test_relative_weights_do_not_pass_a_power_of_a_sum_off_as_linear(rng):
-    X = rng.lognormal(0, 1, (100, 4))
-    fitted = search(X, X.sum(axis=1) ** 1.5 * rng.lognormal(0, 0.4, 100))
-    near, far = fitted.predict([[1, 1, 1, 1], [4, 4, 4, 4]])
-    # The law gives 8, and a linear model at most about 4.
-    assert 5.5 < far / near < 16
+def test_a_product_of_many_powers_is_found_in_heavy_relative_noise(rng):
+    X, powers = rng.lognormal(0, 0.7, (150, 4)), np.array([0.7, 0.35, -0.6, 0.25])
+    fitted = search(X, np.prod(X**powers, axis=1) * rng.lognormal(0, 0.25, 150))
+    near, far = fitted.predict([[1, 1, 1, 1], [6, 6, 6, 6]])
+    assert far / near == pytest.approx(6 ** powers.sum(), rel=0.3)
 
 
 def test_a_product_in_heavy_noise_takes_no_idle_columns(rng):

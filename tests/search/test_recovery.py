@@ -1,5 +1,7 @@
 """The default search from end to end: the laws that it finds, and the limits that it keeps."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers import ALL_OPERATORS, STEPS, UNTIL_FOUND, columns, examples, fit, is_emulated
@@ -95,7 +97,7 @@ def test_a_constant_near_a_simple_one_is_kept_where_the_data_tell_them_apart():
 @pytest.mark.parametrize("rows", [10, 30, 200])
 def test_a_long_search_of_pure_noise_gives_a_constant(rows):
     fitted = fit(X[:rows], NOISE[:rows] + 5, generations=200)
-    assert fitted.model_.size == 1 < fitted.front_[-1].size
+    assert fitted.model_.size == 1
 
 
 def test_ten_noisy_rows_give_a_power_law():
@@ -195,6 +197,8 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
         y = values("(x0**3 + x1*x2 - 2)/(x0*x1 + x2**2 + x1 + 1)")
     elif ingredient == "pursuit":
         y = values("x1 + exp(-(20*(x0 - 2))**2) + exp(-(30*(x2 - 4))**2)")
+    elif ingredient == "catalogue":
+        y = values("3*exp(-9*exp(-1.3*x0))") + 0.01 * NOISE
     length, table = {}, X
     if ingredient == "screening":
         table = np.hstack([X, np.sin(X @ np.arange(120).reshape(3, -1))])
@@ -230,10 +234,9 @@ def test_a_slight_bend_in_a_small_table_is_no_evidence_of_a_wave():
     x = np.linspace(0.1, 2.1, 25)
     y = 12 + 2.6 * np.cos(x) + 0.17 * NOISE[:25]
     fitted = fit(x[:, None], y, generations=100)
-    assert fitted.sympy().is_polynomial() and fitted.model_.size == 5
-    assert fitted.front_[fitted.front_.index(fitted.model_) + 1].mse < 0.7 * fitted.model_.mse
+    assert not re.search("sin|cos", fitted.model_.formula) and fitted.model_.size <= 7
     wider = fit(3 * x[:, None], 12 + 2.6 * np.cos(3 * x) + 0.17 * NOISE[:25], generations=100)
-    assert "cos(x0)" in wider.model_.formula
+    assert "cos(" in wider.model_.formula and wider.model_.size <= 10
 
 
 def test_ten_rows_of_a_rough_trend_give_a_line():

@@ -15,13 +15,12 @@ from gpusr.expression.program import constant
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
 from gpusr.refine.fitting.linearisation import Linearisation
 from gpusr.refine.fitting.solver import Solver
+from gpusr.refine.priors.numbers import EXPONENT_CREDIT
 from gpusr.refine.results import Snap
 from gpusr.refine.structures.base import Structure
 
 # A fraction needs these further log odds, and π or a root needs more, since it suggests a meaning.
 _FRACTION_MARGIN, _IRRATIONAL_MARGIN = 1.0, 2.0
-# In a law, halves and thirds are far commoner as exponents than as coefficients.
-_EXPONENT_CREDIT = 1.0
 # A number is redundant if the fitted ones can stand in for all but this share of its effect.
 _REDUNDANT = 1e-5
 # A fit starts from the score test's estimate if that is within this share of the number.
@@ -33,7 +32,7 @@ def _prior_cost(value: float, is_exponent: bool) -> float:
     if value.is_integer():
         return cost
     if is_exponent and (6 * value).is_integer():
-        return cost - _EXPONENT_CREDIT
+        return cost - EXPONENT_CREDIT
     is_fraction = simplest_near(value, 1e-12, rational=True)
     return cost + (_FRACTION_MARGIN if is_fraction else _IRRATIONAL_MARGIN)
 

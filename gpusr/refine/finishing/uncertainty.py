@@ -47,6 +47,16 @@ def undetermined(formula: Formula, rows: Dataset) -> Estimates:
     return replace(known, factors=factors, are_determined=are_determined, scatter=scatter)
 
 
+def _group_levels(likelihood: Likelihood) -> Floats | None:
+    """Return the level of each group's noise, with an RMS of 1 over the rows."""
+    rows, by_row = likelihood.all_rows, likelihood.noise.levels
+    if by_row is None:
+        return None
+    levels = np.ones(rows.group_count)
+    levels[rows.groups] = by_row / root_mean_square(by_row, rows.weights / rows.weights.sum())
+    return levels
+
+
 def _of_least_squares(
     formula: Formula, likelihood: Likelihood, rows: Any, count: float
 ) -> Estimates:
@@ -107,6 +117,7 @@ def _of_least_squares(
         factors=np.broadcast_to(factors, known.factors.shape),
         are_determined=np.broadcast_to(are_determined, known.values.shape),
         scatter=scatter,
+        levels=_group_levels(likelihood),
     )
 
 
@@ -132,10 +143,13 @@ def _under_dependence(estimates: Estimates, formula: Formula, likelihood: Likeli
     outputs, slopes = formula.template.jacobian(rows.X, formula.of_rows(rows.groups))
     if likelihood.settings.link is Link.LOG:
         outputs, slopes = np.log(outputs), slopes / outputs[:, None]
-    residuals, count = likelihood.standardised_residuals(outputs), formula.template.parameters
-    log_odds, probabilities, variances = dependence.posterior(residuals, count)
-    if not log_odds > 0:
+    count = formula.template.parameters
+    if (
+        not (posterior := likelihood.posterior(dependence, outputs, count, True))
+        or posterior.log_odds < 0
+    ):
         return estimates
+    _, probabilities, variances = posterior
     # Error bars give the variance, and leave only the correlations open.
     weights = probabilities * (variances if rows.sigma is None else 1)
     inflation = float(weights @ (1 / dependence.precisions))
@@ -148,7 +162,7 @@ def _under_dependence(estimates: Estimates, formula: Formula, likelihood: Likeli
         )
         factors = estimates.factors @ (directions * np.sqrt(sizes.clip(0)))
     if rows.sigma is None:
-        independent = len(residuals) * float(probabilities @ dependence.precisions)
+        independent = len(likelihood.data) * float(probabilities @ dependence.precisions)
         freedom = min(max(round(independent - count), _LEAST_FREEDOM), scatter.degrees_of_freedom)
         scatter = Scatter(scatter.deviation * math.sqrt(weights.sum()), scatter.floor, freedom)
     return replace(estimates, factors=factors, scatter=scatter)

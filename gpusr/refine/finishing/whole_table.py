@@ -67,7 +67,7 @@ class WholeTable:
             if (evidence := evidence_per_row(archive, whole, only)) != whole.evidence:
                 whole = whole.under(noise, evidence)
             formula = self._structure.variables.formula_to_user(only or archive.best().formula)
-            errors = shared_errors_of(whole, formula, errors)
+            errors = shared_errors_of(whole, formula, errors) if archive.relative_loss() else errors
         return whole.sharing(errors).for_results()
 
     def results(

@@ -1,20 +1,22 @@
 """This module reads the catalogue of named curves, and recognises a formula as one of them."""
 
 import csv
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
-from itertools import permutations, product
+from itertools import permutations, product, starmap
 from typing import Any, NamedTuple
 
-from gpusr.expression.algebra import Sum, attempt, normal_form, variable
+from gpusr.expression.algebra import Atom, Sum, attempt, normal_form, variable
 from gpusr.expression.parsing import parse, variables_named_in
-from gpusr.expression.program import variables_in
+from gpusr.expression.program import Program, variables_in
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.template import Template
 
 VARIABLES = ("x", "z")
+# This share of a curve's probability holds for any signs, even those that give it a pole.
+_OTHER_SIGNS = 0.15
 
 
 class NamedCurve(NamedTuple):
@@ -30,6 +32,11 @@ class NamedCurve(NamedTuple):
     @property
     def arity(self) -> int:
         return sum(index < len(VARIABLES) for index in variables_in(self.template.program))
+
+    @property
+    def example(self) -> Program:
+        """Return the curve with positive values, of which no sum or ratio is a simple number."""
+        return self.template.filled([1.2345 * 1.1137**i for i in range(len(self.parameters))])
 
 
 def _curve(row: Mapping[str, str]) -> NamedCurve:
@@ -48,44 +55,50 @@ def named_curves() -> tuple[NamedCurve, ...]:
     return tuple(map(_curve, csv.DictReader(lines)))
 
 
-def _skeleton(form: Sum, places: Mapping[int, int], frees_exponents: bool = False) -> Any:
-    """Return what is left of a normal form without its numbers. Simple exponents may stay."""
+def _skeleton(form: Sum, places: Mapping[int, int], has_signs: bool, has_exponents: bool) -> Any:
+    """Return what is left of a normal form without its numbers.
 
-    def exponent(value: float) -> float:
-        stays = abs(value) == 1 or (simple_cost(value) and not frees_exponents)
-        return value if stays else 0
+    It may keep simple exponents, and whether the terms of each divisor differ in sign.
+    """
 
-    def factors_of(factors: Any) -> Iterator[Any]:
-        for (name, column, arguments, _), power in factors:
-            inner = tuple(_skeleton(part, places, frees_exponents) for part in arguments)
-            place = places[column] if name == "variable" else 0
-            # A cosine with a phase is a sine with another.
-            yield "sin" if name == "cos" else name, place, inner, exponent(power)
+    def part(atom: Atom, exponent: float) -> Any:
+        inner = tuple(_skeleton(each, places, has_signs, has_exponents) for each in atom.arguments)
+        place = places[atom.column] if atom.name == "variable" else 0
+        signs = set[bool]()
+        if has_signs and atom.name == "group" and exponent < 0:
+            terms, constant = atom.arguments[0]
+            signs = {value > 0 for value in (*(t.coefficient for t in terms), constant) if value}
+        stays = abs(exponent) == 1 or (has_exponents and simple_cost(exponent))
+        # A cosine with a phase is a sine with another.
+        return atom.name.replace("cos", "sin"), place, inner, len(signs), exponent if stays else 0
 
-    return tuple(sorted(tuple(sorted(factors_of(t.factors))) for t in form.terms)), bool(form[1])
+    terms = (tuple(sorted(starmap(part, term.factors))) for term in form.terms)
+    return tuple(sorted(terms)), bool(form.constant)
 
 
 @cache
-def _skeletons() -> dict[Any, Counter[int]]:
+def _skeletons() -> dict[Any, dict[int, float]]:
     """Return the weight of the curves with each skeleton, by their number of parameters."""
-    table: dict[Any, Counter[int]] = {}
+    table: dict[Any, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for curve in named_curves():
-        # No sum, product or ratio of these values is a simple number.
-        program = curve.template.filled([1.2345 * 1.1137**i for i in range(len(curve.parameters))])
-        skeletons = set()
-        for is_positive, order in product((True, False), permutations(range(curve.arity))):
-            if form := attempt(normal_form, program, [variable(i, is_positive) for i in order]):
-                skeletons.add(_skeleton(form, dict(enumerate(range(curve.arity)))))
-        for skeleton in skeletons:
-            table.setdefault(skeleton, Counter())[len(curve.parameters)] += curve.weight
+        program, places = curve.example, dict(enumerate(range(curve.arity)))
+        orders = product((True, False), permutations(places))
+        spaces = ([variable(i, is_positive) for i in order] for is_positive, order in orders)
+        forms = [*filter(None, (attempt(normal_form, program, space) for space in spaces))]
+        for has_signs, share in ((True, 1 - _OTHER_SIGNS), (False, _OTHER_SIGNS)):
+            for skeleton in {_skeleton(form, places, has_signs, True) for form in forms}:
+                table[skeleton][len(curve.parameters)] += share * curve.weight
     return table
 
 
-def curves_like(form: Sum, variables: list[int]) -> Counter[int]:
+def curves_like(form: Sum, variables: list[int]) -> dict[int, float]:
     """Return the weight of the curves that the form is a case of, by their number of parameters."""
     places, table = {index: place for place, index in enumerate(variables)}, _skeletons()
-    skeletons = {_skeleton(form, places, frees_exponents) for frees_exponents in (False, True)}
-    return sum((table[skeleton] for skeleton in skeletons if skeleton in table), Counter[int]())
+    weights = defaultdict[int, float](float)
+    for skeleton in {_skeleton(form, places, *kept) for kept in product((True, False), repeat=2)}:
+        for parameters, weight in table.get(skeleton, {}).items():
+            weights[parameters] += weight
+    return weights
 
 
 @cache

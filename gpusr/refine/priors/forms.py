@@ -7,11 +7,12 @@ model may have one more part, which is a named curve or follows the grammar.
 import math
 from collections.abc import Iterator
 from functools import cached_property, partial
-from itertools import filterfalse
+from itertools import filterfalse, pairwise
 
 from gpusr.data.variables import VariableMap
 from gpusr.expression.algebra import attempt, normal_form
 from gpusr.expression.formula import Formula
+from gpusr.expression.operators import POWERS
 from gpusr.expression.program import Program, constants_in, joined, variables_in
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.traversal import subtree, top_level_parts
@@ -21,9 +22,9 @@ from gpusr.refine.priors.grammar import symbol_cost
 from gpusr.refine.priors.numbers import IMPLIED_COST, Precision, fitted_cost, numbers_cost
 from gpusr.refine.structures.base import Structure
 
-# The linear model has its share with an intercept, and again without one.
+# The linear model has its share with an intercept, again without one, and again in logarithms.
 CONSTANT_COST, _LINEAR_COST, _NAMED_COST, _GRAMMAR_COST = (
-    -math.log(share) for share in (0.4, 0.06, 0.27, 0.18)
+    -math.log(share) for share in (0.37, 0.06, 0.25, 0.17)
 )
 # Each unit of operator_costs costs as much as a typical node.
 _TYPICAL_NODE_COST = 2.5
@@ -71,6 +72,12 @@ def _is_linear(term: Program) -> bool:
     return sorted(names) in (["variable"], ["constant", "mul", "variable"])
 
 
+def _is_power_law(tree: Program) -> bool:
+    usual = ("constant", "variable", "mul", "div", "neg", *POWERS)
+    pairs = pairwise(name for name, _ in tree)
+    return all(name in usual or (before, name) == ("constant", "pow") for before, name in pairs)
+
+
 class Prior:
     """A `Prior` prices formulas over the shifted space, where no origin adds to them."""
 
@@ -88,12 +95,12 @@ class Prior:
         dimensional = structure.dimensional_constants(formula) if needs_units else []
         fitted = fitted_cost(precision.gain, precision.rows)
         for_units = _UNIT_COST * len(dimensional)
-        if not is_exact:
-            # A constant with a unit is simple only by a choice of units.
-            for_units += sum(max(fitted - (simple_cost(v) or fitted), 0) for v in dimensional)
         in_grammar = partial(self._in_grammar, precision)
         by_grammar = [*map(in_grammar, trees, structure.arities)]
         cost = fitted * len(formula.names) + _origin_cost(formula.typical, structure.variables)
+        if not is_exact:
+            # A constant with a unit is simple only by a choice of units.
+            cost += sum(max(fitted - (simple_cost(v) or fitted), 0) for v in dimensional)
         if spec.form.template:
             cost += for_units
         elif spec.units and not dimensional:
@@ -127,6 +134,9 @@ class Prior:
             yield CONSTANT_COST + numbers()
         for cost, parameters in self._by_name(tree, place):
             yield cost + numbers(parameters)
+        if len(used := variables_in(tree)) > len(VARIABLES) and _is_power_law(tree):
+            # A product of powers is the linear model of the logarithms.
+            yield linear_cost(min(len(used), columns), columns) + numbers(len(used) + 1)
         terms = top_level_parts(tree, ("add", "sub"))
         linear, others = [*filter(_is_linear, terms)], [*filterfalse(_is_linear, terms)]
         if not 0 < len(linear) <= columns:

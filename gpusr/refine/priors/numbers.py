@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from gpusr.expression.fitted import is_per_group
+from gpusr.expression.operators import POWERS
 from gpusr.expression.program import Program, constants_in
 from gpusr.expression.simple_numbers import simple_cost, simplest_near
 from gpusr.spec.likelihoods.base import Likelihood
@@ -16,8 +17,10 @@ from gpusr.spec.likelihoods.base import Likelihood
 _DECIMAL_COST = 5.0
 # A number that repeats another, or that needs no node, costs as much as the number 2.
 IMPLIED_COST = 2.0
-# A named curve's parameters are measured quantities, and so are seldom exactly 1 or 2.
-_ABSENT_COST = 4.0
+# In a law, halves and thirds are commoner as exponents than as coefficients.
+EXPONENT_CREDIT = 1.0
+# A named form's coefficients are measured quantities, so a simple one costs this much more.
+_MEASURED_COST = 2.0
 # With fewer rows for each constant, some formula passes through all of them by chance.
 ROWS_PER_CONSTANT = 3
 _PLAIN_DIGITS, _PLAIN_TOLERANCE = 6, 1e-11
@@ -70,12 +73,17 @@ def numbers_cost(tree: Program, precision: Precision, parameters: int | None = N
     has_room = rows >= ROWS_PER_CONSTANT * len(constants_in(tree))
     costs, of_the_name = list[float](), list[float]()
     for (name, value), after in zip(tree, (*tree[1:], None), strict=True):
+        if name in POWERS and parameters is not None:
+            of_the_name.append(IMPLIED_COST)
         if name != "constant":
             continue
         size, is_shared = abs(float(value)), not is_per_group(value)
         if is_shared and (cost := simple_cost(size)):
-            is_structural = size == 1 or (after and after.name == "pow")
-            (of_the_name if is_structural else costs).append(min(cost, one_fitted))
+            if after and after.name == "pow":
+                of_the_name.append(min(max(cost - EXPONENT_CREDIT, IMPLIED_COST), one_fitted))
+            else:
+                cost = min(cost + _MEASURED_COST * (parameters is not None), one_fitted)
+                (of_the_name if size == 1 else costs).append(cost)
         elif is_shared and has_room and (cost := _decimal_cost(size)) < one_fitted:
             costs.append(cost)
         elif size in fitted and parameters is None:
@@ -84,7 +92,6 @@ def numbers_cost(tree: Program, precision: Precision, parameters: int | None = N
             fitted.add(size)
     if parameters is not None:
         spare = max(parameters - len(fitted) - len(costs), 0)
-        of_the_name = (sorted(of_the_name, reverse=True) + [min(_ABSENT_COST, one_fitted)] * spare)[
-            :spare
-        ]
+        absent = [min(IMPLIED_COST + _MEASURED_COST, one_fitted)] * spare
+        of_the_name = (sorted(of_the_name, reverse=True) + absent)[:spare]
     return sum(costs + of_the_name) + fitted_cost(gain, rows, len(fitted))

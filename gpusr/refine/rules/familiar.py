@@ -95,10 +95,13 @@ def _sum_of_exponentials(form: Sum, term: Term, index: int) -> Rewritings:
 
 def familiar_forms(is_exact: bool, columns: int, form: Sum) -> Rewritings:
     """Yield the ways to rewrite a form as people write it."""
-    for term, index, atom, _ in factors_in(form):
+    for term, index, atom, exponent in factors_in(form):
         if atom.name == "group":
             yield from _roots_of_square(form, term, index)
             yield from _about_midpoint(form, term, index, columns)
             yield from _sum_of_exponentials(form, term, index)
+        elif atom.name == "log" and (root := root_of_square(atom.arguments[0])):
+            halved = times(apply("log", apply("abs", root)), 2)
+            yield partial(replace_factor, form, term, index, halved, exponent)
         elif atom.name in ("pow", "exp"):
             yield from _exponentials(form, term, index, is_exact)

@@ -180,9 +180,6 @@ def rewritings(form: Sum) -> Rewritings:
                 yield from _bracket_moves(form, term, index)
             elif (base := constant_base(atom)) and has_logarithm(atom.arguments[1]):
                 yield partial(as_exp, form, term, index, log_of(base))
-            elif atom.name == "log" and (root := root_of_square(atom.arguments[0])):
-                halved = times(apply("log", apply("abs", root)), 2)
-                yield partial(replace_factor, form, term, index, halved, exponent)
         if [exponent for _, exponent in term.factors] == [2]:
             linear = [other for other in form.terms if (term.factors[0][0], 1) in other.factors]
             if linear:

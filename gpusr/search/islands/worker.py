@@ -138,7 +138,9 @@ class IslandWorker:
         observed = None
         if self._spec.loss.link is Link.LOG and noise.predictors is not None:
             # The weight of a mean is that of its logarithm over its square.
-            sizes = np.exp((noise.predictors - np.log(noise.factors) / 2).clip(-300, 300))
+            sizes = np.exp(
+                (noise.predictors - np.log(noise.factors.clip(1e-300)) / 2).clip(-300, 300)
+            )
             rows = replace(self._rows, X=self._rows.X[:, : len(variables)])
             observed = reweighted(rows, relative_factors(sizes), self._problem.observed)
         is_probed = self._problem.prober and factor in ((), (constant(1),))

@@ -21,7 +21,7 @@ from gpusr.data.statistics import centre, root_mean_square
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
-from gpusr.spec.likelihoods.dependence import Dependence, dependence_in
+from gpusr.spec.likelihoods.dependence import Dependence, Posterior, dependence_in
 from gpusr.spec.likelihoods.links import Link
 
 _ROUNDING_ULPS = 8 * 2.0**-52
@@ -154,6 +154,8 @@ class Likelihood(ABC):
     """The name under which users see the mean loss, unless that is the squared error."""
     is_least_squares: ClassVar[bool] = False
     """Whether the working targets are the true ones, so that the kernels' fit is the final one."""
+    fits_the_mean: ClassVar[bool] = False
+    """Whether the residuals are a measured quantity's errors, which rows may share."""
     is_smooth: ClassVar[bool] = True
     largest_evolved_size: ClassVar[int] = MAX_SIZE
 
@@ -262,9 +264,21 @@ class Likelihood(ABC):
 
     @np.errstate(all="ignore")
     def standardised_residuals(self, predictors: Floats) -> Floats:
-        """Return the residuals of the `data` on a scale of even noise, for outputs on all rows."""
-        residuals, factors = self.linearised(predictors, 1.0)
-        return np.nan_to_num((residuals * factors)[self.kept], nan=1e100).clip(-1e100, 1e100)
+        """Return the signed roots of the `data`'s parts in the loss, for outputs on all rows."""
+        signs = np.sign(self.linearised(predictors, 1.0)[0])
+        residuals = (signs * np.sqrt(self.row_excess(predictors).clip(0)))[self.kept]
+        return np.nan_to_num(residuals, nan=1e100).clip(-1e100, 1e100)
+
+    def posterior(
+        self, model: Dependence, predictors: Floats, parameters: int, is_form_given: bool
+    ) -> Posterior | None:
+        """Judge a model of dependence by outputs on all rows, unless they are exact or undefined."""
+        with np.errstate(all="ignore"):
+            loss = self.loss(predictors[self.kept])
+        if not self.exact_loss < loss < math.inf:
+            return None
+        residuals = self.standardised_residuals(predictors)
+        return model.posterior(residuals, parameters, self.exact_loss / loss, is_form_given)
 
     def for_results(self) -> Self:
         """Return the likelihood by which finished formulas are compared."""

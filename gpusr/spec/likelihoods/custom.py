@@ -215,7 +215,8 @@ class CustomLoss(QuasiLikelihood):
 
     def dispersion_at(self, predictors: Floats) -> float:
         """Return the slopes' variance over the mean curvature, as in the sandwich covariance."""
-        steps = self._usual_errors(predictors)
+        # A loss that is steeper than a square changes its slope within a shorter distance.
+        steps = self._usual_errors(predictors) * min(2 / self.power, 1) ** 2
         with np.errstate(all="ignore"):
             below, here, above = (self.excess(predictors + side * steps) for side in (-1, 0, 1))
             shares = self.row_shares * np.isfinite(below + above)

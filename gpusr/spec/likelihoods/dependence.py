@@ -16,14 +16,12 @@ FILE_ORDER, SETTINGS = -1, -2
 """The sources of dependence other than a column, which its index names."""
 
 # These are the prior odds of each kind of dependence, against independent errors.
-_SERIES_ODDS, _SETTING_ODDS = 0.3, 0.1
-# The correlation of neighbours is 1 minus one of these gaps. Its prior is uniform down to the usual
-# gap, and then falls, since a slow drift is more often a feature's doing than noise.
+_SERIES_ODDS, _SETTING_ODDS = 0.4, 0.1
+# The correlation of neighbours is 1 minus one of these gaps. Its prior is uniform. While the form
+# is open, it falls below the usual gap, since a slow drift is more often structure than noise.
 _GAPS, _USUAL_GAP = np.geomspace(0.9, 1e-4, 40), 0.4
 # A setting's variance is a reading's times one of these ratios. Their logarithm is logistic.
 _RATIOS = np.geomspace(0.03, 1e26, 100)
-# A variance below this share of the residuals' own is rounding.
-_ROUNDING = 1e-24
 
 
 class Posterior(NamedTuple):
@@ -39,9 +37,13 @@ class Dependence(ABC):
     """A `Dependence` is a family of correlation matrices C, one for each value on a grid."""
 
     log_priors: Floats
+    log_discounts: Floats | float = 0.0
+    """How much less likely each C is while a formula may yet explain what it describes."""
     log_determinants: Floats
     precisions: Floats
     """The information on a constant under each C, over that of independent rows."""
+    _sharpness: Floats
+    """The greatest eigenvalue of the inverse of each C."""
 
     @abstractmethod
     def _squares(self, residuals: Floats) -> Floats:
@@ -55,14 +57,25 @@ class Dependence(ABC):
     def covariance(self, table: Floats, weights: Floats) -> Floats:
         """Return the sum of tableᵀ C table, with a weight for each C."""
 
-    def posterior(self, residuals: Floats, parameters: int) -> Posterior:
-        """Judge standardised residuals, which a smooth formula with so many parameters leaves."""
+    def posterior(
+        self, residuals: Floats, parameters: int, rounding: float = 0.0, is_form_given: bool = False
+    ) -> Posterior:
+        """Judge standardised residuals, which a smooth formula with so many parameters leaves.
+
+        A difference between rows counts as at least the `rounding`, a share of the residuals' RMS.
+        """
         residuals = residuals / (np.abs(residuals).max() or 1)
-        squares = self._squares(residuals) / (residuals @ residuals or 1)
+        # An offset is the formula's fault, and counts as it would among independent errors.
+        mean = float(residuals.mean())
+        offsets = len(residuals) * mean * mean * np.exp(-self.log_determinants / len(residuals))
+        squares = self._squares(residuals - mean) + offsets
+        squares /= residuals @ residuals or 1
+        squares += rounding**2 * self._sharpness
         parameters = min(parameters, len(residuals))
-        variances, freedom = squares.clip(_ROUNDING), len(residuals) - parameters
+        variances, freedom = squares.clip(1e-300), len(residuals) - parameters
         volumes = self.log_determinants + self._log_information(parameters)
         logs = self.log_priors - (freedom * np.log(variances) + volumes) / 2
+        logs += 0 if is_form_given else self.log_discounts
         log_odds = float(np.logaddexp.reduce(logs))
         return Posterior(log_odds, np.exp(logs - log_odds), variances)
 
@@ -73,9 +86,10 @@ class Series(Dependence):
     def __init__(self, order: Any, groups: Any) -> None:
         self._order, self._correlations = order, 1 - _GAPS
         self._links = np.ones(len(order) - 1) if groups is None else np.diff(groups[order]) == 0
-        priors = _GAPS * np.minimum(_GAPS, _USUAL_GAP) ** 2
-        self.log_priors = np.log(_SERIES_ODDS * priors / priors.sum())
+        self.log_priors = np.log(_SERIES_ODDS * _GAPS / _GAPS.sum())
+        self.log_discounts = 2 * np.log(np.minimum(_GAPS / _USUAL_GAP, 1))
         self.log_determinants = self._links.sum() * np.log1p(-(self._correlations**2))
+        self._sharpness = (1 + self._correlations) / _GAPS
         self.precisions = self._squares(np.ones(len(order))) / len(order)
 
     def _squares(self, residuals: Floats) -> Floats:
@@ -106,6 +120,7 @@ class Replicates(Dependence):
         self._settings, self._sizes = settings, np.bincount(settings)
         sizes, self._kinds, counts = np.unique(self._sizes, return_inverse=True, return_counts=True)
         self._spreads = 1 + _RATIOS[:, None] * sizes
+        self._sharpness = 1 + _RATIOS
         priors = _RATIOS / (1 + _RATIOS) ** 2
         self.log_priors = np.log(_SETTING_ODDS * priors / priors.sum())
         self.log_determinants = np.log(self._spreads) @ counts - len(settings) * np.log1p(_RATIOS)
@@ -115,7 +130,6 @@ class Replicates(Dependence):
         means = np.bincount(self._settings, residuals) / self._sizes
         within = float(np.square(residuals - means[self._settings]).sum())
         between = np.bincount(self._kinds, self._sizes * means * means)
-        within = max(within, _ROUNDING * float(residuals @ residuals))
         return np.asarray((1 + _RATIOS) * (within + 1 / self._spreads @ between))
 
     def _log_information(self, parameters: int) -> Floats:

@@ -25,7 +25,7 @@ _NUMERICAL_ERROR = 7e-4
 class Gaussian(Likelihood):
     """The loss is the weighted RMS error."""
 
-    is_least_squares = True
+    is_least_squares = fits_the_mean = True
     distinct_rows = staticmethod(without_copies)
 
     def __init__(self, rows: Dataset, settings: Loss | None = None) -> None:
@@ -95,6 +95,13 @@ class Gaussian(Likelihood):
         with np.errstate(all="ignore"):
             errors = deviance_residuals(self.data.y[rows], np.asarray(predictors), self.noise.floor)
         return unit * root_mean_square(errors, shares[rows])
+
+    @np.errstate(all="ignore")
+    def standardised_residuals(self, predictors: Floats) -> Floats:
+        if not self._deviance:
+            return super().standardised_residuals(predictors)
+        errors = deviance_residuals(self.data.y, predictors[self.kept], self.noise.floor)
+        return np.nan_to_num(errors * np.sqrt(self._deviance[0]), nan=1e100).clip(-1e100, 1e100)
 
     @cached_property
     def _factors(self) -> Floats:

@@ -29,8 +29,8 @@ _RELATIVE_COST, _FLOOR_COST = 4.0, 2.5
 # A fit is rough if its errors are this share of the median spread. Much of its error is then not
 # noise, and mild weights only cost accuracy, so relative noise pays this much for each row.
 _ROUGH, _ROUGH_COST = 0.4, 0.15
-# Errors are rounding within these shares: of the spread, a transformed target, and an outlier.
-_EXACT_SHARE, _ROUNDING, _NEGLIGIBLE = 1e-12, 2.0**-49, 1e-9
+# Errors are rounding within these shares: of the spread, and of a transformed target.
+_EXACT_SHARE, _ROUNDING = 1e-12, 2.0**-49
 # A row's scale comes from its prediction, but is at least this share of its error.
 _LEAST_SCALE = 0.05
 # Below this size, a deviance residual equals the difference of the transformed values.
@@ -89,6 +89,7 @@ class NoiseEstimator:
         self._loss, self._rows = loss, rows
         counts = np.ones(len(rows)) if rows.counts is None else rows.counts
         self._counts = counts / counts.mean()
+        self._has_levels = loss.may_have_outliers and rows.sigma is None and rows.group_count > 1
         self._outliers = OutlierModel(loss, rows, self._counts)
         costs = _floor_costs(loss, rows.y) if floor is None else {floor: 0.0}
         # Weights may tell of each row's noise, as error bars do, or only of how much it matters.
@@ -127,18 +128,21 @@ class NoiseEstimator:
             if self._loss.may_be_even:
                 roughness = np.minimum(deviations / _ROUGH, 1) ** 2
                 lengths += self._are_relative[:, None] * _ROUGH_COST * len(y) * roughness
+            if self._has_levels:
+                # A noisy group can pass for relative noise, or for outliers.
+                lengths[:, 0] -= [self._levels(e / e.max(), [], own)[1] for e in errors]
             lengths = evidence * (lengths + self._unit_costs[:, None]) + self._costs[:, None]
             if self._is_weighted and len(lengths) > 2 and _weights_explain(lengths.min(axis=1)):
                 lengths[1:-1] = math.inf
-            kind, outliers = self._outliers.best(ranking._replace(lengths=lengths), predictions)
-            floor, best = self._floors[kind], (kind, len(outliers))
-            # However small the other errors are, rounding makes no outlier.
-            misses = np.abs(y - predictions)
-            outliers = outliers[misses[outliers] > _NEGLIGIBLE * np.abs(y[outliers])]
+            best, outliers = self._outliers.best(ranking._replace(lengths=lengths), predictions)
+            floor = self._floors[kind := best[0]]
             sizes = np.ones(len(y))
             if floor < math.inf:
-                sizes = np.maximum(np.hypot(predictions, floor), _LEAST_SCALE * misses)
+                sizes = np.maximum(
+                    np.hypot(predictions, floor), _LEAST_SCALE * np.abs(y - predictions)
+                )
             levels, saving = self._levels(errors[kind] / deviations[best], outliers, own)
+            saving *= best[1] > 0
             sizes *= 1 if levels is None else levels
             sizes[outliers] = np.inf
             factors = relative_factors(sizes)
@@ -151,7 +155,7 @@ class NoiseEstimator:
     def _levels(self, errors: Floats, outliers: Any, own: int) -> tuple[Floats | None, float]:
         """Return the level of the noise in each row's group, with the log odds that they differ."""
         rows = self._rows
-        if rows.groups is None or rows.sigma is not None or not self._loss.may_have_outliers:
+        if rows.groups is None or not self._has_levels:
             return None, 0.0
         groups, errors = np.delete(rows.groups, outliers), np.delete(errors, outliers)
         freedoms = (np.bincount(groups, minlength=rows.group_count) - own).clip(0)

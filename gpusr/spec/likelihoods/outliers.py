@@ -21,6 +21,7 @@ _LEAST_FOLDS, _MOST_FOLDS = 2, 8
 _MOST_OUTLIERS, _LEAST_KEPT = 0.4, 6
 _LEAST_TAIL, _TAIL_PROBABILITY = 10, 0.02
 _GAUSS, _LAPLACE = math.log(2 * math.pi * math.e) / 2, math.log(2 * math.e)
+_NEGLIGIBLE = 1e-9
 # Rows lie together if these are the odds, against their lying anywhere.
 _CLUSTER_ODDS = 10
 _MOST_ROWS, _MOST_COLUMNS, _MOST_EDGES = 2048, 128, 32
@@ -118,8 +119,9 @@ class OutlierModel:
         lengths[:, 1:] += np.cumsum(counts[:, largest] * costs, axis=1) + np.nan_to_num(places)
         return Ranking(order, sizes, lengths, deviations)
 
-    def best(self, ranking: Ranking, predictions: Floats) -> tuple[int, NDArray[np.intp]]:
-        """Return the likeliest kind of noise, and its outliers."""
+    def best(self, ranking: Ranking, predictions: Floats) -> tuple[tuple[int, int], Any]:
+        """Return the likeliest place in the ranking's `lengths`, and the outliers."""
+        y = self._rows.y
         order, sizes, lengths, _ = ranking
         pairs = set(_local_minima(lengths))
         is_wary = not self._loss.expects_outliers
@@ -128,9 +130,12 @@ class OutlierModel:
             pairs = {(kind, int(counts[kind, count])) for kind, count in pairs}
         for kind, count in sorted(pairs, key=lambda pair: (lengths[pair], pair)):
             outliers = order[kind, len(predictions) - count :]
-            if not (is_wary and count and self._lie_together(outliers, predictions)):
+            # However small the other errors are, rounding makes no outlier.
+            misses = np.abs(y[outliers] - predictions[outliers])
+            outliers = outliers[misses > _NEGLIGIBLE * np.abs(y[outliers])]
+            if not (is_wary and len(outliers) and self._lie_together(outliers, predictions)):
                 break
-        return kind, outliers
+        return (kind, count), outliers
 
     def _lie_together(self, rows: Any, predictions: Floats) -> bool:
         """Return whether the rows crowd into a range of a column, of the curve or of the groups.
@@ -143,9 +148,13 @@ class OutlierModel:
         low, high = data.y[others].min(), data.y[others].max()
         is_code = ((values < 2 * low - high) | (values > 2 * high - low)) & (repeats > 1)
         rows = np.sort(rows[~(is_code[places] | self._are_remote[rows])])
-        if len(rows) < 2:
-            return False
         rng = np.random.default_rng(0)
+        if data.counts is not None:
+            # A sample favours extreme targets, which thinning undoes.
+            is_left = rng.random(len(data)) * data.counts.max() < data.counts
+            rows, others = rows[is_left[rows]], others[is_left[others]]
+        if len(rows) < 2 or not len(others):
+            return False
         rows, others = (rng.choice(p, min(len(p), _MOST_ROWS), False) for p in (rows, others))
         taken = np.concatenate([rows, others])
         columns = [*data.X[taken, :_MOST_COLUMNS].T, predictions[taken]]

@@ -30,7 +30,7 @@ _LEAST_DISPERSION = 1e-32
 class PositiveMean(QuasiLikelihood):
     """The loss is half the deviance."""
 
-    name = "deviance"
+    name, fits_the_mean = "deviance", True
     variance_power: ClassVar[int]
 
     @staticmethod
@@ -86,9 +86,13 @@ class PositiveMean(QuasiLikelihood):
         return 2 * self._means(self.y / 2), weights.clip(1e-300, 1e300)
 
     def _first_noise(self) -> Noise:
+        self._set_shares(self.all_rows.weights)
         is_raised = not self.y.all() or (self.variance_power == 1 and not self._has_link)
         means = self.y + (_FIRST_OFFSET * min(self._mean, 1) if is_raised else 0)
-        return self._noise_at(np.log(means) if self._has_link else means)
+        predictors = np.log(means) if self._has_link else means
+        # A gross error would mislead the first formulas, but does not move the median.
+        usual = np.full(len(means), np.median(predictors))
+        return self._with_outliers(self._noise_at(predictors), usual)
 
     def _pearson_squares(self, means: Floats, rows: Any = slice(None)) -> Floats:
         with np.errstate(all="ignore"):

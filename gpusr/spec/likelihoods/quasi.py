@@ -92,15 +92,17 @@ class QuasiLikelihood(Likelihood):
     def noise_of(
         self, predictors: Floats, evidence: float = 1.0, floor: float | None = None, own: int = 0
     ) -> Noise | None:
-        if self.mean_excess(predictors) == math.inf:
-            return None
-        noise = self._noise_at(predictors)
+        is_defined = self.mean_excess(predictors) < math.inf
+        return self._with_outliers(self._noise_at(predictors), predictors) if is_defined else None
+
+    @np.errstate(all="ignore")
+    def _with_outliers(self, noise: Noise, predictors: Floats) -> Noise:
+        """Set aside the rows whose deviance residuals stand apart."""
         if self.settings.may_have_outliers:
-            with np.errstate(all="ignore"):
-                squares = np.maximum(2 * self.excess(predictors), self.least_dispersion)
-                sizes = np.sqrt(squares.clip(_EXACT_EXCESS, 1e300))[None]
-                ranking = self._outliers.ranked(sizes, sizes.max(axis=1))
-                noise.factors[self._outliers.best(ranking, predictors)[1]] = 0
+            squares = np.maximum(2 * self.excess(predictors), self.least_dispersion)
+            sizes = np.sqrt(squares.clip(_EXACT_EXCESS, 1e300))[None]
+            ranking = self._outliers.ranked(sizes, sizes.max(axis=1))
+            noise.factors[self._outliers.best(ranking, self.predictions(predictors))[1]] = 0
         return noise
 
     def is_outdated_by(self, noise: Noise, loss: float) -> bool:
