@@ -102,13 +102,11 @@ def first_factor_size(program: Program) -> int:
 
 def top_level_parts(program: Program, joins: Collection[str]) -> list[Program]:
     """Split the program at the operators in `joins` at its top, and return the parts in order."""
-
-    def apply(operator: Operator, arguments: list[tuple[Program, list[Program]]]) -> Any:
-        whole = (*(node for argument, _ in arguments for node in argument), Node(operator.name))
-        joined = [part for _, parts in arguments for part in parts]
-        return whole, joined if operator.name in joins else [whole]
-
-    def leaf(node: Node) -> tuple[Program, list[Program]]:
-        return (node,), [(node,)]
-
-    return fold(program, lambda c: leaf(constant(c)), lambda i: leaf(Node("variable", i)), apply)[1]
+    parts, end, waiting = [], len(program), 1
+    while waiting:
+        if (name := program[end - 1].name) in joins:
+            end, waiting = end - 1, waiting + operator_named(name).arity - 1
+        else:
+            parts.append(part := subtree(program, end - 1) if waiting > 1 else program[:end])
+            end, waiting = end - len(part), waiting - 1
+    return parts[::-1]

@@ -78,13 +78,18 @@ def _skeleton(form: Sum, places: Mapping[int, int], has_signs: bool, has_exponen
 
 @cache
 def _skeletons() -> dict[Any, dict[int, float]]:
-    """Return the weight of the curves with each skeleton, by their number of parameters."""
+    """Return the weight of the curves with each skeleton, by their number of parameters.
+
+    Each curve's barest skeleton is among the keys, so that other forms are told at once.
+    """
     table: dict[Any, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for curve in named_curves():
         program, places = curve.example, dict(enumerate(range(curve.arity)))
         orders = product((True, False), permutations(places))
         spaces = ([variable(i, is_positive) for i in order] for is_positive, order in orders)
         forms = [*filter(None, (attempt(normal_form, program, space) for space in spaces))]
+        for form in forms:
+            table.setdefault(_skeleton(form, places, False, False), defaultdict(float))
         for has_signs, share in ((True, 1 - _OTHER_SIGNS), (False, _OTHER_SIGNS)):
             for skeleton in {_skeleton(form, places, has_signs, True) for form in forms}:
                 table[skeleton][len(curve.parameters)] += share * curve.weight
@@ -94,6 +99,8 @@ def _skeletons() -> dict[Any, dict[int, float]]:
 def curves_like(form: Sum, variables: list[int]) -> dict[int, float]:
     """Return the weight of the curves that the form is a case of, by their number of parameters."""
     places, table = {index: place for place, index in enumerate(variables)}, _skeletons()
+    if _skeleton(form, places, False, False) not in table:
+        return {}
     weights = defaultdict[int, float](float)
     for skeleton in {_skeleton(form, places, *kept) for kept in product((True, False), repeat=2)}:
         for parameters, weight in table.get(skeleton, {}).items():

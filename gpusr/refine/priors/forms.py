@@ -130,11 +130,11 @@ class Prior:
     def _well_known(self, tree: Program, place: int, precision: Precision) -> Iterator[float]:
         """Yield a tree's cost as a constant, as a named curve, and as a linear or partly linear sum."""
         numbers, columns = partial(numbers_cost, tree, precision), self._structure.arities[place]
-        if not variables_in(tree):
+        if not (used := variables_in(tree)):
             yield CONSTANT_COST + numbers()
         for cost, parameters in self._by_name(tree, place):
             yield cost + numbers(parameters)
-        if len(used := variables_in(tree)) > len(VARIABLES) and _is_power_law(tree):
+        if len(used) > len(VARIABLES) and _is_power_law(tree):
             # A product of powers is the linear model of the logarithms.
             yield linear_cost(min(len(used), columns), columns) + numbers(len(used) + 1)
         terms = top_level_parts(tree, ("add", "sub"))

@@ -27,6 +27,7 @@ _SMOOTHING = 10
 _ADDED_SHARE = 0.05
 
 
+@cache
 def _below(name: str, inside: str) -> list[Context]:
     """Return the context of each argument of a node."""
     if name in _LEAVES:
@@ -76,8 +77,6 @@ def _costs(operators: tuple[str, ...], context: Context) -> dict[str, float]:
 
 def symbol_cost(tree: Program, columns: int, operators: tuple[str, ...]) -> float:
     """Return minus the log probability of a tree's symbols, if it may use this many columns."""
-    cost = 0.0
-    for context, name in symbols_in(tree):
-        cost += _costs(operators, context).get(name, -math.log(_ADDED_SHARE))
-        cost += math.log(columns) if name == "variable" else 0
-    return cost
+    added, pairs = -math.log(_ADDED_SHARE), symbols_in(tree)
+    cost = sum(_costs(operators, context).get(name, added) for context, name in pairs)
+    return cost + math.log(columns) * [name for name, _ in tree].count("variable")
