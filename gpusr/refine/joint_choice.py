@@ -22,10 +22,8 @@ from gpusr.expression.traversal import top_level_parts
 from gpusr.model.class_measures import log_probabilities
 from gpusr.model.record import ALL_DIGITS, Record, as_classifier
 from gpusr.refine.archive import are_supported
-from gpusr.refine.fitting.generalised_linear import (
-    from_reference_levels,
-    screened_columns,
-)
+from gpusr.refine.fitting.generalised_linear import head_start, screened_columns
+from gpusr.refine.fitting.linear_model import from_reference_levels
 from gpusr.refine.fitting.ridge import Quadratic, Ridge, RidgeFit
 from gpusr.refine.guards.poles import PoleDetector, Singularity
 from gpusr.refine.pipeline import Pipeline
@@ -112,7 +110,12 @@ class JointChoice:
             cost += (count - 1) * self._constant.cost
             chosen = [usable[i] for i in kept]
             encoding = self._working.encoding if has_intercept else None
-            fit = from_reference_levels(fit, chosen, encoding)
+            cost -= head_start(fit, alone) if len(kept) == len(usable) else 0
+            fit = self._ridge.pruned(columns[:, chosen], fit, is_late)
+            slopes, offsets = from_reference_levels(
+                np.array(fit.slopes), fit.intercepts, chosen, encoding
+            )
+            fit = fit._replace(slopes=[*slopes], intercepts=offsets)
             yield self._joint([[forms[i] for i in chosen]] * count, fit, cost)
 
     def _scores(self, search: Pipeline) -> list[_Score]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gpusr.data.labels import Encoding
 from gpusr.data.sampling import representative
 from gpusr.data.variables import VariableMap
 from gpusr.evaluation.forward_selection import forward_path
@@ -18,6 +17,7 @@ from gpusr.refine.fitting.linear_model import (
     NODES_PER_TERM,
     SCREENED_COLUMNS,
     LinearModel,
+    from_reference_levels,
     linear_models,
 )
 from gpusr.refine.fitting.ridge import Quadratic, Ridge, RidgeFit
@@ -30,6 +30,7 @@ from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.quasi import QuasiLikelihood
 from gpusr.spec.search_spec import SearchSpec
 
+_HEAD_START, _HEAD_START_APART = 4.0, 9.0
 _REWEIGHTINGS = 4
 
 
@@ -49,18 +50,15 @@ def screened_columns(X: Floats, targets: Floats, shares: Floats, size_limit: int
     return sorted(usable[screened[[*dict.fromkeys(in_turn)][:most]]].tolist())
 
 
-def from_reference_levels(fit: RidgeFit, chosen: list[int], encoding: Encoding | None) -> RidgeFit:
-    """Move the slope of a column's first label to the intercept, if all its labels are chosen."""
-    if not encoding:
-        return fit
-    slopes, intercepts = np.array(fit.slopes), fit.intercepts.copy()
-    for name, labels in encoding.labels.items():
-        inputs = (encoding.inputs[encoding.features[index].column] for index in chosen)
-        places = [place for place, source in enumerate(inputs) if source == name]
-        if len(places) == len(labels):
-            intercepts += slopes[:, places[0]]
-            slopes[:, places] -= slopes[:, places[:1]]
-    return fit._replace(slopes=[*slopes], intercepts=intercepts)
+def head_start(fit: RidgeFit, intercept_alone: RidgeFit) -> float:
+    """Return the head start of the classifier on all columns, over any formula that was selected.
+
+    Many short formulas separate classes about equally well, above all if the classes lie far apart.
+    The likeliest one then predicts new rows worse than all columns together do.
+    """
+    lead = intercept_alone.nll + intercept_alone.cost - fit.nll - fit.cost
+    apart = max(1 - fit.nll / intercept_alone.nll, 0) ** 4
+    return min(max(lead - _HEAD_START, 0), _HEAD_START) + _HEAD_START_APART * apart
 
 
 def _generalised_models(
@@ -91,9 +89,15 @@ def _generalised_models(
         cost = fit.cost - intercept_alone.cost + linear_cost(len(kept), columns.shape[1])
         cost += has_intercept * mean_cost(likelihood)
         chosen = [usable[i] for i in kept]
-        fit = from_reference_levels(fit, chosen, rows.encoding if has_intercept else None)
-        terms = map(times, (forms[i] for i in chosen), fit.slopes[0].tolist())
-        form = total((*terms, number(float(fit.intercepts[0]))))
+        if spec.loss.link is Link.LOGIT:
+            cost -= head_start(fit, intercept_alone) if len(kept) == len(usable) else 0
+            fit = ridge.pruned(columns[:, chosen], fit, is_late)
+        encoding = rows.encoding if has_intercept else None
+        slopes, intercepts = from_reference_levels(
+            np.array(fit.slopes), fit.intercepts, chosen, encoding
+        )
+        terms = map(times, (forms[i] for i in chosen), slopes[0].tolist())
+        form = total((*terms, number(float(intercepts[0]))))
         yield LinearModel(form, cost, cost + nll, is_whole and fit.shrinkage > LEAST_SHRINKAGE)
 
 

@@ -5,11 +5,12 @@ log marginal likelihood, plus the cost of saying which columns it uses.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gpusr.data.labels import Encoding
 from gpusr.data.variables import VariableMap
 from gpusr.evaluation.forward_selection import forward_path
 from gpusr.expression.algebra import Sum, all_or_none, number, times, total
@@ -53,6 +54,26 @@ def _ridge(X: Floats, y: Floats, rows: float) -> tuple[Floats, float, float, boo
     return slopes, length - nll, nll, bool(shrinkage.any())
 
 
+def from_reference_levels(
+    slopes: Floats, intercepts: Floats, chosen: Sequence[int], encoding: Encoding | None
+) -> tuple[Floats, Floats]:
+    """Move the slope of a column's first label to the intercept, if all its labels have one.
+
+    The `slopes` are [scores, chosen features].
+    """
+    slopes, intercepts = slopes.copy(), intercepts.copy()
+    if not encoding:
+        return slopes, intercepts
+    for name, labels in encoding.labels.items():
+        inputs = (encoding.inputs[encoding.features[index].column] for index in chosen)
+        places = [place for place, source in enumerate(inputs) if source == name]
+        if len(places) == len(labels):
+            moved = slopes[:, places[0]] * slopes[:, places].all(axis=1)
+            intercepts += moved
+            slopes[:, places] -= moved[:, None]
+    return slopes, intercepts
+
+
 def _models(
     likelihood: Likelihood, spec: SearchSpec, variables: VariableMap, has_intercept: bool
 ) -> Iterator[LinearModel]:
@@ -82,8 +103,11 @@ def _models(
         nll += rows * math.log(spreads[-1] / likelihood.baseline_loss)
         cost += linear_cost(len(subset), len(usable))
         cost += has_intercept * fitted_cost(-nll / rows, rows)
+        encoding = likelihood.data.encoding if has_intercept else None
+        intercepts = means[-1:] - means[chosen] @ slopes
+        (slopes,), intercepts = from_reference_levels(slopes[None], intercepts, [*chosen], encoding)
         terms = (times(forms[i], slope) for i, slope in zip(chosen, slopes.tolist(), strict=True))
-        form = total((*terms, number(float(means[-1] - means[chosen] @ slopes))))
+        form = total((*terms, number(float(intercepts[0]))))
         yield LinearModel(form, cost, cost + nll, is_shrunk)
 
 

@@ -5,7 +5,9 @@ marginal likelihood also compares sets of columns.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +40,8 @@ _HURRIED_ITERATIONS, _QUICK_CELLS = 5, 50_000
 _KEPT = 0.8
 # The elimination ends once a set's log marginal likelihood is this far below the best.
 _HOPELESS = 20.0
+# Pruning may add this share to the loss of new rows, and keeps this part of the penalty.
+_PRUNING_LOSS, _PRUNING_PENALTY = 0.012, 0.05
 
 
 class RidgeFit(NamedTuple):
@@ -79,17 +83,25 @@ class _Problem:
     def at(self, weights: Floats) -> _Point:
         return _Point(weights, *self._derivatives(self._scores(weights)))
 
-    def newton_step(self, point: _Point, penalty: float) -> tuple[_Point, float, Floats]:
-        """Take a Newton step, and return the new point, the weights' cost and their covariance."""
-        design, owners, weights = self._design, self._owners, point.weights
-        priors = np.where(self.is_slope, penalty, _INTERCEPT_PENALTY)
+    def curvature(self, point: _Point, priors: Floats) -> Floats:
         curvature = np.diag(priors)
         for columns, end, diagonal in zip(self._designs, self.ends, point.curvature.T, strict=True):
             block = slice(end - columns.shape[1], end)
             curvature[block, block] += columns.T * diagonal @ columns
         if point.coupling is not None:
-            coupled = design * point.coupling[:, owners]
+            coupled = self._design * point.coupling[:, self._owners]
             curvature -= coupled.T @ coupled
+        return curvature
+
+    def divergence(self, point: _Point, weights: Floats) -> float:
+        """Return the Kullback-Leibler divergence of the weights' predictions from the point's."""
+        linear = float((point.gradient * self._scores(weights - point.weights)).sum())
+        return self.at(weights).nll - point.nll - linear
+
+    def newton_step(self, point: _Point, penalty: float) -> tuple[_Point, float, Floats]:
+        """Take a Newton step, and return the new point, the weights' cost and their covariance."""
+        weights, priors = point.weights, np.where(self.is_slope, penalty, _INTERCEPT_PENALTY)
+        curvature = self.curvature(point, priors)
         covariance = np.linalg.inv(curvature)
         gradient = np.concatenate([*map(np.matmul, point.gradient.T, self._designs)])
         step = covariance @ (gradient + priors * weights)
@@ -186,6 +198,37 @@ class Ridge:
         significances = [block[:-1] for block in np.split(point.weights / errors, ends[:-1])]
         nll = point.nll
         return RidgeFit(slopes, offsets, nll, length - nll, shrinkage, significances, penalty)
+
+    def pruned(self, X: Floats, fit: RidgeFit, is_late: Callable[[], bool]) -> RidgeFit:
+        """Set slopes to zero while the others can stand in for them, with the same predictions.
+
+        This is a projection of the fit, by Hassibi and Stork's optimal brain surgeon.
+        """
+        design, means, spreads = self._standardise(X)
+        problem, slopes = (
+            _Problem(self._derivatives, [design] * len(fit.slopes)),
+            np.array(fit.slopes),
+        )
+        if problem.work > _MOST_WORK and is_late():
+            return fit
+        point = problem.at(
+            np.column_stack([slopes * spreads, fit.intercepts + slopes @ means]).ravel()
+        )
+        priors = np.where(problem.is_slope, _PRUNING_PENALTY * fit.penalty, _INTERCEPT_PENALTY)
+        covariance, path = np.linalg.inv(problem.curvature(point, priors)), [point.weights]
+        is_left = problem.is_slope.copy()
+        while is_left.sum() > 1:
+            left = np.flatnonzero(is_left)
+            least = left[(path[-1][left] ** 2 / covariance.diagonal()[left]).argmin()]
+            is_left[least], shares = False, covariance[least] / covariance[least, least]
+            path.append((path[-1] - path[-1][least] * shares) * (is_left | ~problem.is_slope))
+            covariance -= np.outer(shares, covariance[least])
+        # New rows lose about one more nat than the training rows, for each free slope.
+        limit = _PRUNING_LOSS * (point.nll + problem.is_slope.sum() - fit.shrinkage)
+        last = bisect_right(path, limit, lo=1, key=partial(problem.divergence, point)) - 1
+        table = path[last].reshape(len(slopes), -1)
+        slopes = table[:, :-1] / spreads
+        return fit._replace(slopes=[*slopes], intercepts=table[:, -1] - slopes @ means)
 
     def path(
         self, X: Floats, intercepts: Floats, is_late: Callable[[], bool]
