@@ -145,7 +145,8 @@ class Notes:
             outputs = chosen.outputs(rows.X, rows.groups)
             if likelihood.settings.link is Link.LOG:
                 outputs = np.log(outputs.clip(math.ulp(0)))
-            posterior = likelihood.posterior(dependence, outputs, chosen.template.parameters, True)
+            counts = chosen.template.parameters, chosen.fitted_numbers
+            posterior = likelihood.posterior(dependence, outputs, counts, True)
             if posterior and posterior.log_odds > 0:
                 share *= float(posterior.probabilities @ dependence.precisions)
                 causes.append(

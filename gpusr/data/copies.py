@@ -25,6 +25,13 @@ def _row_codes(cells: Floats) -> Indices:
     return np.unique(rows.ravel(), return_inverse=True)[1]
 
 
+def row_hashes(X: Floats) -> NDArray[np.uint64]:
+    """Return a hash of each row, which is far quicker than sorting the rows."""
+    bits = np.ascontiguousarray(X + 0.0).view(np.uint64)
+    factors = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64)
+    return np.asarray((bits ^ (bits >> np.uint64(32))) @ (factors | np.uint64(1)))
+
+
 def _cells(data: Dataset) -> Floats:
     optional = (array for array in (data.sigma, data.groups) if array is not None)
     return np.column_stack([data.y, data.X, *optional])

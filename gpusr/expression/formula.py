@@ -127,6 +127,11 @@ class Formula:
     def fitted_numbers(self) -> int:
         return int(np.where(self.varies, len(self.values), 1).sum())
 
+    @property
+    def counts(self) -> tuple[int, int]:
+        """Return the number of parameters, and that of their values in all groups."""
+        return self.template.parameters, self.fitted_numbers
+
     @cached_property
     def typical_values(self) -> Floats:
         """Return the values of the group that has the most central ranks."""

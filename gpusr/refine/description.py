@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from gpusr.expression.formula import Formula
-from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import constants_in
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.guards.poles import PoleDetector
@@ -27,6 +26,9 @@ from gpusr.spec.likelihoods.base import Likelihood
 # A constant costs more if 1% in it moves the outputs by more than 3% of the target's spread.
 _USUAL_SENSITIVITY = 3.0
 _GREATEST_SENSITIVITY, _SENSITIVITY_ROWS = 1e11, 256
+# Targets are rounded values of a curve if their spread is so many times the error of rounding,
+# unless a formula comes within this share of that error.
+_LEAST_STEPS, _NEARLY_EXACT, _INSPECTED_TARGETS = 2.5, 1e-6, 64
 # A pole costs this much. Unless the rows show the pole, the loss is multiplied by this factor.
 _POLE_COST, _UNSHOWN_POLE_LOSS = 5.0, 10
 # A formula with more than this share of a constant's loss must not explode beside the rows.
@@ -56,10 +58,19 @@ class DescriptionLength:
     @cached_property
     def _quantisation(self) -> float:
         """The RMS error that comes from rounding the targets to the decimals that they have."""
-        targets = self._likelihood.data.y[: ROWS_PER_CONSTANT * MAX_SIZE].tolist()
+        y = self._likelihood.data.y
+        targets = y[:: len(y) // _INSPECTED_TARGETS + 1].tolist()
         exponents = (int(Decimal(repr(y)).normalize().as_tuple().exponent) for y in targets)
         step = float(10.0 ** min(0, *exponents))
         return min(step / math.sqrt(12), self._likelihood.baseline_loss)
+
+    def _follows_rounding(self, constants: list[float], loss: float) -> bool:
+        """Return whether a fit that is closer than the targets' rounding owes that to the rounding."""
+        if self._rows < ROWS_PER_CONSTANT * len(constants):
+            return not all(map(is_plain, constants))
+        likelihood, error = self._likelihood, self._quantisation
+        has_many_steps = likelihood.baseline_loss > _LEAST_STEPS * error
+        return likelihood.is_least_squares and has_many_steps and loss > _NEARLY_EXACT * error
 
     def of(self, formula: Formula, loss: float) -> float:
         """Return the description length without the guards and the groups' own values."""
@@ -70,8 +81,8 @@ class DescriptionLength:
         # A simple number in the predictor is no longer simple once the link is applied.
         formula = merged if merged and len(merged) > 1 else formula
         constants = constants_in(formula.typical)
-        if rows < ROWS_PER_CONSTANT * len(constants) and not all(map(is_plain, constants)):
-            loss = max(loss, self._quantisation)
+        if loss < self._quantisation and self._follows_rounding(constants, loss):
+            loss = self._quantisation
         gain = likelihood.log_likelihood_gain(loss)
         if len(formula) == 1 and constants:
             return CONSTANT_COST + mean_cost(likelihood, gain) - rows * gain
@@ -84,9 +95,7 @@ class DescriptionLength:
         if likelihood.shared_errors.are_numerical or not (model := likelihood.dependence):
             return 0.0
         outputs = self._variables.formula_to_user(formula).outputs(rows.X, rows.groups)
-        if not (
-            posterior := likelihood.posterior(model, outputs, formula.template.parameters, False)
-        ):
+        if not (posterior := likelihood.posterior(model, outputs, formula.counts, False)):
             return 0.0
         return min(likelihood.evidence, 1) * float(np.logaddexp(0, posterior.log_odds))
 

@@ -225,6 +225,12 @@ class Pipeline:
         scored = Verifier(whole).score(formula.program)
         return bool(scored and scored.loss <= limit)
 
+    def review_levels(self) -> None:
+        """Let the groups' noise differ. During a search, that would excuse a group's misfit."""
+        if self.structure.has_groups and self._first.is_least_squares:
+            self._reweighter.allow_levels()
+            self.review_noise(self.likelihood.evidence)
+
     def review_noise(self, evidence: float = 1.0) -> bool:
         """Estimate the noise again. If it has changed, refit the front under it and return True."""
         if self._first.is_least_squares:

@@ -107,7 +107,7 @@ def _likeliest_source(
         with np.errstate(all="ignore"):
             outputs = formula.outputs(rows.X, rows.groups)
             loss = likelihood.loss(outputs[likelihood.kept])
-        fit = outputs, formula.template.parameters, not formula.trees
+        fit = outputs, formula.counts, not formula.trees
         posteriors = {source: likelihood.posterior(model, *fit) for source, model in models.items()}
         odds = {None: 0.0, **{source: p.log_odds for source, p in posteriors.items() if p}}
         source = max(odds, key=odds.__getitem__)

@@ -7,7 +7,8 @@ of itself and of the targets, sets the weights by which all others are fitted.
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.fitting.generalised_linear import best_linear_formula
 from gpusr.refine.fitting.robust_starts import robust_starts
 from gpusr.refine.priors.forms import Prior
-from gpusr.refine.priors.numbers import Precision, fitted_cost
+from gpusr.refine.priors.numbers import ROWS_PER_CONSTANT, Precision, fitted_cost
 from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood, Noise
 
@@ -44,6 +45,7 @@ class Reweighter:
         self._likelihood, self._structure, self._rows = likelihood, structure, likelihood.all_rows
         self._X = structure.variables.shifted_values(self._rows.X)
         self._prior, self._evidence = Prior(structure), 1.0
+        self._has_levels = False
         self.best: Hypothesis | None = None
         self.adopted: Hypothesis | None = None
         """The hypothesis whose noise the search assumes."""
@@ -60,7 +62,8 @@ class Reweighter:
 
     def _new_hypothesis(self, formula: Formula, evidence: float) -> Hypothesis | None:
         own = int(formula.varies.sum())
-        if not (noise := self._likelihood.noise_of(self._outputs(formula), evidence, own=own)):
+        noise_of = partial(self._likelihood.noise_of, own=own if self._has_levels else None)
+        if not (noise := noise_of(self._outputs(formula), evidence)):
             return None
         rows = evidence * len(self._rows)
         cost = self._prior.cost(formula, Precision(rows, noise.gain))
@@ -81,6 +84,11 @@ class Reweighter:
         cost += lengths.precision_cost(formula, loss, has_pole=cost > 0)
         return Hypothesis(length + cost, formula, noise)
 
+    def allow_levels(self) -> None:
+        self._has_levels = True
+        self._cached_hypothesis.cache_clear()
+        self._cached_refit.cache_clear()
+
     def nominate(self, formulas: Iterable[Formula]) -> None:
         """Keep the latest formulas for the next review."""
         self._nominees.extend(formulas)
@@ -91,8 +99,12 @@ class Reweighter:
             # Only least squares can compare noises, so any other likelihood follows the leader.
             self.best = self._hypothesis(leader) or self.best
             return self.best
-        earlier = self.best
         self._has_admitted = bool(archive.by_size)
+        if self._has_levels:
+            # Among rivals, one that misses some groups could pass its misfit off as their noise.
+            self._improve(self._hypothesis(leader))
+            return self.best
+        earlier = self.best
         leaders = [leader] if earlier else [leader, *self._first_formulas(archive.likelihood)]
         # A short formula cannot bend to meet bad rows.
         rest = [*(c.formula for c in archive.front()[1:2]), *self._without_a_term(leader)]
@@ -105,6 +117,8 @@ class Reweighter:
         rivals = sorted(filter(None, map(self._hypothesis, dict.fromkeys(rest))), key=_length)
         for hypothesis in (*map(self._hypothesis, leaders), *rivals[:_MOST_CONTENDERS]):
             self._improve(hypothesis)
+        if self.best and self.best is not earlier and self._likelihood.settings.may_have_outliers:
+            self._improve(self._without_worst_row(self.best))
         return self.best
 
     def _first_formulas(self, likelihood: Likelihood) -> list[Formula]:
@@ -114,7 +128,11 @@ class Reweighter:
             return []
         forms = (attempt(structure.variables.shifted_form, p) for p in robust_starts(self._rows))
         starts = (structure.formula_of([form]) for form in forms if form)
-        return [*best_linear_formula(likelihood, structure), *filter(None, starts)]
+        formulas = [*best_linear_formula(likelihood, structure), *filter(None, starts)]
+        if structure.has_groups:
+            apart = [formula.for_groups(self._rows.group_count) for formula in formulas[:1]]
+            formulas += [replace(formula, varies=~formula.varies) for formula in apart]
+        return formulas
 
     def _without_a_term(self, formula: Formula) -> Iterator[Formula]:
         """Yield the formula without each term in turn, as a term may serve only bad rows."""
@@ -124,6 +142,14 @@ class Reweighter:
                 shorter = Sum(terms[:place] + terms[place + 1 :], constant)
                 if neighbour := self._structure.with_tree(formula, forms, tree, shorter):
                     yield neighbour
+
+    def _without_worst_row(self, hypothesis: Hypothesis) -> Hypothesis | None:
+        """Refit without the row that is missed most, since a fit that bends to it hides it."""
+        _, formula, noise = hypothesis
+        factors = noise.factors.copy()
+        factors[(np.abs(self._rows.y - self._outputs(formula)) * np.sqrt(factors)).argmax()] = 0
+        has_room = np.count_nonzero(factors) > ROWS_PER_CONSTANT * formula.fitted_numbers
+        return self._fit_under(formula, replace(noise, factors=factors)) if has_room else None
 
     def _improve(self, current: Hypothesis | None) -> None:
         """Refit and reweight in turn, while that may lead to a new best."""

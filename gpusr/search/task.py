@@ -19,6 +19,7 @@ from gpusr.refine.pipeline import Pipeline
 from gpusr.refine.residuals import evidence_per_row
 from gpusr.refine.structures.base import Structure
 from gpusr.search.advisers.base import Adviser, Basis, Occasion, as_variables
+from gpusr.search.advisers.interactions import Interactions
 from gpusr.search.advisers.named_curves import NamedCurves
 from gpusr.search.advisers.pursuit import Pursuit
 from gpusr.search.advisers.rationals import Rationals
@@ -36,6 +37,7 @@ from gpusr.search.starts import StartWorker
 # Each adviser changes the basis that those before it have made.
 _ADVISERS: tuple[type[Adviser], ...] = (
     NamedCurves,
+    Interactions,
     Pursuit,
     Screening,
     Rationals,
@@ -263,6 +265,7 @@ class Task:
         allowance = min(_LEAST_LAST_TRIALS + self._trials(self._generation), _MOST_LAST_TRIALS)
         pipeline.simplify_front(self._stop_after(pipeline.trials + allowance, is_late))
         pipeline.review_noise(pipeline.likelihood.evidence)
+        pipeline.review_levels()
 
     def _last_advice(self) -> None:
         for adviser in self._advisers:

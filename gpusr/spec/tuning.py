@@ -22,6 +22,7 @@ INGREDIENTS = (
     "probes",
     "switches",
     "catalogue",
+    "interactions",
 )
 """The parts of the default search that a benchmark can leave out, to measure what each adds."""
 

@@ -150,3 +150,10 @@ def test_a_damaged_file_is_refused_or_still_works(tmp_path, damage):
 def test_mistakes_are_named(options, message):
     with pytest.raises(InputError, match=message):
         load(FIXTURES / "model-v2.json").interval(ROWS, **options)
+
+
+def test_a_stored_file_keeps_the_noise_of_each_group():
+    low, high = load(FIXTURES / "model-v5.json").interval(
+        pd.DataFrame({"x": 0, "run": ["calm", "noisy"]})
+    )
+    assert high - low == pytest.approx([0.400862, 2.412914], rel=1e-5)

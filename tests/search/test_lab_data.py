@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning"
 
 @pytest.fixture
 def rng():
-    return np.random.default_rng(int(__import__("os").environ.get("S", 0)))
+    return np.random.default_rng(0)
 
 
 def table(x):
@@ -258,3 +258,43 @@ def test_the_front_holds_no_waves_that_fit_the_noise(rng):
     front = fitted(x, 14 * x / (3 + x) + rng.normal(0, 0.4, 25), generations=600).front_
     assert max(model.size for model in front) <= 15
     assert not any(name in model.formula for model in front for name in ("sin", "cos"))
+
+
+@pytest.mark.parametrize("levels", [([-1, 1], [-1, 1], [-1, 1]), ([40, 60], [0.5, 1.5], [3, 7])])
+def test_a_replicated_factorial_shows_its_interaction(rng, levels):
+    X = np.tile(np.array(np.meshgrid(*levels), float).reshape(3, -1).T, (2, 1))
+    a, b, c = ((X - X.mean(axis=0)) / X.std(axis=0)).T
+    curve = 31 + 3.3 * a - 2.7 * b + 1.9 * c + 2.2 * a * c
+    estimator = fitted(X, curve + rng.normal(0, 0.3, 16))
+    assert np.std(estimator.predict(X) - curve) < 0.3 and not len(estimator.outliers_)
+
+
+def test_a_gross_error_is_no_noisy_group(rng):
+    X = pd.DataFrame({"x": np.tile(np.linspace(1, 9, 10), 3), "run": np.repeat(list("abc"), 10)})
+    curve = np.repeat([0.8, 2.3, 3.1], 10) * X.x + np.repeat([6, -3, 1], 10)
+    estimator = fitted(X, curve + rng.normal(0, 0.2, 30) + 9 * (X.index == 14), groups="run")
+    assert estimator.outliers_.tolist() == [14] and np.std(estimator.predict(X) - curve) < 0.2
+
+
+def test_a_template_does_not_bend_to_a_wrong_last_row(rng):
+    x = np.geomspace(1, 200, 11)
+    y = 17 * x / (12 + x) + rng.normal(0, 0.15, 11)
+    y[-1] = 7
+    assert fitted(x, y, template="V*x/(K + x)").outliers_.tolist() == [10]
+
+
+def test_a_last_stretch_of_codes_for_gaps_is_set_aside(rng):
+    x = np.linspace(0, 30, 24)
+    y = np.where(x > 24, -9999, 8 + 45 * np.exp(-0.13 * x) + rng.normal(0, 0.4, 24))
+    assert fitted(x, y).outliers_.tolist() == np.flatnonzero(x > 24).tolist()
+
+
+def test_the_steps_of_coarse_rounding_get_no_terms():
+    x = np.linspace(40, 55, 40)
+    assert fitted(x, np.round(0.27 * x), generations=500).model_.size <= 5
+
+
+def test_a_shallow_extremum_is_a_parabola(rng):
+    x = np.linspace(310, 350, 18)
+    model = fitted(x, 850 - 0.004 * (x - 322) ** 2 + rng.normal(0, 0.02, 18)).model_
+    assert model.sympy().is_polynomial() and model.size <= 10

@@ -199,6 +199,8 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
         y = values("x1 + exp(-(20*(x0 - 2))**2) + exp(-(30*(x2 - 4))**2)")
     elif ingredient == "catalogue":
         y = values("3*exp(-9*exp(-1.3*x0))") + 0.01 * NOISE
+    elif ingredient == "interactions":
+        y = values("1.3*x0 + 2.1*x1 - 0.7*x2 + 0.4*x0*x1 - 0.9*x1*x2 + 0.6*x0*x2") + 0.01 * NOISE
     length, table = {}, X
     if ingredient == "screening":
         table = np.hstack([X, np.sin(X @ np.arange(120).reshape(3, -1))])

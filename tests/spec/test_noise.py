@@ -38,7 +38,7 @@ def replicates(rng):
 def test_a_model_of_dependence_is_its_correlation_matrices(rng, kind):
     (model, matrices), residuals, table = kind(rng), rng.normal(size=25), rng.normal(size=(25, 3))
     residuals -= residuals.mean()
-    variances = model.posterior(residuals, 1).variances
+    variances = model.posterior(residuals, (1, 1)).variances
     for place, matrix in enumerate(matrices):
         inverse, weights = np.linalg.inv(matrix), 1.0 * (np.arange(len(variances)) == place)
         assert variances[place] == pytest.approx(
@@ -52,7 +52,7 @@ def test_a_model_of_dependence_is_its_correlation_matrices(rng, kind):
 @pytest.mark.parametrize("kind", [series, replicates])
 def test_independent_errors_are_seldom_taken_for_dependent_ones(rng, kind):
     model, _ = kind(rng)
-    assert sum(model.posterior(rng.normal(size=25), 0).log_odds > 0 for _ in range(400)) < 20
+    assert sum(model.posterior(rng.normal(size=25), (0, 0)).log_odds > 0 for _ in range(400)) < 20
 
 
 def test_the_order_of_the_rows_counts_only_where_it_can_be_one_in_time(rng):

@@ -143,9 +143,9 @@ def _under_dependence(estimates: Estimates, formula: Formula, likelihood: Likeli
     outputs, slopes = formula.template.jacobian(rows.X, formula.of_rows(rows.groups))
     if likelihood.settings.link is Link.LOG:
         outputs, slopes = np.log(outputs), slopes / outputs[:, None]
-    count = formula.template.parameters
+    count = formula.fitted_numbers
     if (
-        not (posterior := likelihood.posterior(dependence, outputs, count, True))
+        not (posterior := likelihood.posterior(dependence, outputs, formula.counts, True))
         or posterior.log_odds < 0
     ):
         return estimates

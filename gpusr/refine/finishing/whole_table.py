@@ -97,4 +97,4 @@ class WholeTable:
         # If the choice disagrees with the reference on some outliers, the choice decides.
         whole = self.likelihood_for(archive, chosen, kind)
         outliers = whole.noise.outliers
-        return finish(whole)[1] if outliers.any() and (outliers != assumed).any() else results
+        return finish(whole)[1] if (outliers != assumed).any() else results

@@ -1,13 +1,13 @@
 """This module gives the prior over formulas, as a cost: minus the log probability, in nats.
 
 The prior is a mixture of a constant, the linear model, the named curves and a grammar. The linear
-model may have one more part, which is a named curve or follows the grammar.
+model may have interactions, and one more part, which is a named curve or follows the grammar.
 """
 
 import math
 from collections.abc import Iterator
 from functools import cached_property, partial
-from itertools import filterfalse, pairwise
+from itertools import pairwise
 
 from gpusr.data.variables import VariableMap
 from gpusr.expression.algebra import attempt, normal_form
@@ -26,6 +26,8 @@ from gpusr.refine.structures.base import Structure
 CONSTANT_COST, _LINEAR_COST, _NAMED_COST, _GRAMMAR_COST = (
     -math.log(share) for share in (0.37, 0.06, 0.25, 0.17)
 )
+# In the linear model, a product of two columns costs this much, besides saying which they are.
+_INTERACTION_COST = 2.0
 # Each unit of operator_costs costs as much as a typical node.
 _TYPICAL_NODE_COST = 2.5
 # Given the units, a constant that needs one costs this much more than a pure number.
@@ -66,10 +68,13 @@ def _of_mixture(costs: list[float]) -> float:
     return least - math.log(sum(math.exp(least - cost) for cost in costs))
 
 
-def _is_linear(term: Program) -> bool:
-    """Return whether a term is a variable, with or without a sign or a coefficient."""
-    names = [name for name, _ in term if name != "neg"]
-    return sorted(names) in (["variable"], ["constant", "mul", "variable"])
+def _degree(term: Program) -> int:
+    """Return how many different variables a term multiplies, or 0 if it does anything else."""
+    names = [name for name, _ in term]
+    is_product = {*names} <= {"variable", "constant", "mul", "neg"} and names.count("constant") < 2
+    return (
+        count if is_product and (count := names.count("variable")) == len(variables_in(term)) else 0
+    )
 
 
 def _is_power_law(tree: Program) -> bool:
@@ -138,10 +143,13 @@ class Prior:
             # A product of powers is the linear model of the logarithms.
             yield linear_cost(min(len(used), columns), columns) + numbers(len(used) + 1)
         terms = top_level_parts(tree, ("add", "sub"))
-        linear, others = [*filter(_is_linear, terms)], [*filterfalse(_is_linear, terms)]
-        if not 0 < len(linear) <= columns:
+        degrees = [*map(_degree, terms)]
+        if not 0 < degrees.count(1) <= columns:
             return
-        subset = linear_cost(len(linear), columns)
+        linear = [term for term, degree in zip(terms, degrees, strict=True) if degree in (1, 2)]
+        others = [term for term, degree in zip(terms, degrees, strict=True) if degree not in (1, 2)]
+        subset = linear_cost(degrees.count(1), columns)
+        subset += degrees.count(2) * (_INTERACTION_COST + math.log(max(math.comb(columns, 2), 1)))
         if not any(map(variables_in, others)):
             yield subset + numbers(len(terms))
             return

@@ -187,11 +187,15 @@ class Likelihood(ABC):
 
     @abstractmethod
     def noise_of(
-        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None, own: int = 0
+        self,
+        predictors: Floats,
+        evidence: float = 1.0,
+        floor: float | None = None,
+        own: int | None = None,
     ) -> Noise | None:
         """Return the noise that outputs on `all_rows` leave, or None if their loss is undefined.
 
-        Each group has so many parameters of its `own`.
+        Given the number of a group's `own` parameters, each group may have its own level.
         """
 
     @abstractmethod
@@ -270,7 +274,7 @@ class Likelihood(ABC):
         return np.nan_to_num(residuals, nan=1e100).clip(-1e100, 1e100)
 
     def posterior(
-        self, model: Dependence, predictors: Floats, parameters: int, is_form_given: bool
+        self, model: Dependence, predictors: Floats, counts: tuple[int, int], is_form_given: bool
     ) -> Posterior | None:
         """Judge a model of dependence by outputs on all rows, unless they are exact or undefined."""
         with np.errstate(all="ignore"):
@@ -278,7 +282,7 @@ class Likelihood(ABC):
         if not self.exact_loss < loss < math.inf:
             return None
         residuals = self.standardised_residuals(predictors)
-        return model.posterior(residuals, parameters, self.exact_loss / loss, is_form_given)
+        return model.posterior(residuals, counts, self.exact_loss / loss, is_form_given)
 
     def for_results(self) -> Self:
         """Return the likelihood by which finished formulas are compared."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusr.data.copies import row_hashes
 from gpusr.data.dataset import Dataset
 from gpusr.expression.reference import Floats
 
@@ -50,17 +51,21 @@ class Dependence(ABC):
         """Return rᵀC⁻¹r for each C."""
 
     @abstractmethod
-    def _log_information(self, parameters: int) -> Floats:
-        """Return log det(JᵀC⁻¹J) for each C, if J holds so many of the smoothest unit vectors."""
+    def _log_information(self, parameters: int, numbers: int) -> Floats:
+        """Return log det(JᵀC⁻¹J) for each C, and for typical orthonormal derivatives J."""
 
     @abstractmethod
     def covariance(self, table: Floats, weights: Floats) -> Floats:
         """Return the sum of tableᵀ C table, with a weight for each C."""
 
     def posterior(
-        self, residuals: Floats, parameters: int, rounding: float = 0.0, is_form_given: bool = False
+        self,
+        residuals: Floats,
+        counts: tuple[int, int],
+        rounding: float = 0.0,
+        is_form_given: bool = False,
     ) -> Posterior:
-        """Judge standardised residuals, which a smooth formula with so many parameters leaves.
+        """Judge standardised residuals, given the `counts` of parameters and of values in all groups.
 
         A difference between rows counts as at least the `rounding`, a share of the residuals' RMS.
         """
@@ -71,9 +76,9 @@ class Dependence(ABC):
         squares = self._squares(residuals - mean) + offsets
         squares /= residuals @ residuals or 1
         squares += rounding**2 * self._sharpness
-        parameters = min(parameters, len(residuals))
-        variances, freedom = squares.clip(1e-300), len(residuals) - parameters
-        volumes = self.log_determinants + self._log_information(parameters)
+        parameters, numbers = (min(count, len(residuals)) for count in counts)
+        variances, freedom = squares.clip(1e-300), len(residuals) - numbers
+        volumes = self.log_determinants + self._log_information(parameters, numbers)
         logs = self.log_priors - (freedom * np.log(variances) + volumes) / 2
         logs += 0 if is_form_given else self.log_discounts
         log_odds = float(np.logaddexp.reduce(logs))
@@ -83,8 +88,9 @@ class Dependence(ABC):
 class Series(Dependence):
     """The errors are autoregressive, in an order of the rows of each group."""
 
-    def __init__(self, order: Any, groups: Any) -> None:
-        self._order, self._correlations = order, 1 - _GAPS
+    def __init__(self, order: Any, groups: Any, is_smooth: bool) -> None:
+        """`is_smooth` says whether a formula is smooth in this order."""
+        self._order, self._correlations, self._is_smooth = order, 1 - _GAPS, is_smooth
         self._links = np.ones(len(order) - 1) if groups is None else np.diff(groups[order]) == 0
         self.log_priors = np.log(_SERIES_ODDS * _GAPS / _GAPS.sum())
         self.log_discounts = 2 * np.log(np.minimum(_GAPS / _USUAL_GAP, 1))
@@ -99,10 +105,15 @@ class Series(Dependence):
         innovations = steps @ steps + 2 * _GAPS * (steps @ earlier) + _GAPS**2 * (earlier @ earlier)
         return np.asarray(series @ series - later @ later + innovations / (1 - correlations**2))
 
-    def _log_information(self, parameters: int) -> Floats:
-        waves = np.sin(np.arange(parameters) * math.pi / (2 * len(self._order)))
+    def _log_information(self, parameters: int, numbers: int) -> Floats:
+        """Take the slowest waves along a column, and otherwise a constant and rough derivatives."""
+        places = np.linspace(0, max(numbers - 1, 0), max(min(numbers, len(_GAPS)), 1))
+        squares = np.sin(places * math.pi / (2 * len(self._order))) ** 2
+        squares = squares if self._is_smooth else (places > 0) / 2
         slopes = 4 * self._correlations / (1 - self._correlations**2)
-        return np.asarray(np.log(self.precisions + slopes * waves[:, None] ** 2).sum(axis=0))
+        return np.asarray(
+            numbers * np.log(self.precisions + slopes * squares[:, None]).mean(axis=0)
+        )
 
     def covariance(self, table: Floats, weights: Floats) -> Floats:
         rows, series = len(table), table[self._order]
@@ -132,9 +143,9 @@ class Replicates(Dependence):
         between = np.bincount(self._kinds, self._sizes * means * means)
         return np.asarray((1 + _RATIOS) * (within + 1 / self._spreads @ between))
 
-    def _log_information(self, parameters: int) -> Floats:
+    def _log_information(self, parameters: int, numbers: int) -> Floats:
         between = min(parameters, len(self._sizes))
-        return between * np.log(self.precisions) + (parameters - between) * np.log1p(_RATIOS)
+        return between * np.log(self.precisions) + (numbers - between) * np.log1p(_RATIOS)
 
     def covariance(self, table: Floats, weights: Floats) -> Floats:
         sums = np.array([np.bincount(self._settings, column) for column in table.T])
@@ -157,9 +168,7 @@ def _settings(X: Floats) -> Any:
 
     With as few settings as the linear model has parameters, they are categories.
     """
-    bits = (X + 0.0).view(np.uint64)
-    factors = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64)
-    hashes = (bits ^ (bits >> np.uint64(32))) @ (factors | np.uint64(1))
+    hashes = row_hashes(X)
     distinct = np.count_nonzero(np.diff(np.sort(hashes))) + 1
     return np.unique(hashes, return_inverse=True)[1] if X.shape[1] + 1 < distinct < len(X) else None
 
@@ -170,7 +179,7 @@ def dependence_in(rows: Dataset, source: int) -> Dependence | None:
     An order in time has no ties, and is not that of a table that was sorted.
     """
     if source == SETTINGS:
-        settings = _settings(np.ascontiguousarray(rows.X))
+        settings = _settings(rows.X)
         return None if settings is None else Replicates(settings)
     keys, groups = rows.row_positions() if source == FILE_ORDER else rows.X[:, source], rows.groups
     order = np.argsort(keys, kind="stable") if groups is None else np.lexsort((keys, groups))
@@ -183,4 +192,5 @@ def dependence_in(rows: Dataset, source: int) -> Dependence | None:
         is_sorted = _are_sorted(steps).any() or _are_sorted(_steps(rows.y, stride, groups))
         if is_sorted and not is_timed.any():
             return None
-    return Series(order, groups)
+        return Series(order, groups, bool(is_timed.any()))
+    return Series(order, groups, True)

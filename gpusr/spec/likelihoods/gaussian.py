@@ -55,7 +55,11 @@ class Gaussian(Likelihood):
         vars(self).pop("_factors", None)
 
     def noise_of(
-        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None, own: int = 0
+        self,
+        predictors: Floats,
+        evidence: float = 1.0,
+        floor: float | None = None,
+        own: int | None = None,
     ) -> Noise | None:
         if floor not in self._estimators:
             self._estimators[floor] = NoiseEstimator(self.settings, self.all_rows, floor)

@@ -115,8 +115,10 @@ class NoiseEstimator:
             rounding = _ROUNDING * np.abs(self._targets) / spreads
         self._least_errors = np.maximum(_EXACT_SHARE, rounding)
 
-    def estimate(self, predictions: Floats, evidence: float = 1.0, own: int = 0) -> Noise | None:
-        """Return the noise, or None if a prediction is not finite. Groups have `own` parameters."""
+    def estimate(
+        self, predictions: Floats, evidence: float = 1.0, own: int | None = None
+    ) -> Noise | None:
+        """Return the noise, or None if a prediction is not finite."""
         y = self._rows.y
         with np.errstate(all="ignore"):
             errors = np.array([deviance_residuals(y, predictions, floor) for floor in self._floors])
@@ -128,13 +130,14 @@ class NoiseEstimator:
             if self._loss.may_be_even:
                 roughness = np.minimum(deviations / _ROUGH, 1) ** 2
                 lengths += self._are_relative[:, None] * _ROUGH_COST * len(y) * roughness
-            if self._has_levels:
-                # A noisy group can pass for relative noise, or for outliers.
-                lengths[:, 0] -= [self._levels(e / e.max(), [], own)[1] for e in errors]
             lengths = evidence * (lengths + self._unit_costs[:, None]) + self._costs[:, None]
             if self._is_weighted and len(lengths) > 2 and _weights_explain(lengths.min(axis=1)):
                 lengths[1:-1] = math.inf
             best, outliers = self._outliers.best(ranking._replace(lengths=lengths), predictions)
+            if self._has_levels and own is not None and not len(outliers):
+                # A noisy group can pass for relative noise.
+                savings = np.array([self._levels(e / e.max(), [], own)[1] for e in errors])
+                best = int((lengths[:, 0] - evidence * savings).argmin()), 0
             floor = self._floors[kind := best[0]]
             sizes = np.ones(len(y))
             if floor < math.inf:
@@ -142,7 +145,6 @@ class NoiseEstimator:
                     np.hypot(predictions, floor), _LEAST_SCALE * np.abs(y - predictions)
                 )
             levels, saving = self._levels(errors[kind] / deviations[best], outliers, own)
-            saving *= best[1] > 0
             sizes *= 1 if levels is None else levels
             sizes[outliers] = np.inf
             factors = relative_factors(sizes)
@@ -152,10 +154,12 @@ class NoiseEstimator:
         gain, length = min(gain, -math.log(_ROUNDING)), float(lengths[best]) - evidence * saving
         return Noise(floor, factors, float(sizes.min()), length, gain, levels=levels)
 
-    def _levels(self, errors: Floats, outliers: Any, own: int) -> tuple[Floats | None, float]:
+    def _levels(
+        self, errors: Floats, outliers: Any, own: int | None
+    ) -> tuple[Floats | None, float]:
         """Return the level of the noise in each row's group, with the log odds that they differ."""
         rows = self._rows
-        if rows.groups is None or not self._has_levels:
+        if rows.groups is None or own is None or not self._has_levels:
             return None, 0.0
         groups, errors = np.delete(rows.groups, outliers), np.delete(errors, outliers)
         freedoms = (np.bincount(groups, minlength=rows.group_count) - own).clip(0)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpusr.data.copies import row_hashes
 from gpusr.data.dataset import Dataset
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Loss
@@ -87,6 +88,35 @@ class OutlierModel:
         return remote_rows(self._rows.X)
 
     @cached_property
+    def _are_codes(self) -> NDArray[np.bool_]:
+        """Mark the least or the greatest target, if it repeats and lies far from all others."""
+        y = self._rows.y
+        are_codes = np.zeros(len(y), np.bool_)
+        if len(inner := y[(y > y.min()) & (y < y.max())]):
+            for end in (y.min(), y.max()):
+                is_far = np.abs(inner - end).min() > np.ptp(inner) > 0
+                are_codes |= (y == end) & (is_far and np.count_nonzero(y == end) > 1)
+        return are_codes
+
+    @cached_property
+    def _settings(self) -> tuple[Any, Any]:
+        """Return the number of each row's setting, and the size of each setting."""
+        data = self._rows
+        features = data.X if data.groups is None else np.column_stack([data.X, data.groups])
+        return np.unique(row_hashes(features), return_inverse=True, return_counts=True)[1:]
+
+    def _log_odds_of_settings(self, rows: Any) -> float:
+        """Return the log odds that whole settings are off, if these rows hold all their replicates."""
+        if len(np.unique(row_hashes(self._rows.X[rows]))) == len(rows):
+            return 0.0
+        settings, sizes = self._settings
+        is_whole = np.bincount(settings[rows], minlength=len(sizes)) == sizes
+        # Only if most of the rows fill settings can those be the cause.
+        share = sizes[is_whole & (sizes > 1)].sum() / len(rows)
+        further = int((sizes[is_whole] - 1).sum()) * (share > 1 / 2)
+        return float(further * math.log((len(settings) - 1) / (len(rows) - 1)))
+
+    @cached_property
     def _most_outliers(self) -> int:
         """Return the limit on outliers, low enough that more than one target value is kept."""
         if not self._loss.may_have_outliers:
@@ -114,6 +144,8 @@ class OutlierModel:
         is_remote, spans = self._are_remote[order[:, largest]], spans[:, None]
         folds = np.log(spans / deviations[:, 1:]).clip(_LEAST_FOLDS, _MOST_FOLDS)
         costs = np.log(np.where(is_remote, spans, 2 * folds * sizes[:, largest]))
+        # A code for a gap needs no digits, and so costs no more than a usual error.
+        costs = np.where(self._are_codes[order[:, largest]], per_row[:, 1:], costs)
         left = np.cumsum(counts[:, largest] * ~is_remote, axis=1)
         places = left * np.log(rows / left) + (rows - left) * np.log(rows / (rows - left))
         lengths[:, 1:] += np.cumsum(counts[:, largest] * costs, axis=1) + np.nan_to_num(places)
@@ -144,10 +176,9 @@ class OutlierModel:
         """
         data = self._rows
         others = np.delete(np.arange(len(data)), rows)
-        values, places, repeats = np.unique(data.y[rows], return_inverse=True, return_counts=True)
-        low, high = data.y[others].min(), data.y[others].max()
-        is_code = ((values < 2 * low - high) | (values > 2 * high - low)) & (repeats > 1)
-        rows = np.sort(rows[~(is_code[places] | self._are_remote[rows])])
+        rows = np.sort(rows[~(self._are_codes[rows] | self._are_remote[rows])])
+        if len(rows) > 1 and self._log_odds_of_settings(rows) > math.log(_CLUSTER_ODDS):
+            return True
         rng = np.random.default_rng(0)
         if data.counts is not None:
             # A sample favours extreme targets, which thinning undoes.
@@ -168,12 +199,14 @@ class OutlierModel:
 def _local_minima(lengths: Floats) -> Iterator[tuple[int, int]]:
     """Yield each kind of noise with the counts of outliers that a row more or less would not beat.
 
-    Having no outliers always counts. The last column is only there to compare with.
+    Having no outliers always counts, and so does the steepest fall. The last column is only there to compare with.
     """
     is_minimum = np.zeros(lengths.shape, np.bool_)
     inner = lengths[:, 1:-1]
     is_minimum[:, 1:-1] = (inner < lengths[:, :-2]) & (inner <= lengths[:, 2:])
     is_minimum[:, 0] = True
+    if inner.size:
+        is_minimum[range(len(inner)), 1 + (inner - lengths[:, :-2]).argmin(axis=1)] = True
     return ((kind, count) for kind, count in np.argwhere(is_minimum).tolist())
 
 

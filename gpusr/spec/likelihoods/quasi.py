@@ -90,7 +90,11 @@ class QuasiLikelihood(Likelihood):
         return Noise(math.inf, factors, targets=targets, predictors=predictors)
 
     def noise_of(
-        self, predictors: Floats, evidence: float = 1.0, floor: float | None = None, own: int = 0
+        self,
+        predictors: Floats,
+        evidence: float = 1.0,
+        floor: float | None = None,
+        own: int | None = None,
     ) -> Noise | None:
         is_defined = self.mean_excess(predictors) < math.inf
         return self._with_outliers(self._noise_at(predictors), predictors) if is_defined else None
