@@ -130,7 +130,7 @@ class Reweighter:
         starts = (structure.formula_of([form]) for form in forms if form)
         formulas = [*best_linear_formula(likelihood, structure), *filter(None, starts)]
         if structure.has_groups:
-            apart = [formula.for_groups(self._rows.group_count) for formula in formulas[:1]]
+            apart = [formula.for_groups(self._rows.group_count) for formula in formulas[:2]]
             formulas += [replace(formula, varies=~formula.varies) for formula in apart]
         return formulas
 

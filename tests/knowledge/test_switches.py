@@ -58,7 +58,7 @@ def test_the_users_own_step_wins(tmp_path):
     model.save(tmp_path / "model.json")
     assert "step(x0)" in model.formula
     assert load(tmp_path / "model.json").predict(X) == pytest.approx(y)
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == 4
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 5
 
 
 def test_a_step_is_zero_at_its_threshold_and_passes_on_a_nan():

@@ -75,9 +75,10 @@ def test_one_formula_that_cannot_be_finished_spares_the_others(
 
 
 def test_a_failed_fit_within_a_shape_leaves_the_proved_formulas(monkeypatch):
+    monkeypatch.setenv("GPUSR_WITHOUT", "probes")
     monkeypatch.setattr(finisher, "fit_within_shape", Mock(side_effect=OverflowError))
     with pytest.warns(RuntimeWarning, match=FAILED):
-        estimator = fit(X, Y - 3 * X.b, monotone={"b": 1}, generations=80, **HOLES)
+        estimator = fit(X, Y - 3 * X.b, monotone={"b": 1}, **HOLES)
     assert (estimator.predict(X.assign(b=0.5)) >= estimator.predict(X.assign(b=0))).all()
 
 

@@ -102,7 +102,8 @@ def curves_like(form: Sum, variables: list[int]) -> dict[int, float]:
     if _skeleton(form, places, False, False) not in table:
         return {}
     weights = defaultdict[int, float](float)
-    for skeleton in {_skeleton(form, places, *kept) for kept in product((True, False), repeat=2)}:
+    skeletons = (_skeleton(form, places, *kept) for kept in product((True, False), repeat=2))
+    for skeleton in dict.fromkeys(skeletons):
         for parameters, weight in table.get(skeleton, {}).items():
             weights[parameters] += weight
     return weights

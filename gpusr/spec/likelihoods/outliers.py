@@ -156,6 +156,8 @@ class OutlierModel:
         y = self._rows.y
         order, sizes, lengths, _ = ranking
         pairs = set(_local_minima(lengths))
+        if (codes := int(self._are_codes.sum())) <= self._most_outliers:
+            pairs |= {(kind, codes) for kind in range(len(lengths))}
         is_wary = not self._loss.expects_outliers
         if is_wary and (most := max(count for _, count in pairs)):
             counts = _beyond_the_tail(sizes, most)
@@ -199,14 +201,12 @@ class OutlierModel:
 def _local_minima(lengths: Floats) -> Iterator[tuple[int, int]]:
     """Yield each kind of noise with the counts of outliers that a row more or less would not beat.
 
-    Having no outliers always counts, and so does the steepest fall. The last column is only there to compare with.
+    Having no outliers always counts. The last column is only there to compare with.
     """
     is_minimum = np.zeros(lengths.shape, np.bool_)
     inner = lengths[:, 1:-1]
     is_minimum[:, 1:-1] = (inner < lengths[:, :-2]) & (inner <= lengths[:, 2:])
     is_minimum[:, 0] = True
-    if inner.size:
-        is_minimum[range(len(inner)), 1 + (inner - lengths[:, :-2]).argmin(axis=1)] = True
     return ((kind, count) for kind, count in np.argwhere(is_minimum).tolist())
 
 
