@@ -134,8 +134,8 @@ class Notes:
 
     def _effective_rows_note(self) -> str:
         likelihood, chosen = self._likelihood, self._results.chosen
-        source, are_numerical = likelihood.shared_errors
-        if are_numerical:
+        source, numerical_error = likelihood.shared_errors
+        if numerical_error:
             return "it is smooth, as the error of a numerical method is"
         share, causes = min(likelihood.evidence, 1) if likelihood.is_least_squares else 1.0, []
         if share <= _NOTABLE_EVIDENCE:

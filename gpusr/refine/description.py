@@ -92,7 +92,7 @@ class DescriptionLength:
     def dependence_credit(self, formula: Formula) -> float:
         """Return how far the log likelihood rises if the rows' errors may depend on each other."""
         likelihood, rows = self._likelihood, self._likelihood.all_rows
-        if likelihood.shared_errors.are_numerical or not (model := likelihood.dependence):
+        if likelihood.shared_errors.numerical_error or not (model := likelihood.dependence):
             return 0.0
         outputs = self._variables.formula_to_user(formula).outputs(rows.X, rows.groups)
         if not (posterior := likelihood.posterior(model, outputs, formula.counts, False)):

@@ -17,8 +17,9 @@ from gpusr.refine.fitting.generalised_linear import best_linear_formula
 from gpusr.spec.likelihoods.base import Likelihood, SharedErrors
 from gpusr.spec.likelihoods.dependence import FILE_ORDER, SETTINGS, dependence_in
 
-# A numerical method leaves at most this share of the targets' spread.
-_TINY_ERROR = 0.003
+# A numerical method leaves at most this share of the targets' spread, which is four times its usual
+# error. No formula shrinks that error by more than this factor.
+_TINY_ERROR, _MOST_EXPLAINED = 0.003, 1000
 _STANDARD_ERRORS, _MOST_ROWS, _MOST_SORTED_ROWS = 3, 2048, 100_000
 _MOST_COLUMNS, _EVEN_WEIGHTS = 512, 0.999
 _ROUNDING, _SMALL_QUANTILE = 1e-7, 0.1
@@ -138,11 +139,12 @@ def shared_errors(archive: Archive, is_sampled: bool) -> SharedErrors:
         likelihood.data,
     )
     is_tiny = likelihood.is_least_squares and 0 < relative_loss < _TINY_ERROR and bool(best.trees)
-    are_numerical = is_tiny and not are_noise(likelihood, best.outputs(rows.X, rows.groups))
+    is_smooth = is_tiny and not are_noise(likelihood, best.outputs(rows.X, rows.groups))
+    numerical_error = is_smooth * min(_TINY_ERROR / 4, _MOST_EXPLAINED * relative_loss)
     # Only a few settings can be met exactly by chance.
     sources = [] if is_sampled else _sources(best, rows) if relative_loss else [SETTINGS]
     source = _likeliest_source(likelihood, partial(_contenders, archive, None), sources)
-    return SharedErrors(source, are_numerical)
+    return SharedErrors(source, numerical_error)
 
 
 def shared_errors_of(whole: Likelihood, formula: Formula, in_sample: SharedErrors) -> SharedErrors:

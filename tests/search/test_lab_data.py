@@ -298,3 +298,12 @@ def test_a_shallow_extremum_is_a_parabola(rng):
     x = np.linspace(310, 350, 18)
     model = fitted(x, 850 - 0.004 * (x - 322) ** 2 + rng.normal(0, 0.02, 18)).model_
     assert model.sympy().is_polynomial() and model.size <= 10
+
+
+def test_a_precise_solver_keeps_a_small_term():
+    t = np.linspace(0, 12, 200)
+    y = solve_ivp(
+        lambda _, s: -0.41 * (s - 0.002), (0, 12), [9.0], t_eval=t, rtol=1e-8, atol=1e-10
+    ).y[0]
+    model = fitted(t, y).model_
+    assert model.size <= 8 and model.mse < 1e-12

@@ -124,8 +124,8 @@ class SharedErrors(NamedTuple):
 
     source: int | None = None
     """The source of dependence, as `dependence_in` takes it."""
-    are_numerical: bool = False
-    """Whether the targets have the tiny, smooth error of a numerical method."""
+    numerical_error: float = 0.0
+    """The scale of any tiny, smooth error from a numerical method, as a share of the spread."""
 
 
 class Scatter(NamedTuple):

@@ -18,8 +18,6 @@ from gpusr.spec.likelihoods.noise import NoiseEstimator, deviance_residuals
 _MATERIAL_DISTANCE = 0.4
 # A group whose rows are all outliers still gets constants, and so can come back.
 _OUTLIER_SHARE = 1e-300
-# A numerical method's error has a normal prior, with this share of the targets' spread.
-_NUMERICAL_ERROR = 7e-4
 
 
 class Gaussian(Likelihood):
@@ -47,9 +45,9 @@ class Gaussian(Likelihood):
         self._deviance = None
         sigma = self.data.sigma
         self.expected_loss = 0.0 if sigma is None else root_mean_square(sigma, self.shares)
-        if self.shared_errors.are_numerical:
+        if share := self.shared_errors.numerical_error:
             # An error that does not average out weighs as much as noise this large in each row.
-            floor = _NUMERICAL_ERROR * math.sqrt(self.effective_rows) * self.baseline_loss
+            floor = share * math.sqrt(self.effective_rows) * self.baseline_loss
             self.expected_loss = max(self.expected_loss, floor)
         self._unit = math.hypot(self.mean, self.deviation) or 1.0
         vars(self).pop("_factors", None)
