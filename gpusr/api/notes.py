@@ -129,7 +129,8 @@ class Notes:
                 text += f", and at least {short_number(level * floor)}"
         if likelihood.noise.levels is not None:
             levels = likelihood.noise.levels
-            text += f", and {short_number(levels.max() / levels.min())} times as much in one group as in another"
+            ratio = short_number(levels.max() / levels.min())
+            text += f", and {ratio} times as much in one group as in another"
         return text
 
     def _effective_rows_note(self) -> str:

@@ -48,9 +48,9 @@ class StartFitter:
             programs.operands[:, places] = starts[:, parameter, None]
             ties[[*places]] = places[0] if are_free[parameter] else FROZEN
             limits[places[0]] = 0 if ranges is None else ranges[parameter]
-        ties, limits = (np.tile(table, (len(starts), 1)) for table in (ties, limits))
+        bounds = None if ranges is None else np.tile(limits, (len(starts), 1))
         operands, errors = self.fit_programs(
-            programs, tables, ties, None if ranges is None else limits, iterations, tolerance
+            programs, tables, np.tile(ties, (len(starts), 1)), bounds, iterations, tolerance
         )
         return operands[:, [places[0] for places in template.places]], errors
 

@@ -65,7 +65,7 @@ class DescriptionLength:
         return min(step / math.sqrt(12), self._likelihood.baseline_loss)
 
     def _follows_rounding(self, constants: list[float], loss: float) -> bool:
-        """Return whether a fit that is closer than the targets' rounding owes that to the rounding."""
+        """Return whether a fit that is closer than the targets' rounding merely follows that."""
         if self._rows < ROWS_PER_CONSTANT * len(constants):
             return not all(map(is_plain, constants))
         likelihood, error = self._likelihood, self._quantisation

@@ -80,7 +80,7 @@ def _share_under_weights(
 
 
 def _contenders(archive: Archive, only: Formula | None) -> dict[Formula, float]:
-    """Return `only`, or else the front and the linear model, in the columns and with their costs."""
+    """Return `only`, or else the front and the linear model, in the columns and with costs."""
     structure, costs = archive.structure, {c.formula: archive.cost_of(c) for c in archive.front()}
     costs = {only: 0.0} if only else costs | best_linear_formula(archive.likelihood, structure)
     return {structure.variables.formula_to_user(formula): cost for formula, cost in costs.items()}
@@ -110,7 +110,8 @@ def _likeliest_source(
             loss = likelihood.loss(outputs[likelihood.kept])
         fit = outputs, formula.counts, not formula.trees
         posteriors = {source: likelihood.posterior(model, *fit) for source, model in models.items()}
-        odds = {None: 0.0, **{source: p.log_odds for source, p in posteriors.items() if p}}
+        odds: dict[int | None, float] = {None: 0.0}
+        odds |= {source: each.log_odds for source, each in posteriors.items() if each}
         source = max(odds, key=odds.__getitem__)
         length = cost + likelihood.negative_log_likelihood(loss)
         length -= min(likelihood.evidence, 1) * odds[source]
@@ -119,7 +120,7 @@ def _likeliest_source(
 
 
 def _sources(formula: Formula, rows: Dataset) -> list[int]:
-    """Return where errors may be shared. They may follow the formula's columns, if those are short."""
+    """Return where errors may be shared. They may follow the formula's columns, if not long."""
     columns = [index for index in variables_in(formula.program) if index < rows.X.shape[1]]
     return [*(columns if len(rows) <= _MOST_SORTED_ROWS else ()), FILE_ORDER, SETTINGS]
 

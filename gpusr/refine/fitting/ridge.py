@@ -102,7 +102,7 @@ class _Problem:
         """Take a Newton step, and return the new point, the weights' cost and their covariance."""
         weights, priors = point.weights, np.where(self.is_slope, penalty, _INTERCEPT_PENALTY)
         curvature = self.curvature(point, priors)
-        covariance = np.linalg.inv(curvature)
+        covariance = np.asarray(np.linalg.inv(curvature), np.float64)
         gradient = np.concatenate([*map(np.matmul, point.gradient.T, self._designs)])
         step = covariance @ (gradient + priors * weights)
         before = point.nll + priors @ weights**2 / 2

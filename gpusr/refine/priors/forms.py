@@ -40,7 +40,7 @@ _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
 def linear_cost(chosen: int, columns: int) -> float:
     """Return the cost of the linear model on so many columns.
 
-    The model on all columns has half of the prior, and each smaller count an equal part of the rest.
+    The model on all columns has half of the prior, and the smaller counts share the rest.
     """
     choices = (
         min(columns, 2) if chosen == columns else 2 * (columns - 1) * math.comb(columns, chosen)
@@ -133,7 +133,7 @@ class Prior:
                 yield _NAMED_COST + math.log(choices), parameters
 
     def _well_known(self, tree: Program, place: int, precision: Precision) -> Iterator[float]:
-        """Yield a tree's cost as a constant, as a named curve, and as a linear or partly linear sum."""
+        """Yield a tree's cost as a constant, a named curve, and a wholly or partly linear sum."""
         numbers, columns = partial(numbers_cost, tree, precision), self._structure.arities[place]
         if not (used := variables_in(tree)):
             yield CONSTANT_COST + numbers()

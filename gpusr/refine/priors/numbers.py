@@ -84,8 +84,8 @@ def numbers_cost(tree: Program, precision: Precision, parameters: int | None = N
             else:
                 cost = min(cost + _MEASURED_COST * (parameters is not None), one_fitted)
                 (of_the_name if size == 1 else costs).append(cost)
-        elif is_shared and has_room and (cost := _decimal_cost(size)) < one_fitted:
-            costs.append(cost)
+        elif is_shared and has_room and _decimal_cost(size) < one_fitted:
+            costs.append(_decimal_cost(size))
         elif size in fitted and parameters is None:
             costs.append(IMPLIED_COST)
         else:

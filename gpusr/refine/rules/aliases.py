@@ -48,7 +48,7 @@ class _Wave(NamedTuple):
             trials[:, :, parameter] = [[0], [1]]
             at_zero, at_one = map(self.angles, trials)
             slopes = at_one - at_zero
-            if np.isfinite(slopes).all() and np.allclose(*slopes, _TOLERANCE**2, 0):
+            if np.isfinite(slopes).all() and np.allclose(slopes[0], slopes[1], _TOLERANCE**2, 0):
                 lacking = (angles - at_zero[0] + math.pi) % math.tau - math.pi
                 trials[0, :, parameter] = lacking / slopes[0]
                 return np.asarray(trials[0])

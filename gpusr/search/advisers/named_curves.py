@@ -26,9 +26,8 @@ from gpusr.search.advisers.base import Adviser, Occasion, largest_group
 from gpusr.spec.likelihoods.links import Link
 
 _MOST_ROWS, _STARTS, _OFFERED = 128, 8, 6
-_KINDS = ("linear", "position", "peak", "phase", "beyond", "width", "rate", "scale", "power")
-_KINDS += ("frequency",)
-_SIGNED_KINDS = _KINDS[:5] + ("power",)
+_SIGNED_KINDS = ("linear", "position", "peak", "phase", "beyond", "power")
+_KINDS = (*_SIGNED_KINDS, "width", "rate", "scale", "frequency")
 
 
 class _Table(NamedTuple):
@@ -139,8 +138,8 @@ class NamedCurves(Adviser):
     def _tables(self, rows: Dataset, columns: list[int]) -> list[_Table]:
         of_variable, weights = self._structure.variables.search_columns, [rows.weights]
         usable = [index for index, column in enumerate(of_variable) if column in columns]
-        choices = permutations(usable, len(columns))
-        choices = [c for c in choices if len({of_variable[index] for index in c}) == len(columns)]
+        orders = permutations(usable, len(columns))
+        choices = [c for c in orders if len({of_variable[index] for index in c}) == len(columns)]
         is_open = self._spec.loss.may_be_relative and not self._pipeline.noises
         if is_open and (rows.y.min() > 0 or rows.y.max() < 0):
             # The noise may yet turn out to be relative.

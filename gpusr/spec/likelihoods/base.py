@@ -120,7 +120,7 @@ class Noise:
 
 
 class SharedErrors(NamedTuple):
-    """`SharedErrors` says which errors rows have in common, so that they tell less than their count."""
+    """`SharedErrors` says which errors the rows have in common."""
 
     source: int | None = None
     """The source of dependence, as `dependence_in` takes it."""
@@ -276,7 +276,7 @@ class Likelihood(ABC):
     def posterior(
         self, model: Dependence, predictors: Floats, counts: tuple[int, int], is_form_given: bool
     ) -> Posterior | None:
-        """Judge a model of dependence by outputs on all rows, unless they are exact or undefined."""
+        """Judge a model of dependence by outputs on all rows, unless exact or undefined."""
         with np.errstate(all="ignore"):
             loss = self.loss(predictors[self.kept])
         if not self.exact_loss < loss < math.inf:

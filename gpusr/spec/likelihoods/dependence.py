@@ -65,7 +65,7 @@ class Dependence(ABC):
         rounding: float = 0.0,
         is_form_given: bool = False,
     ) -> Posterior:
-        """Judge standardised residuals, given the `counts` of parameters and of values in all groups.
+        """Judge standardised residuals, given the `counts` of parameters and of their values.
 
         A difference between rows counts as at least the `rounding`, a share of the residuals' RMS.
         """
@@ -153,7 +153,7 @@ class Replicates(Dependence):
         return np.asarray(own * table.T @ table + (weights.sum() - own) * sums @ sums.T)
 
 
-def _steps(values: Floats, order: Any, groups: Any) -> Floats:
+def _steps(values: Any, order: Any, groups: Any) -> Floats:
     """Return the differences between neighbours of the same group."""
     steps = np.diff(values[order], axis=0)
     return steps if groups is None else steps[np.diff(groups[order]) == 0]

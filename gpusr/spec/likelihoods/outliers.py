@@ -106,7 +106,7 @@ class OutlierModel:
         return np.unique(row_hashes(features), return_inverse=True, return_counts=True)[1:]
 
     def _log_odds_of_settings(self, rows: Any) -> float:
-        """Return the log odds that whole settings are off, if these rows hold all their replicates."""
+        """Return the log odds that whole settings are off, rather than these single rows."""
         if len(np.unique(row_hashes(self._rows.X[rows]))) == len(rows):
             return 0.0
         settings, sizes = self._settings
@@ -126,7 +126,7 @@ class OutlierModel:
         return max(min(int(_MOST_OUTLIERS * (others + 1)), len(y) - _LEAST_KEPT), 0)
 
     def ranked(self, sizes: Floats, spans: Floats) -> Ranking:
-        """Rank the errors' sizes [kinds, rows]. The targets have these `spans` in the same units."""
+        """Rank the errors' sizes [kinds, rows]. The targets have these `spans` in such units."""
         order = np.argsort(sizes, axis=1)
         sizes = np.take_along_axis(sizes, order, 1)
         counts, rows, most = self._counts[order], sizes.shape[1], self._most_outliers
