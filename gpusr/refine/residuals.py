@@ -101,7 +101,8 @@ def _likeliest_source(
     likelihood: Likelihood, costs: Callable[[], Mapping[Formula, float]], sources: Iterable[int]
 ) -> int | None:
     """Return the source of dependence in the likeliest pair of a formula and a model of errors."""
-    rows, best = likelihood.all_rows, (math.inf, None)
+    rows = likelihood.all_rows
+    best: tuple[float, int | None] = math.inf, None
     kept = rows[likelihood.kept] if len(likelihood.data) < len(rows) else rows
     models = {source: model for source in sources if (model := dependence_in(kept, source))}
     for formula, cost in costs().items() if models else ():

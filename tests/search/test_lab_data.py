@@ -307,3 +307,10 @@ def test_a_precise_solver_keeps_a_small_term():
     ).y[0]
     model = fitted(t, y).model_
     assert model.size <= 8 and model.mse < 1e-12
+
+
+def test_targets_over_fifty_decades_get_their_law_and_no_constant(rng):
+    X = rng.uniform([1, 0, 0], [9, 15, 15], (200, 3))
+    curve = 3 / (1 + np.exp(-X[:, 0] * (X[:, 1] - X[:, 2])))
+    estimator = fitted(X, curve * rng.normal(1, 0.02, 200), generations=1000)
+    assert np.median(np.abs(np.log(estimator.predict(X) / curve))) < 0.05

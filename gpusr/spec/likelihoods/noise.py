@@ -1,9 +1,11 @@
 """Work out the noise that a formula leaves: its scale, each group's level, and the outliers.
 
 The variance is proportional to the square of the mean plus that of a floor. So the noise is even
-below the floor and relative above it, and an infinite floor means even noise throughout. Errors
-are deviance residuals, whose squares the mean minimises however skewed the noise is. Nelder and
-Pregibon's extended quasi-likelihood compares the floors.
+below the floor and relative above it, and an infinite floor means even noise throughout.
+
+A search compares floors by the errors of asinh(y/floor), which is Carroll and Ruppert's transform
+of both sides, since that rewards each step towards a far target. Once the floor is known, errors
+are deviance residuals, whose squares the mean minimises however skewed the noise is.
 """
 
 import math
@@ -31,8 +33,9 @@ _RELATIVE_COST, _FLOOR_COST = 4.0, 2.5
 _ROUGH, _ROUGH_COST = 0.4, 0.15
 # Errors are rounding within these shares: of the spread, and of a transformed target.
 _EXACT_SHARE, _ROUNDING = 1e-12, 2.0**-49
-# A row's scale comes from its prediction, but is at least this share of its error.
-_LEAST_SCALE = 0.05
+# A row's scale comes from its prediction, but is at least this share of its error. In a search, it
+# may not inflate or shrink a transformed error by more than this factor.
+_LEAST_SCALE, _MOST_DISTORTION = 0.05, 2.0
 # Below this size, a deviance residual equals the difference of the transformed values.
 _SMALL_ERROR = 1e-3
 # The groups' variances scatter like estimates on one of these degrees of freedom, at these odds.
@@ -43,9 +46,13 @@ def transformed(values: Floats, floor: float) -> Floats:
     return values if floor == math.inf else np.arcsinh(values / floor)
 
 
+def _transformed_errors(y: Floats, means: Floats, floor: float) -> Floats:
+    return transformed(y, floor) - transformed(means, floor)
+
+
 def deviance_residuals(y: Floats, means: Floats, floor: float) -> Floats:
     """Return the signed roots of the quasi-deviances, for a variance of mean**2 + floor**2."""
-    errors = transformed(y, floor) - transformed(means, floor)
+    errors = _transformed_errors(y, means, floor)
     if floor < math.inf and len(large := np.flatnonzero(np.abs(errors) > _SMALL_ERROR)):
         y, means = y[large], np.broadcast_to(means, errors.shape)[large]
         sizes, scales = np.hypot(y, floor), np.hypot(means, floor)
@@ -87,6 +94,7 @@ class NoiseEstimator:
     def __init__(self, loss: Loss, rows: Dataset, floor: float | None = None) -> None:
         """Start on rows that all have weight. If a `floor` is given, try no other."""
         self._loss, self._rows = loss, rows
+        self._errors = _transformed_errors if floor is None else deviance_residuals
         counts = np.ones(len(rows)) if rows.counts is None else rows.counts
         self._counts = counts / counts.mean()
         self._has_levels = loss.may_have_outliers and rows.sigma is None and rows.group_count > 1
@@ -121,10 +129,10 @@ class NoiseEstimator:
         """Return the noise, or None if a prediction is not finite."""
         y = self._rows.y
         with np.errstate(all="ignore"):
-            errors = np.array([deviance_residuals(y, predictions, floor) for floor in self._floors])
-            if not np.isfinite(errors).all():
+            signed = np.array([self._errors(y, predictions, floor) for floor in self._floors])
+            if not np.isfinite(signed).all():
                 return None
-            errors = np.abs(errors * self._scales).clip(self._least_errors, 1e150)
+            errors = np.abs(signed * self._scales).clip(self._least_errors, 1e150)
             ranking = self._outliers.ranked(errors, self._spans)
             lengths, deviations = ranking.lengths, ranking.deviations
             if self._loss.may_be_even:
@@ -139,11 +147,7 @@ class NoiseEstimator:
                 savings = np.array([self._levels(e / e.max(), [], own)[1] for e in errors])
                 best = int((lengths[:, 0] - evidence * savings).argmin()), 0
             floor = self._floors[kind := best[0]]
-            sizes = np.ones(len(y))
-            if floor < math.inf:
-                sizes = np.maximum(
-                    np.hypot(predictions, floor), _LEAST_SCALE * np.abs(y - predictions)
-                )
+            sizes = self._sizes(floor, predictions, signed[kind])
             levels, saving = self._levels(errors[kind] / deviations[best], outliers, own)
             sizes *= 1 if levels is None else levels
             sizes[outliers] = np.inf
@@ -153,6 +157,17 @@ class NoiseEstimator:
             gain = math.log(max(float(kept.std()), 1)) - math.log(deviations[best])
         gain, length = min(gain, -math.log(_ROUNDING)), float(lengths[best]) - evidence * saving
         return Noise(floor, factors, float(sizes.min()), length, gain, levels=levels)
+
+    def _sizes(self, floor: float, predictions: Floats, errors: Floats) -> Floats:
+        """Return the size that each row's noise is proportional to."""
+        if floor == math.inf:
+            return np.ones(len(errors))
+        sizes, misses = np.hypot(predictions, floor), self._rows.y - predictions
+        if self._errors is deviance_residuals:
+            return np.maximum(sizes, _LEAST_SCALE * np.abs(misses))
+        # With these sizes, least squares would give exactly the transformed errors.
+        secants = np.where(np.abs(errors) > _SMALL_ERROR, misses / errors, sizes)
+        return np.asarray(sizes.clip(secants / _MOST_DISTORTION, secants * _MOST_DISTORTION))
 
     def _levels(
         self, errors: Floats, outliers: Any, own: int | None
