@@ -67,7 +67,7 @@ class StartFitter:
         """Return the fitted operands and the errors. `ties` and `ranges` are those of each node."""
         backend, views = self._backend, self._views
         programs = programs.map(backend.upload)
-        losses = backend.xp.empty(len(programs), np.float64)
+        losses = backend.upload(np.full(len(programs), np.inf))
         arguments = {
             "view_indices": backend.upload(tables.astype(np.int32)),
             "ties": backend.upload(ties),

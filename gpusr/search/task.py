@@ -270,5 +270,6 @@ class Task:
     def _last_advice(self) -> None:
         for adviser in self._advisers:
             is_due = adviser.is_due(Occasion.END, self._age)
+            is_due &= not (adviser.uses_the_backend and self._budget.out_of_time())
             if is_due and adviser.offer_formulas(self._budget.out_of_time_to_simplify):
                 self._simplify()

@@ -16,6 +16,7 @@ import pytest
 from helpers import FIXTURES, STEPS, columns, fit, interrupt_second_generation, is_emulated
 
 from gpusr import InputError, SymbolicRegressor, load
+from gpusr.expression.simple_numbers import simple_cost, tidied
 from gpusr.refine.pipeline import Pipeline
 from gpusr.search import budget, checkpoint, loop
 from gpusr.search.islands.population import Islands
@@ -334,6 +335,9 @@ def test_ctrl_c_stops_the_command_and_leaves_a_model(tmp_path):
 
 
 def held_bytes():
+    # These caches have a fixed size, and fill as new numbers come.
+    simple_cost.cache_clear()
+    tidied.cache_clear()
     gc.collect()
     return tracemalloc.get_traced_memory()[0]
 

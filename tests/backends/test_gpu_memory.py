@@ -61,7 +61,8 @@ def test_a_default_fit_works_on_a_card_of_4_gb(emulator, card, skip_fitting, sha
     launches = []
     skip_fitting(launches.append)
     SymbolicRegressor(backend="cuda", generations=2).fit(LONG_X, LONG_Y)
-    assert len({launch["table"] for launch in launches}) == 2
+    # The main islands, the restarts and the catalogue each have a table.
+    assert len({launch["table"] for launch in launches}) == 3
     assert max(launch["workers"] for launch in launches) == 20 * shape["multiprocessors"]
 
 

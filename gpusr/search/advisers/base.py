@@ -83,6 +83,8 @@ class Adviser:
 
     ingredient: ClassVar[str]
     """The name by which a benchmark can leave the adviser out."""
+    uses_the_backend: ClassVar[bool] = False
+    """Whether the adviser launches kernels, which it may do only while the search has time."""
 
     def __init__(self, pipeline: Pipeline, rows: Dataset, backend: Backend) -> None:
         """Take the working `rows`, with the search's variables and the first working targets."""

@@ -31,6 +31,8 @@ class Interactions(Adviser):
 
     @np.errstate(all="ignore")
     def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
+        if must_stop():
+            return False
         self._pipeline.add(self._structure.formula_of([form]) for form in all_or_none(self._sums()))
         return True
 

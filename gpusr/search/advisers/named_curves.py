@@ -75,7 +75,7 @@ def _starts(x: Floats, y: Floats, shares: Floats) -> Floats:
 
 
 class NamedCurves(Adviser):
-    ingredient = "catalogue"
+    ingredient, uses_the_backend = "catalogue", True
 
     def __init__(self, pipeline: Pipeline, rows: Dataset, backend: Backend) -> None:
         super().__init__(pipeline, rows, backend)
@@ -110,7 +110,7 @@ class NamedCurves(Adviser):
 
     def offer_formulas(self, must_stop: Callable[[], bool]) -> bool:
         pipeline, columns = self._pipeline, self._columns()
-        if len(columns) > len(VARIABLES) or [columns, pipeline.noises] == self._last:
+        if len(columns) > len(VARIABLES) or [columns, pipeline.noises] == self._last or must_stop():
             return False
         self._last = [columns, pipeline.noises]
         with np.errstate(all="ignore"):
