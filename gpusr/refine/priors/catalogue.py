@@ -58,22 +58,28 @@ def named_curves() -> tuple[NamedCurve, ...]:
 def _skeleton(form: Sum, places: Mapping[int, int], has_signs: bool, has_exponents: bool) -> Any:
     """Return what is left of a normal form without its numbers.
 
-    It may keep simple exponents, and whether the terms of each divisor differ in sign.
+    It may keep simple exponents, and whether the terms of each divisor differ in sign. The other
+    exponents are counted, since a curve such as Hill's has one exponent in two places.
     """
+    free = set[float]()
 
     def part(atom: Atom, exponent: float) -> Any:
-        inner = tuple(_skeleton(each, places, has_signs, has_exponents) for each in atom.arguments)
+        inner = tuple(map(whole, atom.arguments))
         place = places[atom.column] if atom.name == "variable" else 0
         signs = set[bool]()
         if has_signs and atom.name == "group" and exponent < 0:
             terms, constant = atom.arguments[0]
             signs = {value > 0 for value in (*(t.coefficient for t in terms), constant) if value}
         stays = abs(exponent) == 1 or (has_exponents and simple_cost(exponent))
+        free.update(() if stays else [round(abs(exponent), 9)])
         # A cosine with a phase is a sine with another.
         return atom.name.replace("cos", "sin"), place, inner, len(signs), exponent if stays else 0
 
-    terms = (tuple(sorted(starmap(part, term.factors))) for term in form.terms)
-    return tuple(sorted(terms)), bool(form.constant)
+    def whole(form: Sum) -> Any:
+        terms = (tuple(sorted(starmap(part, term.factors))) for term in form.terms)
+        return tuple(sorted(terms)), bool(form.constant)
+
+    return whole(form), len(free)
 
 
 @cache
@@ -89,7 +95,7 @@ def _skeletons() -> dict[Any, dict[int, float]]:
         spaces = ([variable(i, is_positive) for i in order] for is_positive, order in orders)
         forms = [*filter(None, (attempt(normal_form, program, space) for space in spaces))]
         for form in forms:
-            table.setdefault(_skeleton(form, places, False, False), defaultdict(float))
+            table.setdefault(_skeleton(form, places, False, False)[0], defaultdict(float))
         for has_signs, share in ((True, 1 - _OTHER_SIGNS), (False, _OTHER_SIGNS)):
             for skeleton in {_skeleton(form, places, has_signs, True) for form in forms}:
                 table[skeleton][len(curve.parameters)] += share * curve.weight
@@ -99,7 +105,7 @@ def _skeletons() -> dict[Any, dict[int, float]]:
 def curves_like(form: Sum, variables: list[int]) -> dict[int, float]:
     """Return the weight of the curves that the form is a case of, by their number of parameters."""
     places, table = {index: place for place, index in enumerate(variables)}, _skeletons()
-    if _skeleton(form, places, False, False) not in table:
+    if _skeleton(form, places, False, False)[0] not in table:
         return {}
     weights = defaultdict[int, float](float)
     skeletons = (_skeleton(form, places, *kept) for kept in product((True, False), repeat=2))

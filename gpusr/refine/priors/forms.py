@@ -37,15 +37,17 @@ _UNIT_COST = 6.0
 _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
 
 
-def linear_cost(chosen: int, columns: int) -> float:
-    """Return the cost of the linear model on so many columns.
+def _count_cost(used: int, columns: int) -> float:
+    """Return the cost of saying how many of the columns a formula uses.
 
-    The model on all columns has half of the prior, and the smaller counts share the rest.
+    All of them matter in half of the tables, and the smaller counts share the rest.
     """
-    choices = (
-        min(columns, 2) if chosen == columns else 2 * (columns - 1) * math.comb(columns, chosen)
-    )
-    return _LINEAR_COST + math.log(choices)
+    return math.log(min(columns, 2) if used >= columns else 2 * max(columns - 1, 1))
+
+
+def linear_cost(chosen: int, columns: int) -> float:
+    """Return the cost of the linear model on so many columns."""
+    return _LINEAR_COST + _count_cost(chosen, columns) + math.log(math.comb(columns, chosen))
 
 
 def _origin_cost(program: Program, variables: VariableMap) -> float:
@@ -101,21 +103,25 @@ class Prior:
         fitted = fitted_cost(precision.gain, precision.rows)
         for_units = _UNIT_COST * len(dimensional)
         in_grammar = partial(self._in_grammar, precision)
-        by_grammar = [*map(in_grammar, trees, structure.arities)]
+        counts = [*map(_count_cost, (len(variables_in(t)) for t in trees), structure.arities)]
         cost = fitted * len(formula.names) + _origin_cost(formula.typical, structure.variables)
         if not is_exact:
             # A constant with a unit is simple only by a choice of units.
             cost += sum(max(fitted - (simple_cost(v) or fitted), 0) for v in dimensional)
+        if spec.units and not (dimensional or spec.form.template):
+            by_grammar = [self._dimensionless.of(trees[0], in_grammar)]
+        else:
+            by_grammar = [*map(in_grammar, trees, structure.arities)]
         if spec.form.template:
             cost += for_units
-        elif spec.units and not dimensional:
-            by_grammar = [self._dimensionless.of(trees[0], in_grammar)]
         else:
             # A named curve's constants have units as a matter of course.
             by_grammar[0] += for_units
         for place, tree in enumerate(trees):
             cost += _TYPICAL_NODE_COST * spec.syntax.surcharge(tree)
-            cost += _of_mixture([by_grammar[place], *self._well_known(tree, place, precision)])
+            cost += _of_mixture(
+                [counts[place] + by_grammar[place], *self._well_known(tree, place, precision)]
+            )
         return cost
 
     def _in_grammar(self, precision: Precision, tree: Program, columns: int) -> float:
@@ -138,7 +144,7 @@ class Prior:
         if not (used := variables_in(tree)):
             yield CONSTANT_COST + numbers()
         for cost, parameters in self._by_name(tree, place):
-            yield cost + numbers(parameters)
+            yield cost + _count_cost(len(used), columns) + numbers(parameters)
         if len(used) > len(VARIABLES) and _is_power_law(tree):
             # A product of powers is the linear model of the logarithms.
             yield linear_cost(min(len(used), columns), columns) + numbers(len(used) + 1)

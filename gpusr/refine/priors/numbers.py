@@ -19,7 +19,9 @@ _DECIMAL_COST = 5.0
 IMPLIED_COST = 2.0
 # In a law, halves and thirds are commoner as exponents than as coefficients.
 EXPONENT_CREDIT = 1.0
-# A named form's coefficients are measured quantities, so a simple one costs this much more.
+# Beyond this size, an exponent's density falls as its inverse square.
+_USUAL_EXPONENT = 4.0
+# A named form's parameters are measured quantities, so a simple one costs this much more.
 _MEASURED_COST = 2.0
 # With fewer rows for each constant, some formula passes through all of them by chance.
 ROWS_PER_CONSTANT = 3
@@ -69,29 +71,30 @@ def numbers_cost(tree: Program, precision: Precision, parameters: int | None = N
     """
     rows, gain = precision
     one_fitted, fitted = fitted_cost(gain, rows), set[float]()
+    as_measured = _MEASURED_COST * (parameters is not None)
+    implied = min(IMPLIED_COST + as_measured, one_fitted)
     # A curve through a few short decimals has short decimals too.
     has_room = rows >= ROWS_PER_CONSTANT * len(constants_in(tree))
-    costs, of_the_name = list[float](), list[float]()
+    costs, of_the_name, for_steepness = list[float](), list[float](), 0.0
     for (name, value), after in zip(tree, (*tree[1:], None), strict=True):
         if name in POWERS and parameters is not None:
-            of_the_name.append(IMPLIED_COST)
+            of_the_name.append(implied)
         if name != "constant":
             continue
         size, is_shared = abs(float(value)), not is_per_group(value)
+        if is_exponent := bool(after and after.name == "pow"):
+            for_steepness += 2 * math.log(max(size / _USUAL_EXPONENT, 1))
         if is_shared and (cost := simple_cost(size)):
-            if after and after.name == "pow":
-                of_the_name.append(min(max(cost - EXPONENT_CREDIT, IMPLIED_COST), one_fitted))
-            else:
-                cost = min(cost + _MEASURED_COST * (parameters is not None), one_fitted)
-                (of_the_name if size == 1 else costs).append(cost)
-        elif is_shared and has_room and _decimal_cost(size) < one_fitted:
-            costs.append(_decimal_cost(size))
+            cost = max(cost - EXPONENT_CREDIT, IMPLIED_COST) if is_exponent else cost
+            cost = min(cost + as_measured, one_fitted)
+            (of_the_name if is_exponent or size == 1 else costs).append(cost)
+        elif is_shared and has_room and (cost := _decimal_cost(size)) < one_fitted:
+            costs.append(cost)
         elif size in fitted and parameters is None:
             costs.append(IMPLIED_COST)
         else:
             fitted.add(size)
     if parameters is not None:
         spare = max(parameters - len(fitted) - len(costs), 0)
-        absent = [min(IMPLIED_COST + _MEASURED_COST, one_fitted)] * spare
-        of_the_name = (sorted(of_the_name, reverse=True) + absent)[:spare]
-    return sum(costs + of_the_name) + fitted_cost(gain, rows, len(fitted))
+        of_the_name = (sorted(of_the_name, reverse=True) + [implied] * spare)[:spare]
+    return sum(costs + of_the_name) + for_steepness + fitted_cost(gain, rows, len(fitted))

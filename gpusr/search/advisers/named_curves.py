@@ -26,7 +26,7 @@ from gpusr.search.advisers.base import Adviser, Occasion, largest_group
 from gpusr.spec.likelihoods.links import Link
 
 _MOST_ROWS, _STARTS, _OFFERED = 128, 8, 6
-_SIGNED_KINDS = ("linear", "position", "peak", "phase", "beyond", "power")
+_SIGNED_KINDS = ("linear", "position", "peak", "phase", "before", "beyond", "power")
 _KINDS = (*_SIGNED_KINDS, "width", "rate", "scale", "frequency")
 
 
@@ -64,6 +64,7 @@ def _starts(x: Floats, y: Floats, shares: Floats) -> Floats:
         "position": x.min() + span * shares,
         "peak": x[farthest[(shares**4 * len(x)).astype(int)]],
         "phase": math.pi * shares,
+        "before": x.min() - span * between(0.01, 2),
         "beyond": x.max() + span * between(0.01, 2),
         "width": span * between(0.02, 0.5),
         "rate": between(0.3, 50) / span,

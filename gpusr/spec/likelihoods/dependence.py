@@ -16,8 +16,9 @@ from gpusr.expression.reference import Floats
 FILE_ORDER, SETTINGS = -1, -2
 """The sources of dependence other than a column, which its index names."""
 
-# These are the prior odds of each kind of dependence, against independent errors.
-_SERIES_ODDS, _SETTING_ODDS = 0.4, 0.1
+# These are the prior odds of each kind of dependence, against independent errors. A column is
+# seldom the time of the readings unless most of its steps are equal, as those of a clock are.
+_SERIES_ODDS, _UNEVEN_ODDS, _SETTING_ODDS = 0.4, 0.01, 0.1
 # The correlation of neighbours is 1 minus one of these gaps. Its prior is uniform. While the form
 # is open, it falls below the usual gap, since a slow drift is more often structure than noise.
 _GAPS, _USUAL_GAP = np.geomspace(0.9, 1e-4, 40), 0.4
@@ -88,11 +89,11 @@ class Dependence(ABC):
 class Series(Dependence):
     """The errors are autoregressive, in an order of the rows of each group."""
 
-    def __init__(self, order: Any, groups: Any, is_smooth: bool) -> None:
+    def __init__(self, order: Any, groups: Any, is_smooth: bool, odds: float) -> None:
         """`is_smooth` says whether a formula is smooth in this order."""
         self._order, self._correlations, self._is_smooth = order, 1 - _GAPS, is_smooth
         self._links = np.ones(len(order) - 1) if groups is None else np.diff(groups[order]) == 0
-        self.log_priors = np.log(_SERIES_ODDS * _GAPS / _GAPS.sum())
+        self.log_priors = np.log(odds * _GAPS / _GAPS.sum())
         self.log_discounts = 2 * np.log(np.minimum(_GAPS / _USUAL_GAP, 1))
         self.log_determinants = self._links.sum() * np.log1p(-(self._correlations**2))
         self._sharpness = (1 + self._correlations) / _GAPS
@@ -192,5 +193,6 @@ def dependence_in(rows: Dataset, source: int) -> Dependence | None:
         is_sorted = _are_sorted(steps).any() or _are_sorted(_steps(rows.y, stride, groups))
         if is_sorted and not is_timed.any():
             return None
-        return Series(order, groups, bool(is_timed.any()))
-    return Series(order, groups, True)
+        return Series(order, groups, bool(is_timed.any()), _SERIES_ODDS)
+    is_even = np.isclose(steps, np.median(steps), 0.1, 0).mean() > 1 / 2
+    return Series(order, groups, True, _SERIES_ODDS if is_even else _UNEVEN_ODDS)
