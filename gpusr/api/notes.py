@@ -135,8 +135,8 @@ class Notes:
 
     def _effective_rows_note(self) -> str:
         likelihood, chosen = self._likelihood, self._results.chosen
-        source, numerical_error = likelihood.shared_errors
-        if numerical_error:
+        source, are_numerical = likelihood.shared_errors
+        if are_numerical:
             return "it is smooth, as the error of a numerical method is"
         share, causes = min(likelihood.evidence, 1) if likelihood.is_least_squares else 1.0, []
         if share <= _NOTABLE_EVIDENCE:

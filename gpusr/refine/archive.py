@@ -156,7 +156,7 @@ class Archive:
         Where the targets have only a numerical error, any gain in accuracy is real.
         """
         front = self.front()
-        if self.likelihood.shared_errors.numerical_error:
+        if self.likelihood.shared_errors.are_numerical:
             return front
         return [*compress(front, are_supported([member.description_length for member in front]))]
 

@@ -64,6 +64,10 @@ class DescriptionLength:
         step = float(10.0 ** min(0, *exponents))
         return min(step / math.sqrt(12), self._likelihood.baseline_loss)
 
+    def is_within_rounding(self, loss: float) -> bool:
+        """Return whether the targets' rounding could leave this loss. It errs by half a step."""
+        return loss < math.sqrt(3) * self._quantisation
+
     def _follows_rounding(self, constants: list[float], loss: float) -> bool:
         """Return whether a fit that is closer than the targets' rounding merely follows that."""
         if self._rows < ROWS_PER_CONSTANT * len(constants):
@@ -92,7 +96,7 @@ class DescriptionLength:
     def dependence_credit(self, formula: Formula) -> float:
         """Return how far the log likelihood rises if the rows' errors may depend on each other."""
         likelihood, rows = self._likelihood, self._likelihood.all_rows
-        if likelihood.shared_errors.numerical_error or not (model := likelihood.dependence):
+        if likelihood.shared_errors.are_numerical or not (model := likelihood.dependence):
             return 0.0
         outputs = self._variables.formula_to_user(formula).outputs(rows.X, rows.groups)
         if not (posterior := likelihood.posterior(model, outputs, formula.counts, False)):

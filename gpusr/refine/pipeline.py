@@ -245,7 +245,8 @@ class Pipeline:
         leader, earlier, best = self._leader(), reweighter.best, None
         if leader.loss == math.inf or (self.structure.has_groups and self._must_stop()):
             return False
-        if not (self._spec.loss.is_squared or self._is_exact()):
+        is_settled = self.likelihood.shared_errors.are_numerical or self._is_exact()
+        if not (self._spec.loss.is_squared or is_settled):
             best = reweighter.review(leader.formula, self.archive, evidence)
         if is_new := bool(best and self.likelihood.is_outdated_by(best.noise, leader.loss)):
             reweighter.adopted, self.noises = best, self.noises + 1
@@ -267,11 +268,17 @@ class Pipeline:
     def review_dependence(self) -> None:
         """Find the errors that rows have in common, and judge the front again if there are any."""
         with skip_on_failure("testing whether the errors are independent"):
-            likelihood = self.likelihood.sharing(
-                shared_errors(self.archive, self._table.is_sampled)
-            )
-            if likelihood is not self.likelihood:
-                self._refit_under(likelihood)
+            likelihood, reweighter = self.likelihood, self._reweighter
+            errors = shared_errors(self.archive, self._table.is_sampled)
+            if errors == likelihood.shared_errors:
+                return
+            is_open = errors.are_numerical and not self._spec.loss.is_squared
+            if is_open and (best := reweighter.review_under_numerical_error(self.archive)):
+                reweighter.adopted, likelihood = (
+                    best,
+                    likelihood.under(best.noise, likelihood.evidence),
+                )
+            self._refit_under(likelihood.sharing(errors))
 
     def _leader(self) -> Candidate:
         """Return the best candidate, but prefer any formula to a constant under working targets."""

@@ -1,7 +1,7 @@
 """This module tests how independent a formula's residuals are, and whether a pattern is left."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,15 +11,17 @@ from gpusr.data.copies import effective_rows
 from gpusr.data.dataset import Dataset
 from gpusr.expression.formula import Formula
 from gpusr.expression.program import variables_in
-from gpusr.expression.reference import Floats
+from gpusr.expression.reference import Floats, evaluate
+from gpusr.expression.traversal import subtree
 from gpusr.refine.archive import Archive
 from gpusr.refine.fitting.generalised_linear import best_linear_formula
-from gpusr.spec.likelihoods.base import Likelihood, SharedErrors
+from gpusr.spec.likelihoods.base import NUMERICAL_ERROR, Likelihood, SharedErrors
 from gpusr.spec.likelihoods.dependence import FILE_ORDER, SETTINGS, dependence_in
 
-# A numerical method leaves at most this share of the targets' spread, which is four times its usual
-# error. No formula shrinks that error by more than this factor.
-_TINY_ERROR, _MOST_EXPLAINED = 0.003, 1000
+# A numerical method leaves at most this share of the targets' spread.
+_TINY_ERROR = 4 * NUMERICAL_ERROR
+# Box and Pierce's statistic has a long tail, so it must be off by more standard errors.
+_PERIODIC_ERRORS = 8
 _STANDARD_ERRORS, _MOST_ROWS, _MOST_SORTED_ROWS = 3, 2048, 100_000
 _MOST_COLUMNS, _EVEN_WEIGHTS = 512, 0.999
 _ROUNDING, _SMALL_QUANTILE = 1e-7, 0.1
@@ -126,6 +128,13 @@ def _sources(formula: Formula, rows: Dataset) -> list[int]:
     return [*(columns if len(rows) <= _MOST_SORTED_ROWS else ()), FILE_ORDER, SETTINGS]
 
 
+def _waves(formula: Formula, rows: Dataset) -> list[Floats]:
+    """Return the values of each wave, by which a formula may follow an error that repeats."""
+    program, table = formula.program, formula.table(rows.X, rows.groups)
+    places = (place for place, (name, _) in enumerate(program) if name in ("sin", "cos"))
+    return [evaluate(subtree(program, place), table) for place in places]
+
+
 def shared_errors(archive: Archive, is_sampled: bool) -> SharedErrors:
     """Return the errors that the archive's rows have in common.
 
@@ -141,12 +150,14 @@ def shared_errors(archive: Archive, is_sampled: bool) -> SharedErrors:
         likelihood.data,
     )
     is_tiny = likelihood.is_least_squares and 0 < relative_loss < _TINY_ERROR and bool(best.trees)
-    is_smooth = is_tiny and not are_noise(likelihood, best.outputs(rows.X, rows.groups))
-    numerical_error = is_smooth * min(_TINY_ERROR / 4, _MOST_EXPLAINED * relative_loss)
+    is_tiny = is_tiny and not archive.lengths.is_within_rounding(archive.best().loss)
+    is_smooth = is_tiny and not are_noise(
+        likelihood, best.outputs(rows.X, rows.groups), _waves(best, rows)
+    )
     # Only a few settings can be met exactly by chance.
     sources = [] if is_sampled else _sources(best, rows) if relative_loss else [SETTINGS]
     source = _likeliest_source(likelihood, partial(_contenders, archive, None), sources)
-    return SharedErrors(source, numerical_error)
+    return SharedErrors(source, is_smooth)
 
 
 def shared_errors_of(whole: Likelihood, formula: Formula, in_sample: SharedErrors) -> SharedErrors:
@@ -155,14 +166,26 @@ def shared_errors_of(whole: Likelihood, formula: Formula, in_sample: SharedError
     return in_sample._replace(source=_likeliest_source(whole, lambda: {formula: 0.0}, sources))
 
 
-def are_noise(likelihood: Likelihood, outputs: Floats) -> bool:
-    """Return whether neighbouring rows have unrelated residuals, by each column and by all."""
+def _are_periodic(series: Floats) -> bool:
+    """Return whether the signs in some column repeat, by Box and Pierce's test on many lags."""
+    rows, lags = len(series), max(len(series) // 4, 1)
+    spectra = np.abs(np.fft.rfft(np.sign(series - np.median(series[:, 0])), 2 * rows, 0)) ** 2
+    sums = np.fft.irfft(spectra, axis=0)[1 : lags + 1]
+    statistic = np.square(sums).sum(axis=0).max() / rows
+    return bool(statistic > lags + _PERIODIC_ERRORS * math.sqrt(2 * lags))
+
+
+def are_noise(likelihood: Likelihood, outputs: Floats, further: Sequence[Floats] = ()) -> bool:
+    """Return whether residuals are unrelated between nearest rows, and along each column.
+
+    The `further` columns count besides the features.
+    """
     taken = slice(None, None, math.ceil(len(outputs) / _MOST_ROWS))
     residuals = _centre(_standardised_residuals(likelihood, outputs[taken], taken))
-    X = likelihood.data.X[taken]
+    X = np.column_stack([likelihood.data.X[taken, :_MOST_COLUMNS], *(c[taken] for c in further)])
     residuals /= np.linalg.norm(residuals) or 1
     rows = len(X)
-    order = np.argsort(X[:, :_MOST_COLUMNS], axis=0, kind="stable")
+    order = np.argsort(X, axis=0, kind="stable")
     ranks = np.argsort(order, axis=0).astype(np.float32) / rows
     squares = np.square(ranks).sum(axis=1)
     distances = squares - 2 * ranks @ ranks.T
@@ -170,4 +193,5 @@ def are_noise(likelihood: Likelihood, outputs: Floats) -> bool:
     along = (residuals[order[1:]] * residuals[order[:-1]]).sum(axis=0)
     # Two rows are often each other's nearest, which doubles the variance.
     across = residuals @ residuals[distances.argmin(axis=1)] / math.sqrt(2)
-    return bool(max(along.max(initial=0), across) < _STANDARD_ERRORS / math.sqrt(rows))
+    are_unrelated = max(along.max(initial=0), across) < _STANDARD_ERRORS / math.sqrt(rows)
+    return bool(are_unrelated) and not _are_periodic(residuals[order])

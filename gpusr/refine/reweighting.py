@@ -23,7 +23,7 @@ from gpusr.refine.fitting.robust_starts import robust_starts
 from gpusr.refine.priors.forms import Prior
 from gpusr.refine.priors.numbers import ROWS_PER_CONSTANT, Precision, fitted_cost
 from gpusr.refine.structures.base import Structure
-from gpusr.spec.likelihoods.base import Likelihood, Noise
+from gpusr.spec.likelihoods.base import Likelihood, Noise, numerical_cost
 
 _ROUNDS, _LEAST_GAIN = 4, 0.5
 _CACHE_SIZE = 64
@@ -45,7 +45,7 @@ class Reweighter:
         self._likelihood, self._structure, self._rows = likelihood, structure, likelihood.all_rows
         self._X = structure.variables.shifted_values(self._rows.X)
         self._prior, self._evidence = Prior(structure), 1.0
-        self._has_levels = False
+        self._has_levels = self._has_admitted = False
         self.best: Hypothesis | None = None
         self.adopted: Hypothesis | None = None
         """The hypothesis whose noise the search assumes."""
@@ -119,6 +119,18 @@ class Reweighter:
             self._improve(hypothesis)
         if self.best and self.best is not earlier and self._likelihood.settings.may_have_outliers:
             self._improve(self._without_worst_row(self.best))
+        return self.best
+
+    def review_under_numerical_error(self, archive: Archive) -> Hypothesis | None:
+        """Return the best member of the front, if its error is that of a numerical method.
+
+        The noise that a longer formula leaves says nothing of the law, so it is forgotten.
+        """
+        costs = {self._hypothesis(c.formula): archive.cost_of(c) for c in archive.front()}
+        lengths = {h: c + numerical_cost(math.exp(-h.noise.gain)) for h, c in costs.items() if h}
+        if lengths:
+            self.best = None
+            self._improve(min(lengths, key=lengths.__getitem__))
         return self.best
 
     def _first_formulas(self, likelihood: Likelihood) -> list[Formula]:

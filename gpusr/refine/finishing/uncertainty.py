@@ -17,7 +17,6 @@ from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.scatter import (
     average_over_noises,
-    noise_sizes,
     residual_scatter,
     scatter_like_sigma,
 )
@@ -57,6 +56,19 @@ def _group_levels(likelihood: Likelihood) -> Floats | None:
     return levels
 
 
+def _of_mixture(fits: list[tuple[float, Linearisation]], freedom: float) -> Floats:
+    """Return the factors of the mean squared error, over fits that have these probabilities.
+
+    Each fit has errors of its own, and would also move the parameters.
+    """
+    sources = []
+    for probability, fit in fits:
+        deviation = fit.volumes(_RIDGES[0])[0] / math.sqrt(freedom)
+        own, moves = fit.factors(_RIDGES[0])[0][0].T * deviation, fit.step(_RIDGES[0]).moves
+        sources.append(math.sqrt(probability) * np.vstack([own, moves]))
+    return triangle(np.vstack(sources)).T[None]
+
+
 def _of_least_squares(
     formula: Formula, likelihood: Likelihood, rows: Any, count: float
 ) -> Estimates:
@@ -88,23 +100,19 @@ def _of_least_squares(
         scatter = scatter_like_sigma(data.sigma, outputs)
         factors = factors * np.divide(root_mean_square(data.sigma, shares), math.sqrt(count))
     else:
-        scatter = observed = residual_scatter(likelihood, data, outputs, rank)
+        scatter, kinds = residual_scatter(likelihood, data, outputs, rank), []
         error = lengths(linear.triangles[:, :, -1].ravel())
         is_open = loss.may_be_even and loss.may_be_relative and count <= _FEW_ROWS
         is_open &= likelihood.noise.levels is None
-        is_noisy = 0 < observed.deviation < math.inf and error > likelihood.exact_loss
+        is_noisy = 0 < scatter.deviation < math.inf and error > likelihood.exact_loss
         if is_open and is_noisy and are_determined.all():
-            scatter = average_over_noises(
-                observed, likelihood, outputs, rank, lambda w: linearised(w).volumes(_RIDGES[0])
+            scatter, kinds = average_over_noises(
+                scatter, likelihood, outputs, rank, lambda w: linearised(w).volumes(_RIDGES[0])
             )
-        if scatter is observed or groups > 1:
-            factors = factors * (error / np.sqrt(count - rank))
+        if kinds and groups == 1:
+            factors = _of_mixture([(p, linearised(weights)) for p, weights in kinds], count - rank)
         else:
-            # The fit's weights do not match this scatter, so the covariance is the sandwich one.
-            deviations = scatter.deviation * noise_sizes(outputs, scatter.floor)
-            pulls = shares * deviations * np.sqrt(data.weights.mean() / data.weights)
-            slopes = table_on(slice(None))[:, :-1]
-            factors = factors @ triangle(slopes * pulls[:, None] @ factors[0]).T
+            factors = factors * (error / np.sqrt(count - rank))
         if loss.is_squared:
             scatter = scatter._replace(degrees_of_freedom=max(count - rank, 1))
     # Plain least squares has the textbook's errors, in which every row counts in full.

@@ -27,6 +27,10 @@ from gpusr.spec.likelihoods.links import Link
 _ROUNDING_ULPS = 8 * 2.0**-52
 # Rounding may leave this share of the spread in an exact formula that is badly conditioned.
 _EXACT_SHARE = 1e-12
+NUMERICAL_ERROR = 7.5e-4
+"""The usual error of a solver, an interpolation or a finite difference, over the spread."""
+# However many rows such an error has, its size is worth only this many observations.
+_NUMERICAL_ROWS = 3
 
 
 class _HasLoss(Protocol):
@@ -124,8 +128,13 @@ class SharedErrors(NamedTuple):
 
     source: int | None = None
     """The source of dependence, as `dependence_in` takes it."""
-    numerical_error: float = 0.0
-    """The scale of any tiny, smooth error from a numerical method, as a share of the spread."""
+    are_numerical: bool = False
+    """Whether they are the tiny errors of a numerical method, which do not average out."""
+
+
+def numerical_cost(share: float) -> float:
+    """Return minus the log likelihood of a numerical error that is this share of the spread."""
+    return (share / NUMERICAL_ERROR) ** 2 / 2 + _NUMERICAL_ROWS * math.log(share)
 
 
 class Scatter(NamedTuple):
@@ -316,9 +325,12 @@ class Likelihood(ABC):
 
     def _surprisal(self, loss: float) -> float:
         """Return a row's negative log likelihood. The noise is never less than is expected."""
-        if loss >= self.expected_loss:
+        if loss >= (expected := self.expected_loss):
             return math.log(loss)
-        return math.log(self.expected_loss) + ((loss / self.expected_loss) ** 2 - 1) / 2
+        share, rows = loss / expected, self.shared_errors.are_numerical * _NUMERICAL_ROWS
+        return (
+            math.log(expected) + (share**2 - 1) / 2 + rows / self.effective_rows * math.log(share)
+        )
 
     def front(
         self, by_size: Iterable[Member], exact_loss: float | None = None, margin: float = 1.0

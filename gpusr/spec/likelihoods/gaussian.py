@@ -11,7 +11,7 @@ from gpusr.data.copies import without_copies
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import combined_weights, r_squared, root_mean_square
 from gpusr.expression.reference import Floats
-from gpusr.spec.likelihoods.base import Likelihood, Loss, Noise
+from gpusr.spec.likelihoods.base import NUMERICAL_ERROR, Likelihood, Loss, Noise
 from gpusr.spec.likelihoods.noise import NoiseEstimator, deviance_residuals
 
 # New weights are worth a new start if their logarithms differ from the old by this RMS.
@@ -45,9 +45,9 @@ class Gaussian(Likelihood):
         self._deviance = None
         sigma = self.data.sigma
         self.expected_loss = 0.0 if sigma is None else root_mean_square(sigma, self.shares)
-        if share := self.shared_errors.numerical_error:
+        if self.shared_errors.are_numerical:
             # An error that does not average out weighs as much as noise this large in each row.
-            floor = share * math.sqrt(self.effective_rows) * self.baseline_loss
+            floor = NUMERICAL_ERROR * math.sqrt(self.effective_rows) * self.baseline_loss
             self.expected_loss = max(self.expected_loss, floor)
         self._unit = math.hypot(self.mean, self.deviation) or 1.0
         vars(self).pop("_factors", None)

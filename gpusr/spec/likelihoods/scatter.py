@@ -49,8 +49,10 @@ def average_over_noises(
     outputs: Floats,
     rank: int,
     refit: Callable[[Floats], tuple[float, float]],
-) -> Scatter:
+) -> tuple[Scatter, list[tuple[float, Floats]]]:
     """Return the variance averaged over the kinds of noise that the rows leave open.
+
+    Each kind's probability and weights follow, unless only the fit's own kind is likely.
 
     A few rows cannot tell even from relative noise, and either alone would make the interval too
     narrow at one end. `refit` takes weights, and gives the root of the sum of squares and the log
@@ -61,11 +63,12 @@ def average_over_noises(
     odds = dict.fromkeys(floors[2::2], _FLOOR_ODDS)
     odds |= dict.fromkeys([*floors[:1], scatter.floor], _RELATIVE_ODDS)
     odds[math.inf] = _EVEN_ODDS
-    deviations, logs = [], []
+    deviations, logs, weightings = [], [], []
     for floor in odds:
         sizes = noise_sizes(outputs, floor)
         weights = data.weights / data.weights.mean() * np.square(sizes.min() / sizes)
         length, log_determinant = refit(weights)
+        weightings.append(weights)
         deviations.append(length / sizes.min() / math.sqrt(freedom))
         deviance = freedom * np.log(length) + log_determinant - np.log(weights).sum() / 2
         excess = 0 if floor in (math.inf, scatter.floor) else deviations[-1] / _USUAL_RELATIVE
@@ -74,9 +77,10 @@ def average_over_noises(
     probabilities *= probabilities > _LEAST_PROBABILITY * probabilities.sum()
     kinds = np.array([*odds])
     if not probabilities[kinds != scatter.floor].any():
-        return scatter
+        return scatter, []
     is_even, shares = kinds == math.inf, probabilities / probabilities.sum()
     relative = root_mean_square(np.where(is_even, 0, deviations), shares)
     even = root_mean_square(np.where(is_even, 1, kinds) * deviations, shares)
     floor = even / relative if relative else math.inf
-    return scatter._replace(deviation=relative or even, floor=floor)
+    likely = [pair for pair in zip(shares.tolist(), weightings, strict=True) if pair[0]]
+    return scatter._replace(deviation=relative or even, floor=floor), likely
