@@ -11,6 +11,7 @@ import warnings
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from emulation import cupy as emulated_cupy
 from hypothesis import HealthCheck, settings
@@ -85,6 +86,11 @@ def card(emulator, monkeypatch):
         return choice.choose_backend("cuda")
 
     return install
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture

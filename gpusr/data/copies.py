@@ -37,7 +37,8 @@ def _cells(data: Dataset) -> Floats:
     return np.column_stack([data.y, data.X, *optional])
 
 
-def _inputs(data: Dataset) -> Floats:
+def inputs_of(data: Dataset) -> Floats:
+    """Return the features, with the group as one more column."""
     return data.X if data.groups is None else np.column_stack([data.X, data.groups])
 
 
@@ -62,7 +63,7 @@ def without_copies(data: Dataset) -> Dataset:
     """
     if len(data) > _SMALL_ROWS and not _has_many_copies(data):
         return data
-    places, copies = _row_codes(_inputs(data)), _row_codes(_cells(data))
+    places, copies = _row_codes(inputs_of(data)), _row_codes(_cells(data))
     _, first, listings = np.unique(copies, return_index=True, return_counts=True)
     is_measured_again = np.bincount(places[first])[places[first]] > 1
     merged = np.where(is_measured_again, np.gcd.reduce(listings), listings)
@@ -99,7 +100,7 @@ def as_observations(data: Dataset) -> Dataset:
     _, first, copies = np.unique(_row_codes(_cells(data)), return_index=True, return_inverse=True)
     weights = np.bincount(copies, data.weights)
     merged = replace(data[first], weights=weights / weights.max())
-    repeats = may_repeat(_inputs(merged), merged.y)
+    repeats = may_repeat(inputs_of(merged), merged.y)
     stated = data.observations or effective_rows(data.weights)
     if len(merged) >= _MANY_DISTINCT:
         stated /= np.gcd.reduce(np.bincount(copies))

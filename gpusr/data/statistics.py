@@ -7,7 +7,7 @@ import numpy as np
 from gpusr.expression.reference import Floats
 
 _SAMPLE_ROWS = 4096
-_LEAST_FACTOR, _LEAST_WEIGHT = 1e-280, 1e-300
+LEAST_FACTOR, _LEAST_WEIGHT = 1e-280, 1e-300
 # Any term that has underflowed is negligible in a mean square larger than this.
 _SAFE_SQUARE = 1e-280
 
@@ -33,7 +33,7 @@ def median_spread(values: Floats) -> float:
 
 def relative_factors(sizes: Floats) -> Floats:
     """Return weights, up to 1, under which errors count relative to these sizes."""
-    return np.maximum(np.square(sizes.min() / sizes), _LEAST_FACTOR)
+    return np.maximum(np.square(sizes.min() / sizes), LEAST_FACTOR)
 
 
 def r_squared(rmse: float, deviation: float) -> float:

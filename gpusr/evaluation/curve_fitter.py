@@ -19,6 +19,7 @@ from gpusr.expression.template import Template
 
 # Each round keeps so many of a fit's starts, after so many iterations.
 _ROUNDS, _TOLERANCE = ((2, 3), (1, 20)), 1e-4
+_LINEAR_STEPS = 3
 _SUM = Terms("sum_of_terms")
 
 
@@ -59,7 +60,7 @@ class CurveFitter:
         # Steps from zero solve the linear parameters, whatever their scale.
         ties = self._linear_ties[indices]
         programs.operands[ties != FROZEN] = 0
-        operands, errors = fitter.fit_programs(programs, tables, ties, None, _ROUNDS[0][1], 0.0)
+        operands, errors = fitter.fit_programs(programs, tables, ties, None, _LINEAR_STEPS, 0.0)
         return np.take_along_axis(operands, self._firsts[templates], 1), errors
 
 

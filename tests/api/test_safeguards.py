@@ -11,11 +11,6 @@ LEVELS = np.array([1.3, 2.2, 3.1, 4.7])[RUNS]
 SETTINGS = {"generations": 80, "random_state": 0, "n_jobs": 1, "backend": "cpu"}
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def table(rng, low=1, high=5):
     return pd.DataFrame({"x": rng.uniform(low, high, len(RUNS)), "run": RUNS})
 

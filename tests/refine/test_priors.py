@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+import sympy
 from helpers import fit
 from scipy.integrate import quad
 from scipy.stats import betaprime
@@ -19,11 +20,6 @@ from gpusr.refine.priors.grammar import symbol_cost
 from gpusr.refine.priors.numbers import Precision, fitted_cost, numbers_cost
 
 OPERATORS = ("add", "sub", "mul", "div", "square", "sqrt", "exp", "log", "sin", "cos", "pow")
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 def like(text):
@@ -53,6 +49,18 @@ def test_a_curve_is_recognised_whatever_its_signs_and_the_order_of_its_columns()
     assert like("3.3 - 1.7*exp(0.4*x)") == like("0.9*exp(-2.6*z) + 7.1")
     assert like("2.3*z/(z + 0.7*x + 1.9)") == like("2.3*x/(x + 0.7*z + 1.9)") != {}
     assert not like("1.3*sin(exp(0.4*x))")
+
+
+def test_a_curve_with_one_exponent_in_two_places_does_not_name_one_with_two():
+    assert like("2.3*x**1.7/(x**1.7 + 0.61)").keys() == {3}
+    assert not like("2.3*x**0.13/(x**1.7 + 0.61)")
+
+
+def test_a_steep_exponent_costs_more():
+    def cost(exponent):
+        return numbers_cost(parse(f"1.8765*x**{exponent}", ["x"]), Precision(40, 3.0), parameters=2)
+
+    assert cost(0.6123) == cost(3.2345) < cost(18.345) - 3
 
 
 def test_the_probabilities_of_distinct_trees_add_up_to_no_more_than_one():
@@ -115,16 +123,19 @@ def test_the_catalogue_finds_a_curve_before_the_search_does(backend, rng):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "is_allowed"),
     [
-        {"operators": ["add", "sub", "mul", "div"]},
-        {"max_size": 4},
-        {"max_nesting": {"exp": {"exp": 0}}},
+        ({"operators": ["add", "sub", "mul", "div"]}, lambda model: "exp" not in model.formula),
+        # The slope and the intercept add up to four nodes.
+        ({"max_size": 4}, lambda model: model.size <= 4 + 4),
+        (
+            {"max_nesting": {"exp": {"exp": 0}}},
+            lambda model: not any(e.args[0].has(sympy.exp) for e in model.sympy().atoms(sympy.exp)),
+        ),
     ],
 )
-def test_named_curves_keep_to_the_constraints(rng, options):
+def test_named_curves_keep_to_the_constraints(rng, options, is_allowed):
     x = rng.uniform(0, 20, (30, 1))
     y = 41 * np.exp(-5.2 * np.exp(-0.37 * x[:, 0])) + rng.normal(0, 0.05, 30)
-    for model in fit(x, y, generations=2, **options).front_:
-        assert model.formula.count("exp") < 2 or "exp(-5" not in model.formula
-        assert "operators" not in options or "exp" not in model.formula
+    assert not is_allowed(fit(x, y, generations=2).model_)
+    assert all(map(is_allowed, fit(x, y, generations=2, **options).front_))

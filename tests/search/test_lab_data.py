@@ -11,11 +11,6 @@ from gpusr import SymbolicRegressor, load
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def table(x):
     return pd.DataFrame({"x": x}) if np.ndim(x) == 1 else x
 
@@ -81,6 +76,49 @@ def test_the_error_of_a_solver_gets_no_terms():
 def test_the_error_of_interpolation_gets_no_terms():
     x, knots = np.linspace(2, 30, 400), np.linspace(2, 30, 36)
     assert fitted(x, np.interp(x, knots, 1.7 * np.sqrt(knots))).model_.size <= 5
+
+
+@pytest.mark.parametrize(
+    ("law", "rows", "knots", "size"),
+    [
+        (lambda x: 5.1 * np.exp(-0.7 * x), 170, 63, 6),
+        (lambda x: 1.4 * np.log(x) + 0.35, 110, 47, 6),
+        (lambda x: 2.9 * x / (x + 0.8), 240, 52, 7),
+    ],
+)
+def test_an_error_that_repeats_every_few_rows_gets_no_waves(law, rows, knots, size):
+    x, knots = np.linspace(1, 5, rows), np.linspace(1, 5, knots)
+    estimator = fitted(x, np.interp(x, knots, law(knots)), generations=1000)
+    assert estimator.model_.size <= size and "numerical method" in estimator.notes_[0]
+
+
+def test_a_finite_difference_gets_no_terms_although_its_error_is_a_formula():
+    t = np.arange(0, 15, 0.025)
+    slopes = lambda _, s: [s[1], 0.8 * (1 - s[0] ** 2) * s[1] - s[0]]  # noqa: E731
+    x, v = solve_ivp(slopes, (0, 15), [1.3, 0.9], t_eval=t, rtol=1e-11, atol=1e-11).y
+    estimator = fitted(pd.DataFrame({"x": x, "v": v}), np.gradient(v, t), generations=1500)
+    assert estimator.model_.size <= 13
+
+
+@pytest.mark.parametrize("is_rounded", [False, True])
+def test_precise_readings_keep_a_small_term(rng, is_rounded):
+    x = np.arange(1, 150) / 10
+    curve = 2.1991 * x + 1.7e-4 * x**2
+    y = curve.round(5) if is_rounded else curve + rng.normal(0, 1e-5, len(x))
+    assert np.std(fitted(x, y).predict(table(x)) - curve) < 5e-6
+
+
+def test_a_doubt_about_the_kind_of_noise_leaves_the_errors_moderate():
+    # Even noise of half a unit would explain these rows about as well as relative noise does.
+    x = np.linspace(270, 630, 17)
+    curve = np.exp(18.3 - 7300 / x)
+    errors = []
+    for rng in map(np.random.default_rng, range(20)):
+        y = curve * (1 + 0.05 * rng.normal(size=17) * (curve < 50)) + rng.normal(0, 0.3, 17) * (
+            curve > 50
+        )
+        errors.append(fitted(x, y, template="exp(A - B/x)").model_.parameters["B"].error)
+    assert max(errors) < 100
 
 
 def test_the_error_of_a_finite_difference_gets_no_terms():

@@ -13,11 +13,6 @@ from gpusr.spec.likelihoods.names import LOSSES
 from gpusr.spec.likelihoods.noise import deviance_residuals
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def rows_of(X, y):
     return Dataset.read(np.reshape(X, (len(y), -1)), y)
 
@@ -53,6 +48,14 @@ def test_a_model_of_dependence_is_its_correlation_matrices(rng, kind):
 def test_independent_errors_are_seldom_taken_for_dependent_ones(rng, kind):
     model, _ = kind(rng)
     assert sum(model.posterior(rng.normal(size=25), (0, 0)).log_odds > 0 for _ in range(400)) < 20
+
+
+def test_errors_are_less_likely_to_follow_a_column_of_uneven_steps(rng):
+    x, residuals = rng.uniform(0, 10, 40), rng.normal(size=40)
+    ranks = x.argsort().argsort().astype(float)
+    even, uneven = (dependence_in(rows_of(column, residuals), 0) for column in (ranks, x))
+    odds = [model.posterior(residuals, (2, 2)).log_odds for model in (even, uneven)]
+    assert odds[0] > odds[1] + 3
 
 
 def test_the_order_of_the_rows_counts_only_where_it_can_be_one_in_time(rng):

@@ -100,7 +100,8 @@ def _of_least_squares(
         scatter = scatter_like_sigma(data.sigma, outputs)
         factors = factors * np.divide(root_mean_square(data.sigma, shares), math.sqrt(count))
     else:
-        scatter, kinds = residual_scatter(likelihood, data, outputs, rank), []
+        scatter = residual_scatter(likelihood, data, outputs, rank)
+        kinds: list[tuple[float, Floats]] = []
         error = lengths(linear.triangles[:, :, -1].ravel())
         is_open = loss.may_be_even and loss.may_be_relative and count <= _FEW_ROWS
         is_open &= likelihood.noise.levels is None

@@ -88,8 +88,8 @@ def numbers_cost(tree: Program, precision: Precision, parameters: int | None = N
             cost = max(cost - EXPONENT_CREDIT, IMPLIED_COST) if is_exponent else cost
             cost = min(cost + as_measured, one_fitted)
             (of_the_name if is_exponent or size == 1 else costs).append(cost)
-        elif is_shared and has_room and (cost := _decimal_cost(size)) < one_fitted:
-            costs.append(cost)
+        elif is_shared and has_room and (as_decimal := _decimal_cost(size)) < one_fitted:
+            costs.append(as_decimal)
         elif size in fitted and parameters is None:
             costs.append(IMPLIED_COST)
         else:

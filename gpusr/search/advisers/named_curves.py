@@ -128,10 +128,8 @@ class NamedCurves(Adviser):
         y = rows.y
         if self._spec.loss.link is Link.LOG:
             assert likelihood.noise.predictors is not None
-            y = likelihood.all_rows.y[likelihood.kept]
-            weights = weights * relative_factors(
-                np.exp(likelihood.noise.predictors[likelihood.kept])
-            )
+            y = likelihood.all_rows.y
+            weights = weights * relative_factors(np.exp(likelihood.noise.predictors))
         X = self._structure.variables.search_values(rows.X)
         rows = Dataset(X, y, weights / weights.max(), None, groups=rows.groups)
         return uniform(largest_group(rows.weighted_rows()), _MOST_ROWS, np.random.default_rng(0))

@@ -40,6 +40,7 @@ _LEAST_SCALE, _MOST_DISTORTION = 0.05, 2.0
 _SMALL_ERROR = 1e-3
 # The groups' variances scatter like estimates on one of these degrees of freedom, at these odds.
 _LEVEL_FREEDOMS, _LEVEL_ODDS = (1, 2, 4, 8, 16), 0.1
+_SCALE_STEPS = 5
 
 
 def transformed(values: Floats, floor: float) -> Floats:
@@ -194,7 +195,7 @@ def _group_variances(squares: Floats, freedoms: Any) -> tuple[Floats, float]:
     fits = []
     for prior in _LEVEL_FREEDOMS:
         scale = 1.0
-        for _ in _LEVEL_FREEDOMS:
+        for _ in range(_SCALE_STEPS):
             scale = 1 / float(np.mean((prior + freedoms) / (prior * scale + squares)))
         gammas = [math.lgamma((prior + n) / 2) - math.lgamma(prior / 2) for n in distinct.tolist()]
         totals = prior * scale + squares

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.data.copies import row_hashes
+from gpusr.data.copies import inputs_of, row_hashes
 from gpusr.data.dataset import Dataset
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Loss
@@ -101,9 +101,9 @@ class OutlierModel:
     @cached_property
     def _settings(self) -> tuple[Any, Any]:
         """Return the number of each row's setting, and the size of each setting."""
-        data = self._rows
-        features = data.X if data.groups is None else np.column_stack([data.X, data.groups])
-        return np.unique(row_hashes(features), return_inverse=True, return_counts=True)[1:]
+        return np.unique(
+            row_hashes(inputs_of(self._rows)), return_inverse=True, return_counts=True
+        )[1:]
 
     def _log_odds_of_settings(self, rows: Any) -> float:
         """Return the log odds that whole settings are off, rather than these single rows."""

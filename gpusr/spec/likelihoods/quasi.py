@@ -13,7 +13,7 @@ import numpy as np
 
 from gpusr.data.copies import as_observations
 from gpusr.data.dataset import Dataset
-from gpusr.data.statistics import combined_weights, root_mean_square
+from gpusr.data.statistics import LEAST_FACTOR, combined_weights, root_mean_square
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Likelihood, Loss, Noise
 from gpusr.spec.likelihoods.links import Link
@@ -25,7 +25,7 @@ _SMOOTHING = 2.0
 _CALIBRATIONS = (0.05, 20)
 # The islands start afresh once the best formula has moved by this share of the usual error.
 _MATERIAL_MOVE = 0.15
-_LEAST_FACTOR, _EXACT_EXCESS = 1e-280, 1e-16
+_EXACT_EXCESS = 1e-16
 
 
 class QuasiLikelihood(Likelihood):
@@ -86,7 +86,7 @@ class QuasiLikelihood(Likelihood):
     def _noise_at(self, predictors: Floats, working: tuple[Floats, Floats] | None = None) -> Noise:
         with np.errstate(all="ignore"):
             targets, weights = working or self.working(predictors, _SMOOTHING)
-        factors = np.maximum(weights / weights.max(), _LEAST_FACTOR)
+        factors = np.maximum(weights / weights.max(), LEAST_FACTOR)
         return Noise(math.inf, factors, targets=targets, predictors=predictors)
 
     def noise_of(
@@ -125,7 +125,7 @@ class QuasiLikelihood(Likelihood):
         assert self.noise.targets is not None and self.noise.predictors is not None
         if self.settings.may_have_outliers:
             self._set_shares(rows.weights * ~self.noise.outliers)
-        weights = combined_weights(rows.weights, self.noise.factors.clip(_LEAST_FACTOR))
+        weights = combined_weights(rows.weights, self.noise.factors.clip(LEAST_FACTOR))
         self.weights = weights / weights.max()
         self.data = replace(rows, y=self.noise.targets, weights=self.weights)
         self._set_scales()
