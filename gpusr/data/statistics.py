@@ -1,12 +1,13 @@
 """This module computes weighted statistics that neither overflow nor cancel."""
 
 import math
+from decimal import Decimal
 
 import numpy as np
 
 from gpusr.expression.reference import Floats
 
-_SAMPLE_ROWS = 4096
+_SAMPLE_ROWS, _INSPECTED_VALUES = 4096, 64
 LEAST_FACTOR, _LEAST_WEIGHT = 1e-280, 1e-300
 # Any term that has underflowed is negligible in a mean square larger than this.
 _SAFE_SQUARE = 1e-280
@@ -29,6 +30,13 @@ def median_spread(values: Floats) -> float:
     distances = np.abs(sample - np.sort(sample)[len(sample) // 2])
     distances = np.sort(distances[distances > 0])
     return float(distances[len(distances) // 2]) if len(distances) else 1.0
+
+
+def rounding_error(values: Floats) -> float:
+    """Return the RMS error of rounding to the decimals that the values have."""
+    sample = values[:: len(values) // _INSPECTED_VALUES + 1].tolist()
+    exponents = (int(Decimal(repr(value)).normalize().as_tuple().exponent) for value in sample)
+    return float(10.0 ** min(0, *exponents)) / math.sqrt(12)
 
 
 def relative_factors(sizes: Floats) -> Floats:

@@ -1,11 +1,11 @@
 """This module gives a formula's description length: its cost minus its log likelihood, in nats."""
 
 import math
-from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 
+from gpusr.data.statistics import rounding_error
 from gpusr.expression.formula import Formula
 from gpusr.expression.program import constants_in
 from gpusr.expression.simple_numbers import simple_cost
@@ -22,13 +22,13 @@ from gpusr.refine.priors.numbers import (
 )
 from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood
+from gpusr.spec.likelihoods.noise import LEAST_STEPS
 
 # A constant costs more if 1% in it moves the outputs by more than 3% of the target's spread.
 _USUAL_SENSITIVITY = 3.0
 _GREATEST_SENSITIVITY, _SENSITIVITY_ROWS = 1e11, 256
-# Targets are rounded values of a curve if their spread is so many times the error of rounding,
-# unless a formula comes within this share of that error.
-_LEAST_STEPS, _NEARLY_EXACT, _INSPECTED_TARGETS = 2.5, 1e-6, 64
+# A formula of plain numbers gives the targets themselves if it is within this share of their rounding.
+_NEARLY_EXACT = 1e-6
 # A pole costs this much. Unless the rows show the pole, the loss is multiplied by this factor.
 _POLE_COST, _UNSHOWN_POLE_LOSS = 5.0, 10
 # A formula with more than this share of a constant's loss must not explode beside the rows.
@@ -58,11 +58,7 @@ class DescriptionLength:
     @cached_property
     def _quantisation(self) -> float:
         """The RMS error that comes from rounding the targets to the decimals that they have."""
-        y = self._likelihood.data.y
-        targets = y[:: len(y) // _INSPECTED_TARGETS + 1].tolist()
-        exponents = (int(Decimal(repr(y)).normalize().as_tuple().exponent) for y in targets)
-        step = float(10.0 ** min(0, *exponents))
-        return min(step / math.sqrt(12), self._likelihood.baseline_loss)
+        return min(rounding_error(self._likelihood.data.y), self._likelihood.baseline_loss)
 
     def is_within_rounding(self, loss: float) -> bool:
         """Return whether the targets' rounding could leave this loss. It errs by half a step."""
@@ -70,11 +66,12 @@ class DescriptionLength:
 
     def _follows_rounding(self, constants: list[float], loss: float) -> bool:
         """Return whether a fit that is closer than the targets' rounding merely follows that."""
-        if self._rows < ROWS_PER_CONSTANT * len(constants):
-            return not all(map(is_plain, constants))
         likelihood, error = self._likelihood, self._quantisation
-        has_many_steps = likelihood.baseline_loss > _LEAST_STEPS * error
-        return likelihood.is_least_squares and has_many_steps and loss > _NEARLY_EXACT * error
+        are_plain = all(map(is_plain, constants))
+        if self._rows < ROWS_PER_CONSTANT * len(constants):
+            return not are_plain
+        is_rounded = likelihood.is_least_squares and likelihood.baseline_loss > LEAST_STEPS * error
+        return is_rounded and not (are_plain and loss < _NEARLY_EXACT * error)
 
     def of(self, formula: Formula, loss: float) -> float:
         """Return the description length without the guards and the groups' own values."""
@@ -118,8 +115,8 @@ class DescriptionLength:
 
     def _has_spike(self, formula: Formula, loss: float, has_pole: bool) -> bool:
         likelihood, detector = self._likelihood, self.poles
-        if loss <= likelihood.exact_loss:
-            return self._spikes.has_needle(formula)
+        if (has_needle := self._spikes.has_needle(formula)) or loss <= likelihood.exact_loss:
+            return has_needle
         # A steep law explodes too, but has a close fit or relative noise.
         is_rough = loss > _ROUGH_LOSS * likelihood.baseline_loss
         may_explode = has_pole or likelihood.noise.is_relative

@@ -110,7 +110,7 @@ class SpikeDetector:
 
     @np.errstate(all="ignore")
     def has_needle(self, formula: Formula) -> bool:
-        """Return whether one row has a constant wholly to itself, which no exact law would need.
+        """Return whether one row has a constant wholly to itself, which no law would need.
 
         Errors count as relative here, or a steep law's largest target would have its own constant.
         """

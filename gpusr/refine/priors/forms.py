@@ -26,7 +26,7 @@ from gpusr.refine.structures.base import Structure
 CONSTANT_COST, _LINEAR_COST, _NAMED_COST, _GRAMMAR_COST = (
     -math.log(share) for share in (0.37, 0.06, 0.25, 0.17)
 )
-# In the linear model, a product of two columns costs this much, besides saying which they are.
+# In the linear model, a square or a product of two columns costs this much, besides naming it.
 _INTERACTION_COST = 2.0
 # Each unit of operator_costs costs as much as a typical node.
 _TYPICAL_NODE_COST = 2.5
@@ -71,12 +71,12 @@ def _of_mixture(costs: list[float]) -> float:
 
 
 def _degree(term: Program) -> int:
-    """Return how many different variables a term multiplies, or 0 if it does anything else."""
+    """Return the degree of a product of variables, or 0 if the term is anything else."""
     names = [name for name, _ in term]
-    is_product = {*names} <= {"variable", "constant", "mul", "neg"} and names.count("constant") < 2
-    return (
-        count if is_product and (count := names.count("variable")) == len(variables_in(term)) else 0
-    )
+    squares = [*pairwise(names)].count(("variable", "square"))
+    others = sum(name not in ("variable", "constant", "mul", "neg") for name in names)
+    is_product = others == squares and names.count("constant") < 2
+    return names.count("variable") + squares if is_product else 0
 
 
 def _is_power_law(tree: Program) -> bool:
@@ -155,7 +155,7 @@ class Prior:
         linear = [term for term, degree in zip(terms, degrees, strict=True) if degree in (1, 2)]
         others = [term for term, degree in zip(terms, degrees, strict=True) if degree not in (1, 2)]
         subset = linear_cost(degrees.count(1), columns)
-        subset += degrees.count(2) * (_INTERACTION_COST + math.log(max(math.comb(columns, 2), 1)))
+        subset += degrees.count(2) * (_INTERACTION_COST + math.log(math.comb(columns + 1, 2)))
         if not any(map(variables_in, others)):
             yield subset + numbers(len(terms))
             return

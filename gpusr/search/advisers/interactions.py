@@ -1,10 +1,10 @@
-"""Offer the linear model with the products of two columns that help it most.
+"""Offer the linear model with the squares and products of columns that help it most.
 
 On the few levels of a designed experiment, shorter lookalikes keep the islands from that form.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import combinations
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gpusr.expression.algebra import Sum, all_or_none, number, product, times, t
 from gpusr.refine.structures.base import Structure
 from gpusr.search.advisers.base import Adviser, Occasion
 
-_MOST_COLUMNS, _MOST_PRODUCTS = 8, 4
+_MOST_COLUMNS, _MOST_PRODUCTS = 8, 6
 
 
 class Interactions(Adviser):
@@ -40,7 +40,10 @@ class Interactions(Adviser):
         """Yield the linear model with one more product each time."""
         likelihood = self._pipeline.likelihood
         X, forms = self._structure.variables.linear_columns(likelihood.data.X, True)
-        pairs, roots = [*combinations(range(len(forms)), 2)], np.sqrt(likelihood.shares)[:, None]
+        pairs, roots = (
+            [*combinations_with_replacement(range(len(forms)), 2)],
+            np.sqrt(likelihood.shares)[:, None],
+        )
         columns, forms = [np.ones(len(X)), *X.T], [number(1), *forms]
         products = [X[:, first] * X[:, second] for first, second in pairs]
         table = np.column_stack([*columns, *products, likelihood.data.y]) * roots

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.statistics import median_spread, relative_factors
+from gpusr.data.statistics import median_spread, relative_factors, rounding_error
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Loss, Noise
 from gpusr.spec.likelihoods.outliers import OutlierModel
@@ -33,6 +33,8 @@ _RELATIVE_COST, _FLOOR_COST = 4.0, 2.5
 _ROUGH, _ROUGH_COST = 0.4, 0.15
 # Errors are rounding within these shares: of the spread, and of a transformed target.
 _EXACT_SHARE, _ROUNDING = 1e-12, 2.0**-49
+LEAST_STEPS = 2.5
+"""Targets are rounded values of a curve if their spread is so many times the error of rounding."""
 # A row's scale comes from its prediction, but is at least this share of its error. In a search, it
 # may not inflate or shrink a transformed error by more than this factor.
 _LEAST_SCALE, _MOST_DISTORTION = 0.05, 2.0
@@ -119,9 +121,11 @@ class NoiseEstimator:
             units = self._scales.copy()
             floors = np.array(self._floors)[self._are_relative, None]
             units[self._are_relative] /= np.hypot(rows.y, floors)
-            self._unit_costs = -np.log(units, out=units) @ self._counts
+            self._unit_costs = -np.log(units) @ self._counts
             self._spans = np.ptp(self._targets, axis=1) * self._scales.max(axis=1)
             rounding = _ROUNDING * np.abs(self._targets) / spreads
+            if LEAST_STEPS * (by_decimals := rounding_error(rows.y)) < rows.y.std():
+                rounding = np.maximum(rounding, by_decimals * units)
         self._least_errors = np.maximum(_EXACT_SHARE, rounding)
 
     def estimate(
