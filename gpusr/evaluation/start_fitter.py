@@ -48,7 +48,7 @@ class StartFitter:
             programs.operands[:, places] = starts[:, parameter, None]
             ties[[*places]] = places[0] if are_free[parameter] else FROZEN
             limits[places[0]] = 0 if ranges is None else ranges[parameter]
-        bounds = None if ranges is None else np.tile(limits, (len(starts), 1))
+        bounds = None if ranges is None else np.tile(limits, (len(starts), 1, 1))
         operands, errors = self.fit_programs(
             programs, tables, np.tile(ties, (len(starts), 1)), bounds, iterations, tolerance
         )
@@ -65,17 +65,22 @@ class StartFitter:
         terms: Terms = WHOLE,
     ) -> tuple[Floats, Floats]:
         """Return the fitted operands and the errors. `ties` and `ranges` are those of each node."""
-        backend, views = self._backend, self._views
-        programs = programs.map(backend.upload)
-        losses = backend.upload(np.full(len(programs), np.inf))
-        arguments = {
-            "view_indices": backend.upload(tables.astype(np.int32)),
-            "ties": backend.upload(ties),
-            "ranges": None if ranges is None else backend.upload(ranges.reshape(-1, 2)),
-            "iterations": iterations,
-            "tolerance": tolerance,
-            "losses": losses,
-        }
-        views.fit(programs, self._records(terms), terms != WHOLE, **arguments)
-        errors = views.units[tables] * np.sqrt(backend.download(losses))
-        return backend.download(programs.operands), errors
+        backend, views, records = self._backend, self._views, self._records(terms)
+        operands, losses = np.empty_like(programs.operands), np.empty(len(programs))
+
+        def fit_chunk(part: slice) -> None:
+            chunk = programs[part].map(backend.upload)
+            arguments = {
+                "view_indices": backend.upload(tables[part].astype(np.int32)),
+                "ties": backend.upload(ties[part]),
+                "ranges": None if ranges is None else backend.upload(ranges[part].reshape(-1, 2)),
+                "iterations": iterations,
+                "tolerance": tolerance,
+                "losses": backend.upload(np.full(len(chunk), np.inf)),
+            }
+            views.fit(chunk, records, terms != WHOLE, **arguments)
+            operands[part] = backend.download(chunk.operands)
+            losses[part] = backend.download(arguments["losses"])
+
+        backend.in_chunks(len(programs), len(programs), fit_chunk)
+        return operands, views.units[tables] * np.sqrt(losses)

@@ -94,7 +94,7 @@ class Archive:
             for_poles = lengths.pole_cost(formula, loss)
             length += for_poles
             if length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
-                length += lengths.precision_cost(described, loss, has_pole=for_poles > 0)
+                length += lengths.precision_cost(described, loss, for_poles > 0, credit)
         return self._offer(
             Candidate(formula, size, loss, length, for_poles > 0, group_cost, credit)
         )

@@ -27,7 +27,7 @@ from gpusr.spec.likelihoods.noise import LEAST_STEPS
 # A constant costs more if 1% in it moves the outputs by more than 3% of the target's spread.
 _USUAL_SENSITIVITY = 3.0
 _GREATEST_SENSITIVITY, _SENSITIVITY_ROWS = 1e11, 256
-# A formula of plain numbers gives the targets themselves if it is within this share of their rounding.
+# A formula of plain numbers is exact if it comes within this share of the targets' rounding.
 _NEARLY_EXACT = 1e-6
 # A pole costs this much. Unless the rows show the pole, the loss is multiplied by this factor.
 _POLE_COST, _UNSHOWN_POLE_LOSS = 5.0, 10
@@ -127,16 +127,18 @@ class DescriptionLength:
         divisors = [pole.argument for pole in shown if detector.blows_up(formula, pole)]
         return self._spikes.has_spike(formula, divisors)
 
-    def precision_cost(self, formula: Formula, loss: float, has_pole: bool) -> float:
+    def precision_cost(
+        self, formula: Formula, loss: float, has_pole: bool, credit: float = 0.0
+    ) -> float:
         """Return the cost of the further digits that sensitive constants need, such as a frequency.
 
-        A formula with a spike forfeits all that it has gained.
+        A formula with a spike forfeits all that it has gained, with its `credit` for shared errors.
         """
         likelihood, constants = self._likelihood, constants_in(formula.program)
         if not (constants and formula.trees):
             return 0.0
         if self._has_spike(self._variables.formula_to_user(formula), loss, has_pole):
-            return abs(likelihood.negative_log_likelihood(loss))
+            return abs(likelihood.negative_log_likelihood(loss)) + credit
         if loss <= likelihood.exact_loss:
             return 0.0
         X, groups, shares = self._sample

@@ -135,6 +135,17 @@ def _waves(formula: Formula, rows: Dataset) -> list[Floats]:
     return [evaluate(subtree(program, place), table) for place in places]
 
 
+def _leaves_a_numerical_error(archive: Archive, best: Formula) -> bool:
+    """Return whether a search's residuals are tiny, yet neither rounding nor plain noise."""
+    likelihood, rows = archive.likelihood, archive.likelihood.data
+    is_open = likelihood.is_least_squares and bool(best.trees)
+    if not (is_open and 0 < archive.relative_loss() < _TINY_ERROR):
+        return False
+    if archive.lengths.is_within_rounding(archive.best().loss):
+        return False
+    return not are_noise(likelihood, best.outputs(rows.X, rows.groups), _waves(best, rows))
+
+
 def shared_errors(archive: Archive, is_sampled: bool) -> SharedErrors:
     """Return the errors that the archive's rows have in common.
 
@@ -145,19 +156,11 @@ def shared_errors(archive: Archive, is_sampled: bool) -> SharedErrors:
     likelihood, relative_loss = archive.likelihood, archive.relative_loss()
     if not (likelihood.fits_the_mean and relative_loss < math.inf):
         return SharedErrors()
-    best, rows = (
-        archive.structure.variables.formula_to_user(archive.best().formula),
-        likelihood.data,
-    )
-    is_tiny = likelihood.is_least_squares and 0 < relative_loss < _TINY_ERROR and bool(best.trees)
-    is_tiny = is_tiny and not archive.lengths.is_within_rounding(archive.best().loss)
-    is_smooth = is_tiny and not are_noise(
-        likelihood, best.outputs(rows.X, rows.groups), _waves(best, rows)
-    )
+    best = archive.structure.variables.formula_to_user(archive.best().formula)
     # Only a few settings can be met exactly by chance.
-    sources = [] if is_sampled else _sources(best, rows) if relative_loss else [SETTINGS]
+    sources = [] if is_sampled else _sources(best, likelihood.data) if relative_loss else [SETTINGS]
     source = _likeliest_source(likelihood, partial(_contenders, archive, None), sources)
-    return SharedErrors(source, is_smooth)
+    return SharedErrors(source, _leaves_a_numerical_error(archive, best))
 
 
 def shared_errors_of(whole: Likelihood, formula: Formula, in_sample: SharedErrors) -> SharedErrors:

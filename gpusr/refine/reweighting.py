@@ -24,6 +24,7 @@ from gpusr.refine.priors.forms import Prior
 from gpusr.refine.priors.numbers import ROWS_PER_CONSTANT, Precision, fitted_cost
 from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood, Noise, numerical_cost
+from gpusr.spec.likelihoods.noise import transformed
 
 _ROUNDS, _LEAST_GAIN = 4, 0.5
 _CACHE_SIZE = 64
@@ -119,6 +120,7 @@ class Reweighter:
             self._improve(hypothesis)
         if self.best and self.best is not earlier and self._likelihood.settings.may_have_outliers:
             self._improve(self._without_worst_row(self.best))
+            self._improve(self._with_mildest_outlier(self.best))
         return self.best
 
     def review_under_numerical_error(self, archive: Archive) -> Hypothesis | None:
@@ -162,6 +164,18 @@ class Reweighter:
         factors[(np.abs(self._rows.y - self._outputs(formula)) * np.sqrt(factors)).argmax()] = 0
         has_room = np.count_nonzero(factors) > ROWS_PER_CONSTANT * formula.fitted_numbers
         return self._fit_under(formula, replace(noise, factors=factors)) if has_room else None
+
+    def _with_mildest_outlier(self, hypothesis: Hypothesis) -> Hypothesis | None:
+        """Refit with the outlier that is missed least, since a fit without it exaggerates it."""
+        _, formula, noise = hypothesis
+        if (factors := noise.factors.copy()).all():
+            return None
+        outputs = self._outputs(formula)
+        misses = np.abs(transformed(self._rows.y, noise.floor) - transformed(outputs, noise.floor))
+        row = np.where(factors, np.inf, misses).argmin()
+        # The row takes the weight of the kept one whose prediction is nearest.
+        factors[row] = factors[np.where(factors, np.abs(outputs - outputs[row]), np.inf).argmin()]
+        return self._fit_under(formula, replace(noise, factors=factors))
 
     def _improve(self, current: Hypothesis | None) -> None:
         """Refit and reweight in turn, while that may lead to a new best."""

@@ -352,3 +352,35 @@ def test_targets_over_fifty_decades_get_their_law_and_no_constant(rng):
     curve = 3 / (1 + np.exp(-X[:, 0] * (X[:, 1] - X[:, 2])))
     estimator = fitted(X, curve * rng.normal(1, 0.02, 200), generations=1000)
     assert np.median(np.abs(np.log(estimator.predict(X) / curve))) < 0.05
+
+
+def test_a_central_composite_design_gets_its_response_surface(rng):
+    corners, star = np.array(np.meshgrid(*[[-1, 1]] * 3)).reshape(3, -1).T, 1.68 * np.eye(3)
+    X = np.vstack([corners, star, -star, np.zeros((6, 3))])
+    a, b, c = X.T
+    curve = 81 + 4.1 * a + 2.9 * b - 3.4 * c - 5.2 * a**2 - 3.1 * b**2 - 2.3 * c**2 + 2.6 * a * b
+    estimator = fitted(X, curve + rng.normal(0, 0.4, 20))
+    assert estimator.sympy().is_polynomial() and np.std(estimator.predict(X) - curve) < 0.4
+
+
+def test_a_saturated_detector_gets_a_line_with_a_plateau(rng):
+    x = np.linspace(0, 70, 22)
+    estimator = fitted(x, np.minimum(3 + 1.9 * x, 96) + rng.normal(0, 0.5, 22))
+    assert estimator.predict(table([20, 140])) == pytest.approx([41, 96], rel=0.02)
+
+
+@pytest.mark.parametrize("wrong", [0, 2, 5])
+def test_a_slipped_decimal_point_in_a_short_calibration_is_set_aside(rng, wrong):
+    x = np.array([2, 4, 6, 8, 10, 12.0])
+    y = 0.021 + 0.0637 * x + rng.normal(0, 0.003, 6)
+    y[wrong] *= 10
+    estimator = fitted(x, y)
+    assert estimator.outliers_.tolist() == [wrong]
+    assert estimator.predict(table([7]))[0] == pytest.approx(0.467, abs=0.01)
+
+
+def test_a_dozen_rows_show_relative_noise(rng):
+    x = np.geomspace(0.4, 300, 12)
+    curve = 2.6 * x**1.37
+    estimator = fitted(x, curve * rng.normal(1, 0.04, 12))
+    assert estimator.predict(table(x)) == pytest.approx(curve, rel=0.08)

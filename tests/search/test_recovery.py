@@ -229,7 +229,7 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
 def test_keplers_six_planets_give_the_power_three_halves():
     distances = [[0.389], [0.724], [1], [1.524], [5.2], [9.51]]
     days = [87.77, 224.7, 365.25, 686.95, 4332.62, 10759.2]
-    assert str(fit(np.array(distances), days, generations=100).model_) == "366.65*x0**1.5"
+    assert str(fit(np.array(distances), days, generations=100).model_) == "365.37*x0**1.5"
 
 
 def test_a_slight_bend_in_a_small_table_is_no_evidence_of_a_wave():

@@ -11,9 +11,10 @@ from gpusr.data.dataset import Dataset
 from gpusr.expression.algebra import attempt
 from gpusr.expression.program import Node, Program, constant, joined, scaled
 from gpusr.expression.reference import Floats
+from gpusr.refine.priors.numbers import ROWS_PER_CONSTANT
 
 _SUBSETS, _MOST_ROWS = 200, 256
-_MOST_COLUMNS, _ROWS_PER_CONSTANT = 6, 4
+_MOST_COLUMNS = 6
 _KEPT_SHARE = 0.6
 
 
@@ -45,7 +46,7 @@ def _power_law(X: Floats, y: Floats) -> Program:
 
 def robust_starts(rows: Dataset) -> Iterator[Program]:
     sample, columns = rows[:: len(rows) // _MOST_ROWS + 1], rows.X.shape[1]
-    if columns <= _MOST_COLUMNS and len(sample) >= _ROWS_PER_CONSTANT * (columns + 1):
+    if columns <= _MOST_COLUMNS and len(sample) >= ROWS_PER_CONSTANT * (columns + 1):
         is_positive = min(rows.X.min(), rows.y.min()) > 0
         for fit in (_plane, _power_law) if is_positive else (_plane,):
             with np.errstate(all="ignore"):

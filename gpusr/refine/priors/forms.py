@@ -38,7 +38,7 @@ _SHIFT_COST, _MOST_PHASE_COST = 1.0, 6.0
 
 
 def _count_cost(used: int, columns: int) -> float:
-    """Return the cost of saying how many of the columns a formula uses.
+    """Return the cost of saying how many of the columns a well-known form uses.
 
     All of them matter in half of the tables, and the smaller counts share the rest.
     """
@@ -103,7 +103,6 @@ class Prior:
         fitted = fitted_cost(precision.gain, precision.rows)
         for_units = _UNIT_COST * len(dimensional)
         in_grammar = partial(self._in_grammar, precision)
-        counts = [*map(_count_cost, (len(variables_in(t)) for t in trees), structure.arities)]
         cost = fitted * len(formula.names) + _origin_cost(formula.typical, structure.variables)
         if not is_exact:
             # A constant with a unit is simple only by a choice of units.
@@ -119,9 +118,7 @@ class Prior:
             by_grammar[0] += for_units
         for place, tree in enumerate(trees):
             cost += _TYPICAL_NODE_COST * spec.syntax.surcharge(tree)
-            cost += _of_mixture(
-                [counts[place] + by_grammar[place], *self._well_known(tree, place, precision)]
-            )
+            cost += _of_mixture([by_grammar[place], *self._well_known(tree, place, precision)])
         return cost
 
     def _in_grammar(self, precision: Precision, tree: Program, columns: int) -> float:
@@ -150,7 +147,7 @@ class Prior:
             yield linear_cost(min(len(used), columns), columns) + numbers(len(used) + 1)
         terms = top_level_parts(tree, ("add", "sub"))
         degrees = [*map(_degree, terms)]
-        if not 0 < degrees.count(1) <= columns:
+        if degrees.count(1) > columns or {1, 2}.isdisjoint(degrees):
             return
         linear = [term for term, degree in zip(terms, degrees, strict=True) if degree in (1, 2)]
         others = [term for term, degree in zip(terms, degrees, strict=True) if degree not in (1, 2)]

@@ -327,10 +327,10 @@ class Likelihood(ABC):
         """Return a row's negative log likelihood. The noise is never less than is expected."""
         if loss >= (expected := self.expected_loss):
             return math.log(loss)
-        share, rows = loss / expected, self.shared_errors.are_numerical * _NUMERICAL_ROWS
-        return (
-            math.log(expected) + (share**2 - 1) / 2 + rows / self.effective_rows * math.log(share)
-        )
+        # Within error bars, not even a numerical error's size counts.
+        is_sized = self.shared_errors.are_numerical and self.data.sigma is None
+        share, weight = loss / expected, is_sized * _NUMERICAL_ROWS / self.effective_rows
+        return math.log(expected) + (share**2 - 1) / 2 + weight * math.log(share)
 
     def front(
         self, by_size: Iterable[Member], exact_loss: float | None = None, margin: float = 1.0

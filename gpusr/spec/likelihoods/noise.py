@@ -26,8 +26,8 @@ _BELOW_ALL = 0.1
 _ROWS_PER_ZERO = 5
 # If no target lies between these shares of the largest, those below are rounded zeros.
 _ROUNDING_GAP = (1e-13, 1e-5)
-# Relative noise costs so many nats, and a floor above the lowest costs so many more.
-_RELATIVE_COST, _FLOOR_COST = 4.0, 2.5
+RELATIVE_ODDS, FLOOR_ODDS = 0.5, 0.04
+"""The prior odds against even noise: of relative noise, and of each floor above the lowest."""
 # A fit is rough if its errors are this share of the median spread. Much of its error is then not
 # noise, and mild weights only cost accuracy, so relative noise pays this much for each row.
 _ROUGH, _ROUGH_COST = 0.4, 0.15
@@ -89,7 +89,7 @@ def _floor_costs(loss: Loss, y: Floats) -> dict[float, float]:
         lowest, *others = relative_floors(y) or [float(np.abs(y).max()) or 1.0]
         # Where the user calls the noise relative, only targets of both signs need a higher floor.
         others = others if loss.may_be_even or y.min() < 0 < y.max() else []
-        costs |= {lowest: _RELATIVE_COST} | dict.fromkeys(others, _RELATIVE_COST + _FLOOR_COST)
+        costs |= {lowest: -math.log(RELATIVE_ODDS)} | dict.fromkeys(others, -math.log(FLOOR_ODDS))
     return costs
 
 

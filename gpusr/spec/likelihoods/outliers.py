@@ -19,7 +19,7 @@ from gpusr.spec.likelihoods.base import Loss
 # An outlier's error has either sign, and a size that is spread evenly over some e-folds: those from
 # a usual error up to the span of the targets.
 _LEAST_FOLDS, _MOST_FOLDS = 2, 8
-_MOST_OUTLIERS, _LEAST_KEPT = 0.4, 6
+_MOST_OUTLIERS, _LEAST_KEPT = 0.4, 4
 _LEAST_TAIL, _TAIL_PROBABILITY = 10, 0.02
 _GAUSS, _LAPLACE = math.log(2 * math.pi * math.e) / 2, math.log(2 * math.e)
 _NEGLIGIBLE = 1e-9

@@ -9,10 +9,8 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import root_mean_square
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Likelihood, Scatter
-from gpusr.spec.likelihoods.noise import relative_floors, transformed
+from gpusr.spec.likelihoods.noise import FLOOR_ODDS, RELATIVE_ODDS, relative_floors, transformed
 
-# These are the prior odds of even noise, of relative noise, and of each floor in between.
-_EVEN_ODDS, _RELATIVE_ODDS, _FLOOR_ODDS = 1.0, 0.5, 0.1
 # A kind of noise that is less likely hardly moves a 95% interval.
 _LEAST_PROBABILITY = 0.03
 # Larger relative noise is rare, yet a few large rows that the fit passes through cannot refute it.
@@ -60,9 +58,10 @@ def average_over_noises(
     """
     data, freedom = likelihood.data, len(likelihood.data) - rank
     floors = relative_floors(data.y)
-    odds = dict.fromkeys(floors[2::2], _FLOOR_ODDS)
-    odds |= dict.fromkeys([*floors[:1], scatter.floor], _RELATIVE_ODDS)
-    odds[math.inf] = _EVEN_ODDS
+    # Every other floor stands for two.
+    odds = dict.fromkeys(floors[2::2], 2 * FLOOR_ODDS)
+    odds |= dict.fromkeys([*floors[:1], scatter.floor], RELATIVE_ODDS)
+    odds[math.inf] = 1
     deviations, logs, weightings = [], [], []
     for floor in odds:
         sizes = noise_sizes(outputs, floor)
