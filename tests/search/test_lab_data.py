@@ -210,7 +210,9 @@ def test_the_linear_model_has_no_intercept_beside_all_indicators(rng):
         assert all(np.isfinite(each.error) for each in model.parameters.values()), model
 
 
-def test_large_targets_in_one_corner_are_no_outliers(rng):
+@pytest.mark.parametrize("seed", [1, 2])
+def test_large_targets_in_one_corner_are_no_outliers(seed):
+    rng = np.random.default_rng(seed)
     X = rng.integers(5, size=(500, 3)).astype(float)
     is_corner = (X[:, 0] == 4) & (X[:, 1] < 2)
     y = np.where(is_corner, rng.lognormal(7, 0.4, 500), rng.exponential(8, 500))
