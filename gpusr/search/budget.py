@@ -28,8 +28,8 @@ NARROW_CHILDREN = 512
 # Formulas are compared on so many rows in a narrow search, and on at most so many in a wide one.
 _WORKING_ROWS, MAX_WORKING_ROWS = 2048, 16_384
 _TEMPLATE_STARTS, _TEMPLATE_GENERATIONS = {"cpu": 512, "cuda": 8192}, 60
-# A time limit keeps back this share, up to so many seconds, for the last simplification.
-_SIMPLIFYING_SHARE, _MAX_SIMPLIFYING_SECONDS = 0.05, 2.0
+# The last simplification gets so long of a limit of one second. That grows as the limit's root.
+_SIMPLIFYING_SECONDS, _MAX_SIMPLIFYING_SECONDS = 0.15, 2.0
 # Scoring the front on all rows gets so long, and so long for each row, each up to this share.
 _FINAL_SECONDS, _FINAL_SECONDS_PER_ROW, _MAX_FINAL_SHARE = 0.15, 2e-6, 0.3
 # Work on all rows cannot be stopped, so this much time is kept back for each row and each group.
@@ -135,7 +135,8 @@ class Budget:
             for reserve in (_FINAL_SECONDS * searches, _FINAL_SECONDS_PER_ROW * rows):
                 self._simplify_until -= min(reserve, _MAX_FINAL_SHARE * seconds)
             self._finish_until -= min(_STEP_SECONDS_PER_ROW * rows, _MAX_FINAL_SHARE * seconds)
-            simplifying = min(_SIMPLIFYING_SHARE * seconds, _MAX_SIMPLIFYING_SECONDS)
+            simplifying = _SIMPLIFYING_SECONDS * min(seconds, math.sqrt(seconds))
+            simplifying = min(simplifying, _MAX_SIMPLIFYING_SECONDS)
             self._search_until = self._simplify_until - simplifying
 
     def keep_back_for_groups(self, groups: int) -> None:

@@ -255,9 +255,8 @@ class Task:
         pipeline.add_proposals(self._worker.last_proposals())
         if self._spec.form.template and pipeline.archive.best().loss < math.inf:
             pipeline.fit_closely(pipeline.archive.best().formula)
-        if pipeline.archive.relative_loss() < _NEAR_EXACT:
-            # An exact form would spare the reviews.
-            pipeline.simplify_best(self._stop_after(pipeline.trials + _LEAST_LAST_TRIALS, is_late))
+        # The reviews may take the time that is left, and an exact form would spare them.
+        pipeline.simplify_best(self._stop_after(pipeline.trials + _LEAST_LAST_TRIALS, is_late))
         self._last_advice()
         if pipeline.review_noise(evidence_per_row(pipeline.archive, pipeline.likelihood)):
             self._last_advice()
