@@ -4,6 +4,7 @@ import ast
 import keyword
 import math
 import re
+import threading
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,8 @@ HOLE_NAME = re.compile(r"[fgh][0-9]*")
 QUOTED_NAME = re.compile(r"`((?:[^`]|``)*)`")
 _TOO_DEEP = "it is too long or too deep: brackets nest at most 200 levels"
 _DEFINITION = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*=(.*)", re.DOTALL)
+# In some versions of Python, threads that build syntax trees at once may get a SystemError.
+_PARSING = threading.Lock()
 
 
 def split_definition(text: str) -> tuple[str, list[str], str]:
@@ -68,7 +71,7 @@ class Parser:
             raise InputError("square brackets are not allowed")
         source = QUOTED_NAME.sub(lambda name: f" _[{name[1].replace('``', '`')!r}] ", text)
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with _PARSING, warnings.catch_warnings(action="ignore"):
                 return ast.parse(source.strip(), mode="eval").body
         except (RecursionError, MemoryError):
             raise InputError(_TOO_DEEP) from None

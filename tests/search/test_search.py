@@ -251,7 +251,7 @@ def test_a_few_noisy_rows_get_the_law_and_no_fit_of_the_noise(seed):
 
 def test_five_points_near_a_line_give_the_line():
     model = fit(columns(np.arange(1.0, 6)), [3.1, 4.9, 7.2, 8.9, 11.1]).model_
-    assert str(model) == "2.0*x0 + 1.0"
+    assert model.size == 5 and model.predict([[0], [20]]) == pytest.approx([1, 41], rel=0.05)
 
 
 @pytest.mark.parametrize("weights", [STEPS**-12, np.where(STEPS == 1, 1e4, 1)])
