@@ -28,7 +28,7 @@ NARROW_CHILDREN = 512
 # Formulas are compared on so many rows in a narrow search, and on at most so many in a wide one.
 _WORKING_ROWS, MAX_WORKING_ROWS = 2048, 16_384
 _TEMPLATE_STARTS, _TEMPLATE_GENERATIONS = {"cpu": 512, "cuda": 8192}, 60
-# The last simplification gets so long of a limit of one second. That grows as the limit's root.
+# The last simplification gets so long under a limit of 1 s, and more with a longer limit's root.
 _SIMPLIFYING_SECONDS, _MAX_SIMPLIFYING_SECONDS = 0.15, 2.0
 # Scoring the front on all rows gets so long, and so long for each row, each up to this share.
 _FINAL_SECONDS, _FINAL_SECONDS_PER_ROW, _MAX_FINAL_SHARE = 0.15, 2e-6, 0.3
