@@ -96,6 +96,12 @@ class Options:
     groups: str | None = _option(
         KNOWN, None, "The column that names each row's run: one form, with constants for each."
     )
+    shared: Sequence[str] | None = _option(
+        KNOWN, None, "The template's parameters that are the same in all groups."
+    )
+    varying: Sequence[str] | None = _option(
+        KNOWN, None, "Those that differ between groups. The data decide about any others."
+    )
     categorical: Sequence[str] | None = _option(
         KNOWN, None, "Columns of labels. Each value becomes a feature that is 1 or 0."
     )

@@ -105,11 +105,16 @@ def check_options(
         raise CombinationError(
             "class_weight is for a classifier: set classify too", ["class_weight"]
         )
-    for name in ("parameters", "parameter_ranges"):
+    for name in ("parameters", "parameter_ranges", "shared", "varying"):
         if getattr(options, name) and options.template is None:
             raise CombinationError(
                 f"{spelling(name)} needs a template, whose parameters it names", [name]
             )
+    for name in ("shared", "varying"):
+        if getattr(options, name) and options.groups is None:
+            raise CombinationError(f"{spelling(name)} needs {spelling('groups')}", [name])
+    for name in sorted({*(options.shared or ())} & {*(options.varying or ())}):
+        raise CombinationError(f"{name!r} cannot be both shared and varying", ["shared", "varying"])
     if size_limit(options) < len({*holes_named_in(options.template or "0", operators_of(options))}):
         raise CombinationError(
             f"{spelling('max_size')} must leave a node for each hole", ["max_size"]
@@ -121,9 +126,9 @@ def known_form(options: Options) -> KnownForm | None:
     if options.template is None:
         return None
     has_holes = bool(holes_named_in(options.template, operators_of(options)))
-    return KnownForm(
-        options.template, options.parameters or {}, options.parameter_ranges or {}, has_holes
-    )
+    varies = dict.fromkeys(options.shared or (), False) | dict.fromkeys(options.varying or (), True)
+    starts, ranges = options.parameters or {}, options.parameter_ranges or {}
+    return KnownForm(options.template, starts, ranges, has_holes, varies)
 
 
 def _placement(options: Options) -> Placement | None:

@@ -22,6 +22,8 @@ _REPEATED = {
     "feature_ranges": "Give NAME=LOW:HIGH once for each feature.",
     "parameters": "Give NAME=VALUE, or just NAME, with commas between them or a flag for each.",
     "parameter_ranges": "Give NAME=LOW:HIGH once for each, as in b2=0: for one above zero.",
+    "shared": "Separate them with commas.",
+    "varying": "Separate them with commas.",
     "categorical": "Separate them with commas.",
     "class_weight": "Give balanced, or LABEL=WEIGHT once for each class.",
     "operator_costs": "Give NAME=COST once for each operator, as in exp=3.",
@@ -144,6 +146,10 @@ def parameter_options(starts: list[str] | None, ranges: list[str] | None) -> dic
     }
 
 
+def parameter_names(texts: list[str] | None) -> list[str] | None:
+    return [name.strip() for name in _comma_parts(texts)] or None
+
+
 def read_options(flags: dict[str, Any]) -> Options:
     nesting: dict[str, dict[str, int]] = {}
     depths = _pairs("max_nesting", _comma_parts(flags["max_nesting"]), _read_nesting)
@@ -167,6 +173,8 @@ def read_options(flags: dict[str, Any]) -> Options:
         operator_costs=costs or None,
         class_weight=weights or None,
         max_nesting=nesting or None,
+        shared=parameter_names(flags["shared"]),
+        varying=parameter_names(flags["varying"]),
         categorical=_comma_parts(flags["categorical"]) or None,
         units=_pairs("units", _split_entries(flags["units"] or []), lambda name, unit: (name, unit))
         or None,

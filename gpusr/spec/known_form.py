@@ -45,6 +45,8 @@ class KnownForm:
     starts: Mapping[str, float | None] = field(default_factory=dict)
     ranges: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     has_holes: bool = False
+    varies: Mapping[str, bool] = field(default_factory=dict)
+    """Whether a parameter differs between groups, for those that the user has decided."""
 
     def parameter_names(self, columns: Sequence[str]) -> tuple[str, ...]:
         """Return every name that is not a column. The names that have starts come first."""
@@ -53,7 +55,13 @@ class KnownForm:
         if "pi" not in self.starts:
             named.pop("pi", None)
         names = [name for normal, name in named.items() if normal not in known]
-        for option, given in (("parameters", self.starts), ("parameter_ranges", self.ranges)):
+        mentioned = {
+            "parameters": [*self.starts],
+            "parameter_ranges": [*self.ranges],
+            "shared": [name for name, varies in self.varies.items() if not varies],
+            "varying": [name for name, varies in self.varies.items() if varies],
+        }
+        for option, given in mentioned.items():
             for name in given:
                 if _normal(name) in known:
                     raise InputError(f"{option}: {name!r} is a column: give it another name")

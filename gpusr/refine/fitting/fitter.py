@@ -44,7 +44,9 @@ class FormulaFitter:
         self._iterations = _ITERATIONS if spec.tuning.uses("constants") else 0
         X = variables.shifted_values(likelihood.all_rows.X)
         may_snap = spec.form.snap and not spec.form.is_fixed
-        self.solver = Solver(likelihood, X, spec.syntax.alphabet, spec.tuning.threads, may_snap)
+        varies = spec.form.template.varies if spec.form.template else None
+        alphabet, threads = spec.syntax.alphabet, spec.tuning.threads
+        self.solver = Solver(likelihood, X, alphabet, threads, may_snap, varies)
         self.has_groups = len(self.solver.grouping) > 1
 
     @cached_property

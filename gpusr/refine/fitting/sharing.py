@@ -62,15 +62,25 @@ def _length(solver: Solver, fit: Fit) -> float:
     return solver.likelihood.negative_log_likelihood(fit.loss) + fit.group_cost
 
 
+def _as_decided(solver: Solver, formula: Formula) -> Formula:
+    """Share or free the parameters about which the user has decided."""
+    varies = formula.varies.copy()
+    for index, name in enumerate(formula.names):
+        varies[index] = solver.varies.get(name, varies[index])
+    is_same = (varies == formula.varies).all()
+    return formula if is_same else formula.for_groups(len(solver.grouping)).with_sharing(varies)
+
+
 def _changes(solver: Solver, formula: Formula) -> Iterator[tuple[float, Formula]]:
-    """Yield the predicted length and the start for sharing or freeing each parameter."""
+    """Yield the predicted length and the start for sharing or freeing each open parameter."""
     triangles = solver.triangles(formula)
     offset = 0.0
     if not solver.likelihood.is_least_squares:
         # Under working targets, the squares differ from the excess by a constant.
         squares = np.square(triangles[:, :, -1].clip(-1e99, 1e99)).sum()
         offset = solver.scored(formula).excess - float(squares)
-    for parameter in range(len(formula.varies)):
+    decided = {index for index, name in enumerate(formula.names) if name in solver.varies}
+    for parameter in sorted({*range(len(formula.varies))} - decided):
         start = formula.with_sharing(formula.varies ^ (np.arange(len(formula.varies)) == parameter))
         moved = triangles.copy()
         with np.errstate(all="ignore"):
@@ -79,6 +89,20 @@ def _changes(solver: Solver, formula: Formula) -> Iterator[tuple[float, Formula]
             step = Linearisation(moved, start.varies).step(LEAST_DAMPING)
             after = Solution(start.with_values(start.values + step.moves), step.squares + offset)
         yield _length(solver, price_groups(solver, after, triangles)), start
+
+
+def _fitted(solver: Solver, start: Formula, must_stop: Callable[[], bool] = bool) -> Fit:
+    return price_groups(solver, solver.solve(solver.moved(start, 0.0).formula, ROUGHLY, must_stop))
+
+
+def other_sharings(
+    solver: Solver, fit: Fit, reach: float, must_stop: Callable[[], bool]
+) -> Iterator[Fit]:
+    """Yield the fits that share or free one more parameter, and may come within `reach` nats."""
+    limit = _length(solver, fit) + reach
+    for predicted, start in sorted(_changes(solver, fit.formula), key=lambda change: change[0]):
+        if predicted < limit and not must_stop():
+            yield _fitted(solver, start, must_stop)
 
 
 def with_best_sharing(
@@ -93,8 +117,7 @@ def with_best_sharing(
         changes = sorted(_changes(solver, fit.formula), key=lambda change: change[0])
         for predicted, start in changes[:_TRIED]:
             if predicted < min(length + _HOPE, seen.get(start.varies.tobytes(), math.inf) - _HOPE):
-                start = solver.moved(start, 0.0).formula
-                changed = price_groups(solver, solver.solve(start, ROUGHLY, must_stop))
+                changed = _fitted(solver, start, must_stop)
                 if _length(solver, changed) < length:
                     fit = changed
                     break
@@ -111,8 +134,11 @@ def with_sharing(solver: Solver, start: Formula, apart: Solution) -> Fit:
     seen: dict[bytes, float] = {}
     if not start.varies.any():
         start = replace(apart.formula.for_groups(1), varies=start.varies)
+    start = _as_decided(solver, start)
     fits = [with_best_sharing(solver, price_groups(solver, solver.solve(start, ROUGHLY)), seen)]
     # Unless the separate fits are better, more parameters of their own cannot help the groups.
     if corrected_loss(solver, apart.formula, apart.excess) < fits[0].loss:
-        fits.append(with_best_sharing(solver, price_groups(solver, apart), seen))
+        freest = _as_decided(solver, apart.formula)
+        fit = price_groups(solver, apart) if freest is apart.formula else _fitted(solver, freest)
+        fits.append(with_best_sharing(solver, fit, seen))
     return min(fits, key=lambda fit: _length(solver, fit))

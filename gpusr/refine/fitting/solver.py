@@ -1,7 +1,7 @@
 """This module fits one formula's parameters under any likelihood, by damped Gauss-Newton steps."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -74,6 +74,7 @@ class Solver:
         alphabet: Alphabet | None = None,
         threads: int = 1,
         may_snap: bool = False,
+        varies: Mapping[str, bool] | None = None,
     ) -> None:
         """Take the formulas' variables from X, if they are not the likelihood's own columns.
 
@@ -82,6 +83,8 @@ class Solver:
         rows, self.likelihood = likelihood.all_rows, likelihood
         self.X, self.grouping = rows.X if X is None else X, Grouping(rows.groups, len(rows))
         self._alphabet, self._threads, self._may_snap = alphabet, threads, may_snap
+        self.varies = varies or {}
+        """Whether a named parameter differs between groups, if the user has decided that."""
 
     def outputs(self, formula: Formula) -> Floats:
         return formula.outputs(self.X, self.grouping.codes)
