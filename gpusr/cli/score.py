@@ -1,186 +1,97 @@
 """This module implements `gpusr score`."""
 
-import json
-import warnings
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpusr.api.options import FORMULAS, Options
+from gpusr.api.options import FORMULAS, KNOWN, NOISE, Options
 from gpusr.cli import table_options as flag
 from gpusr.cli.command import RESULTS
-from gpusr.cli.fit import constants_of, constants_text, finite, summary_of
-from gpusr.cli.search_options import parameter_options, split_operators
-from gpusr.errors import InputError
+from gpusr.cli.search_options import parameter_names, parameter_options, split_operators
+from gpusr.errors import InputError, as_flag
 
 if TYPE_CHECKING:
-    from gpusr.expression.program import Program
-    from gpusr.model.model import Model
     from gpusr.model.record import Record
-    from gpusr.refine.user_formulas import FormulaScore
-    from gpusr.spec.known_form import KnownForm
+    from gpusr.refine.user_formulas import Rival
     from gpusr.tables.reading import Reading
+    from gpusr.tables.rivals import Entry, RivalTable
     from gpusr.tables.source import Source
-    from gpusr.tables.table import Table
 
-_ScoredModels = list[tuple["Model", "FormulaScore"]]
-
-
-def _is_model(text: str) -> bool:
-    return text.lower().endswith(".json")
+_FOR_REFIT = ("parameters", "parameter_ranges", "shared", "varying")
 
 
-def _program(
-    text: str, source: "Source", operators: tuple[str, ...], size: int | None, target: str
-) -> "Program":
-    """Parse a formula or load a model, as a program over all of the table's columns."""
-    from gpusr.expression.parsing import parse
-    from gpusr.expression.program import renumbered
-    from gpusr.model.storage import read_record
-    from gpusr.tables.matching import check_units, columns_for
-
-    if text.startswith("--"):
-        raise InputError(f"there is no option {text}: see gpusr score --help")
-    if not _is_model(text):
-        try:
-            return parse(text, source.names, operators=operators)
-        except InputError as error:
-            if "variable" not in str(error):
-                raise
-            raise InputError(f"{error} (for a constant, write a number, or give --refit)") from None
-    if (record := read_record(text, size)).labelled:
-        raise InputError(f"{text} has groups or categories, which score does not read: use predict")
-    if record.classes:
-        raise InputError(f"{text} is a classifier, which score does not read: use predict")
-    columns = columns_for(record, source)
-    check_units(record, source, columns, target)
-    return renumbered(record.program, columns)
+def _has_classes(formulas: list[str], saved: dict[str, "Record"], classify: bool) -> bool:
+    """Return whether the target holds classes, and refuse classifiers beside regressions."""
+    classifiers = [path for path, record in saved.items() if record.classes]
+    regressions = [t for t in formulas if t not in classifiers and (t in saved or not classify)]
+    if regressions and (classify or classifiers):
+        other = f"the classifier {classifiers[0]}" if classifiers else "--classify"
+        advice = "" if regressions[0] in saved else ". If it is the log odds, give --classify"
+        raise InputError(f"{regressions[0]} is a regression, so it cannot go with {other}{advice}")
+    return not regressions
 
 
-def _templates(
-    formulas: list[str], given: dict[str, Any], source: "Source"
-) -> dict[str, "KnownForm"]:
-    """Return the formulas that name parameters, each with the starts and ranges that it uses."""
-    from gpusr.spec.known_form import KnownForm
+def _check(options: Options, refit: bool, has_sigma: bool) -> None:
+    from gpusr.api.resolving import check_options
 
-    columns = [*filter(None, source.names)]
-    forms = {}
-    starts, ranges = (given[option] or {} for option in ("parameters", "parameter_ranges"))
-    texts = [text for text in formulas if not (_is_model(text) or text.startswith("--"))]
-    # This call refuses a start or a range that no formula has a parameter for.
-    KnownForm(" + ".join(texts), starts, ranges).parameter_names(columns)
-    for text in texts:
-        if names := KnownForm(text).parameter_names(columns):
-            used_starts = {name: start for name, start in starts.items() if name in names}
-            used_ranges = {name: ends for name, ends in ranges.items() if name in names}
-            forms[text] = KnownForm(text, used_starts, used_ranges)
-            forms[text].check_spelling(columns, None)
-    return forms
+    for name in _FOR_REFIT:
+        if getattr(options, name) and not refit:
+            raise InputError(f"{as_flag(name)} is for --refit")
+    check_options(options, has_sigma, spelling=as_flag)
 
 
-def _fit_template(form: "KnownForm", data: "Table", operators: tuple[str, ...]) -> "Record":
-    """Fit a template's parameters by plain least squares, as for the other formulas."""
-    from gpusr.api.fitting import fit
+def _entries(
+    formulas: list[str],
+    saved: dict[str, "Record"],
+    source: "Source",
+    target: str,
+    options: Options,
+    refit: bool,
+) -> list["Entry"]:
+    from gpusr.api.options import operators_of
+    from gpusr.api.refitting import check_names
+    from gpusr.tables.rivals import saved_entry, symbols_for, typed_entry
 
-    options = Options(
-        operators=["default", *operators],
-        loss="squared",
-        backend="cpu",
-        random_state=0,
-        template=form.text,
-        parameters=form.starts,
-        parameter_ranges=form.ranges,
-    )
-    return fit(data.X, data.y, data.weights, options).model._record
-
-
-def _fit_numbers(program: "Program", data: "Table") -> "Program":
-    """Fit the numbers of a formula, as a template that starts from them."""
-    from gpusr.backends.signatures import MAX_FITTED
-    from gpusr.expression.printing import to_text
-    from gpusr.expression.program import definitions_in
-    from gpusr.expression.template import Template
-    from gpusr.expression.tidying import tidy
-    from gpusr.model.estimates import parameter_names
-    from gpusr.spec.known_form import KnownForm
-
-    columns, places = [*data.X.columns], _free_numbers(program, data.X.to_numpy(float))
-    if len(places) > MAX_FITTED:
-        raise InputError(f"a formula has {len(places)} constants, and {MAX_FITTED} can be fitted")
-    names = parameter_names(len(places), columns)
-    starts = {name: program[place].operand for name, place in zip(names, places, strict=True)}
-    template = Template.of(program, len(columns), [[place] for place in places])
-    form, typed = KnownForm(to_text(template.program, [*columns, *starts]), starts), program
-    # A formula without numbers, or one that no numbers make finite, is scored as it is.
-    with warnings.catch_warnings(record=True) as doubts, suppress(InputError):
-        warnings.simplefilter("always")
-        program = _fit_template(form, data, definitions_in(program)).program
-    if any("not converged" in str(doubt.message) for doubt in doubts):
-        warnings.warn(f"the fit of {to_text(typed, columns)} has not converged", stacklevel=1)
-    # A constant that has changed its sign would read as a + -2.
-    return tidy(program, ("add", "sub"))
+    entries = [
+        saved_entry(text, saved[text], source, target)
+        if text in saved
+        else typed_entry(text, source, operators_of(options), refit)
+        for text in formulas
+    ]
+    if not refit:
+        return entries
+    templates = [entry.text for entry in entries if not entry.record]
+    names = [name for r in saved.values() if r.estimates for name in r.estimates.names]
+    check_names(options, templates, [*symbols_for(" ".join(templates), source)], names)
+    return [entry.regrouped(options.groups) for entry in entries]
 
 
-def _free_numbers(program: "Program", X: Any) -> list[int]:
-    """Return the places of all numbers but the exponents of negative bases, which must be whole."""
-    from gpusr.expression.reference import evaluate
-    from gpusr.expression.traversal import subtree
+def _refitted(entry: "Entry", data: "RivalTable", options: Options) -> "Rival":
+    from gpusr.api.refitting import Refitter
 
-    def is_free(place: int) -> bool:
-        is_exponent = [node.name for node in program[place + 1 : place + 2]] == ["pow"]
-        return not (is_exponent and (evaluate(subtree(program, place - 1), X) < 0).any())
-
-    return [p for p, node in enumerate(program) if node.name == "constant" and is_free(p)]
+    refitter = Refitter(options, data.table.weights)
+    if entry.record:
+        return refitter.numbers(data.rival(entry), entry.text)
+    return refitter.template(entry.text, data.rows_for(entry))
 
 
-def _save(best: "Record", output: Path, formulas: list[str], source: "Source") -> None:
+def _save(best: "Record", output: Path, scored: list[str], source: "Source") -> None:
     """Write the best formula. If the file is a model that was scored, it keeps its front."""
     from gpusr.model.storage import read_records, write_record
     from gpusr.tables.matching import in_place_of
 
-    if output.is_file() and any(map(output.samefile, filter(_is_model, formulas))):
+    if best.estimates and not (best.estimates.has_errors or best.mean_loss):
+        # A file may lack the constants' errors only if it has a loss of the user's own.
+        best = replace(best, mean_loss=("loss", best.rmse * best.rmse))
+    if output.is_file() and any(map(output.samefile, scored)):
         stored, front = read_records(output)
         if front != [stored]:
             write_record(in_place_of(stored, best, source, output), output, front)
             flag.tell([f"Kept the front in {output} as it was, with the errors of its own fit"])
             return
     write_record(best, output)
-
-
-def _as_text(scored: _ScoredModels, refit: bool) -> str:
-    from gpusr.model.alignment import aligned
-    from gpusr.model.front import definitions_of, r2_text
-
-    rows = [["size", "MSE", "R²", "scaled R²", "formula"]]
-    for model, result in scored:
-        errors = [f"{model.mse:.4g}", r2_text(model.r2)] if result.scaled else ["inf", "-inf"]
-        scaled = r2_text(result.scaled.r2) if result.scaled else "-inf"
-        note = (
-            f"  (not finite on {result.undefined_rows:,} row(s))" if result.undefined_rows else ""
-        )
-        rows.append(
-            [str(model.size), *errors, scaled, f"{model if refit else model.formula}{note}"]
-        )
-    models = [model for model, _ in scored]
-    tables = (line for model in models if model._record.estimates for line in constants_text(model))
-    return "\n".join([aligned(rows), *definitions_of(models), *tables])
-
-
-def _as_json(scored: _ScoredModels, target: str) -> str:
-    entries = [
-        {
-            **summary_of(model),
-            "scaled_r2": result.scaled and result.scaled.r2,
-            "scaled_mse": result.scaled and finite(result.scaled.rmse * result.scaled.rmse),
-            "undefined_rows": result.undefined_rows,
-            **(constants_of(model) if model._record.estimates else {}),
-        }
-        for model, result in scored
-    ]
-    return json.dumps({"target": target, "formulas": entries})
 
 
 @flag.with_reading_flags
@@ -203,64 +114,90 @@ def score(
     operators: Annotated[
         list[str] | None, flag.option(FORMULAS, "Your own operators, as gauss(u) = exp(-u**2).")
     ] = None,
+    groups: Annotated[
+        str | None,
+        flag.option(KNOWN, "The column that names each row's run.", metavar="COLUMN"),
+    ] = None,
+    shared: Annotated[
+        list[str] | None, flag.option(KNOWN, "The parameters that are the same in all groups.")
+    ] = None,
+    varying: Annotated[
+        list[str] | None, flag.option(KNOWN, "Those that differ. The data decide about the rest.")
+    ] = None,
+    loss: Annotated[
+        str | None,
+        flag.option(
+            NOISE, "squared (the default), relative, robust, auto, poisson, gamma or a formula."
+        ),
+    ] = None,
+    classify: Annotated[
+        bool,
+        flag.option(NOISE, "The target has two classes, and formulas give log odds.", "--classify"),
+    ] = False,
     size: flag.Size = None,
     weights: flag.Weights = None,
+    sigma: flag.Sigma = None,
     output: Annotated[Path | None, flag.option(RESULTS, "Save the most accurate one here.")] = None,
     as_json: flag.AsJson = False,
     *,
     reading: "Reading",
 ) -> None:
-    """Show how well your own formulas, or saved models, explain a column of a table."""
-    from gpusr.data.dataset import Dataset
-    from gpusr.data.variables import UserProgram
-    from gpusr.expression.definitions import checked_operators
-    from gpusr.expression.program import on_columns, variables_in
-    from gpusr.model.model import Model, with_training
+    """Compare how well your own formulas, or saved models, explain a column of a table."""
+    from gpusr.api.resolving import loss_of
+    from gpusr.cli.score_report import json_report, text_report
+    from gpusr.model.model import with_training
     from gpusr.model.storage import read_record
-    from gpusr.refine.user_formulas import FormulaScorer
+    from gpusr.refine.user_formulas import FormulaScorer, most_accurate
     from gpusr.tables.matching import wants_units
+    from gpusr.tables.rivals import RivalTable
     from gpusr.tables.source import opened
-    from gpusr.tables.table import Selection, table_of
+    from gpusr.tables.table import Selection
 
     flag.check_outputs({"the table": table}, {"--output": output})
-    defined = checked_operators(split_operators(operators)) if operators else ()
-    given = parameter_options(parameters, parameter_ranges)
-    if any(given.values()) and not refit:
-        raise InputError("--parameters and --parameter-ranges are for --refit")
-    if any(wants_units(read_record(text, size)) for text in filter(_is_model, formulas)):
+    for text in (text for text in formulas if text.startswith("--")):
+        raise InputError(f"there is no option {text}: see gpusr score --help")
+    column = flag.one_target(target)
+    saved = {text: read_record(text, size) for text in formulas if text.lower().endswith(".json")}
+    classify = _has_classes(formulas, saved, classify)
+    options = Options(
+        operators=["default", *split_operators(operators or [])],
+        loss=loss or ("auto" if classify else "squared"),
+        classify=classify,
+        # Every formula is a template, which gives the mean itself under any loss.
+        template="0",
+        groups=groups,
+        shared=parameter_names(shared),
+        varying=parameter_names(varying),
+        backend="cpu",
+        random_state=0,
+        **parameter_options(parameters, parameter_ranges),
+    )
+    _check(options, refit, sigma is not None)
+    if any(map(wants_units, saved.values())):
         reading = replace(reading, units_from_header=True)
     with opened(table, reading) as source:
-        forms = _templates(formulas, given, source) if refit else {}
-        programs = {
-            t: _program(t, source, defined, size, flag.one_target(target))
-            for t in formulas
-            if t not in forms
-        }
-        named = {
-            source.find(n) for form in forms.values() for n in form.columns_among(source.names)
-        }
-        used = sorted({*named, *(index for p in programs.values() for index in variables_in(p))})
-        features = [source.names[column] for column in used]
-        data = table_of(source, Selection(flag.one_target(target), features, weights=weights))
-    flag.tell(data.notices)
-    rows = Dataset.read(data.X, data.y, data.weights)
-    scorer = FormulaScorer(rows)
-
-    def score_formula(text: str) -> "FormulaScore":
-        if text in forms:
-            record = _fit_template(forms[text], data, defined)
-            result = scorer.score(record.program)
-            return replace(result, record=replace(result.record, estimates=record.estimates))
-        program = on_columns(programs[text], used)
-        return scorer.score(cast(UserProgram, _fit_numbers(program, data) if refit else program))
-
-    scores = [*map(score_formula, formulas)]
-    training = rows.weighted_rows(), data.y.name, data.unnamed_width
-    records = [with_training(result.record, *training) for result in scores]
-    scored = list(zip(map(Model, records), scores, strict=True))
-    print(_as_json(scored, data.y.name) if as_json else _as_text(scored, refit))
+        labels = [] if groups is None else [source.names[source.choose(groups, "column of groups")]]
+        options = replace(options, groups=next(iter(labels), None))
+        entries = _entries(formulas, saved, source, column, options, refit)
+        selection = Selection(
+            column, weights=weights, sigma=sigma, labels=labels, has_classes=classify
+        )
+        data = RivalTable(source, selection, entries)
+    flag.tell(dict.fromkeys(data.table.notices))
+    if not (loss or classify):
+        others = (path for path, record in saved.items() if record.mean_loss)
+        flag.tell(
+            f"{path} was fitted under another loss: to use it, give --loss" for path in others
+        )
+    scorer = FormulaScorer(data.common_rows(), loss_of(options), data.observations)
+    rivals = [_refitted(entry, data, options) if refit else data.rival(entry) for entry in entries]
+    name, width = data.table.y.name, data.table.unnamed_width
+    scores = [
+        scorer.score(replace(rival, record=with_training(rival.record, rival.rows, name, width)))
+        for rival in rivals
+    ]
+    print(json_report(scores, refit, name) if as_json else text_report(scores, refit))
     if output:
-        best = min(records, key=lambda record: record.loss)
-        if finite(best.rmse + best.r2) is None:
+        if not (best := most_accurate(scores)):
             raise InputError("no formula has a finite error, so none is saved")
-        _save(best, output, formulas, source)
+        _save(best.record, output, [*saved], source)

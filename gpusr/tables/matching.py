@@ -1,12 +1,14 @@
 """This module matches the variables of a saved model with the columns of a table."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
+from gpusr.data.labels import Encoding
 from gpusr.data.variables import UserProgram
-from gpusr.errors import InputError
+from gpusr.errors import InputError, unknown_name
 from gpusr.expression.program import renumbered
 from gpusr.model.record import Record
 from gpusr.spec.units.table import are_equal
@@ -69,26 +71,51 @@ def check_units(
             )
 
 
+def rebound(record: Record, encoding: Encoding, names: Mapping[str, str]) -> Record:
+    """Return the record over another encoding. `names` has the new name of each used input."""
+    old, variables = record.encoding, tuple(feature.name for feature in encoding.features)
+    renamed: dict[str, str] = {}
+    for name, column, _ in (old.features[index] for index in record.used_columns):
+        renamed[name] = names[old.inputs[column]] + name.removeprefix(old.inputs[column])
+        if renamed[name] not in variables:
+            raise unknown_name("variable", renamed[name], variables)
+    places = {i: variables.index(renamed[record.variables[i]]) for i in record.used_columns}
+    parameters = range(len(record.variables), len(record.symbols))
+    places |= {index: place for place, index in enumerate(parameters, len(variables))}
+    program, *further = (cast(UserProgram, renumbered(p, places)) for p in record.programs)
+    units = record.units and record.units._replace(
+        features=tuple((renamed[n], unit) for n, unit in record.units.features if n in renamed)
+    )
+    return replace(
+        record,
+        program=program,
+        variables=variables,
+        ranges=tuple((renamed[n], low, high) for n, low, high in record.ranges if n in renamed),
+        classes=record.classes and record.classes._replace(further=tuple(further)),
+        units=units,
+        labelled=encoding if encoding.labels else None,
+    )
+
+
 def in_place_of(stored: Record, new: Record, source: Source, path: Path) -> Record:
     """Return the new model over the stored model's variables, which the file's front shares."""
-    places = {name: place for place, name in enumerate(stored.variables)}
+    old = stored.encoding
+    names = {name: name for name in old.inputs}
     with suppress(InputError):
-        places |= {source.names[column]: v for v, column in columns_for(stored, source).items()}
-    used = {column: new.variables[column] for column in new.used_columns}
-    is_same_target = stored.target in (None, new.target) or not source.has_header
-    if not (is_same_target and places.keys() >= set(used.values())):
-        raise InputError(
-            f"--output {path} holds a front for another target or other columns, which would be "
-            "lost: name another file"
-        )
-    return replace(
-        new,
-        program=cast(
-            UserProgram, renumbered(new.program, {i: places[name] for i, name in used.items()})
-        ),
-        ranges=tuple((stored.variables[places[name]], low, high) for name, low, high in new.ranges),
-        variables=stored.variables,
-        named=stored.named,
-        target=stored.target,
-        unnamed_width=stored.unnamed_width,
+        names |= {source.names[c]: old.inputs[i] for i, c in columns_for(stored, source).items()}
+    groups = names.get(new.encoding.groups or ""), new.encoding.group_labels
+    old_classes, new_classes = (r.classes and r.classes.labels for r in (stored, new))
+    is_alike = (
+        (stored.target in (None, new.target) or not source.has_header)
+        and names.keys() >= {new.encoding.inputs[index] for index in new.used_inputs}
+        and groups in ((None, ()), (old.groups, old.group_labels))
+        and old_classes == new_classes
+    )
+    if is_alike:
+        shared = {key: getattr(stored, key) for key in ("named", "target", "unnamed_width")}
+        with suppress(InputError):
+            return replace(rebound(new, old, names), **shared)
+    raise InputError(
+        f"--output {path} holds a front for another target, or other columns, groups or classes, "
+        "which would be lost: name another file"
     )
