@@ -86,6 +86,7 @@ class _Estimator(Options, BaseEstimator):
 
     def _adopt(self, outcome: Outcome) -> None:
         self.model_, self.front_ = outcome.model, outcome.front
+        self.alternatives_ = outcome.model.alternatives
         self.history_ = outcome.history
         self.backend_ = outcome.backend.name
         self.outliers_ = outcome.notes.outliers

@@ -230,7 +230,10 @@ class _Fit:
         results = search.results()
         records, chosen = results.front, results.chosen
         training = data.weighted_rows(), self._target, self._control.unnamed_width
-        front = Front(model_of(with_training(record, *training)) for record in records)
+        forms = [with_training(record, *training) for record in results.alternatives]
+        forms = forms if results.alternatives[1:] or records[1:] else []
+        trained = (with_training(record, *training) for record in records)
+        front = Front(model_of(record.among(forms, results.rows)) for record in trained)
         snapshot = None
         if kept := self._control.max_kept_population:
             whole = self._last if search.population_size <= kept else None

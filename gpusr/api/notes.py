@@ -27,8 +27,8 @@ _LISTED_ROWS = 10
 _NOTABLE_EVIDENCE = 0.75
 # A note is given if counts have more than this multiple of the Poisson variance.
 _OVERDISPERSED = 1.25
-# A tie matters if the two formulas differ by this share of the target's variance.
-_MATERIAL_SHARE = 0.05
+# A tie within these odds matters if the formulas differ by this share of the target's variance.
+_NEAR_TIE, _MATERIAL_SHARE = 3, 0.05
 _MOST_TERMS = MAX_SIZE // NODES_PER_TERM
 _FAR_WORSE_RATIO, _FAR_WORSE_R2 = 2.0, 0.25
 
@@ -67,7 +67,7 @@ class Notes:
         is_chosen = model.formula == Model(self._results.chosen).formula
         lines = ["; ".join(filter(None, parts))]
         if is_chosen:
-            lines += [*self._results.holes, self._snaps_note(), *self._results.doubts]
+            lines += [*self._results.remarks, self._snaps_note(), *self._results.doubts]
         return list(filter(None, [*lines, self._errors_note(model)]))
 
     def _errors_note(self, model: Model) -> str:
@@ -209,11 +209,14 @@ class Notes:
             first, second = record.loss / baseline, chosen.loss / baseline
             return abs(first - second) * (first + second)
 
-        rival = max(self._results.near_ties, key=difference, default=chosen)
+        ties = (
+            r for r in self._results.alternatives if r.probability * _NEAR_TIE > chosen.probability
+        )
+        rival = max(ties, key=difference, default=chosen)
         if difference(rival) > _MATERIAL_SHARE:
             warnings.warn(
                 f"the choice is a near tie: these rows support {Model(rival)} "
-                f"(size {len(rival.program)}) about as well. See the front",
+                f"(size {rival.size}) about as well. See the alternatives",
                 stacklevel=4,
             )
 

@@ -13,7 +13,8 @@ from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.io.files import replacing
-from gpusr.model.model import Model, interval_of
+from gpusr.model.bands import interval_of
+from gpusr.model.model import Model
 
 _ENDINGS = (".png", ".svg", ".pdf")
 _FEW_POINTS, _MAX_POINTS, _CURVE_POINTS = 50, 5000, 2000

@@ -8,6 +8,7 @@ from gpusr.cli.doctor import doctor
 from gpusr.cli.export import export
 from gpusr.cli.fit import fit
 from gpusr.cli.predict import predict
+from gpusr.cli.quantities import derive, invert
 from gpusr.cli.score import score
 
 app = typer.Typer(
@@ -18,7 +19,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(cls=Command)(fit)
-# A formula may start with a minus.
-app.command(cls=Command, context_settings={"ignore_unknown_options": True})(score)
+# A formula or a number may start with a minus.
+for command in (score, derive, invert):
+    app.command(cls=Command, context_settings={"ignore_unknown_options": True})(command)
 for command in (predict, export, run, report, schema, doctor):
     app.command(cls=Command)(command)

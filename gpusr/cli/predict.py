@@ -39,13 +39,14 @@ def predict(
         Literal["observation", "curve"] | None,
         flag.option(RESULTS, "What the interval bounds, by default a new observation."),
     ] = None,
+    forms: flag.Forms = "all",
     *,
     reading: "Reading",
 ) -> None:
     """Print a saved model's prediction for each row of a table, as CSV."""
     import numpy as np
 
-    from gpusr.model.model import interval_of
+    from gpusr.model.bands import interval_of
     from gpusr.model.storage import read_record
     from gpusr.tables.formats import PARQUET, WORKBOOKS
     from gpusr.tables.matching import wants_units
@@ -60,7 +61,7 @@ def predict(
     bounds = None
     heading = "prediction\n"
     if interval or level is not None or of:
-        bounds = interval_of(record, 0.95 if level is None else level, of or "observation")
+        bounds = interval_of(record, 0.95 if level is None else level, of or "observation", forms)
         heading = "prediction,low,high\n"
     line = ",".join(["{!r}"] * len(heading.split(","))) + "\n"
     if record.classes:

@@ -106,7 +106,7 @@ def _read_integer(name: str, number: str) -> Any:
     return name, int(number)
 
 
-def _split_entries(texts: list[str]) -> list[str]:
+def split_entries(texts: list[str]) -> list[str]:
     """Split NAME=VALUE entries at each comma after a value, since a name may hold a comma."""
     return [part for text in texts for part in re.findall(r"(.+?=[^,=]*|.+)(?:,|$)", text)]
 
@@ -161,7 +161,7 @@ def read_options(flags: dict[str, Any]) -> Options:
     weights = (
         "balanced"
         if classes == ["balanced"]
-        else _pairs("class_weight", _split_entries(classes), _read_weight)
+        else _pairs("class_weight", split_entries(classes), _read_weight)
     )
     return validated(
         Options(**flags),
@@ -176,9 +176,9 @@ def read_options(flags: dict[str, Any]) -> Options:
         shared=parameter_names(flags["shared"]),
         varying=parameter_names(flags["varying"]),
         categorical=_comma_parts(flags["categorical"]) or None,
-        units=_pairs("units", _split_entries(flags["units"] or []), lambda name, unit: (name, unit))
+        units=_pairs("units", split_entries(flags["units"] or []), lambda name, unit: (name, unit))
         or None,
-        monotone=_pairs("monotone", _split_entries(flags["monotone"] or []), _read_integer) or None,
+        monotone=_pairs("monotone", split_entries(flags["monotone"] or []), _read_integer) or None,
         prediction_range=_read_prediction_range(flags["prediction_range"]),
         **parameter_options(flags["parameters"], flags["parameter_ranges"]),
     )

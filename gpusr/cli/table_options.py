@@ -28,6 +28,10 @@ ModelPath = Annotated[Path, typer.Argument(help="A saved model.")]
 Size = Annotated[
     int | None, option(RESULTS, "Take the front's most accurate model up to this size.", min=1)
 ]
+Forms = Annotated[
+    Literal["all", "given"],
+    option(RESULTS, "Whether intervals allow for all alternatives, or take the form as given."),
+]
 AsJson = Annotated[bool, option(RESULTS, "Print one JSON object.", "--json")]
 InPlaceOfStdout = Annotated[Path | None, option(RESULTS, "Write this file, not stdout.")]
 # The target is a list, so that `one_target` can refuse a second one.

@@ -23,10 +23,17 @@ def columns_of(X: Any) -> list[NDArray[Any]]:
 
 
 def encoded_rows(
-    encoding: Encoding, columns: Sequence[NDArray[Any]], features: Sequence[int]
+    encoding: Encoding,
+    columns: Sequence[NDArray[Any]],
+    features: Sequence[int],
+    optional: Sequence[int] = (),
 ) -> tuple[Floats, Codes | None]:
-    """Return the feature matrix, with only the given `features` filled in, and the groups."""
+    """Return the feature matrix, with only the given features filled in, and the groups.
+
+    The `optional` ones are NaN where their label is missing or unseen.
+    """
     used = {encoding.features[index].column for index in features}
+    wanted = {encoding.features[index].column for index in optional}
     values: dict[int, NDArray[Any]] = {}
     for index, (name, cells) in enumerate(zip(encoding.inputs, columns, strict=True)):
         if name not in encoding.labels:
@@ -35,7 +42,9 @@ def encoded_rows(
             values[index] = codes = encoding.codes(name, cells)
             if (codes < 0).any():
                 raise InputError(f"X at row {codes.argmin()}, column {name!r} has no label")
-    return encoding.encoded(values, len(columns[0]), features)
+        elif index in wanted:
+            values[index] = encoding.codes(name, cells, is_needed=False)
+    return encoding.encoded(values, len(columns[0]), [*features, *optional])
 
 
 def read_labelled(

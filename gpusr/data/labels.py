@@ -153,8 +153,11 @@ class Encoding:
             by_column[name] = codes if len(codes) == len(labels) else {}
         return by_column
 
-    def codes(self, name: str, cells: Iterable[Any]) -> Codes:
-        """Return each cell's code in the named column, or -1 for a gap. Refuse an unseen label."""
+    def codes(self, name: str, cells: Iterable[Any], *, is_needed: bool = True) -> Codes:
+        """Return each cell's code in the named column, or -1 for a gap.
+
+        An unseen label is refused if the column `is_needed`, and is otherwise a gap.
+        """
         known = self._codes[name]
         labels, places = factorised(cells)
         codes = [
@@ -162,7 +165,7 @@ class Encoding:
             for label in labels
         ]
         for label, code in zip(labels, codes, strict=True):
-            if label and code < 0:
+            if label and code < 0 and is_needed:
                 kind = "group" if name == self.groups else "category"
                 advice = unknown_name(kind, label, self.labels[name])
                 raise InputError(f"column {name!r} has a value that the fit has not seen: {advice}")
@@ -173,10 +176,11 @@ class Encoding:
     ) -> tuple[Floats, Codes | None]:
         """Return the feature matrix, with only the `wanted` features filled in, and the groups.
 
-        `columns` has the inputs that those features and the groups need, as numbers or as codes.
+        `columns` has the inputs as numbers or as codes. A feature is NaN if its input is missing.
         """
         X = np.zeros((rows, len(self.features)), order="F")
         for index in wanted:
             _, column, code = self.features[index]
-            X[:, index] = columns[column] if code is None else columns[column] == code
+            cells = columns.get(column, np.nan if code is None else -1)
+            X[:, index] = cells if code is None else np.where(cells < 0, np.nan, cells == code)
         return X, None if self.groups is None else columns[self.inputs.index(self.groups)]

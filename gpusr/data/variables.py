@@ -213,6 +213,11 @@ class VariableMap:
         """Return whether this variable of the shifted space is a shifted copy."""
         return variable >= self._converted.stop
 
+    def origins_in(self, program: Program) -> dict[int, float]:
+        """Return the shift of each column whose shifted copy the program uses."""
+        used = (index for index in variables_in(program) if self.is_shifted(index))
+        return {self._shifted[index].column: self._shifted[index].shift for index in used}
+
     @cached_property
     def log_offsets(self) -> dict[int, float]:
         """Return log(|shift| / range), at least 0, for each column that has a shifted copy."""

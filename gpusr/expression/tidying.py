@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from gpusr.expression.operators import Operator
-from gpusr.expression.program import Node, Program, constant
+from gpusr.expression.program import Node, Program, constant, with_signed_numbers
 from gpusr.expression.traversal import fold
 
 _ONE, _MINUS_ONE = (constant(1),), (constant(-1),)
@@ -32,6 +32,19 @@ def _without_minus(program: Program) -> Program | None:
         return (constant(value),), (constant(-value),) if value < 0 else None
 
     return fold(program, number, lambda index: ((Node("variable", index),), None), apply)[1]
+
+
+def with_plain_signs(program: Program) -> Program:
+    """Return the program with -2 for -(2), and a - 2 for a + -2. Its values stay the same."""
+
+    def apply(operator: Operator, arguments: list[Program]) -> Program:
+        name = operator.name
+        if name in ("add", "sub") and (positive := _without_minus(arguments[1])):
+            return (*arguments[0], *positive, Node("sub" if name == "add" else "add"))
+        return (*(node for argument in arguments for node in argument), Node(name))
+
+    signed = with_signed_numbers(program)
+    return fold(signed, lambda c: (constant(c),), lambda i: (Node("variable", i),), apply)
 
 
 def _alternatives(name: str, left: Program, right: Program) -> Iterator[tuple[str, list[Program]]]:

@@ -121,5 +121,10 @@ class ClassifierModel(Model):
         pairs = zip(names, record.programs, strict=True)
         return [f"score({name}) = {display_text(record, program)}" for name, program in pairs]
 
+    def _equation(self) -> str:
+        if self._classes.further:
+            return self.latex()
+        return f"{as_text(f'log odds({self._classes.labels[1]})')} = {self.latex()}"
+
     def __repr__(self) -> str:
         return f"<ClassifierModel {self} (size {self.size}, log loss {self.log_loss:.4g})>"

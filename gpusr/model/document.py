@@ -46,6 +46,14 @@ class StoredMeasures(_Part):
     auc: float
 
 
+class StoredRows(_Part):
+    features: dict[str, list[FiniteFloat]]
+    weights: Annotated[list[Annotated[FiniteFloat, Field(ge=0)]], Field(min_length=1)]
+    groups: list[Annotated[int, Field(ge=0)]] | None = None
+    targets: list[FiniteFloat] | None = None
+    bounds: dict[str, Pair[float | None, float | None]] = {}
+
+
 class Document(_Part):
     version: Literal[1, 2, 3, 4, 5]
     variables: list[str]
@@ -69,4 +77,9 @@ class Document(_Part):
     measures: StoredMeasures | None = None
     parameters: list[StoredParameter] | None = None
     scatter: StoredScatter | None = None
+    name: str | None = None
+    fixed: dict[str, FiniteFloat] = {}
+    probability: Annotated[float, Field(ge=0, le=1)] = 1.0
+    alternatives: list[dict[str, Any]] = []
+    rows: StoredRows | None = None
     front: list[dict[str, Any]] = []

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,23 +15,24 @@ from gpusr.data.feature_scaling import is_far
 from gpusr.data.labelled_tables import columns_of, encoded_rows
 from gpusr.data.labels import Codes
 from gpusr.errors import InputError, unknown_name
-from gpusr.expression.latex import to_latex
+from gpusr.expression.latex import as_text, symbol_latex, to_latex
 from gpusr.expression.printing import printed, quote_name
-from gpusr.expression.program import Program, definitions_in, round_constants, with_signed_numbers
+from gpusr.expression.program import Program, definitions_in, round_constants
 from gpusr.expression.reference import Floats, folded
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.symbolic import to_sympy, to_sympy_text
+from gpusr.expression.tidying import with_plain_signs
 from gpusr.expression.traversal import expanded, expanded_size
+from gpusr.model.bands import interval_of
+from gpusr.model.deriving import derived
 from gpusr.model.estimates import Estimates, parameter_names
 from gpusr.model.exports import FORMATS, c, excel, python
+from gpusr.model.inverting import inverted
 from gpusr.model.parameters import Parameters
+from gpusr.model.quantities import Quantity
 from gpusr.model.record import Record
 from gpusr.model.storage import as_json, write_record
 
-Interval = Callable[[Floats, Codes | None], tuple[Floats, Floats]]
-"""An `Interval` maps rows of features and their groups to lower and upper bounds."""
-
-INTERVALS = ("observation", "curve")
 _MOST_EXPORTED_NODES = 100_000
 _SOURCES = {
     "python": python.to_numpy,
@@ -58,32 +59,13 @@ def rows_for(record: Record, X: Any, who: str) -> tuple[Floats, Codes | None]:
             f"X has {len(columns)} features, but {who} is expecting {len(inputs)} features as input"
         )
     if record.labelled:
-        return encoded_rows(record.labelled, columns, record.used_columns)
+        optional = record.columns_of_alternatives
+        return encoded_rows(record.labelled, columns, record.used_columns, optional)
     return columns.T, None
 
 
 def predictions(record: Record, X: Any, who: str) -> Floats:
     return record.outputs(*rows_for(record, X, who))
-
-
-def interval_of(record: Record, level: Any, of: Any) -> Interval:
-    if of not in INTERVALS:
-        raise unknown_name("kind of interval", of, INTERVALS)
-    if not (isinstance(level, float | np.floating) and 0 < level < 1):
-        raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}")
-    if record.classes:
-        raise InputError("a classifier has no intervals: it gives the probability of each class")
-    if record.mean_loss and not (record.estimates and record.estimates.has_errors):
-        raise InputError(
-            "a loss of your own says nothing of the noise, so this model holds no errors. For "
-            "bounds on new observations, fit two quantiles"
-        )
-    if not (estimates := record.estimates):
-        raise InputError(
-            "this model holds no errors, since score made it from plain numbers, or an older "
-            "gpusr saved it: fit it again as a template, with names for its constants"
-        )
-    return partial(estimates.interval, record.template, level=float(level), of_curve=of == "curve")
 
 
 def display_text(record: Record, program: Program) -> str:
@@ -98,7 +80,7 @@ def display_text(record: Record, program: Program) -> str:
         units.get(first + p, "") for p, node in enumerate(program) if node.name == "constant"
     )
     return printed(
-        with_signed_numbers(round_constants(program, record.digits)),
+        with_plain_signs(round_constants(program, record.digits)),
         lambda value: f"{value!r}[{next(constant_units)}]".removesuffix("[]"),
         lambda index: quote_name(record.symbols[index]),
         {},
@@ -136,6 +118,22 @@ class Model:
         return Parameters(record, record.estimates or _estimates_without_errors(record))
 
     @property
+    def name(self) -> str | None:
+        """The name of the curve, such as Michaelis-Menten, if a search found a named one."""
+        return self._record.name
+
+    @property
+    def probability(self) -> float:
+        """The form's probability among the alternatives, which is 1 if it is taken as given."""
+        return self._record.probability
+
+    @property
+    def alternatives(self) -> list[Self]:
+        """The distinct forms that the fit found likely, the likeliest first."""
+        forms, rows = self._record.alternatives, self._record.rows
+        return [type(self)(form.among(forms, rows)) for form in forms] or [self]
+
+    @property
     def size(self) -> int:
         """The number of nodes in the formula, with the coefficients of scaling."""
         return self._record.size
@@ -170,13 +168,45 @@ class Model:
         return predictions(self._record, X, "the model")
 
     def interval(
-        self, X: Any, level: float = 0.95, of: str = "observation"
+        self, X: Any, level: float = 0.95, of: str = "observation", forms: str = "all"
     ) -> tuple[Floats, Floats]:
         """Return lower and upper bounds on a new observation at each row, or on the "curve".
 
-        The bounds take the formula's form as given.
+        The bounds allow for the alternatives, unless `forms` is "given".
         """
-        return interval_of(self._record, level, of)(*rows_for(self._record, X, "the model"))
+        return interval_of(self._record, level, of, forms)(*rows_for(self._record, X, "the model"))
+
+    def derive(
+        self,
+        formula: str,
+        level: float = 0.95,
+        *,
+        at: Mapping[str, Any] | None = None,
+        forms: str = "all",
+    ) -> Quantity:
+        """Return a function of the parameters, such as log(2)/k, with its error and interval.
+
+        A group's parameter is written as k[label], unless `at` names the group.
+        """
+        return derived(self._record, formula, level, at, forms)
+
+    def invert(
+        self,
+        prediction: float,
+        level: float = 0.95,
+        *,
+        variable: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        within: tuple[float, float] | None = None,
+        of: str = "curve",
+        forms: str = "all",
+    ) -> Quantity:
+        """Return the value of a `variable` that gives this prediction, with its error and interval.
+
+        `at` has any other features and the group, and `within` chooses among several solutions.
+        With `of="observation"`, the prediction is a measured value, and its noise counts too.
+        """
+        return inverted(self._record, prediction, variable, at, within, level, of, forms)
 
     def sympy(self) -> Any:
         return to_sympy(self._export_program(), self._record.symbols, self._has_far_variable())
@@ -225,8 +255,17 @@ class Model:
     def _lines(self) -> list[str]:
         return [f"{self._record.target or 'y'} = {self}"]
 
+    def _equation(self) -> str:
+        """Return the formula as a LaTeX equation for the target."""
+        return f"{symbol_latex(self._record.target or 'y')} = {self.latex()}"
+
+    def _repr_latex_(self) -> str:
+        name = rf" \quad {as_text(f'({self.name})')}" if self.name else ""
+        return rf"$\displaystyle {self._equation()}{name}$"
+
     def __repr__(self) -> str:
-        return f"<Model {self} (size {self.size}, R² {self.r2:.6g})>"
+        name = f"{self.name}, " if self.name else ""
+        return f"<Model {self} ({name}size {self.size}, R² {self.r2:.6g})>"
 
 
 def with_training(

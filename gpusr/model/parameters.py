@@ -55,7 +55,8 @@ def _round_to_error(value: float, error: float) -> tuple[str, str, int]:
     return first, second, shared
 
 
-def _as_text(value: float, error: float) -> str:
+def with_error(value: float, error: float) -> str:
+    """Return a value and its standard error, with only the digits that the error leaves."""
     first, second, power = _round_to_error(value, error)
     text = f"{first} ± {second}" if second else first
     if power:
@@ -182,7 +183,7 @@ class Parameters(Mapping[str, Parameter]):
 
     def _lines(self, most_groups: float = math.inf) -> list[str]:
         shown = int(min(len(self._labels), most_groups))
-        shared, by_group = self._tables(_as_text, _name_as_text, shown)
+        shared, by_group = self._tables(with_error, _name_as_text, shown)
         tables = [shared, [[a, *b] for a, b in zip(self._first_column(), by_group, strict=False)]]
         lines = [line for table in tables if table for line in aligned(table).split("\n")]
         rest = len(self._labels) - shown if by_group else 0

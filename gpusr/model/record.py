@@ -1,7 +1,7 @@
 """A `Record` holds all that is known of a model. `Model` is its public interface."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from gpusr.expression.printing import to_text
 from gpusr.expression.program import Program, constants_in, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.template import Template
+from gpusr.expression.tidying import with_plain_signs
 from gpusr.model.class_measures import (
     ClassMeasures,
     brier_errors,
@@ -23,6 +24,7 @@ from gpusr.model.class_measures import (
     log_probabilities,
 )
 from gpusr.model.estimates import Estimates
+from gpusr.model.rows import ProfileRows
 
 ALL_DIGITS = 17
 
@@ -71,6 +73,14 @@ class Record:
     estimates: Estimates | None = field(default=None, compare=False)
     labelled: Encoding | None = field(default=None, compare=False)
     """The encoding, if the table had columns of labels."""
+    name: str | None = None
+    """The name of the curve that the formula is, in whose usual parameters it is then written."""
+    fixed: tuple[tuple[str, float], ...] = ()
+    """The usual parameters that are simple numbers in this formula."""
+    probability: float = field(default=1.0, compare=False)
+    alternatives: tuple["Record", ...] = field(default=(), compare=False)
+    """The fit's likely forms, the likeliest first. A form that is taken as given has none."""
+    rows: ProfileRows | None = field(default=None, compare=False)
 
     @property
     def loss(self) -> float:
@@ -85,9 +95,14 @@ class Record:
     def nodes(self) -> Program:
         return sum(self.programs, ())
 
+    @cached_property
+    def _written(self) -> tuple[Program, ...]:
+        """The programs as text. A named curve's minus sign, as in exp(-k*x), joins its number."""
+        return (with_plain_signs(self.program),) if self.name else self.programs
+
     @property
     def size(self) -> int:
-        return sum(map(len, self.programs))
+        return sum(map(len, self._written))
 
     @property
     def complexity(self) -> int:
@@ -95,7 +110,8 @@ class Record:
 
     def text(self, write: Callable[[Program], str] | None = None) -> str:
         """Return the formula, with each program written by `write`, or else exactly."""
-        texts = [write(p) if write else to_text(p, self.symbols) for p in self.programs]
+        exact = (to_text(program, self.symbols) for program in self._written)
+        texts = [*(map(write, self.programs) if write else exact)]
         return f"softmax({', '.join(texts)})" if texts[1:] else texts[0]
 
     @property
@@ -109,6 +125,17 @@ class Record:
     @property
     def used_columns(self) -> list[int]:
         return [index for index in variables_in(self.nodes) if index < len(self.variables)]
+
+    @property
+    def columns_of_alternatives(self) -> list[int]:
+        """The further features that the alternatives use."""
+        used = {column for form in self.alternatives for column in form.used_columns}
+        return sorted(used - {*self.used_columns})
+
+    def among(self, alternatives: Sequence["Record"], rows: ProfileRows | None) -> "Record":
+        """Return the record with the alternatives and the rows that all models of a fit share."""
+        forms = tuple(replace(form, alternatives=(), rows=rows) for form in alternatives)
+        return replace(self, alternatives=forms, rows=rows)
 
     @property
     def used_inputs(self) -> list[int]:

@@ -21,25 +21,47 @@ from gpusr.expression.traversal import operator_named
 from gpusr.io.files import write_atomically
 from gpusr.model.class_measures import ClassMeasures
 from gpusr.model.record import Classes, ModelUnits, Record
-from gpusr.model.stored_estimates import encoding_in, estimates_in, to_fields
+from gpusr.model.stored_estimates import (
+    encoding_in,
+    estimates_in,
+    rows_as_fields,
+    rows_in,
+    to_fields,
+)
 
 if TYPE_CHECKING:
     from gpusr.model.document import Document
 
 FORMAT, VERSION = "gpusr-model", 5
-# The members of a stored front take these fields from the model that holds them.
+# Stored alternatives, and the members of a front, take these fields from the model that holds them.
 _SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
 _SHARED += ("labels", "groups", "classes")
 _PLAIN_FIELDS = ("named", "rmse", "r2", "digits", "surcharge", "target", "unnamed_width")
+_PLAIN_FIELDS += ("name", "probability")
+
+
+def _own_fields(record: Record) -> dict[str, Any]:
+    return {key: value for key, value in _fields(record).items() if key not in _SHARED}
 
 
 def to_document(record: Record) -> dict[str, Any]:
+    document = _fields(record)
+    if record.alternatives:
+        document["alternatives"] = [*map(_own_fields, record.alternatives)]
+    if record.rows:
+        document["rows"] = rows_as_fields(record.rows, record.variables)
+    return document
+
+
+def _fields(record: Record) -> dict[str, Any]:
     def node_fields(node: Node) -> dict[str, Any]:
         if node.name == "variable":
             return {"variable": record.symbols[int(node.operand)]}
         return {"constant": node.operand} if node.name == "constant" else {"operator": node.name}
 
     optional: dict[str, Any] = {
+        "name": record.name,
+        "fixed": dict(record.fixed),
         "target": record.target,
         "ranges": {name: [low, high] for name, low, high in record.ranges},
         "surcharge": record.surcharge,
@@ -69,6 +91,7 @@ def to_document(record: Record) -> dict[str, Any]:
         # JSON has no infinity, and the R² of a fit that is far off may overflow.
         "r2": max(record.r2, -sys.float_info.max),
         "digits": record.digits,
+        "probability": record.probability,
         **({} if record.weighted_error is None else {"loss": record.weighted_error}),
         **{key: value for key, value in optional.items() if value},
         "nodes": [node_fields(node) for node in record.program],
@@ -134,7 +157,16 @@ def _record(document: "Document") -> Record:
         else None,
         estimates=estimates_in(document, program, len(variables)),
         labelled=encoding,
+        fixed=(*document.fixed.items(),),
+        rows=rows_in(document, variables),
     )
+
+
+def _member(fields: Any, holder: dict[str, Any]) -> Record:
+    """Read an alternative or a member of the front."""
+    if not isinstance(fields, dict) or fields.keys() & {"alternatives", "front"}:
+        raise InputError("it is damaged: a model within it is malformed")
+    return from_document(fields | {key: holder[key] for key in _SHARED if key in holder})
 
 
 def from_document(content: Any) -> Record:
@@ -159,7 +191,10 @@ def from_document(content: Any) -> Record:
         raise InputError(f"it is damaged: {error}") from None
     if document.formula not in (None, record.text()):
         raise InputError("its formula differs from its nodes, so one of them was edited")
-    return record
+    alternatives = [_member(fields, content) for fields in document.alternatives]
+    if not all(form.probability for form in alternatives):
+        raise InputError("it is damaged: an alternative has no probability")
+    return record.among(alternatives, record.rows)
 
 
 # Pickles hold the versioned document too, so that they outlive changes to the class.
@@ -169,8 +204,7 @@ copyreg.pickle(Record, lambda record: (from_document, (to_document(record),)))
 def as_json(record: Record, front: Sequence[Record] = ()) -> str:
     document = to_document(record)
     if front:
-        members = map(to_document, front)
-        document["front"] = [{k: v for k, v in m.items() if k not in _SHARED} for m in members]
+        document["front"] = [*map(_own_fields, front)]
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
@@ -185,9 +219,8 @@ def read_records(path: str | os.PathLike[str]) -> tuple[Record, list[Record]]:
     try:
         document = json.loads(Path(path).read_bytes())
         record = from_document(document)
-        members = document.get("front", [])
-        shared = {key: document[key] for key in _SHARED if key in document}
-        return record, [from_document(member | shared) for member in members] or [record]
+        members = (_member(fields, document) for fields in document.get("front", []))
+        return record, [m.among(record.alternatives, record.rows) for m in members] or [record]
     except InputError as error:
         raise InputError(f"cannot load {path}: {error}") from None
     except (ValueError, OverflowError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""Read and write the part of a model file that holds the constants' errors and the labels."""
+"""Read and write the parts of a model file that errors and intervals rest on."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ import numpy as np
 from gpusr.data.labels import Encoding
 from gpusr.expression.program import Program
 from gpusr.model.estimates import Estimates
+from gpusr.model.rows import ProfileRows
 from gpusr.spec.likelihoods.base import Scatter
 
 if TYPE_CHECKING:
@@ -39,6 +40,37 @@ def to_fields(estimates: Estimates) -> dict[str, Any]:
         "parameters": [parameter_fields(index) for index in range(len(estimates.names))],
         **({"scatter": scatter} if estimates.has_errors else {}),
     }
+
+
+def rows_as_fields(rows: ProfileRows, variables: tuple[str, ...]) -> dict[str, Any]:
+    arrays = {"weights": rows.weights, "groups": rows.groups, "targets": rows.targets}
+    return {
+        "features": {variables[column]: values.tolist() for column, values in rows.columns.items()},
+        **{key: values.tolist() for key, values in arrays.items() if values is not None},
+        "bounds": {
+            name: [end if math.isfinite(end) else None for end in ends]
+            for name, ends in rows.bounds.items()
+        },
+    }
+
+
+def rows_in(document: "Document", variables: tuple[str, ...]) -> ProfileRows | None:
+    """Return any rows, or raise ValueError or LookupError if the fields are damaged."""
+    if not (rows := document.rows):
+        return None
+    columns = {variables.index(name): np.array(values) for name, values in rows.features.items()}
+    lists = [*rows.features.values(), *filter(None, [rows.groups, rows.targets]), rows.weights]
+    groups = len(document.labels[document.groups]) if document.groups else 0
+    if len({*map(len, lists)}) > 1 or max(rows.groups or [-1]) >= groups:
+        raise ValueError("the rows do not match each other or the groups")
+    bounds = {
+        name: (-math.inf if low is None else low, math.inf if high is None else high)
+        for name, (low, high) in rows.bounds.items()
+    }
+    codes, targets = (
+        np.array(values) if values else None for values in (rows.groups, rows.targets)
+    )
+    return ProfileRows(columns, codes, np.array(rows.weights), targets, bounds)
 
 
 def encoding_in(document: "Document", inputs: tuple[str, ...]) -> Encoding | None:

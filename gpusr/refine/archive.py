@@ -1,4 +1,4 @@
-"""This module keeps the best formula of each size, and from those the front and the choice."""
+"""This module keeps the best formula of each size for the front, and the best one's rivals."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,10 +12,11 @@ from gpusr.refine.fitting.sharing import Fit
 from gpusr.refine.structures.base import Structure
 from gpusr.spec.likelihoods.base import Likelihood
 
-# Two formulas are a near tie within odds of 3 to 1.
-_NEAR_TIE = math.log(3)
 # A formula whose description is this much longer than the best has no support in the data.
 _OUT_OF_REACH = 5.0
+RIVAL_REACH = 7.0
+"""A form whose description is this much longer than the best has no part in an interval."""
+_MOST_RIVALS = 24
 # Other values for a template must gain this in log likelihood, so that parameters keep their roles.
 _SAME_FIT = 0.01
 
@@ -46,6 +47,10 @@ def _rank(candidate: Candidate) -> tuple[float, int, float]:
     return candidate.description_length, candidate.size, candidate.loss
 
 
+def _form_of(candidate: Candidate) -> Any:
+    return candidate.formula.template.program, candidate.formula.varies.tobytes()
+
+
 def are_supported(lengths: Sequence[float]) -> Iterator[bool]:
     """Mark the description lengths that are within reach of all earlier ones."""
     pairs = zip(lengths, accumulate(lengths, min), strict=True)
@@ -55,8 +60,12 @@ def are_supported(lengths: Sequence[float]) -> Iterator[bool]:
 class Archive:
     """An `Archive` keeps the candidate with the shortest description for each size."""
 
-    def __init__(self, likelihood: Likelihood, structure: Structure) -> None:
-        self.likelihood, self.structure = likelihood, structure
+    def __init__(
+        self, likelihood: Likelihood, structure: Structure, is_final: bool = False
+    ) -> None:
+        """Only an archive that `is_final` applies the slow guards and constraints to all rivals."""
+        self.likelihood, self.structure, self._is_final = likelihood, structure, is_final
+        self._by_form: dict[Any, Candidate] = {}
         self.lengths = DescriptionLength(likelihood, structure)
         self.by_size: dict[int, Candidate] = {}
         first = structure.first_formula(likelihood)
@@ -68,11 +77,13 @@ class Archive:
 
     def state(self) -> list[Any]:
         tables = self.by_size, self.refused
-        return [[[size, c.stored()] for size, c in table.items()] for table in tables]
+        by_size = [[[size, c.stored()] for size, c in table.items()] for table in tables]
+        return [*by_size, [candidate.stored() for candidate in self._by_form.values()]]
 
     def restore(self, state: list[Any]) -> None:
-        tables = ({size: Candidate.restored(c) for size, c in table} for table in state)
+        tables = ({size: Candidate.restored(c) for size, c in table} for table in state[:2])
         self.by_size, self.refused = tables
+        self._by_form = {_form_of(c): c for c in map(Candidate.restored, state[2])}
         self._front = []
 
     def cost_of(self, candidate: Candidate) -> float:
@@ -90,10 +101,12 @@ class Archive:
         credit = lengths.dependence_credit(formula) if formula.trees else 0.0
         length, for_poles = lengths.of(described, loss) + group_cost - credit, 0.0
         # The guards are slow, and are skipped where they cannot matter.
-        if length <= to_beat and len(formula) > 1:
+        best = self.best().description_length
+        as_rival = best + RIVAL_REACH if self._is_final else -math.inf
+        if length <= max(to_beat, as_rival) and len(formula) > 1:
             for_poles = lengths.pole_cost(formula, loss)
             length += for_poles
-            if length <= min(to_beat, self.best().description_length + _OUT_OF_REACH):
+            if length <= max(min(to_beat, best + _OUT_OF_REACH), as_rival):
                 length += lengths.precision_cost(described, loss, for_poles > 0, credit)
         return self._offer(
             Candidate(formula, size, loss, length, for_poles > 0, group_cost, credit)
@@ -108,6 +121,7 @@ class Archive:
 
     def _offer(self, new: Candidate) -> Candidate:
         """Keep a candidate that is the best of its size. A refused one may lead to a neighbour."""
+        self._keep_as_rival(new)
         if (held := self.by_size.get(new.size)) and not self._replaces(new, held):
             return new
         if new.description_length == math.inf or self.structure.violation(new.formula):
@@ -116,6 +130,22 @@ class Archive:
             return replace(new, description_length=new.description_length + _OUT_OF_REACH)
         self.by_size[new.size], self._front = new, []
         return new
+
+    def _keep_as_rival(self, new: Candidate) -> None:
+        if not new.description_length < self.best().description_length + RIVAL_REACH:
+            return
+        if (held := self._by_form.get(form := _form_of(new))) and not self._replaces(new, held):
+            return
+        if not (self._is_final and self.structure.violation(new.formula)):
+            self._by_form[form] = new
+        if len(self._by_form) > 2 * _MOST_RIVALS:
+            self._by_form = {_form_of(candidate): candidate for candidate in self.rivals()}
+
+    def rivals(self) -> list[Candidate]:
+        """Return the best candidate of each form that is within reach, the likeliest first."""
+        limit = self.best().description_length + RIVAL_REACH
+        within = (c for c in self._by_form.values() if c.description_length < limit)
+        return sorted(within, key=_rank)[:_MOST_RIVALS]
 
     def _replaces(self, new: Candidate, held: Candidate) -> bool:
         if not new.formula.trees:
@@ -164,8 +194,3 @@ class Archive:
         """Return the least loss of any candidate without a pole, up to the given size."""
         losses = (c.loss for c in self.by_size.values() if c.size <= size and not c.has_pole)
         return min(losses, default=math.inf)
-
-    def near_ties(self, chosen: Candidate) -> list[Candidate]:
-        """Return the other members of the front that the data support about as well."""
-        limit = chosen.description_length + _NEAR_TIE
-        return [c for c in self.front() if c.size != chosen.size and c.description_length < limit]

@@ -21,7 +21,8 @@ from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.traversal import top_level_parts
 from gpusr.model.class_measures import log_probabilities
 from gpusr.model.record import ALL_DIGITS, Record, as_classifier
-from gpusr.refine.archive import are_supported
+from gpusr.refine.archive import RIVAL_REACH, are_supported
+from gpusr.refine.finishing.alternatives import with_probabilities
 from gpusr.refine.fitting.generalised_linear import head_start, screened_columns
 from gpusr.refine.fitting.linear_model import from_reference_levels
 from gpusr.refine.fitting.ridge import Quadratic, Ridge, RidgeFit
@@ -29,7 +30,7 @@ from gpusr.refine.guards.poles import PoleDetector, Singularity
 from gpusr.refine.pipeline import Pipeline
 from gpusr.refine.priors.forms import linear_cost
 from gpusr.refine.priors.numbers import fitted_cost
-from gpusr.refine.results import Results, front_through
+from gpusr.refine.results import Results, among_alternatives, front_through
 from gpusr.refine.verification import DISPLAY_TOLERANCE, MIN_DIGITS
 from gpusr.spec.likelihoods.bernoulli import PSEUDO_ROWS
 from gpusr.spec.likelihoods.gaussian import Gaussian
@@ -210,7 +211,11 @@ class JointChoice:
             shown = {record: self._with_digits(record) for record in front}
         likelihood, chosen = Gaussian(self._data), shown[records[0]]
         poles = self._singularities(chosen)
-        return Results([*shown.values()], chosen, likelihood, singularities=poles)
+        limit = lengths[records[0]] + RIVAL_REACH
+        likely = {shown[r]: lengths[r] for r in records if r in shown and lengths[r] < limit}
+        alternatives = with_probabilities(likely)
+        front, chosen = among_alternatives(shown.values(), chosen, alternatives)
+        return Results(front, chosen, likelihood, [], alternatives, poles)
 
     def _singularities(self, record: Record) -> list[Singularity] | None:
         if self._spec.domain.mode != "auto":

@@ -6,8 +6,10 @@ end, `WholeTable` takes the front to all rows.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +20,9 @@ from gpusr.expression.formula import Formula, with_parameters
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.expression.reference import Floats
 from gpusr.model.record import Record
-from gpusr.refine.archive import Archive, Candidate
+from gpusr.refine.archive import RIVAL_REACH, Archive, Candidate
 from gpusr.refine.failures import skip_on_failure
+from gpusr.refine.finishing.alternatives import MOST_ALTERNATIVES, Distinct, freer_forms
 from gpusr.refine.finishing.levels import with_free_levels
 from gpusr.refine.finishing.records import model_formula
 from gpusr.refine.finishing.whole_table import WholeTable
@@ -41,7 +44,9 @@ _SLACK = 1.2
 _HOPED_SAVING = 0.6
 # With groups, a proposal is fitted only if its description may come this close to its rival's.
 _WITHIN_REACH = 8.0
-_MOST_RIVALS = 8
+_MOST_RIVALS, _MOST_EARLIER = 8, 32
+# So many of the likeliest forms are also tried with one more parameter, in so many ways in all.
+_FREED, _MOST_FREER = 3, 24
 # Residuals are tested for a pattern only in a table of up to this many rows.
 _SMALL_ROWS = 2048
 # Weights change little if each error is within this share of its target.
@@ -74,6 +79,8 @@ class Pipeline:
         self._reweighter = Reweighter(self._first, structure)
         self.further_finalists: list[Candidate] = []
         """The candidates that have shown their worth on more than the working rows."""
+        self._earlier_rivals = deque[Formula](maxlen=_MOST_EARLIER)
+        """The formulas that may be alternatives, but are not fitted under the present noise."""
         self.noises = 0
         """The number of times that a new noise has been adopted."""
         self._start(self._first)
@@ -95,6 +102,7 @@ class Pipeline:
             "archive": self.archive.state(),
             "promising": [candidate.stored() for candidate in self._promising],
             "further_finalists": [candidate.stored() for candidate in self.further_finalists],
+            "earlier_rivals": [formula.stored() for formula in self._earlier_rivals],
             "visited": stored_programs(self._simplifier.visited),
             "trials": self.trials,
             "noises": self.noises,
@@ -107,6 +115,7 @@ class Pipeline:
         self.archive.restore(state["archive"])
         self._promising = [*map(Candidate.restored, state["promising"])]
         self.further_finalists = [*map(Candidate.restored, state["further_finalists"])]
+        self._earlier_rivals.extend(map(Formula.restored, state["earlier_rivals"]))
         self._simplifier.visited = set(restored_programs(state["visited"]))
         self._simplifier.trials, self.noises = state["trials"], state["noises"]
 
@@ -126,6 +135,10 @@ class Pipeline:
     def consider(self, candidates: Iterable[Candidate]) -> None:
         """Keep candidates for simplification, which may yet make them the best."""
         self._promising += candidates
+
+    def keep_as_rivals(self, formulas: Iterable[Formula | None]) -> None:
+        """Keep formulas to be fitted at the end, in case they are alternatives."""
+        self._earlier_rivals.extend(filter(None, formulas))
 
     def add_proposals(self, proposals: Sequence[Proposal]) -> None:
         """Normalise and refit each formula. If that fails or gives a pole, add the evolved one."""
@@ -261,6 +274,7 @@ class Pipeline:
 
     def _refit_under(self, likelihood: Likelihood) -> None:
         trials, front = self.trials, [candidate.formula for candidate in self.archive.front()]
+        self.keep_as_rivals(c.formula for c in reversed(self.archive.rivals()[:_MOST_RIVALS]))
         self._start(likelihood)
         self._simplifier.trials = trials
         self.add(front)
@@ -335,8 +349,36 @@ class Pipeline:
         finalists = [*map(self._tamest, [best, *self.further_finalists, *others])]
         return with_free_levels(finalists, self.archive, self.fitter)
 
+    def _add_rivals(self, formulas: Iterable[Formula], is_late: Callable[[], bool]) -> None:
+        """Fit the forms that are new, each only so far as it may come within reach of the best."""
+        archive, likelihood = self.archive, self.likelihood
+        best, known = archive.best(), {c.formula.template for c in archive.rivals()}
+        new = [*{f.template: f for f in formulas if f.template not in known}.values()]
+        cutoff = likelihood.loosened(best.loss, min(2 * RIVAL_REACH / likelihood.effective_rows, 2))
+        if new and not (self.structure.has_groups and is_late()):
+            for fit in filter(None, self.fitter.fit(new, [cutoff] * len(new), is_late)):
+                archive.add(fit)
+
+    def _distinct_rivals(self) -> Iterator[Candidate]:
+        distinct = Distinct(self.fitter.solver, self.archive.best().loss)
+        return filter(distinct.is_new, self.archive.rivals())
+
+    def _look_for_alternatives(self, is_late: Callable[[], bool]) -> None:
+        """Fit the earlier rivals again, and then free a number of each of the likeliest forms."""
+        if not (self.structure.arities and 0 < self.archive.relative_loss() < math.inf):
+            return
+        self._add_rivals(self._earlier_rivals, is_late)
+        likeliest = [c.formula for c in islice(self._distinct_rivals(), _FREED)]
+        self._add_rivals(islice(freer_forms(likeliest, self.structure), _MOST_FREER), is_late)
+
     def results(self, is_late: Callable[[], bool]) -> Results:
+        rivals = []
+        with skip_on_failure("looking for alternatives"):
+            self._look_for_alternatives(is_late)
+            rivals = [*map(self._tamest, islice(self._distinct_rivals(), MOST_ALTERNATIVES))]
         finalists = self._finalists()
+        seen = {candidate.formula.template for candidate in finalists}
+        finalists += [c for c in rivals if c.formula.template not in seen and c.formula.trees]
         return self._table.results(
             self.archive, self.fitter, finalists, *self._reference(), is_late
         )

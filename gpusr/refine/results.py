@@ -1,11 +1,12 @@
 """This module defines the results that a fit returns."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from gpusr.data.variables import UserProgram
 from gpusr.model.record import Record
+from gpusr.model.rows import ProfileRows
 from gpusr.refine.guards.poles import Singularity
 from gpusr.spec.likelihoods.base import Likelihood
 
@@ -29,13 +30,15 @@ class Results:
     """The likelihood of all rows, with the noise that was assumed."""
     snaps: list[Snap] = field(default_factory=list)
     """The numbers in the chosen formula that were moved to simple ones."""
-    near_ties: list[Record] = field(default_factory=list)
+    alternatives: list[Record] = field(default_factory=list)
+    """The likely forms, from the chosen one on. If there are none, each form is taken as given."""
     singularities: list[Singularity] | None = None
     """The places where the chosen formula may be undefined, if a pole was admitted."""
     doubts: list[str] = field(default_factory=list)
     """The doubts about the chosen formula's parameters."""
-    holes: list[str] = field(default_factory=list)
-    """The text that fills each hole of a template in the chosen formula."""
+    remarks: list[str] = field(default_factory=list)
+    """Lines on the chosen formula, such as the text that fills each hole of a template."""
+    rows: ProfileRows | None = None
 
 
 class Findings(Protocol):
@@ -46,6 +49,16 @@ class Findings(Protocol):
     def front_programs(self) -> list[UserProgram]: ...
 
     def results(self, is_late: Callable[[], bool]) -> Results: ...
+
+
+def among_alternatives(
+    records: Iterable[Record], chosen: Record, alternatives: list[Record]
+) -> tuple[list[Record], Record]:
+    """Return the front and the choice, in which each record has its probability."""
+    known = {form: form for form in alternatives}
+    records = [known.get(record) or replace(record, probability=0.0) for record in records]
+    chosen = records[records.index(chosen)]
+    return front_through(records, chosen), chosen
 
 
 def front_through(records: Iterable[Record], chosen: Record) -> list[Record]:

@@ -24,7 +24,7 @@ _GROUP_COSTS, _HOLE_COSTS = (2.5, 25), (1.5, 10)
 
 
 class Coordinator:
-    state_version = 5
+    state_version = 6
     """The version of the state's layout. An older snapshot goes on from its formulas alone."""
 
     def __init__(

@@ -19,7 +19,7 @@ from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.printing import to_text
 from gpusr.model.record import Record
 from gpusr.refine.failures import skip_on_failure
-from gpusr.refine.finishing.records import with_classes_and_units
+from gpusr.refine.finishing.records import profile_rows, with_classes_and_units
 from gpusr.refine.results import Results
 from gpusr.search.budget import MAX_WORKING_ROWS
 from gpusr.search.coordinator import Coordinator
@@ -189,4 +189,7 @@ class Search:
                 self.history[-1] = self._progress(len(self.history)).row()
         is_late = self._budget.is_past_deadline
         results = self._coordinator.findings.results(is_late)
-        return with_classes_and_units(results, self._rows, self._spec.units, is_late)
+        results = with_classes_and_units(results, self._rows, self._spec.units, is_late)
+        with skip_on_failure("keeping rows for the profile likelihood"), np.errstate(all="ignore"):
+            results = replace(results, rows=profile_rows(results, self._spec))
+        return results

@@ -100,7 +100,7 @@ class StartWorker:
         fits = fits[np.isfinite(fits[:, 0])]
         fits = fits[np.argsort(fits[:, 0], kind="stable")]
         kinds = np.cumsum(np.diff(fits[:, 0], prepend=-np.inf) > _SAME * fits[:, 0])
-        order = np.lexsort((self._starts.distance_from_starts(fits[:, 1:]), kinds))
+        order = np.lexsort((self._form.distance_from_starts(fits[:, 1:]), kinds))
         return np.asarray(fits[order[np.unique(kinds, return_index=True)[1][:_PARENTS]]])
 
     def advance(self, count: int, is_rough: bool) -> Report:

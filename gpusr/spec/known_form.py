@@ -34,6 +34,17 @@ class BoundForm(NamedTuple):
     holes: Holes
     """The template with its holes, each of which is the sum of its arguments in `template`."""
 
+    @np.errstate(all="ignore")
+    def distance_from_starts(self, values: Floats) -> Floats:
+        """Return how far each fit is from the user's starts, or else from small positive values.
+
+        The distances are squared, so that parameters also keep the order of their starts.
+        """
+        given = self.starts
+        distances = np.log(np.abs(values / given)).clip(-50, 50) ** 2 + 10 * (values * given < 0)
+        plain = (values < 0) + np.log1p(np.abs(values)) / 100
+        return np.asarray(np.where(np.abs(given) > 0, distances, plain).sum(axis=1))
+
 
 def _normal(name: str) -> str:
     return unicodedata.normalize("NFKC", name)

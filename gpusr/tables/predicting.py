@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.expression.reference import Floats
+from gpusr.model.bands import Interval
 from gpusr.model.class_measures import log_probabilities
-from gpusr.model.model import Interval
 from gpusr.model.record import Record
 from gpusr.tables.matching import check_units, columns_for
 from gpusr.tables.reading import LISTED, Block, listing
@@ -35,7 +35,14 @@ class Predictor:
         self._encoding = record.encoding
         check_units(record, source, self._columns)
         inputs, labelled = self._encoding.inputs, self._encoding.labels
-        source.keep_as_text([index for i, index in self._columns.items() if inputs[i] in labelled])
+        self._further = record.columns_of_alternatives if interval else []
+        wanted = {self._encoding.features[i].column for i in self._further} - {*self._columns}
+        names = source.names if source.has_header or record.unnamed_width else []
+        self._optional = {i: source.find(inputs[i]) for i in wanted if inputs[i] in names}
+        """The columns that only alternatives use. An alternative that lacks one drops out."""
+        check_units(record, source, self._optional)
+        read = self._columns | self._optional
+        source.keep_as_text([index for i, index in read.items() if inputs[i] in labelled])
         self._ranges = {name: (low, high) for name, low, high in record.ranges}
         self._rows = 0
         self._outside_by_name = Counter[str]()
@@ -67,7 +74,14 @@ class Predictor:
                 self._outside_by_name[name] += int(beyond.sum())
                 outside |= beyond
                 incomplete |= np.isnan(values)
-            rows = encoding.encoded(columns, len(block.rows), record.used_columns)
+            for variable, index in self._optional.items():
+                if (name := encoding.inputs[variable]) in encoding.labels:
+                    labels = self._source.labels(block, index)
+                    columns[variable] = encoding.codes(name, labels, is_needed=False)
+                elif not (column := self._source.column(block, index)).fault:
+                    columns[variable] = column.values
+            wanted = [*record.used_columns, *self._further]
+            rows = encoding.encoded(columns, len(block.rows), wanted)
             if record.classes:
                 outputs = [*np.exp(log_probabilities(record.scores(*rows))).T]
             else:

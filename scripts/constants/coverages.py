@@ -25,7 +25,6 @@ _LAWS = (
     Law("a*x0**n", {"a": 2.7, "n": 1.62}, (1, 20), 15, (1.5, 0.05)),
     Law("a*x0 + b", {"a": 1.83, "b": 3.4}, (1, 10), 100, (0.5, 0.05)),
 )
-_GENERATIONS = 70
 
 
 def _covered(law: Law, is_relative: bool, part: str, seed: list[int]) -> list[float]:
@@ -33,8 +32,7 @@ def _covered(law: Law, is_relative: bool, part: str, seed: list[int]) -> list[fl
     rng, x = np.random.default_rng(seed), np.linspace(*law.ends, law.rows)
     clean = eval(law.template, vars(np) | law.truth | {"x0": x})
     y, again = clean + rng.normal(0, law.noises[is_relative], (2, len(x))) * clean**is_relative
-    is_searched = part == "searched"
-    options = {"generations": _GENERATIONS} if is_searched else {"template": law.template}
+    options = {"template": law.template}
     options |= {"loss": "relative" if is_relative else "squared"} if part == "known-loss" else {}
     model = SymbolicRegressor(n_jobs=1, random_state=0, **options).fit(x[:, None], y).model_
     found = []
@@ -42,7 +40,7 @@ def _covered(law: Law, is_relative: bool, part: str, seed: list[int]) -> list[fl
         low, high = model.interval(x[:, None], of=of)
         found += [*((low <= truth) & (truth <= high))[[0, -1]]]
     reach = t.ppf(0.975, law.rows - len(law.truth))
-    for name, value in () if is_searched else law.truth.items():
+    for name, value in law.truth.items():
         found.append(
             abs(model.parameters[name].value - value) <= reach * model.parameters[name].error
         )

@@ -7,24 +7,27 @@ rows only if it may be chosen.
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, islice
 
 from gpusr.data.copies import effective_rows
 from gpusr.errors import InputError
 from gpusr.expression.formula import Formula
-from gpusr.refine.archive import Archive, Candidate
+from gpusr.refine.archive import RIVAL_REACH, Archive, Candidate
 from gpusr.refine.failures import skip_on_failure
+from gpusr.refine.finishing.alternatives import MOST_ALTERNATIVES, Distinct, with_probabilities
 from gpusr.refine.finishing.presentation import Presenter
 from gpusr.refine.finishing.records import Recorder, doubts_about, large_sample, model_formula
 from gpusr.refine.finishing.snapping import released, snaps_in
+from gpusr.refine.finishing.twins import in_their_roles
 from gpusr.refine.fitting.fitter import FormulaFitter
 from gpusr.refine.fitting.generalised_linear import best_linear_models
 from gpusr.refine.fitting.linear_model import LinearModel
 from gpusr.refine.fitting.shape_repair import fit_within_shape
-from gpusr.refine.fitting.sharing import Fit, price_groups
+from gpusr.refine.fitting.sharing import Fit, other_sharings, price_groups
 from gpusr.refine.fitting.solver import FULLY, Solution
-from gpusr.refine.results import Results, Snap, front_through
+from gpusr.refine.results import Results, Snap, among_alternatives
 from gpusr.refine.structures.base import Structure
+from gpusr.refine.structures.template import TemplateStructure
 from gpusr.refine.verification import Verifier
 from gpusr.spec.likelihoods.base import Likelihood
 
@@ -57,7 +60,7 @@ class Finisher:
         self._spec = structure.spec
         self._variables = structure.variables
         self._working, self._likelihood, self._is_late = working, whole, is_late
-        self._archive, self._verifier = Archive(whole, structure), Verifier(whole)
+        self._archive, self._verifier = Archive(whole, structure, True), Verifier(whole)
         self._presenter, self._on_all_groups = Presenter(structure, working), on_all_groups
         self._sample = whole if structure.has_groups else large_sample(whole)
         self._is_same, self._is_long = working.likelihood is whole, self._sample is not whole
@@ -101,6 +104,8 @@ class Finisher:
             self._refit_contenders()
         with skip_on_failure("fitting the linear model"):
             self._add_linear_model()
+        with skip_on_failure("sharing a parameter between groups"):
+            self._add_other_sharings()
         chosen, snaps = self._archive.best(), list[Snap]()
         with skip_on_failure("testing a formula's simple numbers"):
             chosen, snaps = self._with_tested_snaps(chosen)
@@ -278,6 +283,15 @@ class Finisher:
             self._archive.add_at_cost(fit, model.cost)
             return
 
+    def _add_other_sharings(self) -> None:
+        """Add the choice with one more parameter shared or free, for each that is in doubt."""
+        best = self._archive.best()
+        if not self._structure.has_groups or best.loss <= self._likelihood.exact_loss:
+            return
+        fit = Fit(best.formula, best.loss, best.group_cost)
+        for other in other_sharings(self._fitter.solver, fit, RIVAL_REACH, self._is_late):
+            self._add_scored([other.formula], [other.formula], False)
+
     def _linear_fit(
         self, fitter: FormulaFitter, formula: Formula, model: LinearModel
     ) -> Fit | None:
@@ -335,17 +349,32 @@ class Finisher:
                 return solution.formula, solution.has_converged
         return formula, True
 
+    def _alternatives(self, chosen: Candidate) -> list[Candidate]:
+        distinct = Distinct(self._fitter.solver, chosen.loss)
+        rivals = (c for c in self._archive.rivals() if chosen.has_pole or not c.has_pole)
+        with skip_on_failure("comparing the alternatives"):
+            return [*islice(filter(distinct.is_new, [chosen, *rivals]), MOST_ALTERNATIVES)]
+        return [chosen]
+
     def _results(self, chosen: Candidate, snaps: list[Snap]) -> Results:
         structure, archive, rows = self._structure, self._archive, self._likelihood.all_rows
         recorder = Recorder(structure, self._verifier, self._sample)
         formula, has_converged = self._converge(chosen.formula)
+        likely, front = self._alternatives(chosen), archive.supported_front()
+        formulas = {c: c.formula for c in (chosen, *front, *likely)} | {chosen: formula}
+        recorder.name({formula: member.loss for member, formula in formulas.items()})
         records = {chosen: recorder.record(formula, self._share_of(formula), is_chosen=True)}
-        for member in archive.supported_front():
-            if member != chosen:
-                with skip_on_failure("finishing a formula"):
-                    share = self._share_of(member.formula)
-                    records[member] = recorder.record(member.formula, share)
-        record, doubts = records[chosen], []
+        for member in [*formulas][1:]:
+            with skip_on_failure("finishing a formula"):
+                records[member] = recorder.record(member.formula, self._share_of(member.formula))
+        record, doubts, remarks = records[chosen], [], []
+        if self._spec.form.is_fixed and record.estimates and record.estimates.are_determined.all():
+            assert isinstance(structure, TemplateStructure)
+            with skip_on_failure("looking for the template's twins"):
+                twin, remark = in_their_roles(formula, rows.X, structure)
+                if twin is not formula and not structure.violation(twin):
+                    formula, records[chosen] = twin, recorder.record(twin, 1.0, is_chosen=True)
+                record, remarks = records[chosen], [remark]
         if self._spec.form.template or structure.has_groups:
             doubts = doubts_about(record, formula, self._likelihood, self._spec, has_converged)
         if violation := self._repairs.get(formula):
@@ -354,10 +383,13 @@ class Finisher:
         if self._spec.domain.mode == "auto" and formula.trees:
             model = model_formula(formula, structure, rows)
             poles = archive.lengths.poles.singularities(model, record.loss)
-        ties = [records[tie] for tie in archive.near_ties(chosen) if tie in records]
-        front = front_through(records.values(), record)
-        holes = structure.hole_texts(formula, record.digits)
-        return Results(front, record, self._likelihood, snaps, ties, poles, doubts, holes)
+        # A form's first record is its likeliest.
+        lengths = {records[c]: c.description_length for c in reversed(likely) if c in records}
+        alternatives = with_probabilities(dict(reversed(lengths.items())))
+        members = [records[member] for member in (chosen, *front) if member in records]
+        shown, record = among_alternatives(dict.fromkeys(members), record, alternatives)
+        remarks += structure.hole_texts(formula, record.digits)
+        return Results(shown, record, self._likelihood, snaps, alternatives, poles, doubts, remarks)
 
     def _share_of(self, formula: Formula) -> float:
         return self._sample_share if formula in self._from_sample else 1.0

@@ -1,8 +1,9 @@
 """This module makes a model's record of a formula, and lists the doubts about that formula."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -14,10 +15,13 @@ from gpusr.expression.dimensions import unit_text
 from gpusr.expression.formula import Formula, Mask
 from gpusr.expression.template import Template
 from gpusr.model.record import ModelUnits, Record, as_classifier
+from gpusr.model.rows import ProfileRows
 from gpusr.refine.failures import skip_on_failure
+from gpusr.refine.finishing.alternatives import with_probabilities
+from gpusr.refine.finishing.naming import Found, Namer, Usual
 from gpusr.refine.finishing.uncertainty import estimates_of, undetermined
 from gpusr.refine.fitting.thresholds import thresholds_in
-from gpusr.refine.results import Results, front_through
+from gpusr.refine.results import Results, among_alternatives, front_through
 from gpusr.refine.structures.base import Structure
 from gpusr.refine.verification import Verifier
 from gpusr.spec.likelihoods.base import Likelihood
@@ -33,6 +37,8 @@ SAMPLE_ROWS = 32_768
 _CHOSEN_ROWS, _OTHER_ROWS = 1 << 17, 1 << 11
 # Once time is up, a whole front of classifiers is measured only up to this many probabilities.
 _QUICK_PROBABILITIES = 100_000
+# On a longer table, the linear error is so near the truth that a sample can correct it.
+_PROFILE_ROWS = 300
 _MOST_LISTED, _POOR_LOSS, _CHECKED_ROWS = 6, 1.1, 2048
 
 
@@ -98,15 +104,40 @@ class Recorder:
         """Let a `sample` of the verifier's rows set the digits of all formulas but the chosen."""
         self._structure, self._verifier, self._likelihood = structure, verifier, verifier.likelihood
         self._of_sample = verifier if sample is verifier.likelihood else Verifier(sample)
+        self._model = partial(model_formula, structure=structure, rows=self._likelihood.all_rows)
+        self._usual: dict[Formula, Usual] = {}
+
+    def name(self, losses: Mapping[Formula, float]) -> None:
+        """Find the usual forms of the formulas that are to be recorded, which have these losses."""
+        structure, rows = self._structure, self._likelihood.all_rows
+        variables, exact_loss = structure.variables, self._likelihood.exact_loss
+        if structure.spec.form.template or rows.classes:
+            return
+        with skip_on_failure("naming a formula"):
+            found = [
+                Found(self._model(f), variables.origins_in(f.typical), loss <= exact_loss)
+                for f, loss in losses.items()
+            ]
+            self._usual = Namer(structure.spec, rows, variables.user_ranges).usual_forms(found)
+
+    def _usual_form(self, model: Formula) -> Usual | None:
+        """Return the usual form if it agrees with the model on all rows, even at a zero dose."""
+        if not (usual := self._usual.get(model)):
+            return None
+        rows = self._likelihood.all_rows
+        outputs, expected = (f.outputs(rows.X, rows.groups) for f in (usual.formula, model))
+        return usual if np.abs(outputs - expected).max() <= 1e-9 * np.abs(expected).max() else None
 
     def record(self, formula: Formula, share: float, *, is_chosen: bool = False) -> Record:
         structure, predictor = self._structure, self._structure.variables.formula_to_user(formula)
-        model = model_formula(formula, structure, self._likelihood.all_rows)
+        if usual := self._usual_form(model := self._model(formula)):
+            predictor, model = usual.formula if model is predictor else predictor, usual.formula
         verifier = self._verifier.with_values(predictor)
         record = verifier.record(predictor.program, structure.spec.syntax.surcharge(model.program))
         with skip_on_failure("rounding a formula for display"):
             is_whole = is_chosen or self._of_sample is self._verifier
             record = (verifier if is_whole else self._of_sample).with_display_digits(record)
+        record = replace(record, name=usual.name, fixed=usual.fixed) if usual else record
         return with_estimates(record, model, self._likelihood, share, is_chosen)
 
 
@@ -183,9 +214,44 @@ def with_classes_and_units(
     if not (rows.classes or units):
         return results
     is_long = len(rows) * len(rows.classes or ()) > _QUICK_PROBABILITIES
-    records: list[Record] = []
-    for record in dict.fromkeys([results.chosen, *results.front]):
-        if len(records) < 2 or not (is_long and is_late()):
-            record = as_classifier(record, rows, record.programs[1:]) if rows.classes else record
-            records.append(_with_units(record, units) if units else record)
-    return replace(results, front=front_through(records, records[0]), chosen=records[0])
+    done: dict[Record, Record] = {}
+    for record in dict.fromkeys([results.chosen, *results.front, *results.alternatives]):
+        if len(done) < 2 or not (is_long and is_late()):
+            new = as_classifier(record, rows, record.programs[1:]) if rows.classes else record
+            done[record] = _with_units(new, units) if units else new
+    front, chosen = [done[r] for r in results.front if r in done], done[results.chosen]
+    likely = {done[r]: -math.log(r.probability) for r in results.alternatives if r in done}
+    if not likely:
+        return replace(results, front=front_through(front, chosen), chosen=chosen)
+    front, chosen = among_alternatives(front, chosen, alternatives := with_probabilities(likely))
+    return replace(results, front=front, chosen=chosen, alternatives=alternatives)
+
+
+def profile_rows(results: Results, spec: SearchSpec) -> ProfileRows | None:
+    """Return the rows for the profile likelihood. A sample would lack some of the groups."""
+    likelihood, chosen = results.likelihood, results.chosen
+    rows, weights = likelihood.all_rows[likelihood.kept], likelihood.weights
+    is_whole = len(rows) <= _PROFILE_ROWS
+    if (
+        not (chosen.estimates and chosen.estimates.has_errors)
+        or chosen.loss <= likelihood.exact_loss
+    ):
+        return None
+    if not is_whole and rows.groups is not None:
+        return None
+    taken = np.sort(np.random.default_rng(0).permutation(len(rows))[:_PROFILE_ROWS])
+    rows, weights = rows[taken], weights[taken]
+    if not likelihood.is_least_squares:
+        outputs = chosen.outputs(rows.X, rows.groups)
+        errors = likelihood.row_errors(outputs, taken, chosen.fitted_numbers)
+        assert errors
+        weights = np.nan_to_num(np.square(errors.deviations.min() / errors.deviations))
+    used = {i for record in (*results.front, *results.alternatives) for i in record.used_columns}
+    ranges = spec.form.template.ranges if spec.form.template else {}
+    bounds = {
+        name: (-math.inf if low is None else low, math.inf if high is None else high)
+        for name, (low, high) in ranges.items()
+    }
+    targets = rows.y if is_whole and likelihood.is_least_squares else None
+    columns = {column: rows.X[:, column].copy() for column in sorted(used)}
+    return ProfileRows(columns, rows.groups, weights, targets, bounds)

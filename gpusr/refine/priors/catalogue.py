@@ -27,7 +27,10 @@ class NamedCurve(NamedTuple):
     starts: Mapping[int, tuple[str, int]]
     """The kind of each nonlinear parameter, with the variable that sets its scale."""
     weight: int
-    """The curve's prior odds, which are higher if many fields use it."""
+    """The curve's prior odds, which are higher if many fields use it.
+
+    A weight of 0 marks another curve's function in other parameters.
+    """
 
     @property
     def arity(self) -> int:
@@ -89,7 +92,7 @@ def _skeletons() -> dict[Any, dict[int, float]]:
     Each curve's barest skeleton is among the keys, so that other forms are told at once.
     """
     table: dict[Any, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-    for curve in named_curves():
+    for curve in (curve for curve in named_curves() if curve.weight):
         program, places = curve.example, dict(enumerate(range(curve.arity)))
         orders = product((True, False), permutations(places))
         spaces = ([variable(i, is_positive) for i in order] for is_positive, order in orders)

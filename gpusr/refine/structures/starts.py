@@ -83,11 +83,3 @@ class Starts:
                 is_kept &= rng.random((count, 1)) < 0.5
                 values = np.where(is_kept, parents[rng.integers(len(parents), size=count)], values)
             return within(self._form.ranges, values, rng)
-
-    def distance_from_starts(self, values: Floats) -> Floats:
-        """Return how far each fit is from the user's starts, or else from small positive values."""
-        given = self._form.starts
-        with np.errstate(all="ignore"):
-            distances = np.abs(np.log(np.abs(values / given))).clip(max=50) + (values * given < 0)
-        plain = (values < 0) + np.log1p(np.abs(values)) / 100
-        return np.asarray(np.where(np.abs(given) > 0, distances, plain).sum(axis=1))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cache
 from itertools import islice, permutations
 from typing import Any, NamedTuple
 
@@ -13,11 +12,11 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import uniform
 from gpusr.data.statistics import relative_factors
 from gpusr.data.variables import SearchProgram
-from gpusr.evaluation.curve_fitter import CurveFitter
 from gpusr.evaluation.start_fitter import StartFitter
 from gpusr.expression.alphabet import BUILT_IN
 from gpusr.expression.program import renumbered, scaled, variables_in
 from gpusr.expression.reference import Floats
+from gpusr.refine.fitting.curves import fit_curves, starts_for
 from gpusr.refine.pipeline import Pipeline, Proposal
 from gpusr.refine.priors.catalogue import VARIABLES, named_curves
 from gpusr.refine.priors.numbers import fitted_cost
@@ -25,9 +24,9 @@ from gpusr.refine.structures.base import Structure
 from gpusr.search.advisers.base import Adviser, Occasion, largest_group
 from gpusr.spec.likelihoods.links import Link
 
-_MOST_ROWS, _STARTS, _OFFERED = 128, 8, 6
-_SIGNED_KINDS = ("linear", "position", "peak", "phase", "before", "beyond", "power")
-_KINDS = (*_SIGNED_KINDS, "width", "rate", "scale", "frequency")
+_MOST_ROWS = 128
+# So many curves go on to the archive, and so many more wait in case they are alternatives.
+_OFFERED, _WAITING = 6, 10
 
 
 class _Table(NamedTuple):
@@ -35,44 +34,6 @@ class _Table(NamedTuple):
 
     variables: tuple[int, ...]
     weights: Floats
-
-
-@cache
-def _catalogue() -> tuple[CurveFitter, Any, Any]:
-    """Return the fitter, and each parameter's kind and variable, [curves, parameters]."""
-    curves = named_curves()
-    kinds, along = np.zeros((2, len(curves), max(len(c.parameters) for c in curves)), np.intp)
-    for row, curve in enumerate(curves):
-        for parameter, (kind, variable) in curve.starts.items():
-            kinds[row, parameter], along[row, parameter] = _KINDS.index(kind), variable
-    lows = np.where(np.isin(kinds, [*map(_KINDS.index, _SIGNED_KINDS)]), -np.inf, 0)
-    ranges = np.stack([lows, np.full(lows.shape, np.inf)], axis=-1)
-    return CurveFitter([curve.template for curve in curves], ranges), kinds, along
-
-
-def _starts(x: Floats, y: Floats, shares: Floats) -> Floats:
-    """Return a start of each of the `_KINDS` for each of the `shares`, which lie in 0 to 1."""
-    span, sizes = float(np.ptp(x)) or 1.0, np.abs(x[x != 0]) if x.any() else np.ones(1)
-
-    def between(low: float, high: float) -> Floats:
-        return np.asarray(low * (high / low) ** shares)
-
-    farthest = np.argsort(-np.abs(y - np.median(y)), kind="stable")
-    scales = between(min(float(sizes.min()), span / 10), 3 * float(sizes.max()))
-    starts = {
-        "linear": np.ones(shares.shape),
-        "position": x.min() + span * shares,
-        "peak": x[farthest[(shares**4 * len(x)).astype(int)]],
-        "phase": math.pi * shares,
-        "before": x.min() - span * between(0.01, 2),
-        "beyond": x.max() + span * between(0.01, 2),
-        "width": span * between(0.02, 0.5),
-        "rate": between(0.3, 50) / span,
-        "scale": scales,
-        "power": between(0.4, 4),
-        "frequency": 2 * math.pi / span * between(0.5, 8),
-    }
-    return np.array([starts[kind] for kind in _KINDS])
 
 
 class NamedCurves(Adviser):
@@ -115,8 +76,9 @@ class NamedCurves(Adviser):
             return False
         self._last = [columns, pipeline.noises]
         with np.errstate(all="ignore"):
-            allowed = filter(self._structure.from_search, self._fits(columns))
-            programs = [*islice(allowed, _OFFERED)]
+            fits = self._fits(columns)
+            programs = [*islice(filter(self._structure.from_search, fits), _OFFERED)]
+            pipeline.keep_as_rivals(map(self._structure.from_search, islice(fits, _WAITING)))
         # The last proposals are those that a review of the noise remembers.
         pipeline.add_proposals([Proposal(program, None) for program in reversed(programs)])
         return True
@@ -147,7 +109,7 @@ class NamedCurves(Adviser):
 
     def _fits(self, columns: list[int]) -> Iterator[SearchProgram]:
         """Yield the fitted curves as predictors, the likeliest first."""
-        rows, curves, (fitter, kinds, along) = self._means(), named_curves(), _catalogue()
+        rows, curves = self._means(), named_curves()
         tables, unit = self._tables(rows, columns), float(np.abs(rows.y).max()) or 1.0
         X = np.concatenate(
             [rows.X[:, [table.variables[0], table.variables[-1]]] for table in tables]
@@ -156,15 +118,12 @@ class NamedCurves(Adviser):
         weights = np.concatenate([table.weights for table in tables])
         sizes = np.full(len(tables), len(rows))
         kernel = StartFitter(self._backend, (*data, weights), sizes, BUILT_IN)
-        usable = [i for i, curve in enumerate(curves) if curve.arity == len(columns)]
+        usable = [
+            i for i, curve in enumerate(curves) if curve.arity == len(columns) and curve.weight
+        ]
         on_table, of_curve = (grid.ravel() for grid in np.meshgrid(range(len(tables)), usable))
-        # Each parameter has its own order of the shares, as in a Latin hypercube.
-        grid = np.tile((np.arange(_STARTS) + 0.5) / _STARTS, (kinds.shape[1], 1))
-        shares = np.random.default_rng(0).permuted(grid, axis=1)
-        parts = X.reshape(len(tables), len(rows), -1)
-        draws = np.array([[_starts(x, rows.y, shares) for x in part.T] for part in parts])
-        starts = draws[on_table[:, None], along[of_curve], kinds[of_curve], range(kinds.shape[1])]
-        values, errors = fitter.fit(kernel, of_curve, on_table, starts.transpose(0, 2, 1))
+        starts = np.array([starts_for(part, rows.y) for part in np.split(X, len(tables))])
+        values, errors = fit_curves(kernel, starts, of_curve, on_table)
         # An error becomes the scale of the noise at the weights' geometric mean.
         levels = np.array([np.log(t.weights / t.weights.mean()).mean() / 2 for t in tables])
         gains = np.log(rows.y.std() / unit / errors.clip(1e-6)) + levels[on_table]

@@ -1,0 +1,96 @@
+"""This module derives a quantity from a model's parameters, such as a half-life."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpusr.errors import InputError, unknown_name
+from gpusr.expression.parsing import parse, variables_named_in
+from gpusr.expression.printing import quote_name
+from gpusr.expression.program import definitions_in
+from gpusr.expression.reference import Floats
+from gpusr.expression.syntax import QUOTED_NAME
+from gpusr.expression.template import Template
+from gpusr.model.bands import checked_estimates
+from gpusr.model.profile import Profile
+from gpusr.model.quantities import Opinion, Quantity, quantity
+from gpusr.model.record import Record
+
+_IN_GROUP = re.compile(rf"{QUOTED_NAME.pattern}|(\w+)\s*\[\s*(['\"]?)(.*?)\3\s*\]")
+# A quantity that rests on an undetermined parameter is so too if its relative error is this large.
+_UNDETERMINED = 1e4
+
+
+def _with_quoted_names(text: str) -> str:
+    """Put each name such as k[warm] in backticks, so that the parser reads it as one."""
+    return _IN_GROUP.sub(lambda m: quote_name(f"{m[2]}[{m[4]}]") if m[2] else m[0], text)
+
+
+def _cell(record: Record, symbol: str, at: Mapping[str, Any]) -> tuple[int, int] | float:
+    """Return a symbol's group and parameter, or the number at which the form has fixed it."""
+    estimates = record.estimates
+    assert estimates
+    name, _, label = symbol.removesuffix("]").partition("[")
+    fixed, encoding = dict(record.fixed), record.encoding
+    if name not in (*estimates.names, *fixed):
+        raise unknown_name("parameter", name, [*estimates.names, *fixed])
+    if label and encoding.groups is None:
+        raise InputError(f"{symbol} names a group, but the model has none")
+    given = label or at.get(encoding.groups or "")
+    group = None if given is None else int(encoding.codes(encoding.groups or "", [given])[0])
+    if name in fixed:
+        return fixed[name]
+    index = estimates.names.index(name)
+    if estimates.varies[index] and (group is None or group < 0):
+        example = f"{name}[{encoding.group_labels[0]}]"
+        raise InputError(f"{name} differs between groups: name one, as in {example}")
+    return group or 0, index
+
+
+def _opinion(record: Record, text: str, at: Mapping[str, Any], probability: float) -> Opinion:
+    estimates = record.estimates
+    assert estimates
+    symbols = [s for s in variables_named_in(text) if s != "pi" or s in estimates.names]
+    template = Template(parse(text, symbols, operators=definitions_in(record.program)), 0)
+    cells = [_cell(record, symbol, at) for symbol in symbols]
+
+    def miss(values: Floats, trial: float) -> tuple[float, Floats]:
+        numbers = [values[cell] if isinstance(cell, tuple) else cell for cell in cells]
+        outputs, by_symbol = template.jacobian(np.empty((1, 0)), np.array(numbers, np.float64))
+        slopes = np.zeros(values.shape)
+        for cell, slope in zip(cells, by_symbol[0], strict=True):
+            if isinstance(cell, tuple):
+                slopes[cell] += slope
+        return float(outputs[0]) - trial, slopes
+
+    value, slopes = miss(estimates.values, 0.0)
+    if not math.isfinite(value):
+        raise InputError(f"{text} is not finite at the model's parameters")
+    profile = Profile(record, miss, value)
+    error = profile.error(value)
+    if slopes[~estimates.are_determined].any() and not 0 < error < _UNDETERMINED * abs(value):
+        error = math.inf
+    return Opinion(probability, value, error, profile, -1, estimates.scatter.degrees_of_freedom)
+
+
+def derived(
+    record: Record, formula: Any, level: Any, at: Mapping[str, Any] | None, forms: Any
+) -> Quantity:
+    """Allow for the alternatives whose parameters mean the same: other cases of the same form."""
+    checked_estimates(record, level, "curve", forms)
+    if not isinstance(formula, str):
+        raise InputError(f"a formula must be text, such as log(2)/k, not {formula!r}")
+    text, at = _with_quoted_names(formula), at or {}
+    for name in {*at} - {record.encoding.groups}:
+        raise InputError(f"at takes only the column of groups here, which {name!r} is not")
+    own, opinions = _opinion(record, text, at, 1.0), []
+    for form in record.alternatives if forms == "all" else ():
+        if (form.name or form.template) == (record.name or record.template):
+            try:
+                opinions.append(_opinion(form, text, at, form.probability))
+            except InputError:
+                continue
+    return quantity(own.value, opinions or [own], float(level))

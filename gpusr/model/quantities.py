@@ -1,0 +1,85 @@
+"""This module defines `Quantity`, and finds its error and interval over several forms."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.model.parameters import with_error
+from gpusr.model.profile import Profile
+
+# A bound is infinite if it lies more than so many doublings of the error away.
+_DOUBLINGS, _TOLERANCE = 14, 1e-5
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A `Quantity` is a number that follows from a model, with its standard error and interval."""
+
+    value: float
+    error: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        step = min(self.high - self.value, self.value - self.low) or self.error or math.inf
+        digits = math.ceil(math.log10(max(abs(self.value) / step, 1))) + 2 if self.error else 12
+        ends = (f"{end:.{min(max(digits, 3), 12)}g}" for end in (self.low, self.high))
+        return f"{with_error(self.value, self.error)}, from {' to '.join(ends)}"
+
+
+class Opinion(NamedTuple):
+    """An `Opinion` is what one form says of a quantity."""
+
+    probability: float
+    value: float
+    """The form's estimate, or NaN if it has none."""
+    error: float
+    profile: Profile
+    direction: float
+    """The sign of the profile's statistic for trials above the estimate."""
+    degrees_of_freedom: float
+
+
+def _root_mean_square_error(value: float, opinions: Sequence[Opinion]) -> float:
+    known = [opinion for opinion in opinions if math.isfinite(opinion.value)]
+    total = sum(opinion.probability for opinion in known)
+    errors = (math.hypot(o.error, o.value - value) * math.sqrt(o.probability) for o in known)
+    return math.hypot(*errors) / math.sqrt(total) if total else math.inf
+
+
+def quantity(value: float, opinions: Sequence[Opinion], level: float) -> Quantity:
+    """Return the value with the central interval of the opinions' mixture, which holds it."""
+    from scipy.optimize import brentq
+    from scipy.special import stdtr
+
+    error = _root_mean_square_error(value, opinions)
+    if error in (0, math.inf):
+        return Quantity(value, error, value - error, value + error)
+    # One form that is wild says little of the scale at which the bounds lie.
+    unit = min(error, max(opinions[0].error, abs(opinions[0].value - value)) or error)
+
+    def bound(side: int) -> float:
+        @cache
+        def excess(distance: float) -> float:
+            """Return by how much the probability beyond this many units exceeds the tail's."""
+            trial = value + side * distance * unit
+            beyond = total = 0.0
+            for each in opinions:
+                if not math.isnan(t := side * each.direction * each.profile.statistic(trial)):
+                    beyond += each.probability * stdtr(each.degrees_of_freedom, -t)
+                    total += each.probability
+            return (beyond / total if total else 0) - (1 - level) / 2
+
+        near = 0.0
+        for far in np.exp2(np.arange(_DOUBLINGS)).tolist():
+            if excess(far) <= 0:
+                distance = brentq(excess, near, far, xtol=_TOLERANCE) if excess(near) > 0 else near
+                return value + side * unit * float(distance)
+            near = far
+        return side * math.inf
+
+    return Quantity(value, error, bound(-1), bound(1))
