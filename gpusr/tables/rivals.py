@@ -85,7 +85,7 @@ def saved_entry(path: str, saved: Record, source: Source, target: str) -> Entry:
     names = {encoding.inputs[index]: source.names[column] for index, column in columns.items()}
     labels = {names[name]: known for name, known in encoding.labels.items() if name in names}
     # The other fields describe the search that found the model.
-    kept = ("digits", "classes", "units", "estimates", "labelled")
+    kept = ("digits", "classes", "units", "estimates", "labelled", "name", "fixed")
     formula = saved.program, saved.variables, True, saved.rmse, saved.r2
     record = Record(*formula, **{key: getattr(saved, key) for key in kept})
     return Entry(path, record, names, labels, encoding.groups and names[encoding.groups])

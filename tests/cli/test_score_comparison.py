@@ -259,3 +259,12 @@ def test_more_classes_are_scored_but_not_refitted(gpusr, score, fit, frame):
 def test_bad_input_is_named(gpusr, frame, arguments, words):
     status, out, err = gpusr("score", "t.csv", "--target", "y", *arguments)
     assert (status, out) == (2, "") and words in err
+
+
+def test_a_named_curve_is_shown_as_it_was_saved(score, fit, frame):
+    frame.assign(y=7.3 * np.exp(-0.37 * frame.x) + frame.s / 100 - 0.004).to_csv("t.csv")
+    model = fit("m.json", "y", "--features", "x", "--guess", "7*exp(-0.4*x)", *QUICK)
+    (found,) = score("y", "m.json", "--output", "copy.json")
+    assert (found["formula"], found["size"]) == (model.formula, model.size)
+    assert str(load("copy.json")) == str(model)
+    assert score("y", "m.json", "--refit")[0]["mse"] < 1.1 * model.mse
