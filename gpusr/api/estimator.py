@@ -18,6 +18,7 @@ from gpusr.api.fitting import Control, Outcome, fit
 from gpusr.api.notes import warn_if_far_worse
 from gpusr.api.options import Options, validated
 from gpusr.api.past_defaults import defaults_of, filled_in
+from gpusr.api.plotting import Picture, kept_for_plots, parts_from
 from gpusr.data.classes import class_codes
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
@@ -25,7 +26,7 @@ from gpusr.expression.reference import Floats
 from gpusr.io.streams import notify
 from gpusr.model.class_measures import accuracy, log_probabilities
 from gpusr.model.classifier import class_scores, most_probable_codes
-from gpusr.model.front import as_html
+from gpusr.model.front import alternatives_as_html, as_html
 from gpusr.model.model import predictions
 from gpusr.search.snapshot import Snapshot
 
@@ -46,6 +47,10 @@ class _Estimator(Options, BaseEstimator):
     warm_start: bool = False
     callback: Callable[[dict[str, Any]], Any] | None = None
     checkpoint: str | os.PathLike[str] | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fitted = {"alternatives_": state["model_"].alternatives} if "model_" in state else {}
+        super().__setstate__(fitted | state)
 
     def _conclude(self, outcome: Outcome) -> Self:
         self._adopt(outcome)
@@ -87,6 +92,8 @@ class _Estimator(Options, BaseEstimator):
     def _adopt(self, outcome: Outcome) -> None:
         self.model_, self.front_ = outcome.model, outcome.front
         self.alternatives_ = outcome.model.alternatives
+        models = [*self.front_, *self.alternatives_]
+        self._plotted = kept_for_plots(outcome.rows, outcome.notes.outliers, models)
         self.history_ = outcome.history
         self.backend_ = outcome.backend.name
         self.outliers_ = outcome.notes.outliers
@@ -107,13 +114,25 @@ class _Estimator(Options, BaseEstimator):
         check_is_fitted(self)
         return self.model_.latex()
 
+    def plot(self) -> Any:
+        """Return a Matplotlib figure of the front, of `model_` with its bands, and of residuals."""
+        from matplotlib import pyplot
+
+        check_is_fitted(self)
+        if not hasattr(self, "_plotted"):
+            raise InputError("an older gpusr fitted this estimator, and kept no rows: fit it again")
+        front = self.front_ if len(self.front_) > 1 else ()
+        parts = parts_from(self._plotted, self.model_)
+        return Picture(front, self.model_, parts).figure(pyplot.figure)
+
     def _html_repr(self) -> str:
         """Return scikit-learn's diagram for a notebook, followed by the front and the notes."""
         from sklearn.utils import estimator_html_repr
 
         front = as_html(self.front_, self.model_) if hasattr(self, "front_") else ""
         notes = (f"<p>{html.escape(line)}</p>" for line in getattr(self, "notes_", ()))
-        return str(estimator_html_repr(self)) + front + "".join(notes)
+        forms = alternatives_as_html(getattr(self, "alternatives_", ()))
+        return str(estimator_html_repr(self)) + front + forms + "".join(notes)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -123,8 +142,9 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
     The options are keyword-only; docs/reference.md and `gpusr fit --help` describe them. With no
     limit given, a fit does a fixed amount of work, about five seconds on a small table.
 
-    After `fit`: `model_` is the chosen `Model`, `front_` lists the models that trade size against
-    error, `history_` has a row for each generation, and `backend_` is "cpu" or "cuda".
+    After `fit`: `model_` is the chosen `Model`, `alternatives_` lists the forms that fit with their
+    probabilities, `front_` lists the models that trade size against error, `history_` has a row
+    for each generation, and `backend_` is "cpu" or "cuda".
     `notes_` says what was assumed, `outliers_` has the positions of the rows that were set aside,
     and `reduced_chi2_` is χ² per degree of freedom, or None without `sigma`.
     """

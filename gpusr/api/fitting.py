@@ -47,6 +47,7 @@ class Outcome:
     snapshot: Snapshot | None
     compile_seconds: float
     notes: Notes
+    rows: Dataset
     classes: Any = None
     """A classifier's labels, as an array of their own type."""
 
@@ -68,6 +69,8 @@ class Control:
     """The largest population that the outcome's snapshot holds. With 0, there is no snapshot."""
     unnamed_width: int | None = None
     """The number of columns in the table's file, if it has no header. The models record it."""
+    size: int | None = None
+    """The greatest size of a member of the front that is to stand in for the chosen one."""
     on_failure: Callable[[Outcome], None] | None = None
     """The function that receives the best models so far, before an exception propagates."""
 
@@ -100,9 +103,10 @@ def fit(
         arguments = target, options, control or Control(), started, resources
         outcome = _Fit(data, classes, *arguments).run()
     outcome.backend.release_memory()
-    outcome.notes.warn_of_near_tie()
-    outcome.notes.warn_of_poles()
-    outcome.notes.warn_of_doubts(is_template=options.template is not None)
+    if outcome.notes.is_chosen(outcome.model):
+        outcome.notes.warn_of_near_tie()
+        outcome.notes.warn_of_poles()
+        outcome.notes.warn_of_doubts(is_template=options.template is not None)
     return outcome
 
 
@@ -142,7 +146,7 @@ class _Fit:
         if control.max_kept_population or control.earlier or self._checkpoint:
             # Hashing the data now counts it within the time limit.
             self._identity = identity_of(data, options, spec)
-        self._is_textbook = spec.loss.is_squared
+        self._spec = spec
         stored = self._snapshot_to_resume(stored)
         earlier = control.earlier
         if stored and past and not earlier:
@@ -239,7 +243,7 @@ class _Fit:
             whole = self._last if search.population_size <= kept else None
             snapshot = _with_front(whole or self._snapshot(whole=False), front)
         return Outcome(
-            front[records.index(chosen)],
+            front.up_to(size) if (size := self._control.size) else front[records.index(chosen)],
             front,
             search.history,
             search.backend,
@@ -248,6 +252,7 @@ class _Fit:
             interrupted,
             snapshot,
             search.compile_seconds,
-            Notes(results, data, is_textbook=self._is_textbook),
+            Notes(results, data, self._spec),
+            data,
             self._classes,
         )

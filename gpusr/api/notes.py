@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpusr.api.error_notes import short_number, small_errors_note, wide_errors_note
+from gpusr.api.form_notes import parting_note, sharing_note
+from gpusr.api.lack_of_fit import lack_of_fit
 from gpusr.api.undefined import conditions
 from gpusr.data.copies import with_copies
 from gpusr.data.dataset import Dataset
@@ -21,6 +23,7 @@ from gpusr.refine.results import Results
 from gpusr.spec.likelihoods.dependence import SETTINGS
 from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.noise import transformed
+from gpusr.spec.search_spec import SearchSpec
 
 _LISTED_ROWS = 10
 # A note is given if a row counts for no more than this share of an independent observation.
@@ -34,9 +37,8 @@ _FAR_WORSE_RATIO, _FAR_WORSE_R2 = 2.0, 0.25
 
 
 class Notes:
-    def __init__(self, results: Results, data: Dataset, *, is_textbook: bool = False) -> None:
-        """`is_textbook` says that the standard errors count every row in full."""
-        self._is_textbook = is_textbook
+    def __init__(self, results: Results, data: Dataset, spec: SearchSpec) -> None:
+        self._spec = spec
         self._results, self._data = results, data
         self._likelihood = results.likelihood
         rows = self._likelihood.all_rows.row_positions()[self._likelihood.noise.outliers]
@@ -62,19 +64,39 @@ class Notes:
     def lines(self, model: Model, row_numbers: Sequence[int] | None = None) -> list[str]:
         """Return the notes on a model. `row_numbers` replace the outliers' positions."""
         parts = [self._loss_note(model) if model._record.mean_loss else self._noise_note(model)]
-        parts.append(self._effective_rows_note())
+        parts.append(self._effective_rows_note(record := model._record))
         parts.append(self._outliers_note(row_numbers or self.outliers.tolist()))
-        is_chosen = model.formula == Model(self._results.chosen).formula
         lines = ["; ".join(filter(None, parts))]
-        if is_chosen:
+        if self.is_chosen(model):
             lines += [*self._results.remarks, self._snaps_note(), *self._results.doubts]
-        return list(filter(None, [*lines, self._errors_note(model)]))
+        lines += [self._errors_note(model), self._misfit_note(model)]
+        if not self.is_exact(model):
+            template = self._spec.form.template
+            lines.append(sharing_note(record, template.varies if template else ()))
+            lines.append(parting_note(record, self._likelihood.all_rows))
+        return list(filter(None, lines))
+
+    def is_chosen(self, model: Model) -> bool:
+        return model.formula == self._results.chosen.text()
+
+    def _misfit_note(self, model: Model) -> str:
+        likelihood = self._likelihood
+        is_settled = self.is_exact(model) or likelihood.shared_errors.are_numerical
+        if not likelihood.fits_the_mean or (is_settled and self.is_chosen(model)):
+            return ""
+        sign = lack_of_fit(model._record, likelihood, self.reduced_chi2(model))
+        verdict = "this formula does not explain the data"
+        if self._spec.form.is_fixed:
+            verdict = "the template does not explain the data"
+        elif self.is_chosen(model) and not self._spec.tuning.is_plain:
+            verdict = "no formula that was found explains the data, not even this one"
+        return sign and f"lack of fit: {verdict}, as {sign}"
 
     def _errors_note(self, model: Model) -> str:
         chi2, record = self.reduced_chi2(model), model._record
         if self.is_exact(model) or not record.estimates or record.mean_loss:
             return ""
-        if self._is_textbook and self._effective_rows_note():
+        if self._spec.loss.is_squared and self._effective_rows_note(record):
             return "the standard errors take the rows as independent, as the squared loss does"
         note = small_errors_note(record, self._likelihood, chi2)
         return note or wide_errors_note(record, self._likelihood)
@@ -109,7 +131,7 @@ class Notes:
         return "; ".join(parts)
 
     def _noise_note(self, model: Model) -> str:
-        likelihood, record = self._likelihood, self._results.chosen
+        likelihood, record = self._likelihood, model._record
         rows, floor = likelihood.data, likelihood.noise.floor
         if (chi2 := self.reduced_chi2(model)) is not None:
             return f"noise as given by sigma, with χ² per degree of freedom {short_number(chi2, 3)}"
@@ -133,20 +155,21 @@ class Notes:
             text += f", and {ratio} times as much in one group as in another"
         return text
 
-    def _effective_rows_note(self) -> str:
-        likelihood, chosen = self._likelihood, self._results.chosen
+    def _effective_rows_note(self, record: Record) -> str:
+        likelihood = self._likelihood
         source, are_numerical = likelihood.shared_errors
         if are_numerical:
-            return "it is smooth, as the error of a numerical method is"
+            is_small = record.loss <= self._results.chosen.loss
+            return "it is smooth, as the error of a numerical method is" if is_small else ""
         share, causes = min(likelihood.evidence, 1) if likelihood.is_least_squares else 1.0, []
         if share <= _NOTABLE_EVIDENCE:
             causes.append("uneven weights")
         if dependence := likelihood.dependence:
             rows = likelihood.all_rows
-            outputs = chosen.outputs(rows.X, rows.groups)
+            outputs = record.outputs(rows.X, rows.groups)
             if likelihood.settings.link is Link.LOG:
                 outputs = np.log(outputs.clip(math.ulp(0)))
-            counts = chosen.template.parameters, chosen.fitted_numbers
+            counts = record.template.parameters, record.fitted_numbers
             posterior = likelihood.posterior(dependence, outputs, counts, True)
             if posterior and posterior.log_odds > 0:
                 share *= float(posterior.probabilities @ dependence.precisions)

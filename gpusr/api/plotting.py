@@ -9,16 +9,21 @@ from typing import Any
 import numpy as np
 
 from gpusr.api.class_plotting import plot_calibration, plot_scores_by_class
+from gpusr.api.plot_scales import set_feature_scale, set_scale, spans_decades
+from gpusr.api.typesetting import typeset
 from gpusr.data.dataset import Dataset
+from gpusr.data.sampling import uniform
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.io.files import replacing
 from gpusr.model.bands import interval_of
+from gpusr.model.front import probability_text
 from gpusr.model.model import Model
 
 _ENDINGS = (".png", ".svg", ".pdf")
 _FEW_POINTS, _MAX_POINTS, _CURVE_POINTS = 50, 5000, 2000
-_LEAST_SPAN, _CROWDED_SHARE = 30, 0.05
+# So many alternatives are drawn, if they have this probability.
+_RIVAL_STYLES, _RIVAL_PROBABILITY = ("--", "-.", ":"), 0.05
 # Okabe and Ito's palette stays distinct for colour-blind readers. Grey replaces its yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#999999")
 _COLOURS = {"training": COLOURS[0], "test": COLOURS[1]}
@@ -63,23 +68,6 @@ def _plot_front(
     axes.set(xlabel=measure, ylabel="log loss" if has_classes else "RMS error", title="The front")
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.legend()
-
-
-def _spans_decades(values: Floats) -> bool:
-    """Return whether a linear axis would crowd a quarter of the values at zero."""
-    least, lower_quartile, largest = np.quantile(np.abs(values), [0, 0.25, 1])
-    has_one_sign = (values > 0).all() or (values < 0).all()
-    is_crowded = lower_quartile - least < _CROWDED_SHARE * (largest - least)
-    return bool(has_one_sign and largest > _LEAST_SPAN * least and is_crowded)
-
-
-def _set_scale(setter: Callable[..., None], data: Floats, *others: Floats) -> None:
-    """Make an axis logarithmic if the data span decades, with a linear part for other signs."""
-    if _spans_decades(data):
-        if all((values > 0).all() for values in (data, *others)):
-            setter("log")
-        else:
-            setter("symlog", linthresh=np.abs(data).min())
 
 
 @dataclass(frozen=True)
@@ -138,28 +126,51 @@ def _bounds(model: Model, X: Floats, groups: Any, of: str) -> tuple[Floats, Floa
     return np.where(is_finite, low, np.nan), np.where(is_finite, high, np.nan)
 
 
+def _form_label(model: Model) -> str | None:
+    if not model._record.alternatives[1:]:
+        return model.name
+    text = shorten(model.name or str(model), 40, placeholder=" ...")
+    return f" {text}, probability {probability_text(model.probability)}"
+
+
 def _plot_curve(axes: Any, points: _Points, model: Model, column: int) -> None:
     """Plot the data and the formula against one column.
 
     With groups, each of the first few gets a curve.
     """
     x, record = points.X[:, column], model._record
-    spaced = np.geomspace if _spans_decades(x) else np.linspace
-    grid = np.zeros((_CURVE_POINTS, len(record.variables)), order="F")
-    grid[:, column] = across = spaced(x.min(), x.max(), _CURVE_POINTS)
     axes.scatter(x, points.observed, **points.style)
-    _set_scale(axes.set_xscale, x)
-    _set_scale(axes.set_yscale, points.observed)
+    set_feature_scale(axes, x)
+    scale = axes.xaxis.get_transform()
+    low, high = scale.transform(np.array([x.min(), x.max()]))
+    # An alternative that uses another column has no curve, and drops out of the band.
+    grid = np.full((_CURVE_POINTS, len(record.variables)), np.nan, order="F")
+    across = (
+        scale.inverted().transform(np.linspace(low, high, _CURVE_POINTS)).clip(x.min(), x.max())
+    )
+    grid[:, column] = across
+    set_scale(axes.set_yscale, points.observed)
     labels = record.encoding.group_labels
     colours = _GROUP_COLOURS[: len(labels)] or ["black"]
     bands = _BAND_OPACITIES if len(labels) <= _FEW_GROUPS else {"curve": _BAND_OPACITIES["curve"]}
+    rivals = [
+        form
+        for form in model.alternatives
+        if form != model
+        and form.probability >= _RIVAL_PROBABILITY
+        and {*form._record.used_columns} <= {column}
+    ]
     # The rows decide the limits, so that a pole between two of them does not flatten the rest.
     _widen_for_band(axes, points, _bounds(model, points.X, points.groups, next(iter(bands))))
     for code, colour in enumerate(colours):
         groups = np.full(len(grid), code) if labels else None
         # A legend leaves out a label that starts with an underscore.
-        label = f" {record.encoding.groups} {labels[code]}" if labels else None
+        label = f" {record.encoding.groups} {labels[code]}" if labels else _form_label(model)
         axes.plot(across, record.outputs(grid, groups), color=colour, linewidth=1.2, label=label)
+        for rival, dashes in zip(rivals, _RIVAL_STYLES, strict=False):
+            dashed = {"color": colour if labels else COLOURS[2 + rivals.index(rival)], "ls": dashes}
+            label = _form_label(rival) if colour == colours[-1] else None
+            axes.plot(across, rival._record.outputs(grid, groups), lw=1, label=label, **dashed)
         for of, alpha in bands.items():
             style = _band_style(of, colour, alpha)
             style |= {} if colour == colours[-1] and _has_bands(model) else {"label": None}
@@ -199,8 +210,8 @@ def _plot_against_observed(axes: Any, points: _Points, model: Model) -> None:
     order = np.argsort(points.predicted)
     axes.scatter(points.observed, points.predicted, **points.style)
     axes.plot(ends, ends, color="grey", linewidth=1)
-    _set_scale(axes.set_xscale, points.observed, points.predicted)
-    _set_scale(axes.set_yscale, points.observed, points.predicted)
+    set_scale(axes.set_xscale, points.observed, points.predicted)
+    set_scale(axes.set_yscale, points.observed, points.predicted)
     axes.autoscale_view()
     axes.set(xlim=axes.get_xlim(), xlabel="observed", ylabel="predicted")
     low, high = _bounds(model, points.X, points.groups, "observation")
@@ -211,69 +222,104 @@ def _plot_against_observed(axes: Any, points: _Points, model: Model) -> None:
     axes.set_title("Predicted against observed")
 
 
-def _plot_residuals(axes: Any, points: _Points, across: Floats, *scaled_by: Floats) -> None:
+def _plot_residuals(axes: Any, points: _Points, across: Floats) -> None:
     """Plot the residuals, relative to the target if it spans decades."""
     residuals, label = points.observed - points.predicted, "observed − predicted"
-    if _spans_decades(points.observed):
+    if spans_decades(points.observed):
         residuals, label = residuals / points.observed, f"({label}) / observed"
     axes.scatter(across, residuals, **points.style)
-    _set_scale(axes.set_xscale, *scaled_by)
     axes.axhline(0, color="grey", linewidth=1)
     axes.set(ylabel=label, title="Residuals")
 
 
-def draw(
-    path: Path, front: Sequence[Model], chosen: Model, target: str, parts: dict[str, Dataset]
-) -> None:
-    """Write the picture to a file. `parts` comes from `parts_to_show`.
+@dataclass(frozen=True)
+class Picture:
+    front: Sequence[Model]
+    """The front, which is empty and gets no panel for a template without holes."""
+    chosen: Model
+    parts: dict[str, Dataset]
+    """The rows, from `parts_to_show`."""
 
-    For a template without holes, `front` is empty and gets no panel.
-    """
-    import matplotlib
-    from matplotlib.figure import Figure
+    def figure(self, new_figure: Callable[..., Any] | None = None, has_title: bool = True) -> Any:
+        """Draw the picture in a figure that `new_figure` makes, or in one that no window shows."""
+        import matplotlib
+        from matplotlib.figure import Figure
 
-    outliers = parts.get(_SET_ASIDE)
-    parts = {label: part for label, part in parts.items() if label != _SET_ASIDE}
-    points = _Points.of(parts, chosen)
-    columns = [0] if len(chosen._record.variables) == 1 else chosen._record.used_columns
-    # A column's name stays text, whatever the user's settings.
-    with matplotlib.rc_context({"text.usetex": False}):
-        panels = 3 if front else 2
-        figure = Figure(figsize=(13 * panels / 3, 4.4), layout="constrained")
-        *first, fit, residuals = figure.subplots(1, panels)
-        for axes in first:
-            _plot_front(axes, front, chosen, parts)
-            if outliers:
-                axes.set_title("The front, without the training rows set aside")
-        if chosen._record.classes:
-            plot_scores_by_class(fit, chosen._record, parts["training"], COLOURS)
-            for label, part in parts.items():
-                plot_calibration(
-                    residuals, chosen._record, part, color=_COLOURS[label], label=label
-                )
-            _add_legend(fit)
-            _add_legend(residuals)
-        elif len(columns) == 1:
+        panels = 3 if self.front else 2
+        # A column's name stays text, whatever the user's settings.
+        with matplotlib.rc_context({"text.usetex": False}):
+            figure = (new_figure or Figure)(figsize=(13 * panels / 3, 4.4), layout="constrained")
+            *first, fit, residuals = figure.subplots(1, panels)
+            parts = {label: part for label, part in self.parts.items() if label != _SET_ASIDE}
+            for axes in first:
+                _plot_front(axes, self.front, self.chosen, parts)
+                if _SET_ASIDE in self.parts:
+                    axes.set_title("The front, without the training rows set aside")
+            if self.chosen._record.classes:
+                self._draw_classes(fit, residuals, parts)
+            else:
+                self._draw_regression(fit, residuals, _Points.of(parts, self.chosen))
+            if has_title:
+                title, is_typeset = typeset(self.chosen, 47 * panels)
+                figure.suptitle(title, parse_math=is_typeset, fontsize=14 if is_typeset else None)
+        return figure
+
+    def _draw_classes(self, scores: Any, calibration: Any, parts: dict[str, Dataset]) -> None:
+        record = self.chosen._record
+        plot_scores_by_class(scores, record, parts["training"], COLOURS)
+        for label, part in parts.items():
+            plot_calibration(calibration, record, part, color=_COLOURS[label], label=label)
+        _add_legend(scores)
+        _add_legend(calibration)
+
+    def _draw_regression(self, fit: Any, residuals: Any, points: _Points) -> None:
+        record = self.chosen._record
+        columns = [0] if len(record.variables) == 1 else record.used_columns
+        if is_curve := len(columns) == 1:
             x = points.X[:, columns[0]]
-            _plot_curve(fit, points, chosen, columns[0])
-            _plot_residuals(residuals, points, x, x)
-            fit.set_ylabel(target, parse_math=False)
+            _plot_curve(fit, points, self.chosen, columns[0])
+            _plot_residuals(residuals, points, x)
+            set_feature_scale(residuals, x)
+            fit.set_ylabel(record.target or "y", parse_math=False)
             for axes in (fit, residuals):
-                axes.set_xlabel(chosen._record.variables[columns[0]], parse_math=False)
+                axes.set_xlabel(record.variables[columns[0]], parse_math=False)
         else:
-            _plot_against_observed(fit, points, chosen)
-            _plot_residuals(residuals, points, points.predicted, points.observed, points.predicted)
+            _plot_against_observed(fit, points, self.chosen)
+            _plot_residuals(residuals, points, points.predicted)
+            set_scale(residuals.set_xscale, points.observed, points.predicted)
             residuals.set_xlabel("predicted")
-        if outliers:
-            predicted = chosen._record.outputs(outliers.X, outliers.groups)
-            is_curve = len(columns) == 1
+        if outliers := self.parts.get(_SET_ASIDE):
+            predicted = record.outputs(outliers.X, outliers.groups)
             across = outliers.X[:, columns[0]] if is_curve else predicted
             _mark_outliers(fit, *((across, outliers.y) if is_curve else (outliers.y, predicted)))
             # An outlier's target is wrong, so its residual is relative to the prediction.
-            unit = predicted if _spans_decades(points.observed) else 1
+            unit = predicted if spans_decades(points.observed) else 1
             with np.errstate(all="ignore"):
                 _mark_outliers(residuals, across, (outliers.y - predicted) / unit)
-        title = shorten("; ".join(chosen._lines()), 47 * panels, placeholder=" ...")
-        figure.suptitle(title, parse_math=False)
-        with replacing(path) as file:
-            figure.savefig(file, format=path.suffix.lower()[1:], dpi=130)
+
+    def write(self, path: Path) -> None:
+        import matplotlib
+
+        with matplotlib.rc_context({"text.usetex": False}), replacing(path) as file:
+            self.figure().savefig(file, format=path.suffix.lower()[1:], dpi=130)
+
+
+def kept_for_plots(rows: Dataset, outliers: Any, models: Sequence[Model]) -> dict[str, Any]:
+    """Return plain arrays of the rows that a picture shows, in only the columns that it needs."""
+    used = sorted({0, *(column for model in models for column in model._record.used_columns)})
+    kept = {}
+    for label, part in parts_to_show({"training": rows}, outliers).items():
+        part = uniform(part, _MAX_POINTS, np.random.default_rng(0))
+        kept[label] = used, part.X[:, used], part.y.copy(), part.weights.copy(), part.groups
+    return kept
+
+
+def parts_from(kept: dict[str, Any], model: Model) -> dict[str, Dataset]:
+    """Invert `kept_for_plots`."""
+    record, parts = model._record, {}
+    for label, (used, values, y, weights, groups) in kept.items():
+        X = np.zeros((len(y), len(record.variables)), order="F")
+        X[:, used] = values
+        classes = record.classes and record.classes.labels
+        parts[label] = Dataset(X, y, weights, None, groups=groups, classes=classes)
+    return parts

@@ -45,6 +45,7 @@ class Command(TyperCommand):
             raise SystemExit(BROKEN_PIPE) from None
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = [*args]
         values, _, given = self.make_parser(ctx).parse_args([*args])
         for parameter, uses in Counter(given).items():
             if uses > 1 and not (parameter.multiple or getattr(parameter, "is_flag", False)):

@@ -8,7 +8,7 @@ import typer
 
 from gpusr.cli import table_options as flag
 from gpusr.cli.command import RESULTS
-from gpusr.cli.fit import finite
+from gpusr.cli.fit_output import finite
 from gpusr.errors import InputError
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 
-from gpusr.cli.fit import constants_of, constants_text, finite, summary_of
+from gpusr.cli.fit_output import constants_of, constants_text, finite, summary_of
 from gpusr.model.alignment import aligned
 from gpusr.model.front import HEADINGS, definitions_of, measures_of, r2_text
 from gpusr.model.loading import model_of

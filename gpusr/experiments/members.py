@@ -46,7 +46,8 @@ def member_of(measures: dict[str, float], model: Model | None = None) -> Member:
     errors = {f"{p}_{name}": measures.pop(f"{p}_{name}", None) for p in _PARTS for name in _ERRORS}
     texts = {"formula": model.formula if model else "", "display": str(model or "")}
     rest = {"size": model.size if model else 0, "measures": measures}
-    return Member.model_validate({**texts, **errors, **rest})
+    form = {"name": model.name, "probability": model.probability} if model else {}
+    return Member.model_validate({**texts, **errors, **rest, **form})
 
 
 def members_of(models: list[Model], options: Options, test: Rows) -> list[Member]:

@@ -143,6 +143,8 @@ class Member(Part):
     test_rmse: float | None
     measures: dict[str, float] = {}
     """Further measures, such as test_loss or test_log_loss. For classes, R² is of probabilities."""
+    name: str | None = None
+    probability: float | None = None
 
     def measure(self, part: str, name: str) -> float | None:
         """Return the named measure on the `part` "train" or "test", or None if there is none."""
@@ -170,6 +172,7 @@ class Result(Part):
     outliers: list[int] = []
     """The rows set aside, indexed from 0 in a table's rows of data, or else the training rows."""
     reduced_chi2: float | None = None
+    alternatives: list[Member] = []
 
 
 class RunRecord(Document):

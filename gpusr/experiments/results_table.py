@@ -50,6 +50,7 @@ def _row(entry: Stored, grid: Mapping[str, Any]) -> dict[str, Any]:
         row |= {name: getattr(result, name) for name in _SEARCH_COLUMNS}
         row |= {"outliers": len(result.outliers), "notes": ". ".join(result.notes)}
         row |= result.chosen.measures
+        row |= {"name": result.chosen.name, "probability": result.chosen.probability}
         if "classify" in record.problem:
             row |= dict.fromkeys(_MODEL_COLUMNS[2:])
         if record.run.is_baseline:
@@ -76,4 +77,5 @@ def write_results(folder: Path, manifest: Manifest, stored: Mapping[str, Stored]
         names.append("loss")
     measures = [f"{part}_{name}" for name in names for part in ("train", "test")]
     columns = [*run_columns, *manifest.grid, "status", *_MODEL_COLUMNS, *measures]
-    write_table(folder, [*columns, *_SEARCH_COLUMNS, "error", "folder", "outliers", "notes"], rows)
+    last = ["error", "folder", "outliers", "notes", "name", "probability"]
+    write_table(folder, [*columns, *_SEARCH_COLUMNS, *last], rows)

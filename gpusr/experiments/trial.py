@@ -113,6 +113,7 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
     result = Result(
         chosen=chosen,
         front=front,
+        alternatives=members_of(outcome.model.alternatives, options, test),
         seconds=seconds,
         evaluations=last["evaluations"],
         generations=last["generation"],

@@ -74,7 +74,13 @@ class ProgramBuilder:
     ) -> Program:
         can_subtract = "sub" in self._allowed
         program: Program = ()
-        if offset and parts and parts[0][0] == -1 and can_subtract and not parts[0][2]:
+        first, _, is_first_free = parts[0] if parts else (0.0, [], False)
+        # In a - a*u, unlike -a*u + a, the two numbers are equal, and so stay one parameter.
+        if (
+            offset
+            and can_subtract
+            and ((first == -1 and not is_first_free) or first == -offset < 0)
+        ):
             program, offset = (constant(offset),), 0.0
         for coefficient, terms, is_free in parts:
             subtracted = bool(program) and coefficient < 0 and can_subtract

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -87,10 +88,8 @@ def derived(
     for name in {*at} - {record.encoding.groups}:
         raise InputError(f"at takes only the column of groups here, which {name!r} is not")
     own, opinions = _opinion(record, text, at, 1.0), []
-    for form in record.alternatives if forms == "all" else ():
-        if (form.name or form.template) == (record.name or record.template):
-            try:
-                opinions.append(_opinion(form, text, at, form.probability))
-            except InputError:
-                continue
+    for case in record.cases_of_its_form() if forms == "all" else ():
+        # A case drops out if the formula names no group for a parameter that differs in it.
+        with suppress(InputError):
+            opinions.append(_opinion(case, text, at, case.probability))
     return quantity(own.value, opinions or [own], float(level))

@@ -107,13 +107,13 @@ class Estimates:
     def of_rows(self, groups: Codes | None) -> Floats:
         return np.asarray(self.values[0 if groups is None else groups])
 
-    def deviation_at(self, mean: float, group: int = 0) -> float:
-        """Return the standard deviation of an observation that has this mean."""
+    def deviation_at(self, means: Any, groups: Any = 0) -> Any:
+        """Return the standard deviation of observations that have these means."""
         deviation, floor, _ = self.scatter
         if self.is_of_counts:
-            return deviation * math.sqrt(max(mean, 0))
-        deviation *= 1 if self.levels is None else float(self.levels[group])
-        return deviation * (math.hypot(mean, floor) if floor < math.inf else 1)
+            return deviation * np.sqrt(np.maximum(means, 0))
+        level = 1 if self.levels is None else self.levels[groups]
+        return deviation * level * (np.hypot(means, floor) if floor < math.inf else 1)
 
     def interval(
         self, template: Template, X: Floats, groups: Codes | None, level: float, of_curve: bool

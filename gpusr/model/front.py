@@ -28,6 +28,10 @@ def r2_text(r2: float, least_digits: int = 6) -> str:
     return f"{r2:z.{min(max(least_digits, nines + 2), 16)}f}" if r2 > -1e3 else f"{r2:.3e}"
 
 
+def probability_text(probability: float) -> str:
+    return f"{probability:.2f}" if probability >= 0.005 else "<0.01"
+
+
 def measures_of(record: Record, rows: Dataset | None = None, loss: Loss | None = None) -> Measures:
     """Return a record's measures on its training rows, or on `rows` under the fit's `loss`."""
     if record.classes:
@@ -59,7 +63,7 @@ def definitions_of(models: Sequence[Model]) -> list[str]:
     return [f"where {text}" for text in used]
 
 
-def _cells(
+def front_cells(
     models: Sequence[Model], chosen: Model | None, tests: Sequence[Measures] = ()
 ) -> list[list[str]]:
     sizes = [f"{'*' if model is chosen else ' '}{model.size:5}" for model in models]
@@ -84,19 +88,27 @@ def as_text(
     width: float = math.inf,
 ) -> str:
     """Return the models as a text table. `tests` has the held-out measures of each."""
-    return "\n".join([aligned(_cells(models, chosen, tests), width), *definitions_of(models)])
+    return "\n".join([aligned(front_cells(models, chosen, tests), width), *definitions_of(models)])
 
 
-def as_html(models: Sequence[Model], chosen: Model | None) -> str:
+def _html_table(header: list[str], *body: list[str]) -> str:
     def row(cells: list[str], tag: str) -> str:
         # Within <code>, a notebook does not take a name's dollar signs for mathematics.
         texts = (f"<code>{html.escape(cell.strip())}</code>" for cell in cells)
         return "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts)
 
-    header, *body = _cells(models, chosen)
     rows = [row(header, "th"), *(row(cells, "td") for cells in body)]
+    return f"<table>{''.join(f'<tr>{cells}</tr>' for cells in rows)}</table>"
+
+
+def as_html(models: Sequence[Model], chosen: Model | None) -> str:
     notes = "".join(f"<p><code>{html.escape(text)}</code></p>" for text in definitions_of(models))
-    return f"<table>{''.join(f'<tr>{cells}</tr>' for cells in rows)}</table>{notes}"
+    return _html_table(*front_cells(models, chosen)) + notes
+
+
+def alternatives_as_html(models: Sequence[Model]) -> str:
+    rows = ([probability_text(m.probability), m.name or "", str(m)] for m in models)
+    return _html_table(["probability", "name", "formula"], *rows) if models[1:] else ""
 
 
 def save_with_front(chosen: Model, front: Sequence[Model], path: Path) -> None:

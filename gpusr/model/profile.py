@@ -64,7 +64,9 @@ class Profile:
         return float(np.divide(miss, math.hypot(self.error(trial), self._deviation)))
 
     def _flat(self, slopes: Floats) -> Floats:
-        return np.bincount(self._places.ravel(), slopes.ravel(), len(self._firsts))
+        return np.asarray(
+            np.bincount(self._places.ravel(), slopes.ravel(), len(self._firsts)), float
+        )
 
     @cached_property
     def _X(self) -> Floats:

@@ -13,6 +13,7 @@ from gpusr.model.profile import Profile
 
 # A bound is infinite if it lies more than so many doublings of the error away.
 _DOUBLINGS, _TOLERANCE = 14, 1e-5
+_MOST_DIGITS = 12
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,15 @@ class Quantity:
     low: float
     high: float
 
+    def _range(self) -> str:
+        """Return the interval as text, with two digits of its shorter side."""
+        step = min(self.high - self.value, self.value - self.low) or self.error
+        digits = math.ceil(math.log10(max(abs(self.value) / step, 1))) + 2 if step else _MOST_DIGITS
+        digits = min(max(digits, 3), _MOST_DIGITS)
+        return " to ".join(f"{float(f'{end:.{digits}g}'):.12g}" for end in (self.low, self.high))
+
     def __str__(self) -> str:
-        step = min(self.high - self.value, self.value - self.low) or self.error or math.inf
-        digits = math.ceil(math.log10(max(abs(self.value) / step, 1))) + 2 if self.error else 12
-        ends = (f"{end:.{min(max(digits, 3), 12)}g}" for end in (self.low, self.high))
-        return f"{with_error(self.value, self.error)}, from {' to '.join(ends)}"
+        return f"{with_error(self.value, self.error)}, from {self._range()}"
 
 
 class Opinion(NamedTuple):

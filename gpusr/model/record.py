@@ -132,6 +132,15 @@ class Record:
         used = {column for form in self.alternatives for column in form.used_columns}
         return sorted(used - {*self.used_columns})
 
+    def cases_of_its_form(self) -> list["Record"]:
+        """Return the alternatives whose parameters mean what this record's do, or else itself.
+
+        They differ in which parameters are fixed or shared between groups.
+        """
+        form = self.name or self.template
+        cases = [case for case in self.alternatives if (case.name or case.template) == form]
+        return cases or [replace(self, probability=1.0)]
+
     def among(self, alternatives: Sequence["Record"], rows: ProfileRows | None) -> "Record":
         """Return the record with the alternatives and the rows that all models of a fit share."""
         forms = tuple(replace(form, alternatives=(), rows=rows) for form in alternatives)

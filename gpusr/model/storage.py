@@ -37,7 +37,7 @@ FORMAT, VERSION = "gpusr-model", 5
 _SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
 _SHARED += ("labels", "groups", "classes")
 _PLAIN_FIELDS = ("named", "rmse", "r2", "digits", "surcharge", "target", "unnamed_width")
-_PLAIN_FIELDS += ("name", "probability")
+_FORM_FIELDS = ("name", "probability")
 
 
 def _own_fields(record: Record) -> dict[str, Any]:
@@ -147,7 +147,7 @@ def _record(document: "Document") -> Record:
     return Record(
         program,
         variables,
-        **document.model_dump(include={*_PLAIN_FIELDS}),
+        **document.model_dump(include={*_PLAIN_FIELDS, *_FORM_FIELDS}),
         ranges=tuple((name, *ends) for name, ends in document.ranges.items()),
         weighted_error=document.loss,
         mean_loss=next(iter(document.mean_loss.items()), None),

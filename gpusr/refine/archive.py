@@ -14,7 +14,7 @@ from gpusr.spec.likelihoods.base import Likelihood
 
 # A formula whose description is this much longer than the best has no support in the data.
 _OUT_OF_REACH = 5.0
-RIVAL_REACH = 7.0
+RIVAL_REACH = 9.0
 """A form whose description is this much longer than the best has no part in an interval."""
 _MOST_RIVALS = 24
 # Other values for a template must gain this in log likelihood, so that parameters keep their roles.

@@ -22,7 +22,7 @@ from gpusr.expression.reference import Floats
 from gpusr.model.record import Record
 from gpusr.refine.archive import RIVAL_REACH, Archive, Candidate
 from gpusr.refine.failures import skip_on_failure
-from gpusr.refine.finishing.alternatives import MOST_ALTERNATIVES, Distinct, freer_forms
+from gpusr.refine.finishing.alternatives import MOST_ALTERNATIVES, Distinct, nested_forms
 from gpusr.refine.finishing.levels import with_free_levels
 from gpusr.refine.finishing.records import model_formula
 from gpusr.refine.finishing.whole_table import WholeTable
@@ -45,8 +45,8 @@ _HOPED_SAVING = 0.6
 # With groups, a proposal is fitted only if its description may come this close to its rival's.
 _WITHIN_REACH = 8.0
 _MOST_RIVALS, _MOST_EARLIER = 8, 32
-# So many of the likeliest forms are also tried with one more parameter, in so many ways in all.
-_FREED, _MOST_FREER = 3, 24
+# So many of the likeliest forms are tried with a parameter more or less, in so many ways in all.
+_FREED, _MOST_NESTED = 3, 24
 # Residuals are tested for a pattern only in a table of up to this many rows.
 _SMALL_ROWS = 2048
 # Weights change little if each error is within this share of its target.
@@ -364,12 +364,12 @@ class Pipeline:
         return filter(distinct.is_new, self.archive.rivals())
 
     def _look_for_alternatives(self, is_late: Callable[[], bool]) -> None:
-        """Fit the earlier rivals again, and then free a number of each of the likeliest forms."""
+        """Fit the earlier rivals again, and then the forms that nest with the likeliest."""
         if not (self.structure.arities and 0 < self.archive.relative_loss() < math.inf):
             return
         self._add_rivals(self._earlier_rivals, is_late)
         likeliest = [c.formula for c in islice(self._distinct_rivals(), _FREED)]
-        self._add_rivals(islice(freer_forms(likeliest, self.structure), _MOST_FREER), is_late)
+        self._add_rivals(islice(nested_forms(likeliest, self.structure), _MOST_NESTED), is_late)
 
     def results(self, is_late: Callable[[], bool]) -> Results:
         rivals = []

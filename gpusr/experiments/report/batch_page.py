@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusr.experiments.folder import Stored
 from gpusr.experiments.machine import summary
-from gpusr.experiments.records import Manifest, RunRecord, value_text
+from gpusr.experiments.records import Manifest, Member, RunRecord, value_text
 from gpusr.experiments.report.cells import PARTS, Cell, cells_by_problem
 from gpusr.experiments.report.comparisons import comparisons
 from gpusr.experiments.report.curves import charted_settings, convergence, fronts, overview
@@ -19,7 +19,9 @@ from gpusr.experiments.report.forms import recurring_forms
 from gpusr.experiments.report.markup import Content, table, tag
 from gpusr.experiments.report.statistics import ENOUGH_SEEDS, MAX_ERROR, MIN_ERROR, median_interval
 from gpusr.experiments.schema import Errors
-from gpusr.model.front import HEADINGS, r2_text
+from gpusr.model.front import HEADINGS, probability_text, r2_text
+
+_SHOWN_FORMS, _LIKELY = 3, 0.1
 
 
 def _text(measure: str, value: float | None) -> str:
@@ -69,6 +71,19 @@ def _summary(cells: list[Cell]) -> Element:
     return table(["Problem", "Setting", "Runs", *measures, "Size", "Seconds"], map(row, cells))
 
 
+def _with_alternatives(forms: list[Member]) -> Element:
+    """Return the chosen formula, with its name and probability and its likely rivals below it."""
+
+    def facts(form: Member) -> str:
+        odds = forms[1:] and f"probability {probability_text(form.probability or 0)}"
+        return ", ".join(filter(None, [form.name, odds or ""]))
+
+    rivals = (form for form in forms[1:_SHOWN_FORMS] if (form.probability or 0) >= _LIKELY)
+    lines = [facts(forms[0]), *(f"or {form.display}: {facts(form)}" for form in rivals)]
+    notes = (tag("small", line, class_="long") for line in lines if line)
+    return tag("span", tag("code", forms[0].display), *notes)
+
+
 def _best_formulas(cells: list[Cell]) -> Element:
     rows: list[list[Content]] = []
     columns = dict([*_columns(cells).items()][:2])
@@ -80,7 +95,8 @@ def _best_formulas(cells: list[Cell]) -> Element:
             best = models[seed, fold]
             run = f"{seed}" if fold is None else f"{seed}, fold {fold}"
             figures = (_text(name, best.measure(part, name)) for part, name in columns.values())
-            rows.append([cell.label, run, *figures, str(best.size), tag("code", best.display)])
+            forms = cell.results[seed, fold].alternatives or [best]
+            rows.append([cell.label, run, *figures, str(best.size), _with_alternatives(forms)])
     return table(["Setting", "Seed", *columns, "Size", "Best formula"], rows)
 
 

@@ -115,24 +115,27 @@ def _figure(chart: Chart) -> Any:
     return figure
 
 
-def draw(chart: Chart) -> Element:
-    """Return an <svg> element that can stand within a page, beside others."""
-    import matplotlib.style
-
-    text = io.StringIO()
-    # Matplotlib warns of empty axes, and of glyphs that only the reader's fonts need to have.
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(action="ignore"):
-        _figure(chart).savefig(text, format="svg", metadata={"Date": None})
-    picture = fromstring(text.getvalue())
+def as_element(figure: Any, title: str) -> Element:
+    """Return a figure as an <svg> element that can stand within a page, beside others."""
+    figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None})
+    picture = fromstring(xml_safe(text.getvalue()))
     for element in picture.iter():
         element.tag = element.tag.rpartition("}")[2]
         element.attrib = {name.rpartition("}")[2]: value for name, value in element.items()}
         # Every chart numbers its groups alike, and a page needs no such ids.
         if element.tag == "g":
             element.attrib.pop("id", None)
-    picture[:] = [tag("title", chart.title), *(part for part in picture if part.tag != "metadata")]
+    picture[:] = [tag("title", title), *(part for part in picture if part.tag != "metadata")]
     picture.set("role", "img")
     return picture
+
+
+def draw(chart: Chart) -> Element:
+    import matplotlib.style
+
+    # Matplotlib warns of empty axes, and of glyphs that only the reader's fonts need to have.
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(action="ignore"):
+        return as_element(_figure(chart), chart.title)
 
 
 def as_file(picture: Element) -> str:

@@ -19,6 +19,7 @@ td { border-bottom: 1px solid #e6e6e6; white-space: nowrap }
 td:first-child, td:last-child { min-width: 7em; white-space: normal }
 td code { display: block; min-width: 20em }
 small { color: #666; display: block; white-space: nowrap }
+small.long { white-space: normal }
 code { font-size: 13px; overflow-wrap: anywhere; white-space: pre-wrap }
 svg { max-width: 100%; height: auto; vertical-align: top }
 .notice { background: #fff4e0; border-left: 4px solid #e69f00; padding: .5em 1em }

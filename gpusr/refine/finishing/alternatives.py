@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from gpusr.expression.algebra import Sum
 from gpusr.expression.formula import Formula
 from gpusr.expression.reference import Floats
 from gpusr.expression.rewriting import everywhere
@@ -16,6 +18,7 @@ from gpusr.refine.rules.groups import releases
 from gpusr.refine.structures.base import Structure
 
 MOST_ALTERNATIVES = 12
+_TEMPERATURE = 2.0
 _ROWS = 128
 # Two fits are one function if their outputs agree to so many standard errors, and if each row's
 # leverage agrees to this share.
@@ -68,19 +71,27 @@ class Distinct:
         return is_new
 
 
-def freer_forms(formulas: Iterable[Formula], structure: Structure) -> Iterator[Formula]:
-    """Yield each formula with one more parameter: for a simple number, or an unseen 0 or 1."""
+def nested_forms(formulas: Iterable[Formula], structure: Structure) -> Iterator[Formula]:
+    """Yield each formula without its intercept, and with a parameter for each fixed number.
+
+    The unseen numbers count too: a coefficient or an exponent of 1, and an intercept of 0.
+    """
     for formula in formulas:
         forms = structure.forms_of(formula) or []
         for tree, form in enumerate(forms):
-            freed = (
-                structure.with_tree(formula, forms, tree, f) for f in everywhere(releases, form)
-            )
-            yield from filter(None, freed)
+            plainer = [Sum(form.terms)] if form.terms and form.constant else []
+            for changed in chain(plainer, everywhere(releases, form)):
+                if nested := structure.with_tree(formula, forms, tree, changed):
+                    yield nested
 
 
-def with_probabilities(lengths: Mapping[Record, float]) -> list[Record]:
-    """Return the records with the softmax of minus their description lengths."""
-    odds = np.exp(min(lengths.values()) - np.array([*lengths.values()]))
+def with_probabilities(lengths: Mapping[Record, float], are_all: bool = True) -> list[Record]:
+    """Return the records with the softmax of minus their description lengths.
+
+    Unless they `are_all` the forms in question, the lengths are tempered: a search misses many
+    forms that fit as well, and the less likely ones that it found stand in for those.
+    """
+    excesses = np.array([*lengths.values()]) - min(lengths.values())
+    odds = np.exp(-excesses / (1 if are_all else _TEMPERATURE))
     pairs = zip(lengths, (odds / odds.sum()).tolist(), strict=True)
     return [replace(record, probability=probability) for record, probability in pairs]

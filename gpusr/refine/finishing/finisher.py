@@ -289,7 +289,7 @@ class Finisher:
         if not self._structure.has_groups or best.loss <= self._likelihood.exact_loss:
             return
         fit = Fit(best.formula, best.loss, best.group_cost)
-        for other in other_sharings(self._fitter.solver, fit, RIVAL_REACH, self._is_late):
+        for other in other_sharings(self._fitter.solver, fit, RIVAL_REACH, self._is_hurried):
             self._add_scored([other.formula], [other.formula], False)
 
     def _linear_fit(
@@ -385,7 +385,7 @@ class Finisher:
             poles = archive.lengths.poles.singularities(model, record.loss)
         # A form's first record is its likeliest.
         lengths = {records[c]: c.description_length for c in reversed(likely) if c in records}
-        alternatives = with_probabilities(dict(reversed(lengths.items())))
+        alternatives = with_probabilities(dict(reversed(lengths.items())), self._spec.form.is_fixed)
         members = [records[member] for member in (chosen, *front) if member in records]
         shown, record = among_alternatives(dict.fromkeys(members), record, alternatives)
         remarks += structure.hole_texts(formula, record.digits)

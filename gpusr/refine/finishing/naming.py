@@ -17,7 +17,7 @@ from gpusr.data.dataset import Dataset
 from gpusr.expression.alphabet import BUILT_IN
 from gpusr.expression.fitted import Fitted
 from gpusr.expression.formula import Formula
-from gpusr.expression.operators import DEFAULT_OPERATORS, Operator
+from gpusr.expression.operators import DEFAULT_OPERATORS, POWERS, Operator
 from gpusr.expression.program import Node, Program, constant, scaled, substituted, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.simple_numbers import is_short, simplest_near
@@ -36,6 +36,8 @@ _NEAR = 1e-5
 # A parameter is fixed if the formula's own move it by less than this share of their effect.
 _STILL = 1e-6
 _TRUSTED_DIGITS, _SHORT_DIGITS = 9, 6
+# Of a curve's parameters, so many may be an unseen 0 or 1: in a noisy fit, and in an exact one.
+_UNSEEN = 1, 3
 _PLACES = ("position", "peak", "phase")
 _FAMILIES = {"exp": "exp", "tanh": "exp", "log": "log", "sin": "wave", "cos": "wave", "abs": "abs"}
 
@@ -162,9 +164,9 @@ class Namer:
         if not np.isfinite(outputs_by_group(formula, X)).all():
             return
         alike = _curves_of(_families(program, formula.template.columns), len(columns))
-        # A curve may have as many more parameters as the formula has fixed numbers, even unseen.
         least = 1 if found.is_exact else formula.template.parameters
-        most = formula.template.parameters + len(formula) // 2
+        fixed = sum(name in ("constant", *POWERS) for name, _ in program)
+        most = formula.template.parameters + fixed + _UNSEEN[found.is_exact]
         alike = [index for index in alike if least <= len(curves[index].parameters) <= most]
         if found.is_exact:
             # An exact sum of plain terms shows its coefficients already.
@@ -204,9 +206,8 @@ class Namer:
             return len(curve.parameters), bends, negatives, -curve.weight
 
         usual: dict[Formula, Usual] = {}
-        for fit in sorted(
-            np.flatnonzero(errors < _NEAR * matcher.sizes[pairs[:, 1]]), key=preference
-        ):
+        near = np.flatnonzero(errors < _NEAR * matcher.sizes[pairs[:, 1]]).tolist()
+        for fit in sorted(near, key=preference):
             curve, table = curves[pairs[fit, 0]], tables[place := pairs[fit, 1]]
             if table.found.formula not in usual:
                 start = _tamed(curve, values[fit : fit + 1, : len(curve.parameters)])
@@ -257,11 +258,10 @@ class Namer:
         fixed = tuple((name, n) for name, n in numbers.items() if not isinstance(n, Fitted))
         program = _without_idle_numbers(program, self._allowed) if fixed else program
         usual = Formula.of(program, formula.template.columns, [program], numbers)
-        if (fixed and _length(program) > _length(formula.typical)) or not self._is_allowed(
-            usual, formula
-        ):
-            return None
-        if is_exact and _long_numbers(usual) > _long_numbers(formula):
+        # A law's own numbers are plain, and a special case must gain from the curve's dress.
+        plainer = _long_numbers(formula) - _long_numbers(usual) if is_exact else 0
+        is_longer = bool(fixed) and _length(program) > _length(formula.typical)
+        if plainer < is_longer or not self._is_allowed(usual, formula):
             return None
         return Usual(curve.name, usual.for_groups(len(formula.values)), fixed)
 

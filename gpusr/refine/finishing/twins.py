@@ -52,8 +52,8 @@ def _twins(formula: Formula, X: Floats, structure: TemplateStructure) -> list[Fo
         for move, first in zip(moves[are_same], firsts[are_same], strict=True):
             is_new = all(_differences(first[None], known[:1]).any() for known in found)
             if is_new and len(found) < _MOST_TWINS:
-                twin, fits = matcher.matched(formula.template, values @ move, groups)
-                found += [twin] if fits.all() else []
+                moved, fits = matcher.matched(formula.template, values @ move, groups)
+                found += [moved] if fits.all() else []
     twins = [formula]
     for values in found[1:]:
         varies = which_vary(values) if formula.varies.any() else formula.varies

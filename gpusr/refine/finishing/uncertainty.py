@@ -85,9 +85,12 @@ def _of_least_squares(
         table = np.column_stack([slopes, data.y[rows] - outputs[rows]])
         return np.nan_to_num(table).clip(-1e300, 1e300)
 
+    # A short table is linearised under many weights.
+    unweighted = table_on(slice(None)).__getitem__ if len(data) <= _FEW_ROWS else table_on
+
     def linearised(weights: Floats) -> Linearisation:
         roots, width = np.sqrt(weights)[:, None], len(varies) + 1
-        triangles = grouping.triangles(lambda rows: table_on(rows) * roots[rows], width)
+        triangles = grouping.triangles(lambda rows: unweighted(rows) * roots[rows], width)
         return Linearisation(triangles, varies)
 
     shares = likelihood.shares[rows] / likelihood.shares[rows].sum()
