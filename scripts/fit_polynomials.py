@@ -6,6 +6,7 @@ Each is a near-minimax fit of the relative error, by Lawson's reweighted least s
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import erf, erfc
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
@@ -32,6 +33,9 @@ FITS: dict[str, tuple[Curve, Curve, range, float, float]] = {
     "tanh": (np.tanh, lambda x: x, range(3, 12, 2), 0, 0.625),
     "atan": (np.arctan, lambda x: x, range(3, 18, 2), 0, 1),
     "asin": (np.arcsin, lambda x: x, range(3, 12, 2), 0, 0.5),
+    "sinh": (np.sinh, lambda x: x, range(3, 8, 2), 0, 1),
+    "erf": (erf, np.zeros_like, range(1, 14, 2), 0, 1),
+    "log of erfc": (lambda x: np.log(erfc(x)), np.zeros_like, range(8), 1, 4),
 }
 
 if __name__ == "__main__":

@@ -192,6 +192,36 @@ GPUSR_FN Lanes tanh(Lanes x) {
   return with_sign_of(x, size < 0.625f ? small : large);
 }
 
+GPUSR_FN Lanes log10(Lanes x) { return Log::anywhere(x) * float(LOG10_E); }
+
+// This is exp(size)/2, which stays finite a little beyond where exp overflows.
+GPUSR_FN Lanes half_exp(Lanes size) {
+  const LaneMask is_large = size > 80.0f;
+  return exp(is_large ? size - 1.0f : size) * (is_large ? splat(1.3591409f) : splat(0.5f));
+}
+
+GPUSR_FN Lanes sinh(Lanes x) {
+  const Lanes size = absolute(x), half = half_exp(size);
+  const Lanes small = odd_series(size, 0.16666716f, 0.008330284f, 0.00020372195f);
+  return with_sign_of(x, size < 1.0f ? small : half - divide(splat(0.25f), half));
+}
+
+GPUSR_FN Lanes cosh(Lanes x) {
+  const Lanes half = half_exp(absolute(x));
+  return half + divide(splat(0.25f), half);
+}
+
+GPUSR_FN Lanes erf(Lanes x) {
+  // The value rounds to 1 from 4 on. NaN fails the comparison, and therefore survives.
+  const Lanes size = absolute(x) > 4.0f ? splat(4.0f) : absolute(x);
+  const Lanes small =
+      size * polynomial(size * size, 1.1283791f, -0.37612626f, 0.112835854f, -0.026853813f,
+                        0.0051883287f, -0.0008010202f, 7.853887e-05f);
+  const Lanes log_erfc = polynomial(size, -0.0004114588f, -1.1271607f, -0.6372792f, -0.104740344f,
+                                    0.023264412f, -0.003604754f, 0.0003411231f, -1.4681226e-05f);
+  return with_sign_of(x, size < 1.0f ? small : 1.0f - exp(log_erfc));
+}
+
 GPUSR_FN Lanes atan(Lanes x) {
   const Lanes size = absolute(x), inverse = divide(splat(1.0f), size);
   const Lanes angle =

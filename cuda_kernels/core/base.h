@@ -54,6 +54,8 @@ GPUSR_FN To bit_cast(From from) {
   return both.to;
 }
 
+constexpr double LOG10_E = 0.4342944819032518, TWO_OVER_ROOT_PI = 1.1283791670955126;
+
 GPUSR_FN double infinity() { return bit_cast<double>(0x7ff0000000000000ull); }
 GPUSR_FN double not_a_number() { return bit_cast<double>(0x7ff8000000000000ull); }
 

@@ -98,6 +98,20 @@ GPUSR_FN Interval asin(Interval a) { return widened({::asin(a.low), ::asin(a.hig
 GPUSR_FN Interval acos(Interval a) { return widened({::acos(a.high), ::acos(a.low)}); }
 GPUSR_FN Interval atan(Interval a) { return widened({::atan(a.low), ::atan(a.high)}); }
 GPUSR_FN Interval tanh(Interval a) { return within_one(widened({::tanh(a.low), ::tanh(a.high)})); }
+GPUSR_FN Interval log10(Interval a) { return widened({::log10(a.low), ::log10(a.high)}); }
+GPUSR_FN Interval sinh(Interval a) { return widened({::sinh(a.low), ::sinh(a.high)}); }
+
+GPUSR_FN Interval cosh(Interval a) {
+  const Interval ends = widened({::cosh(abs(a).low), ::cosh(abs(a).high)});
+  return {greater(ends.low, 1.0), ends.high};
+}
+
+// A subnormal end needs an absolute margin, which must not change its sign.
+GPUSR_FN Interval erf(Interval a) {
+  const Interval ends = widened({::erf(a.low), ::erf(a.high)});
+  return within_one({ends.low - lesser(fabs(ends.low), UNDERFLOW_ERROR),
+                     ends.high + lesser(fabs(ends.high), UNDERFLOW_ERROR)});
+}
 
 GPUSR_FN Interval exp(Interval a) {
   const Interval ends = widened_positive({::exp(a.low), ::exp(a.high)});

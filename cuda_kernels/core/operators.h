@@ -67,6 +67,7 @@ struct Guarded {
   }
 };
 
+// No formula calls `bell`, which serves the derivative of erf.
 #if GPUSR_BITS == 32
 using sin = Guarded<approximate::Sin, true>;
 using cos = Guarded<approximate::Cos, true>;
@@ -81,6 +82,11 @@ GPUSR_CALLED(tanh, approximate::tanh(a))
 GPUSR_CALLED(asin, approximate::asin(a))
 GPUSR_CALLED(acos, approximate::acos(a))
 GPUSR_CALLED(atan, approximate::atan(a))
+GPUSR_CALLED(log10, approximate::log10(a))
+GPUSR_CALLED(sinh, approximate::sinh(a))
+GPUSR_CALLED(cosh, approximate::cosh(a))
+GPUSR_CALLED(erf, approximate::erf(a))
+GPUSR_CALLED(bell, (approximate::exp(-a * a)))
 GPUSR_LIBRARY(pow, ::powf(a, b))
 #else
 #ifdef GPUSR_FLOAT64_FUNCTIONS
@@ -99,6 +105,11 @@ GPUSR_LIBRARY(tanh, ::tanh(a))
 GPUSR_LIBRARY(asin, ::asin(a))
 GPUSR_LIBRARY(acos, ::acos(a))
 GPUSR_LIBRARY(atan, ::atan(a))
+GPUSR_LIBRARY(log10, ::log10(a))
+GPUSR_LIBRARY(sinh, ::sinh(a))
+GPUSR_LIBRARY(cosh, ::cosh(a))
+GPUSR_LIBRARY(erf, ::erf(a))
+GPUSR_LIBRARY(bell, (::exp(-a * a)))
 GPUSR_LIBRARY(pow, ::pow(a, b))
 #endif
 

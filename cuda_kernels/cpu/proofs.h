@@ -90,6 +90,14 @@ inline Interval of_operator(int opcode, bool by_second, Interval a, Interval b, 
       return neg(of_arcsine(a));
     case atan_index:
       return inv(add(ONE, square(a)));
+    case log10_index:
+      return div({LOG10_E, LOG10_E}, a);
+    case sinh_index:
+      return cosh(a);
+    case cosh_index:
+      return sinh(a);
+    case erf_index:
+      return times({TWO_OVER_ROOT_PI, TWO_OVER_ROOT_PI}, exp(neg(square(a))));
     case abs_index:
       return a.low >= 0 ? ONE : a.high <= 0 ? MINUS_ONE : Interval{-1, 1};
     case step_index:

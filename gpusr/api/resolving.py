@@ -80,7 +80,7 @@ def loss_of(options: Options) -> Loss:
         loss = LOSSES["squared" if _is_plain(options) else text]
         # A template gives the mean itself.
         return loss if options.template is None else replace(loss, link=Link.IDENTITY)
-    if not {*variables_named_in(text)} & {*VARIABLES} and not re.search(r"[-+*/(]", text):
+    if not {*variables_named_in(text)} & {*VARIABLES} and not re.search(r"[-+*/^(]", text):
         advice = "your own is a formula, such as abs(target - prediction)"
         raise InputError(f"{unknown_name('loss', text, LOSSES)} ({advice})")
     try:

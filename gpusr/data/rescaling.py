@@ -131,6 +131,8 @@ def _factor_out(name: str, arguments: list[_Subtree]) -> Affine | None:
         return Affine(applied, a.factor ** POWERS[name])
     if name == "log" and a.factor > 0:
         return Affine(applied, 1, log_of(a.factor))
+    if name == "log10" and a.factor > 0:
+        return Affine(applied, 1, log_of(a.factor) / math.log(10))
     if name == "pow" and a.factor > 0 and exponent is not None:
         return Affine((*a.unscaled(), constant(exponent), Node(name)), a.factor**exponent)
     return None

@@ -12,7 +12,7 @@ from gpusr.api.options import PLACEMENT, Options
 from gpusr.errors import InputError, unknown_name
 from gpusr.experiments.validation import ALLOW_EXPONENT, ALLOW_INFINITE_ENDS, Section, fault, one_of
 from gpusr.expression.definitions import SIGNS, checked_operators
-from gpusr.expression.operators import BY_NAME, MAX_SIZE
+from gpusr.expression.operators import BY_NAME, MAX_SIZE, SPELLINGS
 
 MAX_RUNS = 100_000
 MAX_ROWS = 100_000_000
@@ -35,7 +35,7 @@ def _check_operators(operators: list[str]) -> list[str]:
 
 _SearchOperator: Any = one_of(
     {
-        "name": Literal[(*BY_NAME, "default", *SIGNS)],
+        "name": Literal[(*BY_NAME, "default", *SIGNS, *SPELLINGS)],
         "definition": Annotated[str, Field(pattern="=")],
     },
     lambda given: "definition" if isinstance(given, str) and "=" in given else "name",

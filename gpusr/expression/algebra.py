@@ -19,7 +19,7 @@ from gpusr.expression.program import Program
 from gpusr.expression.simple_numbers import tidied
 from gpusr.expression.traversal import fold, operator_named
 
-_ODD = ("sin", "tan", "tanh", "asin", "atan")
+_ODD = ("sin", "tan", "tanh", "asin", "atan", "sinh", "erf")
 # A sum smaller than this share of its parts is rounding error, and counts as zero.
 _CANCELLED = 1e-15
 # A larger constant stays inside exp, whose other terms must be large enough to balance it.
@@ -252,18 +252,20 @@ def _exp(argument: Sum) -> Sum:
     return product(number(_in_range(exp_of, _plus(argument.constant, -inside))), *powers)
 
 
-def _log(argument: Sum) -> Sum:
+def _log(name: str, argument: Sum) -> Sum:
     factors, coefficient = as_term(argument, keep_sign=True)
     outside = [number(log_of(abs(coefficient)))]
     outside += [
         times(atom.arguments[0], exponent) for atom, exponent in factors if atom.name == "exp"
     ]
+    if name == "log10":
+        outside = [divided(part, math.log(10)) for part in outside]
     factors = tuple((atom, exponent) for atom, exponent in factors if atom.name != "exp")
     if factors:
         # The first exponent comes outside, where no sign is lost with it.
         lead = factors[0][1] if coefficient > 0 and all(a.positive for a, _ in factors) else 1.0
         inner = monomial(math.copysign(1, coefficient), ((a, _ratio(e, lead)) for a, e in factors))
-        outside.append(times(_call("log", inner), lead))
+        outside.append(times(_call(name, inner), lead))
     return total(outside)
 
 
@@ -298,20 +300,24 @@ def apply(name: str, *arguments: Sum) -> Sum:
             return product(first, power(last, -1))
         case "exp":
             return _exp(first)
-        case "log":
-            return _log(first)
+        case "log" | "log10":
+            return _log(name, first)
         case "sin" | "cos":
             return _wave(name, first)
         case "step":
             return _call(name, divided(first, abs(first.terms[0].coefficient)), positive=True)
+        case "cosh":
+            sign = math.copysign(1, first.terms[0].coefficient)
+            return _call(name, times(first, sign), positive=True)
         case "abs" if _is_positive(first):
             return first
         case "abs":
             scale = first.terms[0].coefficient
             return times(_call(name, divided(first, scale), positive=True), abs(scale))
     if name in _ODD and first.terms[0].coefficient < 0:
-        return times(_call(name, times(first, -1)), -1)
-    return _call(name, *arguments, positive=name == "acos")
+        return times(apply(name, times(first, -1)), -1)
+    is_positive = name == "acos" or (name in ("sinh", "erf") and _is_positive(first))
+    return _call(name, *arguments, positive=is_positive)
 
 
 def normal_form(program: Program, variables: Sequence[Sum]) -> Sum:

@@ -13,6 +13,7 @@ from gpusr.expression.operators import (
     MAX_BODY,
     MAX_DEFINED,
     OPCODES,
+    SPELLINGS,
     Operator,
 )
 from gpusr.expression.parsing import parse
@@ -22,8 +23,9 @@ from gpusr.expression.syntax import split_definition
 from gpusr.expression.traversal import expanded, expanded_size, operator_named
 
 SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow"}
-# A stored model may define a step of its own.
-_RESERVED = {*OPCODES, "default", "pi"} - {"step"}
+# Stored work may have its own definitions of these, which then take the built-in ones' place.
+_DEFINABLE = {"step", "log10", "sinh", "cosh", "erf"}
+_RESERVED = {*OPCODES, "default", "pi"} - _DEFINABLE
 
 
 def _is_name(text: str) -> bool:
@@ -56,6 +58,19 @@ def definition(text: str, earlier: tuple[str, ...] = ()) -> Operator:
         raise InputError(f"in the operator {text!r}: {error}") from None
 
 
+def _check_one_meaning(defined: dict[str, Operator]) -> None:
+    """Refuse a call of a built-in operator that has a definition, as sorting may swap the two.
+
+    A step is let through, because stored work may call it so.
+    """
+    for symbol, operator in defined.items():
+        for name in sorted({name for name, _ in operator.body} & defined.keys() - {symbol, "step"}):
+            raise InputError(
+                f"the operator {symbol!r} calls the built-in {name}, which is also defined: "
+                f"put that definition first, or give it another name"
+            )
+
+
 def checked_operators(
     names: Iterable[str], default: Sequence[str] = DEFAULT_OPERATORS
 ) -> tuple[str, ...]:
@@ -71,7 +86,7 @@ def checked_operators(
             operator = definition(name, tuple(earlier.name for earlier in defined.values()))
             if defined.setdefault(operator.symbol, operator).name != operator.name:
                 raise InputError(f"the operator {operator.symbol!r} has two definitions")
-        elif not isinstance(name, str) or name not in (*BY_NAME, *SIGNS, "default"):
+        elif not isinstance(name, str) or name not in (*BY_NAME, *SIGNS, *SPELLINGS, "default"):
             raise unknown_name("operator", name, BY_NAME)
         else:
             built_in.update(default if name == "default" else [SIGNS.get(name, name)])
@@ -80,5 +95,7 @@ def checked_operators(
             raise InputError(
                 f"at most {MAX_DEFINED} operators of {arity} argument(s) may be defined"
             )
+    _check_one_meaning(defined)
+    built_in = {SPELLINGS.get(name, name) for name in built_in - defined.keys()}
     definitions = sorted(operator.name for operator in defined.values())
-    return (*(name for name in OPCODES if name in built_in - defined.keys()), *definitions)
+    return (*(name for name in OPCODES if name in built_in), *definitions)

@@ -34,6 +34,10 @@ _RULES: dict[str, tuple[Callable[..., Any], ...]] = {
     "atan": (lambda v, a: 1 / (1 + a * a),),
     "step": (lambda v, a: 0.0,),
     "abs": (lambda v, a: np.sign(a),),
+    "log10": (lambda v, a: np.log10(np.e) / a,),
+    "sinh": (lambda v, a: np.cosh(a),),
+    "cosh": (lambda v, a: np.sinh(a),),
+    "erf": (lambda v, a: 2 / np.sqrt(np.pi) * np.exp(-a * a),),
 }
 
 

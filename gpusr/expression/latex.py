@@ -19,6 +19,8 @@ _ESCAPES = str.maketrans(
 )
 _SHORT_DECIMAL = 4
 _LONGEST_INTEGER = 1e12
+# SymPy would write this operator as a quotient of logarithms.
+_OPAQUE = ("log10",)
 _TIMES = "\0"
 # Side by side, two numbers would read as one, and a number and a fraction as a mixed number.
 _BETWEEN_NUMBERS = re.compile(rf"{_TIMES}(?=\{{*\d)|(?<=\d){_TIMES}(?=\\frac)")
@@ -110,6 +112,8 @@ def _print_latex(expression: Any, settings: dict[str, Any]) -> str:
     printer._print_Heaviside = lambda step, **power: printer._print(
         sympy.Function("step")(step.args[0]), **power
     )
+    name_of = printer._hprint_Function
+    printer._hprint_Function = lambda name: r"\log_{10}" if name == "log10" else name_of(name)
     return str(printer.doprint(expression))
 
 
@@ -121,10 +125,12 @@ def to_latex(program: Program, variables: Sequence[str], digits: int) -> str:
     names = {sympy.Symbol(name): symbol_latex(name) for name in used}
     number = partial(_readable_number, digits)
     # Evaluating would multiply brackets out, and hide a peak's centre and width.
-    expression = None if has_inner_sum(program) else evaluated(program, variables, False, number)
+    expression = (
+        None if has_inner_sum(program) else evaluated(program, variables, False, number, _OPAQUE)
+    )
     settings = {"symbol_names": names, "inv_trig_style": "full", "mul_symbol": _TIMES}
     if expression is None:
-        expression = _flatten(unevaluated(program, variables, number))
+        expression = _flatten(unevaluated(program, variables, number, _OPAQUE))
         settings["order"] = "none"
     text = _SCIENTIFIC_BASE.sub(r"\\left(\1\\right)^", _print_latex(expression, settings))
     text = _BETWEEN_NUMBERS.sub(r" \\cdot ", text)

@@ -36,6 +36,13 @@ def _function(name: str, arity: int = 1, *, numpy: str = "", sympy: str = "") ->
     )
 
 
+def _erf(_: Any, argument: Any) -> Any:
+    # NumPy has no erf, and SciPy is slow to import.
+    from scipy.special import erf
+
+    return erf(argument)
+
+
 OPERATORS = (
     _arithmetic("add", 2, lambda a, b: a + b),
     _arithmetic("sub", 2, lambda a, b: a - b),
@@ -58,10 +65,16 @@ OPERATORS = (
     _function("atan"),
     _function("abs", sympy="Abs"),
     Operator("step", 1, lambda np, a: np.heaviside(a, 0), lambda sympy, a: sympy.Heaviside(a, 0)),
+    Operator("log10", 1, lambda np, a: np.log10(a), lambda sympy, a: sympy.log(a) / sympy.log(10)),
+    _function("sinh"),
+    _function("cosh"),
+    Operator("erf", 1, _erf, lambda sympy, a: sympy.erf(a)),
     _function("min", 2, numpy="minimum", sympy="Min"),
     _function("max", 2, numpy="maximum", sympy="Max"),
 )
 BY_NAME = {operator.name: operator for operator in OPERATORS}
+SPELLINGS = {"ln": "log"}
+"""The other names that a user may type for an operator."""
 DEFAULT_OPERATORS = ("add", "sub", "mul", "div", "square", "sqrt", "exp", "log", "sin", "cos")
 RARE_OPERATORS = ("tanh", "asin", "abs")
 """The operators that the default search also has, but draws less often."""

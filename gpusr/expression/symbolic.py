@@ -8,7 +8,7 @@ import builtins
 import keyword
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -66,7 +66,17 @@ def has_inner_sum(program: Program) -> bool:
     return any(name in _SUMS for term in top_level_parts(program, _SUMS) for name, _ in term)
 
 
-def _build_evaluated(program: Program, variables: Sequence[str], number: Number) -> Any:
+def _call(operator: Operator, arguments: list[Any], opaque: Collection[str]) -> Any:
+    import sympy
+
+    if operator.name in opaque:
+        return sympy.Function(operator.name)(*arguments)
+    return operator.sympy(sympy, *arguments)
+
+
+def _build_evaluated(
+    program: Program, variables: Sequence[str], number: Number, opaque: Collection[str]
+) -> Any:
     import sympy
 
     def apply(operator: Operator, arguments: list[Any]) -> Any:
@@ -74,17 +84,21 @@ def _build_evaluated(program: Program, variables: Sequence[str], number: Number)
             # SymPy's own arithmetic never overflows, and cannot divide by zero.
             with np.errstate(all="ignore"):
                 return number(float(operator.numpy(np, *np.array(arguments, float))))
-        return operator.sympy(sympy, *arguments).xreplace({sympy.zoo: sympy.oo})
+        return _call(operator, arguments, opaque).xreplace({sympy.zoo: sympy.oo})
 
     return fold(program, number, lambda index: sympy.Symbol(variables[index]), apply)
 
 
 def evaluated(
-    program: Program, variables: Sequence[str], is_far: bool, number: Number = _float
+    program: Program,
+    variables: Sequence[str],
+    is_far: bool,
+    number: Number = _float,
+    opaque: Collection[str] = (),
 ) -> Any:
     """Return the expression as SymPy simplifies it, or None if that may lose accuracy.
 
-    `is_far` says that a variable lies far from zero.
+    `is_far` says that a variable lies far from zero. An `opaque` operator stays a call by its name.
     """
     import sympy
 
@@ -92,14 +106,14 @@ def evaluated(
     if nesting(program, _ARITHMETIC) > _DEEP or _has_large_offset(program) or (is_far and sums):
         return None
     # The first pass uses floats, because whole numbers would grow without limit.
-    expression = _build_evaluated(program, variables, _float)
+    expression = _build_evaluated(program, variables, _float, opaque)
     original = {abs(_float(value)) for name, value in program if name == "constant"}
     created = {abs(atom) for atom in expression.atoms(sympy.Float) if atom} - original
     # SymPy takes a symbol for complex, and makes abs(exp(x)) into exp(re(x)).
     is_complex = expression.has(sympy.re, sympy.im, sympy.arg)
     if is_complex or not all(1 / _LARGE_NUMBER < size < _LARGE_NUMBER for size in created):
         return None
-    return expression if number is _float else _build_evaluated(program, variables, number)
+    return expression if number is _float else _build_evaluated(program, variables, number, opaque)
 
 
 class _Part(NamedTuple):
@@ -143,7 +157,9 @@ def _exact_numbers(program: Program) -> Number:
     )
 
 
-def unevaluated(program: Program, variables: Sequence[str], number: Number) -> Any:
+def unevaluated(
+    program: Program, variables: Sequence[str], number: Number, opaque: Collection[str] = ()
+) -> Any:
     """Return the expression with the program's own operations, each on two operands at most."""
     import sympy
 
@@ -166,7 +182,7 @@ def unevaluated(program: Program, variables: Sequence[str], number: Number) -> A
                     return sympy.Mul(first, sympy.Pow(last, -1))
                 case name if name in _EXPONENTS:
                     return sympy.Pow(first, _EXPONENTS[name])
-            return operator.sympy(sympy, *arguments)
+            return _call(operator, arguments, opaque)
 
     return fold(program, number, lambda index: sympy.Symbol(variables[index]), apply)
 

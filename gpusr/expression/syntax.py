@@ -10,15 +10,22 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 from gpusr.errors import InputError, unknown_name
-from gpusr.expression.operators import BY_NAME, INTEGER_POWERS, MAX_HOLE_ARGUMENTS, Operator
+from gpusr.expression.operators import (
+    BY_NAME,
+    INTEGER_POWERS,
+    MAX_HOLE_ARGUMENTS,
+    SPELLINGS,
+    Operator,
+)
 from gpusr.expression.program import Node, Program, constant
 
 _INFIX = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
 _POWER_NAMES = {exponent: name for name, exponent in INTEGER_POWERS.items()}
-_WRITTEN_OUT = {"ln": "log(u)", "log10": "log(u)/log(10)", "log2": "log(u)/log(2)"}
-_WRITTEN_OUT |= {"cosh": "(exp(u) + exp(-u))/2", "sinh": "(exp(u) - exp(-u))/2"}
+_WRITTEN_OUT = {"log2": "log(u)/log(2)"}
+_BUILT_IN = BY_NAME | {spelling: BY_NAME[name] for spelling, name in SPELLINGS.items()}
 HOLE_NAME = re.compile(r"[fgh][0-9]*")
 QUOTED_NAME = re.compile(r"`((?:[^`]|``)*)`")
+_NOT_PYTHON = re.compile(rf"{QUOTED_NAME.pattern}|\^")
 _TOO_DEEP = "it is too long or too deep: brackets nest at most 200 levels"
 _DEFINITION = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*=(.*)", re.DOTALL)
 # In some versions of Python, threads that build syntax trees at once may get a SystemError.
@@ -30,6 +37,11 @@ def split_definition(text: str) -> tuple[str, list[str], str]:
     if not (parts := _DEFINITION.fullmatch(text)):
         raise InputError("write it as in gauss(u) = exp(-u**2)")
     return parts[1], [name.strip() for name in parts[2].split(",")], parts[3].strip()
+
+
+def _as_python(part: re.Match[str]) -> str:
+    """Return a caret as Python's power, and a name in backticks as a subscript."""
+    return "**" if part[0] == "^" else f" _[{part[1].replace('``', '`')!r}] "
 
 
 def _integer(node: ast.expr) -> int | None:
@@ -46,7 +58,7 @@ class Parser:
     ) -> None:
         """Set up a parser, which records in `holes` the arity of each hole that a formula calls."""
         self.holes = holes
-        self.operators = BY_NAME | {operator.symbol: operator for operator in operators}
+        self.operators = _BUILT_IN | {operator.symbol: operator for operator in operators}
         self.variables = variables
         self.max_size = max_size
         # Python normalises identifiers, so the micro sign arrives as a Greek mu.
@@ -69,7 +81,7 @@ class Parser:
         # A name in backticks becomes a subscript, which no formula may otherwise hold.
         if "[" in QUOTED_NAME.sub("", text):
             raise InputError("square brackets are not allowed")
-        source = QUOTED_NAME.sub(lambda name: f" _[{name[1].replace('``', '`')!r}] ", text)
+        source = _NOT_PYTHON.sub(_as_python, text)
         try:
             with _PARSING, warnings.catch_warnings(action="ignore"):
                 return ast.parse(source.strip(), mode="eval").body
@@ -125,8 +137,6 @@ class Parser:
                 return Node("inv"), [tree.right]
             case ast.BinOp(op=op) if type(op) in _INFIX:
                 return Node(_INFIX[type(op)]), [tree.left, tree.right]
-            case ast.BinOp(op=ast.BitXor()):
-                raise InputError("write powers with **, not ^")
             case ast.BinOp(op=op) | ast.UnaryOp(op=op):
                 raise unknown_name("operator", type(op).__name__, BY_NAME)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -98,7 +99,7 @@ class KnownForm:
                 raise InputError(
                     f"template: {unknown_name('column', name, columns)} ({remedy.lower()})"
                 )
-            if alike or (name == "e" and "e**" in self.text.replace(" ", "")):
+            if alike or (name == "e" and re.search(r"e\s*(\*\*|\^)", self.text)):
                 meant = f"the column {folded[alike[0]]!r}" if alike else "Euler's number, as in exp"
                 warnings.warn(f"the template's {name!r} is a parameter, not {meant}", stacklevel=1)
 

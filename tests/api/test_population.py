@@ -53,6 +53,12 @@ def test_the_text_means_in_python_what_the_program_means(seed):
         ("-x**2", "-x**2", 3),
         ("(-x)**3", "(-x)**3", 3),
         ("2**-x**y", "2.0**(-x**y)", 6),
+        ("-x^2", "-x**2", 3),
+        ("y*x^2+1", "y*x**2 + 1.0", 6),
+        ("2^-x^y", "2.0**(-x**y)", 6),
+        ("x^y**2/-2^x", "x**(y**2)/-2.0**x", 9),
+        ("ln(x) + log10(y)", "log(x) + log10(y)", 5),
+        ("erf(sinh(x)/cosh(y))", "erf(sinh(x)/cosh(y))", 6),
         ("1/x/y", "1/x/y", 4),
         ("+x*-1.5e3", "x*-1500.0", 3),
         ("max(square(x), pi)", "max(x**2, 3.141592653589793)", 4),
@@ -89,7 +95,7 @@ def test_any_column_name_is_a_variable():
         ("sine(x)", "unknown operator 'sine'; did you mean 'sin'"),
         ("x % y", "unknown operator 'Mod'"),
         ("x + z", "unknown variable 'z'; choose from: x, y"),
-        ("x^2", r"\*\*, not \^"),
+        ("x^^2", "Python's syntax"),
         ("sin(x, y)", "sin takes 1 argument"),
         ("2x", "Python's syntax"),
         ("", "Python's syntax"),
@@ -231,5 +237,5 @@ def test_selections_at_the_edges():
 def test_a_different_function_is_not_offered_as_a_spelling():
     with pytest.raises(InputError, match="'exp2'; choose from"):
         Population.parse(["exp2(x)"], ["x"])
-    with pytest.raises(InputError, match=r"'log10'; write log\(u\)/log\(10\)$"):
-        Population.parse(["log10(x)"], ["x"])
+    with pytest.raises(InputError, match=r"'log2'; write log\(u\)/log\(2\)$"):
+        Population.parse(["log2(x)"], ["x"])

@@ -12,6 +12,8 @@ BUDGETS = {
     **dict.fromkeys(["add", "sub", "mul", "neg", "square", "abs", "min", "max", "step"], 0.5),
     **dict.fromkeys(["inv", "cube", "log", "tanh", "acos"], 2),
     **dict.fromkeys(["div", "sqrt", "exp", "sin", "cos", "asin", "atan"], 3),
+    **dict.fromkeys(["log10", "cosh", "erf"], 3),
+    "sinh": 4,
     **dict.fromkeys(["tan", "pow"], 5),
 }
 TINY, HUGE = np.finfo(np.float32).tiny, np.finfo(np.float32).max
@@ -86,14 +88,15 @@ def test_special_values_in_every_form_of_every_operator(every_build, dtype):
 
 
 def test_negative_zero_keeps_its_sign(every_build):
-    odd = ["sqrt", "sin", "tan", "tanh", "asin", "atan", "cube"]
+    odd = ["sqrt", "sin", "tan", "tanh", "asin", "atan", "cube", "sinh", "erf"]
     formulas = [f"1/{name}(-x0)" for name in odd] + ["1/(-x0/2)", "1/(x0/-2)"]
-    assert predict(formulas, columns([0]), backend=every_build).ravel().tolist() == [-np.inf] * 9
+    assert (predict(formulas, columns([0]), backend=every_build) == -np.inf).all()
 
 
 def test_exact_results_are_exact(every_build):
     X = columns(np.random.default_rng(2).uniform(0.001, 1000, 3000))
     zeros = ["x0/x0 - 1", "sqrt(x0**2) - x0", "log(x0/x0)", "exp(0*x0) - 1", "cos(0*x0) - 1"]
+    zeros += ["log10(x0/x0)", "cosh(0*x0) - 1", "erf(x0 + 4) - 1"]
     assert not predict([*zeros, "acos(x0/x0)"], X, backend=every_build).any()
 
 
@@ -152,3 +155,11 @@ def test_error_budget_in_float64(every_build, name):
     np.testing.assert_array_equal(found[~is_finite], rounded[~is_finite])
     ulps = np.abs(found[is_finite] - exact[is_finite]) / np.spacing(np.abs(rounded[is_finite]))
     assert ulps.max() <= 2
+
+
+@pytest.mark.parametrize("name", ["log10", "sinh", "cosh", "erf"])
+def test_the_librarys_functions_in_float64(every_build, name):
+    sizes = np.append(np.geomspace(1e-300, 1e300, 601), np.linspace(0, 711, 1500))
+    X = columns(np.append(sizes, -sizes))
+    found = predict([call(name)], X, backend=every_build, dtype="float64")
+    np.testing.assert_allclose(found, reference(Population.parse(call(name), ["x0"]), X), 2e-15)

@@ -82,6 +82,10 @@ def test_a_rule_that_overflows_spares_the_other_places():
         ("(2*a + 2*b)/(a + b)", "2"),
         ("3*(2*a + 1) - 3", "6*a"),
         ("abs(a)*tanh(-s)", "-a*tanh(s)"),
+        ("sinh(-s) + erf(1 - s)", "-sinh(s) - erf(s - 1)"),
+        ("abs(cosh(1 - s))", "cosh(s - 1)"),
+        ("abs(sinh(a)*erf(b))", "sinh(a)*erf(b)"),
+        ("log10(1000*a**2)", "3 + 2*log10(a)"),
     ],
 )
 def test_equal_formulas_have_one_normal_form(formula, simple):

@@ -11,6 +11,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import scipy.special
 import sympy
 from helpers import ALL_OPERATORS, fit, model_of
 from matplotlib.mathtext import MathTextParser
@@ -42,6 +43,7 @@ HOSTILE = [
     ),
     *("a\nb", 'a"b', "it's", "*/ 1 /*", "a\\", "{0}", "=1+1", "[#x]", "__import__('os')", "µ", "μ"),
 ]
+MODULES = [{"erf": scipy.special.erf}, "numpy"]
 EDGES = np.array([[a, b] for a in (-2, 0, 2, 0.5) for b in (-2, 0, 2, 0.5)], float)
 WHOLE_FORMULAS = [
     "-a**2 - (-b)**3/-2.5e-07",
@@ -84,7 +86,7 @@ def run_sympy(model, X, _):
     # lambdify itself would take a symbol called sin for the function.
     dummies = {symbol: sympy.Dummy() for symbol in symbols}
     results = [
-        sympy.lambdify([*dummies.values()], each.xreplace(dummies), "numpy")(*X.T)
+        sympy.lambdify([*dummies.values()], each.xreplace(dummies), MODULES)(*X.T)
         + np.zeros(len(X))
         for each in (model.sympy(), from_text)
     ]
@@ -97,7 +99,7 @@ def run_sympy_as_it_is(model, X, _):
     symbols = list(map(sympy.Symbol, model.variables))
     expressions = model.sympy(), sympy.sympify(model.export("sympy"))
     results = [
-        sympy.lambdify(symbols, each, "numpy")(*X.T) + np.zeros(len(X)) for each in expressions
+        sympy.lambdify(symbols, each, MODULES)(*X.T) + np.zeros(len(X)) for each in expressions
     ]
     np.testing.assert_allclose(*results, rtol=1e-12)
     return results[1]
@@ -164,6 +166,13 @@ def test_random_formulas_agree(run, tmp_path):
     for model in (model_of(formula, ["a", "b"]) for formula in population):
         if np.isfinite(model.predict(X)).all():
             assert_agrees(run, model, X, tmp_path)
+
+
+@each_export
+def test_a_column_may_have_the_name_of_a_function_that_it_is_in(run, tmp_path):
+    names = ["erf", "log10", "sinh", "cosh", "ln", "math"]
+    model = model_of("erf(erf*math) + log10(log10)*sinh(sinh)/cosh(cosh) + ln(ln)", names)
+    assert_agrees(run, model, np.random.default_rng(0).uniform(0.1, 1, (3, 6)), tmp_path)
 
 
 @each_export
@@ -282,7 +291,7 @@ def test_latex_names_a_step_since_theta_may_be_a_column():
     assert MathTextParser("path").parse(f"${latex}$").width > 0
 
 
-@pytest.mark.parametrize("name", [name for name in ALL_OPERATORS if name != "step"])
+@pytest.mark.parametrize("name", [name for name in ALL_OPERATORS if name not in ("step", "erf")])
 def test_latex_is_set_and_reads_back(name):
     model = model_of(call(name).replace("(a", "(0.3*a"), ["a", "b"])
     latex = model.export("latex")
@@ -294,6 +303,18 @@ def test_latex_is_set_and_reads_back(name):
     parsed = parse_latex(plain, backend="lark")
     value = getattr(parsed, "children", [parsed])[-1].subs({"a": 0.7, "b": 1.3})
     assert float(value) == pytest.approx(model.predict([[0.7, 1.3]])[0], rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("formula", "latex"),
+    [
+        ("log10(a)**2", r"\log_{10}^{2}{\left(a \right)}"),
+        ("log10(a + 1)", r"\log_{10}{\left(a + 1 \right)}"),
+        ("erf(a)", r"\operatorname{erf}{\left(a \right)}"),
+    ],
+)
+def test_latex_keeps_a_functions_name(formula, latex):
+    assert model_of(formula, ["a"]).latex() == latex
 
 
 def test_latex_shows_simple_numbers_as_such():
@@ -381,7 +402,7 @@ def read_latex(latex):
     text = re.sub(r"\\left\|\{", r"\\abs{", latex).replace(r"}\right|", "}")
     text = re.sub(r"\\left|\\right", "", text).replace(r"\cdot", " ")
     text = re.sub(r"\\sqrt\[(\d+)\]", r"\\root{\1}", text)
-    text = text.replace(r"\operatorname{step}", r"\step")
+    text = re.sub(r"\\operatorname\{(step|erf)\}", r"\\\1", text).replace(r"\log_{10}", r"\lg")
     tokens = [*re.findall(r"\\[a-z]+|[\d.]+|\S", text), "end"]
     functions = {"min": np.minimum, "max": np.maximum}
 
@@ -422,7 +443,8 @@ def read_latex(latex):
             return functions[token[1:]].reduce(argument) ** power
         if token == r"\step":
             return np.heaviside(argument, 0) ** power
-        return getattr(np, token[1:])(argument) ** power
+        named = {r"\lg": np.log10, r"\erf": scipy.special.erf}
+        return (named.get(token) or getattr(np, token[1:]))(argument) ** power
 
     return lambda **values: total(values | {"e": np.e, r"\pi": np.pi})
 
@@ -442,7 +464,9 @@ def test_random_formulas_keep_their_values_in_sympy_and_latex(offset, operators)
     for formula in Population.random(200, ["a", "b"], operators=operators, max_size=12, seed=1):
         formula = re.sub(r"\d\.\d+(e-\d+)?", lambda _: str(rng.choice(numbers)), formula)
         model = model_of(re.sub(r"\ba\b", f"(a - {offset})" if offset else "a", formula), "ab")
-        if 1e-6 < abs(expected := model.predict(X)[0]) < 1e6:
+        # lambdify cannot print a step of a quotient whose divisor is a step.
+        is_printable = not re.search(r"step\(.*/step\(", formula)
+        if is_printable and 1e-6 < abs(expected := model.predict(X)[0]) < 1e6:
             with np.errstate(all="ignore"):
                 assert run_sympy_as_it_is(model, X, None)[0] == pytest.approx(expected, rel=1e-9), (
                     formula

@@ -35,7 +35,7 @@ _RESERVED = re.compile(
     r"|protected|public|register|reinterpret_cast|requires|restrict|return|short|signed|sizeof"
     r"|static(_assert|_cast)?|struct|switch|template|this|thread_local|throw|true|try|typedef|typeid"
     r"|typename|typeof(_unqual)?|union|unsigned|using|virtual|void|volatile|wchar_t|while|xor|xor_eq"
-    r"|row|pow|sqrt|exp|log|a?(sin|cos|tan)|tanh|fabs|minimum|maximum|step"
+    r"|row|pow|sqrt|exp|log(10)?|a?(sin|cos|tan)|(sin|cos|tan)h|erf|fabs|minimum|maximum|step"
     r"|linux|unix|i386|errno|math_errhandling|M_\w*|[A-Z][A-Z\d_]{2,}"
 )
 

@@ -8,7 +8,7 @@ from textwrap import indent
 
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.printing import WRITTEN_WITH_SIGNS, check_bracket_depth, printed
-from gpusr.expression.program import Program
+from gpusr.expression.program import Node, Program
 from gpusr.model.exports.identifiers import identifiers
 from gpusr.model.exports.lookups import Source, label_keys, label_numbers, labels_in, sources
 from gpusr.model.record import Record
@@ -26,6 +26,7 @@ _RESERVED = {
     "lookup",
     "cells_of",
     "spellings",
+    "math",
     "re",
     "unicodedata",
     "CLASSES",
@@ -39,6 +40,11 @@ _STEPS = {
     "np": "np.heaviside({}, 0)",
     "torch": "torch.ceil(torch.clamp({}, 0, 1))",
     "jnp": "jnp.heaviside({}, 0)",
+}
+_ERFS = {
+    "np": "np.vectorize(math.erf, otypes=[float])({})",
+    "torch": "torch.erf({})",
+    "jnp": "jax.lax.erf({})",
 }
 
 _NUMPY = '''{imports}import numpy as np
@@ -222,7 +228,7 @@ def _body(
         for name, op in BY_NAME.items()
         if name not in WRITTEN_WITH_SIGNS
     }
-    calls["step"] = _STEPS[module]
+    calls |= {"step": _STEPS[module], "erf": _ERFS[module]}
     # A lone leaf needs a value for each row, in an array of its own.
     ones = "*np.ones(len(X))" if module == "np" else f"*{module}.ones_like(X[:, 0])"
     results = [
@@ -246,10 +252,11 @@ def to_numpy(record: Record, *programs: Program) -> str:
     by_name = '    X = X[COLUMNS] if hasattr(X, "columns") else X\n' if record.named else ""
     body = _body(record, programs, "np", _literal)
     heading = _heading(record, program, "np")
-    imports = ""
+    modules = ["math"] if Node("erf") in program else []
     conversion = f"np.asarray(X, {'object' if record.labelled else 'np.float64'})"
     if heading["lookup"]:
-        imports, conversion = "import re\nimport unicodedata\n\n", "cells_of(X)"
+        modules, conversion = [*modules, "re", "unicodedata"], "cells_of(X)"
+    imports = "".join(f"import {name}\n" for name in modules) + ("\n" if modules else "")
     parts = {"imports": imports, "by_name": by_name, "conversion": conversion, "body": body}
     return _NUMPY.format(**heading, **parts) + _classifier(record, "np")
 
