@@ -15,7 +15,7 @@ from gpusr.backends.cpu import thread_count
 from gpusr.data.arrays import checked_seed
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.definitions import SIGNS
-from gpusr.expression.operators import BY_NAME
+from gpusr.expression.operators import BY_NAME, SPELLINGS
 from gpusr.expression.parsing import holes_named_in, names_in, parse, variables_named_in
 from gpusr.expression.program import variables_in
 from gpusr.expression.traversal import operator_named
@@ -38,7 +38,7 @@ def _is_plain(options: Options) -> bool:
 
 def syntax_of(options: Options) -> Syntax:
     operators = operators_of(options)
-    known = {operator_named(name).symbol: name for name in (*BY_NAME, *operators)}
+    known = SPELLINGS | {operator_named(name).symbol: name for name in (*BY_NAME, *operators)}
 
     def operator_name(symbol: str, option: str) -> str:
         if SIGNS.get(symbol, symbol) not in known:

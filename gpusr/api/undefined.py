@@ -79,7 +79,7 @@ def conditions(singularities: list[Singularity], record: Record, data: Dataset) 
 
     texts = []
     for argument, _, is_pole, operator in singularities:
-        is_signed = not is_pole or operator == "log"
+        is_signed = not is_pole or operator in ("log", "log10")
         if is_signed and (values(argument) < 0).any():
             texts.append(text(argument, "<=" if is_pole else "<"))
         elif is_pole:

@@ -213,7 +213,7 @@ class JointChoice:
         poles = self._singularities(chosen)
         limit = lengths[records[0]] + RIVAL_REACH
         likely = {shown[r]: lengths[r] for r in records if r in shown and lengths[r] < limit}
-        alternatives = with_probabilities(likely, are_all=False)
+        alternatives = with_probabilities(likely)
         front, chosen = among_alternatives(shown.values(), chosen, alternatives)
         return Results(front, chosen, likelihood, [], alternatives, poles)
 

@@ -56,7 +56,7 @@ def among_alternatives(
 ) -> tuple[list[Record], Record]:
     """Return the front and the choice, in which each record has its probability."""
     known = {form: form for form in alternatives}
-    records = [known.get(record) or replace(record, probability=0.0) for record in records]
+    records = [known.get(r) or replace(r, probability=float(not known)) for r in records]
     chosen = records[records.index(chosen)]
     return front_through(records, chosen), chosen
 

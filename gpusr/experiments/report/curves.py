@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.api.plotting import COLOURS
+from gpusr.api.plot_panels import COLOURS
 from gpusr.experiments.charts import Axis, Chart, Series, stairs
 from gpusr.experiments.records import Result
 from gpusr.experiments.report.cells import PARTS, Cell, error_name

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, fromstring, tostring
 
 import numpy as np
 
-from gpusr.api.plotting import COLOURS
+from gpusr.api.plot_panels import COLOURS
 from gpusr.experiments.charts import Axis, Chart, Series
 from gpusr.experiments.report.markup import tag, xml_safe
 

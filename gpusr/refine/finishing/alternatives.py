@@ -85,13 +85,17 @@ def nested_forms(formulas: Iterable[Formula], structure: Structure) -> Iterator[
                     yield nested
 
 
-def with_probabilities(lengths: Mapping[Record, float], are_all: bool = True) -> list[Record]:
-    """Return the records with the softmax of minus their description lengths.
+def with_probabilities(lengths: Mapping[Record, float]) -> list[Record]:
+    """Return the records with the softmax of minus their tempered description lengths.
 
-    Unless they `are_all` the forms in question, the lengths are tempered: a search misses many
-    forms that fit as well, and the less likely ones that it found stand in for those.
+    A search misses many forms that fit as well, and the less likely ones that it found stand in
+    for those.
     """
     excesses = np.array([*lengths.values()]) - min(lengths.values())
-    odds = np.exp(-excesses / (1 if are_all else _TEMPERATURE))
-    pairs = zip(lengths, (odds / odds.sum()).tolist(), strict=True)
-    return [replace(record, probability=probability) for record, probability in pairs]
+    odds = zip(lengths, np.exp(-excesses / _TEMPERATURE).tolist(), strict=True)
+    return normalised([replace(record, probability=each) for record, each in odds])
+
+
+def normalised(records: list[Record]) -> list[Record]:
+    total = sum(record.probability for record in records)
+    return [replace(record, probability=record.probability / total) for record in records]

@@ -385,7 +385,7 @@ class Finisher:
             poles = archive.lengths.poles.singularities(model, record.loss)
         # A form's first record is its likeliest.
         lengths = {records[c]: c.description_length for c in reversed(likely) if c in records}
-        alternatives = with_probabilities(dict(reversed(lengths.items())), self._spec.form.is_fixed)
+        alternatives = with_probabilities(dict(reversed(lengths.items())))
         members = [records[member] for member in (chosen, *front) if member in records]
         shown, record = among_alternatives(dict.fromkeys(members), record, alternatives)
         remarks += structure.hole_texts(formula, record.digits)

@@ -17,11 +17,11 @@ from gpusr.expression.template import Template
 from gpusr.model.record import ModelUnits, Record, as_classifier
 from gpusr.model.rows import ProfileRows
 from gpusr.refine.failures import skip_on_failure
-from gpusr.refine.finishing.alternatives import with_probabilities
+from gpusr.refine.finishing.alternatives import normalised
 from gpusr.refine.finishing.naming import Found, Namer, Usual
 from gpusr.refine.finishing.uncertainty import estimates_of, undetermined
 from gpusr.refine.fitting.thresholds import thresholds_in
-from gpusr.refine.results import Results, among_alternatives, front_through
+from gpusr.refine.results import Results, among_alternatives
 from gpusr.refine.structures.base import Structure
 from gpusr.refine.verification import Verifier
 from gpusr.spec.likelihoods.base import Likelihood
@@ -220,10 +220,8 @@ def with_classes_and_units(
             new = as_classifier(record, rows, record.programs[1:]) if rows.classes else record
             done[record] = _with_units(new, units) if units else new
     front, chosen = [done[r] for r in results.front if r in done], done[results.chosen]
-    likely = {done[r]: -math.log(r.probability) for r in results.alternatives if r in done}
-    if not likely:
-        return replace(results, front=front_through(front, chosen), chosen=chosen)
-    front, chosen = among_alternatives(front, chosen, alternatives := with_probabilities(likely))
+    alternatives = normalised([done[record] for record in results.alternatives if record in done])
+    front, chosen = among_alternatives(front, chosen, alternatives)
     return replace(results, front=front, chosen=chosen, alternatives=alternatives)
 
 

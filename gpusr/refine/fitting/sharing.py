@@ -13,7 +13,7 @@ from gpusr.refine.fitting.linearisation import Linearisation, triangle
 from gpusr.refine.fitting.solver import LEAST_DAMPING, ROUGHLY, Solution, Solver
 
 # Saying that a parameter varies, and by how much, has this cost.
-_VARYING_COST = 3.0
+_VARYING_COST = 2.0
 # This many changes are tried if the linearised fit predicts a length this near the current one.
 _TRIED, _HOPE = 2, 1.0
 

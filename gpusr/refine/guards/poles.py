@@ -39,7 +39,7 @@ class Singularity(NamedTuple):
 
 def _candidates(program: Program) -> Iterator[Singularity]:
     for place, (name, _) in enumerate(program):
-        if name in ("div", "inv", "log", "sqrt"):
+        if name in ("div", "inv", "log", "log10", "sqrt"):
             yield Singularity(subtree(program, place - 1), place, name != "sqrt", name)
         elif name == "pow":
             exponent = subtree(program, place - 1)
