@@ -81,7 +81,8 @@ def _among_columns(record: Record, rivals: list[Record], rows: Dataset, columns:
 
 def parting_note(record: Record, rows: Dataset) -> str:
     """Say where the likely alternatives differ from the model by more than the noise."""
-    rivals = [r for r in record.alternatives if r.probability >= _LEAST_PROBABILITY and r != record]
+    others = (rival for rival in record.alternatives if rival.form != record.form)
+    rivals = [rival for rival in others if rival.probability >= _LEAST_PROBABILITY]
     if sum(rival.probability for rival in rivals) < _NOTABLE or not record.probability:
         return ""
     columns = sorted({column for form in (record, *rivals) for column in form.used_columns})

@@ -111,11 +111,7 @@ def _form_label(form: Model, model: Model) -> str | None:
     if not form._record.alternatives[1:]:
         return form.name
     text, estimates = form.name or str(form), form._record.estimates
-    if (
-        estimates
-        and form._record.encoding.groups
-        and form._record in model._record.cases_of_its_form()
-    ):
+    if estimates and form._record.encoding.groups and form._record.form == model._record.form:
         varying = ", ".join(compress(estimates.names, estimates.varies)) or "nothing"
         text = f"{form.name or 'the form'} with {varying} varying"
     return f" {shorten(text, 48, placeholder=' ...')}: {probability_text(form.probability)}"

@@ -1,7 +1,7 @@
 """A `Record` holds all that is known of a model. `Model` is its public interface."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -132,13 +132,14 @@ class Record:
         used = {column for form in self.alternatives for column in form.used_columns}
         return sorted(used - {*self.used_columns})
 
-    def cases_of_its_form(self) -> list["Record"]:
-        """Return the alternatives whose parameters mean what this record's do, or else itself.
+    @property
+    def form(self) -> Hashable:
+        """A key for the formulas that differ only in which parameters are fixed or shared."""
+        return self.name or (self.template, self.programs[1:])
 
-        They differ in which parameters are fixed or shared between groups.
-        """
-        form = self.name or self.template
-        cases = [case for case in self.alternatives if (case.name or case.template) == form]
+    def cases_of_its_form(self) -> list["Record"]:
+        """Return the alternatives whose parameters mean what this record's do, or else itself."""
+        cases = [case for case in self.alternatives if case.form == self.form]
         return cases or [replace(self, probability=1.0)]
 
     def among(self, alternatives: Sequence["Record"], rows: ProfileRows | None) -> "Record":

@@ -7,9 +7,8 @@ end, `WholeTable` takes the front to all rows.
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +19,8 @@ from gpusr.expression.formula import Formula, with_parameters
 from gpusr.expression.program import restored_programs, stored_programs
 from gpusr.expression.reference import Floats
 from gpusr.model.record import Record
-from gpusr.refine.archive import RIVAL_REACH, Archive, Candidate
+from gpusr.refine.archive import Archive, Candidate
 from gpusr.refine.failures import skip_on_failure
-from gpusr.refine.finishing.alternatives import MOST_ALTERNATIVES, Distinct, nested_forms
 from gpusr.refine.finishing.levels import with_free_levels
 from gpusr.refine.finishing.records import model_formula
 from gpusr.refine.finishing.whole_table import WholeTable
@@ -31,6 +29,7 @@ from gpusr.refine.fitting.sharing import Fit
 from gpusr.refine.residuals import are_noise, meets_every_row, shared_errors
 from gpusr.refine.results import Results
 from gpusr.refine.reweighting import Reweighter
+from gpusr.refine.rivals import Rivals
 from gpusr.refine.rules.aliases import slower_aliases
 from gpusr.refine.simplifier import Simplifier
 from gpusr.refine.structures.base import Structure
@@ -45,8 +44,6 @@ _HOPED_SAVING = 0.6
 # With groups, a proposal is fitted only if its description may come this close to its rival's.
 _WITHIN_REACH = 8.0
 _MOST_RIVALS, _MOST_EARLIER = 8, 32
-# So many of the likeliest forms are tried with a parameter more or less, in so many ways in all.
-_FREED, _MOST_NESTED = 3, 24
 # Residuals are tested for a pattern only in a table of up to this many rows.
 _SMALL_ROWS = 2048
 # Weights change little if each error is within this share of its target.
@@ -349,36 +346,15 @@ class Pipeline:
         finalists = [*map(self._tamest, [best, *self.further_finalists, *others])]
         return with_free_levels(finalists, self.archive, self.fitter)
 
-    def _add_rivals(self, formulas: Iterable[Formula], is_late: Callable[[], bool]) -> None:
-        """Fit the forms that are new, each only so far as it may come within reach of the best."""
-        archive, likelihood = self.archive, self.likelihood
-        best, known = archive.best(), {c.formula.template for c in archive.rivals()}
-        new = [*{f.template: f for f in formulas if f.template not in known}.values()]
-        cutoff = likelihood.loosened(best.loss, min(2 * RIVAL_REACH / likelihood.effective_rows, 2))
-        if new and not (self.structure.has_groups and is_late()):
-            for fit in filter(None, self.fitter.fit(new, [cutoff] * len(new), is_late)):
-                archive.add(fit)
-
-    def _distinct_rivals(self) -> Iterator[Candidate]:
-        distinct = Distinct(self.fitter.solver, self.archive.best().loss)
-        return filter(distinct.is_new, self.archive.rivals())
-
-    def _look_for_alternatives(self, is_late: Callable[[], bool]) -> None:
-        """Fit the earlier rivals again, and then the forms that nest with the likeliest."""
-        if not (self.structure.arities and 0 < self.archive.relative_loss() < math.inf):
-            return
-        self._add_rivals(self._earlier_rivals, is_late)
-        likeliest = [c.formula for c in islice(self._distinct_rivals(), _FREED)]
-        self._add_rivals(islice(nested_forms(likeliest, self.structure), _MOST_NESTED), is_late)
-
     def results(self, is_late: Callable[[], bool]) -> Results:
-        rivals = []
+        rivals, others = Rivals(self.archive, self.fitter, is_late), []
         with skip_on_failure("looking for alternatives"):
-            self._look_for_alternatives(is_late)
-            rivals = [*map(self._tamest, islice(self._distinct_rivals(), MOST_ALTERNATIVES))]
+            others = [*map(self._tamest, rivals.gathered(self._earlier_rivals))]
         finalists = self._finalists()
         seen = {candidate.formula.template for candidate in finalists}
-        finalists += [c for c in rivals if c.formula.template not in seen and c.formula.trees]
+        finalists += [other for other in others if other.formula.template not in seen]
+        with skip_on_failure("sharing a named curve's parameters between groups"):
+            finalists = rivals.with_usual_sharing(finalists)
         return self._table.results(
             self.archive, self.fitter, finalists, *self._reference(), is_late
         )

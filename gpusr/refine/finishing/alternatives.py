@@ -1,21 +1,17 @@
 """This module picks the distinct forms that a fit keeps, and gives them their probabilities."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from gpusr.expression.algebra import Sum
 from gpusr.expression.formula import Formula
 from gpusr.expression.reference import Floats
-from gpusr.expression.rewriting import everywhere
 from gpusr.model.record import Record
 from gpusr.refine.archive import Candidate
 from gpusr.refine.fitting.solver import Solver
-from gpusr.refine.rules.groups import releases
-from gpusr.refine.structures.base import Structure
 
 MOST_ALTERNATIVES = 12
 _TEMPERATURE = 2.0
@@ -71,29 +67,22 @@ class Distinct:
         return is_new
 
 
-def nested_forms(formulas: Iterable[Formula], structure: Structure) -> Iterator[Formula]:
-    """Yield each formula without its intercept, and with a parameter for each fixed number.
-
-    The unseen numbers count too: a coefficient or an exponent of 1, and an intercept of 0.
-    """
-    for formula in formulas:
-        forms = structure.forms_of(formula) or []
-        for tree, form in enumerate(forms):
-            plainer = [Sum(form.terms)] if form.terms and form.constant else []
-            for changed in chain(plainer, everywhere(releases, form)):
-                if nested := structure.with_tree(formula, forms, tree, changed):
-                    yield nested
-
-
 def with_probabilities(lengths: Mapping[Record, float]) -> list[Record]:
-    """Return the records with the softmax of minus their tempered description lengths.
+    """Return the records with the softmax of minus their lengths, the likeliest first.
 
-    A search misses many forms that fit as well, and the less likely ones that it found stand in
-    for those.
+    A search misses many forms that fit as well. So the differences between forms are tempered, and
+    the less likely ones stand in for those. The cases of one form keep their odds.
     """
-    excesses = np.array([*lengths.values()]) - min(lengths.values())
-    odds = zip(lengths, np.exp(-excesses / _TEMPERATURE).tolist(), strict=True)
-    return normalised([replace(record, probability=each) for record, each in odds])
+    least, of_form = min(lengths.values()), dict[Hashable, float]()
+    for record, length in lengths.items():
+        of_form[record.form] = min(of_form.get(record.form, length), length)
+
+    def odds(record: Record) -> float:
+        best = of_form[record.form]
+        return math.exp((least - best) / _TEMPERATURE + best - lengths[record])
+
+    ranked = sorted(lengths, key=odds, reverse=True)
+    return normalised([replace(record, probability=odds(record)) for record in ranked])
 
 
 def normalised(records: list[Record]) -> list[Record]:

@@ -18,7 +18,8 @@ from gpusr.model.record import ModelUnits, Record, as_classifier
 from gpusr.model.rows import ProfileRows
 from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.finishing.alternatives import normalised
-from gpusr.refine.finishing.naming import Found, Namer, Usual
+from gpusr.refine.finishing.dressing import Found, Usual
+from gpusr.refine.finishing.naming import Namer
 from gpusr.refine.finishing.uncertainty import estimates_of, undetermined
 from gpusr.refine.fitting.thresholds import thresholds_in
 from gpusr.refine.results import Results, among_alternatives

@@ -15,6 +15,8 @@ from gpusr.expression.simple_numbers import simple_cost
 from gpusr.expression.template import Template
 
 VARIABLES = ("x", "z")
+PLACES = ("position", "peak", "phase")
+"""The kinds of parameter whose sign means nothing, since it depends on the origin."""
 # This share of a curve's probability holds for any signs, even those that give it a pole.
 _OTHER_SIGNS = 0.15
 
@@ -35,6 +37,10 @@ class NamedCurve(NamedTuple):
     @property
     def arity(self) -> int:
         return sum(index < len(VARIABLES) for index in variables_in(self.template.program))
+
+    @property
+    def kinds(self) -> list[str]:
+        return [self.starts.get(index, ["linear"])[0] for index in range(len(self.parameters))]
 
     @property
     def example(self) -> Program:
