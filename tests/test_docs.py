@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("README.md", ["period_days = 365.186*distance_au**1.5", "2.5*x0*sin(x1) + "]),
         ("docs/tutorial.md", ["on the test rows", "outside the training ranges"]),
         ("docs/measured-data.md", ["2% of the value", "set aside: 5, 60, 99", "χ²", "0.42"]),
-        ("docs/constants.md", ["uptake = b1*(1.0 - exp(-0.5487*t))", r"$0.5487 \pm 0.0054$"]),
+        ("docs/constants.md", ["(Hill)", "173.19  0.89", r"$0.688 \pm 0.089$", "1.174 to 1.33"]),
         ("docs/losses.md", ["exp(", "is above 0.9 of", "log odds(outcome is responds) = "]),
         ("docs/shapes.md", ["1.0/(x0 - 1.5) + x0", "(x0 - 532.5)**2", "x7*x3100 + 2.0*x55"]),
         ("docs/knowledge.md", ["[m/s**2]*t**2", "f(b, c) = ", "max(", "step(x - "]),

@@ -23,8 +23,8 @@ It returns a number that is zero where they agree, and its derivatives by the pa
 
 # With more fitted numbers, or with relative errors below this, the linear error serves.
 _MOST_NUMBERS, _SMALL_ERROR = 200, 1e-4
-# The penalty on a miss has this share of its linear error, and the fit ends within this share.
-_PENALTY_SHARE, _TOLERANCE = 0.1, 1e-3
+# As shares of its linear error: the slack of a miss in each round, at the end, and a tolerable one.
+_PENALTY_SHARE, _LAST_SHARE, _TOLERANCE = 0.1, 5e-3, 2e-4
 _ROUNDS, _MOST_STEPS, _RIDGE = 8, 60, 1e-10
 
 
@@ -163,4 +163,6 @@ class Profile:
         self._solved[trial] = numbers
         targets, least = self._targets
         rise = np.square((self._weighted(numbers)[0] - targets) / self._unit).sum() - least
-        return math.hypot(math.sqrt(max(rise, 0)), np.divide(miss, slack))
+        # A miss that the rounds leave means that no parameters give the trial.
+        left = np.divide(miss, self._deviation or _LAST_SHARE * error)
+        return math.hypot(math.sqrt(max(rise, 0)), left)

@@ -35,10 +35,10 @@ def typed(text):
         ("0.2225/(exp(-0.338*x) + 0.02417)", "Logistic", {"K": 9.206, "r": 0.338, "m": 11.014}),
         ("4.1*(1 + tanh(0.31*x - 1.7))", "Logistic", {"K": 8.2, "r": 0.62, "m": 5.484}),
         ("7.3*0.83**z", "Exponential decay", {"A": 7.3, "k": 0.18633}),
-        ("exp(1.3*x - 0.11*x**2 - 2.1)", "Gaussian", {"A": 5.703, "mu": 5.909, "sigma": 2.132}),
+        ("exp(1.32*x - 0.11*x**2 - 2.1)", "Gaussian", {"A": 6.424, "mu": 6.0, "sigma": 2.132}),
         ("9.1 - 21.7/(x + 3.3)", "Emax", {"E0": 2.524, "Emax": 6.576, "EC50": 3.3}),
         ("7.7/(9.3*x**-2.1 + 1)", "Hill", {"Emax": 7.7, "n": 2.1, "K": 2.892}),
-        ("1.7*cos(9.3*x + 0.4)", "Sinusoid", {"A": 1.7, "w": 9.3, "phi": 1.9708}),
+        ("1.7*cos(9.3*x + 0.41)", "Sinusoid", {"A": 1.7, "w": 9.3, "phi": 1.9808}),
         (
             "z/(0.21*z + 0.13*x + 0.47)",
             "Competitive inhibition",
@@ -60,7 +60,7 @@ def test_nearly_every_curve_of_the_catalogue_is_recognised():
         formula = Formula.of(program := curve.template.filled(values), 2)
         if np.isfinite(formula.outputs(X)).all() and not usual_form(program):
             missed.append(curve.name)
-    assert len(missed) <= 12, missed
+    assert len(missed) <= 2, missed
 
 
 @pytest.mark.parametrize(

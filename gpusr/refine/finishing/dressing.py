@@ -155,7 +155,8 @@ class Dresser:
             scale = 1 if kind == "phase" else float(np.ptp(view.points)) * (kind in PLACES)
             value = _shortened(value, scale) if is_known else value
             if is_known and not varies[index] and (not value or simplest_near(value, 0)):
-                if kind == "power" and abs(value) == 1:
+                # Such a case is a simpler curve, as a power law with an exponent of 1 is a line.
+                if (kind == "power" and abs(value) == 1) or not (value or kind in PLACES):
                     return None
                 numbers[name] = value
             elif is_exact or not is_known:

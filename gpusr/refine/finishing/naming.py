@@ -26,7 +26,7 @@ from gpusr.spec.search_spec import SearchSpec
 
 _POINTS, _SAMPLE_ROWS = 32, 1024
 # A curve is fitted to the end if a brief fit comes within this relative error.
-_NEAR = 1e-5
+_NEAR = 1e-4
 # Of a curve's parameters, so many may be an unseen 0 or 1: in a noisy fit, and in an exact one.
 _UNSEEN = 1, 3
 _FAMILIES = {"log": "log", "log10": "log", "sin": "wave", "cos": "wave", "abs": "abs"}

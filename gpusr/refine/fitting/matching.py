@@ -10,7 +10,8 @@ from gpusr.expression.formula import Formula, Mask
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
 
-_ITERATIONS, _LINEAR_ITERATIONS, _TOLERANCE = 40, 2, 1e-6
+# A start that is near already may have a long, narrow valley to follow.
+_ITERATIONS, _NEAR_ITERATIONS, _LINEAR_ITERATIONS, _TOLERANCE = 40, 300, 2, 1e-6
 # Two functions are the same within this relative error, and two groups' values within this.
 _SAME_OUTPUTS, _SAME_VALUES = 1e-11, 1e-7
 
@@ -54,6 +55,7 @@ class Matcher:
             effort = _LINEAR_ITERATIONS, _TOLERANCE
             starts = np.where(are_linear, 0, starts)
             starts, _ = self.kernel.fit(template, starts, tables, are_linear, None, *effort)
-        everything, effort = np.ones_like(are_linear), (_ITERATIONS, _TOLERANCE)
+        everything = np.ones_like(are_linear)
+        effort = _NEAR_ITERATIONS if is_near else _ITERATIONS, _TOLERANCE
         values, errors = self.kernel.fit(template, starts, tables, everything, None, *effort)
         return values, errors <= _SAME_OUTPUTS * self.sizes[tables]
