@@ -69,7 +69,7 @@ class Notes:
         lines = ["; ".join(filter(None, parts))]
         if self.is_chosen(model):
             lines += [*self._results.remarks, self._snaps_note(), *self._results.doubts]
-        lines += [self._errors_note(model), self._misfit_note(model)]
+        lines += [self._misfit_note(model), self._errors_note(model)]
         if not self.is_exact(model):
             template = self._spec.form.template
             lines.append(sharing_note(record, template.varies if template else ()))

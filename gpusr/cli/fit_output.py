@@ -125,7 +125,8 @@ def as_text(
     )
     constants = constants_text(chosen, show_all) if has_table else []
     name = [f"form: {chosen.name}"] if chosen.name else []
-    forms = _alternatives_text(chosen, show_all)
+    # A template's alternatives differ only in their sharing, whose odds are among the notes.
+    forms = _alternatives_text(chosen, show_all) if is_searched or show_all else []
     lines = [*front, *forms, *constants, *name, *notes, *chosen._lines()]
     return "\n".join([*lines, f"{summary}, size {chosen.size}"])
 

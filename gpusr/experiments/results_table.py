@@ -77,5 +77,7 @@ def write_results(folder: Path, manifest: Manifest, stored: Mapping[str, Stored]
         names.append("loss")
     measures = [f"{part}_{name}" for name in names for part in ("train", "test")]
     columns = [*run_columns, *manifest.grid, "status", *_MODEL_COLUMNS, *measures]
-    last = ["error", "folder", "outliers", "notes", "name", "probability"]
+    last = ["error", "folder", "outliers", "notes"]
+    if any(row.get("probability") for row in rows):
+        last += ["name", "probability"]
     write_table(folder, [*columns, *_SEARCH_COLUMNS, *last], rows)

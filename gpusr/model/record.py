@@ -166,7 +166,8 @@ class Record:
     @property
     def plain_program(self) -> Program:
         """The program with the first group's constants filled in."""
-        return self.template.filled(self.estimates.values[0]) if self.estimates else self.program
+        program = self.template.filled(self.estimates.values[0]) if self.estimates else self.program
+        return with_plain_signs(program) if self.name else program
 
     def outputs(self, X: Floats, groups: Codes | None = None) -> Floats:
         if self.estimates and self.estimates.varies.any():

@@ -44,6 +44,8 @@ _HOPED_SAVING = 0.6
 # With groups, a proposal is fitted only if its description may come this close to its rival's.
 _WITHIN_REACH = 8.0
 _MOST_RIVALS, _MOST_EARLIER = 8, 32
+# A rival that takes the lead at the end is simplified by so many trials.
+_RIVAL_TRIALS = 100
 # Residuals are tested for a pattern only in a table of up to this many rows.
 _SMALL_ROWS = 2048
 # Weights change little if each error is within this share of its target.
@@ -347,9 +349,15 @@ class Pipeline:
         return with_free_levels(finalists, self.archive, self.fitter)
 
     def results(self, is_late: Callable[[], bool]) -> Results:
+        allowance = self.trials + _RIVAL_TRIALS
+
+        def simplify(leader: Candidate) -> None:
+            if self._spec.tuning.uses("polish"):
+                self._simplifier.simplify(leader, lambda: self.trials > allowance or is_late())
+
         rivals, others = Rivals(self.archive, self.fitter, is_late), []
         with skip_on_failure("looking for alternatives"):
-            others = [*map(self._tamest, rivals.gathered(self._earlier_rivals))]
+            others = [*map(self._tamest, rivals.gathered(self._earlier_rivals, simplify))]
         finalists = self._finalists()
         seen = {candidate.formula.template for candidate in finalists}
         finalists += [other for other in others if other.formula.template not in seen]

@@ -57,11 +57,16 @@ class Rivals:
                 if nested := self._structure.with_tree(formula, forms, tree, changed):
                     yield nested
 
-    def gathered(self, earlier: Iterable[Formula]) -> list[Candidate]:
+    def gathered(
+        self, earlier: Iterable[Formula], simplify: Callable[[Candidate], None]
+    ) -> list[Candidate]:
         """Add the `earlier` formulas and those that nest with the best, and return the best."""
         if not (self._structure.arities and 0 < self._archive.relative_loss() < math.inf):
             return []
+        leader = self._archive.best()
         self._add(earlier)
+        if self._archive.best() is not leader:
+            simplify(self._archive.best())
         nested = (self._nested(candidate.formula) for candidate in self._distinct(_NESTING))
         self._add(islice(chain.from_iterable(nested), _MOST_NESTED))
         return self._distinct(MOST_ALTERNATIVES)

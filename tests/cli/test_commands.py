@@ -350,7 +350,7 @@ def test_the_front_fits_a_terminal_unless_all_of_it_is_asked_for(gpusr, monkeypa
     command = ["fit", "t.csv", "--target", "y", *QUICK[2:], "--generations", "60"]
 
     def front_and_answer(*flags):
-        front, summary = gpusr(*command, *flags)[1].split("\n\n")
+        front, *_, summary = gpusr(*command, *flags)[1].split("\n\n")
         return front.splitlines(), summary.splitlines()[-2]
 
     (*table, note), answer = front_and_answer("--output", "m.json")

@@ -13,7 +13,7 @@ from scipy.optimize import curve_fit
 
 from gpusr import InputError, load
 from gpusr.model.estimates import t_quantile
-from gpusr.model.parameters import _as_latex, _as_text
+from gpusr.model.parameters import _as_latex, with_error
 
 RNG = np.random.default_rng(0)
 x, NOISE = RNG.uniform(1, 10, 80), RNG.normal(size=80)
@@ -81,7 +81,7 @@ def test_each_member_of_the_front_has_errors():
     ],
 )
 def test_a_value_is_rounded_by_its_error(value, error, text):
-    assert _as_text(value, error) == text
+    assert with_error(value, error) == text
 
 
 def test_the_table_in_latex():

@@ -11,7 +11,6 @@ from gpusr.data.dataset import Dataset
 from gpusr.expression.formula import with_parameters
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import parse
-from gpusr.expression.printing import to_text
 from gpusr.expression.reference import evaluate
 from gpusr.expression.tidying import tidy
 from gpusr.refine.pipeline import Pipeline
@@ -28,7 +27,7 @@ def handed_over(formula, noise=0.0, **options):
     data, spec = Dataset.read(X, evaluate(program, X) + errors), spec_of(Options(**options))
     pipeline = Pipeline(data, data, structure := FreeStructure(data, spec))
     pipeline.archive.add(pipeline.fitter.scored(structure.assembled([with_parameters(program)])))
-    return to_text(pipeline.results(bool).chosen.program, NAMES)
+    return pipeline.results(bool).chosen.text()
 
 
 @pytest.mark.parametrize(

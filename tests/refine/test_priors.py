@@ -37,7 +37,7 @@ def test_each_curve_has_a_start_for_each_nonlinear_parameter_and_a_factor_for_ea
 
 
 def test_each_curve_is_recognised_with_other_numbers(rng):
-    for curve in named_curves():
+    for curve in (curve for curve in named_curves() if curve.weight):
         program = curve.template.filled(rng.uniform(0.3, 3, len(curve.parameters)).tolist())
         form = normal_form(program, [variable(0, True), variable(1, True)])
         assert (

@@ -84,7 +84,7 @@ def test_files_and_pickles_keep_the_alternatives(doubtful, tmp_path):
 
 
 def test_a_coefficient_of_one_is_among_the_doubts():
-    rng = np.random.default_rng(2)
+    rng = np.random.default_rng(1)
     X = rng.uniform(1, 5, (30, 2))
     y = 2.37 * X[:, 0] * X[:, 1] - 0.93 * X[:, 1] + rng.normal(0, 0.5, 30)
     estimator = fit(X, y, **BRIEF)

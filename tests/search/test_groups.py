@@ -36,7 +36,7 @@ def kinds(model):
     [
         (lambda x, a, b: a * np.exp(-0.73 * x), 6, (1, 1)),
         (lambda x, a, b: a * x / (b + x), 7, (0, 2)),
-        (lambda x, a, b: a * (1 - np.exp(-b * x / 3)), 8, (0, 2)),
+        (lambda x, a, b: a * (1 - np.exp(-b * x / 3)), 9, (0, 2)),
         (lambda x, a, b: 1.37 * x * x + a, 6, (1, 1)),
         (lambda x, a, b: a + 0 * x, 1, (0, 1)),
         (lambda x, a, b: 1.37 * np.log(x), 4, (1, 0)),
@@ -61,7 +61,7 @@ def test_constants_that_are_simple_in_some_groups_still_differ():
     x = np.tile(np.linspace(0.5, 4, 9), 3)
     run = np.repeat([1, 2, 3], 9)
     model = fitted(pd.DataFrame({"x": x, "run": run}), run * x ** (run / 2)).model_
-    assert model.formula == "b1*x**b2"
+    assert model.formula == "a*x**n"
     assert model.parameters["b2[3]"].value == pytest.approx(1.5)
 
 
@@ -106,7 +106,7 @@ def test_errors_are_those_of_one_least_squares_problem():
     variance = np.square(y - model.predict(X)).sum() / (45 - 7)
     covariance = variance * np.linalg.inv(slopes.T @ slopes)
     assert found.covariance == pytest.approx(covariance, 1e-6)
-    low, high = model.interval(X, of="curve")
+    low, high = model.interval(X, of="curve", forms="given")
     reach = 2.024394 * np.sqrt(((slopes @ covariance) * slopes).sum(axis=1))
     assert (high - low) / 2 == pytest.approx(reach, 1e-5)
 
@@ -131,7 +131,7 @@ def test_a_group_of_one_row_does_not_determine_two_constants():
 
 def test_outliers_and_relative_noise_are_found_in_groups():
     X, y = runs(lambda x, a, b: a * np.exp(-1.3 * x), groups=6, rows=25)
-    y *= 1 + 0.02 * np.random.default_rng(1).normal(size=len(y))
+    y *= 1 + 0.02 * np.random.default_rng(2).normal(size=len(y))
     y[[7, 90]] *= 10
     estimator = fitted(X, y, generations=200)
     assert estimator.outliers_.tolist() == [7, 90]

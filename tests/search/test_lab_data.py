@@ -141,7 +141,7 @@ def test_replicates_count_as_their_settings(rng):
     estimator = fitted(
         x, 70 - 1.3 * x + np.repeat(rng.normal(0, 2, 10), 4) + rng.normal(0, 0.15, 40)
     )
-    assert estimator.model_.size <= 7 and "replicates share" in estimator.notes_[0]
+    assert len(estimator.model_.parameters) <= 3 and "replicates share" in estimator.notes_[0]
 
 
 def test_few_doses_with_replicates_show_their_curve(rng):

@@ -236,7 +236,7 @@ def test_a_slight_bend_in_a_small_table_is_no_evidence_of_a_wave():
     x = np.linspace(0.1, 2.1, 25)
     y = 12 + 2.6 * np.cos(x) + 0.17 * NOISE[:25]
     fitted = fit(x[:, None], y, generations=100)
-    assert not re.search("sin|cos", fitted.model_.formula) and fitted.model_.size <= 7
+    assert not re.search("sin|cos", fitted.model_.formula) and len(fitted.model_.parameters) <= 2
     wider = fit(3 * x[:, None], 12 + 2.6 * np.cos(3 * x) + 0.17 * NOISE[:25], generations=100)
     assert "cos(" in wider.model_.formula and wider.model_.size <= 10
 

@@ -186,9 +186,11 @@ class Dresser:
         fixed = tuple((name, n) for name, n in numbers.items() if not isinstance(n, Fitted))
         program = _without_idle_numbers(program, self._allowed) if fixed else program
         usual = Formula.of(program, formula.template.columns, [program], numbers)
-        # An exact law's own numbers are plain, and a special case must gain from the curve's dress.
+        # An exact law's own numbers are plain. A special case, such as a curve that is counted
+        # from an origin, must gain from the dress.
         plainer = _long_numbers(formula) - _long_numbers(usual) if is_exact else 0
-        is_longer = bool(fixed) and _length(program) > _length(formula.typical)
+        is_special = bool(fixed) or any(variable[1:] for variable in view.variables)
+        is_longer = is_special and _length(program) > _length(formula.typical)
         if plainer < is_longer or not self._is_allowed(usual, formula):
             return None
         return Usual(curve.name, usual.for_groups(len(formula.values)), fixed)

@@ -22,6 +22,7 @@ from gpusr.refine.finishing.dressing import Dresser, Found, Usual, View, with_sm
 from gpusr.refine.fitting.curves import fit_curves, starts_for
 from gpusr.refine.fitting.matching import Matcher, outputs_by_group
 from gpusr.refine.priors.catalogue import PLACES, VARIABLES, NamedCurve, longest_curve, named_curves
+from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.search_spec import SearchSpec
 
 _POINTS, _SAMPLE_ROWS = 32, 1024
@@ -94,6 +95,7 @@ def _preference(curve: NamedCurve, values: Floats, formula: Formula) -> tuple[in
 class Namer:
     def __init__(self, spec: SearchSpec, rows: Dataset, ranges: Floats) -> None:
         self._rows, self._threads = rows, spec.tuning.threads
+        self._has_link = spec.loss.link is not Link.IDENTITY
         self._dresser = Dresser(spec, rows.variables, ranges)
         self._points = cache(self._new_points)
 
@@ -111,6 +113,9 @@ class Namer:
         formula, encoding = found.formula, self._rows.encoding
         columns, curves = variables_in(formula.typical), named_curves()
         if not 0 < len(columns) <= len(VARIABLES) or len(formula) > longest_curve():
+            return
+        if self._has_link and columns[1:]:
+            # People quote the coefficients of such a model's predictor.
             return
         if encoding and any(encoding.features[column].code is not None for column in columns):
             return
