@@ -64,7 +64,10 @@ def _given(
 def _over_forms(
     record: Record, X: Floats, groups: Codes | None, level: float, of_curve: bool
 ) -> tuple[Floats, Floats]:
-    """Return the quantiles of the alternatives' mixture, widened to hold the record's own curve."""
+    """Return the quantiles of the alternatives' mixture, widened to hold the record's own curve.
+
+    A record that was picked over the likeliest one also keeps the whole of its own interval.
+    """
     bounds, forms = np.empty((2, len(X))), record.alternatives
     for first in range(0, len(X), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
@@ -72,9 +75,9 @@ def _over_forms(
         centres = np.array([form.outputs(*part) for form in forms])
         lows, highs = np.stack([_given(form, *part, level, of_curve) for form in forms], axis=1)
         mixture = partial(_upper_bound, [form.probability for form in forms], level)
-        own = record.outputs(*part)
-        bounds[0, rows] = np.minimum(-mixture(-centres, -highs, -lows), own)
-        bounds[1, rows] = np.maximum(mixture(centres, lows, highs), own)
+        own = (centres[0],) * 2 if record == forms[0] else _given(record, *part, level, of_curve)
+        bounds[0, rows] = np.minimum(-mixture(-centres, -highs, -lows), own[0])
+        bounds[1, rows] = np.maximum(mixture(centres, lows, highs), own[1])
     return bounds[0], bounds[1]
 
 

@@ -39,20 +39,23 @@ def test_a_line_has_the_textbooks_errors_and_intervals(options):
     for of, own in (("curve", 0), ("observation", 1)):
         reach = stats.t.ppf(0.95, 78) * math.sqrt(model.mse * 80 / 78 * (leverage + own))
         expected = line.slope * 20 + line.intercept + np.array([-reach, reach])
-        assert np.ravel(model.interval([[20]], 0.9, of)) == pytest.approx(expected, 1e-8)
+        assert np.ravel(model.interval([[20]], 0.9, of, "given")) == pytest.approx(expected, 1e-8)
 
 
 def test_a_snapped_number_is_no_parameter():
     y = 2.713 * x**1.5 + 0.05 * NOISE
     model = fit(X, y, generations=70, loss="squared").model_
-    assert model.parameters.formula == "b1*x0**1.5"
+    assert model.parameters.formula == "a*x0**1.5"
     _, covariance = curve_fit(lambda x, a: a * x**1.5, x, y)
     assert model.parameters.covariance == pytest.approx(covariance, 1e-5)
 
 
 def test_the_interval_of_a_column_far_from_zero_keeps_its_digits():
     y, options = 1.83 * x + 3.37 + 0.1 * NOISE, {"loss": "squared", "snap": False}
-    near, far = (fit(X + s, y, **options).model_.interval(X + s, of="curve") for s in (0, 1.7e9))
+    near, far = (
+        fit(X + s, y, **options).model_.interval(X + s, of="curve", forms="given")
+        for s in (0, 1.7e9)
+    )
     assert np.diff(far, axis=0) == pytest.approx(np.diff(near, axis=0), 1e-4)
 
 

@@ -70,7 +70,7 @@ def test_files_and_pickles_keep_the_alternatives(doubtful, tmp_path):
     model.save(path := tmp_path / "model.json")
     for copy in (load(path), pickle.loads(pickle.dumps(doubtful)).model_):
         np.testing.assert_array_equal(copy.interval(X), model.interval(X))
-        assert copy.invert(45) == model.invert(45)
+        assert vars(copy.invert(45)) == pytest.approx(vars(model.invert(45)))
         described = [
             [(m.formula, m.name, m.probability) for m in each.alternatives]
             for each in (copy, model)

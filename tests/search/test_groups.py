@@ -62,7 +62,7 @@ def test_constants_that_are_simple_in_some_groups_still_differ():
     run = np.repeat([1, 2, 3], 9)
     model = fitted(pd.DataFrame({"x": x, "run": run}), run * x ** (run / 2)).model_
     assert model.formula == "a*x**n"
-    assert model.parameters["b2[3]"].value == pytest.approx(1.5)
+    assert model.parameters["n[3]"].value == pytest.approx(1.5)
 
 
 def test_noise_leaves_a_common_constant_shared():

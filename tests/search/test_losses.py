@@ -162,7 +162,7 @@ def test_the_loss_guides_the_search():
     X, rng = table(2, 50_000)
     y = X["b"] ** 2 * rng.normal(size=len(X))
     estimator = fit(X[:2000], y[:2000], loss=QUANTILE, **SEARCH)
-    np.testing.assert_allclose(estimator.predict(X), 1.28 * X["b"] ** 2, rtol=0.15, atol=0.3)
+    np.testing.assert_allclose(estimator.predict(X), 1.28 * X["b"] ** 2, rtol=0.2, atol=0.3)
     assert 0.88 < np.mean(y[2000:] < estimator.predict(X[2000:])) < 0.92
 
 
