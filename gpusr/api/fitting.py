@@ -24,6 +24,7 @@ from gpusr.data.labelled_tables import read_labelled
 from gpusr.data.labels import in_order, label_of
 from gpusr.errors import InputError, TextCellError
 from gpusr.expression.printing import to_text
+from gpusr.expression.tidying import with_plain_signs
 from gpusr.io.streams import notify
 from gpusr.model.front import Front
 from gpusr.model.loading import model_of
@@ -113,7 +114,11 @@ def fit(
 def _with_front(snapshot: Snapshot, front: Front) -> Snapshot:
     """Return the snapshot with the final front's formulas, for a new search to start from."""
     records = (model._record for model in front)
-    texts = (to_text(p, r.variables) for r in records for p in (r.plain_program, *r.programs[1:]))
+    texts = (
+        to_text(with_plain_signs(program) if record.name else program, record.variables)
+        for record in records
+        for program in (record.plain_program, *record.programs[1:])
+    )
     return replace(snapshot, formulas=[*texts])
 
 

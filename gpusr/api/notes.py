@@ -84,13 +84,21 @@ class Notes:
         is_settled = self.is_exact(model) or likelihood.shared_errors.are_numerical
         if not likelihood.fits_the_mean or (is_settled and self.is_chosen(model)):
             return ""
-        sign = lack_of_fit(model._record, likelihood, self.reduced_chi2(model))
-        verdict = "this formula does not explain the data"
+
+        def sign_against(form: Model) -> str:
+            return lack_of_fit(form._record, likelihood, self.reduced_chi2(form))
+
+        if not (sign := sign_against(model)):
+            return ""
         if self._spec.form.is_fixed:
-            verdict = "the template does not explain the data"
-        elif self.is_chosen(model) and not self._spec.tuning.is_plain:
-            verdict = "no formula that was found explains the data, not even this one"
-        return sign and f"lack of fit: {verdict}, as {sign}"
+            return f"lack of fit: the template does not explain the data, as {sign}"
+        closest = min(model.alternatives, key=lambda form: form._record.loss)
+        note = f"lack of fit: this formula does not explain the data, as {sign}"
+        if closest != model and not sign_against(closest):
+            return f"{note}. The alternative {closest.name or closest} has no lack of fit"
+        if self.is_chosen(model) and not self._spec.tuning.is_plain:
+            return f"lack of fit: no formula explains the data, not even the likeliest, as {sign}"
+        return note
 
     def _errors_note(self, model: Model) -> str:
         chi2, record = self.reduced_chi2(model), model._record

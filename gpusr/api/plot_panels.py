@@ -14,6 +14,7 @@ from gpusr.expression.reference import Floats
 from gpusr.model.bands import interval_of
 from gpusr.model.front import probability_text
 from gpusr.model.model import Model
+from gpusr.model.record import Record
 
 _FEW_POINTS, MAX_POINTS, _CURVE_POINTS = 50, 5000, 2000
 # So many alternatives are drawn, if they have this probability.
@@ -216,11 +217,18 @@ def plot_against_observed(axes: Any, points: Points, model: Model) -> None:
     axes.set_title("Predicted against observed")
 
 
-def plot_residuals(axes: Any, points: Points, across: Floats) -> None:
-    """Plot the residuals, relative to the target if it spans decades."""
-    residuals, label = points.observed - points.predicted, "observed − predicted"
-    if spans_decades(points.observed):
-        residuals, label = residuals / points.observed, f"({label}) / observed"
-    axes.scatter(across, residuals, **points.style)
+def residual_units(record: Record, points: Points, means: Floats) -> tuple[Any, str]:
+    """Return what to divide the residuals at these means by, and the label of their axis."""
+    label = "observed − predicted"
+    if record.estimates and record.estimates.is_of_counts:
+        return np.sqrt(means.clip(1e-300)), f"({label}) / √predicted"
+    if spans_decades(points.observed) and (points.predicted * points.observed > 0).all():
+        return np.where(means != 0, means, np.nan), f"({label}) / predicted"
+    return 1, label
+
+
+def plot_residuals(axes: Any, points: Points, across: Floats, record: Record) -> None:
+    units, label = residual_units(record, points, points.predicted)
+    axes.scatter(across, (points.observed - points.predicted) / units, **points.style)
     axes.axhline(0, color="grey", linewidth=1)
     axes.set(ylabel=label, title="Residuals")

@@ -20,8 +20,9 @@ from gpusr.api.plot_panels import (
     plot_curve,
     plot_front,
     plot_residuals,
+    residual_units,
 )
-from gpusr.api.plot_scales import set_feature_scale, set_scale, spans_decades
+from gpusr.api.plot_scales import set_feature_scale, set_scale
 from gpusr.api.typesetting import typeset
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import uniform
@@ -44,6 +45,11 @@ def parts_to_show(parts: dict[str, Dataset], outliers: Any) -> dict[str, Dataset
         kept = np.delete(np.arange(len(training)), outliers)
         parts = parts | {"training": training[kept], SET_ASIDE: training[outliers]}
     return {label: part.weighted_rows() for label, part in parts.items()}
+
+
+def _with_unit(name: str, unit: Any) -> str:
+    """Return an axis's label. A name may hold its unit already."""
+    return name if unit in (None, "", "1") or name.endswith(("]", ")")) else f"{name} [{unit}]"
 
 
 @dataclass(frozen=True)
@@ -92,22 +98,26 @@ class Picture:
         if is_curve := len(columns) == 1:
             x = points.X[:, columns[0]]
             plot_curve(fit, points, self.chosen, columns[0])
-            plot_residuals(residuals, points, x)
+            plot_residuals(residuals, points, x, record)
             set_feature_scale(residuals, x)
-            fit.set_ylabel(record.target or "y", parse_math=False)
+            name, units = record.variables[columns[0]], record.units
+            fit.set_ylabel(
+                _with_unit(record.target or "y", units and units.target), parse_math=False
+            )
             for axes in (fit, residuals):
-                axes.set_xlabel(record.variables[columns[0]], parse_math=False)
+                axes.set_xlabel(
+                    _with_unit(name, units and dict(units.features).get(name)), parse_math=False
+                )
         else:
             plot_against_observed(fit, points, self.chosen)
-            plot_residuals(residuals, points, points.predicted)
+            plot_residuals(residuals, points, points.predicted, record)
             set_scale(residuals.set_xscale, points.observed, points.predicted)
             residuals.set_xlabel("predicted")
         if outliers := self.parts.get(SET_ASIDE):
             predicted = record.outputs(outliers.X, outliers.groups)
             across = outliers.X[:, columns[0]] if is_curve else predicted
             mark_outliers(fit, *((across, outliers.y) if is_curve else (outliers.y, predicted)))
-            # An outlier's target is wrong, so its residual is relative to the prediction.
-            unit = predicted if spans_decades(points.observed) else 1
+            unit, _ = residual_units(record, points, predicted)
             with np.errstate(all="ignore"):
                 mark_outliers(residuals, across, (outliers.y - predicted) / unit)
         add_legend(fit, is_below=True)

@@ -112,7 +112,9 @@ class Refitter:
                 raise
             return rival
         fitted = rival.record
-        if not (fitted.estimates and fitted.estimates.varies.any()):
+        if record.name and record.estimates and len(form.starts) == len(record.estimates.names):
+            fitted = replace(fitted, name=record.name, fixed=record.fixed)
+        elif not (fitted.estimates and fitted.estimates.varies.any()):
             # A constant that has changed its sign would read as a + -2.
             program: Any = tidy(fitted.program, ("add", "sub"))
             fitted = replace(fitted, program=program, estimates=None)
@@ -125,6 +127,10 @@ class Refitter:
         """Return a template in which a saved model's parameters keep their names and sharing."""
         program, estimates = record.plain_program, record.estimates
         free = _free_numbers(program, rows.X)
+        if record.name:
+            # A named curve's other numbers, such as the 1 of a logistic, are part of its form.
+            snapped = {abs(value) for _, value in record.fixed} - {1}
+            free = [place for place in free if abs(program[place].operand) in snapped]
         own = dict(zip(estimates.names, estimates.places, strict=True)) if estimates else {}
         taken = {place for places in own.values() for place in places}
         others = [(place,) for place in free if place not in taken]

@@ -1,7 +1,9 @@
 """This module implements `gpusr derive` and `gpusr invert`."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -35,7 +37,9 @@ def _read_at(texts: list[str] | None, model: "Model") -> dict[str, Any]:
     return at
 
 
-def _show(key: str, found: list[tuple[Any, str, "Quantity"]], level: float, as_json: bool) -> None:
+def _show(
+    key: str, found: Iterable[tuple[Any, str, "Quantity"]], level: float, as_json: bool
+) -> None:
     """Print each quantity with its title, or as JSON with what was asked for under the `key`."""
     if as_json:
         entries = [
@@ -67,7 +71,7 @@ def derive(
         if text.startswith("--"):
             raise InputError(f"there is no option {text}: see gpusr derive --help")
     given = _read_at(at, chosen)
-    found = [(text, text, chosen.derive(text, level, at=given, forms=forms)) for text in formulas]
+    found = ((text, text, chosen.derive(text, level, at=given, forms=forms)) for text in formulas)
     _show("formula", found, level, as_json)
 
 
@@ -97,12 +101,9 @@ def invert(
         ends: Any = within and tuple(map(float, within.split(":")))
     except ValueError:
         raise InputError(f"--within cannot be {within!r}. Give LOW:HIGH.") from None
-    given, record, found = _read_at(at, chosen), chosen._record, []
-    for wanted in predictions:
-        quantity = chosen.invert(
-            wanted, level, variable=variable, at=given, within=ends, of=of, forms=forms
-        )
-        name = record.variables[column_to_solve_for(record, variable, given)]
-        target = "the probability" if record.classes else record.target or "y"
-        found.append((wanted, f"{target} is {wanted:g} where {name}", quantity))
+    given, record = _read_at(at, chosen), chosen._record
+    name = record.variables[column_to_solve_for(record, variable, given)]
+    target = "the probability" if record.classes else record.target or "y"
+    solve = partial(chosen.invert, variable=variable, at=given, within=ends, of=of, forms=forms)
+    found = ((y, f"{target} is {y:g} where {name}", solve(y, level)) for y in predictions)
     _show("prediction", found, level, as_json)

@@ -13,7 +13,7 @@ from gpusr.expression.derivatives import Dual, differentiated
 from gpusr.expression.reference import Floats
 from gpusr.model.bands import checked_estimates
 from gpusr.model.profile import Profile
-from gpusr.model.quantities import Opinion, Quantity, quantity
+from gpusr.model.quantities import Opinion, Quantity, checked_at, quantity
 from gpusr.model.record import Record
 
 _POINTS, _LISTED = 1001, 4
@@ -99,6 +99,21 @@ class _Equation:
                 found.append(float(root))
         return sorted(found)
 
+    def solutions_below(self, start: float, width: float) -> list[float]:
+        """Follow the curve down from `start` for as long as it is monotonic, and so has no pole."""
+        grid = np.append(start, start - width * _REACHES)
+        with np.errstate(invalid="ignore"):
+            signs = np.sign(np.diff(self._along(grid).value))
+        return self.solutions(grid[: 1 + int(np.cumprod(signs == signs[0]).sum())][::-1])
+
+    def span(self, grid: Floats, name: str) -> str:
+        """Return a sentence on the predictions that the form gives along the grid."""
+        outputs = self._along(grid).value + self._target
+        if self._record.classes or not len(outputs := outputs[np.isfinite(outputs)]):
+            return ""
+        ends = f"{name} = {grid[0]:g} and {grid[-1]:g}"
+        return f". Between {ends}, it spans {outputs.min():.4g} to {outputs.max():.4g}"
+
     def slope(self, at: float) -> float:
         return float(self._along(np.float64(at)).derivatives.get(0, 0.0))
 
@@ -122,7 +137,7 @@ class _Equation:
 
 
 def _grids(low: float, high: float) -> tuple[Floats, Floats]:
-    """Return points within a range, which are denser near its ends, and points on both sides."""
+    """Return points within a range, and on both sides of it, where positive ones stay so."""
     width = high - low or abs(high) or 1.0
     near_ends = (high - low) * np.geomspace(1e-12, 1e-3, _POINTS // 10)
     within = np.concatenate([np.linspace(low, high, _POINTS), low + near_ends])
@@ -147,8 +162,8 @@ def inverted(
         if not 0 < target < 1 or of != "curve":
             raise InputError("a classifier inverts a probability above 0 and below 1, on its curve")
         target = math.log(target / (1 - target))
-    column = column_to_solve_for(record, variable, at or {})
-    name, row = record.variables[column], _row(record, column, at or {})
+    column = column_to_solve_for(record, variable, at := checked_at(at))
+    name, row = record.variables[column], _row(record, column, at)
     ends = next((ends for feature, *ends in record.ranges if feature == name), [-1.0, 1.0])
     if within is not None:
         ends = [_number(end, "each end of within") for end in np.ravel(within).tolist()]
@@ -160,15 +175,19 @@ def inverted(
         listed = ", ".join(f"{value:.6g}" for value in values[:_LISTED])
         listed += ", ..." if values[_LISTED:] else ""
         raise InputError(f"the formula gives {wanted:g} at {name} = {listed}: choose with within")
-    if not (values := values or (equation.solutions(outer) if within is None else [])):
+    if within is None and not values:
+        # A reading just below a blank has a negative solution.
+        values = equation.solutions(outer) or equation.solutions_below(ends[0], ends[1] - ends[0])
+    if not values:
         span = "" if within is None else f" for {name} from {ends[0]:g} to {ends[1]:g}"
-        raise InputError(f"the formula never gives {wanted:g}{span}")
+        raise InputError(f"the formula never gives {wanted:g}{span}{equation.span(inner, name)}")
     value = min(values, key=lambda each: max(ends[0] - each, each - ends[1]))
     settings = math.copysign(1, equation.slope(value)), of == "observation"
     opinions = []
     for form in record.alternatives if forms == "all" else ():
         rival = _Equation(form, target, column, row)
-        own = min(rival.solutions(outer), key=lambda each: abs(each - value), default=math.nan)
+        found = rival.solutions(outer) or rival.solutions_below(ends[0], ends[1] - ends[0])
+        own = min(found, key=lambda each: abs(each - value), default=math.nan)
         near = value if math.isnan(own) else own
         opinions.append(rival.opinion(form.probability, own, near, *settings))
     return quantity(value, opinions or [equation.opinion(1, value, value, *settings)], float(level))

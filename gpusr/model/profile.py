@@ -13,6 +13,7 @@ import numpy as np
 
 from gpusr.expression.reference import Floats
 from gpusr.model.estimates import lengths
+from gpusr.model.least_squares import least_squares
 from gpusr.model.record import Record
 
 Miss = Callable[[Floats, float], tuple[float, Floats]]
@@ -25,7 +26,7 @@ It returns a number that is zero where they agree, and its derivatives by the pa
 _MOST_NUMBERS, _SMALL_ERROR = 200, 1e-4
 # As shares of its linear error: the slack of a miss in each round, at the end, and a tolerable one.
 _PENALTY_SHARE, _LAST_SHARE, _TOLERANCE = 0.1, 5e-3, 2e-4
-_ROUNDS, _MOST_STEPS, _RIDGE = 8, 60, 1e-10
+_ROUNDS, _RIDGE = 8, 1e-10
 
 
 class Profile:
@@ -60,7 +61,10 @@ class Profile:
         if not (miss and math.isfinite(miss)):
             return miss
         if self._unit:
-            return math.copysign(self._profiled(trial), miss)
+            return math.copysign(self._profiled(trial, miss), miss)
+        return self._linear(trial, miss)
+
+    def _linear(self, trial: float, miss: float) -> float:
         return float(np.divide(miss, math.hypot(self.error(trial), self._deviation)))
 
     def _flat(self, slopes: Floats) -> Floats:
@@ -124,45 +128,45 @@ class Profile:
         ranges = [rows.bounds.get(name, (-math.inf, math.inf)) for name in self._estimates.names]
         return np.array(ranges)[self._firsts % len(ranges)].T
 
-    def _penalised(self, start: Floats, trial: float, offset: float, slack: float) -> Floats:
+    def _penalised(
+        self, start: Floats, trial: float, offset: float, slack: float
+    ) -> tuple[Floats, bool]:
         """Fit the numbers to the rows, and to a miss of minus `offset` within the `slack`."""
-        from scipy.optimize import least_squares
 
-        scales, unit = self._scales * self._unit, self._unit
+        def linearised(numbers: Floats) -> tuple[Floats, Floats]:
+            outputs, table = self._weighted(numbers)
+            miss, slopes = self._miss(numbers[self._places], trial)
+            residuals = np.append(
+                (self._targets[0] - outputs) / self._unit, -(miss + offset) / slack
+            )
+            return residuals, np.vstack([table / self._unit, self._flat(slopes) / slack])
 
-        def residuals(moves: Floats) -> Floats:
-            numbers = start + scales * moves
-            miss = self._miss(numbers[self._places], trial)[0] + offset
-            return np.append((self._weighted(numbers)[0] - self._targets[0]) / unit, miss / slack)
+        are_linear = np.array(self._record.template.are_linear)
+        return least_squares(
+            linearised, start, are_linear[self._firsts % len(are_linear)], self._bounds
+        )
 
-        def slopes(moves: Floats) -> Floats:
-            numbers = start + scales * moves
-            of_miss = self._flat(self._miss(numbers[self._places], trial)[1]) / slack
-            return np.nan_to_num(np.vstack([self._weighted(numbers)[1] / unit, of_miss]) * scales)
-
-        low, high = (self._bounds - start) / scales
-        zero, bounds = np.zeros(len(start)), (low.clip(max=0), high.clip(0))
-        if not np.isfinite(residuals(zero)).all():
-            return start
-        fit = least_squares(residuals, zero, slopes, bounds, "dogbox", 1e-7, max_nfev=_MOST_STEPS)
-        return np.asarray(start + scales * fit.x)
-
-    def _profiled(self, trial: float) -> float:
+    def _profiled(self, trial: float, first_miss: float) -> float:
         """Return the root of the rise in χ² at the trial, by the method of multipliers."""
         known = (t for t in self._solved if (t - self._estimate) * (trial - t) >= 0)
         numbers = self._solved[min(known, key=lambda t: abs(t - trial))]
-        offset = 0.0
+        offset, usual = 0.0, self.error(self._estimate)
         for _ in range(1 if self._deviation else _ROUNDS):
             slopes = self._flat(self._miss(numbers[self._places], trial)[1])
             error = self._unit * float(lengths(slopes @ self._inverse))
+            # At the edge of a function's domain, its slope may be zero or infinite.
+            error = min(error if error > 0 else usual, abs(first_miss) + usual)
             slack = self._deviation or _PENALTY_SHARE * error
-            numbers = self._penalised(numbers, trial, offset, slack)
+            numbers, has_converged = self._penalised(numbers, trial, offset, slack)
             offset += (miss := self._miss(numbers[self._places], trial)[0])
             if abs(miss) <= _TOLERANCE * error:
                 break
-        self._solved[trial] = numbers
         targets, least = self._targets
         rise = np.square((self._weighted(numbers)[0] - targets) / self._unit).sum() - least
         # A miss that the rounds leave means that no parameters give the trial.
-        left = np.divide(miss, self._deviation or _LAST_SHARE * error)
-        return math.hypot(math.sqrt(max(rise, 0)), left)
+        root = math.hypot(math.sqrt(max(rise, 0)), miss / (self._deviation or _LAST_SHARE * error))
+        if not has_converged and abs(miss) < _PENALTY_SHARE * abs(first_miss):
+            # The fit has stalled on its way to the best parameters that give the trial.
+            return min(abs(self._linear(trial, first_miss)), root)
+        self._solved[trial] = numbers
+        return root

@@ -1,13 +1,14 @@
 """This module defines `Quantity`, and finds its error and interval over several forms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusr.errors import InputError
 from gpusr.model.parameters import with_error
 from gpusr.model.profile import Profile
 
@@ -47,6 +48,12 @@ class Opinion(NamedTuple):
     direction: float
     """The sign of the profile's statistic for trials above the estimate."""
     degrees_of_freedom: float
+
+
+def checked_at(at: Any) -> Mapping[str, Any]:
+    if not isinstance(at, Mapping | None):
+        raise InputError(f"at must map the names of columns to values, not {at!r}")
+    return at or {}
 
 
 def _root_mean_square_error(value: float, opinions: Sequence[Opinion]) -> float:

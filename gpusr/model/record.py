@@ -135,7 +135,10 @@ class Record:
     @property
     def form(self) -> Hashable:
         """A key for the formulas that differ only in which parameters are fixed or shared."""
-        return self.name or (self.template, self.programs[1:])
+        if not self.name:
+            return self.template, self.programs[1:]
+        variables = (int(operand) for name, operand in self.program if name == "variable")
+        return self.name, *dict.fromkeys(v for v in variables if v < len(self.variables))
 
     def cases_of_its_form(self) -> list["Record"]:
         """Return the alternatives whose parameters mean what this record's do, or else itself."""
@@ -166,8 +169,7 @@ class Record:
     @property
     def plain_program(self) -> Program:
         """The program with the first group's constants filled in."""
-        program = self.template.filled(self.estimates.values[0]) if self.estimates else self.program
-        return with_plain_signs(program) if self.name else program
+        return self.template.filled(self.estimates.values[0]) if self.estimates else self.program
 
     def outputs(self, X: Floats, groups: Codes | None = None) -> Floats:
         if self.estimates and self.estimates.varies.any():

@@ -8,11 +8,13 @@ from itertools import chain, islice
 from gpusr.expression.algebra import Sum
 from gpusr.expression.formula import Formula
 from gpusr.expression.rewriting import everywhere
+from gpusr.expression.template import Template
 from gpusr.refine.archive import RIVAL_REACH, Archive, Candidate
 from gpusr.refine.finishing.alternatives import MOST_ALTERNATIVES, Distinct
 from gpusr.refine.finishing.dressing import Found
 from gpusr.refine.finishing.naming import Namer
 from gpusr.refine.fitting.fitter import FormulaFitter
+from gpusr.refine.fitting.sharing import Fit
 from gpusr.refine.rules.groups import releases
 from gpusr.spec.likelihoods.links import Link
 
@@ -81,7 +83,7 @@ class Rivals:
         is_open = (
             structure.has_groups and spec.loss.link is Link.IDENTITY and not spec.form.template
         )
-        if not is_open or self._is_late():
+        if not is_open:
             return candidates
         limit = self._archive.best().description_length + RIVAL_REACH
 
@@ -97,13 +99,14 @@ class Rivals:
         usual = Namer(spec, likelihood.all_rows, variables.user_ranges).usual_forms(
             [*found.values()]
         )
-        fits = {}
+        fits: dict[Template, Fit | None] = {}
 
         def refitted(candidate: Candidate) -> Candidate:
             if not (dress := candidate in found and usual.get(found[candidate].formula)):
                 return candidate
             formula = structure.assembled([dress.formula.marked])
-            if formula.template not in fits and not self._is_late():
+            # The likeliest named curve is refitted even if time is up.
+            if formula.template not in fits and not (fits and self._is_late()):
                 fits[formula.template] = self._fitter.fit([formula])[0]
             if not (fit := fits.get(formula.template)):
                 return candidate

@@ -34,7 +34,7 @@ _SIMPLIFYING_SECONDS, _MAX_SIMPLIFYING_SECONDS = 0.15, 2.0
 _FINAL_SECONDS, _FINAL_SECONDS_PER_ROW, _MAX_FINAL_SHARE = 0.15, 2e-6, 0.3
 # Work on all rows cannot be stopped, so this much time is kept back for each row and each group.
 _STEP_SECONDS_PER_ROW, _SECONDS_PER_GROUP = 5e-7, 8e-6
-_GROUP_SIMPLIFYING_SHARE = 0.1
+_GROUP_SIMPLIFYING_SHARE, _GROUP_RIVALS_SHARE, _GROUP_RIVALS_SECONDS = 0.1, 0.12, 1.0
 
 
 def _is_hasty(limits: Limits, backend: Device) -> bool:
@@ -143,10 +143,12 @@ class Budget:
         """Leave time to fit each group once, and to work out its errors."""
         seconds = self._limits.seconds or 0
         reserve = min(_SECONDS_PER_GROUP * groups, _MAX_FINAL_SHARE * seconds)
+        self._finish_until -= reserve
+        # The alternatives take longer too.
+        reserve += min(_GROUP_RIVALS_SHARE * seconds, _GROUP_RIVALS_SECONDS) if groups else 0
         # Simplification takes several times as long with groups.
         self._search_until -= reserve + (_GROUP_SIMPLIFYING_SHARE * seconds if groups else 0)
         self._simplify_until -= reserve
-        self._finish_until -= reserve
 
     def _limit_by_default(self, affordable: float, generations: float) -> None:
         if not self._limits.exist:

@@ -78,6 +78,48 @@ def test_a_bound_that_the_rows_do_not_set_is_infinite():
     assert 0 < found.low < found.value and found.high == math.inf
 
 
+def test_a_profile_follows_a_long_curved_valley():
+    x = np.linspace(0.5, 20, 24)
+    y = 5 * x / (3 + x) + 0.2 * np.random.default_rng(0).normal(size=24)
+    starts = {"a": -25, "p": -0.04, "c": 27}
+    found = template("a*x0**p + c", x[:, None], y, parameters=starts).invert(3)
+
+    def squares(at):
+        fit = lambda p: np.linalg.lstsq(((x**p - at**p) / p)[:, None], y - 3)[1][0]  # noqa: E731
+        return optimize.minimize_scalar(fit, (-0.2, -0.1)).fun
+
+    assert [found.low, found.high] == pytest.approx(
+        profile_bounds(squares, found.value, (2, 9), 21), rel=1e-3
+    )
+
+
+def test_an_interval_keeps_to_the_values_that_a_quantity_can_have():
+    x = np.linspace(0, 10, 12)
+    model = template("a*x0 + b", x[:, None], 0.5 * x + np.random.default_rng(0).normal(1, 0.2, 12))
+    b = model.derive("b")
+    for text, high in (
+        (f"sqrt(b - {b.value - 0.03})", math.sqrt),
+        (f"abs(b - {b.value - 0.03})", abs),
+    ):
+        found = model.derive(text)
+        assert (found.low, found.high) == pytest.approx(
+            (0, high(b.high - b.value + 0.03)), abs=5e-3
+        )
+    below = model.invert(b.value - 0.1, of="observation")
+    assert below.value == pytest.approx(-0.1 / model.parameters["a"].value) and below.high > 0
+
+
+def test_a_parameter_means_nothing_in_another_column():
+    x, rng = np.linspace(0.5, 20, 24), np.random.default_rng(5)
+    X = pd.DataFrame({"x": x, "z": 1000 * x * np.exp(0.02 * rng.normal(size=24))})
+    y, guesses = 5 * x / (3 + x) + rng.normal(0, 0.1, 24), ["5.1*x/(3.1 + x)", "5.1*z/(3100 + z)"]
+    model = SymbolicRegressor(guesses=guesses, generations=20, random_state=0).fit(X, y).model_
+    assert (
+        len({form.parameters.formula for form in model.alternatives if form.name == model.name}) > 1
+    )
+    assert model.derive("Km").high < 1.3 * model.parameters["Km"].value
+
+
 def test_a_range_ends_an_interval():
     x = np.linspace(0, 4, 12)
     y = 5 * np.exp(-x) + 0.05 + np.random.default_rng(3).normal(0, 0.1, 12)
@@ -100,11 +142,15 @@ def test_groups_are_named_in_brackets_or_in_at(both):
     assert half.value == pytest.approx(both.parameters["Km[untreated]"].value)
 
 
-def test_a_shared_parameter_may_differ_in_an_alternative():
+def test_a_shared_parameter_may_differ_in_an_alternative(both):
     model = template(SATURATION, ENZYME[["enzyme", "substrate"]], ENZYME.velocity, groups="enzyme")
     ratio = "Km[treated]/Km[untreated]"
     assert "Km" in model.parameters and model.derive(ratio, forms="given").error == 0
-    assert model.derive(ratio).value == 1 and model.derive(ratio, 0.99).high > 1.2
+    assert vars(model.derive(ratio)) == pytest.approx(vars(both.derive(ratio)), rel=0.01)
+    options = {"groups": "enzyme", "shared": ["Km"]}
+    model = template(SATURATION, ENZYME[["enzyme", "substrate"]], ENZYME.velocity, **options)
+    with pytest.raises(InputError, match="Km in varying"):
+        model.derive(ratio)
 
 
 def test_what_the_rows_do_not_determine_has_no_error():
@@ -156,6 +202,7 @@ def test_a_classifier_inverts_a_probability():
         (lambda m: m.derive("Km[treatd]"), "treated"),
         (lambda m: m.derive("log(-Km[treated])"), "not finite"),
         (lambda m: m.derive("Km[treated]", 95), "level must be"),
+        (lambda m: m.derive("Km", at=5), "at must map"),
         (lambda m: m.derive(3), "must be text"),
         (lambda m: m.derive("Km[treated] +"), "in formula"),
         (lambda m: m.invert(100), "depends on 'enzyme'"),

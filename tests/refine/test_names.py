@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import fit, structure_for
 
+from gpusr import load
 from gpusr.data.dataset import Dataset
 from gpusr.expression.fitted import Fitted
 from gpusr.expression.formula import Formula, with_parameters
@@ -99,6 +100,22 @@ def test_a_rate_is_positive_and_a_column_keeps_its_name():
     assert model.size == len(parse(model.formula, ["A"])) == 6
     half = model.derive("log(2)/k")
     assert half.low < np.log(2) / 0.23 < half.high < 1.1 * half.low
+
+
+def test_a_saved_curve_is_refitted_in_its_own_parameters(gpusr, tmp_path):
+    table = pd.DataFrame({"x": np.linspace(0, 20, 30)})
+    table["y"] = 9.2 / (1 + np.exp(-0.43 * (table.x - 9.3))) - 3.7
+    table["y"] += np.random.default_rng(0).normal(0, 0.05, 30)
+    model = fit(table[["x"]], table.y, loss="squared", **BRIEF).model_
+    model.save(path := tmp_path / "model.json")
+    table.assign(y=2 * table.y).to_csv(doubled := tmp_path / "doubled.csv", index=False)
+    assert not gpusr("score", doubled, "--target", "y", "--refit", path, "--output", path)[0]
+    refit = load(path)
+    assert refit.name == model.name == "Logistic with a baseline"
+    for name, factor in {"K": 2, "r": 1, "m": 1, "c": 2}.items():
+        assert refit.parameters[name].value == pytest.approx(
+            factor * model.parameters[name].value, rel=1e-3
+        )
 
 
 def test_a_rise_from_zero_has_two_parameters():

@@ -156,7 +156,7 @@ def test_lack_of_fit_is_told_from_noise(X, sigma, sign):
 def test_a_search_that_cannot_explain_the_rows_says_so():
     y = noisy(np.sin(DAYS[:, 0] / 2), 0.02)
     estimator = fit(DAYS, y, sigma=0.02, operators=["add", "mul"], max_size=3)
-    assert notes_with(estimator, "no formula that was found explains the data")
+    assert notes_with(estimator, "no formula explains the data")
 
 
 def in_groups(**options):

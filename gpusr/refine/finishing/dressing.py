@@ -154,7 +154,9 @@ class Dresser:
             value, is_known = float(typical[index]), is_exact or not moves[1][index]
             scale = 1 if kind == "phase" else float(np.ptp(view.points)) * (kind in PLACES)
             value = _shortened(value, scale) if is_known else value
-            if is_known and not varies[index] and (not value or simplest_near(value, 0)):
+            # A cosine's simple phase is not simple in a sine.
+            is_simple = not value or simplest_near(value, 0) or (kind == "phase" and not is_exact)
+            if is_known and is_simple and not varies[index]:
                 # Such a case is a simpler curve, as a power law with an exponent of 1 is a line.
                 if (kind == "power" and abs(value) == 1) or not (value or kind in PLACES):
                     return None

@@ -81,23 +81,18 @@ def in_their_roles(
     form = structure.form
     distances = form.distance_from_starts(np.array([twin.typical_values for twin in twins]))
     nearest = twins[int(distances.argmin())] if np.isfinite(form.starts).any() else formula
-    # A width's sign, which changes nothing else, is no other role.
-    changes = (_differences(nearest.values, twin.values) for twin in twins)
-    others = [
-        (change, twin) for change, twin in zip(changes, twins, strict=True) if change.sum() > 1
-    ]
+    # A change of signs alone, as in a width, gives no parameter another role.
+    others = [twin for twin in twins if _differences(abs(nearest.values), abs(twin.values)).any()]
     if not others:
         return nearest, ""
-    change, twin = min(others, key=lambda pair: pair[0].sum())
-    named = zip(twin.names, twin.typical_values, twin.varies, change, strict=True)
-    values = [
-        f"other values of {name}" if varies else f"{name} = {value:.4g}"
-        for name, value, varies, has_changed in named
-        if has_changed
-    ]
-    more = f", and {len(others) - 1} more" if others[1:] else ""
+    twin = min(others, key=lambda other: _differences(nearest.values, other.values).sum())
+    changed = np.flatnonzero(_differences(nearest.values, twin.values)).tolist()
+    change = ", ".join(f"{twin.names[i]} = {twin.typical_values[i]:.4g}" for i in changed)
+    if twin.varies[changed].any():
+        change = f"other values of {', '.join(twin.names[i] for i in changed)}"
+    more = " (among others)" if others[1:] else ""
     choice = "the starts decided" if np.isfinite(form.starts).any() else "starts would decide"
     return nearest, (
-        f"the template has a twin that fits equally well, with {', '.join(values)}{more}: the data "
-        f"cannot tell the roles apart, and {choice}"
+        f"the template has a twin that fits equally well, with {change}{more}: the data cannot "
+        f"tell the roles apart, and {choice}"
     )
