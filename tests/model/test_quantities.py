@@ -240,3 +240,13 @@ def test_an_older_file_gives_linear_intervals():
     assert (found.value, found.error) == pytest.approx((parameter.value, parameter.error))
     assert found.high - found.value == pytest.approx(found.value - found.low, rel=1e-3)
     assert model.alternatives == [model] and model.probability == 1 and model.name is None
+
+
+def test_a_file_with_alternatives_keeps_its_bands_and_its_profile():
+    model = load(FIXTURES / "model-v5-alternatives.json")
+    assert (model.name, len(model.alternatives)) == ("Logarithmic line", 11)
+    assert np.ravel(model.interval([[3.0]], of="curve")) == pytest.approx(
+        [3.345, 268.336], abs=1e-3
+    )
+    found = model.invert(150)
+    assert (found.low, found.high) == pytest.approx((0.13743, 0.24590), rel=1e-3)
