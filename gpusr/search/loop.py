@@ -19,7 +19,8 @@ from gpusr.evaluation.fitter import Fitter
 from gpusr.expression.printing import to_text
 from gpusr.model.record import Record
 from gpusr.refine.failures import skip_on_failure
-from gpusr.refine.finishing.records import profile_rows, with_classes_and_units
+from gpusr.refine.finishing.kept_rows import profile_rows
+from gpusr.refine.finishing.records import with_classes_and_units
 from gpusr.refine.results import Results
 from gpusr.search.budget import MAX_WORKING_ROWS
 from gpusr.search.coordinator import Coordinator

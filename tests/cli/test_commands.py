@@ -400,7 +400,7 @@ def test_the_plot_has_the_curve_and_axes_that_suit_the_data(
     _, middle, residuals = drawn[0].axes
     drawn[0].canvas.draw()
     assert [middle.get_xscale(), middle.get_yscale()] == scales
-    assert ("/ observed" in residuals.get_ylabel()) == (scales[1] != "linear")
+    assert ("/ predicted" in residuals.get_ylabel()) == (scales[1] != "linear")
     assert middle.get_xlabel() == ("observed" if "z" in features else "x $")
     across, up = middle.lines[0].get_data()
     np.testing.assert_allclose(up, np.multiply(across, 1 if "z" in features else 2))

@@ -383,7 +383,7 @@ class Finisher:
         if self._spec.domain.mode == "auto" and formula.trees:
             model = model_formula(formula, structure, rows)
             poles = archive.lengths.poles.singularities(model, record.loss)
-        # A form's first record is its likeliest.
+        # Two candidates may give one record, which then keeps the shorter description.
         lengths = {records[c]: c.description_length for c in reversed(likely) if c in records}
         alternatives = with_probabilities(dict(reversed(lengths.items())))
         members = [records[member] for member in (chosen, *front) if member in records]
