@@ -31,14 +31,16 @@ def _disagreement(record: Record, rivals: list[Record], X: Floats, groups: np.nd
 def _beyond(low: float, high: float, share: float) -> tuple[float, float]:
     """Widen a range, but keep a column of one sign on its side of zero."""
     lower, higher = low - share * (high - low), high + share * (high - low)
-    return max(lower, low / 2) if low >= 0 else lower, min(
-        higher, high / 2
-    ) if high <= 0 else higher
+    if low >= 0:
+        lower = max(lower, low / 2)
+    if high <= 0:
+        higher = min(higher, high / 2)
+    return lower, higher
 
 
 def _rounded(value: float, width: float) -> str:
     digits = 2 + int(np.log10(max(abs(value) / width, 1)) + 0.7)
-    return short_number(value, max(digits, 2)) if digits < 7 else f"{value:.{digits}g}"
+    return short_number(value, digits) if digits < 7 else f"{value:.{digits}g}"
 
 
 def _along_a_column(record: Record, rivals: list[Record], rows: Dataset, column: int) -> str:
