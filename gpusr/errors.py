@@ -22,6 +22,10 @@ class TextCellError(InputError):
     """A cell holds text where a number is needed."""
 
 
+class GapError(InputError):
+    """A feature lacks a value."""
+
+
 class NoRoomError(InputError):
     """Too little memory is free for the work."""
 

@@ -1,9 +1,10 @@
-"""Explain why a model's standard errors may be too small, or larger than its noise suggests."""
+"""Word the notes on a model's errors: doubtful standard errors, limits, and a tolerance."""
 
 import math
 
 import numpy as np
 
+from gpusr.data.dataset import Dataset
 from gpusr.model.record import Record
 from gpusr.spec.likelihoods.base import Likelihood
 from gpusr.spec.likelihoods.scatter import noise_sizes
@@ -60,3 +61,20 @@ def wide_errors_note(record: Record, likelihood: Likelihood) -> str:
     if np.ptp(logs) <= math.log(_NOTABLE_SCATTER):
         return ""
     return "the standard errors allow for both even and relative noise: give loss if you know which"
+
+
+def limits_note(rows: Dataset) -> str:
+    count = 0 if rows.censored is None else np.count_nonzero(rows.censored * rows.weights)
+    return f"{count:,} target(s) count as limits" if count else ""
+
+
+def tolerance_note(record: Record) -> str:
+    tolerance = record.tolerance
+    assert tolerance
+    error = tolerance.text(record.loss)
+    if record.loss <= tolerance.size:
+        return f"the greatest error on the rows is {error}, within the tolerance of {tolerance}"
+    return (
+        f"the tolerance of {tolerance} is not met: the greatest error on the rows is {error}. "
+        "A longer search or a larger max_size may get closer"
+    )

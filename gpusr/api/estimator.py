@@ -52,6 +52,11 @@ class _Estimator(Options, BaseEstimator):
         fitted = {"alternatives_": state["model_"].alternatives} if "model_" in state else {}
         super().__setstate__(fitted | state)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "fill"
+        return tags
+
     def _conclude(self, outcome: Outcome) -> Self:
         self._adopt(outcome)
         if self.verbose:
@@ -157,14 +162,26 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
         state = filled_in(state, defaults_of(state))
         super().__setstate__(fitted | state if "model_" in state else state)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        sigma: Any = None,
+        *,
+        feature_sigma: Any = None,
+        censored: Any = None,
+    ) -> Self:
         """Search for a formula. Ctrl-C stops early, and keeps the best models so far.
 
         The models are also kept if another exception, such as a timer's, ends the search. `sigma`
-        is the standard error of each target, or one for all.
+        is the standard error of each target, or one for all, and `feature_sigma` maps features'
+        names to theirs. `censored` is -1 where y is only an upper limit, 1 where it is a lower one,
+        and otherwise 0.
         """
         _warn_of_column_vector(y)
-        return self._conclude(fit(X, y, sample_weight, self._options(), self._control(), sigma))
+        settings = self._options(), self._control()
+        return self._conclude(fit(X, y, sample_weight, *settings, sigma, censored, feature_sigma))
 
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -16,13 +16,14 @@ from gpusr.api.notes import Notes
 from gpusr.api.options import Options
 from gpusr.api.past_defaults import defaults_of, with_past_defaults
 from gpusr.api.progress import with_progress
-from gpusr.api.resolving import check_options, spec_of
+from gpusr.api.resolving import check_options, columns_of, given_with, spec_of
 from gpusr.backends.base import Device
 from gpusr.data.classes import read_classes, with_classes
 from gpusr.data.dataset import Dataset
 from gpusr.data.labelled_tables import read_labelled
 from gpusr.data.labels import in_order, label_of
-from gpusr.errors import InputError, TextCellError
+from gpusr.data.uncertain_cells import with_feature_errors, with_limits
+from gpusr.errors import GapError, InputError, TextCellError
 from gpusr.expression.printing import to_text
 from gpusr.expression.tidying import with_plain_signs
 from gpusr.io.streams import notify
@@ -32,6 +33,7 @@ from gpusr.model.model import Model, with_training
 from gpusr.search.checkpoint import Checkpoint
 from gpusr.search.loop import Search
 from gpusr.search.snapshot import Snapshot
+from gpusr.spec.likelihoods.censored import Censored
 
 _THREAD_POOLS = ThreadpoolController()
 
@@ -83,25 +85,33 @@ def fit(
     options: Options,
     control: Control | None = None,
     sigma: Any = None,
+    censored: Any = None,
+    feature_sigma: Any = None,
 ) -> Outcome:
     """Search for a formula. After Ctrl-C, the outcome holds the models found so far."""
-    started = time.monotonic()
+    started, control = time.monotonic(), control or Control()
     # BLAS's threads would compete with the kernels', and change the order of its sums.
     with _THREAD_POOLS.limit(limits=1, user_api="blas"), ExitStack() as resources:
         target = getattr(y, "name", None)
         target = target if isinstance(target, str) else None
         classes, y = read_classes(y) if options.classify else (None, y)
+        checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
+        stored = checkpoint.read() if checkpoint else None
+        columns = columns_of(options, 0 if classes is None else len(classes))
+        if stored and defaults_of(stored.identity).get("keeps_indicators"):
+            columns = replace(columns, may_have_effects=False)
         try:
-            data = read_labelled(
-                X, y, sample_weight, sigma, options.groups, options.categorical or ()
-            )
+            data = read_labelled(X, y, sample_weight, sigma, columns)
         except TextCellError as error:
             raise InputError(f"{error}. For labels, name it in groups or categorical") from None
+        except GapError as error:
+            raise InputError(f"{error}. To keep rows with gaps, set missing to 'fill'") from None
+        data = with_feature_errors(with_limits(data, censored), feature_sigma)
         if classes is not None:
             data, classes = with_classes(data, classes, options.class_weight)
             # This call only warns of labels that differ in their spelling alone.
             in_order(target or "y", map(label_of, data.classes or ()))
-        arguments = target, options, control or Control(), started, resources
+        arguments = target, options, control, (checkpoint, stored), started, resources
         outcome = _Fit(data, classes, *arguments).run()
     outcome.backend.release_memory()
     if outcome.notes.is_chosen(outcome.model):
@@ -130,22 +140,27 @@ class _Fit:
         target: str | None,
         options: Options,
         control: Control,
+        resumed: tuple[Checkpoint | None, Snapshot | None],
         started: float,
         resources: ExitStack,
     ) -> None:
         self._data, self._target = data, target
         self._options, self._control = options, control
-        self._checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
+        self._checkpoint, stored = resumed
         self._last: Snapshot | None = None
         self._classes = classes
-        check_options(options, data.sigma is not None, len(data.classes or ()))
-        stored = self._checkpoint.read() if self._checkpoint else None
+        check_options(options, given_with(data), len(data.classes or ()))
         past = defaults_of(stored.identity) if stored else {}
         options = with_past_defaults(options, past)
         spec = spec_of(options)
         self._identity = {}
+        if data.censored is not None:
+            spec = replace(spec, loss=replace(spec.loss, family=Censored))
+        if spec.tolerance:
+            spec.tolerance.check(data)
         if spec.form.template:
-            spec.form.template.check_no_labels(data.encoding.labels if data.encoding else ())
+            labelled = data.encoding.labels.keys() - data.encoding.effects if data.encoding else ()
+            spec.form.template.check_no_labels(labelled)
             spec.form.template.check_spelling(data.variables, target)
         spec = with_knowledge(spec, options, data)
         if control.max_kept_population or control.earlier or self._checkpoint:
@@ -233,10 +248,11 @@ class _Fit:
         return outcome
 
     def _outcome(self, interrupted: bool) -> Outcome:
-        search, data = self._search, self._data
+        search = self._search
         if interrupted:
             search.hurry()
         results = search.results()
+        data = results.with_its_effects(self._data)
         records, chosen = results.front, results.chosen
         training = data.weighted_rows(), self._target, self._control.unnamed_width
         forms = [with_training(record, *training) for record in results.alternatives]

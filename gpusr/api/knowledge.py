@@ -19,7 +19,7 @@ from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.names import LOSSES
 from gpusr.spec.search_spec import SearchSpec
 from gpusr.spec.units.reading import in_full
-from gpusr.spec.units.table import Units
+from gpusr.spec.units.table import Units, are_equal
 
 _MAX_LISTED_COLUMNS = 8
 
@@ -65,12 +65,10 @@ def _shape(options: Options, data: Dataset) -> Shape:
 
 
 def _warn_of_missing_units(options: Options, data: Dataset) -> None:
-    indicators = (
-        {f.name for f in data.encoding.features if f.code is not None} if data.encoding else ()
-    )
-    missing = [
-        repr(n) for n in data.variables if n not in (options.units or ()) and n not in indicators
-    ]
+    known = {*(options.units or ())}
+    if encoding := data.encoding:
+        known |= {*encoding.clocks, *(f.name for f in encoding.features if f.code is not None)}
+    missing = [repr(name) for name in data.variables if name not in known]
     missing = [*missing[:_MAX_LISTED_COLUMNS], "..."] if missing[_MAX_LISTED_COLUMNS:] else missing
     if options.target_unit is None and not options.classify and options.loss != "poisson":
         missing.append("the target")
@@ -86,8 +84,11 @@ def _units(options: Options, data: Dataset) -> Units | None:
         if options.dimensionless_constants:
             raise InputError("dimensionless_constants needs the units of the columns")
         return None
-    given = options.units or {}
+    given = {**(options.units or {})}
     _check_names("units", [*given], data)
+    for name, clock in data.encoding.clocks.items() if data.encoding else ():
+        if not are_equal(str(given.setdefault(name, clock.unit)), clock.unit):
+            raise InputError(f"units: {name!r} is counted in {clock}, and needs no unit")
     texts = {f"units: {name!r}": str(given.get(name, 1)) for name in data.variables}
     texts["target_unit"] = str(options.target_unit or 1)
     units = Units.read(texts, options.dimensionless_constants)

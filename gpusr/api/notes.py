@@ -3,10 +3,17 @@
 import math
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from gpusr.api.error_notes import short_number, small_errors_note, wide_errors_note
+from gpusr.api.error_notes import (
+    limits_note,
+    short_number,
+    small_errors_note,
+    tolerance_note,
+    wide_errors_note,
+)
 from gpusr.api.form_notes import parting_note, sharing_note
 from gpusr.api.lack_of_fit import lack_of_fit
 from gpusr.api.undefined import conditions
@@ -16,6 +23,7 @@ from gpusr.data.statistics import root_mean_square
 from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.program import variables_in
 from gpusr.expression.simple_numbers import simple_text
+from gpusr.model.conventions import column_lines
 from gpusr.model.model import Model
 from gpusr.model.record import Record
 from gpusr.refine.fitting.linear_model import NODES_PER_TERM
@@ -45,9 +53,19 @@ class Notes:
         self.outliers = with_copies(data, rows)
         """The positions of the rows that were set aside."""
 
+    @cached_property
+    def _values(self) -> Dataset:
+        """The rows that were not set aside, and whose targets are no mere limits."""
+        likelihood, rows = self._likelihood, self._likelihood.all_rows
+        if rows.censored is None:
+            return likelihood.data
+        return rows[(rows.censored == 0) & ~likelihood.noise.outliers]
+
     def reduced_chi2(self, model: Model) -> float | None:
         """Return χ² per degree of freedom on the rows that were kept, or None without sigma."""
-        rows, record = self._likelihood.data, model._record
+        if self._data.sigma is None:
+            return None
+        rows, record = self._values, model._record
         if rows.sigma is None or (freedom := len(rows) - record.fitted_numbers) < 1:
             return None
         with np.errstate(over="ignore"):
@@ -56,17 +74,22 @@ class Notes:
 
     def kept_r2(self, model: Model) -> float:
         """Return R² on the training rows that were not set aside."""
-        return model._record.errors_on(self._likelihood.data)[1]
+        return model._record.errors_on(
+            self._data[np.delete(np.arange(len(self._data)), self.outliers)]
+        )[1]
 
     def is_exact(self, model: Model) -> bool:
         return not model._record.classes and model._record.loss <= self._likelihood.exact_loss
 
     def lines(self, model: Model, row_numbers: Sequence[int] | None = None) -> list[str]:
         """Return the notes on a model. `row_numbers` replace the outliers' positions."""
-        parts = [self._loss_note(model) if model._record.mean_loss else self._noise_note(model)]
-        parts.append(self._effective_rows_note(record := model._record))
+        if (record := model._record).tolerance:
+            remarks = self._results.remarks if self.is_chosen(model) else []
+            return [*remarks, tolerance_note(record), *column_lines(record)]
+        parts = [self._loss_note(model) if record.mean_loss else self._noise_note(model)]
+        parts += [limits_note(self._data), self._effective_rows_note(record)]
         parts.append(self._outliers_note(row_numbers or self.outliers.tolist()))
-        lines = ["; ".join(filter(None, parts))]
+        lines = ["; ".join(filter(None, parts)), *column_lines(record)]
         if self.is_chosen(model):
             lines += [*self._results.remarks, self._snaps_note(), *self._results.doubts]
         lines += [self._misfit_note(model), self._errors_note(model)]
@@ -100,9 +123,16 @@ class Notes:
             return f"lack of fit: no formula explains the data, not even the likeliest, as {sign}"
         return note
 
+    @property
+    def _is_scatter_plain(self) -> bool:
+        """Whether each residual shows the noise of its target alone."""
+        return self._data.censored is None and self._data.feature_sigma is None
+
     def _errors_note(self, model: Model) -> str:
         chi2, record = self.reduced_chi2(model), model._record
         if self.is_exact(model) or not record.estimates or record.mean_loss:
+            return ""
+        if chi2 is None and not self._is_scatter_plain:
             return ""
         if self._spec.loss.is_squared and self._effective_rows_note(record):
             return "the standard errors take the rows as independent, as the squared loss does"
@@ -145,17 +175,23 @@ class Notes:
             return f"noise as given by sigma, with χ² per degree of freedom {short_number(chi2, 3)}"
         if record.loss <= likelihood.exact_loss:
             return "no noise" if len(self.outliers) else ""
+        if rows.fitted_sigma is not None:
+            level = root_mean_square(rows.fitted_sigma, rows.weights / rows.weights.sum())
+            return f"noise about {short_number(level)}, besides the errors in the features"
         outputs = record.outputs(rows.X, rows.groups)
         residuals = transformed(rows.y, floor) - transformed(outputs, floor)
         weights = likelihood.weights if floor == math.inf else rows.weights
         level = root_mean_square(residuals, weights / weights.sum())
         level *= math.sqrt(len(rows) / max(len(rows) - record.fitted_numbers, 1))
+        if record.estimates and not (rows.censored is None and rows.label_codes is None):
+            # Limits and effects leave residuals that are smaller than the noise.
+            level, floor = record.estimates.scatter[:2]
         text = f"noise about {short_number(level)}"
         if floor == math.inf and np.ptp(self._data.weighted_rows().weights):
             text += " at the mean weight"
         elif floor < math.inf:
             text = f"noise about {short_number(100 * level)}% of the value"
-            if floor > np.abs(rows.y).min():
+            if floor > np.abs(self._values.y).min():
                 text += f", and at least {short_number(level * floor)}"
         if likelihood.noise.levels is not None:
             levels = likelihood.noise.levels
@@ -212,7 +248,10 @@ class Notes:
         After a search, those errors get only a note, since an inexact form often causes them.
         """
         chosen, doubts = self._results.chosen, [*self._results.doubts]
-        if is_template and not (chosen.mean_loss or self.is_exact(Model(chosen))):
+        is_tested = self._is_scatter_plain or self._data.sigma is not None
+        if chosen.tolerance:
+            doubts += [tolerance_note(chosen)] if chosen.loss > chosen.tolerance.size else []
+        elif is_template and is_tested and not (chosen.mean_loss or self.is_exact(Model(chosen))):
             doubts.append(
                 small_errors_note(chosen, self._likelihood, self.reduced_chi2(Model(chosen)))
             )

@@ -48,6 +48,18 @@ class Options:
     class_weight: (
         Literal["balanced"] | Mapping[Any, Annotated[float, Gt(0), Lt(float("inf"))]] | None
     ) = _option(NOISE, None, "How much each class counts. balanced makes all count alike.")
+    tolerance: str | Annotated[float, Gt(0), Lt(float("inf"))] | None = _option(
+        NOISE,
+        None,
+        "Find the simplest formula whose error is within this on every row: a percentage such as "
+        "0.1%, or a number in the target's unit.",
+    )
+    missing: Literal["fill"] | None = _option(
+        KNOWN,
+        None,
+        "fill keeps the rows whose features have gaps. A gap counts as its column's median or "
+        "commonest label, and may be a feature itself.",
+    )
     operators: Sequence[str] | None = _option(
         FORMULAS,
         None,
@@ -103,7 +115,9 @@ class Options:
         KNOWN, None, "Those that differ between groups. The data decide about any others."
     )
     categorical: Sequence[str] | None = _option(
-        KNOWN, None, "Columns of labels. Each value becomes a feature that is 1 or 0."
+        KNOWN,
+        None,
+        "Columns of labels. Each value gets a 0-or-1 feature or, among many, an effect.",
     )
     units: Mapping[str, str | Literal[1]] | None = _option(
         LAWS, None, "The features' units. Every formula is then dimensionally sound."

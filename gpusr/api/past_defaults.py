@@ -28,6 +28,7 @@ _PAST_DEFAULTS: dict[str, Settings] = {
         ],
         "keeps_row_numbers": True,
     },
+    "missing": {"keeps_indicators": True},
 }
 _DEFAULTS: Settings = {option.name: option.default for option in fields(Options)}
 

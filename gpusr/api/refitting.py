@@ -164,7 +164,9 @@ class Refitter:
             shared=[name for name, varies in form.varies.items() if not varies],
             varying=[name for name, varies in form.varies.items() if varies],
         )
-        fitted = fit(X, rows.y, self._weights, options, sigma=rows.sigma).model._record
+        fitted = fit(
+            X, rows.y, self._weights, options, None, rows.sigma, rows.censored
+        ).model._record
         record = Record(fitted.program, rows.variables, True, math.nan, math.nan, fitted.digits)
         record = replace(record, estimates=fitted.estimates, labelled=rows.encoding)
         return Rival(record, rows, is_refitted=True, constants=fitted.fitted_numbers)

@@ -3,8 +3,9 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gpusr.api.options import Options, has_shape, operators_of, size_limit
 from gpusr.api.support import CombinationError, check_support
 from gpusr.backends.cpu import thread_count
 from gpusr.data.arrays import checked_seed
+from gpusr.data.labelled_tables import Columns
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.definitions import SIGNS
 from gpusr.expression.operators import BY_NAME, SPELLINGS
@@ -29,6 +31,7 @@ from gpusr.spec.likelihoods.custom import VARIABLES, CustomLoss
 from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.names import LOSSES
 from gpusr.spec.search_spec import SearchSpec
+from gpusr.spec.tolerance import Tolerance
 from gpusr.spec.tuning import INGREDIENTS, Limits, Placement, Tuning
 
 
@@ -77,7 +80,7 @@ def loss_of(options: Options) -> Loss:
     if options.classify:
         return Loss(Bernoulli, Link.LOGIT)
     if text in LOSSES:
-        loss = LOSSES["squared" if _is_plain(options) else text]
+        loss = LOSSES["squared" if _is_plain(options) or options.tolerance is not None else text]
         # A template gives the mean itself.
         return loss if options.template is None else replace(loss, link=Link.IDENTITY)
     if not {*variables_named_in(text)} & {*VARIABLES} and not re.search(r"[-+*/^(]", text):
@@ -92,15 +95,36 @@ def loss_of(options: Options) -> Loss:
     return Loss(CustomLoss, program=program)
 
 
+def tolerance_of(options: Options) -> Tolerance | None:
+    return None if options.tolerance is None else Tolerance.read(options.tolerance)
+
+
+def given_with(rows: Any) -> list[str]:
+    """Return which of sigma, censored and feature_sigma a dataset or a table has."""
+    return [n for n in ("sigma", "censored", "feature_sigma") if getattr(rows, n) is not None]
+
+
+def columns_of(options: Options, classes: int = 2) -> Columns:
+    """Return how to read the columns. Only the default search can fit effects, for one formula."""
+    return Columns(
+        options.groups,
+        options.categorical or (),
+        options.missing == "fill",
+        not _is_plain(options) and classes <= 2,
+        names_in([*(options.guesses or ()), options.template or ""]),
+    )
+
+
 def check_options(
     options: Options,
-    has_sigma: bool = False,
+    given: Collection[str] = (),
     classes: int = 2,
     spelling: Callable[[str], str] = str,
 ) -> None:
     """Refuse options that cannot work, whatever the table's numbers are."""
     loss_of(options)
-    check_support(options, has_sigma, classes, spelling)
+    tolerance_of(options)
+    check_support(options, given, classes, spelling)
     if options.class_weight and not options.classify:
         raise CombinationError(
             "class_weight is for a classifier: set classify too", ["class_weight"]
@@ -163,6 +187,7 @@ def spec_of(options: Options) -> SearchSpec:
         _domain(options),
         tuning if tuning.is_plain else replace(tuning, left_out=_disabled_ingredients()),
         Limits(options.generations, options.max_evaluations, options.max_time),
+        tolerance=tolerance_of(options),
     )
 
 

@@ -1,6 +1,6 @@
 """The one table of the options that cannot go together. Every other pair works."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from gpusr.api.options import PLACEMENT, Options, has_shape, operators_of, size_limit
@@ -21,6 +21,9 @@ _LOG_LOSS = (
     "a classifier has the log loss and the default search: leave loss, strategy and recipe unset"
 )
 _SIGMA = "sigma is for squared errors, so it cannot go with {0}: to weigh rows, give weights"
+_LIMITS = "a target with limits, such as <0.05, cannot go with {0}"
+_FEATURE_ERRORS = "{{0}} is for squared errors, so it cannot go with {0}"
+_TOLERANCE = "{{0}} takes the targets as exact and bounds each error, so it cannot go with {0}"
 _TWO_CLASSES = "{1} is for the log odds of two classes, but there are more"
 _TEMPLATE_OF_CLASSES = "a template gives the log odds of two classes, but there are more"
 
@@ -36,6 +39,20 @@ REFUSED = {
     ("many classes", "groups"): _TWO_CLASSES + ": name the column in categorical",
     ("other loss", "sigma"): _SIGMA.format("the loss {loss}"),
     ("relative noise", "sigma"): "sigma gives each row's noise, so the loss cannot be relative",
+    ("censored", "classes"): _LIMITS.format("classes"),
+    ("censored", "other loss"): _LIMITS.format("the loss {loss}"),
+    ("censored", "feature errors"): _LIMITS.format("{1}"),
+    ("censored", "tolerance"): _LIMITS.format("{1}"),
+    ("feature errors", "classes"): _FEATURE_ERRORS.format("classes"),
+    ("feature errors", "other loss"): _FEATURE_ERRORS.format("the loss {loss}"),
+    ("tolerance", "classes"): _TOLERANCE.format("classes"),
+    ("tolerance", "noise"): _TOLERANCE.format("the loss {loss}"),
+    ("tolerance", "other loss"): _TOLERANCE.format("the loss {loss}"),
+    ("tolerance", "sigma"): _TOLERANCE.format("{1}"),
+    ("tolerance", "feature errors"): _TOLERANCE.format("{1}"),
+    ("plain GP", "censored"): "a target with limits needs the default search, not plain GP",
+    ("plain GP", "feature errors"): _PLAIN,
+    ("plain GP", "tolerance"): _PLAIN,
     ("template", "plain GP"): _FIXED,
     ("template", "guesses"): _FIXED,
     ("template", "feature scaling"): _FIXED,
@@ -87,8 +104,11 @@ def _is_set(options: Options, name: str) -> bool:
     return bool(value or default is not None) and value not in (default, spelled_out.get(name))
 
 
-def features_of(options: Options, has_sigma: bool = False, classes: int = 2) -> dict[str, str]:
-    """Return each feature that a fit asks for, with the name of the option that does."""
+def features_of(options: Options, given: Collection[str] = (), classes: int = 2) -> dict[str, str]:
+    """Return each feature that a fit asks for, with the name of the option that does.
+
+    `given` has those of sigma, censored and feature_sigma that come with the rows.
+    """
 
     def first_set(*names: str) -> str | None:
         return next((name for name in names if _is_set(options, name)), None)
@@ -108,7 +128,10 @@ def features_of(options: Options, has_sigma: bool = False, classes: int = 2) -> 
         "other loss": not is_squares and "loss",
         "classes": options.classify and "classify",
         "many classes": options.classify and classes > 2 and "classify",
-        "sigma": has_sigma and "sigma",
+        "sigma": "sigma" in given and "sigma",
+        "censored": "censored" in given and "censored",
+        "feature errors": "feature_sigma" in given and "feature_sigma",
+        "tolerance": first_set("tolerance"),
         "groups": options.groups is not None and "groups",
         "template": has_template and not has_holes and "template",
         "holes": has_holes and "template",
@@ -127,12 +150,12 @@ def features_of(options: Options, has_sigma: bool = False, classes: int = 2) -> 
 
 def check_support(
     options: Options,
-    has_sigma: bool = False,
+    given: Collection[str] = (),
     classes: int = 2,
     spelling: Callable[[str], str] = str,
 ) -> None:
     """Refuse the first pair of options that cannot go together."""
-    features = features_of(options, has_sigma, classes)
+    features = features_of(options, given, classes)
     for pair, message in REFUSED.items():
         if features.keys() >= {*pair}:
             names = [features[feature] for feature in pair]

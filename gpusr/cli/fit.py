@@ -13,7 +13,7 @@ from gpusr.api.options import EFFORT
 from gpusr.cli import fit_output
 from gpusr.cli import table_options as flag
 from gpusr.cli.command import RESULTS
-from gpusr.cli.search_options import read_options, with_search_options
+from gpusr.cli.search_options import feature_errors, read_options, with_search_options
 from gpusr.cli.signals import interruption
 from gpusr.cli.statuses import INTERRUPTED
 from gpusr.errors import InputError, as_flag
@@ -54,6 +54,7 @@ def fit(
     exclude: flag.Exclude = None,
     weights: flag.Weights = None,
     sigma: flag.Sigma = None,
+    feature_sigma: flag.FeatureSigma = None,
     output: Annotated[
         Path | None, flag.option(RESULTS, "Save the model and its front here, as JSON.")
     ] = None,
@@ -102,7 +103,8 @@ def fit(
     from gpusr.tables.table import Selection, read_table
 
     options = read_options(flags)
-    check_options(options, sigma is not None, spelling=as_flag)
+    given = {"sigma": sigma, "feature_sigma": feature_sigma}
+    check_options(options, [name for name in given if given[name] is not None], spelling=as_flag)
     if not 0 <= test_fraction < 1:
         raise InputError(f"--test-fraction must be at least 0 and below 1, not {test_fraction}")
     outputs = {"--output": output, "--plot": plot, "--report": report, "--checkpoint": checkpoint}
@@ -126,6 +128,9 @@ def fit(
         labels=label_columns(options),
         template=form,
         has_classes=options.classify,
+        feature_sigma=feature_errors(feature_sigma),
+        keeps_gaps=options.missing == "fill",
+        groups=[*filter(None, [options.groups])],
     )
     data = read_table(table, selection, reading)
     options = with_label_names(options, data.label_names)
@@ -144,15 +149,14 @@ def fit(
         size=size,
     )
     training = parts["training"]
-    outcome = fitting.fit(
-        training.X, training.y, training.weights, options, control, training.sigma
-    )
+    details = training.sigma, training.censored, training.feature_sigma
+    outcome = fitting.fit(training.X, training.y, training.weights, options, control, *details)
     interruption.let_results_be_saved()
     needed = {label: part for label, part in parts.items() if plot or report or label == "test"}
-    labels = options.groups, options.categorical or (), outcome.model._record.labelled
-    classes = outcome.model._record.classes
+    encoding, classes = outcome.model._record.encoding, outcome.model._record.classes
     targets = {k: class_codes(classes.labels, v.y) if classes else v.y for k, v in needed.items()}
-    rows = {k: read_labelled(v.X, targets[k], v.weights, None, *labels) for k, v in needed.items()}
+    rows = {k: read_labelled(v.X, targets[k], v.weights, None, encoding) for k, v in needed.items()}
+    rows = {label: replace(part, censored=needed[label].censored) for label, part in rows.items()}
     test = rows.get("test")
     name = data.y.name
     loss = loss_of(options)

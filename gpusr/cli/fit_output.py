@@ -46,7 +46,26 @@ def constants_of(model: "Model") -> dict[str, Any]:
         entries[parameter.name] = {"value": parameter.value, "error": finite(parameter.error)}
         if model._record.units:
             entries[parameter.name]["unit"] = parameter.unit
-    return {"form": model.parameters.formula, "parameters": entries}
+    effects = {
+        name: {label: {"value": p.value, "error": p.error} for label, p in by_label.items()}
+        for name, by_label in model.effects.items()
+    }
+    found = {"form": model.parameters.formula, "parameters": entries}
+    return found | {"effects": effects} if effects else found
+
+
+def _effects_text(model: "Model", show_all: bool) -> list[str]:
+    from gpusr.model.alignment import aligned
+    from gpusr.model.parameters import with_error
+
+    lines = []
+    for name, by_label in model.effects.items():
+        shown = [*by_label.items()][: None if show_all else _SHOWN_GROUPS]
+        rows = aligned([[label, with_error(p.value, p.error)] for label, p in shown]).split("\n")
+        if rest := len(by_label) - len(shown):
+            rows.append(f"and {rest:,} more")
+        lines += [f"The values of {name}:", *(f"  {row}" for row in rows)]
+    return lines
 
 
 def constants_text(model: "Model", show_all: bool = False) -> list[str]:
@@ -110,6 +129,8 @@ def as_text(
     test = tests[outcome.front.index(chosen)] if tests else {}
     if "r2" in test:
         summary += f" and {r2_text(test['r2'])} on the test rows"
+    if (tolerance := chosen._record.tolerance) and test:
+        summary += f", whose greatest error is {tolerance.text(test['max_error'])}"
     if chosen._record.classes:
         parts = {"training": measures_of(chosen._record), "test": test}
         summary = ", and ".join(
@@ -127,6 +148,7 @@ def as_text(
     name = [f"form: {chosen.name}"] if chosen.name else []
     # A template's alternatives differ only in their sharing, whose odds are among the notes.
     forms = _alternatives_text(chosen, show_all) if is_searched or show_all else []
+    constants += _effects_text(chosen, show_all)
     lines = [*front, *forms, *constants, *name, *notes, *chosen._lines()]
     return "\n".join([*lines, f"{summary}, size {chosen.size}"])
 

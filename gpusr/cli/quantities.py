@@ -105,5 +105,7 @@ def invert(
     name = record.variables[column_to_solve_for(record, variable, given)]
     target = "the probability" if record.classes else record.target or "y"
     solve = partial(chosen.invert, variable=variable, at=given, within=ends, of=of, forms=forms)
+    if clock := record.encoding.clocks.get(name):
+        name = f"{name}, in {clock},"
     found = ((y, f"{target} is {y:g} where {name}", solve(y, level)) for y in predictions)
     _show("prediction", found, level, as_json)

@@ -39,7 +39,7 @@ def _check(options: Options, refit: bool, has_sigma: bool) -> None:
     for name in _FOR_REFIT:
         if getattr(options, name) and not refit:
             raise InputError(f"{as_flag(name)} is for --refit")
-    check_options(options, has_sigma, spelling=as_flag)
+    check_options(options, ["sigma"] * has_sigma, spelling=as_flag)
 
 
 def _entries(
@@ -143,8 +143,9 @@ def score(
     reading: "Reading",
 ) -> None:
     """Compare how well your own formulas, or saved models, explain a column of a table."""
-    from gpusr.api.resolving import loss_of
+    from gpusr.api.resolving import check_options, given_with, loss_of
     from gpusr.cli.score_report import json_report, text_report
+    from gpusr.model.conventions import column_lines
     from gpusr.model.model import with_training
     from gpusr.model.storage import read_record
     from gpusr.refine.user_formulas import FormulaScorer, most_accurate
@@ -183,6 +184,7 @@ def score(
             column, weights=weights, sigma=sigma, labels=labels, has_classes=classify
         )
         data = RivalTable(source, selection, entries)
+    check_options(options, given_with(data.table), spelling=as_flag)
     flag.tell(dict.fromkeys(data.table.notices))
     if not (loss or classify):
         others = (path for path, record in saved.items() if record.mean_loss)
@@ -196,6 +198,7 @@ def score(
         scorer.score(replace(rival, record=with_training(rival.record, rival.rows, name, width)))
         for rival in rivals
     ]
+    flag.tell(dict.fromkeys(line for each in scores for line in column_lines(each.record)))
     print(json_report(scores, refit, name) if as_json else text_report(scores, refit))
     if output:
         if not (best := most_accurate(scores)):

@@ -146,6 +146,19 @@ def parameter_options(starts: list[str] | None, ranges: list[str] | None) -> dic
     }
 
 
+def feature_errors(texts: list[str] | None) -> dict[str, float | str]:
+    """Read each NAME=SIGMA, whose right side is a number or a column's name."""
+    from gpusr.data.labels import number_in
+
+    errors: dict[str, float | str] = {}
+    for text in split_entries(texts or []):
+        name, _, given = map(str.strip, text.rpartition("="))
+        if not (name and given) or name in errors:
+            raise InputError(f"--feature-sigma cannot be {text!r}. Give NAME=SIGMA for each.")
+        errors[name] = given if (number := number_in(given)) is None else number
+    return errors
+
+
 def parameter_names(texts: list[str] | None) -> list[str] | None:
     return [name.strip() for name in _comma_parts(texts)] or None
 

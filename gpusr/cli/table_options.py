@@ -50,8 +50,20 @@ Sigma = Annotated[
     str | None,
     option(COLUMNS, "The column that holds each target's standard error.", metavar="COLUMN"),
 ]
+FeatureSigma = Annotated[
+    list[str] | None,
+    option(
+        COLUMNS,
+        "A feature's standard error: a number, or the column that holds it, as in x=0.5,z=dz.",
+        metavar="NAME=SIGMA",
+    ),
+]
 _READING = {
     "decimal": Annotated[Literal[".", ","] | None, option(READING, "The table's decimal mark.")],
+    "date_order": Annotated[
+        Literal["dmy", "mdy"] | None,
+        option(READING, "Whether 03/04/2021 has the day or the month first."),
+    ],
     "delimiter": Annotated[
         str | None, option(READING, "The character between its columns, or tab or space.")
     ],

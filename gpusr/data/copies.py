@@ -33,8 +33,11 @@ def row_hashes(X: Floats) -> NDArray[np.uint64]:
 
 
 def _cells(data: Dataset) -> Floats:
-    optional = (array for array in (data.sigma, data.groups) if array is not None)
-    return np.column_stack([data.y, data.X, *optional])
+    details = [data.sigma, data.groups, data.feature_sigma, data.label_codes]
+    if data.censored is not None:
+        # Equal limits are no sign of a copy.
+        details.append(data.censored * (1 + data.row_positions()))
+    return np.column_stack([data.y, data.X, *(array for array in details if array is not None)])
 
 
 def inputs_of(data: Dataset) -> Floats:

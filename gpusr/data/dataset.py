@@ -12,14 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.data.arrays import EXACT_INTEGERS, rounding_warning, taken_rows, to_host
-from gpusr.data.labels import Codes, Encoding, Label
+from gpusr.data.encoding import Encoding
+from gpusr.data.labels import Codes, Label
 from gpusr.data.statistics import centre, r_squared, relative_factors, root_mean_square
-from gpusr.errors import CellTypeError, InputError, TextCellError, unknown_name
+from gpusr.errors import CellTypeError, GapError, InputError, TextCellError, unknown_name
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 
 LARGEST_TARGET = 1e307
 _JOINED_ROWS = 128
+_BY_ROW = ("sigma", "counts", "groups", "censored", "feature_sigma", "fitted_sigma", "label_codes")
 
 
 def as_frame(X: Any) -> Any:
@@ -44,7 +46,13 @@ def _place(what: str, index: Sequence[Any], names: Sequence[str] | None) -> str:
     return f"{what} at row {index[0]}{column}"
 
 
-def finite_floats(array: Any, what: str, names: Sequence[str] | None = None) -> Floats:
+def finite_floats(
+    array: Any, what: str, names: Sequence[str] | None = None, *, may_have_gaps: bool = False
+) -> Floats:
+    if may_have_gaps and array.dtype.kind == "O":
+        import pandas as pd
+
+        array = np.where(pd.isna(array), np.nan, array)
     if array.dtype.kind in "cmMV":
         kind = ". Complex data not supported" if array.dtype.kind == "c" else ""
         raise InputError(f"{what} must hold real numbers, not {array.dtype}{kind}")
@@ -63,11 +71,12 @@ def finite_floats(array: Any, what: str, names: Sequence[str] | None = None) -> 
                     f"{_place(what, index, names)} is {cell!r}, not a number"
                 ) from None
         raise
-    finite = np.isfinite(floats)
+    finite = ~np.isinf(floats) if may_have_gaps else np.isfinite(floats)
     if not finite.all():
         index = np.unravel_index(finite.argmin(), finite.shape)
         fault = "NaN" if np.isnan(floats[index]) else "infinity"
-        raise InputError(f"{_place(what, index, names)} is {fault} (counting from 0)")
+        refusal = GapError if (what, fault) == ("X", "NaN") else InputError
+        raise refusal(f"{_place(what, index, names)} is {fault} (counting from 0)")
     return floats
 
 
@@ -87,7 +96,7 @@ def feature_matrix(X: Any) -> Floats:
     return finite_floats(as_matrix(X), "X", column_names(X))
 
 
-def _vector(values: Any, what: str, rows: int) -> Floats:
+def row_values(values: Any, what: str, rows: int) -> Floats:
     array = to_host(values, what)
     array = array[:, 0] if array.shape[1:] == (1,) else array
     if array.ndim != 1:
@@ -99,7 +108,7 @@ def _vector(values: Any, what: str, rows: int) -> Floats:
 
 def _standard_errors(sigma: Any, rows: int) -> Floats:
     """Return each row's standard error. A single number applies to all rows."""
-    errors = _vector([sigma] * rows if np.isscalar(sigma) else sigma, "sigma", rows)
+    errors = row_values([sigma] * rows if np.isscalar(sigma) else sigma, "sigma", rows)
     if errors.min() <= 0:
         row = int((errors <= 0).argmax())
         raise InputError(f"sigma at row {row} is {errors[row]:g}, but must be above zero")
@@ -162,11 +171,19 @@ class Dataset:
     """Each row's position in the user's table, or None if this dataset is that whole table."""
     groups: Codes | None = None
     encoding: Encoding | None = None
-    """The encoding of the user's columns as features, if some of those columns hold labels."""
+    """The encoding of the user's columns as features, unless those are plain numbers."""
     observations: float | None = None
     """The number of independent observations, if it is not simply the number of rows."""
     classes: tuple[Label, ...] | None = None
     """A classifier's class labels. Each target is then an index into them."""
+    censored: Floats | None = None
+    """Each row's flag: -1 if its target is an upper limit, 1 if a lower one, and 0 if a value."""
+    feature_sigma: Floats | None = None
+    """The standard error of each feature's value, [rows, features]."""
+    fitted_sigma: Floats | None = None
+    """The target's own part of a `sigma` that allows for the features too, if it was not given."""
+    label_codes: NDArray[np.int16] | None = None
+    """The labels' codes in the columns that have effects, [rows, such columns]."""
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None, sigma: Any = None) -> "Dataset":
@@ -179,12 +196,12 @@ class Dataset:
             )
         if y is None:
             raise InputError("fitting requires y to be passed, but the target y is None")
-        target = _vector(y, "y", rows)
+        target = row_values(y, "y", rows)
         weights, observations = np.ones(rows), None
         if np.abs(target).max() > LARGEST_TARGET:
             raise InputError("y holds values beyond 1e307, whose differences overflow: rescale it")
         if sample_weight is not None:
-            weights = _vector(sample_weight, "sample_weight", rows)
+            weights = row_values(sample_weight, "sample_weight", rows)
             if weights.min() < 0:
                 row = int((weights < 0).argmax())
                 raise InputError(f"sample_weight at row {row} is negative: {weights[row]}")
@@ -210,9 +227,11 @@ class Dataset:
         digest = hashlib.sha256(ascii((self.X.shape, self.variables)).encode())
         if self.encoding:
             digest.update(ascii(self.encoding.labels).encode())
+            digest.update("".join(map(str, self.encoding.clocks.values())).encode())
         if self.classes:
             digest.update(ascii(self.classes).encode())
-        for array in (self.X, self.y, self.weights, self.sigma, self.groups):
+        details = self.sigma, self.groups, self.censored, self.feature_sigma
+        for array in (self.X, self.y, self.weights, *details):
             if array is not None:
                 digest.update(np.ascontiguousarray(array, "<f8").data)
         return digest.hexdigest()
@@ -227,11 +246,18 @@ class Dataset:
     def row_positions(self) -> NDArray[np.intp]:
         return np.arange(len(self)) if self.positions is None else self.positions
 
+    def residuals(self, predictions: Floats) -> Floats:
+        """Return the targets less the predictions, with zero where a limit is kept."""
+        residuals = self.y - predictions
+        if self.censored is None:
+            return residuals
+        return np.where((self.censored * residuals < 0) & np.isfinite(residuals), 0, residuals)
+
     def errors_of(self, predictions: Floats) -> tuple[float, float]:
         """Return the weighted RMSE and R², or inf and -inf if the error is not finite."""
         kept, shares, deviation = self._target_spread
         with np.errstate(all="ignore"):
-            rmse = root_mean_square((self.y - predictions)[kept], shares)
+            rmse = root_mean_square(self.residuals(predictions)[kept], shares)
         if not math.isfinite(rmse):
             return math.inf, -math.inf
         return rmse, r_squared(rmse, deviation)
@@ -265,12 +291,11 @@ class Dataset:
 
     def __getitem__(self, rows: Any) -> "Dataset":
         weights = self.weights[rows]
-        optional: tuple[Any, ...] = self.sigma, self.counts, self.row_positions(), self.groups
         table = taken_rows(self.X, rows), self.y[rows], weights / weights.max(), self.names
-        sigma, counts, positions, groups = (
-            None if array is None else array[rows] for array in optional
-        )
-        return Dataset(*table, sigma, counts, positions, groups, self.encoding, None, self.classes)
+        arrays = ((name, getattr(self, name)) for name in _BY_ROW)
+        details = {name: array[rows] for name, array in arrays if array is not None}
+        details |= {"positions": self.row_positions()[rows], "classes": self.classes}
+        return Dataset(*table, encoding=self.encoding, **details)
 
 
 def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:

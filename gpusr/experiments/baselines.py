@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from gpusr.data.classes import read_classes
@@ -34,16 +33,26 @@ def _estimator(name: str, kind: str, rows: int, seed: int) -> Any:
 
 
 def _encoder(train: Any, labelled: list[str]) -> Callable[[Any], Floats]:
-    """Return a function that standardises numbers, and makes an indicator for each label."""
+    """Return a function that standardises numbers and times, and makes indicators for labels.
+
+    A gap gets its column's median, and an indicator.
+    """
     from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
+    origins = {name: train[name].min() for name in train if train[name].dtype.kind in "mM"}
+
+    def counted(X: Any) -> Any:
+        return X.assign(**{n: (X[n] - origin).dt.total_seconds() for n, origin in origins.items()})
+
     # The first scaler keeps the second's squares from overflowing.
-    numbers = make_pipeline(MaxAbsScaler(), StandardScaler())
+    imputer = SimpleImputer(strategy="median", add_indicator=True)
+    numbers = make_pipeline(imputer, MaxAbsScaler(), StandardScaler())
     indicators = OneHotEncoder(sparse_output=False, handle_unknown="ignore")
-    encoder = make_column_transformer((indicators, labelled), remainder=numbers).fit(train)
-    return lambda X: np.asarray(encoder.transform(pd.DataFrame(X)), np.float64)
+    encoder = make_column_transformer((indicators, labelled), remainder=numbers).fit(counted(train))
+    return lambda X: np.asarray(encoder.transform(counted(X)), np.float64)
 
 
 def fit_baseline(

@@ -1,12 +1,13 @@
 """Measure the errors of a run's models, for the run's record."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpusr.api.options import Options
-from gpusr.api.resolving import loss_of
+from gpusr.api.resolving import loss_of, tolerance_of
 from gpusr.data.classes import class_codes
 from gpusr.data.dataset import Dataset
 from gpusr.data.labels import Label
@@ -25,12 +26,14 @@ class Measurer:
 
     def __init__(self, options: Options, labels: tuple[Label, ...] | None) -> None:
         self._loss, self._labels = loss_of(options), labels
+        self._tolerance = tolerance_of(options)
 
     def measures(self, part: str, rows: Rows, predict: Callable[[Any], Floats]) -> dict[str, float]:
         if not len(rows.y):
             return {}
         y = class_codes(self._labels, rows.y) if self._labels else rows.y
         data = Dataset.read(np.zeros((len(y), 1)), y, rows.weights)
+        data = replace(data, censored=rows.censored)
         predictions = predict(rows.X)
         if self._labels:
             errors = brier_errors(predictions, y, data.weights)
@@ -38,6 +41,8 @@ class Measurer:
         else:
             errors = data.errors_of(predictions)
             values = {"loss": self._loss.mean(data, predictions)} if self._loss.family.name else {}
+        if self._tolerance:
+            values["max_error"] = float(self._tolerance.errors(data, predictions).max())
         values = values | {"rmse": errors[0], "r2": errors[1]}
         return {f"{part}_{name}": value for name, value in values.items()}
 
@@ -59,6 +64,7 @@ def members_of(models: list[Model], options: Options, test: Rows) -> list[Member
         record = model._record
         values = record.classes.measures._asdict() if record.classes else {}
         values |= {"loss": record.mean_loss[1]} if record.mean_loss and not values else {}
+        values |= {"max_error": record.loss} if record.tolerance else {}
         values |= {"rmse": record.rmse, "r2": record.r2}
 
         def predict(X: Any) -> Floats:

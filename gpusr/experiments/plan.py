@@ -107,6 +107,8 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
         mentioned=_names_in_options(study, ("guesses", "template", *BY_FEATURE), mentioned_names),
         stored_features=stored_features(output),
         labels=_names_in_options(study, ("groups", "categorical"), label_columns),
+        groups=_names_in_options(study, ("groups",), label_columns),
+        keeps_gaps="fill" in (study.search.missing, *(study.grid.missing or ())),
     )
     for index, entry in enumerate(study.problems):
         with blamed_on(file, "problems", index):
@@ -124,6 +126,11 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
             for problem in _problems_of(entry, read_table):
                 if problems.setdefault(problem.name, problem) is not problem:
                     raise InputError(f"two problems are called {problem.name!r}: give one a 'name'")
+                if study.analysis and problem.definition.keys() & {
+                    "has_censored",
+                    "has_feature_sigma",
+                }:
+                    raise InputError("an analysis takes no limits or feature_sigma")
                 if isinstance(entry, FormulaProblem):
                     problem.train(seeds[0])
                     problem.test(seeds[0])
@@ -147,7 +154,7 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     for problem in plan.problems.values():
         options = options_for(problem.definition, settings) if has_classes else Options(**settings)
         try:
-            check_options(options, "has_sigma" in problem.definition)
+            check_options(options, [key.removeprefix("has_") for key in problem.definition])
         except CombinationError as error:
             with blamed_on_option(
                 next((name for name in error.options if settings.get(name)), "loss")
@@ -260,4 +267,5 @@ def manifest_of(plan: Plan) -> Manifest:
         settings=settings,
         seeds=plan.seeds,
         baselines=_baselines(study, settings),
+        notices={name: [*each.notices] for name, each in plan.problems.items() if each.notices},
     )

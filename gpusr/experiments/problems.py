@@ -7,7 +7,7 @@ import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusr.api.resolving import given_with
 from gpusr.data.dataset import LARGEST_TARGET
 from gpusr.data.statistics import root_mean_square
 from gpusr.errors import InputError, unknown_name
@@ -52,6 +53,13 @@ class Rows:
     sigma: Floats | None = None
     positions: Any = None
     """The position of each row among a table's rows of data."""
+    censored: Floats | None = None
+    feature_sigma: Any = None
+
+    def complete(self) -> "Rows":
+        """Return the rows whose features have no gap."""
+        kept = self.X.notna().all(axis=1).to_numpy()
+        return Rows(*(None if column is None else column[kept] for column in vars(self).values()))
 
 
 class Problem(ABC):
@@ -60,6 +68,8 @@ class Problem(ABC):
     """The name of each column that was read as labels, keyed by how the study refers to it."""
     labelled: Sequence[str] = ()
     """The columns of labels that some setting uses."""
+    notices: Sequence[str] = ()
+    """The notices from reading a table, such as of the rows that were left out."""
     definition: dict[str, Any]
     """Everything that decides the problem's rows, as JSON. Stored results are matched by it."""
 
@@ -211,7 +221,8 @@ def _as_key(setting: str) -> str:
 
 
 def _digest(table: Any) -> str:
-    given = [column for column in (table.weights, table.sigma) if column is not None]
+    details = table.weights, table.sigma, table.censored, table.feature_sigma
+    given = [column for column in details if column is not None]
     digest = hashlib.sha256(
         np.column_stack([table.numbers(), table.targets(), *given]).astype("<f8").tobytes()
     )
@@ -230,11 +241,13 @@ class Table(Problem):
         mentioned: Collection[str] = (),
         stored_features: Mapping[str, Sequence[str]] | None = None,
         labels: Sequence[str] = (),
+        groups: Sequence[str] = (),
+        keeps_gaps: bool = False,
     ) -> None:
         """Read the table.
 
         `mentioned` holds the names that the study's settings use. `stored_features` lets results
-        that are already stored keep their columns.
+        that are already stored keep their columns. The `groups` are among the `labels`.
         """
         path = folder / Path(given.table).expanduser()
         stored = (stored_features or {}).get(given.name or path.stem, ())
@@ -248,20 +261,21 @@ class Table(Problem):
             given.sigma,
             [*labels, *filter(None, [given.fold_by])],
             has_classes=bool(given.classify),
+            feature_sigma=given.feature_sigma,
+            keeps_gaps=keeps_gaps,
+            groups=[*groups, *filter(None, [given.fold_by])],
         )
         if given.classify and any(_errors(given).values()):
             raise InputError("noise and outliers are for numbers, and cannot be added to classes")
-        settings = given.model_dump(
-            include={"decimal", "delimiter", "encoding", "header_row", "sheet", "units_from_header"}
-        )
+        settings = given.model_dump(include={field.name for field in fields(Reading)})
         try:
             table = read_table(path, selection, Reading(**settings, spelling=_as_key))
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
         self.variables, self.notices = tuple(table.X.columns), table.notices
         self.label_names = table.label_names
-        self._X, self._y = table.X.to_numpy(), table.y.to_numpy()
-        self._details = table.weights, table.sigma, table.positions
+        self._X, self._y = table.X, table.y.to_numpy()
+        self._details = [getattr(table, field.name) for field in fields(Rows)[2:]]
         by = given.fold_by and table.label_names[given.fold_by]
         self.labelled = sorted({table.label_names[label] for label in labels})
         if by and (by in self.labelled or given.fold_by in given.features):
@@ -282,17 +296,17 @@ class Table(Problem):
             "data": _digest(table),
             "test_fraction": float(given.test_fraction),
             **_errors(given),
-            **({} if table.sigma is None else {"has_sigma": True}),
+            **{f"has_{name}": True for name in given_with(table)},
             **{key: value for key, value in optional.items() if value},
         }
 
     def _clean_training_rows(self, seed: int, fold: int | None) -> tuple[Floats, Floats]:
         kept, _ = self._split.parts(seed, fold)
-        return self._X[kept], self._y[kept]
+        return self._X[kept].reset_index(drop=True), self._y[kept]
 
     def _test_rows(self, seed: int, fold: int | None) -> tuple[Floats, Floats]:
         _, kept = self._split.parts(seed, fold)
-        return self._X[kept], self._y[kept]
+        return self._X[kept].reset_index(drop=True), self._y[kept]
 
     def _row_details(self, seed: int, fold: int | None, held_out: bool) -> list[Any]:
         kept = self._split.parts(seed, fold)[held_out]

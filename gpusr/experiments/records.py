@@ -105,6 +105,8 @@ class Manifest(Document):
     settings: list[Settings]
     seeds: list[int]
     baselines: list[Settings] = []
+    notices: dict[str, list[str]] = {}
+    """The notices from reading each table, by the problem's name."""
 
     @cached_property
     def runs(self) -> list[Run]:

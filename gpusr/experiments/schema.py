@@ -145,6 +145,12 @@ class FormulaProblem(Errors):
     """Whether to draw a random row again if the formula is not finite there."""
 
 
+_ErrorOfFeature: Any = one_of(
+    {"number": Noise, "column": Name},
+    lambda given: "column" if isinstance(given, str) else "number",
+)
+
+
 class TableProblem(Errors):
     """A table, split at random for each seed."""
 
@@ -161,7 +167,11 @@ class TableProblem(Errors):
     """The column that holds each row's weight."""
     sigma: Name | None = None
     """The column that holds each target's standard error."""
+    feature_sigma: dict[Name, _ErrorOfFeature] = Field({})
+    """The standard errors of some features: a number, or the column that holds each row's."""
     decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether 03/04/2021 has the day or the month first."""
     delimiter: Name | None = None
     encoding: Name | None = None
     header_row: int | None = Field(None, ge=0)

@@ -92,17 +92,19 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
     options = validated(options, str, random_state=run.seed, n_jobs=threads, **by_feature)
     if units := run.problem.get("units"):
         options = with_header_units(options, units, run.problem["target"])
-    train = problem.train(run.seed, run.fold)
+    train, test = problem.train(run.seed, run.fold), problem.test(run.seed, run.fold)
     started = time.monotonic()
     options = with_label_names(options, problem.label_names)
     # Another setting of the study may be the one that uses a column of labels.
-    X = train.X.drop(columns=[*{*problem.label_names.values()} - {*label_columns(options)}])
-    outcome = fit(X, train.y, train.weights, options, sigma=train.sigma)
+    unused = [*{*problem.label_names.values()} - {*label_columns(options)}]
+    train, test = (replace(rows, X=rows.X.drop(columns=unused)) for rows in (train, test))
+    if not options.missing:
+        train, test = train.complete(), test.complete()
+    details = train.sigma, train.censored, train.feature_sigma
+    outcome = fit(train.X, train.y, train.weights, options, None, *details)
     seconds = time.monotonic() - started - outcome.compile_seconds
     if outcome.interrupted:
         return failure(run, "failed", "it was interrupted")
-    test = problem.test(run.seed, run.fold)
-    test = replace(test, X=test.X[X.columns])
     front = members_of(outcome.front, options, test)
     last = outcome.history[-1]
     chosen = front[outcome.front.index(outcome.model)]

@@ -213,6 +213,10 @@ class Formula:
     def outputs(self, X: Floats, groups: Any = None) -> Floats:
         return evaluate(self.program, self.table(X, groups))
 
+    def slopes(self, X: Floats, groups: Any, columns: Sequence[int]) -> tuple[Floats, Floats]:
+        """Return the outputs, and their derivatives by some columns, [rows, those columns]."""
+        return self.template.slopes(X, self.of_rows(groups), columns)
+
     def stored(self) -> list[Any]:
         """Return the formula as lists, which JSON can hold."""
         programs = stored_programs([self.template.program, *self.trees])

@@ -71,6 +71,21 @@ class Template:
         outputs, derivatives = self._evaluate(X, values, is_differentiated=True)
         return outputs, derivatives[parameter]
 
+    @np.errstate(all="ignore")
+    def slopes(self, X: Floats, values: Floats, columns: Sequence[int]) -> tuple[Floats, Floats]:
+        """Return the outputs, and their derivatives by some columns, with zero where not finite."""
+
+        def variable(index: int) -> Dual:
+            if index >= self.columns:
+                return Dual(values[..., index - self.columns], {})
+            return Dual(X[:, index], {columns.index(index): 1.0} if index in columns else {})
+
+        outputs, derivatives = differentiated(self.program, variable)
+        table = np.zeros((len(columns), len(X)))
+        for place, column in derivatives.items():
+            table[place] = column
+        return outputs + np.zeros(len(X)), np.where(np.isfinite(table), table, 0).T
+
     def _evaluate(self, X: Floats, values: Floats, is_differentiated: bool) -> Dual:
         def variable(index: int) -> Dual:
             if (parameter := index - self.columns) < 0:

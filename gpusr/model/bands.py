@@ -31,6 +31,8 @@ def checked_estimates(record: Record, level: Any, of: Any, forms: Any) -> Estima
         raise InputError(f"level must be above 0 and below 1, such as 0.95, not {level!r}")
     if record.classes and record.classes.further:
         raise InputError("a model of several classes holds no errors")
+    if record.tolerance:
+        raise InputError("a surrogate takes its targets as exact, so it holds only its max_error")
     if record.mean_loss and not (record.estimates and record.estimates.has_errors):
         raise InputError(
             "a loss of your own says nothing of the noise, so this model holds no errors. For "
@@ -58,7 +60,8 @@ def _given(
     record: Record, X: Floats, groups: Codes | None, level: float, of_curve: bool
 ) -> tuple[Floats, Floats]:
     assert record.estimates
-    return record.estimates.interval(record.template, X, groups, level, of_curve)
+    further = record.errors_of_effects(X, groups)
+    return record.estimates.interval(record.template, X, groups, level, of_curve, further)
 
 
 def _over_forms(

@@ -102,7 +102,7 @@ class ClassifierModel(Model):
         rows = (f"s_{{{as_text(str(label))}}} &= {text}" for label, text in pairs)
         return r"\begin{aligned} " + r" \\ ".join(rows) + r" \end{aligned}"
 
-    def export(self, to: str) -> str:
+    def _export(self, to: str) -> str:
         record = self._record
         if to == "sympy" and self._classes.further:
             symbols, is_far = record.symbols, self._has_far_variable()
@@ -110,7 +110,7 @@ class ClassifierModel(Model):
             return f"[{', '.join(texts)}]"
         if to == "latex-table" and self._classes.further:
             return f"\\begin{{tabular}}{{l}}\n${self.latex()}$\n\\end{{tabular}}"
-        return super().export(to)
+        return super()._export(to)
 
     def _lines(self) -> list[str]:
         """Return a line for each formula, which says what the formula stands for."""

@@ -54,6 +54,21 @@ class StoredRows(_Part):
     bounds: dict[str, Pair[float | None, float | None]] = {}
 
 
+class StoredEffects(_Part):
+    values: list[FiniteFloat]
+    errors: list[Annotated[FiniteFloat, Field(ge=0)]]
+
+
+class StoredClock(_Part):
+    unit: Literal["day", "hour", "minute", "second"]
+    origin: str | None
+
+
+class StoredTolerance(_Part):
+    size: Annotated[FiniteFloat, Field(gt=0)]
+    is_relative: bool
+
+
 class Document(_Part):
     version: Literal[1, 2, 3, 4, 5]
     variables: list[str]
@@ -72,6 +87,11 @@ class Document(_Part):
     unnamed_width: int | None = None
     labels: dict[str, Labels] = {}
     groups: str | None = None
+    effects: dict[str, StoredEffects] = {}
+    clocks: dict[str, StoredClock] = {}
+    fills: dict[str, FiniteFloat] = {}
+    gaps: list[str] = []
+    tolerance: StoredTolerance | None = None
     classes: list[str | bool | int | float] | None = None
     further_nodes: list[list[Any]] = []
     measures: StoredMeasures | None = None

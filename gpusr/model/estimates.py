@@ -116,11 +116,18 @@ class Estimates:
         return deviation * level * (np.hypot(means, floor) if floor < math.inf else 1)
 
     def interval(
-        self, template: Template, X: Floats, groups: Codes | None, level: float, of_curve: bool
+        self,
+        template: Template,
+        X: Floats,
+        groups: Codes | None,
+        level: float,
+        of_curve: bool,
+        further: Floats | float = 0.0,
     ) -> tuple[Floats, Floats]:
         """Return lower and upper bounds on the curve, or on a new observation, at each row.
 
-        The delta method takes the curve to be linear in the constants, within their errors.
+        The delta method takes the curve to be linear in the constants, within their errors. The
+        curve also has the `further` standard errors.
         """
         deviation, floor, degrees = self.scatter
         centres, errors = np.empty((2, len(X)))
@@ -130,7 +137,7 @@ class Estimates:
                 group: Any = 0 if groups is None else groups[rows]
                 centres[rows], slopes = template.jacobian(X[rows], self.values[group])
                 errors[rows] = lengths((slopes[:, None] @ self.factors[group])[:, 0])
-            quantile = t_quantile(level, degrees)
+            errors, quantile = np.hypot(errors, further), t_quantile(level, degrees)
             if self.is_of_counts:
                 return _count_interval(centres, errors, quantile, 0 if of_curve else deviation)
             noise = deviation * (1 if self.levels is None else self.levels[groups])

@@ -18,6 +18,7 @@ from gpusr.spec.likelihoods.base import Loss
 
 Measures = dict[str, float]
 HEADINGS = {"mse": "MSE", "r2": "R²", "log_loss": "log loss", "accuracy": "accuracy", "auc": "AUC"}
+HEADINGS["max_error"] = "max error"
 _MOST_SHOWN = 10
 _LEAST_ERROR = 1e-16
 
@@ -42,7 +43,17 @@ def measures_of(record: Record, rows: Dataset | None = None, loss: Loss | None =
         means = {
             name: loss.mean(rows, record.outputs(rows.X, rows.groups)) for name in means if loss
         }
+    if tolerance := record.tolerance:
+        means["max_error"] = record.loss
+        if rows is not None:
+            means["max_error"] = tolerance.errors(rows, record.outputs(rows.X, rows.groups)).max()
     return means | {"mse": rmse * rmse, "r2": r2}
+
+
+def measure_text(record: Record, key: str, value: float, r2_digits: int = 6) -> str:
+    if record.tolerance and key == "max_error":
+        return record.tolerance.text(value)
+    return r2_text(value, r2_digits) if key == "r2" else f"{value:.4g}"
 
 
 def knees(models: Sequence[Model], chosen: Model) -> list[int]:
@@ -71,11 +82,11 @@ def front_cells(
     if any(model.complexity != model.size for model in models):
         columns["complexity"] = [str(model.complexity) for model in models]
     records = [model._record for model in models]
-    if any(record.weighted_error is not None and not record.mean_loss for record in records):
+    if any(r.weighted_error is not None and not (r.mean_loss or r.tolerance) for r in records):
         columns["loss"] = [f"{record.loss:.4g}" for record in records]
     for prefix, rows in (("", [*map(measures_of, records)]), ("test ", tests)):
         for key in rows[0] if rows else ():
-            texts = (r2_text(row[key]) if key == "r2" else f"{row[key]:.4g}" for row in rows)
+            texts = (measure_text(records[0], key, row[key]) for row in rows)
             columns[prefix + HEADINGS.get(key, key)] = [*texts]
     columns["formula"] = list(map(str, models))
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusr.data.labels import Codes
+from gpusr.data.times import read_times
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.derivatives import Dual, differentiated
 from gpusr.expression.reference import Floats
@@ -53,6 +54,8 @@ def _row(record: Record, column: int, at: Mapping[str, Any]) -> tuple[Floats, Co
         if name not in encoding.inputs:
             raise InputError(f"at: {unknown_name('column', name, encoding.inputs)}")
         is_label = name in encoding.labels
+        if clock := encoding.clocks.get(name):
+            value = clock.counts(read_times(np.array([value], object), name), name)[0]
         cells = encoding.codes(name, [value]) if is_label else np.array([_number(value, name)])
         if not (is_label and cells[0] < 0):
             given[encoding.inputs.index(name)] = cells

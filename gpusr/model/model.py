@@ -24,11 +24,13 @@ from gpusr.expression.symbolic import to_sympy, to_sympy_text
 from gpusr.expression.tidying import with_plain_signs
 from gpusr.expression.traversal import expanded, expanded_size
 from gpusr.model.bands import interval_of
+from gpusr.model.conventions import export_lines
 from gpusr.model.deriving import derived
 from gpusr.model.estimates import Estimates, parameter_names
 from gpusr.model.exports import FORMATS, c, excel, python
+from gpusr.model.exports.comments import with_comments
 from gpusr.model.inverting import inverted
-from gpusr.model.parameters import Parameters
+from gpusr.model.parameters import Parameter, Parameters
 from gpusr.model.quantities import Quantity
 from gpusr.model.record import Record
 from gpusr.model.storage import as_json, write_record
@@ -116,6 +118,31 @@ class Model:
         """The fitted constants by name, each with its `value` and its standard `error`."""
         record = self._record
         return Parameters(record, record.estimates or _estimates_without_errors(record))
+
+    @property
+    def effects(self) -> dict[str, dict[str, Parameter]]:
+        """The value and the error of each label, for each column whose effects the formula uses."""
+        encoding, used = self._record.encoding, self._record.used_columns
+        pairs = zip(encoding.effect_features, encoding.effects.items(), strict=True)
+        return {
+            name: {
+                label: Parameter(f"{name}[{label}]", value, error)
+                for label, value, error in zip(encoding.labels[name], *each[:2], strict=True)
+            }
+            for feature, (name, each) in pairs
+            if feature in used
+        }
+
+    @property
+    def fill_values(self) -> dict[str, float | str]:
+        """The number or the label that stands in for a gap in each column, under missing="fill"."""
+        labels, fills = self._record.encoding.labels, self._record.encoding.fills.items()
+        return {name: labels[name][int(fill)] if name in labels else fill for name, fill in fills}
+
+    @property
+    def max_error(self) -> float | None:
+        """A surrogate's greatest error on the training rows: a share, if its tolerance is one."""
+        return self._record.loss if self._record.tolerance else None
 
     @property
     def name(self) -> str | None:
@@ -217,9 +244,12 @@ class Model:
 
     def export(self, to: str) -> str:
         """Return the formula as text for another tool, such as sympy, latex, numpy, c or excel."""
-        record = self._record
         if to not in FORMATS:
             raise unknown_name("format", to, FORMATS)
+        return with_comments(self._export(to), to, export_lines(self._record))
+
+    def _export(self, to: str) -> str:
+        record = self._record
         if to == "sympy":
             return to_sympy_text(self._export_program(), record.symbols, self._has_far_variable())
         if to == "latex-table":

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.labels import Codes, Encoding, Label
+from gpusr.data.encoding import Encoding
+from gpusr.data.labels import Codes, Label
 from gpusr.data.variables import UserProgram
 from gpusr.expression.printing import to_text
 from gpusr.expression.program import Program, constants_in, variables_in
@@ -23,8 +24,9 @@ from gpusr.model.class_measures import (
     log_loss,
     log_probabilities,
 )
-from gpusr.model.estimates import Estimates
+from gpusr.model.estimates import Estimates, lengths
 from gpusr.model.rows import ProfileRows
+from gpusr.spec.tolerance import Tolerance
 
 ALL_DIGITS = 17
 
@@ -72,7 +74,7 @@ class Record:
     units: ModelUnits | None = None
     estimates: Estimates | None = field(default=None, compare=False)
     labelled: Encoding | None = field(default=None, compare=False)
-    """The encoding, if the table had columns of labels."""
+    """The encoding, unless the features are just the table's columns."""
     name: str | None = None
     """The name of the curve that the formula is, in whose usual parameters it is then written."""
     fixed: tuple[tuple[str, float], ...] = ()
@@ -81,6 +83,8 @@ class Record:
     alternatives: tuple["Record", ...] = field(default=(), compare=False)
     """The fit's likely forms, the likeliest first. A form that is taken as given has none."""
     rows: ProfileRows | None = field(default=None, compare=False)
+    tolerance: Tolerance | None = None
+    """The tolerance that a surrogate was fitted for. Its `loss` is then its greatest error."""
 
     @property
     def loss(self) -> float:
@@ -176,6 +180,21 @@ class Record:
             assert groups is not None
             return self.template.outputs(X, self.estimates.of_rows(groups))
         return evaluate(self.program, X)
+
+    def errors_of_effects(self, X: Floats, groups: Codes | None) -> Floats | float:
+        """Return the standard error that the effects of its labels give each output."""
+        assert self.estimates
+        if not (features := self.encoding.effect_features):
+            return 0.0
+        slopes = self.template.slopes(X, self.estimates.of_rows(groups), features)[1]
+        for slope, cells, each in zip(
+            slopes.T, X[:, features].T, self.encoding.effects.values(), strict=True
+        ):
+            # A label is known by its effect.
+            slope *= np.nan_to_num(
+                np.interp(cells, *np.array(sorted(zip(*each[:2], strict=True))).T)
+            )
+        return lengths(slopes)
 
     def errors_on(self, data: Dataset) -> tuple[float, float]:
         """Return the RMS error and R² on rows that are in the model's own encoding."""

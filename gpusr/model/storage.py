@@ -21,13 +21,14 @@ from gpusr.expression.traversal import operator_named
 from gpusr.io.files import write_atomically
 from gpusr.model.class_measures import ClassMeasures
 from gpusr.model.record import Classes, ModelUnits, Record
+from gpusr.model.stored_encoding import encoding_as_fields, encoding_in
 from gpusr.model.stored_estimates import (
-    encoding_in,
     estimates_in,
     rows_as_fields,
     rows_in,
     to_fields,
 )
+from gpusr.spec.tolerance import Tolerance
 
 if TYPE_CHECKING:
     from gpusr.model.document import Document
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 FORMAT, VERSION = "gpusr-model", 5
 # Stored alternatives, and the members of a front, take these fields from the model that holds them.
 _SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
-_SHARED += ("labels", "groups", "classes")
+_SHARED += ("labels", "groups", "effects", "clocks", "fills", "gaps", "classes", "tolerance")
 _PLAIN_FIELDS = ("named", "rmse", "r2", "digits", "surcharge", "target", "unnamed_width")
 _FORM_FIELDS = ("name", "probability")
 
@@ -66,8 +67,8 @@ def _fields(record: Record) -> dict[str, Any]:
         "ranges": {name: [low, high] for name, low, high in record.ranges},
         "surcharge": record.surcharge,
         "unnamed_width": record.unnamed_width,
-        "labels": {name: list(labels) for name, labels in record.encoding.labels.items()},
-        "groups": record.encoding.groups,
+        **encoding_as_fields(record.encoding),
+        "tolerance": record.tolerance and record.tolerance._asdict(),
         "mean_loss": record.mean_loss and dict([record.mean_loss]),
     }
     if units := record.units:
@@ -159,6 +160,7 @@ def _record(document: "Document") -> Record:
         labelled=encoding,
         fixed=(*document.fixed.items(),),
         rows=rows_in(document, variables),
+        tolerance=Tolerance(**dict(document.tolerance)) if document.tolerance else None,
     )
 
 

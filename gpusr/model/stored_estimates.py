@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpusr.data.labels import Encoding
 from gpusr.expression.program import Program
 from gpusr.model.estimates import Estimates
 from gpusr.model.rows import ProfileRows
@@ -73,16 +72,6 @@ def rows_in(document: "Document", variables: tuple[str, ...]) -> ProfileRows | N
     return ProfileRows(columns, codes, np.array(rows.weights), targets, bounds)
 
 
-def encoding_in(document: "Document", inputs: tuple[str, ...]) -> Encoding | None:
-    """Return the encoding of any labels, or raise ValueError if the fields are damaged."""
-    labels = {name: tuple(values) for name, values in document.labels.items()}
-    if not (labels.keys() <= {*inputs} and document.groups in (None, *labels)):
-        raise ValueError("the labels do not match the columns")
-    if any(len({*values}) < len(values) for values in labels.values()):
-        raise ValueError("a column's labels are not distinct")
-    return Encoding(inputs, labels, document.groups) if labels else None
-
-
 def estimates_in(document: "Document", program: Program, columns: int) -> Estimates | None:
     """Return any estimates, or raise ValueError or LookupError if the fields are damaged."""
     if (stored := document.parameters) is None:
@@ -111,7 +100,7 @@ def estimates_in(document: "Document", program: Program, columns: int) -> Estima
     if len({*listed}) < len(listed) or unbound - {*listed} or (unbound and not document.groups):
         raise ValueError("the parameters do not match the formula")
     if not scatter:
-        if not document.mean_loss:
+        if not (document.mean_loss or document.tolerance):
             raise ValueError("the scatter is missing")
         return Estimates.without_errors(places, names, values, varies)
     given = (getattr(scatter, key) for key in Scatter._fields)

@@ -116,6 +116,7 @@ class Archive:
         """Add a formula of a well-known kind, whose own description length is `cost`."""
         credit = self.lengths.dependence_credit(fit.formula)
         length = cost + self.likelihood.negative_log_likelihood(fit.loss) - credit
+        length += self.lengths.of_effects(fit.formula, fit.loss)
         size = self.structure.complexity(fit.formula)
         return self._offer(Candidate(fit.formula, size, fit.loss, length, credit=credit))
 

@@ -12,6 +12,7 @@ from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.guards.poles import PoleDetector
 from gpusr.refine.guards.sensitivity import sensitivities
 from gpusr.refine.guards.spikes import SpikeDetector
+from gpusr.refine.latent.effects import effects_cost
 from gpusr.refine.priors.forms import CONSTANT_COST, Prior
 from gpusr.refine.priors.numbers import (
     ROWS_PER_CONSTANT,
@@ -88,7 +89,14 @@ class DescriptionLength:
         if len(formula) == 1 and constants:
             return CONSTANT_COST + mean_cost(likelihood, gain) - rows * gain
         is_exact = loss <= likelihood.exact_loss
-        return self._prior.cost(formula, Precision(rows, gain), is_exact) - rows * gain
+        cost = self._prior.cost(formula, Precision(rows, gain), is_exact)
+        return cost + self.of_effects(formula, loss) - rows * gain
+
+    def of_effects(self, formula: Formula, loss: float) -> float:
+        """Return the description length of the labels' effects that a formula uses."""
+        if (rows := self._structure.rows).label_codes is None or self._spec.form.template:
+            return 0.0
+        return effects_cost(self._likelihood, rows, self._variables.formula_to_user(formula), loss)
 
     def dependence_credit(self, formula: Formula) -> float:
         """Return how far the log likelihood rises if the rows' errors may depend on each other."""

@@ -307,6 +307,14 @@ class Pipeline:
             return best.formula, best.noise
         return self._leader().formula, self.likelihood.noise
 
+    @property
+    def noise_floor(self) -> float:
+        return self._reference()[1].floor
+
+    def on_all_rows(self, formula: Formula, is_late: Callable[[], bool]) -> Formula:
+        """Return a formula in the user's columns, with values for all of the table's groups."""
+        return self._variables.formula_to_user(self._table.on_all_groups(formula, is_late))
+
     def most_accurate(self) -> Record:
         """Return the record of the front's last member, with the typical group's values."""
         if (last := self.archive.front()[-1]) not in self._progress:

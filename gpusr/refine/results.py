@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
+from gpusr.data.dataset import Dataset
+from gpusr.data.labelled_tables import with_effects
 from gpusr.data.variables import UserProgram
 from gpusr.model.record import Record
 from gpusr.model.rows import ProfileRows
@@ -39,6 +41,11 @@ class Results:
     remarks: list[str] = field(default_factory=list)
     """Lines on the chosen formula, such as the text that fills each hole of a template."""
     rows: ProfileRows | None = None
+
+    def with_its_effects(self, rows: Dataset) -> Dataset:
+        """Return some of the user's rows, with the effects that were fitted for any labels."""
+        encoding = self.likelihood.all_rows.encoding
+        return with_effects(rows, encoding.effects) if encoding and encoding.effects else rows
 
 
 class Findings(Protocol):

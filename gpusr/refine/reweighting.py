@@ -83,7 +83,7 @@ class Reweighter:
         lengths = DescriptionLength(likelihood, self._structure)
         cost = lengths.pole_cost(formula, loss)
         cost += lengths.precision_cost(formula, loss, has_pole=cost > 0)
-        return Hypothesis(length + cost, formula, noise)
+        return Hypothesis(length + cost + lengths.of_effects(formula, loss), formula, noise)
 
     def allow_levels(self) -> None:
         self._has_levels = True

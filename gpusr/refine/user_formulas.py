@@ -104,7 +104,12 @@ class FormulaScorer:
         record, rows = rival.record, rival.rows
         outputs = record.scores(rows.X, rows.groups)
         undefined = int((~np.isfinite(outputs)).any(axis=1).sum())
-        squares, scaled, likelihood = Gaussian(replace(rows, sigma=None)), None, None
+        # A limit that the formula keeps to counts as met.
+        kept = rows.y if rows.censored is None else outputs[:, 0] + rows.residuals(outputs[:, 0])
+        plain = replace(
+            rows, y=np.where(np.isfinite(kept), kept, rows.y), sigma=None, censored=None
+        )
+        squares, scaled, likelihood = Gaussian(plain), None, None
         if rows.classes:
             record = as_classifier(record, rows, record.programs[1:])
             likelihood = of_classes(rows, record.loss, self._observations)

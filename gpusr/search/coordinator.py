@@ -1,5 +1,9 @@
-"""The `Coordinator` runs the default search: a task for each regression, on one budget."""
+"""The `Coordinator` runs the default search: a task for each regression, on one budget.
 
+The tasks start afresh from their formulas whenever the table's latent values have been revised.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,10 +12,15 @@ from gpusr.backends.base import Backend
 from gpusr.backends.cluster import Cluster
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import by_class
+from gpusr.expression.printing import to_text
+from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.joint_choice import JointChoice
+from gpusr.refine.latent.revising import Reviser
 from gpusr.refine.results import Findings
+from gpusr.refine.structures.base import Structure
 from gpusr.refine.structures.free import FreeStructure
 from gpusr.refine.structures.template import TemplateStructure
+from gpusr.refine.surrogates import Surrogates, with_tolerance
 from gpusr.search.budget import Budget
 from gpusr.search.islands.layout import child_bytes
 from gpusr.search.snapshot import State
@@ -21,6 +30,11 @@ from gpusr.spec.search_spec import SearchSpec
 _JOINT_ROWS = 8192
 # With groups, and with holes, a child takes so many times as long, and so does a row at the end.
 _GROUP_COSTS, _HOLE_COSTS = (2.5, 25), (1.5, 10)
+_LATENT_ROW_COST = 10
+# Latent values are first revised at this age, and then each time that the age grows so.
+_FIRST_REVISION, _REVISION_GROWTH = 80, 2.5
+# A formula within the tolerance ends the search once it has stood for this age.
+_SURROGATE_PATIENCE = 400
 
 
 class Coordinator:
@@ -30,25 +44,40 @@ class Coordinator:
     def __init__(
         self, data: Dataset, backend: Backend | Cluster, spec: SearchSpec, started: float
     ) -> None:
+        self._backend, self._spec = backend, spec
         rows = spec.loss.family.distinct_rows(data.weighted_rows())
-        structure = (TemplateStructure if spec.form.template else FreeStructure)(rows, spec)
+        rows = with_tolerance(rows, spec.tolerance) if spec.tolerance else rows
+        self._reviser = Reviser(rows, spec) if Reviser.is_needed_for(rows) else None
+        structure = self._structure_for(rows := self._reviser.rows if self._reviser else rows)
         if structure.arities:
             structure.variables.check(data, spec.tuning.dtype)
-        tasks = structure.tasks(rows)
+        tasks = len(structure.tasks(rows))
         child_cost, row_cost = _HOLE_COSTS if spec.form.has_holes else (1, 1)
         if structure.has_groups:
             child_cost, row_cost = _GROUP_COSTS
-        size = row_cost * len(tasks) * len(rows)
+        size = max(row_cost, _LATENT_ROW_COST if self._reviser else 1) * tasks * len(rows)
         if structure.arities:
             memory = child_bytes(spec, len(rows)) * (2 if spec.form.has_holes else 1)
             self.budget = Budget.for_islands(
-                spec, backend, size, started, memory, child_cost, len(tasks)
+                spec, backend, size, started, memory, child_cost, tasks
             )
         else:
             self.budget = Budget.for_template(spec, backend, size, started)
         self.budget.keep_back_for_groups(rows.group_count - 1)
-        seeds = enumerate(tasks, spec.tuning.seed)
-        self._tasks = [Task(table, structure, backend, self.budget, seed) for seed, table in seeds]
+        self._age, self._next_revision, self._simplest = (
+            0.0,
+            float(_FIRST_REVISION),
+            [math.inf, 0.0],
+        )
+        self._surrogates: Surrogates | None = None
+        self._make_tasks(rows, structure)
+
+    def _structure_for(self, rows: Dataset) -> Structure:
+        return (TemplateStructure if self._spec.form.template else FreeStructure)(rows, self._spec)
+
+    def _make_tasks(self, rows: Dataset, structure: Structure) -> None:
+        spec, seeds = self._spec, enumerate(structure.tasks(rows), self._spec.tuning.seed)
+        self._tasks = [Task(table, structure, self._backend, self.budget, s) for s, table in seeds]
         pipelines = [task.pipeline for task in self._tasks]
         self.findings: Findings = pipelines[0]
         if len(pipelines) > 1:
@@ -56,11 +85,35 @@ class Coordinator:
             self.findings = JointChoice(
                 rows, working, pipelines, lambda: self.budget.share_used() > 0.5
             )
+        elif spec.tolerance:
+            self._surrogates = self._surrogates or Surrogates(pipelines[0], spec.tolerance)
+            self._surrogates.follow(pipelines[0])
+            self.findings = self._surrogates
 
     def start_from(self, earlier: Sequence[str]) -> None:
         """Take in the user's guesses, and these formulas of an earlier search."""
         for task in self._tasks:
             task.start_from(earlier)
+
+    def _revise(self, *, is_last: bool = False) -> bool:
+        """Refit any latent values for the best formula, and return whether a new task has them."""
+        pipeline, reviser = self._tasks[0].pipeline, self._reviser
+        if not reviser or pipeline.archive.best().loss == math.inf:
+            return False
+        is_late = self.budget.is_past_deadline if is_last else self.budget.out_of_time
+        revision = None
+        with skip_on_failure("fitting the effects of labels, or the true features"):
+            best = pipeline.on_all_rows(pipeline.archive.best().formula, is_late)
+            revision = reviser.revision(best, pipeline.noise_floor, is_late)
+        if not (revision and (is_last or revision.is_material)):
+            return False
+        programs = [self._spec.loss.link.applied(revision.formula.typical)]
+        programs += self.findings.front_programs()
+        reviser.rows = rows = revision.rows
+        self._tasks[0].release()
+        self._make_tasks(rows, self._structure_for(reviser.measured))
+        self.start_from([to_text(program, rows.variables) for program in programs])
+        return True
 
     def generation(self, count: int) -> int:
         """Score up to `count` new programs, and return how many the time allowed."""
@@ -70,16 +123,41 @@ class Coordinator:
             children = share + (place < rest)
             if len(self._tasks) == 1 or (children and not self.budget.out_of_time()):
                 scored += task.generation(children)
+        self._age += self.budget.pace
+        if self._surrogates:
+            self._surrogates.review(self.budget.out_of_time)
+            if (found := self._surrogates.simplest) and found.complexity < self._simplest[0]:
+                self._simplest = [found.complexity, self._age]
+        is_open = self._reviser and not self.budget.out_of_time()
+        if is_open and (self._age >= self._next_revision or self._tasks[0].has_converged()):
+            self._next_revision = max(self._next_revision, self._age * _REVISION_GROWTH)
+            self._revise()
         return scored
 
     def has_converged(self) -> bool:
+        complexity, since = self._simplest
+        if complexity < math.inf and self._age >= since + _SURROGATE_PATIENCE:
+            return True
         return all(task.has_converged() for task in self._tasks)
 
     def state(self) -> State:
         """Return all that the next generation depends on."""
-        return {"tasks": [task.state() for task in self._tasks]}
+        return {
+            "tasks": [task.state() for task in self._tasks],
+            "progress": [self._age, self._next_revision, *self._simplest],
+            "latent": self._reviser and self._reviser.state(),
+            "surrogates": self._surrogates and self._surrogates.state(),
+        }
 
     def restore(self, state: State) -> None:
+        if self._reviser or self._surrogates:
+            self._age, self._next_revision, *self._simplest = state["progress"]
+        if reviser := self._reviser:
+            reviser.restore(state["latent"])
+            self._tasks[0].release()
+            self._make_tasks(reviser.rows, self._structure_for(reviser.measured))
+        if self._surrogates:
+            self._surrogates.restore(state["surrogates"])
         for task, task_state in zip(self._tasks, state["tasks"], strict=True):
             task.restore(task_state)
 
@@ -87,3 +165,5 @@ class Coordinator:
         for task in self._tasks:
             if len(self._tasks) == 1 or not self.budget.is_past_deadline():
                 task.conclude()
+        if self._revise(is_last=True):
+            self._tasks[0].conclude()

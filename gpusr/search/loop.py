@@ -20,7 +20,7 @@ from gpusr.expression.printing import to_text
 from gpusr.model.record import Record
 from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.finishing.kept_rows import profile_rows
-from gpusr.refine.finishing.records import with_classes_and_units
+from gpusr.refine.finishing.records import as_reported
 from gpusr.refine.results import Results
 from gpusr.search.budget import MAX_WORKING_ROWS
 from gpusr.search.coordinator import Coordinator
@@ -190,7 +190,7 @@ class Search:
                 self.history[-1] = self._progress(len(self.history)).row()
         is_late = self._budget.is_past_deadline
         results = self._coordinator.findings.results(is_late)
-        results = with_classes_and_units(results, self._rows, self._spec.units, is_late)
+        results = as_reported(results, results.with_its_effects(self._rows), self._spec, is_late)
         with skip_on_failure("keeping rows for the profile likelihood"), np.errstate(all="ignore"):
             results = replace(results, rows=profile_rows(results, self._spec))
         return results

@@ -136,6 +136,10 @@ class Task:
         else:
             self._worker.receive([guess.seed for guess in guesses])
 
+    def release(self) -> None:
+        """Free the worker's memory, for a task that takes this one's place."""
+        del self._worker
+
     def state(self) -> State:
         """Return the state. Remote islands are left out, and begin again from the front."""
         return {

@@ -14,6 +14,7 @@ from gpusr.spec.constraints.shape import Shape
 from gpusr.spec.constraints.syntax import Syntax
 from gpusr.spec.form import Form
 from gpusr.spec.likelihoods.base import Loss
+from gpusr.spec.tolerance import Tolerance
 from gpusr.spec.tuning import Limits, Tuning
 from gpusr.spec.units.table import Units
 
@@ -30,6 +31,7 @@ class SearchSpec:
     limits: Limits
     units: Units | None = None
     shape: Shape = field(default_factory=Shape)
+    tolerance: Tolerance | None = None
 
     @cached_property
     def constraints(self) -> list[Constraint]:

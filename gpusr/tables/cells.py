@@ -32,7 +32,7 @@ _FORTRAN = re.compile(r"([-+]?(?:\d+[.,]\d*|[.,]\d+|\d+(?=[dD][-+])))[dD]([-+]?\
 # Cells such as 1,5 or (3) or $12 or "1 2" are meant as numbers, so are never left out as text.
 _NUMBER_LIKE = re.compile(
     r"[-+]?\d[\d.,]*(?:[ \t;|]+[-+]?\d[\d.,]*)+|"
-    rf"(?=.*\d)[-+−(<>$€£¥ ]*{_DIGITS}[-)%$€£¥ \u00a0]*|(?i:[-+]?inf(inity)?)|{_FORTRAN.pattern}"
+    rf"(?=.*\d)[-+−(<>≤≥=$€£¥ ]*{_DIGITS}[-)%$€£¥ \u00a0]*|(?i:[-+]?inf(inity)?)|{_FORTRAN.pattern}"
 )
 _GROUPED = {
     ".": re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:(?:,|{_SPACES})\d{{3}})+(?:\.\d*)?"),
@@ -41,6 +41,7 @@ _GROUPED = {
 _WITH_COMMA = re.compile(r"-?\d+,\d+")
 SEVERAL = re.compile(r"\d[\s;|]+[-+]?\d")
 """A pattern that matches within a cell that holds several numbers."""
+_LIMIT = re.compile(r"\s*(?:(<=?|≤)|>=?|≥)\s*(?=[-+−.,\d])")
 # This many cells of a long block are sampled to tell whether it is all text.
 _SAMPLED_CELLS = 100
 
@@ -92,6 +93,19 @@ def labels_in(cells: Any, decimal: str) -> list[str]:
         return label_of(text.replace(",", ".")) if has_comma else text
 
     return [*map(label, as_sequence(cells))]
+
+
+def is_limit(cell: Cell) -> bool:
+    return isinstance(cell, str) and bool(_LIMIT.match(cell))
+
+
+def without_limits(cells: Any) -> tuple[list[Cell], Floats]:
+    """Return the cells without signs such as <, and flags: -1 for that sign, 1 for >, or 0."""
+    plain, flags = [*as_sequence(cells)], np.zeros(len(cells))
+    for place, cell in enumerate(plain):
+        if isinstance(cell, str) and (sign := _LIMIT.match(cell)):
+            plain[place], flags[place] = cell[sign.end() :], -1 if sign[1] else 1
+    return plain, flags
 
 
 def sampled(cells: Any) -> tuple[Sequence[Cell], int]:

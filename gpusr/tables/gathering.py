@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
-from gpusr.tables.cells import Counts, as_sequence, large_integers, sampled
+from gpusr.tables.cells import Counts, as_sequence, large_integers, sampled, without_limits
 from gpusr.tables.reading import Block
 from gpusr.tables.source import Source
 
@@ -31,9 +31,19 @@ class Gathered:
     labels: Counter[str] = field(default_factory=Counter)
     codes: dict[str, float] | None = None
     """The number that stands for each label in the parts, or None for a column of numbers."""
+    limits: list[Floats] | None = None
+    """The flags of each part, as `without_limits` gives them, if the column may hold limits."""
+    blocks: list[Block] | None = None
+    """The column's own cells, if they are times, whose order only the whole column shows."""
 
     def take(self, source: Source, block: Block, index: int) -> None:
         column, cells = source.column(block, index), block.columns[index]
+        if self.blocks is not None:
+            self.blocks.append(block.with_only(index, cells))
+        if self.limits is not None:
+            cells, flags = without_limits(cells) if column.fault else (cells, np.zeros(()))
+            column = source.column(block.with_only(index, cells), index) if flags.any() else column
+            self.limits.append(np.broadcast_to(flags, len(cells)))
         if (codes := self.codes) is None:
             self.parts.append(column.values)
         else:

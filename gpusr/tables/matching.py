@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from gpusr.data.labels import Encoding
+from gpusr.data.encoding import Encoding
 from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.program import renumbered
@@ -60,7 +60,7 @@ def check_units(
     expected = {
         index: units.get(names[i], "1")
         for i, index in columns.items()
-        if names[i] not in record.encoding.labels
+        if names[i] not in (*record.encoding.labels, *record.encoding.clocks)
     }
     if target:
         expected[source.find(target)] = record.units.target
@@ -93,7 +93,7 @@ def rebound(record: Record, encoding: Encoding, names: Mapping[str, str]) -> Rec
         ranges=tuple((renamed[n], low, high) for n, low, high in record.ranges if n in renamed),
         classes=record.classes and record.classes._replace(further=tuple(further)),
         units=units,
-        labelled=encoding if encoding.labels else None,
+        labelled=None if encoding.is_plain else encoding,
     )
 
 
@@ -110,6 +110,7 @@ def in_place_of(stored: Record, new: Record, source: Source, path: Path) -> Reco
         and names.keys() >= {new.encoding.inputs[index] for index in new.used_inputs}
         and groups in ((None, ()), (old.groups, old.group_labels))
         and old_classes == new_classes
+        and new.encoding.reads_like(old, names)
     )
     if is_alike:
         shared = {key: getattr(stored, key) for key in ("named", "target", "unnamed_width")}

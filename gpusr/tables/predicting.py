@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.model.bands import Interval
 from gpusr.model.class_measures import log_probabilities
@@ -43,12 +45,17 @@ class Predictor:
         check_units(record, source, self._optional)
         read = self._columns | self._optional
         source.keep_as_text([index for i, index in read.items() if inputs[i] in labelled])
+        timed = (index for i, index in read.items() if inputs[i] in self._encoding.clocks)
+        self._orders = {index: source.date_order(index) for index in timed}
         self._ranges = {name: (low, high) for name, low, high in record.ranges}
         self._rows = 0
         self._outside_by_name = Counter[str]()
         self._incomplete, self._outside, self._undefined = _Tally(), _Tally(), _Tally()
 
-    def _numbers(self, block: Block, index: int) -> Floats:
+    def _numbers(self, block: Block, index: int, name: str) -> Floats:
+        if clock := self._encoding.clocks.get(name):
+            times = self._source.times([block], index, self._orders[index])
+            return clock.counts(times, self._source.names[index])
         column = self._source.column(block, index)
         if column.fault:
             raise self._source.refusal(block.rows, index, column.fault)
@@ -66,20 +73,21 @@ class Predictor:
             for variable, index in self._columns.items():
                 if (name := encoding.inputs[variable]) in encoding.labels:
                     columns[variable] = encoding.codes(name, self._source.labels(block, index))
-                    incomplete |= columns[variable] < 0
+                    incomplete |= encoding.filled(name, columns[variable]) < 0
                     continue
-                columns[variable] = values = self._numbers(block, index)
+                columns[variable] = values = self._numbers(block, index, name)
                 low, high = self._ranges.get(name, (-np.inf, np.inf))
                 beyond = (values < low) | (values > high)
                 self._outside_by_name[name] += int(beyond.sum())
                 outside |= beyond
-                incomplete |= np.isnan(values)
+                incomplete |= np.isnan(encoding.filled(name, values))
             for variable, index in self._optional.items():
                 if (name := encoding.inputs[variable]) in encoding.labels:
                     labels = self._source.labels(block, index)
                     columns[variable] = encoding.codes(name, labels, is_needed=False)
-                elif not (column := self._source.column(block, index)).fault:
-                    columns[variable] = column.values
+                else:
+                    with suppress(InputError):
+                        columns[variable] = self._numbers(block, index, name)
             wanted = [*record.used_columns, *self._further]
             rows = encoding.encoded(columns, len(block.rows), wanted)
             if record.classes:
@@ -97,8 +105,13 @@ class Predictor:
 
     def warnings(self) -> list[str]:
         """Return the warnings about the rows that have been predicted so far."""
+
+        def ends(name: str) -> Iterator[str]:
+            clock = self._encoding.clocks.get(name)
+            return map(clock.text_of if clock else "{:g}".format, self._ranges[name])
+
         ranges = "; ".join(
-            "{!r}, {:g} to {:g}".format(name, *self._ranges[name])
+            f"{name!r}, {' to '.join(ends(name))}"
             for name, count in self._outside_by_name.most_common(5)
             if count
         )

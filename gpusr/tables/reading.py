@@ -25,6 +25,7 @@ class Reading:
     """A `Reading` holds the user's settings for reading a table. None means to detect one."""
 
     decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
     delimiter: str | None = None
     encoding: str | None = None
     header_row: int | None = None
@@ -42,6 +43,10 @@ class Block:
     rows: Sequence[int]
     columns: Sequence[Any]
     """The cells of each column, as a sequence or an Arrow array."""
+
+    def with_only(self, index: int, cells: Any) -> "Block":
+        """Return a block of the same rows, whose only cells are these, in that column."""
+        return Block(self.rows, [*[()] * index, cells])
 
 
 @dataclass(frozen=True)

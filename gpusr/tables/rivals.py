@@ -14,8 +14,10 @@ import pandas as pd
 
 from gpusr.data.classes import read_classes, stored_labels
 from gpusr.data.dataset import Dataset
-from gpusr.data.labelled_tables import read_labelled
-from gpusr.data.labels import Encoding, Label, label_of, number_in
+from gpusr.data.encoding import Encoding
+from gpusr.data.labelled_tables import Columns, learnt_encoding, read_labelled
+from gpusr.data.labels import Label, label_of, number_in
+from gpusr.data.uncertain_cells import with_limits
 from gpusr.data.variables import UserProgram
 from gpusr.errors import InputError
 from gpusr.expression.parsing import parse, variables_named_in
@@ -111,7 +113,10 @@ class RivalTable:
         used = {name for entry in entries for name in entry.names.values()}
         labels = [*selection.labels, *(name for entry in entries for name in entry.labels)]
         features = sorted(used, key=source.names.index)
-        table = table_of(source, replace(selection, features=features, labels=labels))
+        groups = [*selection.labels, *(entry.groups for entry in entries if entry.groups)]
+        keeps_gaps = all(entry.record and entry.record.encoding.fills for entry in entries)
+        selection = replace(selection, features=features, labels=labels, groups=groups)
+        table = table_of(source, replace(selection, keeps_gaps=keeps_gaps))
         if table.weights is not None and table.weights.any():
             table = table[table.weights > 0]
         self.table: Table = table
@@ -124,7 +129,10 @@ class RivalTable:
     def common_rows(self) -> Dataset:
         """Return the rows with all columns, and with each label as a number."""
         table = self.table
-        rows = Dataset.read(table.numbers(), table.targets(), table.weights, table.sigma)
+        X = np.nan_to_num(table.numbers())
+        rows = with_limits(
+            Dataset.read(X, table.targets(), table.weights, table.sigma), table.censored
+        )
         if self._groups:
             codes = np.unique(table.X[self._groups].cat.codes, return_inverse=True)[1]
             rows = replace(rows, groups=codes)
@@ -169,12 +177,14 @@ class RivalTable:
         X = pd.DataFrame(
             {n: table.X[n] if n in labels else _as_numbers(table.X[n]) for n in inputs}
         )
-        cells = {name: X[name].to_numpy() for name, known in labels.items() if not known}
-        learnt = Encoding.learnt(inputs, cells, entry.groups).labels
-        encoding = Encoding(inputs, {n: k or learnt[n] for n, k in labels.items()}, entry.groups)
+        cells = {name: X[name].to_numpy() for name in inputs if not labels.get(name)}
+        learnt = learnt_encoding(cells, Columns(entry.groups, [*labels]))
+        known = {name: each or learnt.labels[name] for name, each in labels.items()}
+        encoding = replace(learnt, inputs=inputs, labels=known)
+        if entry.record:
+            encoding = encoding.converting_like(entry.record.encoding, entry.names)
         y, classes = table.y, self._classes(entry) if table.has_classes else None
         if classes:
             y = Encoding((y.name,), {y.name: (*map(label_of, classes),)}).codes(y.name, y)
-        categorical = [name for name in labels if name != entry.groups]
-        rows = read_labelled(X, y, table.weights, table.sigma, entry.groups, categorical, encoding)
-        return replace(rows, classes=classes)
+        rows = read_labelled(X, y, table.weights, table.sigma, encoding)
+        return replace(with_limits(rows, table.censored), classes=classes)

@@ -9,19 +9,26 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import chain, dropwhile
+from itertools import chain, dropwhile, islice
 from operator import not_
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
+from gpusr.data.times import DateOrder, Times, is_time, order_of, read_times
 from gpusr.errors import InputError, unknown_name
 from gpusr.tables.cells import (
     SEVERAL,
     Column,
+    as_sequence,
     holds_measurements,
+    is_limit,
+    is_missing,
     labels_in,
     large_integers,
     looks_numeric,
+    sampled,
 )
 from gpusr.tables.formats import grid_in
 from gpusr.tables.header import clean_name
@@ -31,6 +38,7 @@ from gpusr.tables.units import names_and_units, without_unit
 
 # pandas gives such a name to a column that has none, such as that of its own row numbers.
 UNNAMED = re.compile(r"Unnamed: \d+(?:\.\d+)*")
+_BEYOND_LIMIT = re.compile(r"[<>].*|n\.?d\.?|b[dlq]{2}|blo[dq]|u?lo[dq]", re.I)
 _ONLY_MARKS = re.compile(r"[-+−]?\d*[.,][\d.,]*(?:[eEdD][-+]?\d+)?")
 
 
@@ -43,7 +51,7 @@ class Source:
         """The unit of each column, by index, if the user has asked for units."""
         if reading.units_from_header:
             self.names, self.units = names_and_units(grid.names, grid.unit_row)
-        self.spelling = reading.spelling
+        self.spelling, self._date_order = reading.spelling, reading.date_order
         self.gaps = grid.gaps
         self._marks = Marks(reading, grid.delimiter, self.names)
         self._text_columns, self._measured_columns = set[int](), set[int]()
@@ -94,6 +102,40 @@ class Source:
 
     def labels(self, block: Block, index: int) -> list[str]:
         return labels_in(block.columns[index], self._marks.of_column(index).decimal)
+
+    def holds_times(self, index: int) -> bool:
+        """Return whether most of the column's values in the first block are dates or times."""
+        cells = [cell for cell in sampled(self._first.columns[index])[0] if not is_missing(cell)]
+        return 2 * sum(map(is_time, cells)) > len(cells)
+
+    def times(self, blocks: Sequence[Block], index: int, order: DateOrder | None = None) -> Times:
+        """Return a column's times in these blocks, which must show the order if it is not given."""
+        cells = (cell for block in blocks for cell in as_sequence(block.columns[index]))
+        texts = np.array(["" if is_missing(cell) else str(cell) for cell in cells], object)
+
+        def place_of(place: int) -> str:
+            rows = chain.from_iterable(block.rows for block in blocks)
+            return f"row {next(islice(rows, place, None))}"
+
+        order = order or self._date_order
+        return read_times(texts, self.names[index], order, place_of, self._order_advice)
+
+    @property
+    def _order_advice(self) -> str:
+        return f"set {self.spelling('date_order')} to dmy or mdy, or "
+
+    def date_order(self, index: int) -> DateOrder | None:
+        """Return the order of a column's dates. Only if that is in doubt are all blocks read."""
+
+        def order_in(blocks: Iterable[Block]) -> DateOrder | None:
+            texts = (str(c).strip() for block in blocks for c in as_sequence(block.columns[index]))
+            return order_of(texts, self.names[index], self._order_advice)
+
+        try:
+            return self._date_order or order_in([self._first])
+        except InputError:
+            self.blocks = chain(blocks := [*self.blocks])
+            return order_in(blocks)
 
     def usable_columns(self) -> tuple[list[int], list[int]]:
         """Return the default feature columns and all usable ones, judged by the first block."""
@@ -152,6 +194,10 @@ class Source:
         elif looks_numeric(text) and SEVERAL.search(text):
             delimiter, decimal = self.spelling("delimiter"), self.spelling("decimal")
             hint = f"If it is several, give {delimiter}, and if spaces group its digits, {decimal}"
+        elif is_limit(text):
+            hint = "Only the target may hold limits"
+        elif _BEYOND_LIMIT.fullmatch(text):
+            hint = "For a target beyond a limit, write the limit, as in <0.05"
         elif looks_numeric(text):
             hint = "Save the column as plain numbers"
         shown = text if len(text) <= 40 else text[:37] + "..."

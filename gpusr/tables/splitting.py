@@ -42,10 +42,13 @@ class Split:
         labels = {name: table.X[name].cat.codes.to_numpy() for name in table.label_names.values()}
         features = table.numbers()[:, [name != by for name in table.X.columns]]
         cells = pd.DataFrame(np.column_stack([features, table.targets()]))
+        if table.censored is not None:
+            cells["censored"] = table.censored
         has_weight = np.full(len(cells), True) if table.weights is None else table.weights > 0
         # A row without weight is in no group, and so is never held out.
         self._groups = np.full(len(cells), -1)
-        self._groups[has_weight] = cells[has_weight].groupby(list(cells), sort=False).ngroup()
+        alike = cells[has_weight].groupby(list(cells), sort=False, dropna=False)
+        self._groups[has_weight] = alike.ngroup()
         if table.has_classes or by:
             is_repeating = may_repeat(features[has_weight], table.targets()[has_weight])
             repeating = np.flatnonzero(has_weight)[is_repeating]
@@ -103,7 +106,7 @@ class Split:
         is_training = ~is_test
         for codes in self._labels:
             # A model predicts only for the labels that it was fitted on.
-            is_test &= np.isin(codes, codes[is_training & (self._groups >= 0)])
+            is_test &= np.isin(codes, codes[is_training & (self._groups >= 0)]) | (codes < 0)
             if fold is None and not self._is_grouped:
                 is_training = ~is_test
         if unused := np.count_nonzero(~(is_training | is_test)):

@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from gpusr.expression.tensors import checked_names
 from gpusr.spec.known_form import KnownForm
 from gpusr.spec.units.table import are_equal
 from gpusr.tables.gathering import Gathered, refuse_totals
+from gpusr.tables.omitted import columns_left_out, difference_of_rows
 from gpusr.tables.reading import LISTED, Block, Reading, listing
 from gpusr.tables.source import UNNAMED, Source, opened
 
@@ -43,6 +44,12 @@ class Selection:
     """The user's template. If there is one, the default features are the columns that it names."""
     has_classes: bool = False
     """Whether the target holds labels."""
+    feature_sigma: Mapping[str, float | str] = field(default_factory=dict)
+    """The standard error of some features: a number, or the column that holds it."""
+    keeps_gaps: bool = False
+    """Whether a row is kept if it lacks only features."""
+    groups: Sequence[str] = ()
+    """Those of the `labels` that are no features, and so must have no gaps."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,9 @@ class Table:
     """The name of each column of labels, keyed by the name or position that the user gave."""
     units: dict[str, str] = field(default_factory=dict)
     """The units that the header gives the features and the target, by name."""
+    censored: Floats | None = None
+    feature_sigma: Any = None
+    """The standard errors of some features, as a DataFrame."""
 
     @property
     def has_classes(self) -> bool:
@@ -73,39 +83,16 @@ class Table:
         return np.asarray(self.y.cat.codes if self.has_classes else self.y, np.float64)
 
     def numbers(self) -> Floats:
-        """Return X, with each label as its index among its column's labels."""
+        """Return X, with each label as its index among its column's, and times as seconds."""
         codes = {name: self.X[name].cat.codes for name in self.label_names.values()}
+        times = (name for name, dtype in self.X.dtypes.items() if dtype.kind in "mM")
+        codes |= {name: (self.X[name] - self.X[name].min()).dt.total_seconds() for name in times}
         return np.asarray(self.X.assign(**codes) if codes else self.X, np.float64)
 
     def __getitem__(self, rows: Any) -> "Table":
-        columns = {
-            name: getattr(self, name) for name in ("X", "y", "weights", "sigma", "positions")
-        }
+        names = "X", "y", "weights", "sigma", "positions", "censored", "feature_sigma"
+        columns = {name: getattr(self, name) for name in names}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
-
-
-def _left_out_notices(source: Source, gathered: dict[int, Gathered], used: list[int]) -> list[str]:
-    kinds: dict[tuple[str, str], list[Any]] = {}
-    way_in = f". To use one, name it in {source.spelling('features')}"
-    for index in sorted(gathered.keys() - set(used)):
-        name, column = source.names[index], gathered[index].counts
-        if not name:
-            kind = "without a name", ""
-        elif column.is_numeric:
-            kind = "that pandas named, which usually hold row numbers", way_in
-        elif column.is_usable:
-            kind = "of TRUE and FALSE", f"{way_in}, which reads it as 1 and 0"
-        elif column.words:
-            options = " or ".join(map(source.spelling, ("categorical", "groups")))
-            kind = "of text", f". To use one, name it in {options}"
-        else:
-            kind = "without values", ""
-        if name or column.has_values or column.words:
-            kinds.setdefault(kind, []).append(name or index + 1)
-    return [
-        f"Left out {len(items):,} column(s) {kind}: {listing(items)}{advice}"
-        for (kind, advice), items in kinds.items()
-    ]
 
 
 def _classes(codes: Floats, labels: list[str]) -> Any:
@@ -125,13 +112,20 @@ class _Columns:
         special: dict[str, int],
         offered: list[int],
         labels: dict[str, int],
-        has_classes: bool,
+        timed: list[int],
+        selection: Selection,
     ) -> None:
-        """Read the columns. `special` has those of the "target" and any "weights" and "sigma"."""
+        """Read the columns, of which those that are `timed` hold times.
+
+        `special` has the columns of the "target" and of any weights and standard errors.
+        """
         self._source, self._special, self._labels = source, special, labels
+        self._selection = selection
         self.gathered = {index: Gathered() for index in (*special.values(), *offered)}
+        self.gathered |= {index: Gathered(blocks=[]) for index in timed}
+        self.gathered[special["target"]] = Gathered(limits=[])
         texts = [*labels.values()]
-        if has_classes:
+        if selection.has_classes:
             texts.append(special["target"])
         self.gathered |= {index: Gathered(codes={}) for index in texts}
         source.keep_as_text(texts)
@@ -153,11 +147,13 @@ class _Columns:
             name, column = names[index], self.gathered[index]
             if not name:
                 raise InputError(f"column {index + 1} has no name in the header")
-            if column.codes is not None:
+            if column.codes is not None or column.blocks:
                 continue
             if column.counts.words and not column.counts.has_values:
                 problem = f"column {name!r} holds text, not numbers"
-                if index == self._special["target"]:
+                if self._source.holds_times(index):
+                    problem = f"column {name!r} holds dates or times, which can only be a feature"
+                elif index == self._special["target"]:
                     problem += f". For classes, set {self._source.spelling('classify')}"
                 raise InputError(problem)
             if column.refusal:
@@ -189,49 +185,87 @@ class _Columns:
         numbers = (i for i in (*features, target) if self.gathered[i].codes is None)
         return {source.names[i]: source.units[i] for i in numbers if i in source.units}
 
+    def _complete_rows(self, used: list[int], values: Floats, notices: list[str]) -> Any:
+        """Mark the rows to keep, and add the notices on the others."""
+        source, selection, gaps = self._source, self._selection, np.isnan(values)
+        needed = {*self._special.values(), *(self._labels[given] for given in selection.groups)}
+        are_needed = np.array([index in needed for index in used])
+        if selection.keeps_gaps:
+            gaps[~are_needed] = False
+        if (complete := ~np.asarray(gaps.any(axis=0))).all():
+            return complete
+        names = source.names
+        counts = Counter(
+            {names[i]: np.count_nonzero(row) for i, row in zip(used, gaps, strict=True)}
+        )
+        where = ", ".join(f"{n:,} in {name!r}" for name, n in counts.most_common(8) if n)
+        advice = f"set {source.spelling('missing')} to fill"
+        if not complete.any():
+            flag = source.spelling("exclude")
+            advice = "" if gaps[are_needed].any(axis=0).all() else f", or {advice}"
+            raise InputError(
+                f"every row has a gap ({where}): leave columns out with {flag}{advice}"
+            )
+        if any(counts[names[i]] and self.gathered[i].codes is not None for i in used):
+            where += "; a label such as NA is a gap too"
+        notices.append(
+            f"Left out {np.count_nonzero(~complete):,} incomplete row(s) of {len(complete):,} "
+            f"(gaps: {where}): row {listing(self._rows(~complete))}"
+        )
+        classes = self.gathered[target := used[0]].codes
+        if how := difference_of_rows(
+            values[0], complete, names[target], [*classes] if classes else None
+        ):
+            advice = f". To keep them, {advice}" if gaps[~are_needed].any() else ""
+            notices.append(f"warning: the rows left out differ from the rest: {how}{advice}")
+        return complete
+
+    def _feature_errors(self, roles: dict[str, Floats], features: Collection[str]) -> Any:
+        errors = {}
+        for given, sigma in self._selection.feature_sigma.items():
+            if (name := self._source.names[self._source.choose(given, "feature")]) not in features:
+                raise InputError(
+                    f"{self._source.spelling('feature_sigma')}: {name!r} is no feature"
+                )
+            errors[name] = roles.get(f"sigma of {given!r}", sigma)
+        return pd.DataFrame(errors, range(len(roles["target"]))) if errors else None
+
     def table(self, features: list[int]) -> Table:
         source, special = self._source, self._special
         features = sorted([*features, *{*self._labels.values()}]) if self._labels else features
         names, used = source.names, [*special.values(), *features]
-        left_out = _left_out_notices(source, self.gathered, used)
+        left_out = columns_left_out(source, self.gathered, used)
         notices = source.notices + left_out + self._check(used)
         if not features:
             rest = "".join(f". {notice}" for notice in left_out)
             raise InputError(f"it has no column of numbers besides the target{rest}")
         values = np.empty((len(used), sum(map(len, self._row_numbers))))
+        times = {i: source.times(b, i) for i in features if (b := self.gathered[i].blocks)}
         for index, row in zip(used, values, strict=True):
             np.concatenate(self.gathered[index].parts, out=row)
-        gaps = np.isnan(values)
-        complete = ~np.asarray(gaps.any(axis=0))
+            if index in times:
+                row[:] = np.where(times[index].isna(), np.nan, 0)
+        complete = self._complete_rows(used, values, notices)
         roles = dict(zip(special, values, strict=False))
         if "weights" in roles and (negative := self._rows((roles["weights"] < 0) & complete)):
             raise InputError(f"the weight in row {negative[0]} is negative")
         if "sigma" in roles and (unusable := self._rows((roles["sigma"] <= 0) & complete)):
             raise InputError(f"the sigma in row {unusable[0]} is not above zero")
         if not complete.all():
-            counts = Counter(
-                {names[i]: np.count_nonzero(row) for i, row in zip(used, gaps, strict=True)}
-            )
-            where = ", ".join(f"{n:,} in {name!r}" for name, n in counts.most_common(8) if n)
-            if not complete.any():
-                flag = source.spelling("exclude")
-                raise InputError(f"every row has a gap ({where}): leave columns out with {flag}")
             kept = np.count_nonzero(complete)
-            if any(counts[names[i]] and self.gathered[i].codes is not None for i in used):
-                where += "; a label such as NA is a gap too"
-            notices.append(
-                f"Left out {len(complete) - kept:,} incomplete row(s) of {len(complete):,} "
-                f"(gaps: {where}): row {listing(self._rows(~complete))}"
-            )
             for row in values:
                 row[:kept] = row[complete]
             values = values[:, :kept]
             roles = dict(zip(special, values, strict=False))
         X = pd.DataFrame(values[len(special) :].T, columns=[names[i] for i in features], copy=False)
         for index in {*self._labels.values()}:
-            codes = X[names[index]].to_numpy(int)
+            codes = X[names[index]].fillna(-1).to_numpy(int)
             texts = list(self.gathered[index].codes or ())
             X[names[index]] = pd.Categorical.from_codes(codes, texts)
+        for index, column in times.items():
+            X[names[index]] = column[complete]
+        limits = self.gathered[special["target"]].limits or []
+        flags = np.concatenate(limits)[complete] if any(map(np.any, limits)) else None
         y, classes = values[0], self.gathered[special["target"]].codes
         return Table(
             X,
@@ -246,7 +280,9 @@ class _Columns:
             roles.get("sigma"),
             np.flatnonzero(complete),
             {given: names[index] for given, index in self._labels.items()},
-            self._units(features),
+            self._units([index for index in features if index not in times]),
+            flags,
+            self._feature_errors(roles, X.columns),
         )
 
 
@@ -260,6 +296,9 @@ def table_of(source: Source, selection: Selection) -> Table:
     others = {k: source.choose(v, f"column of {k}") for k, v in given.items() if v is not None}
     if len(set(others.values())) < len(others):
         raise InputError("one column cannot hold both the weights and sigma")
+    for feature, sigma in selection.feature_sigma.items():
+        if isinstance(sigma, str):
+            others[f"sigma of {feature!r}"] = source.choose(sigma, "column of standard errors")
     special = {"target": target} | others
     listed = source.choose_all(selection.features)
     excluded = set(source.choose_all(selection.exclude))
@@ -290,7 +329,12 @@ def table_of(source: Source, selection: Selection) -> Table:
     offered = listed or [index for index in range(len(names)) if index not in special.values()]
     excluded.update(labels.values())
     offered = [index for index in offered if index not in excluded]
-    columns = _Columns(source, special, offered, labels, selection.has_classes)
+    timed = [index for index in offered if names[index] and source.holds_times(index)]
+    if timed and not listed:
+        # Unless they are named, times are features only where there is no other.
+        others_exist = {*source.usable_columns()[0]} & {*offered} or {*labels} - {*selection.groups}
+        timed = [i for i in timed if names[i] in selection.mentioned or not others_exist]
+    columns = _Columns(source, special, offered, labels, timed, selection)
     if listed:
         return columns.table(offered)
 
@@ -303,7 +347,7 @@ def table_of(source: Source, selection: Selection) -> Table:
     ]
     features = [i for i in numeric if i in mentioned or not UNNAMED.fullmatch(names[i])]
     keeps_all = features != numeric and selection.keeps_row_numbers()
-    return columns.table(numeric if keeps_all else features)
+    return columns.table(sorted({*(numeric if keeps_all else features), *timed}))
 
 
 def read_table(path: Path, selection: Selection, reading: Reading) -> Table:

@@ -42,6 +42,8 @@ def _columns(cells: list[Cell]) -> dict[str, tuple[str, str]]:
     """Return the part and the measure under each heading."""
     has_loss = any(cell.values("train", "loss") for cell in cells)
     pairs = [*product(PARTS, ["r2"]), *product(PARTS, ["loss"] if has_loss else [])]
+    if any(cell.values("train", "max_error") for cell in cells):
+        pairs += product(PARTS, ["max_error"])
     if cells[0].has_classes:
         pairs = [*product(PARTS, ["log_loss"]), ("test", "accuracy"), ("test", "auc")]
     return {f"{PARTS[p].capitalize()} {HEADINGS.get(m, m)}": (p, m) for p, m in pairs}
@@ -177,6 +179,8 @@ def batch_page(
         errors = [f"{key} {problem[key]:g}" for key in Errors.model_fields if problem.get(key)]
         noise = f", with {' and '.join(errors)}" if errors else ""
         body += [tag("h3", name), tag("p", "Target: ", tag("code", source), noise)]
+        if notices := manifest.notices.get(name):
+            body.append(tag("ul", *(tag("li", notice) for notice in notices)))
         searches = [cell for cell in cells[name] if not cell.is_baseline]
         drawn = [cell for cell in charted[name] if not cell.is_baseline]
         if any(cell.stored for cell in searches):

@@ -19,9 +19,9 @@ from gpusr.model.front import (
     Measures,
     definitions_of,
     front_cells,
+    measure_text,
     measures_of,
     probability_text,
-    r2_text,
 )
 from gpusr.model.model import Model
 from gpusr.model.parameters import with_error
@@ -44,8 +44,8 @@ def _equation(model: Model) -> Iterator[Element]:
     yield tag("p", tag("code", "\n".join([*model._lines(), *definitions_of([model])])))
 
 
-def _measures_text(measures: Measures) -> str:
-    texts = {key: r2_text(v, 4) if key == "r2" else f"{v:.4g}" for key, v in measures.items()}
+def _measures_text(model: Model, measures: Measures) -> str:
+    texts = {key: measure_text(model._record, key, value, 4) for key, value in measures.items()}
     return ", ".join(f"{HEADINGS.get(key, key)} = {text}" for key, text in texts.items())
 
 
@@ -69,6 +69,16 @@ def _constants(model: Model) -> Iterator[Element]:
     yield table(headings, rows)
     if (rest := len(parameters) - len(rows)) > 0:
         yield tag("p", f"There are {rest:,} more.")
+
+
+def _effects(model: Model) -> Iterator[Element]:
+    for name, by_label in model.effects.items():
+        listed = [*by_label.items()][:_MOST_LISTED]
+        yield tag("h2", f"The values of {name}")
+        rows = ([label, with_error(each.value, each.error)] for label, each in listed)
+        yield table([name, "Value and standard error"], rows)
+        if rest := len(by_label) - len(listed):
+            yield tag("p", f"There are {rest:,} more.")
 
 
 def _alternatives(model: Model) -> Iterator[Element]:
@@ -114,10 +124,11 @@ class FitReport:
         if model.alternatives[1:]:
             odds = probability_text(model.probability)
             facts.append(f"Among the alternatives below, its probability is {odds}.")
-        facts.append(f"On {rows:,} training rows, {_measures_text(measures_of(model._record))}.")
+        measures = _measures_text(model, measures_of(model._record))
+        facts.append(f"On {rows:,} training rows, {measures}.")
         if self.tests:
             test = self.tests[self.outcome.front.index(model)]
-            facts.append(f"On the held-out rows, {_measures_text(test)}.")
+            facts.append(f"On the held-out rows, {_measures_text(model, test)}.")
         yield tag("p", " ".join(facts))
         yield as_element(self.picture.figure(has_title=False), "The fit and its residuals")
         if self.notes:
@@ -176,7 +187,7 @@ class FitReport:
             matplotlib.style.context(["default", _STYLE]),
             warnings.catch_warnings(action="ignore"),
         ):
-            body = [*self._result(), *_constants(model), *_alternatives(model)]
+            body = [*self._result(), *_constants(model), *_effects(model), *_alternatives(model)]
         body += [*self._rows(), *self._front(), *self._method()]
         title = f"A formula for {model._record.target or 'y'} in {self.table.name}"
         write_atomically(path, page(title, "", body))

@@ -35,7 +35,7 @@ _RESERVED = re.compile(
     r"|protected|public|register|reinterpret_cast|requires|restrict|return|short|signed|sizeof"
     r"|static(_assert|_cast)?|struct|switch|template|this|thread_local|throw|true|try|typedef|typeid"
     r"|typename|typeof(_unqual)?|union|unsigned|using|virtual|void|volatile|wchar_t|while|xor|xor_eq"
-    r"|row|pow|sqrt|exp|log(10)?|a?(sin|cos|tan)|(sin|cos|tan)h|erf|fabs|minimum|maximum|step"
+    r"|row|pow|sqrt|exp|log(10)?|a?(sin|cos|tan)|(sin|cos|tan)h|erf|fabs|isnan|minimum|maximum|step"
     r"|linux|unix|i386|errno|math_errhandling|M_\w*|[A-Z][A-Z\d_]{2,}"
 )
 
@@ -48,8 +48,9 @@ def _literal(value: float) -> str:
     return repr(value) if math.isfinite(value) else repr(value).upper().replace("INF", "INFINITY")
 
 
-def _comment(name: str) -> str:
-    return "/* " + json.dumps(name).replace("*", "\\u002a").replace("??", "?\\u003f") + " */"
+def comment(text: str, is_quoted: bool = True) -> str:
+    escaped = json.dumps(text) if is_quoted else json.dumps(text)[1:-1]
+    return "/* " + escaped.replace("*", "\\u002a").replace("??", "?\\u003f") + " */"
 
 
 def _lookup(record: Record, symbol: str, identifier: str, source: Source) -> list[str]:
@@ -57,8 +58,9 @@ def _lookup(record: Record, symbol: str, identifier: str, source: Source) -> lis
     keys = label_keys(record, source.column)
     cell = f"row[{source.column}]"
     arrays = {"labels": keys, "values": source.values or []}
+    unseen = "NAN" if source.gap is None else f"isnan({cell}) ? {_literal(source.gap)} : NAN"
     return [
-        f"    double {identifier} = NAN; {_comment(symbol)}",
+        f"    double {identifier} = {unseen}; {comment(symbol)}",
         f"    for (int _i = 0; _i < {len(keys)}; ++_i) {{",
         *(
             f"        static const double _{name}[] = {{{', '.join(map(_literal, values))}}};"
@@ -69,13 +71,21 @@ def _lookup(record: Record, symbol: str, identifier: str, source: Source) -> lis
     ]
 
 
+def _conversion(symbol: str, identifier: str, source: Source) -> str:
+    """Return the line that reads a time, or a cell that may be a gap."""
+    cell = f"row[{source.column}]"
+    value = "0.0" if source.marks_gaps else source.counted(cell)
+    value = value if source.gap is None else f"isnan({cell}) ? {_literal(source.gap)} : {value}"
+    return f"    const double {identifier} = {value}; {comment(symbol)}"
+
+
 def _classifier(labels: Sequence[Label], width: int) -> list[str]:
     """Return the lines of `predict` and `predict_proba`, which call `class_scores`."""
     count = len(labels)
     row = f"const double row[{width}]"
     return [
         "",
-        *(f"/* Class {code}: {_comment(str(label))[3:]}" for code, label in enumerate(labels)),
+        *(f"/* Class {code}: {comment(str(label))[3:]}" for code, label in enumerate(labels)),
         f"int predict({row}) {{",
         f"    double scores[{count}];",
         "    int best = 0;",
@@ -101,20 +111,22 @@ def to_c(record: Record, *programs: Program) -> str:
     program = sum(programs, ())
     used, inputs = sources(record, program), record.encoding.inputs
     names = identifiers({i: record.symbols[i] for i in used}, _is_reserved, ascii_only=True)
-    plain = {source.column: names[i] for i, source in used.items() if source.values is None}
+    plain = {source.column: names[i] for i, source in used.items() if source.is_plain}
     helpers = [text for name, text in _HELPERS.items() if any(n.name == name for n in program)]
     reads = []
     for column, name in enumerate(inputs):
         is_text = name in record.encoding.labels and not label_numbers(record, column)
         codes = enumerate(labels_in(record, column) if is_text else ())
-        about = _comment(name) + "".join(
-            f" /* {code}: {_comment(text)[3:]}" for code, text in codes
-        )
+        about = comment(name) + "".join(f" /* {code}: {comment(text)[3:]}" for code, text in codes)
+        if clock := record.encoding.clocks.get(name):
+            about += f" /* seconds{' since 1970' if clock.origin else ''} */"
         read = f"const double {plain[column]} = " if column in plain else "(void)"
         reads.append(f"    {read}row[{column}]; {about}")
     for index, source in used.items():
         if source.values:
             reads += _lookup(record, record.symbols[index], names[index], source)
+        elif not source.is_plain:
+            reads.append(_conversion(record.symbols[index], names[index], source))
     texts = [printed(formula, _literal, names.__getitem__, _CALLS) for formula in programs]
     opening = f"double predict(const double row[{len(inputs)}]) {{"
     closing = [f"    return {texts[0]};", "}"]

@@ -4,20 +4,23 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 from string import ascii_uppercase
 
+from gpusr.data.times import SECONDS, Clock
 from gpusr.errors import InputError
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.printing import WRITTEN_WITH_SIGNS, printed
 from gpusr.expression.program import Node, Program, constant, joined
 from gpusr.expression.traversal import nesting
-from gpusr.model.exports.lookups import label_numbers, labels_in, sources
+from gpusr.model.exports.lookups import Source, label_numbers, labels_in, sources
 from gpusr.model.record import Record
 
 _MAX_CHARACTERS, _MAX_COLUMNS, _MAX_NESTING = 8192, 16_384, 64
 _MAX_ARGUMENTS, _MAX_TEXT = 255, 255
 _LEAST_NUMBER, _GREATEST_NUMBER = 2.2251e-308, 9.99999e307
 _LARGEST_EXPONENT = 700
+_DAY_ZERO = datetime(1899, 12, 30)
 # Powers are written with POWER, because Excel reads -x^2 as (-x)^2.
 _CALLS = {
     name: f"{name.upper()}({','.join(['{}'] * operator.arity)})"
@@ -39,6 +42,22 @@ def _text(label: str) -> str:
     return '"' + label.replace('"', '""') + '"'
 
 
+def _counted(cell: str, clock: Clock | None) -> str:
+    """Return the count of a cell's time. A spreadsheet holds times in days, without a zone."""
+    if not clock:
+        return cell
+    if start := clock.start:
+        cell = f"({cell}-{_literal((start.replace(tzinfo=None) - _DAY_ZERO) / timedelta(1))})"
+    return cell if clock.unit == "day" else f"({cell}*{SECONDS['day'] // SECONDS[clock.unit]})"
+
+
+def with_comments(formulas: str, lines: Sequence[str]) -> str:
+    """Add each line to each formula as an argument of N, which is zero for any text."""
+    comments = "".join(f"+N({_text(line[:_MAX_TEXT])})" for line in lines)
+    room = _MAX_CHARACTERS - len(comments)
+    return "\n".join(text + comments * (len(text) <= room) for text in formulas.split("\n"))
+
+
 def _only_with_numbers(formula: str, cells: Sequence[str]) -> str:
     """Wrap a formula so that it gives #N/A unless all of the cells hold numbers.
 
@@ -52,10 +71,22 @@ def _only_with_numbers(formula: str, cells: Sequence[str]) -> str:
 def _formula(record: Record, program: Program, reference: Callable[[int], str]) -> str:
     used = sources(record, program)
 
+    def is_numeric(column: int) -> bool:
+        is_label = record.encoding.inputs[column] in record.encoding.labels
+        return not is_label or bool(label_numbers(record, column))
+
     def variable(index: int) -> str:
-        column, values = used[index]
+        source, cell = used[index], reference(used[index].column)
+        value = "0" if source.marks_gaps else present(source)
+        if source.gap is None:
+            return value
+        is_present = f"ISNUMBER({cell})" if is_numeric(source.column) else f'{cell}<>""'
+        return f"IF({is_present},{value},{_literal(source.gap)})"
+
+    def present(source: Source) -> str:
+        column, values = source[:2]
         if values is None:
-            return reference(column)
+            return _counted(reference(column), source.clock)
         if numbers := label_numbers(record, column):
             match = f"{reference(column)},{{{','.join(map(_literal, numbers))}}}"
         else:
@@ -64,13 +95,13 @@ def _formula(record: Record, program: Program, reference: Callable[[int], str]) 
             match = f"TRUE,EXACT({reference(column)},{{{','.join(texts)}}})"
         return f"INDEX({{{','.join(map(_literal, values))}}},1,MATCH({match},0))"
 
-    numeric = {c for c, values in used.values() if values is None or label_numbers(record, c)}
+    numeric = {s.column for s in used.values() if s.gap is None and is_numeric(s.column)}
     cells = [*map(reference, sorted(numeric))]
     text = "=" + _only_with_numbers(printed(program, _literal, variable, _CALLS), cells)
     if len(text) > _MAX_CHARACTERS:
         raise InputError(f"the formula is longer than Excel's {_MAX_CHARACTERS:,} characters")
-    # The test for numbers adds one level, and looking up a label three.
-    levels = nesting(program, BY_NAME.keys() - _CALLS.keys()) + 1
+    # The test for numbers adds one level, filling a gap two, and looking up a label three.
+    levels = nesting(program, BY_NAME.keys() - _CALLS.keys()) + 1 + 2 * bool(record.encoding.fills)
     if levels + (3 if any(source.values for source in used.values()) else 0) > _MAX_NESTING:
         raise InputError(f"the formula nests more than Excel's {_MAX_NESTING} levels of functions")
     return text

@@ -6,11 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from textwrap import indent
 
+from gpusr.data.times import SECONDS
 from gpusr.expression.operators import BY_NAME
 from gpusr.expression.printing import WRITTEN_WITH_SIGNS, check_bracket_depth, printed
 from gpusr.expression.program import Node, Program
 from gpusr.model.exports.identifiers import identifiers
 from gpusr.model.exports.lookups import Source, label_keys, label_numbers, labels_in, sources
+from gpusr.model.exports.python_helpers import CELLS, ELAPSED, FILLED, LOOKUPS
 from gpusr.model.record import Record
 
 _RESERVED = {
@@ -26,6 +28,9 @@ _RESERVED = {
     "lookup",
     "cells_of",
     "spellings",
+    "elapsed",
+    "filled",
+    "datetime",
     "math",
     "re",
     "unicodedata",
@@ -119,70 +124,32 @@ def predict(X, c=CONSTANTS):
 ''',
 }
 
-_LOOKUPS = {
-    "np": r'''
-LABELS = {labels}
-
-
-def cells_of(X):
-    """X as objects, each of its own column's type."""
-    if hasattr(X, "columns"):
-        return np.array([[*np.asarray(X[name])] for name in X.columns], object).T
-    return np.array([[*row] for row in X], object)
-
-
-def spellings(cell):
-    """A label's text, and what its other spellings share, such as 1.0 for 1."""
-    text = unicodedata.normalize("NFC", str(cell).strip())
-    text = re.sub(r"^([-\d]{{10}})[T ]([:\d]{{8}})(\.0+)?$", r"\1 \2", text)
-    text = re.sub(r"^([-\d]{{10}}) 00:00:00$|^(-?\d+)\.0$", r"\1\2", text)
-    try:
-        return text, float(text) if abs(float(text)) < 2**53 else text
-    except ValueError:
-        return text, text.lower() if text.lower() in ("true", "false") else text
-
-
-def lookup(X, column, values):
-    """The value for each row's label. An unknown label raises KeyError."""
-    exact = dict(zip(LABELS[column], values))
-    alike = {{spellings(label)[1]: value for label, value in exact.items()}}
-    table = (alike if len(alike) == len(exact) else {{}}) | exact
-    pairs = map(spellings, X[:, column])
-    return np.array([table[text if text in table else shared] for text, shared in pairs])''',
-    "torch": '''
-# A row holds a label that is a number as it is, and a text as its position here.
-LABELS = {labels}
-
-
-def lookup(X, column, keys, values):
-    """The value for each row's label, or NaN."""
-    labels, keys = X[:, column].detach().contiguous(), X.new_tensor(keys)
-    places = torch.searchsorted(keys, labels).clamp(max=len(keys) - 1)
-    return torch.where(keys[places] == labels, X.new_tensor(values)[places], torch.nan)''',
-    "jnp": '''
-# A row holds a label that is a number as it is, and a text as its position here.
-LABELS = {labels}
-
-
-def lookup(X, column, keys, values):
-    """The value for each row's label, or NaN."""
-    labels, keys = X[:, column], jnp.array(keys)
-    places = jnp.searchsorted(keys, labels).clip(max=len(keys) - 1)
-    return jnp.where(keys[places] == labels, jnp.array(values)[places], jnp.nan)''',
-}
-
 
 def _literal(value: float) -> str:
     return repr(value) if math.isfinite(value) else f'float("{value}")'
 
 
+def _read_present(record: Record, source: Source, module: str) -> str:
+    column, values, clock = source[:3]
+    if source.marks_gaps:
+        return "0.0" if module == "np" else f"{module}.zeros_like(X[:, 0])"
+    if values:
+        keys = "" if module == "np" else f"{label_keys(record, column)}, "
+        return f"lookup(X, {column}, {keys}{values})"
+    if module != "np":
+        return source.counted(f"X[:, {column}]")
+    if clock:
+        return f"elapsed(X, {column}, {clock.origin!r}, {SECONDS[clock.unit]})"
+    return f"X[:, {column}]{'.astype(np.float64)' if record.labelled else ''}"
+
+
 def _read(record: Record, source: Source, module: str) -> str:
-    column, values = source
-    if values is None:
-        conversion = ".astype(np.float64)" if module == "np" and record.labelled else ""
-        return f"X[:, {column}]{conversion}"
-    keys = "" if module == "np" else f"{label_keys(record, column)}, "
-    return f"lookup(X, {column}, {keys}{values})"
+    value = _read_present(record, source, module)
+    if source.gap is None:
+        return value
+    if module == "np":
+        return f"filled(X, {source.column}, {source.gap!r}, lambda X: {value})"
+    return f"{module}.where({module}.isnan(X[:, {source.column}]), {source.gap!r}, {value})"
 
 
 def _heading(record: Record, program: Program, module: str) -> dict[str, str]:
@@ -191,7 +158,7 @@ def _heading(record: Record, program: Program, module: str) -> dict[str, str]:
         column: (module != "np" and label_numbers(record, column)) or labels_in(record, column)
         for column in columns
     }
-    lookup = _LOOKUPS[module].format(labels=labels) if labels else ""
+    lookup = LOOKUPS[module].format(labels=labels) if labels else ""
     classes = f"\nCLASSES = {[*record.classes.labels]!r}" if record.classes else ""
     function = "decision_function" if record.classes else "predict"
     return {
@@ -254,8 +221,14 @@ def to_numpy(record: Record, *programs: Program) -> str:
     heading = _heading(record, program, "np")
     modules = ["math"] if Node("erf") in program else []
     conversion = f"np.asarray(X, {'object' if record.labelled else 'np.float64'})"
+    modules += ["re", "unicodedata"] if heading["lookup"] else []
+    used = sources(record, program).values()
+    if any(source.clock for source in used):
+        modules, heading["lookup"] = ["datetime", *modules], heading["lookup"] + ELAPSED
+    if any(source.gap is not None for source in used):
+        heading["lookup"] += FILLED
     if heading["lookup"]:
-        modules, conversion = [*modules, "re", "unicodedata"], "cells_of(X)"
+        conversion, heading["lookup"] = "cells_of(X)", heading["lookup"] + CELLS
     imports = "".join(f"import {name}\n" for name in modules) + ("\n" if modules else "")
     parts = {"imports": imports, "by_name": by_name, "conversion": conversion, "body": body}
     return _NUMPY.format(**heading, **parts) + _classifier(record, "np")

@@ -205,17 +205,21 @@ def _with_units(record: Record, units: Units) -> Record:
     )
 
 
-def with_classes_and_units(
-    results: Results, rows: Dataset, units: Units | None, is_late: Callable[[], bool]
+def as_reported(
+    results: Results, rows: Dataset, spec: SearchSpec, is_late: Callable[[], bool]
 ) -> Results:
-    """Add the measures of classes and the units. Once time is up, a costly front is cut short."""
-    if not (rows.classes or units):
+    """Add the units, and the measures on the user's rows. Once time is up, a front may be cut."""
+    units, are_other_rows = spec.units, spec.tolerance or rows.feature_sigma is not None
+    if not (rows.classes or units or are_other_rows):
         return results
     is_long = len(rows) * len(rows.classes or ()) > _QUICK_PROBABILITIES
     done: dict[Record, Record] = {}
     for record in dict.fromkeys([results.chosen, *results.front, *results.alternatives]):
         if len(done) < 2 or not (is_long and is_late()):
             new = as_classifier(record, rows, record.programs[1:]) if rows.classes else record
+            if are_other_rows:
+                rmse, r2 = record.errors_on(rows)
+                new = replace(new, rmse=rmse, r2=r2) if rmse < math.inf else new
             done[record] = _with_units(new, units) if units else new
     front, chosen = [done[r] for r in results.front if r in done], done[results.chosen]
     alternatives = normalised([done[record] for record in results.alternatives if record in done])

@@ -11,6 +11,7 @@ from gpusr.data.statistics import root_mean_square
 from gpusr.expression.formula import Formula
 from gpusr.expression.reference import Floats
 from gpusr.model.estimates import Estimates, lengths, parameter_names
+from gpusr.refine.finishing.latent_errors import beside_effects, beside_true_features
 from gpusr.refine.fitting.linearisation import Grouping, Linearisation, triangle
 from gpusr.spec.likelihoods.base import Likelihood, Scatter
 from gpusr.spec.likelihoods.gaussian import Gaussian
@@ -31,7 +32,7 @@ _LARGEST = 1e290
 _LEAST_FREEDOM = 5
 
 
-def _without_errors(formula: Formula, rows: Dataset) -> Estimates:
+def without_errors(formula: Formula, rows: Dataset) -> Estimates:
     count, taken = len(formula.varies) - len(formula.names), [*formula.names, *rows.variables]
     names = (*formula.names, *parameter_names(count, taken))
     values = formula.for_groups(rows.group_count).values
@@ -40,7 +41,7 @@ def _without_errors(formula: Formula, rows: Dataset) -> Estimates:
 
 def undetermined(formula: Formula, rows: Dataset) -> Estimates:
     """Return the formula's estimates with infinite standard errors."""
-    known = _without_errors(formula, rows)
+    known = without_errors(formula, rows)
     factors, are_determined = np.zeros(known.factors.shape), ~known.are_determined
     scatter = Scatter(math.inf, math.inf, 1.0)
     return replace(known, factors=factors, are_determined=are_determined, scatter=scatter)
@@ -121,7 +122,7 @@ def _of_least_squares(
             scatter = scatter._replace(degrees_of_freedom=max(count - rank, 1))
     # Plain least squares has the textbook's errors, in which every row counts in full.
     factors = factors / math.sqrt(1 if loss.is_squared else likelihood.evidence)
-    known = _without_errors(formula, likelihood.all_rows)
+    known = without_errors(formula, likelihood.all_rows)
     are_determined = are_determined & (lengths(factors) < _LARGEST)
     factors = np.nan_to_num(factors).clip(-_LARGEST, _LARGEST) * (scatter.deviation < math.inf)
     return replace(
@@ -139,7 +140,7 @@ def _on_rows(formula: Formula, likelihood: Likelihood, rows: Any) -> Estimates:
     table = likelihood.all_rows[rows]
     outputs = formula.outputs(table.X, table.groups)
     if not (errors := likelihood.row_errors(outputs, rows, formula.fitted_numbers)):
-        return _without_errors(formula, likelihood.all_rows)
+        return without_errors(formula, likelihood.all_rows)
     # The information is that of least squares with these standard deviations.
     squares = Gaussian(replace(table, sigma=errors.deviations))
     count = likelihood.all_rows.observations
@@ -180,12 +181,31 @@ def _under_dependence(estimates: Estimates, formula: Formula, likelihood: Likeli
     return replace(estimates, factors=factors, scatter=scatter)
 
 
+def _beside_latent_values(
+    estimates: Estimates, formula: Formula, likelihood: Likelihood
+) -> Estimates:
+    rows = likelihood.data
+    if not 0 < estimates.scatter.deviation < math.inf:
+        return estimates
+    if rows.feature_sigma is not None and rows.sigma is not None:
+        estimates = beside_true_features(estimates, formula, rows)
+    if rows.label_codes is not None:
+        weights = likelihood.weights
+        if likelihood.settings.link is Link.LOG:
+            weights = weights / np.square(formula.outputs(rows.X, rows.groups))
+        estimates = beside_effects(estimates, formula, rows, weights)
+    return estimates
+
+
 @np.errstate(all="ignore")
 def estimates_of(formula: Formula, likelihood: Likelihood, most_rows: int) -> Estimates:
     """Return the estimates of a model's formula, from a sample if the table is long."""
+    estimates = None
     if len(likelihood.data) > most_rows and likelihood.data.groups is None and not formula.names:
         rows = np.random.default_rng(0).integers(len(likelihood.data), size=most_rows)
-        # The sample may lack the few rows that a parameter rests on.
-        if (estimates := _on_rows(formula, likelihood, rows)).are_determined.all():
-            return _under_dependence(estimates, formula, likelihood)
-    return _under_dependence(_on_rows(formula, likelihood, slice(None)), formula, likelihood)
+        estimates = _on_rows(formula, likelihood, rows)
+    # A sample may lack the few rows that a parameter rests on.
+    if not (estimates and estimates.are_determined.all()):
+        estimates = _on_rows(formula, likelihood, slice(None))
+    estimates = _beside_latent_values(estimates, formula, likelihood)
+    return _under_dependence(estimates, formula, likelihood)

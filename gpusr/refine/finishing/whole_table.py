@@ -38,6 +38,10 @@ class WholeTable:
     def _fitter(self, likelihood: Likelihood) -> FormulaFitter:
         return FormulaFitter(likelihood, self._structure.spec, self._structure.variables)
 
+    def on_all_groups(self, formula: Formula, is_late: Callable[[], bool]) -> Formula:
+        is_short = self._lacks_groups
+        return self._fitter(self._plain).on_all_groups(formula, is_late) if is_short else formula
+
     def _noise_of(self, reference: Formula, evidence: float, floor: float) -> Noise | None:
         data, formula = self._data, self._structure.variables.formula_to_user(reference)
         noise_of = partial(self._plain.noise_of, own=int(formula.varies.sum()))
@@ -83,7 +87,7 @@ class WholeTable:
         on_all_groups, first = {}, finalists[0]
         if self._lacks_groups and first.loss < math.inf:
             finalists = finalists[:_GROUP_FINALISTS]
-            reference = self._fitter(self._plain).on_all_groups(first.formula, is_late)
+            reference = self.on_all_groups(first.formula, is_late)
             on_all_groups[first.formula] = reference
 
         def finish(whole: Likelihood) -> tuple[Formula, Results]:

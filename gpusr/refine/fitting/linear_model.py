@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusr.data.labels import Encoding
+from gpusr.data.encoding import Encoding
 from gpusr.data.variables import VariableMap
 from gpusr.evaluation.forward_selection import forward_path
 from gpusr.expression.algebra import Sum, all_or_none, number, times, total

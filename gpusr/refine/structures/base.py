@@ -65,7 +65,7 @@ class Structure(ABC):
     """The number of different quantities that each tree may use."""
 
     def __init__(self, rows: Dataset, spec: SearchSpec) -> None:
-        self.spec, self.variables = spec, spec.variables(rows)
+        self.spec, self.variables, self.rows = spec, spec.variables(rows), rows
         self.has_groups = rows.groups is not None and bool(rows.groups.any())
         self.builder = TreeBuilder(spec.syntax)
         self.search_builder = TreeBuilder(spec.syntax, for_search=True)

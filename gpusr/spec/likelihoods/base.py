@@ -94,6 +94,8 @@ class Noise:
     """The formula's outputs, near which the working targets stand for the true loss."""
     levels: Floats | None = None
     """The level of the noise in each row's group, if the groups differ."""
+    deviation: float = math.nan
+    """The standard deviation, where the loss itself depends on it."""
 
     @classmethod
     def even(cls, rows: int) -> "Noise":

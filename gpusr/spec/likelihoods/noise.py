@@ -82,7 +82,7 @@ def relative_floors(y: Floats) -> list[float]:
     return list(dict.fromkeys(max(float(floor), sizes[-1] / 1e300) for floor in floors))
 
 
-def _floor_costs(loss: Loss, y: Floats) -> dict[float, float]:
+def floor_costs(loss: Loss, y: Floats) -> dict[float, float]:
     """Return each floor that the loss allows, with its description length."""
     costs = {math.inf: 0.0} if loss.may_be_even else {}
     if loss.may_be_relative:
@@ -102,7 +102,7 @@ class NoiseEstimator:
         self._counts = counts / counts.mean()
         self._has_levels = loss.may_have_outliers and rows.sigma is None and rows.group_count > 1
         self._outliers = OutlierModel(loss, rows, self._counts)
-        costs = _floor_costs(loss, rows.y) if floor is None else {floor: 0.0}
+        costs = floor_costs(loss, rows.y) if floor is None else {floor: 0.0}
         # Weights may tell of each row's noise, as error bars do, or only of how much it matters.
         sigma = rows.sigma
         roots = np.sqrt(rows.weights / counts) if sigma is None else sigma.min() / sigma
@@ -112,7 +112,7 @@ class NoiseEstimator:
             kinds.append((math.inf, roots / roots.max()))
         self._floors = [floor for floor, _ in kinds]
         self._are_relative = np.isfinite(self._floors)
-        self._costs = np.array([costs[floor] for floor in self._floors])
+        self._costs = np.array([costs.get(floor, 0.0) for floor in self._floors])
         with np.errstate(all="ignore"):
             self._targets = np.array([transformed(rows.y, floor) for floor in self._floors])
             spreads = np.array([[median_spread(targets)] for targets in self._targets])

@@ -127,7 +127,7 @@ class QuasiLikelihood(Likelihood):
             self._set_shares(rows.weights * ~self.noise.outliers)
         weights = combined_weights(rows.weights, self.noise.factors.clip(LEAST_FACTOR))
         self.weights = weights / weights.max()
-        self.data = replace(rows, y=self.noise.targets, weights=self.weights)
+        self.data = replace(rows, y=self.noise.targets, weights=self.weights, sigma=None)
         self._set_scales()
         self.mean = self.best_constant
         self._calibrate(self.noise.predictors if noise else np.full(len(rows), self.mean))

@@ -1,0 +1,118 @@
+"""This module widens standard errors for the effects and the true features that were fitted too.
+
+Both work with the weighted derivatives by the sources of error, which are the columns of the
+covariance's factor F. Those derivatives are orthonormal, so a loss of information is a matrix D
+between 0 and the identity.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gpusr.data.dataset import Dataset
+from gpusr.expression.formula import Formula
+from gpusr.expression.program import variables_in
+from gpusr.expression.reference import Floats
+from gpusr.model.estimates import Estimates
+from gpusr.refine.fitting.linearisation import triangle
+from gpusr.refine.latent.true_features import STEP, directions, noisy_features
+from gpusr.spec.likelihoods.base import Scatter
+
+# At least this share of the information is taken to be left.
+_LEAST_SHARE = 1e-6
+
+
+def _by_source(estimates: Estimates, formula: Formula, rows: Dataset, X: Floats) -> Floats:
+    """Return the derivatives of the outputs at X by the sources of error, [rows, sources]."""
+    slopes = formula.template.jacobian(X, formula.of_rows(rows.groups))[1]
+    if not formula.varies.any():
+        return np.asarray(slopes @ estimates.factors[0])
+    return np.asarray((slopes[:, None] @ estimates.factors[rows.groups])[:, 0])
+
+
+def _products(left: Floats, right: Floats, formula: Formula, rows: Dataset) -> Floats:
+    """Return the sums of products [groups, sources, sources]. With groups, only the diagonal."""
+    if not formula.varies.any():
+        return np.asarray(left.T @ right)[None]
+    assert rows.groups is not None
+    count, shared = len(formula.values), int((~formula.varies).sum())
+    sums = np.column_stack([np.bincount(rows.groups, each, count) for each in (left * right).T])
+    sums[:, :shared] = sums[:, :shared].sum(axis=0)
+    return np.asarray(sums[:, None] * np.eye(left.shape[1]))
+
+
+def _widened(estimates: Estimates, lost: Floats, power: float) -> Floats:
+    """Return F (I - D)**power, in which a direction that has lost all stays as it is."""
+    losses, axes = np.linalg.eigh(np.nan_to_num(lost))
+    gains = np.where(losses < 1 - _LEAST_SHARE, (1 - losses).clip(_LEAST_SHARE) ** power, 1)
+    return np.asarray(estimates.factors @ (axes * gains[:, None]) @ axes.transpose(0, 2, 1))
+
+
+def _roots(estimates: Estimates, formula: Formula, rows: Dataset, weights: Floats) -> Floats:
+    """Return the weights' roots, on the scale on which the sources' derivatives are orthonormal."""
+    table = _by_source(estimates, formula, rows, rows.X) * np.sqrt(weights)[:, None]
+    return np.asarray(np.sqrt(weights / _products(table, table, formula, rows).max()))[:, None]
+
+
+def beside_effects(
+    estimates: Estimates, formula: Formula, rows: Dataset, weights: Floats
+) -> Estimates:
+    """Leave the parameters only what the rows tell within each label.
+
+    A parameter that the effects could absorb, such as an intercept, takes them as given.
+    """
+    assert rows.encoding and rows.label_codes is not None
+    encoding, used = rows.encoding, variables_in(formula.program)
+    places = [place for place, feature in enumerate(encoding.effect_features) if feature in used]
+    freedom = sum([*encoding.effects.values()][place].freedom for place in places)
+    left = max(len(rows) - formula.fitted_numbers - freedom, 1)
+    is_fitted = estimates.scatter.degrees_of_freedom < math.inf
+    inflation = math.sqrt(1 + freedom / left) if is_fitted else 1.0
+    factors = estimates.factors
+    if places and formula.template.parameters:
+        roots = _roots(estimates, formula, rows, weights)
+        table = _by_source(estimates, formula, rows, rows.X) * roots
+        features = [encoding.effect_features[place] for place in places]
+        slopes, explained = formula.slopes(rows.X, rows.groups, features)[1] * roots, 0 * table
+        for codes, along in zip(rows.label_codes[:, places].T, slopes.T, strict=True):
+            sizes = np.bincount(codes, along * along)
+            for source, part in zip((table - explained).T, explained.T, strict=True):
+                part += along * np.nan_to_num(np.bincount(codes, along * source) / sizes)[codes]
+        rest = table - explained
+        kept, whole = _products(rest, rest, formula, rows), _products(table, table, formula, rows)
+        factors = _widened(estimates, whole - kept, -0.5)
+    deviation, floor, degrees = estimates.scatter
+    degrees = min(degrees, round(left)) if is_fitted else degrees
+    scatter = Scatter(deviation * inflation, floor, degrees)
+    return replace(estimates, factors=factors * inflation, scatter=scatter)
+
+
+def beside_true_features(estimates: Estimates, formula: Formula, rows: Dataset) -> Estimates:
+    """Allow for the scatter of the fitted features, which passes for information (Fuller)."""
+    assert rows.feature_sigma is not None and rows.sigma is not None
+    columns, own = noisy_features(rows, formula), rows.fitted_sigma
+    if own is not None:
+        degrees = max(len(rows) - formula.fitted_numbers, 1)
+        estimates = replace(
+            estimates, scatter=estimates.scatter._replace(degrees_of_freedom=degrees)
+        )
+    if not (columns and formula.template.parameters):
+        return estimates
+    roots = _roots(estimates, formula, rows, rows.fitting_weights())
+    here, lost = _by_source(estimates, formula, rows, rows.X), np.zeros(1)
+    slopes = formula.slopes(rows.X, rows.groups, columns)[1]
+    for sign, vectors in directions(rows.feature_sigma[:, columns], slopes, rows.sigma):
+        X = rows.X.copy()
+        X[:, columns] += STEP * vectors
+        changes = (_by_source(estimates, formula, rows, X) - here) / STEP * roots
+        lost = lost + sign * _products(changes, changes, formula, rows)
+    factors = _widened(estimates, lost, -1)
+    if own is not None and not formula.varies.any():
+        # The fitted noise of the targets has an error too, which moves the parameters.
+        shares = np.square(own / rows.sigma)
+        pull = factors[0] @ np.linalg.solve(np.eye(len(lost[0])) - lost[0], shares @ changes)
+        pull *= math.sqrt(2) / np.linalg.norm(shares)
+        mended = triangle(np.vstack([factors[0].T, np.nan_to_num(pull)])).T
+        factors = np.broadcast_to(mended, factors.shape)
+    return replace(estimates, factors=factors)

@@ -1,0 +1,1 @@
+"""This package estimates the values in a table that are not known, along with the formula."""
