@@ -97,8 +97,11 @@ class Reweighter:
     def review(self, leader: Formula, archive: Archive, evidence: float) -> Hypothesis | None:
         """Refit the leader and its best rivals, each under its own noise, and return the best."""
         if not self._likelihood.is_least_squares:
-            # Only least squares can compare noises, so any other likelihood follows the leader.
-            self.best = self._hypothesis(leader) or self.best
+            # Only least squares compares rivals, so any other likelihood follows the leader.
+            outputs, floors = self._outputs(leader), self._likelihood.rival_floors
+            noises = (self._likelihood.noise_of(outputs, 1.0, floor) for floor in floors)
+            refits = (self._fit_under(leader, noise) for noise in noises if noise)
+            self.best = min([self._hypothesis(leader), *refits], key=_length) or self.best
             return self.best
         self._has_admitted = bool(archive.by_size)
         if self._has_levels:

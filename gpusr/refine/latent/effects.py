@@ -15,7 +15,7 @@ from gpusr.data.labelled_tables import with_effects
 from gpusr.data.statistics import root_mean_square
 from gpusr.expression.fitted import is_per_group
 from gpusr.expression.formula import Formula
-from gpusr.expression.program import Node, constant, constants_in, variables_in
+from gpusr.expression.program import Node, Program, constant, constants_in, variables_in
 from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.traversal import subtree
 from gpusr.spec.likelihoods.base import Likelihood
@@ -159,23 +159,48 @@ def with_better_effects(
     return _stepped(likelihood, outputs, slopes, J, is_searched), formula
 
 
+def _parts(program: Program, feature: int) -> list[slice]:
+    """Return the places of the largest subtrees that depend on this feature alone."""
+    parts, end = [], len(program)
+    while end:
+        size = len(part := subtree(program, end - 1))
+        is_own = variables_in(part) == [feature]
+        parts += [slice(end - size, end)] if is_own else []
+        end -= size if is_own else 1
+    return parts
+
+
+def _is_linear(part: Program) -> bool:
+    names = [name for name, _ in part if name not in ("constant", "add", "sub", "mul", "neg")]
+    return names == ["variable"]
+
+
 def with_constants_absorbed(rows: Dataset, formula: Formula) -> tuple[Dataset, Formula]:
-    """Let the effects stand for the largest part of a formula that depends on them alone."""
+    """Let the effects stand for the part of a formula that depends on them alone, if only one."""
     assert rows.encoding
     effects, program = dict(rows.encoding.effects), formula.marked
     for name, feature in zip(rows.encoding.effects, rows.encoding.effect_features, strict=True):
-        if program.count(node := Node("variable", feature)) != 1:
-            continue
-        parts = ((end, subtree(program, end)) for end in range(program.index(node), len(program)))
-        end, part = [(e, p) for e, p in parts if variables_in(p) == [feature]][-1]
-        if any(map(is_per_group, constants_in(part))):
+        places = _parts(program, feature)
+        if len(places) != 1 or any(map(is_per_group, constants_in(part := program[places[0]]))):
             continue
         X = np.zeros((len(effects[name].values), feature + 1))
         X[:, feature] = effects[name].values
         if np.isfinite(values := evaluate(part, X)).all():
             effects[name] = effects[name]._replace(values=(*values.tolist(),))
-            program = (*program[: end + 1 - len(part)], node, *program[end + 1 :])
+            before, after = program[: places[0].start], program[places[0].stop :]
+            program = (*before, Node("variable", feature), *after)
     return with_effects(rows, effects), Formula.of(program, formula.template.columns, [program])
+
+
+def _hides_more_effects(program: Program, feature: int) -> bool:
+    """Return whether the program has several functions of a feature, which are not all linear.
+
+    Each could give the labels any values, so together they would be more than was paid for.
+    """
+    if program.count(Node("variable", feature)) < 2:
+        return False
+    parts = [program[places] for places in _parts(program, feature)]
+    return len(parts) > 1 and not all(map(_is_linear, parts))
 
 
 def effects_cost(likelihood: Likelihood, rows: Dataset, formula: Formula, loss: float) -> float:
@@ -188,7 +213,8 @@ def effects_cost(likelihood: Likelihood, rows: Dataset, formula: Formula, loss: 
     features = zip(rows.encoding.effect_features, rows.encoding.effects.values(), strict=True)
     counts = {f: len(e.values) - 1 for f, e in features if f in variables_in(formula.program)}
     total = max(len(rows), likelihood.effective_rows)
-    if (free := total - sum(counts.values())) < 2:
+    free = total - sum(counts.values())
+    if free < 2 or any(_hides_more_effects(formula.program, feature) for feature in counts):
         return math.inf
     taken = slice(None, None, len(likelihood.data) // 512 + 1)
     sample, shares = (

@@ -181,6 +181,8 @@ class Likelihood(ABC):
     expected_loss: float
     """The loss that error bars or a known dispersion predict, and otherwise 0."""
     shared_errors = SharedErrors()
+    rival_floors: tuple[float, ...] = ()
+    """The floors of the noise under which a formula needs a refit, to be judged fairly."""
 
     def __init__(self, rows: Dataset, settings: Loss) -> None:
         """Start on rows that all have weight."""

@@ -18,7 +18,7 @@ from gpusr.data.statistics import root_mean_square
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Loss, Noise, RowErrors, Scatter
 from gpusr.spec.likelihoods.gaussian import Gaussian
-from gpusr.spec.likelihoods.noise import deviance_residuals
+from gpusr.spec.likelihoods.noise import deviance_residuals, floor_costs
 from gpusr.spec.likelihoods.quasi import QuasiLikelihood
 from gpusr.spec.likelihoods.scatter import noise_sizes, scatter_like_sigma
 
@@ -48,11 +48,13 @@ class Censored(QuasiLikelihood):
     def __init__(self, rows: Dataset, settings: Loss) -> None:
         self._flags = np.zeros(len(rows)) if rows.censored is None else rows.censored
         self._are_values = self._flags == 0
-        # The values alone show the kind of noise and the outliers. A sample may lack values.
+        # The values alone show the outliers among them. A sample may lack values.
         self._shown = self._are_values if self._are_values.any() else ~self._are_values
         self._values = Gaussian(rows[self._shown], settings)
         self._sizes = np.ones(len(rows)) if rows.sigma is None else rows.sigma
         self._floor, self._deviation = math.inf, 1.0
+        costs = floor_costs(settings, rows.y) if rows.sigma is None else {math.inf: 0.0}
+        self._floor_costs, self.rival_floors = costs, (*costs,)[:2]
         self.least_dispersion = float(rows.sigma is not None)
         super().__init__(rows, settings)
 
@@ -124,20 +126,28 @@ class Censored(QuasiLikelihood):
         floor: float | None = None,
         own: int | None = None,
     ) -> Noise | None:
-        shown = self._values.noise_of(predictors[self._shown], 1.0, floor)
-        if not (shown and np.isfinite(predictors).all()):
+        floors = self._floor_costs if floor is None else [floor]
+        noises = (self._noise_above(each, predictors) for each in floors)
+        found = filter(None, noises if np.isfinite(predictors).all() else ())
+        return min(found, key=lambda noise: noise.length, default=None)
+
+    def _noise_above(self, floor: float, predictors: Floats) -> Noise | None:
+        """Return the likeliest noise that has this floor. An outlier may lie anywhere."""
+        if not (shown := self._values.noise_of(predictors[self._shown], 1.0, floor)):
             return None
         trial, is_kept = copy(self), np.ones(len(self.y), np.bool_)
-        trial._floor, is_kept[self._shown] = shown.floor, ~shown.outliers
-        weights = self.all_rows.weights
+        trial._floor, is_kept[self._shown] = floor, ~shown.outliers
+        weights = self.all_rows.weights / self.all_rows.weights.mean()
         if self.settings.may_have_outliers:
             usual = trial._likeliest_deviation(predictors, weights * is_kept * self._shown)
             is_kept &= self._flags * trial._errors(predictors) < _FAR * usual
-        trial._deviation = trial._likeliest_deviation(predictors, weights * is_kept)
-        noise = trial._noise_at(predictors)
-        return replace(
-            noise, floor=shown.floor, factors=noise.factors * is_kept, deviation=trial._deviation
-        )
+        trial._deviation = deviation = trial._likeliest_deviation(predictors, weights * is_kept)
+        widths = math.sqrt(2 * math.pi) * deviation * noise_sizes(self.y, floor) * self._sizes
+        costs = trial.excess(predictors) / deviation**2 + np.log(widths) * self._are_values
+        costs[~is_kept] = np.log(2 * np.ptp(self.y) / np.mean(~is_kept))
+        length = float(weights @ costs) + self._floor_costs.get(floor, 0.0)
+        noise = replace(trial._noise_at(predictors), floor=floor, gain=shown.gain, length=length)
+        return replace(noise, factors=noise.factors * is_kept, deviation=deviation)
 
     def is_outdated_by(self, noise: Noise, loss: float) -> bool:
         is_other = noise.floor != self._floor or not math.isclose(

@@ -17,7 +17,6 @@ from gpusr.spec.likelihoods.censored import Censored
 from gpusr.spec.likelihoods.gamma import Gamma
 from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.likelihoods.poisson import Poisson
-from gpusr.spec.likelihoods.scatter import noise_sizes
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 # A prediction within this share of its target may differ from it by rounding alone.
@@ -84,28 +83,14 @@ class Density:
             return IMPOSSIBLE
         rounding = np.minimum(_ROUNDING_SHARE * np.abs(y), self._squares.exact_loss)
         predictions = np.where(np.abs(y - predictions) <= rounding, y, predictions)
-        if isinstance(self._likelihood, Censored):
-            result = self._with_limits(self._likelihood, predictions)
-        elif family.is_least_squares and not self._loss.is_squared:
+        has_limits = self._rows.censored is not None
+        if has_limits or (family.is_least_squares and not self._loss.is_squared):
             result = self._under_own_noise(predictions, own)
         else:
             gain = self._likelihood.log_likelihood_gain(self._likelihood.loss(predictions))
             method = {Gaussian: self._normal, Poisson: self._poisson, Gamma: self._gamma}[family]
             result = method(predictions, gain)
         return result if math.isfinite(result.value + result.gain) else IMPOSSIBLE
-
-    def _with_limits(self, first: Censored, predictions: Floats) -> LogLikelihood:
-        """Give values a density, and limits a probability. An outlier may lie anywhere."""
-        if not (noise := first.noise_of(predictions)):
-            return IMPOSSIBLE
-        rows, likelihood = self._rows, first.under(noise)
-        sizes = noise_sizes(rows.y, noise.floor) if rows.sigma is None else rows.sigma
-        peaks = (np.log(noise.deviation * sizes) + _LOG_TWO_PI / 2) * (rows.censored == 0)
-        logs = -likelihood.excess(predictions) / noise.deviation**2 - peaks
-        anywhere = np.log(noise.outliers.mean() / 2 / np.ptp(rows.y))
-        value = float(np.where(noise.outliers, anywhere, logs) @ self._precisions)
-        gain = likelihood.log_likelihood_gain(likelihood.loss(predictions))
-        return LogLikelihood(value, gain, len(rows), int(rows.sigma is None))
 
     def _normal(self, predictions: Floats, gain: float) -> LogLikelihood:
         rows, squares = len(self._rows), self._squares
@@ -129,8 +114,8 @@ class Density:
         rows = len(self._rows)
         if not (noise := self._likelihood.noise_of(predictions, own=own)):
             return IMPOSSIBLE
-        if self._rows.sigma is None:
-            return LogLikelihood(-noise.length, noise.gain, rows, 1)
+        if self._rows.sigma is None or self._rows.censored is not None:
+            return LogLikelihood(-noise.length, noise.gain, rows, int(self._rows.sigma is None))
         return self._with_outliers(predictions, noise)
 
     def _with_outliers(self, predictions: Floats, noise: Noise) -> LogLikelihood:
