@@ -142,10 +142,17 @@ def errors(programs: list[Program], X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(found), np.inf, found)
 
 
+def _flushed(values: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(values) < np.finfo(values.dtype).tiny, 0 * values, values)
+
+
 def check_scores(
     population: Population, scores: Scores, X: np.ndarray, y: np.ndarray, sample: int = 200
 ) -> None:
-    """Stop unless correlations match NumPy's, wherever its own float32 and float64 agree."""
+    """Stop unless correlations match NumPy's, wherever its own float32 and float64 agree.
+
+    Its float32 is made to flush subnormals to zero, as the kernels do.
+    """
     programs = population[:sample].to("cpu")._tensors.programs()
     found, narrow = to_host(scores.correlation, "scores"), X.astype(np.float32)
     wide = narrow.astype(np.float64)
@@ -155,7 +162,7 @@ def check_scores(
             break
         exact = evaluate(program, wide)
         with np.errstate(all="ignore"):
-            error = np.abs(evaluate(program, narrow) - exact).max() / exact.std()
+            error = np.abs(evaluate(program, narrow, _flushed) - exact).max() / exact.std()
         if error < 1e-3:
             compared += 1
             wrong += not abs(correlation - np.corrcoef(exact, y)[0, 1]) < 1e-3
