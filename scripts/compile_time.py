@@ -23,7 +23,6 @@ import nvrtc
 from emulation import cupy
 
 FITS = {"default": {}, "float64": {"dtype": "float64"}, "gp": {"strategy": "gp"}}
-FITS["default, long table"] = {"rows": 5000}
 
 
 def cold_seconds(options: dict[str, Any], architecture: int, threads: int) -> float:
@@ -36,7 +35,7 @@ def cold_seconds(options: dict[str, Any], architecture: int, threads: int) -> fl
         build(module)
 
     effort = {"population_size": 2, "generations": 1, "n_jobs": threads}
-    table = workloads.random_table((options := {**options}).pop("rows", 1000))
+    table = workloads.random_table(1000)
     estimator = SymbolicRegressor(backend="cuda", **effort, **options)
     # The first fit fills the emulator's own cache.
     for compiler in (build, compile_with_nvrtc):

@@ -135,22 +135,16 @@ def main() -> None:
     rows, kernels = [], {}
     for source in dict.fromkeys(each.source for each in SIGNATURES.values()):
         if source.endswith(".cu"):
-            lane_rows = _WIDEST if source in ("score.cu", "predict.cu") else min(LANE_ROWS[32])
+            lane_rows = _WIDEST if source in ("score.cu", "predict.cu") else FITTING_LANE_ROWS
             log, found = compiled(source, lane_rows, architecture)
             rows += [resources(name, kernel, log) for name, kernel in sorted(found.items())]
             kernels |= found
-    short, long = FITTING_LANE_ROWS[32]
-    log, found = compiled("fit.cu", long, architecture)
-    rows.append([f"`fit`, {long} rows", *resources("fit", found["fit"], log)[1:]])
     header = ["Kernel", "Registers", "Local bytes", "Spilled bytes", "Code, KiB", "16-byte loads"]
     print_table(header, rows)
 
-    print("\nThe instructions for a step of `fit`'s tape:")
-    tapes = (short, kernels["fit"]), (long, found["fit"])
-    print_table(
-        ["Rows in a thread", *_TAPE_UP, *(f"{name}, chain rule" for name in _TAPE_DOWN)],
-        ([*map(str, (held, *tape_costs(kernel)))] for held, kernel in tapes),
-    )
+    print(f"\nThe instructions for a step of `fit`'s tape, for {FITTING_LANE_ROWS} rows:")
+    steps = [*_TAPE_UP, *(f"{name}, chain rule" for name in _TAPE_DOWN)]
+    print_table(steps, [[*map(str, tape_costs(kernels["fit"]))]])
 
     dispatch, costs = step_costs(kernels["sum_fast"])
     print(f"\nA dispatch is {dispatch} instructions. With it, for {_WIDEST} rows:")

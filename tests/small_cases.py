@@ -54,7 +54,7 @@ for extra in [
     {"generations": 2, "population_size": 1030, "max_size": 3},
 ]:
     SymbolicRegressor(backend="cuda", **options | extra).fit(X[:130], np.sin(X[:130, 0]) + 2)
-# Warps share the rows of a long table, in several tiles and with more rows in a thread.
+# Warps share the rows of a long table, in several tiles.
 few = options | {"population_size": 12, "generations": 2, "monotone": {"x0": 1}}
 LONG_Y = np.exp(X[:, 0] / 2) + np.sin(X[:, 1])
 SymbolicRegressor(backend="cuda", **few).fit(X[:2000], LONG_Y[:2000])

@@ -14,6 +14,7 @@ from gpusr.backends.base import Backend, Kernel, Launch, Tiling
 from gpusr.backends.cuda_compiler import Compiler
 from gpusr.backends.cuda_source import (
     ANY_VARIANT,
+    BLOCK_THREADS,
     DEFAULT_SETTINGS,
     FITTING_LANE_ROWS,
     LANE_ROWS,
@@ -33,6 +34,10 @@ _PROBE = 'extern "C" __global__ void probe(int* flag) { if (!threadIdx.x) *flag 
 _OUT_OF_MEMORY = 2
 # A tile has a fixed cost, mostly dispatch, that equals this many rows of one thread.
 _TILE_OVERHEAD = 8
+# A multiprocessor has this many schedulers, each of which can run a warp of one program.
+_SCHEDULERS = 4
+# Tree edits diverge, so `vary` spreads its children over this many warps a multiprocessor.
+_EDITING_WARPS = 16
 # A wait this long is reported. Kernels from the disk cache are ready sooner.
 _NOTICEABLE_SECONDS = 0.5
 # A search counts on at least the first amount of working memory, and a chunk of scoring takes at
@@ -178,22 +183,25 @@ class CudaBackend(Backend):
         return self.xp.empty(count, dtype)
 
     def tiling(self, rows: int, columns: int, dtype: np.dtype[Any]) -> Tiling:
-        settings = self._settings
         lane_rows = min(
-            (held for held in LANE_ROWS[8 * dtype.itemsize] if held <= settings.most_lane_rows),
+            LANE_ROWS[8 * dtype.itemsize],
             key=lambda held: -(-rows // (held * WARP)) * (held + _TILE_OVERHEAD),
         )
-        return Tiling(dtype, lane_rows * WARP, settings.segment_rows // (lane_rows * WARP))
+        return Tiling(dtype, lane_rows * WARP, self._settings.segment_rows // (lane_rows * WARP))
 
     def fitting_tiling(self, rows: int, dtype: np.dtype[Any]) -> Tiling:
         """Return a tiling in which up to a whole block shares each program.
 
-        A launch lasts as long as its slowest program.
+        A launch lasts as long as its slowest program, but all warps wait while one thread records
+        or solves. So a program gets a warp for each scheduler, and more only on a long table.
         """
-        settings, choices = self._settings, FITTING_LANE_ROWS[8 * dtype.itemsize]
-        warp_rows = WARP * (choices[-1] if rows > settings.long_rows else choices[0])
-        tiles = -(-rows // (warp_rows * settings.program_warps))
-        warps = -(-rows // (warp_rows * tiles))
+        settings, warp_rows = self._settings, FITTING_LANE_ROWS * WARP
+        parts = -(-rows // warp_rows)
+        wanted = max(parts // settings.warp_tiles, _SCHEDULERS)
+        # Blocks of a power of two fill a multiprocessor.
+        most = min(1 << (wanted.bit_length() - 1), settings.program_warps)
+        tiles = -(-parts // most)
+        warps = -(-parts // tiles)
         return Tiling(dtype, warps * warp_rows, 1, warps)
 
     def bound_on(self, counter: Array, limit: int) -> int:
@@ -206,8 +214,7 @@ class CudaBackend(Backend):
         """Return the number of blocks, and the threads and shared bytes of each block."""
         signature, settings = SIGNATURES[launch.kernel], self._settings
         arguments, tiling = launch.arguments, launch.tiling
-        block = settings.block_threads
-        shared = 0
+        block, shared = BLOCK_THREADS, 0
         if tiling and "workers" in arguments:
             shared = fitting_shared_bytes(tiling, arguments["tape_width"])
             return arguments["workers"], tiling.warps * WARP, shared
@@ -218,7 +225,7 @@ class CudaBackend(Backend):
             slot_bytes = tiling.tile_rows * tiling.dtype.itemsize
             shared = block // WARP * arguments["stack_slots"] * slot_bytes
         if launch.kernel == "vary":
-            lanes = -(-threads // (settings.editing_warps * self._multiprocessors))
+            lanes = -(-threads // (_EDITING_WARPS * self._multiprocessors))
             block = lanes if lanes < WARP else block
         # A kernel strides over its items.
         blocks = min(-(-threads // block), self._multiprocessors * settings.grid_blocks)

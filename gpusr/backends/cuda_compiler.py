@@ -46,10 +46,8 @@ class Compiler:
         key = _module_of(name, tiling)
         if (name, key) not in self._functions:
             function = self._module(key).get_function(name)
-            fields, settings = SIGNATURES[name].fields, self._settings
-            if "stack_slots" in fields or "tape_width" in fields:
-                kib = settings.fitting_shared_kib if "tape_width" in fields else settings.shared_kib
-                percent = 100 * 1024 * kib // self._shared_bytes
+            if "stack_slots" in SIGNATURES[name].fields:
+                percent = 100 * 1024 * self._settings.shared_kib // self._shared_bytes
                 function.preferred_shared_memory_carveout = min(percent, 100)
             self._functions[name, key] = function
         return self._functions[name, key]
@@ -57,7 +55,7 @@ class Compiler:
     def _module(self, key: _Module) -> Any:
         if key not in self._modules:
             source, bits, lane_rows = key
-            options = compile_options(bits, lane_rows, self._nvrtc, self._settings)
+            options = compile_options(bits, lane_rows, self._nvrtc)
             module = self._cupy.RawModule(code=joined_source(source), options=options)
             # A new thread starts on the first GPU.
             with self._cupy.cuda.Device(self._device):

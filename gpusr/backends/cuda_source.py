@@ -14,14 +14,18 @@ from gpusr.backends.signatures import (
 )
 
 WARP = 32
+BLOCK_THREADS = 128
+"""The threads in a block, except in `fit`, `extend` and a small launch of `vary`."""
 # The compiler must leave registers for this many resident blocks.
 _MIN_BLOCKS = 4
-LANE_ROWS = {32: (4, 8, 16), 64: (4,)}
-"""The rows that a thread may hold in registers, by the bits of the dtype."""
-FITTING_LANE_ROWS = {32: (4, 8), 64: (4,)}
-"""The rows that a thread of `fit` may hold, by bits. Long tables take the last choice."""
-MOST_FITTING_WARPS = 20
-"""The number of warps of `fit` that a multiprocessor has room for, at 96 registers a thread."""
+LANE_ROWS = {32: (4, 8), 64: (4,)}
+"""The rows that a scoring thread may hold in registers, by the bits of the dtype.
+
+With more, the code of the common operators would outgrow the instruction cache.
+"""
+FITTING_LANE_ROWS = 4
+MOST_FITTING_WARPS = 16
+"""The number of warps of `fit` that a multiprocessor has room for, at 128 registers a thread."""
 ANY_VARIANT = (32, 4)
 """The bits and rows with which to compile a kernel that depends on neither."""
 
@@ -32,29 +36,19 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 class LaunchSettings:
     """`LaunchSettings` holds the choices that affect speed. scripts/check-gpu tries others."""
 
-    block_threads: int = 128
-    """The threads in a block.
-
-    Four warps with the deepest stacks take 48 KiB, which is what any kernel may have.
-    """
     shared_kib: int = 132
     """Stacks may take this much of a multiprocessor's memory, so that the rest can cache rows."""
-    most_lane_rows: int = 16
     segment_rows: int = 2048
     grid_blocks: int = 64
     """The most blocks a multiprocessor gets. Far fewer are resident, so program sizes even out."""
     branches: int = 2
     """The number of streams. With two, the main islands' launches run beside the restarts'."""
-    editing_warps: int = 16
-    """Tree edits diverge, so `vary` spreads its children over this many warps a multiprocessor."""
     fitting_warps: int = MOST_FITTING_WARPS
     """The most warps that fit programs on a multiprocessor, each with its own working memory."""
     program_warps: int = 16
     """The most warps that share the rows of one program while it is fitted."""
-    long_rows: int = 4096
-    """The table length above which each thread that fits a program holds more rows."""
-    fitting_shared_kib: int = 164
-    """The most of a multiprocessor's memory for the steps and small matrices of fitted programs."""
+    warp_tiles: int = 4
+    """A program gets further warps only if each of them then has this many tiles."""
 
 
 DEFAULT_SETTINGS = LaunchSettings()
@@ -84,9 +78,7 @@ def joined_source(name: str) -> str:
     return read(name)
 
 
-def compile_options(
-    bits: int, lane_rows: int, nvrtc: tuple[int, int], settings: LaunchSettings = DEFAULT_SETTINGS
-) -> tuple[str, ...]:
+def compile_options(bits: int, lane_rows: int, nvrtc: tuple[int, int]) -> tuple[str, ...]:
     """Return NVRTC's options.
 
     The options leave out -ftz=true, which CuPy adds: before 12.9, NVRTC refuses an option that is
@@ -99,7 +91,7 @@ def compile_options(
         "--diag-suppress=177",  # No source uses every constant of the shared headers.
         f"-DGPUSR_BITS={bits}",
         f"-DGPUSR_LANE_ROWS={lane_rows}",
-        f"-DGPUSR_BLOCK_THREADS={settings.block_threads}",
+        f"-DGPUSR_BLOCK_THREADS={BLOCK_THREADS}",
         f"-DGPUSR_FITTING_THREADS={MOST_FITTING_WARPS * WARP}",
         f"-DGPUSR_MIN_BLOCKS={_MIN_BLOCKS}",
         # Without a jump table, each dispatch is a tree of comparisons.

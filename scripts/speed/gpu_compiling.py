@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import cupy
@@ -14,10 +13,8 @@ import numpy as np
 from gpusr.backends.base import Kernel, Tiling
 from gpusr.backends.cpu import thread_count
 from gpusr.backends.cuda import CudaBackend
-from gpusr.backends.cuda_source import DEFAULT_SETTINGS, LANE_ROWS, WARP
+from gpusr.backends.cuda_source import LANE_ROWS, WARP
 from gpusr.backends.signatures import SIGNATURES
-from gpusr.evaluation.fitter import Fitter
-from speed import gpu_sweep
 from speed.gpu_timing import Figure, Sizes
 from speed.timing import seconds
 
@@ -33,9 +30,7 @@ def _every_kernel(backend: CudaBackend) -> list[Kernel]:
     fitting, others = [], []
     for bits, choices in LANE_ROWS.items():
         dtype = np.dtype(f"float{bits}")
-        for rows in (1, DEFAULT_SETTINGS.long_rows + 1):
-            fitting += Fitter.kernels(backend, dtype, rows)
-        fitting.append(("extend", backend.fitting_tiling(1, dtype)))
+        fitting += [(name, backend.fitting_tiling(1, dtype)) for name in ("extend", "fit")]
         for name, signature in SIGNATURES.items():
             if signature.source in _TILED_SOURCES:
                 others += [(name, Tiling(dtype, rows * WARP, 1)) for rows in choices]
@@ -46,12 +41,8 @@ def _every_kernel(backend: CudaBackend) -> list[Kernel]:
 
 def every_variant(sizes: Sizes) -> Iterator[Figure]:
     """Otherwise each of the tests' processes would compile them, one after another."""
-    usual, threads = CudaBackend(cupy), thread_count(None)
-    jobs = [partial(usual.compile, _every_kernel(usual), threads)]
-    for backend, kernels in gpu_sweep.other_builds(sizes):
-        jobs.append(partial(backend.compile, kernels, threads))
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        spent = seconds(lambda: [*pool.map(lambda job: job(), jobs)])
+    backend, threads = CudaBackend(cupy), thread_count(None)
+    spent = seconds(partial(backend.compile, _every_kernel(backend), threads))
     yield f"compiling or loading every variant on {threads} thread(s)", spent, "s"
 
 

@@ -8,7 +8,6 @@ import cupy
 import numpy as np
 
 from gpusr import Population
-from gpusr.backends.base import Kernel
 from gpusr.backends.cuda import CudaBackend
 from gpusr.backends.cuda_source import DEFAULT_SETTINGS
 from gpusr.data.dataset import Dataset
@@ -17,41 +16,22 @@ from speed import workloads
 from speed.gpu_generations import timed_fit
 from speed.gpu_timing import Figure, Sizes, median_seconds, programs_to_fit, random_programs
 
-_BLOCK_THREADS = (64,)
 _SCORING = {
     "shared_kib": (64, 100, 164, 228),
     "segment_rows": (512, 1024, 4096, 8192),
     "grid_blocks": (4, 16, 256),
-    "most_lane_rows": (4, 8),
-    "block_threads": _BLOCK_THREADS,
 }
 _FITTING = {
-    "program_warps": (1, 2, 4),
-    "fitting_warps": (8, 12, 16),
-    "fitting_shared_kib": (64, 100, 132, 228),
+    "program_warps": (1, 2, 8),
+    "warp_tiles": (1, 2, 8),
+    "fitting_warps": (8, 12),
 }
-_GENERATIONS = {
-    **_FITTING,
-    "program_warps": (1, 4, 8, 20),
-    "long_rows": (512, 1 << 30),
-    "branches": (1,),
-    "editing_warps": (1, 8, 32),
-}
-_COMPILED_IN = ("most_lane_rows", "block_threads", "long_rows")
+_GENERATIONS = {**_FITTING, "branches": (1,)}
 # A longer table has the same working rows, and only takes longer to finish.
 _MOST_ROWS = 32_768
 
 Measure = Callable[[CudaBackend], float]
 """It gives the seconds that something takes."""
-
-
-def other_builds(sizes: Sizes) -> Iterator[tuple[CudaBackend, list[Kernel]]]:
-    """The kernels that the sweep compiles with other options than the default ones."""
-    for threads in _BLOCK_THREADS if sizes.may_recompile else ():
-        backend = CudaBackend(cupy, replace(DEFAULT_SETTINGS, block_threads=threads))
-        dtype = np.dtype(np.float32)
-        scoring = "sum_fast", backend.tiling(sizes.usual[1], len(workloads.VARIABLES), dtype)
-        yield backend, [scoring]
 
 
 def _sweep(
@@ -62,8 +42,7 @@ def _sweep(
 
     usual = timed()
     for setting, values in choices.items():
-        # A rehearsal tries one value of each setting that needs no other build.
-        for value in values if sizes.may_recompile else values[: setting not in _COMPILED_IN]:
+        for value in values[: sizes.swept_values]:
             yield f"{label}, {setting}={value}", usual / timed(**{setting: value}), "times as fast"
 
 

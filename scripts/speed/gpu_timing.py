@@ -33,7 +33,8 @@ class Sizes:
     """In place of the defaults, which would take the emulated device hours."""
     laws: int
     repeats: int
-    may_recompile: bool
+    swept_values: int | None
+    """The most alternatives that the sweep tries for a setting."""
 
 
 REAL = Sizes(
@@ -48,7 +49,7 @@ REAL = Sizes(
     fit_options={},
     laws=20,
     repeats=11,
-    may_recompile=True,
+    swept_values=None,
 )
 TINY = Sizes(
     usual=(17, 100),
@@ -62,7 +63,7 @@ TINY = Sizes(
     fit_options={"population_size": 50, "generations": 3},
     laws=1,
     repeats=1,
-    may_recompile=False,
+    swept_values=1,
 )
 
 

@@ -223,7 +223,7 @@ def test_a_gpu_that_cannot_compile_is_reported(emulator, monkeypatch):
 def test_a_seed_gives_one_search_with_any_streams_and_blocks(cuda, monkeypatch):
     table = np.random.default_rng(0).uniform(1, 5, (300, 2))
     y, fronts = np.sin(table.prod(axis=1)), []
-    for changes in ({}, {"branches": 1, "fitting_warps": 3, "editing_warps": 1}):
+    for changes in ({}, {"branches": 1, "fitting_warps": 3}):
         backend = CudaBackend(cuda, replace(DEFAULT_SETTINGS, **changes))
         monkeypatch.setattr("gpusr.search.loop.choose_backend", lambda *_, own=backend: own)
         search = SymbolicRegressor(population_size=80, generations=6, random_state=0).fit(table, y)
@@ -245,3 +245,12 @@ def test_the_mains_run_on_a_stream_of_their_own(emulator, monkeypatch):
     search.fit(X, Y)
     aside = [name for name, is_usual in launches if not is_usual]
     assert aside == ["vary", "fit"] == [name for name, _ in launches[:2]] and len(launches) == 8
+
+
+@pytest.mark.parametrize(
+    ("rows", "warps"), [(1, 1), (129, 2), (512, 4), (1000, 4), (5000, 8), (10**6, 16)]
+)
+def test_a_fitted_program_gets_warps_by_its_rows_on_any_card(card, rows, warps):
+    for multiprocessors in (1, 132):
+        tiling = card(multiprocessors).fitting_tiling(rows, np.dtype(np.float32))
+        assert (tiling.warps, tiling.tile_rows) == (warps, 128 * warps)

@@ -10,7 +10,7 @@ import nvrtc
 import pytest
 from helpers import TESTS
 
-from gpusr.backends.cuda_source import FITTING_LANE_ROWS, LANE_ROWS, compile_options, joined_source
+from gpusr.backends.cuda_source import LANE_ROWS, compile_options, joined_source
 from gpusr.backends.signatures import SIGNATURES
 
 pytestmark = pytest.mark.slow
@@ -34,7 +34,6 @@ def builds():
             if (bits, rows) == (32, max(LANE_ROWS[32])) or architecture in (75, 120):
                 yield "score.cu", bits, rows, architecture
                 yield "predict.cu", bits, rows, architecture
-    yield "fit.cu", 32, max(FITTING_LANE_ROWS[32]), 90
     yield "fit.cu", *VARIANTS[-1], 90
     yield "extend.cu", *VARIANTS[-1], 90
 

@@ -40,7 +40,7 @@ def test_a_long_table_fills_a_large_card(emulator, card, monkeypatch):
     monkeypatch.setattr(Islands, "programs_at_once", lambda self: 33_000)
     next(search_on_long_table(population_size=33_000).generations())
     # A block for each multiprocessor shares each main child, and a warp takes each of the others.
-    assert grids == [(132, 16 * 32), (132 * 20, 32)]
+    assert grids == [(132, 16 * 32), (132 * 16, 32)]
 
 
 def test_no_more_blocks_fit_constants_than_can_be_resident(
@@ -63,7 +63,7 @@ def test_a_default_fit_works_on_a_card_of_4_gb(emulator, card, skip_fitting, sha
     SymbolicRegressor(backend="cuda", generations=2).fit(LONG_X, LONG_Y)
     # The main islands, the restarts and the catalogue each have a table.
     assert len({launch["table"] for launch in launches}) == 3
-    assert max(launch["workers"] for launch in launches) == 20 * shape["multiprocessors"]
+    assert max(launch["workers"] for launch in launches) == 16 * shape["multiprocessors"]
 
 
 @pytest.mark.parametrize("options", [{}, {"max_size": 251}, {"strategy": "gp", "max_size": 251}])

@@ -14,7 +14,7 @@ PROPERTIES = {
     "sharedMemPerMultiprocessor": 64 << 10,
     "totalGlobalMem": 1 << 32,
 }
-LOCAL_BYTES = {"fit": 720, "extend": 1008, "vary": 1392, "compete": 2608, "enclose": 2608}
+LOCAL_BYTES = {"fit": 704, "extend": 976, "vary": 1376, "compete": 2608, "enclose": 2608}
 """For each thread of a kernel, as NVRTC gives them for sm_90."""
 ILLEGAL_ADDRESS = 700
 
