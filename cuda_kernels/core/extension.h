@@ -44,11 +44,10 @@ class Extension : public Child<ExtendArgs> {
     const char* row = library_row(terms, view_.first_row);
     const i64 next_terms = (args_.library_rows + 1) * TILE_BYTES;
     GPUSR_NO_UNROLL for (int tile = 0; tile < view_.tiles; ++tile) {
-      const char* start = in_device_memory(columns.start_of(tile, 0));
-      u32 offsets[N];
-      GPUSR_UNROLL for (int n = 0; n < N; ++n) {
-        offsets[n] = (has_squares && !n ? columns.slots - 2 : lesser(first + n, last)) * TILE_BYTES;
-      }
+      const auto offset = [&](int n) -> u32 {
+        return (has_squares && !n ? columns.slots - 2 : lesser(first + n, last)) * TILE_BYTES;
+      };
+      CommonPackets<N> packets(in_device_memory(columns.start_of(tile, 0)), offset);
       const int rows = lesser(view_.rows - tile * TILE_ROWS, TILE_ROWS);
       GPUSR_NO_UNROLL for (int done = 0; done < rows; done += PACKET_ROWS) {
         Lanes values[PACKET_ROWS][TILE_REGISTERS];
@@ -58,8 +57,9 @@ class Extension : public Child<ExtendArgs> {
           GPUSR_EACH(j) values[i][j] = in_register(loaded.part[j]);
         }
         if (has_squares) prefetch_tile(row, next_terms);
+        packets.fetch();
         GPUSR_UNROLL for (int n = 0; n < N; ++n) {
-          const Packet factors = *reinterpret_cast<const Packet*>(start + offsets[n]);
+          const Packet factors = packets[n];
           GPUSR_UNROLL for (int i = 0; i < PACKET_ROWS; ++i) {
             const Lanes factor = splat(factors.row[i]);
             GPUSR_EACH(j) {
@@ -69,7 +69,7 @@ class Extension : public Child<ExtendArgs> {
           }
         }
         row += PACKET_ROWS * TILE_BYTES;
-        start += sizeof(Packet);
+        packets.advance();
       }
     }
   }

@@ -53,6 +53,23 @@ GPUSR_FN void each_loaded(int count, Place place, F f) {
   }
 }
 
+template <int N>
+class CommonPackets {
+  const char* start_;
+  u32 offsets_[N];
+
+ public:
+  template <class Offset>
+  GPUSR_FN CommonPackets(const char* start, Offset offset) : start_(start) {
+    GPUSR_UNROLL for (int n = 0; n < N; ++n) offsets_[n] = offset(n);
+  }
+  GPUSR_FN void fetch() const {}
+  GPUSR_FN Packet operator[](int n) const {
+    return *reinterpret_cast<const Packet*>(start_ + offsets_[n]);
+  }
+  GPUSR_FN void advance() { start_ += sizeof(Packet); }
+};
+
 GPUSR_FN Real as_uniform(Real value) { return value; }
 
 constexpr int SUMS_AT_ONCE = 4;

@@ -5,7 +5,9 @@
 
 #include "gpu/lanes.h"
 
+// It holds the common packets, the block's ticket, and then its worker.
 extern __shared__ Packet shared_memory[];
+constexpr int COMMON_PACKETS = GPUSR_COMMON_BYTES / sizeof(Packet);
 
 // A source whose blocks are single warps says so first, which makes its strides constants.
 #ifdef GPUSR_ONE_WARP
@@ -77,6 +79,28 @@ GPUSR_FN void each_loaded(int count, Place place, F f) {
   }
 }
 
+// A packet from each of N columns, all of which every lane of a one-warp block reads. A lane
+// fetches one and shares it, since N loads in each lane would wait for memory one after another.
+template <int N>
+class CommonPackets {
+  static_assert(N <= COMMON_PACKETS);
+  const Packet* own_;
+
+ public:
+  template <class Offset>
+  GPUSR_FN CommonPackets(const char* start, Offset offset)
+      : own_(reinterpret_cast<const Packet*>(start + offset(lane_index() % N))) {}
+
+  GPUSR_FN void fetch() const {
+    const Packet packet = *own_;
+    sync_lanes();
+    if (lane_index() < N) shared_memory[lane_index()] = packet;
+    sync_lanes();
+  }
+  GPUSR_FN Packet operator[](int n) const { return shared_memory[n]; }
+  GPUSR_FN void advance() { ++own_; }
+};
+
 // For a value that all lanes have. The shuffle tells the compiler so, and it then takes each branch
 // on the value to be uniform.
 GPUSR_FN Real as_uniform(Real value) { return __shfl_sync(FULL_WARP, value, 0); }
@@ -102,8 +126,8 @@ GPUSR_FN void store_sums(Real* to, const Lanes (&sums)[SUMS_AT_ONCE], int count)
 template <class Worker, class Args, class F>
 GPUSR_FN void each_queued_task(const Args& args, F f) {
   const WarpTimer timer(args);
-  i32& ticket = *reinterpret_cast<i32*>(shared_memory);
-  Worker& worker = *reinterpret_cast<Worker*>(shared_memory + 1);
+  i32& ticket = *reinterpret_cast<i32*>(shared_memory + COMMON_PACKETS);
+  Worker& worker = *reinterpret_cast<Worker*>(shared_memory + COMMON_PACKETS + 1);
   if (!threadIdx.x) worker.start(args, blockIdx.x);
   for (;;) {
     sync_block();

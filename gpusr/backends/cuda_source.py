@@ -26,6 +26,8 @@ With more, the code of the common operators would outgrow the instruction cache.
 FITTING_LANE_ROWS = 4
 MOST_FITTING_WARPS = 16
 """The number of warps of `fit` that a multiprocessor has room for, at 128 registers a thread."""
+# The lanes of `extend` share values through this much memory: see gpu/block.h.
+_COMMON_BYTES = 256
 ANY_VARIANT = (32, 4)
 """The bits and rows with which to compile a kernel that depends on neither."""
 
@@ -58,7 +60,7 @@ def fitting_shared_bytes(tiling: Tiling, tape_width: int) -> int:
     """Return the shared memory of a block of `fit` or `extend`: see core/least_squares.h."""
     nodes = tape_width + 2
     reals = WORKER_REALS + nodes + tiling.warps * MAX_SUMS
-    return WORKER_BYTES + nodes * NODE_BYTES + reals * tiling.dtype.itemsize
+    return _COMMON_BYTES + WORKER_BYTES + nodes * NODE_BYTES + reals * tiling.dtype.itemsize
 
 
 @cache
@@ -93,6 +95,7 @@ def compile_options(bits: int, lane_rows: int, nvrtc: tuple[int, int]) -> tuple[
         f"-DGPUSR_LANE_ROWS={lane_rows}",
         f"-DGPUSR_BLOCK_THREADS={BLOCK_THREADS}",
         f"-DGPUSR_FITTING_THREADS={MOST_FITTING_WARPS * WARP}",
+        f"-DGPUSR_COMMON_BYTES={_COMMON_BYTES}",
         f"-DGPUSR_MIN_BLOCKS={_MIN_BLOCKS}",
         # Without a jump table, each dispatch is a tree of comparisons.
         *(["--jump-table-density=50"] if nvrtc >= (12, 3) else []),
