@@ -131,3 +131,10 @@ def test_every_missing_package_is_named_at_the_start(check, monkeypatch):
     for name in ("chardet", "pydantic-core", "pytest-xdist", "threadpoolctl>=3.5"):
         assert name in start
     assert status and "numpy" not in start and report["steps"]["sweep"]["status"] == "passed"
+
+
+def test_only_the_files_that_use_a_device_are_collected(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT)
+    names = {path.name for path in import_module("steps").device_test_files()}
+    assert {"test_cuda.py", "test_operators.py", "test_search.py"} <= names
+    assert not names & {"test_docs.py", "test_exports.py", "test_classifier_exports.py"}

@@ -1,5 +1,6 @@
 """The steps of the check, in order of worth."""
 
+import ast
 import os
 import sys
 from dataclasses import dataclass
@@ -27,13 +28,8 @@ SELF_SUFFICIENT = ("headline", "doctor")
 """These compile the little that they need."""
 SANITIZER = "compute-sanitizer"
 _TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
-# These need more packages, and no GPU.
-_OTHER_TESTS = (
-    "experiments/test_studies.py",
-    "tables/test_table_formats.py",
-    "model/test_exports.py",
-    "test_docs.py",
-)
+# These fixtures of tests/conftest.py take a test to the real device.
+_DEVICE_FIXTURES = {"backend", "every_build", "cuda"}
 # `gpusr doctor` only reports. Here, a machine without a usable GPU must fail.
 _DOCTOR = """
 from gpusr.backends.choice import choose_backend
@@ -43,6 +39,16 @@ print(choose_backend("cuda").describe())
 """
 
 Words = list[str | Path]
+
+
+def device_test_files() -> list[Path]:
+    """Return the test files that use a device. Others may import what the machine lacks."""
+
+    def uses_a_device(path: Path) -> bool:
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+        return any(isinstance(node, ast.arg) and node.arg in _DEVICE_FIXTURES for node in nodes)
+
+    return sorted(filter(uses_a_device, (ROOT / "tests").rglob("test_*.py")))
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Steps:
             case "small-cases":
                 words = [python, small_cases]
             case "tests":
-                words = [python, "-m", "pytest", *self._test_options(), ROOT / "tests"]
+                words = [python, "-m", "pytest", *self._test_options(), *device_test_files()]
             case "sanitizers":
                 # CuPy probes the driver with calls that are meant to fail.
                 checked = [SANITIZER, "--report-api-errors", "no", "--error-exitcode", "1"]
@@ -94,5 +100,4 @@ class Steps:
         return [
             *("-q", "--tb=short", "-p", "no:cacheprovider", "--continue-on-collection-errors"),
             *("-n", "0" if self.emulated else "auto", "--maxprocesses", "8", "-k", chosen),
-            *(f"--ignore={ROOT / 'tests' / name}" for name in _OTHER_TESTS),
         ]
