@@ -1,13 +1,17 @@
 """What a GPU gains over all of the machine's CPU cores."""
 
+import time
 from collections.abc import Iterator
 from functools import cache, partial
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from gpusr import Evaluator, SymbolicRegressor
 from gpusr.backends.choice import choose_backend
 from gpusr.backends.cpu import CpuBackend, thread_count
+from gpusr.search.slices import Slices
 from speed import workloads
 from speed.gpu_generations import timed_fit
 from speed.gpu_timing import (
@@ -57,6 +61,20 @@ def generations(sizes: Sizes) -> Iterator[Figure]:
             yield f"{label}, {part}, {_AGAINST}", cpu / gpu, "times as fast"
 
 
+def _fit_seconds(estimator: SymbolicRegressor, X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """Return the seconds of a fit, and those in which it launches or awaits its generations."""
+    run, spent = Slices.run, []
+
+    def timed(*arguments: Any) -> Any:
+        start = time.perf_counter()
+        result = run(*arguments)
+        spent.append(time.perf_counter() - start)
+        return result
+
+    with patch.object(Slices, "run", timed):
+        return seconds(partial(estimator.fit, X, y)), sum(spent)
+
+
 def default_fits(sizes: Sizes) -> Iterator[Figure]:
     """With no options, each back end takes a population of its own."""
     for rows in sizes.fit_rows:
@@ -64,8 +82,10 @@ def default_fits(sizes: Sizes) -> Iterator[Figure]:
         (X, y), times = workloads.hard_table(rows + _TEST_ROWS), []
         for backend, name in NAMES.items():
             estimator, label = estimator_on(backend, sizes), f"a default fit of {rows:,} rows"
-            times.append(seconds(partial(estimator.fit, X[:rows], y[:rows])))
-            yield f"{label}, {name}, time", times[-1], "s"
+            whole, in_kernels = _fit_seconds(estimator, X[:rows], y[:rows])
+            times.append(whole)
+            yield f"{label}, {name}, time", whole, "s"
+            yield f"{label}, {name}, in the search's kernels", in_kernels, "s"
             yield f"{label}, {name}, work", estimator.history_[-1]["evaluations"], "children"
             yield f"{label}, {name}, test error", 1 - estimator.score(X[rows:], y[rows:]), "1 - R2"
             yield f"{label}, {name}, size", estimator.model_.size, "nodes"
