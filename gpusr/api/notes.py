@@ -33,7 +33,7 @@ from gpusr.spec.likelihoods.links import Link
 from gpusr.spec.likelihoods.noise import transformed
 from gpusr.spec.search_spec import SearchSpec
 
-_LISTED_ROWS = 10
+_LISTED_ROWS, _NOTABLE_LEVEL = 10, 1.25
 # A note is given if a row counts for no more than this share of an independent observation.
 _NOTABLE_EVIDENCE = 0.75
 # A note is given if counts have more than this multiple of the Poisson variance.
@@ -55,11 +55,12 @@ class Notes:
 
     @cached_property
     def _values(self) -> Dataset:
-        """The rows that were not set aside, and whose targets are no mere limits."""
+        """The rows that were not set aside, and have neither a limit nor a gap, if any."""
         likelihood, rows = self._likelihood, self._likelihood.all_rows
-        if rows.censored is None:
-            return likelihood.data
-        return rows[(rows.censored == 0) & ~likelihood.noise.outliers]
+        is_kept = ~likelihood.noise.outliers
+        for marks in (rows.censored, rows.gap_patterns):
+            is_kept = is_kept if marks is None or marks[is_kept].all() else is_kept & (marks == 0)
+        return rows if is_kept.all() else rows[is_kept]
 
     def reduced_chi2(self, model: Model) -> float | None:
         """Return χ² per degree of freedom on the rows that were kept, or None without sigma."""
@@ -126,7 +127,8 @@ class Notes:
     @property
     def _is_scatter_plain(self) -> bool:
         """Whether each residual shows the noise of its target alone."""
-        return self._data.censored is None and self._data.feature_sigma is None
+        rows = self._data
+        return rows.censored is None and rows.feature_sigma is None and rows.gap_patterns is None
 
     def _errors_note(self, model: Model) -> str:
         chi2, record = self.reduced_chi2(model), model._record
@@ -182,9 +184,16 @@ class Notes:
         residuals = transformed(rows.y, floor) - transformed(outputs, floor)
         weights = likelihood.weights if floor == math.inf else rows.weights
         level = root_mean_square(residuals, weights / weights.sum())
-        level *= math.sqrt(len(rows) / max(len(rows) - record.fitted_numbers, 1))
-        if record.estimates and not (rows.censored is None and rows.label_codes is None):
-            # Limits and effects leave residuals that are smaller than the noise.
+        effects = (
+            record.encoding.effect_features,
+            rows.encoding.effects.values() if rows.encoding else (),
+        )
+        spent = sum(
+            each.freedom for f, each in zip(*effects, strict=True) if f in record.used_columns
+        )
+        level *= math.sqrt(len(rows) / max(len(rows) - record.fitted_numbers - spent, 1))
+        if record.estimates and not (rows.censored is None and rows.gap_patterns is None):
+            # The residuals of limits, and of rows with gaps, do not show the noise.
             level, floor = record.estimates.scatter[:2]
         text = f"noise about {short_number(level)}"
         if floor == math.inf and np.ptp(self._data.weighted_rows().weights):
@@ -193,7 +202,9 @@ class Notes:
             text = f"noise about {short_number(100 * level)}% of the value"
             if floor > np.abs(self._values.y).min():
                 text += f", and at least {short_number(level * floor)}"
-        if likelihood.noise.levels is not None:
+        if record.estimates and record.estimates.gap_level > _NOTABLE_LEVEL:
+            text += f", and {short_number(record.estimates.gap_level)} times as much with a gap"
+        elif likelihood.noise.levels is not None and rows.gap_patterns is None:
             levels = likelihood.noise.levels
             ratio = short_number(levels.max() / levels.min())
             text += f", and {ratio} times as much in one group as in another"

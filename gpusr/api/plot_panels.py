@@ -132,6 +132,7 @@ def _grid(axes: Any, x: Floats, model: Model, column: int, beyond: float) -> Flo
     low, high = scale.transform(np.array([x.min(), end]))
     # An alternative that uses another column drops out of the band.
     grid = np.full((_CURVE_POINTS, len(model._record.variables)), np.nan, order="F")
+    grid[:, model._record.encoding.gap_features] = 0
     across = scale.inverted().transform(np.linspace(low, high, _CURVE_POINTS))
     grid[:, column] = across.clip(x.min(), end)
     return grid

@@ -277,6 +277,16 @@ class Dataset:
     def _spans(self) -> Floats:
         return np.column_stack([_column_extremes(np.min, self.X), _column_extremes(np.max, self.X)])
 
+    @cached_property
+    def gap_patterns(self) -> Codes | None:
+        """A code for the columns in which each row had gaps, which is 0 for none, if any had."""
+        if not (self.encoding and self.encoding.gaps):
+            return None
+        marks = np.packbits(self.X[:, self.encoding.gap_features] != 0, axis=1)
+        return np.unique(np.vstack([0 * marks[:1], marks]), axis=0, return_inverse=True)[1].ravel()[
+            1:
+        ]
+
     @property
     def group_count(self) -> int:
         return 1 if self.groups is None else int(self.groups.max()) + 1

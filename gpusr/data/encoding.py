@@ -71,6 +71,15 @@ class Encoding:
     def effect_features(self) -> list[int]:
         return [index for index, feature in enumerate(self.features) if feature.code == EFFECTS]
 
+    @cached_property
+    def gap_features(self) -> list[int]:
+        return [index for index, feature in enumerate(self.features) if feature.code == GAP]
+
+    def gaps_of(self, used: Iterable[int]) -> list[int]:
+        """Return the features that mark the gaps in the columns behind these features."""
+        columns = {self.features[index].column for index in used}
+        return [index for index in self.gap_features if self.features[index].column in columns]
+
     @property
     def group_labels(self) -> tuple[str, ...]:
         return () if self.groups is None else self.labels[self.groups]

@@ -60,8 +60,9 @@ def _given(
     record: Record, X: Floats, groups: Codes | None, level: float, of_curve: bool
 ) -> tuple[Floats, Floats]:
     assert record.estimates
-    further = record.errors_of_effects(X, groups)
-    return record.estimates.interval(record.template, X, groups, level, of_curve, further)
+    has_gap = X[:, record.encoding.gaps_of(record.used_columns)].any(axis=1)
+    details = record.errors_of_effects(X, groups), has_gap
+    return record.estimates.interval(record.template, X, groups, level, of_curve, *details)
 
 
 def _over_forms(

@@ -32,6 +32,7 @@ class StoredScatter(_Part):
     degrees_of_freedom: Annotated[float, Field(ge=1)] | None
     counts: bool = False
     levels: list[Annotated[float, Field(gt=0)]] | None = None
+    gap_level: Annotated[FiniteFloat, Field(ge=1)] = 1.0
 
 
 class StoredUnits(_Part):

@@ -82,6 +82,8 @@ class Estimates:
     """Whether an observation's standard deviation is the scatter's times the root of its mean."""
     levels: Floats | None = None
     """Each group's standard deviation over the scatter's, if the groups differ."""
+    gap_level: float = 1.0
+    """The same for the rows in which the formula reads a fill value."""
 
     @classmethod
     def without_errors(
@@ -123,11 +125,12 @@ class Estimates:
         level: float,
         of_curve: bool,
         further: Floats | float = 0.0,
+        has_gap: Any = False,
     ) -> tuple[Floats, Floats]:
         """Return lower and upper bounds on the curve, or on a new observation, at each row.
 
         The delta method takes the curve to be linear in the constants, within their errors. The
-        curve also has the `further` standard errors.
+        curve also has the `further` standard errors, and `has_gap` marks the rows with fill values.
         """
         deviation, floor, degrees = self.scatter
         centres, errors = np.empty((2, len(X)))
@@ -141,6 +144,7 @@ class Estimates:
             if self.is_of_counts:
                 return _count_interval(centres, errors, quantile, 0 if of_curve else deviation)
             noise = deviation * (1 if self.levels is None else self.levels[groups])
+            noise = noise * np.where(has_gap, self.gap_level, 1)
             if of_curve or floor == math.inf:
                 reach = quantile * np.hypot(
                     errors, 0 if of_curve and deviation < math.inf else noise

@@ -61,7 +61,7 @@ def rows_for(record: Record, X: Any, who: str) -> tuple[Floats, Codes | None]:
             f"X has {len(columns)} features, but {who} is expecting {len(inputs)} features as input"
         )
     if record.labelled:
-        optional = record.columns_of_alternatives
+        optional = record.columns_for_intervals
         return encoded_rows(record.labelled, columns, record.used_columns, optional)
     return columns.T, None
 

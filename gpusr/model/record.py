@@ -131,10 +131,10 @@ class Record:
         return [index for index in variables_in(self.nodes) if index < len(self.variables)]
 
     @property
-    def columns_of_alternatives(self) -> list[int]:
-        """The further features that the alternatives use."""
-        used = {column for form in self.alternatives for column in form.used_columns}
-        return sorted(used - {*self.used_columns})
+    def columns_for_intervals(self) -> list[int]:
+        """The further features that intervals use: those of the alternatives, and marks of gaps."""
+        used = {column for form in (self, *self.alternatives) for column in form.used_columns}
+        return sorted({*used, *self.encoding.gaps_of(used)} - {*self.used_columns})
 
     @property
     def form(self) -> Hashable:

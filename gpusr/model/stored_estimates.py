@@ -35,6 +35,7 @@ def to_fields(estimates: Estimates) -> dict[str, Any]:
     scatter = {key: _or_null(value) for key, value in estimates.scatter._asdict().items()}
     scatter |= {"counts": True} if estimates.is_of_counts else {}
     scatter |= {} if estimates.levels is None else {"levels": estimates.levels.tolist()}
+    scatter |= {} if estimates.gap_level == 1 else {"gap_level": estimates.gap_level}
     return {
         "parameters": [parameter_fields(index) for index in range(len(estimates.names))],
         **({"scatter": scatter} if estimates.has_errors else {}),
@@ -108,6 +109,5 @@ def estimates_in(document: "Document", program: Program, columns: int) -> Estima
     if scatter.levels is not None and len(scatter.levels) != groups:
         raise ValueError("the levels of the noise do not match the groups")
     levels = None if scatter.levels is None else np.array(scatter.levels)
-    return Estimates(
-        *known, Scatter(*(math.inf if x is None else x for x in given)), scatter.counts, levels
-    )
+    noise = Scatter(*(math.inf if x is None else x for x in given))
+    return Estimates(*known, noise, scatter.counts, levels, scatter.gap_level)

@@ -24,6 +24,7 @@ from gpusr.refine.surrogates import Surrogates, with_tolerance
 from gpusr.search.budget import Budget
 from gpusr.search.islands.layout import child_bytes
 from gpusr.search.snapshot import State
+from gpusr.search.starts import starts_of_effects
 from gpusr.search.task import Task
 from gpusr.spec.search_spec import SearchSpec
 
@@ -47,8 +48,11 @@ class Coordinator:
         self._backend, self._spec = backend, spec
         rows = spec.loss.family.distinct_rows(data.weighted_rows())
         rows = with_tolerance(rows, spec.tolerance) if spec.tolerance else rows
-        self._reviser = Reviser(rows, spec) if Reviser.is_needed_for(rows) else None
-        structure = self._structure_for(rows := self._reviser.rows if self._reviser else rows)
+        self._reviser, measured = None, rows
+        if Reviser.is_needed_for(rows):
+            self._reviser = Reviser(rows, spec, starts_of_effects(rows, spec))
+            rows, measured = self._reviser.rows, self._reviser.measured
+        structure = self._structure_for(measured)
         if structure.arities:
             structure.variables.check(data, spec.tuning.dtype)
         tasks = len(structure.tasks(rows))

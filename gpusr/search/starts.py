@@ -1,12 +1,14 @@
 """Fit the user's template from many starts. A generation is one launch of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend
+from gpusr.backends.cpu import CpuBackend
 from gpusr.data.dataset import Dataset
 from gpusr.data.sampling import representative, uniform
 from gpusr.data.statistics import relative_factors
@@ -24,6 +26,7 @@ from gpusr.search.islands.worker import Report
 from gpusr.search.snapshot import State
 from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.likelihoods.noise import relative_floors
+from gpusr.spec.search_spec import SearchSpec
 
 _SAMPLE_ROWS = 512
 _ITERATIONS, _LINEAR_ITERATIONS, _TOLERANCE = 40, 2, 1e-9
@@ -151,3 +154,21 @@ class StartWorker:
         pairs = zip(state["parents"], self._parents, strict=True)
         self._parents = [np.vstack([empty, stored]) for stored, empty in pairs]
         self._agreeing, self._waited = state["progress"]
+
+
+def starts_of_effects(rows: Dataset, spec: SearchSpec) -> dict[str, float]:
+    """Fit one value for all labels of each column whose effects a template without holes names."""
+    if not (rows.encoding and spec.form.template and spec.form.is_fixed):
+        return {}
+    if not (named := spec.form.template.columns_among([*rows.encoding.effects])):
+        return {}
+    # Once no column has its name, each is a parameter.
+    names = tuple(f"{name}=" if name in named else name for name in rows.variables)
+    structure = TemplateStructure(rows := replace(rows, names=names, groups=None), spec)
+    backend, rng = CpuBackend(spec.tuning.threads), np.random.default_rng(spec.tuning.seed)
+    worker = StartWorker(backend, structure, rows, rng)
+    for _ in range(_PATIENCE // 4):
+        worker.advance(_SAMPLE_ROWS, False)
+    found = (structure.from_search(proposal.formula) for proposal in worker.last_proposals()[:1])
+    best = next(filter(None, found), None)
+    return {name: float(best.named[name]) if best else 1.0 for name in named}

@@ -37,7 +37,7 @@ class Predictor:
         self._encoding = record.encoding
         check_units(record, source, self._columns)
         inputs, labelled = self._encoding.inputs, self._encoding.labels
-        self._further = record.columns_of_alternatives if interval else []
+        self._further = record.columns_for_intervals if interval else []
         wanted = {self._encoding.features[i].column for i in self._further} - {*self._columns}
         names = source.names if source.has_header or record.unnamed_width else []
         self._optional = {i: source.find(inputs[i]) for i in wanted if inputs[i] in names}

@@ -1,16 +1,18 @@
-"""This module widens standard errors for the effects and the true features that were fitted too.
+"""This module widens standard errors for effects, true features, limits and gaps.
 
-Both work with the weighted derivatives by the sources of error, which are the columns of the
+Most work with the weighted derivatives by the sources of error, which are the columns of the
 covariance's factor F. Those derivatives are orthonormal, so a loss of information is a matrix D
 between 0 and the identity.
 """
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import root_mean_square
 from gpusr.expression.formula import Formula
 from gpusr.expression.program import variables_in
 from gpusr.expression.reference import Floats
@@ -18,6 +20,7 @@ from gpusr.model.estimates import Estimates
 from gpusr.refine.fitting.linearisation import triangle
 from gpusr.refine.latent.true_features import STEP, directions, noisy_features
 from gpusr.spec.likelihoods.base import Scatter
+from gpusr.spec.likelihoods.noise import transformed
 
 # At least this share of the information is taken to be left.
 _LEAST_SHARE = 1e-6
@@ -55,6 +58,39 @@ def _roots(estimates: Estimates, formula: Formula, rows: Dataset, weights: Float
     return np.asarray(np.sqrt(weights / _products(table, table, formula, rows).max()))[:, None]
 
 
+def beside_the_noise(
+    estimates: Estimates, formula: Formula, rows: Dataset, couplings: Floats
+) -> Estimates:
+    """Allow for an error in the scale of the noise, which moves parameters that rest on limits."""
+    if not formula.template.parameters:
+        return estimates
+    roots = _roots(estimates, formula, rows, rows.fitting_weights())
+    table = _by_source(estimates, formula, rows, rows.X) * roots
+    sums = _products(table, np.broadcast_to(couplings[:, None], table.shape), formula, rows)
+    lost = np.square(sums) if formula.varies.any() else sums * sums.transpose(0, 2, 1)
+    return replace(estimates, factors=_widened(estimates, lost, -0.5))
+
+
+def _explained(table: Floats, label_codes: Any, slopes: Floats) -> Floats:
+    """Return D for an orthonormal table and these effects, but for what they wholly explain."""
+    from scipy.sparse import csr_array
+
+    rows, identity = np.arange(len(table)), np.eye(table.shape[1])
+    units = [
+        csr_array(
+            (np.nan_to_num(along / np.sqrt(np.bincount(codes, along**2))[codes]), (codes, rows))
+        )
+        for codes, along in zip(label_codes.T, slopes.T, strict=True)
+    ]
+    spectra = (np.linalg.eigh((sums := unit @ table).T @ sums) for unit in units)
+    given = np.hstack([axes[:, shares > 1 - _LEAST_SHARE] for shares, axes in spectra])
+    others = identity - given @ np.linalg.pinv(given, _LEAST_SHARE)
+    rest = table @ others
+    for unit in units:
+        rest -= unit.T @ (unit @ rest)
+    return np.asarray(others - rest.T @ rest)
+
+
 def beside_effects(
     estimates: Estimates, formula: Formula, rows: Dataset, weights: Floats
 ) -> Estimates:
@@ -71,21 +107,40 @@ def beside_effects(
     inflation = math.sqrt(1 + freedom / left) if is_fitted else 1.0
     factors = estimates.factors
     if places and formula.template.parameters:
-        roots = _roots(estimates, formula, rows, weights)
-        table = _by_source(estimates, formula, rows, rows.X) * roots
         features = [encoding.effect_features[place] for place in places]
-        slopes, explained = formula.slopes(rows.X, rows.groups, features)[1] * roots, 0 * table
-        for codes, along in zip(rows.label_codes[:, places].T, slopes.T, strict=True):
-            sizes = np.bincount(codes, along * along)
-            for source, part in zip((table - explained).T, explained.T, strict=True):
-                part += along * np.nan_to_num(np.bincount(codes, along * source) / sizes)[codes]
-        rest = table - explained
-        kept, whole = _products(rest, rest, formula, rows), _products(table, table, formula, rows)
-        factors = _widened(estimates, whole - kept, -0.5)
+        roots = np.sqrt(weights)[:, None]
+        table = np.linalg.qr(_by_source(estimates, formula, rows, rows.X) * roots)
+        slopes = formula.slopes(rows.X, rows.groups, features)[1] * roots
+        lost = _explained(
+            table.Q * np.sign(table.R.diagonal()), rows.label_codes[:, places], slopes
+        )
+        lost = np.diag(lost.diagonal()) if formula.varies.any() else lost
+        factors = _widened(estimates, lost[None], -0.5)
     deviation, floor, degrees = estimates.scatter
     degrees = min(degrees, round(left)) if is_fitted else degrees
     scatter = Scatter(deviation * inflation, floor, degrees)
     return replace(estimates, factors=factors * inflation, scatter=scatter)
+
+
+def beside_gaps(estimates: Estimates, formula: Formula, rows: Dataset) -> Estimates:
+    """Give the rows in which the formula reads a fill value a noise apart from the others'."""
+    assert rows.encoding
+    used = (index for index in variables_in(formula.program) if index < rows.X.shape[1])
+    has_gap = rows.X[:, rows.encoding.gaps_of(used)].any(axis=1)
+    if not 0 < has_gap.sum() < len(rows) - formula.fitted_numbers:
+        return estimates
+    deviation, floor, _ = scatter = estimates.scatter
+    errors = transformed(rows.y, floor) - transformed(formula.outputs(rows.X, rows.groups), floor)
+    filled, whole = (
+        root_mean_square(errors[marks], rows.weights[marks] / rows.weights[marks].sum())
+        for marks in (has_gap, ~has_gap)
+    )
+    if rows.sigma is None:
+        count = len(rows) - int(has_gap.sum())
+        deviation = whole * math.sqrt(count / (count - formula.fitted_numbers))
+    deviation = max(deviation, _LEAST_SHARE**2 * filled)
+    level = max(filled / deviation, 1.0) if deviation else 1.0
+    return replace(estimates, scatter=scatter._replace(deviation=deviation), gap_level=level)
 
 
 def beside_true_features(estimates: Estimates, formula: Formula, rows: Dataset) -> Estimates:

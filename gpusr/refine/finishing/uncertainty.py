@@ -11,7 +11,12 @@ from gpusr.data.statistics import root_mean_square
 from gpusr.expression.formula import Formula
 from gpusr.expression.reference import Floats
 from gpusr.model.estimates import Estimates, lengths, parameter_names
-from gpusr.refine.finishing.latent_errors import beside_effects, beside_true_features
+from gpusr.refine.finishing.latent_errors import (
+    beside_effects,
+    beside_gaps,
+    beside_the_noise,
+    beside_true_features,
+)
 from gpusr.refine.fitting.linearisation import Grouping, Linearisation, triangle
 from gpusr.spec.likelihoods.base import Likelihood, Scatter
 from gpusr.spec.likelihoods.gaussian import Gaussian
@@ -50,7 +55,7 @@ def undetermined(formula: Formula, rows: Dataset) -> Estimates:
 def _group_levels(likelihood: Likelihood) -> Floats | None:
     """Return the level of each group's noise, with an RMS of 1 over the rows."""
     rows, by_row = likelihood.all_rows, likelihood.noise.levels
-    if by_row is None:
+    if by_row is None or rows.gap_patterns is not None:
         return None
     levels = np.ones(rows.group_count)
     levels[rows.groups] = by_row / root_mean_square(by_row, rows.weights / rows.weights.sum())
@@ -102,7 +107,8 @@ def _of_least_squares(
     are_determined = lengths(factors) <= _SAME_ERROR * lengths(stiffer)
     if data.sigma is not None:
         scatter = scatter_like_sigma(data.sigma, outputs)
-        factors = factors * np.divide(root_mean_square(data.sigma, shares), math.sqrt(count))
+        informative = count * likelihood.noise.factors[likelihood.kept].mean()
+        factors = factors * np.divide(root_mean_square(data.sigma, shares), math.sqrt(informative))
     else:
         scatter = residual_scatter(likelihood, data, outputs, rank)
         kinds: list[tuple[float, Floats]] = []
@@ -145,6 +151,8 @@ def _on_rows(formula: Formula, likelihood: Likelihood, rows: Any) -> Estimates:
     squares = Gaussian(replace(table, sigma=errors.deviations))
     count = likelihood.all_rows.observations
     estimates = _of_least_squares(formula, squares, slice(None), count or len(likelihood.data))
+    if errors.couplings is not None:
+        estimates = beside_the_noise(estimates, formula, squares.data, errors.couplings)
     return replace(estimates, scatter=errors.scatter, is_of_counts=errors.is_of_counts)
 
 
@@ -189,6 +197,8 @@ def _beside_latent_values(
         return estimates
     if rows.feature_sigma is not None and rows.sigma is not None:
         estimates = beside_true_features(estimates, formula, rows)
+    if rows.gap_patterns is not None and likelihood.noise.levels is not None:
+        estimates = beside_gaps(estimates, formula, rows)
     if rows.label_codes is not None:
         weights = likelihood.weights
         if likelihood.settings.link is Link.LOG:

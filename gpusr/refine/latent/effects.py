@@ -5,6 +5,7 @@ so a label with few rows is drawn towards the mean, and a column that tells noth
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,10 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.encoding import Effects
 from gpusr.data.labelled_tables import with_effects
 from gpusr.data.statistics import root_mean_square
-from gpusr.expression.fitted import is_per_group
 from gpusr.expression.formula import Formula
-from gpusr.expression.program import Node, Program, constant, constants_in, variables_in
-from gpusr.expression.reference import Floats, evaluate
-from gpusr.expression.traversal import subtree
+from gpusr.expression.program import Node, constant, variables_in
+from gpusr.expression.reference import Floats
+from gpusr.refine.latent.absorbing import hides_more_effects
 from gpusr.spec.likelihoods.base import Likelihood
 
 # These are the variances to try, as multiples of that of the labels' own estimates.
@@ -26,6 +26,7 @@ _VARIANCES = np.geomspace(1e-4, 4, 48)
 _VARYING_COST = 2.0
 # A parameter belongs to the effects if no more than this share of its derivative is not theirs.
 _OWN_SHARE = 1e-3
+_HALVINGS = 12
 
 
 class _Column(NamedTuple):
@@ -123,24 +124,22 @@ def _stepped(
     return with_effects(rows, effects)
 
 
-def with_first_effects(likelihood: Likelihood, is_searched: bool) -> Dataset:
-    """Return the rows with the effects of a linear model, which a template gets around its mean."""
+def with_first_effects(likelihood: Likelihood, starts: Mapping[str, float]) -> Dataset:
+    """Return the rows with the effects of a linear model, unless all labels have these starts."""
     rows, mean = likelihood.all_rows, likelihood.mean
     assert rows.encoding
     features, labels = rows.encoding.effect_features, rows.encoding.labels
-    zeros = {n: Effects((0.0,) * len(labels[n]), ()) for n in rows.encoding.effects}
-    rows, others = with_effects(rows, zeros), np.delete(rows.X, features, axis=1)
+    values = {name: (starts.get(name, 0.0),) * len(labels[name]) for name in rows.encoding.effects}
+    rows = with_effects(
+        rows, {name: Effects(each, (0.0,) * len(each)) for name, each in values.items()}
+    )
+    if starts:
+        return rows
+    others = np.delete(rows.X, features, axis=1)
     others = others[:, np.ptp(others, axis=0) > 0][:, : len(rows) // 4]
     others = (others - others.mean(axis=0)) / np.ptp(others, axis=0)
-    likelihood, ones = likelihood.settings.on(rows), np.ones((len(rows), len(features)))
-    rows = _stepped(likelihood, np.full(len(rows), mean), ones, others, is_searched)
-    assert rows.encoding
-    offset = 0.0 if is_searched else mean
-    moved = {
-        name: effects._replace(values=tuple(value + offset for value in effects.values))
-        for name, effects in rows.encoding.effects.items()
-    }
-    return with_effects(rows, moved)
+    slopes = np.ones((len(rows), len(features)))
+    return _stepped(likelihood.settings.on(rows), np.full(len(rows), mean), slopes, others, True)
 
 
 def with_better_effects(
@@ -156,51 +155,22 @@ def with_better_effects(
         formula = Formula.of(program, formula.template.columns, [program])
     outputs, slopes = formula.slopes(rows.X, rows.groups, features)
     J = formula.template.jacobian(rows.X, formula.of_rows(rows.groups))[1]
-    return _stepped(likelihood, outputs, slopes, J, is_searched), formula
-
-
-def _parts(program: Program, feature: int) -> list[slice]:
-    """Return the places of the largest subtrees that depend on this feature alone."""
-    parts, end = [], len(program)
-    while end:
-        size = len(part := subtree(program, end - 1))
-        is_own = variables_in(part) == [feature]
-        parts += [slice(end - size, end)] if is_own else []
-        end -= size if is_own else 1
-    return parts
-
-
-def _is_linear(part: Program) -> bool:
-    names = [name for name, _ in part if name not in ("constant", "add", "sub", "mul", "neg")]
-    return names == ["variable"]
-
-
-def with_constants_absorbed(rows: Dataset, formula: Formula) -> tuple[Dataset, Formula]:
-    """Let the effects stand for the part of a formula that depends on them alone, if only one."""
-    assert rows.encoding
-    effects, program = dict(rows.encoding.effects), formula.marked
-    for name, feature in zip(rows.encoding.effects, rows.encoding.effect_features, strict=True):
-        places = _parts(program, feature)
-        if len(places) != 1 or any(map(is_per_group, constants_in(part := program[places[0]]))):
-            continue
-        X = np.zeros((len(effects[name].values), feature + 1))
-        X[:, feature] = effects[name].values
-        if np.isfinite(values := evaluate(part, X)).all():
-            effects[name] = effects[name]._replace(values=(*values.tolist(),))
-            before, after = program[: places[0].start], program[places[0].stop :]
-            program = (*before, Node("variable", feature), *after)
-    return with_effects(rows, effects), Formula.of(program, formula.template.columns, [program])
-
-
-def _hides_more_effects(program: Program, feature: int) -> bool:
-    """Return whether the program has several functions of a feature, which are not all linear.
-
-    Each could give the labels any values, so together they would be more than was paid for.
-    """
-    if program.count(Node("variable", feature)) < 2:
-        return False
-    parts = [program[places] for places in _parts(program, feature)]
-    return len(parts) > 1 and not all(map(_is_linear, parts))
+    stepped = _stepped(likelihood, outputs, slopes, J, is_searched)
+    # The step is shortened until the formula follows its tangent more than not.
+    for _ in range(_HALVINGS):
+        moves = ((stepped.X - rows.X)[:, features] * slopes).sum(axis=1)
+        bends = formula.outputs(stepped.X, rows.groups) - outputs - moves
+        sizes = [root_mean_square(v[likelihood.kept], likelihood.shares) for v in (bends, moves)]
+        if sizes[0] <= sizes[1] / 2 + likelihood.exact_loss:
+            return stepped, formula
+        assert stepped.encoding
+        pairs = zip(stepped.encoding.effects.items(), rows.encoding.effects.values(), strict=True)
+        halfway = {
+            name: new._replace(values=(*np.mean([new.values, old.values], axis=0).tolist(),))
+            for (name, new), old in pairs
+        }
+        stepped = with_effects(rows, halfway)
+    return rows, formula
 
 
 def effects_cost(likelihood: Likelihood, rows: Dataset, formula: Formula, loss: float) -> float:
@@ -214,7 +184,7 @@ def effects_cost(likelihood: Likelihood, rows: Dataset, formula: Formula, loss: 
     counts = {f: len(e.values) - 1 for f, e in features if f in variables_in(formula.program)}
     total = max(len(rows), likelihood.effective_rows)
     free = total - sum(counts.values())
-    if free < 2 or any(_hides_more_effects(formula.program, feature) for feature in counts):
+    if free < 2 or any(hides_more_effects(formula.program, feature) for feature in counts):
         return math.inf
     taken = slice(None, None, len(likelihood.data) // 512 + 1)
     sample, shares = (

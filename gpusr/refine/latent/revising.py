@@ -1,7 +1,7 @@
 """A `Reviser` refits a table's latent values for a formula: effects, and true features."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,9 +12,10 @@ from gpusr.data.encoding import Effects
 from gpusr.data.labelled_tables import with_effects
 from gpusr.expression.formula import Formula
 from gpusr.refine.fitting.solver import CLOSELY, Solver
+from gpusr.refine.latent.absorbing import with_constants_absorbed
+from gpusr.refine.latent.calibration import calibrated
 from gpusr.refine.latent.effects import (
     with_better_effects,
-    with_constants_absorbed,
     with_first_effects,
 )
 from gpusr.refine.latent.true_features import with_true_features
@@ -43,25 +44,24 @@ def _direction(likelihood: Likelihood, formula: Formula) -> np.ndarray:
 
 
 class Reviser:
-    def __init__(self, rows: Dataset, spec: SearchSpec) -> None:
-        self._spec, self._has_effects = spec, rows.label_codes is not None
+    def __init__(self, rows: Dataset, spec: SearchSpec, starts: Mapping[str, float]) -> None:
+        """Take the `starts` of the effects that a template names. Others get a linear model's."""
+        self._spec, self._has_effects, self._measured = spec, rows.label_codes is not None, rows
+        rows = rows if rows.feature_sigma is None else calibrated(rows)
         if self._has_effects:
-            rows = with_first_effects(spec.loss.on(rows), spec.form.template is None)
-        self._measured = self.rows = rows
+            rows = with_first_effects(spec.loss.on(rows), starts)
+        self.rows = rows
         """The rows that the search fits."""
 
     @staticmethod
     def is_needed_for(rows: Dataset) -> bool:
         return rows.label_codes is not None or rows.feature_sigma is not None
 
-    def _as_measured(self, rows: Dataset) -> Dataset:
-        effects = rows.encoding and rows.encoding.effects
-        return with_effects(self._measured, effects) if effects else self._measured
-
     @property
     def measured(self) -> Dataset:
         """The rows with the features and the targets that were given, and the present effects."""
-        return self._as_measured(self.rows)
+        effects = self.rows.encoding and self.rows.encoding.effects
+        return with_effects(self._measured, effects) if effects else self._measured
 
     def _likelihood(self, rows: Dataset, formula: Formula, floor: float) -> Likelihood:
         first = self._spec.loss.on(rows)
@@ -71,14 +71,15 @@ class Reviser:
         return first.under(first.noise_of(formula.outputs(rows.X, rows.groups), 1.0, floor))
 
     def _round(self, likelihood: Likelihood, formula: Formula) -> tuple[Dataset, Formula]:
-        rows = likelihood.all_rows
+        rows, loss, is_searched = likelihood.all_rows, self._spec.loss, not self._spec.form.template
+        if self._has_effects and is_searched:
+            rows, formula = with_constants_absorbed(rows, formula)
+            likelihood = loss.on(rows).under(likelihood.noise)
         if self._has_effects:
-            if not self._spec.form.template:
-                rows, formula = with_constants_absorbed(rows, formula)
-                likelihood = self._spec.loss.on(rows).under(likelihood.noise)
-            rows, formula = with_better_effects(likelihood, formula, not self._spec.form.template)
+            rows, formula = with_better_effects(likelihood, formula, is_searched)
         if rows.feature_sigma is not None:
-            rows = with_true_features(self._as_measured(rows), likelihood, formula)
+            likelihood = loss.on(rows).under(likelihood.noise)
+            rows = with_true_features(self._measured, likelihood, formula)
         return rows, formula
 
     @np.errstate(all="ignore")

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.statistics import root_mean_square
-from gpusr.expression.formula import Formula
+from gpusr.expression.formula import Formula, Mask
 from gpusr.expression.program import variables_in
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Likelihood
@@ -24,7 +24,7 @@ from gpusr.spec.likelihoods.scatter import noise_sizes
 STEP = 1e-3
 """The step of a finite difference, in standard errors of the features."""
 
-_TURNS, _STEPS, _HALVINGS = 3, 4, 5
+_TURNS, _STEPS, _HALVINGS = 2, 3, 5
 # The target's noise is sought within these octaves of the residuals' size.
 _OCTAVES = (-12, 2)
 
@@ -44,19 +44,19 @@ def directions(sigma: Floats, slopes: Floats, totals: Floats) -> list[tuple[int,
 class _Projection:
     """A `_Projection` moves measured rows onto a formula's curve."""
 
-    def __init__(self, measured: Dataset, formula: Formula) -> None:
+    def __init__(self, measured: Dataset, formula: Formula, starts: Floats) -> None:
         assert measured.feature_sigma is not None
-        self._rows, self._formula = measured, formula
+        self._rows, self._formula, self._table = measured, formula, starts
         self._columns = noisy_features(measured, formula)
         self._sigma, self._X = (
             measured.feature_sigma[:, self._columns],
             measured.X[:, self._columns],
         )
         self._spans = measured.spans()[self._columns].T
-        self._move_to(self._X)
+        self._move_to(starts[:, self._columns])
 
     def table(self, points: Floats) -> Floats:
-        X = self._rows.X.copy()
+        X = self._table.copy()
         X[:, self._columns] = points
         return X
 
@@ -75,15 +75,15 @@ class _Projection:
         misses = (self._rows.y - self._outputs(points)) / own
         return np.asarray(misses * misses + (shifts * shifts).sum(axis=1))
 
-    def step(self, own: Floats) -> None:
-        """Take a Gauss-Newton step, for targets whose own standard errors are given."""
+    def step(self, own: Floats, stays: Mask) -> None:
+        """Take a Gauss-Newton step, for targets with these errors, in each row but those marked."""
         totals = np.hypot(own, self.spreads)
         along = directions(self._sigma, self._slopes, totals)[-1][1]
         goals = (self._X + along * (self.residuals / totals)[:, None]).clip(*self._spans)
         best, least = self.points, self._distances(self.points, own)
         for halvings in range(_HALVINGS):
             trial = self.points + (goals - self.points) / 2**halvings
-            is_better = (distances := self._distances(trial, own)) < least
+            is_better = ((distances := self._distances(trial, own)) < least) & ~stays
             best, least = np.where(is_better[:, None], trial, best), np.fmin(distances, least)
         self._move_to(best)
 
@@ -123,16 +123,18 @@ def _own_errors(fit: _Projection, likelihood: Likelihood, fitted_numbers: int) -
 def with_true_features(measured: Dataset, likelihood: Likelihood, formula: Formula) -> Dataset:
     """Return the rows on which least squares stands for orthogonal regression near this formula.
 
-    The `likelihood` tells which of the rows are outliers.
+    The rows start where the `likelihood` has them. Its outliers stay, since they have no point.
     """
-    fit, given = _Projection(measured, formula), measured.sigma
+    fit, given = _Projection(measured, formula, likelihood.all_rows.X), measured.sigma
     for _ in range(_TURNS):
         own = _own_errors(fit, likelihood, formula.fitted_numbers) if given is None else given
         for _ in range(_STEPS):
-            fit.step(own)
+            fit.step(own, likelihood.noise.outliers)
     totals = np.hypot(own, fit.spreads)
     y = fit.outputs + fit.residuals + fit.correction(totals)
     if not np.isfinite(y + totals).all():
         return likelihood.all_rows
     fitted = own if measured.sigma is None else None
-    return replace(measured, X=fit.table(fit.points), y=y, sigma=totals, fitted_sigma=fitted)
+    return replace(
+        likelihood.all_rows, X=fit.table(fit.points), y=y, sigma=totals, fitted_sigma=fitted
+    )

@@ -156,6 +156,8 @@ class RowErrors(NamedTuple):
     """The standard deviation of each row's working target."""
     scatter: Scatter
     is_of_counts: bool = False
+    couplings: Floats | None = None
+    """The correlation of each row's score for its output with all rows' for the noise's scale."""
 
 
 class Likelihood(ABC):

@@ -180,10 +180,14 @@ class Censored(QuasiLikelihood):
         freedom = max(values - fitted_numbers, 1)
         margins = -self._flags[rows] * self._errors(outputs, rows) / self._deviation
         shares = np.where(self._are_values[rows], 1, _information(margins)) * is_kept[rows]
+        roots = np.sqrt(shares.clip(1e-30))
         if sigma is not None:
-            deviations, scatter = sigma[rows], scatter_like_sigma(sigma[rows], outputs)
-        else:
-            deviation = self._deviation * math.sqrt(values / freedom)
-            deviations = deviation * noise_sizes(outputs, self._floor)
-            scatter = Scatter(deviation, self._floor, freedom)
-        return RowErrors(deviations / np.sqrt(shares.clip(1e-30)), scatter)
+            return RowErrors(sigma[rows] / roots, scatter_like_sigma(sigma[rows], outputs))
+        # A value's margin is zero, and its information on the log of the deviation is 2.
+        slopes = (_mills_ratios(margins) - shares * margins) * is_kept[rows]
+        information = 2 * np.sum(self._are_values[rows] * is_kept[rows]) - slopes @ margins
+        couplings = self._flags[rows] * slopes / roots / np.sqrt(information)
+        deviation = self._deviation * math.sqrt(values / freedom)
+        deviations = deviation * noise_sizes(outputs, self._floor) / roots
+        scatter = Scatter(deviation, self._floor, freedom)
+        return RowErrors(deviations, scatter, couplings=np.nan_to_num(couplings))

@@ -100,7 +100,11 @@ class NoiseEstimator:
         self._errors = _transformed_errors if floor is None else deviance_residuals
         counts = np.ones(len(rows)) if rows.counts is None else rows.counts
         self._counts = counts / counts.mean()
-        self._has_levels = loss.may_have_outliers and rows.sigma is None and rows.group_count > 1
+        # A fill value adds an error of its own, so rows with like gaps share a level, as groups do.
+        self._strata = rows.groups if rows.gap_patterns is None else rows.gap_patterns
+        self._has_levels = loss.may_have_outliers and (
+            rows.gap_patterns is not None or (rows.sigma is None and rows.group_count > 1)
+        )
         self._outliers = OutlierModel(loss, rows, self._counts)
         costs = floor_costs(loss, rows.y) if floor is None else {floor: 0.0}
         # Weights may tell of each row's noise, as error bars do, or only of how much it matters.
@@ -132,7 +136,7 @@ class NoiseEstimator:
         self, predictions: Floats, evidence: float = 1.0, own: int | None = None
     ) -> Noise | None:
         """Return the noise, or None if a prediction is not finite."""
-        y = self._rows.y
+        y, own = self._rows.y, own if self._rows.gap_patterns is None else 0
         with np.errstate(all="ignore"):
             signed = np.array([self._errors(y, predictions, floor) for floor in self._floors])
             if not np.isfinite(signed).all():
@@ -178,16 +182,16 @@ class NoiseEstimator:
         self, errors: Floats, outliers: Any, own: int | None
     ) -> tuple[Floats | None, float]:
         """Return the level of the noise in each row's group, with the log odds that they differ."""
-        rows = self._rows
-        if rows.groups is None or own is None or not self._has_levels:
+        if self._strata is None or own is None or not self._has_levels:
             return None, 0.0
-        groups, errors = np.delete(rows.groups, outliers), np.delete(errors, outliers)
-        freedoms = (np.bincount(groups, minlength=rows.group_count) - own).clip(0)
-        squares = np.bincount(groups, errors * errors, rows.group_count) * (freedoms > 0)
+        strata, errors = np.delete(self._strata, outliers), np.delete(errors, outliers)
+        count = int(self._strata.max()) + 1
+        freedoms = (np.bincount(strata, minlength=count) - own).clip(0)
+        squares = np.bincount(strata, errors * errors, count) * (freedoms > 0)
         if np.count_nonzero(freedoms) < 2:
             return None, 0.0
         variances, log_odds = _group_variances(squares * freedoms.sum() / squares.sum(), freedoms)
-        return (np.sqrt(variances)[rows.groups], log_odds) if log_odds > 0 else (None, 0.0)
+        return (np.sqrt(variances)[self._strata], log_odds) if log_odds > 0 else (None, 0.0)
 
 
 def _group_variances(squares: Floats, freedoms: Any) -> tuple[Floats, float]:
