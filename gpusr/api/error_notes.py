@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import root_mean_square
 from gpusr.model.record import Record
 from gpusr.spec.likelihoods.base import Likelihood
 from gpusr.spec.likelihoods.scatter import noise_sizes
@@ -15,7 +16,7 @@ _SIGNIFICANT_Z, _NOTABLE_CHI2 = 4, 1.5
 _END_SHARE, _LEAST_END_ROWS = 0.05, 7
 # Two levels of scatter get a note if they differ by more than this factor.
 _NOTABLE_SCATTER = 3
-_SAMPLE_ROWS = 10_000
+_SAMPLE_ROWS, _NEGLIGIBLE_SHARE = 10_000, 0.01
 
 
 def short_number(value: float, digits: int = 2) -> str:
@@ -61,6 +62,16 @@ def wide_errors_note(record: Record, likelihood: Likelihood) -> str:
     if np.ptp(logs) <= math.log(_NOTABLE_SCATTER):
         return ""
     return "the standard errors allow for both even and relative noise: give loss if you know which"
+
+
+def beside_features_note(rows: Dataset) -> str:
+    """Give the noise that was fitted to the targets, beside the known errors of the features."""
+    assert rows.fitted_sigma is not None and rows.sigma is not None
+    shares = rows.weights / rows.weights.sum()
+    own, total = (root_mean_square(sigma, shares) for sigma in (rows.fitted_sigma, rows.sigma))
+    if own < _NEGLIGIBLE_SHARE * total:
+        return "the errors in the features account for all of the scatter"
+    return f"noise about {short_number(own)}, besides the errors in the features"
 
 
 def limits_note(rows: Dataset) -> str:

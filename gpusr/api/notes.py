@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gpusr.api.error_notes import (
+    beside_features_note,
     limits_note,
     short_number,
     small_errors_note,
@@ -178,8 +179,7 @@ class Notes:
         if record.loss <= likelihood.exact_loss:
             return "no noise" if len(self.outliers) else ""
         if rows.fitted_sigma is not None:
-            level = root_mean_square(rows.fitted_sigma, rows.weights / rows.weights.sum())
-            return f"noise about {short_number(level)}, besides the errors in the features"
+            return beside_features_note(rows)
         outputs = record.outputs(rows.X, rows.groups)
         residuals = transformed(rows.y, floor) - transformed(outputs, floor)
         weights = likelihood.weights if floor == math.inf else rows.weights

@@ -61,6 +61,7 @@ class Points:
     observed: Floats
     predicted: Floats
     style: dict[str, Any]
+    censored: Floats
 
     @classmethod
     def of(cls, parts: dict[str, Dataset], model: Model) -> "Points":
@@ -79,7 +80,15 @@ class Points:
             faces = np.where(np.equal(labels, "training"), colours, "white")
             style = {"facecolors": faces, "edgecolors": colours}
         style |= {"s": 14 if len(y) > _FEW_POINTS else 40, "alpha": 0.6}
-        return cls(X, groups, y, model._record.outputs(X, groups), style)
+        flags = [0 * data.y if data.censored is None else data.censored for data in drawn.values()]
+        return cls(X, groups, y, model._record.outputs(X, groups), style, np.concatenate(flags))
+
+    def mark_limits(self, axes: Any, x: Floats, y: Floats, markers: str = "v^") -> None:
+        """Put a triangle on each row that has only a limit, which points to where the value is."""
+        for flag, marker, label in zip((-1, 1), markers, ("upper", "lower"), strict=True):
+            if (marked := self.censored == flag).any():
+                style = {"facecolors": "white", "edgecolors": COLOURS[6], "s": 2 * self.style["s"]}
+                axes.scatter(x[marked], y[marked], marker=marker, label=f"{label} limit", **style)
 
 
 def mark_outliers(axes: Any, x: Floats, y: Floats) -> None:
@@ -145,6 +154,7 @@ def plot_curve(axes: Any, points: Points, model: Model, column: int) -> None:
     """
     x, record, rivals = points.X[:, column], model._record, _rivals(model, column)
     axes.scatter(x, points.observed, **points.style)
+    points.mark_limits(axes, x, points.observed)
     set_feature_scale(axes, x)
     set_scale(axes.set_yscale, points.observed)
     labels = record.encoding.group_labels
@@ -215,6 +225,7 @@ def plot_against_observed(axes: Any, points: Points, model: Model) -> None:
     band = _band_style("observation", "black", _BAND_OPACITIES["observation"])
     if _has_bands(model):
         axes.fill_betweenx(points.predicted[order], low[order], high[order], **band)
+    points.mark_limits(axes, points.observed, points.predicted, "<>")
     axes.set_title("Predicted against observed")
 
 
@@ -230,6 +241,10 @@ def residual_units(record: Record, points: Points, means: Floats) -> tuple[Any, 
 
 def plot_residuals(axes: Any, points: Points, across: Floats, record: Record) -> None:
     units, label = residual_units(record, points, points.predicted)
-    axes.scatter(across, (points.observed - points.predicted) / units, **points.style)
+    residuals = points.observed - points.predicted
+    # A limit that the formula keeps to is no miss.
+    residuals = np.where(points.censored * residuals < 0, 0, residuals) / units
+    axes.scatter(across, residuals, **points.style)
+    points.mark_limits(axes, across, residuals)
     axes.axhline(0, color="grey", linewidth=1)
     axes.set(ylabel=label, title="Residuals")

@@ -1,7 +1,7 @@
 """Draw one picture of a fit: the front, the formula against the data, and the residuals."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -104,10 +104,12 @@ class Picture:
             fit.set_ylabel(
                 _with_unit(record.target or "y", units and units.target), parse_math=False
             )
+            clock = record.encoding.clocks.get(name)
+            label = _with_unit(
+                name, str(clock) if clock else units and dict(units.features).get(name)
+            )
             for axes in (fit, residuals):
-                axes.set_xlabel(
-                    _with_unit(name, units and dict(units.features).get(name)), parse_math=False
-                )
+                axes.set_xlabel(label, parse_math=False)
         else:
             plot_against_observed(fit, points, self.chosen)
             plot_residuals(residuals, points, points.predicted, record)
@@ -132,19 +134,22 @@ class Picture:
 def kept_for_plots(rows: Dataset, outliers: Any, models: Sequence[Model]) -> dict[str, Any]:
     """Return plain arrays of the rows that a picture shows, in only the columns that it needs."""
     used = sorted({0, *(column for model in models for column in model._record.used_columns)})
-    kept = {}
+    used += sorted({*rows.encoding.gaps_of(used)} - {*used}) if rows.encoding else []
+    kept: dict[str, Any] = {}
     for label, part in parts_to_show({"training": rows}, outliers).items():
         part = uniform(part, MAX_POINTS, np.random.default_rng(0))
         kept[label] = used, part.X[:, used], part.y.copy(), part.weights.copy(), part.groups
+        kept[label] += () if part.censored is None else (part.censored,)
     return kept
 
 
 def parts_from(kept: dict[str, Any], model: Model) -> dict[str, Dataset]:
     """Invert `kept_for_plots`."""
     record, parts = model._record, {}
-    for label, (used, values, y, weights, groups) in kept.items():
+    for label, (used, values, y, weights, groups, *flags) in kept.items():
         X = np.zeros((len(y), len(record.variables)), order="F")
         X[:, used] = values
         classes = record.classes and record.classes.labels
         parts[label] = Dataset(X, y, weights, None, groups=groups, classes=classes)
+        parts[label] = replace(parts[label], censored=next(iter(flags), None))
     return parts

@@ -32,6 +32,8 @@ from gpusr.spec.tolerance import Tolerance
 _SIGMA = 0.25
 # Rounding for display may add this share to the greatest error.
 _DISPLAYED = 0.01
+# The front has so many members beyond the choice, since each takes a minimax fit.
+_FURTHER = 3
 
 
 class Surrogate(NamedTuple):
@@ -159,8 +161,11 @@ class Surrogates:
         """Choose the simplest formula within the tolerance, or else the closest."""
         self.review(is_late)
         pipeline = self._pipeline
-        front = [c for c in reversed(pipeline.archive.front()) if c.loss < math.inf]
-        self._fit_all(front[:1], math.inf, bool if not self.simplest else is_late)
+        front = [candidate for candidate in pipeline.archive.front() if candidate.loss < math.inf]
+        needed = self.simplest.complexity if self.simplest else math.inf
+        front = front[: sum(candidate.size <= needed for candidate in front) + _FURTHER][::-1]
+        # If none is within the tolerance, the closest is the answer, however late it is.
+        self._fit_all(front[:1], math.inf, is_late if self.simplest else bool)
         self._fit_all(front[1:], math.inf, is_late)
         if not self._by_complexity:
             raise InputError(

@@ -156,7 +156,8 @@ class Search:
     def _is_over(self) -> bool:
         budget = self._budget
         is_spent = budget.spent >= budget.evaluations or budget.out_of_time()
-        may_end_early = self._spec.form.is_fixed or not self._spec.limits.has_work_limit
+        spec = self._spec
+        may_end_early = spec.form.is_fixed or bool(spec.tolerance) or not spec.limits.has_work_limit
         return is_spent or (may_end_early and self._coordinator.has_converged())
 
     def _progress(self, generation: int) -> Progress:

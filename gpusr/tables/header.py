@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain, groupby, islice, takewhile
 from typing import Any
 
+from gpusr.data.times import is_time
 from gpusr.errors import InputError
 from gpusr.tables.cells import is_blank, is_mostly_numbers, is_word, looks_numeric, truth_value
 from gpusr.tables.reading import Block, Cell, Grid, Reading, Row, block_rows, listing
@@ -26,11 +27,12 @@ def clean_name(cell: Cell) -> str:
 
 
 def _with_numbers(rows: list[Row]) -> list[Row]:
-    """Return the rows, with TRUE and FALSE as numbers if the rows hold no other numbers."""
+    """Return the rows, with times, TRUE and FALSE as numbers if the rows hold no other numbers."""
     if any(looks_numeric(cell) for _, cells in rows for cell in cells):
         return rows
     return [
-        (n, [cell if truth_value(cell) is None else 1.0 for cell in cells]) for n, cells in rows
+        (n, [1.0 if is_time(cell) or truth_value(cell) is not None else cell for cell in cells])
+        for n, cells in rows
     ]
 
 
