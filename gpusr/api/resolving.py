@@ -106,12 +106,13 @@ def given_with(rows: Any) -> list[str]:
 
 def columns_of(options: Options, classes: int = 2) -> Columns:
     """Return how to read the columns. Only the default search can fit effects, for one formula."""
+    indicators = (name for name in mentioned_names(options) if "=" in name)
     return Columns(
         options.groups,
         options.categorical or (),
         options.missing == "fill",
         not _is_plain(options) and classes <= 2,
-        names_in([*(options.guesses or ()), options.template or ""]),
+        {*names_in([*(options.guesses or ()), options.template or ""]), *indicators},
     )
 
 
