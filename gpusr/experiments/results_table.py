@@ -73,8 +73,7 @@ def write_results(folder: Path, manifest: Manifest, stored: Mapping[str, Stored]
     if manifest.baselines:
         run_columns.append("baseline")
     names = [*_CLASS_MEASURES] if "classify" in keys else []
-    if any("train_loss" in row for row in rows):
-        names.append("loss")
+    names += [n for n in ("loss", "max_error") if any(f"train_{n}" in row for row in rows)]
     measures = [f"{part}_{name}" for name in names for part in ("train", "test")]
     columns = [*run_columns, *manifest.grid, "status", *_MODEL_COLUMNS, *measures]
     last = ["error", "folder", "outliers", "notes"]

@@ -22,6 +22,11 @@ OPTIONS = {
     "classes": {"classes": 2},
     "many classes": {"classes": 3},
     "sigma": {"sigma": 0.1},
+    "censored": {"censored": True},
+    "feature errors": {"feature_sigma": {"a": 0.01}},
+    "tolerance": {"tolerance": "5%"},
+    "gaps": {"missing": "fill"},
+    "effects": {"categorical": ["site"]},
     "groups": {"groups": "run"},
     "template": {"template": "k*a*b + c"},
     "holes": {"template": "f(a*b)"},
@@ -43,6 +48,8 @@ KNOWLEDGE = {"units", "pure constants", "monotone", "bounds"}
 NOT_PLAIN = (
     LOSSES | KNOWLEDGE | {"classes", "many classes", "groups", "template", "holes", "workers"}
 )
+OF_SQUARES = {"censored", "feature errors", "tolerance"}
+NOT_SQUARES = {"plain GP", "Keijzer", "classes", "many classes", "other loss"}
 OF_SEARCHES = {"guesses", "search options", "workers", "no intercept", "multiple scaling"}
 CANNOT_GO_WITH = {
     "plain GP": NOT_PLAIN,
@@ -50,6 +57,9 @@ CANNOT_GO_WITH = {
     "classes": LOSSES | {"sigma", "bounds"},
     "many classes": LOSSES | {"sigma", "bounds", "template", "holes", "monotone", "groups"},
     "sigma": {"relative noise", "other loss"},
+    "censored": OF_SQUARES | NOT_SQUARES,
+    "feature errors": OF_SQUARES | NOT_SQUARES,
+    "tolerance": NOT_SQUARES | LOSSES | {"sigma"},
     "template": SCALINGS | OF_SEARCHES,
     "holes": SCALINGS,
     "shifted features": {"pure constants", "no intercept"},
@@ -86,7 +96,13 @@ def fitted(pair):
         y *= 1 + X.run / 2
     y *= rng.normal(1, 0.01, 90)
     options |= {"population_size": 200, "generations": 12, "random_state": 0, "n_jobs": 1}
-    given = {"sigma": options.pop("sigma")} if "sigma" in options else {}
+    given = {n: options.pop(n) for n in ("sigma", "feature_sigma", "censored") if n in options}
+    if "censored" in given:
+        given["censored"], y = -1 * (y < 6), y.clip(6)
+    if "missing" in options:
+        X["c_"] = np.where(np.arange(90) % 7, 1.0, np.nan)
+    if "categorical" in options:
+        X["site"] = np.arange(90) // 9
     if classes := options.pop("classes", None):
         y = pd.qcut(y, classes, labels=False)
         if given:
@@ -97,7 +113,7 @@ def fitted(pair):
 
 
 def test_every_feature_of_the_table_is_tested():
-    assert {feature for pair in REFUSED for feature in pair} == {*OPTIONS}
+    assert {feature for pair in REFUSED for feature in pair} == {*OPTIONS} - {"gaps", "effects"}
 
 
 @pytest.mark.parametrize("pair", cells(refused=True))

@@ -201,7 +201,7 @@ def test_categories_become_indicators():
         ({"groups": "Run"}, "groups: unknown column 'Run'; did you mean 'run'"),
         ({"categorical": ["run"]}, "both groups and categorical"),
         ({"strategy": "gp"}, "groups needs the default search"),
-        ({"categorical": ["x"]}, "has 120 values, and the limit is 100"),
+        ({"categorical": ["x"], "guesses": ["`x=1`"]}, "has 120 values, and the limit is 100"),
         ({"template": "a*x + run"}, "'run' holds labels"),
         ({"groups": None}, "name it in groups or categorical"),
     ],

@@ -26,6 +26,8 @@ from gpusr.spec.likelihoods.scatter import noise_sizes, scatter_like_sigma
 _LEAST_WEIGHT = 0.01
 # Where a value may be an outlier, so is a limit that is missed by this many standard deviations.
 _FAR = 6.0
+# The first standard deviation is this share of the values' spread.
+_FIRST = 1e-3
 _LEAST_DEVIATION, _OCTAVES = 1e-14, 6
 
 
@@ -91,7 +93,7 @@ class Censored(QuasiLikelihood):
         return targets, np.where(self._are_values, 1, shares) / scales / scales
 
     def dispersion_at(self, predictors: Floats) -> float:
-        return self._deviation**2
+        return 2 * self.mean_excess(predictors) if self._is_first else self._deviation**2
 
     def _likeliest_deviation(self, predictors: Floats, weights: Floats) -> float:
         """Return the standard deviation that maximises the likelihood, unless sigma gives it."""
@@ -109,9 +111,14 @@ class Censored(QuasiLikelihood):
         return float(start * 2 ** scipy.optimize.minimize_scalar(cost, bounds=(-1, _OCTAVES)).x)
 
     def _first_noise(self) -> Noise:
-        """Take the limits for values, since nothing is known of the formula."""
+        """Give the kernels the limits as values, and let the loss count only those that are missed.
+
+        Under large noise, a group that has mostly limits would be fitted far beyond them.
+        """
         noise = self._values.noise
-        self._deviation = self._values.baseline_loss if self.all_rows.sigma is None else 1.0
+        self._deviation = (
+            _FIRST * self._values.baseline_loss if self.all_rows.sigma is None else 1.0
+        )
         factors = np.square(self._sizes.min() / self._sizes)
         predictors = np.full(len(self.y), self._values.mean)
         return replace(
@@ -178,15 +185,16 @@ class Censored(QuasiLikelihood):
         is_kept, sigma = ~self.noise.outliers, self.all_rows.sigma
         values = int(np.count_nonzero(self._are_values & is_kept))
         freedom = max(values - fitted_numbers, 1)
-        margins = -self._flags[rows] * self._errors(outputs, rows) / self._deviation
+        scores = self._errors(outputs, rows) / self._deviation
+        margins = -self._flags[rows] * scores
         shares = np.where(self._are_values[rows], 1, _information(margins)) * is_kept[rows]
         roots = np.sqrt(shares.clip(1e-30))
         if sigma is not None:
             return RowErrors(sigma[rows] / roots, scatter_like_sigma(sigma[rows], outputs))
-        # A value's margin is zero, and its information on the log of the deviation is 2.
-        slopes = (_mills_ratios(margins) - shares * margins) * is_kept[rows]
-        information = 2 * np.sum(self._are_values[rows] * is_kept[rows]) - slopes @ margins
-        couplings = self._flags[rows] * slopes / roots / np.sqrt(information)
+        # These are the second derivatives by a standardised mean and the log of the deviation.
+        of_limits = self._flags[rows] * (_mills_ratios(margins) - shares * margins)
+        mixed = np.where(self._are_values[rows], 2 * scores, of_limits) * is_kept[rows]
+        couplings = mixed / roots / np.sqrt(mixed @ scores)
         deviation = self._deviation * math.sqrt(values / freedom)
         deviations = deviation * noise_sizes(outputs, self._floor) / roots
         scatter = Scatter(deviation, self._floor, freedom)
