@@ -53,7 +53,7 @@ def small_errors_note(record: Record, likelihood: Likelihood, chi2: float | None
 def wide_errors_note(record: Record, likelihood: Likelihood) -> str:
     """Return a note if the standard errors allow for two kinds of noise."""
     assert record.estimates
-    rows = likelihood.data
+    rows = likelihood.all_rows[likelihood.kept]
     floors = record.estimates.scatter.floor, likelihood.noise.floor
     if rows.sigma is not None or floors[0] == floors[1] or not record.estimates.names:
         return ""
@@ -64,7 +64,7 @@ def wide_errors_note(record: Record, likelihood: Likelihood) -> str:
     return "the standard errors allow for both even and relative noise: give loss if you know which"
 
 
-def beside_features_note(rows: Dataset) -> str:
+def target_noise_note(rows: Dataset) -> str:
     """Give the noise that was fitted to the targets, beside the known errors of the features."""
     assert rows.fitted_sigma is not None and rows.sigma is not None
     shares = rows.weights / rows.weights.sum()
@@ -79,13 +79,12 @@ def limits_note(rows: Dataset) -> str:
     return f"{count:,} target(s) count as limits" if count else ""
 
 
-def tolerance_note(record: Record) -> str:
+def tolerance_note(record: Record, is_fixed: bool) -> str:
     tolerance = record.tolerance
     assert tolerance
     error = tolerance.text(record.loss)
     if record.loss <= tolerance.size:
         return f"the greatest error on the rows is {error}, within the tolerance of {tolerance}"
-    return (
-        f"the tolerance of {tolerance} is not met: the greatest error on the rows is {error}. "
-        "A longer search or a larger max_size may get closer"
-    )
+    advice = "" if is_fixed else ". A longer search or a larger max_size may get closer"
+    miss = f"the greatest error on the rows is {error}"
+    return f"the tolerance of {tolerance} is not met: {miss}{advice}"

@@ -16,7 +16,7 @@ from gpusr.api.notes import Notes
 from gpusr.api.options import Options
 from gpusr.api.past_defaults import defaults_of, with_past_defaults
 from gpusr.api.progress import with_progress
-from gpusr.api.resolving import check_options, columns_of, given_with, spec_of
+from gpusr.api.resolving import check_options, column_settings, given_with, spec_of
 from gpusr.backends.base import Device
 from gpusr.data.classes import read_classes, with_classes
 from gpusr.data.dataset import Dataset
@@ -97,7 +97,7 @@ def fit(
         classes, y = read_classes(y) if options.classify else (None, y)
         checkpoint = None if control.checkpoint is None else Checkpoint(control.checkpoint)
         stored = checkpoint.read() if checkpoint else None
-        columns = columns_of(options, 0 if classes is None else len(classes))
+        columns = column_settings(options, 0 if classes is None else len(classes))
         if stored and defaults_of(stored.identity).get("keeps_indicators"):
             columns = replace(columns, may_have_effects=False)
         try:

@@ -67,7 +67,7 @@ def _among_columns(record: Record, rivals: list[Record], rows: Dataset, columns:
     """Try some of the rows, as they are and with each column beyond either end of its range."""
     spans, sample = rows.spans(), rows[:: len(rows) // _ROWS + 1]
     features, tables = record.encoding.features, [sample.X]
-    for column in (column for column in columns if features[column].code is None):
+    for column in (columns := [column for column in columns if features[column].code is None]):
         for end in _beyond(spans[column, 0], spans[column, 1], _JOINT_REACH):
             tables.append(sample.X.copy())
             tables[-1][:, column] = end
@@ -78,7 +78,7 @@ def _among_columns(record: Record, rivals: list[Record], rows: Dataset, columns:
         for c in columns
     )
     note = f"the forms part most at {', '.join(point)}: measure there to tell them apart"
-    return note if spread.max() > 1 else ""
+    return note if columns and spread.max() > 1 else ""
 
 
 def parting_note(record: Record, rows: Dataset) -> str:

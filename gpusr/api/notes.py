@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from gpusr.api.error_notes import (
-    beside_features_note,
     limits_note,
     short_number,
     small_errors_note,
+    target_noise_note,
     tolerance_note,
     wide_errors_note,
 )
@@ -87,7 +87,11 @@ class Notes:
         """Return the notes on a model. `row_numbers` replace the outliers' positions."""
         if (record := model._record).tolerance:
             remarks = self._results.remarks if self.is_chosen(model) else []
-            return [*remarks, tolerance_note(record), *column_lines(record)]
+            return [
+                *remarks,
+                tolerance_note(record, self._spec.form.is_fixed),
+                *column_lines(record),
+            ]
         parts = [self._loss_note(model) if record.mean_loss else self._noise_note(model)]
         parts += [limits_note(self._data), self._effective_rows_note(record)]
         parts.append(self._outliers_note(row_numbers or self.outliers.tolist()))
@@ -179,18 +183,12 @@ class Notes:
         if record.loss <= likelihood.exact_loss:
             return "no noise" if len(self.outliers) else ""
         if rows.fitted_sigma is not None:
-            return beside_features_note(rows)
+            return target_noise_note(rows)
         outputs = record.outputs(rows.X, rows.groups)
         residuals = transformed(rows.y, floor) - transformed(outputs, floor)
         weights = likelihood.weights if floor == math.inf else rows.weights
         level = root_mean_square(residuals, weights / weights.sum())
-        effects = (
-            record.encoding.effect_features,
-            rows.encoding.effects.values() if rows.encoding else (),
-        )
-        spent = sum(
-            each.freedom for f, each in zip(*effects, strict=True) if f in record.used_columns
-        )
+        spent = sum(effects.freedom for effects in record.used_effects.values())
         level *= math.sqrt(len(rows) / max(len(rows) - record.fitted_numbers - spent, 1))
         if record.estimates and not (rows.censored is None and rows.gap_patterns is None):
             # The residuals of limits, and of rows with gaps, do not show the noise.
@@ -202,12 +200,12 @@ class Notes:
             text = f"noise about {short_number(100 * level)}% of the value"
             if floor > np.abs(self._values.y).min():
                 text += f", and at least {short_number(level * floor)}"
-        if record.estimates and record.estimates.gap_level > _NOTABLE_LEVEL:
-            text += f", and {short_number(record.estimates.gap_level)} times as much with a gap"
-        elif likelihood.noise.levels is not None and rows.gap_patterns is None:
-            levels = likelihood.noise.levels
+        levels = record.estimates and record.estimates.levels
+        if isinstance(levels, np.ndarray) and np.ptp(levels):
             ratio = short_number(levels.max() / levels.min())
             text += f", and {ratio} times as much in one group as in another"
+        if record.estimates and record.estimates.gap_level > _NOTABLE_LEVEL:
+            text += f", and {short_number(record.estimates.gap_level)} times as much with a gap"
         return text
 
     def _effective_rows_note(self, record: Record) -> str:
@@ -261,7 +259,11 @@ class Notes:
         chosen, doubts = self._results.chosen, [*self._results.doubts]
         is_tested = self._is_scatter_plain or self._data.sigma is not None
         if chosen.tolerance:
-            doubts += [tolerance_note(chosen)] if chosen.loss > chosen.tolerance.size else []
+            doubts += (
+                [tolerance_note(chosen, self._spec.form.is_fixed)]
+                if chosen.loss > chosen.tolerance.size
+                else []
+            )
         elif is_template and is_tested and not (chosen.mean_loss or self.is_exact(Model(chosen))):
             doubts.append(
                 small_errors_note(chosen, self._likelihood, self.reduced_chi2(Model(chosen)))

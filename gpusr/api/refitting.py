@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -14,6 +14,8 @@ from gpusr.api.fitting import fit
 from gpusr.api.options import Options, operators_of
 from gpusr.backends.signatures import MAX_FITTED
 from gpusr.data.dataset import Dataset
+from gpusr.data.encoding import Effects, Encoding
+from gpusr.data.labelled_tables import with_effects
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.printing import to_text
 from gpusr.expression.program import Program, definitions_in
@@ -22,8 +24,9 @@ from gpusr.expression.template import Template
 from gpusr.expression.tidying import tidy
 from gpusr.expression.traversal import operator_named, subtree
 from gpusr.model.estimates import parameter_names
+from gpusr.model.parameters import Parameter
 from gpusr.model.record import Record
-from gpusr.refine.user_formulas import Rival
+from gpusr.refine.user_formulas import Rival, fitted_values
 from gpusr.spec.known_form import KnownForm
 
 
@@ -67,6 +70,19 @@ def _free_numbers(program: Program, X: Floats) -> list[int]:
 def _shape(program: Program) -> list[str]:
     """Return the operators in their places, with a blank for each leaf."""
     return ["" if name in ("constant", "variable") else name for name, _ in program]
+
+
+def _updated(
+    encoding: Encoding, refitted: Mapping[str, Mapping[str, Parameter]]
+) -> dict[str, Effects]:
+    """Return the effects with the refitted ones in their places. A table may lack some labels."""
+    effects = dict(encoding.effects)
+    for name, by_label in refitted.items():
+        pairs = dict(zip(encoding.labels[name], zip(*effects[name][:2], strict=True), strict=True))
+        pairs |= {label: (each.value, each.error) for label, each in by_label.items()}
+        values, errors = zip(*pairs.values(), strict=True)
+        effects[name] = Effects(values, errors)
+    return effects
 
 
 @contextmanager
@@ -153,6 +169,11 @@ class Refitter:
         groups = rows.encoding.groups if rows.encoding else None
         if rows.encoding and groups:
             X[groups] = np.array(rows.encoding.group_labels, object)[rows.groups]
+        encoding = rows.encoding or Encoding(rows.variables, {})
+        with_labels = form.columns_among([*encoding.effects])
+        for place, name in enumerate(encoding.effects):
+            if name in with_labels and rows.label_codes is not None:
+                X[name] = np.array(encoding.labels[name], object)[rows.label_codes[:, place]]
         operators = (*operators_of(self._options), *definitions)
         options = replace(
             self._options,
@@ -161,12 +182,13 @@ class Refitter:
             parameters=form.starts,
             parameter_ranges=form.ranges,
             groups=groups,
+            categorical=with_labels,
             shared=[name for name, varies in form.varies.items() if not varies],
             varying=[name for name, varies in form.varies.items() if varies],
         )
-        fitted = fit(
-            X, rows.y, self._weights, options, None, rows.sigma, rows.censored
-        ).model._record
+        model = fit(X, rows.y, self._weights, options, None, rows.sigma, rows.censored).model
+        fitted = model._record
+        rows = with_effects(rows, _updated(encoding, model.effects)) if with_labels else rows
         record = Record(fitted.program, rows.variables, True, math.nan, math.nan, fitted.digits)
         record = replace(record, estimates=fitted.estimates, labelled=rows.encoding)
-        return Rival(record, rows, is_refitted=True, constants=fitted.fitted_numbers)
+        return Rival(record, rows, is_refitted=True, constants=fitted_values(record))

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpusr.api.knowledge import check_bounds
 from gpusr.api.options import Options, has_shape, operators_of, size_limit
-from gpusr.api.support import CombinationError, check_support
+from gpusr.api.support import DETAILS, CombinationError, check_support
 from gpusr.backends.cpu import thread_count
 from gpusr.data.arrays import checked_seed
 from gpusr.data.labelled_tables import Columns
@@ -100,11 +100,11 @@ def tolerance_of(options: Options) -> Tolerance | None:
 
 
 def given_with(rows: Any) -> list[str]:
-    """Return which of sigma, censored and feature_sigma a dataset or a table has."""
-    return [n for n in ("sigma", "censored", "feature_sigma") if getattr(rows, n) is not None]
+    """Return which of the `DETAILS` a dataset or a table has."""
+    return [name for name in DETAILS if getattr(rows, name) is not None]
 
 
-def columns_of(options: Options, classes: int = 2) -> Columns:
+def column_settings(options: Options, classes: int = 2) -> Columns:
     """Return how to read the columns. Only the default search can fit effects, for one formula."""
     indicators = (name for name in mentioned_names(options) if "=" in name)
     return Columns(

@@ -9,6 +9,8 @@ from gpusr.expression.operators import BY_NAME
 from gpusr.expression.parsing import holes_named_in
 from gpusr.spec.likelihoods.names import LOSSES
 
+DETAILS = ("sigma", "censored", "feature_sigma")
+"""The arguments of a fit that come with its rows, and that some options cannot go with."""
 _SEARCH_OPTIONS = (
     *("scaling", "fit_intercept", "max_size", "operator_costs", "max_nesting"),
     *("constant_exponents", "interval_arithmetic", "feature_ranges"),
@@ -107,7 +109,7 @@ def _is_set(options: Options, name: str) -> bool:
 def features_of(options: Options, given: Collection[str] = (), classes: int = 2) -> dict[str, str]:
     """Return each feature that a fit asks for, with the name of the option that does.
 
-    `given` has those of sigma, censored and feature_sigma that come with the rows.
+    `given` names those of the `DETAILS` that the fit has.
     """
 
     def first_set(*names: str) -> str | None:

@@ -198,7 +198,8 @@ def score(
         scorer.score(replace(rival, record=with_training(rival.record, rival.rows, name, width)))
         for rival in rivals
     ]
-    flag.tell(dict.fromkeys(line for each in scores for line in column_lines(each.record)))
+    for text, each in zip(formulas, scores, strict=True):
+        flag.tell(f"In {text}, {line}" for line in column_lines(each.record))
     print(json_report(scores, refit, name) if as_json else text_report(scores, refit))
     if output:
         if not (best := most_accurate(scores)):

@@ -287,6 +287,11 @@ class Dataset:
             1:
         ]
 
+    def have_gaps(self, features: Iterable[int]) -> NDArray[np.bool_]:
+        """Mark the rows in which any of these features has a fill value."""
+        marks = self.encoding.gaps_of(features) if self.encoding else []
+        return np.asarray(self.X[:, marks].any(axis=1))
+
     @property
     def group_count(self) -> int:
         return 1 if self.groups is None else int(self.groups.max()) + 1

@@ -76,8 +76,8 @@ class Encoding:
         return [index for index, feature in enumerate(self.features) if feature.code == GAP]
 
     def gaps_of(self, used: Iterable[int]) -> list[int]:
-        """Return the features that mark the gaps in the columns behind these features."""
-        columns = {self.features[index].column for index in used}
+        """Return the features that mark the gaps behind these variables, if they are features."""
+        columns = {self.features[index].column for index in used if index < len(self.features)}
         return [index for index in self.gap_features if self.features[index].column in columns]
 
     @property

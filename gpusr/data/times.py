@@ -84,15 +84,16 @@ def _as_duration(text: str) -> str:
     text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     if noon := re.fullmatch(r"(\d+)(.*?) ?([ap])m", text, re.I):
         text = f"{int(noon[1]) % 12 + 12 * (noon[3] in 'pP')}{noon[2]}"
-    if text.count(":") != 1:
-        return text
-    return re.sub(r"(\d+:)", r"0:\1", text) if "." in text else f"{text}:00"
+    return f"{text}:00" if text.count(":") == 1 else text
 
 
 def _parsed(texts: list[str], order: DateOrder | None, fault: Callable[..., InputError]) -> Times:
     import pandas as pd
 
     if _DURATION.fullmatch(texts[0]):
+        for place, text in enumerate(texts):
+            if re.fullmatch(r"-?\d+:\d+[.,]\d+", text):
+                raise fault(place, "which lacks its hours: write the column as h:mm:ss")
         spelt = [_as_duration(text) if _DURATION.fullmatch(text) else None for text in texts]
         return pd.to_timedelta(spelt, errors="coerce")
     dates, spelt = [*map(_DATE.fullmatch, texts)], []

@@ -43,7 +43,12 @@ def with_feature_errors(data: Dataset, feature_sigma: Any) -> Dataset:
         if name not in numeric:
             raise InputError(f"feature_sigma: {unknown_name('numeric feature', name, numeric)}")
         what = f"feature_sigma of {name!r}"
-        column = row_values([given] * len(data) if np.isscalar(given) else given, what, len(data))
+        given = [given] * len(data) if np.isscalar(given) else given
+        # A fill value is no measurement, and needs no error.
+        has_gap = data.have_gaps([data.variables.index(name)])
+        if has_gap.any() and np.shape(given) == has_gap.shape:
+            given = np.where(has_gap, 0, given)
+        column = row_values(given, what, len(data))
         for row in np.flatnonzero(column < 0)[:1]:
             raise InputError(f"{what} at row {row} is negative: {column[row]:g}")
         errors[:, data.variables.index(name)] = column

@@ -23,7 +23,7 @@ from gpusr.api.resolving import (
     mentioned_names,
     syntax_of,
 )
-from gpusr.api.support import CombinationError
+from gpusr.api.support import DETAILS, CombinationError
 from gpusr.backends.cpu import thread_count
 from gpusr.data.dataset import widened
 from gpusr.errors import InputError, unknown_name
@@ -154,7 +154,9 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     for problem in plan.problems.values():
         options = options_for(problem.definition, settings) if has_classes else Options(**settings)
         try:
-            check_options(options, [key.removeprefix("has_") for key in problem.definition])
+            check_options(
+                options, [name for name in DETAILS if f"has_{name}" in problem.definition]
+            )
         except CombinationError as error:
             with blamed_on_option(
                 next((name for name in error.options if settings.get(name)), "loss")

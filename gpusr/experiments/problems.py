@@ -56,9 +56,7 @@ class Rows:
     censored: Floats | None = None
     feature_sigma: Any = None
 
-    def complete(self) -> "Rows":
-        """Return the rows whose features have no gap."""
-        kept = self.X.notna().all(axis=1).to_numpy()
+    def __getitem__(self, kept: Any) -> "Rows":
         return Rows(*(None if column is None else column[kept] for column in vars(self).values()))
 
 

@@ -20,7 +20,7 @@ from gpusr.errors import BackendError, InputError, NoRoomError
 from gpusr.experiments.baselines import fit_baseline
 from gpusr.experiments.machine import hardware, versions
 from gpusr.experiments.members import Measurer, member_of, members_of
-from gpusr.experiments.problems import Problem
+from gpusr.experiments.problems import Problem, Rows
 from gpusr.experiments.records import BY_FEATURE, History, Result, Run, RunRecord, options_for
 from gpusr.model.model import Model
 
@@ -82,6 +82,14 @@ def _baseline(run: Run, problem: Problem, threads: int) -> Finished:
     return Finished(_record(run, status="ok", result=result))
 
 
+def _without_gaps(train: Rows, test: Rows, labelled: list[str]) -> tuple[Rows, Rows]:
+    """Leave out the incomplete rows, and then any test row whose label the training rows lack."""
+    train, test = (rows[rows.X.notna().all(axis=1).to_numpy()] for rows in (train, test))
+    for name in {*labelled} & {*train.X}:
+        test = test[test.X[name].isin(train.X[name]).to_numpy()]
+    return train, test
+
+
 def _search(run: Run, problem: Problem, threads: int) -> Finished:
     options = options_for(run.problem, run.settings)
     by_feature = {
@@ -99,7 +107,7 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
     unused = [*{*problem.label_names.values()} - {*label_columns(options)}]
     train, test = (replace(rows, X=rows.X.drop(columns=unused)) for rows in (train, test))
     if not options.missing:
-        train, test = train.complete(), test.complete()
+        train, test = _without_gaps(train, test, label_columns(options))
     details = train.sigma, train.censored, train.feature_sigma
     outcome = fit(train.X, train.y, train.weights, options, None, *details)
     seconds = time.monotonic() - started - outcome.compile_seconds

@@ -122,15 +122,13 @@ class Model:
     @property
     def effects(self) -> dict[str, dict[str, Parameter]]:
         """The value and the error of each label, for each column whose effects the formula uses."""
-        encoding, used = self._record.encoding, self._record.used_columns
-        pairs = zip(encoding.effect_features, encoding.effects.items(), strict=True)
+        labels = self._record.encoding.labels
         return {
             name: {
                 label: Parameter(f"{name}[{label}]", value, error)
-                for label, value, error in zip(encoding.labels[name], *each[:2], strict=True)
+                for label, value, error in zip(labels[name], *each[:2], strict=True)
             }
-            for feature, (name, each) in pairs
-            if feature in used
+            for name, each in self._record.used_effects.items()
         }
 
     @property

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.encoding import Encoding
+from gpusr.data.encoding import Effects, Encoding
 from gpusr.data.labels import Codes, Label
 from gpusr.data.variables import UserProgram
 from gpusr.expression.printing import to_text
@@ -131,6 +131,11 @@ class Record:
         return [index for index in variables_in(self.nodes) if index < len(self.variables)]
 
     @property
+    def used_effects(self) -> dict[str, Effects]:
+        pairs = zip(self.encoding.effect_features, self.encoding.effects.items(), strict=True)
+        return dict(pair for feature, pair in pairs if feature in self.used_columns)
+
+    @property
     def columns_for_intervals(self) -> list[int]:
         """The further features that intervals use: those of the alternatives, and marks of gaps."""
         used = {column for form in (self, *self.alternatives) for column in form.used_columns}
@@ -190,7 +195,7 @@ class Record:
         for slope, cells, each in zip(
             slopes.T, X[:, features].T, self.encoding.effects.values(), strict=True
         ):
-            # A label is known by its effect.
+            # The rows hold only the effects, so each error is looked up by its effect.
             slope *= np.nan_to_num(
                 np.interp(cells, *np.array(sorted(zip(*each[:2], strict=True))).T)
             )

@@ -34,6 +34,8 @@ _SIGMA = 0.25
 _DISPLAYED = 0.01
 # The front has so many members beyond the choice, since each takes a minimax fit.
 _FURTHER = 3
+# The search ends once the simplest formula within the tolerance has stood for this age.
+_PATIENCE = 400
 
 
 class Surrogate(NamedTuple):
@@ -49,12 +51,16 @@ def with_tolerance(rows: Dataset, tolerance: Tolerance) -> Dataset:
     return replace(rows, sigma=sigma, weights=rows.weights**0)
 
 
-def _with_free_numbers(formula: Formula) -> Formula:
-    """Give each number a parameter of its own, but for whole exponents. None adds a node."""
+def _with_free_numbers(formula: Formula, has_units: bool) -> Formula:
+    """Give each number a parameter of its own, which adds no node.
+
+    A whole exponent stays, since its base may be negative, and with units so does any exponent.
+    """
     nodes = [*formula.marked]
     for place, (name, value) in enumerate(nodes):
         is_exponent = [node.name for node in nodes[place + 1 : place + 2]] == ["pow"]
-        if name == "constant" and not (is_per_group(value) or (is_exponent and value % 1 == 0)):
+        stays = is_per_group(value) or (is_exponent and (has_units or value % 1 == 0))
+        if name == "constant" and not stays:
             nodes[place] = constant(Fitted(float(value)))
     return Formula.of((*nodes,), formula.template.columns, [(*nodes,)])
 
@@ -65,12 +71,8 @@ class Surrogates:
         self._by_complexity: dict[int, Surrogate] = {}
         self._tried: dict[int, float] = {}
         """The least loss that has been tried at each size."""
-
-    def follow(self, pipeline: Pipeline) -> None:
-        """Take candidates from a new pipeline, and forget the old ones if the rows have changed."""
-        if pipeline.data is not self._pipeline.data:
-            self._by_complexity, self._tried = {}, {}
-        self._pipeline = pipeline
+        self._waited = 0.0
+        """The age of the simplest formula within the tolerance."""
 
     @property
     def simplest(self) -> Surrogate | None:
@@ -101,12 +103,12 @@ class Surrogates:
         self._keep(formula := pipeline.on_all_rows(structure.tidied(formula), must_stop))
         if candidate.loss <= pipeline.likelihood.exact_loss:
             return
-        is_searched = not structure.spec.form.template
-        formula = _with_free_numbers(formula) if is_searched else formula
+        is_searched, has_units = not structure.spec.form.template, bool(structure.spec.units)
+        formula = _with_free_numbers(formula, has_units) if is_searched else formula
         formula = minimax(formula, rows, cutoff, must_stop)
         if is_searched and not formula.varies.any():
             program = tidy(formula.program, structure.spec.syntax.operators)
-            formula = _with_free_numbers(Formula.of(program, formula.template.columns))
+            formula = _with_free_numbers(Formula.of(program, formula.template.columns), has_units)
         if self._is_allowed(formula, candidate):
             self._keep(formula)
 
@@ -117,8 +119,12 @@ class Surrogates:
             with skip_on_failure("fitting a formula for the least greatest error"):
                 self._fit(candidate, cutoff, must_stop)
 
-    def review(self, must_stop: Callable[[], bool]) -> None:
+    def has_converged(self) -> bool:
+        return bool(self.simplest) and self._waited >= _PATIENCE
+
+    def review(self, must_stop: Callable[[], bool], elapsed: float = 0) -> None:
         """Fit each new candidate that may be within the tolerance, and simpler than any so far."""
+        self._waited += elapsed
         archive, likelihood = self._pipeline.archive, self._pipeline.likelihood
         for size, candidate in sorted(archive.by_size.items()):
             if must_stop() or (self.simplest and size >= self.simplest.complexity):
@@ -126,7 +132,9 @@ class Surrogates:
             is_new = candidate.loss < self._tried.get(size, math.inf)
             if is_new and candidate.loss <= likelihood.expected_loss / _SIGMA:
                 self._tried[size] = candidate.loss
+                simplest = self.simplest
                 self._fit_all([candidate], 1 / _SIGMA, must_stop)
+                self._waited *= self.simplest is simplest
 
     def _record(self, surrogate: Surrogate) -> Record:
         rows, (formula, complexity, error) = self._pipeline.data, surrogate
@@ -179,9 +187,9 @@ class Surrogates:
 
     def state(self) -> list[Any]:
         formulas = [each.formula.stored() for each in self._by_complexity.values()]
-        return [formulas, [[*pair] for pair in self._tried.items()]]
+        return [formulas, [[*pair] for pair in self._tried.items()], self._waited]
 
     def restore(self, state: list[Any]) -> None:
         for stored in state[0]:
             self._keep(Formula.restored(stored))
-        self._tried = dict(state[1])
+        self._tried, self._waited = dict(state[1]), state[2]

@@ -66,8 +66,9 @@ class FormulaScore:
 
 
 def fitted_values(record: Record) -> int:
-    """Return the number of a model's fitted values. Each group's value counts."""
-    return len(constants_in(record.nodes)) if record.programs[1:] else record.fitted_numbers
+    """Return the number of a model's fitted values. Each group's value and each effect count."""
+    own = len(constants_in(record.nodes)) if record.programs[1:] else record.fitted_numbers
+    return own + sum(len(effects.values) for effects in record.used_effects.values())
 
 
 def probabilities(scores: Sequence[FormulaScore]) -> list[float | None]:

@@ -15,8 +15,8 @@ from gpusr.data.sampling import by_class
 from gpusr.expression.printing import to_text
 from gpusr.refine.failures import skip_on_failure
 from gpusr.refine.joint_choice import JointChoice
-from gpusr.refine.latent.revising import Reviser
 from gpusr.refine.results import Findings
+from gpusr.refine.revising import Reviser
 from gpusr.refine.structures.base import Structure
 from gpusr.refine.structures.free import FreeStructure
 from gpusr.refine.structures.template import TemplateStructure
@@ -34,8 +34,6 @@ _GROUP_COSTS, _HOLE_COSTS = (2.5, 25), (1.5, 10)
 _LATENT_ROW_COST = 10
 # Latent values are first revised at this age, and then each time that the age grows so.
 _FIRST_REVISION, _REVISION_GROWTH = 80, 2.5
-# A formula within the tolerance ends the search once it has stood for this age.
-_SURROGATE_PATIENCE = 400
 
 
 class Coordinator:
@@ -51,7 +49,7 @@ class Coordinator:
         self._reviser, measured = None, rows
         if Reviser.is_needed_for(rows):
             self._reviser = Reviser(rows, spec, starts_of_effects(rows, spec))
-            rows, measured = self._reviser.rows, self._reviser.measured
+            rows, measured = self._reviser.rows, self._reviser.as_measured(self._reviser.rows)
         structure = self._structure_for(measured)
         if structure.arities:
             structure.variables.check(data, spec.tuning.dtype)
@@ -68,31 +66,34 @@ class Coordinator:
         else:
             self.budget = Budget.for_template(spec, backend, size, started)
         self.budget.keep_back_for_groups(rows.group_count - 1)
-        self._age, self._next_revision, self._simplest = (
-            0.0,
-            float(_FIRST_REVISION),
-            [math.inf, 0.0],
-        )
-        self._surrogates: Surrogates | None = None
-        self._make_tasks(rows, structure)
+        self._age, self._next_revision = 0.0, float(_FIRST_REVISION)
+        self._take_up(rows, self._new_tasks(rows, structure))
 
     def _structure_for(self, rows: Dataset) -> Structure:
         return (TemplateStructure if self._spec.form.template else FreeStructure)(rows, self._spec)
 
-    def _make_tasks(self, rows: Dataset, structure: Structure) -> None:
-        spec, seeds = self._spec, enumerate(structure.tasks(rows), self._spec.tuning.seed)
-        self._tasks = [Task(table, structure, self._backend, self.budget, s) for s, table in seeds]
-        pipelines = [task.pipeline for task in self._tasks]
-        self.findings: Findings = pipelines[0]
+    def _new_tasks(self, rows: Dataset, structure: Structure) -> list[Task]:
+        seeds = enumerate(structure.tasks(rows), self._spec.tuning.seed)
+        return [Task(table, structure, self._backend, self.budget, seed) for seed, table in seeds]
+
+    def _take_up(self, rows: Dataset, tasks: list[Task]) -> None:
+        spec, pipelines = self._spec, [task.pipeline for task in tasks]
+        findings: Findings = pipelines[0]
         if len(pipelines) > 1:
             working = by_class(rows, _JOINT_ROWS, np.random.default_rng(spec.tuning.seed))
-            self.findings = JointChoice(
-                rows, working, pipelines, lambda: self.budget.share_used() > 0.5
-            )
-        elif spec.tolerance:
-            self._surrogates = self._surrogates or Surrogates(pipelines[0], spec.tolerance)
-            self._surrogates.follow(pipelines[0])
-            self.findings = self._surrogates
+            findings = JointChoice(rows, working, pipelines, lambda: self.budget.share_used() > 0.5)
+        self._surrogates = Surrogates(pipelines[0], spec.tolerance) if spec.tolerance else None
+        self._tasks, self.findings = tasks, self._surrogates or findings
+
+    def _move_to(self, rows: Dataset, earlier: Sequence[str] | None) -> None:
+        """Replace the task by one on revised rows. Until that has started, the old one stands."""
+        assert self._reviser
+        self._tasks[0].release()
+        (task,) = self._new_tasks(rows, self._structure_for(self._reviser.as_measured(rows)))
+        if earlier is not None:
+            task.start_from(earlier)
+        self._take_up(rows, [task])
+        self._reviser.rows = rows
 
     def start_from(self, earlier: Sequence[str]) -> None:
         """Take in the user's guesses, and these formulas of an earlier search."""
@@ -107,16 +108,13 @@ class Coordinator:
         is_late = self.budget.is_past_deadline if is_last else self.budget.out_of_time
         revision = None
         with skip_on_failure("fitting the effects of labels, or the true features"):
-            best = pipeline.on_all_rows(pipeline.archive.best().formula, is_late)
-            revision = reviser.revision(best, pipeline.noise_floor, is_late)
+            revision = reviser.revision(pipeline, is_late)
         if not (revision and (is_last or revision.is_material)):
             return False
         programs = [self._spec.loss.link.applied(revision.formula.typical)]
         programs += self.findings.front_programs()
-        reviser.rows = rows = revision.rows
-        self._tasks[0].release()
-        self._make_tasks(rows, self._structure_for(reviser.measured))
-        self.start_from([to_text(program, rows.variables) for program in programs])
+        rows = revision.likelihood.all_rows
+        self._move_to(rows, [to_text(program, rows.variables) for program in programs])
         return True
 
     def generation(self, count: int) -> int:
@@ -129,9 +127,7 @@ class Coordinator:
                 scored += task.generation(children)
         self._age += self.budget.pace
         if self._surrogates:
-            self._surrogates.review(self.budget.out_of_time)
-            if (found := self._surrogates.simplest) and found.complexity < self._simplest[0]:
-                self._simplest = [found.complexity, self._age]
+            self._surrogates.review(self.budget.out_of_time, self.budget.pace)
         is_open = self._reviser and not self.budget.out_of_time()
         if is_open and (self._age >= self._next_revision or self._tasks[0].has_converged()):
             self._next_revision = max(self._next_revision, self._age * _REVISION_GROWTH)
@@ -139,8 +135,7 @@ class Coordinator:
         return scored
 
     def has_converged(self) -> bool:
-        complexity, since = self._simplest
-        if complexity < math.inf and self._age >= since + _SURROGATE_PATIENCE:
+        if self._surrogates and self._surrogates.has_converged():
             return True
         return all(task.has_converged() for task in self._tasks)
 
@@ -148,18 +143,15 @@ class Coordinator:
         """Return all that the next generation depends on."""
         return {
             "tasks": [task.state() for task in self._tasks],
-            "progress": [self._age, self._next_revision, *self._simplest],
+            "progress": [self._age, self._next_revision],
             "latent": self._reviser and self._reviser.state(),
             "surrogates": self._surrogates and self._surrogates.state(),
         }
 
     def restore(self, state: State) -> None:
-        if self._reviser or self._surrogates:
-            self._age, self._next_revision, *self._simplest = state["progress"]
-        if reviser := self._reviser:
-            reviser.restore(state["latent"])
-            self._tasks[0].release()
-            self._make_tasks(reviser.rows, self._structure_for(reviser.measured))
+        if self._reviser:
+            self._age, self._next_revision = state["progress"]
+            self._move_to(self._reviser.restored(state["latent"]), None)
         if self._surrogates:
             self._surrogates.restore(state["surrogates"])
         for task, task_state in zip(self._tasks, state["tasks"], strict=True):

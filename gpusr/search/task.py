@@ -137,8 +137,8 @@ class Task:
             self._worker.receive([guess.seed for guess in guesses])
 
     def release(self) -> None:
-        """Free the worker's memory, for a task that takes this one's place."""
-        del self._worker
+        """Free the worker's memory for a successor. The task can still conclude."""
+        vars(self).pop("_worker", None)
 
     def state(self) -> State:
         """Return the state. Remote islands are left out, and begin again from the front."""
@@ -209,7 +209,8 @@ class Task:
         new = [formula for formula in front if formula not in self._sent]
         self._sent.update(new)
         programs = (self._structure.to_search(formula, self._basis.meanings) for formula in new)
-        self._worker.receive([*filter(None, programs)])
+        if hasattr(self, "_worker"):
+            self._worker.receive([*filter(None, programs)])
 
     def _trials(self, generations: int) -> float:
         is_near_exact = self.pipeline.archive.relative_loss() < _NEAR_EXACT
@@ -256,7 +257,8 @@ class Task:
             # Fitting the last proposals may take all the time that is left.
             allowance = pipeline.trials + _LEAST_LAST_TRIALS / 4
             pipeline.simplify_best(self._stop_after(allowance, is_late))
-        pipeline.add_proposals(self._worker.last_proposals())
+        if hasattr(self, "_worker"):
+            pipeline.add_proposals(self._worker.last_proposals())
         if self._spec.form.template and pipeline.archive.best().loss < math.inf:
             pipeline.fit_closely(pipeline.archive.best().formula)
         # The reviews may take the time that is left, and an exact form would spare them.

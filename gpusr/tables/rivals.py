@@ -120,6 +120,11 @@ class RivalTable:
         if table.weights is not None and table.weights.any():
             table = table[table.weights > 0]
         self.table: Table = table
+        saved = [(entry.record.encoding.clocks, entry.names) for entry in entries if entry.record]
+        self._clocks = {
+            names[n]: c for clocks, names in saved[::-1] for n, c in clocks.items() if n in names
+        }
+        """The clocks of the first saved model that has them, which typed formulas share."""
 
     @property
     def observations(self) -> float:
@@ -180,7 +185,8 @@ class RivalTable:
         cells = {name: X[name].to_numpy() for name in inputs if not labels.get(name)}
         learnt = learnt_encoding(cells, Columns(entry.groups, [*labels]))
         known = {name: each or learnt.labels[name] for name, each in labels.items()}
-        encoding = replace(learnt, inputs=inputs, labels=known)
+        clocks = {name: self._clocks.get(name, own) for name, own in learnt.clocks.items()}
+        encoding = replace(learnt, inputs=inputs, labels=known, clocks=clocks)
         if entry.record:
             encoding = encoding.converting_like(entry.record.encoding, entry.names)
         y, classes = table.y, self._classes(entry) if table.has_classes else None

@@ -121,6 +121,11 @@ class _Columns:
         """
         self._source, self._special, self._labels = source, special, labels
         self._selection = selection
+        self._of_features = {
+            f"sigma of {given!r}": source.choose(given, "feature")
+            for given in selection.feature_sigma
+        }
+        """The feature behind each role that holds standard errors."""
         self.gathered = {index: Gathered() for index in (*special.values(), *offered)}
         self.gathered |= {index: Gathered(blocks=[]) for index in timed}
         self.gathered[special["target"]] = Gathered(limits=[])
@@ -191,6 +196,9 @@ class _Columns:
         needed = {*self._special.values(), *(self._labels[given] for given in selection.groups)}
         are_needed = np.array([index in needed for index in used])
         if selection.keeps_gaps:
+            for place, role in enumerate(self._special):
+                if (feature := self._of_features.get(role)) in used:
+                    gaps[place] &= ~gaps[used.index(feature)]
             gaps[~are_needed] = False
         if (complete := ~np.asarray(gaps.any(axis=0))).all():
             return complete
@@ -222,12 +230,13 @@ class _Columns:
 
     def _feature_errors(self, roles: dict[str, Floats], features: Collection[str]) -> Any:
         errors = {}
-        for given, sigma in self._selection.feature_sigma.items():
-            if (name := self._source.names[self._source.choose(given, "feature")]) not in features:
+        given = self._selection.feature_sigma.values()
+        for (role, index), sigma in zip(self._of_features.items(), given, strict=True):
+            if (name := self._source.names[index]) not in features:
                 raise InputError(
                     f"{self._source.spelling('feature_sigma')}: {name!r} is no feature"
                 )
-            errors[name] = roles.get(f"sigma of {given!r}", sigma)
+            errors[name] = roles.get(role, sigma)
         return pd.DataFrame(errors, range(len(roles["target"]))) if errors else None
 
     def table(self, features: list[int]) -> Table:

@@ -45,7 +45,6 @@ def test_a_date_is_read_however_it_is_written(text, meant):
         ("14:30", 52_200),
         ("2:30 PM", 52_200),
         ("12:05 am", 300),
-        ("14:30.5", 870.5),
         ("36:00:01", 129_601),
         ("0:00:01,5", 1.5),
         ("-0:30:00", -1800),
@@ -74,6 +73,7 @@ def test_one_day_above_twelve_shows_the_order_of_all():
     [
         (["03/04/2021", "04/04/2021"], "whether 03/04/2021 has the day or the month first"),
         (["13/04/2021", "04/13/2021"], "day first in 13/04/2021, but the month first in 04/13"),
+        (["3:20", "5:00.5"], "row 1.*lacks its hours"),
         (["13/04/21"], "year is in doubt"),
         (["2021-02-28", "2021-02-30"], "row 1, column 't' is '2021-02-30', which is not a date"),
         (["2021-02-28", "soon"], "row 1.*not a date"),

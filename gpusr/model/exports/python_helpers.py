@@ -57,14 +57,19 @@ ELAPSED = '''
 
 def elapsed(X, column, origin, unit):
     """Each row's time from the origin, or its duration, in units of so many seconds."""
+    second = np.timedelta64(1, "s")
 
     def seconds(cell):
+        if origin and "+" not in origin:
+            return (np.datetime64(str(cell).strip()) - np.datetime64(origin)) / second
         if origin:
             date = datetime.datetime.fromisoformat
             return (date(str(cell).strip()) - date(origin)).total_seconds()
         if isinstance(cell, datetime.timedelta | np.timedelta64):
-            return cell / np.timedelta64(1, "s")
-        return sum(float(part) * 3600 / 60**i for i, part in enumerate(str(cell).split(":")))
+            return cell / second
+        text = str(cell).strip()
+        parts = enumerate(text.removeprefix("-").split(":"))
+        return (-1) ** text.startswith("-") * sum(float(part) * 3600 / 60**i for i, part in parts)
 
     return np.array([seconds(cell) for cell in X[:, column]]) / unit'''
 FILLED = '''

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from gpusr.data.dataset import Dataset
-from gpusr.data.statistics import root_mean_square
 from gpusr.expression.formula import Formula
 from gpusr.expression.program import variables_in
 from gpusr.expression.reference import Floats
@@ -20,7 +19,6 @@ from gpusr.model.estimates import Estimates
 from gpusr.refine.fitting.linearisation import triangle
 from gpusr.refine.latent.true_features import STEP, directions, noisy_features
 from gpusr.spec.likelihoods.base import Scatter
-from gpusr.spec.likelihoods.noise import transformed
 
 # At least this share of the information is taken to be left.
 _LEAST_SHARE = 1e-6
@@ -58,7 +56,7 @@ def _roots(estimates: Estimates, formula: Formula, rows: Dataset, weights: Float
     return np.asarray(np.sqrt(weights / _products(table, table, formula, rows).max()))[:, None]
 
 
-def beside_the_noise(
+def widened_for_limits(
     estimates: Estimates, formula: Formula, rows: Dataset, couplings: Floats
 ) -> Estimates:
     """Allow for an error in the scale of the noise, which moves parameters that rest on limits."""
@@ -91,7 +89,7 @@ def _explained(table: Floats, label_codes: Any, slopes: Floats) -> Floats:
     return np.asarray(others - rest.T @ rest)
 
 
-def beside_effects(
+def widened_for_effects(
     estimates: Estimates, formula: Formula, rows: Dataset, weights: Floats
 ) -> Estimates:
     """Leave the parameters only what the rows tell within each label.
@@ -122,28 +120,26 @@ def beside_effects(
     return replace(estimates, factors=factors * inflation, scatter=scatter)
 
 
-def beside_gaps(estimates: Estimates, formula: Formula, rows: Dataset) -> Estimates:
+def widened_for_gaps(
+    estimates: Estimates, formula: Formula, rows: Dataset, levels: Floats
+) -> Estimates:
     """Give the rows in which the formula reads a fill value a noise apart from the others'."""
-    assert rows.encoding
-    used = (index for index in variables_in(formula.program) if index < rows.X.shape[1])
-    has_gap = rows.X[:, rows.encoding.gaps_of(used)].any(axis=1)
-    if not 0 < has_gap.sum() < len(rows) - formula.fitted_numbers:
+    has_gap = rows.have_gaps(variables_in(formula.program))
+    if has_gap.all() or not has_gap.any():
         return estimates
-    deviation, floor, _ = scatter = estimates.scatter
-    errors = transformed(rows.y, floor) - transformed(formula.outputs(rows.X, rows.groups), floor)
-    filled, whole = (
-        root_mean_square(errors[marks], rows.weights[marks] / rows.weights[marks].sum())
-        for marks in (has_gap, ~has_gap)
+    if rows.sigma is not None:
+        levels = levels * rows.sigma
+    filled, whole, pooled = (
+        math.sqrt(np.square(levels[marks]).mean()) for marks in (has_gap, ~has_gap, slice(None))
     )
-    if rows.sigma is None:
-        count = len(rows) - int(has_gap.sum())
-        deviation = whole * math.sqrt(count / (count - formula.fitted_numbers))
-    deviation = max(deviation, _LEAST_SHARE**2 * filled)
-    level = max(filled / deviation, 1.0) if deviation else 1.0
-    return replace(estimates, scatter=scatter._replace(deviation=deviation), gap_level=level)
+    # Least squares has pooled the scatter of all rows.
+    is_pooled = rows.sigma is None and rows.censored is None
+    deviation = estimates.scatter.deviation * (whole / pooled if is_pooled else 1)
+    scatter = estimates.scatter._replace(deviation=deviation)
+    return replace(estimates, scatter=scatter, gap_level=max(filled / whole, 1.0))
 
 
-def beside_true_features(estimates: Estimates, formula: Formula, rows: Dataset) -> Estimates:
+def widened_for_features(estimates: Estimates, formula: Formula, rows: Dataset) -> Estimates:
     """Allow for the scatter of the fitted features, which passes for information (Fuller)."""
     assert rows.feature_sigma is not None and rows.sigma is not None
     columns, own = noisy_features(rows, formula), rows.fitted_sigma

@@ -12,10 +12,10 @@ from gpusr.expression.formula import Formula
 from gpusr.expression.reference import Floats
 from gpusr.model.estimates import Estimates, lengths, parameter_names
 from gpusr.refine.finishing.latent_errors import (
-    beside_effects,
-    beside_gaps,
-    beside_the_noise,
-    beside_true_features,
+    widened_for_effects,
+    widened_for_features,
+    widened_for_gaps,
+    widened_for_limits,
 )
 from gpusr.refine.fitting.linearisation import Grouping, Linearisation, triangle
 from gpusr.spec.likelihoods.base import Likelihood, Scatter
@@ -53,12 +53,13 @@ def undetermined(formula: Formula, rows: Dataset) -> Estimates:
 
 
 def _group_levels(likelihood: Likelihood) -> Floats | None:
-    """Return the level of each group's noise, with an RMS of 1 over the rows."""
+    """Return the level of each group's noise, with an RMS of 1 over the rows without gaps."""
     rows, by_row = likelihood.all_rows, likelihood.noise.levels
-    if by_row is None or rows.gap_patterns is not None:
+    whole = np.full(len(rows), True) if rows.gap_patterns is None else rows.gap_patterns == 0
+    if by_row is None or rows.groups is None or not whole.any():
         return None
-    levels = np.ones(rows.group_count)
-    levels[rows.groups] = by_row / root_mean_square(by_row, rows.weights / rows.weights.sum())
+    levels, shares = np.ones(rows.group_count), rows.weights[whole] / rows.weights[whole].sum()
+    levels[rows.groups[whole]] = by_row[whole] / root_mean_square(by_row[whole], shares)
     return levels
 
 
@@ -152,7 +153,7 @@ def _on_rows(formula: Formula, likelihood: Likelihood, rows: Any) -> Estimates:
     count = likelihood.all_rows.observations
     estimates = _of_least_squares(formula, squares, slice(None), count or len(likelihood.data))
     if errors.couplings is not None:
-        estimates = beside_the_noise(estimates, formula, squares.data, errors.couplings)
+        estimates = widened_for_limits(estimates, formula, squares.data, errors.couplings)
     return replace(estimates, scatter=errors.scatter, is_of_counts=errors.is_of_counts)
 
 
@@ -189,21 +190,21 @@ def _under_dependence(estimates: Estimates, formula: Formula, likelihood: Likeli
     return replace(estimates, factors=factors, scatter=scatter)
 
 
-def _beside_latent_values(
-    estimates: Estimates, formula: Formula, likelihood: Likelihood
-) -> Estimates:
+def _widened(estimates: Estimates, formula: Formula, likelihood: Likelihood) -> Estimates:
     rows = likelihood.data
     if not 0 < estimates.scatter.deviation < math.inf:
         return estimates
     if rows.feature_sigma is not None and rows.sigma is not None:
-        estimates = beside_true_features(estimates, formula, rows)
+        estimates = widened_for_features(estimates, formula, rows)
     if rows.gap_patterns is not None and likelihood.noise.levels is not None:
-        estimates = beside_gaps(estimates, formula, rows)
+        estimates = widened_for_gaps(
+            estimates, formula, rows, likelihood.noise.levels[likelihood.kept]
+        )
     if rows.label_codes is not None:
         weights = likelihood.weights
         if likelihood.settings.link is Link.LOG:
             weights = weights / np.square(formula.outputs(rows.X, rows.groups))
-        estimates = beside_effects(estimates, formula, rows, weights)
+        estimates = widened_for_effects(estimates, formula, rows, weights)
     return estimates
 
 
@@ -217,5 +218,5 @@ def estimates_of(formula: Formula, likelihood: Likelihood, most_rows: int) -> Es
     # A sample may lack the few rows that a parameter rests on.
     if not (estimates and estimates.are_determined.all()):
         estimates = _on_rows(formula, likelihood, slice(None))
-    estimates = _beside_latent_values(estimates, formula, likelihood)
+    estimates = _widened(estimates, formula, likelihood)
     return _under_dependence(estimates, formula, likelihood)

@@ -13,9 +13,11 @@ from gpusr.expression.fitted import is_per_group
 from gpusr.expression.formula import Formula
 from gpusr.expression.program import Node, Program, constant, constants_in, variables_in
 from gpusr.expression.reference import evaluate
+from gpusr.expression.template import Template
 from gpusr.expression.traversal import subtree
 
 _CHECKED_ROWS = 64
+_INVERSES = {"div": ("mul", "inv"), "sub": ("add", "neg")}
 
 
 def _parts(program: Program, feature: int) -> list[slice]:
@@ -29,20 +31,19 @@ def _parts(program: Program, feature: int) -> list[slice]:
     return parts
 
 
-def _is_linear(part: Program) -> bool:
-    names = [name for name, _ in part if name not in ("constant", "add", "sub", "mul", "neg")]
-    return names == ["variable"]
+def hides_more_effects(formula: Formula, feature: int) -> bool:
+    """Return whether a formula has different functions of a feature, and is not linear in it.
 
-
-def hides_more_effects(program: Program, feature: int) -> bool:
-    """Return whether the program has several functions of a feature, which are not all linear.
-
-    Each could give the labels any values, so together they would be more than was paid for.
+    Such functions could give the labels more values than the formula has paid for.
     """
-    if program.count(Node("variable", feature)) < 2:
+    program, node = formula.typical, Node("variable", feature)
+    if len(places := [place for place, each in enumerate(program) if each == node]) < 2:
         return False
-    parts = [program[places] for places in _parts(program, feature)]
-    return len(parts) > 1 and not all(map(_is_linear, parts))
+    parts = _parts(program, feature)
+    names = ([n for n, _ in program[part] if n not in ("constant", "mul", "neg")] for part in parts)
+    if len(parts) == 1 or all(each == ["variable"] for each in names):
+        return False
+    return not Template.of(program, formula.template.columns, [places]).are_linear[0]
 
 
 def _absorptions(program: Program, feature: int) -> Iterator[tuple[Program, Program]]:
@@ -52,6 +53,9 @@ def _absorptions(program: Program, feature: int) -> Iterator[tuple[Program, Prog
     if len(part) > 1 and not any(map(is_per_group, constants_in(part))):
         yield part, (*program[: parts[0].start], node, *program[parts[0].stop :])
     for place, (name, value) in enumerate(program if parts else ()):
+        if name in _INVERSES:
+            opposite, inverse = map(Node, _INVERSES[name])
+            yield (node, inverse), (*program[:place], opposite, *program[place + 1 :])
         for operator, neutral in (("mul", 1.0), ("div", 1.0), ("add", 0.0), ("sub", 0.0)):
             if name == "constant" and value not in (0, 1) and not is_per_group(value):
                 rest = (*program[:place], constant(neutral), *program[place + 1 :])

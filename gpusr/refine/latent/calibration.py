@@ -38,6 +38,7 @@ def _posterior_means(values: Floats, errors: Floats) -> Floats:
 def calibrated(rows: Dataset) -> Dataset:
     assert rows.feature_sigma is not None
     X = rows.X.copy()
-    for column in np.flatnonzero(rows.feature_sigma.any(axis=0) & (np.ptp(X, axis=0) > 0)):
-        X[:, column] = _posterior_means(X[:, column], rows.feature_sigma[:, column])
+    for column in np.flatnonzero(rows.feature_sigma.any(axis=0)).tolist():
+        if np.ptp(values := X[measured := ~rows.have_gaps([column]), column]):
+            X[measured, column] = _posterior_means(values, rows.feature_sigma[measured, column])
     return replace(rows, X=X)

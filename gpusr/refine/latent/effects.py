@@ -43,9 +43,20 @@ class _Column(NamedTuple):
         sums = np.bincount(self.codes, self.slopes * values, len(self.sizes))
         return np.asarray(sums / np.where(self.sizes > 0, self.sizes, 1))
 
+    def within(self, values: Floats) -> Floats:
+        """Return the part of these weighted values that no effects explain."""
+        return np.asarray(values - self.slopes * self.projected(values)[self.codes])
+
     def explains(self, values: Floats) -> bool:
-        rest = values - self.slopes * self.projected(values)[self.codes]
-        return bool(np.linalg.norm(rest) <= _OWN_SHARE * np.linalg.norm(values))
+        return bool(np.linalg.norm(self.within(values)) <= _OWN_SHARE * np.linalg.norm(values))
+
+    def adjusted(self, residuals: Floats, J: Floats) -> Floats:
+        """Return the residuals after the step in the parameters that the rows of a label ask for.
+
+        A feature that goes with the labels would otherwise take up their effects, and hide them.
+        """
+        table = np.array([*map(self.within, J.T)]).reshape(J.T.shape).T
+        return np.asarray(residuals - J @ np.linalg.lstsq(table, self.within(residuals))[0])
 
 
 def _prior(estimates: Floats, precisions: Floats) -> tuple[float, float]:
@@ -58,6 +69,26 @@ def _prior(estimates: Floats, precisions: Floats) -> tuple[float, float]:
     costs = (weights * np.square(estimates - means[:, None]) - np.log(weights)).sum(axis=1) / 2
     best = int((costs + _VARYING_COST * (priors > 0)).argmin())
     return float(means[best]), float(priors[best])
+
+
+def _within_variance(
+    likelihood: Likelihood,
+    now: tuple[float, float],
+    column: _Column,
+    residuals: Floats,
+    spent: float,
+) -> float:
+    """Return the variance of the weighted residuals within the labels.
+
+    `now` has the present loss and sum of squares. That scatter counts as one more row, which
+    decides if each label has only one. Other fitted values have `spent` degrees of freedom.
+    """
+    loss, squares = now
+    rows, rest = len(residuals), column.within(residuals)
+    free = max(rows - np.count_nonzero(column.sizes) - spent, 0)
+    share = (rows * np.nan_to_num(np.divide(rest @ rest, squares)) + 1) / (free + 1)
+    loss = max(loss * math.sqrt(share), likelihood.expected_loss, likelihood.exact_loss)
+    return likelihood.excess_of(loss) / likelihood.effective_rows
 
 
 def _joint_step(
@@ -96,26 +127,25 @@ def _stepped(
     ]
     residuals, values = residuals * factors, [np.array(each.values) for each in known.values()]
     loss = likelihood.loss_of(float(likelihood.row_excess(outputs).sum()))
-    loss = max(loss, likelihood.expected_loss, likelihood.exact_loss)
-    # Fitted effects have taken their share of the residuals.
-    used = sum(each.freedom for each in known.values()) / len(rows)
-    variance = likelihood.excess_of(loss) / likelihood.effective_rows / max(1 - used, 0.1)
-    priors = [
-        _prior(now + c.projected(residuals), c.sizes / variance) if is_shrunk else (0.0, math.inf)
-        for now, c in zip(values, columns, strict=True)
-    ]
+    J = np.nan_to_num(J * factors[:, None])
+    J = J[:, [not any(c.explains(slope) for c in columns) for slope in J.T]]
+    J, variances, priors = J / np.linalg.norm(J, axis=0), [], []
+    spent = J.shape[1] + sum(each.freedom for each in known.values())
+    for c, each in zip(columns, known.values(), strict=True):
+        own, present = c.adjusted(residuals, J), (loss, float(residuals @ residuals))
+        variances.append(_within_variance(likelihood, present, c, own, spent - each.freedom))
+        estimates = each.values + c.projected(own), c.sizes / variances[-1]
+        priors.append(_prior(*estimates) if is_shrunk else (0.0, math.inf))
     ridges = [
         np.full(
             len(c.sizes), math.sqrt(variance / prior) if prior else 1e6 * np.sqrt(c.sizes.max())
         )
-        for c, (_, prior) in zip(columns, priors, strict=True)
+        for c, variance, (_, prior) in zip(columns, variances, priors, strict=True)
     ]
-    J = np.nan_to_num(J * factors[:, None])
-    J = J[:, [not any(c.explains(slope) for c in columns) for slope in J.T]]
     pulls = [mean - now for now, (mean, _) in zip(values, priors, strict=True)]
     steps, effects = _joint_step(columns, ridges, pulls, J, residuals), {}
-    for name, now, step, c, (mean, prior) in zip(
-        known, values, steps, columns, priors, strict=True
+    for name, now, step, c, variance, (mean, prior) in zip(
+        known, values, steps, columns, variances, priors, strict=True
     ):
         errors = np.nan_to_num(1 / np.sqrt(c.sizes / variance + np.divide(1, prior)))
         new = now + step if prior else np.full(len(now), mean)
@@ -143,9 +173,12 @@ def with_first_effects(likelihood: Likelihood, starts: Mapping[str, float]) -> D
 
 
 def with_better_effects(
-    likelihood: Likelihood, formula: Formula, is_searched: bool
+    likelihood: Likelihood, formula: Formula, is_searched: bool, is_joint: bool
 ) -> tuple[Dataset, Formula]:
-    """Refit the effects for a formula. It gets a term for any that it lacks, if it was searched."""
+    """Refit the effects for a formula. It gets a term for any that it lacks, if it was searched.
+
+    A step that `is_joint` counts on the formula's constants to follow.
+    """
     rows = likelihood.all_rows
     assert rows.encoding
     features, program = rows.encoding.effect_features, formula.marked
@@ -155,7 +188,7 @@ def with_better_effects(
         formula = Formula.of(program, formula.template.columns, [program])
     outputs, slopes = formula.slopes(rows.X, rows.groups, features)
     J = formula.template.jacobian(rows.X, formula.of_rows(rows.groups))[1]
-    stepped = _stepped(likelihood, outputs, slopes, J, is_searched)
+    stepped = _stepped(likelihood, outputs, slopes, J if is_joint else J[:, :0], is_searched)
     # The step is shortened until the formula follows its tangent more than not.
     for _ in range(_HALVINGS):
         moves = ((stepped.X - rows.X)[:, features] * slopes).sum(axis=1)
@@ -184,7 +217,7 @@ def effects_cost(likelihood: Likelihood, rows: Dataset, formula: Formula, loss: 
     counts = {f: len(e.values) - 1 for f, e in features if f in variables_in(formula.program)}
     total = max(len(rows), likelihood.effective_rows)
     free = total - sum(counts.values())
-    if free < 2 or any(hides_more_effects(formula.program, feature) for feature in counts):
+    if free < 2 or any(hides_more_effects(formula, feature) for feature in counts):
         return math.inf
     taken = slice(None, None, len(likelihood.data) // 512 + 1)
     sample, shares = (

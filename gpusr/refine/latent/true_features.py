@@ -97,11 +97,21 @@ class _Projection:
         return np.asarray(np.nan_to_num(bends / STEP**2 / 2).clip(-totals, totals))
 
 
-def _own_errors(fit: _Projection, likelihood: Likelihood, fitted_numbers: int) -> Floats:
-    """Return the likeliest even or relative noise of the targets, beside that of the features."""
+def _own_errors(fit: _Projection, likelihood: Likelihood, formula: Formula) -> Floats:
+    """Return the likeliest even or relative noise of the targets, beside that of the features.
+
+    The rows with fill values have no say, since the likelihood gives those a level of their own.
+    """
     from scipy.optimize import minimize_scalar
 
-    kept, shares = likelihood.kept, likelihood.data.weights / likelihood.data.weights.sum()
+    rows, kept, fitted_numbers = (
+        likelihood.all_rows,
+        ~likelihood.noise.outliers,
+        formula.fitted_numbers,
+    )
+    complete = kept & ~rows.have_gaps(variables_in(formula.program))
+    kept = complete if complete.sum() > fitted_numbers else kept
+    shares = rows.weights[kept] / rows.weights[kept].sum()
     count = len(shares)
     residuals = fit.residuals[kept] * math.sqrt(count / max(count - fitted_numbers, 1))
 
@@ -127,7 +137,7 @@ def with_true_features(measured: Dataset, likelihood: Likelihood, formula: Formu
     """
     fit, given = _Projection(measured, formula, likelihood.all_rows.X), measured.sigma
     for _ in range(_TURNS):
-        own = _own_errors(fit, likelihood, formula.fitted_numbers) if given is None else given
+        own = _own_errors(fit, likelihood, formula) if given is None else given
         for _ in range(_STEPS):
             fit.step(own, likelihood.noise.outliers)
     totals = np.hypot(own, fit.spreads)

@@ -53,7 +53,7 @@ class Censored(QuasiLikelihood):
         # The values alone show the outliers among them. A sample may lack values.
         self._shown = self._are_values if self._are_values.any() else ~self._are_values
         self._values = Gaussian(rows[self._shown], settings)
-        self._sizes = np.ones(len(rows)) if rows.sigma is None else rows.sigma
+        self._sizes = self._given = np.ones(len(rows)) if rows.sigma is None else rows.sigma
         self._floor, self._deviation = math.inf, 1.0
         costs = floor_costs(settings, rows.y) if rows.sigma is None else {math.inf: 0.0}
         self._floor_costs, self.rival_floors = costs, (*costs,)[:2]
@@ -138,23 +138,32 @@ class Censored(QuasiLikelihood):
         found = filter(None, noises if np.isfinite(predictors).all() else ())
         return min(found, key=lambda noise: noise.length, default=None)
 
+    def _levels(self, shown: Noise) -> Floats | None:
+        """Give each row the level of the values that have the same gaps, or else the highest."""
+        if shown.levels is None or (patterns := self.all_rows.gap_patterns) is None:
+            return None
+        by_pattern = np.full(patterns.max() + 1, shown.levels.max())
+        by_pattern[patterns[self._shown]] = shown.levels
+        return np.asarray(by_pattern[patterns] / shown.levels.min())
+
     def _noise_above(self, floor: float, predictors: Floats) -> Noise | None:
         """Return the likeliest noise that has this floor. An outlier may lie anywhere."""
         if not (shown := self._values.noise_of(predictors[self._shown], 1.0, floor)):
             return None
         trial, is_kept = copy(self), np.ones(len(self.y), np.bool_)
         trial._floor, is_kept[self._shown] = floor, ~shown.outliers
-        weights = self.all_rows.weights / self.all_rows.weights.mean()
+        weights, levels = self.all_rows.weights / self.all_rows.weights.mean(), self._levels(shown)
+        trial._sizes = self._given * (1 if levels is None else levels)
         if self.settings.may_have_outliers:
             usual = trial._likeliest_deviation(predictors, weights * is_kept * self._shown)
             is_kept &= self._flags * trial._errors(predictors) < _FAR * usual
         trial._deviation = deviation = trial._likeliest_deviation(predictors, weights * is_kept)
-        widths = math.sqrt(2 * math.pi) * deviation * noise_sizes(self.y, floor) * self._sizes
+        widths = math.sqrt(2 * math.pi) * deviation * noise_sizes(self.y, floor) * trial._sizes
         costs = trial.excess(predictors) / deviation**2 + np.log(widths) * self._are_values
         costs[~is_kept] = np.log(2 * np.ptp(self.y) / np.mean(~is_kept))
         length = float(weights @ costs) + self._floor_costs.get(floor, 0.0)
         noise = replace(trial._noise_at(predictors), floor=floor, gain=shown.gain, length=length)
-        return replace(noise, factors=noise.factors * is_kept, deviation=deviation)
+        return replace(noise, factors=noise.factors * is_kept, levels=levels, deviation=deviation)
 
     def is_outdated_by(self, noise: Noise, loss: float) -> bool:
         is_other = noise.floor != self._floor or not math.isclose(
@@ -164,6 +173,7 @@ class Censored(QuasiLikelihood):
 
     def _assume(self, noise: Noise | None, evidence: float) -> None:
         self._floor, self._deviation = (noise.floor, noise.deviation) if noise else (math.inf, 1.0)
+        self._sizes = self._given * (1 if not noise or noise.levels is None else noise.levels)
         self.best_constant = self._values.mean
         super()._assume(noise, evidence)
 
@@ -190,12 +200,12 @@ class Censored(QuasiLikelihood):
         shares = np.where(self._are_values[rows], 1, _information(margins)) * is_kept[rows]
         roots = np.sqrt(shares.clip(1e-30))
         if sigma is not None:
-            return RowErrors(sigma[rows] / roots, scatter_like_sigma(sigma[rows], outputs))
+            return RowErrors(self._sizes[rows] / roots, scatter_like_sigma(sigma[rows], outputs))
         # These are the second derivatives by a standardised mean and the log of the deviation.
         of_limits = self._flags[rows] * (_mills_ratios(margins) - shares * margins)
         mixed = np.where(self._are_values[rows], 2 * scores, of_limits) * is_kept[rows]
         couplings = mixed / roots / np.sqrt(mixed @ scores)
         deviation = self._deviation * math.sqrt(values / freedom)
-        deviations = deviation * noise_sizes(outputs, self._floor) / roots
+        deviations = deviation * noise_sizes(outputs, self._floor) * self._sizes[rows] / roots
         scatter = Scatter(deviation, self._floor, freedom)
         return RowErrors(deviations, scatter, couplings=np.nan_to_num(couplings))

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpusr.data.dataset import Dataset
+from gpusr.data.labels import Codes
 from gpusr.data.statistics import median_spread, relative_factors, rounding_error
 from gpusr.expression.reference import Floats
 from gpusr.spec.likelihoods.base import Loss, Noise
@@ -100,11 +101,6 @@ class NoiseEstimator:
         self._errors = _transformed_errors if floor is None else deviance_residuals
         counts = np.ones(len(rows)) if rows.counts is None else rows.counts
         self._counts = counts / counts.mean()
-        # A fill value adds an error of its own, so rows with like gaps share a level, as groups do.
-        self._strata = rows.groups if rows.gap_patterns is None else rows.gap_patterns
-        self._has_levels = loss.may_have_outliers and (
-            rows.gap_patterns is not None or (rows.sigma is None and rows.group_count > 1)
-        )
         self._outliers = OutlierModel(loss, rows, self._counts)
         costs = floor_costs(loss, rows.y) if floor is None else {floor: 0.0}
         # Weights may tell of each row's noise, as error bars do, or only of how much it matters.
@@ -136,7 +132,7 @@ class NoiseEstimator:
         self, predictions: Floats, evidence: float = 1.0, own: int | None = None
     ) -> Noise | None:
         """Return the noise, or None if a prediction is not finite."""
-        y, own = self._rows.y, own if self._rows.gap_patterns is None else 0
+        y, strata = self._rows.y, self._strata(own)
         with np.errstate(all="ignore"):
             signed = np.array([self._errors(y, predictions, floor) for floor in self._floors])
             if not np.isfinite(signed).all():
@@ -151,13 +147,13 @@ class NoiseEstimator:
             if self._is_weighted and len(lengths) > 2 and _weights_explain(lengths.min(axis=1)):
                 lengths[1:-1] = math.inf
             best, outliers = self._outliers.best(ranking._replace(lengths=lengths), predictions)
-            if self._has_levels and own is not None and not len(outliers):
+            if strata and not len(outliers):
                 # A noisy group can pass for relative noise.
-                savings = np.array([self._levels(e / e.max(), [], own)[1] for e in errors])
+                savings = np.array([_levels(e / e.max(), [], strata)[1] for e in errors])
                 best = int((lengths[:, 0] - evidence * savings).argmin()), 0
             floor = self._floors[kind := best[0]]
             sizes = self._sizes(floor, predictions, signed[kind])
-            levels, saving = self._levels(errors[kind] / deviations[best], outliers, own)
+            levels, saving = _levels(errors[kind] / deviations[best], outliers, strata)
             sizes *= 1 if levels is None else levels
             sizes[outliers] = np.inf
             factors = relative_factors(sizes)
@@ -178,20 +174,38 @@ class NoiseEstimator:
         secants = np.where(np.abs(errors) > _SMALL_ERROR, misses / errors, sizes)
         return np.asarray(sizes.clip(secants / _MOST_DISTORTION, secants * _MOST_DISTORTION))
 
-    def _levels(
-        self, errors: Floats, outliers: Any, own: int | None
-    ) -> tuple[Floats | None, float]:
-        """Return the level of the noise in each row's group, with the log odds that they differ."""
-        if self._strata is None or own is None or not self._has_levels:
-            return None, 0.0
-        strata, errors = np.delete(self._strata, outliers), np.delete(errors, outliers)
-        count = int(self._strata.max()) + 1
-        freedoms = (np.bincount(strata, minlength=count) - own).clip(0)
-        squares = np.bincount(strata, errors * errors, count) * (freedoms > 0)
-        if np.count_nonzero(freedoms) < 2:
-            return None, 0.0
-        variances, log_odds = _group_variances(squares * freedoms.sum() / squares.sum(), freedoms)
-        return (np.sqrt(variances)[self._strata], log_odds) if log_odds > 0 else (None, 0.0)
+    def _strata(self, own: int | None) -> tuple[Codes, Codes] | None:
+        """Return a code for the rows that share a level of noise, and each level's own parameters.
+
+        A fill value adds an error, so rows with the same gaps share a level, whatever their group.
+        """
+        rows, patterns = self._rows, self._rows.gap_patterns
+        groups = (
+            None if own is None or rows.sigma is not None or rows.group_count < 2 else rows.groups
+        )
+        if not self._loss.may_have_outliers or (groups is None and patterns is None):
+            return None
+        count, codes = (
+            (1, np.zeros(len(rows), np.intp)) if groups is None else (rows.group_count, groups)
+        )
+        codes = codes if patterns is None else np.where(patterns, count + patterns - 1, codes)
+        return codes, (np.arange(codes.max() + 1) < count) * (0 if groups is None else own or 0)
+
+
+def _levels(
+    errors: Floats, outliers: Any, strata: tuple[Codes, Codes] | None
+) -> tuple[Floats | None, float]:
+    """Return the level of each row's noise, with the log odds that the levels differ."""
+    if not strata:
+        return None, 0.0
+    (codes, own), errors = strata, np.delete(errors, outliers)
+    kept = np.delete(codes, outliers)
+    freedoms = (np.bincount(kept, minlength=len(own)) - own).clip(0)
+    squares = np.bincount(kept, errors * errors, len(own)) * (freedoms > 0)
+    if np.count_nonzero(freedoms) < 2:
+        return None, 0.0
+    variances, log_odds = _group_variances(squares * freedoms.sum() / squares.sum(), freedoms)
+    return (np.sqrt(variances)[codes], log_odds) if log_odds > 0 else (None, 0.0)
 
 
 def _group_variances(squares: Floats, freedoms: Any) -> tuple[Floats, float]:
