@@ -49,18 +49,23 @@ def _direction(likelihood: Likelihood, formula: Formula) -> np.ndarray:
     return np.asarray(residuals / np.linalg.norm(residuals))
 
 
-def _simpler_rivals(archive: Archive) -> list[Candidate]:
-    """Return the likeliest and the shortest of the simpler formulas with the best one's columns."""
+def _simpler_rivals(archive: Archive) -> dict[Candidate, float]:
+    """Return the likeliest and the shortest of the simpler formulas with the best one's columns.
+
+    Each comes with the description length that it would save if it fitted as well.
+    """
 
     def columns(candidate: Candidate) -> list[int]:
         return variables_in(archive.structure.variables.formula_to_user(candidate.formula).typical)
 
     best = archive.best()
-    simpler = (c for c in archive.by_size.values() if archive.cost_of(c) < archive.cost_of(best))
-    if not (rivals := [c for c in simpler if columns(c) == columns(best)]):
-        return []
+    alike = (c for c in archive.by_size.values() if columns(c) == columns(best))
+    length = archive.lengths.of(best.formula, best.loss)
+    savings = {c: length - archive.lengths.of(c.formula, best.loss) for c in alike}
+    if not (rivals := [c for c in savings if savings[c] > 0]):
+        return {}
     likeliest = min(rivals, key=lambda candidate: candidate.description_length)
-    return [*dict.fromkeys([likeliest, min(rivals, key=archive.cost_of)])]
+    return {c: savings[c] for c in (likeliest, max(rivals, key=savings.__getitem__))}
 
 
 class Reviser:
@@ -156,11 +161,10 @@ class Reviser:
             return self._fitted(formula, pipeline.noise_floor, must_stop)
 
         archive = pipeline.archive
-        chosen, revision = archive.best(), revised(archive.best())
-        for rival in _simpler_rivals(archive):
-            saving = archive.cost_of(chosen) - archive.cost_of(rival)
-            if not must_stop() and self._lead(revision, own := revised(rival)) < saving:
-                chosen, revision = rival, own._replace(is_material=True)
+        saved, revision = 0.0, revised(archive.best())
+        for rival, saving in _simpler_rivals(archive).items():
+            if not must_stop() and self._lead(revision, own := revised(rival)) < saving - saved:
+                saved, revision = saving, own._replace(is_material=True)
         return revision
 
     def state(self) -> dict[str, Any]:
