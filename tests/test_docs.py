@@ -28,6 +28,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("docs/losses.md", ["exp(", "is above 0.9 of", "log odds(outcome is responds) = "]),
         ("docs/shapes.md", ["1.0/(x0 - 1.5) + x0", "(x0 - 532.5)**2", "x7*x3100 + 2.0*x55"]),
         ("docs/knowledge.md", ["[m/s**2]*t**2", "f(b, c) = ", "max(", "step(x - "]),
+        ("docs/columns.md", ["in days since 2026-03-02", "count as limits", "a*b", "sin(x)"]),
+        ("docs/surrogates.md", ["double ", "Re"]),
         ("docs/steering.md", ["3.0*gauss(", "\n30\n"]),
         ("docs/exports.md", ["[@[distance_au]]"]),
         ("docs/switching.md", ["2.5*x0*sin(x1)"]),

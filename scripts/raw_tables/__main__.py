@@ -12,7 +12,8 @@ import surrogates
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="raw_tables", description=__doc__)
-    parser.add_argument("part", choices=["limits", "features", "gaps", "labels", "surrogates"])
+    parts = ["limits", "features", "odrpack", "gaps", "labels", "surrogates"]
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, help="credit_data.csv, for gaps")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, help="data sets, splits or seeds for each problem")
@@ -26,6 +27,8 @@ def main() -> None:
     match options.part:
         case "limits" | "features":
             bias.report(options.part, options.count or 500, options.seed, options.search)
+        case "odrpack":
+            bias.report_orthogonal(options.count or 500, options.seed)
         case "gaps":
             labels.credit(options.data, options.count or 10, options.seed)
         case "labels":

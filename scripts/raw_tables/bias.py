@@ -52,8 +52,9 @@ _LAWS = {
 }
 
 
-def _fit(law: Law, part: str, is_searched: bool, rng: np.random.Generator) -> list[Any]:
-    """Return a model that knows what was done to the rows, and one that does not."""
+def _table(law: Law, part: str, seed: list[int]) -> tuple[pd.DataFrame, Any, dict[str, Any]]:
+    """Return features and targets, and the arguments of `fit` that say what was done to them."""
+    rng = np.random.default_rng(seed)
     names = ["x", "z"] if "z" in law.template else ["x"]
     X = pd.DataFrame(rng.uniform(*law.ends, (law.rows, len(names))), columns=names)
     clean = law.curve(X).to_numpy()
@@ -66,6 +67,12 @@ def _fit(law: Law, part: str, is_searched: bool, rng: np.random.Generator) -> li
     else:
         sigma = np.ptp(law.ends) / np.sqrt(12) / 3
         X, known["feature_sigma"] = X + rng.normal(0, sigma, X.shape), dict.fromkeys(names, sigma)
+    return X, y, known
+
+
+def _fit(law: Law, part: str, is_searched: bool, seed: list[int]) -> list[Any]:
+    """Return a model that knows what was done to the rows, and one that does not."""
+    X, y, known = _table(law, part, seed)
     options = {} if is_searched else {"template": law.template}
     estimator = SymbolicRegressor(n_jobs=1, random_state=0, **options)
     given = {"sigma": law.noise} if law.has_sigma else {}
@@ -74,7 +81,7 @@ def _fit(law: Law, part: str, is_searched: bool, rng: np.random.Generator) -> li
 
 def _errors(law: Law, part: str, is_searched: bool, seed: list[int]) -> list[list[float]]:
     """Return each quantity's miss, its standard error, whether it is covered, and a plain miss."""
-    model, plain = _fit(law, part, is_searched, np.random.default_rng(seed))
+    model, plain = _fit(law, part, is_searched, seed)
     if is_searched:
         # A searched form has constants of its own, so its curve is judged at two points.
         X = pd.DataFrame(dict.fromkeys(model.variables, np.interp([0.1, 0.9], [0, 1], law.ends)))
@@ -99,3 +106,32 @@ def report(part: str, count: int, seed: int, is_searched: bool) -> None:
         units = np.median(errors, axis=1)
         figures = zip(misses.mean(1) / units, plain.mean(1) / units, are_held.mean(1), strict=True)
         print(law, *("{:+.2f} ({:+.1f}) {:.1%}  ".format(*each) for each in figures), flush=True)
+
+
+def _orthogonal(law: Law, seed: list[int]) -> Any:
+    """Return the misses and the standard errors of gpusr's constants and of ODRPACK's."""
+    from odrpack import odr_fit
+
+    def curve(x: Any, values: Any) -> Any:
+        return law.curve(dict(zip(law.truth, values, strict=True)) | {"x": x})
+
+    X, y, known = _table(law, "features", seed)
+    truth, weight = np.array([*law.truth.values()]), known["feature_sigma"]["x"] ** -2
+    theirs = odr_fit(curve, X.x.to_numpy(), y, truth, weight_x=weight, weight_y=law.noise**-2)
+    estimator = SymbolicRegressor(template=law.template, n_jobs=1, random_state=0)
+    ours = estimator.fit(X, y, sigma=law.noise, **known).model_.parameters.to_frame()
+    ours = ours.loc[[*law.truth]]
+    return [ours.value - truth, ours.error, theirs.beta - truth, theirs.sd_beta]
+
+
+def report_orthogonal(count: int, seed: int) -> None:
+    print("For each constant: ODRPACK's bias in its standard errors, its coverage, and the")
+    print("greatest distance of gpusr's value from its value, in gpusr's standard errors")
+    for index, law in enumerate(_LAWS["features"]):
+        if law.has_sigma:
+            trials = (delayed(_orthogonal)(law, [seed, index, i]) for i in range(count))
+            ours, units, misses, errors = np.array(Parallel(-1)(trials)).transpose(1, 2, 0)
+            are_held = np.abs(misses) <= t.ppf(0.975, law.rows - len(law.truth)) * errors
+            biases, distances = misses.mean(1) / np.median(errors, 1), abs(ours - misses) / units
+            figures = zip(biases, are_held.mean(1), distances.max(1), strict=True)
+            print(law, *("{:+.2f} {:.1%} {:.2f}  ".format(*each) for each in figures), flush=True)

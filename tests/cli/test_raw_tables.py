@@ -134,3 +134,16 @@ def test_a_study_takes_dates_limits_and_a_tolerance(gpusr, decay, study, tmp_pat
     text += "search: {template: a*x + b, tolerance: 7%}"
     assert gpusr("run", study(text), "--output", "close")[0] == 0
     assert 0.05 < float(results(tmp_path / "close")[0]["test_max_error"]) < 0.07
+
+
+def test_score_counts_effects_as_constants_and_refits_them(gpusr, rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame({"site": np.arange(120) % 12, "x": rng.uniform(0, 5, 120)})
+    for name in ("a.csv", "b.csv"):
+        y = rng.normal(0, 2, 12)[table.site] + 1.37 * table.x + rng.normal(0, 0.1, 120)
+        table.assign(y=y).to_csv(name, index=False)
+    flags = "--categorical", "site", "--template", "site + a*x", "--output", "m.json"
+    assert gpusr("fit", "a.csv", "--target", "y", *flags)[0] == 0
+    out = gpusr("score", "b.csv", "--target", "y", "m.json", "--refit", "--json")[1]
+    (row,) = json.loads(out)["formulas"]
+    assert row["r2"] > 0.99 and row["constants"] == 13

@@ -1,5 +1,6 @@
 """Categorical columns with many values."""
 
+import itertools
 import json
 import zipfile
 
@@ -10,6 +11,7 @@ from helpers import is_emulated
 
 from gpusr import InputError, SymbolicClassifier, SymbolicRegressor
 from gpusr.data.labelled_tables import Columns, read_labelled
+from gpusr.search.task import Task
 
 
 def sites(rng, values=40, rows=400):
@@ -138,3 +140,32 @@ def test_a_checkpoint_from_before_there_were_effects_keeps_its_indicators(
             old.writestr(name, content)
     estimator = fitted(X, effects, generations=3, checkpoint=tmp_path / "old.zip")
     assert len(estimator.history_) == 3 and "`site=" in estimator.model_.formula
+
+
+def test_two_rows_for_each_label_are_enough(rng):
+    X, effects = sites(rng, 10, 20)
+    model = fitted(X, (clean := effects + 1.37 * X.x) + rng.normal(0, 0.05, 20)).model_
+    assert "site" in model.effects and model.predict(X) == pytest.approx(clean, abs=0.15)
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_a_rival_gains_nothing_from_having_fitted_worse(seed):
+    X, effects = sites(rng := np.random.default_rng(seed), 40, 300)
+    y = effects + 2.3 * X.x + rng.normal(0, 0.2, 300)
+    estimator = SymbolicRegressor(categorical=["site"], generations=200, random_state=0)
+    assert estimator.fit(X, np.maximum(y, 4), censored=-1 * (y < 4)).model_.size == 5
+
+
+def test_an_interrupt_while_the_effects_change_keeps_the_result(rng, monkeypatch):
+    X, effects = sites(rng)
+    start, calls = Task.start_from, itertools.count()
+
+    def interrupted(task, earlier):
+        if next(calls) == 1:
+            raise KeyboardInterrupt
+        start(task, earlier)
+
+    monkeypatch.setattr(Task, "start_from", interrupted)
+    with pytest.warns(UserWarning, match="interrupted"):
+        estimator = fitted(X, y := effects + 3 * np.sin(X.x) + rng.normal(0, 0.1, 400))
+    assert estimator.score(X, y) > 0.95

@@ -82,3 +82,21 @@ def test_a_column_of_gaps_and_a_gap_in_the_groups_are_refused(rng):
         fitted(X.assign(b=np.nan), np.arange(30))
     with pytest.raises(InputError, match="'a' has no label"):
         fitted(X, np.arange(30), groups="a")
+
+
+def test_a_gap_leaves_each_group_its_own_noise(rng):
+    X = pd.DataFrame({"g": np.repeat([*"pqr"], 100), "x": rng.uniform(1, 5, 300)})
+    y = 2.13 * X.x + rng.normal(0, np.repeat([0.01, 0.01, 1], 100))
+    X.loc[5, "x"] = np.nan
+    slope = fitted(X, y, groups="g", template="a*x", shared=["a"]).model_.parameters["a"]
+    assert slope.value == pytest.approx(2.13, abs=1e-3) and slope.error < 1e-3
+
+
+@pytest.mark.parametrize("kind", ["censored", "feature_sigma"])
+def test_filled_rows_do_not_blur_a_fit_with_limits_or_errors_in_features(rng, kind):
+    true, X = table(rng)
+    y = np.maximum(2.13 * true.a + rng.normal(0, 0.05, 300), 3 * (kind == "censored"))
+    known = {"censored": -1 * (y == 3), "feature_sigma": {"a": 0 * X.a + 0.005}}[kind]
+    estimator = SymbolicRegressor(template="k*a + c", missing="fill", random_state=0)
+    slope = estimator.fit(X, y, **{kind: known}).model_.parameters["k"]
+    assert slope.value == pytest.approx(2.13, abs=0.01) and slope.error < 0.005

@@ -90,3 +90,11 @@ def test_zero_has_no_percentage_and_a_surrogate_no_intervals():
         fitted(X, X.x - 0.5, "1%")
     with pytest.raises(InputError, match="only its max_error"):
         fitted(X, X.x**2, 5, template="a*x + b").model_.interval(X)
+
+
+def test_minimax_constants_keep_to_the_units(rng):
+    X = pd.DataFrame({"L": np.linspace(1, 5, 50), "g": rng.uniform(5, 10, 50)})
+    units = {"units": {"L": "m", "g": "m/s^2"}, "target_unit": "s", "dimensionless_constants": True}
+    options = {"operators": ["+", "*", "/", "pow"], "generations": 15} | units
+    model = fitted(X, 6.3 * (X.L / X.g) ** 0.52, "5%", **options).model_
+    assert model.predict(X.assign(L=4 * X.L)) == pytest.approx(2 * model.predict(X))
