@@ -23,6 +23,8 @@ _POPULATION_MEMORY_SHARE = 0.25
 _CHILD_COST = {"cpu": 20_000, "cuda": 200_000}
 _ISLAND_GENERATIONS = {"cpu": 5000, "cuda": 2000}
 _DEFAULT_GENERATIONS = 1500
+# A search for a surrogate ends soon after it succeeds, so it may go on so many times as long.
+_SURROGATE_EFFORT = 5
 NARROW_CHILDREN = 512
 """The least default population of the default search."""
 # Formulas are compared on so many rows in a narrow search, and on at most so many in a wide one.
@@ -64,6 +66,7 @@ class Budget:
 
     def __init__(self, spec: SearchSpec, started: float, population: float) -> None:
         self.started, self._limits = started, spec.limits
+        self._effort = _SURROGATE_EFFORT if spec.tolerance else 1
         self._deadline = started + (spec.limits.seconds or math.inf)
         self._simplify_until = self._search_until = self._finish_until = self._deadline
         if spec.limits.evaluations:
@@ -153,7 +156,7 @@ class Budget:
     def _limit_by_default(self, affordable: float, generations: float) -> None:
         if not self._limits.exist:
             generations = min(max(affordable // self.population_size, 20), generations)
-            self.evaluations = generations * self.population_size
+            self.evaluations = self._effort * generations * self.population_size
 
     @property
     def pace(self) -> float:

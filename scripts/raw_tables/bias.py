@@ -119,19 +119,19 @@ def _orthogonal(law: Law, seed: list[int]) -> Any:
     truth, weight = np.array([*law.truth.values()]), known["feature_sigma"]["x"] ** -2
     theirs = odr_fit(curve, X.x.to_numpy(), y, truth, weight_x=weight, weight_y=law.noise**-2)
     estimator = SymbolicRegressor(template=law.template, n_jobs=1, random_state=0)
-    ours = estimator.fit(X, y, sigma=law.noise, **known).model_.parameters.to_frame()
-    ours = ours.loc[[*law.truth]]
-    return [ours.value - truth, ours.error, theirs.beta - truth, theirs.sd_beta]
+    ours = estimator.fit(X, y, sigma=law.noise, **known).model_.parameters
+    values, errors = np.transpose([(ours[name].value, ours[name].error) for name in law.truth])
+    return [values - truth, errors, theirs.beta - truth, theirs.sd_beta]
 
 
 def report_orthogonal(count: int, seed: int) -> None:
     print("For each constant: ODRPACK's bias in its standard errors, its coverage, and the")
-    print("greatest distance of gpusr's value from its value, in gpusr's standard errors")
+    print("median and the greatest distance from gpusr's value, in gpusr's standard errors")
     for index, law in enumerate(_LAWS["features"]):
         if law.has_sigma:
             trials = (delayed(_orthogonal)(law, [seed, index, i]) for i in range(count))
             ours, units, misses, errors = np.array(Parallel(-1)(trials)).transpose(1, 2, 0)
             are_held = np.abs(misses) <= t.ppf(0.975, law.rows - len(law.truth)) * errors
             biases, distances = misses.mean(1) / np.median(errors, 1), abs(ours - misses) / units
-            figures = zip(biases, are_held.mean(1), distances.max(1), strict=True)
-            print(law, *("{:+.2f} {:.1%} {:.2f}  ".format(*each) for each in figures), flush=True)
+            figures = np.transpose([biases, are_held.mean(1), *np.quantile(distances, [0.5, 1], 1)])
+            print(law, *("{:+.2f} {:.1%} {:.3f} {:.2f}  ".format(*each) for each in figures))

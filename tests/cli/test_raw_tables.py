@@ -146,4 +146,4 @@ def test_score_counts_effects_as_constants_and_refits_them(gpusr, rng, tmp_path,
     assert gpusr("fit", "a.csv", "--target", "y", *flags)[0] == 0
     out = gpusr("score", "b.csv", "--target", "y", "m.json", "--refit", "--json")[1]
     (row,) = json.loads(out)["formulas"]
-    assert row["r2"] > 0.99 and row["constants"] == 13
+    assert row["r2"] > 0.99 and row["fitted"] == 13
