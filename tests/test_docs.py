@@ -70,7 +70,7 @@ def test_links_lead_somewhere(page):
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         assert anchor in [
             "",
-            *(heading.lower().replace(" ", "-").replace("'", "") for heading in headings),
+            *(re.sub("[',]", "", heading.lower().replace(" ", "-")) for heading in headings),
         ]
 
 

@@ -40,10 +40,10 @@ import cupy
 from gpusr.experiments import trial
 from gpusr.api.fitting import fit
 
-def faulty(X, y, weights, options, sigma):
+def faulty(X, y, weights, options, *details):
     if options.random_state in {seeds}:
         cupy.device.context.fault = cupy.device.ILLEGAL_ADDRESS
-    return fit(X, y, weights, options)
+    return fit(X, y, weights, options, *details)
 
 trial.fit = faulty
 """

@@ -159,7 +159,7 @@ def test_a_runs_warning_is_shown_and_kept_with_it(gpusr, study, tmp_path):
 
 def test_an_unforeseen_error_is_an_outcome_with_its_traceback(study, monkeypatch):
     plan = read_plan(study(SMALL))
-    monkeypatch.setattr(trial, "fit", lambda *_, sigma: 1 / 0)
+    monkeypatch.setattr(trial, "fit", lambda *_: 1 / 0)
     record = trial.attempt(manifest_of(plan).runs[0], plan.problems["wave"], 1).record
     assert record.status == "failed" and record.error.startswith("ZeroDivisionError(")
     assert "Traceback" in record.error

@@ -25,9 +25,9 @@ def work(estimator):
 
 
 def own_workers(process):
-    return [
-        p for p in process.children(recursive=True) if "gpusr.backends.dask_worker" in p.cmdline()
-    ]
+    # A zombie, such as another test's child, has no command line.
+    commands = {p: p.as_dict(["cmdline"], ())["cmdline"] for p in process.children(recursive=True)}
+    return [p for p, command in commands.items() if "gpusr.backends.dask_worker" in command]
 
 
 def test_workers_here_find_a_law_and_leave_no_process():
