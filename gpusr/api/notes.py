@@ -76,9 +76,8 @@ class Notes:
 
     def kept_r2(self, model: Model) -> float:
         """Return R² on the training rows that were not set aside."""
-        return model._record.errors_on(
-            self._data[np.delete(np.arange(len(self._data)), self.outliers)]
-        )[1]
+        kept = np.delete(np.arange(len(self._data)), self.outliers)
+        return model._record.errors_on(self._data[kept])[1]
 
     def is_exact(self, model: Model) -> bool:
         return not model._record.classes and model._record.loss <= self._likelihood.exact_loss
@@ -259,11 +258,8 @@ class Notes:
         chosen, doubts = self._results.chosen, [*self._results.doubts]
         is_tested = self._is_scatter_plain or self._data.sigma is not None
         if chosen.tolerance:
-            doubts += (
-                [tolerance_note(chosen, self._spec.form.is_fixed)]
-                if chosen.loss > chosen.tolerance.size
-                else []
-            )
+            if chosen.loss > chosen.tolerance.size:
+                doubts.append(tolerance_note(chosen, self._spec.form.is_fixed))
         elif is_template and is_tested and not (chosen.mean_loss or self.is_exact(Model(chosen))):
             doubts.append(
                 small_errors_note(chosen, self._likelihood, self.reduced_chi2(Model(chosen)))

@@ -283,9 +283,9 @@ class Dataset:
         if not (self.encoding and self.encoding.gaps):
             return None
         marks = np.packbits(self.X[:, self.encoding.gap_features] != 0, axis=1)
-        return np.unique(np.vstack([0 * marks[:1], marks]), axis=0, return_inverse=True)[1].ravel()[
-            1:
-        ]
+        # A first row without gaps takes the code 0.
+        codes = np.unique(np.vstack([0 * marks[:1], marks]), axis=0, return_inverse=True)[1]
+        return codes.ravel()[1:]
 
     def have_gaps(self, features: Iterable[int]) -> NDArray[np.bool_]:
         """Mark the rows in which any of these features has a fill value."""

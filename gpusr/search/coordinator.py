@@ -53,27 +53,27 @@ class Coordinator:
         structure = self._structure_for(measured)
         if structure.arities:
             structure.variables.check(data, spec.tuning.dtype)
-        tasks = len(structure.tasks(rows))
+        tables = structure.tasks(rows)
         child_cost, row_cost = _HOLE_COSTS if spec.form.has_holes else (1, 1)
         if structure.has_groups:
             child_cost, row_cost = _GROUP_COSTS
-        size = max(row_cost, _LATENT_ROW_COST if self._reviser else 1) * tasks * len(rows)
+        size = max(row_cost, _LATENT_ROW_COST if self._reviser else 1) * len(tables) * len(rows)
         if structure.arities:
             memory = child_bytes(spec, len(rows)) * (2 if spec.form.has_holes else 1)
             self.budget = Budget.for_islands(
-                spec, backend, size, started, memory, child_cost, tasks
+                spec, backend, size, started, memory, child_cost, len(tables)
             )
         else:
             self.budget = Budget.for_template(spec, backend, size, started)
         self.budget.keep_back_for_groups(rows.group_count - 1)
         self._age, self._next_revision = 0.0, float(_FIRST_REVISION)
-        self._take_up(rows, self._new_tasks(rows, structure))
+        self._take_up(rows, self._new_tasks(tables, structure))
 
     def _structure_for(self, rows: Dataset) -> Structure:
         return (TemplateStructure if self._spec.form.template else FreeStructure)(rows, self._spec)
 
-    def _new_tasks(self, rows: Dataset, structure: Structure) -> list[Task]:
-        seeds = enumerate(structure.tasks(rows), self._spec.tuning.seed)
+    def _new_tasks(self, tables: list[Dataset], structure: Structure) -> list[Task]:
+        seeds = enumerate(tables, self._spec.tuning.seed)
         return [Task(table, structure, self._backend, self.budget, seed) for seed, table in seeds]
 
     def _take_up(self, rows: Dataset, tasks: list[Task]) -> None:
@@ -89,7 +89,8 @@ class Coordinator:
         """Replace the task by one on revised rows. Until that has started, the old one stands."""
         assert self._reviser
         self._tasks[0].release()
-        (task,) = self._new_tasks(rows, self._structure_for(self._reviser.as_measured(rows)))
+        structure = self._structure_for(self._reviser.as_measured(rows))
+        (task,) = self._new_tasks(structure.tasks(rows), structure)
         if earlier is not None:
             task.start_from(earlier)
         self._take_up(rows, [task])

@@ -71,10 +71,8 @@ def minimax(
     if len(rows) <= 2 * _SAMPLE_ROWS or rows.groups is not None:
         return _on_rows(formula, rows, cutoff, must_stop)
     whole, rng = _Powers(rows), np.random.default_rng(0)
-    taken, errors = (
-        rng.choice(len(rows), _SAMPLE_ROWS, False),
-        whole.errors(formula.outputs(rows.X)),
-    )
+    taken = rng.choice(len(rows), _SAMPLE_ROWS, False)
+    errors = whole.errors(formula.outputs(rows.X))
     best, least = formula, errors.max()
     for _ in range(_EXCHANGES):
         taken = np.union1d(taken, np.argpartition(-errors, _WORST_ROWS)[:_WORST_ROWS])

@@ -22,10 +22,8 @@ def _posterior_means(values: Floats, errors: Floats) -> Floats:
     def densities(rows: slice) -> Floats:
         return np.exp(-np.square((values[rows, None] - centres) / totals[rows, None]) / 2)
 
-    sample, shares = (
-        densities(slice(None, None, len(values) // _SAMPLE_ROWS + 1)),
-        np.ones(_COMPONENTS),
-    )
+    sample = densities(slice(None, None, len(values) // _SAMPLE_ROWS + 1))
+    shares = np.ones(_COMPONENTS)
     for _ in range(_ITERATIONS):
         shares = np.maximum(shares * (1 / (sample @ shares) @ sample), 1e-9)
     means = np.empty(len(values))

@@ -180,16 +180,17 @@ class NoiseEstimator:
         A fill value adds an error, so rows with the same gaps share a level, whatever their group.
         """
         rows, patterns = self._rows, self._rows.gap_patterns
-        groups = (
-            None if own is None or rows.sigma is not None or rows.group_count < 2 else rows.groups
-        )
-        if not self._loss.may_have_outliers or (groups is None and patterns is None):
+        if not self._loss.may_have_outliers:
             return None
-        count, codes = (
-            (1, np.zeros(len(rows), np.intp)) if groups is None else (rows.group_count, groups)
-        )
+        has_groups = rows.group_count > 1 and rows.sigma is None
+        if has_groups and own is not None and rows.groups is not None:
+            count, codes = rows.group_count, rows.groups
+        elif patterns is not None:
+            count, codes, own = 1, np.zeros(len(rows), np.intp), 0
+        else:
+            return None
         codes = codes if patterns is None else np.where(patterns, count + patterns - 1, codes)
-        return codes, (np.arange(codes.max() + 1) < count) * (0 if groups is None else own or 0)
+        return codes, (np.arange(codes.max() + 1) < count) * own
 
 
 def _levels(
