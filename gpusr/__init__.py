@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpusr.api.dynamics_estimator import SymbolicDynamics
     from gpusr.api.estimator import SymbolicClassifier, SymbolicRegressor
     from gpusr.api.evaluator import Evaluator, Scores
     from gpusr.api.population import Population
@@ -23,6 +24,7 @@ __all__ = [
     "Population",
     "Scores",
     "SymbolicClassifier",
+    "SymbolicDynamics",
     "SymbolicRegressor",
     "load",
 ]
@@ -36,6 +38,7 @@ _MODULES = {
     "Population": "api.population",
     "Scores": "api.evaluator",
     "SymbolicClassifier": "api.estimator",
+    "SymbolicDynamics": "api.dynamics_estimator",
     "SymbolicRegressor": "api.estimator",
     "load": "model.loading",
 }

@@ -7,6 +7,7 @@
 #include "core/intervals.h"
 #include "core/merge.h"
 #include "core/recipe.h"
+#include "core/runge_kutta.h"
 #include "core/vary.h"
 #include "cpu/proofs.h"
 #include "cpu/short_table.h"
@@ -124,6 +125,10 @@ GPUSR_EXPORT void predict(const PredictArgs& args, Queue* queue) {
 GPUSR_EXPORT void recipe(const RecipeArgs& args, Queue* queue) {
   const FlushSubnormals flush;
   for_each_item(queue, args.count, [&](i64 program) { recipe_task(args, program, 0); });
+}
+
+GPUSR_EXPORT void integrate(const IntegrateArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 task) { RungeKutta(args, task, 0).run(); });
 }
 
 GPUSR_EXPORT void enclose(const EncloseArgs& args, Queue* queue) {

@@ -40,6 +40,19 @@ def _warn_of_column_vector(y: Any) -> None:
         warnings.warn(message, DataConversionWarning, stacklevel=3)
 
 
+def checked_options(estimator: Options) -> Options:
+    seed: Any = estimator.random_state
+    if isinstance(seed, np.random.RandomState | np.random.Generator):
+        seed = int.from_bytes(seed.bytes(7))
+    # pydantic takes no set or array for a sequence, and would hide the better message.
+    options = validated(
+        estimator, random_state=seed, operators=None, dtype=checked_dtype(estimator.dtype).name
+    )
+    given = estimator.operators
+    is_listed = isinstance(given, Iterable) and not isinstance(given, str)
+    return replace(options, operators=list(cast(Any, given)) if is_listed else given)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Estimator(Options, BaseEstimator):
     """This base class holds what the regressor and the classifier share."""
@@ -65,18 +78,6 @@ class _Estimator(Options, BaseEstimator):
         if outcome.interrupted:
             warnings.warn("the search was interrupted; model_ is the best so far", stacklevel=3)
         return self
-
-    def _options(self) -> Options:
-        seed: Any = self.random_state
-        if isinstance(seed, np.random.RandomState | np.random.Generator):
-            seed = int.from_bytes(seed.bytes(7))
-        # pydantic takes no set or array for a sequence, and would hide the better message.
-        options = validated(
-            self, random_state=seed, operators=None, dtype=checked_dtype(self.dtype).name
-        )
-        given = self.operators
-        is_listed = isinstance(given, Iterable) and not isinstance(given, str)
-        return replace(options, operators=list(cast(Any, given)) if is_listed else given)
 
     def _control(self) -> Control:
         if not isinstance(self.warm_start, bool | np.bool_):
@@ -180,7 +181,7 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
         and otherwise 0.
         """
         _warn_of_column_vector(y)
-        settings = self._options(), self._control()
+        settings = checked_options(self), self._control()
         return self._conclude(fit(X, y, sample_weight, *settings, sigma, censored, feature_sigma))
 
     def predict(self, X: Any) -> Floats:
@@ -211,7 +212,7 @@ class SymbolicClassifier(ClassifierMixin, _Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for formulas. Ctrl-C stops early, and keeps the best models so far."""
         _warn_of_column_vector(y)
-        return self._conclude(fit(X, y, sample_weight, self._options(), self._control()))
+        return self._conclude(fit(X, y, sample_weight, checked_options(self), self._control()))
 
     def _adopt(self, outcome: Outcome) -> None:
         super()._adopt(outcome)

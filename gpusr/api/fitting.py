@@ -34,6 +34,7 @@ from gpusr.search.checkpoint import Checkpoint
 from gpusr.search.loop import Search
 from gpusr.search.snapshot import Snapshot
 from gpusr.spec.likelihoods.censored import Censored
+from gpusr.spec.search_spec import SearchSpec
 
 _THREAD_POOLS = ThreadpoolController()
 
@@ -51,6 +52,7 @@ class Outcome:
     compile_seconds: float
     notes: Notes
     rows: Dataset
+    spec: SearchSpec
     classes: Any = None
     """A classifier's labels, as an array of their own type."""
 
@@ -76,6 +78,13 @@ class Control:
     """The greatest size of a member of the front that is to stand in for the chosen one."""
     on_failure: Callable[[Outcome], None] | None = None
     """The function that receives the best models so far, before an exception propagates."""
+    only_proposes: bool = False
+    """Whether the models are only proposals for a later choice, and so need no warnings."""
+
+
+def one_blas_thread() -> Any:
+    """Limit BLAS, whose threads would compete with the kernels' and reorder its sums."""
+    return _THREAD_POOLS.limit(limits=1, user_api="blas")
 
 
 def fit(
@@ -90,8 +99,7 @@ def fit(
 ) -> Outcome:
     """Search for a formula. After Ctrl-C, the outcome holds the models found so far."""
     started, control = time.monotonic(), control or Control()
-    # BLAS's threads would compete with the kernels', and change the order of its sums.
-    with _THREAD_POOLS.limit(limits=1, user_api="blas"), ExitStack() as resources:
+    with one_blas_thread(), ExitStack() as resources:
         target = getattr(y, "name", None)
         target = target if isinstance(target, str) else None
         classes, y = read_classes(y) if options.classify else (None, y)
@@ -114,7 +122,7 @@ def fit(
         arguments = target, options, control, (checkpoint, stored), started, resources
         outcome = _Fit(data, classes, *arguments).run()
     outcome.backend.release_memory()
-    if outcome.notes.is_chosen(outcome.model):
+    if outcome.notes.is_chosen(outcome.model) and not control.only_proposes:
         outcome.notes.warn_of_near_tie()
         outcome.notes.warn_of_poles()
         outcome.notes.warn_of_doubts(is_template=options.template is not None)
@@ -275,5 +283,6 @@ class _Fit:
             search.compile_seconds,
             Notes(results, data, self._spec),
             data,
+            self._spec,
             self._classes,
         )

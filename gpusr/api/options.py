@@ -95,7 +95,7 @@ class Options:
         None,
         "Your own form, such as b1*(1 - exp(-b2*x)) or sin(f(a, b)) + g(c). Names that are no "
         "columns are fitted, and numbers stay as they are. Calls of f, g, h, f1 and so on are "
-        "holes, which a search fills.",
+        "holes, which a search fills. For several outputs or states, write a = ...; b = ...",
     )
     parameters: Mapping[str, float | None] | None = _option(
         KNOWN, None, "Values for the template's parameters to start from. They are optional."
@@ -213,11 +213,24 @@ def operators_of(options: Options) -> tuple[str, ...]:
     return checked_operators(default if options.operators is None else options.operators, default)
 
 
+def by_output(given: Any) -> Any:
+    """Write a mapping from outputs to texts as one text, such as "a = k*x; b = k*z"."""
+    from gpusr.expression.printing import quote_name
+
+    if not isinstance(given, Mapping):
+        return given
+    return "; ".join(f"{quote_name(str(name))} = {text}" for name, text in given.items())
+
+
 def validated(options: Options, spelling: Callable[[str], str] = str, **overrides: Any) -> Options:
     """Return a checked copy of the options. Errors name an option as `spelling` writes it."""
     from pydantic import TypeAdapter, ValidationError
 
     values = {option.name: getattr(options, option.name) for option in fields(Options)}
+    values |= {name: by_output(values[name]) for name in ("template", "target_unit")}
+    if isinstance(guesses := values["guesses"], Mapping):
+        lists = {name: [g] if isinstance(g, str) else g for name, g in guesses.items()}
+        values["guesses"] = [by_output({name: g}) for name, each in lists.items() for g in each]
     try:
         return TypeAdapter(Options).validate_python(values | overrides)
     except ValidationError as error:

@@ -28,6 +28,11 @@ _FEATURE_ERRORS = "{{0}} is for squared errors, so it cannot go with {0}"
 _TOLERANCE = "{{0}} takes the targets as exact and bounds each error, so it cannot go with {0}"
 _TWO_CLASSES = "{1} is for the log odds of two classes, but there are more"
 _TEMPLATE_OF_CLASSES = "a template gives the log odds of two classes, but there are more"
+_DYNAMICS = "{1} cannot go with differential equations"
+_NOT_FOR_DYNAMICS = (
+    *("plain GP", "classes", "other loss", "robust noise", "tolerance", "groups", "labels"),
+    *("filled gaps", "monotone", "bounds", "workers", "target unit"),
+)
 
 REFUSED = {
     ("classes", "plain GP"): _LOG_LOSS,
@@ -55,6 +60,7 @@ REFUSED = {
     ("plain GP", "censored"): "a target with limits needs the default search, not plain GP",
     ("plain GP", "feature errors"): _PLAIN,
     ("plain GP", "tolerance"): _PLAIN,
+    **{("dynamics", feature): _DYNAMICS for feature in _NOT_FOR_DYNAMICS},
     ("template", "plain GP"): _FIXED,
     ("template", "guesses"): _FIXED,
     ("template", "feature scaling"): _FIXED,
@@ -109,7 +115,7 @@ def _is_set(options: Options, name: str) -> bool:
 def features_of(options: Options, given: Collection[str] = (), classes: int = 2) -> dict[str, str]:
     """Return each feature that a fit asks for, with the name of the option that does.
 
-    `given` names those of the `DETAILS` that the fit has.
+    `given` names those of the `DETAILS` that the fit has, and "dynamics" for a series.
     """
 
     def first_set(*names: str) -> str | None:
@@ -127,6 +133,11 @@ def features_of(options: Options, given: Collection[str] = (), classes: int = 2)
         "own operators": {*operators_of(options)} - {*BY_NAME} and "operators",
         "noise": is_squares and options.loss not in plain_losses and "loss",
         "relative noise": options.loss == "relative" and "loss",
+        "robust noise": options.loss == "robust" and "loss",
+        "dynamics": "dynamics" in given and "dynamics",
+        "labels": first_set("categorical"),
+        "filled gaps": first_set("missing"),
+        "target unit": first_set("target_unit"),
         "other loss": not is_squares and "loss",
         "classes": options.classify and "classify",
         "many classes": options.classify and classes > 2 and "classify",

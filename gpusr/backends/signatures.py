@@ -186,6 +186,18 @@ SIGNATURES = {
         {"outputs": "in real", **_TABLE, **_TARGET, **_RESULTS},
         tiled=True,
     ),
+    "integrate": Signature(
+        "integrate.cu",
+        {
+            **_PROGRAMS_IN,
+            **dict.fromkeys(("width", "states", "inputs", "tiles"), "int"),
+            "table": "in real",
+            "shifts": "in real",
+            "steps": "in int32",
+            "changes": "out real",
+        },
+        tiled=True,
+    ),
     "generate": Signature(
         "evolve.cu",
         {
@@ -383,6 +395,8 @@ ISLAND_FIELDS = {
 }
 # A library has at most this many terms, a power of two, and a term at most this many nodes.
 MAX_LIBRARY, MAX_TERM_SIZE = 4096, 8
+# `integrate` takes systems of at most this many states, whose programs need at most this stack.
+MAX_STATES, MAX_DEPTH = 16, 16
 
 _C_TYPES = {
     "int": "i64",
@@ -436,6 +450,7 @@ def generated_header() -> str:
         f"struct View {{ i32 {', '.join(VIEW_FIELDS)}; }};",
         f"struct Island {{ {' '.join(_declare(*field) for field in ISLAND_FIELDS.items())} }};",
         f"constexpr int MAX_LIBRARY = {MAX_LIBRARY}, MAX_TERM_SIZE = {MAX_TERM_SIZE};",
+        f"constexpr int MAX_STATES = {MAX_STATES}, MAX_DEPTH = {MAX_DEPTH};",
         f"enum Statistic {{ {', '.join(name.upper() for name in STATISTICS)} }};",
     ]
     for name, signature in SIGNATURES.items():

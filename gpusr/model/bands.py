@@ -78,11 +78,17 @@ def _over_forms(
         part = X[rows], None if groups is None else groups[rows]
         centres = np.array([form.outputs(*part) for form in forms])
         lows, highs = np.stack([_given(form, *part, level, of_curve) for form in forms], axis=1)
-        mixture = partial(_upper_bound, [form.probability for form in forms], level)
+        low, high = mixture_bounds([f.probability for f in forms], level, centres, lows, highs)
         own = (centres[0],) * 2 if record == forms[0] else _given(record, *part, level, of_curve)
-        bounds[0, rows] = np.minimum(-mixture(-centres, -highs, -lows), own[0])
-        bounds[1, rows] = np.maximum(mixture(centres, lows, highs), own[1])
+        bounds[:, rows] = np.minimum(low, own[0]), np.maximum(high, own[1])
     return bounds[0], bounds[1]
+
+
+def mixture_bounds(
+    probabilities: Sequence[float], level: float, centres: Floats, lows: Floats, highs: Floats
+) -> tuple[Floats, Floats]:
+    upper = partial(_upper_bound, probabilities, level)
+    return -upper(-centres, -highs, -lows), upper(centres, lows, highs)
 
 
 @np.errstate(all="ignore")

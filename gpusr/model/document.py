@@ -104,3 +104,36 @@ class Document(_Part):
     alternatives: list[dict[str, Any]] = []
     rows: StoredRows | None = None
     front: list[dict[str, Any]] = []
+
+
+_Table = list[list[FiniteFloat]]
+_Texts = Annotated[tuple[str, ...], Field(strict=False)]
+
+
+class StoredDynamics(_Part):
+    states: _Texts
+    inputs: _Texts
+    time: str
+    order: Literal[1, 2]
+    uses_time: bool
+    clock: StoredClock | None
+    run_labels: _Texts
+    is_disturbed: bool
+    spans: _Table
+    starts: _Table
+    start_factors: list[_Table]
+    deviations: _Table
+
+
+class StoredSystem(_Part):
+    rmse: float
+    r2: float
+    probability: Annotated[float, Field(ge=0, le=1)]
+    outputs: Annotated[list[dict[str, Any]], Field(min_length=1)]
+    joint: dict[str, Any] | None = None
+    dynamics: StoredDynamics | None = None
+
+
+class SystemDocument(StoredSystem):
+    version: Literal[1]
+    alternatives: list[StoredSystem] = []

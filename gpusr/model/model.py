@@ -36,7 +36,7 @@ from gpusr.model.record import Record
 from gpusr.model.storage import as_json, write_record
 
 _MOST_EXPORTED_NODES = 100_000
-_SOURCES = {
+SOURCES = {
     "python": python.to_numpy,
     "numpy": python.to_numpy,
     "torch": python.to_torch,
@@ -253,8 +253,8 @@ class Model:
         if to == "latex-table":
             self._export_program()  # This call refuses a formula that is too long.
             return self.parameters.latex()
-        if to in _SOURCES:
-            return _SOURCES[to](record, *self._export_programs())
+        if to in SOURCES:
+            return SOURCES[to](record, *self._export_programs())
         return self.latex() if to == "latex" else as_json(record)
 
     def save(self, path: str | os.PathLike[str]) -> None:

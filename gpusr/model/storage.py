@@ -5,7 +5,8 @@ import json
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from gpusr.model.document import Document
 
 FORMAT, VERSION = "gpusr-model", 5
+SYSTEM_FORMAT = "gpusr-system"
 # Stored alternatives, and the members of a front, take these fields from the model that holds them.
 _SHARED: tuple[str, ...] = ("format", "version", "variables", "named", "target", "unnamed_width")
 _SHARED += ("labels", "groups", "effects", "clocks", "fills", "gaps", "classes", "tolerance")
@@ -171,18 +173,13 @@ def _member(fields: Any, holder: dict[str, Any]) -> Record:
     return from_document(fields | {key: holder[key] for key in _SHARED if key in holder})
 
 
-def from_document(content: Any) -> Record:
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Turn the errors from a document's fields into one that says it is damaged."""
     from pydantic import ValidationError
 
-    from gpusr.model.document import Document
-
-    match content:
-        case {"format": "gpusr-model", "version": int(version)} if version > VERSION:
-            raise too_new(version, VERSION)
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise InputError("it is not a gpusr model")
     try:
-        record = _record(document := Document.model_validate(content))
+        yield
     except InputError:
         raise
     except ValidationError as error:
@@ -191,6 +188,20 @@ def from_document(content: Any) -> Record:
         raise InputError(f"it is damaged at {place}: {first['msg']}") from None
     except (ValueError, LookupError) as error:
         raise InputError(f"it is damaged: {error}") from None
+
+
+def from_document(content: Any) -> Record:
+    from gpusr.model.document import Document
+
+    match content:
+        case {"format": "gpusr-model", "version": int(version)} if version > VERSION:
+            raise too_new(version, VERSION)
+        case {"format": "gpusr-system"}:
+            raise InputError("it holds several formulas, and this takes a model of one")
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError("it is not a gpusr model")
+    with refusing_damage():
+        record = _record(document := Document.model_validate(content))
     if document.formula not in (None, record.text()):
         raise InputError("its formula differs from its nodes, so one of them was edited")
     alternatives = [_member(fields, content) for fields in document.alternatives]
@@ -216,17 +227,27 @@ def write_record(
     write_atomically(path, as_json(record, front))
 
 
-def read_records(path: str | os.PathLike[str]) -> tuple[Record, list[Record]]:
-    """Return the model, and the front that it was chosen from, which may be the model alone."""
+@contextmanager
+def stored_document(path: str | os.PathLike[str]) -> Iterator[Any]:
+    """Yield a file's JSON, and name the file in any error that reading its fields gives."""
     try:
-        document = json.loads(Path(path).read_bytes())
-        record = from_document(document)
-        members = (_member(fields, document) for fields in document.get("front", []))
-        return record, [m.among(record.alternatives, record.rows) for m in members] or [record]
+        yield json.loads(Path(path).read_bytes())
     except InputError as error:
         raise InputError(f"cannot load {path}: {error}") from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"cannot load {path}: it is damaged, or not JSON ({error})") from None
+
+
+def records_in(document: Any) -> tuple[Record, list[Record]]:
+    """Return the model, and the front that it was chosen from, which may be the model alone."""
+    record = from_document(document)
+    members = (_member(fields, document) for fields in document.get("front", []))
+    return record, [m.among(record.alternatives, record.rows) for m in members] or [record]
+
+
+def read_records(path: str | os.PathLike[str]) -> tuple[Record, list[Record]]:
+    with stored_document(path) as document:
+        return records_in(document)
 
 
 def best_within(front: Sequence[Record], size: int) -> Record:

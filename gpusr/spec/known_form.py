@@ -114,7 +114,7 @@ class KnownForm:
                 meant = f"the column {folded[alike[0]]!r}" if alike else "Euler's number, as in exp"
                 warnings.warn(f"the template's {name!r} is a parameter, not {meant}", stacklevel=1)
 
-    def _range(self, name: str) -> tuple[float, float]:
+    def range_of(self, name: str) -> tuple[float, float]:
         given, start = self.ranges.get(name, (None, None)), self.starts.get(name)
         low, high = given
         low = -math.inf if low is None else low
@@ -151,6 +151,6 @@ class KnownForm:
                 f"the template uses no column: {unknown_name('column', names[-1], columns)}"
             )
         starts = np.array([self.starts.get(name) for name in names], np.float64)
-        ranges = np.array([*map(self._range, names)], np.float64)
+        ranges = np.array([*map(self.range_of, names)], np.float64)
         template = Template(program, len(columns))
         return BoundForm(template, names, starts, ranges if self.ranges else None, holes)

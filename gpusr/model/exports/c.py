@@ -137,6 +137,9 @@ def to_c(record: Record, *programs: Program) -> str:
         )
         closing = [f"    _scores[{code}] = {text};" for code, text in enumerate(texts)]
         closing += ["}", *_classifier(classes.labels, len(inputs))]
+    elif texts[1:]:
+        opening = f"void predict(const double row[{len(inputs)}], double _outputs[{len(texts)}]) {{"
+        closing = [*(f"    _outputs[{place}] = {text};" for place, text in enumerate(texts)), "}"]
     lines = [
         "#include <math.h>",
         "",

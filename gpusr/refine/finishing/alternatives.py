@@ -14,7 +14,7 @@ from gpusr.refine.archive import Candidate
 from gpusr.refine.fitting.solver import Solver
 
 MOST_ALTERNATIVES = 12
-_TEMPERATURE = 2.0
+TEMPERATURE = 2.0
 _ROWS = 128
 # Two fits are one function if their outputs agree to so many standard errors, and if each row's
 # leverage agrees to this share.
@@ -79,7 +79,7 @@ def with_probabilities(lengths: Mapping[Record, float]) -> list[Record]:
 
     def odds(record: Record) -> float:
         best = of_form[record.form]
-        return math.exp((least - best) / _TEMPERATURE + best - lengths[record])
+        return math.exp((least - best) / TEMPERATURE + best - lengths[record])
 
     ranked = sorted(lengths, key=odds, reverse=True)
     return normalised([replace(record, probability=odds(record)) for record in ranked])

@@ -178,7 +178,7 @@ def doubts_about(
     return doubts
 
 
-def _with_units(record: Record, units: Units) -> Record:
+def with_units(record: Record, units: Units) -> Record:
     """Give each constant its unit, with a factor of 1 wherever one is needed, as in sin(1.0*t)."""
     estimates, columns, shared = record.estimates, len(record.variables), {}
     if estimates:
@@ -220,7 +220,7 @@ def as_reported(
             if are_other_rows:
                 rmse, r2 = record.errors_on(rows)
                 new = replace(new, rmse=rmse, r2=r2) if rmse < math.inf else new
-            done[record] = _with_units(new, units) if units else new
+            done[record] = with_units(new, units) if units else new
     front, chosen = [done[r] for r in results.front if r in done], done[results.chosen]
     alternatives = normalised([done[record] for record in results.alternatives if record in done])
     front, chosen = among_alternatives(front, chosen, alternatives)

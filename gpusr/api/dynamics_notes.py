@@ -1,0 +1,51 @@
+"""Describe what a fit of differential equations assumed, and list the doubts about it."""
+
+import math
+
+import numpy as np
+
+from gpusr.model.dynamics import DynamicsModel
+from gpusr.refine.dynamics.shooting import Fit
+
+# A simulation below this R² does not follow the measurements.
+_POOR_R2 = 0.5
+
+
+def noise_notes(model: DynamicsModel, fit: Fit) -> list[str]:
+    dynamics, noise = model._dynamics, fit.noise
+    parts = []
+    for place, name in enumerate(model.states):
+        even, relative = dynamics.deviations[:, place]
+        shown = [f"{even:.2g}"] * bool(even) + [f"{100 * relative:.2g}%"] * bool(relative)
+        is_exact = (noise.errors[:, place] < 2 * noise.floors[place]).all()
+        if noise.series.is_measured[:, place].any():
+            parts.append(f"{'none' if is_exact else ' and '.join(shown)} in {name}")
+    notes = [f"noise of the measurements: {', '.join(parts)}"]
+    if dynamics.is_disturbed:
+        notes.append(
+            "the states stray from the equations between rows, so something acts on them that the "
+            "equations lack. The constants and their errors allow for that, but simulations and "
+            "their bands do not"
+        )
+    if clock := dynamics.names.clock:
+        notes.append(f"the time is in {clock}")
+    return notes
+
+
+def doubts_about(model: DynamicsModel, fit: Fit) -> list[str]:
+    doubts, parameters = [], model.parameters
+    if not fit.has_converged:
+        doubts.append("the fit has not converged, so its constants and their errors may be far off")
+    if free := [name for name, parameter in parameters.items() if parameter.error == math.inf]:
+        doubts.append(f"the data do not determine {', '.join(free)}: other values fit as well")
+    at_ends = (fit.system.values == fit.system.ranges).any(axis=0)
+    if held := [str(fit.system.layout.keys[index]) for index in np.flatnonzero(at_ends)]:
+        doubts.append(
+            f"at an end of its range, where a standard error is only a guide: {', '.join(held)}"
+        )
+    if model.r2 < _POOR_R2 and model._dynamics.is_disturbed:
+        doubts.append(
+            f"no law was found: a simulation has R² = {model.r2:.2g}, and most of what the states "
+            "do is put down to chance"
+        )
+    return doubts

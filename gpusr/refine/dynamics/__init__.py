@@ -1,0 +1,1 @@
+"""This package chooses a system of differential equations, and fits it to trajectories."""

@@ -1,0 +1,159 @@
+"""This module chooses a system, by its description length on the trajectories.
+
+The searches propose formulas for each equation from its slopes. From those, `SystemChoice` changes
+one tree at a time while that shortens the description, and works out the noise after each step.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusr.expression.algebra import Sum
+from gpusr.expression.formula import Formula
+from gpusr.refine.archive import RIVAL_REACH
+from gpusr.refine.dynamics.equations import Equations, Tree
+from gpusr.refine.dynamics.noise import FULL
+from gpusr.refine.dynamics.shooting import Fit, Shooting
+from gpusr.refine.dynamics.slopes import first_guess
+from gpusr.refine.dynamics.system import System
+from gpusr.refine.dynamics.terms import Library
+from gpusr.refine.priors.numbers import Precision, fitted_cost
+from gpusr.refine.rules.neighbours import prunings, rewritings
+
+_ITERATIONS, _TOLERANCE = 8, 0.05
+_LEAST_GAIN, _MOST_SWEEPS = 0.1, 12
+_STARTS, _START_ITERATIONS, _START_SPREAD, _AGREEING_STARTS = 40, 40, 2.0, 4
+
+
+class Scored(NamedTuple):
+    length: float
+    fit: Fit
+
+
+def precisions_of(fit: Fit) -> list[Precision]:
+    """Return for each equation how far its changes stand above the noise."""
+    linear, count = fit.linear, len(fit.system.formulas)
+    alone = linear.changes[:, :, None] * np.eye(linear.changes.shape[1])[:, -count:]
+    rows = max(fit.noise.series.is_measured.sum(axis=0).max(), 1)
+    powers = np.square(linear.whitening.whitened(alone)).sum(axis=0) / rows
+    return [Precision(float(rows), math.log1p(power) / 2) for power in powers.tolist()]
+
+
+class SystemChoice:
+    def __init__(
+        self,
+        equations: Equations,
+        shooting: Shooting,
+        proposals: Sequence[Sequence[Formula]],
+        must_stop: Callable[[], bool],
+    ) -> None:
+        """Take the formulas that are proposed for each equation, with its search's choice first."""
+        self._equations, self._shooting, self._must_stop = equations, shooting, must_stop
+        self._proposals = proposals
+        self._forms: dict[Tree, list[Sum]] = {}
+        for tree in equations.trees:
+            forms = (equations.form_of(f, use) for use in tree for f in proposals[use.equation])
+            self._forms[tree] = [*dict.fromkeys(filter(None, forms))]
+        self._libraries = {
+            tree: Library(equations, tree, self._forms[tree]) for tree in equations.trees
+        }
+        self._rivals: dict[Hashable, Scored] = {}
+        """The systems that were fitted under the present noise."""
+        self._states = first_guess(shooting.series)
+
+    def _first_fit(self, system: System | None) -> Fit | None:
+        noise = self._shooting.noises.first(self._states, FULL)
+        arguments = self._states, noise, _START_ITERATIONS, _TOLERANCE, math.inf, self._must_stop
+        fit = system and self._shooting.fit(system, *arguments)
+        return fit and (self._shooting.with_noise(fit, FULL, _ITERATIONS, _TOLERANCE, 2) or fit)
+
+    def _with_forms(self, system: System | None, forms: Iterable[Sum]) -> System | None:
+        for tree, form in zip(self._equations.trees, forms, strict=True):
+            system = system and self._equations.with_tree(system, tree, form)
+        return system
+
+    def _from_many_starts(self, system: System, rng: np.random.Generator) -> Fit | None:
+        """Fit a template from its equations' values, and then from others around the best."""
+        fits = [*filter(None, [self._first_fit(system)])]
+        is_named = np.array([isinstance(key, str) for key in system.layout.keys], np.bool_)
+        for attempt in range(_STARTS if is_named.any() else 0):
+            best = min(fits, key=lambda fit: fit.nll, default=None)
+            agreeing = sum(fit.nll < best.nll + 1 for fit in fits) if best else 0
+            if agreeing >= _AGREEING_STARTS or (best and self._must_stop()):
+                break
+            centre = best.system if best and attempt % 2 else system
+            factors = np.exp(rng.normal(0, _START_SPREAD, len(is_named)) * is_named)
+            values = centre.values if len(centre.values) == len(factors) else system.values
+            start = system.with_values((values * factors).clip(*system.ranges))
+            fits += filter(None, [self._first_fit(start)])
+        return min(fits, key=lambda fit: fit.nll, default=None)
+
+    def _improved(self, fit: Fit, systems: Iterable[System | None], may_gain: bool) -> Fit:
+        """Return the best of the systems under the fit's noise. Others may be kept as rivals."""
+        precisions = precisions_of(fit)
+        own_cost = self._equations.cost(fit.system, precisions)
+        best = Scored(fit.nll + own_cost, fit)
+        limit = best.length - _LEAST_GAIN
+        for system in filter(None, systems):
+            if self._must_stop():
+                break
+            if system.form == fit.system.form or system.form in self._rivals:
+                continue
+            cost = self._equations.cost(system, precisions)
+            if not (may_gain or cost < own_cost):
+                continue
+            effort = _ITERATIONS, _TOLERANCE, best.length + RIVAL_REACH - cost
+            if new := self._shooting.fit(system, fit.linear.states, fit.noise, *effort):
+                length = new.nll + self._equations.cost(new.system, precisions)
+                self._rivals[system.form] = Scored(length, new)
+                best = Scored(length, new) if length < min(best.length, limit) else best
+        return best.fit
+
+    def _proposed(self, fit: Fit, tree: Tree) -> Iterator[System | None]:
+        precision = precisions_of(fit)[tree[0].equation]
+        number_cost = fitted_cost(precision.gain, precision.rows)
+        sums = self._libraries[tree].sums(fit, self._shooting.series, number_cost)
+        for form in chain(sums, self._forms[tree]):
+            yield self._equations.with_tree(fit.system, tree, form)
+
+    def _simplified(self, fit: Fit) -> Fit:
+        equations, earlier = self._equations, None
+        while fit is not earlier and not self._must_stop():
+            system, earlier = fit.system, fit
+            errors = np.linalg.norm(fit.linear.covariance_factor()[0], axis=1)
+            rewritten = (equations.by_rule(system, rule) for rule in (prunings, rewritings))
+            simpler = chain(*rewritten, equations.with_fewer_numbers(system, errors))
+            fit = self._improved(fit, simpler, may_gain=False)
+        return fit
+
+    def _reviewed(self, fit: Fit) -> Fit:
+        self._rivals = {}
+        return self._shooting.with_noise(fit, FULL, _ITERATIONS, _TOLERANCE, 1) or fit
+
+    def _climbed(self, fit: Fit) -> list[Fit]:
+        """Return the system at which no change helps, and then its rivals."""
+        self._rivals, visited, trail = {}, set[Hashable](), list[Fit]()
+        while fit.system.form not in visited and len(visited) < _MOST_SWEEPS:
+            visited.add(fit.system.form)
+            for tree in self._equations.trees:
+                if (better := self._improved(fit, self._proposed(fit, tree), True)) is not fit:
+                    trail.append(fit := self._reviewed(better))
+            if (better := self._simplified(fit)) is not fit:
+                trail.append(fit := self._reviewed(better))
+        limit = fit.nll + self._equations.cost(fit.system, precisions_of(fit)) + RIVAL_REACH
+        rivals = sorted(self._rivals.values(), key=lambda rival: rival.length)
+        return [fit, *(rival.fit for rival in rivals if rival.length < limit), *reversed(trail)]
+
+    def finalists(self, rng: np.random.Generator) -> list[list[Fit]]:
+        """Return the fits at the end of each climb, with the likeliest first in each."""
+        first = System(tuple(formulas[0] for formulas in self._proposals))
+        if not self._equations.trees:
+            return [[*filter(None, [self._from_many_starts(first, rng)])]]
+        chosen = (forms[0] if forms else Sum((), 1.0) for forms in self._forms.values())
+        starts = [self._with_forms(first, chosen)]
+        starts.append(self._with_forms(first, [Sum(())] * len(self._forms)))
+        fits = [*filter(None, (start and self._from_many_starts(start, rng) for start in starts))]
+        return [self._climbed(fit) for fit in fits]

@@ -1,0 +1,244 @@
+"""This module fits a system and its states to a series by multiple shooting, from every row.
+
+The kernel integrates each interval from the estimated states at its start, so neither chaos nor a
+poor start can lead a trajectory far from the data. Gauss-Newton steps move the parameters and the
+states together. Without disturbances, the intervals end up joined in one trajectory.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpusr.backends.base import Backend
+from gpusr.data.series import Series
+from gpusr.evaluation.integrator import Integrator, packed_system
+from gpusr.expression.algebra import AlgebraError, attempt
+from gpusr.expression.operators import OPCODES
+from gpusr.expression.program import Node
+from gpusr.expression.reference import Floats
+from gpusr.expression.tensors import Tensors
+from gpusr.expression.traversal import expanded
+from gpusr.refine.dynamics.noise import Noise, NoiseFitter, NoiseKind, Whitening
+from gpusr.refine.dynamics.system import System
+
+_DIFFERENCE, _REDUNDANT = 1e-7, 1e-6
+# The integration's error may move the fit by about so many standard errors.
+_INTEGRATION_ERROR = 0.3
+# Halving a Runge-Kutta step divides its error by this.
+_GAIN = 16
+_HALVINGS, _MOST_RISE, _DAMPING = 6, 1.5, 1e-4
+
+
+class _Population:
+    """A `_Population` has a system, a copy with half the steps, and one for each derivative."""
+
+    def __init__(self, system: System, series: Series) -> None:
+        self.states, variables = series.values.shape[1], len(series.names.variables)
+        count = len(system.formulas)
+        programs = [(Node("variable", count + k),) for k in range(self.states - count)]
+        programs += [expanded(formula.template.program) for formula in system.formulas]
+        one, self._parameters = packed_system(programs), len(system.values)
+        is_parameter = (one.opcodes == OPCODES["variable"]) & (one.operands >= variables)
+        self._nodes, indices, signs = np.nonzero(is_parameter), [], []
+        for row, formula in enumerate(system.formulas):
+            place = self.states - count + row
+            own = one.operands[place, is_parameter[place]].astype(int) - formula.template.columns
+            indices.append(system.layout.indices[row][own])
+            signs.append(system.layout.signs[row][own])
+        self._indices, self._signs = np.concatenate(indices), np.concatenate(signs)
+        one.opcodes[is_parameter] = OPCODES["constant"]
+        self.size = 2 + self.states + self._parameters
+        self._tensors = one[np.tile(np.arange(self.states), self.size)]
+
+    def at(self, values: Floats, moves: Floats) -> Tensors:
+        """Return the systems, of which the last ones each have one parameter moved."""
+        table = values + np.eye(self.size, self._parameters, self._parameters - self.size) * moves
+        operands = self._tensors.operands.reshape(self.size, self.states, -1)
+        operands[:, *self._nodes] = table[:, self._indices] * self._signs
+        return self._tensors
+
+
+@dataclass(frozen=True)
+class Linearisation:
+    values: Floats
+    states: Floats
+    steps: int
+    """The number of Runge-Kutta steps in an interval."""
+    whitening: Whitening
+    changes: Floats
+    columns: Floats
+    """The defects and their derivatives by the parameters, [intervals, states, 1 + parameters]."""
+    whitened: Floats
+
+    @cached_property
+    def chi2(self) -> float:
+        return float(self.whitened[:, 0] @ self.whitened[:, 0])
+
+    @cached_property
+    def _triangle(self) -> tuple[Floats, Floats]:
+        norms = np.linalg.norm(self.whitened, axis=0)
+        norms[0], norms[norms == 0] = 1, 1
+        return np.linalg.qr(self.whitened / norms, "r"), norms[1:]
+
+    def step(self, ranges: Floats, damping: float = 0.0) -> Floats:
+        """Return the best values by this linear model. One that presses on its range stays."""
+        triangle, norms = self._triangle
+        slopes, defects = triangle[:, 1:], triangle[:, 0]
+        is_held = np.where(defects @ slopes < 0, self.values <= ranges[0], self.values >= ranges[1])
+        left, sizes, right = np.linalg.svd(slopes * ~is_held, full_matrices=False)
+        moves = (defects @ left) * sizes / (sizes * sizes + _REDUNDANT**2 + damping) @ right
+        return np.asarray((self.values + moves / norms).clip(*ranges))
+
+    def residuals(self, values: Floats) -> Floats:
+        return self.whitened[:, 0] - self.whitened[:, 1:] @ (values - self.values)
+
+    def covariance_factor(self) -> tuple[Floats, np.ndarray]:
+        """Return F of the parameters' covariance F Fᵀ, and whether the data determine each."""
+        triangle, norms = self._triangle
+        _, sizes, right = np.linalg.svd(triangle[:, 1:])
+        sizes = np.pad(sizes, (0, len(right) - len(sizes)))
+        is_seen = sizes > _REDUNDANT
+        factor = right.T * is_seen / np.maximum(sizes, _REDUNDANT) / norms[:, None]
+        return factor, np.linalg.norm(right[~is_seen], axis=0) < math.sqrt(_REDUNDANT)
+
+
+@dataclass(frozen=True)
+class Fit:
+    system: System
+    linear: Linearisation
+    nll: float
+    """Minus the log likelihood, with a margin if the fit has not converged."""
+    has_converged: bool
+
+    @property
+    def noise(self) -> Noise:
+        return self.linear.whitening.noise
+
+
+class Shooting:
+    def __init__(self, series: Series, backend: Backend, most_steps: int) -> None:
+        """A system that needs more than `most_steps` in an interval is given up as too stiff."""
+        self.series, self.noises, self.most_steps = series, NoiseFitter(series), most_steps
+        self._integrator = Integrator(
+            backend, series.lengths, series.inputs, series.values.shape[1]
+        )
+        self.linearisations = 0
+        """The number of times that the intervals have been integrated."""
+
+    def _values_or(self, states: Floats) -> Floats:
+        return np.where(np.isnan(self.series.values), states, self.series.values)
+
+    def _linearised(
+        self, population: _Population, values: Floats, states: Floats, noise: Noise, steps: int
+    ) -> Linearisation:
+        count, is_linked = population.states, self.series.are_linked[:, None]
+        moves, nudges = (
+            _DIFFERENCE * np.where(values, np.abs(values), 1),
+            _DIFFERENCE * noise.scales,
+        )
+        systems, shifts = population.at(values, moves), np.eye(population.size, count, -2) * nudges
+        while steps <= self.most_steps:
+            self.linearisations += 1
+            by_system = np.full(population.size, steps, np.int32)
+            # A single step is checked against two, and any more against half as many.
+            by_system[1] = steps // 2 or 2
+            changes = self._integrator.changes(systems, states[:-1], shifts, by_system)
+            changes = np.where(is_linked, changes, 0)
+            if not np.isfinite(changes).all():
+                steps *= 8
+                continue
+            differences = (changes[1:] - changes[0]).transpose(1, 2, 0)
+            transitions = differences[:, :, 1 : 1 + count] / nudges + np.eye(count)
+            transitions *= is_linked[:, :, None]
+            known = self._values_or(states)
+            carried = (transitions * (known - states)[:-1, None]).sum(axis=2)
+            defects = (known[1:] - states[:-1] - changes[0] - carried) * is_linked
+            errors = differences[:, :, 0] / (_GAIN - 1 if steps > 1 else 1)
+            columns = np.dstack([errors, defects, differences[:, :, 1 + count :] / moves])
+            whitening = Whitening(noise, transitions)
+            whitened = whitening.whitened(columns)
+            error, misfit = np.linalg.norm(whitened[:, :2], axis=0)
+            if not np.isfinite(whitened).all():
+                break
+            excess = error / _INTEGRATION_ERROR / max(misfit / math.sqrt(len(whitened)), 1)
+            if excess <= 1:
+                parts = whitening, changes[0], columns[:, :, 1:], whitened[:, 1:]
+                return Linearisation(values, states, steps, *parts)
+            steps *= 2 ** min(math.ceil(math.log(excess, _GAIN)), 3)
+        raise AlgebraError
+
+    def states_at(self, linear: Linearisation, values: Floats) -> Floats:
+        """Return the likeliest states, by the linear model, if the parameters had these values."""
+        whitening = linear.whitening
+        errors = whitening.multipliers(linear.residuals(values)[:, None])[0][:, :, 0]
+        return self._values_or(linear.states) - whitening.noise.variances * errors
+
+    @np.errstate(all="ignore")
+    def fit(
+        self,
+        system: System,
+        states: Floats,
+        noise: Noise,
+        iterations: int,
+        tolerance: float,
+        cutoff: float = math.inf,
+        must_stop: Callable[[], bool] = bool,
+    ) -> Fit | None:
+        """Fit until a step gains less than `tolerance`. Return None if the `cutoff` is too low."""
+        population = attempt(_Population, system, self.series)
+        linear = population and attempt(
+            self._linearised, population, system.values, states, noise, 1
+        )
+        if not (population and linear):
+            return None
+        doubt, damping = math.inf, 0.0
+        for iteration in range(iterations):
+            values = linear.step(system.ranges)
+            hoped = float(np.square(linear.residuals(values)).sum())
+            if max(linear.chi2 - hoped, doubt) < 2 * tolerance or (iteration and must_stop()):
+                break
+            # The first linear model has the states of another system, and may be too gloomy.
+            gloom = min(doubt, hoped / 2)
+            if (hoped - gloom) / 2 + linear.whitening.log_determinant > cutoff:
+                return None
+            for halving in range(_HALVINGS):
+                values, length = (
+                    linear.step(system.ranges, damping) if damping else values,
+                    0.5**halving,
+                )
+                states = linear.states + length * (self.states_at(linear, values) - linear.states)
+                values = linear.values + length * (values - linear.values)
+                trial = attempt(self._linearised, population, values, states, noise, linear.steps)
+                if trial and trial.chi2 < _MOST_RISE * linear.chi2 + len(linear.whitened):
+                    break
+                damping = max(10 * damping, _DAMPING)
+            else:
+                break
+            expected = float(np.square(linear.residuals(values)).sum())
+            is_worse = trial.chi2 > linear.chi2 and trial.chi2 - expected > doubt / 2
+            damping = max(10 * damping, _DAMPING) if is_worse else damping / 10
+            linear, doubt = trial, abs(trial.chi2 - expected) / length
+        if doubt == math.inf:
+            return None
+        nll = (linear.chi2 + doubt) / 2 + linear.whitening.log_determinant
+        return Fit(system.with_values(linear.values), linear, nll, doubt < 1)
+
+    def with_noise(
+        self, fit: Fit, kind: NoiseKind, iterations: int, tolerance: float, rounds: int
+    ) -> Fit | None:
+        """Fit the noise and the system in turn. The result is None if the system cannot follow."""
+        noise = self.noises.first(fit.linear.states, kind)
+        for _ in range(rounds):
+            linear = fit.linear
+            start = Noise(self.series, linear.states, noise.sizes)
+            arguments = start, kind, linear.whitening.transitions, linear.columns
+            if not (found := attempt(self.noises.fitted, *arguments)):
+                return None
+            noise = found
+            if not (refit := self.fit(fit.system, linear.states, noise, iterations, tolerance)):
+                return None
+            fit = refit
+        return fit
