@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gpusr.api.fitting import Outcome
-from gpusr.api.options import Options
+from gpusr.api.options import Options, operators_of
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.parsing import holes_named_in, variables_named_in
 from gpusr.expression.syntax import QUOTED_NAME
@@ -78,9 +78,7 @@ def _with_own_parameters(options: Options) -> Options:
 
 
 def is_searched(options: Options) -> bool:
-    return options.template is None or bool(
-        holes_named_in(options.template, options.operators or ())
-    )
+    return options.template is None or bool(holes_named_in(options.template, operators_of(options)))
 
 
 def fit_in_turn(

@@ -51,7 +51,7 @@ from gpusr.spec.search_spec import SearchSpec
 Initial = Mapping[str, float | Sequence[float]]
 
 # The searches on the slopes, and then the choice, end by these shares of a time limit.
-_SEARCHED_BY, _CHOSEN_BY, _FINISHED_BY = 0.4, 0.8, 0.95
+_SEARCHED_BY, _CHOSEN_BY, _IDEALISED_BY, _RANKED_BY, _FINISHED_BY = 0.35, 0.7, 0.8, 0.88, 0.96
 # On the working rows, a system may take so many steps in all, or a template so many.
 _MOST_STEPS, _MOST_TEMPLATE_STEPS, _LEAST_STEPS = 16_384, 262_144, 64
 _PRIMED = re.compile(rf"{QUOTED_NAME.pattern}('?)|([^\W\d]\w*)'")
@@ -240,9 +240,15 @@ def fit_dynamics(
             working if len(rows) == len(series) else Shooting(series, backend, working.most_steps)
         )
         rng = np.random.default_rng(next(iter(split.values())).random_state)
-        climbs = SystemChoice(equations, working, proposals, is_past(_CHOSEN_BY)).finalists(rng)
+        choice = SystemChoice(equations, working, proposals, is_past(_CHOSEN_BY))
+        climbs = choice.finalists(rng)
         finishing = Finishing(equations, working, whole, options.loss, is_past(_FINISHED_BY))
-        results = finishing.results(climbs)
+        if equations.trees and climbs:
+            choice.must_stop = is_past(_IDEALISED_BY)
+            leader = finishing.in_order([fits[0] for fits in climbs])[0][0]
+            if not (choice.must_stop() or finishing.is_exact(leader)):
+                climbs = choice.idealised(leader) or climbs
+        results = finishing.results(climbs, is_past(_RANKED_BY))
     backend.release_memory()
     if not results:
         raise InputError(

@@ -24,8 +24,7 @@ def noise_notes(model: DynamicsModel, fit: Fit) -> list[str]:
     if dynamics.is_disturbed:
         notes.append(
             "the states stray from the equations between rows, so something acts on them that the "
-            "equations lack. The constants and their errors allow for that, but simulations and "
-            "their bands do not"
+            "equations lack. The constants' errors allow for that"
         )
     if clock := dynamics.names.clock:
         notes.append(f"the time is in {clock}")

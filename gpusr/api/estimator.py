@@ -17,8 +17,9 @@ from gpusr.api.evaluator import checked_dtype
 from gpusr.api.fitting import Control, Outcome, fit
 from gpusr.api.notes import warn_if_far_worse
 from gpusr.api.options import Options, validated
+from gpusr.api.outputs import Outcomes, errors_of_outputs, fit_outputs, has_several
 from gpusr.api.past_defaults import defaults_of, filled_in
-from gpusr.api.plotting import Picture, kept_for_plots, parts_from
+from gpusr.api.plotting import Picture, Pictures, kept_for_plots, parts_from
 from gpusr.data.classes import class_codes
 from gpusr.data.dataset import Dataset
 from gpusr.errors import InputError
@@ -28,6 +29,7 @@ from gpusr.model.class_measures import accuracy, log_probabilities
 from gpusr.model.classifier import class_scores, most_probable_codes
 from gpusr.model.front import alternatives_as_html, as_html
 from gpusr.model.model import predictions
+from gpusr.model.system import SystemModel
 from gpusr.search.snapshot import Snapshot
 
 # A population up to this size is kept, in case warm_start is set after the fit.
@@ -68,15 +70,19 @@ class _Estimator(Options, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing == "fill"
+        tags.target_tags.multi_output = not self.classify
         return tags
 
     def _conclude(self, outcome: Outcome) -> Self:
         self._adopt(outcome)
+        return self._report(outcome.interrupted)
+
+    def _report(self, is_interrupted: bool) -> Self:
         if self.verbose:
             for line in self.notes_:
                 notify(line)
-        if outcome.interrupted:
-            warnings.warn("the search was interrupted; model_ is the best so far", stacklevel=3)
+        if is_interrupted:
+            warnings.warn("the search was interrupted; model_ is the best so far", stacklevel=4)
         return self
 
     def _control(self) -> Control:
@@ -96,10 +102,11 @@ class _Estimator(Options, BaseEstimator):
         )
 
     def _adopt(self, outcome: Outcome) -> None:
-        self.model_, self.front_ = outcome.model, outcome.front
+        self.model_: Any = outcome.model
+        self.front_: Any = outcome.front
         self.alternatives_ = outcome.model.alternatives
         models = [*self.front_, *self.alternatives_]
-        self._plotted = kept_for_plots(outcome.rows, outcome.notes.outliers, models)
+        self._plotted: Any = kept_for_plots(outcome.rows, outcome.notes.outliers, models)
         self.history_ = outcome.history
         self.backend_ = outcome.backend.name
         self.outliers_ = outcome.notes.outliers
@@ -121,12 +128,19 @@ class _Estimator(Options, BaseEstimator):
         return self.model_.latex()
 
     def plot(self) -> Any:
-        """Return a Matplotlib figure of the front, of `model_` with its bands, and of residuals."""
+        """Return a Matplotlib figure of the front, of `model_` with its bands, and of residuals.
+
+        With several outputs, each has a row of panels.
+        """
         from matplotlib import pyplot
 
         check_is_fitted(self)
         if not hasattr(self, "_plotted"):
             raise InputError("an older gpusr fitted this estimator, and kept no rows: fit it again")
+        if isinstance(self.model_, SystemModel):
+            outputs = self.model_.outputs.items()
+            pictures = [Picture((), m, parts_from(self._plotted[name], m)) for name, m in outputs]
+            return Pictures(pictures).figure(pyplot.figure)
         front = self.front_ if len(self.front_) > 1 else ()
         parts = parts_from(self._plotted, self.model_)
         return Picture(front, self.model_, parts).figure(pyplot.figure)
@@ -135,7 +149,8 @@ class _Estimator(Options, BaseEstimator):
         """Return scikit-learn's diagram for a notebook, followed by the front and the notes."""
         from sklearn.utils import estimator_html_repr
 
-        front = as_html(self.front_, self.model_) if hasattr(self, "front_") else ""
+        is_single = hasattr(self, "front_") and not isinstance(self.model_, SystemModel)
+        front = as_html(self.front_, self.model_) if is_single else ""
         notes = (f"<p>{html.escape(line)}</p>" for line in getattr(self, "notes_", ()))
         forms = alternatives_as_html(getattr(self, "alternatives_", ()))
         return str(estimator_html_repr(self)) + front + forms + "".join(notes)
@@ -153,13 +168,19 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
     for each generation, and `backend_` is "cpu" or "cuda".
     `notes_` says what was assumed, `outliers_` has the positions of the rows that were set aside,
     and `reduced_chi2_` is χ² per degree of freedom, or None without `sigma`.
+
+    A `y` with several columns gives one model with a formula for each, which `template` may map.
     """
 
     classify: bool = field(default=False, init=False)
     class_weight: None = field(default=None, init=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        fitted = {"outliers_": np.empty(0, np.intp), "notes_": [], "reduced_chi2_": None}
+        fitted: dict[str, Any] = {
+            "outliers_": np.empty(0, np.intp),
+            "notes_": [],
+            "reduced_chi2_": None,
+        }
         state = filled_in(state, defaults_of(state))
         super().__setstate__(fitted | state if "model_" in state else state)
 
@@ -181,16 +202,46 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
         and otherwise 0.
         """
         _warn_of_column_vector(y)
-        settings = checked_options(self), self._control()
-        return self._conclude(fit(X, y, sample_weight, *settings, sigma, censored, feature_sigma))
+        options, control, details = (
+            checked_options(self),
+            self._control(),
+            (sigma, censored, feature_sigma),
+        )
+        if not has_several(y):
+            return self._conclude(fit(X, y, sample_weight, options, control, *details))
+        kept = getattr(self, "_snapshots", {}) if self.warm_start else {}
+        earlier = {name: Snapshot(**fields) for name, fields in kept.items()}
+        outcomes = fit_outputs(X, y, sample_weight, options, control, *details, earlier)
+        self._adopt_all(outcomes)
+        return self._report(outcomes.interrupted)
+
+    def _adopt_all(self, outcomes: Outcomes) -> None:
+        """Take several outputs. What belongs to a single search becomes a dict by output."""
+        names = "front_", "history_", "outliers_", "reduced_chi2_", "_plotted", "_snapshot"
+        by_name: dict[str, dict[str, Any]] = {name: {} for name in names}
+        for output, outcome in outcomes.by_output.items():
+            self._adopt(outcome)
+            for name in names:
+                by_name[name][output] = getattr(self, name)
+        snapshots = {output: kept for output, kept in by_name["_snapshot"].items() if kept}
+        whole = {"model_": outcomes.model, "alternatives_": outcomes.model.alternatives}
+        vars(self).update(
+            by_name, **whole, notes_=outcomes.notes, _snapshot=None, _snapshots=snapshots
+        )
 
     def predict(self, X: Any) -> Floats:
+        """Return the predictions, which for several outputs are [rows, outputs]."""
         check_is_fitted(self)
+        if isinstance(self.model_, SystemModel):
+            records = self.model_._record.outputs
+            return np.column_stack([predictions(r, X, type(self).__name__) for r in records])
         return predictions(self.model_._record, X, type(self).__name__)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R² for targets of any scale, or -inf if a prediction is not finite."""
+        """Return R², or its mean over several outputs, or -inf if a prediction is not finite."""
         predicted = self.predict(X)
+        if isinstance(self.model_, SystemModel):
+            return errors_of_outputs(self.model_, predicted, y, sample_weight)[1]
         targets = Dataset.read(np.zeros((len(predicted), 1)), y, sample_weight)
         rmse, r2 = targets.errors_of(predicted)
         warn_if_far_worse(self.model_, rmse, r2)

@@ -125,10 +125,29 @@ class Picture:
         add_legend(fit, is_below=True)
 
     def write(self, path: Path) -> None:
-        import matplotlib
+        write_figure(self.figure(), path)
 
-        with matplotlib.rc_context({"text.usetex": False}), replacing(path) as file:
-            self.figure().savefig(file, format=path.suffix.lower()[1:], dpi=130)
+
+@dataclass(frozen=True)
+class Pictures:
+    """`Pictures` has a row of panels for each output."""
+
+    rows: Sequence[Picture]
+
+    def figure(self, new_figure: Callable[..., Any] | None = None) -> Any:
+        from matplotlib.figure import Figure
+
+        figure = (new_figure or Figure)(figsize=(9, 4.6 * len(self.rows)), layout="constrained")
+        for picture, part in zip(self.rows, figure.subfigures(len(self.rows)), strict=True):
+            picture.figure(lambda part=part, **_: part)
+        return figure
+
+
+def write_figure(figure: Any, path: Path) -> None:
+    import matplotlib
+
+    with matplotlib.rc_context({"text.usetex": False}), replacing(path) as file:
+        figure.savefig(file, format=path.suffix.lower()[1:], dpi=130)
 
 
 def kept_for_plots(rows: Dataset, outliers: Any, models: Sequence[Model]) -> dict[str, Any]:

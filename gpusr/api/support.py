@@ -33,6 +33,8 @@ _NOT_FOR_DYNAMICS = (
     *("plain GP", "classes", "other loss", "robust noise", "tolerance", "groups", "labels"),
     *("filled gaps", "monotone", "bounds", "workers", "target unit"),
 )
+_SHARED = "outputs that share a parameter are fitted by least squares, which cannot go with {1}"
+_NOT_FOR_SHARED = ("groups", "censored", "feature errors", "tolerance", "own loss")
 
 REFUSED = {
     ("classes", "plain GP"): _LOG_LOSS,
@@ -61,6 +63,8 @@ REFUSED = {
     ("plain GP", "feature errors"): _PLAIN,
     ("plain GP", "tolerance"): _PLAIN,
     **{("dynamics", feature): _DYNAMICS for feature in _NOT_FOR_DYNAMICS},
+    ("outputs", "classes"): "a classifier has one target",
+    **{("shared parameters", feature): _SHARED for feature in _NOT_FOR_SHARED},
     ("template", "plain GP"): _FIXED,
     ("template", "guesses"): _FIXED,
     ("template", "feature scaling"): _FIXED,
@@ -115,7 +119,7 @@ def _is_set(options: Options, name: str) -> bool:
 def features_of(options: Options, given: Collection[str] = (), classes: int = 2) -> dict[str, str]:
     """Return each feature that a fit asks for, with the name of the option that does.
 
-    `given` names those of the `DETAILS` that the fit has, and "dynamics" for a series.
+    `given` names those of the `DETAILS` that the fit has, and its kind if it has several formulas.
     """
 
     def first_set(*names: str) -> str | None:
@@ -134,7 +138,8 @@ def features_of(options: Options, given: Collection[str] = (), classes: int = 2)
         "noise": is_squares and options.loss not in plain_losses and "loss",
         "relative noise": options.loss == "relative" and "loss",
         "robust noise": options.loss == "robust" and "loss",
-        "dynamics": "dynamics" in given and "dynamics",
+        "own loss": not loss and "loss",
+        **{kind: kind in given and kind for kind in ("dynamics", "outputs", "shared parameters")},
         "labels": first_set("categorical"),
         "filled gaps": first_set("missing"),
         "target unit": first_set("target_unit"),

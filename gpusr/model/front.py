@@ -118,7 +118,9 @@ def as_html(models: Sequence[Model], chosen: Model | None) -> str:
 
 
 def alternatives_as_html(models: Sequence[Model]) -> str:
-    rows = ([probability_text(m.probability), m.name or "", str(m)] for m in models)
+    rows = (
+        [probability_text(m.probability), getattr(m, "name", None) or "", str(m)] for m in models
+    )
     return _html_table(["probability", "name", "formula"], *rows) if models[1:] else ""
 
 

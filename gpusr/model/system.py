@@ -1,6 +1,7 @@
 """A `SystemModel` has a formula for each of several outputs."""
 
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -21,8 +22,11 @@ from gpusr.model.exports.comments import with_comments
 from gpusr.model.model import SOURCES, Model
 from gpusr.model.parameters import Parameter, with_error
 from gpusr.model.quantities import Quantity
+from gpusr.model.record import Record
 from gpusr.model.stored_system import to_system_document
-from gpusr.model.system_record import SystemRecord, stacked
+from gpusr.model.system_record import SystemRecord, of_outputs, stacked
+
+_MOST_ALTERNATIVES = 12
 
 
 class NamedParameters(Mapping[str, Parameter]):
@@ -102,8 +106,16 @@ class SystemModel:
     @property
     def alternatives(self) -> list[Self]:
         """The distinct sets of forms that the fit found likely, the likeliest first."""
-        forms = self._record.alternatives
-        return [type(self)(form.among(forms)) for form in forms] or [self]
+        if forms := self._record.alternatives:
+            return [type(self)(form.among(forms)) for form in forms]
+        if self._record.joint:
+            return [self]
+        combinations: list[tuple[Record, ...]] = [()]
+        for model in self.outputs.values():
+            longer = [(*c, form._record) for c in combinations for form in model.alternatives]
+            longer.sort(key=lambda records: -math.prod(record.probability for record in records))
+            combinations = longer[:_MOST_ALTERNATIVES]
+        return [type(self)(of_outputs(records)) for records in combinations]
 
     @property
     def size(self) -> int:

@@ -1,5 +1,6 @@
 """A `SystemRecord` holds several formulas: those of outputs, or of the derivatives of states."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import cast
@@ -52,6 +53,14 @@ class SystemRecord:
 
     def among(self, alternatives: Sequence["SystemRecord"]) -> "SystemRecord":
         return replace(self, alternatives=tuple(replace(a, alternatives=()) for a in alternatives))
+
+
+def of_outputs(outputs: Sequence[Record], joint: Record | None = None) -> SystemRecord:
+    """Return the record of several outputs, whose R² is the mean of theirs."""
+    rmse = math.hypot(*(output.rmse for output in outputs)) / math.sqrt(len(outputs))
+    r2 = sum(output.r2 for output in outputs) / len(outputs)
+    probability = math.prod(output.probability for output in outputs)
+    return SystemRecord(tuple(outputs), rmse, r2, joint, None, probability)
 
 
 def joint_record(

@@ -43,7 +43,9 @@ def trajectory(slopes: Slopes, start: list[float], times: np.ndarray, rtol: floa
         return slopes(states)
 
     with suppress(ArithmeticError), np.errstate(all="ignore"):
-        found = solve_ivp(counted, times[[0, -1]], start, "LSODA", times, rtol=rtol, atol=rtol / 100)
+        found = solve_ivp(
+            counted, times[[0, -1]], start, "LSODA", times, rtol=rtol, atol=rtol / 100
+        )
         if found.success:
             return found.y.T
     return np.full((len(times), len(start)), np.nan)
@@ -124,13 +126,17 @@ def main() -> None:
         for (condition, tool, system), future in zip(jobs, futures, strict=True):
             scores, seconds, text = future.result()
             shown = " ".join(f"{max(score, -9):6.2f}" for score in scores)
-            print(f"{condition} {tool} {system['id']:2} {shown} {seconds:4.1f} s {text}", flush=True)
+            print(
+                f"{condition} {tool} {system['id']:2} {shown} {seconds:4.1f} s {text}", flush=True
+            )
             for half in ("all", *(name for name, part in halves.items() if system in part)):
                 row = [*(score > SUCCESS for score in scores), seconds / system["dim"]]
                 tallies.setdefault((half, condition, tool), []).append(row)
     for key, rows in sorted(tallies.items()):
         rebuilt, general, seconds = np.mean(rows, axis=0)
-        print(*key, f"reconstructed {rebuilt:.0%}, generalised {general:.0%}, {seconds:.1f} s a state")
+        print(
+            *key, f"reconstructed {rebuilt:.0%}, generalised {general:.0%}, {seconds:.1f} s a state"
+        )
 
 
 if __name__ == "__main__":

@@ -15,17 +15,20 @@ from gpusr.expression.algebra import Sum
 from gpusr.expression.formula import Formula
 from gpusr.refine.archive import RIVAL_REACH
 from gpusr.refine.dynamics.equations import Equations, Tree
-from gpusr.refine.dynamics.noise import FULL
-from gpusr.refine.dynamics.shooting import Fit, Shooting
+from gpusr.refine.dynamics.noise import DISTURBANCE, FULL, free_parts
+from gpusr.refine.dynamics.shooting import Effort, Fit, Shooting
 from gpusr.refine.dynamics.slopes import first_guess
 from gpusr.refine.dynamics.system import System
 from gpusr.refine.dynamics.terms import Library
+from gpusr.refine.fitting.covariance import covariance_factor
 from gpusr.refine.priors.numbers import Precision, fitted_cost
 from gpusr.refine.rules.neighbours import prunings, rewritings
 
-_ITERATIONS, _TOLERANCE = 8, 0.05
+_BRIEFLY, _FROM_AFAR = Effort(8, 0.05), Effort(40, 0.05)
 _LEAST_GAIN, _MOST_SWEEPS = 0.1, 12
-_STARTS, _START_ITERATIONS, _START_SPREAD, _AGREEING_STARTS = 40, 40, 2.0, 4
+# Under a misfit, a change of this share in a derivative counts as one standard error.
+_NEGLIGIBLE = 1e-3
+_STARTS, _START_SPREAD, _AGREEING_STARTS = 40, 2.0, 4
 
 
 class Scored(NamedTuple):
@@ -51,7 +54,7 @@ class SystemChoice:
         must_stop: Callable[[], bool],
     ) -> None:
         """Take the formulas that are proposed for each equation, with its search's choice first."""
-        self._equations, self._shooting, self._must_stop = equations, shooting, must_stop
+        self._equations, self._shooting, self.must_stop = equations, shooting, must_stop
         self._proposals = proposals
         self._forms: dict[Tree, list[Sum]] = {}
         for tree in equations.trees:
@@ -66,9 +69,9 @@ class SystemChoice:
 
     def _first_fit(self, system: System | None) -> Fit | None:
         noise = self._shooting.noises.first(self._states, FULL)
-        arguments = self._states, noise, _START_ITERATIONS, _TOLERANCE, math.inf, self._must_stop
+        arguments = self._states, noise, _FROM_AFAR, self.must_stop
         fit = system and self._shooting.fit(system, *arguments)
-        return fit and (self._shooting.with_noise(fit, FULL, _ITERATIONS, _TOLERANCE, 2) or fit)
+        return fit and (self._shooting.with_noise(fit, FULL, _BRIEFLY, 2, self.must_stop) or fit)
 
     def _with_forms(self, system: System | None, forms: Iterable[Sum]) -> System | None:
         for tree, form in zip(self._equations.trees, forms, strict=True):
@@ -82,7 +85,7 @@ class SystemChoice:
         for attempt in range(_STARTS if is_named.any() else 0):
             best = min(fits, key=lambda fit: fit.nll, default=None)
             agreeing = sum(fit.nll < best.nll + 1 for fit in fits) if best else 0
-            if agreeing >= _AGREEING_STARTS or (best and self._must_stop()):
+            if agreeing >= _AGREEING_STARTS or (best and self.must_stop()):
                 break
             centre = best.system if best and attempt % 2 else system
             factors = np.exp(rng.normal(0, _START_SPREAD, len(is_named)) * is_named)
@@ -98,14 +101,14 @@ class SystemChoice:
         best = Scored(fit.nll + own_cost, fit)
         limit = best.length - _LEAST_GAIN
         for system in filter(None, systems):
-            if self._must_stop():
+            if self.must_stop():
                 break
             if system.form == fit.system.form or system.form in self._rivals:
                 continue
             cost = self._equations.cost(system, precisions)
             if not (may_gain or cost < own_cost):
                 continue
-            effort = _ITERATIONS, _TOLERANCE, best.length + RIVAL_REACH - cost
+            effort = _BRIEFLY, self.must_stop, best.length + RIVAL_REACH - cost
             if new := self._shooting.fit(system, fit.linear.states, fit.noise, *effort):
                 length = new.nll + self._equations.cost(new.system, precisions)
                 self._rivals[system.form] = Scored(length, new)
@@ -121,9 +124,9 @@ class SystemChoice:
 
     def _simplified(self, fit: Fit) -> Fit:
         equations, earlier = self._equations, None
-        while fit is not earlier and not self._must_stop():
+        while fit is not earlier and not self.must_stop():
             system, earlier = fit.system, fit
-            errors = np.linalg.norm(fit.linear.covariance_factor()[0], axis=1)
+            errors = np.linalg.norm(covariance_factor(fit.linear.whitened[:, 1:])[0], axis=1)
             rewritten = (equations.by_rule(system, rule) for rule in (prunings, rewritings))
             simpler = chain(*rewritten, equations.with_fewer_numbers(system, errors))
             fit = self._improved(fit, simpler, may_gain=False)
@@ -131,11 +134,11 @@ class SystemChoice:
 
     def _reviewed(self, fit: Fit) -> Fit:
         self._rivals = {}
-        return self._shooting.with_noise(fit, FULL, _ITERATIONS, _TOLERANCE, 1) or fit
+        return self._shooting.with_noise(fit, FULL, _BRIEFLY, 1, self.must_stop) or fit
 
     def _climbed(self, fit: Fit) -> list[Fit]:
         """Return the system at which no change helps, and then its rivals."""
-        self._rivals, visited, trail = {}, set[Hashable](), list[Fit]()
+        self._rivals, visited, trail = {}, set[Hashable](), [fit]
         while fit.system.form not in visited and len(visited) < _MOST_SWEEPS:
             visited.add(fit.system.form)
             for tree in self._equations.trees:
@@ -152,8 +155,28 @@ class SystemChoice:
         first = System(tuple(formulas[0] for formulas in self._proposals))
         if not self._equations.trees:
             return [[*filter(None, [self._from_many_starts(first, rng)])]]
-        chosen = (forms[0] if forms else Sum((), 1.0) for forms in self._forms.values())
-        starts = [self._with_forms(first, chosen)]
-        starts.append(self._with_forms(first, [Sum(())] * len(self._forms)))
-        fits = [*filter(None, (start and self._from_many_starts(start, rng) for start in starts))]
-        return [self._climbed(fit) for fit in fits]
+        chosen = [forms[0] if forms else Sum((), 1.0) for forms in self._forms.values()]
+        climbs: list[list[Fit]] = []
+        # A climb from nothing is quick and takes only what the trajectories support.
+        for forms in ([Sum(())] * len(chosen), chosen):
+            start = None if climbs and self.must_stop() else self._with_forms(first, forms)
+            if fit := start and self._from_many_starts(start, rng):
+                climbs.append(self._climbed(fit))
+        return climbs
+
+    def idealised(self, fit: Fit) -> list[list[Fit]]:
+        """Climb again from a system that is not exact, as if it were disturbed by at least so much.
+
+        A misfit is no white noise, and would pay for ever more terms. The result is empty if the
+        fit's own disturbances are that large.
+        """
+        series, linear = self._shooting.series, fit.linear
+        rates = np.square(linear.changes[series.are_linked]).T @ (
+            1 / series.lengths[series.are_linked]
+        )
+        least = rates * _NEGLIGIBLE**2 * free_parts(series, FULL)[DISTURBANCE]
+        if (fit.noise.disturbances.sum(axis=0) >= least * series.lengths.sum()).all():
+            return []
+        self._shooting.noises.least[DISTURBANCE] = least
+        start = self._shooting.with_noise(fit, FULL, _BRIEFLY, 1, self.must_stop)
+        return [self._climbed(start or fit)]

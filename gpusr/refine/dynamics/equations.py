@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusr.expression.algebra import Sum
+from gpusr.expression.algebra import Sum, attempt, without_factors
 from gpusr.expression.formula import Formula
 from gpusr.expression.rewriting import Rule, everywhere
 from gpusr.expression.simple_numbers import simplest_near
@@ -46,7 +46,20 @@ class Equations:
         self._forms = lru_cache(256)(
             lambda place, formula: self.structures[place].forms_of(formula)
         )
-        self._cost = lru_cache(4096)(lambda place, *rest: self._priors[place].cost(*rest))
+        self._cost = lru_cache(4096)(self._cost_of)
+
+    def _cost_of(self, place: int, formula: Formula, precision: Precision) -> float:
+        """Return one equation's cost, which may give a rate for each unit of its own state."""
+        structure, prior = self.structures[place], self._priors[place]
+        cost, forms = prior.cost(formula, precision), self._forms(place, formula)
+        if isinstance(structure, TemplateStructure) or not forms or forms[0].constant:
+            return cost
+        ((own, _),) = structure.tree_variables[0][place].terms[0].factors
+        if not all(dict(term.factors).get(own, 0) >= 1 for term in forms[0].terms):
+            return cost
+        rate = attempt(without_factors, forms[0].terms, [(own, 1)])
+        per_unit = rate and rate.terms and structure.formula_of([rate])
+        return min(cost, prior.cost(per_unit, precision)) if per_unit else cost
 
     def form_of(self, formula: Formula, use: Use) -> Sum | None:
         forms = self._forms(use.equation, formula)

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusr.model.system_record import SystemRecord
 from gpusr.refine.archive import RIVAL_REACH
-from gpusr.refine.dynamics.choice import Scored, precisions_of
+from gpusr.refine.dynamics.choice import precisions_of
 from gpusr.refine.dynamics.equations import Equations
 from gpusr.refine.dynamics.noise import (
     DISTURBANCE,
@@ -17,32 +18,50 @@ from gpusr.refine.dynamics.noise import (
     FULL,
     RELATIVE,
     RELATIVE_DISTURBANCE,
-    Noise,
     NoiseKind,
     free_parts,
 )
 from gpusr.refine.dynamics.records import system_record
-from gpusr.refine.dynamics.shooting import Fit, Shooting
+from gpusr.refine.dynamics.shooting import Effort, Fit, Shooting
 from gpusr.refine.dynamics.slopes import first_guess
 from gpusr.refine.finishing.alternatives import TEMPERATURE
 
 _MOST_FINALISTS, _MOST_ALTERNATIVES = 16, 8
-_ITERATIONS, _TOLERANCE, _FINAL_TOLERANCE, _ROUNDS = 30, 0.02, 1e-7, 2
+_CLOSELY, _FULLY, _ROUNDS = Effort(30, 0.02), Effort(50, 1e-7), 2
 # The odds are this much, in nats, against each further variance, and against any disturbance.
 _VARIANCE_COST, _DISTURBANCE_COST = 2.0, 3.0
-# Two fits with as many parameters are one function if their defects agree to this.
-_SAME_DEFECTS = 0.2
+# Two fits with as many parameters are one function if they agree to so many standard errors.
+_SAME_FIT = 0.2
+# The constants are those of one unbroken trajectory, if that has this R² for every state.
+_FOLLOWS = 0.75
+_BOTH = NoiseKind((EVEN, RELATIVE))
 _MEASUREMENTS = {
     "squared": [NoiseKind((EVEN,), True)],
-    "relative": [NoiseKind((RELATIVE,), True), NoiseKind((RELATIVE,)), NoiseKind((EVEN, RELATIVE))],
+    "relative": [_BOTH, NoiseKind((RELATIVE,)), NoiseKind((RELATIVE,), True)],
 }
-_MEASUREMENTS["auto"] = [*_MEASUREMENTS["squared"], NoiseKind((EVEN,)), *_MEASUREMENTS["relative"]]
-LOSSES = tuple(_MEASUREMENTS)
+_MEASUREMENTS["auto"] = [*_MEASUREMENTS["relative"], NoiseKind((EVEN,)), *_MEASUREMENTS["squared"]]
+
+
+class _Judged(NamedTuple):
+    length: float
+    fit: Fit
+    kind: NoiseKind
 
 
 def _disturbed(kind: NoiseKind) -> NoiseKind:
-    parts = {EVEN: DISTURBANCE, RELATIVE: RELATIVE_DISTURBANCE}
-    return kind._replace(parts=(*kind.parts, *(parts[part] for part in kind.parts)))
+    relative = [RELATIVE_DISTURBANCE] * (RELATIVE in kind.parts)
+    return kind._replace(parts=(*kind.parts, DISTURBANCE, *relative))
+
+
+def _undisturbed(kind: NoiseKind) -> NoiseKind:
+    return kind._replace(parts=tuple(part for part in kind.parts if part < DISTURBANCE))
+
+
+def _are_one(fit: Fit, other: Fit) -> bool:
+    noise, count = other.noise, len(other.system.values)
+    distances = np.square(fit.linear.states - other.linear.states) / noise.errors
+    is_near = max(distances[noise.series.is_measured].sum(), abs(fit.nll - other.nll)) < _SAME_FIT
+    return bool(is_near) and len(fit.system.values) == count
 
 
 class Finishing:
@@ -56,7 +75,9 @@ class Finishing:
     ) -> None:
         """Systems are compared on the `working` rows, and their constants come from the `whole`."""
         self._equations, self._working, self._whole = equations, working, whole
-        self._loss, self._is_late = loss, is_late
+        self._is_late, self._kinds = is_late, _MEASUREMENTS[loss]
+        if working.series.is_measured.any(axis=0).sum() == 1:
+            self._kinds = [*dict.fromkeys(kind._replace(is_shared=False) for kind in self._kinds)]
 
     def _noise_cost(self, kind: NoiseKind) -> float:
         is_free = free_parts(self._working.series, kind)
@@ -64,86 +85,101 @@ class Finishing:
         cost = _VARIANCE_COST * (measured.sum() + is_free[DISTURBANCE:].sum())
         return float(cost + _DISTURBANCE_COST * is_free[DISTURBANCE:].any())
 
-    def _under(self, fit: Fit, kinds: Sequence[NoiseKind]) -> tuple[Scored, NoiseKind]:
-        """Return the fit under the likeliest of these kinds of noise, with that noise's cost."""
-        tried = []
+    def _under_each(self, fit: Fit, kinds: Sequence[NoiseKind]) -> list[_Judged]:
+        """Return the fit under these kinds of noise, with their costs, the likeliest first."""
+        tried = list[_Judged]()
         for kind in kinds:
             if tried and self._is_late():
                 break
-            if new := self._working.with_noise(fit, kind, _ITERATIONS, _TOLERANCE, _ROUNDS):
-                tried.append((Scored(new.nll + self._noise_cost(kind), new), kind))
-        fallback = Scored(fit.nll + self._noise_cost(FULL), fit), FULL
-        return min(tried, key=lambda pair: pair[0].length, default=fallback)
+            new = self._working.with_noise(fit, kind, _CLOSELY, _ROUNDS, self._is_late)
+            tried += [_Judged(new.nll + self._noise_cost(kind), new, kind)] if new else []
+        fallback = _Judged(fit.nll + self._noise_cost(FULL), fit, FULL)
+        return sorted(tried, key=lambda judged: judged.length) or [fallback]
 
-    def _ranked(self, finalists: Sequence[Fit]) -> list[tuple[Scored, NoiseKind]]:
-        precisions = precisions_of(min(finalists, key=lambda fit: fit.nll))
+    def _under(self, fit: Fit, kinds: Sequence[NoiseKind]) -> _Judged:
+        return self._under_each(fit, kinds)[0]
 
-        def cost(fit: Fit) -> float:
-            return self._equations.cost(fit.system, precisions)
+    def _variants(self, kinds: Sequence[NoiseKind]) -> list[NoiseKind]:
+        """Return the kinds of measurement with disturbances, and without unless those are set."""
+        plain = () if self._working.noises.least.any() else kinds
+        return [*map(_disturbed, kinds), *plain]
 
-        finalists = sorted(finalists, key=lambda fit: fit.nll + cost(fit))
-        kinds = _MEASUREMENTS[self._loss]
-        if len(finalists[0].system.formulas) == 1:
-            kinds = [*dict.fromkeys(kind._replace(is_shared=False) for kind in kinds)]
-        may_stray = self._loss == "auto"
-        kinds = [*map(_disturbed, kinds[::-1] if may_stray else ()), *kinds]
-        judged = [self._under(finalists[0], kinds)]
-        parts = tuple(part for part in judged[0][1].parts if part < DISTURBANCE)
-        kind = judged[0][1]._replace(parts=parts)
-        for fit in finalists[1:]:
-            if self._is_late():
-                judged.append((Scored(math.inf, fit), FULL))
-            else:
-                judged.append(self._under(fit, [kind, _disturbed(kind)][: 1 + may_stray]))
-        totals = ((Scored(length + cost(fit), fit), kind) for (length, fit), kind in judged)
-        return sorted(totals, key=lambda pair: pair[0].length)
+    def is_exact(self, fit: Fit) -> bool:
+        """Return whether the measurements' errors alone explain what the system leaves."""
+        return self._under(fit, self._variants([_BOTH])).kind == _BOTH
+
+    def in_order(self, fits: Sequence[Fit]) -> tuple[list[Fit], list[float]]:
+        """Return the fits, the likeliest first, and the cost of each one's system."""
+        precisions = precisions_of(min(fits, key=lambda fit: fit.nll))
+        costs = {fit: self._equations.cost(fit.system, precisions) for fit in fits}
+        ordered = sorted(fits, key=lambda fit: fit.nll + costs[fit])
+        return ordered, [costs[fit] for fit in ordered]
+
+    def _ranked(self, finalists: Sequence[Fit], is_hurried: Callable[[], bool]) -> list[_Judged]:
+        (leader, *others), costs = self.in_order(finalists)
+        tried = self._under_each(leader, self._variants(self._kinds))
+        judged, limit = tried[:1], tried[0].length + RIVAL_REACH
+        likely = (_undisturbed(each.kind) for each in tried if each.length < limit)
+        kinds = self._variants([*dict.fromkeys(likely)])
+        for fit in others:
+            judged.append(_Judged(math.inf, fit, FULL) if is_hurried() else self._under(fit, kinds))
+        pairs = zip(judged, costs, strict=True)
+        totals = (each._replace(length=each.length + cost) for each, cost in pairs)
+        return sorted(totals, key=lambda each: each.length)
 
     def _on_all_rows(self, fit: Fit, kind: NoiseKind) -> Fit | None:
-        whole, states, noise = self._whole, fit.linear.states, fit.noise
+        whole, found = self._whole, fit
         if whole is not self._working:
-            states = first_guess(whole.series)
-            loose = whole.noises.first(states, FULL)
-            if not (first := whole.fit(fit.system, states, loose, _ITERATIONS, _TOLERANCE)):
+            whole.noises.least, states = self._working.noises.least, first_guess(whole.series)
+            first = whole.fit(fit.system, states, whole.noises.first(states, FULL), _CLOSELY)
+            if not (second := first and whole.with_noise(first, kind, _CLOSELY, _ROUNDS)):
                 return None
-            if not (first := whole.with_noise(first, kind, _ITERATIONS, _TOLERANCE, _ROUNDS)):
-                return None
-            fit, states = first, first.linear.states
-            noise = Noise(whole.series, states, first.noise.sizes)
-        return whole.fit(fit.system, states, noise, _ITERATIONS, _FINAL_TOLERANCE) or fit
+            found = second
+        return whole.fit(fit.system, found.linear.states, found.noise, _FULLY) or found
 
-    def _is_like(self, fit: Fit, other: Fit) -> bool:
-        if len(fit.system.values) != len(other.system.values):
-            return False
-        states, noise = other.linear.states, other.noise
-        distances = (fit.linear.states - states) ** 2 / (noise.errors + noise.floors)
-        is_near = distances[noise.series.is_measured].sum() < _SAME_DEFECTS**2
-        return bool(is_near and abs(fit.nll - other.nll) < _SAME_DEFECTS**2)
+    def _record(self, judged: _Judged) -> tuple[Fit, SystemRecord] | None:
+        """Return the final fit and its record, unless the system does not last through its runs."""
+        if not (fit := self._on_all_rows(judged.fit, judged.kind)):
+            return None
+        if DISTURBANCE in judged.kind.parts:
+            unbroken = self._under(judged.fit, self._kinds)
+            if unbroken.kind != FULL and unbroken.fit.has_converged:
+                final = self._on_all_rows(unbroken.fit, unbroken.kind)
+                record = final and system_record(final, self._equations, fit.noise)
+                if final and record and min(each.r2 for each in record.outputs) > _FOLLOWS:
+                    return final, record
+        record = system_record(fit, self._equations, fit.noise)
+        return (fit, record) if record else None
 
-    def _records(self, finalists: Sequence[Fit]) -> Iterator[tuple[float, Fit, SystemRecord]]:
+    def _records(
+        self, finalists: Sequence[Fit], is_hurried: Callable[[], bool]
+    ) -> Iterator[tuple[float, Fit, SystemRecord]]:
         """Yield the distinct systems that last through all runs, while those are within reach."""
-        kept: list[Scored] = []
-        for (length, fit), kind in self._ranked(finalists):
-            if kept and (length > kept[0].length + RIVAL_REACH or self._is_late()):
+        kept: list[_Judged] = []
+        for judged in self._ranked(finalists, is_hurried):
+            if kept and (judged.length > kept[0].length + RIVAL_REACH or self._is_late()):
                 return
-            if len(kept) == _MOST_ALTERNATIVES or any(self._is_like(fit, k.fit) for k in kept):
-                continue
-            final = self._on_all_rows(fit, kind)
-            if final and (record := system_record(final, self._equations)):
-                kept.append(Scored(length, fit))
-                yield length, final, record
+            is_new = not any(_are_one(judged.fit, other.fit) for other in kept)
+            if is_new and len(kept) < _MOST_ALTERNATIVES and (found := self._record(judged)):
+                kept.append(judged)
+                yield judged.length, *found
 
-    def results(self, climbs: Sequence[Sequence[Fit]]) -> tuple[Fit, SystemRecord] | None:
-        """Return the chosen system among its alternatives, unless every finalist blows up."""
-        fits = (fit for rank in zip_longest(*climbs) for fit in rank if fit)
+    def results(
+        self, climbs: Sequence[Sequence[Fit]], is_hurried: Callable[[], bool]
+    ) -> tuple[Fit, SystemRecord] | None:
+        """Return the chosen system among its alternatives, unless every finalist blows up.
+
+        Once it `is_hurried`, no further finalist gets a noise of its own.
+        """
         distinct: dict[object, Fit] = {}
-        for fit in fits:
+        for fit in (fit for rank in zip_longest(*climbs) for fit in rank if fit):
             distinct.setdefault(fit.system.form, fit)
         ordered, found = [*distinct.values()], []
-        while ordered and not (found := [*self._records(ordered[:_MOST_FINALISTS])]):
+        while ordered and not (found := [*self._records(ordered[:_MOST_FINALISTS], is_hurried)]):
             del ordered[:_MOST_FINALISTS]
         if not found:
             return None
-        gaps = np.nan_to_num([length - found[0][0] for length, _, _ in found])
+        gaps = np.array([0, *(length - found[0][0] for length, _, _ in found[1:])])
         odds = np.exp(-gaps / TEMPERATURE)
         pairs = zip(found, (odds / odds.sum()).tolist(), strict=True)
         records = [replace(record, probability=share) for (_, _, record), share in pairs]

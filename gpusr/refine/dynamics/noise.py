@@ -116,9 +116,11 @@ class NoiseFitter:
 
     def __init__(self, series: Series) -> None:
         self._series = series
+        self.least = np.zeros((len(FULL.parts), series.values.shape[1]))
+        """The least variance of each part that is fitted."""
 
     @cached_property
-    def _probes(self) -> Floats:
+    def probes(self) -> Floats:
         """Vectors whose outer products add up to about the identity, for estimating traces."""
         rows = (len(self._series) - 1) * self._series.values.shape[1]
         if rows <= _PROBES**2:
@@ -132,7 +134,11 @@ class NoiseFitter:
         squares = np.square(states).mean(axis=0) + (~states.any(axis=0))
         sizes = np.array([changes, changes / squares]) + 1e-300
         sizes = np.vstack([sizes, sizes / series.lengths[series.are_linked].mean()])
-        return Noise(series, states, self._tied(sizes, kind) * free_parts(series, kind))
+        return self.noise(states, self._tied(sizes, kind), kind)
+
+    def noise(self, states: Floats, sizes: Floats, kind: NoiseKind) -> Noise:
+        sizes = np.maximum(sizes, self.least) * free_parts(self._series, kind)
+        return Noise(self._series, states, sizes)
 
     def _tied(self, by_state: Floats, kind: NoiseKind) -> Floats:
         if kind.is_shared:
@@ -151,7 +157,7 @@ class NoiseFitter:
             whitening = Whitening(noise, transitions)
             whitened = whitening.whitened(columns)
             basis = np.linalg.qr(whitened[:, 1:])[0]
-            vectors = np.column_stack([whitened[:, 0], self._probes])
+            vectors = np.column_stack([whitened[:, 0], self.probes])
             vectors -= basis @ (basis.T @ vectors)
             if (nll := vectors[:, 0] @ vectors[:, 0] / 2 + whitening.log_determinant) < least:
                 best, least = noise, nll
@@ -172,5 +178,5 @@ class NoiseFitter:
             # A variance that is heading for zero would creep, so a steady direction gains speed.
             speeds, last = np.where(steps * last > 0, speeds * _ACCELERATION, 1), steps
             factors = np.exp((speeds * steps).clip(-_LONGEST_STEP, _LONGEST_STEP))
-            noise = Noise(series, states, noise.sizes * factors * is_free)
+            noise = self.noise(states, noise.sizes * factors, kind)
         return best

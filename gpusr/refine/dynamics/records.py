@@ -17,9 +17,10 @@ from gpusr.model.record import ALL_DIGITS, Record
 from gpusr.model.simulation import interpolation, simulated
 from gpusr.model.system_record import Dynamics, SystemRecord, joint_record, with_part_of
 from gpusr.refine.dynamics.equations import Equations
-from gpusr.refine.dynamics.noise import DISTURBANCE, RELATIVE
+from gpusr.refine.dynamics.noise import RELATIVE, Noise, NoiseFitter
 from gpusr.refine.dynamics.shooting import Fit
 from gpusr.refine.dynamics.system import System
+from gpusr.refine.fitting.covariance import covariance_factor
 from gpusr.refine.verification import MIN_DIGITS
 
 _SIMULATION_TOLERANCE = 1e-7
@@ -85,14 +86,34 @@ def _simulations(outputs: list[Record], fit: Fit) -> Floats:
     return np.vstack(runs)
 
 
-def system_record(fit: Fit, equations: Equations) -> SystemRecord | None:
-    """Return the record, or None if a simulation from the fitted start does not last its run."""
+def _factor_under(fit: Fit, factor: Floats, noise: Noise) -> Floats:
+    """Return the factor of the parameters' covariance if the noise is not the one they assumed.
+
+    That noise counts only at a size that would leave no more than the fit's own residuals.
+    """
+    linear, probes = fit.linear, NoiseFitter(noise.series).probes
+    basis = linear.whitened[:, 1:] @ factor
+    columns = np.hstack([basis @ factor.T, probes - basis @ (basis.T @ probes)])
+    variances = noise.errors * noise.series.is_measured, noise.disturbances
+    pairs = zip(linear.whitening.multipliers(columns), variances, strict=True)
+    sources = np.vstack([part * np.sqrt(variance)[:, :, None] for part, variance in pairs])
+    errors, residuals = np.hsplit(sources.reshape(-1, columns.shape[1]), [len(factor)])
+    share = min(math.sqrt(linear.chi2) / np.linalg.norm(residuals), 1)
+    return np.asarray(share * np.linalg.qr(errors, "r").T)
+
+
+def system_record(fit: Fit, equations: Equations, noise: Noise) -> SystemRecord | None:
+    """Return the record, or None if a simulation from the fitted start does not last its run.
+
+    The errors are those under the given noise, which may have disturbances that the fit's lacks.
+    """
     series, system, linear = fit.noise.series, equations.tidied(fit.system), fit.linear
     order = [fit.system.layout.keys.index(key) for key in system.layout.keys]
     given = [key for key in system.layout.keys if isinstance(key, str)]
     spare = iter(parameter_names(len(order) - len(given), [*series.names.variables, *given]))
     names = [key if isinstance(key, str) else next(spare) for key in system.layout.keys]
-    factor, are_determined = linear.covariance_factor()
+    factor, are_determined = covariance_factor(linear.whitened[:, 1:])
+    factor = factor if noise is fit.noise or not factor.size else _factor_under(fit, factor, noise)
     measured, count = series.is_measured, len(system.formulas)
     freedom = max(measured.sum() - len(order) - (~series.is_exact[series.firsts]).sum(), 1)
     signs = _signs(system)
@@ -126,7 +147,7 @@ def system_record(fit: Fit, equations: Equations) -> SystemRecord | None:
         linear.states[series.firsts],
         _start_factors(fit, factor),
         np.sqrt(sizes[: RELATIVE + 1, :count]),
-        bool(sizes[DISTURBANCE:].any()),
+        bool(noise.disturbances.any()),
     )
     rmse = lengths(np.sqrt(errors / measured[:, :count].any(axis=0).sum()))
     r2 = 1 - errors.sum() / (variances.sum() or np.inf)

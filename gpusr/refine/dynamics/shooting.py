@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +24,22 @@ from gpusr.expression.tensors import Tensors
 from gpusr.expression.traversal import expanded
 from gpusr.refine.dynamics.noise import Noise, NoiseFitter, NoiseKind, Whitening
 from gpusr.refine.dynamics.system import System
+from gpusr.refine.fitting.covariance import REDUNDANT
 
-_DIFFERENCE, _REDUNDANT = 1e-7, 1e-6
+_DIFFERENCE = 1e-7
 # The integration's error may move the fit by about so many standard errors.
 _INTEGRATION_ERROR = 0.3
 # Halving a Runge-Kutta step divides its error by this.
 _GAIN = 16
-_HALVINGS, _MOST_RISE, _DAMPING = 6, 1.5, 1e-4
+_HALVINGS, _MOST_RISE, _DAMPING, _DAMPING_FACTOR = 6, 1.5, 1e-4, 10
+# A fit asks whether it must stop once it has had more than so many iterations.
+_UNHURRIED = 2
+
+
+class Effort(NamedTuple):
+    iterations: int
+    tolerance: float
+    """The gain in log likelihood below which a fit ends."""
 
 
 class _Population:
@@ -89,23 +99,17 @@ class Linearisation:
         slopes, defects = triangle[:, 1:], triangle[:, 0]
         is_held = np.where(defects @ slopes < 0, self.values <= ranges[0], self.values >= ranges[1])
         left, sizes, right = np.linalg.svd(slopes * ~is_held, full_matrices=False)
-        moves = (defects @ left) * sizes / (sizes * sizes + _REDUNDANT**2 + damping) @ right
+        moves = (defects @ left) * sizes / (sizes * sizes + REDUNDANT**2 + damping) @ right
         return np.asarray((self.values + moves / norms).clip(*ranges))
 
     def residuals(self, values: Floats) -> Floats:
         return self.whitened[:, 0] - self.whitened[:, 1:] @ (values - self.values)
 
-    def covariance_factor(self) -> tuple[Floats, np.ndarray]:
-        """Return F of the parameters' covariance F Fᵀ, and whether the data determine each."""
-        triangle, norms = self._triangle
-        _, sizes, right = np.linalg.svd(triangle[:, 1:])
-        sizes = np.pad(sizes, (0, len(right) - len(sizes)))
-        is_seen = sizes > _REDUNDANT
-        factor = right.T * is_seen / np.maximum(sizes, _REDUNDANT) / norms[:, None]
-        return factor, np.linalg.norm(right[~is_seen], axis=0) < math.sqrt(_REDUNDANT)
+    def chi2_at(self, values: Floats) -> float:
+        return float(np.square(self.residuals(values)).sum())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fit:
     system: System
     linear: Linearisation
@@ -125,8 +129,6 @@ class Shooting:
         self._integrator = Integrator(
             backend, series.lengths, series.inputs, series.values.shape[1]
         )
-        self.linearisations = 0
-        """The number of times that the intervals have been integrated."""
 
     def _values_or(self, states: Floats) -> Floats:
         return np.where(np.isnan(self.series.values), states, self.series.values)
@@ -141,7 +143,6 @@ class Shooting:
         )
         systems, shifts = population.at(values, moves), np.eye(population.size, count, -2) * nudges
         while steps <= self.most_steps:
-            self.linearisations += 1
             by_system = np.full(population.size, steps, np.int32)
             # A single step is checked against two, and any more against half as many.
             by_system[1] = steps // 2 or 2
@@ -160,10 +161,9 @@ class Shooting:
             columns = np.dstack([errors, defects, differences[:, :, 1 + count :] / moves])
             whitening = Whitening(noise, transitions)
             whitened = whitening.whitened(columns)
-            error, misfit = np.linalg.norm(whitened[:, :2], axis=0)
-            if not np.isfinite(whitened).all():
+            if not np.isfinite(norms := np.linalg.norm(whitened, axis=0)).all():
                 break
-            excess = error / _INTEGRATION_ERROR / max(misfit / math.sqrt(len(whitened)), 1)
+            excess = norms[0] / _INTEGRATION_ERROR / max(norms[1] / math.sqrt(len(whitened)), 1)
             if excess <= 1:
                 parts = whitening, changes[0], columns[:, :, 1:], whitened[:, 1:]
                 return Linearisation(values, states, steps, *parts)
@@ -176,69 +176,74 @@ class Shooting:
         errors = whitening.multipliers(linear.residuals(values)[:, None])[0][:, :, 0]
         return self._values_or(linear.states) - whitening.noise.variances * errors
 
+    def _stepped(
+        self, population: _Population, linear: Linearisation, ranges: Floats, damping: float
+    ) -> tuple[Linearisation, float, float] | None:
+        """Return the first trial that is not far worse, its share of a step, and its damping."""
+        for halving in range(_HALVINGS):
+            values, share = linear.step(ranges, damping), 0.5**halving
+            states = linear.states + share * (self.states_at(linear, values) - linear.states)
+            values = linear.values + share * (values - linear.values)
+            arguments = population, values, states, linear.whitening.noise, linear.steps
+            trial = attempt(self._linearised, *arguments)
+            # Until the states agree with the system, a good step too may raise χ².
+            if trial and trial.chi2 < _MOST_RISE * linear.chi2 + len(linear.whitened):
+                return trial, share, damping
+            damping = max(_DAMPING_FACTOR * damping, _DAMPING)
+        return None
+
     @np.errstate(all="ignore")
     def fit(
         self,
         system: System,
         states: Floats,
         noise: Noise,
-        iterations: int,
-        tolerance: float,
-        cutoff: float = math.inf,
+        effort: Effort,
         must_stop: Callable[[], bool] = bool,
+        cutoff: float = math.inf,
     ) -> Fit | None:
-        """Fit until a step gains less than `tolerance`. Return None if the `cutoff` is too low."""
-        population = attempt(_Population, system, self.series)
-        linear = population and attempt(
-            self._linearised, population, system.values, states, noise, 1
-        )
-        if not (population and linear):
+        """Return the fit, or None if the system is undefined or cannot reach the `cutoff`."""
+        if not (population := attempt(_Population, system, self.series)):
             return None
+        if not (linear := attempt(self._linearised, population, system.values, states, noise, 1)):
+            return None
+        # The doubt is how far χ² has missed what the last linear model foretold.
         doubt, damping = math.inf, 0.0
-        for iteration in range(iterations):
-            values = linear.step(system.ranges)
-            hoped = float(np.square(linear.residuals(values)).sum())
-            if max(linear.chi2 - hoped, doubt) < 2 * tolerance or (iteration and must_stop()):
+        for iteration in range(effort.iterations):
+            hoped = linear.chi2_at(linear.step(system.ranges))
+            if max(linear.chi2 - hoped, doubt) < 2 * effort.tolerance:
                 break
-            # The first linear model has the states of another system, and may be too gloomy.
-            gloom = min(doubt, hoped / 2)
-            if (hoped - gloom) / 2 + linear.whitening.log_determinant > cutoff:
+            if iteration > _UNHURRIED and must_stop():
+                break
+            if (hoped - min(doubt, hoped / 2)) / 2 + linear.whitening.log_determinant > cutoff:
                 return None
-            for halving in range(_HALVINGS):
-                values, length = (
-                    linear.step(system.ranges, damping) if damping else values,
-                    0.5**halving,
-                )
-                states = linear.states + length * (self.states_at(linear, values) - linear.states)
-                values = linear.values + length * (values - linear.values)
-                trial = attempt(self._linearised, population, values, states, noise, linear.steps)
-                if trial and trial.chi2 < _MOST_RISE * linear.chi2 + len(linear.whitened):
-                    break
-                damping = max(10 * damping, _DAMPING)
-            else:
+            if not (step := self._stepped(population, linear, system.ranges, damping)):
                 break
-            expected = float(np.square(linear.residuals(values)).sum())
-            is_worse = trial.chi2 > linear.chi2 and trial.chi2 - expected > doubt / 2
-            damping = max(10 * damping, _DAMPING) if is_worse else damping / 10
-            linear, doubt = trial, abs(trial.chi2 - expected) / length
+            trial, share, damping = step
+            miss = trial.chi2 - linear.chi2_at(trial.values)
+            is_worse = trial.chi2 > linear.chi2 and miss > doubt / 2
+            damping *= _DAMPING_FACTOR if is_worse else 1 / _DAMPING_FACTOR
+            linear, doubt, damping = trial, abs(miss) / share, max(damping, _DAMPING * is_worse)
         if doubt == math.inf:
             return None
         nll = (linear.chi2 + doubt) / 2 + linear.whitening.log_determinant
         return Fit(system.with_values(linear.values), linear, nll, doubt < 1)
 
     def with_noise(
-        self, fit: Fit, kind: NoiseKind, iterations: int, tolerance: float, rounds: int
+        self,
+        fit: Fit,
+        kind: NoiseKind,
+        effort: Effort,
+        rounds: int,
+        must_stop: Callable[[], bool] = bool,
     ) -> Fit | None:
         """Fit the noise and the system in turn. The result is None if the system cannot follow."""
-        noise = self.noises.first(fit.linear.states, kind)
+        sizes = self.noises.first(fit.linear.states, kind).sizes
         for _ in range(rounds):
-            linear = fit.linear
-            start = Noise(self.series, linear.states, noise.sizes)
-            arguments = start, kind, linear.whitening.transitions, linear.columns
-            if not (found := attempt(self.noises.fitted, *arguments)):
+            states, transitions = fit.linear.states, fit.linear.whitening.transitions
+            start = self.noises.noise(states, sizes, kind)
+            noise = attempt(self.noises.fitted, start, kind, transitions, fit.linear.columns)
+            if not (refit := noise and self.fit(fit.system, states, noise, effort, must_stop)):
                 return None
-            noise = found
-            if not (refit := self.fit(fit.system, linear.states, noise, iterations, tolerance)):
-                return None
-            fit = refit
+            fit, sizes = refit, refit.noise.sizes
         return fit
