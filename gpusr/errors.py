@@ -3,12 +3,6 @@
 import difflib
 from collections.abc import Iterable
 
-ONE_TARGET = (
-    "A formula explains one column. For several, run the command once for each, with the others "
-    "in --exclude, or list them as the problems of a study, or use scikit-learn's "
-    "MultiOutputRegressor"
-)
-
 
 class InputError(ValueError):
     """gpusr cannot accept a table, formula, option or file."""

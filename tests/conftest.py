@@ -176,7 +176,7 @@ def read(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, Selection(target, features, exclude, weights), Reading(**reading))
+        return read_table(path, Selection([target], features, exclude, weights), Reading(**reading))
 
     return run
 

@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from gpusr import Evaluator, Population, SymbolicRegressor
+from gpusr import Evaluator, Population, SymbolicDynamics, SymbolicRegressor
 from gpusr.expression.operators import BY_NAME
 
 # A pool would hide an overrun inside one of its own blocks.
@@ -83,5 +83,9 @@ for strategy in ("auto", "gp"):
     resumed = SymbolicRegressor(backend="cuda", warm_start=True, **cut_short)
     for _ in range(2):
         resumed.fit(X[:130], np.sin(X[:130, 0]))
+# The integrator has a last tile that is not full, and inputs.
+times = np.linspace(0, 3, 140)
+driven = SymbolicDynamics(backend="cuda", template="u0 - k*x0", parameters={"k": 1.0})
+driven.fit(1 - np.exp(-times), times, inputs=np.ones(140))
 cupy.cuda.runtime.deviceSynchronize()
 print("small cases done")

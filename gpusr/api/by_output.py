@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from gpusr.api.fitting import Outcome
 from gpusr.api.options import Options, operators_of
@@ -40,7 +41,7 @@ def options_by_output(options: Options, names: Sequence[str]) -> dict[str, Optio
     """Return each output's options. An output that the template leaves out is searched for."""
     split = {}
     for name in names:
-        own: dict[str, str | None] = {}
+        own: dict[str, Any] = {}
         for option in ("template", "target_unit"):
             given = getattr(options, option)
             texts = _texts_for(option, [] if given is None else [str(given)], name, names)
@@ -48,7 +49,7 @@ def options_by_output(options: Options, names: Sequence[str]) -> dict[str, Optio
                 raise InputError(f"{option}: {name!r} is given {len(texts)} times")
             own[option] = next(iter(texts), None)
         guesses = _texts_for("guesses", options.guesses or (), name, names) or None
-        split[name] = _with_own_parameters(replace(options, guesses=guesses, **own))  # type: ignore[arg-type]
+        split[name] = _with_own_parameters(replace(options, guesses=guesses, **own))
     for option in ("parameters", "parameter_ranges", "shared", "varying"):
         used = {key for each in split.values() for key in getattr(each, option) or ()}
         for key in (key for key in getattr(options, option) or () if key not in used):
@@ -67,14 +68,21 @@ def options_by_output(options: Options, names: Sequence[str]) -> dict[str, Optio
 
 def _with_own_parameters(options: Options) -> Options:
     used = variables_named_in(options.template or "")
-    kept: dict[str, object] = {}
+    kept: dict[str, Any] = {}
     for option in ("parameters", "parameter_ranges", "shared", "varying"):
         given = getattr(options, option) or ()
         keys = [key for key in given if key in used]
         kept[option] = (
             {key: given[key] for key in keys} if isinstance(given, Mapping) else keys
         ) or None
-    return replace(options, **kept)  # type: ignore[arg-type]
+    return replace(options, **kept)
+
+
+def without_named_parts(options: Options) -> Options:
+    """Return the options without a template that names its outputs, nor what rests on that."""
+    if not any(name for name, _ in named_parts(options.template)):
+        return options
+    return _with_own_parameters(replace(options, template=None))
 
 
 def is_searched(options: Options) -> bool:

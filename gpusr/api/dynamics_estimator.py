@@ -7,7 +7,8 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from gpusr.api.dynamics import Initial, fit_dynamics
+from gpusr.api.dynamics import fit_dynamics
+from gpusr.api.dynamics_options import Initial
 from gpusr.api.dynamics_plotting import kept_for_plots, plot_trajectories
 from gpusr.api.estimator import checked_options
 from gpusr.api.options import Options
@@ -25,7 +26,7 @@ class SymbolicDynamics(Options, BaseEstimator):
     `order` is 1 or 2, and `initial` fixes some states at the start of each run. The other options
     are those of `SymbolicRegressor`, and `template` and `guesses` may map states to formulas.
 
-    After `fit`: `model_` is the chosen system, `alternatives_` lists the systems that fit with their
+    After `fit`: `model_` is the chosen system, `alternatives_` lists the likely systems with their
     probabilities, `notes_` says what was assumed, and `backend_` is "cpu" or "cuda".
     """
 

@@ -225,8 +225,8 @@ class SymbolicRegressor(RegressorMixin, _Estimator):
                 by_name[name][output] = getattr(self, name)
         snapshots = {output: kept for output, kept in by_name["_snapshot"].items() if kept}
         whole = {"model_": outcomes.model, "alternatives_": outcomes.model.alternatives}
-        vars(self).update(
-            by_name, **whole, notes_=outcomes.notes, _snapshot=None, _snapshots=snapshots
+        self.__dict__.update(
+            by_name, **whole, notes_=outcomes.notes_with(), _snapshot=None, _snapshots=snapshots
         )
 
     def predict(self, X: Any) -> Floats:

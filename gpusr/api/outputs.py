@@ -34,7 +34,15 @@ class Outcomes:
     model: SystemModel
     by_output: dict[str, Outcome]
     """Each output's own fit, before any parameters were shared."""
-    notes: list[str]
+    shared: list[str]
+
+    def notes_with(self, row_numbers: Any = None) -> list[str]:
+        """Return each output's notes. Outliers get these numbers, or else their positions."""
+        notes = []
+        for name, outcome in self.by_output.items():
+            rows = None if row_numbers is None else row_numbers[outcome.notes.outliers].tolist()
+            notes += [f"{name}: {line}" for line in outcome.notes.lines(outcome.model, rows)]
+        return notes + [f"the outputs share {', '.join(self.shared)}"] * bool(self.shared)
 
     @property
     def interrupted(self) -> bool:
@@ -163,10 +171,4 @@ def fit_outputs(
         return fit(X, y, weights, own, steering, errors, limits, feature_sigma)
 
     outcomes = fit_in_turn(split, options.max_time, search)
-    notes = [
-        f"{name}: {line}"
-        for name, each in outcomes.items()
-        for line in each.notes.lines(each.model)
-    ]
-    notes += [f"the outputs share {', '.join(shared)}"] if shared else []
-    return Outcomes(_system(outcomes, named, options), outcomes, notes)
+    return Outcomes(_system(outcomes, named, options), outcomes, shared)

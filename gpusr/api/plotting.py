@@ -138,7 +138,8 @@ class Pictures:
         from matplotlib.figure import Figure
 
         figure = (new_figure or Figure)(figsize=(9, 4.6 * len(self.rows)), layout="constrained")
-        for picture, part in zip(self.rows, figure.subfigures(len(self.rows)), strict=True):
+        parts: Any = figure.subfigures(len(self.rows))
+        for picture, part in zip(self.rows, parts, strict=True):
             picture.figure(lambda part=part, **_: part)
         return figure
 

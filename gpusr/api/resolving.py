@@ -3,14 +3,14 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpusr.api.knowledge import check_bounds
-from gpusr.api.options import Options, has_shape, operators_of, size_limit
+from gpusr.api.options import Options, by_output, has_shape, operators_of, size_limit
 from gpusr.api.support import DETAILS, CombinationError, check_support
 from gpusr.backends.cpu import thread_count
 from gpusr.data.arrays import checked_seed
@@ -210,15 +210,19 @@ def with_label_names(options: Options, names: Mapping[str, str]) -> Options:
     return replace(options, groups=groups, categorical=categorical)
 
 
-def with_header_units(options: Options, units: Mapping[str, str], target: str) -> Options:
+def with_header_units(
+    options: Options, units: Mapping[str, str], targets: Sequence[str]
+) -> Options:
     """Return the options with the units from a table's header, where they give none themselves."""
     if not (units or options.units or options.target_unit):
         raise InputError(
             "the table gives no units: write them as in v [m/s], or in a row below the names"
         )
-    feature_units = {name: unit for name, unit in units.items() if name != target}
+    feature_units = {name: unit for name, unit in units.items() if name not in targets}
     merged = {**feature_units, **(options.units or {})}
-    return replace(options, units=merged, target_unit=options.target_unit or units.get(target))
+    own = {name: units[name] for name in targets if name in units}
+    unit = (by_output(own) or None) if targets[1:] else units.get(targets[0])
+    return replace(options, units=merged, target_unit=options.target_unit or unit)
 
 
 def label_columns(options: Options) -> list[str]:

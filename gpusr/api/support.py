@@ -62,9 +62,6 @@ REFUSED = {
     ("plain GP", "censored"): "a target with limits needs the default search, not plain GP",
     ("plain GP", "feature errors"): _PLAIN,
     ("plain GP", "tolerance"): _PLAIN,
-    **{("dynamics", feature): _DYNAMICS for feature in _NOT_FOR_DYNAMICS},
-    ("outputs", "classes"): "a classifier has one target",
-    **{("shared parameters", feature): _SHARED for feature in _NOT_FOR_SHARED},
     ("template", "plain GP"): _FIXED,
     ("template", "guesses"): _FIXED,
     ("template", "feature scaling"): _FIXED,
@@ -96,6 +93,12 @@ REFUSED = {
     ),
 }
 """The message for each pair of features. {0} and {1} stand for the options that ask for them."""
+REFUSED_FOR_SEVERAL = {
+    **{("dynamics", feature): _DYNAMICS for feature in _NOT_FOR_DYNAMICS},
+    ("outputs", "classes"): "a classifier has one target",
+    **{("shared parameters", feature): _SHARED for feature in _NOT_FOR_SHARED},
+}
+"""The same for the kinds of fit that have several formulas."""
 
 
 class CombinationError(InputError):
@@ -174,7 +177,7 @@ def check_support(
 ) -> None:
     """Refuse the first pair of options that cannot go together."""
     features = features_of(options, given, classes)
-    for pair, message in REFUSED.items():
+    for pair, message in (REFUSED | REFUSED_FOR_SEVERAL).items():
         if features.keys() >= {*pair}:
             names = [features[feature] for feature in pair]
             raise CombinationError(message.format(*map(spelling, names), **vars(options)), names)

@@ -5,6 +5,7 @@ import typer
 from gpusr.cli.batches import report, run, schema
 from gpusr.cli.command import Command
 from gpusr.cli.doctor import doctor
+from gpusr.cli.dynamics import dynamics, simulate
 from gpusr.cli.export import export
 from gpusr.cli.fit import fit
 from gpusr.cli.predict import predict
@@ -22,5 +23,5 @@ app.command(cls=Command)(fit)
 # A formula or a number may start with a minus.
 for command in (score, derive, invert):
     app.command(cls=Command, context_settings={"ignore_unknown_options": True})(command)
-for command in (predict, export, run, report, schema, doctor):
+for command in (predict, export, dynamics, simulate, run, report, schema, doctor):
     app.command(cls=Command)(command)

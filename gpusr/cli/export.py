@@ -24,7 +24,9 @@ def export(
         from gpusr.tables.reading import listing
 
         flag.tell([f"It reads row 2, with {listing(chosen.variables, 26)} from column A on"])
-    if (classes := chosen._record.classes) and to.startswith(("excel", "sympy", "latex")):
+    if (classes := getattr(chosen._record, "classes", None)) and to.startswith(
+        ("excel", "sympy", "latex")
+    ):
         labels = ", ".join(map(repr, classes.labels if classes.further else classes.labels[1:]))
         if to.startswith("excel"):
             kind = "probability"

@@ -13,9 +13,9 @@ from gpusr.api.options import EFFORT
 from gpusr.cli import fit_output
 from gpusr.cli import table_options as flag
 from gpusr.cli.command import RESULTS
+from gpusr.cli.fit_outputs import Wanted, fit_several
 from gpusr.cli.search_options import feature_errors, read_options, with_search_options
-from gpusr.cli.signals import interruption
-from gpusr.cli.statuses import INTERRUPTED
+from gpusr.cli.signals import exit_if, interruption
 from gpusr.errors import InputError, as_flag
 
 if TYPE_CHECKING:
@@ -80,13 +80,14 @@ def fit(
     reading: "Reading",
     **flags: Any,
 ) -> None:
-    """Find a formula for one column of a table, in terms of the others.
+    """Find a formula for one column of a table, or for each of several, in terms of the others.
 
     \b
     Example:
       gpusr fit data.csv --target y --max-time 30 --output model.json
     """
     from gpusr.api import fitting, plotting
+    from gpusr.api.by_output import without_named_parts
     from gpusr.api.notes import warn_if_far_worse
     from gpusr.api.resolving import (
         check_options,
@@ -104,7 +105,10 @@ def fit(
 
     options = read_options(flags)
     given = {"sigma": sigma, "feature_sigma": feature_sigma}
-    check_options(options, [name for name in given if given[name] is not None], spelling=as_flag)
+    details_given = [name for name in given if given[name] is not None]
+    # Options that name their outputs are checked once the table has shown what those are.
+    common = without_named_parts(options)
+    check_options(common, details_given, spelling=as_flag)
     if not 0 <= test_fraction < 1:
         raise InputError(f"--test-fraction must be at least 0 and below 1, not {test_fraction}")
     outputs = {"--output": output, "--plot": plot, "--report": report, "--checkpoint": checkpoint}
@@ -115,10 +119,10 @@ def fit(
     if report and options.random_state is None and not checkpoint:
         # A report says how to repeat its fit, and this seed holds out the same rows as none.
         options, arguments = replace(options, random_state=0), [*arguments, "--seed", "0"]
-    form = known_form(options)
+    form = known_form(common)
     is_searched = form is None or form.has_holes
     selection = Selection(
-        flag.one_target(target),
+        target,
         features or (),
         exclude or (),
         weights,
@@ -135,7 +139,7 @@ def fit(
     data = read_table(table, selection, reading)
     options = with_label_names(options, data.label_names)
     if reading.units_from_header:
-        options = with_header_units(options, data.units, data.y.name)
+        options = with_header_units(options, data.units, data.target_names)
     flag.tell(data.notices)
     parts = _split(data, test_fraction, options.random_state)
     if "test" in parts:
@@ -148,6 +152,11 @@ def fit(
         unnamed_width=data.unnamed_width,
         size=size,
     )
+    if data.target_names[1:]:
+        if report or size:
+            raise InputError("--report and --size are for one target")
+        wanted = Wanted(output, plot, show_all, as_json)
+        return exit_if(fit_several(parts, options, control, wanted))
     training = parts["training"]
     details = training.sigma, training.censored, training.feature_sigma
     outcome = fitting.fit(training.X, training.y, training.weights, options, control, *details)
@@ -185,6 +194,4 @@ def fit(
             print(fit_output.as_json(outcome, name, tests, notes, outliers), flush=True)
         else:
             print(fit_output.as_text(outcome, tests, notes, show_all, is_searched), flush=True)
-    if outcome.interrupted:
-        flag.tell(["Interrupted: this is the best model so far."])
-        raise typer.Exit(INTERRUPTED)
+    exit_if(outcome.interrupted)

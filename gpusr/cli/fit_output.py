@@ -93,20 +93,16 @@ def _front_text(outcome: "Outcome", tests: Tests, show_all: bool) -> str:
     return f"{brief}\nShortened. --all shows all {len(front)} models, each in full."
 
 
-def _alternatives_text(model: "Model", show_all: bool) -> list[str]:
+def shown_alternatives(forms: Sequence[tuple[float, str]], show_all: bool) -> list[str]:
+    """Return the lines on the likely ones among the forms, each a probability and a text."""
     from gpusr.model.alignment import aligned
     from gpusr.model.front import probability_text
 
-    forms = model.alternatives
-    likely = [form for form in forms[:_SHOWN_FORMS] if form.probability >= _SHOWN_PROBABILITY]
+    likely = [form for form in forms[:_SHOWN_FORMS] if form[0] >= _SHOWN_PROBABILITY]
     if len(shown := forms if show_all else likely) < 2:
         return []
-    rows = [
-        [probability_text(form.probability), f"{form}  ({form.name})" if form.name else str(form)]
-        for form in shown
-    ]
-    rest = sum(form.probability for form in forms[len(shown) :])
-    if rest:
+    rows = [[probability_text(probability), text] for probability, text in shown]
+    if rest := sum(probability for probability, _ in forms[len(shown) :]):
         rows.append([probability_text(rest), f"{len(forms) - len(shown)} more, which --all shows"])
     width = math.inf if show_all else shutil.get_terminal_size().columns - 2
     lines = (f"  {line}" for line in aligned(rows, width).split("\n"))
@@ -147,7 +143,10 @@ def as_text(
     constants = constants_text(chosen, show_all) if has_table else []
     name = [f"form: {chosen.name}"] if chosen.name else []
     # A template's alternatives differ only in their sharing, whose odds are among the notes.
-    forms = _alternatives_text(chosen, show_all) if is_searched or show_all else []
+    listed = [
+        (m.probability, f"{m}  ({m.name})" if m.name else str(m)) for m in chosen.alternatives
+    ]
+    forms = shown_alternatives(listed, show_all) if is_searched or show_all else []
     constants += _effects_text(chosen, show_all)
     lines = [*front, *forms, *constants, *name, *notes, *chosen._lines()]
     return "\n".join([*lines, f"{summary}, size {chosen.size}"])

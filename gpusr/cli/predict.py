@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gpusr.tables.reading import Reading
 
 
-def _cell(label: object) -> str:
+def csv_cell(label: object) -> str:
     line = io.StringIO()
     csv.writer(line).writerow([inert(str(label))])
     return line.getvalue().removesuffix("\r\n")
@@ -47,7 +47,8 @@ def predict(
     import numpy as np
 
     from gpusr.model.bands import interval_of
-    from gpusr.model.storage import read_record
+    from gpusr.model.loading import load
+    from gpusr.model.system import SystemModel
     from gpusr.tables.formats import PARQUET, WORKBOOKS
     from gpusr.tables.matching import wants_units
     from gpusr.tables.predicting import Predictor
@@ -56,26 +57,37 @@ def predict(
     flag.check_outputs({"the table": table, "the model": model}, {"--output": output})
     if output and output.suffix.lower() in (*WORKBOOKS, *PARQUET, ".gz"):
         raise InputError(f"--output {output} would hold plain CSV: end its name in .csv")
-    record = read_record(model, size)
+    loaded = load(model, size=size)
+    is_system = isinstance(loaded, SystemModel)
+    record, *_ = records = loaded._record.outputs if is_system else [loaded._record]
     reading = replace(reading, units_from_header=reading.units_from_header or wants_units(record))
-    bounds = None
-    heading = "prediction\n"
-    if interval or level is not None or of:
-        bounds = interval_of(record, 0.95 if level is None else level, of or "observation", forms)
-        heading = "prediction,low,high\n"
-    line = ",".join(["{!r}"] * len(heading.split(","))) + "\n"
+    has_bounds, settings = (
+        interval or level is not None or of,
+        (0.95 if level is None else level, of or "observation", forms),
+    )
+    bounds = [interval_of(each, *settings) if has_bounds else None for each in records]
+    titles = ["prediction", "low", "high"][: 3 if has_bounds else 1]
+    if is_system:
+        titles = [
+            f"{each.target}_{title}".removesuffix("_prediction")
+            for each in records
+            for title in titles
+        ]
+    heading = ",".join(map(csv_cell, titles)) + "\n"
+    line = ",".join(["{!r}"] * len(titles)) + "\n"
     if record.classes:
         labels = record.classes.labels
-        titles = (_cell(f"probability_{label}") for label in labels)
-        heading = ",".join(["prediction", *titles]) + "\n"
+        odds = (csv_cell(f"probability_{label}") for label in labels)
+        heading = ",".join(["prediction", *odds]) + "\n"
         line = "{}" + ",{!r}" * len(labels) + "\n"
-        names = [*map(_cell, labels), ""]
+        names = [*map(csv_cell, labels), ""]
     with (
         opened(table, replace(reading, keeps_empty_cells=True)) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
-        predictor = Predictor(record, source, bounds)
-        for columns in predictor.blocks():
+        predictors = [Predictor(each, source, b) for each, b in zip(records, bounds, strict=True)]
+        for block in source.blocks:
+            columns = [column for each in predictors for column in each.predictions(block)]
             cells = [column.tolist() for column in columns]
             if record.classes:
                 codes = np.where(np.isnan(columns[0]), -1, np.argmax(columns, axis=0))
@@ -84,4 +96,4 @@ def predict(
             file.write((heading + "".join(lines)).encode())
             heading = ""
     flag.tell(source.notices)
-    flag.tell(f"warning: {text}" for text in predictor.warnings())
+    flag.tell(dict.fromkeys(f"warning: {text}" for each in predictors for text in each.warnings()))

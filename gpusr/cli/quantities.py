@@ -25,6 +25,7 @@ _At = Annotated[
 
 def _read_at(texts: list[str] | None, model: "Model") -> dict[str, Any]:
     from gpusr.cli.search_options import split_entries
+    from gpusr.data.encoding import Encoding
     from gpusr.data.labels import number_in
 
     at: dict[str, Any] = {}
@@ -32,7 +33,11 @@ def _read_at(texts: list[str] | None, model: "Model") -> dict[str, Any]:
         name, sign, value = map(str.strip, text.rpartition("="))
         if not (name and sign and value) or name in at:
             raise InputError(f"--at cannot be {text!r}. Give NAME=VALUE once for each column.")
-        number = None if name in model._record.encoding.labels else number_in(value)
+        number = (
+            None
+            if name in getattr(model._record, "encoding", Encoding((), {})).labels
+            else number_in(value)
+        )
         at[name] = value if number is None else number
     return at
 
@@ -70,7 +75,7 @@ def derive(
     for text in formulas:
         if text.startswith("--"):
             raise InputError(f"there is no option {text}: see gpusr derive --help")
-    given = _read_at(at, chosen)
+    given = _read_at(at, chosen) if at else {}
     found = ((text, text, chosen.derive(text, level, at=given, forms=forms)) for text in formulas)
     _show("formula", found, level, as_json)
 
@@ -94,9 +99,10 @@ def invert(
 ) -> None:
     """Find where a saved model gives a prediction, with errors and intervals."""
     from gpusr.model.inverting import column_to_solve_for
-    from gpusr.model.loading import load
+    from gpusr.model.loading import model_of
+    from gpusr.model.storage import read_record
 
-    chosen = load(model, size=size)
+    chosen = model_of(read_record(model, size))
     try:
         ends: Any = within and tuple(map(float, within.split(":")))
     except ValueError:

@@ -157,7 +157,6 @@ def score(
     flag.check_outputs({"the table": table}, {"--output": output})
     for text in (text for text in formulas if text.startswith("--")):
         raise InputError(f"there is no option {text}: see gpusr score --help")
-    column = flag.one_target(target)
     saved = {text: read_record(text, size) for text in formulas if text.lower().endswith(".json")}
     classify = _has_classes(formulas, saved, classify)
     options = Options(
@@ -177,11 +176,14 @@ def score(
     if any(map(wants_units, saved.values())):
         reading = replace(reading, units_from_header=True)
     with opened(table, reading) as source:
+        column, *further = (source.names[index] for index in source.choose_targets(target))
+        if further:
+            raise InputError("formulas are scored against one target: run the command for each")
         labels = [] if groups is None else [source.names[source.choose(groups, "column of groups")]]
         options = replace(options, groups=next(iter(labels), None))
         entries = _entries(formulas, saved, source, column, options, refit)
         selection = Selection(
-            column, weights=weights, sigma=sigma, labels=labels, has_classes=classify
+            [column], weights=weights, sigma=sigma, labels=labels, has_classes=classify
         )
         data = RivalTable(source, selection, entries)
     check_options(options, given_with(data.table), spelling=as_flag)

@@ -6,6 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import typer
+
+from gpusr.cli.statuses import INTERRUPTED
+from gpusr.io.streams import notify
+
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Only a write to a pipe that nobody reads should take this long.
 _SAVING_SECONDS = 20
@@ -71,3 +76,10 @@ class Interruption:
 
 
 interruption = Interruption()
+
+
+def exit_if(is_interrupted: bool) -> None:
+    """End a command whose results are out, if those come from an interrupted fit."""
+    if is_interrupted:
+        notify("Interrupted: this is the best model so far.")
+        raise typer.Exit(INTERRUPTED)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from gpusr.cli.command import COLUMNS, READING, RESULTS
-from gpusr.errors import ONE_TARGET, InputError
+from gpusr.errors import InputError
 from gpusr.io.files import check_writable, is_stream
 from gpusr.io.streams import notify
 
@@ -34,7 +34,6 @@ Forms = Annotated[
 ]
 AsJson = Annotated[bool, option(RESULTS, "Print one JSON object.", "--json")]
 InPlaceOfStdout = Annotated[Path | None, option(RESULTS, "Write this file, not stdout.")]
-# The target is a list, so that `one_target` can refuse a second one.
 Target = Annotated[
     list[str],
     option(
@@ -81,12 +80,6 @@ _READING = {
         ),
     ],
 }
-
-
-def one_target(given: list[str]) -> str:
-    if len(targets := list(dict.fromkeys(given))) > 1:
-        raise InputError(f"--target is given as {' and '.join(map(repr, targets))}. {ONE_TARGET}")
-    return targets[0]
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -54,7 +54,7 @@ class Integrator:
         """
         backend, count = self._backend, len(steps)
         self._table[1 : 1 + self._states, : self._intervals] = starts.T
-        changes = backend.xp.empty((count, self._states, self._table.shape[1]))
+        changes = backend.xp.empty((count, self._states, self._table.shape[1]), _FLOAT64)
         nodes = _STAGES * int(steps.max()) * self._states * systems.width
         backend.launch(
             "integrate",

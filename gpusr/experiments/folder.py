@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,8 +24,9 @@ from gpusr.experiments.records import (
     value_text,
 )
 from gpusr.experiments.trial import Finished
+from gpusr.model.loading import load
 from gpusr.model.record import Record
-from gpusr.model.storage import read_record
+from gpusr.model.system import SystemModel
 
 BATCH, ANALYSIS = "batch.json", "analysis.json"
 RESULTS, REPORT, FIGURES = "results.csv", "report.html", "figures"
@@ -65,8 +66,9 @@ class Stored:
     def history(self) -> History:
         return History.read(self.path / _HISTORY)
 
-    def model(self) -> Record:
-        return read_record(self.path / _MODEL)
+    def formulas(self) -> Sequence[Record]:
+        model = load(self.path / _MODEL)
+        return model._record.outputs if isinstance(model, SystemModel) else [model._record]
 
 
 def stored_runs(folder: Path) -> dict[str, Stored]:

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gpusr.api.by_output import named_parts, options_by_output
+from gpusr.api.dynamics_options import prepared
 from gpusr.api.options import Options, operators_of, size_limit
 from gpusr.api.past_defaults import defaults_of, filled_in
 from gpusr.api.resolving import (
@@ -30,8 +32,16 @@ from gpusr.errors import InputError, unknown_name
 from gpusr.experiments.folder import stored_features, stored_settings
 from gpusr.experiments.problems import Formula, Problem, Table
 from gpusr.experiments.records import BY_FEATURE, Manifest, Settings, options_for
-from gpusr.experiments.schema import MAX_RUNS, BuiltinProblem, FormulaProblem, Study, TableProblem
+from gpusr.experiments.schema import (
+    MAX_RUNS,
+    BuiltinProblem,
+    FormulaProblem,
+    SeriesProblem,
+    Study,
+    TableProblem,
+)
 from gpusr.experiments.suites import builtin_problems
+from gpusr.experiments.systems import MeasuredSeries
 from gpusr.experiments.validation import validated_file
 from gpusr.experiments.yaml_file import Place, YamlFile
 from gpusr.expression.definitions import checked_operators
@@ -79,7 +89,11 @@ def _names_in_options(
     return sorted({name for key, value in values for name in names(Options(**{key: value}))})
 
 
-def _problems_of(entry: object, read_table: Callable[[TableProblem], Table]) -> list[Problem]:
+def _problems_of(
+    entry: object, folder: Path, read_table: Callable[[TableProblem], Table]
+) -> list[Problem]:
+    if isinstance(entry, SeriesProblem):
+        return [MeasuredSeries(entry, folder)]
     if isinstance(entry, FormulaProblem):
         return [Formula(entry)]
     if isinstance(entry, TableProblem):
@@ -123,7 +137,12 @@ def read_plan(path: Path, output: Path | None = None) -> Plan:
                     raise InputError("an analysis takes no weights or sigma")
                 if entry.folds or entry.classify:
                     raise InputError("an analysis takes no folds or classes")
-            for problem in _problems_of(entry, read_table):
+            for problem in _problems_of(entry, path.parent, read_table):
+                if (study.analysis or study.baselines) and problem.definition.keys() & {
+                    "order",
+                    "outputs",
+                }:
+                    raise InputError("an analysis or a baseline takes a problem with one target")
                 if problems.setdefault(problem.name, problem) is not problem:
                     raise InputError(f"two problems are called {problem.name!r}: give one a 'name'")
                 if study.analysis and problem.definition.keys() & {
@@ -148,37 +167,41 @@ def _check_settings(plan: Plan, settings: Settings) -> None:
     for option in ("operator_costs", "max_nesting"):
         with blamed_on_option(option):
             syntax_of(Options(operators=settings["operators"], **{option: settings[option]}))
-    with blamed_on_option("guesses"):
-        for guess, problem in itertools.product(settings["guesses"] or (), plan.problems.values()):
-            parse(guess, problem.variables, operators=settings["operators"])
+    form_option = next((key for key in _FORM_OPTIONS if settings[key]), "template")
     for problem in plan.problems.values():
-        options = options_for(problem.definition, settings) if has_classes else Options(**settings)
-        try:
-            check_options(
-                options, [name for name in DETAILS if f"has_{name}" in problem.definition]
-            )
-        except CombinationError as error:
-            with blamed_on_option(
-                next((name for name in error.options if settings.get(name)), "loss")
-            ):
-                raise
-    with blamed_on_option(next((key for key in _FORM_OPTIONS if settings[key]), "template")):
-        for problem in plan.problems.values():
-            for name in {*label_columns(options)} - {*problem.label_names, *problem.variables}:
-                raise unknown_name("column", name, problem.variables)
-            if (form := known_form(options)) and not options.categorical:
-                form.bound(problem.variables, settings["operators"])
+        whole = options_for(problem.definition, settings) if has_classes else Options(**settings)
+        outputs, searches = problem.definition.get("outputs"), [whole]
+        with blamed_on_option(form_option):
+            if isinstance(problem, MeasuredSeries):
+                prepared(problem.series, whole, problem.definition["initial"])
+                continue
+            searches = [*options_by_output(whole, outputs).values()] if outputs else searches
+        for options in searches:
+            with blamed_on_option("guesses"):
+                for guess in options.guesses or ():
+                    parse(guess, problem.variables, operators=settings["operators"])
+            try:
+                check_options(options, [n for n in DETAILS if f"has_{n}" in problem.definition])
+            except CombinationError as error:
+                with blamed_on_option(next((n for n in error.options if settings.get(n)), "loss")):
+                    raise
+            with blamed_on_option(form_option):
+                for name in {*label_columns(options)} - {*problem.label_names, *problem.variables}:
+                    raise unknown_name("column", name, problem.variables)
+                if (form := known_form(options)) and not options.categorical:
+                    form.bound(problem.variables, settings["operators"])
     if settings["n_jobs"] is not None:
         with blamed_on_option("n_jobs"):
             thread_count(settings["n_jobs"])
     features = list({name: 0 for p in plan.problems.values() for name in p.variables})
+    features += [name for name, _ in named_parts(settings["template"]) if name]
     for option in ("units", "monotone"):
         with blamed_on_option(option):
             for name in {*(settings[option] or ())} - {*features}:
                 raise unknown_name("feature", name, features)
     for option, texts in (
         ("units", (settings["units"] or {}).values()),
-        ("target_unit", [settings["target_unit"] or 1]),
+        ("target_unit", [unit for _, unit in named_parts(str(settings["target_unit"] or 1))]),
     ):
         with blamed_on_option(option):
             for text in texts:

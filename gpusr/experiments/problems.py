@@ -214,7 +214,7 @@ class Formula(Problem):
         return X[finite], y[finite]
 
 
-def _as_key(setting: str) -> str:
+def as_key(setting: str) -> str:
     return f"the key {setting}"
 
 
@@ -250,7 +250,7 @@ class Table(Problem):
         path = folder / Path(given.table).expanduser()
         stored = (stored_features or {}).get(given.name or path.stem, ())
         selection = Selection(
-            given.target,
+            [given.target] if isinstance(given.target, str) else given.target,
             given.features,
             given.exclude,
             given.weights,
@@ -267,12 +267,15 @@ class Table(Problem):
             raise InputError("noise and outliers are for numbers, and cannot be added to classes")
         settings = given.model_dump(include={field.name for field in fields(Reading)})
         try:
-            table = read_table(path, selection, Reading(**settings, spelling=_as_key))
+            table = read_table(path, selection, Reading(**settings, spelling=as_key))
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
         self.variables, self.notices = tuple(table.X.columns), table.notices
         self.label_names = table.label_names
-        self._X, self._y = table.X, table.y.to_numpy()
+        has_several = bool(table.target_names[1:])
+        if has_several and any(_errors(given).values()):
+            raise InputError("noise and outliers can be added to one target, not to several")
+        self._X, self._y = table.X, table.y if has_several else table.y.to_numpy()
         self._details = [getattr(table, field.name) for field in fields(Rows)[2:]]
         by = given.fold_by and table.label_names[given.fold_by]
         self.labelled = sorted({table.label_names[label] for label in labels})
@@ -285,11 +288,11 @@ class Table(Problem):
         optional: dict[str, Any] = {"folds": given.folds, "fold_by": by, "classify": given.classify}
         if given.units_from_header and not table.units:
             raise InputError("units_from_header: the table gives no units")
-        optional |= {"units": table.units}
+        optional |= {"units": table.units, "outputs": has_several and table.target_names}
         optional["has_fixed_folds"] = self._split.ignores_seed
         self.definition = {
             "name": given.name or path.stem,
-            "target": table.y.name,
+            "target": ", ".join(table.target_names),
             "features": list(self.variables),
             "data": _digest(table),
             "test_fraction": float(given.test_fraction),

@@ -6,9 +6,9 @@ The docstrings of the sections and of their fields are the descriptions in confi
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, create_model, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, create_model, model_validator
 
-from gpusr.api.options import PLACEMENT, Options
+from gpusr.api.options import PLACEMENT, Options, by_output
 from gpusr.errors import InputError, unknown_name
 from gpusr.experiments.validation import ALLOW_EXPONENT, ALLOW_INFINITE_ENDS, Section, fault, one_of
 from gpusr.expression.definitions import SIGNS, checked_operators
@@ -151,24 +151,9 @@ _ErrorOfFeature: Any = one_of(
 )
 
 
-class TableProblem(Errors):
-    """A table, split at random for each seed."""
+class _File(Section):
+    """How a file is read, where it is ambiguous."""
 
-    name: Name | None = None
-    """By default, the file's name without its ending."""
-    table: Name
-    """A path, relative to this file."""
-    target: Name
-    """A column's name, or its position from 1."""
-    features: list[Name] = Field([])
-    """By default, every other column of numbers."""
-    exclude: list[Name] = Field([])
-    weights: Name | None = None
-    """The column that holds each row's weight."""
-    sigma: Name | None = None
-    """The column that holds each target's standard error."""
-    feature_sigma: dict[Name, _ErrorOfFeature] = Field({})
-    """The standard errors of some features: a number, or the column that holds each row's."""
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     """Whether 03/04/2021 has the day or the month first."""
@@ -179,6 +164,32 @@ class TableProblem(Errors):
     sheet: Name | None = None
     units_from_header: bool | None = None
     """Whether to take units from names such as v [m/s], or from a row below the names."""
+
+
+_Targets: Any = one_of(
+    {"name": Name, "list": Annotated[list[Name], Field(min_length=1)]},
+    lambda given: "list" if isinstance(given, list) else "name",
+)
+
+
+class TableProblem(_File, Errors):
+    """A table, split at random for each seed."""
+
+    name: Name | None = None
+    """By default, the file's name without its ending."""
+    table: Name
+    """A path, relative to this file."""
+    target: _Targets
+    """A column's name, or its position from 1, or a list of those."""
+    features: list[Name] = Field([])
+    """By default, every other column of numbers."""
+    exclude: list[Name] = Field([])
+    weights: Name | None = None
+    """The column that holds each row's weight."""
+    sigma: Name | None = None
+    """The column that holds each target's standard error."""
+    feature_sigma: dict[Name, _ErrorOfFeature] = Field({})
+    """The standard errors of some features: a number, or the column that holds each row's."""
     test_fraction: float = Field(0.25, ge=0, lt=1)
     folds: int | None = Field(None, ge=2, le=MAX_RUNS)
     """Hold out each of so many parts in turn, in place of test_fraction."""
@@ -192,6 +203,26 @@ class TableProblem(Errors):
         if self.folds and "test_fraction" in self.model_fields_set:
             raise fault("give folds or test_fraction, not both", "folds")
         return self
+
+
+class SeriesProblem(_File):
+    """Measured series, for differential equations. The test is a forecast of each run's end."""
+
+    name: Name | None = None
+    """By default, the file's name without its ending."""
+    series: Name
+    """A path, relative to this file."""
+    time: Name
+    states: list[Name] = Field([])
+    """By default, every other column of numbers."""
+    inputs: list[Name] = Field([])
+    runs: Name | None = None
+    """The column that names each row's run."""
+    exclude: list[Name] = Field([])
+    order: Literal[1, 2] = 1
+    initial: dict[Name, float] = Field({})
+    """The states that are fixed at the start of each run."""
+    test_fraction: float = Field(0.25, ge=0, lt=1)
 
 
 class BuiltinProblem(Errors):
@@ -208,6 +239,7 @@ _PROBLEMS: dict[str, type[Section]] = {
     "formula": FormulaProblem,
     "table": TableProblem,
     "builtin": BuiltinProblem,
+    "series": SeriesProblem,
 }
 
 
@@ -279,6 +311,14 @@ def _option_fields(as_lists: bool) -> dict[str, Any]:
             if option.name == "operators"
             else Annotated[option.type, ALLOW_EXPONENT]
         )
+        if option.name in ("template", "target_unit"):
+            branches = {
+                "one": kind,
+                "several": Annotated[
+                    dict[Name, Any], AfterValidator(by_output), PlainSerializer(str)
+                ],
+            }
+            kind = one_of(branches, lambda given: "several" if isinstance(given, dict) else "one")
         if option.name == "monotone":
             kind = dict[str, Annotated[int, Field(ge=-1, le=1)]] | None
         if option.name in ("prediction_range", "parameter_ranges"):

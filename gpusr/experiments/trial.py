@@ -22,14 +22,17 @@ from gpusr.experiments.machine import hardware, versions
 from gpusr.experiments.members import Measurer, member_of, members_of
 from gpusr.experiments.problems import Problem, Rows
 from gpusr.experiments.records import BY_FEATURE, History, Result, Run, RunRecord, options_for
+from gpusr.experiments.systems import MeasuredSeries, fit_series, fit_several
+from gpusr.expression.parsing import names_in
 from gpusr.model.model import Model
+from gpusr.model.system import SystemModel
 
 
 @dataclass(frozen=True)
 class Finished:
     record: RunRecord
     history: History | None = None
-    model: Model | None = None
+    model: Model | SystemModel | None = None
     lacked: Literal["backend", "memory"] | None = None
     """The resource that a failed run lacked, and that another worker may have."""
 
@@ -90,16 +93,27 @@ def _without_gaps(train: Rows, test: Rows, labelled: list[str]) -> tuple[Rows, R
     return train, test
 
 
+def _of_system(run: Run, model: SystemModel, result: Result, history: History) -> Finished:
+    return Finished(_record(run, status="ok", result=result), history, model)
+
+
 def _search(run: Run, problem: Problem, threads: int) -> Finished:
     options = options_for(run.problem, run.settings)
+    known = {
+        *problem.variables,
+        *names_in([options.template or ""] if "order" in run.problem else []),
+    }
     by_feature = {
-        option: {name: value for name, value in given.items() if name in problem.variables}
+        option: {name: value for name, value in given.items() if name in known}
         for option in BY_FEATURE
         if (given := getattr(options, option))
     }
     options = validated(options, str, random_state=run.seed, n_jobs=threads, **by_feature)
+    if isinstance(problem, MeasuredSeries):
+        return _of_system(run, *fit_series(problem, options))
     if units := run.problem.get("units"):
-        options = with_header_units(options, units, run.problem["target"])
+        targets = run.problem.get("outputs", [run.problem["target"]])
+        options = with_header_units(options, units, targets)
     train, test = problem.train(run.seed, run.fold), problem.test(run.seed, run.fold)
     started = time.monotonic()
     options = with_label_names(options, problem.label_names)
@@ -108,6 +122,8 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
     train, test = (replace(rows, X=rows.X.drop(columns=unused)) for rows in (train, test))
     if not options.missing:
         train, test = _without_gaps(train, test, label_columns(options))
+    if "outputs" in run.problem:
+        return _of_system(run, *fit_several(train, test, options))
     details = train.sigma, train.censored, train.feature_sigma
     outcome = fit(train.X, train.y, train.weights, options, None, *details)
     seconds = time.monotonic() - started - outcome.compile_seconds

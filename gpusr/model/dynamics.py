@@ -14,7 +14,7 @@ from gpusr.errors import InputError, unknown_name
 from gpusr.expression.latex import symbol_latex
 from gpusr.expression.reference import Floats
 from gpusr.model.bands import checked_estimates, mixture_bounds
-from gpusr.model.estimates import lengths, t_quantile
+from gpusr.model.estimates import Estimates, lengths, t_quantile
 from gpusr.model.exports.dynamics import right_hand_side
 from gpusr.model.parameters import Parameter
 from gpusr.model.simulation import Inputs, interpolation, simulated
@@ -46,6 +46,11 @@ class DynamicsModel(SystemModel):
     def _dynamics(self) -> Dynamics:
         assert self._record.dynamics
         return self._record.dynamics
+
+    @property
+    def _joint(self) -> Estimates:
+        assert self._record.joint and self._record.joint.estimates
+        return self._record.joint.estimates
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -131,7 +136,7 @@ class DynamicsModel(SystemModel):
     def _states(self, request: _Request, errors: Floats | None = None) -> Floats:
         """Simulate, with so much of each source of error in the parameters and a fitted start."""
         dynamics, start = self._dynamics, request.start
-        assert self._record.joint and (joint := self._record.joint.estimates)
+        joint = self._joint
         values = joint.values[0]
         if isinstance(start, int):
             moves = 0 if errors is None else dynamics.start_factors[start] @ errors
@@ -169,7 +174,7 @@ class DynamicsModel(SystemModel):
 
     def _band(self, request: _Request, level: float, of_curve: bool) -> Floats:
         """Return the simulation and its bounds, by the delta method."""
-        assert self._record.joint and (joint := self._record.joint.estimates)
+        joint = self._joint
         dynamics = self._dynamics
         sources = np.eye(dynamics.start_factors.shape[2])
         sources = sources if isinstance(request.start, int) else sources[: len(joint.names)]

@@ -61,7 +61,9 @@ def _dynamics(stored: Any, record: SystemRecord) -> Dynamics:
         or not are_alike
     ):
         raise ValueError("the states do not match the formulas")
-    return Dynamics(names, stored.run_labels, *arrays, stored.is_disturbed)  # type: ignore[call-arg,arg-type]
+    spans, starts, factors, deviations = arrays
+    labels, is_disturbed = stored.run_labels, stored.is_disturbed
+    return Dynamics(names, labels, spans, starts, factors, deviations, is_disturbed)
 
 
 def _record(stored: Any) -> SystemRecord:

@@ -76,11 +76,12 @@ def joint_record(
 
 def with_part_of(joint: Record, estimates: Estimates) -> Estimates:
     """Return one formula's estimates, with the values and the covariance of the joint fit."""
-    assert (whole := joint.estimates)
+    whole = joint.estimates
+    assert whole
     own = [whole.names.index(name) for name in estimates.names]
-    factor = np.linalg.qr(whole.factors[0, own].T, "r").T if own else np.empty((0, 0))
-    known = {"values": whole.values[:, own], "are_determined": whole.are_determined[:, own]}
-    return replace(estimates, factors=factor[None], **known)
+    factor = np.linalg.qr(whole.factors[0, own].T).R.T if own else np.empty((0, 0))
+    values, known = whole.values[:, own], whole.are_determined[:, own]
+    return replace(estimates, values=values, factors=factor[None], are_determined=known)
 
 
 def stacked(records: Sequence[Record], programs: Sequence[Program]) -> tuple[Record, list[Program]]:

@@ -61,47 +61,46 @@ class Predictor:
             raise self._source.refusal(block.rows, index, column.fault)
         return column.values
 
-    def blocks(self) -> Iterator[list[Floats]]:
-        """Yield each block's predictions and any bounds, or else the probability of each class.
+    def predictions(self, block: Block) -> list[Floats]:
+        """Return a block's predictions and any bounds, or else the probability of each class.
 
         A row that lacks a value gets NaN.
         """
         record, encoding = self._record, self._encoding
-        for block in self._source.blocks:
-            columns: dict[int, NDArray[Any]] = {}
-            outside, incomplete = np.zeros((2, len(block.rows)), np.bool_)
-            for variable, index in self._columns.items():
-                if (name := encoding.inputs[variable]) in encoding.labels:
-                    columns[variable] = encoding.codes(name, self._source.labels(block, index))
-                    incomplete |= encoding.filled(name, columns[variable]) < 0
-                    continue
-                columns[variable] = values = self._numbers(block, index, name)
-                low, high = self._ranges.get(name, (-np.inf, np.inf))
-                beyond = (values < low) | (values > high)
-                self._outside_by_name[name] += int(beyond.sum())
-                outside |= beyond
-                incomplete |= np.isnan(encoding.filled(name, values))
-            for variable, index in self._optional.items():
-                if (name := encoding.inputs[variable]) in encoding.labels:
-                    labels = self._source.labels(block, index)
-                    columns[variable] = encoding.codes(name, labels, is_needed=False)
-                else:
-                    with suppress(InputError):
-                        columns[variable] = self._numbers(block, index, name)
-            wanted = [*record.used_columns, *self._further]
-            rows = encoding.encoded(columns, len(block.rows), wanted)
-            if record.classes:
-                outputs = [*np.exp(log_probabilities(record.scores(*rows))).T]
+        columns: dict[int, NDArray[Any]] = {}
+        outside, incomplete = np.zeros((2, len(block.rows)), np.bool_)
+        for variable, index in self._columns.items():
+            if (name := encoding.inputs[variable]) in encoding.labels:
+                columns[variable] = encoding.codes(name, self._source.labels(block, index))
+                incomplete |= encoding.filled(name, columns[variable]) < 0
+                continue
+            columns[variable] = values = self._numbers(block, index, name)
+            low, high = self._ranges.get(name, (-np.inf, np.inf))
+            beyond = (values < low) | (values > high)
+            self._outside_by_name[name] += int(beyond.sum())
+            outside |= beyond
+            incomplete |= np.isnan(encoding.filled(name, values))
+        for variable, index in self._optional.items():
+            if (name := encoding.inputs[variable]) in encoding.labels:
+                labels = self._source.labels(block, index)
+                columns[variable] = encoding.codes(name, labels, is_needed=False)
             else:
-                outputs = [
-                    record.outputs(*rows),
-                    *(self._interval(*rows) if self._interval else ()),
-                ]
-            self._rows += len(block.rows)
-            self._incomplete.add(block, incomplete)
-            self._outside.add(block, outside & ~incomplete)
-            self._undefined.add(block, ~np.isfinite(outputs[0]) & ~incomplete)
-            yield [np.where(incomplete, np.nan, output) for output in outputs]
+                with suppress(InputError):
+                    columns[variable] = self._numbers(block, index, name)
+        wanted = [*record.used_columns, *self._further]
+        rows = encoding.encoded(columns, len(block.rows), wanted)
+        if record.classes:
+            outputs = [*np.exp(log_probabilities(record.scores(*rows))).T]
+        else:
+            outputs = [
+                record.outputs(*rows),
+                *(self._interval(*rows) if self._interval else ()),
+            ]
+        self._rows += len(block.rows)
+        self._incomplete.add(block, incomplete)
+        self._outside.add(block, outside & ~incomplete)
+        self._undefined.add(block, ~np.isfinite(outputs[0]) & ~incomplete)
+        return [np.where(incomplete, np.nan, output) for output in outputs]
 
     def warnings(self) -> list[str]:
         """Return the warnings about the rows that have been predicted so far."""

@@ -185,6 +185,18 @@ class Source:
         )
         return list(dict.fromkeys(map(self.choose, chain.from_iterable(parts))))
 
+    def choose_targets(self, given: Iterable[str], kind: str = "target column") -> list[int]:
+        """Find the columns as `choose_all` does. A name that is misspelt is reported whole."""
+        indices = []
+        for item in given:
+            parts = [part.strip() for part in item.split(",")]
+            are_columns = all(p in self.names or p.removeprefix("-").isdecimal() for p in parts)
+            is_list = self._table_name(item) not in self.names and (
+                are_columns or parts[0] in self.names
+            )
+            indices += [self.choose(part, kind) for part in (parts if is_list else [item])]
+        return [*dict.fromkeys(indices)]
+
     def refusal(self, rows: Sequence[int], index: int, fault: tuple[int, str]) -> InputError:
         position, text = fault
         hint = "Correct it, or empty the cell to leave the row out"

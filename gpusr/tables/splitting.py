@@ -43,14 +43,16 @@ class Split:
         features = table.numbers()[:, [name != by for name in table.X.columns]]
         cells = pd.DataFrame(np.column_stack([features, table.targets()]))
         if table.censored is not None:
-            cells["censored"] = table.censored
+            cells = pd.DataFrame(np.column_stack([cells, table.censored]))
         has_weight = np.full(len(cells), True) if table.weights is None else table.weights > 0
         # A row without weight is in no group, and so is never held out.
         self._groups = np.full(len(cells), -1)
         alike = cells[has_weight].groupby(list(cells), sort=False, dropna=False)
         self._groups[has_weight] = alike.ngroup()
         if table.has_classes or by:
-            is_repeating = may_repeat(features[has_weight], table.targets()[has_weight])
+            is_repeating = may_repeat(
+                features[has_weight], cells[features.shape[1]].to_numpy()[has_weight]
+            )
             repeating = np.flatnonzero(has_weight)[is_repeating]
             self._groups[repeating] = len(cells) + repeating
             self._groups[has_weight] = np.unique(self._groups[has_weight], return_inverse=True)[1]

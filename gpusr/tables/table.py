@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpusr.data.arrays import rounding_warning
-from gpusr.errors import ONE_TARGET, InputError
+from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 from gpusr.spec.known_form import KnownForm
@@ -28,7 +28,7 @@ from gpusr.tables.source import UNNAMED, Source, opened
 class Selection:
     """A `Selection` says which columns to use and for what, by name or by position."""
 
-    target: str
+    targets: Sequence[str]
     features: Sequence[str] = ()
     """The feature columns. By default, every other column of numbers is one."""
     exclude: Sequence[str] = ()
@@ -38,6 +38,7 @@ class Selection:
     keeps_row_numbers: Callable[[], bool] = bool
     """A test of whether a column such as `Unnamed: 0` is a feature, as in some stored work."""
     sigma: str | None = None
+    """The column of standard errors, or with commas between them one for each target."""
     labels: Sequence[str] = ()
     """The columns of groups and categories, which join the features as text."""
     template: KnownForm | None = None
@@ -50,6 +51,8 @@ class Selection:
     """Whether a row is kept if it lacks only features."""
     groups: Sequence[str] = ()
     """Those of the `labels` that are no features, and so must have no gaps."""
+    needs_target: bool = True
+    """Whether a row is left out if it has a value for no target."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Table:
     X: Any
     """The features, as a DataFrame."""
     y: Any
-    """The target, as a Series with the target's name."""
+    """The target as a Series with its name, or several as a DataFrame."""
     weights: Floats | None
     notices: list[str]
     """The notices for the user about how the file was read."""
@@ -76,7 +79,11 @@ class Table:
 
     @property
     def has_classes(self) -> bool:
-        return isinstance(self.y.dtype, pd.CategoricalDtype)
+        return self.y.ndim == 1 and isinstance(self.y.dtype, pd.CategoricalDtype)
+
+    @property
+    def target_names(self) -> list[str]:
+        return [*self.y.columns] if self.y.ndim > 1 else [self.y.name]
 
     def targets(self) -> Floats:
         """Return y, with each class as its index among the labels."""
@@ -103,6 +110,14 @@ def _classes(codes: Floats, labels: list[str]) -> Any:
     )
 
 
+def _by_target(columns: list[Floats]) -> Floats | None:
+    return np.column_stack(columns) if columns[1:] else next(iter(columns), None)
+
+
+def _roles(role: str, columns: list[int]) -> dict[str, int]:
+    return {f"{role} {place}".removesuffix(" 0"): index for place, index in enumerate(columns)}
+
+
 class _Columns:
     """A `_Columns` holds the columns that may be used, read to the end of the file."""
 
@@ -117,7 +132,7 @@ class _Columns:
     ) -> None:
         """Read the columns, of which those that are `timed` hold times.
 
-        `special` has the columns of the "target" and of any weights and standard errors.
+        `special` has the columns of the targets, which come first, and of any weights and errors.
         """
         self._source, self._special, self._labels = source, special, labels
         self._selection = selection
@@ -128,7 +143,8 @@ class _Columns:
         """The feature behind each role that holds standard errors."""
         self.gathered = {index: Gathered() for index in (*special.values(), *offered)}
         self.gathered |= {index: Gathered(blocks=[]) for index in timed}
-        self.gathered[special["target"]] = Gathered(limits=[])
+        self._targets = [index for role, index in special.items() if role.startswith("target")]
+        self.gathered |= {index: Gathered(limits=[]) for index in self._targets}
         texts = [*labels.values()]
         if selection.has_classes:
             texts.append(special["target"])
@@ -187,7 +203,7 @@ class _Columns:
             raise InputError(
                 f"sigma is in {source.units[sigma]}, but the target in {unit}: convert one"
             )
-        numbers = (i for i in (*features, target) if self.gathered[i].codes is None)
+        numbers = (i for i in (*features, *self._targets) if self.gathered[i].codes is None)
         return {source.names[i]: source.units[i] for i in numbers if i in source.units}
 
     def _complete_rows(self, used: list[int], values: Floats, notices: list[str]) -> Any:
@@ -195,6 +211,11 @@ class _Columns:
         source, selection, gaps = self._source, self._selection, np.isnan(values)
         needed = {*self._special.values(), *(self._labels[given] for given in selection.groups)}
         are_needed = np.array([index in needed for index in used])
+        targets = len(self._targets)
+        for place, role in enumerate(self._special):
+            if role.partition(" ")[0] == "sigma" and role not in self._of_features and targets > 1:
+                gaps[place] &= ~gaps[int(role.partition(" ")[2] or 0)]
+        gaps[:targets] = gaps[:targets].all(axis=0) & selection.needs_target
         if selection.keeps_gaps:
             for place, role in enumerate(self._special):
                 if (feature := self._of_features.get(role)) in used:
@@ -258,8 +279,10 @@ class _Columns:
         roles = dict(zip(special, values, strict=False))
         if "weights" in roles and (negative := self._rows((roles["weights"] < 0) & complete)):
             raise InputError(f"the weight in row {negative[0]} is negative")
-        if "sigma" in roles and (unusable := self._rows((roles["sigma"] <= 0) & complete)):
-            raise InputError(f"the sigma in row {unusable[0]} is not above zero")
+        sigmas = [r for r in roles if r.startswith("sigma") and r not in self._of_features]
+        for role in sigmas:
+            if unusable := self._rows((roles[role] <= 0) & complete):
+                raise InputError(f"the sigma in row {unusable[0]} is not above zero")
         if not complete.all():
             kept = np.count_nonzero(complete)
             for row in values:
@@ -273,20 +296,22 @@ class _Columns:
             X[names[index]] = pd.Categorical.from_codes(codes, texts)
         for index, column in times.items():
             X[names[index]] = column[complete]
-        limits = self.gathered[special["target"]].limits or []
-        flags = np.concatenate(limits)[complete] if any(map(np.any, limits)) else None
-        y, classes = values[0], self.gathered[special["target"]].codes
+        limits = [self.gathered[index].limits or [] for index in self._targets]
+        has_limits = any(block.any() for blocks in limits for block in blocks)
+        flags = _by_target([np.concatenate(blocks)[complete] for blocks in limits if has_limits])
+        classes, titles = self.gathered[special["target"]].codes, [names[i] for i in self._targets]
+        if titles[1:]:
+            y = pd.DataFrame(values[: len(titles)].T, columns=titles)
+        else:
+            cells = values[0] if classes is None else _classes(values[0], [*classes])
+            y = pd.Series(cells, name=titles[0], copy=False)
         return Table(
             X,
-            pd.Series(
-                y if classes is None else _classes(y, [*classes]),
-                name=names[special["target"]],
-                copy=False,
-            ),
+            y,
             roles.get("weights"),
             notices,
             None if source.has_header else len(names),
-            roles.get("sigma"),
+            _by_target([np.nan_to_num(roles[role], nan=1) for role in sigmas]),
             np.flatnonzero(complete),
             {given: names[index] for given, index in self._labels.items()},
             self._units([index for index in features if index not in times]),
@@ -297,22 +322,28 @@ class _Columns:
 
 def table_of(source: Source, selection: Selection) -> Table:
     names = source.names
-    parts = [part.strip() for part in selection.target.split(",")]
-    if len(parts) > 1 and selection.target not in names and set(parts) <= set(names):
-        raise InputError(f"the target {selection.target!r} is {len(parts)} columns. {ONE_TARGET}")
-    target = source.choose(selection.target, "target column")
-    given = {"weights": selection.weights, "sigma": selection.sigma}
-    others = {k: source.choose(v, f"column of {k}") for k, v in given.items() if v is not None}
+    target, *_ = targets = source.choose_targets(selection.targets)
+    if targets[1:] and selection.has_classes:
+        raise InputError("a classifier has one target")
+    sigmas = source.choose_targets(filter(None, [selection.sigma]), "column of sigma")
+    if sigmas and len(sigmas) != len(targets):
+        raise InputError(f"{source.spelling('sigma')} needs a column for each target")
+    weights = (
+        [source.choose(selection.weights, "column of weights")]
+        if selection.weights is not None
+        else []
+    )
+    others = _roles("weights", weights) | _roles("sigma", sigmas)
     if len(set(others.values())) < len(others):
         raise InputError("one column cannot hold both the weights and sigma")
     for feature, sigma in selection.feature_sigma.items():
         if isinstance(sigma, str):
             others[f"sigma of {feature!r}"] = source.choose(sigma, "column of standard errors")
-    special = {"target": target} | others
+    special = _roles("target", targets) | others
     listed = source.choose_all(selection.features)
     excluded = set(source.choose_all(selection.exclude))
     labels = {given: source.choose(given, "column of labels") for given in selection.labels}
-    if form := selection.template:
+    if (form := selection.template) and not targets[1:]:
         unlisted = {role: index for role, index in others.items() if index not in listed}
         unused = {target, *unlisted.values()}
         columns_named = [name for index, name in enumerate(names) if name and index not in unused]
@@ -331,7 +362,7 @@ def table_of(source: Source, selection: Selection) -> Table:
         raise InputError(
             f"{names[index]!r} is the target, a weight or sigma, so it holds no labels"
         )
-    for index in {*others.values(), *listed} & {target}:
+    for index in {*others.values(), *listed} & {*targets}:
         raise InputError(
             f"{names[index]!r} is the target, so it can be no feature, weight or sigma"
         )

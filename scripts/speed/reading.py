@@ -52,13 +52,16 @@ def _row(name: str, frame: pd.DataFrame, dialect: dict[str, Any], repeats: int) 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         frame.to_csv(path, index=False, **dialect)
-        ours = partial(read_table, path, Selection("y"), Reading())
+        ours = partial(read_table, path, Selection(["y"]), Reading())
         table, expected = ours(), frame.dropna()
         if not table.X.assign(y=table.y).equals(expected[[*table.X, "y"]].reset_index(drop=True)):
             sys.exit(f"{name}: the numbers differ from those written")
         speeds = rates([(ours, 1), (partial(pd.read_csv, path, **dialect), 1)], repeats)
         times = [f"{1000 / np.median(speed):.0f}" for speed in speeds]
-        calls = "read_table(path, Selection('y'), Reading())", f"pandas.read_csv(path, **{dialect})"
+        calls = (
+            "read_table(path, Selection(['y']), Reading())",
+            f"pandas.read_csv(path, **{dialect})",
+        )
         size, peaks = f"{path.stat().st_size / 1e6:.0f}", [_megabytes(c, path) for c in calls]
     return [name, size, " and ".join(times), ratio(speeds[1], speeds[0]), " and ".join(peaks)]
 

@@ -34,6 +34,7 @@ def builds():
             if (bits, rows) == (32, max(LANE_ROWS[32])) or architecture in (75, 120):
                 yield "score.cu", bits, rows, architecture
                 yield "predict.cu", bits, rows, architecture
+    yield from (("integrate.cu", *VARIANTS[-1], architecture) for architecture in (75, 90, 120))
     yield "fit.cu", *VARIANTS[-1], 90
     yield "extend.cu", *VARIANTS[-1], 90
 

@@ -243,11 +243,10 @@ def test_help_needs_no_heavy_import():
     assert not imported & {"numpy", "pandas", "sklearn", "sympy", "rich.console"}
 
 
-@pytest.mark.parametrize("command", [["fit", "t.csv"], ["score", "t.csv", "a"]])
 @pytest.mark.parametrize("flags", [["--target", "y", "--target=unused"], ["--target", "y,unused"]])
-def test_several_targets_are_refused_with_the_way_to_fit_them(gpusr, command, flags):
-    status, out, err = gpusr(*command, *flags)
-    assert (status, out) == (2, "") and "run the command once for each" in err
+def test_formulas_are_scored_against_one_target(gpusr, flags):
+    status, out, err = gpusr("score", "t.csv", "a", *flags)
+    assert (status, out) == (2, "") and "run the command for each" in err
 
 
 def test_another_repeated_flag_keeps_the_last_with_a_warning(gpusr):

@@ -25,7 +25,7 @@ from gpusr.tables.table import Selection, read_table
 def test_stdin_and_gzip(read, monkeypatch):
     assert cells(read(gzip.compress(CLEAN.encode()), name="t.csv.gz")) == NUMBERS
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode("utf-16"))))
-    assert cells(read_table(Path("-"), Selection("y"), Reading())) == NUMBERS
+    assert cells(read_table(Path("-"), Selection(["y"]), Reading())) == NUMBERS
 
 
 def test_a_workbook(read, tmp_path):
@@ -85,7 +85,7 @@ def test_json_lines_as_python_writes_them(tmp_path):
         for x, label in enumerate(["pH: NaN", 'a\\": NaN', math.nan])
     ]
     (path := tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    table = read_table(path, Selection("y", ["x"], labels=["k"]), Reading())
+    table = read_table(path, Selection(["y"], ["x"], labels=["k"]), Reading())
     assert cells(table) == {"k": ["pH: NaN", 'a\\": NaN'], "x": [0, 1], "y": [0, 2]}
 
 

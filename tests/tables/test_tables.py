@@ -227,7 +227,10 @@ def test_advice_on_the_header_leads_to_the_numbers(read, delimiter, preamble, na
 
 def test_stars_stay_labels(tmp_path):
     (path := tmp_path / "t.csv").write_text("p,x,y\n*,1,2\n***,2,4\n")
-    assert read_table(path, Selection("y", labels=["p"]), Reading()).X["p"].tolist() == ["*", "***"]
+    assert read_table(path, Selection(["y"], labels=["p"]), Reading()).X["p"].tolist() == [
+        "*",
+        "***",
+    ]
 
 
 @pytest.mark.parametrize("gap", ["", " ", "NA", "NaN", "nan", "?", "#N/A", "n/a"])

@@ -37,9 +37,11 @@ def form_of(entry: Stored) -> Hashable:
     """Return a key that is equal for formulas that differ only in their constants and order."""
     assert entry.record.result
     with suppress(InputError, AlgebraError):
-        record = entry.model()
-        variables = [variable(index, False) for index in range(len(record.symbols))]
-        return tuple(_sum_key(normal_form(p, variables), record.symbols) for p in record.programs)
+        keys: list[Hashable] = []
+        for record in entry.formulas():
+            variables = [variable(index, False) for index in range(len(record.symbols))]
+            keys += (_sum_key(normal_form(p, variables), record.symbols) for p in record.programs)
+        return tuple(keys)
     return entry.record.result.chosen.formula
 
 

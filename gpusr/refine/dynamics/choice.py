@@ -51,11 +51,13 @@ class SystemChoice:
         equations: Equations,
         shooting: Shooting,
         proposals: Sequence[Sequence[Formula]],
-        must_stop: Callable[[], bool],
     ) -> None:
         """Take the formulas that are proposed for each equation, with its search's choice first."""
-        self._equations, self._shooting, self.must_stop = equations, shooting, must_stop
-        self._proposals = proposals
+        self._equations, self._shooting, self._proposals = equations, shooting, proposals
+        self._must_stop: Callable[[], bool] = bool
+        self.has_trees = bool(equations.trees)
+        self.climbs: list[list[Fit]] = []
+        """For each climb, its best fit so far, and then that one's rivals and forerunners."""
         self._forms: dict[Tree, list[Sum]] = {}
         for tree in equations.trees:
             forms = (equations.form_of(f, use) for use in tree for f in proposals[use.equation])
@@ -67,11 +69,11 @@ class SystemChoice:
         """The systems that were fitted under the present noise."""
         self._states = first_guess(shooting.series)
 
-    def _first_fit(self, system: System | None) -> Fit | None:
+    def _first_fit(self, system: System) -> Fit | None:
         noise = self._shooting.noises.first(self._states, FULL)
-        arguments = self._states, noise, _FROM_AFAR, self.must_stop
-        fit = system and self._shooting.fit(system, *arguments)
-        return fit and (self._shooting.with_noise(fit, FULL, _BRIEFLY, 2, self.must_stop) or fit)
+        arguments = self._states, noise, _FROM_AFAR, self._must_stop
+        fit = self._shooting.fit(system, *arguments)
+        return fit and (self._shooting.with_noise(fit, FULL, _BRIEFLY, 2, self._must_stop) or fit)
 
     def _with_forms(self, system: System | None, forms: Iterable[Sum]) -> System | None:
         for tree, form in zip(self._equations.trees, forms, strict=True):
@@ -85,7 +87,7 @@ class SystemChoice:
         for attempt in range(_STARTS if is_named.any() else 0):
             best = min(fits, key=lambda fit: fit.nll, default=None)
             agreeing = sum(fit.nll < best.nll + 1 for fit in fits) if best else 0
-            if agreeing >= _AGREEING_STARTS or (best and self.must_stop()):
+            if agreeing >= _AGREEING_STARTS or (best and self._must_stop()):
                 break
             centre = best.system if best and attempt % 2 else system
             factors = np.exp(rng.normal(0, _START_SPREAD, len(is_named)) * is_named)
@@ -101,14 +103,14 @@ class SystemChoice:
         best = Scored(fit.nll + own_cost, fit)
         limit = best.length - _LEAST_GAIN
         for system in filter(None, systems):
-            if self.must_stop():
+            if self._must_stop():
                 break
             if system.form == fit.system.form or system.form in self._rivals:
                 continue
             cost = self._equations.cost(system, precisions)
             if not (may_gain or cost < own_cost):
                 continue
-            effort = _BRIEFLY, self.must_stop, best.length + RIVAL_REACH - cost
+            effort = _BRIEFLY, self._must_stop, best.length + RIVAL_REACH - cost
             if new := self._shooting.fit(system, fit.linear.states, fit.noise, *effort):
                 length = new.nll + self._equations.cost(new.system, precisions)
                 self._rivals[system.form] = Scored(length, new)
@@ -116,6 +118,8 @@ class SystemChoice:
         return best.fit
 
     def _proposed(self, fit: Fit, tree: Tree) -> Iterator[System | None]:
+        if self._must_stop():
+            return
         precision = precisions_of(fit)[tree[0].equation]
         number_cost = fitted_cost(precision.gain, precision.rows)
         sums = self._libraries[tree].sums(fit, self._shooting.series, number_cost)
@@ -124,7 +128,7 @@ class SystemChoice:
 
     def _simplified(self, fit: Fit) -> Fit:
         equations, earlier = self._equations, None
-        while fit is not earlier and not self.must_stop():
+        while fit is not earlier and not self._must_stop():
             system, earlier = fit.system, fit
             errors = np.linalg.norm(covariance_factor(fit.linear.whitened[:, 1:])[0], axis=1)
             rewritten = (equations.by_rule(system, rule) for rule in (prunings, rewritings))
@@ -134,49 +138,43 @@ class SystemChoice:
 
     def _reviewed(self, fit: Fit) -> Fit:
         self._rivals = {}
-        return self._shooting.with_noise(fit, FULL, _BRIEFLY, 1, self.must_stop) or fit
+        return self._shooting.with_noise(fit, FULL, _BRIEFLY, 1, self._must_stop) or fit
 
-    def _climbed(self, fit: Fit) -> list[Fit]:
-        """Return the system at which no change helps, and then its rivals."""
-        self._rivals, visited, trail = {}, set[Hashable](), [fit]
+    def _climb_from(self, fit: Fit) -> None:
+        """Add a climb, which ends at a system that no change improves."""
+        self._rivals, visited = {}, set[Hashable]()
+        self.climbs.append(trail := [fit])
         while fit.system.form not in visited and len(visited) < _MOST_SWEEPS:
             visited.add(fit.system.form)
             for tree in self._equations.trees:
                 if (better := self._improved(fit, self._proposed(fit, tree), True)) is not fit:
-                    trail.append(fit := self._reviewed(better))
+                    trail.insert(0, fit := self._reviewed(better))
             if (better := self._simplified(fit)) is not fit:
-                trail.append(fit := self._reviewed(better))
+                trail.insert(0, fit := self._reviewed(better))
         limit = fit.nll + self._equations.cost(fit.system, precisions_of(fit)) + RIVAL_REACH
         rivals = sorted(self._rivals.values(), key=lambda rival: rival.length)
-        return [fit, *(rival.fit for rival in rivals if rival.length < limit), *reversed(trail)]
+        trail[1:1] = [rival.fit for rival in rivals if rival.length < limit]
 
-    def finalists(self, rng: np.random.Generator) -> list[list[Fit]]:
-        """Return the fits at the end of each climb, with the likeliest first in each."""
+    def climb(self, rng: np.random.Generator, must_stop: Callable[[], bool]) -> None:
+        """Climb from trees of zero, and from the searches' choices. A template is only fitted."""
+        self._must_stop = must_stop
         first = System(tuple(formulas[0] for formulas in self._proposals))
-        if not self._equations.trees:
-            return [[*filter(None, [self._from_many_starts(first, rng)])]]
         chosen = [forms[0] if forms else Sum((), 1.0) for forms in self._forms.values()]
-        climbs: list[list[Fit]] = []
-        # A climb from nothing is quick and takes only what the trajectories support.
-        for forms in ([Sum(())] * len(chosen), chosen):
-            start = None if climbs and self.must_stop() else self._with_forms(first, forms)
+        for forms in ([Sum(())] * len(chosen), chosen)[: 1 + self.has_trees]:
+            start = None if self.climbs and must_stop() else self._with_forms(first, forms)
             if fit := start and self._from_many_starts(start, rng):
-                climbs.append(self._climbed(fit))
-        return climbs
+                self._climb_from(fit)
 
-    def idealised(self, fit: Fit) -> list[list[Fit]]:
-        """Climb again from a system that is not exact, as if it were disturbed by at least so much.
+    def idealise(self, fit: Fit, must_stop: Callable[[], bool]) -> None:
+        """Climb afresh from a system that is not exact, under at least a small disturbance.
 
-        A misfit is no white noise, and would pay for ever more terms. The result is empty if the
-        fit's own disturbances are that large.
+        A misfit is no white noise, and would pay for ever more terms.
         """
-        series, linear = self._shooting.series, fit.linear
-        rates = np.square(linear.changes[series.are_linked]).T @ (
-            1 / series.lengths[series.are_linked]
-        )
+        series, self._must_stop = self._shooting.series, must_stop
+        linked = series.are_linked
+        rates = np.square(fit.linear.changes[linked]).T @ (1 / series.lengths[linked])
         least = rates * _NEGLIGIBLE**2 * free_parts(series, FULL)[DISTURBANCE]
-        if (fit.noise.disturbances.sum(axis=0) >= least * series.lengths.sum()).all():
-            return []
-        self._shooting.noises.least[DISTURBANCE] = least
-        start = self._shooting.with_noise(fit, FULL, _BRIEFLY, 1, self.must_stop)
-        return [self._climbed(start or fit)]
+        if (fit.noise.disturbances.sum(axis=0) < least * series.lengths.sum()).any():
+            self._shooting.noises.least[DISTURBANCE] = least
+            start, self.climbs = self._reviewed(fit), []
+            self._climb_from(start)

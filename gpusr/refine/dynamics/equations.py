@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusr.expression.algebra import Sum, attempt, without_factors
+from gpusr.expression.algebra import Sum
 from gpusr.expression.formula import Formula
 from gpusr.expression.rewriting import Rule, everywhere
 from gpusr.expression.simple_numbers import simplest_near
 from gpusr.refine.dynamics.system import System
 from gpusr.refine.priors.forms import Prior
 from gpusr.refine.priors.numbers import IMPLIED_COST, Precision, fitted_cost
+from gpusr.refine.priors.rate_laws import RateLawPrior
 from gpusr.refine.structures.base import Structure
 from gpusr.refine.structures.template import TemplateStructure
 
@@ -35,31 +36,20 @@ class Equations:
     def __init__(self, structures: Sequence[Structure | None]) -> None:
         """Take None for an equation that is a template without holes."""
         self.structures = {place: s for place, s in enumerate(structures) if s}
-        self._priors = {place: Prior(structure) for place, structure in self.structures.items()}
+        self._priors: dict[int, Prior] = {}
         uses: dict[str | int, list[Use]] = {}
         for place, structure in self.structures.items():
-            is_template = isinstance(structure, TemplateStructure)
-            names = structure.form.holes.arities if is_template else [place]  # type: ignore[attr-defined]
-            for tree, name in enumerate(names):
-                uses.setdefault(name, []).append(Use(place, tree))
+            if isinstance(structure, TemplateStructure):
+                self._priors[place] = Prior(structure)
+                for tree, name in enumerate(structure.form.holes.arities):
+                    uses.setdefault(name, []).append(Use(place, tree))
+            else:
+                self._priors[place], uses[place] = RateLawPrior(structure, place), [Use(place, 0)]
         self.trees: list[Tree] = [*map(tuple, uses.values())]
         self._forms = lru_cache(256)(
             lambda place, formula: self.structures[place].forms_of(formula)
         )
-        self._cost = lru_cache(4096)(self._cost_of)
-
-    def _cost_of(self, place: int, formula: Formula, precision: Precision) -> float:
-        """Return one equation's cost, which may give a rate for each unit of its own state."""
-        structure, prior = self.structures[place], self._priors[place]
-        cost, forms = prior.cost(formula, precision), self._forms(place, formula)
-        if isinstance(structure, TemplateStructure) or not forms or forms[0].constant:
-            return cost
-        ((own, _),) = structure.tree_variables[0][place].terms[0].factors
-        if not all(dict(term.factors).get(own, 0) >= 1 for term in forms[0].terms):
-            return cost
-        rate = attempt(without_factors, forms[0].terms, [(own, 1)])
-        per_unit = rate and rate.terms and structure.formula_of([rate])
-        return min(cost, prior.cost(per_unit, precision)) if per_unit else cost
+        self._cost = lru_cache(4096)(lambda place, *rest: self._priors[place].cost(*rest))
 
     def form_of(self, formula: Formula, use: Use) -> Sum | None:
         forms = self._forms(use.equation, formula)
@@ -94,6 +84,19 @@ class Equations:
                 result = form and self.with_tree(result, tree, form)
         return result
 
+    def _may_be_equal(self, system: System, among: list[int]) -> Iterator[tuple[int, int]]:
+        """Yield the pairs of parameters that are in one equation, or belong to the same term."""
+        marks: dict[float, set[object]] = {}
+        for place in self.structures:
+            formula = system.formulas[place]
+            for value in formula.values[0].tolist():
+                marks.setdefault(abs(value), set()).add(place)
+            for term in (term for form in self._forms(place, formula) or () for term in form.terms):
+                marks.setdefault(abs(term.coefficient), set()).add(term.factors)
+        for first, second in combinations(among, 2):
+            if marks[system.values[first]] & marks[system.values[second]]:
+                yield first, second
+
     def with_fewer_numbers(self, system: System, errors: np.ndarray) -> Iterator[System | None]:
         """Yield the systems in which one parameter is a simple number, or equals another."""
         if not any(structure.spec.form.snap for structure in self.structures.values()):
@@ -104,7 +107,7 @@ class Equations:
         for index, reach in reaches.items():
             if simple := simplest_near(values[index], reach, rational=True):
                 yield self._with_number(system, index, simple[0])
-        for pair in combinations(unnamed, 2):
+        for pair in self._may_be_equal(system, unnamed):
             precise, rough = sorted(pair, key=errors.__getitem__)
             if abs(values[rough] / values[precise] - 1) < reaches[rough] + reaches[precise]:
                 yield self._with_number(system, rough, values[precise])

@@ -151,8 +151,17 @@ class NoiseFitter:
         """Improve the noise. `columns` has the defects, and their derivatives by the parameters."""
         series, states, is_free = self._series, noise.states, free_parts(self._series, kind)
         shapes = np.stack([np.ones(states.shape), states * states])
-        shapes = shapes * series.is_measured, shapes[:, 1:] * series.lengths[:, None]
+        of_errors, of_disturbances = (
+            shapes * series.is_measured,
+            shapes[:, 1:] * series.lengths[:, None],
+        )
         best, least, speeds, last = noise, np.inf, np.ones(is_free.shape), np.zeros(is_free.shape)
+
+        def by_part(by_row: Floats, by_interval: Floats) -> Floats:
+            pairs = (of_errors, by_row), (of_disturbances, by_interval)
+            sums = [(shape * np.square(part).sum(axis=2)).sum(axis=1) for shape, part in pairs]
+            return self._tied(np.vstack(sums), kind)
+
         for _ in range(_ITERATIONS):
             whitening = Whitening(noise, transitions)
             whitened = whitening.whitened(columns)
@@ -161,19 +170,9 @@ class NoiseFitter:
             vectors -= basis @ (basis.T @ vectors)
             if (nll := vectors[:, 0] @ vectors[:, 0] / 2 + whitening.log_determinant) < least:
                 best, least = noise, nll
-            squares = [np.square(part) for part in whitening.multipliers(vectors)]
-            seen, expected = (
-                self._tied(
-                    np.vstack(
-                        [
-                            (shape * sums(part)).sum(axis=1)
-                            for shape, part in zip(shapes, squares, strict=True)
-                        ]
-                    ),
-                    kind,
-                )
-                for sums in (lambda part: part[:, :, 0], lambda part: part[:, :, 1:].sum(axis=2))
-            )
+            by_row, by_interval = whitening.multipliers(vectors)
+            seen = by_part(by_row[:, :, :1], by_interval[:, :, :1])
+            expected = by_part(by_row[:, :, 1:], by_interval[:, :, 1:])
             steps = np.nan_to_num(np.log(seen / expected))
             # A variance that is heading for zero would creep, so a steady direction gains speed.
             speeds, last = np.where(steps * last > 0, speeds * _ACCELERATION, 1), steps

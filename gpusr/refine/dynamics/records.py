@@ -12,7 +12,7 @@ from gpusr.expression.formula import Formula
 from gpusr.expression.program import Node, substituted
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
-from gpusr.model.estimates import Estimates, lengths, parameter_names
+from gpusr.model.estimates import parameter_names
 from gpusr.model.record import ALL_DIGITS, Record
 from gpusr.model.simulation import interpolation, simulated
 from gpusr.model.system_record import Dynamics, SystemRecord, joint_record, with_part_of
@@ -53,7 +53,7 @@ def _signs(system: System) -> Floats:
 def _output(
     formula: Formula, names: list[str], flips: Floats, joint: Record, series: Series
 ) -> Record:
-    """Return one equation's record, whose parameters have these names and signs in the joint one."""
+    """Return one equation's record. Its parameters have these names and signs in the joint."""
     columns, own = len(series.names.variables), [*dict.fromkeys(names)]
 
     def meaning(index: int) -> tuple[Node, ...]:
@@ -64,8 +64,9 @@ def _output(
 
     assert joint.estimates
     template = Template(substituted(formula.template.program, meaning), columns)
-    known = {"names": (*own,), "places": template.places, "varies": np.zeros(len(own), np.bool_)}
-    estimates: Estimates = with_part_of(joint, replace(joint.estimates, **known))  # type: ignore[arg-type]
+    varies = np.zeros(len(own), np.bool_)
+    part = replace(joint.estimates, names=(*own,), places=template.places, varies=varies)
+    estimates = with_part_of(joint, part)
     values, errors = estimates.values[0], estimates.errors[0]
     with np.errstate(all="ignore"):
         precision = np.nan_to_num(np.abs(values / errors), posinf=10.0**ALL_DIGITS).max(initial=1)
@@ -99,7 +100,7 @@ def _factor_under(fit: Fit, factor: Floats, noise: Noise) -> Floats:
     sources = np.vstack([part * np.sqrt(variance)[:, :, None] for part, variance in pairs])
     errors, residuals = np.hsplit(sources.reshape(-1, columns.shape[1]), [len(factor)])
     share = min(math.sqrt(linear.chi2) / np.linalg.norm(residuals), 1)
-    return np.asarray(share * np.linalg.qr(errors, "r").T)
+    return np.asarray(share * np.linalg.qr(errors).R.T)
 
 
 def system_record(fit: Fit, equations: Equations, noise: Noise) -> SystemRecord | None:
@@ -136,8 +137,8 @@ def system_record(fit: Fit, equations: Equations, noise: Noise) -> SystemRecord 
     for place, (output, name) in enumerate(zip(outputs, series.names.derivatives, strict=True)):
         used = ((output.variables[i], ranges[:, i]) for i in output.used_columns)
         spans = tuple((key, float(column.min()), float(column.max())) for key, column in used)
-        measures = {"rmse": math.sqrt(errors[place]), "r2": float(scores[place])}
-        outputs[place] = replace(output, target=name, ranges=spans, **measures)  # type: ignore[arg-type]
+        rmse, r2 = math.sqrt(errors[place]), float(scores[place])
+        outputs[place] = replace(output, target=name, ranges=spans, rmse=rmse, r2=r2)
     lasts = [rows.stop - 1 for rows in series.run_rows]
     sizes = fit.noise.sizes
     dynamics = Dynamics(
@@ -149,6 +150,6 @@ def system_record(fit: Fit, equations: Equations, noise: Noise) -> SystemRecord 
         np.sqrt(sizes[: RELATIVE + 1, :count]),
         bool(noise.disturbances.any()),
     )
-    rmse = lengths(np.sqrt(errors / measured[:, :count].any(axis=0).sum()))
+    rmse = math.sqrt(errors.sum() / measured.any(axis=0).sum())
     r2 = 1 - errors.sum() / (variances.sum() or np.inf)
-    return SystemRecord(tuple(outputs), float(rmse), float(r2), joint, dynamics)
+    return SystemRecord(tuple(outputs), rmse, float(r2), joint, dynamics)

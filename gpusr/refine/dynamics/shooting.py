@@ -18,7 +18,7 @@ from gpusr.data.series import Series
 from gpusr.evaluation.integrator import Integrator, packed_system
 from gpusr.expression.algebra import AlgebraError, attempt
 from gpusr.expression.operators import OPCODES
-from gpusr.expression.program import Node
+from gpusr.expression.program import Node, Program
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Tensors
 from gpusr.expression.traversal import expanded
@@ -48,7 +48,9 @@ class _Population:
     def __init__(self, system: System, series: Series) -> None:
         self.states, variables = series.values.shape[1], len(series.names.variables)
         count = len(system.formulas)
-        programs = [(Node("variable", count + k),) for k in range(self.states - count)]
+        programs: list[Program] = [
+            (Node("variable", count + k),) for k in range(self.states - count)
+        ]
         programs += [expanded(formula.template.program) for formula in system.formulas]
         one, self._parameters = packed_system(programs), len(system.values)
         is_parameter = (one.opcodes == OPCODES["variable"]) & (one.operands >= variables)
@@ -91,7 +93,7 @@ class Linearisation:
     def _triangle(self) -> tuple[Floats, Floats]:
         norms = np.linalg.norm(self.whitened, axis=0)
         norms[0], norms[norms == 0] = 1, 1
-        return np.linalg.qr(self.whitened / norms, "r"), norms[1:]
+        return np.asarray(np.linalg.qr(self.whitened / norms, mode="r")), norms[1:]
 
     def step(self, ranges: Floats, damping: float = 0.0) -> Floats:
         """Return the best values by this linear model. One that presses on its range stays."""

@@ -6,6 +6,7 @@ equation, any sum of terms can be scored without an integration, and a beam sear
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.dynamics.equations import Equations, Tree
 from gpusr.refine.dynamics.shooting import Fit
 from gpusr.refine.priors.grammar import symbol_cost
+from gpusr.refine.priors.rate_laws import monomial_cost
 
 # Beyond so many variables, the library has only the terms of the second degree.
 _FEW_VARIABLES = 5
@@ -39,9 +41,9 @@ def _usual_terms(variables: Sequence[Sum]) -> Iterator[Sum | None]:
 @np.errstate(all="ignore")
 def _best_subsets(
     table: Floats, costs: Floats, seeds: Sequence[int]
-) -> list[tuple[list[int], Floats]]:
+) -> list[tuple[list[int], Any]]:
     """Return the sets of columns that explain the last one at least cost, with coefficients."""
-    table = np.linalg.qr(table, "r")
+    table = np.asarray(np.linalg.qr(table, mode="r"))
     columns, lengths, beam = table[:, :-1], dict[tuple[int, ...], float](), [tuple[int, ...]()]
     for size in range(1, min(max(_MOST_TERMS, len(seeds) + 1), len(table) - 1, len(costs)) + 1):
         chosen = np.array(beam, np.intp).reshape(len(beam), -1)
@@ -64,7 +66,8 @@ def _best_subsets(
         if not (beam := [*dict.fromkeys([*[*found][:_BEAM], *own])]):
             break
     best = [[*subset] for subset in sorted(lengths, key=lengths.__getitem__)[:_PROPOSALS]]
-    return [(subset, np.linalg.lstsq(columns[:, subset], table[:, -1])[0]) for subset in best]
+    solutions = (np.linalg.lstsq(columns[:, subset], table[:, -1])[0] for subset in best)
+    return [*zip(best, solutions, strict=True)]
 
 
 class Library:
@@ -88,6 +91,7 @@ class Library:
             if built := attempt(structure.builder.build, alone):
                 fitted = sum(simple_cost(abs(value)) is None for value in constants_in(built[0]))
                 cost = symbol_cost(built[0], self._arity, structure.spec.syntax.operators)
+                cost = min(cost, monomial_cost(factors, self._arity))
                 self._terms[factors] = built[0], cost, fitted
 
     @np.errstate(all="ignore")

@@ -15,7 +15,7 @@ def covariance_factor(slopes: Floats) -> tuple[Floats, Mask]:
     """Return F of the covariance F Fᵀ, and whether the rows determine each parameter."""
     norms = np.linalg.norm(slopes, axis=0)
     norms[norms == 0] = 1
-    _, sizes, right = np.linalg.svd(np.linalg.qr(slopes / norms, "r"))
+    _, sizes, right = np.linalg.svd(np.linalg.qr(slopes / norms, mode="r"))
     sizes = np.pad(sizes, (0, len(right) - len(sizes)))
     is_seen = sizes > REDUNDANT
     factor = right.T * is_seen / np.maximum(sizes, REDUNDANT) / norms[:, None]

@@ -1,0 +1,58 @@
+"""This module adds two families to the prior over a state's derivative, as costs in nats.
+
+Rate laws are often sparse polynomials, as under mass action, or a rate for each unit of the state.
+"""
+
+import math
+
+from gpusr.expression.algebra import Factors, Sum, attempt, without_factors
+from gpusr.expression.formula import Formula
+from gpusr.expression.program import constant
+from gpusr.refine.priors.forms import Prior
+from gpusr.refine.priors.numbers import IMPLIED_COST, Precision, numbers_cost
+from gpusr.refine.structures.base import Structure
+
+# A polynomial has this share of the prior, and after each term it ends with a probability of 1/2.
+_POLYNOMIAL_COST, _TERM_COST = -math.log(0.4), math.log(2)
+_DEGREE_SHARES = (0.15, 0.4, 0.3, 0.15)
+
+
+def monomial_cost(factors: Factors, variables: int) -> float:
+    """Return the cost of a term in a polynomial, which is infinite for any other kind of term."""
+    are_powers = all(a.name == "variable" and e > 0 and e % 1 == 0 for a, e in factors)
+    if not are_powers or (degree := int(sum(e for _, e in factors))) >= len(_DEGREE_SHARES):
+        return math.inf
+    return _TERM_COST + math.log(math.comb(variables + degree - 1, degree) / _DEGREE_SHARES[degree])
+
+
+class RateLawPrior(Prior):
+    """A `RateLawPrior` prices the searched formula for the derivative of one of the variables."""
+
+    def __init__(self, structure: Structure, state: int) -> None:
+        super().__init__(structure)
+        ((self._state, _),) = structure.tree_variables[0][state].terms[0].factors
+
+    def _per_unit(self, form: Sum) -> Formula | None:
+        if form.constant or not all(dict(t.factors).get(self._state, 0) >= 1 for t in form.terms):
+            return None
+        rate = attempt(without_factors, form.terms, [(self._state, 1)])
+        return self._structure.formula_of([rate]) if rate and rate.terms else None
+
+    def _as_polynomial(self, form: Sum, precision: Precision) -> float:
+        terms = [term.factors for term in form.terms] + [()] * bool(form.constant)
+        # The order of the terms says nothing.
+        cost = sum(monomial_cost(factors, self._structure.arities[0]) for factors in terms)
+        cost += _POLYNOMIAL_COST - math.lgamma(len(terms) + 1)
+        coefficients = [*(term.coefficient for term in form.terms), form.constant]
+        numbers = tuple(constant(value) for value in coefficients if value and abs(value) != 1)
+        bare = len(terms) - len(numbers)
+        return cost + IMPLIED_COST * bare + (numbers_cost(numbers, precision) if numbers else 0)
+
+    def cost(self, formula: Formula, precision: Precision, is_exact: bool = False) -> float:
+        costs = [super().cost(formula, precision)]
+        for form in self._structure.forms_of(formula) or ():
+            if per_unit := self._per_unit(form):
+                costs.append(super().cost(per_unit, precision))
+            if form.terms and not self._spec.syntax.costs:
+                costs.append(self._as_polynomial(form, precision))
+        return min(costs)
