@@ -42,7 +42,7 @@ def test_a_shared_parameter_is_fitted_to_all_outputs_under_their_own_noises():
     def both(_, A, k, B):
         return np.r_[A * np.exp(-k * T), B * (1 - np.exp(-k * T))]
 
-    model = fitted(template=SHARED).model_
+    model = fitted(template=SHARED, loss="squared").model_
     deviations = np.repeat((model.predict(X) - Y).pow(2).mean() ** 0.5, 40)
     values, covariance = curve_fit(both, T, np.r_[Y.a, Y.b], [3, 1, 200], deviations)
     assert [*model.parameters] == ["A", "k", "B"]

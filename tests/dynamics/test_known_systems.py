@@ -81,7 +81,7 @@ def test_a_range_holds_and_what_the_data_cannot_tell_is_said():
 
 def test_a_system_that_blows_up_is_never_the_result():
     with pytest.raises(InputError, match="stays finite"):
-        fitted(np.linspace(1, 2, 40), T, template="k*x0**2", parameter_ranges={"k": (1, 2)})
+        fitted(np.linspace(1, 2, 40), T, template="x0**2", initial={"x0": 1})
 
 
 @pytest.mark.slow

@@ -16,19 +16,17 @@ from gpusr.expression.formula import Formula
 from gpusr.refine.archive import RIVAL_REACH
 from gpusr.refine.dynamics.equations import Equations, Tree
 from gpusr.refine.dynamics.noise import DISTURBANCE, FULL, free_parts
-from gpusr.refine.dynamics.shooting import Effort, Fit, Shooting
-from gpusr.refine.dynamics.slopes import first_guess
+from gpusr.refine.dynamics.shooting import BRIEFLY, Fit, Shooting
+from gpusr.refine.dynamics.starts import Starts
 from gpusr.refine.dynamics.system import System
 from gpusr.refine.dynamics.terms import Library
 from gpusr.refine.fitting.covariance import covariance_factor
 from gpusr.refine.priors.numbers import Precision, fitted_cost
 from gpusr.refine.rules.neighbours import prunings, rewritings
 
-_BRIEFLY, _FROM_AFAR = Effort(8, 0.05), Effort(40, 0.05)
 _LEAST_GAIN, _MOST_SWEEPS = 0.1, 12
 # Under a misfit, a change of this share in a derivative counts as one standard error.
 _NEGLIGIBLE = 1e-3
-_STARTS, _START_SPREAD, _AGREEING_STARTS = 40, 2.0, 4
 
 
 class Scored(NamedTuple):
@@ -67,34 +65,11 @@ class SystemChoice:
         }
         self._rivals: dict[Hashable, Scored] = {}
         """The systems that were fitted under the present noise."""
-        self._states = first_guess(shooting.series)
-
-    def _first_fit(self, system: System) -> Fit | None:
-        noise = self._shooting.noises.first(self._states, FULL)
-        arguments = self._states, noise, _FROM_AFAR, self._must_stop
-        fit = self._shooting.fit(system, *arguments)
-        return fit and (self._shooting.with_noise(fit, FULL, _BRIEFLY, 2, self._must_stop) or fit)
 
     def _with_forms(self, system: System | None, forms: Iterable[Sum]) -> System | None:
         for tree, form in zip(self._equations.trees, forms, strict=True):
             system = system and self._equations.with_tree(system, tree, form)
         return system
-
-    def _from_many_starts(self, system: System, rng: np.random.Generator) -> Fit | None:
-        """Fit a template from its equations' values, and then from others around the best."""
-        fits = [*filter(None, [self._first_fit(system)])]
-        is_named = np.array([isinstance(key, str) for key in system.layout.keys], np.bool_)
-        for attempt in range(_STARTS if is_named.any() else 0):
-            best = min(fits, key=lambda fit: fit.nll, default=None)
-            agreeing = sum(fit.nll < best.nll + 1 for fit in fits) if best else 0
-            if agreeing >= _AGREEING_STARTS or (best and self._must_stop()):
-                break
-            centre = best.system if best and attempt % 2 else system
-            factors = np.exp(rng.normal(0, _START_SPREAD, len(is_named)) * is_named)
-            values = centre.values if len(centre.values) == len(factors) else system.values
-            start = system.with_values((values * factors).clip(*system.ranges))
-            fits += filter(None, [self._first_fit(start)])
-        return min(fits, key=lambda fit: fit.nll, default=None)
 
     def _improved(self, fit: Fit, systems: Iterable[System | None], may_gain: bool) -> Fit:
         """Return the best of the systems under the fit's noise. Others may be kept as rivals."""
@@ -110,7 +85,7 @@ class SystemChoice:
             cost = self._equations.cost(system, precisions)
             if not (may_gain or cost < own_cost):
                 continue
-            effort = _BRIEFLY, self._must_stop, best.length + RIVAL_REACH - cost
+            effort = BRIEFLY.beside(fit), self._must_stop, best.length + RIVAL_REACH - cost
             if new := self._shooting.fit(system, fit.linear.states, fit.noise, *effort):
                 length = new.nll + self._equations.cost(new.system, precisions)
                 self._rivals[system.form] = Scored(length, new)
@@ -138,7 +113,7 @@ class SystemChoice:
 
     def _reviewed(self, fit: Fit) -> Fit:
         self._rivals = {}
-        return self._shooting.with_noise(fit, FULL, _BRIEFLY, 1, self._must_stop) or fit
+        return self._shooting.with_noise(fit, FULL, BRIEFLY, 1, self._must_stop) or fit
 
     def _climb_from(self, fit: Fit) -> None:
         """Add a climb, which ends at a system that no change improves."""
@@ -162,7 +137,7 @@ class SystemChoice:
         chosen = [forms[0] if forms else Sum((), 1.0) for forms in self._forms.values()]
         for forms in ([Sum(())] * len(chosen), chosen)[: 1 + self.has_trees]:
             start = None if self.climbs and must_stop() else self._with_forms(first, forms)
-            if fit := start and self._from_many_starts(start, rng):
+            if fit := start and Starts(self._shooting, rng).best(start, must_stop):
                 self._climb_from(fit)
 
     def idealise(self, fit: Fit, must_stop: Callable[[], bool]) -> None:

@@ -34,18 +34,29 @@ _GAIN = 16
 _HALVINGS, _MOST_RISE, _DAMPING, _DAMPING_FACTOR = 6, 1.5, 1e-4, 10
 # A fit asks whether it must stop once it has had more than so many iterations.
 _UNHURRIED = 2
+_STIFFER = 32
 
 
 class Effort(NamedTuple):
     iterations: int
     tolerance: float
     """The gain in log likelihood below which a fit ends."""
+    moves_parameters: bool = True
+    most_steps: float = math.inf
+
+    def beside(self, fit: "Fit | None") -> "Effort":
+        """Return the effort for a rival of a fit, which is given up if it is far stiffer."""
+        return self._replace(most_steps=_STIFFER * fit.linear.steps) if fit else self
+
+
+BRIEFLY = Effort(8, 0.05)
 
 
 class _Population:
     """A `_Population` has a system, a copy with half the steps, and one for each derivative."""
 
-    def __init__(self, system: System, series: Series) -> None:
+    def __init__(self, system: System, series: Series, most_steps: float) -> None:
+        self.most_steps = most_steps
         self.states, variables = series.values.shape[1], len(series.names.variables)
         count = len(system.formulas)
         programs: list[Program] = [
@@ -144,7 +155,7 @@ class Shooting:
             _DIFFERENCE * noise.scales,
         )
         systems, shifts = population.at(values, moves), np.eye(population.size, count, -2) * nudges
-        while steps <= self.most_steps:
+        while steps <= population.most_steps:
             by_system = np.full(population.size, steps, np.int32)
             # A single step is checked against two, and any more against half as many.
             by_system[1] = steps // 2 or 2
@@ -205,21 +216,23 @@ class Shooting:
         cutoff: float = math.inf,
     ) -> Fit | None:
         """Return the fit, or None if the system is undefined or cannot reach the `cutoff`."""
-        if not (population := attempt(_Population, system, self.series)):
+        most_steps = min(self.most_steps, effort.most_steps)
+        if not (population := attempt(_Population, system, self.series, most_steps)):
             return None
         if not (linear := attempt(self._linearised, population, system.values, states, noise, 1)):
             return None
         # The doubt is how far χ² has missed what the last linear model foretold.
         doubt, damping = math.inf, 0.0
+        ranges = system.ranges if effort.moves_parameters else np.array([system.values] * 2)
         for iteration in range(effort.iterations):
-            hoped = linear.chi2_at(linear.step(system.ranges))
+            hoped = linear.chi2_at(linear.step(ranges))
             if max(linear.chi2 - hoped, doubt) < 2 * effort.tolerance:
                 break
             if iteration > _UNHURRIED and must_stop():
                 break
             if (hoped - min(doubt, hoped / 2)) / 2 + linear.whitening.log_determinant > cutoff:
                 return None
-            if not (step := self._stepped(population, linear, system.ranges, damping)):
+            if not (step := self._stepped(population, linear, ranges, damping)):
                 break
             trial, share, damping = step
             miss = trial.chi2 - linear.chi2_at(trial.values)

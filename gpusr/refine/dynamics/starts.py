@@ -1,0 +1,77 @@
+"""This module fits a system from afar: from the given values, and then from others."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpusr.expression.reference import Floats
+from gpusr.refine.dynamics.noise import FULL
+from gpusr.refine.dynamics.shooting import BRIEFLY, Effort, Fit, Shooting
+from gpusr.refine.dynamics.slopes import first_guess
+from gpusr.refine.dynamics.system import System
+
+_FROM_AFAR, _STATES_ALONE = Effort(40, 0.05), Effort(6, 0.05, moves_parameters=False)
+_MOST_STARTS, _AGREEING_STARTS, _SPREAD = 36, 4, 1.5
+_BALANCE_ROWS, _BALANCE_PULL, _WIDEST_LOG = 64, 0.01, 200
+
+
+class Starts:
+    def __init__(self, shooting: Shooting, rng: np.random.Generator) -> None:
+        self._shooting, self._rng, series = shooting, rng, shooting.series
+        self._states, self._count = first_guess(series), len(series.names.states)
+        self._is_observed = series.is_measured.any(axis=0)[: self._count]
+
+    def _fitted(self, system: System, effort: Effort, must_stop: Callable[[], bool]) -> Fit | None:
+        shooting, states = self._shooting, self._states
+        noise, steps = shooting.noises.first(states, FULL), effort.most_steps
+        if not self._is_observed.all():
+            # A state that was not observed first follows the start, or its guess would steer.
+            held = shooting.fit(system, states, noise, _STATES_ALONE._replace(most_steps=steps))
+            states = held.linear.states if held else states
+        fit, briefly = (
+            shooting.fit(system, states, noise, effort, must_stop),
+            BRIEFLY._replace(most_steps=steps),
+        )
+        return fit and (shooting.with_noise(fit, FULL, briefly, 2, must_stop) or fit)
+
+    @np.errstate(all="ignore")
+    def _balanced(self, system: System) -> Floats:
+        """Return positive values with which each parameter moves its states at the series' pace."""
+        from scipy.optimize import least_squares
+
+        series, count = self._shooting.series, self._count
+        X = np.hstack([self._states, series.inputs])[:: len(series) // _BALANCE_ROWS + 1]
+        sizes = np.abs(self._states[:, :count]).max(axis=0)
+        sizes = np.where(sizes, sizes, sizes.max())
+        paths = np.abs(np.diff(self._states[:, :count], axis=0)[series.are_linked]).sum(axis=0)
+        pace = np.median((paths / sizes)[self._is_observed]) / series.lengths.sum()
+
+        def misses(logs: Floats) -> Floats:
+            parts = [_BALANCE_PULL * logs]
+            for formula, indices, size in zip(
+                system.formulas, system.layout.indices, sizes, strict=True
+            ):
+                values = np.exp(logs[indices].clip(-_WIDEST_LOG, _WIDEST_LOG))
+                effects = np.abs(formula.template.jacobian(X, values)[1] * values).mean(axis=0)
+                parts.append(np.log(effects / size / pace**series.names.order))
+            return np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0)
+
+        return np.asarray(np.exp(least_squares(misses, np.zeros(len(system.values))).x))
+
+    def best(self, system: System, must_stop: Callable[[], bool]) -> Fit | None:
+        """Return the best fit. Named parameters get further starts, until several fits agree."""
+        fits = [*filter(None, [self._fitted(system, _FROM_AFAR, must_stop)])]
+        is_named = np.array([isinstance(key, str) for key in system.layout.keys], np.bool_)
+        balanced = (
+            np.where(is_named, self._balanced(system), system.values) if is_named.any() else None
+        )
+        for place in range(_MOST_STARTS) if balanced is not None else ():
+            best = min(fits, key=lambda fit: fit.nll, default=None)
+            agreeing = sum(fit.nll < best.nll + 1 for fit in fits) if best else 0
+            if agreeing >= _AGREEING_STARTS or (best and must_stop()):
+                break
+            centre = system.values if place % 3 == 2 else balanced
+            factors = np.exp(self._rng.normal(0, _SPREAD * bool(place), len(is_named)) * is_named)
+            start = system.with_values((centre * factors).clip(*system.ranges))
+            fits += filter(None, [self._fitted(start, _FROM_AFAR.beside(best), must_stop)])
+        return min(fits, key=lambda fit: fit.nll, default=None)
