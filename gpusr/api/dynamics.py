@@ -121,9 +121,10 @@ def fit_dynamics(
         equations = Equations([part.structure for part in parts.values()])
         rows = working_rows(series, slopes.window)
         steps = (_MOST_STEPS if equations.trees else _MOST_TEMPLATE_STEPS) // len(rows)
-        working = whole = Shooting(rows, backend, max(steps, _LEAST_STEPS))
+        settings = backend, max(steps, _LEAST_STEPS), options.loss == "auto"
+        working = whole = Shooting(rows, *settings)
         if len(rows) < len(series):
-            whole = Shooting(series, backend, working.most_steps)
+            whole = Shooting(series, *settings)
         choice = SystemChoice(equations, working, proposals)
         finishing = Finishing(equations, working, whole, options.loss, deadlines.is_past(_FINISHED))
         _climb(choice, finishing, next(iter(split.values())).random_state, deadlines)

@@ -9,6 +9,7 @@ from gpusr.refine.dynamics.shooting import Fit
 
 # A simulation below this R² does not follow the measurements.
 _POOR_R2 = 0.5
+_LISTED = 8
 
 
 def noise_notes(model: DynamicsModel, fit: Fit) -> list[str]:
@@ -21,6 +22,11 @@ def noise_notes(model: DynamicsModel, fit: Fit) -> list[str]:
         if noise.series.is_measured[:, place].any():
             parts.append(f"{'none' if is_exact else ' and '.join(shown)} in {name}")
     notes = [f"noise of the measurements: {', '.join(parts)}"]
+    if len(cells := np.argwhere(noise.gross)):
+        times, names = noise.series.times, noise.series.names.integrated
+        places = [f"{names[state]} at {times[row]:.6g}" for row, state in cells[:_LISTED]]
+        listed = ", ".join([*places, "..."] if len(cells) > _LISTED else places)
+        notes.append(f"{len(cells):,} gross error(s) set aside: {listed}")
     if dynamics.is_disturbed:
         notes.append(
             "the states stray from the equations between rows, so something acts on them that the "

@@ -19,8 +19,8 @@ from gpusr.refine.priors.rate_laws import RateLawPrior
 from gpusr.refine.structures.base import Structure
 from gpusr.refine.structures.template import TemplateStructure
 
-# A rate is a simple number only by a choice of units, so it must also be this close to one.
-_SNAP_ERRORS, _WIDEST_SNAP = 3.0, 0.05
+# A rate is a simple number only by a choice of units, so the data must also pin it down so closely.
+_SNAP_ERRORS, _WIDEST_SNAP = 3.0, 0.1
 
 
 class Use(NamedTuple):
@@ -103,11 +103,12 @@ class Equations:
             return
         values = system.values.tolist()
         unnamed = [i for i, key in enumerate(system.layout.keys) if key and isinstance(key, float)]
-        reaches = {i: min(_SNAP_ERRORS * errors[i] / values[i], _WIDEST_SNAP) for i in unnamed}
+        reaches = {index: _SNAP_ERRORS * errors[index] / values[index] for index in unnamed}
+        reaches = {index: reach for index, reach in reaches.items() if reach < _WIDEST_SNAP}
         for index, reach in reaches.items():
             if simple := simplest_near(values[index], reach, rational=True):
                 yield self._with_number(system, index, simple[0])
-        for pair in self._may_be_equal(system, unnamed):
+        for pair in self._may_be_equal(system, [*reaches]):
             precise, rough = sorted(pair, key=errors.__getitem__)
             if abs(values[rough] / values[precise] - 1) < reaches[rough] + reaches[precise]:
                 yield self._with_number(system, rough, values[precise])

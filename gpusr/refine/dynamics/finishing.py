@@ -28,8 +28,8 @@ from gpusr.refine.finishing.alternatives import TEMPERATURE
 
 _MOST_FINALISTS, _MOST_ALTERNATIVES = 16, 8
 _CLOSELY, _FULLY, _ROUNDS = Effort(30, 0.02), Effort(50, 1e-7), 2
-# The odds are this much, in nats, against each further variance, and against any disturbance.
-_VARIANCE_COST, _DISTURBANCE_COST = 2.0, 3.0
+# Each variance that a kind of noise fits costs this much.
+_VARIANCE_COST = 2.0
 # Two fits with as many parameters are one function if they agree to so many standard errors.
 _SAME_FIT = 0.2
 # The constants are those of one unbroken trajectory, if that has this R² for every state.
@@ -82,8 +82,7 @@ class Finishing:
     def _noise_cost(self, kind: NoiseKind) -> float:
         is_free = free_parts(self._working.series, kind)
         measured = is_free[:DISTURBANCE].any(axis=1) if kind.is_shared else is_free[:DISTURBANCE]
-        cost = _VARIANCE_COST * (measured.sum() + is_free[DISTURBANCE:].sum())
-        return float(cost + _DISTURBANCE_COST * is_free[DISTURBANCE:].any())
+        return _VARIANCE_COST * int(measured.sum() + is_free[DISTURBANCE:].sum())
 
     def _under_each(self, fit: Fit, kinds: Sequence[NoiseKind]) -> list[_Judged]:
         """Return the fit under these kinds of noise, with their costs, the likeliest first."""

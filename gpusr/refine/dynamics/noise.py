@@ -21,6 +21,10 @@ _LEAST_ERROR = 1e-5
 # A state that was not measured has this many times the usual variance, around its last estimate.
 _UNKNOWN = 1e4
 _JITTER = 1e-13
+# An error is gross beyond so many standard deviations, if it is so many times its neighbours'.
+_GROSS, _ISOLATED, _GROSS_COST = 5.0, 3.0, 5.0
+# Gross errors inflate the fitted standard deviation, which counts for at least this share.
+_LEAST_SHARE, _MEDIAN_DEVIATION = 0.3, 0.6745
 _PROBES, _ITERATIONS, _ACCELERATION, _LONGEST_STEP = 8, 12, 1.6, 3.0
 
 
@@ -34,8 +38,12 @@ FULL = NoiseKind((EVEN, RELATIVE, DISTURBANCE, RELATIVE_DISTURBANCE))
 
 
 class Noise:
-    def __init__(self, series: Series, states: Floats, sizes: Floats) -> None:
-        """Take the variance of each part for each state, [parts, states], around these states."""
+    def __init__(self, series: Series, states: Floats, sizes: Floats, gross: Floats) -> None:
+        """Take the variance of each part for each state, [parts, states], around these states.
+
+        `gross` has the square of each gross error, and zero for the other measurements.
+        """
+        self.gross = gross
         self.series, self.states, self.sizes = series, states, sizes
         squares, is_measured = states * states, series.is_measured
         self.scales = np.sqrt(squares.mean(axis=0)) + (~states.any(axis=0))
@@ -48,9 +56,10 @@ class Noise:
         self.disturbances = series.lengths[:, None] * rates
         usual = (self.errors.mean(axis=0) + self.disturbances.mean(axis=0)) / self.scales**2
         unknown = _UNKNOWN * usual.max() * self.scales**2
-        self.variances = np.where(is_measured, self.errors, ~series.is_exact * unknown)
+        self.variances = np.where(is_measured, self.errors + gross, ~series.is_exact * unknown)
         self.offset = float(np.isnan(series.values).sum(axis=0) @ np.log(unknown)) / 2
-        """The part of the log determinant that the states without a value add."""
+        self.offset -= _GROSS_COST * np.count_nonzero(gross)
+        """What unknown states add to the log determinant, less the cost of the gross errors."""
 
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:
@@ -134,11 +143,24 @@ class NoiseFitter:
         squares = np.square(states).mean(axis=0) + (~states.any(axis=0))
         sizes = np.array([changes, changes / squares]) + 1e-300
         sizes = np.vstack([sizes, sizes / series.lengths[series.are_linked].mean()])
-        return self.noise(states, self._tied(sizes, kind), kind)
+        return self.noise(states, self._tied(sizes, kind), kind, np.zeros(states.shape))
 
-    def noise(self, states: Floats, sizes: Floats, kind: NoiseKind) -> Noise:
+    def noise(self, states: Floats, sizes: Floats, kind: NoiseKind, gross: Floats) -> Noise:
         sizes = np.maximum(sizes, self.least) * free_parts(self._series, kind)
-        return Noise(self._series, states, sizes)
+        return Noise(self._series, states, sizes, gross)
+
+    def gross_errors(self, noise: Noise, states: Floats) -> Floats:
+        """Return the squares of the isolated residuals that the noise cannot explain."""
+        series, gross = self._series, np.zeros(states.shape)
+        for state, is_measured in enumerate(series.is_measured.T):
+            if len(rows := np.flatnonzero(is_measured)):
+                residuals = series.values[rows, state] - states[rows, state]
+                sizes = np.abs(residuals) / np.sqrt(noise.errors[rows, state])
+                usual = max(float(np.median(sizes)) / _MEDIAN_DEVIATION, _LEAST_SHARE)
+                neighbours = np.maximum(np.r_[0, sizes[:-1]], np.r_[sizes[1:], 0])
+                is_gross = sizes > np.maximum(_GROSS * usual, _ISOLATED * neighbours)
+                gross[rows, state] = is_gross * residuals * residuals
+        return gross
 
     def _tied(self, by_state: Floats, kind: NoiseKind) -> Floats:
         if kind.is_shared:
@@ -177,5 +199,5 @@ class NoiseFitter:
             # A variance that is heading for zero would creep, so a steady direction gains speed.
             speeds, last = np.where(steps * last > 0, speeds * _ACCELERATION, 1), steps
             factors = np.exp((speeds * steps).clip(-_LONGEST_STEP, _LONGEST_STEP))
-            noise = self.noise(states, noise.sizes * factors, kind)
+            noise = self.noise(states, noise.sizes * factors, kind, noise.gross)
         return best

@@ -95,7 +95,7 @@ def _factor_under(fit: Fit, factor: Floats, noise: Noise) -> Floats:
     linear, probes = fit.linear, NoiseFitter(noise.series).probes
     basis = linear.whitened[:, 1:] @ factor
     columns = np.hstack([basis @ factor.T, probes - basis @ (basis.T @ probes)])
-    variances = noise.errors * noise.series.is_measured, noise.disturbances
+    variances = (noise.errors + fit.noise.gross) * noise.series.is_measured, noise.disturbances
     pairs = zip(linear.whitening.multipliers(columns), variances, strict=True)
     sources = np.vstack([part * np.sqrt(variance)[:, :, None] for part, variance in pairs])
     errors, residuals = np.hsplit(sources.reshape(-1, columns.shape[1]), [len(factor)])
@@ -115,7 +115,7 @@ def system_record(fit: Fit, equations: Equations, noise: Noise) -> SystemRecord 
     names = [key if isinstance(key, str) else next(spare) for key in system.layout.keys]
     factor, are_determined = covariance_factor(linear.whitened[:, 1:])
     factor = factor if noise is fit.noise or not factor.size else _factor_under(fit, factor, noise)
-    measured, count = series.is_measured, len(system.formulas)
+    measured, count = series.is_measured & (fit.noise.gross == 0), len(system.formulas)
     freedom = max(measured.sum() - len(order) - (~series.is_exact[series.firsts]).sum(), 1)
     signs = _signs(system)
     table = signs * system.values, signs[:, None] * factor[order], are_determined[order]

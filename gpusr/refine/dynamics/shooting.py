@@ -136,8 +136,11 @@ class Fit:
 
 
 class Shooting:
-    def __init__(self, series: Series, backend: Backend, most_steps: int) -> None:
+    def __init__(
+        self, series: Series, backend: Backend, most_steps: int, has_outliers: bool
+    ) -> None:
         """A system that needs more than `most_steps` in an interval is given up as too stiff."""
+        self._has_outliers = has_outliers
         self.series, self.noises, self.most_steps = series, NoiseFitter(series), most_steps
         self._integrator = Integrator(
             backend, series.lengths, series.inputs, series.values.shape[1]
@@ -256,7 +259,8 @@ class Shooting:
         sizes = self.noises.first(fit.linear.states, kind).sizes
         for _ in range(rounds):
             states, transitions = fit.linear.states, fit.linear.whitening.transitions
-            start = self.noises.noise(states, sizes, kind)
+            gross = self.noises.gross_errors(fit.noise, states) * self._has_outliers
+            start = self.noises.noise(states, sizes, kind, gross)
             noise = attempt(self.noises.fitted, start, kind, transitions, fit.linear.columns)
             if not (refit := noise and self.fit(fit.system, states, noise, effort, must_stop)):
                 return None

@@ -9,17 +9,22 @@ from gpusr.refine.dynamics.noise import FULL
 from gpusr.refine.dynamics.shooting import BRIEFLY, Effort, Fit, Shooting
 from gpusr.refine.dynamics.slopes import first_guess
 from gpusr.refine.dynamics.system import System
+from gpusr.refine.fitting.covariance import covariance_factor
 
 _FROM_AFAR, _STATES_ALONE = Effort(40, 0.05), Effort(6, 0.05, moves_parameters=False)
-_MOST_STARTS, _AGREEING_STARTS, _SPREAD = 36, 4, 1.5
+_MOST_STARTS, _AGREEING_STARTS, _SPREAD = 36, 4, 1.0
 _BALANCE_ROWS, _BALANCE_PULL, _WIDEST_LOG = 64, 0.01, 200
+
+
+def _is_determined(fit: Fit) -> bool:
+    return bool(covariance_factor(fit.linear.whitened[:, 1:])[1].all())
 
 
 class Starts:
     def __init__(self, shooting: Shooting, rng: np.random.Generator) -> None:
         self._shooting, self._rng, series = shooting, rng, shooting.series
         self._states, self._count = first_guess(series), len(series.names.states)
-        self._is_observed = series.is_measured.any(axis=0)[: self._count]
+        self._is_observed = series.is_measured[:, : self._count].sum(axis=0) > 0
 
     def _fitted(self, system: System, effort: Effort, must_stop: Callable[[], bool]) -> Fit | None:
         shooting, states = self._shooting, self._states
@@ -36,18 +41,23 @@ class Starts:
 
     @np.errstate(all="ignore")
     def _balanced(self, system: System) -> Floats:
-        """Return positive values with which each parameter moves its states at the series' pace."""
+        """Return positive values with which each parameter moves its states at the series' pace.
+
+        Where that leaves a choice, a value is drawn near 1, the pace or the size of a state.
+        """
         from scipy.optimize import least_squares
 
         series, count = self._shooting.series, self._count
         X = np.hstack([self._states, series.inputs])[:: len(series) // _BALANCE_ROWS + 1]
         sizes = np.abs(self._states[:, :count]).max(axis=0)
-        sizes = np.where(sizes, sizes, sizes.max())
+        sizes = np.where(sizes, sizes, sizes.max() or 1)
         paths = np.abs(np.diff(self._states[:, :count], axis=0)[series.are_linked]).sum(axis=0)
         pace = np.median((paths / sizes)[self._is_observed]) / series.lengths.sum()
 
+        drawn = self._rng.choice(np.log([1, pace or 1, *sizes]), len(system.values))
+
         def misses(logs: Floats) -> Floats:
-            parts = [_BALANCE_PULL * logs]
+            parts = [_BALANCE_PULL * (logs - drawn)]
             for formula, indices, size in zip(
                 system.formulas, system.layout.indices, sizes, strict=True
             ):
@@ -56,22 +66,22 @@ class Starts:
                 parts.append(np.log(effects / size / pace**series.names.order))
             return np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0)
 
-        return np.asarray(np.exp(least_squares(misses, np.zeros(len(system.values))).x))
+        return np.asarray(np.exp(least_squares(misses, drawn).x))
 
     def best(self, system: System, must_stop: Callable[[], bool]) -> Fit | None:
         """Return the best fit. Named parameters get further starts, until several fits agree."""
         fits = [*filter(None, [self._fitted(system, _FROM_AFAR, must_stop)])]
         is_named = np.array([isinstance(key, str) for key in system.layout.keys], np.bool_)
-        balanced = (
-            np.where(is_named, self._balanced(system), system.values) if is_named.any() else None
-        )
-        for place in range(_MOST_STARTS) if balanced is not None else ():
+        for place in range(_MOST_STARTS if is_named.any() else 0):
             best = min(fits, key=lambda fit: fit.nll, default=None)
-            agreeing = sum(fit.nll < best.nll + 1 for fit in fits) if best else 0
-            if agreeing >= _AGREEING_STARTS or (best and must_stop()):
+            # Fits whose parameters have run off along a ridge agree, and yet may miss the optimum.
+            agreeing = [fit for fit in fits if best and fit.nll < best.nll + 1]
+            is_sure = sum(map(_is_determined, agreeing)) >= _AGREEING_STARTS
+            if is_sure or (best and must_stop()):
                 break
-            centre = system.values if place % 3 == 2 else balanced
-            factors = np.exp(self._rng.normal(0, _SPREAD * bool(place), len(is_named)) * is_named)
-            start = system.with_values((centre * factors).clip(*system.ranges))
-            fits += filter(None, [self._fitted(start, _FROM_AFAR.beside(best), must_stop)])
+            centre = system.values if place % 3 == 2 else self._balanced(system)
+            factors = np.exp(self._rng.normal(0, _SPREAD * (place % 3), len(is_named)))
+            values = np.where(is_named, centre * factors, system.values).clip(*system.ranges)
+            start, effort = system.with_values(values), _FROM_AFAR.beside(best)
+            fits += filter(None, [self._fitted(start, effort, must_stop)])
         return min(fits, key=lambda fit: fit.nll, default=None)

@@ -29,7 +29,7 @@ CONSTANT_COST, _LINEAR_COST, _NAMED_COST, _GRAMMAR_COST = (
 # In the linear model, a square or a product of two columns costs this much, besides naming it.
 _INTERACTION_COST = 2.0
 # Each unit of operator_costs costs as much as a typical node.
-_TYPICAL_NODE_COST = 2.5
+TYPICAL_NODE_COST = 2.5
 # Given the units, a constant that needs one costs this much more than a pure number.
 _UNIT_COST = 6.0
 # A shifted copy of a column costs this much more than the column, so that the column wins a tie.
@@ -117,7 +117,7 @@ class Prior:
             # A named curve's constants have units as a matter of course.
             by_grammar[0] += for_units
         for place, tree in enumerate(trees):
-            cost += _TYPICAL_NODE_COST * spec.syntax.surcharge(tree)
+            cost += TYPICAL_NODE_COST * spec.syntax.surcharge(tree)
             cost += _of_mixture([by_grammar[place], *self._well_known(tree, place, precision)])
         return cost
 

@@ -8,8 +8,8 @@ import math
 from gpusr.expression.algebra import Factors, Sum, attempt, without_factors
 from gpusr.expression.formula import Formula
 from gpusr.expression.program import constant
-from gpusr.refine.priors.forms import Prior
-from gpusr.refine.priors.numbers import IMPLIED_COST, Precision, numbers_cost
+from gpusr.refine.priors.forms import TYPICAL_NODE_COST, Prior
+from gpusr.refine.priors.numbers import Precision, numbers_cost
 from gpusr.refine.structures.base import Structure
 
 # A polynomial has this share of the prior, and after each term it ends with a probability of 1/2.
@@ -44,15 +44,16 @@ class RateLawPrior(Prior):
         cost = sum(monomial_cost(factors, self._structure.arities[0]) for factors in terms)
         cost += _POLYNOMIAL_COST - math.lgamma(len(terms) + 1)
         coefficients = [*(term.coefficient for term in form.terms), form.constant]
-        numbers = tuple(constant(value) for value in coefficients if value and abs(value) != 1)
-        bare = len(terms) - len(numbers)
-        return cost + IMPLIED_COST * bare + (numbers_cost(numbers, precision) if numbers else 0)
+        numbers = tuple(constant(value) for value in coefficients if value)
+        return cost + numbers_cost(numbers, precision, len(terms))
+
+    def _as_written(self, formula: Formula, precision: Precision) -> float:
+        """Price a polynomial as one, since a table's linear model would favour all of its terms."""
+        for form in self._structure.forms_of(formula) or ():
+            if form.terms and (cost := self._as_polynomial(form, precision)) < math.inf:
+                return cost + TYPICAL_NODE_COST * self._spec.syntax.surcharge(formula.typical)
+        return super().cost(formula, precision)
 
     def cost(self, formula: Formula, precision: Precision, is_exact: bool = False) -> float:
-        costs = [super().cost(formula, precision)]
-        for form in self._structure.forms_of(formula) or ():
-            if per_unit := self._per_unit(form):
-                costs.append(super().cost(per_unit, precision))
-            if form.terms and not self._spec.syntax.costs:
-                costs.append(self._as_polynomial(form, precision))
-        return min(costs)
+        rates = map(self._per_unit, self._structure.forms_of(formula) or ())
+        return min(self._as_written(each, precision) for each in (formula, *filter(None, rates)))
