@@ -24,6 +24,7 @@ from gpusr.data.series import Series
 from gpusr.errors import InputError
 from gpusr.evaluation.integrator import Integrator
 from gpusr.expression.formula import Formula
+from gpusr.io.streams import notify
 from gpusr.model.dynamics import DynamicsModel
 from gpusr.model.system_record import SystemRecord
 from gpusr.refine.dynamics.choice import SystemChoice
@@ -114,6 +115,9 @@ def fit_dynamics(
     backend = choose_backend(options.backend, options.n_jobs)
     backend.compile(Integrator.kernels(backend), 1)
     deadlines = _Deadlines(time.monotonic(), options.max_time or math.inf, is_interrupted)
+    if options.verbose:
+        sizes = f"{len(split)} state(s) to {len(series):,} rows in {len(series.firsts):,} run(s)"
+        notify(f"Fitting {sizes} on {backend.name} ({backend.describe()})")
     with one_blas_thread():
         slopes = slopes_of(series)
         parts = {name: Equation(series, slopes, k, split[name]) for k, name in enumerate(split)}

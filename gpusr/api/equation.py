@@ -56,7 +56,7 @@ class Equation:
         with warnings.catch_warnings():
             # The constructor has given these warnings already.
             warnings.filterwarnings("ignore", "without a unit|the template's")
-            return fit(*self._table, replace(options, loss="squared"), control)
+            return fit(*self._table, replace(options, loss="squared", verbose=0), control)
 
     def named_values(self, outcome: Outcome) -> dict[str, float]:
         found = outcome.model.parameters

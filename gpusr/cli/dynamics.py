@@ -4,12 +4,13 @@ import json
 import sys
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from gpusr.api.options import KNOWN
+from gpusr.api.options import KNOWN, PLACEMENT
 from gpusr.cli import table_options as flag
 from gpusr.cli.command import COLUMNS, RESULTS
 from gpusr.cli.predict import csv_cell
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
     from gpusr.tables.reading import Reading
 
 _MOST_TIMES = 10_000_000
+_REFUSED = (
+    *("strategy", "recipe", "classify", "class_weight", "tolerance", "missing", "groups", "shared"),
+    *("varying", "categorical", "target_unit", "monotone", "prediction_range", *PLACEMENT),
+)
 _Columns = list[str] | None
 
 
@@ -39,7 +44,7 @@ def _numbers(name: str, texts: list[str] | None) -> dict[str, float]:
     return numbers
 
 
-@with_search_options
+@partial(with_search_options, hidden=_REFUSED)
 @flag.with_reading_flags
 def dynamics(
     table: flag.TablePath,

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import Field, fields
 from itertools import accumulate
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -41,7 +41,7 @@ def _plain_type(annotation: Any) -> Any:
     return _plain_type(get_args(annotation)[0])
 
 
-def _parameter(option: Field[Any]) -> inspect.Parameter:
+def _parameter(option: Field[Any], is_hidden: bool) -> inspect.Parameter:
     default = _DEFAULTS.get(option.name, option.default)
     help_text = option.metadata["help"]
     kind = _plain_type(option.type)
@@ -49,9 +49,8 @@ def _parameter(option: Field[Any]) -> inspect.Parameter:
         kind, help_text = list[str], f"{help_text} {_REPEATED[option.name]}"
     if option.name == "prediction_range":
         kind, help_text = str, f"{help_text} {_RANGE}"
-    flag = typer.Option(
-        *_ALIASES.get(option.name, []), help=help_text, rich_help_panel=option.metadata["group"]
-    )
+    names, group = _ALIASES.get(option.name, []), option.metadata["group"]
+    flag = typer.Option(*names, help=help_text, rich_help_panel=group, hidden=is_hidden)
     return inspect.Parameter(
         option.name,
         inspect.Parameter.KEYWORD_ONLY,
@@ -60,11 +59,13 @@ def _parameter(option: Field[Any]) -> inspect.Parameter:
     )
 
 
-def with_search_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_search_options(
+    command: Callable[..., None], hidden: Collection[str] = ()
+) -> Callable[..., None]:
     """Show Typer the search's options in place of the command's **flags."""
     signature = inspect.signature(command)
     declared = list(signature.parameters.values())[:-1]
-    parameters = [*declared, *map(_parameter, fields(Options))]
+    parameters = [*declared, *(_parameter(o, o.name in hidden) for o in fields(Options))]
     vars(command)["__signature__"] = signature.replace(parameters=parameters)
     return command
 
