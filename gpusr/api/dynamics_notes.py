@@ -1,7 +1,5 @@
 """Describe what a fit of differential equations assumed, and list the doubts about it."""
 
-import math
-
 import numpy as np
 
 from gpusr.model.dynamics import DynamicsModel
@@ -38,11 +36,9 @@ def noise_notes(model: DynamicsModel, fit: Fit) -> list[str]:
 
 
 def doubts_about(model: DynamicsModel, fit: Fit) -> list[str]:
-    doubts, parameters = [], model.parameters
+    doubts = model.parameters._doubts()
     if not fit.has_converged:
         doubts.append("the fit has not converged, so its constants and their errors may be far off")
-    if free := [name for name, parameter in parameters.items() if parameter.error == math.inf]:
-        doubts.append(f"the data do not determine {', '.join(free)}: other values fit as well")
     at_ends = (fit.system.values == fit.system.ranges).any(axis=0)
     if held := [str(fit.system.layout.keys[index]) for index in np.flatnonzero(at_ends)]:
         doubts.append(

@@ -34,7 +34,6 @@ from gpusr.search.checkpoint import Checkpoint
 from gpusr.search.loop import Search
 from gpusr.search.snapshot import Snapshot
 from gpusr.spec.likelihoods.censored import Censored
-from gpusr.spec.search_spec import SearchSpec
 
 _THREAD_POOLS = ThreadpoolController()
 
@@ -52,7 +51,6 @@ class Outcome:
     compile_seconds: float
     notes: Notes
     rows: Dataset
-    spec: SearchSpec
     classes: Any = None
     """A classifier's labels, as an array of their own type."""
 
@@ -283,6 +281,5 @@ class _Fit:
             search.compile_seconds,
             Notes(results, data, self._spec),
             data,
-            self._spec,
             self._classes,
         )

@@ -53,6 +53,7 @@ class Notes:
         rows = self._likelihood.all_rows.row_positions()[self._likelihood.noise.outliers]
         self.outliers = with_copies(data, rows)
         """The positions of the rows that were set aside."""
+        self.doubts = results.doubts
 
     @cached_property
     def _values(self) -> Dataset:

@@ -41,7 +41,9 @@ class Outcomes:
         notes = []
         for name, outcome in self.by_output.items():
             rows = None if row_numbers is None else row_numbers[outcome.notes.outliers].tolist()
-            notes += [f"{name}: {line}" for line in outcome.notes.lines(outcome.model, rows)]
+            lines = outcome.notes.lines(outcome.model, rows)
+            outdated = outcome.notes.doubts if self.shared else []
+            notes += [f"{name}: {line}" for line in lines if line not in outdated]
         return notes + [f"the outputs share {', '.join(self.shared)}"] * bool(self.shared)
 
     @property
@@ -110,9 +112,8 @@ def _system(
     pairs = zip(records, errors, strict=True)
     records = [replace(r, rmse=rmse, r2=r2, weighted_error=None) for r, (rmse, r2) in pairs]
     model = SystemModel(of_outputs(records, joint))
-    if free := [name for name, each in model.parameters.items() if each.error == math.inf]:
-        message = f"the data do not determine {', '.join(free)}: other values fit as well"
-        warnings.warn(message, stacklevel=4)
+    for doubt in model.parameters._doubts():
+        warnings.warn(doubt, stacklevel=4)
     return model
 
 

@@ -34,7 +34,15 @@ _NOT_FOR_DYNAMICS = (
     *("filled gaps", "monotone", "bounds", "workers", "target unit"),
 )
 _SHARED = "outputs that share a parameter are fitted by least squares, which cannot go with {1}"
-_NOT_FOR_SHARED = ("groups", "censored", "feature errors", "tolerance", "own loss")
+_NOT_FOR_SHARED = (
+    "groups",
+    "censored",
+    "feature errors",
+    "tolerance",
+    "own loss",
+    "monotone",
+    "bounds",
+)
 
 REFUSED = {
     ("classes", "plain GP"): _LOG_LOSS,

@@ -194,15 +194,27 @@ def _check_counts(series: Series) -> None:
 
 
 def with_variables(series: Series, states: Sequence[str], uses_time: bool) -> Series:
-    """Return the series with these states, of which any new ones were not observed."""
-    names = replace(series.names, states=tuple(states), uses_time=uses_time)
+    """Return the series with these states, of which any new ones were not observed.
+
+    An input that is the time, by its name and its values, becomes the time.
+    """
+    given = series.names.inputs
+    kept = [
+        k
+        for k, u in enumerate(series.inputs.T)
+        if given[k] != series.names.time or (u != series.times).any()
+    ]
+    uses_time, inputs = uses_time or len(kept) < len(given), series.inputs[:, kept]
+    names = replace(
+        series.names, states=(*states,), inputs=(*(given[k] for k in kept),), uses_time=uses_time
+    )
     if len(checked_names(names.variables)[: len(names.integrated)]) > MAX_STATES:
         most = MAX_STATES // names.order
         raise InputError(f"there are {len(states)} states, and the limit is {most}")
     known = dict(zip(series.names.integrated, series.values.T, strict=True))
     unknown = np.full(len(series), np.nan)
     values = np.column_stack([known.get(name, unknown) for name in names.integrated])
-    inputs = np.column_stack([series.inputs, series.times]) if uses_time else series.inputs
+    inputs = np.column_stack([inputs, series.times]) if uses_time else inputs
     is_exact = np.zeros(values.shape, np.bool_)
     return replace(series, names=names, values=values, inputs=inputs, is_exact=is_exact)
 

@@ -66,7 +66,10 @@ def _forecast_errors(model: DynamicsModel, series: Series, is_test: Any) -> tupl
     """Return the RMS error and the R² on the test rows of simulations from the fitted starts."""
     runs = []
     for rows, label in zip(series.run_rows, series.run_labels or [None], strict=True):
-        inputs = interpolation(series.times[rows], series.inputs[rows])
+        inputs = interpolation(
+            series.times[rows],
+            series.inputs[rows][:, [*map(series.names.inputs.index, model.inputs)]],
+        )
         runs.append(model.simulate(None, series.times[rows], inputs, run=label))
     columns = [model.states.index(name) for name in series.names.states]
     values = np.ma.masked_invalid(series.values[is_test, : len(columns)])

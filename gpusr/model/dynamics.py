@@ -131,6 +131,13 @@ class DynamicsModel(SystemModel):
             raise InputError(
                 f"the fitted start is at {first:.12g}, so no time may come before that"
             )
+        are_constant = isinstance(inputs, Mapping) and all(map(np.isscalar, inputs.values()))
+        is_known = inputs is None or callable(inputs) or are_constant
+        if first < times[0] and not is_known:
+            raise InputError(
+                f"the fitted start is at {first:.12g}, so the inputs must begin there too: give "
+                "the earlier rows as well, or a start"
+            )
         return request._replace(times=np.union1d(first, times), skipped=int(first < times[0]))
 
     def _states(self, request: _Request, errors: Floats | None = None) -> Floats:

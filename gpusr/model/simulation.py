@@ -17,7 +17,7 @@ Inputs = Callable[[float], Any]
 """A function that gives the values of the inputs at a time."""
 
 TOLERANCE = 1e-10
-# At a pole the steps shrink without end, so so many slopes in a row must get this much further.
+# At a pole the steps shrink without end. This many slopes must advance the time by this share.
 _PATIENCE, _LEAST_PROGRESS = 5000, 1e-7
 
 

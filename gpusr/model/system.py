@@ -53,6 +53,10 @@ class NamedParameters(Mapping[str, Parameter]):
             raise InputError("these numbers were not fitted together, so they have no covariance")
         return self._joint.parameters.covariance
 
+    def _doubts(self) -> list[str]:
+        free = ", ".join(name for name, each in self.items() if each.error == math.inf)
+        return [f"the data do not determine {free}: other values fit as well"] if free else []
+
     def to_frame(self) -> Any:
         """Return a DataFrame with `name`, `value`, `error` and `unit`."""
         import pandas as pd
@@ -132,7 +136,7 @@ class SystemModel:
 
     @property
     def r2(self) -> float:
-        """The mean of the outputs' R² on the training rows."""
+        """The R² on the training rows, over all outputs."""
         return self._record.r2
 
     def predict(self, X: Any) -> Floats:
@@ -147,11 +151,18 @@ class SystemModel:
         low, high = np.transpose(bounds, (1, 2, 0))
         return low, high
 
-    def derive(self, formula: str, level: float = 0.95, **settings: Any) -> Quantity:
+    def derive(
+        self,
+        formula: str,
+        level: float = 0.95,
+        *,
+        at: Mapping[str, Any] | None = None,
+        forms: str = "all",
+    ) -> Quantity:
         """Return a function of the parameters with its error, and take the forms as given."""
         if not self._record.joint:
             raise InputError("each output has parameters of its own: derive from one of outputs")
-        return derived(self._record.joint, formula, level, settings.get("at"), "given")
+        return derived(self._record.joint, formula, level, at, forms)
 
     def sympy(self) -> list[Any]:
         return [model.sympy() for model in self.outputs.values()]

@@ -33,7 +33,7 @@ def _table(source: Source, given: SeriesColumns) -> tuple[Table, str, list[str]]
     inputs = source.choose_all(given.inputs)
     others = [
         time,
-        *inputs,
+        *(index for index in inputs if index != time),
         *(source.choose(c, "column of runs") for c in filter(None, [given.runs])),
     ]
     excluded = {*others, *source.choose_all(given.exclude)}

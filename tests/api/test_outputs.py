@@ -105,6 +105,7 @@ def test_a_warm_start_and_a_checkpoint_go_on_for_each_output(tmp_path):
         ({"template": {"a": "k*b"}}, "'b' is an output"),
         ({"template": SHARED, "parameters": {"q": 1}}, "unknown parameter 'q'"),
         ({"template": SHARED, "tolerance": 1}, "share a parameter"),
+        ({"template": SHARED, "prediction_range": (0, None)}, "share a parameter"),
     ],
 )
 def test_bad_options_get_a_clear_error(options, message):

@@ -97,6 +97,7 @@ def test_a_simulation_says_where_it_blows_up():
         ((None, T, {"v": T}), "lack 'u'"),
         ((None, T, T[1:]), r"must be \[times, inputs\]"),
         ((None, T - 1, T), "no time may come before"),
+        ((None, T[5:], T[5:]), "the inputs must begin there too"),
         ((None, T[::-1], T), "must increase"),
     ],
 )

@@ -122,3 +122,16 @@ DECAY = pd.DataFrame({"x": np.exp(-T / 5)})
 def test_bad_input_gets_a_clear_error(arguments, options, message):
     with pytest.raises(InputError, match=message):
         fitted(*arguments, **options)
+
+
+def test_the_scale_of_an_unobserved_state_is_not_made_up():
+    X = solved(lambda _, s: [-0.9 * s[0], 0.3 * s[0] - 0.2 * s[1]], [8, 0], T, "AC", noise=0.02)
+    with pytest.warns(UserWarning, match="do not determine q:"):
+        fitted(X[["C"]], T, template={"A": "-r*A", "C": "q*A - k*C"})
+
+
+def test_many_short_runs_of_second_order(rng):
+    t, phases = np.linspace(0, 2, 10), rng.uniform(0, 6, (302, 1))
+    x = np.sin(1.5 * t + phases).ravel() + 0.01 * rng.normal(size=3020)
+    model = fitted(x, np.tile(t, 302), np.arange(3020) // 10, order=2, template="-k*x0").model_
+    assert abs(model.parameters["k"].value - 2.25) < 4 * model.parameters["k"].error < 0.01

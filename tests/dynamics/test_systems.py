@@ -123,3 +123,18 @@ def test_a_long_series_is_chosen_on_some_rows_and_fitted_on_all():
     X = solved(lambda _, s: [-0.37 * s[0]], [5], t, noise=0.1)
     (rate,) = fitted(X, t).model_.parameters.values()
     assert abs(rate.value + 0.37) < 4 * rate.error < 0.002
+
+
+def test_states_that_are_read_in_turn_both_stay_among_the_working_rows():
+    t = np.linspace(0, 8, 4000)
+    X = solved(lambda _, s: [-0.7 * s[0], 0.7 * s[0]], [5, 1], t, noise=0.05)
+    X = X.mask((np.arange(4000)[:, None] + [0, 1]) % 2 == 0)
+    assert fitted(X, t).predict([[2.0, 4.0]])[0] == pytest.approx([-1.4, 1.4], rel=0.02)
+
+
+def test_the_time_may_be_an_input():
+    t = np.linspace(0, 4, 60)
+    X = solved(lambda t, s: [-0.7 * t * s[0]], [5], t, relative=0.01)
+    model = fitted(X, t, inputs={"t": t}).model_
+    assert_terms(model, [{"t*x": -0.7}], 0.01)
+    np.testing.assert_allclose(model.simulate([5], t), X, rtol=0.05)

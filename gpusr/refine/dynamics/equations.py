@@ -116,7 +116,8 @@ class Equations:
     def tidied(self, system: System) -> System:
         """Write a - 2*x for a + -2*x and the like, since a fit may have changed signs."""
         structures = self.structures.items()
-        return system.replacing((p, s.tidied(system.formulas[p])) for p, s in structures)
+        tidier = system.replacing((p, s.tidied(system.formulas[p])) for p, s in structures)
+        return tidier if {*tidier.layout.keys} == {*system.layout.keys} else system
 
     def cost(self, system: System, precisions: Sequence[Precision]) -> float:
         """Return minus the log of the system's prior, with its parameters integrated out."""

@@ -134,7 +134,7 @@ class Finishing:
             if not (second := first and whole.with_noise(first, kind, _CLOSELY, _ROUNDS)):
                 return None
             found = second
-        return whole.fit(fit.system, found.linear.states, found.noise, _FULLY) or found
+        return whole.fit(found.system, found.linear.states, found.noise, _FULLY) or found
 
     def _record(self, judged: _Judged) -> tuple[Fit, SystemRecord] | None:
         """Return the final fit and its record, unless the system does not last through its runs."""

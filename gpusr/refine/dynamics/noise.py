@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gpusr.data.series import Series
 from gpusr.expression.reference import Floats
+from gpusr.refine.dynamics.slopes import MEDIAN_DEVIATION
 
 EVEN, RELATIVE, DISTURBANCE, RELATIVE_DISTURBANCE = range(4)
 # No measurement counts as more precise than this share of its state's spread.
@@ -24,7 +25,7 @@ _JITTER = 1e-13
 # An error is gross beyond so many standard deviations, if it is so many times its neighbours'.
 _GROSS, _ISOLATED, _GROSS_COST = 5.0, 3.0, 5.0
 # Gross errors inflate the fitted standard deviation, which counts for at least this share.
-_LEAST_SHARE, _MEDIAN_DEVIATION = 0.3, 0.6745
+_LEAST_SHARE = 0.3
 _PROBES, _ITERATIONS, _ACCELERATION, _LONGEST_STEP = 8, 12, 1.6, 3.0
 
 
@@ -38,7 +39,9 @@ FULL = NoiseKind((EVEN, RELATIVE, DISTURBANCE, RELATIVE_DISTURBANCE))
 
 
 class Noise:
-    def __init__(self, series: Series, states: Floats, sizes: Floats, gross: Floats) -> None:
+    def __init__(
+        self, series: Series, states: Floats, sizes: Floats, gross: Floats, looseness: float = 1
+    ) -> None:
         """Take the variance of each part for each state, [parts, states], around these states.
 
         `gross` has the square of each gross error, and zero for the other measurements.
@@ -55,7 +58,7 @@ class Noise:
         rates = sizes[DISTURBANCE] + sizes[RELATIVE_DISTURBANCE] * squares[1:]
         self.disturbances = series.lengths[:, None] * rates
         usual = (self.errors.mean(axis=0) + self.disturbances.mean(axis=0)) / self.scales**2
-        unknown = _UNKNOWN * usual.max() * self.scales**2
+        unknown = looseness * _UNKNOWN * usual.max() * self.scales**2
         self.variances = np.where(is_measured, self.errors + gross, ~series.is_exact * unknown)
         self.offset = float(np.isnan(series.values).sum(axis=0) @ np.log(unknown)) / 2
         self.offset -= _GROSS_COST * np.count_nonzero(gross)
@@ -156,7 +159,7 @@ class NoiseFitter:
             if len(rows := np.flatnonzero(is_measured)):
                 residuals = series.values[rows, state] - states[rows, state]
                 sizes = np.abs(residuals) / np.sqrt(noise.errors[rows, state])
-                usual = max(float(np.median(sizes)) / _MEDIAN_DEVIATION, _LEAST_SHARE)
+                usual = max(float(np.median(sizes)) / MEDIAN_DEVIATION, _LEAST_SHARE)
                 neighbours = np.maximum(np.r_[0, sizes[:-1]], np.r_[sizes[1:], 0])
                 is_gross = sizes > np.maximum(_GROSS * usual, _ISOLATED * neighbours)
                 gross[rows, state] = is_gross * residuals * residuals

@@ -8,11 +8,12 @@ import numpy as np
 
 from gpusr.data.series import Series
 from gpusr.data.variables import UserProgram
-from gpusr.expression.formula import Formula
+from gpusr.expression.algebra import attempt
+from gpusr.expression.formula import Formula, Mask
 from gpusr.expression.program import Node, substituted
 from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
-from gpusr.model.estimates import parameter_names
+from gpusr.model.estimates import lengths, parameter_names
 from gpusr.model.record import ALL_DIGITS, Record
 from gpusr.model.simulation import interpolation, simulated
 from gpusr.model.system_record import Dynamics, SystemRecord, joint_record, with_part_of
@@ -26,7 +27,7 @@ from gpusr.refine.verification import MIN_DIGITS
 _SIMULATION_TOLERANCE = 1e-7
 # A simulation has blown up once a state is this many times as large as any estimate of it.
 _BLOWN_UP = 1e3
-_MOST_DIGITS = 6
+_MOST_DIGITS, _LOOSENESS = 6, 1e3
 
 
 def _start_factors(fit: Fit, factor: Floats) -> Floats:
@@ -87,6 +88,22 @@ def _simulations(outputs: list[Record], fit: Fit) -> Floats:
     return np.vstack(runs)
 
 
+def _without_guesses(fit: Fit) -> tuple[Fit, Floats, Mask]:
+    """Return the fit with its unknown states left freer, its F, and which parameters it determines.
+
+    The last estimate of an unknown state steadies the fit, but is no evidence. An error that grows
+    as that estimate counts for less rests on it alone.
+    """
+    noise, linear = fit.noise, fit.linear
+    factor, are_determined = covariance_factor(linear.whitened[:, 1:])
+    looser = Noise(noise.series, noise.states, noise.sizes, noise.gross, _LOOSENESS)
+    if not (np.isnan(noise.series.values).any() and (freer := attempt(linear.under, looser))):
+        return fit, factor, are_determined
+    wider, are_seen = covariance_factor(freer.whitened[:, 1:])
+    are_steady = lengths(wider) < _LOOSENESS**0.25 * lengths(factor)
+    return replace(fit, linear=freer), wider, are_determined & are_seen & are_steady
+
+
 def _factor_under(fit: Fit, factor: Floats, noise: Noise) -> Floats:
     """Return the factor of the parameters' covariance if the noise is not the one they assumed.
 
@@ -113,8 +130,9 @@ def system_record(fit: Fit, equations: Equations, noise: Noise) -> SystemRecord 
     given = [key for key in system.layout.keys if isinstance(key, str)]
     spare = iter(parameter_names(len(order) - len(given), [*series.names.variables, *given]))
     names = [key if isinstance(key, str) else next(spare) for key in system.layout.keys]
-    factor, are_determined = covariance_factor(linear.whitened[:, 1:])
-    factor = factor if noise is fit.noise or not factor.size else _factor_under(fit, factor, noise)
+    is_assumed = noise is fit.noise
+    fit, factor, are_determined = _without_guesses(fit)
+    factor = factor if is_assumed or not factor.size else _factor_under(fit, factor, noise)
     measured, count = series.is_measured & (fit.noise.gross == 0), len(system.formulas)
     freedom = max(measured.sum() - len(order) - (~series.is_exact[series.firsts]).sum(), 1)
     signs = _signs(system)

@@ -7,7 +7,7 @@ states together. Without disturbances, the intervals end up joined in one trajec
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ BRIEFLY = Effort(8, 0.05)
 
 
 class _Population:
-    """A `_Population` has a system, a copy with half the steps, and one for each derivative."""
+    """A `_Population` has a system, a copy with other steps, and one for each derivative."""
 
     def __init__(self, system: System, series: Series, most_steps: float) -> None:
         self.most_steps = most_steps
@@ -117,6 +117,16 @@ class Linearisation:
 
     def residuals(self, values: Floats) -> Floats:
         return self.whitened[:, 0] - self.whitened[:, 1:] @ (values - self.values)
+
+    def under(self, noise: Noise) -> "Linearisation":
+        whitening = Whitening(noise, self.whitening.transitions)
+        return replace(self, whitening=whitening, whitened=whitening.whitened(self.columns))
+
+    def by_values(self, values: Floats) -> "Linearisation":
+        """Return the same model for parameters that differ from its own only in their signs."""
+        signs = np.r_[1, np.where(values == self.values, 1, -1)]
+        columns, whitened = self.columns * signs, self.whitened * signs
+        return replace(self, values=values, columns=columns, whitened=whitened)
 
     def chi2_at(self, values: Floats) -> float:
         return float(np.square(self.residuals(values)).sum())
@@ -245,7 +255,9 @@ class Shooting:
         if doubt == math.inf:
             return None
         nll = (linear.chi2 + doubt) / 2 + linear.whitening.log_determinant
-        return Fit(system.with_values(linear.values), linear, nll, doubt < 1)
+        if len((system := system.with_values(linear.values)).values) < len(linear.values):
+            return None
+        return Fit(system, linear.by_values(system.values), nll, doubt < 1)
 
     def with_noise(
         self,

@@ -17,7 +17,7 @@ from gpusr.expression.reference import Floats
 # The narrowest window is interpolated, and the others have polynomials of this degree.
 _NARROWEST, _DEGREE, _WIDEST, _WIDENING = 7, 4, 1024, 1.5
 _CONFIDENCE, _NOISE_ROWS = 2.0, 31
-_MEDIAN_DEVIATION = 0.6745
+MEDIAN_DEVIATION = 0.6745
 _TRIED_ROWS, _MOST_ROWS, _LEAST_ROWS = 512, 256, 48
 # A window gives about one independent slope for each of its polynomial's powers.
 _ROWS_PER_WINDOW = _DEGREE
@@ -44,7 +44,7 @@ def _local_noise(times: Floats, values: Floats) -> Floats:
     gaps = (nodes[:, :, None] - nodes[:, None]) / np.ptp(nodes, axis=1)[:, None, None]
     weights = 1 / (gaps + np.eye(width)).prod(axis=2)
     differences = (weights * sliding_window_view(values, width)).sum(axis=1)
-    sizes = np.abs(differences) / np.linalg.norm(weights, axis=1) / _MEDIAN_DEVIATION
+    sizes = np.abs(differences) / np.linalg.norm(weights, axis=1) / MEDIAN_DEVIATION
     sizes = np.pad(sizes, [(width - 1) // 2, width // 2], "edge")
     # Rounded values often have no differences at all, and then the mean shows their noise.
     local = median_filter(sizes, _NOISE_ROWS, mode="reflect")
@@ -114,14 +114,29 @@ def slopes_of(series: Series) -> Slopes:
     return Slopes(X[kept], targets[kept], errors[kept], float(np.median(widths)))
 
 
+def _thinned(series: Series, stride: int) -> Series:
+    """Keep each run's first row and some of each state's values, with the inputs' local means."""
+    from scipy.ndimage import uniform_filter1d
+
+    kept = (np.cumsum(series.is_measured, axis=0) % stride == 0) & series.is_measured
+    is_kept, inputs = kept.any(axis=1), series.inputs.copy()
+    is_kept[series.firsts] = True
+    for rows in series.run_rows if (driven := len(series.names.inputs)) else ():
+        inputs[rows, :driven] = uniform_filter1d(inputs[rows, :driven], stride | 1, 0)
+    return replace(series, inputs=inputs)[is_kept]
+
+
 def working_rows(series: Series, window: float) -> Series:
     """Return the rows on which systems are compared: a long series is thinned, and then cut."""
-    stride = int(np.clip(window // _KEPT_OF_WINDOW, 1, -(-len(series) // _WORKING_ROWS)))
-    places = np.arange(len(series)) - series.firsts[series.runs]
-    series = series[places % stride == 0]
     if len(series) <= _WORKING_ROWS:
         return series
-    firsts = np.linspace(0, len(series) - _STRETCH_ROWS, _WORKING_ROWS // _STRETCH_ROWS)
-    rows = np.unique(firsts.astype(int)[:, None] + np.arange(_STRETCH_ROWS))
-    is_new = np.r_[False, (np.diff(rows) > 1) | (np.diff(series.runs[rows]) != 0)]
-    return replace(series[rows], runs=np.cumsum(is_new), run_labels=())
+    stride = int(np.clip(window // _KEPT_OF_WINDOW, 1, -(-len(series) // _WORKING_ROWS)))
+    series = _thinned(series, stride) if stride > 1 else series
+    firsts = np.linspace(0, max(len(series) - _STRETCH_ROWS, 0), _WORKING_ROWS // _STRETCH_ROWS)
+    rows = np.unique(
+        (firsts.astype(int)[:, None] + np.arange(_STRETCH_ROWS)).clip(max=len(series) - 1)
+    )
+    pieces = np.cumsum(np.r_[False, (np.diff(rows) > 1) | (np.diff(series.runs[rows]) != 0)])
+    is_long = np.bincount(pieces)[pieces] > series.names.order
+    runs = np.unique(pieces[is_long], return_inverse=True)[1]
+    return replace(series[rows[is_long]], runs=runs, run_labels=())

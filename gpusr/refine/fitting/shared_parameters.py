@@ -1,5 +1,6 @@
 """This module fits the parameters of several outputs together, each output under its own noise."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -8,6 +9,7 @@ import numpy as np
 
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import UserProgram
+from gpusr.errors import InputError
 from gpusr.expression.reference import Floats
 from gpusr.model.estimates import Estimates, parameter_names
 from gpusr.model.record import Record
@@ -90,12 +92,17 @@ def fitted_together(
     ]
     ends = np.array([ranges.get(name, (None, None)) for name in names], np.float64)
     bounds = np.where(np.isnan(ends), [-np.inf, np.inf], ends).T
-    count = sum(map(len, kept))
-    freedom = max(count - len(names), 1)
+    # A shared parameter takes an equal part of a degree of freedom from each of its outputs.
+    uses = Counter(name for values in own for name in values)
+    freedoms = [len(rows) - sum(1 / uses[n] for n in v) for rows, v in zip(kept, own, strict=True)]
+    for record in (r for r, freedom in zip(records, freedoms, strict=True) if freedom <= 0):
+        raise InputError(f"the output {record.target!r} has too few rows to show its noise")
 
     def solved(values: Floats) -> tuple[float, Floats, Floats, list[float]]:
         for _ in range(_ROUNDS):
-            noises = [each.noise(values, freedom * len(each.rows) / count) for each in outputs]
+            noises = [
+                each.noise(values, left) for each, left in zip(outputs, freedoms, strict=True)
+            ]
             deviations = np.concatenate([deviation for _, deviation in noises])
 
             def residuals(at: Floats, deviations: Floats = deviations) -> Floats:
@@ -116,7 +123,7 @@ def fitted_together(
     starts = dict.fromkeys(tuple((merged | values).values()) for values in own)
     with np.errstate(all="ignore"):
         _, values, slopes, levels = min((solved(np.array(s)) for s in starts), key=lambda f: f[0])
-    joint = joint_record(names, values, *covariance_factor(slopes), freedom)
+    joint = joint_record(names, values, *covariance_factor(slopes), max(sum(freedoms), 1))
     refitted = []
     for (record, _, indices), level in zip(outputs, levels, strict=True):
         estimates = with_part_of(joint, _estimates(record))
