@@ -118,7 +118,7 @@ def fit_dynamics(
     if options.verbose:
         sizes = f"{len(split)} state(s) to {len(series):,} rows in {len(series.firsts):,} run(s)"
         notify(f"Fitting {sizes} on {backend.name} ({backend.describe()})")
-    with one_blas_thread():
+    with one_blas_thread(), np.errstate(all="ignore"):
         slopes = slopes_of(series)
         parts = {name: Equation(series, slopes, k, split[name]) for k, name in enumerate(split)}
         proposals, outcomes = _proposals(parts, deadlines)
@@ -140,7 +140,7 @@ def fit_dynamics(
             "its parameters starts"
         )
     fit, model = results[0], DynamicsModel(_with_units(results[1], [*parts.values()]))
-    for doubt in doubts_about(model, fit):
+    for doubt in doubts_about(model, fit, choice.twin):
         warnings.warn(doubt, stacklevel=3)
     notes = noise_notes(model, fit)
     return DynamicsOutcome(model, series, notes, outcomes, backend, deadlines.is_interrupted())

@@ -8,7 +8,7 @@ import numpy as np
 from gpusr.api.plot_panels import COLOURS, MAX_POINTS
 from gpusr.data.series import Series
 from gpusr.model.dynamics import DynamicsModel
-from gpusr.model.simulation import interpolation
+from gpusr.model.simulation import Interpolation
 
 _CURVE_POINTS, _PANEL_INCHES = 1000, 2.2
 
@@ -37,7 +37,7 @@ def plot_trajectories(
         for run, ((times, values, inputs), colour) in enumerate(zip(runs, COLOURS, strict=False)):
             grid = np.linspace(times[0], times[-1], max(_CURVE_POINTS, min(len(times), MAX_POINTS)))
             label = labels[run] if labels else None
-            arguments = None, grid, interpolation(times, inputs)
+            arguments = None, grid, Interpolation(times, inputs)
             curves = model.simulate(*arguments, run=label)
             low, high = model.simulate_interval(*arguments, run=label, of="curve", forms="given")
             shown = slice(None, None, len(times) // MAX_POINTS + 1)

@@ -121,9 +121,18 @@ def _even_times(model: "DynamicsModel", run: str | None, ends: list[Any], points
     """Return even times between the ends. One that is not given is that of the fitted run."""
     import numpy as np
 
+    from gpusr.data.series import counted_times
+
     labels, spans = model._dynamics.run_labels, model._dynamics.spans
     span = spans[labels.index(run) if run in labels else 0]
-    first, last = (fitted if end is None else end for end, fitted in zip(ends, span, strict=True))
+    names = model._dynamics.names
+
+    def counted(text: str) -> float:
+        return float(counted_times(np.array([text], object), names.time, names.clock)[0][0])
+
+    first, last = (
+        fitted if end is None else counted(end) for end, fitted in zip(ends, span, strict=True)
+    )
     if not -np.inf < first < last < np.inf:
         raise InputError(f"--until must come after the first time, {first:g}")
     return np.linspace(first, last, points)
@@ -141,9 +150,9 @@ def simulate(
     ] = None,
     run: Annotated[str | None, flag.option(RESULTS, "The run whose fitted start to take.")] = None,
     since: Annotated[
-        float | None, flag.option(RESULTS, "Without a table, the first time.", "--from")
+        str | None, flag.option(RESULTS, "Without a table, the first time.", "--from")
     ] = None,
-    until: Annotated[float | None, flag.option(RESULTS, "Without a table, the last time.")] = None,
+    until: Annotated[str | None, flag.option(RESULTS, "Without a table, the last time.")] = None,
     points: Annotated[
         int, flag.option(RESULTS, "Without a table, the number of times.", min=2, max=_MOST_TIMES)
     ] = 101,

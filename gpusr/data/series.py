@@ -12,12 +12,25 @@ from gpusr.backends.signatures import MAX_STATES
 from gpusr.data.arrays import to_host
 from gpusr.data.dataset import as_frame, as_matrix, column_names, finite_floats
 from gpusr.data.labels import Codes, factorised
+from gpusr.data.statistics import rounding_error
 from gpusr.data.times import Clock, holds_times, read_times
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import checked_names
 
 LEAST_ROWS = 5
+# Errors may take an amount below zero by this share of its greatest value.
+_BELOW_ZERO = 0.1
+
+
+def last_inputs(inputs: Floats) -> Floats:
+    """Return the inputs just before each row but the first.
+
+    An input that mostly stays as it is from row to row is a setting, which holds until the next
+    row. Any other changes linearly.
+    """
+    are_held = 2 * (np.diff(inputs, axis=0) == 0).sum(axis=0) >= len(inputs)
+    return np.where(are_held, inputs[:-1], inputs[1:])
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,26 @@ class Series:
     def is_measured(self) -> NDArray[np.bool_]:
         return np.asarray(~np.isnan(self.values) & ~self.is_exact)
 
+    @cached_property
+    def rounding_errors(self) -> Floats:
+        """The RMS error that comes from rounding each state to the decimals that it has."""
+        columns = (
+            column[known] for column, known in zip(self.values.T, self.is_measured.T, strict=True)
+        )
+        return np.array([rounding_error(column) if len(column) else 0.0 for column in columns])
+
+    @cached_property
+    def are_amounts(self) -> NDArray[np.bool_]:
+        """Whether each state can be taken as never negative, but for its errors."""
+        values = np.nan_to_num(self.values)
+        is_state = np.arange(values.shape[1]) < len(self.names.states)
+        return np.asarray(is_state & (values.min(axis=0) >= -_BELOW_ZERO * values.max(axis=0)))
+
+    @cached_property
+    def last_inputs(self) -> Floats:
+        """The inputs at the end of each interval."""
+        return last_inputs(self.inputs)
+
     def interpolated(self, columns: Floats) -> Floats:
         """Return the columns with lines across their gaps. A run without any value keeps NaN."""
         columns = columns.copy()
@@ -127,11 +160,11 @@ def counted_times(t: Any, name: str, clock: Clock | None = None) -> tuple[Floats
     return finite_floats(cells, "t"), clock
 
 
-def check_increase(times: Floats, runs: Codes, rows: Sequence[int] | NDArray[np.intp]) -> None:
+def check_increase(times: Floats, runs: Codes, rows: Any, advice: str) -> None:
     for place in np.flatnonzero((np.diff(times) <= 0) & (np.diff(runs) == 0))[:1]:
         raise InputError(
             f"the times must increase within a run, but row {rows[place + 1]} has "
-            f"{times[place + 1]:.12g} after {times[place]:.12g}: sort the rows, or name the runs"
+            f"{times[place + 1]:.12g} after {times[place]:.12g}: {advice}"
         )
 
 
@@ -166,7 +199,8 @@ def read_series(X: Any, t: Any, runs: Any, inputs: Any, order: int, numbers: Any
     names = Names(states, given, time, order, clock=clock)
     series = Series(names, times, values, driving, codes, labels, np.zeros(values.shape, np.bool_))
     series = series[rows := np.argsort(codes, kind="stable")]
-    check_increase(series.times, series.runs, rows if numbers is None else numbers[rows])
+    advice = "sort the rows, name the runs, or average any replicates"
+    check_increase(series.times, series.runs, rows if numbers is None else numbers[rows], advice)
     _check_counts(series)
     driving = series.interpolated(series.inputs)
     for row, column in np.argwhere(np.isnan(driving))[:1]:

@@ -29,14 +29,16 @@ def packed_system(programs: Sequence[Program]) -> Tensors:
 class Integrator:
     """An `Integrator` takes systems across intervals, within which the inputs change linearly."""
 
-    def __init__(self, backend: Backend, lengths: Floats, inputs: Floats, states: int) -> None:
-        """Take the intervals' `lengths`, and the `inputs` at their ends, which have a row more."""
+    def __init__(
+        self, backend: Backend, lengths: Floats, inputs: Floats, ends: Floats, states: int
+    ) -> None:
+        """Take the intervals' `lengths`, and the `inputs` at their starts and at their `ends`."""
         self._backend, self._states, self._intervals = backend, states, len(lengths)
         self._tiling = self.kernels(backend)[0][1]
         assert self._tiling
         self._tiles, self._inputs = -(-len(lengths) // self._tiling.tile_rows), inputs.shape[1]
         starts = np.zeros((states, len(lengths)))
-        columns = np.vstack([lengths, starts, inputs[:-1].T, np.diff(inputs, axis=0).T])
+        columns = np.vstack([lengths, starts, inputs.T, (ends - inputs).T])
         padding = self._tiles * self._tiling.tile_rows - len(lengths)
         self._table = np.ascontiguousarray(np.pad(columns, [(0, 0), (0, padding)]))
 

@@ -219,7 +219,7 @@ class SeriesProblem(_File):
     runs: Name | None = None
     """The column that names each row's run."""
     exclude: list[Name] = Field([])
-    order: Literal[1, 2] = 1
+    order: int = Field(1, ge=1, le=2)
     initial: dict[Name, float] = Field({})
     """The states that are fixed at the start of each run."""
     test_fraction: float = Field(0.25, ge=0, lt=1)

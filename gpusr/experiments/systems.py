@@ -21,7 +21,7 @@ from gpusr.experiments.records import History, Member, Result
 from gpusr.experiments.schema import SeriesProblem
 from gpusr.expression.reference import Floats
 from gpusr.model.dynamics import DynamicsModel
-from gpusr.model.simulation import interpolation
+from gpusr.model.simulation import Interpolation
 from gpusr.model.system import SystemModel
 from gpusr.tables.reading import Reading
 from gpusr.tables.series import SeriesColumns, read_table_of_series
@@ -66,7 +66,7 @@ def _forecast_errors(model: DynamicsModel, series: Series, is_test: Any) -> tupl
     """Return the RMS error and the R² on the test rows of simulations from the fitted starts."""
     runs = []
     for rows, label in zip(series.run_rows, series.run_labels or [None], strict=True):
-        inputs = interpolation(
+        inputs = Interpolation(
             series.times[rows],
             series.inputs[rows][:, [*map(series.names.inputs.index, model.inputs)]],
         )

@@ -123,6 +123,7 @@ class StoredDynamics(_Part):
     starts: _Table
     start_factors: list[_Table]
     deviations: _Table
+    scales: list[Annotated[FiniteFloat, Field(gt=0)]]
 
 
 class StoredSystem(_Part):

@@ -17,7 +17,7 @@ from gpusr.model.bands import checked_estimates, mixture_bounds
 from gpusr.model.estimates import Estimates, lengths, t_quantile
 from gpusr.model.exports.dynamics import right_hand_side
 from gpusr.model.parameters import Parameter
-from gpusr.model.simulation import Inputs, interpolation, simulated
+from gpusr.model.simulation import Inputs, Interpolation, simulated
 from gpusr.model.system import NamedParameters, SystemModel
 from gpusr.model.system_record import Dynamics
 
@@ -116,14 +116,16 @@ class DynamicsModel(SystemModel):
             raise InputError(
                 f"inputs must be [times, inputs], {len(times), len(wanted)}, not {values.shape}"
             )
-        return interpolation(times, finite_floats(values, "inputs", wanted))
+        return Interpolation(times, finite_floats(values, "inputs", wanted))
 
     def _request(self, start: Any, t: Any, inputs: Any, run: Any) -> _Request:
         dynamics = self._dynamics
         times, clock = counted_times(t, dynamics.names.time, dynamics.names.clock)
         if clock != dynamics.names.clock or not len(times):
             raise InputError("t must hold one or more times, as numbers as in the fit")
-        check_increase(times, np.zeros(len(times), np.intp), range(len(times)))
+        check_increase(
+            times, np.zeros(len(times), np.intp), range(len(times)), "give one run's, in order"
+        )
         request = _Request(times, 0, self._inputs(inputs, times), self._start(start, run))
         if not isinstance(request.start, int):
             return request
@@ -157,9 +159,7 @@ class DynamicsModel(SystemModel):
             )
             for record in self._record.outputs
         ]
-        sizes = np.abs(np.vstack([dynamics.starts, start])).max(axis=0)
-        scales = np.where(sizes, sizes, sizes.max() or 1)
-        arguments = programs, dynamics.names, start, request.times, request.inputs, scales
+        arguments = programs, dynamics.names, start, request.times, request.inputs, dynamics.scales
         states = simulated(*arguments) if errors is None else simulated(*arguments, _BAND_TOLERANCE)
         return states[request.skipped :, : len(self.states)]
 
@@ -188,7 +188,9 @@ class DynamicsModel(SystemModel):
         centre = self._states(request, np.zeros(len(sources.T)))
         moves = [(self._states(request, _NUDGE * source) - centre) / _NUDGE for source in sources]
         if not of_curve:
-            moves += [dynamics.deviations[0] + 0 * centre, dynamics.deviations[1] * centre]
+            moves += [
+                part * np.abs(centre) ** (k / 2) for k, part in enumerate(dynamics.deviations)
+            ]
         errors = lengths(np.stack([0 * centre, *moves], axis=-1))
         reach = t_quantile(level, joint.scatter.degrees_of_freedom) * errors
         return np.array([centre, centre - reach, centre + reach])

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpusr.data.series import Names
+from gpusr.data.series import Names, last_inputs
 from gpusr.expression.operators import Operator
 from gpusr.expression.program import Program
 from gpusr.expression.reference import Floats
@@ -41,10 +43,35 @@ def _function(program: Program) -> Callable[[Floats], Any]:
     return fold(program, number, lambda index: lambda row: row[index], apply)
 
 
-def interpolation(times: Floats, values: Floats) -> Inputs:
-    """Return inputs that change linearly between the rows of `values`."""
-    columns = np.ascontiguousarray(values.T)
-    return lambda time: [np.interp(time, times, column) for column in columns]
+class Interpolation:
+    """An `Interpolation` gives inputs that go from row to row as they do in a fit."""
+
+    def __init__(self, times: Floats, values: Floats) -> None:
+        ends = last_inputs(values)
+        self._times, self._values, self._changes = times, values, ends - values[:-1]
+        self.jumps = times[1:][(ends != values[1:]).any(axis=1)]
+        """The times at which a setting changes."""
+
+    def __call__(self, time: float) -> Any:
+        times = self._times
+        if not 0 <= (row := int(np.searchsorted(times, time, "right")) - 1) < len(times) - 1:
+            return self._values[max(row, 0)]
+        share = (time - times[row]) / (times[row + 1] - times[row])
+        return self._values[row] + share * self._changes[row]
+
+
+def _solved(solver: Any, times: Floats) -> Floats:
+    """Run a solver to its end, and return the states at the times, or NaN after a failure."""
+    states, done, calls, reached = np.full((len(times), solver.n), np.nan), 0, 0, 0.0
+    with suppress(_Undefined):
+        while solver.status == "running" and solver.step() is None:
+            if (passed := int(np.searchsorted(times, solver.t, "right"))) > done:
+                states[done:passed], done = solver.dense_output()(times[done:passed]).T, passed
+            if solver.nfev > calls + _PATIENCE:
+                if solver.t < reached * (1 + _LEAST_PROGRESS):
+                    break
+                calls, reached = solver.nfev, solver.t
+    return states
 
 
 def simulated(
@@ -65,39 +92,37 @@ def simulated(
     functions, count = [*map(_function, programs)], len(names.states)
     row, integrated = np.zeros(len(names.variables)), len(start)
     driven = slice(integrated, integrated + len(names.inputs))
-    # Counting from the first time keeps the digits that a late origin would take.
-    origin, elapsed = times[0], times - times[0]
 
-    def slopes(time: float, states: Floats) -> Any:
-        row[-1] = origin + time
+    def slopes(origin: float, last: float, elapsed: float, states: Floats) -> Any:
+        row[-1] = origin + elapsed
         row[:integrated] = states
         if names.inputs:
-            row[driven] = inputs(origin + time)
+            row[driven] = inputs(min(origin + elapsed, last))
         result = np.array([*states[count:], *(function(row) for function in functions)])
-        if not np.isfinite(result).all():
-            raise _Undefined
-        return result
+        if np.isfinite(result).all():
+            return result
+        # A step may overshoot zero, at which an amount under a root comes to rest.
+        if (is_below := (states < 0) & (start >= 0)).any():
+            result = slopes(origin, last, elapsed, np.where(is_below, 0, states))
+            if (result[is_below] >= 0).all():
+                return result
+        raise _Undefined
 
-    states, done = np.full((len(times), integrated), np.nan), 1
-    states[0] = start
-    if len(times) == 1:
-        return states
     # A longer step could pass over a pulse in an input.
-    longest = np.median(np.diff(times)) if names.inputs else np.inf
+    longest = np.median(np.diff(times)) if names.inputs and len(times) > 1 else np.inf
     settings = {"rtol": tolerance, "atol": tolerance * scales / 1e3, "max_step": longest}
+    jumps = inputs.jumps if isinstance(inputs, Interpolation) else times[:0]
+    ends = np.union1d(times[[0, -1]], jumps.clip(times[0], times[-1]))
+    grid = np.union1d(times, ends)
+    states, places = np.full((len(grid), integrated), np.nan), np.searchsorted(grid, ends)
+    states[0] = start
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        solver, calls, reached = LSODA(slopes, 0, start, elapsed[-1], **settings), 0, 0.0
-        try:
-            while solver.status == "running" and solver.step() is None:
-                if (passed := int(np.searchsorted(elapsed, solver.t, "right"))) > done:
-                    states[done:passed], done = (
-                        solver.dense_output()(elapsed[done:passed]).T,
-                        passed,
-                    )
-                if solver.nfev > calls + _PATIENCE:
-                    if solver.t < reached * (1 + _LEAST_PROGRESS):
-                        break
-                    calls, reached = solver.nfev, solver.t
-        except _Undefined:
-            pass
-    return states
+        for first, last in pairwise(places):
+            if np.isnan(states[first]).any():
+                break
+            # Counting from a piece's own start keeps the digits that a late origin would take.
+            elapsed = grid[first + 1 : last + 1] - grid[first]
+            within = partial(slopes, grid[first], np.nextafter(grid[last], -np.inf))
+            solver = LSODA(within, 0, states[first], elapsed[-1], **settings)
+            states[first + 1 : last + 1] = _solved(solver, elapsed)
+    return states[np.searchsorted(grid, times)]

@@ -14,7 +14,7 @@ from gpusr.model.storage import SYSTEM_FORMAT, from_document, refusing_damage, t
 from gpusr.model.system_record import Dynamics, SystemRecord
 
 VERSION = 1
-_ARRAYS = ("spans", "starts", "start_factors", "deviations")
+_ARRAYS = ("spans", "starts", "start_factors", "deviations", "scales")
 
 
 def _own_fields(record: SystemRecord) -> dict[str, Any]:
@@ -50,7 +50,8 @@ def _dynamics(stored: Any, record: SystemRecord) -> Dynamics:
         (runs, 2),
         (runs, states),
         (runs, states, parameters + states),
-        (2, len(names.states)),
+        (3, len(names.states)),
+        (states,),
     ]
     are_alike = all(
         output.variables == names.variables and output.estimates for output in record.outputs
@@ -61,9 +62,9 @@ def _dynamics(stored: Any, record: SystemRecord) -> Dynamics:
         or not are_alike
     ):
         raise ValueError("the states do not match the formulas")
-    spans, starts, factors, deviations = arrays
+    spans, starts, factors, deviations, scales = arrays
     labels, is_disturbed = stored.run_labels, stored.is_disturbed
-    return Dynamics(names, labels, spans, starts, factors, deviations, is_disturbed)
+    return Dynamics(names, labels, spans, starts, factors, deviations, scales, is_disturbed)
 
 
 def _record(stored: Any) -> SystemRecord:

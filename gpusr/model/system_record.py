@@ -34,7 +34,9 @@ class Dynamics:
     The first columns are the parameters' sources of error, and the others are the run's own.
     """
     deviations: Floats
-    """The even and the relative standard deviation of each state's measurements, [2, states]."""
+    """The noise's standard deviations at a state of 1: even, as in counts, and relative."""
+    scales: Floats
+    """The usual size of each integrated state."""
     is_disturbed: bool
     """Whether the states strayed from the equations between rows."""
 

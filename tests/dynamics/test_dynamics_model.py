@@ -142,9 +142,10 @@ def test_dates_are_times(gpusr, tmp_path):
     days = pd.date_range("2024-02-20", periods=20)
     frame = pd.DataFrame({"day": days, "x": 7 * np.exp(-0.13 * np.arange(20))})
     frame.to_csv(tmp_path / "t.csv", index=False)
-    flags = ["--time", "day", "--template", "-k*x", "--json"]
+    flags = ["--time", "day", "--template", "-k*x", "--json", "--output", tmp_path / "m.json"]
     found = json.loads(gpusr("dynamics", tmp_path / "t.csv", *flags)[1])
     assert found["parameters"]["k"]["value"] == pytest.approx(0.13, 1e-5)
+    assert "\n10.0," in gpusr("simulate", tmp_path / "m.json", "--until", "2024-03-01")[1]
     model = fitted(frame[["x"]], frame.day, template="-k*x").model_
     assert model.simulate(None, days[10:])[:, 0] == pytest.approx(frame.x[10:], 1e-4)
 
@@ -152,7 +153,7 @@ def test_dates_are_times(gpusr, tmp_path):
 @pytest.mark.slow
 def test_a_study_tests_a_series_on_its_forecast(gpusr, table):
     study = {
-        "problems": [{"series": "t.csv", "time": "t", "runs": "run"}],
+        "problems": [{"series": "t.csv", "time": "t", "runs": "run", "order": 1}],
         "search": {"generations": 10, "population_size": 200, "backend": "cpu"},
         "grid": {"template": [None, KNOWN]},
     }

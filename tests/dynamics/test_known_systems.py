@@ -135,3 +135,38 @@ def test_many_short_runs_of_second_order(rng):
     x = np.sin(1.5 * t + phases).ravel() + 0.01 * rng.normal(size=3020)
     model = fitted(x, np.tile(t, 302), np.arange(3020) // 10, order=2, template="-k*x0").model_
     assert abs(model.parameters["k"].value - 2.25) < 4 * model.parameters["k"].error < 0.01
+
+
+def test_an_amount_may_run_out():
+    t = np.linspace(0, 140, 36)
+    h = np.round(np.maximum(5 - 0.05 * t, 0) ** 2, 1)
+    model = fitted(h, t, template="-k*sqrt(x0)").model_
+    assert model.parameters["k"].value == pytest.approx(0.1, rel=0.005)
+    assert model.simulate([4], [0, 20, 100])[:, 0] == pytest.approx([4, 1, 0], abs=0.01)
+
+
+def test_counts_that_fall_to_zero_have_the_noise_of_counts(rng):
+    estimator = fitted(rng.poisson(300 * np.exp(-0.5 * T)), T, template="-k*x0")
+    rate = estimator.model_.parameters["k"]
+    assert abs(rate.value - 0.5) < 3 * rate.error < 0.06 and "*sqrt(x0)" in estimator.notes_[0]
+
+
+def test_a_setting_holds_until_the_next_row():
+    power = 20.0 * (np.arange(40) // 7 % 2)
+    heat, kept = [0.0], np.exp(-0.4 * T[1])
+    for setting in power[:-1]:
+        heat.append(heat[-1] * kept + 0.3 * setting / 0.4 * (1 - kept))
+    model = fitted(heat, T, inputs=power, template="g*u0 - k*x0").model_
+    assert [p.value for p in model.parameters.values()] == pytest.approx([0.3, 0.4], rel=1e-4)
+    np.testing.assert_allclose(model.simulate(None, T, power)[:, 0], heat, atol=1e-3)
+
+
+def test_other_values_that_fit_as_well_are_named(rng):
+    X = pd.DataFrame({"C": 12 * (np.exp(-0.15 * T) - np.exp(-1.5 * T)) + rng.normal(0, 0.1, 40)})
+    template = {"G": "-ka*G", "C": "ka*G/V - ke*C"}
+    options = {"template": template, "initial": {"G": 100, "C": 0}}
+    with pytest.warns(UserWarning, match="about ka = .* fit as well"):
+        for seed in range(3):
+            fitted(X, T, random_state=seed, **options)
+    model = fitted(X, T, parameters={"ka": 1, "V": 10, "ke": 0.2}, **options).model_
+    assert model.parameters["ka"].value == pytest.approx(1.5, 0.05)

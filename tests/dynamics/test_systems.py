@@ -138,3 +138,9 @@ def test_the_time_may_be_an_input():
     model = fitted(X, t, inputs={"t": t}).model_
     assert_terms(model, [{"t*x": -0.7}], 0.01)
     np.testing.assert_allclose(model.simulate([5], t), X, rtol=0.05)
+
+
+def test_a_line_wins_among_equal_fits_of_a_state_far_from_zero():
+    t = np.linspace(0, 1500, 40)
+    X = solved(lambda _, s: [-0.002 * (s[0] - 295)], [325], t, noise=0.2)
+    assert_terms(fitted(X, t), [{"x": -0.002, "1": 0.59}], 0.05)

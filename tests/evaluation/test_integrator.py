@@ -36,7 +36,7 @@ def test_every_operator_is_integrated_as_in_numpy(every_build, rng):
     starts, lengths = rng.uniform(-0.2, 0.8, (150, 2)), rng.uniform(0.01, 0.05, 150)
     inputs, shifts = rng.normal(size=(151, 1)), rng.uniform(0, 0.1, (len(systems), 2))
     steps = rng.integers(1, 4, len(systems), np.int32)
-    integrator = Integrator(choose_backend(every_build), lengths, inputs, 2)
+    integrator = Integrator(choose_backend(every_build), lengths, inputs[:-1], inputs[1:], 2)
     found = integrator.changes(
         pack([p for system in systems for p in system]), starts, shifts, steps
     )

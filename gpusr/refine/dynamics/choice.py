@@ -17,7 +17,7 @@ from gpusr.refine.archive import RIVAL_REACH
 from gpusr.refine.dynamics.equations import Equations, Tree
 from gpusr.refine.dynamics.noise import DISTURBANCE, FULL, free_parts
 from gpusr.refine.dynamics.shooting import BRIEFLY, Fit, Shooting
-from gpusr.refine.dynamics.starts import Starts
+from gpusr.refine.dynamics.starts import Starts, twin_among
 from gpusr.refine.dynamics.system import System
 from gpusr.refine.dynamics.terms import Library
 from gpusr.refine.fitting.covariance import covariance_factor
@@ -54,6 +54,8 @@ class SystemChoice:
         self._equations, self._shooting, self._proposals = equations, shooting, proposals
         self._must_stop: Callable[[], bool] = bool
         self.has_trees = bool(equations.trees)
+        self.twin: System | None = None
+        """Other values of a template's parameters that fit as well, if any were met."""
         self.climbs: list[list[Fit]] = []
         """For each climb, its best fit so far, and then that one's rivals and forerunners."""
         self._forms: dict[Tree, list[Sum]] = {}
@@ -137,8 +139,9 @@ class SystemChoice:
         chosen = [forms[0] if forms else Sum((), 1.0) for forms in self._forms.values()]
         for forms in ([Sum(())] * len(chosen), chosen)[: 1 + self.has_trees]:
             start = None if self.climbs and must_stop() else self._with_forms(first, forms)
-            if fit := start and Starts(self._shooting, rng).best(start, must_stop):
-                self._climb_from(fit)
+            if start and (fits := Starts(self._shooting, rng).best(start, must_stop)):
+                self.twin = None if self.has_trees else twin_among(fits)
+                self._climb_from(fits[0])
 
     def idealise(self, fit: Fit, must_stop: Callable[[], bool]) -> None:
         """Climb afresh from a system that is not exact, under at least a small disturbance.

@@ -13,6 +13,7 @@ from gpusr.refine.archive import RIVAL_REACH
 from gpusr.refine.dynamics.choice import precisions_of
 from gpusr.refine.dynamics.equations import Equations
 from gpusr.refine.dynamics.noise import (
+    COUNTED,
     DISTURBANCE,
     EVEN,
     FULL,
@@ -28,6 +29,7 @@ from gpusr.refine.finishing.alternatives import TEMPERATURE
 
 _MOST_FINALISTS, _MOST_ALTERNATIVES = 16, 8
 _CLOSELY, _FULLY, _ROUNDS = Effort(30, 0.02), Effort(50, 1e-7), 2
+_ROUGHLY = Effort(2, 1, reach=1)
 # Each variance that a kind of noise fits costs this much.
 _VARIANCE_COST = 2.0
 # Two fits with as many parameters are one function if they agree to so many standard errors.
@@ -40,6 +42,7 @@ _MEASUREMENTS = {
     "relative": [_BOTH, NoiseKind((RELATIVE,)), NoiseKind((RELATIVE,), True)],
 }
 _MEASUREMENTS["auto"] = [*_MEASUREMENTS["relative"], NoiseKind((EVEN,)), *_MEASUREMENTS["squared"]]
+_MEASUREMENTS["auto"] += [NoiseKind((COUNTED,))]
 
 
 class _Judged(NamedTuple):
@@ -49,7 +52,7 @@ class _Judged(NamedTuple):
 
 
 def _disturbed(kind: NoiseKind) -> NoiseKind:
-    relative = [RELATIVE_DISTURBANCE] * (RELATIVE in kind.parts)
+    relative = [RELATIVE_DISTURBANCE] * (max(kind.parts) > EVEN)
     return kind._replace(parts=(*kind.parts, DISTURBANCE, *relative))
 
 
@@ -105,7 +108,8 @@ class Finishing:
 
     def is_exact(self, fit: Fit) -> bool:
         """Return whether the measurements' errors alone explain what the system leaves."""
-        return self._under(fit, self._variants([_BOTH])).kind == _BOTH
+        kind = _undisturbed(FULL)
+        return self._under(fit, self._variants([kind])).kind == kind
 
     def in_order(self, fits: Sequence[Fit]) -> tuple[list[Fit], list[float]]:
         """Return the fits, the likeliest first, and the cost of each one's system."""
@@ -126,15 +130,27 @@ class Finishing:
         totals = (each._replace(length=each.length + cost) for each, cost in pairs)
         return sorted(totals, key=lambda each: each.length)
 
+    def _carried_over(self, fit: Fit, kind: NoiseKind) -> Fit | None:
+        """Take a fit from the working rows to all, and work out the noise there if time allows."""
+        whole, is_late, states = self._whole, self._is_late, first_guess(self._whole.series)
+        whole.noises.least, loose = self._working.noises.least, whole.noises.first(states, FULL)
+        if not (first := whole.fit(fit.system, states, loose, _ROUGHLY)):
+            return None
+        noise = whole.noise_around(first, fit.noise.sizes, kind)
+        second = whole.fit(fit.system, first.linear.states, noise, _CLOSELY, is_late)
+        if not second or is_late():
+            return second
+        return whole.with_noise(second, kind, _CLOSELY, 1, is_late) or second
+
     def _on_all_rows(self, fit: Fit, kind: NoiseKind) -> Fit | None:
-        whole, found = self._whole, fit
-        if whole is not self._working:
-            whole.noises.least, states = self._working.noises.least, first_guess(whole.series)
-            first = whole.fit(fit.system, states, whole.noises.first(states, FULL), _CLOSELY)
-            if not (second := first and whole.with_noise(first, kind, _CLOSELY, _ROUNDS)):
-                return None
-            found = second
-        return whole.fit(found.system, found.linear.states, found.noise, _FULLY) or found
+        whole = self._whole
+        found = fit if whole is self._working else self._carried_over(fit, kind)
+        if not found or self._is_late():
+            return found
+        return (
+            whole.fit(found.system, found.linear.states, found.noise, _FULLY, self._is_late)
+            or found
+        )
 
     def _record(self, judged: _Judged) -> tuple[Fit, SystemRecord] | None:
         """Return the final fit and its record, unless the system does not last through its runs."""

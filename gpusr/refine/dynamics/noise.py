@@ -2,7 +2,7 @@
 
 A *defect* is a row's states, less those that the system reaches from the row before. Measurements
 have errors, and between rows the states may be disturbed. Each of those has a part that is even and
-a part that grows with the state. The defects then have a banded covariance, so a likelihood takes a
+parts that grow with the state. The defects then have a banded covariance, so a likelihood takes a
 time in proportion to the rows, and has the true states integrated out.
 """
 
@@ -16,15 +16,18 @@ from gpusr.data.series import Series
 from gpusr.expression.reference import Floats
 from gpusr.refine.dynamics.slopes import MEDIAN_DEVIATION
 
-EVEN, RELATIVE, DISTURBANCE, RELATIVE_DISTURBANCE = range(4)
+EVEN, COUNTED, RELATIVE, DISTURBANCE, RELATIVE_DISTURBANCE = range(5)
+# Each part's variance follows this power of the state.
+_POWERS = np.array([0, 1, 2, 0, 2])[:, None, None]
 # No measurement counts as more precise than this share of its state's spread.
 _LEAST_ERROR = 1e-5
 # A state that was not measured has this many times the usual variance, around its last estimate.
 _UNKNOWN = 1e4
-_JITTER = 1e-13
+_JITTER = 1e-14
 # An error is gross beyond so many standard deviations, if it is so many times its neighbours'.
 _GROSS, _ISOLATED, _GROSS_COST = 5.0, 3.0, 5.0
-# Gross errors inflate the fitted standard deviation, which counts for at least this share.
+# Gross errors inflate the fitted standard deviation. Down to this share of it, twice a robust
+# estimate stands in.
 _LEAST_SHARE = 0.3
 _PROBES, _ITERATIONS, _ACCELERATION, _LONGEST_STEP = 8, 12, 1.6, 3.0
 
@@ -35,7 +38,7 @@ class NoiseKind(NamedTuple):
     """Whether all states have the same errors of measurement."""
 
 
-FULL = NoiseKind((EVEN, RELATIVE, DISTURBANCE, RELATIVE_DISTURBANCE))
+FULL = NoiseKind((EVEN, COUNTED, RELATIVE, DISTURBANCE, RELATIVE_DISTURBANCE))
 
 
 class Noise:
@@ -53,10 +56,11 @@ class Noise:
         """The RMS size of each state."""
         spreads = np.maximum(states.std(axis=0), _LEAST_ERROR * self.scales)
         self.floors = np.square(_LEAST_ERROR * spreads)
-        self.errors = self.floors + sizes[EVEN] + sizes[RELATIVE] * squares
-        """The variance of a measurement of each state at each row."""
-        rates = sizes[DISTURBANCE] + sizes[RELATIVE_DISTURBANCE] * squares[1:]
-        self.disturbances = series.lengths[:, None] * rates
+        parts = sizes[:, None] * np.abs(states) ** _POWERS
+        parts[EVEN] = np.maximum(parts[EVEN] + self.floors, series.rounding_errors**2)
+        self.parts, self.errors = parts[:DISTURBANCE], parts[:DISTURBANCE].sum(axis=0)
+        """The variance of a measurement of each state at each row, by part and in all."""
+        self.disturbances = series.lengths[:, None] * parts[DISTURBANCE:, 1:].sum(axis=0)
         usual = (self.errors.mean(axis=0) + self.disturbances.mean(axis=0)) / self.scales**2
         unknown = looseness * _UNKNOWN * usual.max() * self.scales**2
         self.variances = np.where(is_measured, self.errors + gross, ~series.is_exact * unknown)
@@ -143,9 +147,9 @@ class NoiseFitter:
         """Return a noise that explains the changes from row to row, in equal parts."""
         series = self._series
         changes = np.square(np.diff(states, axis=0)[series.are_linked]).mean(axis=0) / 4
-        squares = np.square(states).mean(axis=0) + (~states.any(axis=0))
-        sizes = np.array([changes, changes / squares]) + 1e-300
-        sizes = np.vstack([sizes, sizes / series.lengths[series.are_linked].mean()])
+        shapes = (np.abs(states) ** _POWERS).mean(axis=1)
+        sizes = changes / np.where(shapes, shapes, 1) + 1e-300
+        sizes[DISTURBANCE:] /= series.lengths[series.are_linked].mean()
         return self.noise(states, self._tied(sizes, kind), kind, np.zeros(states.shape))
 
     def noise(self, states: Floats, sizes: Floats, kind: NoiseKind, gross: Floats) -> Noise:
@@ -159,7 +163,8 @@ class NoiseFitter:
             if len(rows := np.flatnonzero(is_measured)):
                 residuals = series.values[rows, state] - states[rows, state]
                 sizes = np.abs(residuals) / np.sqrt(noise.errors[rows, state])
-                usual = max(float(np.median(sizes)) / MEDIAN_DEVIATION, _LEAST_SHARE)
+                robust = float(np.median(sizes)) / MEDIAN_DEVIATION
+                usual = max(robust, min(2 * robust, 1), _LEAST_SHARE)
                 neighbours = np.maximum(np.r_[0, sizes[:-1]], np.r_[sizes[1:], 0])
                 is_gross = sizes > np.maximum(_GROSS * usual, _ISOLATED * neighbours)
                 gross[rows, state] = is_gross * residuals * residuals
@@ -175,10 +180,10 @@ class NoiseFitter:
     def fitted(self, noise: Noise, kind: NoiseKind, transitions: Floats, columns: Floats) -> Noise:
         """Improve the noise. `columns` has the defects, and their derivatives by the parameters."""
         series, states, is_free = self._series, noise.states, free_parts(self._series, kind)
-        shapes = np.stack([np.ones(states.shape), states * states])
+        shapes = np.abs(states) ** _POWERS
         of_errors, of_disturbances = (
-            shapes * series.is_measured,
-            shapes[:, 1:] * series.lengths[:, None],
+            shapes[:DISTURBANCE] * series.is_measured,
+            shapes[DISTURBANCE:, 1:] * series.lengths[:, None],
         )
         best, least, speeds, last = noise, np.inf, np.ones(is_free.shape), np.zeros(is_free.shape)
 

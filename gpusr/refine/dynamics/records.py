@@ -15,10 +15,10 @@ from gpusr.expression.reference import Floats
 from gpusr.expression.template import Template
 from gpusr.model.estimates import lengths, parameter_names
 from gpusr.model.record import ALL_DIGITS, Record
-from gpusr.model.simulation import interpolation, simulated
+from gpusr.model.simulation import Interpolation, simulated
 from gpusr.model.system_record import Dynamics, SystemRecord, joint_record, with_part_of
 from gpusr.refine.dynamics.equations import Equations
-from gpusr.refine.dynamics.noise import RELATIVE, Noise, NoiseFitter
+from gpusr.refine.dynamics.noise import DISTURBANCE, EVEN, Noise, NoiseFitter
 from gpusr.refine.dynamics.shooting import Fit
 from gpusr.refine.dynamics.system import System
 from gpusr.refine.fitting.covariance import covariance_factor
@@ -27,7 +27,7 @@ from gpusr.refine.verification import MIN_DIGITS
 _SIMULATION_TOLERANCE = 1e-7
 # A simulation has blown up once a state is this many times as large as any estimate of it.
 _BLOWN_UP = 1e3
-_MOST_DIGITS, _LOOSENESS = 6, 1e3
+_MOST_DIGITS, _LOOSENESS = 6, 100
 
 
 def _start_factors(fit: Fit, factor: Floats) -> Floats:
@@ -82,7 +82,7 @@ def _simulations(outputs: list[Record], fit: Fit) -> Floats:
     runs = []
     for rows in series.run_rows:
         times, start = series.times[rows], fit.linear.states[rows.start]
-        inputs = interpolation(times, series.inputs[rows, : len(series.names.inputs)])
+        inputs = Interpolation(times, series.inputs[rows, : len(series.names.inputs)])
         settings = fit.noise.scales, _SIMULATION_TOLERANCE
         runs.append(simulated(programs, series.names, start, times, inputs, *settings))
     return np.vstack(runs)
@@ -97,7 +97,8 @@ def _without_guesses(fit: Fit) -> tuple[Fit, Floats, Mask]:
     noise, linear = fit.noise, fit.linear
     factor, are_determined = covariance_factor(linear.whitened[:, 1:])
     looser = Noise(noise.series, noise.states, noise.sizes, noise.gross, _LOOSENESS)
-    if not (np.isnan(noise.series.values).any() and (freer := attempt(linear.under, looser))):
+    is_observed = noise.series.is_measured[:, : len(fit.system.formulas)].any(axis=0)
+    if is_observed.all() or not (freer := attempt(linear.under, looser)):
         return fit, factor, are_determined
     wider, are_seen = covariance_factor(freer.whitened[:, 1:])
     are_steady = lengths(wider) < _LOOSENESS**0.25 * lengths(factor)
@@ -158,14 +159,14 @@ def system_record(fit: Fit, equations: Equations, noise: Noise) -> SystemRecord 
         rmse, r2 = math.sqrt(errors[place]), float(scores[place])
         outputs[place] = replace(output, target=name, ranges=spans, rmse=rmse, r2=r2)
     lasts = [rows.stop - 1 for rows in series.run_rows]
-    sizes = fit.noise.sizes
     dynamics = Dynamics(
         series.names,
         series.run_labels,
         np.column_stack([series.times[series.firsts], series.times[lasts]]),
         linear.states[series.firsts],
         _start_factors(fit, factor),
-        np.sqrt(sizes[: RELATIVE + 1, :count]),
+        np.sqrt([fit.noise.parts[EVEN, 0], *fit.noise.sizes[EVEN + 1 : DISTURBANCE]])[:, :count],
+        fit.noise.scales,
         bool(noise.disturbances.any()),
     )
     rmse = math.sqrt(errors.sum() / measured.any(axis=0).sum())

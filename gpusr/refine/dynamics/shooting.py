@@ -17,11 +17,11 @@ from gpusr.backends.base import Backend
 from gpusr.data.series import Series
 from gpusr.evaluation.integrator import Integrator, packed_system
 from gpusr.expression.algebra import AlgebraError, attempt
-from gpusr.expression.operators import OPCODES
-from gpusr.expression.program import Node, Program
+from gpusr.expression.operators import OPCODES, Operator
+from gpusr.expression.program import Node, Program, constant, substituted
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Tensors
-from gpusr.expression.traversal import expanded
+from gpusr.expression.traversal import expanded, fold
 from gpusr.refine.dynamics.noise import Noise, NoiseFitter, NoiseKind, Whitening
 from gpusr.refine.dynamics.system import System
 from gpusr.refine.fitting.covariance import REDUNDANT
@@ -41,7 +41,8 @@ class Effort(NamedTuple):
     iterations: int
     tolerance: float
     """The gain in log likelihood below which a fit ends."""
-    moves_parameters: bool = True
+    reach: float = math.inf
+    """The factor by which a parameter may grow or shrink. If it is finite, the sign stays."""
     most_steps: float = math.inf
 
     def beside(self, fit: "Fit | None") -> "Effort":
@@ -50,6 +51,23 @@ class Effort(NamedTuple):
 
 
 BRIEFLY = Effort(8, 0.05)
+
+
+def _at_least_zero(program: Program, series: Series) -> Program:
+    """Within a root or a power, read an amount as zero if an estimate or a step is below that."""
+    amounts = {*np.flatnonzero(series.are_amounts).tolist()}
+
+    def bounded(index: int) -> Program:
+        node = Node("variable", index)
+        return (node, constant(0), Node("max")) if index in amounts else (node,)
+
+    def apply(operator: Operator, parts: list[Program]) -> Program:
+        is_whole = parts[-1][-1].name == "constant" and not parts[-1][-1].operand % 1
+        if operator.name == "sqrt" or (operator.name == "pow" and not is_whole):
+            parts[0] = substituted(parts[0], bounded)
+        return (*sum(parts, ()), Node(operator.name))
+
+    return fold(program, lambda c: (constant(c),), lambda i: (Node("variable", i),), apply)
 
 
 class _Population:
@@ -62,7 +80,7 @@ class _Population:
         programs: list[Program] = [
             (Node("variable", count + k),) for k in range(self.states - count)
         ]
-        programs += [expanded(formula.template.program) for formula in system.formulas]
+        programs += [_at_least_zero(expanded(f.template.program), series) for f in system.formulas]
         one, self._parameters = packed_system(programs), len(system.values)
         is_parameter = (one.opcodes == OPCODES["variable"]) & (one.operands >= variables)
         self._nodes, indices, signs = np.nonzero(is_parameter), [], []
@@ -153,7 +171,7 @@ class Shooting:
         self._has_outliers = has_outliers
         self.series, self.noises, self.most_steps = series, NoiseFitter(series), most_steps
         self._integrator = Integrator(
-            backend, series.lengths, series.inputs, series.values.shape[1]
+            backend, series.lengths, series.inputs[:-1], series.last_inputs, series.values.shape[1]
         )
 
     def _values_or(self, states: Floats) -> Floats:
@@ -236,7 +254,10 @@ class Shooting:
             return None
         # The doubt is how far χ² has missed what the last linear model foretold.
         doubt, damping = math.inf, 0.0
-        ranges = system.ranges if effort.moves_parameters else np.array([system.values] * 2)
+        ranges = system.ranges
+        if effort.reach < math.inf:
+            ends = np.outer([1 / effort.reach, effort.reach], system.values)
+            ranges = np.sort(ends, axis=0).clip(*ranges)
         for iteration in range(effort.iterations):
             hoped = linear.chi2_at(linear.step(ranges))
             if max(linear.chi2 - hoped, doubt) < 2 * effort.tolerance:
@@ -259,6 +280,11 @@ class Shooting:
             return None
         return Fit(system, linear.by_values(system.values), nll, doubt < 1)
 
+    def noise_around(self, fit: Fit, sizes: Floats, kind: NoiseKind) -> Noise:
+        """Return the noise of these sizes around a fit's states, with the fit's gross errors."""
+        gross = self.noises.gross_errors(fit.noise, fit.linear.states) * self._has_outliers
+        return self.noises.noise(fit.linear.states, sizes, kind, gross)
+
     def with_noise(
         self,
         fit: Fit,
@@ -271,8 +297,7 @@ class Shooting:
         sizes = self.noises.first(fit.linear.states, kind).sizes
         for _ in range(rounds):
             states, transitions = fit.linear.states, fit.linear.whitening.transitions
-            gross = self.noises.gross_errors(fit.noise, states) * self._has_outliers
-            start = self.noises.noise(states, sizes, kind, gross)
+            start = self.noise_around(fit, sizes, kind)
             noise = attempt(self.noises.fitted, start, kind, transitions, fit.linear.columns)
             if not (refit := noise and self.fit(fit.system, states, noise, effort, must_stop)):
                 return None

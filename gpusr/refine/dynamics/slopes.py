@@ -21,7 +21,7 @@ MEDIAN_DEVIATION = 0.6745
 _TRIED_ROWS, _MOST_ROWS, _LEAST_ROWS = 512, 256, 48
 # A window gives about one independent slope for each of its polynomial's powers.
 _ROWS_PER_WINDOW = _DEGREE
-_LEAST_ERROR = 1e-6
+_LEAST_ERROR, _LEAST_AMOUNT = 1e-6, 1e-4
 _WORKING_ROWS, _STRETCH_ROWS, _KEPT_OF_WINDOW = 2048, 256, 16
 
 
@@ -76,6 +76,13 @@ def _derivatives(times: Floats, values: Floats, at: Floats, order: int) -> Float
     return results
 
 
+def with_amounts(series: Series, states: Floats) -> Floats:
+    """Return the states with each amount that is not above zero raised to just above it."""
+    return np.where(
+        series.are_amounts & (states <= 0), _LEAST_AMOUNT * np.abs(states).max(axis=0), states
+    )
+
+
 def first_guess(series: Series) -> Floats:
     """Return the states at each row without any model: the measurements, joined by lines."""
     count, guess = len(series.names.states), series.interpolated(series.values)
@@ -84,7 +91,7 @@ def first_guess(series: Series) -> Floats:
         column[~known] = column[known].mean() if known.any() else np.nanmax(np.abs(series.values))
     for rows in series.run_rows if series.names.order > 1 else ():
         guess[rows, count:] = np.gradient(states[rows], series.times[rows], axis=0)
-    return np.where(series.is_exact, series.values, guess)
+    return np.where(series.is_exact, series.values, with_amounts(series, guess))
 
 
 def slopes_of(series: Series) -> Slopes:
@@ -110,7 +117,7 @@ def slopes_of(series: Series) -> Slopes:
     wanted = int(np.clip(shares[-1], _LEAST_ROWS, _MOST_ROWS))
     kept = np.unique(np.searchsorted(shares, np.linspace(shares[0], shares[-1], wanted)))
     kept = kept if len(rows) > wanted else np.arange(len(rows))
-    X = np.hstack([X, series.inputs[rows]])
+    X = np.hstack([with_amounts(series, X), series.inputs[rows]])
     return Slopes(X[kept], targets[kept], errors[kept], float(np.median(widths)))
 
 

@@ -6,18 +6,33 @@ import numpy as np
 
 from gpusr.expression.reference import Floats
 from gpusr.refine.dynamics.noise import FULL
-from gpusr.refine.dynamics.shooting import BRIEFLY, Effort, Fit, Shooting
+from gpusr.refine.dynamics.shooting import Effort, Fit, Shooting
 from gpusr.refine.dynamics.slopes import first_guess
 from gpusr.refine.dynamics.system import System
 from gpusr.refine.fitting.covariance import covariance_factor
 
-_FROM_AFAR, _STATES_ALONE = Effort(40, 0.05), Effort(6, 0.05, moves_parameters=False)
+_FROM_AFAR, _STATES_ALONE = Effort(40, 0.05), Effort(6, 0.05, reach=1)
+# From a drawn start, a free step could send a divisor off to infinity.
+_NEARBY = Effort(20, 0.05, reach=20)
 _MOST_STARTS, _AGREEING_STARTS, _SPREAD = 36, 4, 1.0
+# Fits count as equal within this in log likelihood, and as others beyond so many standard errors.
+_SAME_FIT, _OTHER_VALUES = 3.0, 4.0
 _BALANCE_ROWS, _BALANCE_PULL, _WIDEST_LOG = 64, 0.01, 200
 
 
 def _is_determined(fit: Fit) -> bool:
     return bool(covariance_factor(fit.linear.whitened[:, 1:])[1].all())
+
+
+def twin_among(fits: list[Fit]) -> System | None:
+    """Return a system that fits as well as the first, with sizes that its errors rule out."""
+    first, *others = fits
+    factor, are_determined = covariance_factor(first.linear.whitened[:, 1:])
+    reaches = np.where(are_determined, _OTHER_VALUES * np.linalg.norm(factor, axis=1), np.inf)
+    for system in (fit.system for fit in others):
+        if (np.abs(np.abs(system.values) - np.abs(first.system.values)) > reaches).any():
+            return system
+    return None
 
 
 class Starts:
@@ -33,11 +48,9 @@ class Starts:
             # A state that was not observed first follows the start, or its guess would steer.
             held = shooting.fit(system, states, noise, _STATES_ALONE._replace(most_steps=steps))
             states = held.linear.states if held else states
-        fit, briefly = (
-            shooting.fit(system, states, noise, effort, must_stop),
-            BRIEFLY._replace(most_steps=steps),
-        )
-        return fit and (shooting.with_noise(fit, FULL, briefly, 2, must_stop) or fit)
+        fit = shooting.fit(system, states, noise, effort, must_stop)
+        freely = _FROM_AFAR._replace(most_steps=steps)
+        return fit and (shooting.with_noise(fit, FULL, freely, 2, must_stop) or fit)
 
     @np.errstate(all="ignore")
     def _balanced(self, system: System) -> Floats:
@@ -68,8 +81,8 @@ class Starts:
 
         return np.asarray(np.exp(least_squares(misses, drawn).x))
 
-    def best(self, system: System, must_stop: Callable[[], bool]) -> Fit | None:
-        """Return the best fit. Named parameters get further starts, until several fits agree."""
+    def best(self, system: System, must_stop: Callable[[], bool]) -> list[Fit]:
+        """Return the equally best fits. Named parameters get new starts until several agree."""
         fits = [*filter(None, [self._fitted(system, _FROM_AFAR, must_stop)])]
         is_named = np.array([isinstance(key, str) for key in system.layout.keys], np.bool_)
         for place in range(_MOST_STARTS if is_named.any() else 0):
@@ -82,6 +95,8 @@ class Starts:
             centre = system.values if place % 3 == 2 else self._balanced(system)
             factors = np.exp(self._rng.normal(0, _SPREAD * (place % 3), len(is_named)))
             values = np.where(is_named, centre * factors, system.values).clip(*system.ranges)
-            start, effort = system.with_values(values), _FROM_AFAR.beside(best)
+            start, effort = system.with_values(values), _NEARBY.beside(best)
             fits += filter(None, [self._fitted(start, effort, must_stop)])
-        return min(fits, key=lambda fit: fit.nll, default=None)
+        best = min(fits, key=lambda fit: fit.nll, default=None)
+        equal = (fit for fit in fits if best and fit.nll < best.nll + _SAME_FIT)
+        return sorted(equal, key=lambda fit: np.count_nonzero(fit.system.values < 0))

@@ -18,6 +18,7 @@ from gpusr.expression.reference import Floats, evaluate
 from gpusr.expression.simple_numbers import simple_cost
 from gpusr.refine.dynamics.equations import Equations, Tree
 from gpusr.refine.dynamics.shooting import Fit
+from gpusr.refine.dynamics.slopes import with_amounts
 from gpusr.refine.priors.grammar import symbol_cost
 from gpusr.refine.priors.rate_laws import monomial_cost
 
@@ -100,7 +101,9 @@ class Library:
         linear, system = fit.linear, fit.system
         self._add(own := self._equations.form_in(system, self._tree) or Sum(()))
         terms = {factors: term for factors, term in self._terms.items() if term}
-        X = np.hstack([linear.states, series.inputs])
+        firsts = np.hstack([linear.states, series.inputs])[:-1]
+        X = np.vstack([firsts, np.hstack([linear.states[1:], series.last_inputs])])
+        X[:, : len(series.are_amounts)] = with_amounts(series, X[:, : len(series.are_amounts)])
         rows = Dataset(X, X[:, 0], np.ones(len(X)), series.names.variables)
         defects = np.zeros((*linear.changes.shape, len(terms) + 1))
         others = {*range(len(system.values))}
@@ -109,8 +112,8 @@ class Library:
             view = self._equations.structures[place].views(formula, rows)[tree]
             outputs = [*(evaluate(term[0], view.X) for term in terms.values()), view.outputs]
             rates = np.column_stack(outputs) * view.slopes[:, None]
-            defects += linear.whitening.transitions[:, :, state, None] * rates[:-1, None]
-            defects[:, state] += rates[1:]
+            defects += linear.whitening.transitions[:, :, state, None] * rates[: len(firsts), None]
+            defects[:, state] += rates[len(firsts) :]
             others -= {*system.layout.indices[place][len(formula.names) :].tolist()}
         table = linear.whitening.whitened(defects * series.lengths[:, None, None] / 2)
         table[:, -1] += linear.whitened[:, 0]

@@ -5,6 +5,8 @@ Rate laws are often sparse polynomials, as under mass action, or a rate for each
 
 import math
 
+import numpy as np
+
 from gpusr.expression.algebra import Factors, Sum, attempt, without_factors
 from gpusr.expression.formula import Formula
 from gpusr.expression.program import constant
@@ -31,6 +33,9 @@ class RateLawPrior(Prior):
     def __init__(self, structure: Structure, state: int) -> None:
         super().__init__(structure)
         ((self._state, _),) = structure.tree_variables[0][state].terms[0].factors
+        low, high = np.sort(np.abs(ends := structure.variables.user_ranges[state]))
+        self._origin_cost = math.log(high / (high - low)) if high > low and ends.prod() > 0 else 0
+        """The cost of depending on the state's zero, if the state stays far from that."""
 
     def _per_unit(self, form: Sum) -> Formula | None:
         if form.constant or not all(dict(t.factors).get(self._state, 0) >= 1 for t in form.terms):
@@ -55,5 +60,11 @@ class RateLawPrior(Prior):
         return super().cost(formula, precision)
 
     def cost(self, formula: Formula, precision: Precision, is_exact: bool = False) -> float:
-        rates = map(self._per_unit, self._structure.forms_of(formula) or ())
-        return min(self._as_written(each, precision) for each in (formula, *filter(None, rates)))
+        forms = self._structure.forms_of(formula) or ()
+        rates = [*filter(None, map(self._per_unit, forms))]
+        cost = min(self._as_written(each, precision) for each in (formula, *rates))
+        factors = [factor for form in forms for term in form.terms for factor in term.factors]
+        # Any other use of the state than in a line depends on where its zero is.
+        as_line = factors.count((self._state, 1))
+        uses = sum(node == ("variable", self._state.column) for node in formula.typical)
+        return cost + (self._origin_cost if rates or uses > as_line else 0)
