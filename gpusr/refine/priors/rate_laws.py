@@ -15,7 +15,9 @@ from gpusr.refine.priors.numbers import Precision, numbers_cost
 from gpusr.refine.structures.base import Structure
 
 # A polynomial has this share of the prior, and after each term it ends with a probability of 1/2.
-_POLYNOMIAL_COST, _TERM_COST = -math.log(0.4), math.log(2)
+_POLYNOMIAL_COST, _TERM_COST = -math.log(0.7), math.log(2)
+# Any other formula has the rest, under the prior for tables.
+_OTHER_COST = -math.log(0.3)
 _DEGREE_SHARES = (0.15, 0.4, 0.3, 0.15)
 
 
@@ -57,7 +59,7 @@ class RateLawPrior(Prior):
         for form in self._structure.forms_of(formula) or ():
             if form.terms and (cost := self._as_polynomial(form, precision)) < math.inf:
                 return cost + TYPICAL_NODE_COST * self._spec.syntax.surcharge(formula.typical)
-        return super().cost(formula, precision)
+        return _OTHER_COST + super().cost(formula, precision)
 
     def cost(self, formula: Formula, precision: Precision, is_exact: bool = False) -> float:
         forms = self._structure.forms_of(formula) or ()
