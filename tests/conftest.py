@@ -21,8 +21,9 @@ from gpusr.backends import choice
 from gpusr.backends.choice import NoGpu, find_gpu
 from gpusr.backends.cpu import SIMD_LEVELS, supported_simd
 from gpusr.cli import main
+from gpusr.tables.choosing import read_table
 from gpusr.tables.reading import Reading
-from gpusr.tables.table import Selection, read_table
+from gpusr.tables.table import Selection
 
 # Hypothesis would also draw the literals of whichever modules a process has imported so far.
 providers._get_local_constants = lambda: providers._local_constants

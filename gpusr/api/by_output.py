@@ -11,6 +11,7 @@ from typing import Any
 
 from gpusr.api.fitting import Outcome
 from gpusr.api.options import Options, operators_of
+from gpusr.api.support import FOR_SEARCHES
 from gpusr.errors import InputError, unknown_name
 from gpusr.expression.parsing import holes_named_in, variables_named_in
 from gpusr.expression.syntax import QUOTED_NAME
@@ -63,7 +64,11 @@ def options_by_output(options: Options, names: Sequence[str]) -> dict[str, Optio
         raise InputError(
             f"template: name each formula's output, as in {names[0]} = ...; {names[1]} = ..."
         )
-    return split
+    if not any(map(is_searched, split.values())):
+        return split
+    # What steers a search is not meant for an output whose template needs none.
+    defaults = {name: getattr(Options, name) for name in FOR_SEARCHES}
+    return {name: o if is_searched(o) else replace(o, **defaults) for name, o in split.items()}
 
 
 def _with_own_parameters(options: Options) -> Options:

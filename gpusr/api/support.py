@@ -15,6 +15,7 @@ _SEARCH_OPTIONS = (
     *("scaling", "fit_intercept", "max_size", "operator_costs", "max_nesting"),
     *("constant_exponents", "interval_arithmetic", "feature_ranges"),
 )
+FOR_SEARCHES = (*_SEARCH_OPTIONS, "guesses", "feature_scaling", *PLACEMENT)
 
 _PLAIN = "{1} needs the default search, not strategy gp or recipe keijzer"
 _PLAIN_LOSS = "loss {loss} needs the default search: plain GP has the squared loss"

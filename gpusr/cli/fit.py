@@ -101,7 +101,8 @@ def fit(
     from gpusr.data.classes import class_codes
     from gpusr.data.labelled_tables import read_labelled
     from gpusr.model.front import measures_of, save_with_front
-    from gpusr.tables.table import Selection, read_table
+    from gpusr.tables.choosing import read_table
+    from gpusr.tables.table import Selection
 
     options = read_options(flags)
     given = {"sigma": sigma, "feature_sigma": feature_sigma}

@@ -32,10 +32,11 @@ from gpusr.experiments.schema import (
 )
 from gpusr.expression.parsing import parse
 from gpusr.expression.reference import Floats, evaluate
+from gpusr.tables.choosing import read_table
 from gpusr.tables.reading import Reading
 from gpusr.tables.source import UNNAMED
 from gpusr.tables.splitting import Split
-from gpusr.tables.table import Selection, read_table
+from gpusr.tables.table import Selection
 
 _DEFAULT_ROWS = 1000
 _TRAIN, _TEST, _NOISE, _RELATIVE_NOISE, _OUTLIERS = range(5)

@@ -24,9 +24,10 @@ from gpusr.expression.parsing import parse, variables_named_in
 from gpusr.model.record import Record
 from gpusr.refine.user_formulas import Rival, fitted_values
 from gpusr.spec.known_form import KnownForm
+from gpusr.tables.choosing import table_of
 from gpusr.tables.matching import check_units, columns_for, rebound
 from gpusr.tables.source import Source
-from gpusr.tables.table import Selection, Table, table_of
+from gpusr.tables.table import Selection, Table
 
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 

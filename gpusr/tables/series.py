@@ -10,9 +10,10 @@ import pandas as pd
 
 from gpusr.data.series import Series, read_series
 from gpusr.errors import InputError
-from gpusr.tables.reading import Reading
+from gpusr.tables.choosing import table_of
+from gpusr.tables.reading import Reading, listing
 from gpusr.tables.source import Source, opened
-from gpusr.tables.table import Selection, Table, table_of
+from gpusr.tables.table import Selection, Table
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,11 @@ def read_table_of_series(
         table, time, inputs = _table(source, given)
         if table.censored is not None:
             raise InputError("a state cannot have limits, such as <0.05: empty those cells")
+        if len(untimed := table.positions[is_untimed := table.X[time].isna().to_numpy()]):
+            rows = listing((untimed + 1).tolist())
+            table.notices.append(f"Left out {len(untimed):,} row(s) of data without a time: {rows}")
+            table = table[~is_untimed]
         numbers = table.positions + 1
-        for row in numbers[table.X[time].isna().to_numpy()][:1]:
-            raise InputError(f"row {row} of the data has no time")
         runs = table.X[table.label_names[given.runs]] if given.runs else None
         driving = table.X[inputs] if inputs else None
         return read_series(table.y, table.X[time], runs, driving, order, numbers), table

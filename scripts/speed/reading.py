@@ -10,15 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusr.tables.choosing import read_table
 from gpusr.tables.reading import Reading
-from gpusr.tables.table import Selection, read_table
+from gpusr.tables.table import Selection
 from speed.timing import print_table, rates, ratio
 
 _ROWS = 600_000
 # In a new process, after the imports. Linux keeps the peak of the resident memory.
 _PEAK = """
 import re, sys, pathlib, chardet, pandas, pyarrow.compute, pyarrow.csv
-from gpusr.tables.table import Reading, Selection, read_table
+from gpusr.tables.choosing import read_table
+from gpusr.tables.reading import Reading
+from gpusr.tables.table import Selection
 def kib(key):
     return int(re.search(key + r":\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 path, before = pathlib.Path(sys.argv[1]), kib("VmRSS")

@@ -51,7 +51,7 @@ def spoilt(array, index, value):
         (X, np.ma.masked_equal(Y, Y[3]), None, "y is masked at row 3"),
         (np.ma.masked_equal(X, X[5, 1]), Y, None, "X is masked at row 5"),
         (X, Y[1:], None, "X has 50 rows, but y has 49"),
-        (X, X, None, "y must be one value for each row"),
+        (X, X[:, :, None], None, "y must be one value for each row"),
         (X, None, None, "y is None"),
         (X, Y, Y[:3], "sample_weight has 3"),
         (X, Y, spoilt(Y, 4, -1.0), "sample_weight at row 4 is negative"),

@@ -115,7 +115,7 @@ def table(tmp_path):
     runs = {"a": [4, 1], "b": [2, 3]}
     parts = (solved(predation, s, T, relative=0.01).assign(t=T, run=r) for r, s in runs.items())
     frame = pd.concat(parts, ignore_index=True)
-    frame.loc[[3, 90], "x"] = np.nan
+    frame.loc[[3, 90], "x"] = frame.loc[100, "t"] = np.nan
     frame.to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
     return tmp_path / "t.csv"
 

@@ -48,7 +48,9 @@ def test_one_hole_may_serve_two_equations():
 
 def test_a_state_that_the_template_leaves_out_is_searched_for():
     t = np.linspace(0, 15, 150)
-    model = fitted(solved(predation, [4, 1], t, relative=0.02), t, template="dx/dt = a*x - b*x*y")
+    model = fitted(
+        solved(predation, [4, 1], t, relative=0.02), t, template="dx/dt = a*x - b*x*y", max_size=20
+    )
     assert terms(model)[1] == pytest.approx({"x*y": 0.27, "y": -0.83}, rel=0.02)
 
 

@@ -144,3 +144,8 @@ def test_a_line_wins_among_equal_fits_of_a_state_far_from_zero():
     t = np.linspace(0, 1500, 40)
     X = solved(lambda _, s: [-0.002 * (s[0] - 295)], [325], t, noise=0.2)
     assert_terms(fitted(X, t), [{"x": -0.002, "1": 0.59}], 0.05)
+
+
+def test_a_state_at_rest_has_no_rate(rng):
+    X = np.column_stack([np.zeros(30), rng.normal(7, 0.1, 30)])
+    assert fitted(X, T[:30]).model_.formulas == ("0.0", "0.0")

@@ -18,8 +18,9 @@ from helpers import CLEAN, NUMBERS, cells
 from pyarrow import parquet
 
 from gpusr import InputError
+from gpusr.tables.choosing import read_table
 from gpusr.tables.reading import Reading
-from gpusr.tables.table import Selection, read_table
+from gpusr.tables.table import Selection
 
 
 def test_stdin_and_gzip(read, monkeypatch):

@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 
 from gpusr import InputError
 from gpusr.tables import header
+from gpusr.tables.choosing import read_table
 from gpusr.tables.reading import Reading
 from gpusr.tables.source import opened
-from gpusr.tables.table import Selection, read_table
+from gpusr.tables.table import Selection
 
 ALIGNED = "  x      y\n  1    2.5\n  2      5\n  4     10\n"
 

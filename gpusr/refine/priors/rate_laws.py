@@ -52,12 +52,12 @@ class RateLawPrior(Prior):
         cost += _POLYNOMIAL_COST - math.lgamma(len(terms) + 1)
         coefficients = [*(term.coefficient for term in form.terms), form.constant]
         numbers = tuple(constant(value) for value in coefficients if value)
-        return cost + numbers_cost(numbers, precision, len(terms))
+        return cost + (numbers_cost(numbers, precision, len(terms)) if terms else _TERM_COST)
 
     def _as_written(self, formula: Formula, precision: Precision) -> float:
         """Price a polynomial as one, since a table's linear model would favour all of its terms."""
         for form in self._structure.forms_of(formula) or ():
-            if form.terms and (cost := self._as_polynomial(form, precision)) < math.inf:
+            if (cost := self._as_polynomial(form, precision)) < math.inf:
                 return cost + TYPICAL_NODE_COST * self._spec.syntax.surcharge(formula.typical)
         return _OTHER_COST + super().cost(formula, precision)
 
