@@ -5,6 +5,14 @@ import pandas as pd
 import pytest
 from trajectories import fitted, predation, solved, terms
 
+from gpusr.api.options import Options
+from gpusr.api.resolving import spec_of
+from gpusr.data.dataset import Dataset
+from gpusr.expression.parsing import parse
+from gpusr.refine.priors.numbers import Precision
+from gpusr.refine.priors.rate_laws import RateLawPrior
+from gpusr.refine.structures.free import FreeStructure
+
 PREDATION = [{"x": 1.3, "x*y": -0.45}, {"x*y": 0.27, "y": -0.83}]
 T = np.linspace(0, 15, 200)
 
@@ -149,3 +157,15 @@ def test_a_line_wins_among_equal_fits_of_a_state_far_from_zero():
 def test_a_state_at_rest_has_no_rate(rng):
     X = np.column_stack([np.zeros(30), rng.normal(7, 0.1, 30)])
     assert fitted(X, T[:30]).model_.formulas == ("0.0", "0.0")
+
+
+def test_a_number_that_does_nothing_is_paid_for():
+    rows = Dataset.read(np.array([[1.0, 2], [5, 0], [0, 4]]), np.arange(3.0))
+    structure = FreeStructure(rows, spec_of(Options(feature_scaling="none")))
+    prior, texts = (
+        RateLawPrior(structure, 1),
+        ["0.27*x0*x1 - 0.83*x1", "0.27*x1*(x0 + 40.6) - 11.7*x1"],
+    )
+    formulas = [structure.from_user(parse(text, rows.variables)) for text in texts]
+    plain, redundant = (prior.cost(formula, Precision(100, 3)) for formula in formulas)
+    assert redundant > plain + 3

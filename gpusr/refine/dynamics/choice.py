@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusr.expression.algebra import Sum
+from gpusr.expression.algebra import Sum, Term
+from gpusr.expression.fitted import Fitted
 from gpusr.expression.formula import Formula
 from gpusr.refine.archive import RIVAL_REACH
 from gpusr.refine.dynamics.equations import Equations, Tree
@@ -43,6 +44,12 @@ def precisions_of(fit: Fit) -> list[Precision]:
     return [Precision(float(rows), math.log1p(power) / 2) for power in powers.tolist()]
 
 
+def _with_free_coefficients(form: Sum) -> Sum:
+    """Free the simple numbers that the slopes suggest, which the trajectories can test."""
+    terms = (Term(factors, c if abs(c) == 1 else Fitted(c)) for factors, c in form.terms)
+    return Sum(tuple(terms), form.constant and Fitted(form.constant))
+
+
 class SystemChoice:
     def __init__(
         self,
@@ -61,7 +68,7 @@ class SystemChoice:
         self._forms: dict[Tree, list[Sum]] = {}
         for tree in equations.trees:
             forms = (equations.form_of(f, use) for use in tree for f in proposals[use.equation])
-            self._forms[tree] = [*dict.fromkeys(filter(None, forms))]
+            self._forms[tree] = [*map(_with_free_coefficients, dict.fromkeys(filter(None, forms)))]
         self._libraries = {
             tree: Library(equations, tree, self._forms[tree]) for tree in equations.trees
         }

@@ -106,7 +106,9 @@ class Equations:
         reaches = {index: _SNAP_ERRORS * errors[index] / values[index] for index in unnamed}
         reaches = {index: reach for index, reach in reaches.items() if reach < _WIDEST_SNAP}
         for index, reach in reaches.items():
-            if simple := simplest_near(values[index], reach, rational=True):
+            simple = simplest_near(values[index], reach, rational=True)
+            # Some fraction is near any value, and counts only if it is shorter than the digits.
+            if simple and simple[1] < -math.log(reach or 1e-300):
                 yield self._with_number(system, index, simple[0])
         for pair in self._may_be_equal(system, [*reaches]):
             precise, rough = sorted(pair, key=errors.__getitem__)

@@ -64,7 +64,9 @@ class RateLawPrior(Prior):
     def cost(self, formula: Formula, precision: Precision, is_exact: bool = False) -> float:
         forms = self._structure.forms_of(formula) or ()
         rates = [*filter(None, map(self._per_unit, forms))]
-        cost = min(self._as_written(each, precision) for each in (formula, *rates))
+        # Dividing by the state may merge numbers, which the formula itself must still pay for.
+        alike = (rate for rate in rates if rate.fitted_numbers >= formula.fitted_numbers)
+        cost = min(self._as_written(each, precision) for each in (formula, *alike))
         factors = [factor for form in forms for term in form.terms for factor in term.factors]
         # Any other use of the state than in a line depends on where its zero is.
         as_line = factors.count((self._state, 1))
