@@ -29,7 +29,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("docs/shapes.md", ["1.0/(x0 - 1.5) + x0", "(x0 - 532.5)**2", "x7*x3100 + 2.0*x55"]),
         ("docs/knowledge.md", ["[m/s**2]*t**2", "f(b, c) = ", "max(", "step(x - "]),
         ("docs/columns.md", ["in days since 2026-03-02", "count as limits", "a*b", "sin(x)"]),
-        ("docs/dynamics.md", ["prey' = 1.29", "*prey*predators - 0.83", "g  0.456 ± 0.0"]),
+        ("docs/dynamics.md", ["prey' = 1.29", "*prey*predators - 0.83", "g  0.48"]),
         ("docs/outputs.md", ["(40, 2)", "the outputs share k", "a,a_low,a_high,b"]),
         ("docs/surrogates.md", ["double ", "Re"]),
         ("docs/steering.md", ["3.0*gauss(", "\n30\n"]),

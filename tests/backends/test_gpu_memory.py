@@ -7,6 +7,7 @@ import pytest
 from helpers import STEPS, columns, fit
 
 from gpusr import InputError, SymbolicRegressor
+from gpusr.api.estimator import checked_options
 from gpusr.api.options import Options
 from gpusr.api.resolving import spec_of
 from gpusr.data.dataset import Dataset
@@ -109,7 +110,7 @@ def test_searches_that_share_a_card_fit_it_together(card, processes, threads):
 def test_memory_that_another_process_takes_costs_speed_and_not_the_result(emulator, card):
     card()
     alone = fit(X, Y, "cuda", generations=2)
-    search = Search(Dataset.read(X, Y), spec_of(alone._options()), started=0)
+    search = Search(Dataset.read(X, Y), spec_of(checked_options(alone)), started=0)
     gc.collect()
     # The search had counted on 20 warps, at 100 kB each.
     emulator.memory.limit = emulator.memory.used + emulator.memory.local + 1_200_000
