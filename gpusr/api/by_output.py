@@ -18,6 +18,7 @@ from gpusr.expression.syntax import QUOTED_NAME
 
 _PART = re.compile(rf"(?:{QUOTED_NAME.pattern}|[^;\n])+")
 _NAMED = re.compile(rf"\s*(?:{QUOTED_NAME.pattern}|([^=`]+?))\s*=(.*)", re.DOTALL)
+_BY_PARAMETER = ("parameters", "parameter_ranges", "shared", "varying")
 # However little time is left, a search gets this much, so that each output has a formula.
 _LEAST_SECONDS = 0.01
 
@@ -51,7 +52,7 @@ def options_by_output(options: Options, names: Sequence[str]) -> dict[str, Optio
             own[option] = next(iter(texts), None)
         guesses = _texts_for("guesses", options.guesses or (), name, names) or None
         split[name] = _with_own_parameters(replace(options, guesses=guesses, **own))
-    for option in ("parameters", "parameter_ranges", "shared", "varying"):
+    for option in _BY_PARAMETER:
         used = {key for each in split.values() for key in getattr(each, option) or ()}
         for key in (key for key in getattr(options, option) or () if key not in used):
             known = variables_named_in(" ".join(f for _, f in named_parts(options.template)))
@@ -74,7 +75,7 @@ def options_by_output(options: Options, names: Sequence[str]) -> dict[str, Optio
 def _with_own_parameters(options: Options) -> Options:
     used = variables_named_in(options.template or "")
     kept: dict[str, Any] = {}
-    for option in ("parameters", "parameter_ranges", "shared", "varying"):
+    for option in _BY_PARAMETER:
         given = getattr(options, option) or ()
         keys = [key for key in given if key in used]
         kept[option] = (

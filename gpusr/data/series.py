@@ -104,6 +104,11 @@ class Series:
         return np.asarray(~np.isnan(self.values) & ~self.is_exact)
 
     @cached_property
+    def is_observed(self) -> NDArray[np.bool_]:
+        """Whether each state was measured in any row."""
+        return np.asarray(self.is_measured[:, : len(self.names.states)].any(axis=0))
+
+    @cached_property
     def rounding_errors(self) -> Floats:
         """The RMS error that comes from rounding each state to the decimals that it has."""
         columns = (

@@ -21,7 +21,6 @@ from gpusr.refine.dynamics.shooting import BRIEFLY, Fit, Shooting
 from gpusr.refine.dynamics.starts import Starts, twin_among
 from gpusr.refine.dynamics.system import System
 from gpusr.refine.dynamics.terms import Library
-from gpusr.refine.fitting.covariance import covariance_factor
 from gpusr.refine.priors.numbers import Precision, fitted_cost
 from gpusr.refine.rules.neighbours import prunings, rewritings
 
@@ -114,7 +113,7 @@ class SystemChoice:
         equations, earlier = self._equations, None
         while fit is not earlier and not self._must_stop():
             system, earlier = fit.system, fit
-            errors = np.linalg.norm(covariance_factor(fit.linear.whitened[:, 1:])[0], axis=1)
+            errors = np.linalg.norm(fit.linear.covariance[0], axis=1)
             rewritten = (equations.by_rule(system, rule) for rule in (prunings, rewritings))
             simpler = chain(*rewritten, equations.with_fewer_numbers(system, errors))
             fit = self._improved(fit, simpler, may_gain=False)

@@ -123,7 +123,7 @@ def free_parts(series: Series, kind: NoiseKind) -> NDArray[np.bool_]:
     # A disturbance acts on the highest derivative, and must show in what was measured.
     count = len(series.names.states)
     is_free[DISTURBANCE:, :-count] = False
-    is_free[DISTURBANCE:, -count:] &= series.is_measured[:, :count].any(axis=0)
+    is_free[DISTURBANCE:, -count:] &= series.is_observed
     return is_free
 
 

@@ -21,7 +21,6 @@ from gpusr.refine.dynamics.equations import Equations
 from gpusr.refine.dynamics.noise import DISTURBANCE, EVEN, Noise, NoiseFitter
 from gpusr.refine.dynamics.shooting import Fit
 from gpusr.refine.dynamics.system import System
-from gpusr.refine.fitting.covariance import covariance_factor
 from gpusr.refine.verification import MIN_DIGITS
 
 _SIMULATION_TOLERANCE = 1e-7
@@ -95,12 +94,11 @@ def _without_guesses(fit: Fit) -> tuple[Fit, Floats, Mask]:
     as that estimate counts for less rests on it alone.
     """
     noise, linear = fit.noise, fit.linear
-    factor, are_determined = covariance_factor(linear.whitened[:, 1:])
+    factor, are_determined = linear.covariance
     looser = Noise(noise.series, noise.states, noise.sizes, noise.gross, _LOOSENESS)
-    is_observed = noise.series.is_measured[:, : len(fit.system.formulas)].any(axis=0)
-    if is_observed.all() or not (freer := attempt(linear.under, looser)):
+    if noise.series.is_observed.all() or not (freer := attempt(linear.under, looser)):
         return fit, factor, are_determined
-    wider, are_seen = covariance_factor(freer.whitened[:, 1:])
+    wider, are_seen = freer.covariance
     are_steady = lengths(wider) < _LOOSENESS**0.25 * lengths(factor)
     return replace(fit, linear=freer), wider, are_determined & are_seen & are_steady
 

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend
 from gpusr.data.series import Series
@@ -24,7 +25,7 @@ from gpusr.expression.tensors import Tensors
 from gpusr.expression.traversal import expanded, fold
 from gpusr.refine.dynamics.noise import Noise, NoiseFitter, NoiseKind, Whitening
 from gpusr.refine.dynamics.system import System
-from gpusr.refine.fitting.covariance import REDUNDANT
+from gpusr.refine.fitting.covariance import REDUNDANT, covariance_factor
 
 _DIFFERENCE = 1e-7
 # The integration's error may move the fit by about so many standard errors.
@@ -117,6 +118,11 @@ class Linearisation:
     @cached_property
     def chi2(self) -> float:
         return float(self.whitened[:, 0] @ self.whitened[:, 0])
+
+    @cached_property
+    def covariance(self) -> tuple[Floats, NDArray[np.bool_]]:
+        """A factor of the covariance of the parameters, and whether each is determined."""
+        return covariance_factor(self.whitened[:, 1:])
 
     @cached_property
     def _triangle(self) -> tuple[Floats, Floats]:

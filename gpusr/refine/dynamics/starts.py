@@ -9,7 +9,6 @@ from gpusr.refine.dynamics.noise import FULL
 from gpusr.refine.dynamics.shooting import Effort, Fit, Shooting
 from gpusr.refine.dynamics.slopes import first_guess
 from gpusr.refine.dynamics.system import System
-from gpusr.refine.fitting.covariance import covariance_factor
 
 _FROM_AFAR, _STATES_ALONE = Effort(40, 0.05), Effort(6, 0.05, reach=1)
 # From a drawn start, a free step could send a divisor off to infinity.
@@ -21,13 +20,13 @@ _BALANCE_ROWS, _BALANCE_PULL, _WIDEST_LOG = 64, 0.01, 200
 
 
 def _is_determined(fit: Fit) -> bool:
-    return bool(covariance_factor(fit.linear.whitened[:, 1:])[1].all())
+    return bool(fit.linear.covariance[1].all())
 
 
 def twin_among(fits: list[Fit]) -> System | None:
     """Return a system that fits as well as the first, with sizes that its errors rule out."""
     first, *others = fits
-    factor, are_determined = covariance_factor(first.linear.whitened[:, 1:])
+    factor, are_determined = first.linear.covariance
     reaches = np.where(are_determined, _OTHER_VALUES * np.linalg.norm(factor, axis=1), np.inf)
     for system in (fit.system for fit in others):
         if (np.abs(np.abs(system.values) - np.abs(first.system.values)) > reaches).any():
@@ -39,12 +38,11 @@ class Starts:
     def __init__(self, shooting: Shooting, rng: np.random.Generator) -> None:
         self._shooting, self._rng, series = shooting, rng, shooting.series
         self._states, self._count = first_guess(series), len(series.names.states)
-        self._is_observed = series.is_measured[:, : self._count].sum(axis=0) > 0
 
     def _fitted(self, system: System, effort: Effort, must_stop: Callable[[], bool]) -> Fit | None:
         shooting, states = self._shooting, self._states
         noise, steps = shooting.noises.first(states, FULL), effort.most_steps
-        if not self._is_observed.all():
+        if not shooting.series.is_observed.all():
             # A state that was not observed first follows the start, or its guess would steer.
             held = shooting.fit(system, states, noise, _STATES_ALONE._replace(most_steps=steps))
             states = held.linear.states if held else states
@@ -65,7 +63,7 @@ class Starts:
         sizes = np.abs(self._states[:, :count]).max(axis=0)
         sizes = np.where(sizes, sizes, sizes.max() or 1)
         paths = np.abs(np.diff(self._states[:, :count], axis=0)[series.are_linked]).sum(axis=0)
-        pace = np.median((paths / sizes)[self._is_observed]) / series.lengths.sum()
+        pace = np.median((paths / sizes)[series.is_observed]) / series.lengths.sum()
 
         drawn = self._rng.choice(np.log([1, pace or 1, *sizes]), len(system.values))
 
