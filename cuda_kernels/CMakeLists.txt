@@ -41,5 +41,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 install(DIRECTORY core gpu DESTINATION gpusr_kernels)
-install(FILES __init__.py champions.cu evolve.cu extend.cu fit.cu integrate.cu intervals.cu
-  islands.cu predict.cu score.cu DESTINATION gpusr_kernels)
+install(FILES __init__.py evolve.cu extend.cu fit.cu integrate.cu intervals.cu islands.cu
+  predict.cu score.cu select.cu DESTINATION gpusr_kernels)

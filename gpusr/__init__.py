@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpusr.api.dynamics_estimator import SymbolicDynamics
     from gpusr.api.estimator import SymbolicClassifier, SymbolicRegressor
-    from gpusr.api.evaluator import Evaluator, Scores
+    from gpusr.api.evaluator import Evaluator
     from gpusr.api.population import Population
+    from gpusr.api.scores import Scores
     from gpusr.errors import BackendError, InputError
     from gpusr.model.loading import load
     from gpusr.model.model import Model
@@ -36,7 +37,7 @@ _MODULES = {
     "InputError": "errors",
     "Model": "model.model",
     "Population": "api.population",
-    "Scores": "api.evaluator",
+    "Scores": "api.scores",
     "SymbolicClassifier": "api.estimator",
     "SymbolicDynamics": "api.dynamics_estimator",
     "SymbolicRegressor": "api.estimator",

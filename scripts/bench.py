@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from speed import curves, growth, peers, reading, wide
+from speed import curves, deap_peer, growth, own_loop, peers, reading, wide
 
 from gpusr.backends.cpu import CpuBackend
 
@@ -18,6 +18,9 @@ def main() -> None:
         "columns": lambda: wide.columns(options.repeats),
         "fitting": lambda: peers.fitting(options.repeats),
         "evolution": lambda: peers.evolution(options.repeats),
+        "loop": lambda: own_loop.loops(options.repeats),
+        "calls": lambda: own_loop.each_call(options.repeats),
+        "deap": lambda: deap_peer.scoring(options.repeats),
         "reading": lambda: reading.csv_files(options.repeats),
         "curves": lambda: curves.plot(options.figures, options.repeats),
     }

@@ -20,7 +20,8 @@ def parts_of(step: str, sizes: Sizes, peer: Path | None) -> list[Iterator[Figure
         # It needs more packages, whose lack must not cost the headline.
         from speed import gpu_figures
 
-        parts = [gpu_figures.scoring, gpu_figures.generations, gpu_compiling.cold_start]
+        parts = [gpu_figures.own_search, gpu_figures.scoring, gpu_figures.generations]
+        parts.append(gpu_compiling.cold_start)
         against_peer = [gpu_figures.peer(sizes, peer)] if peer else []
         return [*(part(sizes) for part in parts), *against_peer, gpu_figures.laws(sizes)]
     parts = {

@@ -34,6 +34,11 @@ for dtype, rows in [
         evaluator.score(population)
         evaluator.predict(population)
         evaluator.intervals(population)
+        if rows < 300:
+            fitted, scores = evaluator.fit_constants(population, 1)
+            mothers = fitted[scores.tournament(35, seed=0)]
+            children = mothers.crossover(fitted[evaluator.lexicase(fitted, 35, 0, rows=5)], 0)
+            evaluator.lexicase(children.mutate(0, max_size=255), 3, 0)
     Evaluator(X, X[:, 0], backend="cuda", dtype=dtype, recipe="keijzer").score(populations[0])
 
 STEERED = {

@@ -1,23 +1,10 @@
-// One generation of genetic programming. Each child is chosen, edited and written by one thread,
-// and never exceeds the tensors' width.
+// Random programs, and the edits of genetic programming. Each child is written by one thread, and
+// never exceeds the tensors' width, which is at least its mother's.
 #pragma once
 
 #include "core/constraints.h"
 
 constexpr int MAX_GROWN_SIZE = 7, CUT_ATTEMPTS = 4;
-
-// Losses compare by their leading 22 bits, so that rounding does not decide between equals.
-// Their bit patterns are ordered as they are, with infinity last, because none is negative.
-GPUSR_FN u64 loss_rank(double loss) { return bit_cast<u64>(loss) >> (INDEX_BITS - 1); }
-
-// champions[size] becomes the least (rank, index) among programs of that size with a finite loss.
-GPUSR_FN void offer_champion(const FindChampionsArgs& args, i64 program) {
-  const double loss = args.losses[program];
-  if (!(loss < infinity())) return;
-  const u8* opcodes = args.constraints ? args.opcodes + program * args.width : nullptr;
-  const int size = complexity(args.constraints, {opcodes, nullptr, args.lengths[program]});
-  keep_least(args.champions + size, loss_rank(loss) << INDEX_BITS | u64(program));
-}
 
 // Sizes are uniform over the feasible ones. The caller makes both bounds feasible.
 GPUSR_FN void generate_program(const GenerateArgs& args, i64 program) {
@@ -37,6 +24,14 @@ GPUSR_FN void generate_program(const GenerateArgs& args, i64 program) {
   writer.finish(args, program);
 }
 
+// Returns a child's parent. Without `rows`, that is the program in the child's own place.
+GPUSR_FN Tree parent_of(i64 child, const i64* rows, const u8* opcodes, const double* operands,
+                        const i32* lengths, i64 width) {
+  const i64 row = rows ? rows[child] : child;
+  return {opcodes + row * width, operands + row * width, lengths[row]};
+}
+
+// Each edit appends to the child, and returns whether it could be made.
 struct Breeder {
   const BreedArgs& args;
   const Grammar grammar;
@@ -44,30 +39,7 @@ struct Breeder {
   TreeWriter child;
 
   GPUSR_FN Breeder(const BreedArgs& args, i64 program)
-      : args(args),
-        grammar(args),
-        random(args.seed, args.generation, program),
-        child(args, program) {}
-
-  GPUSR_FN Tree parent(i64 index) const {
-    return {args.parent_opcodes + index * args.width, args.parent_operands + index * args.width,
-            args.parent_lengths[index]};
-  }
-
-  // The lowest loss wins, and among equals the shortest program.
-  GPUSR_FN Tree tournament() {
-    int winner = 0;
-    u64 best = ~0ull;
-    for (int round = 0; round < args.tournament_size; ++round) {
-      const int rival = random.below(args.parents);
-      const u64 rank = loss_rank(args.losses[rival]) << 8 | u64(args.parent_lengths[rival]);
-      if (rank < best) {
-        best = rank;
-        winner = rival;
-      }
-    }
-    return parent(winner);
-  }
+      : args(args), grammar(args), random(args.seed, args.stream, program), child(args, program) {}
 
   // Half of all nodes are leaves, and swapping those changes little, so a leaf is drawn again once.
   GPUSR_FN Span random_subtree(const Tree& tree) {
@@ -90,10 +62,10 @@ struct Breeder {
   }
 
   // Keeps the subtree, as an argument of a new operator.
-  GPUSR_FN void insert_above(const Tree& tree, Span cut, int room) {
+  GPUSR_FN bool insert_above(const Tree& tree, Span cut, int room) {
     const int spare = room - cut.size();
     const int choices = (spare > 0 ? grammar.unary : 0) + (spare > 1 ? grammar.binary : 0);
-    if (choices == 0) return grow_within(room);
+    if (choices == 0) return false;
     const int choice = random.below(choices);
     const bool binary = choice >= grammar.unary, new_first = random.occurs(0.5);
     if (binary && new_first) grow_within(lesser(spare - 1, 3));
@@ -101,68 +73,84 @@ struct Breeder {
     if (binary && !new_first) grow_within(lesser(spare - 1, 3));
     child.opcodes[child.length] = grammar.operators[choice];
     child.operands[child.length++] = 0;
+    return true;
   }
 
   // Keeps only a part of the subtree.
-  GPUSR_FN void hoist(const Tree& tree, Span cut) {
-    child.copy(tree, tree.subtree(cut.start + random.below(greater(cut.size() - 1, 1))));
+  GPUSR_FN bool hoist(const Tree& tree, Span cut) {
+    if (cut.size() == 1) return false;
+    child.copy(tree, tree.subtree(cut.start + random.below(cut.size() - 1)));
+    return true;
   }
 
-  GPUSR_FN void replace_node() {
-    const int node = random.below(child.length), arguments = arity(child.opcodes[node]);
-    if (arguments == 0) return child.set_leaf(node, grammar, random);
+  GPUSR_FN bool replace_node(const Tree& tree) {
+    const int node = random.below(tree.length), arguments = arity(tree.opcodes[node]);
     const int first = arguments == 1 ? 0 : grammar.unary;
     const int choices = arguments == 1 ? grammar.unary : grammar.binary;
-    child.opcodes[node] = grammar.operators[first + random.below(choices)];
+    if (arguments == 0) {
+      child.set_leaf(node, grammar, random);
+    } else if (choices) {
+      child.opcodes[node] = grammar.operators[first + random.below(choices)];
+    }
+    return child.opcodes[node] != tree.opcodes[node] || child.operands[node] != tree.operands[node];
   }
 
   // Steps range over four orders of magnitude, to serve both early and late in a run.
-  GPUSR_FN void nudge_constant() {
+  GPUSR_FN bool nudge_constant() {
     int chosen = -1;
     for (int node = 0, seen = 0; node < child.length; ++node) {
       if (child.opcodes[node] == CONSTANT && random.below(++seen) == 0) chosen = node;
     }
-    if (chosen < 0) return replace_node();
+    if (chosen < 0) return false;
     double step = random.bell();
     step /= double(1 << random.below(12));
-    const double nudged = child.operands[chosen] * (1 + step);
-    if (fabs(nudged) < 1e30) child.operands[chosen] = nudged;
+    const double value = child.operands[chosen];
+    child.operands[chosen] = value == 0 ? step : value * (1 + step);
+    return fabs(child.operands[chosen]) < infinity();
   }
 
-  GPUSR_FN void vary() {
-    enum Edit { CROSSOVER, REGROW, INSERT, HOIST, REPLACE_NODE, NUDGE_CONSTANT };
-    const Tree tree = tournament();
-    const int edit = random.occurs(args.crossover_probability)
-                         ? int(CROSSOVER)
-                         : REGROW + random.below(NUDGE_CONSTANT);
-    const Span cut = edit < REPLACE_NODE ? random_subtree(tree) : Span{0, 0};
+  GPUSR_FN int any_mutation() {
+    int kind = random.below(MUTATIONS);
+    while (!(args.mutations >> kind & 1)) kind = random.below(MUTATIONS);
+    return kind;
+  }
+
+  GPUSR_FN bool edit(const Tree& tree, i64 program, bool is_crossover) {
+    const int kind = is_crossover ? -1 : any_mutation();
+    const bool is_of_one_node = kind == POINT_MUTATION || kind == CONSTANT_MUTATION;
+    const Span cut = is_of_one_node ? Span{0, 0} : random_subtree(tree);
     const int room = int(args.width) - tree.length + cut.size();
     child.copy(tree, {0, cut.start});
-    if (edit == CROSSOVER) {
-      const Tree donor = tournament();
-      child.copy(donor, fitting_subtree(donor, room));
+    if (is_crossover) {
+      const Tree father = parent_of(program, args.father_rows, args.father_opcodes,
+                                    args.father_operands, args.father_lengths, args.father_width);
+      child.copy(father, fitting_subtree(father, room));
     }
-    if (edit == REGROW) grow_within(room);
-    if (edit == INSERT) insert_above(tree, cut, room);
-    if (edit == HOIST) hoist(tree, cut);
+    if (kind == SUBTREE_MUTATION) grow_within(room);
+    if (kind == INSERT_MUTATION && !insert_above(tree, cut, room)) return false;
+    if (kind == HOIST_MUTATION && !hoist(tree, cut)) return false;
     child.copy(tree, {cut.end, tree.length});
-    if (edit == REPLACE_NODE) replace_node();
-    if (edit == NUDGE_CONSTANT) nudge_constant();
+    if (kind == POINT_MUTATION) return replace_node(tree);
+    return kind != CONSTANT_MUTATION || nudge_constant();
   }
 };
 
+// An edit that cannot be made, or that breaks a rule, is drawn again. The first `elites` children,
+// and those with no edit, are copies of their mothers.
 GPUSR_FN void breed_program(const BreedArgs& args, i64 program) {
   Breeder breeder(args, program);
   TreeWriter& child = breeder.child;
-  const bool is_elite = program < args.elite_count;
-  for (int attempt = 0; !is_elite && !child.length && attempt < CONSTRAINT_ATTEMPTS; ++attempt) {
-    breeder.vary();
-    if (args.constraints && !meets_constraints(args.constraints, child.tree(), int(args.width)))
+  const Tree mother = parent_of(program, args.mother_rows, args.mother_opcodes,
+                                args.mother_operands, args.mother_lengths, args.mother_width);
+  const double lot = breeder.random.uniform();
+  const bool is_edited =
+      program >= args.elites && lot < args.crossover_probability + args.mutation_probability;
+  for (int attempt = 0; is_edited && !child.length && attempt < CONSTRAINT_ATTEMPTS; ++attempt) {
+    const bool is_made = breeder.edit(mother, program, lot < args.crossover_probability);
+    const i32* rules = args.constraints;
+    if (!is_made || (rules && !meets_constraints(rules, child.tree(), int(args.width))))
       child.length = 0;
   }
-  if (!child.length) {
-    const Tree kept = is_elite ? breeder.parent(args.elites[program]) : breeder.tournament();
-    child.copy(kept, {0, kept.length});
-  }
+  if (!child.length) child.copy(mother, {0, mother.length});
   child.finish(args, program);
 }

@@ -5,8 +5,8 @@
 // threads changes its result.
 #pragma once
 
-#include "core/breed.h"
 #include "core/intervals.h"
+#include "core/selection.h"
 
 constexpr u64 VACANT = ~0ull, INDEX_MASK = (1ull << INDEX_BITS) - 1;
 

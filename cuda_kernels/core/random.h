@@ -18,6 +18,9 @@ class Random {
   GPUSR_FN Random(u64 seed, u64 generation, u64 program)
       : counter_(mix(mix(mix(seed + GOLDEN) + generation) + program)) {}
 
+  // Returns the 32 bits that would come after `skipped` further draws, and does not move on.
+  GPUSR_FN u64 ahead(u64 skipped) const { return mix(counter_ + (skipped + 1) * GOLDEN) >> 32; }
+
   GPUSR_FN int below(i64 bound) { return int(u64(next()) * u64(bound) >> 32); }
   GPUSR_FN double uniform() { return next() * 0x1p-32; }
   GPUSR_FN bool occurs(double probability) { return uniform() < probability; }

@@ -5,10 +5,12 @@
 #include "core/extension.h"
 #include "core/fitting.h"
 #include "core/intervals.h"
+#include "core/lexicase.h"
 #include "core/merge.h"
 #include "core/recipe.h"
 #include "core/runge_kutta.h"
 #include "core/vary.h"
+#include "cpu/parser.h"
 #include "cpu/proofs.h"
 #include "cpu/short_table.h"
 #include "cpu/team.h"
@@ -150,6 +152,18 @@ GPUSR_EXPORT void breed(const BreedArgs& args, Queue* queue) {
 
 GPUSR_EXPORT void find_champions(const FindChampionsArgs& args, Queue* queue) {
   for_each_item(queue, args.count, [&](i64 program) { offer_champion(args, program); });
+}
+
+GPUSR_EXPORT void tournament(const TournamentArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 choice) { hold_tournament(args, choice); });
+}
+
+GPUSR_EXPORT void lexicase(const LexicaseArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 worker) { lexicase_task<1>(args, worker, 0); });
+}
+
+GPUSR_EXPORT void parse(const ParseArgs& args, Queue* queue) {
+  for_each_item(queue, args.count, [&](i64 formula) { Parser(args, formula).write(formula); });
 }
 
 GPUSR_EXPORT void fit(const FitArgs& args, Queue* queue) { for_each_fit<fit_program>(args, queue); }

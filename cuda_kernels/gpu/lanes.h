@@ -116,7 +116,8 @@ GPUSR_FN T sum_rows(T x) {
   return x;
 }
 
-GPUSR_FN Real least_of_rows(Real x) {
+template <class T>
+GPUSR_FN T least_of_rows(T x) {
   GPUSR_UNROLL for (int half = WARP / 2; half > 0; half /= 2) {
     x = lesser(x, __shfl_xor_sync(FULL_WARP, x, half));
   }

@@ -57,7 +57,7 @@ def _own_form(options: Options, text: str, columns: Sequence[str]) -> KnownForm:
     return KnownForm(text, starts, ranges, varies=_decided(options, names))
 
 
-def _free_numbers(program: Program, X: Floats) -> list[int]:
+def free_numbers(program: Program, X: Floats) -> list[int]:
     """Return the places of all numbers but the exponents of negative bases, which must be whole."""
 
     def is_free(place: int) -> bool:
@@ -142,7 +142,7 @@ class Refitter:
     def _form_of(self, record: Record, rows: Dataset, title: str) -> KnownForm:
         """Return a template in which a saved model's parameters keep their names and sharing."""
         program, estimates = record.plain_program, record.estimates
-        free = _free_numbers(program, rows.X)
+        free = free_numbers(program, rows.X)
         if record.name:
             # A named curve's other numbers, such as the 1 of a logistic, are part of its form.
             snapped = {abs(value) for _, value in record.fixed} - {1}

@@ -93,7 +93,7 @@ def find_gpu() -> CudaBackend | NoGpu:
 def choose_backend(name: str, n_jobs: int | None = None) -> Backend:
     if name not in BACKENDS:
         raise unknown_name("backend", name, BACKENDS)
-    threads = thread_count(n_jobs)
+    threads = None if n_jobs is None else thread_count(n_jobs)
     if name != "cpu":
         gpu = find_gpu()
         if isinstance(gpu, CudaBackend):

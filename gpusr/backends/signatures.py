@@ -26,7 +26,7 @@ class Signature:
     source: str
     fields: dict[str, str]
     tiled: bool = False
-    """Whether each item of the kernel works on tiles of rows, and so takes a whole warp."""
+    """Whether each item of the kernel takes a whole warp, as one that works on tiles does."""
 
 
 _PROGRAMS_IN = {"opcodes": "in uint8", "operands": "in float64", "lengths": "in int32"}
@@ -38,6 +38,8 @@ _GRAMMAR = {
     "variables": "int",
     "constraints": "optional int32",
 }
+_PARENTS = {**_PROGRAMS_IN, "width": "int", "rows": "optional int64"}
+_RANDOM = {"seed": "int", "stream": "int"}
 _BODIES = {"bodies": "optional uint8"}
 _TABLE = {"table": "in real", "table_columns": "int", "tiles": "int"}
 _LEAVES = {"offsets": "in int32", "function_shifts": "optional int32"}
@@ -215,19 +217,52 @@ SIGNATURES = {
             **_PROGRAMS_OUT,
             "width": "int",
             **_GRAMMAR,
-            **{f"parent_{name}": kind for name, kind in _PROGRAMS_IN.items()},
-            "parents": "int",
-            "losses": "in float64",
-            "elites": "in int64",
-            "elite_count": "int",
-            "tournament_size": "int",
+            **{f"mother_{name}": kind for name, kind in _PARENTS.items()},
+            **{f"father_{name}": kind for name, kind in _PARENTS.items()},
+            "elites": "int",
             "crossover_probability": "float",
-            "seed": "int",
-            "generation": "int",
+            "mutation_probability": "float",
+            "mutations": "int",
+            **_RANDOM,
+        },
+    ),
+    "tournament": Signature(
+        "select.cu",
+        {
+            "losses": "in float64",
+            "lengths": "optional int32",
+            **dict.fromkeys(("programs", "size", "ignored_bits"), "int"),
+            **_RANDOM,
+            "winners": "out int64",
+        },
+    ),
+    "lexicase": Signature(
+        "select.cu",
+        {
+            **dict.fromkeys(("errors", "least_errors", "epsilons"), "in float64"),
+            **dict.fromkeys(("programs", "rows", "choices", "worker_words"), "int"),
+            **_RANDOM,
+            "scratch": "out int32",
+            "winners": "out int64",
+        },
+        tiled=True,
+    ),
+    "parse": Signature(
+        "cpu/parser.h",
+        {
+            "text": "in uint8",
+            "starts": "in int64",
+            "names": "in uint8",
+            "name_starts": "in int64",
+            "name_opcodes": "in uint8",
+            "name_operands": "in float64",
+            "name_count": "int",
+            **_PROGRAMS_OUT,
+            "width": "int",
         },
     ),
     "find_champions": Signature(
-        "champions.cu",
+        "select.cu",
         {
             "lengths": "in int32",
             "losses": "in float64",
@@ -354,6 +389,8 @@ SIGNATURES = {
 STATISTICS = ("mean", "variance", "correlation", "slope", "intercept", "scaled_mse", "mse", "loss")
 # The low bits of a champion hold the program's index; see `find_champions`.
 INDEX_BITS = 31
+# `breed` makes the kinds of mutation whose bits are set in `mutations`.
+MUTATIONS = ("subtree", "insert", "hoist", "point", "constant")
 # Code has room for two more instructions than nodes: FINISH, and the one fetched after it.
 EXTRA_STEPS = 2
 # Three careful passes suffice to rescale, then to centre, then to take residuals.
@@ -451,6 +488,7 @@ def generated_header() -> str:
         f"struct Island {{ {' '.join(_declare(*field) for field in ISLAND_FIELDS.items())} }};",
         f"constexpr int MAX_LIBRARY = {MAX_LIBRARY}, MAX_TERM_SIZE = {MAX_TERM_SIZE};",
         f"constexpr int MAX_STATES = {MAX_STATES}, MAX_DEPTH = {MAX_DEPTH};",
+        f"enum {{ {''.join(f'{name.upper()}_MUTATION, ' for name in MUTATIONS)}MUTATIONS }};",
         f"enum Statistic {{ {', '.join(name.upper() for name in STATISTICS)} }};",
     ]
     for name, signature in SIGNATURES.items():

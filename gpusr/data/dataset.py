@@ -313,20 +313,24 @@ class Dataset:
         return Dataset(*table, encoding=self.encoding, **details)
 
 
-def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
+def as_dtype(X: Floats, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Return a copy of X in the evaluator's dtype, with float32 subnormals as zero."""
     with np.errstate(over="ignore", under="ignore"):
-        features = data.X.astype(dtype)
+        features = X.astype(dtype)
     if dtype == np.float32:
-        sizes = np.abs(features)
-        overflowed = np.isinf(sizes) & (data.weights > 0)[:, None]
-        if overflowed.any():
-            row, column = np.argwhere(overflowed)[0]
-            raise InputError(
-                f"X at row {row}, column {data.variables[column]!r} is {data.X[row, column]:g}, "
-                "beyond the range of float32: rescale it, or set dtype to float64"
-            )
-        features[sizes < np.finfo(dtype).tiny] *= 0
+        features[np.abs(features) < np.finfo(dtype).tiny] *= 0
+    return features
+
+
+def cast_features(data: Dataset, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return X `as_dtype`, and refuse a value beyond that dtype's range in a row that counts."""
+    features = as_dtype(data.X, dtype)
+    if (overflowed := np.isinf(features) & (data.weights > 0)[:, None]).any():
+        row, column = np.argwhere(overflowed)[0]
+        raise InputError(
+            f"X at row {row}, column {data.variables[column]!r} is {data.X[row, column]:g}, "
+            "beyond the range of float32: rescale it, or set dtype to float64"
+        )
     return features
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,28 +40,44 @@ class Terms:
 
 
 WHOLE = Terms("whole_program")
+SCALED = Terms("sum_of_terms", term_cost=MAX_SIZE)
+"""The whole program with a slope: none has room for a second coefficient at this cost."""
 
 
-def least_squares(columns: list[Floats], target: Floats, weights: Floats) -> Floats:
-    """Return the columns' coefficients by Gram-Schmidt, with zero for a redundant column.
+class Span(NamedTuple):
+    kept: list[int]
+    """The columns that earlier ones do not explain."""
+    basis: Floats
+    """An orthonormal basis, with a column for each of those."""
+    sizes: Floats
+    """The greatest size in each column."""
 
-    A column is redundant if earlier ones explain it. Raise AlgebraError if a column is not finite.
-    """
-    roots = np.sqrt(weights)
-    design = np.column_stack(columns) * roots[:, None]
-    if not np.isfinite(design).all():
-        raise AlgebraError
+
+def independent_columns(design: Floats) -> Span:
+    """Find the span of finite columns by Gram-Schmidt."""
     sizes = np.abs(design).max(axis=0)
-    design /= np.where(sizes > 0, sizes, 1)
     kept: list[int] = []
     basis = design[:, :0]
-    for index, column in enumerate(design.T):
+    for index, column in enumerate((design / np.where(sizes > 0, sizes, 1)).T):
         residual = column - basis @ (column @ basis)
         residual -= basis @ (residual @ basis)
         if (length := math.sqrt(residual @ residual)) > _COLLINEAR * math.sqrt(column @ column):
             kept.append(index)
             basis = np.column_stack([basis, residual / length])
+    return Span(kept, basis, sizes)
+
+
+def least_squares(columns: list[Floats], target: Floats, weights: Floats) -> Floats:
+    """Return the columns' coefficients, with zero for a column that earlier ones explain.
+
+    Raise AlgebraError if a column is not finite.
+    """
+    roots = np.sqrt(weights)
+    design = np.column_stack(columns) * roots[:, None]
+    if not np.isfinite(design).all():
+        raise AlgebraError
+    kept, basis, sizes = independent_columns(design)
     coefficients = np.zeros(len(columns))
-    parts = (target * roots) @ basis
-    coefficients[kept] = np.linalg.solve(basis.T @ design[:, kept], parts) / sizes[kept]
+    triangle, parts = basis.T @ (design[:, kept] / sizes[kept]), (target * roots) @ basis
+    coefficients[kept] = np.linalg.solve(triangle, parts) / sizes[kept]
     return coefficients

@@ -19,7 +19,7 @@ class Grammar:
         self, backend: Backend, syntax: Syntax, variables: int, rare: Collection[str] = ()
     ) -> None:
         """Draw the `rare` operators half as often as the others."""
-        self._backend, self.alphabet = backend, syntax.alphabet
+        self.backend, self.alphabet = backend, syntax.alphabet
         drawn = [*syntax.operators]
         if rare:
             drawn += [name for name in drawn if name not in rare]
@@ -42,7 +42,7 @@ class Grammar:
             if min_size == max_size and min_size % 2 == 0:
                 raise InputError(f"binary operators alone make no tree of {min_size} nodes")
             min_size, max_size = min_size | 1, (max_size - 1) | 1
-        self._backend.launch(
+        self.backend.launch(
             "generate",
             len(programs),
             None,

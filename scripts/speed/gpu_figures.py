@@ -10,7 +10,7 @@ from recovery import verdicts
 from gpusr import Evaluator, SymbolicRegressor
 from gpusr.experiments.schema import BuiltinProblem
 from gpusr.experiments.suites import builtin_problems
-from speed import gplearn_cuda_peer, workloads
+from speed import gplearn_cuda_peer, own_loop, workloads
 from speed.gpu_headline import NAMES, estimator_on, warm_up
 from speed.gpu_timing import (
     Figure,
@@ -67,6 +67,18 @@ def generations(sizes: Sizes) -> Iterator[Figure]:
         # Programs have grown by then. The last step holds the last refinement too.
         late = 1000 * float(np.median(steps[(len(steps) - 1) // 2 : -1]))
         yield f"a generation of {strategy}, {count:,} programs, {rows_seen}", late, "ms"
+
+
+def own_search(sizes: Sizes) -> Iterator[Figure]:
+    count, rows = sizes.fitted
+    for length in (rows, sizes.usual[1]):
+        found = own_loop.programs_a_second("cuda", length, count, sizes.generations, sizes.repeats)
+        (label, plain), *loops = found.items()
+        yield f"{label}, {_label((count, length))}", float(np.median(plain)), "programs/s"
+        for name, own in loops:
+            yield f"a loop with {name}, {length:,} rows", float(np.median(own / plain)), "of that"
+    for name, (call, programs) in own_loop.calls("cuda", count, -(-count // 10)).items():
+        yield name, programs / median_seconds(call, sizes.repeats), "programs/s"
 
 
 def laws(sizes: Sizes) -> Iterator[Figure]:

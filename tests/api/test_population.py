@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpusr import Evaluator, InputError, Population
+from gpusr.expression.parsing import parse
+from gpusr.expression.tensors import pack
 
 XY = ["x", "y"]
 SEEDS = st.integers(0, 2**63 - 1)
@@ -239,3 +242,48 @@ def test_a_different_function_is_not_offered_as_a_spelling():
         Population.parse(["exp2(x)"], ["x"])
     with pytest.raises(InputError, match=r"'log2'; write log\(u\)/log\(2\)$"):
         Population.parse(["log2(x)"], ["x"])
+
+
+WORDS = ["x", "y", "`x`", "`a``b`", "é", "pi", "sin(", "min(", "ln(", "(", ")", ",", " ", "-", "+"]
+WORDS += ["*", "/", "**", "^", "0", "1", "2", "3", "2.0", ".5", "e", "1e3", "0x1", "_", "`", "\0"]
+TEXTS = st.recursive(
+    st.sampled_from(["x", "`a``b`", "é", "pi", "0", "1", "2", "3", "1.0", "2.", "1e-320", "007"]),
+    lambda inner: st.builds(
+        str.format,
+        st.sampled_from(
+            ["({})", "-{}", "- {}", "+{}", "sin({})", "min({},{})", "{}**{}", "{}^{}", "{} / {}"]
+            + [f"{{}}{sign}{{}}" for sign in "+-*/"]
+        ),
+        inner,
+        inner,
+    ),
+    max_leaves=8,
+)
+
+
+@given(st.lists(TEXTS | st.lists(st.sampled_from(WORDS), max_size=7).map("".join), min_size=30))
+def test_bulk_parsing_reads_what_the_parser_of_one_formula_reads(texts):
+    variables = ["x", "y", "a`b", "é", "e"]
+    for text in texts:
+        try:
+            expected = parse(text, variables)
+        except InputError as error:
+            with pytest.raises(InputError, match=re.escape(str(error))):
+                Population.parse([text], variables)
+        else:
+            found = Population.parse(["x", text], variables)._tensors[1:]
+            assert found.programs() == [expected], text
+            assert found.operands.tobytes() == pack([expected]).operands.tobytes(), text
+
+
+def test_printed_formulas_and_those_of_deap_need_no_parsing_in_python(monkeypatch):
+    variables = ["x", "flow `rate`", "Δt"]
+    texts = Population.random(500, variables, operators=ALL_OPERATORS, seed=0).formulas()
+    monkeypatch.setattr("gpusr.evaluation.bulk_parsing.parse", None)
+    assert Population.parse(texts, variables).formulas() == texts
+    assert Population.parse("add(mul(x, -1), neg(2e-05))", variables)[0] == "x*-1.0 + -(2e-05)"
+
+
+def test_a_formula_beyond_the_given_size_is_refused():
+    with pytest.raises(InputError, match=r"'x\*y'.* 3 nodes, and the limit is 2"):
+        Population.parse(["x**2", "x*y"], XY, max_size=2)

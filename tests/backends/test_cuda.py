@@ -129,7 +129,7 @@ def test_a_population_never_returns_to_the_host_between_generations(
 @pytest.mark.parametrize(
     ("strategy", "launches", "most"),
     [
-        ("gp", 12, {"waits": 4, "allocations": 12, "uploads": 3, "copies": 4}),
+        ("gp", 13, {"waits": 4, "allocations": 13, "uploads": 3, "copies": 5}),
         ("auto", 8, {"waits": 10, "allocations": 7, "uploads": 4, "copies": 10}),
     ],
 )

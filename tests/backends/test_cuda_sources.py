@@ -24,7 +24,7 @@ def builds():
     """The widest float32 kernels for every architecture, and the other variants for both ends."""
     for architecture in ARCHITECTURES:
         yield "evolve.cu", *VARIANTS[0], architecture
-        yield "champions.cu", *VARIANTS[0], architecture
+        yield "select.cu", *VARIANTS[0], architecture
         yield "intervals.cu", *VARIANTS[0], architecture
         if architecture in (75, 90, 120):
             yield "islands.cu", *VARIANTS[0], architecture

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusr.api.evaluator import Evaluator, Scores
+from gpusr.api.evaluator import Evaluator
 from gpusr.api.population import Population
+from gpusr.api.scores import Scores
 from gpusr.errors import InputError
 from gpusr.experiments.charts import Axis, Chart, Series, stairs
 from gpusr.experiments.plan import Plan

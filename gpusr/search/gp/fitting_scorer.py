@@ -10,20 +10,14 @@ from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, VariableMap
 from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.intervals import enclose
-from gpusr.evaluation.linear import WHOLE, Terms
+from gpusr.evaluation.linear import SCALED, WHOLE, Terms
 from gpusr.evaluation.scorer import Results
-from gpusr.expression.operators import MAX_SIZE
 from gpusr.expression.tensors import Array, Tensors
 from gpusr.search.transforms import TargetTransform
 from gpusr.spec.likelihoods.gaussian import Gaussian
 from gpusr.spec.search_spec import SearchSpec
 
-_TERMS = {
-    "multiple": Terms("sum_of_terms"),
-    # No program has room for a second coefficient at this cost.
-    "linear": Terms("sum_of_terms", term_cost=MAX_SIZE),
-    "none": WHOLE,
-}
+_TERMS = {"multiple": Terms("sum_of_terms"), "linear": SCALED, "none": WHOLE}
 
 
 class FittingScorer:

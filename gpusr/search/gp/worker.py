@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusr.backends.base import EDIT_COST, Backend, Kernel
+from gpusr.backends.base import Backend, Kernel
 from gpusr.backends.signatures import STATISTICS
 from gpusr.data.dataset import Dataset
 from gpusr.data.variables import SearchProgram, VariableMap
@@ -14,9 +14,11 @@ from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.evaluation.scorer import Results, Scorer
 from gpusr.expression.tensors import Array, Tensors, program_bytes
+from gpusr.search.breeding import Parents, breed
 from gpusr.search.champions import Champion, find_champions
 from gpusr.search.gp.fitting_scorer import FittingScorer
 from gpusr.search.grammar import Grammar
+from gpusr.search.selection import tournament
 from gpusr.search.snapshot import State
 from gpusr.spec.search_spec import SearchSpec
 
@@ -27,8 +29,8 @@ _ELITE_SHARE = 0.1
 
 
 def member_bytes(width: int) -> int:
-    """Return the memory for a program, its child and its scores."""
-    return 2 * program_bytes(width) + 8 * len(STATISTICS) + 1
+    """Return the memory for a program, its scores, its child and the rows of that one's parents."""
+    return 2 * program_bytes(width) + 8 * (len(STATISTICS) + 2) + 1
 
 
 def scorer_kind(spec: SearchSpec) -> type[Scorer] | None:
@@ -77,7 +79,7 @@ class GpWorker:
         else:
             rows = int(np.count_nonzero(data.weights))
             scoring = Fitter.kernels(backend, spec.tuning.dtype, rows)
-        others = ["generate", "breed", "find_champions"]
+        others = ["generate", "tournament", "breed", "find_champions"]
         if spec.domain.mode:
             others.append("enclose")
         return [*scoring, *((name, None) for name in others)]
@@ -124,24 +126,20 @@ class GpWorker:
 
     def breed(self, champions: list[Champion], generation: int) -> None:
         """Replace the population. The best champions pass unchanged."""
-        size, width = len(self._programs), self._programs.width
+        backend, programs, size = self._backend, self._programs, len(self._programs)
         elites = [champion.index for champion in champions[: max(1, int(size * _ELITE_SHARE))]]
-        self._backend.launch(
-            "breed",
-            size,
-            None,
-            EDIT_COST * width,
-            **vars(self._children),
-            **{f"parent_{name}": array for name, array in vars(self._programs).items()},
-            **self._grammar.arguments,
-            width=width,
-            parents=size,
-            losses=self._results["loss"],
-            elites=self._backend.upload(np.array(elites, np.int64)),
-            elite_count=len(elites),
-            tournament_size=_TOURNAMENT_SIZE,
+        contest = self._results["loss"], programs.lengths, 2 * size, _TOURNAMENT_SIZE
+        winners = tournament(backend, *contest, self._seed, 2 * generation)
+        winners[: len(elites)] = backend.upload(np.array(elites, np.int64))
+        breed(
+            self._grammar,
+            self._children,
+            Parents(programs, winners[:size]),
+            Parents(programs, winners[size:]),
+            self._seed,
+            2 * generation + 1,
             crossover_probability=_CROSSOVER_PROBABILITY,
-            seed=self._seed,
-            generation=generation,
+            mutation_probability=1 - _CROSSOVER_PROBABILITY,
+            elites=len(elites),
         )
         self._programs, self._children = self._children, self._programs

@@ -9,7 +9,19 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 from . import device, streams
-from .arrays import asarray, asnumpy, copy, empty, ndarray, zeros
+from .arrays import (
+    asarray,
+    ascontiguousarray,
+    asnumpy,
+    copy,
+    empty,
+    flatnonzero,
+    fmin,
+    median,
+    ndarray,
+    where,
+    zeros,
+)
 from .device import calls, memory, traffic
 from .kernels import RawKernel, RawModule
 
@@ -18,11 +30,16 @@ __all__ = [
     "RawKernel",
     "RawModule",
     "asarray",
+    "ascontiguousarray",
     "asnumpy",
     "copy",
     "empty",
+    "flatnonzero",
+    "fmin",
+    "median",
     "ndarray",
     "traffic",
+    "where",
     "zeros",
 ]
 

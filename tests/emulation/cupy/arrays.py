@@ -68,8 +68,38 @@ def _unwrapped(value):
     return _read(value._host, value._written) if isinstance(value, ndarray) else value
 
 
+def elementwise(function):
+    """Returns a NumPy function as CuPy has it, with device arrays for arguments and result."""
+
+    def on_device(*arguments, **options):
+        calls["copies"] += 1
+        with np.errstate(all="ignore"):
+            return _allocate(np.array(function(*map(_unwrapped, arguments), **options), order="C"))
+
+    return on_device
+
+
+where, median, fmin = map(elementwise, [np.where, np.median, np.fmin])
+
+
+def flatnonzero(array):
+    calls["waits"] += 1
+    return elementwise(np.flatnonzero)(array)
+
+
+def ascontiguousarray(array, dtype=None):
+    is_ready = array.flags.c_contiguous and dtype in (None, array.dtype)
+    return array if is_ready else array.astype(dtype or array.dtype)
+
+
 class ndarray:
     __array_ufunc__ = None
+    __add__, __sub__, __mul__ = map(elementwise, [np.add, np.subtract, np.multiply])
+    __lt__, __or__, __abs__ = map(elementwise, [np.less, np.bitwise_or, np.abs])
+    __radd__, __rmul__ = __add__, __mul__
+    __rpow__ = elementwise(lambda exponent, base: base**exponent)
+    min, max, argmin, argsort = map(elementwise, [np.min, np.max, np.argmin, np.argsort])
+    astype = elementwise(np.ndarray.astype)
 
     def __init__(self, host, written):
         self._host, self._written = host, written
@@ -81,6 +111,19 @@ class ndarray:
 
     def __dlpack_device__(self):
         return 2, 0
+
+    def __int__(self):
+        return int(asnumpy(self))
+
+    def __float__(self):
+        return float(asnumpy(self))
+
+    @property
+    def T(self):
+        return ndarray(self._host.T, self._written.T)
+
+    def view(self, dtype):
+        return ndarray(self._host.view(dtype), self._written)
 
     def __reduce__(self):
         return asarray, (asnumpy(self),)
