@@ -31,7 +31,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("docs/columns.md", ["in days since 2026-03-02", "count as limits", "a*b", "sin(x)"]),
         ("docs/dynamics.md", ["prey' = 1.29", "*prey*predators - 0.83", "g  0.48"]),
         ("docs/outputs.md", ["(40, 2)", "the outputs share k", "a,a_low,a_high,b"]),
-        ("docs/own-search.md", ["*exp(", "\n0.999", "DEAP's best: 0.9"]),
+        ("docs/own-search.md", ["b**2", "\n0.999", "DEAP's best: 0.9"]),
         ("docs/surrogates.md", ["double ", "Re"]),
         ("docs/steering.md", ["3.0*gauss(", "\n30\n"]),
         ("docs/exports.md", ["[@[distance_au]]"]),

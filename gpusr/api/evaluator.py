@@ -20,7 +20,6 @@ from gpusr.data.dataset import Dataset, as_dtype, bind_columns, cast_features, w
 from gpusr.errors import InputError
 from gpusr.evaluation.fitter import Fitter
 from gpusr.evaluation.intervals import enclose
-from gpusr.evaluation.linear import SCALED
 from gpusr.evaluation.recipe import scorer_for
 from gpusr.evaluation.scorer import Results, Scorer
 from gpusr.evaluation.tiled_table import TiledTable
@@ -53,8 +52,12 @@ def _sample(data: Dataset, rows: Any, seed: int) -> Dataset:
     """Return the rows with these indices, or so many rows drawn in proportion to their weights."""
     if np.ndim(rows := to_host(rows, "rows")) == 0:
         size = whole_number(rows.item(), "rows", 1, MAX_PROGRAMS)
-        shares, rng = data.weights / data.weights.sum(), np.random.default_rng(seed)
-        return data[rng.choice(len(data), min(size, int((shares > 0).sum())), False, shares)]
+        kept, rng = data.weighted_rows(), np.random.default_rng(seed)
+        if kept.weights.min() == 1:
+            return kept[rng.choice(len(kept), min(size, len(kept)), replace=False)]
+        # A row that is drawn more often tends to come earlier in each choice.
+        size = min(size, max(len(kept), _LEXICASE_ROWS))
+        return kept[rng.choice(len(kept), size, p=kept.weights / kept.weights.sum())]
     are_indices = rows.ndim == 1 and rows.size and rows.dtype.kind in "iu"
     if not (are_indices and 0 <= rows.min() <= rows.max() < len(data) and data.weights[rows].all()):
         raise InputError(
@@ -186,8 +189,7 @@ class Evaluator:
 
         def fit_chunk(chunk: slice) -> None:
             start = self._fetch(population, chunk)
-            fitted = replace(start, operands=xp.copy(start.operands))
-            fitter.fit(fitted, SCALED, xp.empty(len(fitted), np.float64), iterations=iterations)
+            fitted = fitter.with_fitted_constants(start, iterations)
             # The fit rounds otherwise than the scorer, whose word is the last.
             old, new = self._results(start, offsets), self._results(fitted, offsets)
             is_better = new["loss"] < old["loss"]

@@ -49,6 +49,10 @@ def _built_in(operators: Iterable[str]) -> Syntax:
     return syntax
 
 
+def _listed(texts: Any) -> list[Any]:
+    return [*texts] if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+
+
 def _probability(value: Any) -> float:
     if not (isinstance(value, Real) and 0 <= float(value) <= 1):
         raise InputError(f"probability must be a number from 0 to 1, not {value!r}")
@@ -116,7 +120,7 @@ class Population:
         """Read formulas in Python's syntax. `max_size` defaults to that of the longest."""
         names = checked_names(variables)
         width = None if max_size is None else whole_number(max_size, "max_size", 1, MAX_SIZE)
-        texts, cpu = [formulas] if isinstance(formulas, str) else [*formulas], _backend_of("cpu")
+        texts, cpu = _listed(formulas), _backend_of("cpu")
         return cls.__new__(cls)._adopt(Parents(parse_all(cpu, texts, names, width)), names, cpu)
 
     @classmethod
@@ -202,8 +206,9 @@ class Population:
         New nodes come from `operators`, which default to those given to `random`, or else to its
         defaults. `probability` and `max_size` are as in `crossover`.
         """
-        names = [*kinds] if isinstance(kinds, Iterable) and not isinstance(kinds, str) else [kinds]
-        for name in names or [""]:
+        if not (names := _listed(kinds)):
+            raise InputError(f"kinds must name one or more of: {', '.join(MUTATIONS)}")
+        for name in names:
             if name not in MUTATIONS:
                 raise unknown_name("kind of mutation", name, MUTATIONS)
         syntax = _built_in(self._operators or DEFAULT_OPERATORS if operators is None else operators)
@@ -311,7 +316,7 @@ class Population:
         return self._like(tensors, rows) if is_shared else self._like(tensors[rows])
 
     def _program(self, row: Any) -> Program:
-        if not (isinstance(row, int) and -len(self) <= row < len(self)):
+        if not (type(row) is int and -len(self) <= row < len(self)):
             raise IndexError(f"there is no program {row} in a population of {len(self)}")
         return self._tensors[row : row + 1 or None].map(self._backend.download).programs()[0]
 

@@ -1,5 +1,6 @@
 """This module turns one program of a user's population into a `Model`."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from gpusr.api.options import Options
 from gpusr.api.refitting import free_numbers
 from gpusr.api.resolving import spec_of
 from gpusr.data.dataset import Dataset
+from gpusr.data.statistics import centre, root_mean_square
 from gpusr.errors import InputError
 from gpusr.evaluation.linear import independent_columns
 from gpusr.expression.fitted import Fitted
@@ -20,13 +22,17 @@ from gpusr.model.model import Model, with_training
 from gpusr.refine.finishing.records import large_sample, with_estimates
 from gpusr.refine.verification import Verifier
 
+# As in scoring, outputs are constant if their spread is within this share of their mean.
+_CONSTANT_SPREAD = 16 * 2.0**-52
+
 
 def _with_parameters(program: Program, rows: Dataset) -> Program:
     """Mark each number as fitted, unless the others can do all that it does.
 
     The intercept and the slope come first, so that the 2 in a*(2*x) is the number that stays fixed.
     """
-    places = sorted(free_numbers(program, rows.X), key=lambda place: place != len(program) - 2)
+    intercept = len(program) - 2 if program[-1].name in ("add", "sub") else None
+    places = sorted(free_numbers(program, rows.X), key=lambda place: place != intercept)
     template = Template.of(program, rows.X.shape[1], [[place] for place in places])
     values = np.array([program[place].operand for place in places])
     slopes = template.jacobian(rows.X, values)[1] * np.sqrt(rows.weights)[:, None]
@@ -56,18 +62,23 @@ def model_of_program(
     is_named = data.names is not None
     data = data if is_named else _named_by_position(data, variables)
     spec, rows = spec_of(Options(strategy="gp", fit_intercept=fit_intercept)), data.weighted_rows()
-    if not np.isfinite(evaluate(program, rows.X)).all():
+    if not np.isfinite(outputs := evaluate(program, rows.X)).all():
         raise InputError("the program is not finite on every row, so it makes no model")
     likelihood = spec.loss.on(rows)
-    verifier = Verifier(likelihood)
-    # Outputs that are constant, or only rounding noise, have a slope of zero.
-    flat = (constant(likelihood.mean if fit_intercept else 0),)
-    scaled = verifier.scale_and_score(program, spec.form)
-    program = scaled.program if scaled else flat
+    # The user has chosen the program, so it stays however much of it is rounding noise.
+    verifier = Verifier(likelihood, noise_share=math.inf)
+    mean, deviations = centre(outputs, likelihood.shares)
+    is_constant = root_mean_square(deviations, likelihood.shares) <= _CONSTANT_SPREAD * abs(mean)
+    if is_constant and (fit_intercept or not mean):
+        program = (constant(likelihood.mean if fit_intercept else 0),)
+    elif scaled := verifier.scale_and_score(program, spec.form):
+        program = scaled.program
+    else:
+        raise InputError("the program's slope is beyond the range of float64")
     if len(program) > MAX_SIZE:
         raise InputError(f"with its scaling, the program exceeds the limit of {MAX_SIZE} nodes")
     record = verifier.with_display_digits(verifier.record(program))
-    if scaled or fit_intercept:
+    if fit_intercept or outputs.any():
         program = _with_parameters(program, large_sample(likelihood).data)
     formula = Formula.of(program, len(record.variables))
     record = with_estimates(record, formula, likelihood, is_chosen=True)

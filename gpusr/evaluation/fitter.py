@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from gpusr.backends.base import Backend, Kernel
 from gpusr.backends.signatures import FROZEN
-from gpusr.evaluation.linear import WHOLE, Terms
+from gpusr.evaluation.linear import SCALED, WHOLE, Terms
 from gpusr.evaluation.views import Regression, Sample, Views
 from gpusr.expression.alphabet import BUILT_IN, Alphabet
 from gpusr.expression.formula import Formula
+from gpusr.expression.operators import OPCODES
 from gpusr.expression.program import Program, constants_in
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors
@@ -89,6 +90,28 @@ class Fitter:
             losses=losses,
             coefficients=coefficients,
         )
+
+    def with_fitted_constants(self, start: Tensors, iterations: int) -> Tensors:
+        """Return a copy of the back end's programs, fitted under linear scaling.
+
+        Any step in the exponent of a negative base fails, and holds the other constants back. So a
+        program whose exponent stays whole is fitted again, with that exponent fixed.
+        """
+        xp, opcodes = self.backend.xp, start.opcodes
+        fitted = replace(start, operands=xp.copy(start.operands))
+        losses = xp.empty(len(start), np.float64)
+        self.fit(fitted, SCALED, losses, iterations=iterations)
+        is_exponent = (opcodes[:, :-1] == OPCODES["constant"]) & (opcodes[:, 1:] == OPCODES["pow"])
+        if len(rows := xp.flatnonzero(is_exponent.any(axis=1))):
+            is_whole = is_exponent[rows] & (fitted.operands[rows][:, :-1] % 1 == 0)
+            stuck = xp.flatnonzero(is_whole.any(axis=1))
+            again = fitted[rows[stuck]]
+            ties = xp.empty(again.opcodes.shape, np.uint8)
+            ties[:] = self.backend.upload(np.arange(start.width, dtype=np.uint8))
+            ties[:, :-1] = xp.where(is_whole[stuck], np.uint8(FROZEN), ties[:, :-1])
+            self.fit(again, SCALED, losses, iterations=iterations, ties=ties)
+            fitted.operands[rows[stuck]] = again.operands
+        return fitted
 
     def results(
         self,

@@ -43,9 +43,11 @@ class _Evaluation(NamedTuple):
 
 
 class Verifier:
-    def __init__(self, likelihood: Likelihood, X: Floats | None = None) -> None:
+    def __init__(
+        self, likelihood: Likelihood, X: Floats | None = None, noise_share: float = _NOISE_SHARE
+    ) -> None:
         """Take the programs' variables on all rows from X, if they are not just the columns."""
-        self.likelihood = likelihood
+        self.likelihood, self._noise_share = likelihood, noise_share
         self._all_rows = likelihood.all_rows.X if X is None else X
         self._X = likelihood.data.X if X is None else X[likelihood.kept]
         self._by_formula: dict[Formula, Verifier] = {}
@@ -75,7 +77,7 @@ class Verifier:
             loss, noise = likelihood.loss(outputs), self._rounding_noise(program, outputs)
             # The sample's part of the spread is mostly enough.
             is_above = any(
-                noise <= _NOISE_SHARE * self._spread(outputs, rows) + likelihood.rounding_loss
+                noise <= self._noise_share * self._spread(outputs, rows) + likelihood.rounding_loss
                 for rows in (self._sample, slice(None))
             )
             errors = likelihood.reported_errors(everywhere, loss)
@@ -150,7 +152,7 @@ class Verifier:
         likelihood, shares = self.likelihood, self.likelihood.shares
         mean, centred = centre(outputs, shares)
         basis = centred if fit_intercept else outputs
-        if not self._rounding_noise(program, outputs) < _NOISE_SHARE * self._rms(basis):
+        if not self._rounding_noise(program, outputs) < self._noise_share * self._rms(basis):
             return []
         lines = [(1.0, 0.0), (self._slope(outputs, likelihood.data.y), 0.0)]
         if fit_intercept:

@@ -37,6 +37,12 @@ LISTS: dict[str, tuple[list[str], dict[str, float]]] = {
     "mixed-padded": (["mixed.csv"], {}),
     "hard": (["irregular.csv", "feynman_bonus.csv"], {}),
 }
+# These parts stand in a file beside this one, and have this noise.
+_WRITTEN: dict[str, tuple[str, dict[str, float]]] = {
+    "unseen": ("unseen.yaml", {}),
+    "unseen-noisy": ("unseen.yaml", _NOISY_LIST),
+    "shapes": ("shapes.yaml", {}),
+}
 ALTERED_LAWS = ("laws-padded", "laws-shifted")
 _USELESS_COLUMNS, _SHIFT_IN_RANGES = 50, 100
 _MONOMIALS = ("a", "b", "c", "a*b", "b*c", "a*d", "a**2", "c**2", "d**2")
@@ -48,7 +54,7 @@ _DRAWN = {
     "roots": ("sqrt({} + 10)", _TERMS, 4),
     "ratios": ("({})/({} + 1)", _MONOMIALS, 3),
 }
-PARTS = (*SUITES, *ALTERED_LAWS, "shapes", *_DRAWN, *FOLDERS, *LISTS)
+PARTS = (*SUITES, *ALTERED_LAWS, *_WRITTEN, *_DRAWN, *FOLDERS, *LISTS)
 _TABLES = (
     "airfoil",
     "auto_mpg",
@@ -147,8 +153,9 @@ def write_study(
         if part == "hard":
             names = Path(__file__).with_name("hard.txt").read_text().split()
             problems = [problem for problem in problems if problem["name"] in names]
-    elif part == "shapes":
-        problems = yaml.safe_load(Path(__file__).with_name("shapes.yaml").read_text())
+    elif part in _WRITTEN:
+        file, errors = _WRITTEN[part]
+        problems = [p | errors for p in yaml.safe_load(Path(__file__).with_name(file).read_text())]
     elif part in _DRAWN:
         problems = _drawn(part, np.random.default_rng(seed))
     elif part in ALTERED_LAWS:

@@ -22,6 +22,8 @@ Answer = tuple[str, Any, float]
 """The formula over x0, x1, ..., the predictions for the test rows, and the seconds."""
 
 _SYMBOLS = "add,sub,mul,div,square,sqrt,exp,log,sin,cos,constant,variable"
+# pyoperon gets these only on the suites that need them.
+_FURTHER_SYMBOLS = {"laws": ",pow", "unseen": ",pow,tanh"}
 
 
 def _timed_fit(estimator: Any, X: Any, y: Any) -> float:
@@ -57,8 +59,7 @@ def _pyoperon(iterations: int, task: Task) -> Answer:
         noise = np.sqrt(1 - forest.oob_score_)
     choice = {"uncertainty": [float(noise)]} if noise else {"epsilon": 1e-12}
     estimator = SymbolicRegressor(
-        # Several of the laws have fractional exponents.
-        allowed_symbols=_SYMBOLS + ",pow" * task["problem"].startswith("laws-"),
+        allowed_symbols=_SYMBOLS + _FURTHER_SYMBOLS.get(task["problem"].partition("-")[0], ""),
         optimizer_iterations=iterations,
         objectives=["r2", "length"],
         max_length=50,

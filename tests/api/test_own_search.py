@@ -217,7 +217,9 @@ def test_lexicase_favours_specialists_and_shares_out_ties():
 def test_fitting_makes_no_program_worse_and_returns_its_own_scores(backend, dtype, fit_intercept):
     options = {"backend": backend, "dtype": dtype, "fit_intercept": fit_intercept}
     evaluator = Evaluator(X, NOISY, sample_weight=np.arange(60) % 3, **options)
-    population = Population.random(120, AB, operators=[*"+-*/", "sin", "pow"], seed=0, device=backend)
+    population = Population.random(
+        120, AB, operators=[*"+-*/", "sin", "pow"], seed=0, device=backend
+    )
     before = host(evaluator.score(population).scaled_mse), population.formulas()
     fitted, scores = evaluator.fit_constants(population)
     for name, array in vars(evaluator.score(fitted)).items():
@@ -239,6 +241,27 @@ def test_fitting_finds_the_constants_of_columns_in_any_order(backend, device):
         np.testing.assert_allclose([host(fitted.operands)[0, 1], *found], [-0.7, 2.5, 1], 1e-4)
         assert fitted[1] == "a"
         assert set(host(evaluator.lexicase(fitted, 9, 0))) == {0}
+
+
+@pytest.mark.parametrize(
+    ("formula", "a"), [("a**4", X[:, 0] - 3), ("a**1.5", np.maximum(X[:, 0] - 2, 0))]
+)
+def test_an_exponent_without_a_derivative_leaves_other_constants_free(backend, dtype, formula, a):
+    table, y = np.column_stack([a, X[:, 1]]), eval(formula) * np.exp(-0.7 * X[:, 1])
+    evaluator = Evaluator(table, y, backend=backend, dtype=dtype)
+    fitted, _ = evaluator.fit_constants(parsed("b**1.2", "a", f"{formula}*exp(-0.3*b)"))
+    assert fitted.operands[2, 3] == pytest.approx(-0.7, 1e-4)
+
+
+def test_lexicase_heeds_the_weights_of_a_short_table():
+    is_heavy = np.arange(60) < 10
+    evaluator = Evaluator(X, np.where(is_heavy, *X.T), sample_weight=is_heavy + 1e-9)
+    assert set(evaluator.lexicase(parsed("b", "a", "a + b"), 200, 0)) == {1}
+
+
+def test_a_model_keeps_a_term_that_rounding_decides():
+    population = parsed("a*exp(-0.7*b) + 0.01*sin(exp(exp(b)))")
+    assert Evaluator(X, Y).model(population, 0).r2 > 0.999
 
 
 def test_a_model_has_the_constants_and_errors_of_curve_fit(backend, tmp_path):
@@ -273,6 +296,7 @@ def test_constant_and_undefined_programs_as_models():
     without = Evaluator(X, Y, fit_intercept=False)
     assert not without.model(population, 2).predict(X).any()
     np.testing.assert_allclose(without.model(population, 3).predict(X), Y.mean())
+    assert without.model(population, 3).parameters["b1"].value == pytest.approx(Y.mean() / 3)
     with pytest.raises(InputError, match="not finite on every row"):
         without.model(population, 1)
     assert Evaluator(X, Y, sample_weight=X[:, 0] > 2).model(population, 1).r2 > 0
@@ -294,7 +318,7 @@ def test_empty_populations_pass_through_every_call(backend):
         (lambda e, p: p.crossover(p, probability=2), "from 0 to 1"),
         (lambda e, p: p.crossover(p, -1), "seed"),
         (lambda e, p: p.mutate(kinds=["hoists"]), "did you mean 'hoist'"),
-        (lambda e, p: p.mutate(kinds=[]), "kind of mutation"),
+        (lambda e, p: p.mutate(kinds=[]), "one or more of: subtree"),
         (lambda e, p: p.mutate(operators=["f(u) = u*u"]), "only built-in"),
         (lambda e, p: p.mutate(max_size=2), "max_size must be from 3 to 255"),
         (lambda e, p: Population.concatenate(p), "list of one or more"),

@@ -96,8 +96,8 @@ class ndarray:
     __array_ufunc__ = None
     __add__, __sub__, __mul__ = map(elementwise, [np.add, np.subtract, np.multiply])
     __lt__, __or__, __abs__ = map(elementwise, [np.less, np.bitwise_or, np.abs])
+    __eq__, __and__, __mod__, any = map(elementwise, [np.equal, np.bitwise_and, np.mod, np.any])
     __radd__, __rmul__ = __add__, __mul__
-    __rpow__ = elementwise(lambda exponent, base: base**exponent)
     min, max, argmin, argsort = map(elementwise, [np.min, np.max, np.argmin, np.argsort])
     astype = elementwise(np.ndarray.astype)
 
@@ -140,6 +140,7 @@ class ndarray:
 
     def __setitem__(self, index, value):
         calls["copies"] += 1
+        index = _unwrapped(index)
         self._host[index] = _unwrapped(value)
         self._written[index] = np.iinfo(self._written.dtype).max
 
