@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpusr.api.population import Population, checked_population
-from gpusr.api.randomness import Seed, Stream, drawn_seed
+from gpusr.api.randomness import LEXICASE_ROWS, Seed, Stream, drawn_rows, drawn_seed
 from gpusr.api.scores import Scores, checked_count
 from gpusr.backends.base import Backend
 from gpusr.backends.choice import choose_backend
@@ -26,7 +26,6 @@ from gpusr.evaluation.tiled_table import TiledTable
 from gpusr.expression.program import renumbered
 from gpusr.expression.reference import Floats
 from gpusr.expression.tensors import Array, Tensors, program_bytes
-from gpusr.search.grammar import MAX_PROGRAMS
 from gpusr.search.selection import lexicase, tournament
 
 if TYPE_CHECKING:
@@ -35,7 +34,6 @@ if TYPE_CHECKING:
 _TRANSFER_NODES = 1 << 25
 _ON_BACKEND = ("_backend", "_scorer", "_all_rows", "_fitter")
 _MOST_ITERATIONS = 10_000
-_LEXICASE_ROWS = 100
 # Lexicase selection takes at most this much memory for each program and row.
 _ERROR_BYTES = 40
 # A sum of two errors must not overflow.
@@ -46,25 +44,6 @@ def checked_dtype(dtype: Any) -> np.dtype[Any]:
     if dtype not in ("float32", "float64", np.float32, np.float64, float):
         raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
     return np.dtype(dtype)
-
-
-def _sample(data: Dataset, rows: Any, seed: int) -> Dataset:
-    """Return the rows with these indices, or so many rows drawn in proportion to their weights."""
-    if np.ndim(rows := to_host(rows, "rows")) == 0:
-        size = whole_number(rows.item(), "rows", 1, MAX_PROGRAMS)
-        kept, rng = data.weighted_rows(), np.random.default_rng(seed)
-        if kept.weights.min() == 1:
-            return kept[rng.choice(len(kept), min(size, len(kept)), replace=False)]
-        # A row that is drawn more often tends to come earlier in each choice.
-        size = min(size, max(len(kept), _LEXICASE_ROWS))
-        return kept[rng.choice(len(kept), size, p=kept.weights / kept.weights.sum())]
-    are_indices = rows.ndim == 1 and rows.size and rows.dtype.kind in "iu"
-    if not (are_indices and 0 <= rows.min() <= rows.max() < len(data) and data.weights[rows].all()):
-        raise InputError(
-            f"rows must be a number of rows, or indices from 0 to {len(data) - 1:,} "
-            "of rows whose weight is not zero"
-        )
-    return data[rows]
 
 
 def _without_backend(state: dict[str, Any]) -> dict[str, Any]:
@@ -209,7 +188,7 @@ class Evaluator:
         count: int,
         seed: Seed = None,
         *,
-        rows: Any = _LEXICASE_ROWS,
+        rows: Any = LEXICASE_ROWS,
         epsilon: float | None = None,
     ) -> Array:
         """Return the indices of `count` valid programs, chosen by epsilon-lexicase selection.
@@ -222,7 +201,7 @@ class Evaluator:
         count, seed = checked_count(count, len(population)), drawn_seed(seed)
         if not (epsilon is None or (isinstance(epsilon, Real) and 0 <= float(epsilon) < np.inf)):
             raise InputError(f"epsilon must be None or a finite number from 0, not {epsilon!r}")
-        sample = _sample(self._data, rows, seed)
+        sample = drawn_rows(self._data, rows, seed)
         backend.require(_ERROR_BYTES * len(sample) * len(population), "take fewer rows or programs")
         programs = self._fetch(population, slice(None))
         results = self._results(programs, self._scorer.table.offsets(columns))

@@ -1,4 +1,4 @@
-# Peaks, waves, poles and saturations. The search was not tuned on these.
+# Peaks, waves, poles and saturations.
 - {formula: "1.3*exp(-((x - 587.6)/0.9)**2) + 0.4*exp(-((x - 591.1)/1.7)**2)", variables: {x: [575, 600]}}
 - {formula: "0.1 + exp(-(x - 21)**2) + 3*exp(-((x - 47)/2)**2) + 0.6*exp(-((x - 80)/1.5)**2)", variables: {x: [0, 100]}}
 - {formula: "1 - 0.7/(1 + ((x - 2349.2)/0.8)**2) - 0.3/(1 + ((x - 2361)/1.4)**2)", variables: {x: [2330, 2380]}}
