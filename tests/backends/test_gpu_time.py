@@ -78,11 +78,11 @@ def test_the_command_says_that_it_compiles_only_when_it_does(while_compiling, gp
     [
         ({}, "extend fit islands"),
         ({"dtype": "float64", "scaling": "none"}, "extend fit islands"),
-        ({"strategy": "gp"}, "champions evolve intervals score"),
-        ({"strategy": "gp", "interval_arithmetic": False}, "champions evolve score"),
-        ({"strategy": "gp", "scaling": "multiple"}, "champions evolve fit intervals"),
-        ({"strategy": "gp", "operators": ["add", "f(u) = u*u"]}, "champions evolve fit intervals"),
-        ({"recipe": "keijzer"}, "champions evolve intervals predict score"),
+        ({"strategy": "gp"}, "evolve intervals score select"),
+        ({"strategy": "gp", "interval_arithmetic": False}, "evolve score select"),
+        ({"strategy": "gp", "scaling": "multiple"}, "evolve fit intervals select"),
+        ({"strategy": "gp", "operators": ["add", "f(u) = u*u"]}, "evolve fit intervals select"),
+        ({"recipe": "keijzer"}, "evolve intervals predict score select"),
     ],
 )
 def test_a_fit_compiles_what_it_needs_beforehand_and_no_more(while_compiling, options, sources):
