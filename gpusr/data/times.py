@@ -129,7 +129,8 @@ def read_times(
     codes, distinct = pd.factorize(np.where(pd.isna(cells), "", cells.astype(object)))
     if isinstance(times := pd.Index([*distinct]), pd.DatetimeIndex | pd.TimedeltaIndex):
         return (times.tz_convert("UTC") if getattr(times, "tz", None) else times)[codes]
-    texts = [str(cell).strip() for cell in distinct]
+    # NumPy, and pandas before version 3, write a gap as NaT.
+    texts = [text if (text := str(cell).strip()) != "NaT" else "" for cell in distinct]
     filled = np.flatnonzero([*map(bool, texts)])
     if not len(filled):
         return pd.DatetimeIndex([None] * len(cells))

@@ -123,3 +123,8 @@ def test_a_clock_refuses_another_kind_of_time():
         Clock.of(times("2021-04-03")).counts(times("2021-04-03T10:00Z"), "t")
     with pytest.raises(InputError, match="but the model takes durations"):
         Clock.of(times("1:00")).counts(times("2021-04-03"), "t")
+
+
+def test_the_text_of_a_missing_time_is_a_gap():
+    cells = np.array(["2026-03-02", "NaT"], "datetime64[D]").astype(str).astype(object)
+    assert read_times(cells, "day").isna().tolist() == [False, True]
