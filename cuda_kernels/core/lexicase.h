@@ -6,7 +6,7 @@
 // the rows' order, interleaved with the other lanes', and so reads only what it wrote itself.
 #pragma once
 
-#include "core/random.h"
+#include "core/selection.h"
 
 template <int LANES, class T>
 GPUSR_FN T least_of_lanes(T value) {
@@ -56,7 +56,7 @@ GPUSR_FN void choose_by_lexicase(const LexicaseArgs& args, i64 choice, i32* orde
     lowest = lesser(lowest, random.ahead(program) << INDEX_BITS | program);
   }
   lowest = least_of_lanes<LANES>(lowest);
-  if (!lane) args.winners[choice] = i64(lowest & ((1ull << INDEX_BITS) - 1));
+  if (!lane) args.winners[choice] = i64(lowest & INDEX_MASK);
 }
 
 template <int LANES>

@@ -8,7 +8,7 @@
 #include "core/intervals.h"
 #include "core/selection.h"
 
-constexpr u64 VACANT = ~0ull, INDEX_MASK = (1ull << INDEX_BITS) - 1;
+constexpr u64 VACANT = ~0ull;
 
 template <class Args>
 GPUSR_FN Tree member_tree(const Args& args, i64 member) {

@@ -4,6 +4,8 @@
 
 #include "core/constraints.h"
 
+constexpr u64 INDEX_MASK = (1ull << INDEX_BITS) - 1;
+
 // Losses compare by their leading 22 bits, so that rounding does not decide between equals.
 // Their bit patterns are ordered as they are, with infinity last, because none is negative.
 GPUSR_FN u64 loss_rank(double loss) { return bit_cast<u64>(loss) >> (INDEX_BITS - 1); }
