@@ -10,7 +10,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter)
 add_custom_command(
   OUTPUT generated.h
   COMMAND Python::Interpreter -B ${PROJECT_SOURCE_DIR}/write_header.py generated.h
-  DEPENDS ../gpusr/backends/signatures.py ../gpusr/expression/operators.py)
+  DEPENDS ../gpusr/backends/header.py ../gpusr/backends/signatures.py
+          ../gpusr/expression/operators.py)
 add_custom_target(header DEPENDS generated.h)
 
 # One library for each instruction set and dtype: linked together, an inline function compiled

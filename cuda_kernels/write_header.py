@@ -6,5 +6,5 @@ from pathlib import Path
 
 root = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(root))
-signatures = runpy.run_path(str(root / "gpusr" / "backends" / "signatures.py"))
-Path(sys.argv[1]).write_text(signatures["generated_header"]())
+header = runpy.run_path(str(root / "gpusr" / "backends" / "header.py"))
+Path(sys.argv[1]).write_text(header["generated_header"]())

@@ -15,6 +15,7 @@ VENV = ROOT / ".venv"
 BUILD_INPUTS = [
     "pyproject.toml",
     "cuda_kernels/**/*.*",
+    "gpusr/backends/header.py",
     "gpusr/backends/signatures.py",
     "gpusr/expression/operators.py",
 ]

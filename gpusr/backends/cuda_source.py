@@ -5,13 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from gpusr.backends.base import Tiling, kernel_folder
-from gpusr.backends.signatures import (
-    MAX_SUMS,
-    NODE_BYTES,
-    WORKER_BYTES,
-    WORKER_REALS,
-    generated_header,
-)
+from gpusr.backends.header import generated_header
+from gpusr.backends.signatures import MAX_SUMS, NODE_BYTES, WORKER_BYTES, WORKER_REALS
 
 WARP = 32
 BLOCK_THREADS = 128

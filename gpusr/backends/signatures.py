@@ -11,14 +11,7 @@ has a GPU's warps add up their nanoseconds there.
 
 from dataclasses import dataclass
 
-from gpusr.expression.operators import (
-    MAX_BODY,
-    MAX_DEFINED,
-    MAX_HOLE_ARGUMENTS,
-    MAX_SIZE,
-    OPCODES,
-    OPERATORS,
-)
+from gpusr.expression.operators import MAX_SIZE
 
 
 @dataclass(frozen=True)
@@ -434,65 +427,3 @@ ISLAND_FIELDS = {
 MAX_LIBRARY, MAX_TERM_SIZE = 4096, 8
 # `integrate` takes systems of at most this many states, whose programs need at most this stack.
 MAX_STATES, MAX_DEPTH = 16, 16
-
-_C_TYPES = {
-    "int": "i64",
-    "float": "double",
-    "bool": "u8",
-    "uint8": "u8",
-    "int32": "i32",
-    "int64": "i64",
-    "uint64": "u64",
-    "float64": "double",
-    "real": "Real",
-}
-
-
-def _declare(field: str, kind: str) -> str:
-    direction, _, dtype = kind.rpartition(" ")
-    qualifier = "const " if direction in ("in", "optional") else ""
-    return f"{qualifier}{_C_TYPES[dtype]}{'*' if direction else ''} {field};"
-
-
-def generated_header() -> str:
-    """Return the text of `generated.h`: all that Python and the kernels must agree on."""
-    unary, binary = ([op.name for op in OPERATORS if op.arity == n] for n in (1, 2))
-    lines = [
-        f"#define GPUSR_UNARY(X) {' '.join(f'X({name})' for name in unary)}",
-        f"#define GPUSR_BINARY(X) {' '.join(f'X({name})' for name in binary)}",
-        f"constexpr int PADDING = {OPCODES['padding']};",
-        f"constexpr int CONSTANT = {OPCODES['constant']};",
-        f"constexpr int VARIABLE = {OPCODES['variable']};",
-        f"constexpr int FIRST_UNARY = {OPCODES[unary[0]]};",
-        f"constexpr int FIRST_BINARY = {OPCODES[binary[0]]};",
-        f"constexpr int FIRST_DEFINED = {len(OPCODES)};",
-        f"constexpr int FIRST_DEFINED_UNARY = {len(OPCODES) + MAX_DEFINED};",
-        f"constexpr int OPCODE_COUNT = {len(OPCODES) + 2 * MAX_DEFINED};",
-        f"constexpr int MAX_BODY = {MAX_BODY};",
-        f"constexpr int MAX_SIZE = {MAX_SIZE};",
-        f"constexpr int MAX_HOLE_ARGUMENTS = {MAX_HOLE_ARGUMENTS}, FROZEN = {FROZEN};",
-        f"constexpr int INDEX_BITS = {INDEX_BITS};",
-        f"constexpr int EXTRA_STEPS = {EXTRA_STEPS};",
-        f"constexpr int CAREFUL_PASSES = {CAREFUL_PASSES};",
-        f"constexpr int SHORT_WIDTH = {SHORT_WIDTH};",
-        f"constexpr int SHORT_BYTES = {SHORT_BYTES};",
-        f"constexpr int LEADING_COLUMNS = {LEADING_COLUMNS};",
-        f"constexpr int MAX_TERMS = {MAX_TERMS};",
-        f"constexpr int MAX_FITTED = {MAX_FITTED};",
-        f"constexpr int MAX_BASIS = {MAX_BASIS};",
-        f"constexpr int TRIANGLE_REALS = {TRIANGLE_REALS}, MAX_SUMS = {MAX_SUMS};",
-        f"constexpr int WORKER_BYTES = {WORKER_BYTES}, WORKER_REALS = {WORKER_REALS};",
-        f"constexpr int NODE_BYTES = {NODE_BYTES};",
-        f"enum Model {{ {', '.join(name.upper() for name in MODELS)} }};",
-        f"struct View {{ i32 {', '.join(VIEW_FIELDS)}; }};",
-        f"struct Island {{ {' '.join(_declare(*field) for field in ISLAND_FIELDS.items())} }};",
-        f"constexpr int MAX_LIBRARY = {MAX_LIBRARY}, MAX_TERM_SIZE = {MAX_TERM_SIZE};",
-        f"constexpr int MAX_STATES = {MAX_STATES}, MAX_DEPTH = {MAX_DEPTH};",
-        f"enum {{ {''.join(f'{name.upper()}_MUTATION, ' for name in MUTATIONS)}MUTATIONS }};",
-        f"enum Statistic {{ {', '.join(name.upper() for name in STATISTICS)} }};",
-    ]
-    for name, signature in SIGNATURES.items():
-        fields = " ".join(_declare(*field) for field in signature.fields.items())
-        struct = f"{name.title().replace('_', '')}Args"
-        lines.append(f"struct {struct} {{ i64 count; u64* warp_time; {fields} }};")
-    return "\n".join(lines) + "\n"
