@@ -174,7 +174,8 @@ def fit(
     if test:
         warn_if_far_worse(outcome.model, *outcome.model._record.errors_on(test))
     outliers = training.positions[outcome.notes.outliers].tolist()
-    notes = outcome.notes.lines(outcome.model, [position + 1 for position in outliers])
+    outlier_numbers = training.row_numbers[outcome.notes.outliers].tolist()
+    notes = outcome.notes.lines(outcome.model, outlier_numbers)
     # Printing, saving, plotting and reporting run in that order, each even if an earlier one fails.
     with ExitStack() as steps:
         if plot or report:
@@ -185,7 +186,7 @@ def fit(
 
             repeats = not (options.max_time or outcome.interrupted)
             origin = table, shlex.join(arguments), repeats, data.notices
-            page = FitReport(outcome, picture, notes, outliers, tests, *origin)
+            page = FitReport(outcome, picture, notes, outlier_numbers, tests, *origin)
             steps.callback(page.write, report)
         if plot:
             steps.callback(picture.write, plot)

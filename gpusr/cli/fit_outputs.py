@@ -34,7 +34,7 @@ def fit_several(
     details = training.sigma, training.censored, training.feature_sigma
     outcomes = fit_outputs(training.X, training.y, training.weights, options, control, *details)
     interruption.let_results_be_saved()
-    model, notes = outcomes.model, outcomes.notes_with(training.positions + 1)
+    model, notes = outcomes.model, outcomes.notes_with(training.row_numbers)
     test_r2 = None
     if test:
         test_r2 = errors_of_outputs(model, model.predict(test.X), test.y, test.weights)[1]

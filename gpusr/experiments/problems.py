@@ -54,6 +54,8 @@ class Rows:
     sigma: Floats | None = None
     positions: Any = None
     """The position of each row among a table's rows of data."""
+    row_numbers: Any = None
+    """The number of each row in a table's file."""
     censored: Floats | None = None
     feature_sigma: Any = None
 

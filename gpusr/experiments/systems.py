@@ -142,5 +142,5 @@ def fit_several(train: Rows, test: Rows, options: Options) -> Fitted:
         )
         for form in outcomes.model.alternatives
     ]
-    parts, notes = [*outcomes.by_output.values()], outcomes.notes_with(train.positions + 1)
+    parts, notes = [*outcomes.by_output.values()], outcomes.notes_with(train.row_numbers)
     return _fitted(outcomes.model, members, parts, parts[0].backend, started, notes)

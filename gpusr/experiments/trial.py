@@ -136,6 +136,7 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
     if chosen.test_rmse is not None and chosen.test_r2 is not None:
         warn_if_far_worse(outcome.model, chosen.test_rmse, chosen.test_r2)
     outliers = notes.outliers if train.positions is None else train.positions[notes.outliers]
+    numbers = outliers + 1 if train.row_numbers is None else train.row_numbers[notes.outliers]
     result = Result(
         chosen=chosen,
         front=front,
@@ -150,7 +151,7 @@ def _search(run: Run, problem: Problem, threads: int) -> Finished:
         },
         versions=versions(outcome.backend),
         hardware=hardware(outcome.backend),
-        notes=notes.lines(outcome.model, (outliers + 1).tolist()),
+        notes=notes.lines(outcome.model, numbers.tolist()),
         outliers=outliers.tolist(),
         reduced_chi2=notes.reduced_chi2(outcome.model),
     )

@@ -1,9 +1,8 @@
 """This module reads the chosen columns to the end of a file, and checks their rows."""
 
 import re
-from array import array
 from collections import Counter, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -66,15 +65,16 @@ class Columns:
             texts.append(special["target"])
         self.gathered |= {index: Gathered(codes={}) for index in texts}
         source.keep_as_text(texts)
-        self._row_numbers: list[Sequence[int]] = []
-        last = deque[Block](maxlen=2)
+        numbers, last = [np.empty(0, np.intp)], deque[Block](maxlen=2)
         for block in source.blocks:
-            self._row_numbers.append(
-                block.rows if type(block.rows) is range else array("q", block.rows)
+            rows = block.rows
+            numbers.append(
+                np.arange(rows.start, rows.stop) if type(rows) is range else np.array(rows, np.intp)
             )
             last.append(block)
             for index, column in self.gathered.items():
                 column.take(source, block, index)
+        self._row_numbers = np.concatenate(numbers)
         refuse_totals(last, self.gathered)
 
     def _check(self, used: list[int]) -> list[str]:
@@ -104,12 +104,7 @@ class Columns:
 
     def _rows(self, marked: NDArray[np.bool_]) -> list[int]:
         """Return the row numbers in the file of the first few marked rows."""
-        places = np.flatnonzero(marked)[:LISTED].tolist()
-        rows = []
-        for numbers in self._row_numbers:
-            rows += [numbers[place] for place in places if 0 <= place < len(numbers)]
-            places = [place - len(numbers) for place in places]
-        return rows
+        return [*map(int, self._row_numbers[marked][:LISTED])]
 
     def _units(self, features: list[int]) -> dict[str, str]:
         source = self._source
@@ -185,7 +180,7 @@ class Columns:
         if not features:
             rest = "".join(f". {notice}" for notice in left_out)
             raise InputError(f"it has no column of numbers besides the target{rest}")
-        values = np.empty((len(used), sum(map(len, self._row_numbers))))
+        values = np.empty((len(used), len(self._row_numbers)))
         times = {i: source.times(b, i) for i in features if (b := self.gathered[i].blocks)}
         for index, row in zip(used, values, strict=True):
             np.concatenate(self.gathered[index].parts, out=row)
@@ -229,6 +224,7 @@ class Columns:
             None if source.has_header else len(names),
             _by_target([np.nan_to_num(roles[role], nan=1) for role in sigmas]),
             np.flatnonzero(complete),
+            self._row_numbers[complete],
             {given: names[index] for given, index in self._labels.items()},
             self._units([index for index in features if index not in times]),
             flags,

@@ -58,14 +58,13 @@ def read_table_of_series(
         table, time, inputs = _table(source, given)
         if table.censored is not None:
             raise InputError("a state cannot have limits, such as <0.05: empty those cells")
-        if len(untimed := table.positions[is_untimed := table.X[time].isna().to_numpy()]):
-            rows = listing((untimed + 1).tolist())
-            table.notices.append(f"Left out {len(untimed):,} row(s) of data without a time: {rows}")
+        if len(untimed := table.row_numbers[is_untimed := table.X[time].isna().to_numpy()]):
+            rows = listing(untimed.tolist())
+            table.notices.append(f"Left out {len(untimed):,} row(s) without a time: row {rows}")
             table = table[~is_untimed]
-        numbers = table.positions + 1
         runs = table.X[table.label_names[given.runs]] if given.runs else None
         driving = table.X[inputs] if inputs else None
-        return read_series(table.y, table.X[time], runs, driving, order, numbers), table
+        return read_series(table.y, table.X[time], runs, driving, order, table.row_numbers), table
 
 
 def read_columns(path: Path, names: Sequence[str], reading: Reading) -> Any:

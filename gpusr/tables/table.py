@@ -57,6 +57,8 @@ class Table:
     sigma: Floats | None
     positions: NDArray[np.intp]
     """Each row's position among the file's rows of data, from 0."""
+    row_numbers: NDArray[np.intp]
+    """Each row's number as an editor or a spreadsheet shows it, which is the one for messages."""
     label_names: dict[str, str] = field(default_factory=dict)
     """The name of each column of labels, keyed by the name or position that the user gave."""
     units: dict[str, str] = field(default_factory=dict)
@@ -85,6 +87,6 @@ class Table:
         return np.asarray(self.X.assign(**codes) if codes else self.X, np.float64)
 
     def __getitem__(self, rows: Any) -> "Table":
-        names = "X", "y", "weights", "sigma", "positions", "censored", "feature_sigma"
-        columns = {name: getattr(self, name) for name in names}
+        details = "weights", "sigma", "positions", "row_numbers", "censored", "feature_sigma"
+        columns = {name: getattr(self, name) for name in ("X", "y", *details)}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})

@@ -28,11 +28,24 @@ def table(tmp_path, monkeypatch):
 
 def test_rows_are_named_as_in_the_file(gpusr, tmp_path):
     out = gpusr(*FIT, "--plot", "fit.svg", "--output", "m.json")[1]
-    assert "; 3 rows set aside: 6, 61, 100\n" in out and "y = 5.0*sqrt(x)" in out
+    assert "; 3 rows set aside: 7, 62, 101\n" in out and "y = 5.0*sqrt(x)" in out
     assert "set aside" in (tmp_path / "fit.svg").read_text()
     assert load("m.json", size=4) == load("m.json")
     found = json.loads(gpusr(*FIT, "--json", "--test-fraction", "0.1")[1])
     assert {5, 60, 99} >= set(found["outliers"]) != set() and found["reduced_chi2"] is None
+
+
+def test_all_messages_number_the_rows_as_an_editor_does(gpusr, table, tmp_path):
+    lines = table.assign(z=table.y).to_csv(index=False).splitlines()
+    lines = ["Rig 4, second day", "", *lines[:30], "# lamp changed", "", *lines[30:]]
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    wrong = [number for number, line in enumerate(lines, 1) if "-999" in line]
+    assert wrong == [9, 66, 105]
+
+    _, out, err = gpusr(*FIT, "--features", "x", "--report", "fit.html")
+    assert "set aside: 9, 66, 105\n" in out and "'x'): row 6" in err
+    assert all(f">{number}</td>" in (tmp_path / "fit.html").read_text() for number in wrong)
+    assert gpusr(*FIT, "--features", "x", "--target", "z")[1].count("set aside: 9, 66, 105") == 2
 
 
 def test_sigma_is_no_feature(gpusr):
@@ -59,7 +72,7 @@ def test_a_study_records_what_was_assumed(gpusr, study, tmp_path):
     """
     assert gpusr("run", study(text), "--output", "out", "--workers", "1")[0] == 0
     of_table, of_formula = results(tmp_path / "out")
-    assert "3 rows set aside: 6, 61, 100" in of_table["notes"]
+    assert "3 rows set aside: 7, 62, 101" in of_table["notes"]
     run = json.loads((tmp_path / "out" / of_table["folder"] / "run.json").read_text())
     assert run["result"]["outliers"] == [5, 60, 99]
     assert of_formula["outliers"] == "6" and "of the value" in of_formula["notes"]

@@ -39,7 +39,17 @@ def test_folds_hold_out_each_row_once_with_its_copies_and_its_group(rows, folds,
         {"x": 1.0 * x} | {"run": pd.Categorical(run)} if is_grouped else {"x": 1.0 * x}
     )
     labels = {"run": "run"} if is_grouped else {}
-    table = Table(X, pd.Series(2.0 * x), None, [], None, None, np.arange(len(x)), labels)
+    table = Table(
+        X,
+        pd.Series(2.0 * x),
+        None,
+        [],
+        None,
+        None,
+        np.arange(len(x)),
+        np.arange(len(x)) + 2,
+        labels,
+    )
     try:
         split = Split(table, 0, "", folds, "run" if is_grouped else None)
     except InputError as error:

@@ -108,7 +108,7 @@ class FitReport:
     picture: Picture
     notes: list[str]
     outliers: list[int]
-    """The positions of the rows that were set aside, among the table's rows of data."""
+    """The numbers in the file of the rows that were set aside."""
     tests: Sequence[Measures]
     table: Path
     command: str
@@ -155,11 +155,11 @@ class FitReport:
         yield tag(
             "p",
             f"{len(self.outliers):,} row(s) stand apart, and play no part in the fit. They are "
-            "counted from 1, below any header.",
+            "numbered as in an editor or a spreadsheet.",
         )
         yield table(
             ["Row", *(record.variables[column] for column in used), "Observed", "Predicted"],
-            ([str(row + 1), *(f"{v:.6g}" for v in (*x, y, z))] for row, x, y, z in cells),
+            ([str(row), *(f"{v:.6g}" for v in (*x, y, z))] for row, x, y, z in cells),
         )
 
     def _front(self) -> Iterator[Element]:
