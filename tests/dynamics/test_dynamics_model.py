@@ -123,7 +123,8 @@ def table(tmp_path):
 def test_the_commands_go_from_a_table_to_a_simulation(gpusr, table):
     saved, picture = table.with_name("m.json"), table.with_name("p.png")
     given = ["--time", "t", "--runs", "run", "--output", saved, "--plot", picture]
-    status, out, _ = gpusr("dynamics", table, *given, *FLAGS)
+    status, out, err = gpusr("dynamics", table, *given, *FLAGS)
+    assert "without a time: row 102" in err
     assert status == 0 and "x' = " in out and "y[b]" in out and picture.exists()
     status, out, _ = gpusr("simulate", saved, "--start", "x=6,y=2", "--until", 12, "--points", 80)
     found = pd.read_csv(io.StringIO(out))
@@ -135,7 +136,7 @@ def test_the_commands_go_from_a_table_to_a_simulation(gpusr, table):
     assert "def rhs" in gpusr("export", saved, "--to", "python")[1]
     assert "name the run" in gpusr("simulate", saved)[2]
     assert "several formulas" in gpusr("invert", saved, 1)[2]
-    assert "row 81 has 0 after 12" in gpusr("dynamics", table, "--time", "t")[2]
+    assert "row 82 has 0 after 12" in gpusr("dynamics", table, "--time", "t")[2]
 
 
 def test_dates_are_times(gpusr, tmp_path):
