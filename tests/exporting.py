@@ -10,8 +10,6 @@ import pytest
 import scipy.special
 import sympy
 
-from gpusr.expression.operators import BY_NAME
-
 MODULES = [{"erf": scipy.special.erf}, "numpy"]
 
 
@@ -84,7 +82,3 @@ def run_excel(model, X, _):
 RUNNERS = [run_numpy, run_sympy, run_c, run_excel]
 RUNNERS += [pytest.param(run, marks=pytest.mark.slow) for run in (run_torch, run_jax)]
 each_export = pytest.mark.parametrize("run", RUNNERS, ids=lambda run: run.__name__[4:])
-
-
-def call(name):
-    return f"{name}({', '.join('ab'[: BY_NAME[name].arity])})"

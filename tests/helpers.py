@@ -164,3 +164,7 @@ def eventually(condition):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     return value
+
+
+def call(name):
+    return f"{name}({', '.join('ab'[: BY_NAME[name].arity])})"

@@ -138,3 +138,10 @@ def test_only_the_files_that_use_a_device_are_collected(monkeypatch):
     names = {path.name for path in import_module("steps").device_test_files()}
     assert {"test_cuda.py", "test_operators.py", "test_search.py"} <= names
     assert not names & {"test_docs.py", "test_exports.py", "test_classifier_exports.py"}
+
+
+def test_those_files_do_not_import_the_runners_of_exports(monkeypatch):
+    """The runners need packages that the check does not ask for."""
+    monkeypatch.syspath_prepend(SCRIPT)
+    files = import_module("steps").device_test_files()
+    assert not [path.name for path in files if "from exporting " in path.read_text("utf-8")]

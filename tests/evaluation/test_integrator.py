@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from exporting import call
+from helpers import call
 
 from gpusr.backends.choice import choose_backend
 from gpusr.evaluation.integrator import Integrator, packed_system

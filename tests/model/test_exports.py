@@ -13,7 +13,6 @@ import scipy.special
 import sympy
 from exporting import (
     RUNNERS,
-    call,
     each_export,
     module,
     run_c,
@@ -23,7 +22,7 @@ from exporting import (
     run_sympy_as_it_is,
     run_torch,
 )
-from helpers import ALL_OPERATORS, fit, model_of
+from helpers import ALL_OPERATORS, call, fit, model_of
 
 from gpusr import InputError, Population, load
 from gpusr.data.dataset import Dataset

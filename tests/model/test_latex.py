@@ -4,8 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from exporting import call
-from helpers import ALL_OPERATORS, model_of
+from helpers import ALL_OPERATORS, call, model_of
 from matplotlib.mathtext import MathTextParser
 from sympy.parsing.latex import parse_latex
 
