@@ -139,3 +139,18 @@ def test_named_curves_keep_to_the_constraints(rng, options, is_allowed):
     y = 41 * np.exp(-5.2 * np.exp(-0.37 * x[:, 0])) + rng.normal(0, 0.05, 30)
     assert not is_allowed(fit(x, y, generations=2).model_)
     assert all(map(is_allowed, fit(x, y, generations=2, **options).front_))
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("powers", "are_simple"), [((2, 1, -0.5, 1), True), ((0.63, 0.29, 1.17, -0.71), False)]
+)
+def test_a_product_of_powers_has_simple_exponents_if_all_of_them_can_be(seed, powers, are_simple):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(1, 5, (30, 4))
+    y = 0.37 * np.prod(X**powers, axis=1)
+    y += rng.normal(0, 0.05 * np.sqrt(np.mean(y * y)), 30)
+    model = fit(X, y, generations=100).model_
+    found = np.log2(model.predict(1 + np.eye(4)) / model.predict(np.ones((1, 4))))
+    assert found == pytest.approx(powers, abs=1e-9 if are_simple else 0.06)
+    assert len(model.parameters) == (1 if are_simple else 5)

@@ -11,6 +11,7 @@ from itertools import pairwise
 
 from gpusr.data.variables import VariableMap
 from gpusr.expression.algebra import attempt, normal_form
+from gpusr.expression.fitted import is_per_group
 from gpusr.expression.formula import Formula
 from gpusr.expression.operators import POWERS
 from gpusr.expression.program import Program, constants_in, joined, variables_in
@@ -85,6 +86,11 @@ def _is_power_law(tree: Program) -> bool:
     return all(name in usual or (before, name) == ("constant", "pow") for before, name in pairs)
 
 
+def _has_simple_exponents(tree: Program) -> bool:
+    exponents = (value for (_, value), after in pairwise(tree) if after.name == "pow")
+    return all(not is_per_group(value) and simple_cost(value) for value in exponents)
+
+
 class Prior:
     """A `Prior` prices formulas over the shifted space, where no origin adds to them."""
 
@@ -143,8 +149,10 @@ class Prior:
         for cost, parameters in self._by_name(tree, place):
             yield cost + _count_cost(len(used), columns) + numbers(parameters)
         if len(used) > len(VARIABLES) and _is_power_law(tree):
-            # A product of powers is the linear model of the logarithms.
-            yield linear_cost(min(len(used), columns), columns) + numbers(len(used) + 1)
+            # A product of powers is the linear model of the logarithms. Half of such laws are
+            # empirical, and in the others all exponents follow from theory, and so are simple.
+            subset = linear_cost(min(len(used), columns), columns) + math.log(2)
+            yield subset + numbers(len(used) + 1, are_measured=not _has_simple_exponents(tree))
         terms = top_level_parts(tree, ("add", "sub"))
         degrees = [*map(_degree, terms)]
         if degrees.count(1) > columns or {1, 2}.isdisjoint(degrees):

@@ -64,14 +64,17 @@ def mean_cost(likelihood: Likelihood, gain: float = 0.0) -> float:
     return min(fitted_cost(gain, rows), rows * math.log(math.hypot(offset, 1)))
 
 
-def numbers_cost(tree: Program, precision: Precision, parameters: int | None = None) -> float:
+def numbers_cost(
+    tree: Program, precision: Precision, parameters: int | None = None, are_measured: bool = True
+) -> float:
     """Return the cost of a tree's numbers.
 
     A named form has so many `parameters`, and any further ones and exponents come with its name.
+    Unless they `are_measured`, the parameters are as often simple as any other number.
     """
     rows, gain = precision
     one_fitted, fitted = fitted_cost(gain, rows), set[float]()
-    as_measured = _MEASURED_COST * (parameters is not None)
+    as_measured = _MEASURED_COST * (are_measured and parameters is not None)
     implied = min(IMPLIED_COST + as_measured, one_fitted)
     # A curve through a few short decimals has short decimals too.
     has_room = rows >= ROWS_PER_CONSTANT * len(constants_in(tree))
