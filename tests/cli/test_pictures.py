@@ -85,7 +85,7 @@ def test_a_report_holds_the_whole_fit_and_its_command_repeats_it(gpusr, tmp_path
     assert not status and {"Constants", "Alternatives", "How to repeat the fit"} <= {*headings}
     assert "<b>" not in page and "<script" not in page and not re.search(r'(src|href)="[^#]', page)
     rows = page.split("Rows set aside or left out")[1].split("<h2>")[0]
-    assert "<td>8</td>" in rows and "<td>-999</td>" in rows and "22" in rows.split("<table")[0]
+    assert "<td>9</td>" in rows and "<td>-999</td>" in rows and "22" in rows.split("<table")[0]
     assert out.splitlines()[-2] in unescape(page)
     command = shlex.split(unescape(re.search("<code>(gpusr fit .*?)</code>", page)[1]))
     assert gpusr(*command[1:])[1] == out and report.read_text("utf-8") == page
