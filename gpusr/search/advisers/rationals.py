@@ -21,8 +21,6 @@ from gpusr.search.advisers.base import Adviser, Basis, Occasion, largest_group, 
 from gpusr.search.advisers.sparse_shift import Polynomial, sparsest_shift
 from gpusr.search.transforms import has_one_sign
 
-# Solving gives expanded formulas, so the restarts first have so long to find a shorter one.
-_FIRST_AGE = 128
 # Rounding may have moved the coefficients of a solved formula by this share.
 _SOLVED_TOLERANCE = 1e-8
 _ROWS, _ROWS_PER_COLUMN = 450, 1.5
@@ -133,7 +131,8 @@ class Rationals(Adviser):
     _has_run, _basis = False, Basis(())
 
     def is_due(self, occasion: Occasion, age: float) -> bool:
-        return not self._has_run and (occasion is Occasion.END or age >= _FIRST_AGE)
+        """Wait for the first review, since the restarts may find a form that is not expanded."""
+        return not self._has_run and occasion in (Occasion.REVIEW, Occasion.END)
 
     def basis(self, earlier: Basis, is_due: bool) -> Basis:
         self._basis = earlier
