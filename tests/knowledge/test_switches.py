@@ -32,6 +32,15 @@ def test_a_switch_is_found_under_noise(law):
     assert model.predict(BEYOND) == pytest.approx(LAWS[law](BEYOND[:, 0]), rel=0.03)
 
 
+@pytest.mark.parametrize("seed", [7, 9])
+def test_a_noisy_jump_is_a_step_and_no_steep_sigmoid(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1, 3, (400, 1))
+    y = 4.2 - 3.1 * (x[:, 0] > -0.35) + 0.023 * rng.normal(size=400)
+    formula = fit(x, y, **STEP, generations=150, population_size=512).model_.formula
+    assert formula.count("step") == 1 and "exp" not in formula
+
+
 def test_each_back_end_finds_a_jump(backend):
     rows = X[: 100 if is_emulated(backend) else None]
     assert fit(rows, LAWS["jump"](rows[:, 0]), backend, **STEP).model_.r2 > 1 - 1e-12

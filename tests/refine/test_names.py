@@ -56,7 +56,8 @@ def test_another_dress_gets_the_usual_parameters(text, name, values):
 def test_nearly_every_curve_of_the_catalogue_is_recognised():
     rng, missed = np.random.default_rng(0), []
     sizes = {"beyond": 14, "before": 0.1, "position": 5, "peak": 5, "rate": 0.3, "scale": 3}
-    for curve in named_curves():
+    # A step's threshold has no derivative, so that curve counts only in the prior.
+    for curve in (curve for curve in named_curves() if curve.name != "Step"):
         values = [Fitted(sizes.get(kind, 1.3) * rng.uniform(0.9, 1.4)) for kind in curve.kinds]
         formula = Formula.of(program := curve.template.filled(values), 2)
         if np.isfinite(formula.outputs(X)).all() and not usual_form(program):
@@ -65,7 +66,15 @@ def test_nearly_every_curve_of_the_catalogue_is_recognised():
 
 
 @pytest.mark.parametrize(
-    "text", ["2.7*x + 1.3", "2.7*x*z", "2.7*x*sin(x)", "2.7*atan(0.43*x)", "2.7/x"]
+    "text",
+    [
+        "2.7*x + 1.3",
+        "2.7*x*z",
+        "2.7*x*sin(x)",
+        "2.7*atan(0.43*x)",
+        "2.7/x",
+        "2.7*step(x - 5.1) + 1.3",
+    ],
 )
 def test_other_forms_have_no_name(text):
     assert usual_form(typed(text)) is None
