@@ -181,6 +181,10 @@ class Archive:
             self._front = front if best in front else [*front[:-1], best]
         return self._front
 
+    def front_and_best_refused(self) -> list[Candidate]:
+        """Return the candidates that show the noise. A misfit that a constraint forces is none."""
+        return [*self.front(), *self.refused_rivals()[:1]]
+
     def supported_front(self) -> list[Candidate]:
         """Return the front without the members that the data all but rule out, for a smaller one.
 

@@ -272,11 +272,11 @@ class Pipeline:
         return is_new
 
     def _refit_under(self, likelihood: Likelihood) -> None:
-        trials, front = self.trials, [candidate.formula for candidate in self.archive.front()]
+        trials, kept = self.trials, [c.formula for c in self.archive.front_and_best_refused()]
         self.keep_as_rivals(c.formula for c in reversed(self.archive.rivals()[:_MOST_RIVALS]))
         self._start(likelihood)
         self._simplifier.trials = trials
-        self.add(front)
+        self.add(kept)
 
     def review_dependence(self) -> None:
         """Find the errors that rows have in common, and judge the front again if there are any."""

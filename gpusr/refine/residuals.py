@@ -82,8 +82,9 @@ def _share_under_weights(
 
 
 def _contenders(archive: Archive, only: Formula | None) -> dict[Formula, float]:
-    """Return `only`, or else the front and the linear model, in the columns and with costs."""
-    structure, costs = archive.structure, {c.formula: archive.cost_of(c) for c in archive.front()}
+    """Return `only`, or else the best formulas and the linear model, in the columns, with costs."""
+    structure = archive.structure
+    costs = {c.formula: archive.cost_of(c) for c in archive.front_and_best_refused()}
     costs = {only: 0.0} if only else costs | best_linear_formula(archive.likelihood, structure)
     return {structure.variables.formula_to_user(formula): cost for formula, cost in costs.items()}
 

@@ -118,6 +118,15 @@ def test_a_law_that_is_ruled_out_does_not_set_the_noise():
     assert fit(table, table[:, 1] - table[:, 0], monotone={"x0": 1}, generations=60).model_.r2 > 0.4
 
 
+@pytest.mark.parametrize("known", [{}, {"monotone": {"x0": 1}}])
+def test_a_misfit_that_a_shape_forces_does_not_pass_for_drift(known):
+    rng = np.random.default_rng(7)
+    x = rng.uniform(0.5, 5, (300, 1))
+    y = (x[:, 0] - 1.5) ** 2 - 1 + 0.17 * rng.normal(size=300)
+    found = fit(x, y, prediction_range=(0, None), generations=150, population_size=512, **known)
+    assert found.model_.r2 > 0.95 and "correlated" not in found.notes_[0]
+
+
 def test_a_mean_beyond_a_bound_becomes_the_bound():
     assert fit(X, np.sin(9 * STEPS) - 5, prediction_range=(0, None)).front_[0].formula == "0.0"
 

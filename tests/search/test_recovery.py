@@ -226,6 +226,11 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
     assert any(map(changes_the_front, range(10)))
 
 
+def test_a_short_search_solves_for_a_ratio_of_polynomials_before_it_ends():
+    y = values("(x0**2 + 0.4*x1*x2 + 1.7*x2)/(0.3*x0*x1 + x2**2 + 2.1*x1 + 1)")
+    assert fit(X, y, generations=110, population_size=512).history_[-1]["r2"] > 1 - 1e-12
+
+
 def test_keplers_six_planets_give_the_power_three_halves():
     distances = [[0.389], [0.724], [1], [1.524], [5.2], [9.51]]
     days = [87.77, 224.7, 365.25, 686.95, 4332.62, 10759.2]
