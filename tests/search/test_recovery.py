@@ -227,8 +227,8 @@ def test_an_ingredient_can_be_left_out(monkeypatch, ingredient):
 
 
 def test_a_short_search_solves_for_a_ratio_of_polynomials_before_it_ends():
-    y = values("(x0**2 + 0.4*x1*x2 + 1.7*x2)/(0.3*x0*x1 + x2**2 + 2.1*x1 + 1)")
-    assert fit(X, y, generations=110, population_size=512).history_[-1]["r2"] > 1 - 1e-12
+    y = values("(x0**3 + 0.4*x1*x2 + 1.7*x2 - x1**2)/(0.3*x0*x1 + x2**2 + 2.1*x1 + x0*x2**2 + 1)")
+    assert fit(X, y, generations=110, population_size=512).history_[-2]["r2"] > 1 - 1e-12
 
 
 def test_keplers_six_planets_give_the_power_three_halves():
