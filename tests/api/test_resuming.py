@@ -89,9 +89,11 @@ def test_a_warm_start_on_other_data_scores_everything_again(strategy):
     assert estimator.fit(X[:, :1], 2 * STEPS).model_.formula == "2.0*x0"
 
 
-def test_a_new_search_starts_from_the_front_that_the_user_saw():
+def test_a_new_search_starts_from_the_front_that_the_user_saw(monkeypatch):
     estimator = fit(X, Y, generations=60, warm_start=True)
     before = estimator.front_[-1].mse
+    # A simpler formula may fit nearly as well, and so push the last one off the front.
+    monkeypatch.setenv("GPUSR_WITHOUT", "polish")
     estimator.set_params(generations=1).fit(X, Y + 1e-9)
     assert estimator.front_[-1].mse <= before * 1.0001
 

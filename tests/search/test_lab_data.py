@@ -137,11 +137,12 @@ def test_a_term_of_a_millionth_is_found(rng, noise):
 
 
 def test_replicates_count_as_their_settings(rng):
+    """The errors of ten settings look like a curve in about one table of twenty."""
     x = np.repeat(np.linspace(3, 40, 10), 4)
-    estimator = fitted(
-        x, 70 - 1.3 * x + np.repeat(rng.normal(0, 2, 10), 4) + rng.normal(0, 0.15, 40)
-    )
-    assert len(estimator.model_.parameters) <= 3 and "replicates share" in estimator.notes_[0]
+    errors = np.repeat(rng.normal(0, 2, (6, 10)), 4, axis=1) + rng.normal(0, 0.15, (6, 40))
+    fits = [fitted(x, 70 - 1.3 * x + each) for each in errors]
+    assert all("replicates share" in each.notes_[0] for each in fits)
+    assert sum(len(each.model_.parameters) == 2 for each in fits) >= 5
 
 
 def test_few_doses_with_replicates_show_their_curve(rng):
